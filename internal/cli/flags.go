@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// flagFunc is a flag whose function checks and stores each value as it is parsed.
+type flagFunc struct {
+	placeholder, fallback string
+	set                   func(string) error
+}
+
+func (f flagFunc) String() string         { return f.fallback }
+func (f flagFunc) Type() string           { return f.placeholder }
+func (f flagFunc) Set(value string) error { return f.set(value) }
+
+// addFlag adds a flag that completes to the choices.
+func addFlag(cmd *cobra.Command, name, usage string, value flagFunc, choices ...string) {
+	cmd.Flags().Var(value, name, usage)
+	// Registering fails only for a flag that does not exist or has a function already.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// addHintFlags adds --assume and --env.
+func addHintFlags(cmd *cobra.Command) *topo.Hints {
+	hints := &topo.Hints{}
+	var keys []string
+	for _, key := range topo.HintKeys() {
+		keys = append(keys, key+"=")
+	}
+	addFlag(cmd, "assume", "what the input does not say, repeatable: "+strings.Join(topo.HintKeys(), ", "),
+		flagFunc{placeholder: "KEY=VALUE", set: func(pair string) error {
+			key, value, ok := strings.Cut(pair, "=")
+			if !ok {
+				return errors.New("write KEY=VALUE, such as nics=4")
+			}
+			return hints.Assume(key, value)
+		}}, keys...)
+	addFlag(cmd, "env", "an NCCL variable that the job ran with, or would run with, repeatable",
+		flagFunc{placeholder: "NAME=VALUE", set: func(pair string) error {
+			name, value, ok := strings.Cut(pair, "=")
+			if !ok || name == "" {
+				return errors.New("write NAME=VALUE, such as NCCL_ALGO=Ring")
+			}
+			hints.Setenv(name, value)
+			return nil
+		}})
+	return hints
+}
+
+// addFormatFlag adds --format. The first format is the default.
+func addFormatFlag(cmd *cobra.Command, formats ...string) *string {
+	format := formats[0]
+	addFlag(cmd, "format", "one of "+strings.Join(formats, ", "), flagFunc{placeholder: "FORMAT", fallback: format, set: func(value string) error {
+		if !slices.Contains(formats, value) {
+			return fmt.Errorf("the formats are %s", strings.Join(formats, ", "))
+		}
+		format = value
+		return nil
+	}}, formats...)
+	return &format
+}
+
+// addNamedFlag adds a flag that takes one of NCCL's names, in any usual spelling.
+func addNamedFlag[T ~string](cmd *cobra.Command, name string, fallback T, all []T, named func(string) (T, bool)) *T {
+	chosen := fallback
+	names := make([]string, len(all))
+	for i, item := range all {
+		names[i] = string(item)
+	}
+	usage := "one of " + strings.Join(names, ", ")
+	addFlag(cmd, name, usage, flagFunc{placeholder: "NAME", fallback: string(fallback), set: func(value string) error {
+		var ok bool
+		if chosen, ok = named(value); !ok {
+			return errors.New("it takes " + usage)
+		}
+		return nil
+	}}, names...)
+	return &chosen
+}
+
+func addCollectiveFlag(cmd *cobra.Command, fallback parse.Collective) *parse.Collective {
+	return addNamedFlag(cmd, "collective", fallback, parse.Collectives(), parse.CollectiveNamed)
+}
+
+// addNodesFlag adds --nodes, a list of node counts.
+func addNodesFlag(cmd *cobra.Command, usage string) *[]int {
+	var counts []int
+	addFlag(cmd, "nodes", usage, flagFunc{placeholder: "N,N,...", set: func(list string) error {
+		for item := range strings.SplitSeq(list, ",") {
+			var hints topo.Hints
+			if err := hints.Assume("nodes", item); err != nil {
+				return err
+			}
+			counts = append(counts, hints.Nodes.Value)
+		}
+		return nil
+	}})
+	return &counts
+}
+
+const maxOperationBytes = 1 << 40
+
+// parseSize reads a size as nccl-tests does, where 1G is 2³⁰ bytes.
+func parseSize(text string) (int64, error) {
+	number := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I")
+	shift := 0
+	if number != "" {
+		if unit := strings.IndexByte("KMGT", number[len(number)-1]); unit >= 0 {
+			number, shift = strings.TrimSpace(number[:len(number)-1]), 10*(unit+1)
+		}
+	}
+	value, err := strconv.ParseFloat(number, 64)
+	if bytes := math.Ldexp(value, shift); err == nil && bytes >= 1 && bytes <= maxOperationBytes {
+		return int64(bytes), nil
+	}
+	return 0, fmt.Errorf("%q is not a size from 1 to 1T, such as 64K or 1G", text)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

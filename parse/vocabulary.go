@@ -1,0 +1,173 @@
+// Package parse turns the text that an NCCL job leaves behind into typed
+// records, and defines NCCL's vocabulary for the packages above it.
+package parse
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Line locates a piece of evidence. The zero Line means "not seen".
+type Line struct {
+	Path   string `json:"path"`
+	Number int    `json:"line"` // counted in \n, from 1
+	// Text is an unbroken stretch of that line, without colour codes or control characters.
+	Text string `json:"text"`
+}
+
+// Seen reports whether the line stands in some input.
+func (l Line) Seen() bool { return l.Number > 0 }
+
+// String returns "path:number".
+func (l Line) String() string { return fmt.Sprintf("%s:%d", l.Path, l.Number) }
+
+// Collective is an operation, under the name that nccl-tests gives it. Empty is unknown.
+type Collective string
+
+// The operations that nccl-tests measures.
+const (
+	AllReduce     Collective = "all_reduce"
+	AllGather     Collective = "all_gather"
+	ReduceScatter Collective = "reduce_scatter"
+	Broadcast     Collective = "broadcast"
+	Reduce        Collective = "reduce"
+	AllToAll      Collective = "alltoall"
+	SendRecv      Collective = "sendrecv"
+	Gather        Collective = "gather"
+	Scatter       Collective = "scatter"
+	Hypercube     Collective = "hypercube"
+)
+
+// Collectives lists every Collective.
+func Collectives() []Collective {
+	return []Collective{AllReduce, AllGather, ReduceScatter, Broadcast, Reduce, AllToAll, SendRecv, Gather, Scatter, Hypercube}
+}
+
+// CollectiveNamed accepts any usual spelling: all_reduce, AllReduce, ALLREDUCE, all-reduce, all_reduce_perf.
+func CollectiveNamed(name string) (Collective, bool) {
+	return named(Collectives(), strings.TrimSuffix(name, "_perf"))
+}
+
+// PointToPoint reports whether the operation is made of sends and receives, for which NCCL chooses no algorithm.
+func (c Collective) PointToPoint() bool {
+	return slices.Contains([]Collective{AllToAll, SendRecv, Gather, Scatter, Hypercube}, c)
+}
+
+// BusFactor is busbw divided by algbw, as nccl-tests defines it.
+func (c Collective) BusFactor(ranks int) float64 {
+	others := float64(ranks-1) / float64(ranks)
+	switch c {
+	case AllReduce:
+		return 2 * others
+	case AllGather, ReduceScatter, AllToAll, Gather, Scatter:
+		return others
+	default:
+		return 1
+	}
+}
+
+// Algorithm is one of NCCL's ways to run a collective. Empty is unknown.
+type Algorithm string
+
+// NCCL's algorithms, spelled as in NCCL_ALGO.
+const (
+	Tree          Algorithm = "Tree"
+	Ring          Algorithm = "Ring"
+	CollNetDirect Algorithm = "CollNetDirect"
+	CollNetChain  Algorithm = "CollNetChain"
+	NVLS          Algorithm = "NVLS"
+	NVLSTree      Algorithm = "NVLSTree"
+	PAT           Algorithm = "PAT"
+)
+
+// Algorithms lists every Algorithm, in the order in which NCCL numbers them.
+func Algorithms() []Algorithm {
+	return []Algorithm{Tree, Ring, CollNetDirect, CollNetChain, NVLS, NVLSTree, PAT}
+}
+
+// AlgorithmNamed ignores case and underscores, so it reads both NVLS_TREE and NVLSTree.
+func AlgorithmNamed(name string) (Algorithm, bool) { return named(Algorithms(), name) }
+
+// Protocol is one of NCCL's ways to signal that data has arrived. Empty is unknown.
+type Protocol string
+
+// NCCL's protocols, spelled as in NCCL_PROTO.
+const (
+	LL     Protocol = "LL"
+	LL128  Protocol = "LL128"
+	Simple Protocol = "Simple"
+)
+
+// Protocols lists every Protocol, in the order in which NCCL numbers them.
+func Protocols() []Protocol { return []Protocol{LL, LL128, Simple} }
+
+// ProtocolNamed ignores case.
+func ProtocolNamed(name string) (Protocol, bool) { return named(Protocols(), name) }
+
+// Transport is the way in which a connection moves data. Empty is unknown.
+type Transport string
+
+// NCCL's transports, spelled as after "via" in a log.
+const (
+	P2P     Transport = "P2P"
+	SHM     Transport = "SHM"
+	NET     Transport = "NET"
+	CollNet Transport = "COLLNET"
+)
+
+// PathType is NCCL's class of distance between two devices. A smaller one is
+// nearer. The values are ours: the numbers in NCCL's logs differ by version.
+type PathType uint8
+
+// The path types, nearest first.
+const (
+	PathLOC PathType = iota // the device itself
+	PathNVL                 // NVLink or xGMI
+	PathNVB                 // NVLink, through another GPU
+	PathC2C                 // NVLink-C2C, to a Grace CPU
+	PathPIX                 // at most one PCIe switch
+	PathPXB                 // several PCIe switches
+	PathP2C                 // C2C to the CPU, then PCIe to the NIC
+	PathPXN                 // NVLink to another GPU, then PCIe to its NIC
+	PathPHB                 // through the CPU
+	PathSYS                 // through the link between NUMA nodes
+	PathNET                 // through the network
+	PathDIS                 // no route
+)
+
+var pathTypeNames = [...]string{"LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS", "NET", "DIS"}
+
+// String returns NCCL's three-letter name.
+func (p PathType) String() string { return pathTypeNames[min(p, PathDIS)] }
+
+// MarshalText makes JSON carry the name.
+func (p PathType) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (p *PathType) UnmarshalText(text []byte) error {
+	found, ok := PathTypeNamed(string(text))
+	if !ok {
+		return fmt.Errorf("%q is not a path type", text)
+	}
+	*p = found
+	return nil
+}
+
+// PathTypeNamed ignores case.
+func PathTypeNamed(name string) (PathType, bool) {
+	i := slices.Index(pathTypeNames[:], strings.ToUpper(name))
+	return PathType(max(i, 0)), i >= 0
+}
+
+var wordSeparators = strings.NewReplacer("_", "", "-", "")
+
+func named[T ~string](all []T, name string) (T, bool) {
+	name = wordSeparators.Replace(name)
+	for _, candidate := range all {
+		if strings.EqualFold(wordSeparators.Replace(string(candidate)), name) {
+			return candidate, true
+		}
+	}
+	return "", false
+}

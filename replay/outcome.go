@@ -1,0 +1,38 @@
+// Package replay re-executes NCCL's algorithms as events over the links of a
+// cluster, and gives the time, its range, and the link that limits it.
+package replay
+
+import (
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/predict"
+)
+
+// Operation is one collective to replay. An empty Algorithm or Protocol leaves it to the plan.
+type Operation struct {
+	Collective parse.Collective
+	Bytes      int64 // the size that nccl-tests prints
+	Algorithm  parse.Algorithm
+	Protocol   parse.Protocol
+}
+
+// Outcome is the result of one replay. Bandwidths are busbw, in GB/s.
+type Outcome struct {
+	Bytes        int64
+	Choice       predict.Choice
+	Micros       float64
+	BusBandwidth float64
+	// Low and High bound what a run with no hidden fault should measure.
+	Low, High float64
+	Limit     Limit
+}
+
+// Limit is what keeps an operation from going faster.
+type Limit struct {
+	// Summary names it for a reader: "gpu37 stages its network traffic through host memory".
+	Summary string
+	// Arithmetic leads from the hardware to the figure: "4 NICs × 200 Gb/s ÷ 8 × 96% = 96 GB/s".
+	Arithmetic string
+	// Latency is true where no link is the limit, but the steps' fixed costs are.
+	Latency bool
+	Node    int // the limiting node's index, or -1 where all are alike
+}

@@ -1,0 +1,69 @@
+// Package rules names what is wrong with a job, from its model and its replays.
+package rules
+
+import (
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	// Error: the job failed, its results may be wrong, or the evidence proves a fault that costs much of its bandwidth.
+	Error Severity = "error"
+	// Warning: probably costs speed or will break, or the measurement cannot be trusted.
+	Warning Severity = "warning"
+	// Note: worth knowing, with nothing to fix.
+	Note Severity = "note"
+)
+
+// Finding is one conclusion of a rule. Its texts are plain, and may quote a log.
+type Finding struct {
+	Rule     string
+	Severity Severity
+	Message  string // the headline: what and where, in one short line
+	Detail   string // why we think so, in a sentence or three
+	// Hosts and Ranks are the culprits, not the ones that complained.
+	Hosts      []string
+	Ranks      []int
+	Fix        string
+	Confirm    string // one experiment that confirms it
+	Workaround string // with its price
+	CausedBy   string // the rule of which this is a consequence, or empty
+	Evidence   []parse.Line
+	// Repair, if not nil, changes a cluster to what it would be with this
+	// fault fixed. It reports whether the fault bears on that cluster at all.
+	Repair func(*topo.Cluster) bool
+}
+
+// Replayed is a benchmark with its replay as configured.
+type Replayed struct {
+	Benchmark *topo.Benchmark
+	// Outcomes has one entry for each row of the table, or none where the run cannot be replayed.
+	// The entry of a row of size 0 is zero.
+	Outcomes []replay.Outcome
+}
+
+// Standing is how a measurement compares with its expectation.
+type Standing string
+
+// The standings.
+const (
+	Normal Standing = "normal"
+	// SlightlyLow is a few percent under the range: worth a look, and no fault.
+	SlightlyLow Standing = "slightly-low"
+	Slow        Standing = "slow"
+	// OtherConfiguration is far above what the known configuration allows, so it was measured on another.
+	OtherConfiguration Standing = "other-configuration"
+	CannotTell         Standing = "cannot-tell"
+)
+
+// Verdict judges one benchmark.
+type Verdict struct {
+	Standing Standing
+	Row      int    // the row that it rests on, or -1
+	Reason   string // for CannotTell, it names what would settle the question
+}

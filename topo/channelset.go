@@ -1,0 +1,35 @@
+package topo
+
+import (
+	"iter"
+	"math/bits"
+)
+
+const channelLimit = len(ChannelSet{}) * 64
+
+// Has reports whether the channel is in the set.
+func (s ChannelSet) Has(channel int) bool {
+	return channel >= 0 && channel < channelLimit && s[channel/64]&(1<<(channel%64)) != 0
+}
+
+// Len returns the number of channels in the set.
+func (s ChannelSet) Len() int {
+	n := 0
+	for _, word := range s {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
+
+// All yields the channels in rising order.
+func (s ChannelSet) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i, word := range s {
+			for ; word != 0; word &= word - 1 {
+				if !yield(i*64 + bits.TrailingZeros64(word)) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package topo
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Network is the kind of fabric between nodes.
+type Network string
+
+// The networks, as --assume net= spells them.
+const (
+	InfiniBand Network = "ib"
+	RoCE       Network = "roce"
+	EFA        Network = "efa"
+	Slingshot  Network = "slingshot"
+	TCPX       Network = "tcpx"
+	Socket     Network = "socket"
+)
+
+// Cluster is the hardware and the configuration that one communicator runs on.
+// It is all that planning and replay may read, so it holds no measured value.
+type Cluster struct {
+	// Groups lists the nodes in rank order, with neighbours that are alike as one group.
+	Groups  []NodeGroup
+	Version parse.Version
+	RCCL    bool
+	Env     Env
+	Network Network // the one in use; empty on one node
+	// NVLinkDomain is the number of nodes that multi-node NVLink joins, or 0.
+	NVLinkDomain int
+	// NoMulticast is true where the driver offers no NVLS although the hardware has it.
+	NoMulticast bool
+	SHARP       bool // a CollNet plugin and switches that reduce
+	TunerPlugin bool
+
+	// GPUsPerThread and Threads are the launch mode: nccl-tests' -g and -t. Zero counts as 1.
+	GPUsPerThread, Threads int
+	CUDAGraph              bool
+	Registered             bool // registered or symmetric buffers
+
+	// Stated is what the log says NCCL decided. It wins over what planning would derive.
+	Stated Stated
+	// Basis says how firmly the hardware is known.
+	Basis Basis
+	// Assumptions lists each guess in a sentence, with the flag that replaces it.
+	Assumptions []string
+}
+
+// NodeGroup is a run of like nodes.
+type NodeGroup struct {
+	Machine *Machine
+	Count   int
+	Hosts   []string // Count names, or none
+	// Searches holds the graphs that these nodes logged.
+	Searches []parse.SearchResult
+}
+
+// Stated holds the decisions that a log records. Zero values mean that it is silent.
+type Stated struct {
+	Counts  Fact[parse.ChannelCounts]
+	Table   []parse.TuningEntry
+	Choices []parse.Choice
+	// Rings holds, by channel, the order of all ranks, where the log shows the whole ring.
+	Rings [][]int
+	// Trees holds, by rank, its place in the trees, where every rank's line was seen.
+	Trees [][]TreeLinks
+}
+
+// Basis gives the origin of each part of a Cluster that bears on its bandwidth.
+type Basis struct {
+	GPU      Origin // the model
+	Intra    Origin // NVSwitch, NVLink, PCIe or host memory
+	Layout   Origin // the PCIe tree
+	Nodes    Origin
+	Network  Origin
+	NICs     Origin // how many carry traffic
+	NICSpeed Origin
+	GDR      Origin
+	Version  Origin
+}
+
+// Nodes returns the number of nodes.
+func (c *Cluster) Nodes() int {
+	nodes := 0
+	for _, group := range c.Groups {
+		nodes += group.Count
+	}
+	return nodes
+}
+
+// Ranks returns the number of GPUs.
+func (c *Cluster) Ranks() int {
+	ranks := 0
+	for _, group := range c.Groups {
+		ranks += group.Count * len(group.Machine.GPUs)
+	}
+	return ranks
+}
+
+// Firm reports whether the hardware that bounds the bandwidth is known rather than guessed.
+func (c *Cluster) Firm() bool {
+	bounds := []Origin{c.Basis.GPU, c.Basis.Intra, c.Basis.Nodes}
+	if c.Nodes() > max(1, c.NVLinkDomain) {
+		bounds = append(bounds, c.Basis.NICs, c.Basis.NICSpeed)
+	}
+	return slices.Min(bounds) > Assumed
+}
+
+// Afresh returns a copy that may be changed, without the decisions that the
+// log states: they are results of the configuration that is about to change.
+func (c *Cluster) Afresh() *Cluster {
+	fresh := *c
+	fresh.Stated = Stated{}
+	fresh.Env = Env{}
+	maps.Copy(fresh.Env, c.Env)
+	fresh.Assumptions = slices.Clone(c.Assumptions)
+	fresh.Groups = slices.Clone(c.Groups)
+	copies := map[*Machine]*Machine{}
+	for i, group := range fresh.Groups {
+		if copies[group.Machine] == nil {
+			copies[group.Machine] = group.Machine.clone()
+		}
+		fresh.Groups[i].Machine = copies[group.Machine]
+		fresh.Groups[i].Searches = nil
+	}
+	return &fresh
+}
+
+func (m *Machine) clone() *Machine {
+	copied := &Machine{CPUs: slices.Clone(m.CPUs), Bridges: slices.Clone(m.Bridges), GPUs: slices.Clone(m.GPUs), NICs: slices.Clone(m.NICs)}
+	for i := range copied.GPUs {
+		copied.GPUs[i].NVLinks = slices.Clone(m.GPUs[i].NVLinks)
+	}
+	return copied
+}

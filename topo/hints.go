@@ -1,0 +1,138 @@
+package topo
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Intra is the way in which the GPUs of one node reach each other.
+type Intra string
+
+// The interconnects, as --assume intra= spells them.
+const (
+	IntraNVSwitch Intra = "nvswitch"
+	IntraNVLink   Intra = "nvlink"
+	IntraPCIe     Intra = "pcie"
+	IntraSHM      Intra = "shm"
+	IntraXGMI     Intra = "xgmi"
+	IntraMNNVL    Intra = "mnnvl"
+)
+
+// The largest hardware that a hint may describe.
+const (
+	maxHintedRanks = 1 << 20
+	maxHintedNICs  = 64
+	maxHintedGbps  = 6400
+)
+
+// Hints is what the user says and the inputs may not: --assume and --env. The zero value says nothing.
+type Hints struct {
+	Machine               Fact[string] // a system of the catalogue
+	GPU                   Fact[string]
+	Nodes, Ranks          Fact[int]
+	Intra                 Fact[Intra]
+	Network               Fact[Network]
+	NICs                  Fact[int]
+	NICGbps               Fact[float64]
+	Version               Fact[parse.Version]
+	Collective            Fact[parse.Collective]
+	GDR, P2P, NVLS, SHARP Fact[bool]
+	Env                   Env
+}
+
+// HintKeys lists the keys that Assume takes.
+func HintKeys() []string {
+	return []string{"machine", "gpu", "nodes", "ranks", "intra", "net", "nics", "nic-gbps", "nccl", "collective", "gdr", "p2p", "nvls", "sharp"}
+}
+
+// Assume records one --assume key=value.
+func (h *Hints) Assume(key, value string) error {
+	var err error
+	switch value = strings.TrimSpace(value); key {
+	case "machine":
+		h.Machine = given(value)
+	case "gpu":
+		h.GPU = given(value)
+	case "nodes":
+		h.Nodes, err = countHint(value, maxHintedRanks)
+	case "ranks":
+		h.Ranks, err = countHint(value, maxHintedRanks)
+	case "nics":
+		h.NICs, err = countHint(value, maxHintedNICs)
+	case "nic-gbps":
+		h.NICGbps, err = speedHint(value)
+	case "intra":
+		h.Intra, err = choiceHint(value, IntraNVSwitch, IntraNVLink, IntraPCIe, IntraSHM, IntraXGMI, IntraMNNVL)
+	case "net":
+		h.Network, err = choiceHint(value, InfiniBand, RoCE, EFA, Slingshot, TCPX, Socket)
+	case "nccl":
+		version, ok := parse.VersionNamed(value)
+		if h.Version = given(version); !ok {
+			err = fmt.Errorf("%q is not a version such as 2.21.5", value)
+		}
+	case "collective":
+		if collective, ok := parse.CollectiveNamed(value); ok {
+			value = string(collective)
+		}
+		h.Collective, err = choiceHint(value, parse.Collectives()...)
+	case "gdr":
+		h.GDR, err = switchHint(value)
+	case "p2p":
+		h.P2P, err = switchHint(value)
+	case "nvls":
+		h.NVLS, err = switchHint(value)
+	case "sharp":
+		h.SHARP, err = switchHint(value)
+	default:
+		return fmt.Errorf("there is no key %q; the keys are %s", key, strings.Join(HintKeys(), ", "))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}
+
+// Setenv records one --env NAME=value.
+func (h *Hints) Setenv(name, value string) {
+	if h.Env == nil {
+		h.Env = Env{}
+	}
+	h.Env[name] = given(value)
+}
+
+func countHint(value string, most int) (Fact[int], error) {
+	n, err := strconv.Atoi(value)
+	if err != nil || n < 1 || n > most {
+		return Fact[int]{}, fmt.Errorf("%q is not a whole number from 1 to %d", value, most)
+	}
+	return given(n), nil
+}
+
+func speedHint(value string) (Fact[float64], error) {
+	gbps, err := strconv.ParseFloat(value, 64)
+	if err != nil || math.IsNaN(gbps) || gbps < 0.1 || gbps > maxHintedGbps {
+		return Fact[float64]{}, fmt.Errorf("%q is not a port's speed in Gb/s, from 0.1 to %d", value, maxHintedGbps)
+	}
+	return given(gbps), nil
+}
+
+func choiceHint[T ~string](value string, choices ...T) (Fact[T], error) {
+	if choice := T(strings.ToLower(value)); slices.Contains(choices, choice) {
+		return given(choice), nil
+	}
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	return Fact[T]{}, fmt.Errorf("%q is not one of %s", value, strings.Join(names, ", "))
+}
+
+func switchHint(value string) (Fact[bool], error) {
+	choice, err := choiceHint(value, "on", "off")
+	return Fact[bool]{Value: choice.Value == "on", Origin: choice.Origin}, err
+}

@@ -1,0 +1,164 @@
+package topo
+
+import "github.com/ncclscope/ncclscope/parse"
+
+// Job is everything that the inputs say, joined. Its slices have an order that
+// does not depend on the order in which the inputs were read.
+type Job struct {
+	Inputs        []*Input
+	Hosts         []*Host // by name
+	Launches      []*Launch
+	Communicators []*Communicator
+	Benchmarks    []*Benchmark
+	Topologies    []*Topology
+	// Env holds the variables that no process printed: from --env, nccl.conf and pasted command lines.
+	Env   Env
+	Hints Hints
+}
+
+// Input is one file, or one member of an archive.
+type Input struct {
+	Path              string
+	Kinds             []parse.Kind
+	NCCLLines         int
+	UnrecognizedLines int
+	OverlongLines     int
+	Unrecognized      []parse.Line // one example for each shape, up to a bound
+	Documents         parse.Documents
+	// Host is the machine that Documents describe, or nil where that cannot be told.
+	Host *Host
+}
+
+// Host is one operating system instance, known by the name that it prints.
+type Host struct {
+	Name      string // empty where the lines have lost it
+	Processes []*Process
+	// GDR is true if any network connection that it printed says GDRDMA, and unknown if it printed none.
+	GDR     Fact[bool]
+	Version Fact[parse.Version]
+	GPU     Fact[string] // the model, as an input names it
+	// Topology is the dump, listing or matrix known to be of this host, or nil.
+	Topology *Topology
+}
+
+// Launch is a set of processes that ran together. Several runs in one folder are several launches.
+type Launch struct {
+	Processes     []*Process
+	Communicators []*Communicator
+}
+
+// Process is one process on a host.
+type Process struct {
+	Host       *Host
+	Launch     *Launch
+	PID        int
+	Version    Fact[parse.Version] // Derived where only another process of the launch printed it
+	RCCL       bool
+	Toolkit    string    // what follows "+" in the version: "cuda12.4", "hip6.2"
+	Driver     Fact[int] // cudaDriverVersion
+	Env        Env
+	Network    Fact[string]          // "Using network X"
+	Bootstrap  Fact[parse.NetDevice] // the interface that set-up traffic uses
+	NetDevices []parse.NetDevice     // of the network in use
+	Listing    *parse.SystemListing
+	Ranks      []*Rank
+	// Messages keeps, in order, the first few distinct texts of each kind of
+	// message that has no field of its own, with every distinct WARN up to a bound.
+	Messages    []parse.Message
+	First, Last parse.Line
+}
+
+// Communicator is a group of ranks. Connections that cannot be attributed are in one with an empty ID.
+type Communicator struct {
+	ID       string
+	Launch   *Launch
+	Size     Fact[int]
+	Nodes    Fact[int]
+	Ranks    []*Rank // those seen, by number
+	Counts   Fact[parse.ChannelCounts]
+	Table    []parse.TuningEntry
+	Choices  []parse.Choice // one for each distinct collective, size and choice, up to a bound
+	Workload []Workload
+}
+
+// Workload counts the operations of one kind and size that a rank of a communicator issued.
+type Workload struct {
+	Collective parse.Collective
+	Bytes      int64
+	Count      int
+}
+
+// Rank is one GPU's part in one communicator.
+type Rank struct {
+	Number       int // -1 if unknown
+	Process      *Process
+	Communicator *Communicator
+	Device       int    // the CUDA device, or -1
+	BusID        uint64 // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
+	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
+	Started, Completed, Ended parse.Line
+	Connections               []Connection // those that this rank printed
+	Searches                  []parse.SearchResult
+	Trees                     []TreeLinks
+	History                   *History // nil without COLL lines
+}
+
+// Direction says which end of a connection printed it.
+type Direction uint8
+
+// The directions. P2P and SHM lines name none, and are printed by the sender.
+const (
+	Send Direction = iota
+	Receive
+)
+
+// Connection is one directed edge between ranks, with all the channels that take the same route.
+type Connection struct {
+	From, To  int32
+	Direction Direction
+	Route     *parse.Route
+	Channels  ChannelSet
+	Line      parse.Line // the first one; its Text may be empty once the process has enough examples of that route
+}
+
+// ChannelSet is a set of channel numbers.
+type ChannelSet [4]uint64
+
+// TreeLinks is a rank's place in the trees of some channels. An absent neighbour is -1.
+type TreeLinks struct {
+	Channels ChannelSet
+	Parent   int32
+	Children [3]int32
+}
+
+// History is a rank's sequence of collectives, in bounded space. Sends and receives are not part of it.
+type History struct {
+	Count  int               // all operations logged
+	Recent []parse.Operation // the last ones
+	Hash   uint64            // of the name, count and type of those before Recent
+}
+
+// Benchmark is an nccl-tests table joined to what is known of the run.
+type Benchmark struct {
+	Table      *parse.Table
+	Path       string
+	Collective Fact[parse.Collective]
+	Hosts      []*Host // from the device list; empty where the table names none
+	// Communicator is the one that ran this table, or nil where the log is of another launch or missing.
+	Communicator *Communicator
+	// Cluster is what it ran on, as configured. It is nil where too little is known, and Lacks then says what to supply.
+	Cluster *Cluster
+	Lacks   string
+}
+
+// Topology is a description of one machine found in an input.
+type Topology struct {
+	Path string
+	// Exactly one of Dump, Listing and Matrix is set.
+	Dump       *parse.Dump
+	Listing    *parse.SystemListing
+	Matrix     *parse.Matrix
+	GPUs, NICs int
+	Host       *Host // nil where that cannot be told
+	Line       parse.Line
+}
