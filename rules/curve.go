@@ -1,0 +1,101 @@
+package rules
+
+import (
+	"math"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// point is one measured size of a table.
+type point struct {
+	row   int
+	bytes int64
+	busbw float64 // out of place, as the output shows it
+	// rate is in bytes per microsecond, from the faster half of the row. It keeps its digits where
+	// busbw is printed as 0.00, and one noisy cell does not lower it.
+	rate   float64
+	micros float64 // of that half
+}
+
+// curve is the last sweep of a table, by rising size. A table holds several where it covers several data types.
+type curve []point
+
+func curveOf(table *parse.Table) curve {
+	var c curve
+	for i, row := range table.Rows {
+		micros := row.OutOfPlace.Micros
+		if row.Bytes <= 0 || micros <= 0 {
+			continue
+		}
+		if row.InPlace.Micros > 0 {
+			micros = min(micros, row.InPlace.Micros)
+		}
+		next := point{row: i, bytes: row.Bytes, busbw: row.OutOfPlace.BusBandwidth, rate: float64(row.Bytes) / micros, micros: micros}
+		switch last := len(c) - 1; {
+		case last >= 0 && next.bytes < c[last].bytes:
+			c = curve{next}
+		case last >= 0 && next.bytes == c[last].bytes:
+			if next.rate > c[last].rate {
+				c[last] = next
+			}
+		default:
+			c = append(c, next)
+		}
+	}
+	return c
+}
+
+func (c curve) last() point { return c[len(c)-1] }
+
+func (c curve) peak() point {
+	best := c[0]
+	for _, p := range c {
+		if p.busbw >= best.busbw {
+			best = p
+		}
+	}
+	return best
+}
+
+// plateauShare is how near to the peak the largest size must be to stand for it.
+const plateauShare = 0.9
+
+// plateau returns the point that stands for the table's bandwidth.
+func (c curve) plateau() point {
+	if peak := c.peak(); c.last().busbw < plateauShare*peak.busbw {
+		return peak
+	}
+	return c.last()
+}
+
+// risingGain is the gain for each doubling of the size from which a curve has not flattened.
+const risingGain = 0.05
+
+// finalGain returns what the last doubling of the size gained over every smaller size. It is unknown where the sweep spans no doubling.
+func (c curve) finalGain() (gain float64, known bool) {
+	// nccl-tests rounds sizes down to whole elements for each rank, so a doubling may be a little short.
+	const doubling = 1.9
+	last := c.last()
+	var before point
+	for _, p := range c {
+		if float64(p.bytes)*doubling <= float64(last.bytes) {
+			before = point{bytes: p.bytes, rate: max(before.rate, p.rate)}
+		}
+	}
+	if before.bytes == 0 {
+		return 0, false
+	}
+	doublings := math.Log2(float64(last.bytes) / float64(before.bytes))
+	return math.Pow(last.rate/before.rate, 1/doublings) - 1, true
+}
+
+// flatBytes is the size from which a lone measurement is taken to be on the plateau.
+const flatBytes = 1 << 30
+
+// mayRise reports whether larger sizes could still be faster.
+func (c curve) mayRise() bool {
+	if gain, known := c.finalGain(); known {
+		return gain >= risingGain
+	}
+	return c.last().bytes < flatBytes
+}
