@@ -1,6 +1,9 @@
 package ncclscope
 
 import (
+	"fmt"
+
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
@@ -58,6 +61,8 @@ type Input struct {
 type Skipped struct {
 	Path  string `json:"path"`
 	Cause string `json:"cause"`
+	// Unrelated is true for a file that was read whole and holds nothing of NCCL, as against one that is missing or damaged.
+	Unrelated bool `json:"unrelated"`
 }
 
 // Host is one machine of the job.
@@ -66,11 +71,14 @@ type Host struct {
 	NCCL   *string `json:"nccl"`
 	GDRDMA *bool   `json:"gdrdma"` // nil if it printed no network connection
 	GPU    *string `json:"gpu"`
+	// Toolkit is what NCCL was built for: "cuda12.4".
+	Toolkit *string `json:"toolkit"`
 	// Driver is the CUDA driver's version: "12.4".
 	Driver *string `json:"driver"`
 	// Network is NCCL's name for the one in use: "IB", "Socket", "AWS Libfabric".
 	Network   *string           `json:"network"`
-	NICs      []string          `json:"nics"` // as NCCL listed them
+	NICs      []string          `json:"nics"`        // as NCCL listed them
+	NICsInUse *int              `json:"nics_in_use"` // nil if it printed no network connection
 	Variables map[string]string `json:"variables"`
 }
 
@@ -101,11 +109,18 @@ type Workload struct {
 
 // Topology is one dump, GRAPH listing or matrix.
 type Topology struct {
-	Path string     `json:"path"`
-	Kind parse.Kind `json:"kind"`
-	Host *string    `json:"host"`
-	GPUs int        `json:"gpus"`
-	NICs int        `json:"nics"`
+	Path  string     `json:"path"`
+	Line  int        `json:"line"`
+	Kind  parse.Kind `json:"kind"`
+	Host  *string    `json:"host"`
+	GPUs  int        `json:"gpus"`
+	NICs  int        `json:"nics"`
+	GPU   *string    `json:"gpu"`
+	Intra topo.Intra `json:"intra,omitempty"`
+	// NICGbps has the speed of each NIC, where the topology states it.
+	NICGbps []float64 `json:"nic_gbps"`
+	// NICDistances has, for each GPU, the path to its nearest NIC.
+	NICDistances []parse.PathType `json:"nic_distances"`
 }
 
 // Finding is a conclusion of a rule.
@@ -142,6 +157,8 @@ type Benchmark struct {
 	// Source is where the table starts. It is nil for a prediction.
 	Source *parse.Line `json:"source"`
 	Hosts  []string    `json:"hosts"`
+	// Options lists the flags of nccl-tests that change the figures: "-g 4", "-G". It is nil without a banner.
+	Options []string `json:"options"`
 	// Finished is true where the table's footer was printed.
 	Finished bool      `json:"finished"`
 	Hardware *Hardware `json:"hardware"`
@@ -180,6 +197,7 @@ type Row struct {
 	Bytes          int64            `json:"bytes"`
 	MeasuredMicros *float64         `json:"measured_us"`
 	MeasuredBusBW  *float64         `json:"measured_busbw"`
+	InPlaceMicros  *float64         `json:"in_place_us"`
 	InPlaceBusBW   *float64         `json:"in_place_busbw"`
 	Algorithm      *parse.Algorithm `json:"algo"`
 	Protocol       *parse.Protocol  `json:"proto"`
@@ -192,4 +210,13 @@ type Row struct {
 	// The replay with every finding fixed, and the low end of its range.
 	HealthyBusBW    *float64 `json:"healthy_busbw"`
 	HealthyLowBusBW *float64 `json:"healthy_low_busbw"`
+}
+
+// String writes the cost as a sentence.
+func (c Cost) String() string {
+	sentence := fmt.Sprintf("%s at %s is expected at %s GB/s as it is, and at %s once this is fixed", c.Collective, words.Size(c.Bytes), words.Figure(c.ExpectedBusBW), words.Figure(c.FixedBusBW))
+	if c.Assumed {
+		sentence += " (on assumed hardware)"
+	}
+	return sentence + "."
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -55,9 +56,9 @@ func (h *Hints) Assume(key, value string) error {
 	var err error
 	switch value = strings.TrimSpace(value); key {
 	case "machine":
-		h.Machine = given(value)
+		h.Machine, err = machineHint(value)
 	case "gpu":
-		h.GPU = given(value)
+		h.GPU, err = gpuHint(value)
 	case "nodes":
 		h.Nodes, err = countHint(value, maxHintedRanks)
 	case "ranks":
@@ -103,6 +104,28 @@ func (h *Hints) Setenv(name, value string) {
 		h.Env = Env{}
 	}
 	h.Env[name] = given(value)
+}
+
+func machineHint(value string) (Fact[string], error) {
+	if _, ok := SystemNamed(value); ok {
+		return given(value), nil
+	}
+	var names []string
+	for _, system := range Systems() {
+		names = append(append(names, system.Name), system.Aliases...)
+	}
+	return Fact[string]{}, fmt.Errorf("%q is not in the catalogue; the nearest name is %s", value, words.Nearest(value, names))
+}
+
+func gpuHint(value string) (Fact[string], error) {
+	if _, ok := GPUModelNamed(value); ok {
+		return given(value), nil
+	}
+	var names []string
+	for _, model := range GPUModels() {
+		names = append(names, model.Name)
+	}
+	return Fact[string]{}, fmt.Errorf("%q is not in the catalogue, which has %s", value, strings.Join(names, ", "))
 }
 
 func countHint(value string, most int) (Fact[int], error) {

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,6 +58,16 @@ func addHintFlags(cmd *cobra.Command) *topo.Hints {
 	return hints
 }
 
+// addMachineFlag adds --machine, which is short for --assume machine=.
+func addMachineFlag(cmd *cobra.Command, hints *topo.Hints) {
+	var names []string
+	for _, system := range topo.Systems() {
+		names = append(append(names, system.Name), system.Aliases...)
+	}
+	addFlag(cmd, "machine", "a machine of the catalogue, such as dgx-h100; predict --help lists them",
+		flagFunc{placeholder: "NAME", set: func(name string) error { return hints.Assume("machine", name) }}, names...)
+}
+
 // addFormatFlag adds --format. The first format is the default.
 func addFormatFlag(cmd *cobra.Command, formats ...string) *string {
 	format := formats[0]
@@ -109,24 +117,6 @@ func addNodesFlag(cmd *cobra.Command, usage string) *[]int {
 		return nil
 	}})
 	return &counts
-}
-
-const maxOperationBytes = 1 << 40
-
-// parseSize reads a size as nccl-tests does, where 1G is 2³⁰ bytes.
-func parseSize(text string) (int64, error) {
-	number := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I")
-	shift := 0
-	if number != "" {
-		if unit := strings.IndexByte("KMGT", number[len(number)-1]); unit >= 0 {
-			number, shift = strings.TrimSpace(number[:len(number)-1]), 10*(unit+1)
-		}
-	}
-	value, err := strconv.ParseFloat(number, 64)
-	if bytes := math.Ldexp(value, shift); err == nil && bytes >= 1 && bytes <= maxOperationBytes {
-		return int64(bytes), nil
-	}
-	return 0, fmt.Errorf("%q is not a size from 1 to 1T, such as 64K or 1G", text)
 }
 
 func writeJSON(w io.Writer, value any) error {

@@ -1,0 +1,94 @@
+package text
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/rules"
+)
+
+// margin is the width of the column that holds a severity or a standing.
+const margin = 9
+
+const (
+	shownEvidence = 2
+	longestQuote  = 320
+)
+
+// Findings prints each cause in full, with its consequences beneath it in a line each.
+func Findings(p *Printer, findings []ncclscope.Finding) { printFindings(p, findings, false) }
+
+func printFindings(p *Printer, findings []ncclscope.Finding, verbose bool) {
+	for _, finding := range findings {
+		if finding.CausedBy != nil && !verbose {
+			p.Wrap(margin, fmt.Sprintf("↳ As a result: %s (%s)", finding.Message, finding.Rule))
+			continue
+		}
+		p.Printf("\n")
+		printTitle(p, p.Severity(finding.Severity, fmt.Sprintf("%-*s", margin, finding.Severity)), finding.Message, finding.Rule)
+		p.Wrap(margin, finding.Detail)
+		evidence := finding.Evidence
+		switch {
+		case verbose:
+		case finding.Severity == rules.Note:
+			evidence = evidence[:min(1, len(evidence))]
+		default:
+			evidence = evidence[:min(shownEvidence, len(evidence))]
+		}
+		for _, line := range evidence {
+			p.Printf("%*s%s  %s\n", margin, "", p.Faint(place(line, verbose)), shortened(line.Text))
+		}
+		if finding.Cost != nil {
+			p.Wrap(margin, "Cost: "+finding.Cost.String())
+		}
+		if finding.CausedBy != nil {
+			p.Wrap(margin, "A result of "+*finding.CausedBy+".")
+		}
+		if finding.Fix != "" && (finding.Severity != rules.Note || verbose) {
+			p.Wrap(margin, "Fix: "+finding.Fix)
+		}
+		if finding.Confirm != nil {
+			p.Wrap(margin, "Check: "+*finding.Confirm)
+		}
+		if finding.Workaround != nil {
+			p.Wrap(margin, "Workaround: "+*finding.Workaround)
+		}
+	}
+}
+
+// printTitle prints a headline beside its label, with a tag at the right edge.
+func printTitle(p *Printer, label Styled, title, tag string) {
+	lines := wrapped(title, Width-margin-columns(tag)-2)
+	for i, line := range lines {
+		if i == 0 {
+			p.Printf("%s%s%*s%s\n", label, p.Bold(line), max(2, Width-margin-columns(line)-columns(tag)), "", p.Faint(tag))
+		} else {
+			p.Printf("%*s%s\n", margin, "", p.Bold(line))
+		}
+	}
+}
+
+// longestPath is how much of a path is shown before its folders are left out.
+const longestPath = 32
+
+// place writes where a line stands, leaving out the start of a long path.
+func place(line parse.Line, whole bool) string {
+	if !whole && len(line.Path) > longestPath && filepath.Base(line.Path) != line.Path {
+		short := filepath.Join(filepath.Base(filepath.Dir(line.Path)), filepath.Base(line.Path))
+		if len(short) > longestPath {
+			short = filepath.Base(line.Path)
+		}
+		line.Path = "…/" + short
+	}
+	return line.String()
+}
+
+func shortened(text string) string {
+	if runes := []rune(words.Printable(text)); len(runes) > longestQuote {
+		return string(runes[:longestQuote]) + "…"
+	}
+	return text
+}

@@ -1,0 +1,115 @@
+package topo
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// inventory gathers once what resolving each cluster would otherwise search all inputs for.
+type inventory struct {
+	hosts map[string][]*Host // several may share a name
+	// like gives a table that lists no devices the earlier one in its file that does.
+	like map[*Benchmark]*Benchmark
+	// ports holds the RDMA ports of each host. Those of no known host are under nil.
+	ports map[*Host][]parse.Port
+	// common holds the topologies of no known host, which are taken to describe every host.
+	common   []*Topology
+	gpuNames []Fact[string]
+	searches []parse.SearchResult // from graph XML
+	// settings holds the variables that belong to no one table.
+	settings map[string][]parse.Setting
+	noP2P    bool // a P2P matrix has no pair that is OK
+}
+
+func takeInventory(j *Job) *inventory {
+	inv := &inventory{hosts: map[string][]*Host{}, like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parse.Port{}, settings: map[string][]parse.Setting{}}
+	for _, host := range j.Hosts {
+		inv.hosts[host.Name] = append(inv.hosts[host.Name], host)
+	}
+	for _, topology := range j.Topologies {
+		if topology.Host == nil && topology.GPUs > 0 {
+			inv.common = append(inv.common, topology)
+		}
+	}
+	for _, input := range j.Inputs {
+		documents := &input.Documents
+		inv.ports[input.Host] = append(inv.ports[input.Host], documents.Ports...)
+		inv.searches = append(inv.searches, documents.Searches...)
+		for _, gpu := range documents.GPUs {
+			inv.gpuNames = append(inv.gpuNames, logged(gpu.Name, gpu.Line))
+		}
+		for _, gpu := range documents.NVLinks {
+			inv.gpuNames = append(inv.gpuNames, logged(gpu.Name, gpu.Line))
+		}
+		for _, matrix := range documents.P2PMatrices {
+			inv.noP2P = len(matrix.Cells) > 1 && !slices.Contains(slices.Concat(matrix.Cells...), "OK")
+		}
+		inv.addSettings(documents)
+	}
+	return inv
+}
+
+func (inv *inventory) addSettings(documents *parse.Documents) {
+	ofTable := map[parse.Setting]bool{}
+	for _, table := range documents.Tables {
+		for _, setting := range table.Settings {
+			ofTable[setting] = true
+		}
+	}
+	for _, setting := range documents.Settings {
+		if !ofTable[setting] {
+			inv.settings[setting.Name] = append(inv.settings[setting.Name], setting)
+		}
+	}
+}
+
+// envNear returns the loose variables, each with the value that stands nearest to a line.
+func (inv *inventory) envNear(line parse.Line) Env {
+	env := Env{}
+	for name := range inv.settings {
+		setting, _ := nearest(line, inv.settings[name], func(s parse.Setting) parse.Line { return s.Line })
+		env[name] = logged(setting.Value, setting.Line)
+	}
+	return env
+}
+
+// hostOf returns the host of a table's device, or nil.
+func (inv *inventory) hostOf(device parse.TestDevice) *Host {
+	short, _, _ := strings.Cut(device.Host, ".")
+	hosts := inv.hosts[device.Host]
+	if hosts == nil {
+		hosts = inv.hosts[short]
+	}
+	if len(hosts) == 0 || device.Host == "" {
+		return nil
+	}
+	for _, host := range hosts[1:] {
+		if slices.ContainsFunc(host.Processes, func(p *Process) bool { return p.PID == device.PID }) {
+			return host
+		}
+	}
+	return hosts[0]
+}
+
+// activePorts returns the ports that are up on a host.
+func (inv *inventory) activePorts(host *Host) []parse.Port {
+	ports := inv.ports[host]
+	if len(ports) == 0 {
+		ports = inv.ports[nil]
+	}
+	var active []parse.Port
+	for _, port := range ports {
+		// ibstat and ibv_devinfo pasted together, or two hosts' output, name each port twice.
+		again := slices.IndexFunc(active, func(p parse.Port) bool { return p.Device == port.Device && p.Number == port.Number })
+		switch {
+		case port.State != "Active":
+		case again < 0:
+			active = append(active, port)
+		case active[again].Gbps == 0:
+			active[again] = port
+		}
+	}
+	return active
+}
