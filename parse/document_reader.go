@@ -1,14 +1,267 @@
 package parse
 
-// documentReader reads the lines of one input that are not NCCL's own.
+import (
+	"bytes"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// What one input may make us keep. These stand in docs/inputs.md.
+const (
+	maxKeptBytes    = 128 << 20
+	recordOverhead  = 256 // what a record costs beside its text
+	maxProblems     = 16
+	maxQuotedBytes  = 1024
+	maxOpenSpeakers = 1 << 18
+)
+
+// docLine is a line that some format may want.
+type docLine struct {
+	Line
+	body string // without the launcher's prefix
+	from origin
+	cut  bool // an NCCL line broke into it
+}
+
+// docFormat reads the lines that hold one of its keywords, and reports whether it took the line.
+type docFormat struct {
+	keywords []keyword
+	read     func(*documentReader, *docLine) bool
+}
+
+// docFormats is tried in order. Commands come last, as their keywords also stand in error messages.
+var docFormats = []docFormat{
+	{testsJSONKeywords, (*documentReader).readTestsJSON},
+	{testsKeywords, (*documentReader).readTests},
+	{keywordsOf("<system ", "<graphs "), (*documentReader).readXML},
+	{matrixKeywords, (*documentReader).readMatrix},
+	{gpuKeywords, (*documentReader).readGPU},
+	{pciKeywords, (*documentReader).readPCI},
+	{portKeywords, (*documentReader).readPort},
+	{rasKeywords, (*documentReader).readRAS},
+	{eventKeywords(), (*documentReader).readEvent},
+	{hostKeywords, (*documentReader).readHostFact},
+	{commandKeywords, (*documentReader).readCommand},
+}
+
+var docKeywords = newKeywordIndex(docFormats)
+
+// docBlock is a format of many lines, of which the first has been seen.
+type docBlock interface {
+	// take reports whether the line belongs to the block.
+	take(d *documentReader, l *docLine) bool
+	finish(d *documentReader)
+}
+
+// openBlock is a speaker's current block. It ends after `patience` of that speaker's lines that do not belong to it.
+type openBlock struct {
+	docBlock
+	patience, misses, order int
+}
+
+// documentReader reads the lines of one input that are not NCCL's own. Nearly
+// all of them are an application's, so a line is looked at only if it holds a
+// keyword or follows closely on an open block.
 type documentReader struct {
 	path string
 	docs Documents
+	kept int // bytes
+
+	// blocks holds one for each speaker, since launchers interleave the output of many hosts.
+	blocks       map[string]*openBlock
+	blocksOpened int
+	following    int // how many more lines are offered to open blocks
+
+	tests    testsReader
+	shell    shellReader
+	events   eventLog
+	machines []string // the hosts that hardware listings were taken on; at most two
 }
 
 func newDocumentReader(path string) *documentReader { return &documentReader{path: path} }
 
 // feed takes one line, without its line ending. With cut set, text is what stood before an NCCL header.
-func (d *documentReader) feed(number int, text []byte, cut bool) {}
+func (d *documentReader) feed(number int, text []byte, cut bool) {
+	if len(text) < 2 {
+		return
+	}
+	formats := docKeywords.match(text)
+	continuesRow := d.tests.awaits(text)
+	if formats == 0 && d.following == 0 && !continuesRow && !isInterrupt(text) {
+		d.shell.noteAdvice(number, text)
+		return
+	}
+	d.following = max(d.following-1, 0)
+	l := d.newLine(number, text, cut)
+	if strings.TrimSpace(l.body) == "" {
+		return
+	}
+	if d.offerToBlock(l) || d.offerToFormats(l, formats) || continuesRow && d.continueRow(l) || d.readInterrupt(l) {
+		d.markUsed(number)
+		return
+	}
+	d.shell.noteAdvice(number, text)
+}
 
-func (d *documentReader) close() Documents { return d.docs }
+func (d *documentReader) offerToFormats(l *docLine, formats uint32) bool {
+	for ; formats != 0; formats &= formats - 1 {
+		if docFormats[bits.TrailingZeros32(formats)].read(d, l) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *documentReader) close() Documents {
+	blocks := make([]*openBlock, 0, len(d.blocks))
+	for _, block := range d.blocks {
+		blocks = append(blocks, block)
+	}
+	slices.SortFunc(blocks, func(a, b *openBlock) int { return a.order - b.order })
+	for _, block := range blocks {
+		block.finish(d)
+	}
+	d.closeTests()
+	d.closeShell()
+	if len(d.machines) == 1 {
+		d.docs.Host = d.machines[0]
+	}
+	slices.Sort(d.docs.Kinds)
+	return d.docs
+}
+
+// typography undoes what web pages and word processors do to pasted text.
+var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'", "\u2019", "'", "\u201c", `"`, "\u201d", `"`, "\u200b", "", "\ufeff", "", `\_`, "_")
+
+func (d *documentReader) newLine(number int, text []byte, cut bool) *docLine {
+	whole := strings.ToValidUTF8(string(text), "\ufffd")
+	isControl := func(r rune) bool { return r != '\t' && unicode.IsControl(r) }
+	if strings.ContainsFunc(whole, isControl) {
+		// Evidence is an unbroken stretch without control characters.
+		whole = slices.MaxFunc(append(strings.FieldsFunc(whole, isControl), ""), func(a, b string) int { return len(a) - len(b) })
+	}
+	l := &docLine{Line: Line{Path: d.path, Number: number, Text: shortened(strings.TrimSpace(whole))}, cut: cut}
+	if strings.ContainsFunc(whole, func(r rune) bool { return r == '\\' || r > unicode.MaxASCII }) {
+		whole = typography.Replace(whole)
+	}
+	l.body, l.from = splitOrigin(whole)
+	return l
+}
+
+// shortened returns the start of a long text, as a copy so that the rest can be freed.
+func shortened(text string) string {
+	if len(text) <= maxQuotedBytes {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:maxQuotedBytes], ""))
+}
+
+// open makes block the current one of the line's speaker.
+func (d *documentReader) open(l *docLine, block docBlock, patience int) {
+	d.endBlock(l.from.speaker)
+	if d.blocks == nil {
+		d.blocks = map[string]*openBlock{}
+	}
+	if len(d.blocks) == maxOpenSpeakers {
+		d.problem(l.Line, "more than %d processes print into each other; this one's listing was passed over", maxOpenSpeakers)
+		return
+	}
+	d.blocksOpened++
+	d.blocks[l.from.speaker] = &openBlock{docBlock: block, patience: patience, order: d.blocksOpened}
+	d.follow(patience)
+}
+
+// follow has the next lines looked at whatever they hold. Other speakers may get in between, hence the margin.
+func (d *documentReader) follow(lines int) {
+	const margin = 256
+	d.following = max(d.following, lines+margin)
+}
+
+func (d *documentReader) endBlock(speaker string) {
+	if block := d.blocks[speaker]; block != nil {
+		delete(d.blocks, speaker)
+		block.finish(d)
+	}
+}
+
+func (d *documentReader) offerToBlock(l *docLine) bool {
+	block := d.blocks[l.from.speaker]
+	if block == nil {
+		return false
+	}
+	if block.take(d, l) {
+		block.misses = 0
+		d.follow(block.patience)
+		return true
+	}
+	if block.misses++; block.misses > block.patience {
+		d.endBlock(l.from.speaker)
+	}
+	return false
+}
+
+// start opens a block if it takes the line as its first.
+func (d *documentReader) start(l *docLine, block docBlock, patience int) bool {
+	if !block.take(d, l) {
+		return false
+	}
+	d.open(l, block, patience)
+	return true
+}
+
+func (d *documentReader) found(kind Kind) {
+	if !slices.Contains(d.docs.Kinds, kind) {
+		d.docs.Kinds = append(d.docs.Kinds, kind)
+	}
+}
+
+// foundOnMachine notes a listing of one machine's hardware or state.
+func (d *documentReader) foundOnMachine(kind Kind, l *docLine) {
+	d.found(kind)
+	d.noteMachine(l.from.host, l.Line)
+}
+
+func (d *documentReader) noteMachine(host string, line Line) {
+	if host == "" || len(d.machines) > 1 || slices.Contains(d.machines, host) {
+		return
+	}
+	if d.machines = append(d.machines, host); len(d.machines) > 1 {
+		d.problem(line, "holds listings of several hosts (%s, %s), so none is tied to its host; save one file for each host, as ncclscope collect does", d.machines[0], host)
+	}
+}
+
+// afford reports whether one more record, quoting this line, may be kept.
+func (d *documentReader) afford(line Line) bool {
+	if d.kept > maxKeptBytes {
+		return false
+	}
+	if d.kept += recordOverhead + len(line.Text); d.kept > maxKeptBytes {
+		d.docs.Problems = append(d.docs.Problems, Problem{Line: line,
+			Cause: fmt.Sprintf("tables, listings and errors exceed the limit of %d MiB for one file; those from here on were passed over", maxKeptBytes>>20)})
+	}
+	return d.kept <= maxKeptBytes
+}
+
+func (d *documentReader) problem(line Line, format string, args ...any) {
+	cause := fmt.Sprintf(format, args...)
+	known := slices.ContainsFunc(d.docs.Problems, func(p Problem) bool { return p.Cause == cause })
+	if !known && len(d.docs.Problems) < maxProblems {
+		d.docs.Problems = append(d.docs.Problems, Problem{Cause: cause, Line: line})
+	}
+}
+
+// markUsed adds a line to Used. Past the bound, the last span grows instead.
+func (d *documentReader) markUsed(number int) {
+	const maxSpans = 1 << 20
+	used := d.docs.Used
+	if n := len(used); n > 0 && (number <= used[n-1].Last+1 || n == maxSpans) {
+		used[n-1].Last = max(used[n-1].Last, number)
+		return
+	}
+	d.docs.Used = append(used, Span{number, number})
+}
+
+func isInterrupt(text []byte) bool { return bytes.HasPrefix(text, []byte("^C")) }

@@ -14,6 +14,7 @@ const (
 	KindNVLink   Kind = "nvlink-status"
 	KindGPUList  Kind = "gpu-list"
 	KindTorch    Kind = "pytorch"
+	KindLauncher Kind = "launcher"
 	KindRAS      Kind = "nccl-ras"
 	KindDiag     Kind = "nccl-diag"
 	KindPCI      Kind = "lspci"
@@ -44,7 +45,12 @@ type Documents struct {
 	Events      []Event
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem
+	// Used lists the lines that all this was read from. The other lines change nothing.
+	Used []Span
 }
+
+// Span is a range of line numbers, both ends included.
+type Span struct{ First, Last int }
 
 // Problem is a part of an input that was passed over, with the cause.
 type Problem struct {
@@ -52,12 +58,14 @@ type Problem struct {
 	Line  Line
 }
 
-// Table is one run of an nccl-tests program.
+// Table is one sweep over sizes by an nccl-tests program. A run with several types or operations gives several.
 type Table struct {
 	// Collective is empty where neither a name nor the columns tell.
 	Collective Collective
 	// CollectiveNamed is true where the text names the program, false where it was worked out.
 	CollectiveNamed bool
+	// Alternatives are other collectives that would have printed the same table. Collective is then only the likeliest.
+	Alternatives []Collective
 	// Ranks is the size of one communicator: from the device list, else from the count column or busbw/algbw. 0 if unknown.
 	Ranks   int
 	Groups  int // NCCL_TESTS_SPLIT groups; 1 without a split
@@ -72,12 +80,14 @@ type Table struct {
 	Version                Version
 	RCCL                   bool
 	Rows                   []Row
-	// Copies is above 1 where several independent processes printed this table into each other.
+	// Copies is above 1 where several independent processes printed their tables into each other.
+	// Each copy is a Table, and which of them printed a given row cannot be told.
 	Copies   int
 	Finished bool // the footer was printed
 	// OutOfBounds is the footer's count of failed checks.
 	OutOfBounds int
-	Settings    []Setting // NCCL variables on the command line that started it
+	Settings    []Setting // NCCL variables on the command line that started it, and those exported before
+	Command     Line      // where that command line starts
 	Start       Line      // the banner, else the first line of the table
 	Footer      Line
 }
@@ -139,7 +149,9 @@ type MatrixGPU struct {
 // P2PMatrix is nvidia-smi topo -p2p.
 type P2PMatrix struct {
 	Cells [][]string // "X", "OK", "NS", "CNS", ...
-	Line  Line
+	// Capability is the command's argument where it was pasted too: "r", "w", "n" (NVLink), "a" or "p".
+	Capability string
+	Line       Line
 }
 
 // NVLinkStatus is one GPU of nvidia-smi nvlink -s.
@@ -153,9 +165,12 @@ type NVLinkStatus struct {
 
 // ListedGPU is a GPU model named by nvidia-smi, rocm-smi or an environment report.
 type ListedGPU struct {
-	Index int
-	Name  string
-	Line  Line
+	Index       int    // -1 if not shown
+	Name        string // empty if not shown
+	BusID       string // "0000:03:00.0", or empty
+	PState      string // "P0" to "P15", or empty
+	Utilization int    // percent, or -1
+	Line        Line
 }
 
 // PCIDevice is one function in lspci -vvv. Address is empty for lines that grep has torn from their device.
@@ -224,6 +239,9 @@ const (
 	EventKernel      EventKind = "kernel" // OOM kill, GPU fallen off the bus, IOMMU fault, segfault
 	EventRAS         EventKind = "ras"
 	EventDiag        EventKind = "diag"
+	EventNotice      EventKind = "notice"    // looks like an error and is none
+	EventStopped     EventKind = "stopped"   // the job was ended from outside
+	EventPlacement   EventKind = "placement" // an application says which host a rank runs on
 )
 
 // Event is something that a framework, a launcher or the kernel reported.
@@ -237,7 +255,7 @@ type Event struct {
 	Group           string // PyTorch's process group, or a RAS communicator
 	// Sequence, Enqueued and Completed count operations in Group; each is -2 if absent, as PyTorch prints -1 for "none yet".
 	Sequence, Enqueued, Completed int64
-	Operation                     string
+	Operation                     string // "ALLREDUCE"; "last-error" where Text is the WARN that a framework quotes
 	Elements                      int64
 	Code                          int    // an exit code (negative for a signal) or an Xid
 	BusID                         string // Xid: "0000:3b:00"

@@ -1,0 +1,117 @@
+package parse
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// origin is what a launcher's prefixes say about who printed a line.
+type origin struct {
+	speaker string // the same for all lines of one process; empty without a prefix
+	host    string
+	rank    int // -1 if unknown
+	pid     int
+}
+
+// launcherPrefix is one prefix. Its groups are named after the fields of origin.
+type launcherPrefix struct {
+	starts  string // the bytes that it can start with
+	pattern *regexp.Regexp
+	// stamp is set for a prefix that says nothing about the speaker.
+	stamp bool
+}
+
+const (
+	decimalDigits = "0123456789"
+	lowerLetters  = "abcdefghijklmnopqrstuvwxyz"
+)
+
+// NCCL's own lines are found under any prefix by their header. Other lines have
+// none, so readers look for their words anywhere in the line, and this list only
+// serves to keep speakers apart and to learn their host and rank.
+var launcherPrefixes = []launcherPrefix{
+	// Markdown quoting
+	{">", regexp.MustCompile(`^> ?`), true},
+	// CRI, Docker, CI runners
+	{decimalDigits + "[", regexp.MustCompile(`^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?\]?(?: std(?:out|err) [FP])?(?: |$)`), true},
+	// srun --label: a task, which need not be a rank
+	{decimalDigits, regexp.MustCompile(`^\d+:(?: |$)`), false},
+	// mpirun --tag-output, horovodrun
+	{"[", regexp.MustCompile(`^\[(?:\d+,)?(?P<rank>\d{1,7})\]<std(?:out|err|diag)>:`), false},
+	// PyTorch
+	{"[", regexp.MustCompile(`^\[rank(?P<rank>\d{1,7})\]: ?`), false},
+	// torchrun --tee, MPICH -l, kubectl --prefix
+	{"[", regexp.MustCompile(`^\[(?:[a-z_]+\d+\]:|\d+\] |pod/[^\] ]+\] )`), false},
+	// Ray, vLLM
+	{"(", regexp.MustCompile(`^\((?:[\w.<>-]+ )?pid=(?P<pid>\d{1,9})(?:, ip=(?P<host>[\w.:]+))?\) ?`), false},
+	// pdsh, clush, DeepSpeed. The digit tells a host from "error: ".
+	{decimalDigits + lowerLetters, regexp.MustCompile(`^(?P<host>[a-z][\w.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+):(?: |$)`), false},
+	// docker compose
+	{lowerLetters, regexp.MustCompile(`^[a-z][\w.-]*[_-]\d+ +\| `), false},
+}
+
+// kernelDevices are drivers and devices, which start kernel messages in the way that pdsh writes a host.
+var kernelDevices = regexp.MustCompile(`^(?:mlx\d_|nvidia|python\d|ib\d|eth\d)`)
+
+// splitOrigin takes the launchers' prefixes off a line.
+func splitOrigin(line string) (string, origin) {
+	const maxPrefixes, maxPrefixBytes = 8, 256
+	from := origin{rank: -1}
+	for range maxPrefixes {
+		rest := strings.TrimLeft(line, " ")
+		length := from.take(rest[:min(len(rest), maxPrefixBytes)])
+		if length == 0 {
+			break
+		}
+		line = rest[length:]
+	}
+	return line, from
+}
+
+// take reads one prefix at the start of text, and returns its length.
+func (o *origin) take(text string) int {
+	for _, prefix := range launcherPrefixes {
+		if text == "" || strings.IndexByte(prefix.starts, text[0]) < 0 {
+			continue
+		}
+		match := prefix.pattern.FindStringSubmatch(text)
+		if match == nil || kernelDevices.MatchString(text) {
+			continue
+		}
+		for i, name := range prefix.pattern.SubexpNames() {
+			switch {
+			case match[i] == "":
+			case name == "host":
+				o.host = match[i]
+			case name == "rank":
+				o.rank = wholeNumber(match[i])
+			case name == "pid":
+				o.pid = wholeNumber(match[i])
+			}
+		}
+		if !prefix.stamp {
+			o.speaker += strings.TrimSpace(match[0])
+		}
+		return len(match[0])
+	}
+	return 0
+}
+
+// wholeNumber reads digits that a pattern has matched. What does not fit gives 0.
+func wholeNumber(digits string) int {
+	n, err := strconv.Atoi(digits)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// realNumber reads a figure that a pattern has matched. What does not fit gives 0.
+func realNumber(text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0
+	}
+	return value
+}

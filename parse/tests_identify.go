@@ -1,0 +1,195 @@
+package parse
+
+import (
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// testShape is how a program's rows look.
+type testShape struct {
+	collective Collective
+	sharded    bool // the count column is one rank's share of the size
+	reduces    bool // it prints an operation
+	rooted     bool
+	// neverChecksInPlace: the in-place half says N/A even with validation on.
+	neverChecksInPlace bool
+}
+
+// testShapes has the more common program first, of those that can look alike.
+var testShapes = []testShape{
+	{collective: AllReduce, reduces: true},
+	{collective: SendRecv, reduces: true, neverChecksInPlace: true},
+	{collective: Reduce, reduces: true, rooted: true},
+	{collective: Broadcast, rooted: true},
+	{collective: ReduceScatter, sharded: true, reduces: true},
+	{collective: AllGather, sharded: true},
+	{collective: AllToAll, sharded: true, neverChecksInPlace: true},
+	{collective: Scatter, sharded: true, rooted: true},
+	{collective: Gather, sharded: true, rooted: true},
+	{collective: Hypercube, sharded: true},
+}
+
+const maxTestRanks = 1 << 20
+
+// tableTraits is what the rows of one sweep show. None of it changes with the speed of the run.
+type tableTraits struct {
+	last   *testRow
+	layout testLayout
+	shares int // size over count: the ranks of a sharded collective, else 1; 0 if unknown
+	// low and high bound busbw/algbw, given the rounding of both.
+	low, high float64
+}
+
+func traitsOf(rows []*testRow, layout testLayout) tableTraits {
+	traits := tableTraits{last: rows[len(rows)-1], layout: layout, high: math.Inf(1)}
+	for _, row := range rows {
+		if share := row.Elements * testTypeBytes[row.Datatype]; share > 0 && row.Bytes%share == 0 && row.Bytes/share <= maxTestRanks {
+			traits.shares = int(row.Bytes / share)
+		}
+		if row.halves == 2 {
+			traits.last = row
+		}
+		for _, half := range []Measurement{row.OutOfPlace, row.InPlace} {
+			// From 1,000 GB/s, newer versions drop a decimal.
+			if alg, bus := half.AlgBandwidth, half.BusBandwidth; alg > printedRounding && max(alg, bus) < 1000 {
+				traits.low = max(traits.low, (bus-printedRounding)/(alg+printedRounding))
+				traits.high = min(traits.high, (bus+printedRounding)/(alg-printedRounding))
+			}
+		}
+	}
+	if traits.low > traits.high { // the rows contradict each other
+		traits.low, traits.high = 0, math.Inf(1)
+	}
+	return traits
+}
+
+func (t tableTraits) allows(collective Collective, ranks int) bool {
+	factor := collective.BusFactor(ranks)
+	return t.low <= factor && factor <= t.high
+}
+
+// fitsColumns reports whether a program prints rows of this form.
+func (t tableTraits) fitsColumns(shape testShape, listed int) bool {
+	row := t.last
+	reduces := slices.Contains(testReductions, row.ReduceOp)
+	if shape.collective == SendRecv && !row.hasRoot {
+		shape.reduces = false // before all programs shared one layout
+	}
+	alone := listed == 1 || t.shares == 1 && t.high < 0.4
+	return shape.reduces == reduces && shape.rooted == (row.hasRoot && row.root >= 0) &&
+		(t.shares == 0 || alone || shape.sharded == (t.shares > 1))
+}
+
+// fitsFigures tells apart the programs whose columns are the same.
+func (t tableTraits) fitsFigures(shape testShape, listed int) bool {
+	row := t.last
+	if row.halves == 2 && !row.unchecked[0] && row.unchecked[1] != shape.neverChecksInPlace {
+		return false
+	}
+	// Among these, only alltoall once had a column for the operation, which it left empty.
+	if shape.sharded && !shape.reduces && !row.hasRoot && t.layout.seen && t.layout.redopColumn != (shape.collective == AllToAll) {
+		return false
+	}
+	switch {
+	case shape.collective == Hypercube && row.ReduceOp == "none":
+		return false
+	case shape.sharded:
+		return t.shares == 0 || t.allows(shape.collective, t.shares)
+	case shape.collective == AllReduce:
+		return listed <= 2 || t.allows(AllReduce, listed) || !t.allows(SendRecv, listed)
+	default:
+		return t.allows(shape.collective, 1)
+	}
+}
+
+// candidates lists the collectives that could have printed the rows, the likeliest first.
+func (t tableTraits) candidates(listed int) (byColumns, byFigures []Collective) {
+	for _, shape := range testShapes {
+		if t.fitsColumns(shape, listed) {
+			byColumns = append(byColumns, shape.collective)
+			if t.fitsFigures(shape, listed) {
+				byFigures = append(byFigures, shape.collective)
+			}
+		}
+	}
+	if len(byFigures) == 0 {
+		byFigures = byColumns
+	}
+	return byColumns, byFigures
+}
+
+// identify works out the table's collective and corrects its rank count. The
+// program's own word is believed. A name in the text or in the file's name
+// counts only if the rows fit it, as it may speak of another table.
+func (r *testRun) identify(table *Table, rows []*testRow, path string) {
+	table.Collective, table.CollectiveNamed = CollectiveNamed(strings.TrimSuffix(strings.TrimSuffix(r.program, "_mpi"), ".exe"))
+	if len(rows) == 0 {
+		if n := len(r.hints); n > 0 && !table.CollectiveNamed {
+			table.Collective, table.CollectiveNamed = r.hints[n-1], true
+		}
+		return
+	}
+	traits := traitsOf(rows, r.layout)
+	_, candidates := traits.candidates(table.Ranks)
+	for _, name := range slices.Backward(r.hints) {
+		if !table.CollectiveNamed && slices.Contains(candidates, name) {
+			table.Collective, table.CollectiveNamed = name, true
+		}
+	}
+	if !table.CollectiveNamed && len(candidates) > 0 {
+		table.Collective, table.Alternatives = candidates[0], candidates[1:]
+		if name := collectiveInPath(path); len(candidates) > 1 && slices.Contains(candidates, name) {
+			table.Collective, table.Alternatives = name, nil
+		}
+	}
+	if len(table.Alternatives) == 0 {
+		table.Alternatives = nil
+	}
+	table.Ranks = traits.ranks(table.Collective, table.Ranks)
+}
+
+var collectiveWord = regexp.MustCompile(`(?i)all[_-]?(?:reduce|gather|to[_-]?all)|reduce[_-]?scatter|send[_-]?recv|hypercube|broadcast|scatter|gather|reduce`)
+
+// collectiveInPath returns the collective that a file's own name holds.
+func collectiveInPath(path string) Collective {
+	collective, _ := CollectiveNamed(collectiveWord.FindString(path[strings.LastIndexAny(path, `/\`)+1:]))
+	return collective
+}
+
+// ranks returns the size of the communicator. The rows overrule the device list, which people shorten.
+func (t tableTraits) ranks(collective Collective, listed int) int {
+	switch {
+	case t.shares > 1:
+		return t.shares
+	case collective != AllReduce, listed > 0 && t.allows(AllReduce, listed):
+		return listed
+	case t.high >= 2:
+		return 0
+	}
+	// busbw/algbw is 2(n-1)/n. Where rounding leaves several counts, jobs come in whole nodes.
+	least, most := int(math.Ceil(2/(2-t.low))), int(2/(2-t.high))
+	for _, step := range []int{1, 4, 8} {
+		if first := (least + step - 1) / step * step; first <= most && first+step > most && first <= maxTestRanks {
+			return first
+		}
+	}
+	return 0
+}
+
+// listedRanks reads the size of one communicator, and the number of them, from a device list.
+func listedRanks(devices []TestDevice) (ranks, groups int) {
+	members := map[int]int{}
+	for _, device := range devices {
+		members[device.Group]++
+		ranks = max(ranks, device.Rank+1)
+	}
+	if len(members) < 2 {
+		return ranks, 1
+	}
+	if len(devices) == ranks {
+		return members[devices[0].Group], len(members)
+	}
+	return ranks / len(members), len(members)
+}

@@ -1,0 +1,242 @@
+package parse
+
+import (
+	"bytes"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// testTypeBytes holds the element types of nccl-tests and rccl-tests.
+var testTypeBytes = map[string]int64{
+	"int8": 1, "uint8": 1, "char": 1, "f8e4m3": 1, "f8e5m2": 1, "fp8_e4m3": 1, "fp8_e5m2": 1,
+	"half": 2, "bfloat16": 2,
+	"int": 4, "int32": 4, "uint32": 4, "float": 4,
+	"int64": 8, "uint64": 8, "double": 8,
+}
+
+var testReductions = []string{"sum", "prod", "max", "min", "avg", "mulsum"}
+
+// rowKeywords finds a type's name where it follows a number, as in a row.
+func rowKeywords() []keyword {
+	afterCount := func(before, _ []byte) bool {
+		before = bytes.TrimRight(before, " \t|,;\"\u00a0")
+		return len(before) > 0 && before[len(before)-1]-'0' < 10
+	}
+	var texts []string
+	for _, name := range slices.Sorted(maps.Keys(testTypeBytes)) {
+		switch len(name) {
+		case 3:
+			texts = append(texts, " "+name+" ")
+		case 4:
+			texts = append(texts, name+" ", name+"\t", name+"|", name+",")
+		default:
+			texts = append(texts, name)
+		}
+	}
+	return confirmedKeywords(afterCount, texts...)
+}
+
+const (
+	maxRowBytes = 1 << 44
+	// A time is printed without decimals only from here up, which tells it from a root.
+	leastWholeMicros = 10000
+	// rowPatience is how many lines may come between the parts of a row.
+	rowPatience = 1 << 16
+)
+
+// testRow is a row with what the inference of its collective needs.
+type testRow struct {
+	Row
+	root      int
+	hasRoot   bool
+	halves    int
+	unchecked [2]bool // the half says N/A
+	garbled   bool    // figures followed that are not a measurement of this size
+}
+
+// sweep is equal for the rows of one pass over the sizes.
+func (r *testRow) sweep() string { return r.Datatype + " " + r.ReduceOp + " " + strconv.Itoa(r.root) }
+
+// rowCells splits a line at white space, at the separators of Markdown and spreadsheets, and after a launcher's prefix.
+func rowCells(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("|,;\"`:>", r) })
+}
+
+// rowStart reads "size count type" at the start of cells.
+func rowStart(cells []string) (*testRow, bool) {
+	if len(cells) < 3 || testTypeBytes[cells[2]] == 0 {
+		return nil, false
+	}
+	size, sizeErr := strconv.ParseInt(cells[0], 10, 64)
+	count, countErr := strconv.ParseInt(cells[1], 10, 64)
+	if sizeErr != nil || countErr != nil || count < 0 || count > size || size > maxRowBytes {
+		return nil, false
+	}
+	return &testRow{Row: Row{Bytes: size, Elements: count, Datatype: cells[2]}}, true
+}
+
+// gluedRoot is a root that other output has been printed onto.
+var gluedRoot = regexp.MustCompile(`^(-1?|\d{1,4})(?:$|[^\d.e])`)
+
+// takeHead reads the operation and the root, where this layout has them.
+func (r *testRow) takeHead(cells []string) []string {
+	if len(cells) > 0 && (cells[0] == "none" || slices.Contains(testReductions, cells[0])) {
+		r.ReduceOp, cells = cells[0], cells[1:]
+	}
+	if len(cells) == 0 {
+		return nil
+	}
+	if strings.HasPrefix(cells[0], "-") {
+		r.root, r.hasRoot = -1, true
+		return cells[1:]
+	}
+	if match := gluedRoot.FindStringSubmatch(cells[0]); match != nil && wholeNumber(match[1]) < leastWholeMicros {
+		r.root, r.hasRoot = wholeNumber(match[1]), true
+		return cells[1:]
+	}
+	return cells
+}
+
+// figure reads a cell that is a time or a bandwidth.
+func figure(cell string) (float64, bool) {
+	if cell == "" || cell[0]-'0' > 9 {
+		return 0, false
+	}
+	value, err := strconv.ParseFloat(cell, 64)
+	return value, err == nil && value < 1e15
+}
+
+// takeHalves finds the row's next measurements among cells, and reports whether there was one.
+func (r *testRow) takeHalves(cells []string, layout testLayout, cut bool) bool {
+	before := r.halves
+	for len(cells) >= 3 && r.halves < 2 {
+		half, ok := r.measurement(cells, layout)
+		if !ok {
+			cells = cells[1:]
+			continue
+		}
+		cells = cells[3:]
+		if len(cells) > 0 {
+			var isCheck bool
+			if half.Wrong, isCheck = wrongCount(cells[0], layout, cut && len(cells) == 1); isCheck {
+				r.unchecked[r.halves] = strings.HasPrefix(cells[0], "N/A")
+				cells = cells[1:]
+			}
+		}
+		if layout.perIteration {
+			cells = cells[min(len(cells), 4):]
+		}
+		if r.halves == 0 {
+			r.OutOfPlace = half
+		} else {
+			r.InPlace = half
+		}
+		r.halves++
+	}
+	return r.halves > before
+}
+
+// measurement reads "time algbw busbw". The three must agree with the row's size,
+// which keeps other output, other columns and another process's row out.
+func (r *testRow) measurement(cells []string, layout testLayout) (Measurement, bool) {
+	micros, timeOK := figure(cells[0])
+	alg, algOK := figure(cells[1])
+	bus, busOK := figure(cells[2])
+	if !timeOK || !algOK || !busOK {
+		return Measurement{}, false
+	}
+	rounding := printedRounding
+	if layout.milliseconds {
+		micros, rounding = micros*1000, 1
+	}
+	// The last figure of a text that was cut off may have lost digits.
+	_, decimals, _ := strings.Cut(cells[2], ".")
+	whole := len(cells) > 3 || len(decimals) == 2
+	least := 0.95
+	if !slices.Contains(testReductions, r.ReduceOp) {
+		least = 0.47 // hypercube leaves a rank's own share out of algbw
+	}
+	gigabytes := float64(r.Bytes) / 1e3
+	agrees := alg+printedRounding >= least*gigabytes/(micros+rounding) &&
+		(micros <= rounding || alg-printedRounding <= 1.05*gigabytes/(micros-rounding))
+	return Measurement{Micros: micros, AlgBandwidth: alg, BusBandwidth: bus},
+		whole && (micros > 0 || r.Bytes == 0) && (agrees || layout.cpuTime) && bus <= 2.01*alg+3*printedRounding
+}
+
+// printedRounding bounds the error of a figure with two decimals, with room for a second rounding.
+const printedRounding = 0.01
+
+// oldErrorCell is the largest numerical error, which nccl-tests printed before it counted wrong elements.
+var oldErrorCell = regexp.MustCompile(`^\de(?:-\d+|\+0[0-5])`)
+
+func wrongCount(cell string, layout testLayout, glued bool) (int64, bool) {
+	cell = strings.TrimSuffix(cell, "*")
+	count, isFigure := figure(cell)
+	switch {
+	case strings.HasPrefix(cell, "N/A"), cell == "inf", cell == "nan", oldErrorCell.MatchString(cell):
+		return 0, true
+	case glued && strings.HasPrefix(cell, "0"), layout.errorColumn:
+		return 0, isFigure
+	default:
+		return int64(math.Round(count)), isFigure
+	}
+}
+
+// readRows reads the rows that start in a line. Markdown may have glued several together.
+func (d *documentReader) readRows(l *docLine) bool {
+	cells := rowCells(l.body)
+	var starts []int
+	for i := range cells {
+		if _, ok := rowStart(cells[i:]); ok {
+			starts = append(starts, i)
+		}
+	}
+	taken := false
+	for i, end := range append(starts, len(cells))[min(len(starts), 1):] {
+		row, _ := rowStart(cells[starts[i]:])
+		row.Line = l.Line
+		rest := row.takeHead(cells[starts[i]+3 : end])
+		measured := row.takeHalves(rest, d.tests.layout, l.cut)
+		if !measured && len(d.tests.running) == 0 && !row.hasRoot && row.ReduceOp == "" {
+			continue // two numbers and a type's name
+		}
+		if !measured && len(rest) > 0 {
+			_, row.garbled = figure(rest[0])
+		}
+		d.settleRow()
+		d.tests.row, d.tests.rowPatience, taken = row, rowPatience, true
+	}
+	return taken
+}
+
+// awaits reports whether a line could hold the rest of a row that other output has split.
+func (t *testsReader) awaits(text []byte) bool {
+	if t.row == nil || t.row.halves == 2 || t.rowPatience == 0 {
+		return false
+	}
+	t.rowPatience--
+	return bytes.Count(text, []byte(".")) >= 2
+}
+
+func (d *documentReader) continueRow(l *docLine) bool {
+	row := d.tests.row
+	return row != nil && row.takeHalves(rowCells(l.body), d.tests.layout, l.cut)
+}
+
+// settleRow files the row that was being read.
+func (d *documentReader) settleRow() {
+	row := d.tests.row
+	d.tests.row = nil
+	switch {
+	case row == nil:
+	case row.halves > 0:
+		d.addRow(row)
+	case row.garbled:
+		d.problem(row.Line, "an nccl-tests row was passed over: it is cut short, or its time and bandwidths do not fit its size (figures need a decimal point and no thousands separator)")
+	}
+}
