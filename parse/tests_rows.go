@@ -197,10 +197,14 @@ func (d *documentReader) readRows(l *docLine) bool {
 		}
 	}
 	taken := false
-	for i, end := range append(starts, len(cells))[min(len(starts), 1):] {
-		row, _ := rowStart(cells[starts[i]:])
+	for i, start := range starts {
+		end := len(cells)
+		if i+1 < len(starts) {
+			end = starts[i+1]
+		}
+		row, _ := rowStart(cells[start:])
 		row.Line = l.Line
-		rest := row.takeHead(cells[starts[i]+3 : end])
+		rest := row.takeHead(cells[start+3 : end])
 		measured := row.takeHalves(rest, d.tests.layout, l.cut)
 		if !measured && len(d.tests.running) == 0 && !row.hasRoot && row.ReduceOp == "" {
 			continue // two numbers and a type's name
