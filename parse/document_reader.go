@@ -40,7 +40,7 @@ var docFormats = []docFormat{
 	{matrixKeywords, (*documentReader).readMatrix},
 	{gpuKeywords, (*documentReader).readGPU},
 	{pciKeywords, (*documentReader).readPCI},
-	{portKeywords, (*documentReader).readPort},
+	{portKeywords(), (*documentReader).readPort},
 	{rasKeywords, (*documentReader).readRAS},
 	{eventKeywords(), (*documentReader).readEvent},
 	{hostKeywords, (*documentReader).readHostFact},

@@ -6,9 +6,13 @@ import (
 	"strings"
 )
 
-var portKeywords = append(keywordsOf("Infiniband device", "hca_id:", "CA type:"), confirmedKeywords(
-	func(before, _ []byte) bool { return len(before) == 0 || before[len(before)-1] < 'A' },
-	"CA 'm", "CA 'i", "CA 'r", "CA 'b", "CA 'h", "CA 'e", "CA 'q", "CA 's", "CA 'c", "CA 'o", "CA ‘")...)
+func portKeywords() []keyword {
+	keywords := keywordsOf("Infiniband device", "hca_id:", "CA ‘")
+	for _, initial := range lowerLetters { // "CA '" alone is too short for a keyword
+		keywords = append(keywords, keyword{text: "CA '" + string(initial)})
+	}
+	return keywords
+}
 
 var (
 	portDevice = regexp.MustCompile(`\bCA '([^']+)'\s*$|Infiniband device '([^']+)' port (\d+) status|hca_id:\s+(\S+)`)

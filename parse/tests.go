@@ -334,10 +334,16 @@ func (d *documentReader) closeTests() {
 			continue
 		}
 		d.found(KindTests)
+		run.Ranks, run.Groups = listedRanks(run.Devices)
 		for _, rows := range run.sweeps() {
-			d.docs.Tables = append(d.docs.Tables, run.table(rows, d.path))
+			table := run.table(rows, d.path)
+			if 0 < table.Ranks && table.Ranks < run.Ranks {
+				d.problem(run.Start, "the device list has %d ranks, but the rows can only be of %d, which is taken", run.Ranks, table.Ranks)
+			}
+			d.docs.Tables = append(d.docs.Tables, table)
 		}
 	}
+	nameEmptyTables(d.docs.Tables)
 }
 
 // sweeps splits the rows where the type, operation or root changes or the sizes start again. There is at least one.
@@ -360,10 +366,6 @@ func (r *testRun) table(rows []*testRow, path string) *Table {
 	}
 	for _, row := range rows {
 		table.Rows = append(table.Rows, row.Row)
-	}
-	if table.Groups == 0 {
-		table.Ranks, table.Groups = listedRanks(r.Devices)
-		r.Ranks, r.Groups = table.Ranks, table.Groups
 	}
 	r.identify(&table, rows, path)
 	return &table

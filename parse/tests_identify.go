@@ -105,7 +105,8 @@ func (t tableTraits) fitsFigures(shape testShape, listed int) bool {
 }
 
 // candidates lists the collectives that could have printed the rows, the likeliest first.
-func (t tableTraits) candidates(listed int) (byColumns, byFigures []Collective) {
+func (t tableTraits) candidates(listed int) []Collective {
+	var byColumns, byFigures []Collective
 	for _, shape := range testShapes {
 		if t.fitsColumns(shape, listed) {
 			byColumns = append(byColumns, shape.collective)
@@ -115,9 +116,9 @@ func (t tableTraits) candidates(listed int) (byColumns, byFigures []Collective) 
 		}
 	}
 	if len(byFigures) == 0 {
-		byFigures = byColumns
+		return byColumns
 	}
-	return byColumns, byFigures
+	return byFigures
 }
 
 // identify works out the table's collective and corrects its rank count. The
@@ -132,7 +133,7 @@ func (r *testRun) identify(table *Table, rows []*testRow, path string) {
 		return
 	}
 	traits := traitsOf(rows, r.layout)
-	_, candidates := traits.candidates(table.Ranks)
+	candidates := traits.candidates(table.Ranks)
 	for _, name := range slices.Backward(r.hints) {
 		if !table.CollectiveNamed && slices.Contains(candidates, name) {
 			table.Collective, table.CollectiveNamed = name, true
@@ -144,7 +145,8 @@ func (r *testRun) identify(table *Table, rows []*testRow, path string) {
 			table.Collective, table.Alternatives = name, nil
 		}
 	}
-	if len(table.Alternatives) == 0 {
+	// Rows too slow to show a ratio fit hypercube too, which hardly anybody runs.
+	if table.Alternatives = slices.DeleteFunc(table.Alternatives, func(c Collective) bool { return c == Hypercube }); len(table.Alternatives) == 0 {
 		table.Alternatives = nil
 	}
 	table.Ranks = traits.ranks(table.Collective, table.Ranks)
@@ -176,6 +178,24 @@ func (t tableTraits) ranks(collective Collective, listed int) int {
 		}
 	}
 	return 0
+}
+
+// nameEmptyTables gives a run that printed no row the collective of a series that it is part of, one launch for each size.
+func nameEmptyTables(tables []*Table) {
+	var series []*Table
+	for _, table := range tables {
+		if len(table.Rows) > 0 {
+			if len(table.Rows) > 1 || len(series) > 0 && table.Collective != series[0].Collective {
+				return
+			}
+			series = append(series, table)
+		}
+	}
+	for _, table := range tables {
+		if table.Collective == "" && len(series) > 1 {
+			table.Collective, table.Alternatives = series[0].Collective, series[0].Alternatives
+		}
+	}
 }
 
 // listedRanks reads the size of one communicator, and the number of them, from a device list.
