@@ -10,6 +10,14 @@ type Paths struct {
 	GPUToGPU [][]Path // by index into Machine.GPUs
 	GPUToNIC [][]Path // by GPU, then by index into Machine.NICs
 	NICToGPU [][]Path
+	// GPUToCPU leads from each GPU to its own CPU.
+	GPUToCPU []Path
+	// GPUToSwitch and SwitchToGPU are by GPU, and nil on a machine without NVSwitch.
+	GPUToSwitch, SwitchToGPU []Path
+
+	rules              pathRules
+	env                Env
+	gpuOrder, nicOrder []int // NCCL's order; nicOrder lacks the NICs that NCCL_IB_HCA rules out
 }
 
 // DeviceKind is the kind of a Device.
@@ -59,4 +67,7 @@ type Path struct {
 	P2P       bool    // between GPUs: false means through host memory
 	GDR       bool    // between a GPU and a NIC, in this direction
 	Relay     int     // the GPU that passes the data on (PXN, NVB), or -1
+	// OverNetwork marks two GPUs that NCCL joins through their NICs, because
+	// that is faster or because P2P and shared memory are both off.
+	OverNetwork bool
 }
