@@ -35,6 +35,7 @@ type docFormat struct {
 // docFormats is tried in order. Commands come last, as their keywords also stand in error messages.
 var docFormats = []docFormat{
 	{testsJSONKeywords, (*documentReader).readTestsJSON},
+	{rcclRecordKeywords, (*documentReader).readRCCLRecords},
 	{testsKeywords, (*documentReader).readTests},
 	{keywordsOf("<system ", "<graphs "), (*documentReader).readXML},
 	{matrixKeywords, (*documentReader).readMatrix},

@@ -334,7 +334,9 @@ func (d *documentReader) closeTests() {
 			continue
 		}
 		d.found(KindTests)
-		run.Ranks, run.Groups = listedRanks(run.Devices)
+		if run.Groups == 0 {
+			run.Ranks, run.Groups = listedRanks(run.Devices)
+		}
 		for _, rows := range run.sweeps() {
 			table := run.table(rows, d.path)
 			if 0 < table.Ranks && table.Ranks < run.Ranks {
