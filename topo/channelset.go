@@ -33,3 +33,11 @@ func (s ChannelSet) All() iter.Seq[int] {
 		}
 	}
 }
+
+func (s *ChannelSet) add(channel int32) { s[channel/64] |= 1 << (channel % 64) }
+
+func (s *ChannelSet) addAll(other ChannelSet) {
+	for i, word := range other {
+		s[i] |= word
+	}
+}

@@ -22,6 +22,7 @@ type Input struct {
 	Kinds             []parse.Kind
 	NCCLLines         int
 	UnrecognizedLines int
+	TornLines         int // NCCL lines that another process's output cut short
 	OverlongLines     int
 	Unrecognized      []parse.Line // one example for each shape, up to a bound
 	Documents         parse.Documents
@@ -63,7 +64,8 @@ type Process struct {
 	Listing    *parse.SystemListing
 	Ranks      []*Rank
 	// Messages keeps, in order, the first few distinct texts of each kind of
-	// message that has no field of its own, with every distinct WARN up to a bound.
+	// message that has no field of its own, WARNs included. In a job of more than 4,096
+	// ranks, an INFO message that a host's processes print alike is kept for only one of them.
 	Messages    []parse.Message
 	First, Last parse.Line
 }
@@ -79,6 +81,9 @@ type Communicator struct {
 	Table    []parse.TuningEntry
 	Choices  []parse.Choice // one for each distinct collective, size and choice, up to a bound
 	Workload []Workload
+
+	ringHops   [][]ringHop // of each of Ranks
+	ringOrders []parse.RingOrder
 }
 
 // Workload counts the operations of one kind and size that a rank of a communicator issued.
@@ -118,7 +123,7 @@ type Connection struct {
 	Direction Direction
 	Route     *parse.Route
 	Channels  ChannelSet
-	Line      parse.Line // the first one; its Text may be empty once the process has enough examples of that route
+	Line      parse.Line // the first one; its Text may be only the route
 }
 
 // ChannelSet is a set of channel numbers.
@@ -136,6 +141,8 @@ type History struct {
 	Count  int               // all operations logged
 	Recent []parse.Operation // the last ones
 	Hash   uint64            // of the name, count and type of those before Recent
+	// Gaps is true where the input has lost operations to torn lines. OpCount still holds; Count and Hash do not.
+	Gaps bool
 }
 
 // Benchmark is an nccl-tests table joined to what is known of the run.

@@ -1,0 +1,151 @@
+package parse
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+)
+
+// The limits on a log. A longer line is passed over and counted; a greater number is refused.
+const (
+	MaxLineBytes = 8 << 20
+	MaxRanks     = 1 << 20
+	MaxChannels  = 256
+)
+
+// Contents is what Read found in an input besides the records that it handed out.
+type Contents struct {
+	Documents Documents
+	// NCCLLines counts the lines that hold an INFO or WARN message. Of those, UnrecognizedLines
+	// match no known message, and TornLines were cut short by another process's output.
+	NCCLLines, UnrecognizedLines, TornLines int
+	OverlongLines                           int
+}
+
+// Read reads UTF-8 text that may hold any of the formats. It calls visit for each NCCL message, in
+// order and never concurrently. The record and all that it points to are valid only during the call.
+//
+// The text is scanned in blocks on every core, and the result does not depend on their number.
+func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
+	source := blockSource{reader: r}
+	first, err := source.next()
+	if err != nil {
+		return Contents{}, err
+	}
+	seq := &sequencer{visit: visit, documents: newDocumentReader(path)}
+	if source.done {
+		first.scan()
+		err = seq.deliver(first)
+	} else {
+		err = readInParallel(ctx, &source, first, seq)
+	}
+	if err != nil {
+		return Contents{}, err
+	}
+	seq.contents.Documents = seq.documents.close()
+	return seq.contents, ctx.Err()
+}
+
+// maxBlocksInFlight is where more cores stop helping, since delivery is sequential.
+const maxBlocksInFlight = 16
+
+func readInParallel(ctx context.Context, source *blockSource, b *block, seq *sequencer) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	queue := make(chan *block, min(2*runtime.GOMAXPROCS(0), maxBlocksInFlight))
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		for b := range queue {
+			b.scanned.Wait()
+			if ctx.Err() != nil {
+				continue
+			}
+			if err := seq.deliver(b); err != nil {
+				stop(err)
+			}
+		}
+	}()
+	var err error
+	for err == nil {
+		b.scanned.Go(b.scan)
+		queue <- b
+		if source.done || ctx.Err() != nil {
+			break
+		}
+		b, err = source.next()
+	}
+	close(queue)
+	<-drained
+	if err != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+// sequencer does the part of reading that depends on earlier lines.
+type sequencer struct {
+	visit     func(*Record)
+	documents *documentReader
+	contents  Contents
+	lines     int
+	// printers remembers the host names of recent processes, by the low bits of their ids.
+	printers [64]struct {
+		pid  int32
+		host []byte
+	}
+}
+
+func (s *sequencer) deliver(b *block) error {
+	defer b.release()
+	s.lines += b.overlong
+	for i := range b.records {
+		record := &b.records[i]
+		record.Number += s.lines
+		switch {
+		case record.refusal != "":
+			return fmt.Errorf("line %d: %s", record.Number, record.refusal)
+		case record.role == roleText:
+			s.feedText(record)
+		case record.role == roleLeadIn:
+			s.feedLeadIn(record, &b.records[i+1])
+		default:
+			if p := &s.printers[int(record.PID)%len(s.printers)]; p.pid != record.PID && !record.Glued {
+				p.pid, p.host = record.PID, append(p.host[:0], record.Host...)
+			}
+			s.visit(record)
+		}
+	}
+	s.lines += b.lines
+	s.contents.OverlongLines += b.overlong
+	s.contents.NCCLLines += b.ncclLines
+	s.contents.UnrecognizedLines += b.unrecognized
+	s.contents.TornLines += b.torn
+	return nil
+}
+
+// feedText hands a run of other lines to the document readers. A carriage return starts a line afresh.
+func (s *sequencer) feedText(run *Record) {
+	number := run.Number
+	for line := range bytes.SplitSeq(run.Text, []byte{'\n'}) {
+		for piece := range bytes.SplitSeq(bytes.TrimRight(line, "\r"), []byte{'\r'}) {
+			s.documents.feed(number, piece, false)
+		}
+		number++
+	}
+}
+
+// feedLeadIn hands over the text that a message interrupted. The last cell of a table's row runs into
+// the host name, as in "sum      -1node7:12:12", so the cell gets back what is not the known name.
+func (s *sequencer) feedLeadIn(leadIn, message *Record) {
+	glue := 0
+	if p := &s.printers[int(message.PID)%len(s.printers)]; p.pid == message.PID && len(p.host) > 0 && bytes.HasSuffix(message.Host, p.host) {
+		glue = len(message.Host) - len(p.host)
+	} else if message.Glued && bytes.HasPrefix(message.Host, []byte("-1")) {
+		glue = len("-1")
+	}
+	message.Host = message.Host[glue:]
+	s.documents.feed(leadIn.Number, leadIn.Text[:len(leadIn.Text)+glue], true)
+}

@@ -1,0 +1,200 @@
+package parse
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+)
+
+// blockBytes keeps a block and its records within a core's own cache.
+const blockBytes = 256 << 10
+
+// block is a run of whole lines with the records scanned from it. Blocks are reused, with their caches.
+type block struct {
+	data     []byte
+	overlong int // lines passed over before data
+	scanned  sync.WaitGroup
+
+	records                              []Record
+	lines, ncclLines, unrecognized, torn int
+	partial                              [2]partialLine // of stdout and stderr
+	messages                             messageReader
+}
+
+var blocks = sync.Pool{New: func() any { return &block{data: make([]byte, 0, blockBytes)} }}
+
+func (b *block) release() {
+	if cap(b.data) > 4*blockBytes {
+		return
+	}
+	b.data, b.records = b.data[:0], b.records[:0]
+	b.overlong, b.lines, b.ncclLines, b.unrecognized, b.torn = 0, 0, 0, 0, 0
+	b.messages.reset()
+	blocks.Put(b)
+}
+
+// blockSource cuts a stream into blocks at the ends of lines.
+type blockSource struct {
+	reader io.Reader
+	carry  []byte // what followed the last cut
+	done   bool
+}
+
+func (s *blockSource) next() (*block, error) {
+	b := blocks.Get().(*block)
+	b.data = append(b.data, s.carry...)
+	for size := len(b.data) + blockBytes/2; ; size = min(2*size, MaxLineBytes+1) {
+		size = max(size, blockBytes)
+		if err := s.fill(b, size); err != nil {
+			return nil, err
+		}
+		end := endOfWholeLines(b.data)
+		if end == 0 && len(b.data) > MaxLineBytes {
+			end = bytes.LastIndexByte(b.data, '\n') + 1
+			if end == 0 {
+				b.overlong++
+				if err := s.skipLine(b); err != nil {
+					return nil, err
+				}
+				size = 0
+				continue
+			}
+		}
+		if s.done {
+			return b, nil
+		}
+		if end > 0 {
+			s.carry = append(s.carry[:0], b.data[end:]...)
+			b.data = b.data[:end]
+			return b, nil
+		}
+	}
+}
+
+// fill reads until the block has size bytes. io.ReadFull would hide a decompressor's ErrUnexpectedEOF.
+func (s *blockSource) fill(b *block, size int) error {
+	b.data = slices.Grow(b.data, max(0, size-len(b.data)))
+	for len(b.data) < size && !s.done {
+		n, err := s.reader.Read(b.data[len(b.data):size])
+		b.data = b.data[:len(b.data)+n]
+		if s.done = errors.Is(err, io.EOF); err != nil && !s.done {
+			return err
+		}
+	}
+	return nil
+}
+
+// skipLine leaves in the block only what follows the line that fills it.
+func (s *blockSource) skipLine(b *block) error {
+	for b.data = b.data[:0]; !s.done; b.data = b.data[:0] {
+		if err := s.fill(b, blockBytes); err != nil {
+			return err
+		}
+		if end := bytes.IndexByte(b.data, '\n'); end >= 0 {
+			b.data = b.data[:copy(b.data, b.data[end+1:])]
+			break
+		}
+	}
+	return nil
+}
+
+// endOfWholeLines returns the last place to cut data that parts no line from its continuation, or 0.
+func endOfWholeLines(data []byte) int {
+	end := bytes.LastIndexByte(data, '\n') + 1
+	for end > 0 {
+		start := bytes.LastIndexByte(data[:end-1], '\n') + 1
+		if entry, ok := containerEntry(data[start : end-1]); !ok || !entry.partial {
+			break
+		}
+		end = start
+	}
+	return end
+}
+
+// scan turns the block's lines into records.
+func (b *block) scan() {
+	data := stripEscapes(b.data)
+	marker := -1 // where the next "NCCL " stands, at or after the current line
+	run := -1    // where the current run of other lines starts
+	for start := 0; start < len(data); {
+		end := indexByteFrom(data, start, '\n')
+		line := data[start:end]
+		b.lines++
+		if marker < start {
+			marker = indexMarkerFrom(data, start)
+		}
+		before := len(b.records)
+		switch {
+		case mayBeWrapped(line) && b.scanWrapped(line):
+			run = -1
+		case marker < end:
+			run = -1
+			next := indexMarkerFrom(data, marker+len(markerWord))
+			if next < end || !b.scanPlain(line, marker-start) {
+				b.scanMixed(line)
+			}
+			marker = next
+		case run >= 0:
+			b.records[len(b.records)-1].Text = data[run:end]
+		default:
+			run = start
+			b.addText(line, roleText)
+		}
+		b.count(b.records[before:])
+		start = end + 1
+	}
+	before := len(b.records)
+	for stream := range b.partial {
+		b.flushPartial(stream)
+	}
+	b.count(b.records[before:])
+}
+
+func (b *block) addText(text []byte, role role) {
+	b.records = append(b.records, Record{Number: b.lines, Text: text, role: role})
+}
+
+// count tallies the records of one line. A line is known if any message on it is.
+func (b *block) count(records []Record) {
+	var nccl, known, torn bool
+	for i := range records {
+		if record := &records[i]; record.role == roleMessage {
+			nccl, known, torn = true, known || record.Class != Unknown, torn || record.Cut
+		}
+	}
+	if nccl {
+		b.ncclLines++
+		if !known {
+			b.unrecognized++
+		}
+		if torn {
+			b.torn++
+		}
+	}
+}
+
+func indexByteFrom(data []byte, from int, c byte) int {
+	if i := bytes.IndexByte(data[from:], c); i >= 0 {
+		return from + i
+	}
+	return len(data)
+}
+
+const markerWord = "NCCL "
+
+func indexMarkerFrom(data []byte, from int) int {
+	// Searching for the C passes over the N of every "NET" and "INFO".
+	if from < len(data) {
+		for at := from + 1; ; at++ {
+			if at = indexByteFrom(data, at, 'C'); at+3 >= len(data) {
+				break
+			}
+			if string(data[at-1:at+4]) == markerWord {
+				return at - 1
+			}
+		}
+	}
+	return len(data)
+}

@@ -1,0 +1,195 @@
+package parse
+
+import (
+	"bytes"
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// The catalogue holds the opening of each message that NCCL, RCCL and their plugins can print, one a
+// line. In an opening, %d stands for a number in any base, %s for any text, and a leading %s for one word.
+var (
+	//go:embed messages.txt
+	extractedOpenings string
+	//go:embed messages_assembled.txt
+	assembledOpenings string
+)
+
+// chatterOpenings are the starts of the catalogue's entries whose Class is Chatter.
+var chatterOpenings = []string{
+	"Channel %d", "Ring %d", "Tree %d", "Trees", "CollNet %d", "NVLS Head", "NVLS Trees", "NVLS comm", "comm %d rank", "%s comm %d", "[Rank %d]",
+	"%s: opCount", "%s: %d Bytes", "%d Bytes", "%s:%d Cuda", "%s:%d memory stack", "Init timings", "Bootstrap timings", "threadThresholds",
+	"Connected all trees", "Connected NVLS", "Connected binomial", "Connected to proxy", "Connection to proxy", "New proxy", "Received and initiated",
+	"proxyProgressAsync", "ncclPollProxyResponse", "resp.opId", "Queuing opId", "sendConnect", "recvConnect", "recvProxyProgress", "Mem Realloc",
+	"Allocated shareable", "Imported shareable", "Allocated %d bytes", "MMAP ", "CUMEM allocated", "CUMEM imported", "UDS: Creating", "Created %d queue",
+	"[Proxy Progress] Device", "[Proxy Service] Device", "[Proxy Service UDS] Device", "[Proxy Service UDS] exit", "[node_id =",
+	"NET/IB: IbDev", "NET/IB: NCCL Dev", "NET/IB: Dev %d Port", "NET/OFI Libfabric provider associates", "NET/OFI NIC group", "NET/OFI GUID",
+	"GPU/%s", "NET/%d", "--%s->", "Paths from", "Protocol ", "Max NThreads", "AllToAllPivot |", "ncclTopoPopulateNics", "Retrieving state",
+	"RAS handling", "RAS finished", "RAS link", "RAS peer", "RAS new incoming", "RAS established", "RAS thread",
+	"P2P Chunksize", "CC %s", "Check P2P Type", "Launch mode",
+}
+
+// processOpenings are the starts of the entries whose Class is ProcessRemark.
+var processOpenings = []string{"Setting affinity", "%s: Affinity for GPU", "Affinity for GPU", "cuMem host allocations", "Rank %d has"}
+
+// opening is an entry of the catalogue.
+type opening struct {
+	literal string // up to the first placeholder
+	pattern string // from there on
+	shorter int    // the nearest entry before this one whose literal is a prefix of this one's, or -1
+	class   Class
+}
+
+// openingIndex finds a message's opening by binary search.
+type openingIndex struct {
+	fixed     []opening // sorted by literal
+	afterWord []opening // likewise, for those that start with a word of any spelling
+}
+
+var knownMessages = sync.OnceValue(func() *openingIndex {
+	var index openingIndex
+	for entry := range strings.Lines(extractedOpenings + assembledOpenings) {
+		if entry = strings.TrimSpace(entry); entry == "" || strings.HasPrefix(entry, "# ") {
+			continue
+		}
+		o := opening{class: classOfOpening(entry)}
+		list := &index.fixed
+		if rest, ok := strings.CutPrefix(entry, "%s"); ok {
+			list, entry = &index.afterWord, rest
+		}
+		split := indexPlaceholder(entry)
+		o.literal, o.pattern = entry[:split], entry[split:]
+		*list = append(*list, o)
+	}
+	chainOpenings(index.fixed)
+	chainOpenings(index.afterWord)
+	return &index
+})
+
+func classOfOpening(entry string) Class {
+	starts := func(start string) bool { return start[0] == entry[0] && strings.HasPrefix(entry, start) }
+	switch {
+	case slices.ContainsFunc(chatterOpenings, starts):
+		return Chatter
+	case slices.ContainsFunc(processOpenings, starts):
+		return ProcessRemark
+	}
+	return HostRemark
+}
+
+// chainOpenings sorts entries so that following shorter from any one tries the most specific first.
+func chainOpenings(entries []opening) {
+	slices.SortStableFunc(entries, func(a, b opening) int {
+		if order := strings.Compare(a.literal, b.literal); order != 0 {
+			return order
+		}
+		return len(a.pattern) - len(b.pattern)
+	})
+	for i := range entries {
+		shorter := i - 1
+		for shorter >= 0 && !strings.HasPrefix(entries[i].literal, entries[shorter].literal) {
+			shorter = entries[shorter].shorter
+		}
+		entries[i].shorter = shorter
+	}
+}
+
+func indexPlaceholder(pattern string) int {
+	for i := 0; i+1 < len(pattern); i++ {
+		if pattern[i] == '%' && (pattern[i+1] == 'd' || pattern[i+1] == 's') {
+			return i
+		}
+	}
+	return len(pattern)
+}
+
+// classify looks a message up in the catalogue.
+func classify(text []byte) reading {
+	index := knownMessages()
+	text = bytes.TrimLeft(text[:min(len(text), maxMessageBytes)], " ")
+	if i := findOpening(index.fixed, text); i >= 0 {
+		return reading{class: index.fixed[i].class, shape: uint32(i)}
+	}
+	for end, c := range text {
+		if end > 0 && (c == ' ' || c == ':') {
+			if i := findOpening(index.afterWord, text[end:]); i >= 0 {
+				return reading{class: index.afterWord[i].class, shape: uint32(len(index.fixed) + i)}
+			}
+		}
+		if c == ' ' {
+			break
+		}
+	}
+	return reading{class: Unknown, shape: shapeOfUnknown(text)}
+}
+
+func findOpening(entries []opening, text []byte) int {
+	low, high := 0, len(entries)
+	for low < high {
+		if middle := (low + high) / 2; entries[middle].literal <= string(text) {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	for i := low - 1; i >= 0; i = entries[i].shorter {
+		if c := (cursor{rest: text}); c.accept(entries[i].literal) && c.matches(entries[i].pattern) {
+			return i
+		}
+	}
+	return -1
+}
+
+// matches reports whether the text starts as the pattern says.
+func (c *cursor) matches(pattern string) bool {
+	for pattern != "" {
+		anyText := pattern[1] == 's'
+		pattern = pattern[2:]
+		literal := pattern[:indexPlaceholder(pattern)]
+		pattern = pattern[len(literal):]
+		if anyText && !c.seek(literal) || !anyText && !c.numberThen(literal) {
+			return false
+		}
+	}
+	return true
+}
+
+// numberThen passes over a number and the literal, whose first letters may look like hexadecimal digits.
+func (c *cursor) numberThen(literal string) bool {
+	c.skipSpaces()
+	if c.accept("(nil)") {
+		return c.accept(literal)
+	}
+	c.accept("-")
+	end := 0
+	for end < len(c.rest) && (hexValues[c.rest[end]] != notHex || end > 0 && (c.rest[end] == '.' || c.rest[end] == 'x')) {
+		end++
+	}
+	for ; end > 0; end-- {
+		if after := (cursor{rest: c.rest[end:]}); after.accept(literal) {
+			*c = after
+			return true
+		}
+	}
+	return false
+}
+
+// shapeOfUnknown hashes the first words of a message that hold no digit, with FNV-1a.
+func shapeOfUnknown(text []byte) uint32 {
+	const wordsHashed, aboveCatalogue = 5, 1 << 31
+	hash, hashed := uint32(2166136261), 0
+	for word := range bytes.FieldsSeq(text) {
+		if bytes.ContainsAny(word, "0123456789") {
+			continue
+		}
+		for _, c := range word {
+			hash = (hash ^ uint32(c)) * 16777619
+		}
+		if hashed++; hashed == wordsHashed {
+			break
+		}
+	}
+	return hash | aboveCatalogue
+}

@@ -1,0 +1,293 @@
+package parse
+
+import "bytes"
+
+// NCCL starts a message with "host:pid:tid [device] NCCL INFO ". A WARN has its "file:line" before the
+// marker, and CALL lines have no device. A launcher's prefix is whatever stands before the host name.
+
+const levelBytes = len("NCCL INFO ")
+
+// maxSiteBytes covers the C++ signatures that plugins print in place of a file name.
+const maxSiteBytes = 512
+
+// maxMessagesInLine covers a paste that has lost its newlines.
+const maxMessagesInLine = 1 << 16
+
+// scanPlain scans the usual line, which has one marker, and reports whether it is one.
+func (b *block) scanPlain(line []byte, marker int) bool {
+	if len(line) < marker+levelBytes || string(line[marker+len(markerWord):marker+levelBytes]) != "INFO " {
+		return false
+	}
+	if cr := bytes.IndexByte(line, '\r'); cr >= 0 && cr < len(line)-1 {
+		return false
+	}
+	var record Record
+	start := record.readHeader(line[:marker])
+	b.addLeadIn(line[:start], &record)
+	b.addMessage(&record, line[start:], marker-start+levelBytes)
+	return true
+}
+
+// scanMixed scans any line: it may hold several messages, or none.
+func (b *block) scanMixed(line []byte) {
+	if !bytes.Contains(line, []byte(markerWord)) {
+		b.addText(line, roleText)
+		return
+	}
+	limit := len(b.records) + maxMessagesInLine
+	for piece := range bytes.SplitSeq(bytes.TrimRight(line, "\r"), []byte{'\r'}) {
+		if len(b.records) < limit {
+			b.scanPiece(piece, limit)
+		}
+	}
+}
+
+func (b *block) scanPiece(line []byte, limit int) {
+	var open Record // the message whose end is not yet known
+	start, body := 0, 0
+	level := "" // of the open message
+	for marker, next := nextLevel(line, 0); marker >= 0 && len(b.records) < limit; marker, next = nextLevel(line, marker+len(markerWord)) {
+		record := Record{Warn: next == "WARN"}
+		at := body + record.readHeader(line[body:marker])
+		if level != "" && record.PID == 0 && record.Device < 0 {
+			continue // the words are part of a message
+		}
+		if level == "" {
+			b.addLeadIn(line[:at], &record)
+		} else {
+			// A space before the next header means a newline lost in a paste, or a cut between two words.
+			record.Glued = line[at-1] != ' '
+			open.Cut = record.Glued
+			b.closeMessage(&open, level, line[start:at], body-start)
+		}
+		open, level, start, body = record, next, at, min(len(line), marker+len(markerWord)+len(next)+1)
+	}
+	if level != "" {
+		b.closeMessage(&open, level, line[start:], body-start)
+		return
+	}
+	b.addBareVersion(line)
+	b.addText(line, roleText)
+}
+
+// closeMessage adds an INFO or WARN. CALL and TRACE lines say nothing that the others do not.
+func (b *block) closeMessage(record *Record, level string, text []byte, body int) {
+	switch {
+	case level == "INFO" || level == "WARN":
+		b.addMessage(record, text, body)
+	case len(b.records) > 0 && b.records[len(b.records)-1].role == roleLeadIn:
+		b.records = b.records[:len(b.records)-1]
+	}
+}
+
+// nextLevel finds the next "NCCL INFO" or its like, and returns -1 if there is none.
+func nextLevel(line []byte, from int) (int, string) {
+	for at := indexMarkerFrom(line, from); at < len(line); at = indexMarkerFrom(line, at+1) {
+		rest := line[at+len(markerWord):]
+		for _, level := range [...]string{"INFO", "WARN", "CALL", "TRACE"} {
+			if len(rest) >= len(level) && string(rest[:len(level)]) == level && (len(rest) == len(level) || rest[len(level)] == ' ') {
+				return at, level
+			}
+		}
+	}
+	return -1, ""
+}
+
+// addLeadIn keeps the text before a header if it is more than a launcher's prefix.
+func (b *block) addLeadIn(text []byte, message *Record) {
+	const shortestRow, longestPrefix = 12, 64
+	if len(text) < shortestRow {
+		return
+	}
+	// nccl-tests aligns its cells to the right, so the last one follows a run of spaces and touches the host name.
+	inRow := bytes.Contains(bytes.TrimLeft(text, " "), []byte("  "))
+	message.Glued = inRow && (bytes.HasSuffix(text, []byte("  ")) || bytes.HasSuffix(text, []byte("N/")))
+	if inRow || len(text) > longestPrefix {
+		b.addText(text, roleLeadIn)
+	}
+}
+
+// addBareVersion reads the version line that NCCL before 2.22 prints with no header.
+func (b *block) addBareVersion(line []byte) {
+	for _, opening := range []string{"NCCL version ", "RCCL version "} {
+		at := bytes.Index(line, []byte(opening))
+		if at < 0 {
+			continue
+		}
+		text := trimMessage(line[at:])
+		// Frameworks quote the version that they were built with, and never add the toolkit.
+		if release, ok := readRelease(text); ok && (release.Toolkit != "" || release.RCCL) {
+			b.records = append(b.records, Record{Number: b.lines, Device: -1, Text: text, Evidence: text, Class: Fact, Detail: release, Bare: true, role: roleBare})
+		}
+	}
+}
+
+func (b *block) addMessage(record *Record, text []byte, body int) {
+	record.Number = b.lines
+	record.Text = trimMessage(text[body:])
+	record.Evidence = text[:body+len(record.Text)]
+	b.records = append(b.records, *record)
+	b.messages.read(&b.records[len(b.records)-1])
+}
+
+// trimMessage removes what launchers and pastes append to a message.
+func trimMessage(text []byte) []byte {
+	for len(text) > 0 {
+		switch text[len(text)-1] {
+		case ' ', '\r', '\t', '`':
+			text = text[:len(text)-1]
+			continue
+		case ']', ')', 'm':
+			// Ray prints one line for many like it. Pastes may keep its colours without their escape byte.
+			if at := bytes.Index(text, []byte(" [repeated ")); at >= 0 {
+				text = bytes.TrimSuffix(text[:at], []byte("[32m"))
+				continue
+			}
+			if trimmed, ok := bytes.CutSuffix(text, []byte("[0m")); ok {
+				text = bytes.TrimSuffix(trimmed, []byte("^["))
+				continue
+			}
+		}
+		break
+	}
+	return text
+}
+
+// readHeader reads the header that ends text, and returns where it starts. Parts that are lost stay unset.
+func (r *Record) readHeader(text []byte) int {
+	r.Device = -1
+	if !r.Warn {
+		if start, ok := r.readDevice(text); ok {
+			start, _ = r.readProcess(text[:start])
+			return start
+		}
+		if start, ok := r.readProcess(text); ok {
+			return start
+		}
+	}
+	// A site may hold brackets of its own, so the device is the last one that follows a process.
+	lone := -1
+	for end := len(text); end > max(len(text)-maxSiteBytes, 1); end-- {
+		if text[end-2] != ']' {
+			continue
+		}
+		if device, ok := r.readDevice(text[:end]); ok {
+			if start, ok := r.readProcess(text[:device]); ok {
+				r.Site = bytes.TrimSpace(text[end:])
+				return start
+			}
+			if lone < 0 {
+				lone = end
+			}
+		}
+	}
+	r.Device = -1
+	if lone < 0 {
+		start := bytes.LastIndexByte(bytes.TrimRight(text, " "), ' ') + 1
+		if site := bytes.TrimSpace(text[start:]); r.Warn && len(site) > 0 && isDigit(site[len(site)-1]) {
+			r.Site = site
+			return start
+		}
+		return len(text)
+	}
+	r.Site = bytes.TrimSpace(text[lone:])
+	start, _ := r.readDevice(text[:lone])
+	return start
+}
+
+// readDevice reads "[3] " backwards.
+func (r *Record) readDevice(text []byte) (start int, ok bool) {
+	end := len(text) - len("] ")
+	if end < 2 || text[end] != ']' || text[end+1] != ' ' {
+		return 0, false
+	}
+	device, start := numberBefore(text, end)
+	if start == end || start == 0 {
+		return 0, false
+	}
+	// Without a usable driver, NCCL prints whatever the stack held.
+	const maxDevice = 255
+	if text[start-1] == '-' && start > 1 {
+		device, start = -1, start-1
+	} else if device > maxDevice {
+		device = -1
+	}
+	if text[start-1] != '[' {
+		return 0, false
+	}
+	r.Device = device
+	return start - 1, true
+}
+
+// readProcess reads "host:pid:tid " backwards. It returns len(text) if that is not there.
+func (r *Record) readProcess(text []byte) (start int, ok bool) {
+	end := len(text) - 1
+	if end < 3 || text[end] != ' ' {
+		return len(text), false
+	}
+	thread, colon := numberBefore(text, end)
+	if colon == end || colon < 2 || text[colon-1] != ':' {
+		return len(text), false
+	}
+	pid, first := numberBefore(text, colon-1)
+	if pid == 0 || first > 0 && text[first-1] != ':' && text[first-1] != ' ' {
+		return len(text), false
+	}
+	r.PID, r.Thread = pid, thread
+	if first == 0 || text[first-1] == ' ' {
+		return first, true
+	}
+	start = startOfHost(text[:first-1])
+	r.Host = text[start : first-1]
+	return start, true
+}
+
+// numberBefore reads the digits that end at end, and returns where they start.
+func numberBefore(text []byte, end int) (n int32, start int) {
+	const maxDigits = 9
+	scale := int32(1)
+	for start = end; start > 0 && end-start < maxDigits && isDigit(text[start-1]); scale *= 10 {
+		start--
+		n += scale * int32(text[start]-'0')
+	}
+	return n, start
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+var hostBytes = func() (set [256]bool) {
+	for _, c := range "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_" {
+		set[c] = true
+	}
+	return set
+}()
+
+// startOfHost finds the host name that ends text. NCCL cuts a name at its first dot, but people who
+// disguise a log write dotted names and placeholders such as "<host1>".
+func startOfHost(text []byte) int {
+	const maxHostBytes = 253
+	start, floor := len(text), max(0, len(text)-maxHostBytes)
+	if start > 0 && (text[start-1] == '>' || text[start-1] == ']') {
+		const toOpener = '>' - '<' // and ']' - '['
+		if opener := bytes.LastIndexByte(text[floor:], text[start-1]-toOpener); opener >= 0 && startOfName(text[:start-1], floor) == floor+opener+1 {
+			return floor + opener
+		}
+	}
+	start = startOfName(text, floor)
+	if start > 0 && (text[start-1] == '[' || text[start-1] == ';') {
+		// A colour code that has lost its escape byte: "[0mnode7".
+		c := cursor{rest: text[start:]}
+		if c.number(); c.accept("m") && !c.failed {
+			return len(text) - len(c.rest)
+		}
+	}
+	return start
+}
+
+func startOfName(text []byte, floor int) int {
+	start := len(text)
+	for start > floor && (hostBytes[text[start-1]] || text[start-1] == '.' && start > 1 && start < len(text) && hostBytes[text[start-2]]) {
+		start--
+	}
+	return start
+}

@@ -1,0 +1,212 @@
+package parse
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+)
+
+// messageReader gives records their class and detail. The details of frequent
+// messages live in its slices, so that reading them allocates nothing.
+type messageReader struct {
+	links     []Link
+	events    []CommEvent
+	calls     []Call
+	decisions []Decision
+	trees     []Trees
+	places    []TreePlace
+	rings     []RingOrder
+	ranks     []int32
+	counts    []ChannelCounts
+
+	routes map[string]*Route
+	// readings remembers the other messages by their text, since every process prints much the same ones.
+	readings map[string]reading
+}
+
+// reading is what a message's text alone decides.
+type reading struct {
+	class  Class
+	shape  uint32
+	detail any
+}
+
+// maxCached bounds each cache. A full one is emptied.
+const maxCached = 2048
+
+func remember[V any](cache *map[string]V, key []byte, value V) {
+	if *cache == nil || len(*cache) >= maxCached {
+		*cache = map[string]V{}
+	}
+	if len(key) <= maxMessageBytes {
+		(*cache)[string(key)] = value
+	}
+}
+
+func (m *messageReader) reset() {
+	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
+	m.trees, m.places, m.rings, m.ranks, m.counts = m.trees[:0], m.places[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
+}
+
+// store appends a value and returns its address, which stays valid when the slice grows.
+func store[T any](values *[]T, value *T) *T {
+	*values = append(*values, *value)
+	return &(*values)[len(*values)-1]
+}
+
+func (m *messageReader) read(r *Record) {
+	if !r.Warn && !r.Cut && m.readFrequent(r) {
+		r.Class = Fact
+		return
+	}
+	found, ok := m.readings[string(r.Text)]
+	if !ok {
+		found = readRare(r.Text)
+		if found.class != Chatter {
+			remember(&m.readings, r.Text, found)
+		}
+	}
+	r.Class, r.Shape = found.class, found.shape
+	if !r.Warn && !r.Cut {
+		r.Detail = found.detail
+	}
+}
+
+// readFrequent reads the messages whose number grows with the ranks, channels or operations.
+func (m *messageReader) readFrequent(r *Record) bool {
+	c := cursor{rest: r.Text}
+	switch {
+	case len(r.Text) == 0:
+		return false
+	case c.accept("Channel "):
+		return m.readLink(r, c) || m.readRingOrder(r, c)
+	case c.accept("Ring "):
+		return m.readLink(r, c) || m.readRingStep(r, c)
+	case c.accept("Trees "):
+		return m.readTrees(r, c)
+	case c.accept("CollNet ") || c.accept("Coll "):
+		return m.readCollNetLink(r, c)
+	case isDigit(r.Text[0]):
+		return m.readDecision(r, c, "") || m.readCounts(r, c)
+	case c.accept("comm:"):
+		return m.readRCCLCounts(r, c)
+	case c.accept("[Rank "):
+		c.seek("] ")
+	}
+	start := c
+	word := c.word()
+	if name, ok := bytes.CutSuffix(word, []byte{':'}); ok {
+		op, known := operationNamed(name)
+		if c.skipSpaces(); !known {
+			return false
+		}
+		return m.readCall(r, c, op) || m.readDecision(r, c, op.collective)
+	}
+	if bytes.HasPrefix(word, []byte("ncclComm")) {
+		c.skipSpaces()
+		return m.readCommEvent(r, c)
+	}
+	return (string(word) == "comm" || string(word) == "rank") && m.readCommEvent(r, start)
+}
+
+// readRare reads any other message.
+func readRare(text []byte) reading {
+	if isTrace(text) {
+		return reading{class: Trace, shape: shapeOfUnknown(text)}
+	}
+	if detail := readGraphLine(text); detail != nil {
+		return reading{class: Fact, detail: detail}
+	}
+	found := classify(text)
+	if found.class == Chatter {
+		return found
+	}
+	if found.detail = readFact(text); found.detail != nil {
+		found.class = Fact
+	} else if list := readNetList(text); list != nil {
+		found.detail, found.class = list, HostRemark
+	}
+	return found
+}
+
+// isTrace recognises "transport/net.cc:190 -> 2", with or without a "[Proxy Thread]" after it.
+func isTrace(text []byte) bool {
+	c := cursor{rest: text}
+	site := c.word()
+	if _, digits := numberBefore(site, len(site)); digits == len(site) || digits < 2 || site[digits-1] != ':' {
+		return false
+	}
+	c.expect(" ")
+	c.arrow()
+	c.expect(" ")
+	c.number()
+	return c.atEnd() || !c.failed && c.accept(" [")
+}
+
+// readFact reads a version, a network's name or a variable.
+func readFact(text []byte) any {
+	c := cursor{rest: text}
+	if release, ok := readRelease(text); ok {
+		return release
+	}
+	if c.accept("cudaDriverVersion ") {
+		if version := c.number(); c.atEnd() {
+			return Driver(version)
+		}
+		return nil
+	}
+	if c.accept("Using network ") || c.accept("Using internal Network ") {
+		return NetworkName(printable(c.rest))
+	}
+	name := c.word()
+	if len(name) < len("NCCL_X") || len(bytes.TrimLeft(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")) > 0 {
+		return nil
+	}
+	if !c.accept(" set by environment to") && !c.accept(" set to") && !c.accept(" set by env to") {
+		return nil
+	}
+	c.skipSpaces()
+	value := c.rest
+	// Numbers, and only they, are printed with a full stop.
+	if c.number(); c.accept(".") && c.atEnd() {
+		value = value[:len(value)-1]
+	}
+	return Setting{Name: string(name), Value: printable(value)}
+}
+
+// readRelease reads "NCCL version 2.21.5+cuda12.4" and "RCCL version : 2.27.7-HEAD:96a25b5".
+func readRelease(text []byte) (Release, bool) {
+	c := cursor{rest: text}
+	release := Release{RCCL: c.accept("RCCL version ")}
+	if !release.RCCL && !c.accept("NCCL version ") {
+		return release, false
+	}
+	c.accept(": ")
+	number, toolkit, _ := bytes.Cut(c.word(), []byte{'+'})
+	var ok bool
+	release.Version, ok = VersionNamed(string(number))
+	release.Toolkit = printable(toolkit)
+	release.RCCL = release.RCCL || bytes.HasPrefix(toolkit, []byte("hip"))
+	return release, ok && bytes.Count(number, []byte{'.'}) >= 2
+}
+
+func printable(text []byte) string {
+	return words.Printable(string(text[:min(len(text), maxMessageBytes)]))
+}
+
+// checkRank narrows a rank number or count, and refuses the input if it is past the limit.
+func (r *Record) checkRank(n int64) int32 {
+	if n > MaxRanks {
+		r.refusal = fmt.Sprintf("%d is past the limit of %d ranks", n, MaxRanks)
+	}
+	return int32(max(n, -1))
+}
+
+// checkChannel narrows a channel's number, and refuses the input if it is past the limit.
+func (r *Record) checkChannel(n int64) int32 {
+	if n >= MaxChannels || n < 0 {
+		r.refusal = fmt.Sprintf("channel %d is past the limit of %d channels", n, MaxChannels)
+	}
+	return int32(n)
+}

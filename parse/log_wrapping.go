@@ -1,0 +1,214 @@
+package parse
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+const escape = 0x1b
+
+// stripEscapes removes a terminal's control sequences, in place. It never removes a newline.
+func stripEscapes(data []byte) []byte {
+	at := bytes.IndexByte(data, escape)
+	if at < 0 {
+		return data
+	}
+	kept := data[:at]
+	for at < len(data) {
+		at = endOfEscape(data, at+1)
+		next := indexByteFrom(data, at, escape)
+		kept, at = append(kept, data[at:next]...), next
+	}
+	return kept
+}
+
+// endOfEscape follows ECMA-48: after "[" come parameters and a final byte, after "]" a string up to BEL.
+func endOfEscape(data []byte, at int) int {
+	if at == len(data) {
+		return at
+	}
+	parameters := byte('/')
+	switch data[at] {
+	case ']':
+		for at < len(data) && data[at] >= ' ' {
+			at++
+		}
+		if at < len(data) && data[at] == '\a' {
+			at++
+		}
+		return at
+	case '[':
+		at, parameters = at+1, '?'
+	}
+	for at < len(data) && data[at] >= ' ' && data[at] <= parameters {
+		at++
+	}
+	if at < len(data) && data[at] > parameters && data[at] <= '~' {
+		at++
+	}
+	return at
+}
+
+// entry is one line of a container runtime's log file.
+type entry struct {
+	payload []byte
+	quoted  bool // the payload is a JSON string
+	partial bool // the line goes on in the stream's next entry
+	stream  int
+}
+
+// partialLine gathers a line that the runtime split into several entries.
+type partialLine struct {
+	text    []byte
+	sources []sourceLine
+}
+
+// sourceLine is a line as it stands in the input.
+type sourceLine struct {
+	number int
+	text   []byte
+}
+
+func mayBeWrapped(line []byte) bool {
+	if len(line) < 4 {
+		return false
+	}
+	last := line[len(line)-1]
+	return line[0] == '{' || last == ',' || last == '"' || last == '\r' || len(line) > 20 && line[10] == 'T'
+}
+
+// containerEntry reads Docker's {"log":"...\n","stream":"stdout",...} and the CRI's "TIME stdout F ...".
+func containerEntry(line []byte) (entry, bool) {
+	if rest, ok := bytes.CutPrefix(line, []byte(`{"log":`)); ok {
+		literal := leadingJSONString(bytes.TrimLeft(rest, " "))
+		found := entry{payload: literal, quoted: true, partial: !bytes.HasSuffix(literal, []byte(`\n"`))}
+		if bytes.Contains(rest[len(literal):], []byte(`"stderr"`)) {
+			found.stream = 1
+		}
+		return found, literal != nil
+	}
+	if len(line) <= 20 || line[4] != '-' || line[10] != 'T' {
+		return entry{}, false
+	}
+	c := cursor{rest: line[indexByteFrom(line, 0, ' '):]}
+	var found entry
+	if !c.accept(" stdout ") {
+		c.expect(" stderr ")
+		found.stream = 1
+	}
+	if found.partial = c.accept("P"); !found.partial {
+		c.expect("F")
+	}
+	ok := !c.failed && (c.accept(" ") || len(c.rest) == 0)
+	found.payload = c.rest
+	return found, ok
+}
+
+// leadingJSONString returns the string literal that text starts with, quotes included, or nil.
+func leadingJSONString(text []byte) []byte {
+	if len(text) == 0 || text[0] != '"' {
+		return nil
+	}
+	for i := 1; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
+			return text[:i+1]
+		}
+	}
+	return nil
+}
+
+// quotedOutput finds output kept as a JSON string: a line of a notebook's
+// cell, or the field of a log collector's object that holds an NCCL message.
+func quotedOutput(line []byte) []byte {
+	line = bytes.TrimSpace(line)
+	if literal := leadingJSONString(line); len(literal) >= len(line)-1 && (bytes.HasSuffix(literal, []byte(`\n"`)) || holdsMessage(literal)) {
+		return literal
+	}
+	if !bytes.HasPrefix(line, []byte(`{"`)) || !holdsMessage(line) {
+		return nil
+	}
+	for {
+		literal := leadingJSONString(line[indexByteFrom(line, 0, '"'):])
+		if literal == nil || holdsMessage(literal) {
+			return literal
+		}
+		line = line[bytes.IndexByte(line, '"')+len(literal):]
+	}
+}
+
+func holdsMessage(text []byte) bool {
+	return bytes.Contains(text, []byte("NCCL INFO ")) || bytes.Contains(text, []byte("NCCL WARN "))
+}
+
+// scanWrapped scans a line that holds the job's output in another program's format, and reports whether it does.
+func (b *block) scanWrapped(line []byte) bool {
+	found, ok := containerEntry(line)
+	if !ok {
+		if found = (entry{payload: quotedOutput(line), quoted: true}); found.payload == nil {
+			return false
+		}
+	}
+	pending := &b.partial[found.stream]
+	if !found.quoted && !found.partial && pending.sources == nil {
+		b.scanMixed(found.payload)
+		return true
+	}
+	if found.quoted {
+		var text string
+		if json.Unmarshal(found.payload, &text) != nil {
+			return false
+		}
+		pending.text = append(pending.text, text...)
+	} else {
+		pending.text = append(pending.text, found.payload...)
+	}
+	pending.sources = append(pending.sources, sourceLine{b.lines, found.payload})
+	if !found.partial {
+		b.flushPartial(found.stream)
+	}
+	return true
+}
+
+func (b *block) flushPartial(stream int) {
+	pending := b.partial[stream]
+	if pending.sources == nil {
+		return
+	}
+	b.partial[stream] = partialLine{}
+	before := len(b.records)
+	for line := range bytes.SplitSeq(bytes.TrimSuffix(stripEscapes(pending.text), []byte{'\n'}), []byte{'\n'}) {
+		b.scanMixed(line)
+	}
+	for i := before; i < len(b.records); i++ {
+		if record := &b.records[i]; record.role == roleMessage {
+			pending.sources = record.citeSource(pending.sources)
+		}
+	}
+}
+
+// citeSource points a decoded record's evidence at a stretch that really stands in the input.
+// It returns the sources from there on, for the next record.
+func (r *Record) citeSource(sources []sourceLine) []sourceLine {
+	opening := r.Evidence[:min(len(r.Evidence), len(r.Host)+minEvidenceBytes)]
+	for i := range sources[:min(len(sources), maxSourcesSearched)] {
+		source := &sources[i]
+		if at := bytes.Index(source.text, opening); at >= 0 {
+			stretch := source.text[at:min(len(source.text), at+maxEvidenceBytes)]
+			for _, end := range []string{`\n`, `\r`, `\u001b`} {
+				stretch, _, _ = bytes.Cut(stretch, []byte(end))
+			}
+			r.Number, r.Evidence = source.number, bytes.TrimSuffix(stretch, []byte{'"'})
+			source.text = source.text[at+len(opening):]
+			return sources[i:]
+		}
+	}
+	last := sources[len(sources)-1]
+	r.Number, r.Evidence = last.number, last.text
+	return sources[len(sources)-1:]
+}
+
+// maxSourcesSearched covers the longest line in entries of 16 KiB.
+const maxSourcesSearched = MaxLineBytes / (16 << 10)
