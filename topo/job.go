@@ -14,6 +14,8 @@ type Job struct {
 	// Env holds the variables that no process printed: from --env, nccl.conf and pasted command lines.
 	Env   Env
 	Hints Hints
+
+	inventory *inventory // built by attachDocuments
 }
 
 // Input is one file, or one member of an archive.
