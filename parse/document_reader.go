@@ -42,6 +42,7 @@ var docFormats = []docFormat{
 	{gpuKeywords, (*documentReader).readGPU},
 	{pciKeywords, (*documentReader).readPCI},
 	{portKeywords(), (*documentReader).readPort},
+	{rasJSONKeywords, (*documentReader).readRASJSON},
 	{rasKeywords, (*documentReader).readRAS},
 	{eventKeywords(), (*documentReader).readEvent},
 	{hostKeywords, (*documentReader).readHostFact},
