@@ -35,4 +35,28 @@ type Limit struct {
 	// Latency is true where no link is the limit, but the steps' fixed costs are.
 	Latency bool
 	Node    int // the limiting node's index, or -1 where all are alike
+	// Transport is that of the connections that cross the limiting link, or empty if no link limits.
+	Transport parse.Transport
+	// Staged is true where the limit lies between a GPU and its NIC, and not in the port.
+	Staged bool
+}
+
+// Breakdown is an Outcome with an account of its time.
+type Breakdown struct {
+	Outcome
+	Links  []LinkTime // busiest first
+	Phases []Phase    // in the order in which they start; those of a pipeline overlap
+}
+
+// LinkTime is how long the busiest link of one kind was at work.
+type LinkTime struct {
+	Link   string // "NVLink", "PCIe", "host memory", "network port"
+	Where  string // the hosts, or empty where all are alike
+	Micros float64
+}
+
+// Phase is one part of an operation, from its first step on any rank to its last, in microseconds.
+type Phase struct {
+	Name       string
+	Start, End float64
 }

@@ -1,0 +1,73 @@
+package replay
+
+import (
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// spread is how much longer, and how much shorter, a sound run may take, as factors.
+type spread struct{ longer, shorter float64 }
+
+func (s spread) and(other spread) spread {
+	return spread{s.longer * other.longer, s.shorter * other.shorter}
+}
+
+// mediumSpreads holds how much sound hardware of one description varies.
+var mediumSpreads = [mediums]spread{
+	mediumNVLink:     {1.07, 1.05},
+	mediumPort:       {1.14, 1.04},
+	mediumPCIe:       {1.45, 1.3},
+	mediumC2C:        {1.45, 1.3},
+	mediumSocket:     {1.7, 1.5},
+	mediumHostMemory: {1.4, 1.4},
+	mediumHostReads:  {1.5, 1.5},
+	mediumProxy:      {2, 2},
+}
+
+var (
+	// Fixed costs turn on CPUs, drivers, clocks and switches, none of which a log describes.
+	latencySpread = spread{1.9, 1.5}
+	// RCCL's choices are estimated, where NCCL's are worked out.
+	rcclSpread = spread{1.12, 1.08}
+	// A guess may be a generation off either way.
+	guessSpread = spread{1.6, 1.4}
+	// Registered buffers skip copies that the replay makes.
+	registeredSpread = spread{1, 1.25}
+)
+
+// bounds returns the range of a run with no hidden fault. The time in which the
+// busiest link works varies as that link does, and the rest as latencies do.
+// A link that is not quite the limit may become it.
+func (e *Engine) bounds(o Outcome, links []usage) (low, high float64) {
+	var busy, longest, shortest float64
+	for _, u := range links {
+		s := mediumSpreads[u.claim.link.medium].and(e.doubt(u))
+		if u.transport == parse.NET && u.claim.link.medium == mediumPCIe && !u.claim.staged {
+			s = mediumSpreads[mediumPort].and(e.doubt(u)) // a NIC's transfers vary far less than a GPU's
+		}
+		busy, longest, shortest = max(busy, u.micros), max(longest, u.micros*s.longer), max(shortest, u.micros/s.shorter)
+	}
+	rest := max(0, o.Micros-busy)
+	longest, shortest = longest+rest*latencySpread.longer, shortest+rest/latencySpread.shorter
+	cluster := e.plan.Cluster
+	if cluster.RCCL {
+		longest, shortest = longest*rcclSpread.longer, shortest/rcclSpread.shorter
+	}
+	if cluster.Registered {
+		shortest /= registeredSpread.shorter
+	}
+	return o.BusBandwidth * o.Micros / longest, o.BusBandwidth * o.Micros / shortest
+}
+
+// doubt widens the range where a link's rate or number is our guess.
+func (e *Engine) doubt(u usage) spread {
+	basis := e.plan.Cluster.Basis
+	firmest := min(basis.GPU, basis.Intra)
+	if u.transport == parse.NET {
+		firmest = min(basis.NICs, basis.NICSpeed, basis.Nodes)
+	}
+	if firmest <= topo.Assumed {
+		return guessSpread
+	}
+	return spread{1, 1}
+}

@@ -1,0 +1,190 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"sync"
+
+	"github.com/ncclscope/ncclscope/internal/calibration"
+	"github.com/ncclscope/ncclscope/internal/dataflow"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/predict"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// Engine replays operations on one planned cluster. It is safe for concurrent
+// use, and a sweep is quicker on one Engine because its sizes share work.
+type Engine struct {
+	plan     *predict.Plan
+	constant func(name string) float64
+	kinds    []*hardware
+	usual    *hardware   // the commonest kind
+	nodes    []*hardware // by node
+	// stepByStep turns off samples, symmetry and steady state, for the tests that hold them to the full run.
+	stepByStep bool
+
+	mutex       sync.Mutex // guards what follows, and the routes of the kinds
+	layouts     map[shape]*layout
+	speeds      map[speedName]dataflow.Cost
+	treeIslands []int
+}
+
+// maxRemembered bounds each cache, since a training log may hold any number of sizes.
+const maxRemembered = 64
+
+// New returns an engine for a plan.
+func New(plan *predict.Plan) (*Engine, error) { return NewCalibrated(plan, calibration.Value) }
+
+// NewCalibrated is New with other physical constants than the shipped ones, which docs/model.md lists by name.
+func NewCalibrated(plan *predict.Plan, constant func(name string) float64) (*Engine, error) {
+	if plan == nil || plan.Cluster == nil || plan.Ranks() == 0 {
+		return nil, errors.New("there is no GPU to replay on")
+	}
+	e := &Engine{plan: plan, constant: constant, layouts: map[shape]*layout{}, speeds: map[speedName]dataflow.Cost{}}
+	e.sortHardware()
+	return e, nil
+}
+
+func (e *Engine) network() string { return string(cmp.Or(e.plan.Cluster.Network, topo.InfiniBand)) }
+
+// Run replays one operation. It fails where NCCL could not run it with that algorithm and protocol.
+func (e *Engine) Run(op Operation) (Outcome, error) {
+	breakdown, err := e.Explain(op)
+	return breakdown.Outcome, err
+}
+
+// Explain is Run, with the time by link and by phase.
+func (e *Engine) Explain(op Operation) (Breakdown, error) {
+	choice, err := e.choose(op)
+	if err != nil {
+		return Breakdown{}, err
+	}
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	kernels, err := e.kernelsOf(op, choice)
+	if err != nil {
+		return Breakdown{}, err
+	}
+	var total tally
+	for _, k := range kernels {
+		t, err := e.replay(k.shape, k.bytes)
+		if err != nil {
+			return Breakdown{}, fmt.Errorf("cannot replay %s: %w", op.Collective, err)
+		}
+		t.micros += e.drain(k)
+		total = total.then(t)
+	}
+	return e.account(op, choice, total, len(kernels)), nil
+}
+
+func (e *Engine) choose(op Operation) (predict.Choice, error) {
+	const largest = 1 << 44
+	switch {
+	case op.Bytes < 0 || op.Bytes > largest:
+		return predict.Choice{}, fmt.Errorf("cannot replay %d bytes", op.Bytes)
+	case op.Algorithm == "" && op.Protocol == "":
+		return e.plan.Choose(op.Collective, op.Bytes)
+	default:
+		return e.plan.ChooseAmong(op.Collective, op.Bytes, op.Algorithm, op.Protocol)
+	}
+}
+
+// kernel is one launch. Its bytes are the operation's, or for sends and receives one pair's.
+type kernel struct {
+	shape
+	bytes int64
+}
+
+func (e *Engine) kernelsOf(op Operation, choice predict.Choice) ([]kernel, error) {
+	ranks := e.plan.Ranks()
+	k := kernel{shape{collective: op.Collective, algorithm: choice.Algorithm, protocol: cmp.Or(choice.Protocol, parse.Simple), channels: max(1, choice.Channels)}, op.Bytes}
+	if op.Collective.PointToPoint() && op.Collective != parse.SendRecv {
+		k.bytes /= int64(ranks)
+	}
+	switch {
+	case ranks == 1:
+		return nil, nil
+	case op.Collective != parse.Hypercube:
+		return []kernel{k}, e.checkHeads(k.shape)
+	case bits.OnesCount(uint(ranks)) != 1:
+		return nil, fmt.Errorf("hypercube needs a power of two of ranks, not %d", ranks)
+	}
+	var rounds []kernel
+	for distance := 1; distance < ranks; distance *= 2 {
+		k.distance = min(distance, 1<<bits.Len(uint(e.islandRanks()-1))) // all partners beyond the island are alike
+		rounds = append(rounds, k)
+		k.bytes *= 2
+	}
+	return rounds, nil
+}
+
+// checkHeads guards against a logged algorithm that the hardware, as far as it is known, cannot run.
+func (e *Engine) checkHeads(s shape) error {
+	switch s.algorithm {
+	case parse.NVLS, parse.NVLSTree, parse.CollNetDirect, parse.CollNetChain:
+		for _, h := range e.kinds {
+			if len(e.headsOf(s.algorithm, h.first/e.islandNodes())) == 0 {
+				return fmt.Errorf("cannot replay %s: the plan has no heads for it", s.algorithm)
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Engine) layoutOf(s shape) *layout {
+	if l := e.layouts[s]; l != nil {
+		return l
+	}
+	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wireOf: map[[2]int]int{}, tallies: map[cut]tally{}}
+	l.lay()
+	if e.stepByStep {
+		l.machine = l.graph.Whole()
+	} else {
+		l.machine = l.graph.Fold()
+	}
+	if len(e.layouts) >= maxRemembered {
+		clear(e.layouts)
+	}
+	e.layouts[s] = l
+	return l
+}
+
+func (l *layout) lay() {
+	sampled := l.engine.sample(l.islands)
+	if pruned := l.islands > wholeTree && !l.engine.stepByStep; pruned && (l.algorithm == parse.Tree || l.algorithm == parse.NVLSTree) {
+		sampled = l.engine.treeSample()
+	}
+	switch {
+	case l.collective.PointToPoint():
+		l.layPairs(sampled)
+	case l.chain():
+		l.layChain(sampled)
+	case l.algorithm == parse.Tree:
+		l.layTree(sampled)
+	case l.algorithm == parse.NVLS || l.algorithm == parse.CollNetDirect:
+		l.laySwitched(sampled)
+	case l.algorithm == parse.NVLSTree:
+		l.layNVLSTree(sampled)
+	case l.algorithm == parse.CollNetChain:
+		l.layCollNetChain(sampled)
+	case l.algorithm == parse.PAT:
+		l.layPAT(sampled)
+	default:
+		l.layRing(sampled)
+	}
+}
+
+// drain returns the time by which a ring's last channel ends after the others.
+// The replay shares each link fairly, and real channels do not.
+func (e *Engine) drain(k kernel) float64 {
+	if !k.sliced() {
+		return 0
+	}
+	c := e.cutOf(k.shape, k.bytes)
+	if c.loops == 0 {
+		c.chunk = c.tail
+	}
+	return e.constant("drain") * float64(c.chunk) * e.speedOf(e.usual, k.protocol).PerByte / 1e6
+}

@@ -1,0 +1,239 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/predict"
+)
+
+// In NVLS and CollNet, each head of an island takes a share of the blocks. The
+// island's ranks reduce into the heads, like heads of all islands meet in a tree
+// or in the network's switches, and the heads hand the result back.
+
+// headsOf returns the ranks of an island that are heads.
+func (e *Engine) headsOf(algorithm parse.Algorithm, island int) []int {
+	return e.plan.Heads(algorithm, island*e.islandNodes())
+}
+
+// headed is the state of laying out one of those algorithms.
+type headed struct {
+	*layout
+	heads   map[int][]int // by island
+	lanes   int           // the heads that every island has
+	channel int
+}
+
+func (l *layout) newHeaded(sampled []int) *headed {
+	h := &headed{layout: l, heads: map[int][]int{}}
+	h.lanes = len(h.of(sampled[0]))
+	for _, island := range sampled {
+		h.lanes = min(h.lanes, len(h.of(island)))
+	}
+	if l.blocks = h.lanes; l.collective != parse.AllReduce {
+		l.blocks = l.engine.plan.Ranks()
+	}
+	return h
+}
+
+func (h *headed) of(island int) []int {
+	if h.heads[island] == nil {
+		h.heads[island] = h.engine.headsOf(h.algorithm, island)
+		if h.collective != parse.AllReduce {
+			slices.Sort(h.heads[island]) // so that a head's own block is in its lane
+		}
+	}
+	return h.heads[island]
+}
+
+// lane returns the blocks from first up to end that one head takes.
+func (h *headed) lane(lane, first, end int) load {
+	first += modulo(lane-first, h.lanes)
+	count := max(0, divideUp(end-first, h.lanes))
+	return load{blocks{first, h.lanes, count}, float64(count) / float64(h.blocks)}
+}
+
+// owned returns the range of blocks that the ranks from first up to end bring to the operation, and the range that they take from it.
+func (h *headed) owned(first, end int) (bring, take [2]int) {
+	bring, take = [2]int{0, h.blocks}, [2]int{0, h.blocks}
+	switch h.collective {
+	case parse.AllGather:
+		bring = [2]int{first, end}
+	case parse.ReduceScatter:
+		take = [2]int{first, end}
+	}
+	return bring, take
+}
+
+func (h *headed) stretch(of [2]int) load {
+	return load{blocks{of[0], 1, of[1] - of[0]}, float64(of[1]-of[0]) / float64(h.blocks)}
+}
+
+// addHeads adds an island's heads for one channel, and joins them to its ranks.
+func (h *headed) addHeads(island int, root bool) []member {
+	first, end := h.engine.ranksOf(island)
+	bring, take := h.owned(first, end)
+	members := make([]member, h.lanes)
+	for lane := range members {
+		t := task{rank: h.of(island)[lane], channel: h.channel}
+		rising, falling := h.lane(lane, bring[0], bring[1]), h.lane(lane, take[0], take[1])
+		if root {
+			members[lane] = h.addMember(t, true, false, false, h.lane(lane, 0, h.blocks), phaseReduce, phaseBroadcast)
+			continue
+		}
+		t.name = "head up"
+		members[lane].up = h.addPlainTask(t, receives|sends, phaseNetwork, rising, 1)
+		t.name = "head down"
+		members[lane].down = h.addPlainTask(t, receives|sends, phaseNetwork, falling, 1)
+	}
+	if h.algorithm == parse.CollNetDirect {
+		h.joinDirectly(members, first, end)
+	} else {
+		h.joinByMulticast(members, first, end)
+	}
+	return members
+}
+
+// addEnds adds the tasks that scatter a rank's input to the heads, and gather its output from them.
+func (h *headed) addEnds(rank int) (ends member, bring, take [2]int) {
+	bring, take = h.owned(rank, rank+1)
+	in, out := h.stretch(bring), h.stretch(take)
+	ends.up = h.addPlainTask(task{name: "scatter", rank: rank, channel: h.channel}, loads|sends, phaseReduceScatter, in, 1)
+	ends.down = h.addPlainTask(task{name: "gather", rank: rank, channel: h.channel}, receives|stores, phaseAllGather, out, 1)
+	return ends, bring, take
+}
+
+func (h *headed) joinDirectly(heads []member, first, end int) {
+	for rank := first; rank < end; rank++ {
+		ends, bring, take := h.addEnds(rank)
+		for lane, head := range heads {
+			h.connect(ends.up, head.up, lane, h.lane(lane, bring[0], bring[1]))
+			h.connect(head.down, ends.down, lane, h.lane(lane, take[0], take[1]))
+		}
+	}
+}
+
+// joinByMulticast joins ranks and heads through the NVSwitch, which sums what a head loads and copies what it stores.
+// A block that one rank alone brings or takes does not enter the switch if that rank is its head.
+func (h *headed) joinByMulticast(heads []member, first, end int) {
+	ownHead := h.lanes == end-first && first%h.lanes == 0
+	summing, copying := -1, -1
+	islandBrings, islandTakes := h.owned(first, end)
+	if !ownHead || h.collective != parse.AllGather {
+		summing = h.addRelay("switch sums", first, h.channel, 1)
+		for lane, head := range heads {
+			h.multicast(summing, head.up, h.lane(lane, islandBrings[0], islandBrings[1]))
+		}
+	}
+	if !ownHead || h.collective != parse.ReduceScatter {
+		copying = h.addRelay("switch copies", first, h.channel, 1)
+		for lane, head := range heads {
+			h.multicast(head.down, copying, h.lane(lane, islandTakes[0], islandTakes[1]))
+		}
+	}
+	for rank := first; rank < end; rank++ {
+		ends, bring, take := h.addEnds(rank)
+		if summing >= 0 {
+			h.multicast(ends.up, summing, h.stretch(bring))
+		} else {
+			h.connect(ends.up, heads[rank-first].up, 0, h.stretch(bring))
+		}
+		if copying >= 0 {
+			h.multicast(copying, ends.down, h.stretch(take))
+		} else {
+			h.connect(heads[rank-first].down, ends.down, 0, h.stretch(take))
+		}
+	}
+}
+
+// multicast joins a task and the NVSwitch, which passes data on as it comes.
+func (h *headed) multicast(from, to int, carries load) {
+	g := h.newLeg(from, to, carries, parse.P2P)
+	gpu, kind := from, toMulticast
+	if g.Streaming = h.isRelay(to); !g.Streaming {
+		gpu, kind = to, fromMulticast
+	}
+	at := h.engine.plan.Locate(h.tasks[gpu].rank)
+	way := h.engine.route(at.Node, routeName{kind: kind, gpu: at.GPU})
+	h.cross(g, &g.Push, at.Node, way.near)
+	g.micros = way.micros
+	h.add(g)
+}
+
+// laySwitched lays out NVLS and CollNetDirect. Between islands, the network's switches reduce.
+func (l *layout) laySwitched(sampled []int) {
+	h := l.newHeaded(sampled)
+	for h.channel = range l.channels {
+		heads := make([][]member, len(sampled))
+		for i, island := range sampled {
+			heads[i] = h.addHeads(island, len(sampled) == 1)
+		}
+		for lane := 0; lane < h.lanes && len(sampled) > 1; lane++ {
+			fabric := l.addRelay("network switch", h.of(sampled[0])[lane], h.channel, 1/float64(h.lanes))
+			for i, island := range sampled {
+				bring, take := h.owned(l.engine.ranksOf(island))
+				peer := h.of(sampled[(i+1)%len(sampled)])[lane]
+				l.joinFabric(heads[i][lane], fabric, lane, peer, h.lane(lane, bring[0], bring[1]), h.lane(lane, take[0], take[1]))
+			}
+		}
+	}
+}
+
+// joinFabric joins a head to a network switch that reduces, by the NIC that would lead to a peer on another island.
+func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling load) {
+	rank := l.tasks[head.up].rank
+	up := l.leave(head.up, fabric, l.engine.plan.Hop(l.algorithm, lane, rank, peer), rising)
+	up.Streaming = true
+	l.add(up)
+	down := l.newLeg(fabric, head.down, falling, parse.NET)
+	l.arrive(down, l.engine.plan.Hop(l.algorithm, lane, peer, rank))
+	l.add(down)
+}
+
+// layNVLSTree lays out NVLS inside each island, and between like heads the two trees by turns.
+func (l *layout) layNVLSTree(sampled []int) {
+	h := l.newHeaded(sampled)
+	for h.channel = range l.channels {
+		parents := map[int]int{}
+		for _, island := range sampled {
+			for _, done := parents[island]; island >= 0 && !done; _, done = parents[island] {
+				parents[island], _ = predict.DoubleTree(l.engine.islands(), island, h.channel%2)
+				island = parents[island]
+			}
+		}
+		islands, heads := slices.Sorted(maps.Keys(parents)), map[int][]member{}
+		for _, island := range islands {
+			heads[island] = h.addHeads(island, parents[island] < 0)
+		}
+		for _, island := range islands {
+			for lane, parent := range heads[parents[island]] {
+				l.adopt(parent, heads[island][lane], lane, h.lane(lane, 0, h.blocks))
+			}
+		}
+	}
+}
+
+// layCollNetChain lays out a chain through each island to one head, and the network's switches between them.
+func (l *layout) layCollNetChain(sampled []int) {
+	h := l.newHeaded(sampled)
+	l.blocks = 1
+	for channel := range l.channels {
+		lane := channel % h.lanes
+		fabric := l.addRelay("network switch", h.of(sampled[0])[lane], channel, 1)
+		for i, island := range sampled {
+			first, end := l.engine.ranksOf(island)
+			var above member
+			for place := range end - first {
+				rank := first + (h.of(island)[lane]-first+place)%(end-first)
+				next := l.addMember(task{rank: rank, channel: channel}, false, place == end-first-1, true, l.everything(), phaseReduce, phaseBroadcast)
+				if place == 0 {
+					l.joinFabric(next, fabric, lane, h.of(sampled[(i+1)%len(sampled)])[lane], l.everything(), l.everything())
+				} else {
+					l.adopt(above, next, lane, l.everything())
+				}
+				above = next
+			}
+		}
+	}
+}

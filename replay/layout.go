@@ -1,0 +1,225 @@
+package replay
+
+import (
+	"fmt"
+
+	"github.com/ncclscope/ncclscope/internal/dataflow"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/predict"
+)
+
+// shape is all that decides which tasks and connections an operation has.
+type shape struct {
+	collective parse.Collective
+	algorithm  parse.Algorithm
+	protocol   parse.Protocol
+	channels   int
+	islands    int // how many are in the sample
+	distance   int // between the partners of a hypercube round
+}
+
+// layout is an algorithm's tasks and connections, laid over a sample of the nodes.
+type layout struct {
+	shape
+	engine *Engine
+	graph  dataflow.Graph
+	roles  []role
+	tasks  []task // by actor
+	cargo  []load // by queue
+	wires  []wire // by link
+	blocks int    // the number of blocks in a loop
+
+	err error // why it cannot run
+
+	plainRoles map[step]int
+	wireOf     map[[2]int]int // by node and the link's number
+	machine    *dataflow.Machine
+	tallies    map[cut]tally
+}
+
+// task is one group of threads, on one channel of one rank. A relay is a proxy thread or a switch.
+type task struct {
+	name          string
+	rank, channel int
+	// touches returns the blocks that a loop's nth step loads or stores.
+	touches func(n int, chunk int64) blocks
+	share   float64 // of a step's bytes that are its to move
+}
+
+// wire is a link of one node, with the first claim that was laid on it.
+type wire struct {
+	node      int
+	claim     *claim
+	transport parse.Transport
+}
+
+// role is the program that like tasks run in each loop. A ring's has span steps in place of its full number.
+type role func(chunk int64, span int) []step
+
+func (l *layout) addRole(r role) int {
+	l.roles = append(l.roles, r)
+	return len(l.roles) - 1
+}
+
+// plainRole returns the role that does one primitive in each loop.
+func (l *layout) plainRole(does primitive, in phase) int {
+	key := step{does: does, phase: in, count: 1}
+	if _, ok := l.plainRoles[key]; !ok {
+		l.plainRoles[key] = l.addRole(func(chunk int64, _ int) []step {
+			return []step{{does: does, phase: in, count: 1, bytes: chunk}}
+		})
+	}
+	return l.plainRoles[key]
+}
+
+// addTask adds a task that copies at a part of one channel's rate.
+func (l *layout) addTask(t task, role int, threads float64) int {
+	e := l.engine
+	speed := e.speedOf(e.nodes[e.plan.Locate(t.rank).Node], l.protocol)
+	speed.PerByte *= t.share / threads
+	return l.addActor(t, dataflow.Actor{Role: role, Cost: speed})
+}
+
+// addPlainTask adds a task that does one primitive on the same blocks in each loop.
+func (l *layout) addPlainTask(t task, does primitive, in phase, on load, threads float64) int {
+	t.touches, t.share = func(int, int64) blocks { return on.only }, on.share
+	return l.addTask(t, l.plainRole(does, in), threads)
+}
+
+func (l *layout) addRelay(name string, rank, channel int, share float64) int {
+	return l.addActor(task{name: name, rank: rank, channel: channel, share: share}, dataflow.Actor{Role: dataflow.Relay})
+}
+
+func (l *layout) addActor(t task, actor dataflow.Actor) int {
+	l.tasks, l.graph.Actors = append(l.tasks, t), append(l.graph.Actors, actor)
+	return len(l.tasks) - 1
+}
+
+// load is what a connection carries of each message.
+type load struct {
+	only  blocks
+	share float64
+}
+
+func (l *layout) everything() load { return load{blocks{0, 1, l.blocks}, 1} }
+
+// leg is a queue in the making.
+type leg struct {
+	dataflow.Queue
+	load
+	micros    float64
+	transport parse.Transport
+}
+
+func (l *layout) newLeg(from, to int, carries load, transport parse.Transport) *leg {
+	slots := dataflow.MaxSlots
+	if l.sliced() {
+		slots /= stepsInSlice
+	}
+	return &leg{Queue: dataflow.Queue{From: from, To: to, Slots: slots}, load: carries, transport: transport}
+}
+
+func (l *layout) add(g *leg) {
+	g.Latency = dataflow.FromMicros(g.micros)
+	l.graph.Queues, l.cargo = append(l.graph.Queues, g.Queue), append(l.cargo, g.load)
+}
+
+// cross adds a node's links to one side of a leg.
+func (l *layout) cross(g *leg, side *[]dataflow.Use, node int, claims []claim) {
+	for i := range claims {
+		c := &claims[i]
+		key := [2]int{node, c.link.number}
+		number, ok := l.wireOf[key]
+		if !ok || c.private {
+			number = len(l.wires)
+			l.wireOf[key], l.wires = number, append(l.wires, wire{node, c, g.transport})
+			l.graph.Links = append(l.graph.Links, l.engine.nodes[node].number*int(mediums)+int(c.link.medium))
+		}
+		*side = append(*side, dataflow.Use{Link: number, Cost: c.cost(g.share / payloadOf(l.protocol))})
+	}
+}
+
+// write and read add a route that the sending or the receiving GPU's threads cross.
+func (l *layout) write(g *leg, node int, name routeName) {
+	way := l.engine.route(node, name)
+	l.cross(g, &g.Push, node, way.near)
+	g.micros += l.signalled(way.micros)
+}
+
+func (l *layout) read(g *leg, node int, name routeName) {
+	way := l.engine.route(node, name)
+	l.cross(g, &g.Pull, node, way.near)
+	g.micros += l.signalled(way.micros)
+}
+
+// signalled returns the time until a receiver knows of its data. LL's and
+// LL128's flags travel with the data; Simple's follow a fence.
+func (l *layout) signalled(latency float64) float64 {
+	if l.protocol == parse.Simple && latency > 0 {
+		return latency * (1 + l.engine.constant("fence"))
+	}
+	return latency
+}
+
+// connect joins two tasks as NCCL would on that lane: a channel, or a head's number.
+func (l *layout) connect(from, to, lane int, carries load) {
+	plan := l.engine.plan
+	sender, receiver := l.tasks[from].rank, l.tasks[to].rank
+	if sender == receiver {
+		l.add(l.newLeg(from, to, carries, ""))
+		return
+	}
+	hop := plan.Hop(l.algorithm, lane, sender, receiver)
+	a, b := plan.Locate(sender), plan.Locate(receiver)
+	g := l.newLeg(from, to, carries, hop.Transport)
+	g.Streaming = l.protocol != parse.Simple
+	switch {
+	case hop.Transport == parse.NET && min(hop.SendNIC, hop.ReceiveNIC) < 0:
+		l.err = fmt.Errorf("no NIC leads from rank %d to rank %d", sender, receiver)
+	case hop.Transport == parse.NET:
+		g = l.leave(from, to, hop, carries)
+		l.arrive(g, hop)
+	case hop.Transport == parse.SHM:
+		memory := l.engine.nodes[b.Node].GPUs[b.GPU].CPU
+		l.write(g, a.Node, routeName{kind: toHost, gpu: a.GPU, other: memory})
+		l.read(g, b.Node, routeName{kind: fromHost, gpu: b.GPU, other: memory})
+	case a.Node == b.Node:
+		l.write(g, a.Node, routeName{kind: toPeer, gpu: a.GPU, other: b.GPU})
+	default:
+		l.write(g, a.Node, routeName{kind: toSwitch, gpu: a.GPU})
+		l.write(g, b.Node, routeName{kind: fromSwitch, gpu: b.GPU})
+	}
+	l.add(g)
+}
+
+// leave takes a task's messages to its proxy, and returns the leg from there as far as the network.
+func (l *layout) leave(from, to int, hop predict.Hop, carries load) *leg {
+	sender := l.tasks[from]
+	at := l.engine.plan.Locate(sender.rank)
+	name := routeName{kind: toNetwork, gpu: at.GPU, relay: at.GPU, other: hop.SendNIC, gdr: hop.SendGDR, ll: l.protocol == parse.LL}
+	if hop.Relay >= 0 {
+		name.relay = hop.Relay
+	}
+	proxy := l.addRelay("proxy", sender.rank, sender.channel, carries.share)
+	buffer := l.newLeg(from, proxy, carries, parse.NET)
+	l.write(buffer, at.Node, name)
+	l.add(buffer)
+	g := l.newLeg(proxy, to, carries, parse.NET)
+	l.cross(g, &g.Push, at.Node, l.engine.route(at.Node, name).far)
+	return g
+}
+
+// arrive takes a leg from the network to its task.
+func (l *layout) arrive(g *leg, hop predict.Hop) {
+	e := l.engine
+	at := e.plan.Locate(l.tasks[g.To].rank)
+	name := routeName{kind: fromNetwork, gpu: at.GPU, other: hop.ReceiveNIC, gdr: hop.ReceiveGDR}
+	l.cross(g, &g.Push, at.Node, e.route(at.Node, name).far)
+	l.read(g, at.Node, name)
+	g.micros += e.constant("latency." + e.network())
+	if hop.ReceiveGDR && l.protocol == parse.Simple {
+		g.micros += e.constant("proxy.flush")
+	}
+}
+
+func (l *layout) isRelay(actor int) bool { return l.graph.Actors[actor].Role == dataflow.Relay }

@@ -1,0 +1,360 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/dataflow"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// medium is the kind of a link.
+type medium int
+
+const (
+	mediumNVLink medium = iota
+	mediumPCIe
+	mediumC2C
+	mediumSocket
+	mediumHostMemory
+	mediumHostReads // one channel's reads from host memory
+	mediumPort
+	mediumProxy
+	mediums
+)
+
+// linkName identifies one direction of a link inside a node.
+type linkName struct {
+	medium   medium
+	from, to topo.Device
+}
+
+type link struct {
+	linkName
+	number int // within its kind of node
+}
+
+// claim is what each byte of a connection asks of one link.
+type claim struct {
+	link    *link
+	gbps    float64
+	micros  float64 // for each message
+	private bool    // the connection has such a link to itself
+	staged  bool    // on a GPU's way to or from host memory
+	rate    rate
+}
+
+// rate is the arithmetic behind a claim's bandwidth. It is written out only for the link that limits.
+type rate struct {
+	format string
+	terms  []any
+}
+
+func (r rate) String() string { return fmt.Sprintf(r.format, r.terms...) }
+
+func rateOf(format string, terms ...any) rate { return rate{format, terms} }
+
+// route is one node's part of a connection. The GPU's threads wait while they
+// cross the near links; the NIC crosses the far ones by itself.
+type route struct {
+	near, far []claim
+	micros    float64
+}
+
+type routeKind int
+
+const (
+	toPeer routeKind = iota
+	toSwitch
+	fromSwitch
+	toMulticast
+	fromMulticast
+	toHost
+	fromHost
+	toNetwork
+	fromNetwork
+)
+
+type routeName struct {
+	kind       routeKind
+	gpu, other int // other is a GPU, a NIC or a CPU
+	relay      int // under PXN the GPU that owns the send buffer, else gpu
+	gdr, ll    bool
+}
+
+// router works out the routes of one kind of node.
+type router struct {
+	*hardware
+	engine *Engine
+}
+
+func (e *Engine) route(node int, name routeName) *route {
+	h := e.nodes[node]
+	found := h.routes[name]
+	if found == nil {
+		made := router{h, e}.make(name)
+		found, h.routes[name] = &made, &made
+	}
+	return found
+}
+
+func (r router) constant(name string) float64 { return r.engine.constant(name) }
+
+func (r router) make(name routeName) route {
+	gpu := gpuDevice(name.gpu)
+	switch name.kind {
+	case toPeer:
+		return r.peer(name.gpu, name.other)
+	case toSwitch:
+		return route{near: r.nvlink(gpu, nvswitch, "link."+r.name), micros: r.constant("hop." + r.name)}
+	case fromSwitch:
+		return route{near: r.nvlink(nvswitch, gpu, "link."+r.name)}
+	case toMulticast:
+		return route{near: r.nvlink(gpu, nvswitch, "multicast."+r.multicast), micros: r.constant("hop.multicast")}
+	case fromMulticast:
+		return route{near: r.nvlink(nvswitch, gpu, "multicast."+r.multicast)}
+	case toHost:
+		return r.host(name.gpu, name.other, true)
+	case fromHost:
+		return r.host(name.gpu, name.other, false)
+	case toNetwork:
+		return r.send(name)
+	default:
+		return r.receive(name)
+	}
+}
+
+var nvswitch = topo.Device{Kind: topo.DeviceNVSwitch}
+
+func gpuDevice(gpu int) topo.Device { return topo.Device{Kind: topo.DeviceGPU, Index: gpu} }
+func cpuDevice(cpu int) topo.Device { return topo.Device{Kind: topo.DeviceCPU, Index: cpu} }
+
+func (r router) link(medium medium, from, to topo.Device) *link {
+	name := linkName{medium, from, to}
+	if r.links[name] == nil {
+		r.links[name] = &link{linkName: name, number: len(r.links)}
+	}
+	return r.links[name]
+}
+
+func (r router) nvlink(from, to topo.Device, payload string) []claim {
+	gpu, target := from.Index, to.Index
+	switch {
+	case from == nvswitch:
+		gpu, target = to.Index, topo.ToSwitch
+	case to == nvswitch:
+		target = topo.ToSwitch
+	}
+	count, share := max(1, r.bundle(gpu, target)), r.constant(payload)
+	return []claim{{
+		link: r.link(mediumNVLink, from, to), gbps: float64(count) * r.linkGBps * share,
+		rate: rateOf("%s × %g GB/s × %.0f%%", words.Count(count, "link"), r.linkGBps, 100*share),
+	}}
+}
+
+// peer is the way of one GPU's stores into another's memory.
+func (r router) peer(from, to int) route {
+	a, b, payload := gpuDevice(from), gpuDevice(to), "link."+r.name
+	path := r.paths.GPUToGPU[from][to]
+	switch {
+	case from == to:
+		return route{}
+	case r.bundle(from, to) > 0:
+		return route{near: r.nvlink(a, b, payload), micros: r.constant("hop." + r.name)}
+	case r.bundle(from, topo.ToSwitch) > 0 && r.bundle(to, topo.ToSwitch) > 0:
+		return route{near: append(r.nvlink(a, nvswitch, payload), r.nvlink(nvswitch, b, payload)...), micros: r.constant("hop." + r.name)}
+	case path.Type <= parse.PathNVB && path.Relay >= 0 && r.bundle(from, path.Relay) > 0 && r.bundle(path.Relay, to) > 0:
+		first, second := r.peer(from, path.Relay), r.peer(path.Relay, to)
+		return route{near: append(first.near, second.near...), micros: first.micros + second.micros}
+	}
+	up, down, throughCPU := r.climb(r.gpuEnd(from), r.gpuEnd(to))
+	if !throughCPU {
+		return route{near: r.pcie(up, down, "pcie.peer"), micros: r.constant("hop.pcie")}
+	}
+	return route{
+		near:   slices.Concat(r.gpuPCIe(up, down), r.socket(r.GPUs[from].CPU, r.GPUs[to].CPU)),
+		micros: r.constant("hop.pcie"),
+	}
+}
+
+// end is a device with its link upwards in the PCIe tree.
+type end struct {
+	device topo.Device
+	topo.Slot
+}
+
+func (r router) gpuEnd(gpu int) end { return end{gpuDevice(gpu), r.GPUs[gpu].Slot} }
+
+// cardEnd names a NIC's card by its first port, since the ports share its link.
+func (r router) cardEnd(nic int) end {
+	port := r.NICs[nic]
+	if port.BusID != 0 {
+		nic = slices.IndexFunc(r.NICs, func(other topo.NIC) bool { return other.BusID == port.BusID })
+	}
+	return end{topo.Device{Kind: topo.DeviceCard, Index: nic}, port.Slot}
+}
+
+// ancestry lists a device and the bridges above it.
+func (r router) ancestry(from end) []end {
+	chain := []end{from}
+	for at := from.Bridge; at >= 0 && at < len(r.Bridges) && len(chain) <= len(r.Bridges); at = r.Bridges[at].Bridge {
+		chain = append(chain, end{topo.Device{Kind: topo.DeviceBridge, Index: at}, r.Bridges[at].Slot})
+	}
+	return chain
+}
+
+// climb returns the links up from one device and down to another, as far as the first bridge above both.
+func (r router) climb(from, to end) (up, down []end, throughCPU bool) {
+	up, down = r.ancestry(from), r.ancestry(to)
+	for i, bridge := range up {
+		if j := slices.Index(down, bridge); j >= 0 {
+			return up[:i], down[:j], false
+		}
+	}
+	return up, down, true
+}
+
+var upwards = topo.Device{Kind: topo.DeviceCPU, Index: -1}
+
+func (r router) pcie(up, down []end, payload string) []claim {
+	var claims []claim
+	for i, at := range slices.Concat(up, down) {
+		from, to := at.device, upwards
+		if i >= len(up) {
+			from, to = to, from
+		}
+		claims = append(claims, r.pcieClaim(r.link(mediumPCIe, from, to), at.Slot, payload))
+	}
+	return claims
+}
+
+func (r router) pcieClaim(link *link, slot topo.Slot, payload string) claim {
+	gbps, gtps, lanes := r.lineRate(slot)
+	share := r.constant(payload)
+	return claim{link: link, gbps: gbps * share, rate: rateOf("%.1f GB/s (%g GT/s x%d) × %.0f%%", gbps, gtps, lanes, 100*share)}
+}
+
+// gpuPCIe is a GPU's loads and stores through the CPU. Its requests and their
+// answers travel against the data, so the two directions hinder each other.
+func (r router) gpuPCIe(up, down []end) []claim {
+	claims := r.pcie(up, down, "pcie.root")
+	for _, chain := range [][]end{up, down} {
+		if len(chain) > 0 {
+			top := chain[len(chain)-1]
+			claims = append(claims, r.pcieClaim(r.link(mediumPCIe, top.device, top.device), top.Slot, "pcie.duplex"))
+		}
+	}
+	return claims
+}
+
+func (r router) socket(from, to int) []claim {
+	if from == to {
+		return nil
+	}
+	gbps := r.constant("host.socket")
+	return []claim{{link: r.link(mediumSocket, cpuDevice(from), cpuDevice(to)), gbps: gbps, rate: rateOf("%.0f GB/s", gbps)}}
+}
+
+// host is the way of a GPU's writes to, or reads from, the memory of one NUMA node.
+func (r router) host(gpu, cpu int, write bool) route {
+	own, chain := r.GPUs[gpu], r.ancestry(r.gpuEnd(gpu))
+	from, to, across := gpuDevice(gpu), upwards, r.socket(own.CPU, cpu)
+	up, down := chain, []end(nil)
+	if !write {
+		from, to, across = to, from, r.socket(cpu, own.CPU)
+		up, down = down, up
+	}
+	way := route{near: across, micros: r.constant("hop.pcie") / 2}
+	if line := cmp.Or(own.C2C, float64(r.bundle(gpu, topo.ToCPU))*r.linkGBps); line > 0 {
+		share := r.constant("link." + r.name)
+		way.near = append(way.near, claim{link: r.link(mediumC2C, from, to), gbps: line * share, rate: rateOf("%.0f GB/s × %.0f%%", line, 100*share)})
+		return way
+	}
+	from.Index, to.Index = -1, -1 // one for the whole host
+	line, _, _ := r.lineRate(topo.Slot{})
+	memory := line * r.constant("host.memory")
+	way.near = slices.Concat(way.near, r.gpuPCIe(up, down),
+		[]claim{{link: r.link(mediumHostMemory, from, to), gbps: memory, rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory)}})
+	for i := range way.near {
+		way.near[i].staged = true
+	}
+	if !write {
+		reads := r.constant("host.channel")
+		way.near = append(way.near, claim{link: r.link(mediumHostReads, from, to), gbps: reads, private: true, rate: rateOf("%.1f GB/s", reads)})
+	}
+	return way
+}
+
+// dma is the way of a NIC's transfers to or from the buffer of a GPU, which lies in host memory without GDR.
+func (r router) dma(gpu, nic int, gdr, send bool) []claim {
+	card, own := r.cardEnd(nic), r.GPUs[gpu]
+	gpuSide, cardSide, throughCPU := r.climb(r.gpuEnd(gpu), card)
+	if !gdr || own.C2C > 0 && throughCPU {
+		gpuSide, cardSide = nil, r.ancestry(card)
+	}
+	if send {
+		return append(r.pcie(gpuSide, cardSide, "pcie.nic"), r.socket(own.CPU, card.CPU)...)
+	}
+	return append(r.pcie(cardSide, gpuSide, "pcie.nic"), r.socket(card.CPU, own.CPU)...)
+}
+
+func (r router) port(nic int, send bool) claim {
+	const unknownGbps = 10 // what NCCL takes for a port that reports no speed
+	from, to := topo.Device{Kind: topo.DeviceNIC, Index: nic}, upwards
+	if !send {
+		from, to = to, from
+	}
+	line, share := cmp.Or(max(0, r.NICs[nic].Gbps), unknownGbps), r.constant("port."+r.engine.network())
+	return claim{link: r.link(mediumPort, from, to), gbps: line / 8 * share, rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share)}
+}
+
+// proxy is the work of the CPU thread that drives a GPU's network connections.
+func (r router) proxy(gpu int, checksFlags bool) claim {
+	work := claim{link: r.link(mediumProxy, gpuDevice(gpu), upwards), micros: r.constant("proxy.message")}
+	switch cluster := r.engine.plan.Cluster; {
+	case cluster.Network == topo.Socket:
+		threads := max(1, cluster.Env.Int("NCCL_SOCKET_NTHREADS", 1))
+		work.gbps = float64(threads) * r.constant("tcp.thread")
+		work.rate = rateOf("%s × %.1f GB/s", words.Count(threads, "thread"), r.constant("tcp.thread"))
+	case checksFlags:
+		work.gbps = r.constant("proxy.flags") / payloadOf(parse.LL)
+	}
+	return work
+}
+
+func (r router) send(name routeName) route {
+	// The proxy must read LL's flags, so that buffer lies in host memory even with GDR.
+	gdr := name.gdr && !name.ll
+	way := r.peer(name.gpu, name.relay)
+	if !gdr {
+		way = r.host(name.gpu, r.GPUs[name.relay].CPU, true)
+	}
+	way.far = append(r.dma(name.relay, name.other, gdr, true), r.port(name.other, true), r.proxy(name.relay, name.ll))
+	return way
+}
+
+func (r router) receive(name routeName) route {
+	var way route
+	if !name.gdr {
+		way = r.host(name.gpu, r.GPUs[name.gpu].CPU, false)
+	}
+	way.far = append(r.dma(name.gpu, name.other, name.gdr, false), r.port(name.other, false))
+	if r.engine.plan.Cluster.Network == topo.Socket {
+		receiving := r.proxy(name.gpu, false)
+		receiving.link = r.link(mediumProxy, upwards, gpuDevice(name.gpu))
+		way.far = append(way.far, receiving)
+	}
+	return way
+}
+
+// cost returns the claim's time for a message of which the connection carries a share, in bytes on the wire.
+func (c *claim) cost(share float64) dataflow.Cost {
+	cost := dataflow.Cost{Fixed: dataflow.FromMicros(c.micros)}
+	if c.gbps > 0 {
+		cost.PerByte = dataflow.AtRate(c.gbps).PerByte * share
+	}
+	return cost
+}

@@ -1,0 +1,245 @@
+package replay
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/dataflow"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Once a pipeline is full, each further loop adds the same time. So does each
+// further step of a ring, and each further node of a chain or an alltoall. A long
+// run is therefore replayed at two shorter lengths, and their difference carried on.
+
+// tally is what a run took, in microseconds.
+type tally struct {
+	micros float64
+	links  []usage // the busiest link of each medium, in each kind of node
+	phases [phases]Phase
+	// copying is the longest that any task's threads were at work.
+	copying float64
+}
+
+type usage struct {
+	micros float64
+	wire
+	alike int // the links of its node that were nearly as busy
+}
+
+// extended returns t after so many more of the stretch between two other runs.
+func (t tally) extended(shorter, longer tally, times float64) tally {
+	slope := longer.micros - shorter.micros
+	t.links = slices.Clone(t.links)
+	for i := range t.links {
+		// A short run may not have filled the pipeline, but no stretch is quicker than its busiest link.
+		busier := longer.links[i].micros - shorter.links[i].micros
+		t.links[i].micros += busier * times
+		slope = max(slope, busier)
+	}
+	t.copying += (longer.copying - shorter.copying) * times
+	t.micros += slope * times
+	for i := range t.phases {
+		if p := &t.phases[i]; p.Name != "" {
+			p.End = min(t.micros, p.End+(longer.phases[i].End-shorter.phases[i].End)*times)
+			p.Start = min(p.End, p.Start+max(0, longer.phases[i].Start-shorter.phases[i].Start)*times)
+		}
+	}
+	return t
+}
+
+// then returns the tally of t followed by next.
+func (t tally) then(next tally) tally {
+	next.links = slices.Clone(next.links)
+	for i, before := range t.links {
+		total := before.micros + next.links[i].micros
+		if before.micros > next.links[i].micros {
+			next.links[i] = before
+		}
+		next.links[i].micros = total
+	}
+	for i, before := range t.phases {
+		if p := &next.phases[i]; p.Name != "" {
+			if p.End += t.micros; before.Name != "" {
+				p.Start = before.Start
+			}
+		}
+	}
+	next.micros += t.micros
+	next.copying += t.copying
+	return next
+}
+
+// lengthen returns the tally at a length, from those at two shorter ones where it is beyond them.
+func lengthen(length, short, long int, at func(int) (tally, error)) (tally, error) {
+	if length <= long {
+		return at(length)
+	}
+	shorter, err := at(short)
+	if err != nil {
+		return tally{}, err
+	}
+	longer, err := at(long)
+	if err != nil {
+		return tally{}, err
+	}
+	return longer.extended(shorter, longer, float64(length-long)/float64(long-short)), nil
+}
+
+// The lengths from which a run counts as steady.
+const (
+	steadySteps = 32 // of a ring
+	steadyLoops = 32
+	steadyRanks = 32 // of a chain or an alltoall
+	wholeTree   = 16 // islands
+)
+
+// replay returns the tally of a whole operation.
+func (e *Engine) replay(s shape, bytes int64) (tally, error) {
+	c := e.cutOf(s, bytes)
+	short, long := e.sampleSizes(s)
+	over := func(islands int) (tally, error) {
+		s.islands = islands
+		return e.layoutOf(s).overSteps(c)
+	}
+	if short == long {
+		return over(min(long, e.islands()))
+	}
+	return lengthen(e.islands(), short, long, over)
+}
+
+// sampleSizes returns the two numbers of islands to replay. They are equal where further islands add no time of their own.
+func (e *Engine) sampleSizes(s shape) (short, long int) {
+	// An even number, since rings may alternate their NICs from node to node.
+	enough := func(ranks int) int {
+		return 2 * divideUp(max(2, len(e.oddIslands())+1, divideUp(ranks, e.islandRanks())), 2)
+	}
+	switch {
+	case e.stepByStep:
+		short = e.islands()
+	case s.algorithm == parse.Tree || s.algorithm == parse.NVLSTree:
+		if short = e.islands(); short > wholeTree {
+			short = wholeTree + 1 // stands for the pruned tree
+		}
+	case s.chain() || slices.Contains([]parse.Collective{parse.AllToAll, parse.Gather, parse.Scatter}, s.collective):
+		short = enough(steadyRanks)
+		if s.chain() {
+			return short, 2 * short
+		}
+		return short, short + divideUp(short, 2)
+	case s.collective == parse.Hypercube:
+		short = max(2, 2*s.distance/e.islandRanks())
+		if len(e.kinds) > 1 {
+			short = max(short, 2*(maxOddKinds+2))
+		}
+	case len(e.kinds) > 1:
+		// Enough that the delay of an odd node does not come round again.
+		short = enough(4 * steadySteps)
+	default:
+		short = enough(0)
+	}
+	return short, short
+}
+
+func (l *layout) overSteps(c cut) (tally, error) {
+	if !l.ring() || l.engine.stepByStep {
+		return l.overLoops(c)
+	}
+	// A block meets the same links again after two islands.
+	period := 2 * l.engine.islandRanks()
+	if len(l.engine.kinds) > 1 && l.islands == l.engine.islands() {
+		period = l.engine.plan.Ranks()
+	}
+	short := divideUp(steadySteps, period) * period
+	return lengthen(c.span, short, 2*short, func(span int) (tally, error) {
+		c.span = span
+		return l.overLoops(c)
+	})
+}
+
+func (l *layout) overLoops(c cut) (tally, error) {
+	short := steadyLoops
+	if l.ring() {
+		short = divideUp(steadyLoops, 2*c.span)
+	} else if l.algorithm == parse.PAT {
+		short = max(2, steadyLoops/l.blocks)
+	}
+	long := 2 * short
+	if c.loops <= long || l.engine.stepByStep {
+		return l.run(c)
+	}
+	shorter, err := l.run(cut{short, c.chunk, 0, c.span})
+	if err != nil {
+		return tally{}, err
+	}
+	longer, err := l.run(cut{long, c.chunk, 0, c.span})
+	if err != nil {
+		return tally{}, err
+	}
+	base, more := longer, float64(c.loops-long)
+	if c.loops >= 2*steadyLoops {
+		more += float64(c.tail) / float64(c.chunk) // its fixed costs no longer show
+	} else if base, err = l.run(cut{long, c.chunk, c.tail, c.span}); err != nil {
+		return tally{}, err
+	}
+	return base.extended(shorter, longer, more/float64(short)), nil
+}
+
+// run replays one cut, event by event.
+func (l *layout) run(c cut) (tally, error) {
+	if t, ok := l.tallies[c]; ok || l.err != nil {
+		return t, l.err
+	}
+	var spans [phases]struct {
+		start, end dataflow.Time
+		seen       bool
+	}
+	copying := make([]float64, len(l.machine.Actors))
+	result, err := l.machine.Run(l.programs(c), func(event dataflow.Event) {
+		if event.Step == nil {
+			return
+		}
+		in, _ := labelled(event.Step.Label)
+		if span := &spans[in]; !span.seen {
+			span.start, span.seen = event.Start, true
+		}
+		spans[in].end = max(spans[in].end, event.End)
+		copying[event.Actor] += float64(event.Bytes)
+	})
+	if err != nil {
+		return tally{}, err
+	}
+	t := tally{micros: result.End.Micros(), links: l.busiest(result.Busy)}
+	for i, span := range spans {
+		if span.seen {
+			t.phases[i] = Phase{Name: phaseNames[i], Start: span.start.Micros(), End: span.end.Micros()}
+		}
+	}
+	for i, bytes := range copying {
+		t.copying = math.Max(t.copying, bytes*l.graph.Actors[l.machine.Actors[i].First].Cost.PerByte/1e6)
+	}
+	if len(l.tallies) >= maxRemembered {
+		clear(l.tallies)
+	}
+	l.tallies[c] = t
+	return t, nil
+}
+
+// busiest picks the busiest link under each label.
+func (l *layout) busiest(busy []dataflow.Time) []usage {
+	const nearly = 0.9
+	links := make([]usage, len(l.engine.kinds)*int(mediums))
+	for i, class := range l.machine.Links {
+		if u := &links[l.graph.Links[class.First]]; busy[i].Micros() > u.micros {
+			*u = usage{micros: busy[i].Micros(), wire: l.wires[class.First]}
+		}
+	}
+	for number, w := range l.wires {
+		u := &links[l.graph.Links[number]]
+		if u.claim != nil && w.node == u.node && w.claim.link.from.Kind == u.claim.link.from.Kind && w.claim.link.to.Kind == u.claim.link.to.Kind &&
+			busy[l.machine.LinkClass[number]].Micros() >= nearly*u.micros {
+			u.alike++
+		}
+	}
+	return links
+}

@@ -1,0 +1,75 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+)
+
+// member is one rank's place in a reduction tree. Its threads split into a
+// half that reduces upwards and a half that passes the result down, but at the root.
+type member struct{ up, down int }
+
+// addMember adds a rank's tasks for the blocks that it carries. Own marks a rank
+// that adds its own input and keeps the result, rather than serving a switch.
+func (l *layout) addMember(t task, root, leaf, own bool, carries load, up, down phase) member {
+	input, output := when(!leaf, receives)|when(own, loads), when(!leaf, sends)|when(own, stores)
+	if root {
+		t.name = "root"
+		both := l.addPlainTask(t, input|output, up, carries, 1)
+		return member{both, both}
+	}
+	threads := 1.0
+	if own {
+		threads = l.engine.constant("copy.tree")
+	}
+	t.name = "up"
+	rising := l.addPlainTask(t, input|sends, up, carries, threads)
+	t.name = "down"
+	return member{rising, l.addPlainTask(t, receives|output, down, carries, threads)}
+}
+
+func (l *layout) adopt(parent, child member, lane int, carries load) {
+	l.connect(child.up, parent.up, lane, carries)
+	l.connect(parent.down, child.down, lane, carries)
+}
+
+// layTree lays out all_reduce as a reduction up each channel's tree and a broadcast down it.
+func (l *layout) layTree(sampled []int) {
+	l.blocks = 1
+	for channel := range l.channels {
+		parents := l.treeOf(channel, sampled)
+		ranks := slices.Sorted(maps.Keys(parents))
+		inner := map[int]bool{}
+		for _, parent := range parents {
+			inner[parent] = true
+		}
+		members := make(map[int]member, len(ranks))
+		for _, rank := range ranks {
+			members[rank] = l.addMember(task{rank: rank, channel: channel}, parents[rank] < 0, !inner[rank], true, l.everything(), phaseReduce, phaseBroadcast)
+		}
+		for _, rank := range ranks {
+			if parent := parents[rank]; parent >= 0 {
+				l.adopt(members[parent], members[rank], channel, l.everything())
+			}
+		}
+	}
+}
+
+// treeOf returns the parent of each rank of the sampled islands, and of the islands above them.
+func (l *layout) treeOf(channel int, sampled []int) map[int]int {
+	e := l.engine
+	parents := map[int]int{}
+	for waiting := slices.Clone(sampled); len(waiting) > 0; waiting = waiting[1:] {
+		first, end := e.ranksOf(waiting[0])
+		if _, done := parents[first]; done {
+			continue
+		}
+		for rank := first; rank < end; rank++ {
+			parent, _ := e.plan.Tree(channel, rank)
+			if parents[rank] = parent; parent >= end || parent >= 0 && parent < first {
+				waiting = append(waiting, e.islandOf(parent))
+			}
+		}
+	}
+	return parents
+}
