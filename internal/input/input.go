@@ -1,0 +1,190 @@
+// Package input opens what the user names: files, folders, standard input,
+// compressed files and archives. Nothing is unpacked to disk.
+package input
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// Options says where inputs come from.
+type Options struct {
+	Stdin io.Reader // read for the path "-"
+	// Progress, if set, is a terminal that shows a bar during a long read.
+	Progress io.Writer
+	// Dir, if set, is where relative paths start. They keep their names as given.
+	Dir string
+}
+
+// Skipped is a file that was passed over.
+type Skipped struct {
+	Path  string
+	Cause error
+}
+
+func (s Skipped) Error() string { return s.Path + ": " + s.Cause.Error() }
+func (s Skipped) Unwrap() error { return s.Cause }
+
+// ErrUnrelated is the cause for a text that was read whole and has nothing of NCCL in it.
+var ErrUnrelated = errors.New("holds no NCCL log lines, nccl-tests output, topology or host listing")
+
+// reading is what became of one file, or of one member of an archive.
+type reading struct {
+	path      string
+	summaries []*topo.Summary
+	err       error
+}
+
+// Read summarises every file on all cores, and returns the summaries in the order of the paths.
+// It fails if no file is of use, and the error then has one line for each.
+func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary, []Skipped, error) {
+	sources := list(paths, options)
+	progress := showProgress(options.Progress, sources)
+	results := make([][]reading, len(sources))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, source := range sources {
+		group.Go(func() error {
+			source.open(ctx, progress, func(file file) {
+				results[i] = append(results[i], summarize(ctx, file))
+			})
+			return nil
+		})
+	}
+	err := errors.Join(group.Wait(), ctx.Err())
+	progress.stop()
+	if err != nil {
+		return nil, nil, err
+	}
+	return sift(slices.Concat(results...))
+}
+
+func summarize(ctx context.Context, file file) reading {
+	if file.err != nil {
+		return reading{path: file.path, err: file.err}
+	}
+	text := &untilCut{Reader: file.content}
+	summary, err := topo.Summarize(ctx, file.path, text)
+	if err != nil {
+		return reading{path: file.path, err: damaged(err)}
+	}
+	if text.cut {
+		problems := &summary.Input.Documents.Problems
+		*problems = append(*problems, parse.Problem{Cause: errCutShort.Error() + "; the part before the cut was read", Line: parse.Line{Path: file.path}})
+	}
+	if file.collected && len(summary.Input.Kinds) == 0 && len(summary.Input.Documents.Problems) == 0 {
+		return reading{} // a command that had nothing to say
+	}
+	return reading{path: file.path, summaries: []*topo.Summary{summary}}
+}
+
+// sift parts the summaries that are of use from the files that are not.
+func sift(readings []reading) ([]*topo.Summary, []Skipped, error) {
+	recognised := func(summary *topo.Summary) bool { return len(summary.Input.Kinds) > 0 }
+	anyRecognised := slices.ContainsFunc(readings, func(r reading) bool { return slices.ContainsFunc(r.summaries, recognised) })
+	var summaries []*topo.Summary
+	var skipped []Skipped
+	for _, r := range readings {
+		if r.err != nil {
+			skipped = append(skipped, Skipped{r.path, r.err})
+		}
+		for _, summary := range r.summaries {
+			// A bare traceback says nothing of NCCL, but beside a job's log it may tell why a rank died.
+			if recognised(summary) || anyRecognised && len(summary.Input.Documents.Events) > 0 {
+				summaries = append(summaries, summary)
+			} else {
+				skipped = append(skipped, Skipped{summary.Input.Path, whyUnrelated(&summary.Input)})
+			}
+		}
+	}
+	skipped = abridge(skipped)
+	if anyRecognised {
+		return summaries, skipped, nil
+	}
+	errs := make([]error, len(skipped))
+	for i, file := range skipped {
+		errs[i] = file
+	}
+	if len(errs) == 0 {
+		errs = append(errs, errors.New("the inputs hold nothing to analyse"))
+	}
+	return nil, nil, errors.Join(errs...)
+}
+
+func whyUnrelated(input *topo.Input) error {
+	if problems := input.Documents.Problems; len(problems) > 0 {
+		if problems[0].Line.Seen() {
+			return fmt.Errorf("line %d: %s", problems[0].Line.Number, problems[0].Cause)
+		}
+		return errors.New(problems[0].Cause)
+	}
+	if input.OverlongLines > 0 {
+		return fmt.Errorf("%w, and %d of its lines exceed the limit on a line's length", ErrUnrelated, input.OverlongLines)
+	}
+	return ErrUnrelated
+}
+
+// abridge keeps a folder full of other files from filling the screen. Files that could not be read are all named.
+func abridge(skipped []Skipped) []Skipped {
+	const maxNamed = 20
+	var named []Skipped
+	irrelevant, last := 0, 0
+	for _, file := range skipped {
+		if errors.Is(file, ErrUnrelated) || errors.Is(file, errEmpty) || errors.Is(file, errBinary) {
+			if irrelevant++; irrelevant > maxNamed {
+				continue
+			}
+			last = len(named)
+		}
+		named = append(named, file)
+	}
+	if irrelevant > maxNamed {
+		named[last].Cause = fmt.Errorf("%w (and %d more files are empty, binary or unrelated)", named[last].Cause, irrelevant-maxNamed)
+	}
+	return named
+}
+
+// Walk calls visit with the text of each file in turn, under the names that Read gives them.
+// Digests hold no text and are left out. An error from visit ends the walk.
+func Walk(ctx context.Context, paths []string, options Options, visit func(path string, text io.Reader) error) ([]Skipped, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var skipped []Skipped
+	for _, source := range list(paths, options) {
+		source.open(ctx, nil, func(file file) {
+			switch {
+			case ctx.Err() != nil, file.digest:
+			case file.err != nil:
+				skipped = append(skipped, Skipped{file.path, file.err})
+			default:
+				if err := visit(file.path, &untilCut{Reader: file.content}); err != nil {
+					cancel(err)
+				}
+			}
+		})
+	}
+	return skipped, context.Cause(ctx)
+}
+
+// untilCut ends a text where its compressed file was cut, as when a job is killed while it writes.
+type untilCut struct {
+	io.Reader
+	cut bool
+}
+
+func (u *untilCut) Read(p []byte) (int, error) {
+	n, err := u.Reader.Read(p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		u.cut, err = true, io.EOF
+	}
+	return n, err
+}

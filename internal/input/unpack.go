@@ -1,0 +1,237 @@
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/mholt/archives"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits. They stand in docs/inputs.md.
+const (
+	maxLayers  = 6       // a .tar.gz is two
+	maxMembers = 1 << 18 // two files for each of 131,072 ranks
+	// Past freeExpansion bytes, a file may unpack to maxExpansion times its size. Logs shrink 10 to 100 times.
+	freeExpansion = 256 << 20
+	maxExpansion  = 500
+	// A zip is read from its end, so one that comes from a pipe or an archive is held in memory.
+	maxStreamedZip = 64 << 20
+	maxZstdWindow  = 128 << 20
+)
+
+// headBytes is enough to tell the formats apart, a tar with long names included.
+const headBytes = 4 << 10
+
+var (
+	errEmpty    = errors.New("the file is empty")
+	errBinary   = errors.New("the file is binary, or UTF-16 without a byte order mark")
+	errReport   = errors.New("this is a report, not an input; give the report's .zip or the logs")
+	errCutShort = errors.New("the compressed data is cut short")
+)
+
+// limitError ends the reading of a whole file on disk.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
+
+// containers are told by their content alone. archives.Identify would also try
+// formats that have no signature, and can take plain text for one of them.
+var containers = []archives.Format{
+	archives.Gz{}, archives.Xz{}, archives.Bz2{}, archives.Lz4{}, archives.Zip{}, archives.Tar{},
+	archives.Zstd{DecoderOptions: []zstd.DOption{zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderMaxMemory(maxZstdWindow)}},
+}
+
+// file is a text or a digest with all its layers taken off, or the reason why there is none.
+type file struct {
+	path      string
+	content   io.Reader
+	digest    bool
+	collected bool // ncclscope collect wrote it
+	err       error
+}
+
+// unpacker takes the layers off one source.
+type unpacker struct {
+	source   source
+	disk     *meter
+	unpacked *meter
+	members  int
+	visit    func(file)
+}
+
+// open calls visit for each file in the source, or with what went wrong.
+func (s source) open(ctx context.Context, progress *progress, visit func(file)) {
+	if ctx.Err() != nil {
+		return
+	}
+	u := &unpacker{source: s, disk: &meter{progress: progress}, visit: visit}
+	u.unpacked = &meter{against: u.disk}
+	if err := u.run(ctx); err != nil {
+		visit(file{path: s.name, err: err})
+	}
+}
+
+func (u *unpacker) run(ctx context.Context) error {
+	s := u.source
+	if s.err != nil {
+		return s.err
+	}
+	if s.stdin != nil {
+		return u.unpack(ctx, s.name, u.disk.reader(s.stdin), nil, 0)
+	}
+	f, err := os.Open(s.location)
+	if err != nil {
+		return plain(err)
+	}
+	defer f.Close()
+	var whole *io.SectionReader
+	if s.size > 0 { // a pipe has none
+		whole = io.NewSectionReader(u.disk.readerAt(f), 0, s.size)
+	}
+	return u.unpack(ctx, s.name, u.disk.reader(f), whole, 0)
+}
+
+// unpack takes one layer off. whole is the same data as stream, where it can be read in any order.
+func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, whole *io.SectionReader, layer int) error {
+	buffered := bufio.NewReaderSize(stream, headBytes)
+	head, err := buffered.Peek(headBytes)
+	if len(head) == 0 && err == io.EOF {
+		return errEmpty
+	} else if err != nil && err != io.EOF && (len(head) == 0 || !errors.Is(err, io.ErrUnexpectedEOF)) {
+		return damaged(err)
+	}
+	i := slices.IndexFunc(containers, func(format archives.Format) bool {
+		match, err := format.Match(ctx, "", bytes.NewReader(head))
+		return err == nil && match.ByStream
+	})
+	if i < 0 {
+		return u.decode(name, head, buffered, layer)
+	}
+	if layer == maxLayers {
+		return limitError(fmt.Sprintf("archives and compression are nested more than %d deep, which is the limit", maxLayers))
+	}
+	switch format := containers[i].(type) {
+	case archives.Decompressor:
+		inner, err := format.OpenReader(buffered)
+		if err != nil {
+			return damaged(err)
+		}
+		defer inner.Close()
+		return u.unpack(ctx, name, u.unpacked.reader(inner), nil, layer+1)
+	case archives.Zip:
+		if whole == nil {
+			if whole, err = holdZip(buffered); err != nil {
+				return err
+			}
+		}
+		return u.extract(ctx, name, format, whole, layer)
+	default:
+		return u.extract(ctx, name, archives.Tar{}, buffered, layer)
+	}
+}
+
+func holdZip(stream io.Reader) (*io.SectionReader, error) {
+	data, err := io.ReadAll(io.LimitReader(stream, maxStreamedZip+1))
+	if err != nil {
+		return nil, damaged(err)
+	}
+	if len(data) > maxStreamedZip {
+		return nil, fmt.Errorf("a zip inside a pipe or an archive has a limit of %d MiB; give it as a file of its own", maxStreamedZip>>20)
+	}
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), nil
+}
+
+func (u *unpacker) extract(ctx context.Context, name string, format archives.Extractor, archive io.Reader, layer int) error {
+	files := 0
+	err := format.Extract(ctx, archive, func(ctx context.Context, member archives.FileInfo) error {
+		if u.members++; u.members > maxMembers {
+			return limitError(fmt.Sprintf("the archive exceeds the limit of %d members", maxMembers))
+		}
+		inside := strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(member.NameInArchive, `\`, "/")), "/")
+		if !member.Mode().IsRegular() || member.LinkTarget != "" || slices.ContainsFunc(strings.Split(inside, "/"), isHidden) {
+			return nil
+		}
+		files++
+		err := u.member(ctx, name+"/"+inside, member, layer)
+		if _, fatal := errors.AsType[limitError](err); err != nil && !fatal {
+			u.visit(file{path: name + "/" + inside, err: err})
+			err = nil
+		}
+		return cmp.Or(err, u.unpacked.excess())
+	})
+	if err == nil && files == 0 {
+		return errors.New("the archive holds no files")
+	}
+	return damaged(err)
+}
+
+func (u *unpacker) member(ctx context.Context, name string, member archives.FileInfo, layer int) error {
+	content, err := member.Open()
+	if err != nil {
+		return damaged(err)
+	}
+	defer content.Close()
+	return u.unpack(ctx, name, u.unpacked.reader(content), nil, layer+1)
+}
+
+// damaged words an error from inside a compressed file or an archive.
+func damaged(err error) error {
+	_, isLimit := errors.AsType[limitError](err)
+	_, isSystem := errors.AsType[*os.PathError](err)
+	switch {
+	case err == nil, isLimit, isSystem:
+		return plain(err)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errCutShort
+	default:
+		return fmt.Errorf("the data is damaged: %w", err)
+	}
+}
+
+// The marks at the top of files that other commands write.
+const (
+	reportMark  = "ncclscope-report"
+	collectMark = "# ncclscope collect on "
+)
+
+// decode hands on a file that has no layer left.
+func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int) error {
+	// What follows the head is not needed to judge it, so a character cut in two does not matter.
+	start, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), head)
+	switch {
+	case len(start) == 0:
+		return errEmpty
+	case isBinary(start):
+		return errBinary
+	case bytes.Contains(start[:min(len(start), 256)], []byte(reportMark)) && bytes.ContainsAny(start[:1], "<{"):
+		if u.source.named && layer == 0 {
+			return errReport
+		}
+		return nil
+	}
+	u.visit(file{path: name, content: transform.NewReader(content, unicode.BOMOverride(transform.Nop)), collected: bytes.HasPrefix(start, []byte(collectMark))})
+	return nil
+}
+
+// isBinary counts a run of zeros once: a log that two nodes appended to over NFS has such holes.
+func isBinary(head []byte) bool {
+	odd := 0
+	for i, b := range head {
+		if b < ' ' && !strings.ContainsRune("\t\n\v\f\r\a\b\x1b", rune(b)) && (b != 0 || i == 0 || head[i-1] != 0) {
+			odd++
+		}
+	}
+	return odd*25 > len(head)-bytes.Count(head, []byte{0})
+}
