@@ -93,7 +93,10 @@ type Communicator struct {
 	// NVLSChannels is nil where the version does not print the count.
 	NVLSChannels *int `json:"nvls_channels"`
 	// Workload lists the logged operations with their expected time, the costliest first, where no benchmark ran on it.
+	// Of communicators that are alike, only the first has it.
 	Workload []Workload `json:"workload"`
+	// Assumptions are those of the Workload.
+	Assumptions []string `json:"assumptions"`
 }
 
 // Workload is a communicator's operations of one kind and size.

@@ -1,4 +1,154 @@
 package topo
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
 // attachDocuments joins what is not a log line to the hosts and communicators that the logs gave.
-func (j *Job) attachDocuments() {}
+func (j *Job) attachDocuments() {
+	hosts := hostIndex{job: j, byName: map[string]*Host{}}
+	for _, host := range j.Hosts {
+		hosts.byName[host.Name] = host
+	}
+	j.Env = Env{}
+	for _, input := range j.Inputs {
+		if input.Documents.Host != "" {
+			input.Host = hosts.named(input.Documents.Host)
+		}
+		j.attachTopologies(input)
+		for _, setting := range input.Documents.Settings {
+			j.Env[setting.Name] = logged(setting.Value, setting.Line)
+		}
+		for _, table := range input.Documents.Tables {
+			j.Benchmarks = append(j.Benchmarks, newBenchmark(input, table, hosts))
+		}
+	}
+	maps.Copy(j.Env, j.Hints.Env)
+	slices.SortStableFunc(j.Hosts, func(a, b *Host) int { return cmp.Compare(a.Name, b.Name) })
+	j.attachListings()
+	j.inventory = takeInventory(j)
+	for i, benchmark := range j.Benchmarks {
+		j.resolveBenchmark(benchmark, j.Benchmarks[:i])
+	}
+}
+
+type hostIndex struct {
+	job    *Job
+	byName map[string]*Host
+}
+
+// named finds or adds a host. NCCL cuts a name at its first dot, and other tools may not.
+func (h hostIndex) named(name string) *Host {
+	if h.byName[name] == nil {
+		name, _, _ = strings.Cut(name, ".")
+	}
+	if h.byName[name] == nil {
+		h.byName[name] = &Host{Name: name}
+		h.job.Hosts = append(h.job.Hosts, h.byName[name])
+	}
+	return h.byName[name]
+}
+
+func (j *Job) attachTopologies(input *Input) {
+	add := func(topology *Topology) {
+		topology.Path, topology.Host = input.Path, input.Host
+		j.Topologies = append(j.Topologies, topology)
+		if host := input.Host; host != nil && topology.GPUs > 0 && (host.Topology == nil || host.Topology.Dump == nil) {
+			host.Topology = topology
+		}
+	}
+	for _, matrix := range input.Documents.Matrices {
+		add(&Topology{Matrix: matrix, GPUs: len(matrix.GPUs), NICs: len(matrix.NICs), Line: matrix.Line})
+	}
+	for _, dump := range input.Documents.Dumps {
+		add(&Topology{Dump: dump, GPUs: countElements(dump.CPUs, "gpu"), NICs: countElements(dump.CPUs, "net"), Line: dump.Line})
+	}
+	if input.Host != nil && len(input.Documents.GPUs) > 0 {
+		gpu := input.Documents.GPUs[0]
+		input.Host.GPU = input.Host.GPU.Or(logged(gpu.Name, gpu.Line))
+	}
+}
+
+func countElements(elements []*parse.Element, name string) int {
+	count := 0
+	for _, element := range elements {
+		if element.Name == name {
+			count++
+		}
+		count += countElements(element.Children, name)
+	}
+	return count
+}
+
+// attachListings adds each host's fullest GRAPH listing.
+func (j *Job) attachListings() {
+	for _, host := range j.Hosts {
+		listing := fullestListing(host.Processes)
+		if listing == nil {
+			continue
+		}
+		topology := listingTopology(listing, host)
+		j.Topologies = append(j.Topologies, topology)
+		if topology.GPUs > 0 && (host.Topology == nil || host.Topology.Matrix != nil) {
+			host.Topology = topology
+		}
+	}
+}
+
+func fullestListing(processes []*Process) *parse.SystemListing {
+	var fullest *parse.SystemListing
+	for _, process := range processes {
+		if process.Listing != nil && (fullest == nil || len(process.Listing.Nodes) > len(fullest.Nodes)) {
+			fullest = process.Listing
+		}
+	}
+	return fullest
+}
+
+func listingTopology(listing *parse.SystemListing, host *Host) *Topology {
+	topology := &Topology{Path: listing.Line.Path, Listing: listing, Host: host, Line: listing.Line}
+	for _, node := range listing.Nodes {
+		switch {
+		case node.Kind == "GPU" && node.Link == "PCI":
+			topology.GPUs++
+		case node.Kind == "NET":
+			topology.NICs++
+		}
+	}
+	return topology
+}
+
+func newBenchmark(input *Input, table *parse.Table, hosts hostIndex) *Benchmark {
+	benchmark := &Benchmark{Table: table, Path: input.Path}
+	switch hinted := hosts.job.Hints.Collective; {
+	case table.CollectiveNamed:
+		benchmark.Collective = logged(table.Collective, table.Start)
+	case hinted.Known():
+		benchmark.Collective = hinted
+	case table.Collective != "":
+		benchmark.Collective = derived(table.Collective)
+	}
+	seen := map[*Host]bool{}
+	for _, device := range table.Devices {
+		if device.Host == "" {
+			continue
+		}
+		host := hosts.named(device.Host)
+		if device.GPU != "" {
+			host.GPU = host.GPU.Or(logged(device.GPU, device.Line))
+		}
+		if table.Version != 0 {
+			host.Version = host.Version.Or(derived(table.Version))
+		}
+		if !seen[host] {
+			seen[host] = true
+			benchmark.Hosts = append(benchmark.Hosts, host)
+		}
+	}
+	return benchmark
+}

@@ -47,6 +47,10 @@ type Cluster struct {
 	Basis Basis
 	// Assumptions lists each guess in a sentence, with the flag that replaces it.
 	Assumptions []string
+
+	// What is installed, as opposed to in use, for RestoreNetwork.
+	installedNetwork Network
+	installedBasis   Basis
 }
 
 // NodeGroup is a run of like nodes.
@@ -56,6 +60,8 @@ type NodeGroup struct {
 	Hosts   []string // Count names, or none
 	// Searches holds the graphs that these nodes logged.
 	Searches []parse.SearchResult
+
+	installed []NIC
 }
 
 // Stated holds the decisions that a log records. Zero values mean that it is silent.

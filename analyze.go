@@ -1,0 +1,74 @@
+package ncclscope
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// Options adjusts how inputs are read. The zero value is ready to use.
+type Options struct {
+	// Hints supplies what the inputs do not say.
+	Hints topo.Hints
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+	// Progress, if not nil, is a terminal on which long reads show how far they are.
+	Progress io.Writer
+}
+
+// Analyze reads files, folders and archives, and examines the job that they
+// describe. It fails only if none of them holds anything that it can use.
+func Analyze(ctx context.Context, paths []string, options Options) (*Result, error) {
+	job, skipped, err := Load(ctx, paths, options)
+	if err != nil {
+		return nil, err
+	}
+	result := Examine(job)
+	result.Skipped = append(result.Skipped, skipped...)
+	return result, nil
+}
+
+// Load reads the inputs into one model, and names those that it passed over.
+// With no paths the job holds only the hints.
+func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Skipped, error) {
+	if len(paths) == 0 {
+		return topo.Join(nil, options.Hints), nil, nil
+	}
+	summaries, unread, err := input.Read(ctx, paths, input.Options{Stdin: options.Stdin, Progress: options.Progress})
+	if err != nil {
+		return nil, nil, err
+	}
+	var skipped []Skipped
+	for _, file := range unread {
+		skipped = append(skipped, Skipped{Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file.Cause, input.ErrUnrelated)})
+	}
+	return topo.Join(summaries, options.Hints), skipped, nil
+}
+
+// Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.
+func Examine(job *topo.Job) *Result {
+	engines := newEngines()
+	runs := make([]benchmarkRun, len(job.Benchmarks))
+	replayed := make([]rules.Replayed, len(runs))
+	for i, benchmark := range job.Benchmarks {
+		runs[i] = engines.replayBenchmark(benchmark)
+		replayed[i] = runs[i].Replayed
+	}
+	findings := rules.Check(job, replayed)
+
+	result := describeJob(job)
+	for _, run := range runs {
+		result.Benchmarks = append(result.Benchmarks, run.describe(engines.onceFixed(run, findings)))
+	}
+	subjects := costSubjects(job, runs)
+	for _, finding := range findings {
+		result.Findings = append(result.Findings, describeFinding(finding, engines.cost(finding, subjects)))
+	}
+	engines.addWorkloads(job, result.Communicators)
+	result.Summary, result.Headline = summaryOf(result), headlineOf(result)
+	return result
+}

@@ -1,0 +1,167 @@
+package ncclscope
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// benchmarkRun is a benchmark with its replay as configured, and the verdict on the two.
+type benchmarkRun struct {
+	rules.Replayed
+	verdict rules.Verdict
+	caveats []string
+}
+
+func sizesOf(table *parse.Table) []int64 {
+	sizes := make([]int64, len(table.Rows))
+	for i, row := range table.Rows {
+		sizes[i] = row.Bytes
+	}
+	return sizes
+}
+
+func (e *engines) replayBenchmark(b *topo.Benchmark) benchmarkRun {
+	run := benchmarkRun{Replayed: rules.Replayed{Benchmark: b}}
+	switch {
+	case b.Cluster == nil || b.Cluster.Ranks() < 2:
+	case !b.Collective.Known():
+		b.Lacks = "Neither a name nor the columns tell the collective; pass --assume collective=."
+	default:
+		engine := e.on(b.Cluster)
+		var err error
+		if run.Outcomes, err = engine.sweep(b.Collective.Value, sizesOf(b.Table)); err != nil {
+			b.Lacks = fmt.Sprintf("The run cannot be replayed: %v.", err)
+		}
+		run.caveats = engine.caveats()
+	}
+	run.verdict = rules.Judge(run.Replayed)
+	return run
+}
+
+// repaired returns the cluster with these faults fixed, to be planned afresh, or nil if none bears on it.
+func repaired(cluster *topo.Cluster, findings ...rules.Finding) *topo.Cluster {
+	fixed, changed := cluster.Afresh(), false
+	for _, finding := range findings {
+		changed = finding.Repair != nil && finding.Repair(fixed) || changed
+	}
+	if !changed {
+		return nil
+	}
+	return fixed
+}
+
+// onceFixed replays a benchmark with every finding fixed. It returns nil where that cannot be done.
+func (e *engines) onceFixed(run benchmarkRun, findings []rules.Finding) []replay.Outcome {
+	if run.Outcomes == nil {
+		return nil
+	}
+	b := run.Benchmark
+	fixed := repaired(b.Cluster, findings...)
+	if fixed == nil {
+		return run.Outcomes
+	}
+	outcomes, _ := e.on(fixed).sweep(b.Collective.Value, sizesOf(b.Table))
+	return outcomes
+}
+
+func (run benchmarkRun) describe(healthy []replay.Outcome) Benchmark {
+	b, table := run.Benchmark, run.Benchmark.Table
+	described := Benchmark{
+		Collective: known(b.Collective), Ranks: nonZero(table.Ranks), Nodes: nonZero(len(b.Hosts)), Source: &table.Start,
+		Hosts: []string{}, Options: optionsOf(table), Finished: table.Finished,
+		Standing: &run.verdict.Standing, Reason: run.verdict.Reason, Assumptions: []string{}, Model: b,
+		Rows: make([]Row, len(table.Rows)),
+	}
+	for _, host := range b.Hosts {
+		described.Hosts = append(described.Hosts, host.Name)
+	}
+	for i, row := range table.Rows {
+		described.Rows[i].Bytes = row.Bytes
+		described.Rows[i].MeasuredMicros, described.Rows[i].MeasuredBusBW = measured(row.OutOfPlace)
+		described.Rows[i].InPlaceMicros, described.Rows[i].InPlaceBusBW = measured(row.InPlace)
+	}
+	if run.verdict.Row >= 0 {
+		described.KeyRow = &run.verdict.Row
+	}
+	if b.Cluster != nil {
+		described.addExpectation(b.Cluster, run.caveats, run.Outcomes, healthy)
+	}
+	return described
+}
+
+func measured(m parse.Measurement) (micros, busbw *float64) {
+	if m.Micros == 0 {
+		return nil, nil
+	}
+	return &m.Micros, &m.BusBandwidth
+}
+
+func optionsOf(table *parse.Table) []string {
+	if table.Threads == 0 {
+		return nil
+	}
+	options := []string{}
+	if table.GPUsPerThread > 1 {
+		options = append(options, fmt.Sprintf("-g %d", table.GPUsPerThread))
+	}
+	if table.Threads > 1 {
+		options = append(options, fmt.Sprintf("-t %d", table.Threads))
+	}
+	if table.CUDAGraph {
+		options = append(options, "-G")
+	}
+	if table.Registered {
+		options = append(options, "-R")
+	}
+	return options
+}
+
+func (b *Benchmark) addExpectation(cluster *topo.Cluster, caveats []string, configured, healthy []replay.Outcome) {
+	b.Ranks, b.Nodes, b.Hardware = new(cluster.Ranks()), new(cluster.Nodes()), describeHardware(cluster)
+	b.Assumptions = append(b.Assumptions, slices.Concat(cluster.Assumptions, caveats)...)
+	for i, outcome := range configured {
+		if outcome.Micros == 0 {
+			continue
+		}
+		row := &b.Rows[i]
+		row.Algorithm, row.Protocol = nonZero(outcome.Choice.Algorithm), nonZero(outcome.Choice.Protocol)
+		row.NCCLMicros, row.ExpectedMicros = estimate(outcome.Choice.Micros), estimate(outcome.Micros)
+		row.ExpectedBusBW, row.LowBusBW, row.HighBusBW = estimate(outcome.BusBandwidth), estimate(outcome.Low), estimate(outcome.High)
+		if healthy != nil {
+			row.HealthyBusBW, row.HealthyLowBusBW = estimate(healthy[i].BusBandwidth), estimate(healthy[i].Low)
+		}
+		if b.KeyRow != nil && *b.KeyRow == i {
+			b.Bottleneck, b.Arithmetic = nonZero(outcome.Limit.Summary), nonZero(outcome.Limit.Arithmetic)
+		}
+	}
+}
+
+// estimate keeps five digits, which is more than any model earns and the same on every processor.
+func estimate(value float64) *float64 {
+	if !(value > 0) || math.IsInf(value, 0) {
+		return nil
+	}
+	scale := math.Pow10(max(0, 4-int(math.Floor(math.Log10(value)))))
+	return new(math.Round(value*scale) / scale)
+}
+
+func nonZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func known[T any](fact topo.Fact[T]) *T {
+	if !fact.Known() {
+		return nil
+	}
+	return &fact.Value
+}

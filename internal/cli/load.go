@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/text"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// namedSkips bounds the complaints about a folder that holds much besides logs.
+const namedSkips = 10
+
+func readOptions(cmd *cobra.Command, hints *topo.Hints) ncclscope.Options {
+	options := ncclscope.Options{Hints: *hints, Stdin: cmd.InOrStdin()}
+	if text.IsTerminal(cmd.ErrOrStderr()) {
+		options.Progress = cmd.ErrOrStderr()
+	}
+	return options
+}
+
+// loadJob reads the inputs, and names on standard error those that it passed over.
+func loadJob(cmd *cobra.Command, paths []string, hints *topo.Hints) (*topo.Job, error) {
+	job, skipped, err := ncclscope.Load(cmd.Context(), paths, readOptions(cmd, hints))
+	nameSkipped(cmd, skipped)
+	return job, err
+}
+
+// analyzePaths analyses the inputs, and names on standard error those that it passed over.
+func analyzePaths(cmd *cobra.Command, paths []string, hints *topo.Hints) (*ncclscope.Result, error) {
+	result, err := ncclscope.Analyze(cmd.Context(), paths, readOptions(cmd, hints))
+	if err != nil {
+		return nil, err
+	}
+	nameSkipped(cmd, result.Skipped)
+	return result, nil
+}
+
+func nameSkipped(cmd *cobra.Command, skipped []ncclscope.Skipped) {
+	for i, file := range skipped {
+		if i == namedSkips {
+			complain(cmd.ErrOrStderr(), fmt.Sprintf("skipped %d more; analyze --format json lists them", len(skipped)-i))
+			return
+		}
+		complain(cmd.ErrOrStderr(), fmt.Sprintf("skipped %s: %s", file.Path, file.Cause))
+	}
+}
+
+// needPaths is the argument check of a command that reads inputs.
+func needPaths(_ *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return usageError("name at least one file, folder or archive, or - for standard input")
+	}
+	return nil
+}

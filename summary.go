@@ -1,0 +1,188 @@
+package ncclscope
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+var networkNames = map[topo.Network]string{
+	topo.InfiniBand: "InfiniBand", topo.RoCE: "RoCE", topo.EFA: "EFA", topo.Slingshot: "Slingshot", topo.TCPX: "TCPX", topo.Socket: "TCP sockets",
+}
+
+func describeHardware(c *topo.Cluster) *Hardware {
+	counts := map[*topo.Machine]int{}
+	machine := c.Groups[0].Machine
+	for _, group := range c.Groups {
+		if counts[group.Machine] += group.Count; counts[group.Machine] > counts[machine] {
+			machine = group.Machine
+		}
+	}
+	hardware := &Hardware{
+		GPU: nonZero(machine.GPUs[0].Model), GPUsPerNode: len(machine.GPUs), Intra: machine.Intra(),
+		NCCL: c.Version.String(), Assumed: []string{}, Firm: c.Firm(),
+	}
+	if c.NVLinkDomain > 1 {
+		hardware.Intra = topo.IntraMNNVL
+	}
+	origins := map[string]topo.Origin{"gpu": c.Basis.GPU, "intra": c.Basis.Intra, "nodes": c.Basis.Nodes, "nccl": c.Basis.Version}
+	if c.Nodes() > max(1, c.NVLinkDomain) && len(machine.NICs) > 0 {
+		fastest := slices.MaxFunc(machine.NICs, func(a, b topo.NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
+		fast := slices.DeleteFunc(slices.Clone(machine.NICs), func(nic topo.NIC) bool { return nic.Gbps < fastest })
+		hardware.Network, hardware.NICs, hardware.NICGbps = &c.Network, new(len(fast)), &fastest
+		origins["net"], origins["nics"], origins["nic-gbps"] = c.Basis.Network, c.Basis.NICs, c.Basis.NICSpeed
+	}
+	for _, key := range topo.HintKeys() {
+		if origin, matters := origins[key]; matters && origin <= topo.Assumed {
+			hardware.Assumed = append(hardware.Assumed, key)
+		}
+	}
+	hardware.Summary = hardware.summary(c)
+	return hardware
+}
+
+func (h *Hardware) summary(c *topo.Cluster) string {
+	marked := func(text string, keys ...string) string {
+		if slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(h.Assumed, key) }) {
+			return text + " (assumed)"
+		}
+		return text
+	}
+	gpus := "GPUs"
+	if h.GPU != nil {
+		gpus = *h.GPU
+	}
+	shape := fmt.Sprintf("%s × %d %s", words.Count(c.Nodes(), "node"), h.GPUsPerNode, gpus)
+	if c.Nodes()*h.GPUsPerNode != c.Ranks() {
+		shape = fmt.Sprintf("%d %s on %s", c.Ranks(), gpus, words.Count(c.Nodes(), "node"))
+	}
+	parts := []string{marked(shape, "gpu", "nodes")}
+	if !slices.Contains(h.Assumed, "nccl") {
+		parts = append(parts, library(c.RCCL)+" "+h.NCCL)
+	}
+	if h.Intra == topo.IntraMNNVL {
+		parts = append(parts, marked("multi-node NVLink", "intra"))
+	}
+	switch {
+	case h.Network == nil:
+	case *h.Network == topo.Socket:
+		parts = append(parts, networkNames[topo.Socket])
+	default:
+		parts = append(parts, marked(fmt.Sprintf("%s %d × %g Gb/s", networkNames[*h.Network], *h.NICs, *h.NICGbps), "nics", "nic-gbps"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func library(rccl bool) string {
+	if rccl {
+		return "RCCL"
+	}
+	return "NCCL"
+}
+
+// summaryOf describes the largest benchmark's hardware or, without one, only what the inputs state.
+func summaryOf(result *Result) string {
+	var largest *Benchmark
+	for i, benchmark := range result.Benchmarks {
+		if benchmark.Hardware != nil && (largest == nil || *benchmark.Ranks > *largest.Ranks) {
+			largest = &result.Benchmarks[i]
+		}
+	}
+	if largest != nil {
+		return largest.Hardware.Summary
+	}
+	var parts []string
+	if c := result.Job.Largest(); c != nil && c.Size.Known() {
+		parts = append(parts, words.Count(c.Size.Value, "rank"))
+		if c.Nodes.Known() {
+			parts[0] += " on " + words.Count(c.Nodes.Value, "node")
+		}
+	}
+	var versions, networks []string
+	for _, host := range result.Job.Hosts {
+		for _, process := range host.Processes {
+			if process.Version.Known() && !slices.Contains(versions, library(process.RCCL)+" "+process.Version.Value.String()) {
+				versions = append(versions, library(process.RCCL)+" "+process.Version.Value.String())
+			}
+			if process.Network.Known() && !slices.Contains(networks, process.Network.Value) {
+				networks = append(networks, process.Network.Value)
+			}
+		}
+	}
+	const most = 3
+	parts = append(parts, versions[:min(most, len(versions))]...)
+	if len(networks) > 0 {
+		parts = append(parts, "network "+words.List(networks[:min(most, len(networks))]))
+	}
+	if len(parts) == 0 && len(result.Topologies) > 0 {
+		return fmt.Sprintf("A machine with %s and %s", words.Count(result.Topologies[0].GPUs, "GPU"), words.Count(result.Topologies[0].NICs, "NIC"))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "Read: "+words.List(kindsOf(result.Inputs)))
+}
+
+func kindsOf(inputs []Input) []string {
+	var kinds []string
+	for _, input := range inputs {
+		for _, kind := range input.Kinds {
+			if !slices.Contains(kinds, string(kind)) {
+				kinds = append(kinds, string(kind))
+			}
+		}
+	}
+	return kinds
+}
+
+func headlineOf(result *Result) string {
+	if len(result.Findings) > 0 && result.Findings[0].Severity != rules.Note {
+		return result.Findings[0].Message
+	}
+	standings := map[rules.Standing]int{}
+	for _, benchmark := range result.Benchmarks {
+		standings[*benchmark.Standing]++
+	}
+	switch tables := len(result.Benchmarks); {
+	case tables == 0 && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
+		return "No fault shows in the log. Without nccl-tests output, the speed cannot be judged."
+	case tables == 0:
+		return "No fault shows in these inputs. They hold no NCCL_DEBUG=INFO log and no nccl-tests output."
+	case standings[rules.Normal] == tables:
+		return "This is normal: no fault shows, and the bandwidth is as expected."
+	case standings[rules.Normal]+standings[rules.SlightlyLow] == tables:
+		return "No fault shows. The bandwidth is a little under the usual range."
+	case standings[rules.Normal] > 0:
+		return fmt.Sprintf("No fault shows. Of %d tables, %d measure as expected; see below for the rest.", tables, standings[rules.Normal])
+	default:
+		return "No fault shows, but whether the bandwidth is normal cannot be told."
+	}
+}
+
+func coverageOf(job *topo.Job) Coverage {
+	coverage := Coverage{Launches: len(job.Launches), Summary: "No NCCL_DEBUG=INFO log"}
+	hosts := 0
+	for _, host := range job.Hosts {
+		hosts += min(1, len(host.Processes))
+	}
+	largest := job.Largest()
+	switch {
+	case hosts == 0:
+		return coverage
+	case largest != nil && largest.Size.Known():
+		coverage.Ranks, coverage.RanksSeen = &largest.Size.Value, min(len(largest.Ranks), largest.Size.Value)
+		coverage.Summary = fmt.Sprintf("%d of %s seen, in logs of %s", coverage.RanksSeen, words.Count(largest.Size.Value, "rank"), words.Count(hosts, "host"))
+	default:
+		if largest != nil {
+			coverage.RanksSeen = len(largest.Ranks)
+		}
+		coverage.Summary = fmt.Sprintf("Log lines of %s, which do not say how many ranks ran", words.Count(hosts, "host"))
+	}
+	if coverage.Launches > 1 && coverage.Ranks != nil {
+		coverage.Summary += fmt.Sprintf(" from %d launches", coverage.Launches)
+	}
+	return coverage
+}

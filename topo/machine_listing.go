@@ -1,0 +1,162 @@
+package topo
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// NCCL lists a PCIe link as 12 GB/s for sixteen lanes at 8 GT/s, and in proportion.
+const listedPerLaneGT = 12.0 / fullWidth / 8
+
+func slotOfBandwidth(gbs float64) (gtps float64, width int) {
+	if gtps = gbs / listedPerLaneGT / fullWidth; gtps >= 8 {
+		return gtps, fullWidth
+	}
+	if gbs < 1 {
+		return 2.5, 1
+	}
+	return 8, int(math.Round(gbs / listedPerLaneGT / 8))
+}
+
+// listedCPU reads "arch/vendor/model", which are numbers of NCCL's own.
+func listedCPU(node parse.SystemNode) CPU {
+	cpu := usualCPUs["intel"]
+	switch {
+	case strings.HasPrefix(node.Detail, "2/"):
+		cpu = CPU{Arch: "ppc64"}
+	case strings.HasPrefix(node.Detail, "3/"):
+		cpu = usualCPUs["grace"]
+	case strings.HasPrefix(node.Detail, "1/2/"):
+		cpu = usualCPUs["amd"]
+	case node.Detail == "1/1/1":
+		cpu.Model = 79 // Broadwell
+	case node.Detail == "1/1/3":
+		cpu.Model = 143 // Sapphire Rapids
+	case node.Detail == "1/1/4":
+		cpu.Model = 207 // Emerald Rapids
+	}
+	cpu.NUMA = int(node.ID)
+	return cpu
+}
+
+// listedLinkRates are the GB/s that NCCL and RCCL list for one link, by architecture. Others are near 20.
+var listedLinkRates = map[string]float64{"86": 12, "100": 40, "103": 40, "gfx90a": 36, "gfx942": 48, "gfx950": 48}
+
+func listedLinks(model GPUModel, gbs float64) int {
+	rate := cmp.Or(listedLinkRates[cmp.Or(model.GFX, strconv.Itoa(model.SM))], 20.6)
+	return max(1, min(int(math.Round(gbs/rate)), cmp.Or(model.NVLinks, math.MaxInt)))
+}
+
+func isListedNVLink(node parse.SystemNode) bool { return node.Link == "NVL" || node.Link == "XGMI" }
+
+// machineFromListing rebuilds the machine that the GRAPH subsystem printed.
+func machineFromListing(listing *parse.SystemListing, model GPUModel) *Machine {
+	m := &Machine{}
+	below := make([]Slot, len(listing.Nodes)) // where a device beneath each node would be
+	gpuAt := map[int]int{}
+	var ranks []int
+	for i, node := range listing.Nodes {
+		if node.Parent < 0 {
+			m.CPUs = append(m.CPUs, listedCPU(node))
+			below[i] = Slot{CPU: len(m.CPUs) - 1, Bridge: -1}
+			continue
+		}
+		at := below[node.Parent]
+		if node.Link == "PCI" {
+			at.BusID = node.ID
+			at.GTps, at.Width = slotOfBandwidth(node.Bandwidth)
+		}
+		below[i] = at
+		switch {
+		case node.Link == "PCI" && node.Kind == "PCI":
+			below[i] = m.addBridge(at)
+		case node.Link == "PCI" && node.Kind == "GPU":
+			gpuAt[i] = len(m.GPUs)
+			rank, _ := strconv.Atoi(node.Detail)
+			ranks = append(ranks, rank)
+			m.addGPU(model, at)
+		case node.Kind == "NET":
+			m.NICs = append(m.NICs, listedNIC(node, at))
+		}
+	}
+	for _, node := range listing.Nodes {
+		from, ok := gpuAt[node.Parent]
+		if !ok || !isListedNVLink(node) {
+			continue
+		}
+		link := NVLink{Target: ToSwitch, Count: listedLinks(model, node.Bandwidth)}
+		switch node.Kind {
+		case "CPU":
+			link.Target = ToCPU
+		case "GPU":
+			if link.Target = slices.IndexFunc(m.GPUs, func(g GPU) bool { return g.BusID == node.ID }); link.Target < 0 {
+				continue
+			}
+		}
+		m.GPUs[from].NVLinks = append(m.GPUs[from].NVLinks, link)
+	}
+	slices.SortStableFunc(m.NICs, func(a, b NIC) int { return cmp.Compare(a.Device, b.Device) })
+	order := upTo(len(m.GPUs))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
+	m = m.withGPUs(order)
+	for i := range m.GPUs {
+		m.GPUs[i].Device = i
+	}
+	return m
+}
+
+// listedNIC reads "guid/port/bandwidth", which newer versions precede with a CollNet flag.
+func listedNIC(node parse.SystemNode, at Slot) NIC {
+	nic := NIC{Slot: at, Device: int(node.ID), Gbps: node.Bandwidth * 8, Port: 1, GUID: node.ID, GDR: true}
+	if fields := strings.Split(node.Detail, "/"); len(fields) >= 3 {
+		fields = fields[len(fields)-3:]
+		nic.GUID, _ = strconv.ParseUint(fields[0], 16, 64)
+		nic.Port, _ = strconv.Atoi(fields[1])
+		if gbs, err := strconv.ParseFloat(fields[2], 64); err == nil && gbs > 0 && gbs <= maxHintedGbps/8 {
+			nic.Gbps = gbs * 8
+		}
+	}
+	return nic
+}
+
+// modelOfListing guesses the GPU from the bandwidth of its links.
+func modelOfListing(listing *parse.SystemListing) (GPUModel, bool) {
+	totals, xgmi := map[int]float64{}, 0.0
+	most := 0.0
+	for _, node := range listing.Nodes {
+		if isListedNVLink(node) {
+			totals[node.Parent] += node.Bandwidth
+			most = max(most, totals[node.Parent])
+		}
+		if node.Link == "XGMI" {
+			xgmi = node.Bandwidth
+		}
+	}
+	switch {
+	case xgmi > 0 && math.Mod(xgmi, listedLinkRates["gfx942"]) == 0:
+		return GPUModelNamed("MI300X")
+	case xgmi > 0:
+		return GPUModelNamed("MI250X")
+	case most > 600:
+		return GPUModelNamed("B200")
+	case most > 300:
+		return GPUModelNamed("H100")
+	case most > 200:
+		return GPUModelNamed("A100")
+	default:
+		return GPUModel{}, false
+	}
+}
+
+func upTo(n int) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}

@@ -1,0 +1,181 @@
+package topo
+
+import "slices"
+
+const fullWidth = 16
+
+// usualCPUs stands in for a CPU that no input describes: Skylake or later, Milan, Grace.
+var usualCPUs = map[string]CPU{
+	"intel": {Arch: "x86_64", Vendor: "GenuineIntel", Family: 6, Model: 106},
+	"amd":   {Arch: "x86_64", Vendor: "AuthenticAMD", Family: 175, Model: 1},
+	"grace": {Arch: "arm64"},
+}
+
+func (m *Machine) addCPUs(count int, kind string) {
+	for numa := range count {
+		cpu := usualCPUs[kind]
+		cpu.NUMA = numa
+		m.CPUs = append(m.CPUs, cpu)
+	}
+}
+
+// addBridge adds a switch in the given place, and returns the place beneath it.
+func (m *Machine) addBridge(at Slot) Slot {
+	m.Bridges = append(m.Bridges, Bridge{Slot: at})
+	at.Bridge = len(m.Bridges) - 1
+	return at
+}
+
+func (m *Machine) addGPU(model GPUModel, at Slot) {
+	m.GPUs = append(m.GPUs, GPU{
+		Slot: at, Device: len(m.GPUs), Model: model.Name, SM: model.SM, GFX: model.GFX,
+		GDR: !model.NoP2P, NoP2P: model.NoP2P, C2C: model.C2CGBps,
+	})
+}
+
+func (m *Machine) join(a, b, links int) {
+	m.GPUs[a].NVLinks = append(m.GPUs[a].NVLinks, NVLink{Target: b, Count: links})
+	m.GPUs[b].NVLinks = append(m.GPUs[b].NVLinks, NVLink{Target: a, Count: links})
+}
+
+// numberBuses gives each device of a machine that we made up a bus id of its
+// own, in tree order. NCCL takes ports with one bus id to be one card.
+func (m *Machine) numberBuses() {
+	next := uint64(0)
+	number := func(slot *Slot) {
+		next += 0x1000
+		slot.BusID = next
+	}
+	for i := range m.Bridges {
+		number(&m.Bridges[i].Slot)
+	}
+	for i := range m.GPUs {
+		number(&m.GPUs[i].Slot)
+	}
+	for i := range m.NICs {
+		number(&m.NICs[i].Slot)
+	}
+}
+
+// machine builds the system with GPUs of a model, and without NICs.
+func (s systemEntry) machine(model GPUModel) *Machine {
+	m := &Machine{}
+	m.addCPUs(s.NUMA, s.CPU)
+	places := make([]Slot, s.NUMA)
+	if s.Switches > 0 {
+		places = make([]Slot, s.Switches)
+	}
+	for i := range places {
+		places[i] = Slot{CPU: i * s.NUMA / len(places), Bridge: -1, GTps: model.PCIeGTps, Width: fullWidth}
+		if s.Switches > 0 {
+			places[i] = m.addBridge(places[i])
+		}
+	}
+	for gpu := range s.GPUs {
+		m.addGPU(model, places[gpu*len(places)/s.GPUs])
+	}
+	switch {
+	case s.Mesh != nil:
+		for _, edge := range s.Mesh {
+			m.join(edge[0], edge[1], edge[2])
+		}
+	case s.Intra == IntraNVSwitch || s.Intra == IntraMNNVL:
+		for i := range m.GPUs {
+			m.GPUs[i].NVLinks = []NVLink{{Target: ToSwitch, Count: model.NVLinks}}
+		}
+	case s.Intra == IntraNVLink || s.Intra == IntraXGMI:
+		for a := range s.GPUs {
+			for b := range a {
+				m.join(b, a, max(1, model.NVLinks/(s.GPUs-1)))
+			}
+		}
+	}
+	m.numberBuses()
+	return m
+}
+
+// Firmware splits the 256 buses of a PCI domain evenly between two sockets, and
+// numbers those below one switch in a run. A root complex alone seldom has more
+// than two x16 ports, so three GPUs in a run suggest a switch.
+const (
+	secondSocketBus = 0x80
+	busesInARun     = 8
+	gpusNeedSwitch  = 3
+)
+
+func (s seat) bus() int { return int(s.busID >> 12 & 0xff) }
+
+// cardBox builds a server of PCIe cards, guessing its layout from their bus numbers.
+func cardBox(model GPUModel, seats []seat, bridged bool) *Machine {
+	m := &Machine{}
+	m.addCPUs(2, "intel")
+	numbered := slices.ContainsFunc(seats, func(s seat) bool { return s.busID != seats[0].busID })
+	for first := 0; first < len(seats); {
+		at := Slot{Bridge: -1, GTps: model.PCIeGTps, Width: fullWidth}
+		run := 1
+		if numbered {
+			at.CPU = seats[first].bus() / secondSocketBus
+			for ; first+run < len(seats); run++ {
+				if gap := seats[first+run].bus() - seats[first+run-1].bus(); gap < 1 || gap > busesInARun {
+					break
+				}
+			}
+		} else if len(seats) > 2 {
+			at.CPU = first * 2 / len(seats)
+		}
+		if run >= gpusNeedSwitch {
+			at = m.addBridge(at)
+		}
+		for range run {
+			m.addGPU(model, at)
+		}
+		first += run
+	}
+	for a := 0; bridged && a+1 < len(seats); a += 2 {
+		m.join(a, a+1, model.NVLinks)
+	}
+	m.numberBuses()
+	return m
+}
+
+// Intra returns the best interconnect that the machine's GPUs have among themselves.
+func (m *Machine) Intra() Intra {
+	best := IntraSHM
+	for _, gpu := range m.GPUs {
+		for _, link := range gpu.NVLinks {
+			switch {
+			case link.Target == ToSwitch:
+				return IntraNVSwitch
+			case link.Target >= 0 && gpu.GFX != "":
+				best = IntraXGMI
+			case link.Target >= 0:
+				best = IntraNVLink
+			}
+		}
+		if best == IntraSHM && !gpu.NoP2P {
+			best = IntraPCIe
+		}
+	}
+	return best
+}
+
+// withGPUs returns a copy that has only these GPUs, in this order.
+func (m *Machine) withGPUs(indexes []int) *Machine {
+	part := m.clone()
+	all := part.GPUs
+	part.GPUs = nil
+	for _, index := range indexes {
+		gpu := all[index]
+		gpu.NVLinks = nil
+		for _, link := range all[index].NVLinks {
+			if link.Target >= 0 {
+				if link.Target = slices.Index(indexes, link.Target); link.Target < 0 {
+					continue
+				}
+			}
+			gpu.NVLinks = append(gpu.NVLinks, link)
+		}
+		part.GPUs = append(part.GPUs, gpu)
+	}
+	return part
+}

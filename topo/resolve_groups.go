@@ -1,0 +1,197 @@
+package topo
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// nodeKind is a machine as configured, shared by all nodes that are alike.
+type nodeKind struct {
+	machine   *Machine
+	installed []NIC
+	searches  []parse.SearchResult
+	nodes     int
+	faulty    bool // its log shows no GDR
+}
+
+// settleGroups gives every node a machine, and folds like neighbours.
+func (r *run) settleGroups() error {
+	c := r.cluster
+	c.Basis.Intra, c.Basis.Layout, c.Basis.GDR = Logged, Logged, Logged
+	c.Basis.Network, c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged, Logged
+	nodes, sameShape := r.shapedNodes()
+	usages := make([]usage, len(nodes))
+	for i, n := range nodes {
+		usages[i] = observe(n)
+	}
+	r.settleFabric(usages)
+
+	// A node without a log is taken to be like most of those with one.
+	logged := slices.ContainsFunc(nodes, func(n node) bool { return len(n.processes) > 0 })
+	kinds := make([]*nodeKind, len(nodes))
+	cache := kindCache{byEvidence: map[string]*nodeKind{}, byContent: map[string]*nodeKind{}}
+	var usual *nodeKind
+	for _, withLog := range []bool{true, false} {
+		for i, n := range nodes {
+			if (len(n.processes) > 0) != withLog {
+				continue
+			}
+			if logged && !withLog && len(n.seats) == len(usual.machine.GPUs) {
+				kinds[i] = usual
+				continue
+			}
+			kind, err := cache.kindOf(r, n, usages[i])
+			if err != nil {
+				return err
+			}
+			kinds[i] = kind
+			if kind.nodes++; usual == nil || kind.nodes > usual.nodes || kind.nodes == usual.nodes && usual.faulty {
+				usual = kind
+			}
+		}
+	}
+	unseen := r.nodeCount.Value
+	for i := 0; sameShape && i < len(nodes); i++ {
+		r.appendNodes(kinds[i], 1, nodes[i].host)
+		unseen--
+	}
+	if unseen > 0 {
+		r.appendNodes(usual, unseen, nil)
+		if logged && sameShape {
+			r.assume("The log shows %d of %d nodes. The others are taken to be like them.", len(nodes), r.nodeCount.Value)
+		}
+	}
+	return nil
+}
+
+// shapedNodes returns the nodes seen, at least one, each with its full number of
+// seats. It reports whether they are nodes of this run rather than models for them.
+func (r *run) shapedNodes() (nodes []node, sameShape bool) {
+	if seen, _ := seatsOf(r.nodes); seen == r.ranks.Value && len(r.nodes) == r.nodeCount.Value {
+		return r.nodes, true
+	}
+	perNode := r.ranks.Value / r.nodeCount.Value
+	nodes = slices.Clone(r.nodes)
+	if len(nodes) == 0 {
+		nodes = []node{{}}
+	}
+	for i, n := range nodes {
+		if len(n.seats) < perNode {
+			nodes[i].seats = unknownSeats(perNode)
+		}
+		nodes[i].seats = nodes[i].seats[:perNode]
+	}
+	return nodes, len(r.nodes) > 0 && len(nodes) <= r.nodeCount.Value && (!r.whatIf || r.nodeCount.Origin != Given)
+}
+
+func (r *run) appendNodes(kind *nodeKind, count int, host *Host) {
+	groups := r.cluster.Groups
+	if last := len(groups) - 1; last < 0 || groups[last].Machine != kind.machine || (host == nil) != (groups[last].Hosts == nil) {
+		groups = append(groups, NodeGroup{Machine: kind.machine, Searches: kind.searches, installed: kind.installed})
+	}
+	group := &groups[len(groups)-1]
+	if group.Count += count; host != nil {
+		group.Hosts = append(group.Hosts, host.Name)
+	}
+	r.cluster.Groups = groups
+}
+
+// kindCache builds a machine once for all nodes that give the same evidence, and shares those that come out alike.
+type kindCache struct{ byEvidence, byContent map[string]*nodeKind }
+
+func (c kindCache) kindOf(r *run, n node, u usage) (*nodeKind, error) {
+	topology := r.topologyOf(n)
+	ports := r.job.inventory.activePorts(n.host)
+	key := evidenceKey(n, u, topology, ports)
+	if kind := c.byEvidence[key]; kind != nil {
+		return kind, nil
+	}
+	kind, err := r.buildKind(n, u, topology, ports)
+	if err != nil {
+		return nil, err
+	}
+	content := contentKey(kind.machine)
+	c.byContent[content] = cmp.Or(c.byContent[content], kind)
+	c.byEvidence[key] = c.byContent[content]
+	return c.byEvidence[key], nil
+}
+
+func evidenceKey(n node, u usage, topology *Topology, ports []parse.Port) string {
+	var key []byte
+	for _, device := range u.listed {
+		key = fmt.Append(key, device.Name, device.LinkLayer, device.Gbps)
+	}
+	for _, port := range ports {
+		key = fmt.Append(key, port.Device, port.Gbps)
+	}
+	if topology != nil {
+		key = fmt.Appendf(key, "%p%p%p", topology.Dump, topology.Listing, topology.Matrix)
+	}
+	u.listed = nil
+	return string(fmt.Append(key, n.seats, u))
+}
+
+// contentKey is equal for machines that differ only in their NICs' serial numbers.
+func contentKey(m *Machine) string {
+	nics := slices.Clone(m.NICs)
+	for i, nic := range m.NICs {
+		nics[i].GUID = uint64(slices.IndexFunc(m.NICs, func(other NIC) bool { return other.GUID == nic.GUID }))
+	}
+	return fmt.Sprint(m.CPUs, m.Bridges, m.GPUs, nics)
+}
+
+func (r *run) buildKind(n node, u usage, topology *Topology, ports []parse.Port) (*nodeKind, error) {
+	var whole *Machine
+	if topology != nil {
+		var err error
+		if whole, err = r.describedMachine(topology); err != nil {
+			return nil, err
+		}
+	}
+	if whole == nil || len(whole.GPUs) < len(n.seats) {
+		topology, whole = nil, r.catalogueMachine(n, u)
+	}
+	exact := topology != nil && topology.Matrix == nil
+	if topology != nil && !exact {
+		r.cluster.Basis.Layout = min(r.cluster.Basis.Layout, Derived)
+	}
+	fitting := nicFitting{run: r, machine: whole, usage: u, ports: ports, exact: exact && len(whole.NICs) > 0}
+	installed := fitting.installed()
+	m := whole.withGPUs(seatedGPUs(whole, n.seats, exact))
+	r.settleP2P(m, u)
+	fitting.machine = m
+	m.NICs = fitting.inUse(installed)
+	return &nodeKind{machine: m, installed: installed, faulty: !r.settleGDR(m, u), searches: r.searchesOf(n, m, exact)}, nil
+}
+
+// searchesOf returns the graphs that a node logged, or those of a graph dump that fits it.
+func (r *run) searchesOf(n node, m *Machine, exact bool) []parse.SearchResult {
+	if r.changed() || r.whatIf && r.own == nil {
+		return nil
+	}
+	var searches []parse.SearchResult
+	for _, process := range n.processes {
+		for _, rank := range process.Ranks {
+			if rank.Communicator == r.own && len(rank.Searches) > len(searches) {
+				searches = rank.Searches
+			}
+		}
+	}
+	if dumped := r.job.inventory.searches; searches == nil && exact && len(dumped) > 0 && len(dumped[0].Orders) > 0 {
+		order := dumped[0].Orders[0]
+		if len(order.GPUs) == len(m.GPUs) && (order.NICIn >= 0) == (r.nodeCount.Value > 1) {
+			searches = dumped
+		}
+	}
+	if !exact {
+		// The orders number the NICs of the real machine, not those of ours.
+		searches = slices.Clone(searches)
+		for i := range searches {
+			searches[i].Orders = nil
+		}
+	}
+	return searches
+}

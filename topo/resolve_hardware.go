@@ -1,0 +1,337 @@
+package topo
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// settleModel decides on the GPU.
+func (r *run) settleModel() error {
+	hinted, err := r.hintedModel()
+	if err != nil {
+		return err
+	}
+	shown, unlisted := r.shownModel()
+	model := prefer(r, shown, hinted)
+	switch {
+	case !model.Known() && unlisted != "":
+		return fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", unlisted)
+	case !model.Known():
+		return errors.New("no input names the GPU; pass it, such as --assume gpu=H100")
+	case !model.Firm():
+		r.assume("The GPU is taken to be %s; set --assume gpu=.", model.Value.Name)
+	}
+	r.model, r.cluster.Basis.GPU = model.Value, model.Origin
+	if r.whatIf && (r.hints.Machine.Known() || shown.Firm() && shown.Value.Name != r.model.Name) {
+		// Nothing that the inputs show is of this other hardware.
+		other := *r.job
+		other.Topologies, other.inventory = nil, &inventory{}
+		r.job, r.nodes, r.own, r.table, r.ranks = &other, nil, nil, nil, Fact[int]{}
+	}
+	return nil
+}
+
+func (r *run) hintedModel() (Fact[GPUModel], error) {
+	name := r.hints.GPU
+	if r.hints.Machine.Known() {
+		system, ok := systemNamed(r.hints.Machine.Value)
+		if !ok {
+			return Fact[GPUModel]{}, fmt.Errorf("the machine %q is not in the catalogue", r.hints.Machine.Value)
+		}
+		name = name.Or(given(system.GPU))
+	}
+	if !name.Known() {
+		return Fact[GPUModel]{}, nil
+	}
+	model, ok := GPUModelNamed(name.Value)
+	if !ok {
+		return Fact[GPUModel]{}, fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", name.Value)
+	}
+	return given(model), nil
+}
+
+// shownModel returns the GPU that the inputs name or suggest, and a name that the catalogue lacks.
+func (r *run) shownModel() (shown Fact[GPUModel], unlisted string) {
+	var names []Fact[string]
+	if r.table != nil && len(r.table.Devices) > 0 {
+		names = append(names, logged(r.table.Devices[0].GPU, r.table.Devices[0].Line))
+	}
+	if len(r.nodes) > 0 && r.nodes[0].host != nil {
+		names = append(names, r.nodes[0].host.GPU)
+	}
+	for _, name := range append(names, r.job.inventory.gpuNames...) {
+		if model, ok := GPUModelNamed(name.Value); ok {
+			return logged(model, name.Line), ""
+		}
+		unlisted = cmp.Or(unlisted, name.Value)
+	}
+	if topology := r.topologyOf(node{}); topology != nil {
+		if model := modelOfTopology(topology); model.Known() {
+			return model, unlisted
+		}
+	}
+	if unlisted != "" {
+		return shown, unlisted
+	}
+	processes := r.speaker()
+	guess := ""
+	switch {
+	case said(processes, "NVLS multicast support is available"):
+		guess = "H100"
+	case observe(node{processes: processes}).p2pRead:
+		guess = "A100"
+	}
+	if model, ok := GPUModelNamed(guess); ok {
+		return assumed(model), ""
+	}
+	return shown, ""
+}
+
+func modelOfTopology(topology *Topology) Fact[GPUModel] {
+	var model GPUModel
+	var ok bool
+	switch {
+	case topology.Dump != nil:
+		return modelOfElements(topology.Dump.CPUs)
+	case topology.Listing != nil:
+		model, ok = modelOfListing(topology.Listing)
+	default:
+		model, ok = modelOfMatrix(topology.Matrix)
+	}
+	if !ok {
+		return Fact[GPUModel]{}
+	}
+	return assumed(model)
+}
+
+// modelOfElements finds the first GPU of a dump, by its PCI id or else by its architecture.
+func modelOfElements(elements []*parse.Element) Fact[GPUModel] {
+	for _, element := range elements {
+		for _, gpu := range element.Children {
+			if gpu.Name != "gpu" {
+				continue
+			}
+			id, _ := strconv.ParseUint(element.Attributes["device"], 0, 16)
+			if model, ok := findGPU(func(g gpuEntry) bool { return slices.Contains(g.PCIIDs, id) }); ok {
+				return logged(model, element.Line)
+			}
+			return modelOfArchitecture(gpu)
+		}
+		if model := modelOfElements(element.Children); model.Known() {
+			return model
+		}
+	}
+	return Fact[GPUModel]{}
+}
+
+func modelOfArchitecture(gpu *parse.Element) Fact[GPUModel] {
+	sm, _ := strconv.Atoi(gpu.Attributes["sm"])
+	gfx := gpu.Attributes["gcn"]
+	has := func(name string) bool { return countElements(gpu.Children, name) > 0 }
+	alike := func(g gpuEntry) bool {
+		return gfx == "" && g.SM == sm || g.GFX != "" && gfx != "" && strings.HasSuffix(g.GFX, gfx)
+	}
+	model, ok := findGPU(func(g gpuEntry) bool {
+		return alike(g) && (g.C2CGBps > 0) == has("c2c") && (g.Board != "") == (has("nvlink") || has("xgmi"))
+	})
+	if !ok {
+		model, ok = findGPU(alike)
+	}
+	if !ok {
+		// The dump holds all that planning needs of a GPU.
+		model = GPUModel{SM: sm, GFX: gfx}
+	}
+	return derived(model)
+}
+
+// topologyOf returns the best description of a node that has enough GPUs: a dump, a GRAPH listing, or a matrix.
+func (r *run) topologyOf(n node) *Topology {
+	if n.host == nil && len(n.processes) == 0 && len(r.nodes) > 0 {
+		n.host, n.processes = r.nodes[0].host, r.speaker()
+	}
+	var candidates []*Topology
+	if listing := fullestListing(n.processes); listing != nil {
+		candidates = append(candidates, listingTopology(listing, n.host))
+	}
+	if n.host != nil && n.host.Topology != nil {
+		candidates = append(candidates, n.host.Topology)
+	}
+	candidates = append(candidates, r.job.inventory.common...)
+	if len(candidates) == 0 && len(r.job.Topologies) > 0 {
+		candidates = append(candidates, r.job.Topologies[0])
+	}
+	candidates = slices.DeleteFunc(candidates, func(t *Topology) bool {
+		// With a topology file NCCL sees another tree than nvidia-smi does.
+		return t.GPUs < max(1, len(n.seats)) || t.Matrix != nil && r.cluster.Env["NCCL_TOPO_FILE"].Known()
+	})
+	for _, isKind := range []func(*Topology) bool{
+		func(t *Topology) bool { return t.Dump != nil },
+		func(t *Topology) bool { return t.Listing != nil },
+		func(t *Topology) bool { return t.Matrix != nil },
+	} {
+		ofKind := slices.DeleteFunc(slices.Clone(candidates), func(t *Topology) bool { return !isKind(t) })
+		if i := slices.IndexFunc(ofKind, func(t *Topology) bool { return t.Host != nil && t.Host == n.host }); i >= 0 {
+			return ofKind[i]
+		}
+		if topology, ok := nearest(r.line, ofKind, func(t *Topology) parse.Line { return t.Line }); ok {
+			return topology
+		}
+	}
+	return nil
+}
+
+// MachineOf returns the machine that a topology describes. NICs from a matrix have no speed.
+func (j *Job) MachineOf(topology *Topology) (*Machine, error) {
+	r := j.newRun(topology.Line)
+	r.nodes = []node{{host: topology.Host}}
+	if r.settleModel() != nil {
+		r.model = modelOfTopology(topology).Value
+	}
+	r.settleSystem(topology.GPUs)
+	return r.describedMachine(topology)
+}
+
+func (r *run) describedMachine(topology *Topology) (*Machine, error) {
+	switch {
+	case topology.Listing != nil:
+		return machineFromListing(topology.Listing, r.model), nil
+	case topology.Matrix != nil:
+		return machineFromMatrix(topology.Matrix, r.model, r.system), nil
+	}
+	m, err := MachineFromDump(topology.Dump)
+	if err != nil {
+		return m, fmt.Errorf("%s: %w", topology.Path, err)
+	}
+	for i := range m.GPUs {
+		m.GPUs[i].Model = cmp.Or(m.GPUs[i].Model, r.model.Name)
+	}
+	return m, nil
+}
+
+// settleSystem picks the catalogue's kind of node. For a PCIe card it has no GPUs, as any number may be fitted.
+func (r *run) settleSystem(perNode int) {
+	if system, ok := systemNamed(r.hints.Machine.Value); ok {
+		r.system = system
+		return
+	}
+	board, ok := systemNamed(r.model.Board)
+	if !ok {
+		r.system = systemEntry{System: System{Intra: IntraPCIe, Network: InfiniBand, NICs: 1, NICGbps: 100}, CPU: "intel"}
+		return
+	}
+	network := prefer(r, observe(node{processes: r.speaker()}).network, r.hints.Network).Value
+	intra := r.hints.Intra.Value
+	wishes := []func(systemEntry) bool{
+		func(s systemEntry) bool { return s.GPUs >= perNode },
+		func(s systemEntry) bool { return s.Intra == intra },
+		// The clouds' and HPE's own fabrics each come with their own kind of node.
+		func(s systemEntry) bool { return s.Network == network && network != InfiniBand && network != RoCE },
+		func(s systemEntry) bool { return s.GPUs == perNode && r.spansSockets() },
+		func(s systemEntry) bool { return s.GPU == r.model.Name },
+	}
+	kin := slices.DeleteFunc(slices.Clone(catalogue().Systems), func(s systemEntry) bool {
+		model, _ := GPUModelNamed(s.GPU)
+		return model.Board != board.Name
+	})
+	for i, wish := range wishes {
+		// The last wish only tells apart the instances of one cloud.
+		if slices.ContainsFunc(kin, wish) && (i < len(wishes)-1 || kin[0].Name != board.Name) {
+			kin = slices.DeleteFunc(kin, func(s systemEntry) bool { return !wish(s) })
+		}
+	}
+	r.system = kin[0]
+}
+
+// spansSockets reports whether a node's first GPUs lie on both sockets, as they would not in a larger machine.
+func (r *run) spansSockets() bool {
+	if len(r.nodes) == 0 {
+		return false
+	}
+	seats := r.nodes[0].seats
+	last := seats[len(seats)-1]
+	return seats[0].busID != 0 && seats[0].bus() < secondSocketBus && last.bus() >= secondSocketBus && last.device == len(seats)-1
+}
+
+// catalogueMachine builds a node that no input describes.
+func (r *run) catalogueMachine(n node, u usage) *Machine {
+	basis := &r.cluster.Basis
+	basis.Layout = Assumed
+	intra := r.hints.Intra.Origin
+	if r.system.GPUs >= len(n.seats) && r.hints.Intra.Value != IntraPCIe {
+		// All of a board's GPUs leave no doubt about the board.
+		intra = max(intra, r.hints.Machine.Origin, originIf(len(n.seats) == 1 || len(n.seats) > 4 || r.system.Intra != IntraNVSwitch && r.model.Board == r.system.Name && r.system.Mesh == nil))
+		if intra == Unknown {
+			r.assume("The GPUs are taken to be on a board like %s (%s); set --assume intra=.", r.system.Name, r.system.Intra)
+		}
+		basis.Intra = min(basis.Intra, max(intra, Assumed))
+		system := r.system
+		if nics := r.hints.NICs.Value; system.Switches == system.GPUs && 2*nics == system.GPUs {
+			system.Switches = nics // boards with half the NICs give each pair of GPUs a switch
+		}
+		return system.machine(r.model)
+	}
+	linked := r.hints.Intra.Value == IntraNVLink || r.hints.Intra.Value == IntraXGMI || !r.hints.Intra.Known() && u.p2pRead
+	intra = max(intra, originIf(len(n.seats) == 1 || r.model.NVLinks == 0 || u.p2pRead || u.shm && !u.p2p))
+	if intra == Unknown {
+		r.assume("The cards are taken to have no NVLink bridges; set --assume intra=.")
+	}
+	basis.Intra = min(basis.Intra, max(intra, Assumed))
+	if len(n.seats) > 1 {
+		r.assume("The PCIe layout is a guess; add the output of nvidia-smi topo -m.")
+	}
+	return cardBox(r.model, n.seats, linked && r.model.NVLinks > 0)
+}
+
+// seatedGPUs finds the GPUs of a machine that a node's ranks run on: by bus id, else by device number, else the first ones.
+func seatedGPUs(m *Machine, seats []seat, realBuses bool) []int {
+	matchers := []func(seat, GPU) bool{
+		func(s seat, g GPU) bool { return realBuses && s.busID == g.BusID },
+		func(s seat, g GPU) bool { return s.device == g.Device },
+	}
+	for _, matches := range matchers {
+		var found []int
+		for _, s := range seats {
+			if i := slices.IndexFunc(m.GPUs, func(g GPU) bool { return matches(s, g) }); i >= 0 && !slices.Contains(found, i) {
+				found = append(found, i)
+			}
+		}
+		if len(found) == len(seats) {
+			return found
+		}
+	}
+	return upTo(len(seats))
+}
+
+// settleP2P makes the machine's GPUs reach each other as the log shows, or as the user says.
+func (r *run) settleP2P(m *Machine, u usage) {
+	hinted := r.hints.P2P
+	if intra := r.hints.Intra; intra.Known() && (intra.Value == IntraSHM || r.model.NoP2P) {
+		hinted = hinted.Or(given(intra.Value != IntraSHM))
+	}
+	if r.job.inventory.noP2P {
+		hinted = hinted.Or(derived(false))
+	}
+	p2p := prefer(r, Fact[bool]{Value: u.p2p, Origin: originIf(u.p2p || u.shm)}, hinted)
+	if !p2p.Known() {
+		return
+	}
+	for i := range m.GPUs {
+		m.GPUs[i].NoP2P = !p2p.Value
+	}
+	env := r.cluster.Env
+	if r.whatIf && r.hints.P2P.Value {
+		delete(env, "NCCL_P2P_DISABLE")
+		delete(env, "NCCL_P2P_LEVEL")
+	}
+	// NCCL's default reach depends on the CPU, which a guessed machine may have wrong.
+	everywhere := u.p2p && !u.shm && u.complete == (r.nodeCount.Value > 1) || r.hints.P2P.Value || r.model.NoP2P && !u.shm
+	if p2p.Value && everywhere && m.Intra() == IntraPCIe && !env["NCCL_P2P_LEVEL"].Known() {
+		env["NCCL_P2P_LEVEL"] = derived("SYS")
+	}
+}

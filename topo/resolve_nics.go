@@ -1,0 +1,281 @@
+package topo
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// usualSocketGbps stands in for the speed of an interface that carries TCP.
+const usualSocketGbps = 100
+
+// nicFitting decides which NICs one machine has, and which of them the job used.
+type nicFitting struct {
+	*run
+	machine *Machine
+	usage   usage
+	ports   []parse.Port // those that are up
+	// exact is true where the machine's NICs are as NCCL saw them, from a dump or a listing.
+	exact bool
+}
+
+// installed returns the NICs that could carry the job's traffic.
+func (f nicFitting) installed() []NIC {
+	m, h := f.machine, f.hints
+	nics := slices.Clone(m.NICs)
+	if f.exact && (!f.whatIf || !h.NICs.Known() && !h.NICGbps.Known()) {
+		f.settleBasis(Logged, Logged)
+		return f.withCollNet(nics)
+	}
+	if len(f.ports) >= 2 {
+		nics = keepNamed(nics, func(name string) bool {
+			return slices.ContainsFunc(fastestPorts(f.ports), func(p parse.Port) bool { return p.Device == name })
+		})
+	}
+	count := f.count(nics)
+	speed := f.speed(count.Value)
+	f.settleBasis(count.Origin, speed.Origin)
+	if f.networked() && f.cluster.Network != Socket {
+		f.ownUp(count, speed)
+	}
+	// NCCL and its plugins merge the ports beside one GPU into one device.
+	devices, merged := count.Value, 1
+	if gpus := len(m.GPUs); devices > gpus && !f.exact {
+		devices, merged = gpus, devices/gpus
+	}
+	if nics = m.nearestNICs(nics, devices); len(nics) < devices {
+		nics = m.spreadNICs(devices)
+	}
+	for i := range nics {
+		nics[i].Gbps = speed.Value * float64(merged)
+		nics[i].GTps, nics[i].Width = slotFor(nics[i].Gbps), fullWidth
+		if merged > 1 {
+			nics[i].Name = "" // no one port's name fits, so NCCL_IB_HCA is applied by count
+		}
+	}
+	return f.withCollNet(nics)
+}
+
+func (f nicFitting) withCollNet(nics []NIC) []NIC {
+	for i := range nics {
+		nics[i].CollNet = f.cluster.SHARP
+	}
+	return nics
+}
+
+func (f nicFitting) settleBasis(count, speed Origin) {
+	c := f.cluster
+	c.installedBasis = Basis{NICs: count, NICSpeed: speed}
+	if f.usage.complete && !f.changed() {
+		count = Logged
+	}
+	c.Basis.NICs, c.Basis.NICSpeed = min(c.Basis.NICs, count), min(c.Basis.NICSpeed, speed)
+}
+
+func (f nicFitting) ownUp(count Fact[int], speed Fact[float64]) {
+	counted := count.Firm() || f.usage.complete
+	switch {
+	case !counted && !speed.Firm():
+		f.assume("Each node is taken to have %s of %g Gb/s; set --assume nics= and --assume nic-gbps=.", words.Count(count.Value, "NIC"), speed.Value)
+	case !counted:
+		f.assume("Each node is taken to have %s; set --assume nics=.", words.Count(count.Value, "NIC"))
+	case !speed.Firm():
+		f.assume("Each NIC is taken to run at %g Gb/s; set --assume nic-gbps=.", speed.Value)
+	}
+}
+
+// count returns the number of ports, given the NICs that a topology shows.
+func (f nicFitting) count(shown []NIC) Fact[int] {
+	m, listed := f.machine, 0
+	if f.usage.network.Value != Socket {
+		for _, device := range f.usage.carriers() {
+			listed += mergedPorts(device)
+		}
+	}
+	fastest := len(fastestPorts(f.ports))
+	cloud := f.system.Network == f.cluster.installedNetwork && !slices.Contains([]Network{InfiniBand, RoCE}, f.system.Network)
+	switch {
+	case f.hints.NICs.Known():
+		return f.hints.NICs
+	case f.exact:
+		return logged(len(shown), parse.Line{})
+	case f.hints.Machine.Known():
+		return given(f.system.NICs)
+	case cloud:
+		return assumed(f.system.NICs)
+	case fastest > 1 && fastest >= listed || fastest == 1 && len(shown) <= 1 && listed <= 1 && len(m.GPUs) == 1:
+		return logged(fastest, f.ports[0].Line)
+	case listed > 0 && len(shown) == 0 && (f.usage.complete || len(m.GPUs)%listed == 0):
+		return derived(max(listed, min(len(f.usage.listed), len(m.GPUs))))
+	case len(shown) > 0:
+		return assumed(m.likelyPorts(shown))
+	case listed > 0:
+		return assumed(min(listed, len(m.GPUs)))
+	default:
+		return assumed(max(f.system.NICs, len(f.usage.used)))
+	}
+}
+
+func mergedPorts(device parse.NetDevice) int { return 1 + strings.Count(device.Name, "+") }
+
+// speed returns that of one port.
+func (f nicFitting) speed(ports int) Fact[float64] {
+	var shown Fact[float64]
+	for _, device := range f.usage.carriers() {
+		if gbps := device.Gbps / float64(mergedPorts(device)); gbps > shown.Value && f.usage.network.Value != Socket {
+			shown = logged(gbps, device.Line)
+		}
+	}
+	if fastest := fastestPorts(f.ports); len(fastest) > 0 && fastest[0].Gbps > 0 {
+		shown = shown.Or(logged(fastest[0].Gbps, fastest[0].Line))
+	}
+	if f.exact {
+		shown = logged(slices.MaxFunc(f.machine.NICs, func(a, b NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps, parse.Line{})
+	}
+	usual := Fact[float64]{Value: f.system.NICGbps, Origin: max(Assumed, f.hints.Machine.Origin)}
+	if merged := ports / len(f.machine.GPUs); merged > 1 && f.system.NICs <= f.system.GPUs {
+		usual.Value /= float64(merged)
+	}
+	return prefer(f.run, shown, f.hints.NICGbps).Or(usual)
+}
+
+// slotFor returns the GT/s of the oldest x16 link that a card of this speed is made for.
+func slotFor(gbps float64) float64 {
+	gtps := 8.0
+	for gtps*12.5 < gbps {
+		gtps *= 2
+	}
+	return gtps
+}
+
+// inUse returns those of the installed NICs that the job's traffic took.
+func (f nicFitting) inUse(installed []NIC) []NIC {
+	nics, u := slices.Clone(installed), f.usage
+	switch {
+	case f.cluster.Network == Socket:
+		return f.sockets(nics)
+	case f.exact || !f.networked():
+		return nics
+	case f.changed():
+		u = usage{}
+	}
+	if carriers := u.carriers(); len(carriers) > 0 {
+		nics = keepNamed(nics, func(name string) bool {
+			return slices.ContainsFunc(carriers, func(d parse.NetDevice) bool { return slices.Contains(strings.Split(d.Name, "+"), name) })
+		})
+	}
+	limit := len(nics)
+	switch ports := namedPorts(f.cluster.Env["NCCL_IB_HCA"].Value); {
+	case u.complete:
+		limit = len(u.used)
+	case len(u.listed) > 0:
+		limit = len(u.listed)
+	case ports > 0 && nics[0].Name == "":
+		merged := max(1, f.hints.NICs.Value/len(nics))
+		limit = (ports + merged - 1) / merged
+		if ports < merged {
+			nics[0].Gbps *= float64(ports) / float64(merged)
+		}
+	}
+	nics = f.machine.nearestNICs(nics, limit)
+	if len(u.listed) > 0 {
+		// The list has been through NCCL_IB_HCA already, and our choice among equals may not bear the same names.
+		for i := range nics {
+			nics[i].Name = ""
+		}
+	}
+	return nics
+}
+
+// sockets returns the interfaces that carry TCP.
+func (f nicFitting) sockets(installed []NIC) []NIC {
+	c, u := f.cluster, f.usage
+	if f.exact && !slices.ContainsFunc(installed, func(nic NIC) bool { return nic.GDR }) {
+		return installed
+	}
+	count := max(1, len(u.used))
+	nics := f.machine.spreadNICs(count)
+	speed := assumed(float64(usualSocketGbps))
+	if c.installedNetwork == Socket || len(u.listed) > 0 && strings.HasPrefix(u.listed[0].Name, "ib") {
+		speed = f.hints.NICGbps.Or(speed)
+	}
+	if !speed.Firm() {
+		f.assume("The interface that carries TCP is taken to run at %d Gb/s; set --assume net=socket and --assume nic-gbps=.", usualSocketGbps)
+	}
+	c.Basis.NICSpeed = speed.Origin
+	for i := range nics {
+		nics[i].Gbps, nics[i].GTps, nics[i].Width = speed.Value, slotFor(speed.Value), fullWidth
+	}
+	return nics
+}
+
+var onePortName = regexp.MustCompile(`_\D*\d+(:\d+)?$`)
+
+// namedPorts counts the entries of an NCCL_IB_HCA value that lists ports one by one, and is 0 for any other.
+func namedPorts(value string) int {
+	entries := strings.Split(value, ",")
+	if strings.HasPrefix(value, "^") || slices.ContainsFunc(entries, func(entry string) bool { return !onePortName.MatchString(entry) }) {
+		return 0
+	}
+	return len(entries)
+}
+
+// keepNamed returns the NICs whose names pass, or all where none does, as the names are then of another scheme.
+func keepNamed(nics []NIC, passes func(string) bool) []NIC {
+	kept := slices.DeleteFunc(slices.Clone(nics), func(nic NIC) bool { return !passes(nic.Name) })
+	if len(kept) == 0 {
+		return nics
+	}
+	return kept
+}
+
+// likelyPorts guesses how many of a matrix's NICs carry traffic: one for each
+// GPU at most, only the nearest ones, and one port of each two-port card.
+func (m *Machine) likelyPorts(nics []NIC) int {
+	reach := max(parse.PathPXB, nearestNIC(&Machine{Bridges: m.Bridges, GPUs: m.GPUs, NICs: nics}))
+	var cards []int
+	count := 0
+	for _, nic := range nics {
+		near := slices.ContainsFunc(m.GPUs, func(g GPU) bool { return m.slotDistance(g.Slot, nic.Slot) <= reach })
+		ownSwitch := nic.Bridge >= 0 && !slices.ContainsFunc(m.GPUs, func(g GPU) bool { return g.Bridge == nic.Bridge })
+		if near && (!ownSwitch || !slices.Contains(cards, nic.Bridge)) {
+			cards, count = append(cards, nic.Bridge), count+1
+		}
+	}
+	return max(1, min(count, len(m.GPUs)))
+}
+
+// nearestNICs keeps count NICs: the nearest to a GPU, spread evenly over the switches.
+func (m *Machine) nearestNICs(nics []NIC, count int) []NIC {
+	left, kept := slices.Clone(nics), []NIC{}
+	for len(kept) < count && len(left) > 0 {
+		cost := func(nic NIC) int {
+			crowding := 0
+			for _, other := range kept {
+				crowding += int(parse.PathSYS - m.slotDistance(nic.Slot, other.Slot))
+			}
+			reach := max(parse.PathPXB, nearestNIC(&Machine{Bridges: m.Bridges, GPUs: m.GPUs, NICs: []NIC{nic}}))
+			return int(reach)<<16 + crowding
+		}
+		best := slices.MinFunc(left, func(a, b NIC) int { return cmp.Compare(cost(a), cost(b)) })
+		kept, left = append(kept, best), slices.DeleteFunc(left, func(nic NIC) bool { return nic == best })
+	}
+	slices.SortFunc(kept, func(a, b NIC) int { return cmp.Compare(a.Device, b.Device) })
+	return kept
+}
+
+// spreadNICs makes up NICs, evenly beside the GPUs.
+func (m *Machine) spreadNICs(count int) []NIC {
+	const madeUpDomain = 0xffff << 20
+	nics := make([]NIC, count)
+	for i := range nics {
+		at := m.GPUs[i*len(m.GPUs)/count].Slot
+		at.BusID = madeUpDomain + uint64(i)<<12
+		nics[i] = NIC{Slot: at, Device: i, Port: 1, GUID: uint64(i + 1), GDR: true}
+	}
+	return nics
+}

@@ -1,0 +1,175 @@
+package topo
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// seat is the GPU that one rank runs on. Its device is -1 and its bus id 0 where unknown.
+type seat struct {
+	device int
+	busID  uint64
+}
+
+// node is a node of a run that some input shows.
+type node struct {
+	host  *Host // nil where the input names none
+	seats []seat
+	// processes are those whose logs show what this node used.
+	processes []*Process
+}
+
+// maxGPUsPerNode is the most that NCCL runs on in one operating system: eight MI300X in eight partitions each.
+const maxGPUsPerNode = 64
+
+// tableBusID reads "0x07" or "0000:07:00".
+func tableBusID(text string) uint64 {
+	if bus, ok := strings.CutPrefix(text, "0x"); ok {
+		id, _ := strconv.ParseUint(bus, 16, 16)
+		return id << 12
+	}
+	text, _, _ = strings.Cut(text, ".")
+	id, _ := strconv.ParseUint(strings.ReplaceAll(text, ":", ""), 16, 48)
+	return id << 4
+}
+
+// firstGroup returns the devices of one communicator: a table may list several groups, or copies of itself.
+func firstGroup(table *parse.Table) []parse.TestDevice {
+	var devices []parse.TestDevice
+	seen := map[int]bool{}
+	for _, device := range table.Devices {
+		if first := table.Devices[0]; device.Group == first.Group && !seen[device.Rank] && (table.Copies <= 1 || device.Host == first.Host) {
+			seen[device.Rank] = true
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+// nodeList gathers seats by host, in the order in which the hosts first appear.
+type nodeList struct {
+	nodes   []node
+	current map[*Host]int
+}
+
+func (l *nodeList) add(host *Host, s seat, process *Process) {
+	if l.current == nil {
+		l.current = map[*Host]int{}
+	}
+	i, known := l.current[host]
+	// Hosts may share a name: a GPU met again is on another. Ranks that each see
+	// only their own GPU also repeat, with device 0 and at times one bus number.
+	repeats := known && len(l.nodes[i].seats) > 1 && l.nodes[i].seats[0] == s && l.nodes[i].seats[1] != s
+	if !known || repeats || len(l.nodes[i].seats) == maxGPUsPerNode {
+		i = len(l.nodes)
+		l.current[host] = i
+		l.nodes = append(l.nodes, node{host: host})
+	}
+	n := &l.nodes[i]
+	n.seats = append(n.seats, s)
+	if process != nil && !slices.Contains(n.processes, process) {
+		n.processes = append(n.processes, process)
+	}
+}
+
+func (j *Job) tableNodes(table *parse.Table) []node {
+	var list nodeList
+	for _, device := range firstGroup(table) {
+		list.add(j.inventory.hostOf(device), seat{device: device.Device, busID: tableBusID(device.BusID)}, nil)
+	}
+	return list.nodes
+}
+
+func communicatorNodes(c *Communicator) []node {
+	var list nodeList
+	for i, rank := range c.Ranks {
+		if i == 0 || rank.Number < 0 || rank.Number != c.Ranks[i-1].Number {
+			list.add(rank.Process.Host, seat{device: rank.Device, busID: rank.BusID}, rank.Process)
+		}
+	}
+	return list.nodes
+}
+
+// ownCommunicator finds the communicator that ran a table: by the pid of a
+// listed device, or, where the table lists none, by its size and nearness.
+func (j *Job) ownCommunicator(table *parse.Table) *Communicator {
+	var ranks []*Rank
+	devices := firstGroup(table)
+	for _, device := range devices {
+		if host := j.inventory.hostOf(device); host != nil && len(ranks) == 0 {
+			for _, process := range host.Processes {
+				if process.PID == device.PID {
+					ranks = append(ranks, process.Ranks...)
+				}
+			}
+		}
+	}
+	if len(devices) == 0 {
+		for _, c := range j.Communicators {
+			if c.Size.Known() && len(c.Ranks) > 0 {
+				ranks = append(ranks, c.Ranks[0])
+			}
+		}
+	}
+	ranks = slices.DeleteFunc(ranks, func(r *Rank) bool {
+		size := r.Communicator.Size
+		return size.Known() && table.Ranks > 0 && size.Value != table.Ranks
+	})
+	if slices.ContainsFunc(ranks, func(r *Rank) bool { return r.Communicator.ID != "" }) {
+		ranks = slices.DeleteFunc(ranks, func(r *Rank) bool { return r.Communicator.ID == "" })
+	}
+	// NCCL sets up after the banner and before the first row.
+	anchor := table.Start
+	if len(table.Rows) > 0 {
+		anchor = table.Rows[0].Line
+	}
+	before := func(r *Rank) bool { return r.firstLine().Path != anchor.Path || r.firstLine().Number <= anchor.Number }
+	if slices.ContainsFunc(ranks, before) {
+		ranks = slices.DeleteFunc(ranks, func(r *Rank) bool { return !before(r) })
+	}
+	if rank, ok := nearest(anchor, ranks, (*Rank).firstLine); ok {
+		return rank.Communicator
+	}
+	return nil
+}
+
+func (r *Rank) firstLine() parse.Line { return cmp.Or(r.Started, r.Completed, r.Process.First) }
+
+// witness gives each node the processes whose logs speak for it: those of the
+// run's own launch or, failing that, of the nearest launch on the same host.
+// It reports whether any came from another launch.
+func witness(nodes []node, own *Launch, near parse.Line) (borrowed bool) {
+	for i := range nodes {
+		n := &nodes[i]
+		if n.host == nil || len(n.processes) > 0 {
+			continue
+		}
+		launch := own
+		if launch == nil {
+			process, ok := nearest(near, n.host.Processes, func(p *Process) parse.Line { return p.First })
+			if !ok {
+				continue
+			}
+			launch, borrowed = process.Launch, true
+		}
+		for _, process := range n.host.Processes {
+			if process.Launch == launch {
+				n.processes = append(n.processes, process)
+			}
+		}
+	}
+	return borrowed
+}
+
+func seatsOf(nodes []node) (total, most int) {
+	for _, n := range nodes {
+		total, most = total+len(n.seats), max(most, len(n.seats))
+	}
+	return total, most
+}
+
+func unknownSeats(count int) []seat { return slices.Repeat([]seat{{device: -1}}, count) }

@@ -1,0 +1,126 @@
+package topo
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// usage is what the logs of one node show in use.
+type usage struct {
+	network Fact[Network]
+	listed  []parse.NetDevice // every NIC that NCCL found
+	used    []int             // the indexes of those that carry a channel
+	// complete is true where every rank printed its connections, so that a NIC not used is known to be idle.
+	complete bool
+	// received is true where a connection from the network was printed, and gdr where any says GDRDMA.
+	sent, received, gdr      bool
+	p2p, shm, mnnvl, collNet bool
+	p2pRead                  bool // NCCL reads rather than writes only over Ampere's NVLink
+}
+
+func observe(n node) usage {
+	var u usage
+	var connected []seat
+	name := ""
+	for _, process := range n.processes {
+		if len(process.NetDevices) > len(u.listed) {
+			u.listed = process.NetDevices
+		}
+		if name == "" {
+			name = process.Network.Value
+		}
+		for _, rank := range process.Ranks {
+			if gpu := (seat{device: rank.Device, busID: uint64(process.PID)}); len(rank.Connections) > 0 && !slices.Contains(connected, gpu) {
+				connected = append(connected, gpu)
+			}
+			for _, connection := range rank.Connections {
+				u.add(connection)
+				if connection.Route.Transport == parse.NET {
+					name = connection.Route.Network
+				}
+			}
+		}
+	}
+	slices.Sort(u.used)
+	u.complete = len(connected) >= len(n.seats) && len(u.used) > 0
+	u.network = networkNamed(name, u, n.processes)
+	return u
+}
+
+func (u *usage) add(connection Connection) {
+	switch route := connection.Route; route.Transport {
+	case parse.P2P:
+		u.p2p = true
+		u.mnnvl = u.mnnvl || strings.Contains(route.Text, "MNNVL")
+		u.p2pRead = u.p2pRead || strings.HasSuffix(route.Text, "/read")
+	case parse.SHM:
+		u.shm = true
+	case parse.CollNet:
+		u.collNet = true
+	case parse.NET:
+		u.gdr = u.gdr || route.GDR
+		u.sent = u.sent || connection.Direction == Send
+		u.received = u.received || connection.Direction == Receive
+		if route.Device >= 0 && !slices.Contains(u.used, route.Device) {
+			u.used = append(u.used, route.Device)
+		}
+	}
+}
+
+// carriers returns the listed NICs that carry a channel or, where that is not known in full, all of them.
+func (u usage) carriers() []parse.NetDevice {
+	if !u.complete {
+		return u.listed
+	}
+	return slices.DeleteFunc(slices.Clone(u.listed), func(d parse.NetDevice) bool { return !slices.Contains(u.used, d.Index) })
+}
+
+// networkNamed turns the name of NCCL's network, or of a plugin's, into the kind of fabric.
+func networkNamed(name string, u usage, processes []*Process) Fact[Network] {
+	lower := strings.ToLower(name)
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower, word) })
+	}
+	switch {
+	case name == "":
+		return Fact[Network]{}
+	case has("tcpx", "fastrak"):
+		return derived(TCPX)
+	case has("socket"):
+		return derived(Socket)
+	case has("libfabric", "ofi"):
+		switch {
+		case said(processes, "rovider is efa"):
+			return derived(EFA)
+		case said(processes, "rovider is cxi"):
+			return derived(Slingshot)
+		case said(processes, "rovider is tcp"), said(processes, "rovider is sockets"):
+			return derived(Socket)
+		}
+		return assumed(EFA)
+	}
+	carriers := u.carriers()
+	roce := 0
+	for _, device := range carriers {
+		if device.LinkLayer == "RoCE" {
+			roce++
+		}
+	}
+	switch {
+	case len(carriers) == 0:
+		return assumed(InfiniBand)
+	case 2*roce > len(carriers):
+		return derived(RoCE)
+	default:
+		return derived(InfiniBand)
+	}
+}
+
+// said reports whether any of the processes printed a message that holds the text.
+func said(processes []*Process, text string) bool {
+	return slices.ContainsFunc(processes, func(p *Process) bool {
+		return slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return strings.Contains(m.Text, text) })
+	})
+}
