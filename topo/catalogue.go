@@ -57,8 +57,9 @@ type systemEntry struct {
 }
 
 type hardwareCatalogue struct {
-	GPUs    []gpuEntry    `yaml:"gpus"`
-	Systems []systemEntry `yaml:"systems"`
+	Sources map[string]string `yaml:"sources"`
+	GPUs    []gpuEntry        `yaml:"gpus"`
+	Systems []systemEntry     `yaml:"systems"`
 }
 
 //go:embed catalogue.yaml

@@ -1,5 +1,16 @@
 # The hardware that ncclscope knows by name.
-#
+
+# Where an entry's link and NIC figures come from. PCI ids follow the README of
+# NVIDIA/open-gpu-kernel-modules and pci.ids. A system's CPU and switches are a
+# usual layout, which the output marks as assumed.
+sources:
+  ml-engineering: https://github.com/stas00/ml-engineering (network and compute/accelerator chapters)
+  wikipedia: Wikipedia's lists of Nvidia and AMD GPUs, as tabulated by https://github.com/voidful/gpu-info-api
+  azure-nhc: https://github.com/Azure/azurehpc-health-checks (conf/)
+  olcf: https://github.com/olcf/olcf-user-docs (Frontier user guide)
+  nvidia-smi: nvidia-smi nvlink -s, in https://github.com/siboehm/bench (gpu/nvlink)
+  unchecked: the maker's published specification, written down by a model and not checked against a copy
+
 # gpus
 #   match       words that must all stand in a device's name; the first entry that fits wins
 #   links       NVLinks or xGMI links; on a PCIe card, those of its optional bridge
@@ -8,67 +19,67 @@
 #   memory_gbs  bandwidth of its memory
 #   board       the system that it is taken to be in when nothing says otherwise
 gpus:
-  - {name: GB300, match: [GB300], sm: 103, links: 18, link_gbs: 50, pcie_gtps: 64, memory_gbs: 8000, c2c_gbs: 223.6, board: gb300-nvl72}
-  - {name: GB200, match: [GB200], sm: 100, links: 18, link_gbs: 50, pcie_gtps: 32, memory_gbs: 8000, c2c_gbs: 223.6, board: gb200-nvl72, pci_ids: [0x2941]}
-  - {name: GB10, match: [GB10], sm: 121, pcie_gtps: 32, memory_gbs: 273, no_p2p: true, board: dgx-spark, pci_ids: [0x2e12]}
-  - {name: B300, match: [B300], sm: 103, links: 18, link_gbs: 50, pcie_gtps: 64, memory_gbs: 8000, board: hgx-b300, pci_ids: [0x3182]}
-  - {name: B200, match: [B200], sm: 100, links: 18, link_gbs: 50, pcie_gtps: 32, memory_gbs: 8000, board: hgx-b200, pci_ids: [0x2901]}
-  - {name: GH200, match: [GH200], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4000, c2c_gbs: 447.1, board: slingshot-gh200, pci_ids: [0x2342, 0x2348]}
-  - {name: H200-NVL, match: [H200, NVL], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4800, pci_ids: [0x233b]}
-  - {name: H200, match: [H200], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4800, board: hgx-h200, pci_ids: [0x2335]}
-  - {name: H100-NVL, match: [H100, NVL], sm: 90, links: 12, link_gbs: 25, pcie_gtps: 32, memory_gbs: 3900, pci_ids: [0x2321]}
-  - {name: H100-PCIe, match: [H100, PCIE], sm: 90, links: 12, link_gbs: 25, pcie_gtps: 32, memory_gbs: 2000, pci_ids: [0x2331]}
-  - {name: H100, match: [H100], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 3350, board: hgx-h100, pci_ids: [0x2330, 0x2339]}
-  - {name: H800-PCIe, match: [H800, PCIE], sm: 90, links: 8, link_gbs: 25, pcie_gtps: 32, memory_gbs: 2000, pci_ids: [0x2322]}
-  - {name: H800, match: [H800], sm: 90, links: 8, link_gbs: 25, pcie_gtps: 32, memory_gbs: 3350, board: hgx-h100, pci_ids: [0x2324]}
-  - {name: H20, match: [H20], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4000, board: hgx-h100, pci_ids: [0x2329, 0x232c]}
-  - {name: A100-PCIe, match: [A100, PCIE], sm: 80, links: 12, link_gbs: 25, pcie_gtps: 16, memory_gbs: 1555, pci_ids: [0x20f1, 0x20b5]}
-  - {name: A100, match: [A100], sm: 80, links: 12, link_gbs: 25, pcie_gtps: 16, memory_gbs: 1555, board: hgx-a100, pci_ids: [0x20b0, 0x20b2]}
-  - {name: A800-PCIe, match: [A800, PCIE], sm: 80, links: 8, link_gbs: 25, pcie_gtps: 16, memory_gbs: 1935, pci_ids: [0x20f5]}
-  - {name: A800, match: [A800], sm: 80, links: 8, link_gbs: 25, pcie_gtps: 16, memory_gbs: 2039, board: hgx-a100, pci_ids: [0x20f3]}
-  - {name: A30, match: [A30], sm: 80, links: 4, link_gbs: 25, pcie_gtps: 16, memory_gbs: 933, pci_ids: [0x20b7]}
-  - {name: V100-PCIe, match: [V100, PCIE], sm: 70, pcie_gtps: 8, memory_gbs: 900, pci_ids: [0x1db4, 0x1db6]}
-  - {name: V100S, match: [V100S], sm: 70, pcie_gtps: 8, memory_gbs: 1134, pci_ids: [0x1df6]}
-  - {name: V100-SXM3, match: [V100, SXM3], sm: 70, links: 6, link_gbs: 25, pcie_gtps: 8, memory_gbs: 900, board: dgx-2, pci_ids: [0x1db8]}
-  - {name: V100, match: [V100], sm: 70, links: 6, link_gbs: 25, pcie_gtps: 8, memory_gbs: 900, board: dgx-1, pci_ids: [0x1db1, 0x1db5]}
-  - {name: TITAN V, match: [TITAN, V], sm: 70, pcie_gtps: 8, memory_gbs: 653, pci_ids: [0x1d81]}
-  - {name: P100, match: [P100], sm: 60, pcie_gtps: 8, memory_gbs: 732, pci_ids: [0x15f8]}
-  - {name: K80, match: [K80], sm: 37, pcie_gtps: 8, memory_gbs: 240, pci_ids: [0x102d]}
-  - {name: L40S, match: [L40S], sm: 89, pcie_gtps: 16, memory_gbs: 864, pci_ids: [0x26b9]}
-  - {name: L40, match: [L40], sm: 89, pcie_gtps: 16, memory_gbs: 864, pci_ids: [0x26b5]}
-  - {name: L20, match: [L20], sm: 89, pcie_gtps: 16, memory_gbs: 864, pci_ids: [0x26ba]}
-  - {name: L4, match: [L4], sm: 89, pcie_gtps: 16, memory_gbs: 300, pci_ids: [0x27b8]}
-  - {name: A40, match: [A40], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 696, pci_ids: [0x2235]}
-  - {name: A10G, match: [A10G], sm: 86, pcie_gtps: 16, memory_gbs: 600, no_p2p: true, pci_ids: [0x2237]}
-  - {name: A10, match: [A10], sm: 86, pcie_gtps: 16, memory_gbs: 600, pci_ids: [0x2236]}
-  - {name: T4, match: [T4], sm: 75, pcie_gtps: 8, memory_gbs: 320, pci_ids: [0x1eb8]}
-  - {name: RTX PRO 6000, match: [PRO, "6000"], sm: 120, pcie_gtps: 32, memory_gbs: 1792, pci_ids: [0x2bb1, 0x2bb4, 0x2bb5]}
-  - {name: RTX 6000D, match: [6000D], sm: 120, pcie_gtps: 32, memory_gbs: 1398, pci_ids: [0x2bb9]}
-  - {name: RTX 6000 Ada, match: ["6000", ADA], sm: 89, pcie_gtps: 16, memory_gbs: 960, pci_ids: [0x26b1]}
-  - {name: RTX 5000 Ada, match: ["5000", ADA], sm: 89, pcie_gtps: 16, memory_gbs: 576, pci_ids: [0x26b2]}
-  - {name: RTX A6000, match: [A6000], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 768, pci_ids: [0x2230]}
-  - {name: RTX A5000, match: [A5000], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 768, pci_ids: [0x2231]}
-  - {name: RTX A4000, match: [A4000], sm: 86, pcie_gtps: 16, memory_gbs: 448, pci_ids: [0x24b0]}
-  - {name: Quadro RTX 8000, match: [RTX, "8000"], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 672, pci_ids: [0x1e30]}
-  - {name: Quadro RTX 6000, match: [QUADRO, RTX, "6000"], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 672}
-  - {name: Quadro RTX 5000, match: [QUADRO, RTX, "5000"], sm: 75, links: 1, link_gbs: 25, pcie_gtps: 8, memory_gbs: 448, pci_ids: [0x1eb0]}
-  - {name: TITAN RTX, match: [TITAN, RTX], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 672, no_p2p: true, pci_ids: [0x1e02]}
-  - {name: RTX 5090, match: ["5090"], sm: 120, pcie_gtps: 32, memory_gbs: 1792, no_p2p: true, pci_ids: [0x2b85]}
-  - {name: RTX 4090, match: ["4090"], sm: 89, pcie_gtps: 16, memory_gbs: 1008, no_p2p: true, pci_ids: [0x2684]}
-  - {name: RTX 4080, match: ["4080"], sm: 89, pcie_gtps: 16, memory_gbs: 717, no_p2p: true, pci_ids: [0x2704]}
-  - {name: RTX 3090, match: ["3090"], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 936, no_p2p: true, pci_ids: [0x2204]}
-  - {name: RTX 3080, match: ["3080"], sm: 86, pcie_gtps: 16, memory_gbs: 760, no_p2p: true, pci_ids: [0x2206]}
-  - {name: RTX 2080 Ti, match: ["2080"], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 616, no_p2p: true, pci_ids: [0x1e04, 0x1e07]}
-  - {name: GTX 1080 Ti, match: ["1080"], sm: 61, pcie_gtps: 8, memory_gbs: 484, pci_ids: [0x1b06]}
-  - {name: MI355X, match: [MI355X], gfx: gfx950, links: 7, link_gbs: 76.8, pcie_gtps: 32, memory_gbs: 8000, board: amd-ubb, pci_ids: [0x75a3]}
-  - {name: MI350X, match: [MI350X], gfx: gfx950, links: 7, link_gbs: 76.8, pcie_gtps: 32, memory_gbs: 8000, board: amd-ubb, pci_ids: [0x75a0, 0x75b0]}
-  - {name: MI300X, match: [MI300X], gfx: gfx942, links: 7, link_gbs: 64, pcie_gtps: 32, memory_gbs: 5300, board: amd-ubb, pci_ids: [0x74a1, 0x74b5]}
-  - {name: MI325X, match: [MI325X], gfx: gfx942, links: 7, link_gbs: 64, pcie_gtps: 32, memory_gbs: 6000, board: amd-ubb, pci_ids: [0x74a5, 0x74b9]}
-  - {name: MI300A, match: [MI300A], gfx: gfx942, links: 6, link_gbs: 64, pcie_gtps: 32, memory_gbs: 5300, board: slingshot-mi300a, pci_ids: [0x74a0]}
+  - {name: GB300, match: [GB300], sm: 103, links: 18, link_gbs: 50, pcie_gtps: 64, memory_gbs: 8000, c2c_gbs: 223.6, board: gb300-nvl72, pci_ids: [0x31c2], sources: [ml-engineering]}
+  - {name: GB200, match: [GB200], sm: 100, links: 18, link_gbs: 50, pcie_gtps: 32, memory_gbs: 8000, c2c_gbs: 223.6, board: gb200-nvl72, pci_ids: [0x2941], sources: [ml-engineering]}
+  - {name: GB10, match: [GB10], sm: 121, pcie_gtps: 32, memory_gbs: 273, no_p2p: true, board: dgx-spark, pci_ids: [0x2e12], sources: [unchecked]}
+  - {name: B300, match: [B300], sm: 103, links: 18, link_gbs: 50, pcie_gtps: 64, memory_gbs: 8000, board: hgx-b300, pci_ids: [0x3182], sources: [ml-engineering]}
+  - {name: B200, match: [B200], sm: 100, links: 18, link_gbs: 50, pcie_gtps: 32, memory_gbs: 8000, board: hgx-b200, pci_ids: [0x2901], sources: [ml-engineering]}
+  - {name: GH200, match: [GH200], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4000, c2c_gbs: 447.1, board: slingshot-gh200, pci_ids: [0x2342, 0x2348], sources: [ml-engineering]}
+  - {name: H200-NVL, match: [H200, NVL], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4800, pci_ids: [0x233b], sources: [unchecked]}
+  - {name: H200, match: [H200], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4800, board: hgx-h200, pci_ids: [0x2335], sources: [ml-engineering]}
+  - {name: H100-NVL, match: [H100, NVL], sm: 90, links: 12, link_gbs: 25, pcie_gtps: 32, memory_gbs: 3900, pci_ids: [0x2321], sources: [unchecked]}
+  - {name: H100-PCIe, match: [H100, PCIE], sm: 90, links: 12, link_gbs: 25, pcie_gtps: 32, memory_gbs: 2000, pci_ids: [0x2331], sources: [unchecked]}
+  - {name: H100, match: [H100], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 3350, board: hgx-h100, pci_ids: [0x2330, 0x2339], sources: [ml-engineering]}
+  - {name: H800-PCIe, match: [H800, PCIE], sm: 90, links: 8, link_gbs: 25, pcie_gtps: 32, memory_gbs: 2000, pci_ids: [0x2322], sources: [unchecked]}
+  - {name: H800, match: [H800], sm: 90, links: 8, link_gbs: 25, pcie_gtps: 32, memory_gbs: 3350, board: hgx-h100, pci_ids: [0x2324], sources: [unchecked]}
+  - {name: H20, match: [H20], sm: 90, links: 18, link_gbs: 25, pcie_gtps: 32, memory_gbs: 4000, board: hgx-h100, pci_ids: [0x2329, 0x232c], sources: [unchecked]}
+  - {name: A100-PCIe, match: [A100, PCIE], sm: 80, links: 12, link_gbs: 25, pcie_gtps: 16, memory_gbs: 1555, pci_ids: [0x20f1, 0x20b5], sources: [unchecked]}
+  - {name: A100, match: [A100], sm: 80, links: 12, link_gbs: 25, pcie_gtps: 16, memory_gbs: 1555, board: hgx-a100, pci_ids: [0x20b0, 0x20b2], sources: [ml-engineering]}
+  - {name: A800-PCIe, match: [A800, PCIE], sm: 80, links: 8, link_gbs: 25, pcie_gtps: 16, memory_gbs: 1935, pci_ids: [0x20f5], sources: [unchecked]}
+  - {name: A800, match: [A800], sm: 80, links: 8, link_gbs: 25, pcie_gtps: 16, memory_gbs: 2039, board: hgx-a100, pci_ids: [0x20f3], sources: [unchecked]}
+  - {name: A30, match: [A30], sm: 80, links: 4, link_gbs: 25, pcie_gtps: 16, memory_gbs: 933, pci_ids: [0x20b7], sources: [unchecked]}
+  - {name: V100-PCIe, match: [V100, PCIE], sm: 70, pcie_gtps: 8, memory_gbs: 900, pci_ids: [0x1db4, 0x1db6], sources: [unchecked]}
+  - {name: V100S, match: [V100S], sm: 70, pcie_gtps: 8, memory_gbs: 1134, pci_ids: [0x1df6], sources: [unchecked]}
+  - {name: V100-SXM3, match: [V100, SXM3], sm: 70, links: 6, link_gbs: 25, pcie_gtps: 8, memory_gbs: 900, board: dgx-2, pci_ids: [0x1db8], sources: [ml-engineering]}
+  - {name: V100, match: [V100], sm: 70, links: 6, link_gbs: 25, pcie_gtps: 8, memory_gbs: 900, board: dgx-1, pci_ids: [0x1db1, 0x1db5], sources: [ml-engineering]}
+  - {name: TITAN V, match: [TITAN, V], sm: 70, pcie_gtps: 8, memory_gbs: 653, pci_ids: [0x1d81], sources: [unchecked]}
+  - {name: P100, match: [P100], sm: 60, pcie_gtps: 8, memory_gbs: 732, pci_ids: [0x15f8], sources: [unchecked]}
+  - {name: K80, match: [K80], sm: 37, pcie_gtps: 8, memory_gbs: 240, pci_ids: [0x102d], sources: [unchecked]}
+  - {name: L40S, match: [L40S], sm: 89, pcie_gtps: 16, memory_gbs: 864, pci_ids: [0x26b9], sources: [unchecked]}
+  - {name: L40, match: [L40], sm: 89, pcie_gtps: 16, memory_gbs: 864, pci_ids: [0x26b5], sources: [unchecked]}
+  - {name: L20, match: [L20], sm: 89, pcie_gtps: 16, memory_gbs: 864, pci_ids: [0x26ba], sources: [unchecked]}
+  - {name: L4, match: [L4], sm: 89, pcie_gtps: 16, memory_gbs: 300, pci_ids: [0x27b8], sources: [unchecked]}
+  - {name: A40, match: [A40], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 696, pci_ids: [0x2235], sources: [unchecked]}
+  - {name: A10G, match: [A10G], sm: 86, pcie_gtps: 16, memory_gbs: 600, no_p2p: true, pci_ids: [0x2237], sources: [unchecked]}
+  - {name: A10, match: [A10], sm: 86, pcie_gtps: 16, memory_gbs: 600, pci_ids: [0x2236], sources: [unchecked]}
+  - {name: T4, match: [T4], sm: 75, pcie_gtps: 8, memory_gbs: 320, pci_ids: [0x1eb8], sources: [unchecked]}
+  - {name: RTX PRO 6000, match: [PRO, "6000"], sm: 120, pcie_gtps: 32, memory_gbs: 1792, pci_ids: [0x2bb1, 0x2bb4, 0x2bb5], sources: [wikipedia]}
+  - {name: RTX 6000D, match: [6000D], sm: 120, pcie_gtps: 32, memory_gbs: 1398, pci_ids: [0x2bb9], sources: [unchecked]}
+  - {name: RTX 6000 Ada, match: ["6000", ADA], sm: 89, pcie_gtps: 16, memory_gbs: 960, pci_ids: [0x26b1], sources: [wikipedia]}
+  - {name: RTX 5000 Ada, match: ["5000", ADA], sm: 89, pcie_gtps: 16, memory_gbs: 576, pci_ids: [0x26b2], sources: [wikipedia]}
+  - {name: RTX A6000, match: [A6000], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 768, pci_ids: [0x2230], sources: [wikipedia, nvidia-smi]}
+  - {name: RTX A5000, match: [A5000], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 768, pci_ids: [0x2231], sources: [wikipedia, unchecked]}
+  - {name: RTX A4000, match: [A4000], sm: 86, pcie_gtps: 16, memory_gbs: 448, pci_ids: [0x24b0], sources: [wikipedia]}
+  - {name: Quadro RTX 8000, match: [RTX, "8000"], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 672, pci_ids: [0x1e30], sources: [wikipedia, unchecked]}
+  - {name: Quadro RTX 6000, match: [QUADRO, RTX, "6000"], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 672, sources: [wikipedia, unchecked]}
+  - {name: Quadro RTX 5000, match: [QUADRO, RTX, "5000"], sm: 75, links: 1, link_gbs: 25, pcie_gtps: 8, memory_gbs: 448, pci_ids: [0x1eb0], sources: [wikipedia, unchecked]}
+  - {name: TITAN RTX, match: [TITAN, RTX], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 672, no_p2p: true, pci_ids: [0x1e02], sources: [wikipedia, unchecked]}
+  - {name: RTX 5090, match: ["5090"], sm: 120, pcie_gtps: 32, memory_gbs: 1792, no_p2p: true, pci_ids: [0x2b85], sources: [wikipedia]}
+  - {name: RTX 4090, match: ["4090"], sm: 89, pcie_gtps: 16, memory_gbs: 1008, no_p2p: true, pci_ids: [0x2684], sources: [wikipedia]}
+  - {name: RTX 4080, match: ["4080"], sm: 89, pcie_gtps: 16, memory_gbs: 717, no_p2p: true, pci_ids: [0x2704], sources: [wikipedia]}
+  - {name: RTX 3090, match: ["3090"], sm: 86, links: 4, link_gbs: 14.06, pcie_gtps: 16, memory_gbs: 936, no_p2p: true, pci_ids: [0x2204], sources: [wikipedia, unchecked]}
+  - {name: RTX 3080, match: ["3080"], sm: 86, pcie_gtps: 16, memory_gbs: 760, no_p2p: true, pci_ids: [0x2206], sources: [wikipedia]}
+  - {name: RTX 2080 Ti, match: ["2080"], sm: 75, links: 2, link_gbs: 25, pcie_gtps: 8, memory_gbs: 616, no_p2p: true, pci_ids: [0x1e04, 0x1e07], sources: [wikipedia, unchecked]}
+  - {name: GTX 1080 Ti, match: ["1080"], sm: 61, pcie_gtps: 8, memory_gbs: 484, pci_ids: [0x1b06], sources: [wikipedia]}
+  - {name: MI355X, match: [MI355X], gfx: gfx950, links: 7, link_gbs: 76.5, pcie_gtps: 32, memory_gbs: 8000, board: amd-ubb, pci_ids: [0x75a3], sources: [ml-engineering]}
+  - {name: MI350X, match: [MI350X], gfx: gfx950, links: 7, link_gbs: 76.5, pcie_gtps: 32, memory_gbs: 8000, board: amd-ubb, pci_ids: [0x75a0, 0x75b0], sources: [ml-engineering]}
+  - {name: MI300X, match: [MI300X], gfx: gfx942, links: 7, link_gbs: 64, pcie_gtps: 32, memory_gbs: 5300, board: amd-ubb, pci_ids: [0x74a1, 0x74b5], sources: [ml-engineering]}
+  - {name: MI325X, match: [MI325X], gfx: gfx942, links: 7, link_gbs: 64, pcie_gtps: 32, memory_gbs: 6000, board: amd-ubb, pci_ids: [0x74a5, 0x74b9], sources: [ml-engineering]}
+  - {name: MI300A, match: [MI300A], gfx: gfx942, links: 6, link_gbs: 64, pcie_gtps: 32, memory_gbs: 5300, board: slingshot-mi300a, pci_ids: [0x74a0], sources: [wikipedia, unchecked]}
   # One die of the two in a package, which is what a rank runs on.
-  - {name: MI250X, match: [MI250X], gfx: gfx90a, links: 7, link_gbs: 50, pcie_gtps: 16, memory_gbs: 1638, board: slingshot-mi250x, pci_ids: [0x7408]}
-  - {name: MI250, match: [MI250], gfx: gfx90a, links: 7, link_gbs: 50, pcie_gtps: 16, memory_gbs: 1638, board: slingshot-mi250x, pci_ids: [0x740c]}
-  - {name: MI210, match: [MI210], gfx: gfx90a, links: 3, link_gbs: 50, pcie_gtps: 16, memory_gbs: 1638, pci_ids: [0x740f]}
+  - {name: MI250X, match: [MI250X], gfx: gfx90a, links: 7, link_gbs: 50, pcie_gtps: 16, memory_gbs: 1638, board: slingshot-mi250x, pci_ids: [0x7408], sources: [ml-engineering]}
+  - {name: MI250, match: [MI250], gfx: gfx90a, links: 7, link_gbs: 50, pcie_gtps: 16, memory_gbs: 1638, board: slingshot-mi250x, pci_ids: [0x740c], sources: [unchecked]}
+  - {name: MI210, match: [MI210], gfx: gfx90a, links: 3, link_gbs: 50, pcie_gtps: 16, memory_gbs: 1638, pci_ids: [0x740f], sources: [wikipedia, unchecked]}
 
 # systems
 #   switches  PCIe switches, among which the GPUs and NICs are spread; with none they hang off the NUMA nodes
@@ -77,17 +88,17 @@ gpus:
 #   env       what such sites set for GPUDirect RDMA to work through the CPU
 # The first system that fits a GPU, a network and a number of GPUs is the one assumed for them.
 systems:
-  - {name: hgx-a100, aliases: [dgx-a100], gpu: A100, gpus: 8, intra: nvswitch, cpu: amd, numa: 4, switches: 4, net: ib, nics: 8, nic_gbps: 200}
-  - {name: hgx-h100, aliases: [dgx-h100], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400}
-  - {name: hgx-h200, aliases: [dgx-h200], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400}
-  - {name: hgx-b200, aliases: [dgx-b200], gpu: B200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400}
-  - {name: hgx-b300, aliases: [dgx-b300], gpu: B300, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 800}
-  - {name: hgx-a100-4gpu, gpu: A100, gpus: 4, intra: nvlink, cpu: amd, numa: 2, switches: 2, net: ib, nics: 2, nic_gbps: 200}
-  - {name: hgx-h100-4gpu, gpu: H100, gpus: 4, intra: nvlink, cpu: intel, numa: 2, switches: 4, net: ib, nics: 4, nic_gbps: 400}
-  - {name: gb200-nvl72, gpu: GB200, gpus: 4, intra: mnnvl, nvlink_domain: 18, cpu: grace, numa: 2, net: ib, nics: 4, nic_gbps: 400}
-  - {name: gb300-nvl72, gpu: GB300, gpus: 4, intra: mnnvl, nvlink_domain: 18, cpu: grace, numa: 2, switches: 4, net: ib, nics: 4, nic_gbps: 800}
-  - {name: dgx-spark, gpu: GB10, gpus: 1, intra: shm, cpu: grace, numa: 1, net: roce, nics: 1, nic_gbps: 200}
-  - {name: dgx-2, gpu: V100-SXM3, gpus: 16, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 100}
+  - {name: hgx-a100, aliases: [dgx-a100], gpu: A100, gpus: 8, intra: nvswitch, cpu: amd, numa: 4, switches: 4, net: ib, nics: 8, nic_gbps: 200, sources: [unchecked]}
+  - {name: hgx-h100, aliases: [dgx-h100], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400, sources: [ml-engineering]}
+  - {name: hgx-h200, aliases: [dgx-h200], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400, sources: [unchecked]}
+  - {name: hgx-b200, aliases: [dgx-b200], gpu: B200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400, sources: [unchecked]}
+  - {name: hgx-b300, aliases: [dgx-b300], gpu: B300, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 800, sources: [ml-engineering]}
+  - {name: hgx-a100-4gpu, gpu: A100, gpus: 4, intra: nvlink, cpu: amd, numa: 2, switches: 2, net: ib, nics: 2, nic_gbps: 200, sources: [unchecked]}
+  - {name: hgx-h100-4gpu, gpu: H100, gpus: 4, intra: nvlink, cpu: intel, numa: 2, switches: 4, net: ib, nics: 4, nic_gbps: 400, sources: [unchecked]}
+  - {name: gb200-nvl72, gpu: GB200, gpus: 4, intra: mnnvl, nvlink_domain: 18, cpu: grace, numa: 2, net: ib, nics: 4, nic_gbps: 400, sources: [unchecked]}
+  - {name: gb300-nvl72, gpu: GB300, gpus: 4, intra: mnnvl, nvlink_domain: 18, cpu: grace, numa: 2, switches: 4, net: ib, nics: 4, nic_gbps: 800, sources: [unchecked]}
+  - {name: dgx-spark, gpu: GB10, gpus: 1, intra: shm, cpu: grace, numa: 1, net: roce, nics: 1, nic_gbps: 200, sources: [unchecked]}
+  - {name: dgx-2, gpu: V100-SXM3, gpus: 16, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 100, sources: [unchecked]}
   - name: dgx-1
     gpu: V100
     gpus: 8
@@ -99,12 +110,13 @@ systems:
     net: ib
     nics: 4
     nic_gbps: 100
-  - {name: v100-4gpu, gpu: V100, gpus: 4, intra: nvlink, cpu: intel, numa: 2, switches: 2, net: ib, nics: 2, nic_gbps: 100}
-  - {name: amd-ubb, aliases: [mi300x-platform], gpu: MI300X, gpus: 8, intra: xgmi, cpu: amd, numa: 2, switches: 8, net: roce, nics: 8, nic_gbps: 400}
+    sources: [unchecked]
+  - {name: v100-4gpu, gpu: V100, gpus: 4, intra: nvlink, cpu: intel, numa: 2, switches: 2, net: ib, nics: 2, nic_gbps: 100, sources: [unchecked]}
+  - {name: amd-ubb, aliases: [mi300x-platform], gpu: MI300X, gpus: 8, intra: xgmi, cpu: amd, numa: 2, switches: 8, net: roce, nics: 8, nic_gbps: 400, sources: [unchecked]}
 
-  - {name: slingshot-a100, aliases: [perlmutter], gpu: A100, gpus: 4, intra: nvlink, cpu: amd, numa: 4, net: slingshot, nics: 4, nic_gbps: 200, env: {NCCL_NET_GDR_LEVEL: PHB}}
-  - {name: slingshot-gh200, aliases: [alps], gpu: GH200, gpus: 4, intra: nvlink, cpu: grace, numa: 4, net: slingshot, nics: 4, nic_gbps: 200, env: {NCCL_NET_GDR_LEVEL: PHB}}
-  - {name: slingshot-mi300a, gpu: MI300A, gpus: 4, intra: xgmi, cpu: amd, numa: 4, net: slingshot, nics: 4, nic_gbps: 200, env: {NCCL_NET_GDR_LEVEL: PHB}}
+  - {name: slingshot-a100, aliases: [perlmutter], gpu: A100, gpus: 4, intra: nvlink, cpu: amd, numa: 4, net: slingshot, nics: 4, nic_gbps: 200, env: {NCCL_NET_GDR_LEVEL: PHB}, sources: [ml-engineering]}
+  - {name: slingshot-gh200, aliases: [alps], gpu: GH200, gpus: 4, intra: nvlink, cpu: grace, numa: 4, net: slingshot, nics: 4, nic_gbps: 200, env: {NCCL_NET_GDR_LEVEL: PHB}, sources: [ml-engineering]}
+  - {name: slingshot-mi300a, gpu: MI300A, gpus: 4, intra: xgmi, cpu: amd, numa: 4, net: slingshot, nics: 4, nic_gbps: 200, env: {NCCL_NET_GDR_LEVEL: PHB}, sources: [ml-engineering]}
   - name: slingshot-mi250x
     aliases: [frontier, lumi-g]
     gpu: MI250X
@@ -117,18 +129,19 @@ systems:
     net: slingshot
     nics: 4
     nic_gbps: 200
+    sources: [olcf, unchecked]
 
-  - {name: aws-p4d, aliases: [p4d.24xlarge, p4de.24xlarge], gpu: A100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: efa, nics: 4, nic_gbps: 100}
-  - {name: aws-p5, aliases: [p5.48xlarge], gpu: H100, gpus: 8, intra: nvswitch, cpu: amd, numa: 2, switches: 8, net: efa, nics: 32, nic_gbps: 100}
-  - {name: aws-p5en, aliases: [p5en.48xlarge], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: efa, nics: 16, nic_gbps: 200}
-  - {name: aws-p5e, aliases: [p5e.48xlarge], gpu: H200, gpus: 8, intra: nvswitch, cpu: amd, numa: 2, switches: 8, net: efa, nics: 32, nic_gbps: 100}
-  - {name: aws-p6-b200, aliases: [p6-b200.48xlarge], gpu: B200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: efa, nics: 8, nic_gbps: 400}
-  - {name: azure-nd-a100-v4, aliases: [standard_nd96asr_v4, standard_nd96amsr_a100_v4], gpu: A100, gpus: 8, intra: nvswitch, cpu: amd, numa: 4, switches: 4, net: ib, nics: 8, nic_gbps: 200}
-  - {name: azure-nd-h100-v5, aliases: [standard_nd96isr_h100_v5], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400}
-  - {name: azure-nd-h200-v5, aliases: [standard_nd96isr_h200_v5], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400}
-  - {name: azure-nd-mi300x-v5, aliases: [standard_nd96isr_mi300x_v5], gpu: MI300X, gpus: 8, intra: xgmi, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400}
-  - {name: gcp-a3-mega, aliases: [a3-megagpu-8g], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: tcpx, nics: 8, nic_gbps: 200}
-  - {name: gcp-a3-high, aliases: [a3-highgpu-8g], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: tcpx, nics: 4, nic_gbps: 200}
-  - {name: gcp-a3-ultra, aliases: [a3-ultragpu-8g], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: roce, nics: 8, nic_gbps: 400}
-  - {name: gcp-a4, aliases: [a4-highgpu-8g], gpu: B200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: roce, nics: 8, nic_gbps: 400}
-  - {name: oci-h100, aliases: [bm.gpu.h100.8], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: roce, nics: 16, nic_gbps: 200}
+  - {name: aws-p4d, aliases: [p4d.24xlarge, p4de.24xlarge], gpu: A100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: efa, nics: 4, nic_gbps: 100, sources: [ml-engineering]}
+  - {name: aws-p5, aliases: [p5.48xlarge], gpu: H100, gpus: 8, intra: nvswitch, cpu: amd, numa: 2, switches: 8, net: efa, nics: 32, nic_gbps: 100, sources: [ml-engineering]}
+  - {name: aws-p5en, aliases: [p5en.48xlarge], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: efa, nics: 16, nic_gbps: 200, sources: [ml-engineering]}
+  - {name: aws-p5e, aliases: [p5e.48xlarge], gpu: H200, gpus: 8, intra: nvswitch, cpu: amd, numa: 2, switches: 8, net: efa, nics: 32, nic_gbps: 100, sources: [ml-engineering]}
+  - {name: aws-p6-b200, aliases: [p6-b200.48xlarge], gpu: B200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: efa, nics: 8, nic_gbps: 400, sources: [ml-engineering]}
+  - {name: azure-nd-a100-v4, aliases: [standard_nd96asr_v4, standard_nd96amsr_a100_v4], gpu: A100, gpus: 8, intra: nvswitch, cpu: amd, numa: 4, switches: 4, net: ib, nics: 8, nic_gbps: 200, sources: [azure-nhc]}
+  - {name: azure-nd-h100-v5, aliases: [standard_nd96isr_h100_v5], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400, sources: [azure-nhc]}
+  - {name: azure-nd-h200-v5, aliases: [standard_nd96isr_h200_v5], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400, sources: [azure-nhc]}
+  - {name: azure-nd-mi300x-v5, aliases: [standard_nd96isr_mi300x_v5], gpu: MI300X, gpus: 8, intra: xgmi, cpu: intel, numa: 2, switches: 8, net: ib, nics: 8, nic_gbps: 400, sources: [azure-nhc]}
+  - {name: gcp-a3-mega, aliases: [a3-megagpu-8g], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: tcpx, nics: 8, nic_gbps: 200, sources: [ml-engineering]}
+  - {name: gcp-a3-high, aliases: [a3-highgpu-8g], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: tcpx, nics: 4, nic_gbps: 200, sources: [ml-engineering]}
+  - {name: gcp-a3-ultra, aliases: [a3-ultragpu-8g], gpu: H200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: roce, nics: 8, nic_gbps: 400, sources: [unchecked]}
+  - {name: gcp-a4, aliases: [a4-highgpu-8g], gpu: B200, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 4, net: roce, nics: 8, nic_gbps: 400, sources: [unchecked]}
+  - {name: oci-h100, aliases: [bm.gpu.h100.8], gpu: H100, gpus: 8, intra: nvswitch, cpu: intel, numa: 2, switches: 8, net: roce, nics: 16, nic_gbps: 200, sources: [unchecked]}
