@@ -20,6 +20,9 @@ func describeJob(job *topo.Job) *Result {
 		Communicators: each(job.Communicators, describeCommunicator),
 	}
 	result.Topologies = each(job.Topologies, func(t *topo.Topology) Topology { return describeTopology(job, t) })
+	for _, input := range job.Inputs {
+		result.Topologies = append(result.Topologies, describeLinkListings(input)...)
+	}
 	return result
 }
 
@@ -45,8 +48,13 @@ func valuesOf(env topo.Env) map[string]string {
 func describeInput(input *topo.Input) Input {
 	return Input{
 		Path: input.Path, Kinds: orEmpty(input.Kinds),
-		NCCLLines: input.NCCLLines, UnrecognizedLines: input.UnrecognizedLines, OverlongLines: input.OverlongLines,
-		Problems: each(input.Documents.Problems, func(p parse.Problem) string { return fmt.Sprintf("%s: %s", p.Line, p.Cause) }),
+		NCCLLines: input.NCCLLines, UnrecognizedLines: input.UnrecognizedLines, OverlongLines: input.OverlongLines, TornLines: input.TornLines,
+		Problems: each(input.Documents.Problems, func(p parse.Problem) string {
+			if !p.Line.Seen() {
+				return input.Path + ": " + p.Cause
+			}
+			return fmt.Sprintf("%s: %s", p.Line, p.Cause)
+		}),
 	}
 }
 
@@ -127,6 +135,25 @@ func describeTopology(job *topo.Job, t *topo.Topology) Topology {
 		described.NICGbps = each(machine.NICs, func(nic topo.NIC) float64 { return nic.Gbps })
 	}
 	described.NICDistances = orEmpty(machine.NICDistances())
+	return described
+}
+
+// describeLinkListings describes the P2P matrices and NVLink listings, which show only GPUs.
+func describeLinkListings(input *topo.Input) []Topology {
+	var described []Topology
+	add := func(kind parse.Kind, line parse.Line, gpus int) {
+		topology := Topology{Path: input.Path, Line: line.Number, Kind: kind, GPUs: gpus, NICGbps: []float64{}, NICDistances: []parse.PathType{}}
+		if input.Host != nil {
+			topology.Host = &input.Host.Name
+		}
+		described = append(described, topology)
+	}
+	for _, matrix := range input.Documents.P2PMatrices {
+		add(parse.KindP2P, matrix.Line, len(matrix.Cells))
+	}
+	if links := input.Documents.NVLinks; len(links) > 0 {
+		add(parse.KindNVLink, links[0].Line, len(links))
+	}
 	return described
 }
 

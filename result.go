@@ -53,6 +53,8 @@ type Input struct {
 	NCCLLines         int          `json:"nccl_lines"`
 	UnrecognizedLines int          `json:"unrecognized_lines"`
 	OverlongLines     int          `json:"overlong_lines"`
+	// TornLines counts the NCCL lines that another process wrote into.
+	TornLines int `json:"torn_lines"`
 	// Problems names the parts that were passed over, each as "path:line: cause".
 	Problems []string `json:"problems"`
 }
@@ -110,7 +112,7 @@ type Workload struct {
 	ExpectedBusBW  *float64         `json:"expected_busbw"`
 }
 
-// Topology is one dump, GRAPH listing or matrix.
+// Topology is one dump, GRAPH listing, matrix or NVLink listing.
 type Topology struct {
 	Path  string     `json:"path"`
 	Line  int        `json:"line"`

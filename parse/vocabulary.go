@@ -60,7 +60,7 @@ func (c Collective) BusFactor(ranks int) float64 {
 	switch c {
 	case AllReduce:
 		return 2 * others
-	case AllGather, ReduceScatter, AllToAll, Gather, Scatter:
+	case AllGather, ReduceScatter, AllToAll, Gather, Scatter, Hypercube:
 		return others
 	default:
 		return 1

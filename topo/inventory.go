@@ -44,7 +44,8 @@ func takeInventory(j *Job) *inventory {
 			inv.gpuNames = append(inv.gpuNames, logged(gpu.Name, gpu.Line))
 		}
 		for _, matrix := range documents.P2PMatrices {
-			inv.noP2P = len(matrix.Cells) > 1 && !slices.Contains(slices.Concat(matrix.Cells...), "OK")
+			// With "n" the matrix asks for NVLink, which says nothing of PCIe.
+			inv.noP2P = inv.noP2P || matrix.Capability != "n" && len(matrix.Cells) > 1 && !slices.Contains(slices.Concat(matrix.Cells...), "OK")
 		}
 		inv.addSettings(documents)
 	}

@@ -86,9 +86,30 @@ func (j *Job) resolveBenchmark(b *Benchmark, earlier []*Benchmark) {
 			}
 		}
 	}
+	r := j.benchmarkRun(b)
+	r.settleCollective(b)
 	var err error
-	if b.Cluster, err = j.benchmarkRun(b).resolve(); err != nil {
+	if b.Cluster, err = r.resolve(); err != nil {
 		b.Lacks = err.Error()
+	}
+}
+
+// settleCollective lets the log decide between collectives whose rows look alike.
+func (r *run) settleCollective(b *Benchmark) {
+	if b.Collective.Origin > Derived || len(b.Table.Alternatives) == 0 {
+		return
+	}
+	if r.own != nil {
+		for _, operation := range r.own.Workload {
+			if operation.Collective == b.Collective.Value || slices.Contains(b.Table.Alternatives, operation.Collective) {
+				b.Collective = derived(operation.Collective)
+				return
+			}
+		}
+	}
+	if b.Collective.Known() {
+		b.Collective.Origin = Assumed
+		r.assume("The table is taken to be of %s, though %s would print the same columns; set --assume collective=.", b.Collective.Value, b.Table.Alternatives[0])
 	}
 }
 

@@ -79,10 +79,11 @@ func printItem(p *Printer, text string) {
 }
 
 func printCoverage(p *Printer, result *ncclscope.Result, options Options) {
-	var lines, unrecognized, overlong int
+	var lines, unrecognized, overlong, torn int
 	var problems []string
 	for _, input := range result.Inputs {
 		lines, unrecognized, overlong = lines+input.NCCLLines, unrecognized+input.UnrecognizedLines, overlong+input.OverlongLines
+		torn += input.TornLines
 		problems = append(problems, input.Problems...)
 	}
 	p.Printf("\n%s\n", p.Bold("Read"))
@@ -92,6 +93,9 @@ func printCoverage(p *Printer, result *ncclscope.Result, options Options) {
 	}
 	if unrecognized > 0 {
 		read += fmt.Sprintf(", %d of no known shape (--unrecognized lists them)", unrecognized)
+	}
+	if torn > 0 {
+		read += fmt.Sprintf(", %d torn by another process's output", torn)
 	}
 	printItem(p, read+".")
 	if overlong > 0 {
