@@ -103,13 +103,13 @@ const (
 	gpusNeedSwitch  = 3
 )
 
-func (s seat) bus() int { return int(s.busID >> 12 & 0xff) }
+func (s gpuID) bus() int { return int(s.busID >> 12 & 0xff) }
 
 // cardBox builds a server of PCIe cards, guessing its layout from their bus numbers.
-func cardBox(model GPUModel, seats []seat, bridged bool) *Machine {
+func cardBox(model GPUModel, seats []gpuID, bridged bool) *Machine {
 	m := &Machine{}
 	m.addCPUs(2, "intel")
-	numbered := slices.ContainsFunc(seats, func(s seat) bool { return s.busID != seats[0].busID })
+	numbered := slices.ContainsFunc(seats, func(s gpuID) bool { return s.busID != seats[0].busID })
 	for first := 0; first < len(seats); {
 		at := Slot{Bridge: -1, GTps: model.PCIeGTps, Width: fullWidth}
 		run := 1

@@ -289,10 +289,10 @@ func (r *run) catalogueMachine(n node, u usage) *Machine {
 }
 
 // seatedGPUs finds the GPUs of a machine that a node's ranks run on: by bus id, else by device number, else the first ones.
-func seatedGPUs(m *Machine, seats []seat, realBuses bool) []int {
-	matchers := []func(seat, GPU) bool{
-		func(s seat, g GPU) bool { return realBuses && s.busID == g.BusID },
-		func(s seat, g GPU) bool { return s.device == g.Device },
+func seatedGPUs(m *Machine, seats []gpuID, realBuses bool) []int {
+	matchers := []func(gpuID, GPU) bool{
+		func(s gpuID, g GPU) bool { return realBuses && s.busID == g.BusID },
+		func(s gpuID, g GPU) bool { return s.device == g.Device },
 	}
 	for _, matches := range matchers {
 		var found []int

@@ -9,8 +9,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// seat is the GPU that one rank runs on. Its device is -1 and its bus id 0 where unknown.
-type seat struct {
+// gpuID names the GPU that one rank runs on, its seat. Its device is -1 and its bus id 0 where unknown.
+type gpuID struct {
 	device int
 	busID  uint64
 }
@@ -18,7 +18,7 @@ type seat struct {
 // node is a node of a run that some input shows.
 type node struct {
 	host  *Host // nil where the input names none
-	seats []seat
+	seats []gpuID
 	// processes are those whose logs show what this node used.
 	processes []*Process
 }
@@ -56,7 +56,7 @@ type nodeList struct {
 	current map[*Host]int
 }
 
-func (l *nodeList) add(host *Host, s seat, process *Process) {
+func (l *nodeList) add(host *Host, s gpuID, process *Process) {
 	if l.current == nil {
 		l.current = map[*Host]int{}
 	}
@@ -79,7 +79,7 @@ func (l *nodeList) add(host *Host, s seat, process *Process) {
 func (j *Job) tableNodes(table *parse.Table) []node {
 	var list nodeList
 	for _, device := range firstGroup(table) {
-		list.add(j.inventory.hostOf(device), seat{device: device.Device, busID: tableBusID(device.BusID)}, nil)
+		list.add(j.inventory.hostOf(device), gpuID{device: device.Device, busID: tableBusID(device.BusID)}, nil)
 	}
 	return list.nodes
 }
@@ -88,7 +88,7 @@ func communicatorNodes(c *Communicator) []node {
 	var list nodeList
 	for i, rank := range c.Ranks {
 		if i == 0 || rank.Number < 0 || rank.Number != c.Ranks[i-1].Number {
-			list.add(rank.Process.Host, seat{device: rank.Device, busID: rank.BusID}, rank.Process)
+			list.add(rank.Process.Host, gpuID{device: rank.Device, busID: rank.BusID}, rank.Process)
 		}
 	}
 	return list.nodes
@@ -172,4 +172,4 @@ func seatsOf(nodes []node) (total, most int) {
 	return total, most
 }
 
-func unknownSeats(count int) []seat { return slices.Repeat([]seat{{device: -1}}, count) }
+func unknownSeats(count int) []gpuID { return slices.Repeat([]gpuID{{device: -1}}, count) }

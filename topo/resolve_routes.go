@@ -22,7 +22,7 @@ type usage struct {
 
 func observe(n node) usage {
 	var u usage
-	var connected []seat
+	var connected []gpuID
 	name := ""
 	for _, process := range n.processes {
 		if len(process.NetDevices) > len(u.listed) {
@@ -32,7 +32,7 @@ func observe(n node) usage {
 			name = process.Network.Value
 		}
 		for _, rank := range process.Ranks {
-			if gpu := (seat{device: rank.Device, busID: uint64(process.PID)}); len(rank.Connections) > 0 && !slices.Contains(connected, gpu) {
+			if gpu := (gpuID{device: rank.Device, busID: uint64(process.PID)}); len(rank.Connections) > 0 && !slices.Contains(connected, gpu) {
 				connected = append(connected, gpu)
 			}
 			for _, connection := range rank.Connections {
