@@ -250,7 +250,7 @@ func (r *run) settleSystem(perNode int) {
 
 // spansSockets reports whether a node's first GPUs lie on both sockets, as they would not in a larger machine.
 func (r *run) spansSockets() bool {
-	if len(r.nodes) == 0 {
+	if len(r.nodes) == 0 || len(r.nodes[0].seats) == 0 {
 		return false
 	}
 	seats := r.nodes[0].seats
