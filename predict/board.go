@@ -120,7 +120,8 @@ func (b *board) addPort(n int) {
 	var twins []int
 	for i, index := range b.nics {
 		other := machine.NICs[index]
-		if i == n || nic.GUID != 0 && other.GUID == nic.GUID && other.Port == nic.Port && machine.CPUs[other.CPU].Host == machine.CPUs[nic.CPU].Host {
+		sameCard := nic.GUID != 0 && other.GUID == nic.GUID || nic.BareGUID && other.BareGUID && !b.rules.readsBareGUIDs
+		if i == n || sameCard && other.Port == nic.Port && machine.CPUs[other.CPU].Host == machine.CPUs[nic.CPU].Host {
 			twins = append(twins, i)
 		}
 	}

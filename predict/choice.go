@@ -55,7 +55,7 @@ func (p *Plan) loggedChoice(collective parse.Collective, bytes int64) (found par
 		case logged.Bytes != bytes:
 		case logged.Collective == collective:
 			return logged, true
-		case logged.Collective == "" && p.serves(logged.Algorithm, collective):
+		case logged.Collective == "" && p.Serves(logged.Algorithm, collective):
 			ambiguous = ambiguous || ok && (found.Algorithm != logged.Algorithm || found.Protocol != logged.Protocol)
 			found, ok = logged, true
 		}

@@ -37,12 +37,13 @@ type searchRules struct {
 	totalSteps, sameSteps, treeSteps, attemptSteps int
 	missingTypes                                   []parse.PathType
 
-	nicOrder      nicOrder
-	entry         entryRule
-	heads         headRule
-	doubling      doublingRule
-	countsSockets bool // a NIC's maxconn bounds its channels
-	keepsNICs     bool // on one node, the NICs stay in the topology
+	nicOrder       nicOrder
+	entry          entryRule
+	heads          headRule
+	doubling       doublingRule
+	countsSockets  bool // a NIC's maxconn bounds its channels
+	readsBareGUIDs bool
+	keepsNICs      bool // on one node, the NICs stay in the topology
 
 	treeMatchesRing   bool // the tree needs as many channels as the ring
 	treeChecksReturn  bool // a tree's links must be as near on the way back
@@ -376,7 +377,7 @@ var changes = []struct {
 	}},
 	{22706, func(r *release) { r.addSpeeds(blackwell, nil, []float32{96}) }},
 	{22800, func(r *release) {
-		r.nvlsLeastGPUs, r.coversNVLS, r.nvls = 2, false, nvlsByEfficiency
+		r.readsBareGUIDs, r.nvlsLeastGPUs, r.coversNVLS, r.nvls = true, 2, false, nvlsByEfficiency
 		r.latency[parse.PAT].network[simple] = 14
 		r.treeLL128Ceiling[blackwell], r.treeCeiling[blackwell] = [3]float64{55.6, 31.67, 20}, [3]float64{70, 42.8, 24}
 		r.nvlsTreeCeiling = ceilings{hopper: {0, 57.7, 45.5}, blackwell: {0, 96, 43.1}}

@@ -108,7 +108,9 @@ func (p *Plan) newCell(collective parse.Collective, algorithm parse.Algorithm, p
 	return c
 }
 
-func (p *Plan) serves(algorithm parse.Algorithm, collective parse.Collective) bool {
+// Serves reports whether this version of NCCL has the algorithm for the collective on any hardware.
+// An algorithm that came later is judged as it first appeared.
+func (p *Plan) Serves(algorithm parse.Algorithm, collective parse.Collective) bool {
 	switch algorithm {
 	case parse.Ring:
 		return true
@@ -128,7 +130,7 @@ func (p *Plan) obstacle(collective parse.Collective, algorithm parse.Algorithm) 
 	if since := p.rules.since[algorithm]; p.version < since && (algorithm != parse.PAT || gathers(collective)) {
 		return "needs NCCL " + strings.TrimSuffix(since.String(), ".0") + " or later"
 	}
-	if !p.serves(algorithm, collective) {
+	if !p.Serves(algorithm, collective) {
 		return "does not serve " + string(collective)
 	}
 	switch algorithm {
@@ -272,7 +274,7 @@ func (p *Plan) applyLogged(t *table, collective parse.Collective) {
 		switch c := &t.cells[i]; {
 		case entry.Bandwidth <= 0 && c.Bandwidth > rounding:
 			c.protocolOff = cmp.Or(c.protocolOff, "the logged cost table gives it no bandwidth")
-		case entry.Bandwidth > 0 && (c.Out == "" || p.canLayOut(c.Algorithm) && p.serves(c.Algorithm, collective) && !gathers(collective)):
+		case entry.Bandwidth > 0 && (c.Out == "" || p.canLayOut(c.Algorithm) && p.Serves(c.Algorithm, collective) && !gathers(collective)):
 			c.Out, c.algorithmOff, c.protocolOff = "", "", ""
 			if math.Abs(c.Bandwidth-entry.Bandwidth) > rounding || math.Abs(c.Micros-entry.Micros) > rounding {
 				c.Micros, c.Bandwidth = entry.Micros, entry.Bandwidth
@@ -303,7 +305,7 @@ func (p *Plan) nothingLeft(collective parse.Collective) error {
 	}
 	var told parse.Algorithm
 	for _, c := range p.tables[collective].cells {
-		if c.algorithmOff == "" && c.protocolOff == "" && c.Algorithm != told && (p.env["NCCL_ALGO"].Value != "" || p.serves(c.Algorithm, collective)) {
+		if c.algorithmOff == "" && c.protocolOff == "" && c.Algorithm != told && (p.env["NCCL_ALGO"].Value != "" || p.Serves(c.Algorithm, collective)) {
 			told, reasons = c.Algorithm, append(reasons, string(c.Algorithm)+" "+c.Out)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -166,12 +167,18 @@ func (d *dumpReader) addPorts(nic *parse.Element, slot Slot, virtual bool) {
 		}
 		d.devices++
 		slot.Order = d.devices
-		d.NICs = append(d.NICs, NIC{
+		guid := e.Attributes["guid"]
+		port := NIC{
 			Slot: slot, Device: d.whole(e, "dev", 0), Name: e.Attributes["name"], Virtual: virtual,
-			Gbps: max(0, d.number(e, "speed", 0, -1, 1e8)/1000), Port: d.whole(e, "port", 0), GUID: dumpedHex(e.Attributes["guid"]),
+			Gbps: max(0, d.number(e, "speed", 0, -1, 1e8)/1000), Port: d.whole(e, "port", 0),
 			Micros: d.number(e, "latency", 0, 0, 1e6), MaxConnections: max(0, d.whole(e, "maxconn", 0)),
 			GDR: d.whole(e, "gdr", 0) > 0, CollNet: d.whole(e, "coll", 0) > 0,
-		})
+		}
+		if guid != "" {
+			// To NCCL, 0 is a GUID like any other.
+			port.GUID, port.BareGUID = cmp.Or(dumpedHex(guid), math.MaxUint64), !strings.HasPrefix(guid, "0x")
+		}
+		d.NICs = append(d.NICs, port)
 	}
 }
 

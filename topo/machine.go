@@ -84,6 +84,8 @@ type NIC struct {
 	Micros  float64 // the latency that the plugin reports, or 0
 	GDR     bool
 	CollNet bool
+	// BareGUID marks a GUID that a file gives without 0x. Before 2.28, NCCL takes all such for the same.
+	BareGUID bool
 	// Virtual marks an interface that is no PCIe device, such as a bridge or a tunnel.
 	Virtual bool
 	// MaxConnections is the plugin's limit, or 0 for none.
