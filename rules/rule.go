@@ -38,15 +38,19 @@ type rule struct {
 	stage stage
 	// explains lists the rules whose findings are consequences of this one's, when both fire.
 	explains []string
-	run      func(*pass)
+	// local is true where only a fault of the same host can explain its findings.
+	local bool
+	run   func(*pass)
 }
 
 // pass is one rule's view of the job.
 type pass struct {
-	job      *topo.Job
+	*survey
+	trouble  *trouble
 	replayed []Replayed
 	// earlier holds the findings of the rules that have already run: those of earlier stages, and those listed before.
 	earlier  []Finding
+	rules    map[string]*rule // by id
 	rule     *rule
 	findings []Finding
 }
@@ -76,6 +80,18 @@ func (p *pass) fired(ids ...string) bool {
 	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return f.Severity != Note && slices.Contains(ids, f.Rule) })
 }
 
+// explained reports whether an alarm so far accounts for the findings of this rule.
+func (p *pass) explained(id string) bool {
+	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return f.Severity != Note && slices.Contains(p.rules[f.Rule].explains, id) })
+}
+
+// failed reports whether the job is found to have crashed or hung.
+func (p *pass) failed() bool {
+	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return f.Severity == Error && p.rules[f.Rule].aboutFailure() })
+}
+
+func (r *rule) aboutFailure() bool { return r.stage == stageFailure || r.stage == stageFailureSymptom }
+
 func allRules() []*rule {
 	all := slices.Concat(failureRules(), slownessRules())
 	slices.SortStableFunc(all, func(a, b *rule) int { return cmp.Compare(a.stage, b.stage) })
@@ -95,28 +111,56 @@ func Docs() []Doc {
 // Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
 func Check(job *topo.Job, replayed []Replayed) []Finding {
 	all := allRules()
-	var findings []Finding
+	p := &pass{survey: newSurvey(job, replayed), trouble: newTrouble(job), replayed: replayed, rules: map[string]*rule{}}
 	for _, r := range all {
-		p := pass{job: job, replayed: replayed, earlier: findings, rule: r}
-		r.run(&p)
-		findings = append(findings, p.findings...)
+		p.rules[r.ID] = r
 	}
-	linkCauses(all, findings)
-	return causesFirst(findings)
+	for _, r := range all {
+		p.rule, p.findings = r, nil
+		r.run(p)
+		p.earlier = append(p.earlier, p.findings...)
+	}
+	p.linkCauses()
+	p.deferSpeed()
+	return causesFirst(p.earlier)
 }
 
 // linkCauses gives each alarm the first alarm that explains it.
-func linkCauses(all []*rule, findings []Finding) {
-	explains := map[string][]string{}
-	for _, r := range all {
-		explains[r.ID] = r.explains
-	}
-	for i := range findings {
-		effect := &findings[i]
-		for _, cause := range findings {
-			if effect.CausedBy == "" && cause.Severity != Note && cause.CausedBy != effect.Rule && slices.Contains(explains[cause.Rule], effect.Rule) {
+func (p *pass) linkCauses() {
+	for i := range p.earlier {
+		effect := &p.earlier[i]
+		for _, cause := range p.earlier {
+			if effect.CausedBy == "" && effect.Severity != Note && cause.Severity != Note && cause.CausedBy != effect.Rule &&
+				slices.Contains(p.rules[cause.Rule].explains, effect.Rule) && (!p.rules[effect.Rule].local || shareHost(cause, *effect)) {
 				effect.CausedBy = cause.Rule
 			}
+		}
+	}
+}
+
+// shareHost reports whether two findings may be about the same host.
+func shareHost(cause, effect Finding) bool {
+	return len(cause.Hosts) == 0 || len(effect.Hosts) == 0 || slices.ContainsFunc(effect.Hosts, func(host string) bool {
+		_, found := slices.BinarySearch(cause.Hosts, host)
+		return found
+	})
+}
+
+// deferSpeed makes notes of the findings about speed in a job that failed before it measured anything, unless they bear on the failure.
+func (p *pass) deferSpeed() {
+	if !p.failed() || slices.ContainsFunc(p.job.Benchmarks, func(b *topo.Benchmark) bool { return len(b.Table.Rows) > 0 }) {
+		return
+	}
+	causes := map[string]bool{}
+	for _, f := range p.earlier {
+		if p.rules[f.Rule].aboutFailure() {
+			causes[f.CausedBy] = true
+		}
+	}
+	for i, f := range p.earlier {
+		cause := p.rules[f.CausedBy]
+		if p.rules[f.Rule].stage >= stageHardware && !causes[f.Rule] && (cause == nil || !cause.aboutFailure()) {
+			p.earlier[i].Severity = Note
 		}
 	}
 }

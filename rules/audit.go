@@ -1,0 +1,105 @@
+package rules
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/variables"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+var envAudit = &rule{
+	Doc: Doc{
+		ID: "env-audit", Severity: Note,
+		Title:    "Variables that are misspelt, obsolete, or meant for debugging",
+		Evidence: "A variable in the log, on a pasted command line, in nccl.conf or in --env is one or two letters from a real one (a warning, since NCCL ignores it in silence), is not read by the job's version, or is a debugging switch away from its default.",
+		NotThis:  "Site settings such as NCCL_SOCKET_IFNAME, NCCL_IB_HCA and NCCL_CROSS_NIC, the variables of PyTorch and of plugins, and a switch that another finding already names.",
+		Fix:      "Correct or remove them. ncclscope explain NAME says what each does.",
+	},
+	stage: stageMeasurement,
+	run: func(p *pass) {
+		var misspelt, ignored, debugging remarks
+		version, quoted := p.commonVersion(), p.namedByEarlier()
+		for _, name := range slices.Sorted(maps.Keys(p.settings)) {
+			s := p.settings[name][0]
+			variable, known := variables.Lookup(name)
+			// What NCCL itself printed it has read, whatever the table says: forks have variables of their own.
+			read := len(s.hosts) > 0
+			switch {
+			case !known:
+				if meant, found := variables.Closest(name); found && !read {
+					misspelt.add(name, fmt.Sprintf("%s is probably meant to be %s.", name, meant), p.quote(s))
+				}
+			case !read && variable.IgnoredBy(version) != "":
+				ignored.add(name, fmt.Sprintf("%s %s.", name, variable.IgnoredBy(version)), p.quote(s))
+			case variable.Kind == variables.Debugging && s.value != "" && s.value != variable.Default && !strings.Contains(quoted, name) && !p.setByPlugin(s):
+				debugging.add(s.String(), fmt.Sprintf("%s: %s", name, variable.Summary), p.quote(s))
+			}
+		}
+		misspelt.report(p, Warning, "NCCL ignores %s, which is probably misspelt", "NCCL ignores %s, which are probably misspelt", "Correct the spelling.")
+		ignored.report(p, Note, "%s has no effect", "%s have no effect", "Remove or rename, so that nobody relies on it.")
+		debugging.report(p, Note, "%s is a debugging switch", "%s are debugging switches", "Keep such a switch only while it works around a known fault, and try without it after each upgrade.")
+	},
+}
+
+// remarks collects variables of which the audit says the same.
+type remarks struct {
+	names, details []string
+	evidence       []parse.Line
+}
+
+func (r *remarks) add(name, detail string, line parse.Line) {
+	r.names, r.details, r.evidence = append(r.names, name), append(r.details, detail), append(r.evidence, line)
+}
+
+func (r *remarks) report(p *pass, severity Severity, one, many, fix string) {
+	const maxNamed, maxDetailed = 3, 12
+	if len(r.names) == 0 {
+		return
+	}
+	names := r.names
+	if len(names) > maxNamed {
+		names = append(slices.Clone(names[:maxNamed-1]), fmt.Sprintf("%d more", len(names)-maxNamed+1))
+	}
+	p.report(Finding{
+		Severity: severity,
+		Message:  fmt.Sprintf(agree(len(r.names), one, many), words.List(names)),
+		Detail:   sentences(r.details[:min(len(r.details), maxDetailed)]...),
+		Fix:      fix,
+		Evidence: r.evidence,
+	})
+}
+
+// commonVersion returns the release of NCCL that all hosts run, or 0 where that is unknown or they differ.
+func (s *survey) commonVersion() parse.Version {
+	versions := map[parse.Version]bool{s.job.Hints.Version.Value: true}
+	for _, n := range s.nodes {
+		versions[n.host.Version.Value] = true
+	}
+	for _, b := range s.job.Benchmarks {
+		versions[b.Table.Version] = true
+	}
+	delete(versions, 0)
+	if known := slices.Collect(maps.Keys(versions)); len(known) == 1 {
+		return known[0]
+	}
+	return 0
+}
+
+// namedByEarlier returns what the findings so far say, to look for variables in.
+func (p *pass) namedByEarlier() string {
+	var text strings.Builder
+	for _, f := range p.earlier {
+		text.WriteString(f.Message + " " + f.Detail + " ")
+	}
+	return text.String()
+}
+
+// setByPlugin reports whether the OFI plugin, rather than the user, may have set a variable.
+func (s *survey) setByPlugin(found *setting) bool {
+	set := []string{"NCCL_PROTO", "NCCL_NET_FORCE_FLUSH", "NCCL_BUFFSIZE", "NCCL_P2P_NET_CHUNKSIZE"}
+	return slices.Contains(set, found.name) && s.some(func(n *node) bool { return n.has(signOFIProvider) || n.has(signPluginSetsProtocol) })
+}

@@ -1,0 +1,316 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/variables"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// fleetHosts is the number of hosts from which one can be told to be the odd one.
+const fleetHosts = 3
+
+var oddOneOut = &rule{
+	Doc: Doc{
+		ID: "odd-one-out", Severity: Warning,
+		Title:    "A few hosts differ from the rest of the fleet",
+		Evidence: "Of three hosts or more, two thirds agree on the NCCL version, the GPU model, the NICs, the topology or a variable, and the others do not. A differing driver or NIC firmware is a note.",
+		NotThis:  "A host whose log just lacks the line, variables that differ by design (NCCL_DEBUG_FILE, NCCL_HOSTID, interface names), and a difference that another finding already names.",
+		Fix:      "Bring these hosts in line with the others, or keep them out of the job.",
+	},
+	stage: stageMeasurement, explains: slowSymptoms, local: true,
+	run: func(p *pass) {
+		if len(p.nodes) < fleetHosts {
+			return
+		}
+		for _, t := range p.traits() {
+			if !p.fired(t.coveredBy...) {
+				p.reportOdd(t)
+			}
+		}
+	},
+}
+
+// trait is something in which the hosts of a fleet should be alike.
+type trait struct {
+	name string
+	// of returns a host's value with the line that shows it, or "" if that is unknown.
+	of        func(*node) (string, parse.Line)
+	severity  Severity
+	coveredBy []string // the rules that say it better
+}
+
+func (p *pass) traits() []trait {
+	traits := []trait{
+		{"NCCL version", versionTrait, Warning, []string{"version-mismatch"}},
+		{"GPU model", func(n *node) (string, parse.Line) { return n.host.GPU.Value, n.host.GPU.Line }, Warning, nil},
+		{"NICs", listedTrait, Warning, []string{"net-mismatch", "nic-down", "link-layer-mixed", "socket-fallback"}},
+		{"active ports", portsTrait, Warning, []string{"nic-down", "nic-speed-mixed"}},
+		{"topology", layoutTrait, Warning, []string{"nvlink-degraded", "flat-topology"}},
+		{"CUDA driver", driverTrait, Note, []string{"driver-too-old"}},
+		{"NIC firmware", firmwareTrait, Note, nil},
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.settings)) {
+		if variable, _ := variables.Lookup(name); !variable.PerHost {
+			traits = append(traits, trait{name, p.variableTrait(name, variable), Warning, []string{"env-mismatch"}})
+		}
+	}
+	return traits
+}
+
+func (p *pass) reportOdd(t trait) {
+	byValue, lines, known := map[string][]*node{}, map[string]parse.Line{}, 0
+	for _, n := range p.nodes {
+		if value, line := t.of(n); value != "" && n.host.Name != "" {
+			byValue[value], lines[value], known = append(byValue[value], n), cmp.Or(lines[value], line), known+1
+		}
+	}
+	if len(byValue) < 2 || known < fleetHosts {
+		return
+	}
+	values := slices.SortedFunc(maps.Keys(byValue), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(byValue[b]), len(byValue[a])), cmp.Compare(a, b))
+	})
+	usual, odd := values[0], values[1]
+	if 3*len(byValue[usual]) < 2*known {
+		return
+	}
+	var culprits []*node
+	for _, value := range values[1:] {
+		culprits = append(culprits, byValue[value]...)
+	}
+	p.report(Finding{
+		Severity: t.severity,
+		Hosts:    nodeNames(culprits),
+		Message:  fmt.Sprintf("%s %s from the other %d hosts in %s", nodeList(culprits), agree(len(culprits), "differs", "differ"), len(byValue[usual]), t.name),
+		Detail:   fmt.Sprintf("%s: %s. The others: %s.", nodeList(byValue[odd]), odd, usual),
+		Confirm:  "Run the benchmark with these hosts and without them, and compare.",
+		Evidence: []parse.Line{lines[odd], lines[usual]},
+	})
+}
+
+func versionTrait(n *node) (string, parse.Line) {
+	if version := n.host.Version; version.Origin == topo.Logged {
+		return version.Value.String(), version.Line
+	}
+	return "", parse.Line{}
+}
+
+func driverTrait(n *node) (string, parse.Line) {
+	for _, process := range n.host.Processes {
+		if driver := process.Driver; driver.Known() {
+			return fmt.Sprintf("CUDA %d.%d", driver.Value/1000, driver.Value%1000/10), driver.Line
+		}
+	}
+	return "", parse.Line{}
+}
+
+// counted writes a multiset: "8 × IB and 1 × RoCE".
+func counted(items []string) string {
+	count := map[string]int{}
+	for _, item := range items {
+		count[item]++
+	}
+	var parts []string
+	for _, item := range slices.Sorted(maps.Keys(count)) {
+		parts = append(parts, fmt.Sprintf("%d × %s", count[item], item))
+	}
+	return words.List(parts)
+}
+
+// listedTrait leaves out the devices' names, which follow the order of probing.
+func listedTrait(n *node) (string, parse.Line) {
+	var kinds []string
+	for _, device := range n.listed {
+		if device.LinkLayer != "Socket" {
+			kinds = append(kinds, device.LinkLayer)
+		}
+	}
+	if len(kinds) == 0 {
+		return "", parse.Line{}
+	}
+	return counted(kinds), n.listed[0].Line
+}
+
+func portsTrait(n *node) (string, parse.Line) {
+	var rates []string
+	var line parse.Line
+	for _, port := range n.ports {
+		if port.State == "Active" {
+			rates = append(rates, fmt.Sprintf("%g Gb/s %s", port.Gbps, port.LinkLayer))
+		} else {
+			line = cmp.Or(line, port.Line)
+		}
+	}
+	if len(n.ports) == 0 {
+		return "", line
+	}
+	return cmp.Or(counted(rates), "none"), cmp.Or(line, n.ports[0].Line)
+}
+
+func firmwareTrait(n *node) (string, parse.Line) {
+	var versions []string
+	ports := fastestPorts(n.ports)
+	for _, port := range ports {
+		if port.Firmware != "" {
+			versions = append(versions, port.Firmware)
+		}
+	}
+	if len(versions) == 0 {
+		return "", parse.Line{}
+	}
+	return words.List(slices.Compact(slices.Sorted(slices.Values(versions)))), ports[0].Line
+}
+
+// layoutTrait passes over GRAPH listings, which hold only what one communicator uses.
+func layoutTrait(n *node) (string, parse.Line) {
+	l := n.layout
+	if l == nil || l.source.Host != n.host || l.source.Listing != nil {
+		return "", parse.Line{}
+	}
+	widest := 0
+	for _, row := range l.links {
+		widest = max(widest, slices.Max(row))
+	}
+	beside := l.switchesWithNIC(func(string, int) bool { return true })
+	return fmt.Sprintf("%s with up to %d NVLinks a pair, and %s, which are beside a GPU on %d PCIe switches", words.Count(len(l.links), "GPU"), widest, words.Count(len(l.nics), "NIC"), beside), l.source.Line
+}
+
+// variableTrait takes a missing line for "unset" only where that is safe: for a switch that every rank
+// prints, among hosts that printed the end of their set-up.
+func (s *survey) variableTrait(name string, variable variables.Variable) func(*node) (string, parse.Line) {
+	return func(n *node) (string, parse.Line) {
+		var completed parse.Line
+		for _, process := range n.host.Processes {
+			if value, set := process.Env[name]; set {
+				return "set to " + words.Printable(value.Value), value.Line
+			}
+			for _, rank := range process.Ranks {
+				completed = cmp.Or(completed, rank.Completed)
+			}
+		}
+		if completed.Seen() && variable.Kind == variables.Debugging && n.fullyLogged && !printedByRankZero(name) {
+			return "not set", completed
+		}
+		return "", parse.Line{}
+	}
+}
+
+// printedByRankZero reports whether some versions log a variable on one rank only.
+func printedByRankZero(name string) bool {
+	return name == "NCCL_ALGO" || name == "NCCL_PROTO" || strings.HasSuffix(name, "_FILE")
+}
+
+var slowHost = &rule{
+	Doc: Doc{
+		ID: "slow-host", Severity: Warning,
+		Title:    "One host is slow in every run that it is part of",
+		Evidence: "Among three or more like runs on different hosts, such as a folder of pairwise tests, a host's best run is under 80% of what most hosts reach at the same size. Its partners are cleared where it is slow with several of them.",
+		NotThis:  "Runs of different collectives, GPUs or rank counts, and a host that does well in any one run.",
+		Fix:      "Take the host out of service, and look at its NICs, cables, PCIe links and kernel log. ncclscope collect gathers them.",
+	},
+	stage: stageMeasurement, explains: []string{"busbw-below-expected"}, local: true,
+	run: func(p *pass) {
+		for _, runs := range likeRuns(p.job.Benchmarks) {
+			if slow := slowestHosts(runs); len(slow.hosts) > 0 {
+				p.report(slow.finding())
+				return
+			}
+		}
+	},
+}
+
+// run is a benchmark at its largest size.
+type run struct {
+	benchmark *topo.Benchmark
+	at        point
+}
+
+func (r run) line() parse.Line { return r.benchmark.Table.Rows[r.at.row].Line }
+
+// likeRuns groups the benchmarks that differ only in their hosts, in the job's order.
+func likeRuns(benchmarks []*topo.Benchmark) [][]run {
+	type shape struct {
+		collective   parse.Collective
+		gpu          string
+		ranks, hosts int
+		bytes        int64
+	}
+	var groups [][]run
+	place := map[shape]int{}
+	for _, b := range benchmarks {
+		c := curveOf(b.Table)
+		if len(c) == 0 || len(b.Hosts) == 0 || b.Table.Copies > 1 || c.last().busbw <= 0 {
+			continue
+		}
+		key := shape{b.Collective.Value, b.Hosts[0].GPU.Value, b.Table.Ranks, len(b.Hosts), c.last().bytes}
+		if _, seen := place[key]; !seen {
+			place[key], groups = len(groups), append(groups, nil)
+		}
+		groups[place[key]] = append(groups[place[key]], run{b, c.last()})
+	}
+	return slices.DeleteFunc(groups, func(runs []run) bool { return len(runs) < fleetHosts })
+}
+
+// laggards are the hosts whose best run is far under that of the usual host.
+type laggards struct {
+	hosts       []*topo.Host
+	best, usual run // the first laggard's best run, and the median host's
+	runs        int // that the first laggard took part in
+}
+
+func slowestHosts(runs []run) laggards {
+	const lagShare = 0.8
+	var hosts []*topo.Host
+	best, count := map[*topo.Host]run{}, map[*topo.Host]int{}
+	partners := map[*topo.Host]map[*topo.Host]bool{}
+	for _, r := range runs {
+		for _, host := range r.benchmark.Hosts {
+			if count[host]++; count[host] == 1 {
+				hosts, partners[host] = append(hosts, host), map[*topo.Host]bool{}
+			}
+			if r.at.rate > best[host].at.rate {
+				best[host] = r
+			}
+			if pair := r.benchmark.Hosts; len(pair) == 2 {
+				partners[host][pair[0]], partners[host][pair[1]] = true, true
+			}
+		}
+	}
+	ranked := slices.SortedStableFunc(slices.Values(hosts), func(a, b *topo.Host) int { return cmp.Compare(best[a].at.rate, best[b].at.rate) })
+	found := laggards{usual: best[ranked[len(ranked)/2]]}
+	lags := func(host *topo.Host) bool { return best[host].at.rate < lagShare*found.usual.at.rate }
+	for _, host := range hosts {
+		// A host that only ever ran with one that is slow with others too is not shown to be slow itself.
+		cleared := len(partners[host]) == 2 && slices.ContainsFunc(best[host].benchmark.Hosts, func(other *topo.Host) bool { return lags(other) && len(partners[other]) > 2 })
+		if lags(host) && !cleared {
+			found.hosts = append(found.hosts, host)
+		}
+	}
+	if len(found.hosts) > 0 {
+		found.best, found.runs = best[found.hosts[0]], count[found.hosts[0]]
+	}
+	return found
+}
+
+func (l laggards) finding() Finding {
+	finding := Finding{
+		Hosts:   hostNames(l.hosts),
+		Message: fmt.Sprintf("%s %s slow in every run", hostList(l.hosts), agree(len(l.hosts), "is", "are")),
+		Detail: fmt.Sprintf("In %s, %s reaches %s GB/s at best, where the usual host reaches %s (%s at %s).", words.Count(l.runs, "run"), hostList(l.hosts[:1]),
+			words.Figure(l.best.at.busbw), words.Figure(l.usual.at.busbw), nameOf(l.best.benchmark), words.Size(l.best.at.bytes)),
+		Confirm:  fmt.Sprintf("Run %s with %s, which does well.", hostList(l.hosts[:1]), hostList(l.usual.benchmark.Hosts[:1])),
+		Evidence: []parse.Line{l.best.line(), l.usual.line()},
+	}
+	if together := l.best.benchmark.Hosts; l.runs == 1 && len(together) > 1 {
+		finding.Message = fmt.Sprintf("At least one of %s is slow", hostList(l.hosts))
+		finding.Detail = sentences(finding.Detail, "One run cannot tell which of its hosts is at fault.")
+	}
+	return finding
+}

@@ -1,0 +1,279 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+var nvlinkDegraded = &rule{
+	Doc: Doc{
+		ID: "nvlink-degraded", Severity: Error,
+		Title:    "A GPU has fewer NVLinks than its twins",
+		Evidence: "nvidia-smi nvlink -s shows a GPU with inactive links beside GPUs that have more, or its NV# cells or nvlink counts fall short of the other GPUs'.",
+		NotThis:  "PCIe cards whose bridges use some links by design, cards without a bridge, four-GPU boards, and the V100's cube mesh, whose cells differ while its sums do not.",
+		Fix:      "Drain the node and reset its GPUs (nvidia-smi -r), or power-cycle it. If the links stay down, have the board reseated or serviced.",
+	},
+	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"shm-instead-of-p2p", "nvls-off", "odd-one-out"}),
+	run: func(p *pass) {
+		var found []lostLinks
+		for _, input := range p.job.Inputs {
+			if lost := inactiveLinks(input.Documents.NVLinks); len(lost.gpus) > 0 {
+				lost.host = input.Host
+				found = append(found, lost)
+			}
+		}
+		for _, l := range p.layouts {
+			if lost := l.missingLinks(); len(lost.gpus) > 0 && !p.fromTopoFile(l) {
+				found = append(found, lost)
+			}
+		}
+		if len(found) == 0 {
+			return
+		}
+		var hosts []*topo.Host
+		for _, lost := range found {
+			hosts = append(hosts, lost.host)
+		}
+		first := found[0]
+		finding := Finding{
+			Hosts: hostNames(hosts),
+			Message: fmt.Sprintf("%s %s on %s %s %d of %d NVLinks", agree(len(first.gpus), "GPU", "GPUs"), words.Ranks(first.gpus),
+				hostList(hosts[:1]), agree(len(first.gpus), "has", "have"), first.working, first.due),
+			Detail:   "A collective runs at the pace of the GPU with the fewest links, and links that fail are often the first sign of a failing board.",
+			Confirm:  fmt.Sprintf("nvidia-smi nvlink -s -i %d; nvidia-smi nvlink -e -i %[1]d", first.gpus[0]),
+			Evidence: first.evidence,
+			Repair:   onHosts(hostNames(hosts), restoreNVLinks),
+		}
+		if len(slices.Compact(slices.Sorted(slices.Values(finding.Hosts)))) > 1 {
+			finding.Detail = sentences(fmt.Sprintf("Links are missing on %s.", hostList(hosts)), finding.Detail)
+		}
+		p.report(finding)
+	},
+}
+
+// lostLinks names the GPUs of one machine that are short of NVLinks. The counts are those of the first.
+type lostLinks struct {
+	host         *topo.Host
+	gpus         []int
+	working, due int
+	evidence     []parse.Line
+}
+
+func (l *lostLinks) add(gpu, working, due int, lines ...parse.Line) {
+	if len(l.gpus) == 0 {
+		l.working, l.due = working, due
+	}
+	l.gpus, l.evidence = append(l.gpus, gpu), append(l.evidence, lines...)
+}
+
+func inactiveLinks(statuses []parse.NVLinkStatus) lostLinks {
+	most := map[string]int{}
+	for _, status := range statuses {
+		most[status.Name] = max(most[status.Name], len(status.Speeds))
+	}
+	var lost lostLinks
+	for _, status := range statuses {
+		working, due := len(status.Speeds), most[status.Name]
+		model, _ := topo.GPUModelNamed(status.Name)
+		switch {
+		case len(status.Inactive) == 0:
+			continue
+		case model.Board == "" && working == 0:
+			continue // a card without a bridge
+		case model.Board != "" && len(statuses) == 1 && working > 0 && model.C2CGBps == 0:
+			due = model.NVLinks
+		}
+		if working < due {
+			lost.add(status.GPU, working, due, status.Line, status.Inactive[0])
+		}
+	}
+	return lost
+}
+
+// meshLinks is the most links between two GPUs of a cube mesh, of which a job that sees only some GPUs has uneven sums.
+const (
+	meshLinks = 2
+	meshGPUs  = 8
+)
+
+func (l *layout) missingLinks() lostLinks {
+	lost := lostLinks{host: l.source.Host}
+	if len(l.links) < 3 || l.machine != nil && l.machine.GPUs[0].GFX != "" {
+		return lost
+	}
+	counts, widest, linked := make([]int, len(l.links)), 0, 0
+	for _, row := range l.links {
+		widest = max(widest, slices.Max(row))
+		linked = max(linked, 1+len(slices.DeleteFunc(slices.Clone(row), func(count int) bool { return count == 0 })))
+	}
+	if widest <= meshLinks && len(l.links) != meshGPUs {
+		return lost
+	}
+	// Through switches, a cell is the links of the poorer of its two GPUs. In a mesh, the cells add up.
+	switched := l.switched || linked >= switchedGPUs && widest > meshLinks
+	for gpu, row := range l.links {
+		for _, count := range row {
+			if switched {
+				counts[gpu] = max(counts[gpu], count)
+			} else {
+				counts[gpu] += count
+			}
+		}
+	}
+	due := slices.Max(counts)
+	for gpu, count := range counts {
+		if count < due && (count > 0 || switched && !l.hasLostCells(gpu)) {
+			lost.add(l.deviceOf(gpu), count, due, l.lineOf(gpu))
+		}
+	}
+	if 2*len(lost.gpus) > len(counts) {
+		return lostLinks{}
+	}
+	return lost
+}
+
+// hasLostCells reports whether a paste has dropped some of a GPU's cells to other GPUs.
+func (l *layout) hasLostCells(gpu int) bool {
+	return l.source.Matrix != nil && slices.Contains(l.source.Matrix.Cells[gpu][:len(l.links)], "")
+}
+
+func (l *layout) deviceOf(gpu int) int {
+	if l.machine != nil && l.machine.GPUs[gpu].Device >= 0 {
+		return l.machine.GPUs[gpu].Device
+	}
+	return gpu
+}
+
+// fromTopoFile reports whether a layout is NCCL's reading of a file, rather than of the hardware.
+func (s *survey) fromTopoFile(l *layout) bool {
+	return l.source.Listing != nil && s.ownTopoFile() != nil
+}
+
+// ownTopoFile returns NCCL_TOPO_FILE, unless it is unset or the one that the AWS plugin brings.
+func (s *survey) ownTopoFile() *setting {
+	if s.some(func(n *node) bool { return n.has(signPluginSetsTopology) }) {
+		return nil
+	}
+	return s.setting("NCCL_TOPO_FILE", func(found *setting) bool { return found.value != "" && !strings.Contains(found.value, "ofi-nccl") })
+}
+
+var topoFileWrong = &rule{
+	Doc: Doc{
+		ID: "topo-file-wrong", Severity: Warning,
+		Title:    "NCCL_TOPO_FILE may not describe this machine",
+		Evidence: "NCCL_TOPO_FILE is set, and NCCL cannot open the file, or the topology that it logs has an NVLink that is wider one way than the other, or a benchmark is slow with no other cause in sight.",
+		NotThis:  "The file that the AWS plugin sets, and a vendor's file on a job that runs at the expected rate.",
+		Fix:      "Use the file made for this instance type, or none on bare metal.",
+	},
+	stage: stageTuning, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far", "flat-topology", "nics-underused"}),
+	run: func(p *pass) {
+		file := p.ownTopoFile()
+		if file == nil {
+			return
+		}
+		finding := Finding{
+			Message:  "NCCL_TOPO_FILE may not describe this machine",
+			Confirm:  "Run once without NCCL_TOPO_FILE, with NCCL_TOPO_DUMP_FILE=found.xml, and compare the bandwidth and the two files.",
+			Evidence: []parse.Line{p.quote(file)},
+		}
+		unopened := p.where(func(n *node) bool { return n.has(signTopologyNotOpened) })
+		lopsided := p.layoutsWhere(func(l *layout) bool { return l.source.Listing != nil && l.lopsided() })
+		switch {
+		case len(unopened) > 0:
+			finding.Hosts = nodeNames(unopened)
+			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + nodeList(unopened)
+			finding.Detail = "It goes on with the topology that it detects, which is what the file was meant to correct."
+			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", shellWord(file.value))
+			finding.Evidence = []parse.Line{unopened[0].said(signTopologyNotOpened).Line, p.quote(file)}
+		case len(lopsided) > 0:
+			finding.Message = "NCCL_TOPO_FILE describes NVLinks that cannot exist"
+			finding.Detail = "The topology that NCCL logs has more NVLink bandwidth from one GPU to another than back. NCCL plans its channels for the narrower way."
+			finding.Evidence = append(finding.Evidence, lopsided[0].source.Line)
+			finding.Repair = onHosts(nil, evenNVLinks)
+		case p.judged(Slow) && !p.explained("busbw-below-expected"):
+			finding.Detail = "The run is slow and nothing else explains it. NCCL plans from that file and does not check it against the hardware."
+		default:
+			return
+		}
+		p.report(finding)
+	},
+}
+
+// lopsided reports whether two GPUs disagree on the number of NVLinks between them.
+func (l *layout) lopsided() bool {
+	for gpu, row := range l.links {
+		for peer, count := range row {
+			if count != l.links[peer][gpu] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+var amdNPS1 = &rule{
+	Doc: Doc{
+		ID: "amd-nps1", Severity: Warning,
+		Title:    "AMD EPYC with one NUMA node a socket copies slowly through host memory",
+		Evidence: "NCCL's topology shows EPYC sockets as one NUMA node each, the traffic is staged through host memory (SHM, or NET without GDRDMA), and a benchmark levels off at 6 GB/s or less, well under its expectation.",
+		NotThis:  "Jobs whose traffic is all on NVLink and GPUDirect RDMA, desktop CPUs, and sockets that are already split.",
+		Fix:      "Set NUMA nodes per socket (NPS) to 4 in the BIOS. The gain has ranged from slight to eightfold.",
+	},
+	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far"}),
+	run: func(p *pass) {
+		nodes := p.where(func(n *node) bool {
+			return n.layout != nil && n.layout.unsplitEPYC() && (n.shm.count > 0 || n.staged.count > 0 && n.direct.count == 0) && n.sockets.count == 0
+		})
+		crawling := slices.IndexFunc(p.replayed, crawls)
+		if len(nodes) == 0 || crawling < 0 {
+			return
+		}
+		n, table := nodes[0], p.replayed[crawling].Benchmark.Table
+		at := curveOf(table).plateau()
+		p.report(Finding{
+			Hosts:   nodeNames(nodes),
+			Message: fmt.Sprintf("The EPYC sockets of %s are one NUMA node each, which makes copies through host memory slow", nodeList(nodes)),
+			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
+				words.Figure(at.busbw)),
+			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
+			Evidence: []parse.Line{n.layout.cpuLine(), cmp.Or(n.staged.line, n.shm.line), table.Rows[at.row].Line},
+		})
+	},
+}
+
+// crawls reports whether a benchmark levels off at the rate of a slow copy, and not for a reason that its replay knows.
+func crawls(r Replayed) bool {
+	const crawlGBps = 6
+	c := curveOf(r.Benchmark.Table)
+	if len(c) == 0 || r.Benchmark.Table.Ranks == 1 || c.mayRise() || c.peak().busbw > crawlGBps {
+		return false
+	}
+	at := c.plateau()
+	return at.row >= len(r.Outcomes) || at.busbw <= slowShare*r.Outcomes[at.row].BusBandwidth
+}
+
+// unsplitEPYC reports whether the machine has AMD server CPUs and no NUMA node beyond the second.
+func (l *layout) unsplitEPYC() bool {
+	if l.machine == nil || slices.ContainsFunc(l.machine.CPUs, func(cpu topo.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }) {
+		return false
+	}
+	// No Ryzen has more threads than this, or a second NUMA node.
+	const desktopThreads = 32
+	if l.source.Dump != nil && len(l.source.Dump.CPUs) > 0 && len(cpusInMask(l.source.Dump.CPUs[0].Attributes["affinity"])) > desktopThreads {
+		return true
+	}
+	return slices.ContainsFunc(l.machine.CPUs, func(cpu topo.CPU) bool { return cpu.NUMA == 1 })
+}
+
+func (l *layout) cpuLine() parse.Line {
+	if l.source.Dump != nil && len(l.source.Dump.CPUs) > 0 {
+		return l.source.Dump.CPUs[0].Line
+	}
+	return l.source.Line
+}

@@ -1,0 +1,186 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// nameOf names a benchmark by its collective.
+func nameOf(b *topo.Benchmark) string {
+	return cmp.Or(string(b.Collective.Value), "The benchmark")
+}
+
+// alsoIn says that further tables show the same.
+func alsoIn(more int) string {
+	if more == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s %s the same.", words.Count(more, "more table"), agree(more, "shows", "show"))
+}
+
+const narrowDown = "Narrow it down: one node alone, then one NIC at a time, then other pairs of nodes. Check ACS, the IOMMU and the PCIe links with sudo lspci -vvv, on the hypervisor if there is one."
+
+var busbwBelowExpected = &rule{
+	Doc: Doc{
+		ID: "busbw-below-expected", Severity: Warning,
+		Title:    "The bandwidth is well under what this configuration should give",
+		Evidence: "A curve that has flattened stays under the range of its replay, at 75% of the expectation or less, on hardware that is known. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error.",
+		NotThis:  "Assumed NICs or GPUs, a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
+		Fix:      narrowDown,
+	},
+	stage: stageMeasurement,
+	run: func(p *pass) {
+		worst, slow := -1, 0
+		share := func(i int) float64 {
+			r, row := p.replayed[i], p.verdicts[i].Row
+			return r.Benchmark.Table.Rows[row].OutOfPlace.BusBandwidth / r.Outcomes[row].BusBandwidth
+		}
+		for i, verdict := range p.verdicts {
+			if verdict.Standing == Slow {
+				if slow++; worst < 0 || share(i) < share(worst) {
+					worst = i
+				}
+			}
+		}
+		if worst < 0 {
+			return
+		}
+		b, at := p.replayed[worst].Benchmark, p.verdicts[worst].Row
+		row, outcome := b.Table.Rows[at], p.replayed[worst].Outcomes[at]
+		finding := Finding{
+			Message:  fmt.Sprintf("%s reaches %s GB/s where %s is expected", nameOf(b), words.Figure(row.OutOfPlace.BusBandwidth), words.Figure(outcome.BusBandwidth)),
+			Detail:   sentences(fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.", 100*share(worst)), alsoIn(slow-1)),
+			Evidence: []parse.Line{row.Line},
+		}
+		if !p.explained(p.rule.ID) {
+			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.")
+		}
+		finding.Fix, finding.Confirm = p.nextMeasurement(b)
+		const graveShare = 0.5
+		if share(worst) <= graveShare {
+			finding.Severity = Error
+		}
+		p.report(finding)
+	},
+}
+
+// nextMeasurement returns how to look for a fault that no input shows, and the first run to make.
+func (s *survey) nextMeasurement(b *topo.Benchmark) (plan, first string) {
+	if b.Cluster.Nodes() == 1 {
+		plan = "Check that nothing else runs on the GPUs (nvidia-smi), that their links are up (nvidia-smi nvlink -s, sudo lspci -vvv), and that ACS and the IOMMU are off."
+		first = "Run it on two GPUs at a time, chosen with CUDA_VISIBLE_DEVICES, to find the slow one."
+	} else {
+		plan = narrowDown
+		first = "Run it on each node alone: if that is normal, the fault is between the GPUs and the network."
+	}
+	if !s.some((*node).printedConnections) {
+		first = "Rerun with NCCL_DEBUG=INFO and analyse the log, which shows the transport, the NICs in use and GPUDirect RDMA."
+	}
+	return plan, first
+}
+
+var sweepTooShort = &rule{
+	Doc: Doc{
+		ID: "sweep-too-short", Severity: Warning,
+		Title:    "The sweep ends before the bandwidth peaks",
+		Evidence: "The last doubling of the size still gains 5% or more, below 8 GiB. The last row is then not the peak, and cannot be held against a data sheet or another cluster's peak.",
+		NotThis:  "A short sweep that has already flattened, a single size, and a table that was cut off.",
+		Fix:      "Rerun with " + longSweep + ".",
+	},
+	stage: stageMeasurement,
+	run: func(p *pass) {
+		const longEnough = 8e9
+		short := slices.DeleteFunc(slices.Clone(p.job.Benchmarks), func(b *topo.Benchmark) bool {
+			c := curveOf(b.Table)
+			if len(c) == 0 || b.Table.Ranks == 1 || b.Table.Copies > 1 || c.last().bytes >= longEnough || !b.Table.Finished && b.Table.MaxBytes > c.last().bytes {
+				return true
+			}
+			gain, _ := c.finalGain()
+			return gain < risingGain
+		})
+		if len(short) == 0 || p.fired("tests-not-mpi") {
+			return
+		}
+		b, c := short[0], curveOf(short[0].Table)
+		gain, _ := c.finalGain()
+		p.report(Finding{
+			Message:  fmt.Sprintf("%s is still rising at %s, where the sweep ends", nameOf(b), words.Size(c.last().bytes)),
+			Detail:   sentences(fmt.Sprintf("The last doubling of the size gained %.0f%%, so %s GB/s is not the peak.", 100*gain, words.Figure(c.last().busbw)), alsoIn(len(short)-1)),
+			Evidence: []parse.Line{b.Table.Rows[c[len(c)-2].row].Line, b.Table.Rows[c.last().row].Line},
+		})
+	},
+}
+
+var testsNotMPI = &rule{
+	Doc: Doc{
+		ID: "tests-not-mpi", Severity: Error,
+		Title:    "nccl-tests was built without MPI, so each process measured only itself",
+		Evidence: "Several banners, each with its own rank 0, print their rows into each other; or mpirun starts several processes and the table lists just one. The figures can look excellent, since no byte crosses the network.",
+		NotThis:  "Runs that were pasted one after another, and NCCL_TESTS_SPLIT groups.",
+		Fix:      "Rebuild nccl-tests with make clean && make MPI=1 MPI_HOME=..., and start it with that MPI's launcher. Under srun, pass --mpi=pmix.",
+	},
+	stage: stageInvalidRun, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff", "sweep-too-short"}),
+	run: func(p *pass) {
+		for i, b := range p.job.Benchmarks {
+			copies, evidence := b.Table.Copies, firstRanks(b.Table)
+			if i+1 < len(p.job.Benchmarks) && overlaps(b.Table, p.job.Benchmarks[i+1].Table) {
+				copies, evidence = max(copies, 2), append(evidence, firstRanks(p.job.Benchmarks[i+1].Table)...)
+			}
+			if launched := processesLaunched(b.Table.Command.Text); launched > 1 && oneProcess(b.Table) {
+				copies, evidence = max(copies, launched), append(evidence, b.Table.Command)
+			}
+			if copies < 2 {
+				continue
+			}
+			p.report(Finding{
+				Message:  fmt.Sprintf("%d processes each ran the benchmark alone, instead of together", copies),
+				Detail:   "Each calls itself rank 0 and prints a table of its own, as nccl-tests does when it is built without MPI. The figures say nothing about the links between those processes.",
+				Confirm:  "ldd on the binary should list libmpi, and a run should print one banner that lists every rank.",
+				Evidence: append(evidence, b.Table.Start),
+			})
+			return
+		}
+	},
+}
+
+// firstRanks returns the lines of the devices that call themselves rank 0.
+func firstRanks(table *parse.Table) []parse.Line {
+	var lines []parse.Line
+	for _, device := range table.Devices {
+		if device.Rank == 0 && len(lines) < 2 {
+			lines = append(lines, device.Line)
+		}
+	}
+	return lines
+}
+
+// overlaps reports whether a table starts in the same file before the one before it has ended.
+func overlaps(a, b *parse.Table) bool {
+	return a.Start.Path == b.Start.Path && a.Start.Number < b.Start.Number && b.Start.Number < a.Footer.Number && oneProcess(a) && oneProcess(b)
+}
+
+// oneProcess reports whether the table lists all its ranks, and they are of one process.
+func oneProcess(table *parse.Table) bool {
+	complete := table.Threads > 0 && len(table.Devices) == table.Threads*table.GPUsPerThread && table.Ranks == len(table.Devices)
+	return complete && !slices.ContainsFunc(table.Devices, func(d parse.TestDevice) bool { return d.PID != table.Devices[0].PID })
+}
+
+// launcherCount takes only a count that stands before the program's name, as nccl-tests has an -n of its own.
+var launcherCount = regexp.MustCompile(`\b(?:mpirun|mpiexec|srun)\b.*?\s(?:--?np?|--ntasks)[ =]?(\d+)\s.*_perf`)
+
+// processesLaunched reads the number of processes from a pasted command line, or returns 0.
+func processesLaunched(command string) int {
+	match := launcherCount.FindStringSubmatch(command)
+	if match == nil {
+		return 0
+	}
+	count, _ := strconv.Atoi(match[1])
+	return count
+}

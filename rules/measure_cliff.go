@@ -1,0 +1,206 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+const (
+	// cliffShare is what is left of the bandwidth after a cliff.
+	cliffShare = 2.0 / 3
+	// latencyBytes is the size below which a row's time is latency, and its bandwidth says little.
+	latencyBytes = 1 << 20
+)
+
+// cliff is a stretch of a curve that lies far under a smaller size.
+type cliff struct {
+	benchmark *topo.Benchmark
+	before    point // the best of the smaller sizes
+	fallen    curve
+	lasting   bool // it runs to the end of the sweep
+}
+
+func (c cliff) bottom() point {
+	bottom := c.fallen[0]
+	for _, p := range c.fallen {
+		if p.rate < bottom.rate {
+			bottom = p
+		}
+	}
+	return bottom
+}
+
+func (c cliff) share() float64 { return c.bottom().rate / c.before.rate }
+
+func (c cliff) sizes() string {
+	first := words.Size(c.fallen[0].bytes)
+	switch {
+	case c.lasting && len(c.fallen) > 1:
+		return "from " + first + " on"
+	case len(c.fallen) == 1:
+		return "at " + first
+	default:
+		return "at " + first + " to " + words.Size(c.fallen.last().bytes)
+	}
+}
+
+func (c cliff) evidence() []parse.Line {
+	rows := c.benchmark.Table.Rows
+	return []parse.Line{rows[c.before.row].Line, rows[c.fallen[0].row].Line, rows[c.bottom().row].Line, rows[c.fallen.last().row].Line}
+}
+
+// cliffsOf returns the deepest cliff of each benchmark that has one, the deepest first.
+func cliffsOf(benchmarks []*topo.Benchmark) []cliff {
+	var cliffs []cliff
+	for _, b := range benchmarks {
+		if found, ok := deepestCliff(b); ok && b.Table.Ranks != 1 && b.Table.Copies <= 1 {
+			cliffs = append(cliffs, found)
+		}
+	}
+	slices.SortStableFunc(cliffs, func(a, b cliff) int { return cmp.Compare(a.share(), b.share()) })
+	return cliffs
+}
+
+func deepestCliff(b *topo.Benchmark) (deepest cliff, ok bool) {
+	c := curveOf(b.Table)
+	best := 0
+	for i := 1; i < len(c); {
+		end := i
+		for end < len(c) && c[end].rate < cliffShare*c[best].rate {
+			end++
+		}
+		if end == i {
+			if c[i].rate > c[best].rate {
+				best = i
+			}
+			i++
+			continue
+		}
+		found := cliff{benchmark: b, before: c[best], fallen: c[steepestFall(c, i, end):end], lasting: end == len(c)}
+		// A row with only one half has no second opinion.
+		confirmed := len(found.fallen) > 1 || b.Table.Rows[found.fallen[0].row].InPlace.Micros > 0
+		if confirmed && found.fallen.last().bytes >= latencyBytes && (!ok || found.share() < deepest.share()) {
+			deepest, ok = found, true
+		}
+		i = end
+	}
+	return deepest, ok
+}
+
+// steepestFall returns where in a low stretch the cliff proper starts, which may be after a gentler slope.
+func steepestFall(c curve, start, end int) int {
+	steepest, share := start, cliffShare
+	for i := start; i < end; i++ {
+		if step := c[i].rate / c[i-1].rate; step < share {
+			steepest, share = i, step
+		}
+	}
+	return steepest
+}
+
+var busbwCliff = &rule{
+	Doc: Doc{
+		ID: "busbw-cliff", Severity: Warning,
+		Title:    "The bandwidth falls as the size grows",
+		Evidence: "Both halves of a row lie a third or more under a smaller size, at 1 MiB or above. A dip that recovers suggests a change of algorithm or protocol; one that lasts suggests the network or host memory.",
+		NotThis:  "Steps of 10 to 15%, one noisy cell, rows that latency bounds, and a second sweep that starts again at a small size.",
+		Fix:      "Find which algorithm and protocol NCCL picks at those sizes, force each of the others in turn, and report the result to NCCL's or the network plugin's maintainers.",
+	},
+	stage: stageMeasurement,
+	run: func(p *pass) {
+		cliffs := cliffsOf(p.job.Benchmarks)
+		// A folder of like runs gets one finding for each collective.
+		count := map[string]int{}
+		for _, c := range cliffs {
+			count[nameOf(c.benchmark)]++
+		}
+		for _, c := range cliffs {
+			name := nameOf(c.benchmark)
+			if count[name] == 0 {
+				continue
+			}
+			p.report(Finding{
+				Message: fmt.Sprintf("%s loses %.0f%% of its bandwidth %s", name, min(99, 100*(1-c.share())), c.sizes()),
+				Detail: sentences(fmt.Sprintf("%s takes %s, and %s takes %s.", words.Size(c.before.bytes), words.Duration(c.before.micros), words.Size(c.bottom().bytes), words.Duration(c.bottom().micros)),
+					p.cliffCause(c), alsoIn(count[name]-1)),
+				Confirm:  fmt.Sprintf("Rerun with -b %d -e %d -f 2 and NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING, then with NCCL_PROTO=Simple, NCCL_ALGO=Ring and NCCL_ALGO=Tree in turn.", c.before.bytes, 2*c.fallen.last().bytes),
+				Evidence: c.evidence(),
+			})
+			count[name] = 0
+		}
+	},
+}
+
+// cliffCause says what the shape of a cliff, and the replay's choices around it, point to.
+func (p *pass) cliffCause(c cliff) string {
+	table := c.benchmark.Table
+	// NCCL moves 16 bytes at a time, where each rank's share is aligned to that.
+	const packBytes = 16
+	if table.Ranks > 0 && c.before.bytes%int64(packBytes*table.Ranks) == 0 && !slices.ContainsFunc(c.fallen, func(at point) bool { return at.bytes%int64(packBytes*table.Ranks) == 0 }) &&
+		c.benchmark.Collective.Value != parse.AllReduce {
+		return fmt.Sprintf("These sizes are no multiple of %d bytes for each rank, so NCCL cannot use its wide loads and stores.", packBytes)
+	}
+	for _, r := range p.replayed {
+		if r.Benchmark != c.benchmark || len(r.Outcomes) < len(table.Rows) {
+			continue
+		}
+		before, after := r.Outcomes[c.fallen[0].row-1].Choice, r.Outcomes[c.fallen[0].row].Choice
+		if before.Algorithm != "" && after.Algorithm != "" && (before.Algorithm != after.Algorithm || before.Protocol != after.Protocol) && r.Benchmark.Cluster.Firm() {
+			return fmt.Sprintf("That is where NCCL goes from %s/%s to %s/%s.", before.Algorithm, before.Protocol, after.Algorithm, after.Protocol)
+		}
+	}
+	if c.lasting {
+		return "It does not recover, which points to congestion, lost packets or host memory more than to NCCL's choices."
+	}
+	return "It recovers at larger sizes, which points to an algorithm or protocol that does badly on this network, or to a passing disturbance."
+}
+
+var roceLossy = &rule{
+	Doc: Doc{
+		ID: "roce-lossy", Severity: Error,
+		Title:    "A RoCE network probably drops packets under load",
+		Evidence: "On RoCE between nodes, the bandwidth collapses to a fifth or less as the size grows, and stays there. Small messages fit in the switches' buffers; large ones overflow them, and each loss costs a timeout.",
+		NotThis:  "A dip that recovers, and InfiniBand, which does not drop packets for congestion.",
+		Fix:      "Enable PFC and ECN for the RoCE traffic class on the NICs and on every switch, and put NCCL in that class with NCCL_IB_TC.",
+	},
+	stage: stageMeasurement, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff"}),
+	run: func(p *pass) {
+		const collapseShare = 0.2
+		for _, c := range cliffsOf(p.job.Benchmarks) {
+			roce, line := p.onRoCE(c.benchmark)
+			if !roce || !c.lasting || len(c.fallen) < 2 || c.fallen.last().rate > collapseShare*c.before.rate {
+				continue
+			}
+			p.report(Finding{
+				Message:  "The RoCE network probably drops packets under load",
+				Detail:   fmt.Sprintf("%s collapses from %s to %s GB/s %s, and does not recover.", nameOf(c.benchmark), words.Figure(c.before.busbw), words.Figure(c.fallen.last().busbw), c.sizes()),
+				Confirm:  "grep . /sys/class/infiniband/*/ports/1/hw_counters/{packet_seq_err,out_of_sequence,local_ack_timeout_err}, before and after a run: they should not grow.",
+				Evidence: append(c.evidence()[:2], line),
+			})
+			return
+		}
+	},
+}
+
+// onRoCE reports whether a benchmark is known to have crossed a RoCE network, with a line that shows it.
+func (s *survey) onRoCE(b *topo.Benchmark) (bool, parse.Line) {
+	if len(b.Hosts) == 1 || s.some(s.onSockets) {
+		return false, parse.Line{}
+	}
+	for _, n := range s.nodes {
+		for _, device := range n.listed {
+			if device.LinkLayer == "RoCE" && n.multiNode && (len(n.usedNICs) == 0 || n.usedNICs[device.Index]) {
+				return true, device.Line
+			}
+		}
+	}
+	if ports := fastestPorts(s.unnamedPorts); len(ports) > 0 && ports[0].LinkLayer == "RoCE" && len(b.Hosts) > 1 {
+		return true, ports[0].Line
+	}
+	return b.Cluster != nil && b.Cluster.Network == topo.RoCE && b.Cluster.Basis.Network > topo.Assumed, parse.Line{}
+}

@@ -1,0 +1,295 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// survey indexes a job by host, once, for the rules about speed. It spans
+// launches: what a host lacks in one it lacks in the next.
+type survey struct {
+	job      *topo.Job
+	nodes    []*node // one for each of the job's hosts
+	byHost   map[*topo.Host]*node
+	layouts  []*layout
+	settings map[string][]*setting
+	// unnamedPorts is a port listing that names no host.
+	unnamedPorts []parse.Port
+	// verdicts has one entry for each replayed benchmark.
+	verdicts []Verdict
+}
+
+// node is what the inputs show of one host.
+type node struct {
+	host *topo.Host
+	// gpus is the most GPUs that one communicator or benchmark uses on it; 0 if unknown.
+	gpus      int
+	multiNode bool // it takes part in something that spans hosts
+	// fullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
+	fullyLogged bool
+	model       topo.GPUModel
+	layout      *layout      // nil without a topology
+	ports       []parse.Port // from ibstat and its kin
+	listed      []parse.NetDevice
+	channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
+
+	// The connections that it printed, by route. Those of the network are split into direct, staged and sockets.
+	direct, staged, sockets, shm, p2p, pooled tally
+	// inside counts the network connections between two of its own ranks.
+	inside          tally
+	stagedReceive   parse.Line
+	p2pReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
+	multiNodeNVLink bool
+	usedNICs        map[int]bool // indexes into listed
+	signs           map[sign][]parse.Message
+}
+
+// tally counts connections and keeps an example.
+type tally struct {
+	count int
+	line  parse.Line
+	route parse.Route
+}
+
+func (t *tally) add(c topo.Connection) {
+	t.count += max(1, c.Channels.Len())
+	if t.line.Text == "" {
+		t.line, t.route = c.Line, *c.Route
+	}
+}
+
+func newSurvey(job *topo.Job, replayed []Replayed) *survey {
+	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), settings: indexSettings(job)}
+	models := map[string]topo.GPUModel{}
+	signsOf := signCache{}
+	for _, host := range job.Hosts {
+		n := &node{host: host}
+		name := host.GPU.Or(job.Hints.GPU).Value
+		if _, seen := models[name]; !seen {
+			models[name], _ = topo.GPUModelNamed(name)
+		}
+		n.model = models[name]
+		for _, process := range host.Processes {
+			n.readProcess(process, signsOf)
+		}
+		s.nodes, s.byHost[host] = append(s.nodes, n), n
+	}
+	for _, comm := range job.Communicators {
+		s.readCommunicator(comm)
+	}
+	for _, benchmark := range job.Benchmarks {
+		s.readBenchmark(benchmark)
+	}
+	for _, r := range replayed {
+		s.verdicts = append(s.verdicts, Judge(r))
+	}
+	s.attachLayouts()
+	s.attachPorts()
+	return s
+}
+
+func (n *node) readProcess(process *topo.Process, signsOf signCache) {
+	if len(process.NetDevices) > len(n.listed) {
+		n.listed = process.NetDevices
+	}
+	for _, message := range process.Messages {
+		if found := signsOf.of(message.Text); found != noSign && len(n.signs[found]) < maxSignsKept {
+			if n.signs == nil {
+				n.signs = map[sign][]parse.Message{}
+			}
+			n.signs[found] = append(n.signs[found], message)
+		}
+	}
+}
+
+func (s *survey) readCommunicator(comm *topo.Communicator) {
+	ranksOn, connectedOn := map[*topo.Host]int{}, map[*topo.Host]int{}
+	hostOf := make(map[int32]*topo.Host, len(comm.Ranks))
+	for _, rank := range comm.Ranks {
+		ranksOn[rank.Process.Host]++
+		if len(rank.Connections) > 0 && rank.Completed.Seen() {
+			connectedOn[rank.Process.Host]++
+		}
+		// The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
+		if comm.ID != "" {
+			hostOf[int32(rank.Number)] = rank.Process.Host
+		}
+	}
+	for host, ranks := range ranksOn {
+		n := s.byHost[host]
+		if comm.Size.Firm() && comm.Nodes.Firm() && comm.Nodes.Value > 0 {
+			ranks = max(ranks, comm.Size.Value/comm.Nodes.Value)
+		}
+		if comm.ID != "" {
+			n.gpus = max(n.gpus, ranks)
+			n.fullyLogged = n.fullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connectedOn[host] == ranks
+			n.multiNode = n.multiNode || len(ranksOn) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
+		}
+		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= n.gpus && comm.Counts.Value.Coll > n.channels.Value.Coll {
+			n.channels = comm.Counts
+		}
+	}
+	for _, rank := range comm.Ranks {
+		host := rank.Process.Host
+		for _, c := range rank.Connections {
+			s.byHost[host].readConnection(c, host.Name != "" && hostOf[c.From] == host && hostOf[c.To] == host)
+		}
+	}
+}
+
+func (n *node) readConnection(c topo.Connection, inside bool) {
+	route := c.Route
+	if route.Shared {
+		n.pooled.add(c)
+	}
+	switch {
+	case route.Transport == parse.P2P:
+		n.p2p.add(c)
+		n.multiNodeNVLink = n.multiNodeNVLink || route.Mode == "MNNVL"
+		n.p2pReads = n.p2pReads || strings.Contains(route.Text, "/read")
+	case route.Transport == parse.SHM:
+		n.shm.add(c)
+	case route.Transport == parse.NET && inside:
+		n.inside.add(c)
+	case route.Transport == parse.NET:
+		n.readNetConnection(c)
+	case route.GDR:
+		n.direct.add(c)
+	}
+}
+
+func (n *node) readNetConnection(c topo.Connection) {
+	n.multiNode = true
+	switch {
+	case c.Route.Network == "Socket":
+		n.sockets.add(c)
+		return
+	case c.Route.GDR:
+		n.direct.add(c)
+	case strings.Contains(c.Route.Network, "Socket") || n.has(signTCPProvider):
+		// A TCP plugin never has GPUDirect RDMA, so its lack is no finding.
+		return
+	default:
+		n.staged.add(c)
+		if c.Direction == topo.Receive && n.stagedReceive.Text == "" {
+			n.stagedReceive = c.Line
+		}
+	}
+	if n.usedNICs == nil {
+		n.usedNICs = map[int]bool{}
+	}
+	n.usedNICs[c.Route.Device] = true
+}
+
+func (s *survey) readBenchmark(benchmark *topo.Benchmark) {
+	if benchmark.Table.Copies > 1 {
+		return
+	}
+	for _, host := range benchmark.Hosts {
+		if n := s.byHost[host]; n != nil {
+			n.gpus = max(n.gpus, len(benchmark.Table.Devices)/len(benchmark.Hosts))
+			n.multiNode = n.multiNode || len(benchmark.Hosts) > 1
+		}
+	}
+}
+
+// attachPorts gives a port listing that names no host to every host without one of its own.
+func (s *survey) attachPorts() {
+	for _, input := range s.job.Inputs {
+		if n := s.byHost[input.Host]; n != nil {
+			n.ports = append(n.ports, input.Documents.Ports...)
+		} else if s.unnamedPorts == nil {
+			s.unnamedPorts = input.Documents.Ports
+		}
+	}
+	for _, n := range s.nodes {
+		if n.ports == nil {
+			n.ports = s.unnamedPorts
+		}
+	}
+}
+
+// where returns the nodes that pass a test, in the job's order.
+func (s *survey) where(test func(*node) bool) []*node {
+	var passed []*node
+	for _, n := range s.nodes {
+		if test(n) {
+			passed = append(passed, n)
+		}
+	}
+	return passed
+}
+
+func (s *survey) some(test func(*node) bool) bool { return slices.ContainsFunc(s.nodes, test) }
+
+// judged reports whether any benchmark has this standing.
+func (s *survey) judged(standing Standing) bool {
+	return slices.ContainsFunc(s.verdicts, func(v Verdict) bool { return v.Standing == standing })
+}
+
+// hardwareOnly reports whether the inputs describe machines and no job.
+func (s *survey) hardwareOnly() bool {
+	return len(s.job.Benchmarks) == 0 && !s.some(func(n *node) bool { return len(n.host.Processes) > 0 })
+}
+
+// usesNetwork reports whether the network may matter: the job spans hosts, or there is no job to say otherwise.
+func (s *survey) usesNetwork() bool {
+	spans := func(b *topo.Benchmark) bool { return b.Cluster != nil && b.Cluster.Nodes() > 1 }
+	return s.hardwareOnly() || s.some(func(n *node) bool { return n.multiNode }) || slices.ContainsFunc(s.job.Benchmarks, spans)
+}
+
+func (n *node) printedConnections() bool {
+	return n.direct.count+n.staged.count+n.sockets.count+n.shm.count+n.p2p.count+n.inside.count > 0
+}
+
+// onBoard reports whether its GPUs are modules on an NVLink or xGMI baseboard, as opposed to PCIe cards.
+func (n *node) onBoard() bool { return n.model.Board != "" && n.model.NVLinks > 0 }
+
+// nvlinked reports whether anything shows that all its GPUs are joined by NVLink.
+func (n *node) nvlinked() bool {
+	if n.layout != nil && len(n.layout.links) > 1 {
+		return n.layout.allLinked()
+	}
+	return n.onBoard() || n.has(signMulticast) || n.p2pReads && n.shm.count == 0
+}
+
+// consumer reports whether its GPUs are of the kind that has neither peer access nor GPUDirect RDMA.
+func (n *node) consumer() bool {
+	return n.model.NoP2P || strings.Contains(n.host.GPU.Value, "GeForce") || n.has(signP2PRefused)
+}
+
+// network returns NCCL's name for the network that it uses, with the line that says so.
+func (n *node) network() topo.Fact[string] {
+	var network topo.Fact[string]
+	for _, process := range n.host.Processes {
+		network = network.Or(process.Network)
+	}
+	return network
+}
+
+func (n *node) bootstrap() parse.NetDevice {
+	for _, process := range n.host.Processes {
+		if process.Bootstrap.Known() {
+			device := process.Bootstrap.Value
+			device.Line = cmp.Or(device.Line, process.Bootstrap.Line)
+			return device
+		}
+	}
+	return parse.NetDevice{}
+}
+
+func hostsOfNodes(nodes []*node) []*topo.Host {
+	hosts := make([]*topo.Host, len(nodes))
+	for i, n := range nodes {
+		hosts[i] = n.host
+	}
+	return hosts
+}
+
+func nodeNames(nodes []*node) []string { return hostNames(hostsOfNodes(nodes)) }
+
+func nodeList(nodes []*node) string { return hostList(hostsOfNodes(nodes)) }

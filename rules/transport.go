@@ -1,0 +1,182 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+var socketFallback = &rule{
+	Doc: Doc{
+		ID: "socket-fallback", Severity: Error,
+		Title:    "Traffic between hosts goes over TCP sockets instead of RDMA",
+		Evidence: "Connections between hosts say NET/Socket. It is an error where the inputs show an RDMA fabric (an ib0 interface, an active port, a peer that uses it), a warning where NCCL_IB_DISABLE or the class of GPU suggests one, and a note otherwise.",
+		NotThis:  "A job on one node, where no socket carries data, and an Ethernet-only cluster. Connection lines outrank NCCL_IB_DISABLE, which some plugins ignore.",
+		Fix:      "Install the verbs library, pass /dev/infiniband into the container, correct NCCL_IB_HCA, or unset NCCL_IB_DISABLE, whichever the log points to.",
+	},
+	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	run: func(p *pass) {
+		nodes := p.where(p.onSockets)
+		if len(nodes) == 0 || p.fired("net-plugin-missing") {
+			return
+		}
+		n := nodes[0]
+		reason, fix, reasonLine := p.whyNoRDMA(n)
+		fabric, fabricLine := p.rdmaFabric(n)
+		finding := Finding{
+			Hosts:    nodeNames(nodes),
+			Message:  fmt.Sprintf("%s %s other hosts over TCP sockets, not RDMA", nodeList(nodes), agree(len(nodes), "reaches", "reach")),
+			Detail:   sentences(reason, fabric),
+			Fix:      fix,
+			Confirm:  "Rerun with NCCL_NET=IB NCCL_DEBUG=INFO, which makes the fallback an error.",
+			Evidence: []parse.Line{n.socketLine(), reasonLine, fabricLine},
+			Repair:   betweenNodes(together(unset("NCCL_IB_DISABLE", "NCCL_NET"), (*topo.Cluster).RestoreNetwork)),
+		}
+		switch {
+		case fabric != "":
+		case p.job.Hints.Network.Value != topo.Socket && (p.socketSwitch(n) != nil || n.nvlinked() && n.gpus > 2):
+			finding.Severity = Warning
+			finding.Detail = sentences(reason, "If ibv_devinfo shows an active InfiniBand or RoCE port on these hosts, that costs most of the bandwidth.")
+		default:
+			finding.Severity, finding.Repair, finding.Confirm = Note, nil, "ibv_devinfo, outside any container, lists the RDMA ports."
+			finding.Detail = sentences(reason, "That is normal on a cluster with only plain Ethernet, and nothing here shows another fabric.")
+			finding.Fix = "If the hosts have InfiniBand or RoCE: " + fix
+		}
+		p.report(finding)
+	},
+}
+
+// onSockets reports whether a host talks to others over NCCL's own TCP transport.
+func (s *survey) onSockets(n *node) bool {
+	switch network := n.network(); {
+	case n.printedNetwork():
+		return n.sockets.count > 0
+	case network.Known():
+		// Multi-node NVLink carries the data whatever the network is.
+		return n.multiNode && network.Value == "Socket" && !n.multiNodeNVLink
+	default:
+		return n.multiNode && s.socketSwitch(n) != nil
+	}
+}
+
+func (n *node) socketLine() parse.Line { return cmp.Or(n.sockets.line, n.network().Line) }
+
+func (s *survey) socketSwitch(n *node) *setting {
+	isSocket := func(s *setting) bool { return strings.EqualFold(s.value, "Socket") }
+	return cmp.Or(s.switchOn(n, isOne, "NCCL_IB_DISABLE"), s.switchOn(n, isSocket, "NCCL_NET"))
+}
+
+func (s *survey) whyNoRDMA(n *node) (reason, fix string, line parse.Line) {
+	const passDevices = "Give the container /dev/infiniband and the IPC_LOCK capability, and install the NIC's verbs provider (ibverbs-providers) in it."
+	switch off, filter := s.socketSwitch(n), s.switchOn(n, anyValue, "NCCL_IB_HCA"); {
+	case off != nil:
+		return off.String() + " turns off both InfiniBand and RoCE.", "Unset " + off.name + ".", s.quote(off)
+	case n.has(signNoVerbsLibrary):
+		return "NCCL could not load the verbs library.", "Install libibverbs1 and ibverbs-providers (rdma-core) where the job runs.", n.said(signNoVerbsLibrary).Line
+	case n.has(signDeviceNotOpened):
+		return "NCCL saw RDMA devices and could not open them.", passDevices, n.said(signDeviceNotOpened).Line
+	case filter != nil:
+		return fmt.Sprintf("No active RDMA port passes %s.", filter), "Make NCCL_IB_HCA name ports that ibv_devinfo shows as active, or unset it.", filter.line
+	case n.has(signNoRDMADevice):
+		return "NCCL found no active RDMA device.", "Check that ibv_devinfo shows an active port where the job runs. " + passDevices, n.said(signNoRDMADevice).Line
+	default:
+		return "The log does not say why.", "Check that ibv_devinfo shows an active port where the job runs.", parse.Line{}
+	}
+}
+
+var ipOverIB = regexp.MustCompile(`^ib(\d|[posP]\d)`)
+
+// rdmaFabric says what shows that a host has InfiniBand or RoCE, if anything does.
+func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
+	for _, device := range append([]parse.NetDevice{n.bootstrap()}, n.listed...) {
+		if ipOverIB.MatchString(device.Name) {
+			return fmt.Sprintf("The interface %s shows that the hosts have InfiniBand.", device.Name), device.Line
+		}
+	}
+	if active := activePorts(n.ports); len(active) > 0 {
+		return fmt.Sprintf("The RDMA port %s is active.", active[0].Device), active[0].Line
+	}
+	if peers := s.where(func(peer *node) bool { return strings.HasPrefix(peer.network().Value, "IB") }); len(peers) > 0 {
+		return fmt.Sprintf("%s can use RDMA.", nodeList(peers[:1])), peers[0].network().Line
+	}
+	switch hinted := s.job.Hints.Network.Value; {
+	case n.layout != nil && len(n.layout.nics) > 0:
+		return fmt.Sprintf("The topology shows %s.", words.Count(len(n.layout.nics), "RDMA NIC")), n.layout.source.Line
+	case n.has(signDeviceNotOpened):
+		return "The hardware is there.", parse.Line{}
+	case hinted == topo.InfiniBand || hinted == topo.RoCE:
+		return fmt.Sprintf("The cluster is said to have net=%s.", hinted), parse.Line{}
+	}
+	return "", parse.Line{}
+}
+
+var netPluginMissing = &rule{
+	Doc: Doc{
+		ID: "net-plugin-missing", Severity: Error,
+		Title:    "The fabric needs a network plugin, and none is working",
+		Evidence: "Traffic between hosts goes over TCP, and there is a sign of EFA, Slingshot or GPUDirect-TCPX: the OFI plugin failed or chose its tcp provider, the interface is hsn0, the GPUs have the bus ids of an AWS p4d, or --assume net= says so.",
+		NotThis:  "\"No plugin found\" followed by a working NET/IB, and OFI warnings in a job on one node.",
+		Fix:      "Put the fabric's plugin (aws-ofi-nccl, or TCPX on Google Cloud) on LD_LIBRARY_PATH, and attach the fabric's devices to both the instance and the container.",
+	},
+	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	run: func(p *pass) {
+		nodes := p.where(func(n *node) bool {
+			if !n.multiNode || !n.has(signTCPProvider) && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
+				return false
+			}
+			reason, _ := p.pluginFabric(n)
+			return reason != ""
+		})
+		if len(nodes) == 0 {
+			return
+		}
+		n := nodes[0]
+		reason, line := p.pluginFabric(n)
+		finding := Finding{
+			Hosts:    nodeNames(nodes),
+			Message:  fmt.Sprintf("%s %s back to TCP for want of a working network plugin", nodeList(nodes), agree(len(nodes), "falls", "fall")),
+			Detail:   reason,
+			Confirm:  "fi_info -p efa (or -p cxi), run where the job runs, should list the devices.",
+			Evidence: []parse.Line{line, n.socketLine()},
+			Repair:   betweenNodes((*topo.Cluster).RestoreNetwork),
+		}
+		if n.has(signOFIFailed) || n.has(signTCPProvider) {
+			finding.Fix = "Attach the EFA or Slingshot devices to both the instance and the container, and use a libfabric that was built with their provider."
+		}
+		p.report(finding)
+	},
+}
+
+// p4dBusIDs are those of the GPUs of an AWS p4d or p4de.
+var p4dBusIDs = []uint64{0x101c0, 0x101d0, 0x201c0, 0x201d0, 0x901c0, 0x901d0, 0xa01c0, 0xa01d0}
+
+// pluginFabric says what shows that a host's fabric needs a plugin, if anything does.
+func (s *survey) pluginFabric(n *node) (string, parse.Line) {
+	switch bootstrap, hinted := n.bootstrap(), s.job.Hints.Network.Value; {
+	case n.has(signTCPProvider):
+		return "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, although the connections still say Libfabric.", n.said(signTCPProvider).Line
+	case ipOverIB.MatchString(bootstrap.Name):
+		// Many images carry the OFI plugin, which has nothing to do on an InfiniBand cluster.
+		return "", parse.Line{}
+	case n.has(signOFIFailed):
+		return "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.", n.said(signOFIFailed).Line
+	case strings.HasPrefix(bootstrap.Name, "hsn"):
+		return fmt.Sprintf("The interface %s is Slingshot, which NCCL drives only through the OFI plugin.", bootstrap.Name), bootstrap.Line
+	case hinted == topo.EFA || hinted == topo.Slingshot || hinted == topo.TCPX:
+		return fmt.Sprintf("The cluster is said to have net=%s, which NCCL drives only through a plugin.", hinted), parse.Line{}
+	}
+	for _, process := range n.host.Processes {
+		for _, rank := range process.Ranks {
+			if slices.Contains(p4dBusIDs, rank.BusID) {
+				return "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.", cmp.Or(rank.Started, rank.Completed)
+			}
+		}
+	}
+	return "", parse.Line{}
+}

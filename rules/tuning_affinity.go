@@ -1,0 +1,190 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+var cpuBinding = &rule{
+	Doc: Doc{
+		ID: "cpu-binding", Severity: Warning,
+		Title:    "The launcher confines a process to one core, or to the wrong socket",
+		Evidence: "The affinity that NCCL logs for a GPU is one core, which the thread that launches kernels must share with the proxy threads that drive the network, or with other GPUs. Or a slow run has GPUs whose affinity is empty, as the process may not run beside them.",
+		NotThis:  "A whole NUMA node or several cores, and one core for a rank whose traffic stays on NVLink.",
+		Fix:      "Launch with mpirun --bind-to none (or numa), or give each Slurm task more cores with --cpus-per-task.",
+	},
+	stage: stageTuning, explains: slowSymptoms,
+	run: func(p *pass) {
+		finding := Finding{
+			Confirm:    "grep Cpus_allowed_list /proc/self/status, started by the same launcher with the same options",
+			Workaround: "NCCL_IGNORE_CPU_AFFINITY=1 lets NCCL's own threads leave the binding, and take cores that were meant for something else.",
+		}
+		affinities := affinityCache{}
+		var cramped, astray []*node
+		var crampedLine, astrayLine parse.Line
+		for _, n := range p.nodes {
+			if line := n.crampedCore(affinities); line.Seen() {
+				if cramped = append(cramped, n); len(cramped) == 1 {
+					crampedLine = line
+				}
+			} else if line := n.farSocket(affinities); line.Seen() && p.judged(Slow) {
+				if astray = append(astray, n); len(astray) == 1 {
+					astrayLine = line
+				}
+			}
+		}
+		switch {
+		case len(cramped) > 0:
+			finding.Hosts, finding.Evidence = nodeNames(cramped), []parse.Line{crampedLine}
+			finding.Message = fmt.Sprintf("A process on %s is confined to one CPU core", nodeList(cramped))
+			finding.Detail = fmt.Sprintf("Its threads take turns on CPU %s: those that launch the kernels, and those that move the data. Open MPI binds so by default for two processes or fewer.",
+				words.Ranks(affinities.of(crampedLine.Text).cpus))
+		case len(astray) > 0:
+			finding.Hosts, finding.Evidence = nodeNames(astray), []parse.Line{astrayLine}
+			finding.Message = fmt.Sprintf("Some GPUs on %s are driven from the far socket", nodeList(astray))
+			finding.Detail = "Their processes may run on no core beside them, so NCCL sets no affinity, and their host buffers land in the other socket's memory."
+		default:
+			return
+		}
+		p.report(finding)
+	},
+}
+
+// affinity is a line in which NCCL reports the CPUs that a GPU's threads may run on.
+type affinity struct {
+	gpu  int
+	cpus []int // nil where the line says that there are none
+	ok   bool
+}
+
+var affinityLine = regexp.MustCompile(`[Aa]ffinity for GPU (\d+) (?:to|is) ([0-9a-f,-]*)(mpty)?`)
+
+type affinityCache map[string]affinity
+
+func (c affinityCache) of(text string) affinity {
+	if !strings.Contains(text, "ffinity for GPU") {
+		return affinity{}
+	}
+	if _, seen := c[text]; !seen {
+		c[text] = readAffinity(text)
+	}
+	return c[text]
+}
+
+// readAffinity reads a hexadecimal mask, as printed up to 2.26, or a list of ranges.
+func readAffinity(text string) affinity {
+	match := affinityLine.FindStringSubmatch(text)
+	if match == nil {
+		return affinity{}
+	}
+	gpu, err := strconv.Atoi(match[1])
+	found := affinity{gpu: gpu, ok: err == nil}
+	switch set := match[2]; {
+	case match[3] != "":
+	case cpuMask.MatchString(set) && !strings.Contains(text, " is "):
+		found.cpus = cpusInMask(set)
+	default:
+		found.cpus = cpusInRanges(set)
+	}
+	found.ok = found.ok && (match[3] != "" || len(found.cpus) > 0)
+	return found
+}
+
+// cpuMask fits whole bytes, with a comma before each group of four. A lone "12" could be a list too, but is then one CPU or two, and read as two.
+var cpuMask = regexp.MustCompile(`^([0-9a-f]{2}){1,4}(,[0-9a-f]{8})*$`)
+
+func cpusInMask(mask string) []int {
+	digits := strings.ReplaceAll(mask, ",", "")
+	var cpus []int
+	for i := range len(digits) {
+		digit, _ := strconv.ParseUint(digits[len(digits)-1-i:len(digits)-i], 16, 4)
+		for bit := range 4 {
+			if digit&(1<<bit) != 0 {
+				cpus = append(cpus, 4*i+bit)
+			}
+		}
+	}
+	return cpus
+}
+
+func cpusInRanges(list string) []int {
+	// The size of a cpu_set_t.
+	const mostCPUs = 1024
+	var cpus []int
+	for part := range strings.SplitSeq(list, ",") {
+		from, to, isRange := strings.Cut(part, "-")
+		if !isRange {
+			to = from
+		}
+		first, err1 := strconv.Atoi(from)
+		last, err2 := strconv.Atoi(to)
+		if err1 != nil || err2 != nil || last >= mostCPUs || len(cpus) >= mostCPUs {
+			return nil
+		}
+		for cpu := first; cpu <= last; cpu++ {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+}
+
+// oneCore reports whether the CPUs are one, or two that Linux has numbered as it does the threads of one core.
+func (a affinity) oneCore() bool {
+	return len(a.cpus) == 1 || len(a.cpus) == 2 && a.cpus[1]-a.cpus[0] >= 4
+}
+
+// crampedCore returns the line that shows one core with more to do than it can, if there is one.
+func (n *node) crampedCore(affinities affinityCache) parse.Line {
+	type core struct {
+		launch *topo.Launch
+		cpu    int
+	}
+	gpuOn := map[core]int{}
+	for _, process := range n.host.Processes {
+		for _, message := range process.Messages {
+			found := affinities.of(message.Text)
+			if !found.oneCore() {
+				continue
+			}
+			key := core{process.Launch, found.cpus[0]}
+			if other, taken := gpuOn[key]; taken && other != found.gpu || n.printedNetwork() {
+				return message.Line
+			}
+			gpuOn[key] = found.gpu
+		}
+	}
+	return parse.Line{}
+}
+
+// farSocket returns a line that shows a GPU with no allowed CPU beside it. Before 2.28 NCCL prints nothing
+// for those, so they are the ranks that completed without the line while others of their host have it.
+func (n *node) farSocket(affinities affinityCache) parse.Line {
+	var bound []int
+	for _, process := range n.host.Processes {
+		for _, message := range process.Messages {
+			if found := affinities.of(message.Text); found.ok && found.cpus == nil {
+				return message.Line
+			} else if found.ok && !slices.Contains(bound, found.gpu) {
+				bound = append(bound, found.gpu)
+			}
+		}
+	}
+	if len(bound) == 0 || 2*len(bound) > n.gpus || !n.fullyLogged {
+		return parse.Line{}
+	}
+	for _, process := range n.host.Processes {
+		for _, rank := range process.Ranks {
+			if rank.Device >= 0 && rank.Completed.Seen() && !slices.Contains(bound, rank.Device) {
+				return rank.Completed
+			}
+		}
+	}
+	return parse.Line{}
+}

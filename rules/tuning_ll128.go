@@ -1,0 +1,90 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/predict"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+var ll128Unsupported = &rule{
+	Doc: Doc{
+		ID: "ll128-unsupported", Severity: Error,
+		Title:    "LL128 is forced where it can corrupt data",
+		Evidence: "NCCL_PROTO enables LL128, by name or by excluding only others (^LL, ^Simple), where that version of NCCL would refuse it: for the GPU architecture, for mixed GPUs, for PCIe between GPUs, or for a path to the NIC that is not direct. It is a warning where the refusal rests on assumed hardware.",
+		NotThis:  "NCCL_PROTO=^LL128, and NVLink with GPUDirect RDMA under one PCIe switch, where NCCL would use LL128 by itself.",
+		Fix:      "Unset NCCL_PROTO, or add LL128 to what it excludes, and distrust the results computed with it.",
+	},
+	stage: stageWrongResults, explains: slices.Concat(slowSymptoms, []string{"wrong-results"}),
+	run: func(p *pass) {
+		if p.setting("NCCL_PROTO", anyValue) == nil {
+			return
+		}
+		for _, cluster := range p.clustersWithProtocol() {
+			plan, err := predict.New(cluster)
+			if err != nil || !plan.LL128.Forced {
+				continue
+			}
+			value := cluster.Env["NCCL_PROTO"]
+			forced := &setting{name: "NCCL_PROTO", value: value.Value, line: value.Line}
+			finding := Finding{
+				Message: forced.String() + " forces LL128 where it can corrupt data silently",
+				Detail: fmt.Sprintf("LL128 relies on 128-byte stores arriving whole, and NCCL would not use it here: %s. The errors come and go, so a check that passes clears nothing.",
+					plan.LL128.Refused),
+				Confirm:  "Run all_reduce_perf -c 1 -n 1000 with the variable and without, and compare #wrong.",
+				Evidence: []parse.Line{p.quote(forced), p.indirectRoute()},
+				Repair:   unset("NCCL_PROTO"),
+			}
+			if cluster.Basis.GPU <= topo.Assumed && cluster.Network != topo.Socket && !p.indirectRoute().Seen() {
+				finding.Severity = Warning
+				finding.Detail = sentences(finding.Detail, "The GPU model is assumed: pass --assume gpu= to settle it.")
+			}
+			p.report(finding)
+			return
+		}
+	},
+}
+
+// indirectRoute returns a connection that goes through host memory, if the log has one.
+func (s *survey) indirectRoute() parse.Line {
+	var line parse.Line
+	for _, n := range s.nodes {
+		line = cmp.Or(line, n.sockets.line, n.stagedReceive, n.shm.line)
+	}
+	return line
+}
+
+// maxPlanned bounds the clusters that one rule plans, as a folder may hold thousands of runs.
+const maxPlanned = 16
+
+// clustersWithProtocol returns those that ran with NCCL_PROTO: of the benchmarks, and of each launch's widest communicator.
+func (s *survey) clustersWithProtocol() []*topo.Cluster {
+	var clusters []*topo.Cluster
+	add := func(cluster *topo.Cluster) {
+		if cluster != nil && cluster.Ranks() > 1 && cluster.Env["NCCL_PROTO"].Value != "" && len(clusters) < maxPlanned {
+			clusters = append(clusters, cluster)
+		}
+	}
+	for _, benchmark := range s.job.Benchmarks {
+		add(benchmark.Cluster)
+	}
+	for _, launch := range s.job.Launches {
+		printed := slices.ContainsFunc(launch.Processes, func(p *topo.Process) bool { return p.Env["NCCL_PROTO"].Known() })
+		if len(launch.Communicators) == 0 || len(clusters) == maxPlanned || !printed && !s.job.Env["NCCL_PROTO"].Known() {
+			continue
+		}
+		widest := slices.MaxFunc(launch.Communicators, func(a, b *topo.Communicator) int { return cmp.Compare(a.Size.Value, b.Size.Value) })
+		if cluster, err := s.job.ClusterOf(widest); err == nil {
+			add(cluster)
+		}
+	}
+	if s.hardwareOnly() && len(s.job.Topologies) > 0 {
+		if cluster, err := s.job.WhatIf(0); err == nil {
+			add(cluster)
+		}
+	}
+	return clusters
+}
