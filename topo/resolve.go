@@ -53,8 +53,12 @@ func (j *Job) benchmarkRun(b *Benchmark) *run {
 		r = j.communicatorRun(b.Communicator)
 	}
 	r.table, r.line = b.Table, b.Table.Start
-	if b.Table.Ranks > 0 {
-		r.ranks = logged(b.Table.Ranks, b.Table.Start)
+	switch ranks := b.Table.Ranks; {
+	case ranks > 0 && ranks == len(firstGroup(b.Table)):
+		r.ranks = logged(ranks, b.Table.Start)
+	case ranks > 0:
+		// The columns give the count of a large job only roughly.
+		r.ranks = r.ranks.Or(j.Hints.Ranks).Or(derived(ranks))
 	}
 	like := j.inventory.like[b]
 	if listed := j.tableNodes(cmp.Or(like, b).Table); len(listed) > 0 {
@@ -205,6 +209,9 @@ func (r *run) settleShape() error {
 		if err := r.guessShape(perNode); err != nil {
 			return err
 		}
+	}
+	if seen != r.ranks.Value && r.ranks.Value%r.nodeCount.Value != 0 {
+		return fmt.Errorf("%d ranks do not fill %d nodes evenly, and no input shows where each ran; set --assume ranks= and --assume nodes=", r.ranks.Value, r.nodeCount.Value)
 	}
 	if r.nodeCount.Value > r.ranks.Value || r.ranks.Value > r.nodeCount.Value*maxGPUsPerNode || r.ranks.Value > maxHintedRanks {
 		return fmt.Errorf("%d ranks on %d nodes cannot be right; set --assume ranks= and --assume nodes=", r.ranks.Value, r.nodeCount.Value)

@@ -17,7 +17,9 @@ func (r *run) settleFabric(usages []usage) {
 	var shown Fact[Network]
 	var mnnvl, networked, collNet bool
 	for _, u := range usages {
-		shown = shown.Or(u.network)
+		if u.network.Origin > shown.Origin {
+			shown = u.network
+		}
 		mnnvl, networked, collNet = mnnvl || u.mnnvl, networked || u.sent || u.received, collNet || u.collNet
 	}
 	r.settleNVLinkDomain(mnnvl, networked)

@@ -43,21 +43,34 @@ func (f nicFitting) installed() []NIC {
 		f.ownUp(count, speed)
 	}
 	// NCCL and its plugins merge the ports beside one GPU into one device.
-	devices, merged := count.Value, 1
-	if gpus := len(m.GPUs); devices > gpus && !f.exact {
-		devices, merged = gpus, devices/gpus
+	merged := 1
+	if gpus := len(m.GPUs); count.Value > gpus && !f.exact {
+		merged = count.Value / gpus
+		count.Value = gpus * merged
 	}
-	if nics = m.nearestNICs(nics, devices); len(nics) < devices {
-		nics = m.spreadNICs(devices)
+	if nics = m.nearestNICs(nics, count.Value); len(nics) == count.Value {
+		nics = mergePorts(nics, merged)
+	} else {
+		nics = m.spreadNICs(count.Value / merged)
 	}
 	for i := range nics {
 		nics[i].Gbps = speed.Value * float64(merged)
 		nics[i].GTps, nics[i].Width = slotFor(nics[i].Gbps), fullWidth
-		if merged > 1 {
-			nics[i].Name = "" // no one port's name fits, so NCCL_IB_HCA is applied by count
-		}
 	}
 	return f.withCollNet(nics)
+}
+
+// mergePorts joins each run of n ports into one device, named as NCCL names it.
+func mergePorts(ports []NIC, n int) []NIC {
+	var devices []NIC
+	for run := range slices.Chunk(ports, n) {
+		device := run[0]
+		for _, port := range run[1:] {
+			device.Name += "+" + port.Name
+		}
+		devices = append(devices, device)
+	}
+	return devices
 }
 
 func (f nicFitting) withCollNet(nics []NIC) []NIC {
@@ -140,6 +153,9 @@ func (f nicFitting) speed(ports int) Fact[float64] {
 	if merged := ports / len(f.machine.GPUs); merged > 1 && f.system.NICs <= f.system.GPUs {
 		usual.Value /= float64(merged)
 	}
+	if listed := f.usage.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
+		usual = assumed(56.0) // that driver serves ConnectX-3, which ends at FDR
+	}
 	return prefer(f.run, shown, f.hints.NICGbps).Or(usual)
 }
 
@@ -165,8 +181,11 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 	}
 	if carriers := u.carriers(); len(carriers) > 0 {
 		nics = keepNamed(nics, func(name string) bool {
-			return slices.ContainsFunc(carriers, func(d parse.NetDevice) bool { return slices.Contains(strings.Split(d.Name, "+"), name) })
+			return slices.ContainsFunc(carriers, func(d parse.NetDevice) bool { return sharePort(d.Name, name) })
 		})
+	}
+	if len(u.listed) == 0 {
+		nics = selectedPorts(nics, f.cluster.Env)
 	}
 	limit := len(nics)
 	switch ports := namedPorts(f.cluster.Env["NCCL_IB_HCA"].Value); {
@@ -189,6 +208,27 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 		}
 	}
 	return nics
+}
+
+func sharePort(a, b string) bool {
+	return slices.ContainsFunc(strings.Split(a, "+"), func(port string) bool { return slices.Contains(strings.Split(b, "+"), port) })
+}
+
+// selectedPorts leaves each NIC the speed of those of its ports that NCCL_IB_HCA allows.
+func selectedPorts(nics []NIC, env Env) []NIC {
+	var selected []NIC
+	for _, nic := range nics {
+		ports := strings.Split(nic.Name, "+")
+		allowed := slices.DeleteFunc(slices.Clone(ports), func(name string) bool { return !NIC{Name: name, Port: nic.Port}.Selected(env) })
+		if len(allowed) > 0 {
+			nic.Gbps *= float64(len(allowed)) / float64(len(ports))
+			selected = append(selected, nic)
+		}
+	}
+	if len(selected) == 0 {
+		return nics
+	}
+	return selected
 }
 
 // sockets returns the interfaces that carry TCP.

@@ -101,21 +101,19 @@ func networkNamed(name string, u usage, processes []*Process) Fact[Network] {
 		}
 		return assumed(EFA)
 	}
-	carriers := u.carriers()
-	roce := 0
-	for _, device := range carriers {
-		if device.LinkLayer == "RoCE" {
-			roce++
+	for _, devices := range [][]parse.NetDevice{u.carriers(), u.listed} {
+		layers := map[string]int{}
+		for _, device := range devices {
+			layers[device.LinkLayer]++
+		}
+		switch {
+		case layers["RoCE"] > layers["IB"]:
+			return derived(RoCE)
+		case layers["IB"] > 0:
+			return derived(InfiniBand)
 		}
 	}
-	switch {
-	case len(carriers) == 0:
-		return assumed(InfiniBand)
-	case 2*roce > len(carriers):
-		return derived(RoCE)
-	default:
-		return derived(InfiniBand)
-	}
+	return assumed(InfiniBand)
 }
 
 // said reports whether any of the processes printed a message that holds the text.
