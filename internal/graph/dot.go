@@ -1,0 +1,155 @@
+package graph
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+)
+
+// Graphviz reads backslash escapes and HTML entities even inside a quoted label.
+var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
+
+// quote makes one DOT string of some lines.
+func quote(lines ...string) string {
+	var kept []string
+	for _, line := range lines {
+		if line != "" {
+			kept = append(kept, dotEscapes.Replace(words.Printable(line)))
+		}
+	}
+	return `"` + strings.Join(kept, `\n`) + `"`
+}
+
+var dotMarks = map[Mark]string{Fault: `, color="#c4202c", fontcolor="#c4202c", penwidth=3`, Limit: `, color="#9a6700", fontcolor="#9a6700", penwidth=3`}
+
+var dotKinds = map[StopKind]string{GPU: `, style="rounded,filled", fillcolor="#dcebfa"`, Peer: ", shape=plaintext"}
+
+type dotWriter struct {
+	strings.Builder
+	depth, clusters, nodes int
+}
+
+func (d *dotWriter) line(format string, args ...any) {
+	fmt.Fprintf(d, strings.Repeat("  ", d.depth)+format+"\n", args...)
+}
+
+func (d *dotWriter) cluster(label string, mark Mark, body func()) {
+	d.clusters++
+	d.line("subgraph cluster_%d {", d.clusters)
+	d.depth++
+	d.line(`graph [label=%s, color="#818b98", fontcolor=black, penwidth=1%s];`, label, dotMarks[mark])
+	body()
+	d.depth--
+	d.line("}")
+}
+
+func (d *dotWriter) node(kind StopKind, mark Mark, lines ...string) int {
+	d.nodes++
+	lines[0] = mark.symbol() + lines[0]
+	d.line("n%d [label=%s%s%s];", d.nodes, quote(lines...), dotKinds[kind], dotMarks[mark])
+	return d.nodes
+}
+
+func (d *dotWriter) hop(from, to int, hop Hop, more string) {
+	if hop.Planned {
+		more += ", style=dashed"
+	}
+	d.line("n%d -> n%d [label=%s%s%s];", from, to, quote(hop.Mark.symbol()+hop.label()), dotMarks[hop.Mark], more)
+}
+
+// DOT writes the graph for Graphviz.
+func (g *Graph) DOT() string {
+	d := &dotWriter{}
+	caption := []string{g.Subject()}
+	for _, legend := range g.Marks {
+		caption = append(caption, legend.Mark.symbol()+legend.String())
+	}
+	d.line("digraph ncclscope {")
+	d.depth++
+	d.line("graph [rankdir=LR, labelloc=t, labeljust=l, fontname=Helvetica, label=%s];", quote(append(caption, g.Notes...)...))
+	d.line("node [shape=box, fontname=Helvetica, fontsize=11, height=0.3];")
+	d.line("edge [fontname=Helvetica, fontsize=10];")
+	for _, family := range g.Families() {
+		label := []string{family.Title() + ": " + family.Source(), family.remark()}
+		if len(family.Like) > 0 {
+			label = append(append(label, family.likeHeading()), family.likeLines()...)
+		}
+		d.cluster(quote(label...), "", func() { d.route(family.Route) })
+	}
+	for _, m := range g.Machines {
+		d.cluster(quote(m.Mark.symbol()+m.Title, m.Caption()), m.Mark, func() { d.machine(m) })
+	}
+	d.depth--
+	d.line("}")
+	return d.String()
+}
+
+func (d *dotWriter) route(r Route) {
+	direction := ""
+	if r.Kind == Tree {
+		direction = ", dir=both"
+	}
+	first, last := make([]int, len(r.Nodes)), make([]int, len(r.Nodes))
+	for i, n := range r.Nodes {
+		first[i] = d.nodes + 1
+		d.cluster(quote(n.Mark.symbol()+n.Title, n.Place), n.Mark, func() {
+			// In a tree, the lanes of one node meet at its GPUs.
+			gpus := map[string]int{}
+			for _, lane := range n.Lanes {
+				for j, stop := range lane {
+					id, drawn := gpus[stop.Name]
+					if !drawn || stop.Kind != GPU {
+						id = d.node(stop.Kind, stop.Mark, stop.label())
+					}
+					if stop.Kind == GPU && r.Kind != Connections {
+						gpus[stop.Name] = id
+					}
+					if j > 0 {
+						d.hop(last[i], id, stop.Via, direction)
+					}
+					last[i] = id
+				}
+			}
+		})
+	}
+	for i, n := range r.Nodes {
+		switch {
+		case n.Next != nil && r.InOrder:
+			d.hop(last[i], first[(i+1)%len(first)], *n.Next, ", constraint=false")
+		case n.Next != nil:
+			d.hop(last[i], d.node(Peer, "", "next node"), *n.Next, "")
+		}
+	}
+}
+
+func (d *dotWriter) machine(m Machine) {
+	base := d.nodes + 1
+	link := func(from, to int, kind string, gbps float64, more string) {
+		d.line("n%d -> n%d [dir=none, label=%s%s];", from, to, quote(fmt.Sprintf("%s %s GB/s", kind, bandwidth(gbps))), more)
+	}
+	previousCPU := -1
+	for i, device := range m.Devices {
+		d.node(device.Kind, device.Mark, device.Name, device.Detail)
+		switch {
+		case device.Parent != nil:
+			link(base+*device.Parent, base+i, string(device.Link), device.GBps, "")
+		case previousCPU >= 0 && m.SocketGBps != nil:
+			link(base+previousCPU, base+i, "CPU link", *m.SocketGBps, ", constraint=false")
+			fallthrough
+		default:
+			previousCPU = i
+		}
+	}
+	nvswitch := 0
+	for _, l := range m.NVLinks {
+		if l.To != nil {
+			link(base+l.From, base+*l.To, m.Fabric, l.GBps, `, color="#3b78b5", constraint=false`)
+			continue
+		}
+		if nvswitch == 0 {
+			nvswitch = d.node(Switch, "", "NVSwitch")
+		}
+		link(base+l.From, nvswitch, m.Fabric, l.GBps, `, color="#3b78b5"`)
+	}
+}

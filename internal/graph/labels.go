@@ -1,0 +1,220 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+)
+
+// maxLabel is the length from which a list of hosts or ranks gives way to its first members.
+const maxLabel = 48
+
+func hostList(hosts []string) string {
+	list := words.Hosts(hosts)
+	if len(list) > maxLabel && len(hosts) > 2 {
+		return fmt.Sprintf("%s, %s, …", hosts[0], hosts[1])
+	}
+	return list
+}
+
+func title(n Node) string {
+	switch unnamed := n.Count - len(n.Hosts); {
+	case n.Count == 0:
+		return "not in the log"
+	case len(n.Hosts) == 0:
+		return words.Count(n.Count, "node")
+	case unnamed > 0:
+		return fmt.Sprintf("%s and %d more", hostList(n.Hosts), unnamed)
+	}
+	return hostList(n.Hosts)
+}
+
+func place(role string, nodes int, ranks []int) string {
+	var parts []string
+	if nodes > 1 {
+		parts = append(parts, fmt.Sprintf("%d like nodes", nodes))
+	}
+	if role != "" {
+		parts = append(parts, role)
+	}
+	if list := rankList(ranks); len(ranks) > 0 && len(list) <= maxLabel/2 {
+		parts = append(parts, list)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func rankList(ranks []int) string {
+	if len(ranks) == 1 {
+		return "rank " + words.Ranks(ranks)
+	}
+	return "ranks " + words.Ranks(ranks)
+}
+
+func numberList(names map[string]bool) string {
+	var numbers []int
+	for name := range names {
+		if number, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return words.Ranks(numbers)
+}
+
+// ChannelList returns "channel 3" or "channels 0-1,4".
+func ChannelList(channels []int) string {
+	if len(channels) == 1 {
+		return "channel " + words.Ranks(channels)
+	}
+	return "channels " + words.Ranks(channels)
+}
+
+// Title returns "Ring, channels 0,8".
+func (r Route) Title() string {
+	return map[Kind]string{Ring: "Ring", Tree: "Tree", Connections: "Connections"}[r.Kind] + ", " + ChannelList(r.Channels)
+}
+
+// Source says whether the route is logged or planned.
+func (r Route) Source() string {
+	logged, planned := false, false
+	for hop := range r.hops {
+		logged, planned = logged || !hop.Planned && hop.label() != unknownHop, planned || hop.Planned
+	}
+	switch {
+	case r.Planned && logged:
+		return "planned order, with the logged connections"
+	case r.Planned:
+		return "planned, not logged"
+	case planned && logged:
+		return "logged, with some hops planned"
+	case planned:
+		return "logged order, planned hops"
+	}
+	return "as logged"
+}
+
+func (r Route) hops(yield func(Hop) bool) {
+	for _, n := range r.Nodes {
+		for _, lane := range n.Lanes {
+			for _, stop := range lane[1:] {
+				if !yield(stop.Via) {
+					return
+				}
+			}
+		}
+		if n.Next != nil && !yield(*n.Next) {
+			return
+		}
+	}
+}
+
+// remark says how the Nodes were folded, where that is not plain to see.
+func (r Route) remark() string {
+	var parts []string
+	if r.Kind == Ring && !r.InOrder {
+		parts = append(parts, "Nodes are gathered by kind, not in ring order.")
+	}
+	if r.Omitted > 0 {
+		parts = append(parts, fmt.Sprintf("Not drawn: %s of other kinds; choose one with --host.", words.Count(r.Omitted, "node")))
+	}
+	return strings.Join(parts, " ")
+}
+
+// Family is a route with those that differ from it only in which GPUs and NICs they take.
+type Family struct {
+	Route
+	Like []Route
+}
+
+// Families folds the routes of one shape.
+func (g *Graph) Families() []Family {
+	var families []Family
+	for _, route := range g.Routes {
+		i := slices.IndexFunc(families, func(f Family) bool {
+			return route.LikeChannel != nil && f.Kind == route.Kind && f.Channels[0] == *route.LikeChannel
+		})
+		if i < 0 {
+			families = append(families, Family{Route: route})
+		} else {
+			families[i].Like = append(families[i].Like, route)
+		}
+	}
+	return families
+}
+
+// outline gives a route's GPUs and NICs on its first node, in one line.
+func (r Route) outline() string {
+	var names []string
+	for i, lane := range r.Nodes[0].Lanes {
+		for _, stop := range lane {
+			if stop.Kind == NIC && (i == 0 || !slices.Contains(names, stop.Name)) || stop.Kind == GPU && i == 0 {
+				names = append(names, stop.Name)
+			}
+		}
+	}
+	return strings.Join(names, " ")
+}
+
+func (f Family) likeHeading() string {
+	return "The same shape, through these GPUs and NICs on " + f.Nodes[0].Title + ":"
+}
+
+// restsOnPlan reports whether anything drawn depends on what is assumed of the hardware.
+func (g *Graph) restsOnPlan() bool {
+	for _, route := range g.Routes {
+		for hop := range route.hops {
+			if hop.Planned || hop.Mark == Limit {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(g.Machines, func(m Machine) bool { return m.Assumed })
+}
+
+const unknownHop = "?"
+
+func (h Hop) label() string {
+	label := map[GDR]string{GDROn: "GDR", GDROff: "no GDR", GDRReceive: "GDR in only", GDRSend: "GDR out only"}[h.GDR]
+	switch {
+	case h.PXN:
+		return "PXN, " + label
+	case label != "":
+		return label
+	case h.Transport == "":
+		return unknownHop
+	case h.Detail == "":
+		return string(h.Transport)
+	}
+	return string(h.Transport) + "/" + h.Detail
+}
+
+func (s Stop) label() string {
+	if s.Kind == GPU {
+		return "GPU " + s.Name
+	}
+	return s.Name
+}
+
+// symbol stands for a mark where there is no colour.
+func (m Mark) symbol() string { return map[Mark]string{Fault: "✖ ", Limit: "▲ "}[m] }
+
+func (l Legend) String() string {
+	if l.Rule == "" {
+		return l.Text
+	}
+	return l.Text + " (" + l.Rule + ")"
+}
+
+// Subject says which communicator is drawn, or is empty.
+func (g *Graph) Subject() string {
+	if g.Communicator == nil {
+		return ""
+	}
+	subject := "Communicator " + g.Communicator.String()
+	if len(g.Communicators) > 1 {
+		subject += fmt.Sprintf(" of %d", len(g.Communicators))
+	}
+	return subject
+}

@@ -1,0 +1,181 @@
+package graph
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+func staged(hop Hop) bool      { return hop.GDR == GDROff }
+func direct(hop Hop) bool      { return hop.GDR != "" && hop.GDR != GDROff }
+func overNetwork(hop Hop) bool { return hop.Transport == parse.NET }
+func overSockets(hop Hop) bool { return hop.Transport == parse.NET && hop.Detail == socketNetwork }
+func overSHM(hop Hop) bool     { return hop.Transport == parse.SHM }
+func overP2P(hop Hop) bool     { return hop.Transport == parse.P2P }
+
+// blamedHops tells, by rule, which hops of the culprits are at fault. Other rules mark only hosts, GPUs and NICs.
+var blamedHops = map[string]func(Hop) bool{
+	"gdr-missing-on-node": staged,
+	"gdr-unused":          staged,
+	"gdr-too-far":         staged,
+	"flat-topology":       staged,
+	"ib-protection-error": direct,
+	"socket-fallback":     overSockets,
+	"net-plugin-missing":  overSockets,
+	"net-mismatch":        overSockets,
+	"socket-interface":    overSockets,
+	"connect-failed":      overNetwork,
+	"ib-retry-exceeded":   overNetwork,
+	"roce-gid":            overNetwork,
+	"link-layer-mixed":    overNetwork,
+	"shm-instead-of-p2p":  overSHM,
+	"shm-too-small":       overSHM,
+	"cumem-host":          overSHM,
+	"p2p-hang":            overP2P,
+}
+
+// blame is one reason to mark parts of the pictures.
+type blame struct {
+	Legend
+	algorithm parse.Algorithm // for a limit, whose it is
+	hosts     map[string]bool // none means all
+	ranks     map[int]bool
+	hops      func(Hop) bool
+	used      bool
+}
+
+// marker finds the parts that findings blame and that limit the replay.
+type marker struct {
+	faults, limits []*blame
+}
+
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}
+
+func newMarker(findings []ncclscope.Finding, w *wiring) *marker {
+	m := &marker{}
+	failed := false
+	for _, finding := range findings {
+		if finding.Severity == rules.Note || finding.CausedBy != nil {
+			continue
+		}
+		failed = failed || finding.Severity == rules.Error && finding.Cost == nil
+		m.faults = append(m.faults, &blame{
+			Legend: Legend{Mark: Fault, Rule: finding.Rule, Text: finding.Message},
+			hosts:  setOf(finding.Hosts), ranks: setOf(finding.Ranks), hops: blamedHops[finding.Rule],
+		})
+	}
+	// What would limit the speed of a job that does not run is beside the point.
+	if w.plan != nil && !failed {
+		m.limits = limits(w)
+	}
+	return m
+}
+
+// limitBytes is large enough for a link, and not latency, to be the limit on most clusters.
+const limitBytes = 8 << 30
+
+func limits(w *wiring) []*blame {
+	engine, err := replay.New(w.plan)
+	if err != nil {
+		return nil
+	}
+	var found []*blame
+	for _, algorithm := range []parse.Algorithm{parse.Ring, parse.Tree} {
+		outcome, err := engine.Run(replay.Operation{Collective: parse.AllReduce, Bytes: limitBytes, Algorithm: algorithm})
+		limit := outcome.Limit
+		if err != nil || limit.Latency {
+			continue
+		}
+		text := "Limits a large " + string(algorithm) + " all_reduce"
+		if !w.cluster.Firm() {
+			text += ", on the assumed hardware"
+		}
+		found = append(found, &blame{
+			Legend: Legend{Mark: Limit, Text: text + ": " + limit.Summary}, algorithm: algorithm, hosts: nodesLike(w, limit.Node),
+			hops: func(hop Hop) bool {
+				if limit.Staged {
+					return hop.GDR != ""
+				}
+				return hop.Transport != "" && hop.Transport == limit.Transport
+			},
+		})
+	}
+	return found
+}
+
+// nodesLike names the nodes with the same machine as one, which limit just as much.
+func nodesLike(w *wiring, index int) map[string]bool {
+	if index < 0 || index >= len(w.nodes) {
+		return nil
+	}
+	machine := func(n node) *topo.Machine { return w.machine(n.ranks[0]) }
+	like := map[string]bool{}
+	for _, n := range w.nodes {
+		if machine(n) == machine(w.nodes[index]) {
+			like[n.name] = true
+		}
+	}
+	return like
+}
+
+// first marks by the first blame that applies.
+func first(blames []*blame, applies func(*blame) bool) Mark {
+	for _, b := range blames {
+		if applies(b) {
+			b.used = true
+			return b.Mark
+		}
+	}
+	return ""
+}
+
+func (m *marker) hop(algorithm parse.Algorithm, host string, hop Hop) Hop {
+	applies := func(b *blame) bool {
+		return b.hops != nil && (b.algorithm == "" || b.algorithm == algorithm) && b.hops(hop) && (len(b.hosts) == 0 || b.hosts[host])
+	}
+	if hop.Mark = first(m.faults, applies); hop.Mark == "" {
+		hop.Mark = first(m.limits, applies)
+	}
+	return hop
+}
+
+func (m *marker) host(name string) Mark {
+	return first(m.faults, func(b *blame) bool { return b.hosts[name] })
+}
+
+// gpu marks a blamed rank, unless its whole node is blamed.
+func (m *marker) gpu(n node, rank int) Mark {
+	return first(m.faults, func(b *blame) bool {
+		return b.ranks[rank] && (len(b.hosts) == 0 || b.hosts[n.name]) &&
+			(len(b.hosts) == 0 && b.hops == nil || slices.ContainsFunc(n.ranks, func(other int) bool { return !b.ranks[other] }))
+	})
+}
+
+// nic marks a NIC that a finding on its host names.
+func (m *marker) nic(host, name string) Mark {
+	return first(m.faults, func(b *blame) bool {
+		return b.hosts[host] && name != "" && strings.Contains(b.Text, name) &&
+			slices.Contains(strings.FieldsFunc(b.Text, func(r rune) bool { return strings.ContainsRune(" ,.:;()'", r) }), name)
+	})
+}
+
+func (m *marker) legends() []Legend {
+	var legends []Legend
+	for _, b := range slices.Concat(m.faults, m.limits) {
+		if b.used {
+			legends = append(legends, b.Legend)
+		}
+	}
+	return legends
+}

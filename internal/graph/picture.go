@@ -1,0 +1,265 @@
+package graph
+
+import (
+	"github.com/ncclscope/ncclscope/internal/svg"
+)
+
+// The measures of the pictures, in pixels.
+const (
+	lineHeight = 17
+	boxHeight  = 22
+	padding    = 12
+)
+
+// SVG draws the graph as one picture.
+func (g *Graph) SVG() string {
+	const margin = 20
+	page := &svg.Canvas{}
+	heading := func(mark Mark, title, caption string) {
+		page.Height += 14
+		paragraph(page, "large bold", mark, title, svg.Wide*0.8)
+		paragraph(page, "faint", "", caption, svg.Wide)
+		page.Height += 8
+	}
+	paragraph(page, "faint", "", g.Subject(), svg.Wide)
+	for _, legend := range g.Marks {
+		paragraph(page, string(legend.Mark), legend.Mark, legend.String(), svg.Wide)
+	}
+	for _, family := range g.Families() {
+		heading("", family.Title(), family.Caption())
+		page.Place(family.Picture(svg.Wide), 0, page.Height)
+		if len(family.Like) > 0 {
+			var channels []int
+			for _, like := range family.Like {
+				channels = append(channels, like.Channels...)
+			}
+			page.Height += 4
+			paragraph(page, "faint", "", "The same shape through other GPUs and NICs: "+ChannelList(channels), svg.Wide)
+		}
+	}
+	for _, machine := range g.Machines {
+		heading(machine.Mark, machine.Title, machine.Caption())
+		page.Place(machine.Picture(svg.Wide), 0, page.Height)
+	}
+	page.Height += 10
+	for _, note := range g.Notes {
+		paragraph(page, "faint", "", note, svg.Wide)
+	}
+	framed := &svg.Canvas{}
+	framed.Place(page, margin, margin-6)
+	framed.Width, framed.Height = max(framed.Width, margin+svg.Wide)+margin, framed.Height+margin-10
+	return framed.Document("The channels and machines of an NCCL job")
+}
+
+// Caption says how a route is known, and how to read its picture.
+func (r Route) Caption() string {
+	caption := r.Source()
+	for hop := range r.hops {
+		if hop.Planned {
+			caption += " (dashed)"
+			break
+		}
+	}
+	if remark := r.remark(); remark != "" {
+		caption += ". " + remark
+	}
+	return caption
+}
+
+// paragraph adds wrapped text at the bottom of a canvas.
+func paragraph(c *svg.Canvas, class string, mark Mark, text string, width float64) {
+	x := 0.0
+	if mark != "" {
+		x = 20
+		badge(c, mark, svg.Point{X: 7, Y: c.Height + lineHeight - 4})
+	}
+	for _, line := range svg.Wrap(text, width-x) {
+		c.Height += lineHeight
+		c.Text(class, x, c.Height, line)
+	}
+}
+
+// badge tells the marks apart by shape: a cross in a disc, or a triangle.
+func badge(c *svg.Canvas, mark Mark, at svg.Point) {
+	near := func(dx, dy float64) svg.Point { return svg.Point{X: at.X + dx, Y: at.Y + dy} }
+	switch mark {
+	case Fault:
+		c.Circle("tip fault", at, 7, "")
+		c.Path("cross", near(-2.6, -2.6), near(2.6, 2.6))
+		c.Path("cross", near(-2.6, 2.6), near(2.6, -2.6))
+	case Limit:
+		c.Path("tip limit", near(0, -6), near(6.5, 5), near(-6.5, 5))
+	}
+}
+
+func box(c *svg.Canvas, kind StopKind, mark Mark, x, middle, width float64, label string) {
+	switch kind {
+	case Peer:
+		c.Text("faint", x+4, middle+4, label)
+		return
+	case GPU:
+		c.Rect("gpu "+string(mark), x, middle-boxHeight/2, width, boxHeight, boxHeight/2)
+	default:
+		c.Rect("box "+string(mark), x, middle-boxHeight/2, width, boxHeight, 3)
+	}
+	c.Text("mono middle", x+width/2, middle+4, label)
+	if mark != "" {
+		badge(c, mark, svg.Point{X: x + width - 2, Y: middle + boxHeight/2})
+	}
+}
+
+// wire draws a hop along some points.
+func wire(c *svg.Canvas, hop Hop, arrow bool, points ...svg.Point) {
+	class := "wire " + string(hop.Mark)
+	if hop.Planned {
+		class += " planned"
+	}
+	if arrow {
+		size := 6.0
+		if hop.Mark != "" {
+			size = 9
+		}
+		end, before := &points[len(points)-1], points[len(points)-2]
+		c.Tip(string(hop.Mark), before, *end, size)
+		// A thick line would blunt the tip.
+		end.X, end.Y = end.X-sign(end.X-before.X)*(size-1), end.Y-sign(end.Y-before.Y)*(size-1)
+	}
+	c.Path(class, points...)
+}
+
+func sign(value float64) float64 { return max(-1, min(1, value*1e3)) }
+
+func labelWidth(hop Hop) float64 {
+	width := svg.TextWidth(hop.label())
+	if hop.Mark != "" {
+		width += 18
+	}
+	return width
+}
+
+// hopLabel writes a hop's label from x on, after its badge.
+func hopLabel(c *svg.Canvas, hop Hop, x, baseline float64) {
+	class := "mono faint"
+	if hop.Mark != "" {
+		badge(c, hop.Mark, svg.Point{X: x + 7, Y: baseline - 4})
+		class, x = "mono "+string(hop.Mark), x+18
+	}
+	c.Text(class, x, baseline, hop.label())
+}
+
+// Picture draws a route: a card for each Node, joined as the ring or the tree joins them.
+func (r Route) Picture(width float64) *svg.Canvas {
+	const returnRoom, hopRoom, gap = 22, 40, 10
+	c := &svg.Canvas{Width: width}
+	linked := r.Kind == Ring && r.Nodes[0].Next != nil
+	step := 24.0
+	if width < svg.Wide {
+		step = 14
+	}
+	corners := make([]svg.Point, len(r.Nodes)) // the bottom left of each card
+	for row, placed := range r.outlineOrder() {
+		n, x := r.Nodes[placed.index], 1+step*float64(min(placed.depth, 4))
+		if linked && r.InOrder {
+			x += returnRoom
+		}
+		if !linked && row > 0 {
+			c.Height += gap
+		}
+		top := c.Height + 1
+		c.Place(n.card(r.Kind, width-x-1), x, top)
+		corners[placed.index] = svg.Point{X: x, Y: c.Height}
+		if n.Parent != nil {
+			from := corners[*n.Parent]
+			c.Path("wire", svg.Point{X: from.X + step/2, Y: from.Y}, svg.Point{X: from.X + step/2, Y: top + 18}, svg.Point{X: x, Y: top + 18})
+		}
+		if n.Next == nil {
+			continue
+		}
+		from := svg.Point{X: x + 40, Y: c.Height}
+		if r.InOrder && row == len(r.Nodes)-1 {
+			turn := from.Y + 22
+			wire(c, *n.Next, true, from, svg.Point{X: from.X, Y: turn}, svg.Point{X: 4, Y: turn}, svg.Point{X: 4, Y: 19}, svg.Point{X: x, Y: 19})
+			hopLabel(c, *n.Next, from.X+12, from.Y+19)
+			c.Height = turn + 4
+			continue
+		}
+		wire(c, *n.Next, true, from, svg.Point{X: from.X, Y: from.Y + hopRoom - 8})
+		hopLabel(c, *n.Next, from.X+12, from.Y+19)
+		if c.Height += hopRoom - 9; !r.InOrder {
+			c.Height += gap
+		}
+	}
+	c.Height += 2
+	return c
+}
+
+func (n Node) card(kind Kind, width float64) *svg.Canvas {
+	inside := &svg.Canvas{Height: 2}
+	room := width - 2*padding
+	paragraph(inside, "bold "+string(n.Mark), n.Mark, svg.Fit(n.Title, room-20), room)
+	if svg.TextWidth(n.Title+n.Place)+40 < room {
+		inside.Text("faint end", room, inside.Height, n.Place)
+	} else {
+		paragraph(inside, "faint", "", n.Place, room)
+	}
+	inside.Height += 2
+	for _, lane := range n.Lanes {
+		lane.draw(inside, kind, room)
+	}
+	c := &svg.Canvas{Width: width, Height: inside.Height + padding}
+	if n.Count > 1 {
+		// A pile of cards.
+		c.Rect("card", 8, 8, width-16, c.Height-2, 6)
+		c.Rect("card", 4, 4, width-8, c.Height-1, 6)
+	}
+	c.Rect("card "+string(n.Mark), 0, 0, width, c.Height, 6)
+	c.Place(inside, padding, 2)
+	if n.Count > 1 {
+		c.Height += 6
+	}
+	return c
+}
+
+// draw adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row.
+func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
+	const rowHeight, shortHop = 42, 20
+	c.Height += rowHeight
+	x := 0.0
+	for i, stop := range l {
+		label := stop.label()
+		repeated := i > 1 && l.run(i-1) > 1
+		inRun := repeated || i > 0 && l.run(i) > 1
+		if inRun {
+			label = stop.Name
+		}
+		label = svg.Fit(label, width*0.55)
+		size, length := max(26, svg.TextWidth(label)+14), 0.0
+		switch {
+		case inRun:
+			length = shortHop
+		case i > 0:
+			length = max(shortHop, labelWidth(stop.Via)+14)
+		}
+		needed := length + size
+		if inRun && !repeated {
+			needed = max(needed, labelWidth(stop.Via))
+		}
+		if x > 0 && x+needed > width {
+			c.Path("wire", svg.Point{X: x, Y: c.Height - boxHeight/2}, svg.Point{X: x + 6, Y: c.Height - boxHeight/2})
+			x, repeated = 0, false
+			c.Height += rowHeight
+		}
+		middle := c.Height - boxHeight/2
+		if i > 0 {
+			wire(c, stop.Via, kind != Tree, svg.Point{X: x, Y: middle}, svg.Point{X: x + length, Y: middle})
+		}
+		switch {
+		case inRun && !repeated:
+			hopLabel(c, stop.Via, x+2, middle-16)
+		case i > 0 && !inRun:
+			hopLabel(c, stop.Via, x+6, middle-9)
+		}
+		box(c, stop.Kind, stop.Mark, x+length, middle, size, label)
+		x += length + size
+	}
+}
