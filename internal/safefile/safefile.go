@@ -118,3 +118,13 @@ func explain(path string, err error) error {
 	}
 	return fmt.Errorf("cannot write %s: %w", path, err)
 }
+
+// Same reports whether two paths name one file, which need not exist yet.
+func Same(a, b string) bool {
+	sameFile := func(a, b string) bool {
+		first, err := os.Stat(a)
+		second, otherErr := os.Stat(b)
+		return err == nil && otherErr == nil && os.SameFile(first, second)
+	}
+	return sameFile(a, b) || filepath.Base(a) == filepath.Base(b) && sameFile(filepath.Dir(a), filepath.Dir(b))
+}

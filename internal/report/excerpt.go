@@ -1,0 +1,134 @@
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// contextLines is how many lines are shown on each side of the evidence.
+const contextLines = 1
+
+// excerpt is a finding's evidence from one file.
+type excerpt struct {
+	Path  string
+	Lines []excerptLine
+}
+
+type excerptLine struct {
+	Number int
+	Text   string
+	// Evidence is false for context. AfterGap is true where lines are left out before this one.
+	Evidence, AfterGap bool
+}
+
+// eachLine calls visit with each line and its number until visit returns false. A line past the parser's limit comes as an empty one.
+func eachLine(text io.Reader, visit func(number int, line []byte) bool) error {
+	reader := bufio.NewReaderSize(text, 64<<10)
+	var long []byte
+	for number := 1; ; number++ {
+		line, err := reader.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			for long = append(long[:0], line...); errors.Is(err, bufio.ErrBufferFull); {
+				if line, err = reader.ReadSlice('\n'); len(long) <= parse.MaxLineBytes {
+					long = append(long, line...)
+				}
+			}
+			if line = long; len(long) > parse.MaxLineBytes {
+				line = []byte{'\n'}
+			}
+		}
+		if len(line) > 0 && !visit(number, line) || errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+var terminalCodes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*\a?)`)
+
+// plain returns a line without its ending and its colours.
+func plain(line []byte) string {
+	text := strings.TrimRight(string(line), "\r\n")
+	if strings.Contains(text, "\x1b") {
+		return terminalCodes.ReplaceAllString(text, "")
+	}
+	return text
+}
+
+// linesAround reads the lines next to the evidence.
+func linesAround(ctx context.Context, from sources, findings []ncclscope.Finding) (map[string]map[int]string, error) {
+	lines := map[string]map[int]string{}
+	for _, finding := range findings[:min(len(findings), maxFindings)] {
+		for _, evidence := range finding.Evidence {
+			if lines[evidence.Path] == nil {
+				lines[evidence.Path] = map[int]string{}
+			}
+			for offset := -contextLines; offset <= contextLines; offset++ {
+				lines[evidence.Path][evidence.Number+offset] = ""
+			}
+		}
+	}
+	if len(lines) == 0 {
+		return lines, nil
+	}
+	return lines, from.walk(ctx, func(path string, text io.Reader) error {
+		wanted := lines[path]
+		if wanted == nil {
+			return nil
+		}
+		last := slices.Max(slices.Collect(maps.Keys(wanted)))
+		return eachLine(text, func(number int, line []byte) bool {
+			if _, ok := wanted[number]; ok {
+				// A terminal would show what follows the last carriage return.
+				shown := plain(line)
+				wanted[number] = clip(strings.TrimRight(shown[strings.LastIndexByte(shown, '\r')+1:], " "))
+			}
+			return number < last
+		})
+	})
+}
+
+// excerpts sets the evidence among its neighbours. A digest has only the evidence.
+func (r *Report) excerpts(evidence []parse.Line) []excerpt {
+	var all []excerpt
+	for _, first := range evidence {
+		if slices.ContainsFunc(all, func(e excerpt) bool { return e.Path == first.Path }) {
+			continue
+		}
+		shown := map[int]excerptLine{}
+		for _, line := range evidence {
+			if line.Path != first.Path {
+				continue
+			}
+			for number := line.Number - contextLines; number <= line.Number+contextLines; number++ {
+				if text := r.lines[line.Path][number]; text != "" && !shown[number].Evidence {
+					shown[number] = excerptLine{Number: number, Text: text}
+				}
+			}
+			// The whole line has the launcher's prefix, but in a long one the evidence may be out of sight.
+			text := r.lines[line.Path][line.Number]
+			if !strings.Contains(text, line.Text) {
+				text = line.Text
+			}
+			shown[line.Number] = excerptLine{Number: line.Number, Text: text, Evidence: true}
+		}
+		lines := slices.SortedFunc(maps.Values(shown), func(a, b excerptLine) int { return cmp.Compare(a.Number, b.Number) })
+		for i := 1; i < len(lines); i++ {
+			lines[i].AfterGap = lines[i].Number > lines[i-1].Number+1
+		}
+		all = append(all, excerpt{Path: first.Path, Lines: lines})
+	}
+	return all
+}

@@ -1,0 +1,107 @@
+package report
+
+import (
+	_ "embed" // for the page's template and style sheet
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/graph"
+	"github.com/ncclscope/ncclscope/internal/svg"
+	"github.com/ncclscope/ncclscope/internal/words"
+)
+
+var (
+	//go:embed page.html.tmpl
+	htmlSource string
+	//go:embed page.css
+	pageStyle string
+)
+
+// pictureBudget is the bytes that the pictures of further channels may take, which keeps a page under 2 MB.
+const pictureBudget = 800 << 10
+
+var functions = map[string]any{
+	"clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
+}
+
+// picker is the routes of one kind, of which the reader sees one at a time.
+type picker struct {
+	Kind    graph.Kind
+	Title   string
+	Choices []pickerChoice
+	// Rest names the channels that have no picture.
+	Rest string
+}
+
+type pickerChoice struct {
+	Label, Title, Caption string
+	// Like is true where an earlier choice has the same shape, so that print can do without this one.
+	Like    bool
+	Picture template.HTML
+}
+
+// HTML writes one self-contained page. It has no script: the channel picker is a row of radio buttons.
+func (r *Report) HTML(w io.Writer) error {
+	page, err := template.New("page").Funcs(functions).Funcs(template.FuncMap{
+		"style":   func() template.CSS { return template.CSS(pageStyle + svg.Style) },
+		"pickers": r.pickers,
+		"machine": func(m graph.Machine) template.HTML { return bothWidths(m.Title, m.Picture) },
+		"chart": func(b benchmark) template.HTML {
+			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas { return drawChart(b.Plotted, width) })
+		},
+	}).Parse(htmlSource)
+	if err != nil {
+		return err
+	}
+	// The template engine drops comments, so the marker is written apart.
+	if _, err := fmt.Fprintf(w, "<!doctype html><!-- %s -->\n", marker); err != nil {
+		return err
+	}
+	return page.Execute(w, r.page())
+}
+
+// bothWidths lays a picture out twice, since scaling it down to a phone would make its text unreadable.
+func bothWidths(title string, draw func(width float64) *svg.Canvas) template.HTML {
+	return template.HTML(`<div class="wide">` + draw(svg.Wide).Inline(title) + `</div><div class="narrow">` + draw(svg.Narrow).Inline(title) + "</div>")
+}
+
+func (r *Report) pickers() []picker {
+	var pickers []picker
+	titles := map[graph.Kind]string{graph.Ring: "Rings", graph.Tree: "Trees", graph.Connections: "Logged connections"}
+	for _, route := range r.Graph.Routes {
+		if !slices.ContainsFunc(pickers, func(p picker) bool { return p.Kind == route.Kind }) {
+			pickers = append(pickers, picker{Kind: route.Kind, Title: titles[route.Kind]})
+		}
+	}
+	for i := range pickers {
+		pickers[i].fill(r.Graph.Routes, pictureBudget/len(pickers))
+	}
+	return pickers
+}
+
+// fill draws the routes of its kind while the budget lasts, those with a shape of their own first.
+func (p *picker) fill(routes []graph.Route, budget int) {
+	pictures := make([]template.HTML, len(routes))
+	for _, like := range []bool{false, true} {
+		for i, route := range routes {
+			if route.Kind == p.Kind && (route.LikeChannel != nil) == like && budget > 0 {
+				pictures[i] = bothWidths(route.Title(), route.Picture)
+				budget -= len(pictures[i])
+			}
+		}
+	}
+	var rest []int
+	for i, route := range routes {
+		switch {
+		case pictures[i] != "":
+			p.Choices = append(p.Choices, pickerChoice{words.Ranks(route.Channels), route.Title(), route.Caption(), route.LikeChannel != nil, pictures[i]})
+		case route.Kind == p.Kind:
+			rest = append(rest, route.Channels...)
+		}
+	}
+	if len(rest) > 0 {
+		p.Rest = graph.ChannelList(rest)
+	}
+}
