@@ -21,7 +21,7 @@ var (
 var chatterOpenings = []string{
 	"Channel %d", "Ring %d", "Tree %d", "Trees", "CollNet %d", "NVLS Head", "NVLS Trees", "NVLS comm", "comm %d rank", "%s comm %d", "[Rank %d]",
 	"%s: opCount", "%s: %d Bytes", "%d Bytes", "%s:%d Cuda", "%s:%d memory stack", "Init timings", "Bootstrap timings", "threadThresholds",
-	"Connected all trees", "Connected NVLS", "Connected binomial", "Connected to proxy", "Connection to proxy", "New proxy", "Received and initiated",
+	"Connected all trees", "Connected NVLS", "Connected binomial", "Connected to proxy", "Connection to proxy", "New proxy", "Received and initiated", "Memory used",
 	"proxyProgressAsync", "ncclPollProxyResponse", "resp.opId", "Queuing opId", "sendConnect", "recvConnect", "recvProxyProgress", "Mem Realloc",
 	"Allocated shareable", "Imported shareable", "Allocated %d bytes", "MMAP ", "CUMEM allocated", "CUMEM imported", "UDS: Creating", "Created %d queue",
 	"[Proxy Progress] Device", "[Proxy Service] Device", "[Proxy Service UDS] Device", "[Proxy Service UDS] exit", "[node_id =",
@@ -109,11 +109,15 @@ func indexPlaceholder(pattern string) int {
 func classify(text []byte) reading {
 	index := knownMessages()
 	text = bytes.TrimLeft(text[:min(len(text), maxMessageBytes)], " ")
+	// gIB is closed, and prints the messages of the verbs transport under its own name.
+	if rest, ok := bytes.CutPrefix(text, []byte("NET/gIB")); ok {
+		text = append(append(make([]byte, 0, 256), "NET/IB"...), rest...)
+	}
 	if i := findOpening(index.fixed, text); i >= 0 {
 		return reading{class: index.fixed[i].class, shape: uint32(i)}
 	}
 	for end, c := range text {
-		if end > 0 && (c == ' ' || c == ':') {
+		if end > 0 && (c == ' ' || c == ':' || c == '/') {
 			if i := findOpening(index.afterWord, text[end:]); i >= 0 {
 				return reading{class: index.afterWord[i].class, shape: uint32(len(index.fixed) + i)}
 			}

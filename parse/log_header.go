@@ -59,6 +59,7 @@ func (b *block) scanPiece(line []byte, limit int) {
 			record.Glued = line[at-1] != ' '
 			open.Cut = record.Glued
 			b.closeMessage(&open, level, line[start:at], body-start)
+			b.distrustUnlessWhole(level)
 		}
 		open, level, start, body = record, next, at, min(len(line), marker+len(markerWord)+len(next)+1)
 	}
@@ -77,6 +78,18 @@ func (b *block) closeMessage(record *Record, level string, text []byte, body int
 		b.addMessage(record, text, body)
 	case len(b.records) > 0 && b.records[len(b.records)-1].role == roleLeadIn:
 		b.records = b.records[:len(b.records)-1]
+	}
+}
+
+// distrustUnlessWhole marks the last message as cut unless its own grammar shows that nothing is missing.
+func (b *block) distrustUnlessWhole(level string) {
+	if level != "INFO" {
+		return
+	}
+	last := &b.records[len(b.records)-1]
+	setting, isSetting := last.Detail.(Setting)
+	if last.Class == Unknown || isSetting && setting.Value == "" {
+		last.Cut, last.Detail = true, nil
 	}
 }
 

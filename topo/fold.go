@@ -12,6 +12,9 @@ import (
 // largeJobRanks is the size above which the fold keeps only as much of each process as sets it apart.
 const largeJobRanks = 4096
 
+// maxInterned bounds a table of shared texts. A full one is emptied.
+const maxInterned = 4096
+
 // maxUnrecognized bounds the examples of unknown messages in one input.
 const maxUnrecognized = 100
 
@@ -71,7 +74,7 @@ func (f *folder) add(r *parse.Record) {
 	case *parse.Trees:
 		p.addTrees(t, r, detail)
 	case *parse.RingOrder:
-		p.initialising(t, r, 0).addRingOrder(detail)
+		p.initialising(t, r, -1).addRingOrder(detail)
 	case *parse.ChannelCounts:
 		f.addCounts(p, p.initialising(t, r, -1), r, detail)
 	case *parse.ListingLine:
@@ -81,11 +84,12 @@ func (f *folder) add(r *parse.Record) {
 	case *parse.OrderLine:
 		p.initialising(t, r, -1).addOrder(detail)
 	case *parse.TableLine:
-		p.initialising(t, r, 0).addTableLine(detail)
+		p.initialising(t, r, -1).addTableLine(detail)
 	case nil:
 		f.addOther(p, t, r)
 	default:
 		f.addProcessFact(p, t, r)
+		p.host.began = p.host.began || p.Began
 	}
 }
 
@@ -148,7 +152,6 @@ func (f *folder) text(r *parse.Record) string {
 
 // intern makes equal texts share their bytes, within this input and with the others.
 func (f *folder) intern(text string) string {
-	const maxInterned = 4096
 	if len(f.texts) >= maxInterned {
 		clear(f.texts)
 	}

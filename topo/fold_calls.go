@@ -49,7 +49,7 @@ func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
 			rank.comm().SizeLine = r.Line(f.path)
 		}
 	}
-	p.active = rank
+	p.active, rank.used = rank, true
 	calls := rank.callFold()
 	if f.speaksForComm(p, rank) && call.Name != "Recv" {
 		calls.countWorkload(rank.comm(), Workload{Collective: call.Collective, Bytes: call.Bytes})

@@ -2,7 +2,6 @@ package topo
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -10,6 +9,7 @@ import (
 // hostFold is a host name in one input. In a large job it holds what the host's processes share.
 type hostFold struct {
 	name     string
+	began    bool // some process has
 	shapes   []uint32
 	settings []*parse.Setting
 	lists    []*deviceList
@@ -45,14 +45,21 @@ func (f *folder) processOf(r *parse.Record) *processFold {
 // mendHeader finds the process behind a header not seen before. Torn output glues text to the
 // front of a host name or takes some away, and the process id then tells which host it was.
 func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
-	if host != nil && host.name != "" && !r.Glued {
-		return f.newProcess(host, r.PID)
+	other := f.byPID[r.PID]
+	longer := other != nil && r.PID != 0 && endsWith(other.host.name, r.Host)
+	if longer && len(r.Host) > 0 && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
+		delete(f.byID, processID{other.host, r.PID})
+		other.host = f.hostNamed(string(r.Host))
+		f.byID[processID{other.host, r.PID}] = other
+		return other
 	}
-	// Hosts such as "a1" and "aa1" may run the same pid, but a real process starts with its own opening lines.
-	opening := !r.Glued && !r.Warn && isOpening(r)
+	// Hosts such as "a1" and "aa1" may run the same pid, so a name stands once a process has begun under it.
+	if !r.Glued && (host != nil && host.began || beginsProcess(r)) {
+		return f.newProcess(f.hostNamed(string(r.Host)), r.PID)
+	}
 	for start := 1; start < len(r.Host); start++ {
 		if shorter := f.hosts[string(r.Host[start:])]; shorter != nil {
-			if p := f.byID[processID{shorter, r.PID}]; p != nil && !opening {
+			if p := f.byID[processID{shorter, r.PID}]; p != nil {
 				return p
 			}
 			if host == nil && r.Glued {
@@ -60,16 +67,8 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 			}
 		}
 	}
-	if p := f.byPID[r.PID]; p != nil && r.PID != 0 && strings.HasSuffix(p.host.name, string(r.Host)) {
-		if len(r.Host) > 0 && (p.cleanLines == 0 || p.lines == 1) {
-			delete(f.byID, processID{p.host, r.PID})
-			p.host = f.hostNamed(string(r.Host))
-			f.byID[processID{p.host, r.PID}] = p
-			return p
-		}
-		if !opening {
-			return p
-		}
+	if longer {
+		return other
 	}
 	if host == nil {
 		host = f.hostNamed(string(r.Host))
@@ -77,12 +76,19 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	return f.newProcess(host, r.PID)
 }
 
-func isOpening(r *parse.Record) bool {
-	switch r.Detail.(type) {
-	case parse.Setting, parse.Release, parse.Driver, parse.NetworkName:
+func endsWith(name string, end []byte) bool {
+	return len(name) >= len(end) && name[len(name)-len(end):] == string(end)
+}
+
+// beginsProcess reports whether a record is one of those that a process prints once, at its start.
+func beginsProcess(r *parse.Record) bool {
+	switch detail := r.Detail.(type) {
+	case parse.Driver:
 		return true
+	case *parse.NetList:
+		return detail.Bootstrap.Name != ""
 	}
-	return r.Class == parse.HostRemark
+	return false
 }
 
 func (f *folder) hostNamed(name string) *hostFold {
@@ -116,28 +122,24 @@ func (p *processFold) restartsAt(r *parse.Record) bool {
 
 // settleHosts moves processes off the names that only torn lines have shown.
 func (f *folder) settleHosts() {
-	type evidence struct {
-		cleanLines int
-		began      bool
-	}
-	seen := map[string]evidence{}
+	cleanLines := map[*hostFold]int{}
 	for _, p := range f.processes {
-		sum := seen[p.host.name]
-		seen[p.host.name] = evidence{sum.cleanLines + p.cleanLines, sum.began || p.Began}
+		cleanLines[p.host] += p.cleanLines
 	}
-	const fewLines, fewAmong = 3, 10
 	for _, p := range f.processes {
-		name := p.host.name
-		own := seen[name]
-		if own.cleanLines > fewLines || own.cleanLines > 0 && own.began {
-			continue
-		}
-		if own.cleanLines == 0 && !own.began {
+		const fewLines, fewAmong = 3, 10
+		own, name := cleanLines[p.host], p.host.name
+		if own == 0 && !p.host.began {
 			p.host = f.hostNamed("")
 		}
 		for start := 1; start < len(name); start++ {
-			if seen[name[start:]].cleanLines > own.cleanLines*fewAmong {
-				p.host = f.hosts[name[start:]]
+			shorter := f.hosts[name[start:]]
+			if shorter == nil {
+				continue
+			}
+			twin := f.byID[processID{shorter, int32(p.PID)}]
+			if twin != nil && twin.lines > p.lines*fewAmong || cleanLines[shorter] > own*fewAmong && (own == 0 || own <= fewLines && !p.Began) {
+				p.host = shorter
 				break
 			}
 		}

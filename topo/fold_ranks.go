@@ -20,6 +20,7 @@ type rankFold struct {
 	*rankLog
 	ringed ChannelSet     // the channels that Ring has
 	edges  map[edge]int32 // indexes Connections, once there are many
+	used   bool           // it has been called or split, so it is set up whether or not a line says so
 	graphs *graphFold
 	calls  *callFold
 }
@@ -61,14 +62,17 @@ func (r *rankFold) fits(device, number int32) bool {
 	return (device < 0 || r.Device < 0 || r.Device == int(device)) && (number < 0 || r.Number < 0 || r.Number == int(number))
 }
 
-func (r *rankFold) settingUp() bool { return !r.Completed.Seen() && !r.Ended.Seen() }
+func (r *rankFold) settingUp() bool { return !r.Completed.Seen() && !r.Ended.Seen() && !r.used }
 
 // pending returns the rank that a thread is setting up, or nil.
 func (p *processFold) pending(t *threadFold, device, number int32) *rankFold {
 	if t.rank != nil && t.rank.settingUp() && t.rank.fits(device, number) {
 		return t.rank
 	}
-	return p.latest(func(rank *rankFold) bool { return rank.settingUp() && rank.fits(device, number) })
+	if rank := p.latest(func(rank *rankFold) bool { return rank.fits(device, number) }); rank != nil && rank.settingUp() {
+		return rank
+	}
+	return nil
 }
 
 // initialising returns the rank of a line that only initialisation prints. Before 2.18.3 no line marks its start.
@@ -102,6 +106,9 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 	rank.Address, rank.BusID = max(rank.Address, event.Comm), cmp.Or(event.BusID, rank.BusID)
 	if event.Device >= 0 {
 		rank.Device = int(event.Device)
+	}
+	if parent := p.rankAt(event.Parent); parent != nil {
+		parent.used = true
 	}
 	if rank.ID == "" {
 		rank.ID = f.intern(p.commID(event))

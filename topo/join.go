@@ -45,6 +45,7 @@ func Join(summaries []*Summary, hints Hints) *Job {
 		}
 	}
 	members := gatherMembers(logs)
+	uniteOverlapping(members)
 	groups := groupRanks(members)
 	launches := groupLaunches(members, groups)
 	job.addHosts(members, launches)
@@ -98,6 +99,7 @@ func gatherMembers(logs [][]*processLog) []*member {
 
 func newMember(log *processLog, input int) *member {
 	process := log.Process
+	process.Ranks = nil
 	m := &member{Process: &process, hostName: log.HostName, input: input, began: log.Began, lastThread: log.LastThread}
 	for _, r := range log.Members {
 		rank := r.Rank

@@ -53,8 +53,8 @@ func groupRanks(members []*member) []*rankGroup {
 	})
 	numbered = combine(numbered, func(s *seat) (groupKey, bool) { return groupKey{input: s.member.input}, true })
 	anywhere := func(s *seat) (groupKey, bool) { return groupKey{id: s.id}, true }
-	identified, numbered = adoptOrphans(combine(identified, anywhere), combine(numbered, anywhere))
-	groups := slices.Concat(identified, numbered, groupUnnumbered(unnumbered))
+	identified, numbered = adoptOrphans(combine(identified, anywhere), append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...))
+	groups := slices.Concat(identified, numbered)
 	slices.SortStableFunc(groups, func(a, b *rankGroup) int { return compareSeats(a.seats[0], b.seats[0]) })
 	return groups
 }
@@ -120,7 +120,7 @@ func adoptOrphans(identified, numbered []*rankGroup) (_, rest []*rankGroup) {
 func (g *rankGroup) take(seats []*seat) bool {
 	taken := make(map[int]bool, len(g.seats))
 	for _, s := range slices.Concat(g.seats, seats) {
-		if taken[s.Number] || s.Number < 0 || s.Number >= int(g.seats[0].size) {
+		if size := int(g.seats[0].size); taken[s.Number] && s.Number >= 0 || s.Number >= size || len(g.seats)+len(seats) > size {
 			return false
 		}
 		taken[s.Number] = true
@@ -129,32 +129,47 @@ func (g *rankGroup) take(seats []*seat) bool {
 	return true
 }
 
-// groupUnnumbered groups the ranks that only COLL lines show, where no more have a size than one communicator holds.
+// groupUnnumbered groups the ranks that only COLL lines show, where no more have a size than one
+// communicator holds: in all the inputs, or else among the processes that started side by side.
 func groupUnnumbered(seats []*seat) []*rankGroup {
-	type user struct {
-		process *Process
-		device  int
-		size    int32
+	var groups []*rankGroup
+	for _, scope := range []func(*seat) *member{
+		func(*seat) *member { return nil },
+		func(s *seat) *member { return s.member.root() },
+	} {
+		candidates := groupAlike(seats, scope)
+		seats = nil
+		for _, group := range candidates {
+			if len(group.seats) <= int(group.seats[0].size) {
+				groups = append(groups, group)
+			} else {
+				seats = append(seats, group.seats...)
+			}
+		}
 	}
-	used := map[user]int{}
-	alike := map[groupKey]*rankGroup{}
-	var candidates, groups []*rankGroup
 	for _, s := range seats {
-		key := groupKey{size: s.size, offset: used[user{s.Process, s.Device, s.size}]}
-		if used[user{s.Process, s.Device, s.size}]++; alike[key] == nil {
-			alike[key] = &rankGroup{}
-			candidates = append(candidates, alike[key])
-		}
-		alike[key].seats = append(alike[key].seats, s)
+		groups = append(groups, &rankGroup{seats: []*seat{s}})
 	}
-	for _, group := range candidates {
-		if len(group.seats) <= int(group.seats[0].size) {
-			groups = append(groups, group)
-			continue
+	return groups
+}
+
+// groupAlike puts each GPU's nth communicator of a size with the nth of the other GPUs in its scope.
+func groupAlike(seats []*seat, scope func(*seat) *member) []*rankGroup {
+	type key struct {
+		member *member
+		size   int32
+		index  int
+	}
+	used, alike := map[key]int{}, map[key]*rankGroup{}
+	var groups []*rankGroup
+	for _, s := range seats {
+		gpu := key{s.member, s.size, s.Device}
+		nth := key{scope(s), s.size, used[gpu]}
+		if used[gpu]++; alike[nth] == nil {
+			alike[nth] = &rankGroup{}
+			groups = append(groups, alike[nth])
 		}
-		for _, s := range group.seats {
-			groups = append(groups, &rankGroup{seats: []*seat{s}})
-		}
+		alike[nth].seats = append(alike[nth].seats, s)
 	}
 	return groups
 }

@@ -21,14 +21,13 @@ func (m *member) unite(other *member) {
 	}
 }
 
-// groupLaunches returns the members of each launch, in the order of the inputs.
+// groupLaunches returns the members of each launch, in the order of the inputs. It follows uniteOverlapping.
 func groupLaunches(members []*member, groups []*rankGroup) [][]*member {
 	for _, group := range groups {
 		for _, s := range group.seats[1:] {
 			group.seats[0].member.unite(s.member)
 		}
 	}
-	uniteOverlapping(members)
 	uniteUnfinished(byRoot(members), groups)
 	return byRoot(members)
 }
