@@ -13,6 +13,9 @@ import (
 // usualVersion stands in where nothing names NCCL's version. It runs on every GPU of the catalogue that is still sold.
 var usualVersion = parse.NewVersion(2, 27, 7)
 
+// usualCards is the most PCIe cards that a server is taken to hold.
+const usualCards = 8
+
 // run gathers what is known of one use of a cluster, and resolves it into a Cluster.
 type run struct {
 	job   *Job
@@ -232,7 +235,7 @@ func (r *run) guessShape(seenPerNode int) error {
 		perNode = seenPerNode
 	}
 	switch {
-	case r.ranks.Known() && r.ranks.Value <= max(perNode, 2) && len(r.nodes) <= 1:
+	case r.ranks.Known() && r.ranks.Value <= cmp.Or(perNode, usualCards) && len(r.nodes) <= 1:
 		r.nodeCount = assumed(1)
 		r.assume("All %d ranks are taken to be on one node; set --assume nodes=.", r.ranks.Value)
 	case r.ranks.Known() && perNode > 0:

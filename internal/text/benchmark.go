@@ -129,14 +129,14 @@ func printVerdict(p *Printer, b ncclscope.Benchmark) {
 		p.Wrap(margin, b.Reason)
 	}
 	if *b.Standing != rules.OtherConfiguration {
-		printLimit(p, margin, b, heldBack(b) || *b.Standing != rules.Normal)
+		printLimit(p, margin, b)
 	}
 }
 
-func printLimit(p *Printer, indent int, b ncclscope.Benchmark, withArithmetic bool) {
+func printLimit(p *Printer, indent int, b ncclscope.Benchmark) {
 	switch {
 	case b.Bottleneck == nil:
-	case withArithmetic && b.Arithmetic != nil:
+	case b.Arithmetic != nil:
 		p.Wrap(indent, fmt.Sprintf("Limit: %s: %s.", *b.Bottleneck, *b.Arithmetic))
 	default:
 		p.Wrap(indent, fmt.Sprintf("Limit: %s.", *b.Bottleneck))

@@ -17,7 +17,7 @@ func Predictions(w io.Writer, predictions []ncclscope.Benchmark) error {
 		p.Printf("%s\n", p.Bold(b.Hardware.Summary))
 		p.Wrap(2, fmt.Sprintf("%s at %s: expect %s GB/s (%s to %s), as %s.", *b.Collective, words.Size(row.Bytes),
 			figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW), choice(row.Algorithm, row.Protocol)))
-		printLimit(p, 2, b, true)
+		printLimit(p, 2, b)
 		assumptions = append(assumptions, b.Assumptions...)
 	}
 	const layout = "  %9s  %-20s %10s %9s  %s"
