@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ncclscope/ncclscope/internal/replayview"
+	"github.com/ncclscope/ncclscope/internal/safefile"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/predict"
+	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+func init() { commands = append(commands, newReplayCommand) }
+
+func newReplayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay [PATH...]",
+		Short: "Show where one operation's time goes",
+		Long: `Replay runs one operation step by step over the links of the job that the
+inputs describe, as it was configured, faults included. It shows the time by
+phase and by link, and every algorithm and protocol side by side.
+
+With --machine or --nodes it replays a cluster that is planned afresh.
+--trace writes each rank's steps to a file that ui.perfetto.dev opens.`,
+		Example: `  ncclscope replay job.log --size 1G
+  ncclscope replay job.log --size 64K --algo Tree --proto LL --trace tree.json
+  ncclscope replay --machine dgx-h100 --nodes 64 --collective all_gather --size 256M`,
+	}
+	hints, format := addHintFlags(cmd), addFormatFlag(cmd, "text", "json")
+	addMachineFlag(cmd, hints)
+	nodes := addNodesFlag(cmd, "the number of nodes (default: that of the input, or 1)")
+	collective := addCollectiveFlag(cmd, parse.AllReduce)
+	algorithm := addNamedFlag(cmd, "algo", "", parse.Algorithms(), parse.AlgorithmNamed)
+	protocol := addNamedFlag(cmd, "proto", "", parse.Protocols(), parse.ProtocolNamed)
+	bytes := int64(1 << 30)
+	addFlag(cmd, "size", "the size, as nccl-tests counts it", flagFunc{placeholder: "SIZE", fallback: "1G", set: func(value string) (err error) {
+		bytes, err = words.ParseSize(value)
+		return err
+	}})
+	trace := cmd.Flags().String("trace", "", "write a trace for Perfetto to this `FILE`")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if hints.Collective.Known() && !cmd.Flags().Changed("collective") {
+			*collective = hints.Collective.Value
+		}
+		switch {
+		case len(paths) == 0 && !hints.Machine.Known() && !hints.GPU.Known():
+			return usageError("name a log or topology to read, a machine with --machine, or a GPU with --assume gpu=")
+		case len(*nodes) > 1:
+			return usageError("replay takes one number of nodes; predict takes several")
+		case collective.PointToPoint() && (*algorithm != "" || *protocol != ""):
+			return usageError("%s is made of sends and receives, for which --algo and --proto choose nothing", *collective)
+		}
+		job, err := loadJob(cmd, paths, hints)
+		if err != nil {
+			return err
+		}
+		cluster, err := clusterToReplay(job, *collective, *nodes)
+		if err != nil {
+			return err
+		}
+		plan, err := predict.New(cluster)
+		if err != nil {
+			return err
+		}
+		engine, err := replay.New(plan)
+		if err != nil {
+			return err
+		}
+		op := replay.Operation{Collective: *collective, Bytes: bytes, Algorithm: *algorithm, Protocol: *protocol}
+		report, err := replayview.New(plan, engine, op)
+		if err != nil {
+			return err
+		}
+		if *trace != "" {
+			for _, input := range job.Inputs {
+				paths = append(paths, input.Path)
+			}
+			if err := writeTrace(cmd, engine, op, *trace, paths); err != nil {
+				return err
+			}
+		}
+		if *format == "json" {
+			return writeJSON(cmd.OutOrStdout(), report)
+		}
+		return report.WriteText(cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+// clusterToReplay takes what a table of that collective ran on, else any table, else the largest communicator.
+func clusterToReplay(job *topo.Job, collective parse.Collective, nodes []int) (*topo.Cluster, error) {
+	if len(nodes) > 0 {
+		return job.WhatIf(nodes[0])
+	}
+	tables := slices.DeleteFunc(slices.Clone(job.Benchmarks), func(b *topo.Benchmark) bool { return b.Cluster == nil })
+	if len(tables) > 0 {
+		same := slices.IndexFunc(tables, func(b *topo.Benchmark) bool { return b.Collective.Value == collective })
+		return tables[max(0, same)].Cluster, nil
+	}
+	var largest *topo.Communicator
+	for _, comm := range job.Communicators {
+		if comm.Size.Known() && (largest == nil || comm.Size.Value > largest.Size.Value) {
+			largest = comm
+		}
+	}
+	if largest == nil {
+		return job.WhatIf(0)
+	}
+	return job.ClusterOf(largest)
+}
+
+func writeTrace(cmd *cobra.Command, engine *replay.Engine, op replay.Operation, path string, inputs []string) error {
+	timeline, err := engine.Timeline(op)
+	if err != nil {
+		return err
+	}
+	if err := safefile.Write(path, inputs, safefile.Shared, func(w io.Writer) error { return replayview.WriteTrace(w, timeline) }); err != nil {
+		return err
+	}
+	complain(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s to %s; open it at ui.perfetto.dev", words.Count(len(timeline.Steps), "step"), path))
+	for _, omission := range timeline.Omissions {
+		complain(cmd.ErrOrStderr(), omission)
+	}
+	return nil
+}
