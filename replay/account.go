@@ -22,10 +22,11 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 		t.micros = 2 * float64(op.Bytes) / e.usual.memoryGBps / 1e3 // one rank reads and writes its own memory
 	}
 	host := float64(max(1, kernels)) * e.enqueueing(op.Collective)
-	b := Breakdown{Outcome: Outcome{Bytes: op.Bytes, Choice: choice, Micros: max(launch+t.micros, host)}}
+	steps := t.inSeries()
+	b := Breakdown{Outcome: Outcome{Bytes: op.Bytes, Choice: choice, Micros: max(launch+steps, host)}, Alone: max(launch+t.micros, host)}
 	b.BusBandwidth = float64(op.Bytes) / b.Micros / 1e3 * op.Collective.BusFactor(e.plan.Ranks())
 
-	start := b.Micros - t.micros
+	start := b.Alone - t.micros
 	b.Phases = []Phase{{Name: "launch", End: start}}
 	for _, p := range t.phases {
 		if p.Name != "" {
@@ -47,16 +48,30 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 		b.Limit = copyLimit(t, b.Outcome)
 	case kernels == 0:
 		b.Limit = Limit{Summary: "one rank only copies within its own memory", Node: -1}
-	case host > launch+t.micros:
+	case host > launch+steps:
 		b.Limit = e.hostLimit(host)
 	default:
 		b.Limit = Limit{
 			Summary: "the latency of the steps, with every link idle most of the time", Latency: true, Node: -1,
-			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(t.micros), words.Duration(b.Micros)),
+			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps), words.Duration(b.Micros)),
 		}
 	}
 	b.Low, b.High = e.bounds(b.Outcome, links)
 	return b
+}
+
+// inSeries returns the time of each operation of a series, as nccl-tests times
+// them. A chain's first ranks begin the next while its last ones end this one.
+func (t tally) inSeries() float64 {
+	const iterations = 20
+	if t.stay == 0 {
+		return t.micros
+	}
+	stay := t.stay
+	for _, u := range t.links {
+		stay = max(stay, u.micros)
+	}
+	return stay + max(0, t.micros-stay)/iterations
 }
 
 // enqueueing returns a host thread's work for one launch on all its GPUs. It

@@ -137,7 +137,7 @@ func (e *Engine) layoutOf(s shape) *layout {
 	if l := e.layouts[s]; l != nil {
 		return l
 	}
-	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wireOf: map[[2]int]int{}, tallies: map[cut]tally{}}
+	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wireOf: map[uint64]int{}, tallies: map[cut]tally{}}
 	l.lay()
 	if e.stepByStep {
 		l.machine = l.graph.Whole()
@@ -176,15 +176,19 @@ func (l *layout) lay() {
 	}
 }
 
-// drain returns the time by which a ring's last channel ends after the others.
-// The replay shares each link fairly, and real channels do not.
+// drain returns the time by which the last channel ends after the others, where
+// all of them vie for the same links. The replay shares a link fairly, and real channels do not.
 func (e *Engine) drain(k kernel) float64 {
-	if !k.sliced() {
+	c := e.cutOf(k.shape, k.bytes)
+	bytes := int64(c.loops)*c.chunk + c.tail
+	var behind float64
+	switch {
+	case k.sliced():
+		behind = e.constant("drain.ring") * float64(min(bytes, c.chunk))
+	case k.collective == parse.AllToAll || k.collective == parse.SendRecv:
+		behind = e.constant("drain.pairs") * float64(min(bytes, dataflow.MaxSlots*c.chunk))
+	default:
 		return 0
 	}
-	c := e.cutOf(k.shape, k.bytes)
-	if c.loops == 0 {
-		c.chunk = c.tail
-	}
-	return e.constant("drain") * float64(c.chunk) * e.speedOf(e.usual, k.protocol).PerByte / 1e6
+	return behind * e.speedOf(e.usual, k.protocol).PerByte / 1e6
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/dataflow"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 )
@@ -119,6 +120,12 @@ func (h *headed) joinDirectly(heads []member, first, end int) {
 func (h *headed) joinByMulticast(heads []member, first, end int) {
 	ownHead := h.lanes == end-first && first%h.lanes == 0
 	summing, copying := -1, -1
+	// A head's loads and stores each wait for the switch to reach every GPU.
+	speed := dataflow.AtRate(h.engine.constant("copy.multicast."+h.engine.usual.multicast) * float64(h.lanes))
+	speed.Fixed = dataflow.FromMicros(h.engine.constant("step.multicast"))
+	for _, head := range heads {
+		h.graph.Actors[head.up].Cost, h.graph.Actors[head.down].Cost = speed, speed
+	}
 	islandBrings, islandTakes := h.owned(first, end)
 	if !ownHead || h.collective != parse.AllGather {
 		summing = h.addRelay("switch sums", first, h.channel, 1)

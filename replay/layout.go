@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
 	"github.com/ncclscope/ncclscope/parse"
@@ -32,7 +33,7 @@ type layout struct {
 	err error // why it cannot run
 
 	plainRoles map[step]int
-	wireOf     map[[2]int]int // by node and the link's number
+	wireOf     map[uint64]int // by node and the link's number
 	machine    *dataflow.Machine
 	tallies    map[cut]tally
 }
@@ -126,9 +127,10 @@ func (l *layout) add(g *leg) {
 
 // cross adds a node's links to one side of a leg.
 func (l *layout) cross(g *leg, side *[]dataflow.Use, node int, claims []claim) {
+	*side = slices.Grow(*side, len(claims))
 	for i := range claims {
 		c := &claims[i]
-		key := [2]int{node, c.link.number}
+		key := uint64(node)<<32 | uint64(c.link.number)
 		number, ok := l.wireOf[key]
 		if !ok || c.private {
 			number = len(l.wires)

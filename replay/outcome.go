@@ -44,6 +44,9 @@ type Limit struct {
 // Breakdown is an Outcome with an account of its time.
 type Breakdown struct {
 	Outcome
+	// Alone is the time of one operation by itself, which Phases divide. It is more
+	// than Micros for broadcast and reduce, where those of a series overlap.
+	Alone  float64
 	Links  []LinkTime // busiest first
 	Phases []Phase    // in the order in which they start; those of a pipeline overlap
 }

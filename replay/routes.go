@@ -113,9 +113,9 @@ func (r router) make(name routeName) route {
 	case fromSwitch:
 		return route{near: r.nvlink(nvswitch, gpu, "link."+r.name)}
 	case toMulticast:
-		return route{near: r.nvlink(gpu, nvswitch, "multicast."+r.multicast), micros: r.constant("hop.multicast")}
+		return route{near: r.nvlink(gpu, nvswitch, r.multicastPayload()), micros: r.constant("hop.multicast")}
 	case fromMulticast:
-		return route{near: r.nvlink(nvswitch, gpu, "multicast."+r.multicast)}
+		return route{near: r.nvlink(nvswitch, gpu, r.multicastPayload())}
 	case toHost:
 		return r.host(name.gpu, name.other, true)
 	case fromHost:
@@ -125,6 +125,13 @@ func (r router) make(name routeName) route {
 	default:
 		return r.receive(name)
 	}
+}
+
+func (r router) multicastPayload() string {
+	if r.engine.islandNodes() > 1 {
+		return "multicast.rack"
+	}
+	return "multicast." + r.multicast
 }
 
 var nvswitch = topo.Device{Kind: topo.DeviceNVSwitch}
@@ -175,7 +182,7 @@ func (r router) peer(from, to int) route {
 		return route{near: r.pcie(up, down, "pcie.peer"), micros: r.constant("hop.pcie")}
 	}
 	return route{
-		near:   slices.Concat(r.gpuPCIe(up, down), r.socket(r.GPUs[from].CPU, r.GPUs[to].CPU)),
+		near:   append(r.pcie(up, down, "pcie.root"), r.socket(r.GPUs[from].CPU, r.GPUs[to].CPU)...),
 		micros: r.constant("hop.pcie"),
 	}
 }
@@ -237,17 +244,14 @@ func (r router) pcieClaim(link *link, slot topo.Slot, payload string) claim {
 	return claim{link: link, gbps: gbps * share, rate: rateOf("%.1f GB/s (%g GT/s x%d) × %.0f%%", gbps, gtps, lanes, 100*share)}
 }
 
-// gpuPCIe is a GPU's loads and stores through the CPU. Its requests and their
-// answers travel against the data, so the two directions hinder each other.
-func (r router) gpuPCIe(up, down []end) []claim {
-	claims := r.pcie(up, down, "pcie.root")
-	for _, chain := range [][]end{up, down} {
-		if len(chain) > 0 {
-			top := chain[len(chain)-1]
-			claims = append(claims, r.pcieClaim(r.link(mediumPCIe, top.device, top.device), top.Slot, "pcie.duplex"))
-		}
-	}
-	return claims
+// rootPort is the share of the CPU's port above a device that host memory
+// traffic takes. Reads and writes hinder each other there, so both directions claim it.
+func (r router) rootPort(of end) claim {
+	chain := r.ancestry(of)
+	top := chain[len(chain)-1]
+	port := r.pcieClaim(r.link(mediumPCIe, top.device, top.device), top.Slot, "host.port")
+	port.staged, port.rate.format = true, port.rate.format+" for both directions"
+	return port
 }
 
 func (r router) socket(from, to int) []claim {
@@ -276,8 +280,8 @@ func (r router) host(gpu, cpu int, write bool) route {
 	from.Index, to.Index = -1, -1 // one for the whole host
 	line, _, _ := r.lineRate(topo.Slot{})
 	memory := line * r.constant("host.memory")
-	way.near = slices.Concat(way.near, r.gpuPCIe(up, down),
-		[]claim{{link: r.link(mediumHostMemory, from, to), gbps: memory, rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory)}})
+	way.near = slices.Concat(way.near, r.pcie(up, down, "pcie.root"),
+		[]claim{r.rootPort(chain[0]), {link: r.link(mediumHostMemory, from, to), gbps: memory, rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory)}})
 	for i := range way.near {
 		way.near[i].staged = true
 	}
@@ -292,13 +296,19 @@ func (r router) host(gpu, cpu int, write bool) route {
 func (r router) dma(gpu, nic int, gdr, send bool) []claim {
 	card, own := r.cardEnd(nic), r.GPUs[gpu]
 	gpuSide, cardSide, throughCPU := r.climb(r.gpuEnd(gpu), card)
-	if !gdr || own.C2C > 0 && throughCPU {
+	payload, more := "pcie.nic", []claim(nil)
+	switch {
+	case own.C2C > 0 && (throughCPU || !gdr):
 		gpuSide, cardSide = nil, r.ancestry(card)
+	case !gdr:
+		gpuSide, cardSide, more = nil, r.ancestry(card), []claim{r.rootPort(card)}
+	case throughCPU && own.GFX != "gfx90a": // an MI250X's NIC hangs on the GPU itself
+		payload = "pcie.nicroot"
 	}
 	if send {
-		return append(r.pcie(gpuSide, cardSide, "pcie.nic"), r.socket(own.CPU, card.CPU)...)
+		return slices.Concat(r.pcie(gpuSide, cardSide, payload), r.socket(own.CPU, card.CPU), more)
 	}
-	return append(r.pcie(cardSide, gpuSide, "pcie.nic"), r.socket(card.CPU, own.CPU)...)
+	return slices.Concat(r.pcie(cardSide, gpuSide, payload), r.socket(card.CPU, own.CPU), more)
 }
 
 func (r router) port(nic int, send bool) claim {

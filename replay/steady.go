@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"math"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -19,6 +18,8 @@ type tally struct {
 	phases [phases]Phase
 	// copying is the longest that any task's threads were at work.
 	copying float64
+	// stay is the longest that any rank took from its first step to its last.
+	stay float64
 }
 
 type usage struct {
@@ -39,6 +40,7 @@ func (t tally) extended(shorter, longer tally, times float64) tally {
 	}
 	t.copying += (longer.copying - shorter.copying) * times
 	t.micros += slope * times
+	t.stay += (longer.stay - shorter.stay) * times
 	for i := range t.phases {
 		if p := &t.phases[i]; p.Name != "" {
 			p.End = min(t.micros, p.End+(longer.phases[i].End-shorter.phases[i].End)*times)
@@ -67,6 +69,7 @@ func (t tally) then(next tally) tally {
 	}
 	next.micros += t.micros
 	next.copying += t.copying
+	next.stay += t.stay
 	return next
 }
 
@@ -185,38 +188,61 @@ func (l *layout) overLoops(c cut) (tally, error) {
 	return base.extended(shorter, longer, more/float64(short)), nil
 }
 
+// interval covers some steps.
+type interval struct {
+	start, end dataflow.Time
+	bytes      int64
+	seen       bool
+}
+
+func (v *interval) add(other interval) {
+	if !v.seen {
+		*v = other
+	} else if other.seen {
+		v.start, v.end, v.bytes = min(v.start, other.start), max(v.end, other.end), v.bytes+other.bytes
+	}
+}
+
+// longestStay returns the longest that a rank of a chain is at work.
+func (l *layout) longestStay(byActor []interval) float64 {
+	if !l.chain() {
+		return 0
+	}
+	byRank, longest := map[int]interval{}, dataflow.Time(0)
+	for actor, t := range l.tasks {
+		stay := byRank[t.rank]
+		stay.add(byActor[l.machine.ActorClass[actor]])
+		byRank[t.rank], longest = stay, max(longest, stay.end-stay.start)
+	}
+	return longest.Micros()
+}
+
 // run replays one cut, event by event.
 func (l *layout) run(c cut) (tally, error) {
 	if t, ok := l.tallies[c]; ok || l.err != nil {
 		return t, l.err
 	}
-	var spans [phases]struct {
-		start, end dataflow.Time
-		seen       bool
-	}
-	copying := make([]float64, len(l.machine.Actors))
+	var byPhase [phases]interval
+	byActor := make([]interval, len(l.machine.Actors))
 	result, err := l.machine.Run(l.programs(c), func(event dataflow.Event) {
-		if event.Step == nil {
-			return
+		if event.Step != nil {
+			in, _ := labelled(event.Step.Label)
+			took := interval{event.Start, event.End, event.Bytes, true}
+			byPhase[in].add(took)
+			byActor[event.Actor].add(took)
 		}
-		in, _ := labelled(event.Step.Label)
-		if span := &spans[in]; !span.seen {
-			span.start, span.seen = event.Start, true
-		}
-		spans[in].end = max(spans[in].end, event.End)
-		copying[event.Actor] += float64(event.Bytes)
 	})
 	if err != nil {
 		return tally{}, err
 	}
-	t := tally{micros: result.End.Micros(), links: l.busiest(result.Busy)}
-	for i, span := range spans {
+	t := tally{micros: result.End.Micros(), links: l.busiest(result.Busy), stay: l.longestStay(byActor)}
+	for i, span := range byPhase {
 		if span.seen {
 			t.phases[i] = Phase{Name: phaseNames[i], Start: span.start.Micros(), End: span.end.Micros()}
 		}
 	}
-	for i, bytes := range copying {
-		t.copying = math.Max(t.copying, bytes*l.graph.Actors[l.machine.Actors[i].First].Cost.PerByte/1e6)
+	for i, work := range byActor {
+		t.copying = max(t.copying, float64(work.bytes)*l.graph.Actors[l.machine.Actors[i].First].Cost.PerByte/1e6)
 	}
 	if len(l.tallies) >= maxRemembered {
 		clear(l.tallies)

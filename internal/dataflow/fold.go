@@ -29,11 +29,13 @@ func (g *Graph) Whole() *Machine {
 // refinement: each part takes on the colours of its neighbours until no set splits.
 func (g *Graph) Fold() *Machine {
 	c := g.firstColours()
-	var table colourTable
-	for sets := 0; ; {
-		c.refine(g)
-		actors, queues, links := table.partition(c.actors), table.partition(c.queues), table.partition(c.links)
-		now := len(actors.classes) + len(queues.classes) + len(links.classes)
+	var actors, queues, links partition
+	for sets := -1; ; {
+		// Counting the sets costs more than a round, and a needless round changes nothing.
+		for range 3 {
+			c.refine(g)
+		}
+		now := actors.sort(c.actors) + queues.sort(c.queues) + links.sort(c.links)
 		if now == sets {
 			return g.quotient(actors, queues, links)
 		}
@@ -55,7 +57,7 @@ func (c Cost) colour() uint64 { return mix(uint64(c.Fixed), math.Float64bits(c.P
 func (g *Graph) firstColours() colours {
 	c := colours{make([]uint64, len(g.Actors)), make([]uint64, len(g.Queues)), make([]uint64, len(g.Links))}
 	for i, a := range g.Actors {
-		c.actors[i] = mix(uint64(a.Role), a.Cost.colour())
+		c.actors[i] = mix(mix(uint64(a.Role), uint64(a.Start)), a.Cost.colour())
 	}
 	for i, q := range g.Queues {
 		if c.queues[i] = mix(uint64(q.Latency), uint64(q.Slots)); q.Streaming {
@@ -108,26 +110,20 @@ func apart(n int) partition {
 	return p
 }
 
-// colourTable numbers colours in the order in which they first appear.
-type colourTable map[uint64]int32
-
-func (t *colourTable) partition(colours []uint64) partition {
-	if *t == nil {
-		*t = colourTable{}
-	}
-	clear(*t)
-	p := partition{classOf: make([]int32, len(colours))}
+// sort makes a class of each colour, in the order in which they first appear, and returns their number.
+func (p *partition) sort(colours []uint64) int {
+	p.classOf, p.classes = slices.Grow(p.classOf[:0], len(colours)), p.classes[:0]
+	classes := make(map[uint64]int32, cap(p.classes))
 	for i, colour := range colours {
-		class, seen := (*t)[colour]
+		class, seen := classes[colour]
 		if !seen {
 			class = int32(len(p.classes))
-			(*t)[colour] = class
-			p.classes = append(p.classes, Class{First: i})
+			classes[colour], p.classes = class, append(p.classes, Class{First: i})
 		}
-		p.classOf[i] = class
+		p.classOf = append(p.classOf, class)
 		p.classes[class].Size++
 	}
-	return p
+	return len(p.classes)
 }
 
 func (g *Graph) quotient(actors, queues, links partition) *Machine {

@@ -56,8 +56,9 @@ const Relay = -1
 
 // Actor runs the program of its role, one step after another.
 type Actor struct {
-	Role int
-	Cost Cost // of a step, if no link is slower
+	Role  int
+	Start Time // of its first step, at the earliest
+	Cost  Cost // of a step, if no link is slower
 }
 
 // Graph is a set of actors, the queues between them and the links under those.

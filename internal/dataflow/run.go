@@ -101,7 +101,7 @@ func (m *Machine) reset(programs [][]Step) {
 	}
 	for i := range m.actors {
 		a := &m.actors[i]
-		a.program, a.done, a.free, a.waiting = relayProgram, 0, 0, false
+		a.program, a.done, a.free, a.waiting = relayProgram, 0, a.Start, false
 		if a.Role != Relay {
 			a.program = programs[a.Role]
 		}
