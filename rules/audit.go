@@ -9,6 +9,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 var envAudit = &rule{
@@ -35,7 +36,7 @@ var envAudit = &rule{
 				}
 			case !read && variable.IgnoredBy(version) != "":
 				ignored.add(name, fmt.Sprintf("%s %s.", name, variable.IgnoredBy(version)), p.quote(s))
-			case variable.Kind == variables.Debugging && s.value != "" && s.value != variable.Default && !strings.Contains(quoted, name) && !p.setByPlugin(s):
+			case variable.Kind == variables.Debugging && awayFromDefault(s, variable) && !strings.Contains(quoted, name) && !p.setByPlugin(s):
 				debugging.add(s.String(), fmt.Sprintf("%s: %s", name, variable.Summary), p.quote(s))
 			}
 		}
@@ -98,8 +99,18 @@ func (p *pass) namedByEarlier() string {
 	return text.String()
 }
 
-// setByPlugin reports whether the OFI plugin, rather than the user, may have set a variable.
+// setByPlugin reports whether a value is the one that the OFI plugin sets where the fabric needs it. Its older releases told users to.
 func (s *survey) setByPlugin(found *setting) bool {
-	set := []string{"NCCL_PROTO", "NCCL_NET_FORCE_FLUSH", "NCCL_BUFFSIZE", "NCCL_P2P_NET_CHUNKSIZE"}
-	return slices.Contains(set, found.name) && s.some(func(n *node) bool { return n.has(signOFIProvider) || n.has(signPluginSetsProtocol) })
+	if found.name != "NCCL_PROTO" || !strings.EqualFold(found.value, "simple") {
+		return false
+	}
+	return s.job.Hints.Network.Value == topo.EFA || s.some(func(n *node) bool {
+		networks := n.network().Value + n.direct.route.Network + n.staged.route.Network
+		return n.has(signPluginSetsProtocol) || n.has(signOFIProvider) || strings.Contains(networks, "Libfabric")
+	})
+}
+
+// awayFromDefault reports whether a debugging switch is set to do something. Asking for a feature that is on anyway is not.
+func awayFromDefault(s *setting, variable variables.Variable) bool {
+	return s.value != "" && s.value != variable.Default && (!strings.HasSuffix(s.name, "_ENABLE") || isZero(s))
 }

@@ -57,12 +57,9 @@ func (c curve) peak() point {
 	return best
 }
 
-// plateauShare is how near to the peak the largest size must be to stand for it.
-const plateauShare = 0.9
-
-// plateau returns the point that stands for the table's bandwidth.
+// plateau returns the point that stands for the table's bandwidth: the largest size, unless that has fallen off a cliff.
 func (c curve) plateau() point {
-	if peak := c.peak(); c.last().busbw < plateauShare*peak.busbw {
+	if peak := c.peak(); c.last().busbw < cliffShare*peak.busbw {
 		return peak
 	}
 	return c.last()

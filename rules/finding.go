@@ -64,6 +64,6 @@ const (
 // Verdict judges one benchmark.
 type Verdict struct {
 	Standing Standing
-	Row      int    // the row that it rests on, or -1
-	Reason   string // for CannotTell, it names what would settle the question
+	Row      int    // the row that it rests on, or -1; its Outcome's Limit has the arithmetic
+	Reason   string // follows the measured and expected figures; for CannotTell, it names what would settle the question
 }

@@ -63,9 +63,9 @@ var gdrUnused = &rule{
 		case n.layout != nil && n.layout.nearest(nil) == parse.PathPXB:
 			finding.Detail = sentences(finding.Detail, "The topology has a NIC under the same PCIe switch as a GPU, so distance is not the reason.")
 			finding.Evidence = append(finding.Evidence, n.layout.lineOf(0))
-		case why == stagedUnexplained && !n.nvlinked() && n.shm.count > 0:
+		case why == stagedUnexplained && p.likelySwitchless(n):
 			finding.Severity, finding.Repair = Note, nil
-			finding.Detail = sentences(finding.Detail, "That is normal where no NIC shares a PCIe switch with a GPU, and these GPUs do not share one with each other.")
+			finding.Detail = sentences(finding.Detail, "That is normal where no NIC shares a PCIe switch with a GPU, as is likely on this kind of machine.")
 			finding.Fix = "If nvidia-smi topo -m shows PIX or PXB between a GPU and a NIC, " + loadPeermem
 		default:
 			finding.Severity = Warning
@@ -111,6 +111,13 @@ var gdrTooFar = &rule{
 		finding.Detail = sentences(untagged(culprits)+", so the traffic is copied through host memory.", reason)
 		p.report(finding)
 	},
+}
+
+// likelySwitchless reports whether a host looks like one without PCIe switches: its GPUs talk through
+// host memory unasked, or they are workstation cards, or PCIe cards in a cloud instance.
+func (s *survey) likelySwitchless(n *node) bool {
+	card := n.model.Name != "" && !n.onBoard()
+	return !n.nvlinked() && (n.shm.count > 0 && s.p2pSwitch(n) == nil || strings.Contains(n.model.Name, "RTX") || card && n.has(signOFIProvider))
 }
 
 // farInTopology reports a machine with no NIC beside any GPU, where no log says what NCCL made of it.
@@ -179,7 +186,7 @@ func (s *survey) stagingOf(n *node) staging {
 	if !s.staged(n) || n.consumer() || n.has(signPluginWithoutGDR) {
 		return notStaged
 	}
-	unsupported := n.has(signNICWithoutGDR) && !n.has(signNICWithGDR) || n.layout != nil && n.layout.nicsRefuseGDR()
+	unsupported := n.has(signNICWithoutGDR) && !n.has(signNICWithGDR) || n.ncclsView != nil && n.ncclsView.nicsRefuseGDR()
 	distance := parse.PathDIS
 	if n.layout != nil && !n.layout.coherent() {
 		distance = n.layout.nearest(n.devicesInUse())

@@ -225,10 +225,10 @@ var amdNPS1 = &rule{
 		NotThis:  "Jobs whose traffic is all on NVLink and GPUDirect RDMA, desktop CPUs, and sockets that are already split.",
 		Fix:      "Set NUMA nodes per socket (NPS) to 4 in the BIOS. The gain has ranged from slight to eightfold.",
 	},
-	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far"}),
+	stage: stageHardware, explains: slowSymptoms,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
-			return n.layout != nil && n.layout.unsplitEPYC() && (n.shm.count > 0 || n.staged.count > 0 && n.direct.count == 0) && n.sockets.count == 0
+			return n.ncclsView != nil && n.ncclsView.unsplitEPYC() && (n.shm.count > 0 || n.staged.count > 0 && n.direct.count == 0) && n.sockets.count == 0
 		})
 		crawling := slices.IndexFunc(p.replayed, crawls)
 		if len(nodes) == 0 || crawling < 0 {
@@ -238,11 +238,11 @@ var amdNPS1 = &rule{
 		at := curveOf(table).plateau()
 		p.report(Finding{
 			Hosts:   nodeNames(nodes),
-			Message: fmt.Sprintf("The EPYC sockets of %s are one NUMA node each, which makes copies through host memory slow", nodeList(nodes)),
+			Message: fmt.Sprintf("The EPYC sockets of %s are set to one NUMA node each", nodeList(nodes)),
 			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
 				words.Figure(at.busbw)),
 			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
-			Evidence: []parse.Line{n.layout.cpuLine(), cmp.Or(n.staged.line, n.shm.line), table.Rows[at.row].Line},
+			Evidence: []parse.Line{n.ncclsView.cpuLine(), cmp.Or(n.staged.line, n.shm.line), table.Rows[at.row].Line},
 		})
 	},
 }
@@ -260,7 +260,7 @@ func crawls(r Replayed) bool {
 
 // unsplitEPYC reports whether the machine has AMD server CPUs and no NUMA node beyond the second.
 func (l *layout) unsplitEPYC() bool {
-	if l.machine == nil || slices.ContainsFunc(l.machine.CPUs, func(cpu topo.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }) {
+	if slices.ContainsFunc(l.machine.CPUs, func(cpu topo.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }) {
 		return false
 	}
 	// No Ryzen has more threads than this, or a second NUMA node.

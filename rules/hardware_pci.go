@@ -179,7 +179,7 @@ var acsEnabled = &rule{
 			finding.Workaround = ""
 		case p.judged(Slow) && ports[0].Address != "":
 			finding.Severity = Error
-		case p.judged(Normal) && !p.judged(Slow) && !p.judged(SlightlyLow) && p.firmlyJudged():
+		case p.measuresUp() && p.firmlyJudged():
 			finding.Severity, finding.Detail = Note, sentences(finding.Detail, "This job shows no loss from it.")
 		}
 		p.report(finding)
@@ -318,7 +318,7 @@ func weakLinksFinding(links []weakLink) Finding {
 		Evidence: []parse.Line{status.Line, capable.Line, first.busy},
 	}
 	if first.busy.Seen() {
-		finding.Detail = sentences("The GPU was busy, so this is not power saving.", finding.Detail)
+		finding.Severity, finding.Detail = Error, sentences("The GPU was busy, so this is not power saving.", finding.Detail)
 	}
 	if len(links) > 1 {
 		finding.Message += fmt.Sprintf(" (and %d more)", len(links)-1)

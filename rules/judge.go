@@ -15,8 +15,12 @@ const (
 	slowShare = 0.75
 	// shortShare is the share below which the last few percent are worth a word.
 	shortShare = 0.95
-	// farAbove is the multiple of the range's top that no error of the replay accounts for.
-	farAbove = 1.25
+	// assumedShare is the least share that is called normal on assumed hardware.
+	assumedShare = 0.85
+	// farAbove is the multiple of the expectation from which a figure over the range is no longer just a good run.
+	farAbove = 1.3
+	// printedGBps is the bandwidth below which the table's two decimals say less than its time does.
+	printedGBps = 0.1
 )
 
 const longSweep = "-b 8 -e 8G -f 2"
@@ -33,11 +37,14 @@ func Judge(r Replayed) Verdict {
 		return Verdict{Standing: CannotTell, Row: at.row, Reason: reason}
 	}
 	j := judgement{benchmark: r.Benchmark, curve: c, measured: at.busbw, outcome: r.Outcomes[at.row]}
+	if j.measured < printedGBps {
+		j.measured = j.outcome.BusBandwidth * j.outcome.Micros / r.Benchmark.Table.Rows[at.row].OutOfPlace.Micros
+	}
 	verdict := Verdict{Row: at.row}
 	switch {
-	case j.measured > farAbove*j.outcome.High:
+	case outruns(j.measured, j.outcome):
 		verdict.Standing, verdict.Reason = j.farAbove()
-	case c.peak().busbw >= j.outcome.Low:
+	case j.inRange():
 		verdict.Standing, verdict.Reason = Normal, j.normal()
 	default:
 		verdict.Standing, verdict.Reason = j.below()
@@ -45,13 +52,17 @@ func Judge(r Replayed) Verdict {
 	return verdict
 }
 
+func outruns(measured float64, outcome replay.Outcome) bool {
+	return measured > max(outcome.High, farAbove*outcome.BusBandwidth)
+}
+
 func whyNotComparable(r Replayed, at point) string {
 	b := r.Benchmark
 	switch {
 	case b.Table.Ranks == 1:
 		return "One rank communicates with nobody, so the table measures a copy inside one GPU. Run it on two GPUs or more."
-	case b.Table.Copies > 1:
-		return "Several independent runs printed into this table, so it is not the measurement that was meant. Rebuild nccl-tests with MPI=1."
+	case copiesOf(b.Table) > 1:
+		return "Each process ran alone, so this is not the measurement that was meant. Rebuild nccl-tests with MPI=1."
 	case b.Cluster == nil:
 		return cmp.Or(b.Lacks, "Too little is known of the hardware: add the NCCL_DEBUG=INFO log, or --assume gpu=, nodes=, nics= and nic-gbps=.")
 	case at.row >= len(r.Outcomes) || r.Outcomes[at.row].BusBandwidth <= 0:
@@ -71,18 +82,21 @@ type judgement struct {
 func (j judgement) share() float64 { return j.measured / j.outcome.BusBandwidth }
 
 func (j judgement) comparison() string {
-	return fmt.Sprintf("%s GB/s is %.0f%% of the %s expected", words.Figure(j.measured), 100*j.share(), words.Figure(j.outcome.BusBandwidth))
+	return fmt.Sprintf("That is %.0f%% of the expectation", 100*j.share())
+}
+
+// inRange reports whether the plateau is what the configuration should give. On assumed
+// hardware the range is too wide to say so, unless the limit is one that the log shows.
+func (j judgement) inRange() bool {
+	best := max(j.measured, j.curve.peak().busbw)
+	return best >= j.outcome.Low && (j.benchmark.Cluster.Firm() || j.outcome.Limit.Staged || best >= assumedShare*j.outcome.BusBandwidth)
 }
 
 func (j judgement) normal() string {
-	reason := j.comparison()
+	reason := j.comparison() + "."
 	if !j.benchmark.Cluster.Firm() {
-		reason += " on the assumed hardware"
+		reason = j.comparison() + " on the assumed hardware."
 	}
-	if arithmetic := j.outcome.Limit.Arithmetic; arithmetic != "" {
-		reason += ": " + arithmetic
-	}
-	reason += "."
 	if j.share() < shortShare && j.benchmark.Cluster.Firm() && !j.curve.mayRise() && j.limitedByWorkingGDR() {
 		return sentences(reason, firmwareAdvice)
 	}
@@ -92,16 +106,27 @@ func (j judgement) normal() string {
 func (j judgement) farAbove() (Standing, string) {
 	cluster := j.benchmark.Cluster
 	excess := fmt.Sprintf("%s GB/s is far above the %s at most", words.Figure(j.measured), words.Figure(j.outcome.High))
-	switch fromAnotherLaunch := j.benchmark.Communicator == nil; {
-	case fromAnotherLaunch && (cluster.Basis.GDR == topo.Logged || cluster.Basis.Network == topo.Logged && cluster.Network == topo.Socket):
+	switch {
+	case j.benchmark.Communicator == nil && configuredByLog(cluster):
 		return OtherConfiguration, excess + " that the logged configuration allows, so this table was measured on another configuration, perhaps after a repair."
 	case !cluster.Firm():
 		return CannotTell, sentences(excess+" that the assumed hardware allows, so the real hardware is faster.", settleAssumptions(cluster))
-	case fromAnotherLaunch:
-		return OtherConfiguration, excess + " that the stated configuration allows, so this table was measured on another."
 	default:
-		return CannotTell, excess + " that the replay of this log allows. The run is not slow; the replay misses something of its hardware, which NCCL_DEBUG_SUBSYS=INIT,GRAPH,TUNING would show."
+		return CannotTell, excess + " that the replay allows. The run is not slow: the hardware or the routes are better than the inputs say. A log with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH shows them."
 	}
+}
+
+// configuredByLog reports whether a log has set the cluster's routes or channels.
+func configuredByLog(cluster *topo.Cluster) bool {
+	shown := func(origin topo.Origin) bool { return origin == topo.Logged || origin == topo.Derived }
+	return cluster.Stated.Counts.Known() || cluster.Nodes() > 1 && (shown(cluster.Basis.GDR) && stages(cluster) || cluster.Basis.Network == topo.Logged)
+}
+
+// stages reports whether any NIC lacks GPUDirect RDMA.
+func stages(cluster *topo.Cluster) bool {
+	return slices.ContainsFunc(cluster.Groups, func(group topo.NodeGroup) bool {
+		return slices.ContainsFunc(group.Machine.NICs, func(nic topo.NIC) bool { return !nic.GDR })
+	})
 }
 
 const firmwareAdvice = "GPUDirect RDMA works, and a newer peer-memory module would not speed it up. " +
@@ -130,9 +155,7 @@ func (j judgement) limitedByWorkingGDR() bool {
 	if cluster.Nodes() <= max(1, cluster.NVLinkDomain) || cluster.RCCL || cluster.Network != topo.InfiniBand && cluster.Network != topo.RoCE {
 		return false
 	}
-	return cluster.Basis.GDR > topo.Assumed && !slices.ContainsFunc(cluster.Groups, func(group topo.NodeGroup) bool {
-		return slices.ContainsFunc(group.Machine.NICs, func(nic topo.NIC) bool { return !nic.GDR })
-	})
+	return cluster.Basis.GDR > topo.Assumed && !stages(cluster)
 }
 
 // settleAssumptions names the flags that would replace the guesses that bound the bandwidth.

@@ -129,41 +129,38 @@ var testsNotMPI = &rule{
 	stage: stageInvalidRun, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff", "sweep-too-short"}),
 	run: func(p *pass) {
 		for i, b := range p.job.Benchmarks {
-			copies, evidence := b.Table.Copies, firstRanks(b.Table)
-			if i+1 < len(p.job.Benchmarks) && overlaps(b.Table, p.job.Benchmarks[i+1].Table) {
-				copies, evidence = max(copies, 2), append(evidence, firstRanks(p.job.Benchmarks[i+1].Table)...)
-			}
-			if launched := processesLaunched(b.Table.Command.Text); launched > 1 && oneProcess(b.Table) {
-				copies, evidence = max(copies, launched), append(evidence, b.Table.Command)
-			}
+			copies := copiesOf(b.Table)
 			if copies < 2 {
 				continue
+			}
+			evidence := []parse.Line{firstRank(b.Table)}
+			if next := p.job.Benchmarks[min(i+1, len(p.job.Benchmarks)-1)]; copiesOf(next.Table) == copies {
+				evidence = append(evidence, firstRank(next.Table))
 			}
 			p.report(Finding{
 				Message:  fmt.Sprintf("%d processes each ran the benchmark alone, instead of together", copies),
 				Detail:   "Each calls itself rank 0 and prints a table of its own, as nccl-tests does when it is built without MPI. The figures say nothing about the links between those processes.",
 				Confirm:  "ldd on the binary should list libmpi, and a run should print one banner that lists every rank.",
-				Evidence: append(evidence, b.Table.Start),
+				Evidence: append(evidence, b.Table.Command, b.Table.Start),
 			})
 			return
 		}
 	},
 }
 
-// firstRanks returns the lines of the devices that call themselves rank 0.
-func firstRanks(table *parse.Table) []parse.Line {
-	var lines []parse.Line
-	for _, device := range table.Devices {
-		if device.Rank == 0 && len(lines) < 2 {
-			lines = append(lines, device.Line)
-		}
+// copiesOf returns how many processes ran a table's benchmark each by itself, or less than 2 where they ran it together.
+func copiesOf(table *parse.Table) int {
+	if oneProcess(table) {
+		return max(table.Copies, processesLaunched(table.Command.Text))
 	}
-	return lines
+	return table.Copies
 }
 
-// overlaps reports whether a table starts in the same file before the one before it has ended.
-func overlaps(a, b *parse.Table) bool {
-	return a.Start.Path == b.Start.Path && a.Start.Number < b.Start.Number && b.Start.Number < a.Footer.Number && oneProcess(a) && oneProcess(b)
+func firstRank(table *parse.Table) parse.Line {
+	if len(table.Devices) == 0 {
+		return table.Start
+	}
+	return table.Devices[0].Line
 }
 
 // oneProcess reports whether the table lists all its ranks, and they are of one process.

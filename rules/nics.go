@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -18,8 +17,8 @@ var nicsUnderused = &rule{
 	Doc: Doc{
 		ID: "nics-underused", Severity: Warning,
 		Title:    "The job uses fewer NICs than the nodes have",
-		Evidence: "On nodes whose GPUs have NVLink, NCCL lists fewer fast ports than the instance type, the port listing, the topology or --assume nics= shows, or the connections of all of a host's ranks use half of them or fewer. The bandwidth between nodes is the sum of the ports in use.",
-		NotThis:  "The log of only some ranks, one GPU a node, nodes without NVLink, storage ports, and ports that NCCL has merged.",
+		Evidence: "On nodes whose GPUs have NVLink, NCCL lists fewer fast ports than the instance type, the port listing, the topology or --assume nics= shows, or its channels use half or fewer of those that it lists. The bandwidth between nodes is the sum of the ports in use.",
+		NotThis:  "The connections of only some ranks, one GPU a node, nodes without NVLink, storage ports, and ports that NCCL has merged.",
 		Fix:      "Widen or unset NCCL_IB_HCA, and attach all the NICs to the instance and the container.",
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
@@ -36,7 +35,7 @@ var nicsUnderused = &rule{
 		if len(nodes) == 0 {
 			return
 		}
-		p.report(Finding{
+		finding := Finding{
 			Hosts:    nodeNames(nodes),
 			Message:  fmt.Sprintf("%s %s %d of %d NICs", nodeList(nodes), agree(len(nodes), "uses", "use"), first.used, first.available),
 			Detail:   sentences(first.reason, "The bandwidth between nodes is the sum of the ports in use."),
@@ -44,7 +43,12 @@ var nicsUnderused = &rule{
 			Confirm:  "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH: each NIC should stand in the list of devices and on a channel.",
 			Evidence: first.evidence,
 			Repair:   betweenNodes(together(unset("NCCL_IB_HCA"), (*topo.Cluster).RestoreNetwork)),
-		})
+		}
+		if p.outrun && len(nodes[0].listed) == 0 {
+			finding.Severity, finding.Repair = Note, nil
+			finding.Detail = sentences(first.reason, "The benchmark is faster than that allows, so the job may have seen other ports or another value.")
+		}
+		p.report(finding)
 	},
 }
 
@@ -105,7 +109,7 @@ func (s *survey) fewerThanInstalled(n *node) shortfall {
 	}
 	var source string
 	var line parse.Line
-	found.used, found.available, source, line = s.countInstalled(n, usable, filter != nil)
+	found.used, found.available, source, line = s.countInstalled(n, usable)
 	if found.used == 0 || 2*found.used > min(found.available, n.gpus) {
 		return shortfall{}
 	}
@@ -118,7 +122,7 @@ func (s *survey) fewerThanInstalled(n *node) shortfall {
 }
 
 // countInstalled counts the host's fast ports, and those of them that NCCL may use, by the firmest source there is.
-func (s *survey) countInstalled(n *node, usable func(string, int) bool, filtered bool) (used, available int, source string, line parse.Line) {
+func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, available int, source string, line parse.Line) {
 	if fast := fastestPorts(n.ports); len(fast) > 0 {
 		for _, port := range fast {
 			if usable(port.Device, port.Number) {
@@ -138,9 +142,6 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool, filtered
 	}
 	if hinted := s.job.Hints.NICs; hinted.Known() {
 		return used, hinted.Value, fmt.Sprintf("the node is said to have %d", hinted.Value), line
-	}
-	if filtered && used == 1 && n.gpus >= switchedGPUs {
-		return used, railNICs, fmt.Sprintf("a node of %d GPUs usually has %d or more", n.gpus, railNICs), line
 	}
 	return 0, 0, "", line
 }
@@ -173,27 +174,56 @@ func (l *layout) switchesWithNIC(usable func(name string, port int) bool) int {
 	return len(firstGPUs)
 }
 
-// fewerThanListed compares the NICs on a host's connections with those that NCCL listed, where all its ranks' connections are there.
+// fewerThanListed compares the NICs that a host's channels can be using with those that NCCL listed.
 func (s *survey) fewerThanListed(n *node) shortfall {
-	used := len(n.usedNICs)
-	if used == 0 || n.direct.count == 0 || !n.fullyLogged {
+	used, proof := len(n.usedNICs), fmt.Sprintf("the connections of all the host's ranks use %d", len(n.usedNICs))
+	if !n.fullyLogged {
+		// Each NIC in use carries a ring, and NCCL runs every ring as two channels.
+		used, proof = n.channels.Value.Coll/2, fmt.Sprintf("its %d channels can use at most %d", n.channels.Value.Coll, n.channels.Value.Coll/2)
+	}
+	if used == 0 || used < len(n.usedNICs) || n.direct.count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
 		return shortfall{}
 	}
-	// Without speeds, as many as half of the listed ports may be a card's second port or for storage.
-	available, margin := len(n.listed), 4
-	if speeds := n.listedSpeeds(); len(speeds) == len(n.listed) && len(speeds) > 0 {
-		fastest := slices.Max(slices.Collect(maps.Values(speeds)))
-		maps.DeleteFunc(speeds, func(_ int, gbps float64) bool { return gbps < fastest })
-		available, margin = len(speeds), 2
-	}
-	if margin*used > min(available, n.gpus) {
+	available := n.worthUsing(used)
+	if 2*used > min(available, n.gpus) {
 		return shortfall{}
 	}
 	return shortfall{
-		used: used, available: available,
-		reason:   fmt.Sprintf("NCCL lists %s, but the connections of all the host's ranks use %d. NCCL leaves out NICs that it believes share one PCIe link, or lie far from the GPUs.", words.Count(available, "port"), used),
+		used: used, available: len(n.listed),
+		reason:   fmt.Sprintf("NCCL lists %s, but %s. NCCL leaves out NICs that it believes share one PCIe link, or lie far from the GPUs.", words.Count(len(n.listed), "port"), proof),
 		fix:      "Compare NCCL's view (NCCL_TOPO_DUMP_FILE=topo.xml) with lspci -tv. If it is wrong, correct it with NCCL_TOPO_FILE; if not, give each NIC a slot of its own beside a GPU.",
 		evidence: []parse.Line{n.listed[0].Line, n.direct.line},
+	}
+}
+
+// worthUsing counts the listed ports that should each add bandwidth: not those for storage, nor a card's second port.
+func (n *node) worthUsing(used int) int {
+	listed := n.usablePorts(nil)
+	if listed == nil {
+		return 0
+	}
+	speeds := n.listedSpeeds()
+	fastest := slices.Max(append(slices.Collect(maps.Values(speeds)), 0))
+	switch {
+	case n.ncclsView != nil && len(speeds) == len(n.listed):
+		// The functions of a card differ in the last digit of their bus id, and ports that share a cable have one GUID.
+		cards, guids := map[uint64]bool{}, map[uint64]bool{}
+		for _, nic := range n.ncclsView.machine.NICs {
+			if nic.Gbps == fastest && listed(nic.Name, nic.Port) && (nic.GUID == 0 || !guids[nic.GUID]) {
+				cards[nic.BusID>>4], guids[nic.GUID] = true, true
+			}
+		}
+		return len(cards)
+	case n.layout != nil && n.layout.machine == nil:
+		return n.layout.switchesWithNIC(func(name string, port int) bool {
+			gbps, _ := n.speedOf(parse.NetDevice{Name: name})
+			return listed(name, port) && (gbps == 0 || gbps == fastest)
+		})
+	case len(speeds) == len(n.listed) && used == 1:
+		maps.DeleteFunc(speeds, func(_ int, gbps float64) bool { return gbps < fastest })
+		return len(speeds)
+	default:
+		return len(n.listed) / 2
 	}
 }
 
@@ -240,129 +270,3 @@ func (n *node) listedSpeeds() map[int]float64 {
 	}
 	return speeds
 }
-
-var nicSpeedMixed = &rule{
-	Doc: Doc{
-		ID: "nic-speed-mixed", Severity: Warning,
-		Title:    "The ports that carry the traffic differ in speed",
-		Evidence: "A port that carries channels is slower than others that do, on its host or on another. Without connection lines, a GPU's best nearby NIC is slower than those of the other GPUs. A ring runs at the pace of its slowest port.",
-		NotThis:  "A slow port that is listed and carries nothing, a port that is down, and \"4X\", which is the width of a cable.",
-		Fix:      "If the port should be faster, check its cable and its switch port. If it belongs to another network, leave it out with NCCL_IB_HCA.",
-	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
-	run: func(p *pass) {
-		ports := p.portsInUse()
-		if len(ports) == 0 && p.usesNetwork() {
-			ports = p.portsBesideGPUs()
-		}
-		if len(ports) == 0 {
-			return
-		}
-		fastest := slices.MaxFunc(ports, func(a, b ratedPort) int { return cmp.Compare(a.gbps, b.gbps) })
-		slow := slices.DeleteFunc(ports, func(port ratedPort) bool { return port.gbps == fastest.gbps })
-		if len(slow) == 0 {
-			return
-		}
-		var hosts []*topo.Host
-		names := map[string]bool{}
-		for _, port := range slow {
-			hosts, names[port.name] = append(hosts, port.host), true
-		}
-		listed := slices.Sorted(maps.Keys(names))
-		p.report(Finding{
-			Hosts:      hostNames(hosts),
-			Message:    fmt.Sprintf("%s on %s %s at %g Gb/s, beside ports of %g", words.Hosts(listed), hostList(hosts), agree(len(slow), "runs", "run"), slow[0].gbps, fastest.gbps),
-			Detail:     "NCCL gives its channels equal shares, so a slow port either sets the pace for all or is left idle.",
-			Confirm:    "ibstat " + shellWord(slow[0].name),
-			Workaround: fmt.Sprintf("NCCL_IB_HCA=%s leaves it out, at the price of its share of the bandwidth.", shellWord("^="+strings.Join(listed, ","))),
-			Evidence:   []parse.Line{slow[0].line, fastest.line},
-			Repair: betweenNodes(onHosts(hostNames(hosts), func(machine *topo.Machine) bool {
-				changed := false
-				for i, nic := range machine.NICs {
-					if names[nic.Name] && nic.Gbps < fastest.gbps {
-						machine.NICs[i].Gbps, changed = fastest.gbps, true
-					}
-				}
-				return changed
-			})),
-		})
-	},
-}
-
-// ratedPort is a port of known speed.
-type ratedPort struct {
-	host *topo.Host // nil if unknown
-	name string
-	gbps float64
-	line parse.Line
-}
-
-func (s *survey) portsInUse() []ratedPort {
-	var ports []ratedPort
-	for _, n := range s.nodes {
-		for _, device := range n.listed {
-			if gbps, line := n.speedOf(device); gbps > 0 && n.usedNICs[device.Index] {
-				ports = append(ports, ratedPort{n.host, device.Name, gbps, line})
-			}
-		}
-	}
-	return ports
-}
-
-// portsBesideGPUs returns, for each GPU of each topology, the fastest NIC under its PCIe switch.
-func (s *survey) portsBesideGPUs() []ratedPort {
-	var ports []ratedPort
-	for _, l := range s.layouts {
-		// A node stands in for the host, which a lone topology does not have.
-		n := cmp.Or(s.byHost[l.source.Host], &node{layout: l, ports: s.unnamedPorts})
-		for gpu := range l.links {
-			var best ratedPort
-			for _, nic := range l.nics {
-				if gbps, line := n.speedOf(parse.NetDevice{Name: nic.name}); nic.distance[gpu] == parse.PathPXB && gbps > best.gbps {
-					best = ratedPort{l.source.Host, nic.name, gbps, line}
-				}
-			}
-			if best.gbps > 0 && (len(ports) == 0 || ports[len(ports)-1] != best) {
-				ports = append(ports, best)
-			}
-		}
-	}
-	return ports
-}
-
-var crossNICRails = &rule{
-	Doc: Doc{
-		ID: "cross-nic-rails", Severity: Warning,
-		Title:    "Hosts disagree on whether a ring may change NIC",
-		Evidence: "The first Pattern lines of a communicator's hosts differ in crossNic, so the two ends of a connection may be on different NICs. On a rail-optimised fabric that traffic has to cross the spine. It needs the GRAPH subsystem in the log.",
-		NotThis:  "Hosts that all have the same crossNic. On a fabric without rails it is harmless.",
-		Fix:      "Set NCCL_CROSS_NIC=0 on a rail-optimised fabric, and find out why the hosts' topologies differ.",
-	},
-	stage: stageTuning, explains: slowSymptoms,
-	run: func(p *pass) {
-		for _, comm := range p.job.Communicators {
-			var hosts [2][]*topo.Host // those that keep to one NIC, and those that cross
-			var lines [2]parse.Line
-			for _, rank := range comm.Ranks {
-				if len(rank.Searches) > 0 && rank.Searches[0].Pattern == ringPattern && comm.ID != "" {
-					side := min(1, max(0, rank.Searches[0].CrossNIC))
-					hosts[side], lines[side] = append(hosts[side], rank.Process.Host), cmp.Or(lines[side], rank.Searches[0].Line)
-				}
-			}
-			if len(hosts[0]) == 0 || len(hosts[1]) == 0 || hosts[0][0] == hosts[1][0] {
-				continue
-			}
-			p.report(Finding{
-				Hosts:    hostNames(hosts[1]),
-				Message:  fmt.Sprintf("Rings change NIC inside %s, and not inside %s", hostList(hosts[1]), hostList(hosts[0])),
-				Detail:   "The two ends of a connection may then be on different rails, which is slow where rails meet only at the spine. Without rails it is harmless.",
-				Confirm:  "Rerun with NCCL_CROSS_NIC=0 and compare.",
-				Evidence: []parse.Line{lines[1], lines[0]},
-			})
-			return
-		}
-	},
-}
-
-// ringPattern is NCCL_TOPO_PATTERN_RING.
-const ringPattern = 4

@@ -28,6 +28,9 @@ var checkSkipped = &rule{
 		for _, g := range gaps {
 			subjects, remedies = append(subjects, g.subject), append(remedies, "For "+g.subject+", "+g.remedy+".")
 		}
+		if len(gaps) == 1 {
+			remedies[0] = "To check it, " + gaps[0].remedy + "."
+		}
 		p.report(Finding{Message: "Not checked: " + words.List(subjects), Detail: sentences(remedies...), Fix: "Next, " + gaps[0].remedy + "."})
 	},
 }
@@ -48,7 +51,7 @@ func (p *pass) gaps() []gap {
 		return cloud || len(n.listedSpeeds()) > 0 || len(n.ports) > 0
 	})
 	// Hardware that measures up needs no further look.
-	settled := p.judged(Normal) && p.firmlyJudged() && !p.judged(Slow) && !p.judged(SlightlyLow)
+	settled := p.measuresUp() && p.firmlyJudged()
 	lspci := slices.ContainsFunc(p.job.Inputs, func(input *topo.Input) bool { return len(input.Documents.PCI) > 0 })
 	return []gap{
 		{"the routes", "rerun with NCCL_DEBUG=INFO and add the log", !logged && !settled},
@@ -57,7 +60,7 @@ func (p *pass) gaps() []gap {
 		{"the bandwidth", "add a run of all_reduce_perf " + longSweep + " on the same nodes", len(p.job.Benchmarks) == 0},
 		{"the NICs' speed", "add the output of ibstat, or pass --assume nics= and --assume nic-gbps=", network && !speeds && !settled},
 		{"the topology", "add the output of nvidia-smi topo -m", len(p.job.Topologies) == 0 && !settled},
-		{"ACS and the PCIe links", "add the output of sudo lspci -vvv", !lspci && (p.judged(Slow) || p.judged(SlightlyLow))},
+		{"the PCIe set-up", "add the output of sudo lspci -vvv", !lspci && (p.judged(Slow) || p.judged(SlightlyLow))},
 	}
 }
 

@@ -21,6 +21,8 @@ type survey struct {
 	unnamedPorts []parse.Port
 	// verdicts has one entry for each replayed benchmark.
 	verdicts []Verdict
+	// outrun is true where a benchmark is far faster than its configuration allows, which puts in doubt a fault that only a variable shows.
+	outrun bool
 }
 
 // node is what the inputs show of one host.
@@ -33,6 +35,7 @@ type node struct {
 	fullyLogged bool
 	model       topo.GPUModel
 	layout      *layout      // nil without a topology
+	ncclsView   *layout      // the fullest of its layouts that is a dump or a listing, or nil
 	ports       []parse.Port // from ibstat and its kin
 	listed      []parse.NetDevice
 	channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
@@ -85,7 +88,11 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 		s.readBenchmark(benchmark)
 	}
 	for _, r := range replayed {
-		s.verdicts = append(s.verdicts, Judge(r))
+		verdict := Judge(r)
+		s.verdicts = append(s.verdicts, verdict)
+		if row := verdict.Row; row >= 0 && row < len(r.Outcomes) && r.Outcomes[row].High > 0 {
+			s.outrun = s.outrun || outruns(r.Benchmark.Table.Rows[row].OutOfPlace.BusBandwidth, r.Outcomes[row])
+		}
 	}
 	s.attachLayouts()
 	s.attachPorts()
@@ -229,6 +236,11 @@ func (s *survey) some(test func(*node) bool) bool { return slices.ContainsFunc(s
 // judged reports whether any benchmark has this standing.
 func (s *survey) judged(standing Standing) bool {
 	return slices.ContainsFunc(s.verdicts, func(v Verdict) bool { return v.Standing == standing })
+}
+
+// measuresUp reports whether there are benchmarks, and none falls short.
+func (s *survey) measuresUp() bool {
+	return s.judged(Normal) && !s.judged(Slow) && !s.judged(SlightlyLow)
 }
 
 // hardwareOnly reports whether the inputs describe machines and no job.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,23 +34,20 @@ type layoutNIC struct {
 
 // attachLayouts gives a topology that names no host to every host without one of its own.
 func (s *survey) attachLayouts() {
-	var unnamed *layout
+	unnamed := &node{}
 	for _, source := range s.job.Topologies {
 		l := s.layoutOf(source)
 		if l == nil {
 			continue
 		}
 		s.layouts = append(s.layouts, l)
-		if n := s.byHost[source.Host]; n != nil {
-			n.layout = fuller(n.layout, l)
-		} else {
-			unnamed = fuller(unnamed, l)
+		n := cmp.Or(s.byHost[source.Host], unnamed)
+		if n.layout = fuller(n.layout, l); l.machine != nil {
+			n.ncclsView = fuller(n.ncclsView, l)
 		}
 	}
 	for _, n := range s.nodes {
-		if n.layout == nil {
-			n.layout = unnamed
-		}
+		n.layout, n.ncclsView = cmp.Or(n.layout, unnamed.layout), cmp.Or(n.ncclsView, unnamed.ncclsView)
 	}
 }
 

@@ -39,6 +39,10 @@ var socketFallback = &rule{
 			Repair:   betweenNodes(together(unset("NCCL_IB_DISABLE", "NCCL_NET"), (*topo.Cluster).RestoreNetwork)),
 		}
 		switch {
+		case p.outrun && !n.socketLine().Seen():
+			finding.Severity, finding.Repair = Note, nil
+			finding.Message = p.socketSwitch(n).String() + " asks for TCP sockets between hosts"
+			finding.Detail = "The benchmark is faster than sockets usually are, so a network plugin may be ignoring it. The \"via NET\" lines of an INFO log would tell."
 		case fabric != "":
 		case p.job.Hints.Network.Value != topo.Socket && (p.socketSwitch(n) != nil || n.nvlinked() && n.gpus > 2):
 			finding.Severity = Warning

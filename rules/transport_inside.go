@@ -19,7 +19,7 @@ var shmInsteadOfP2P = &rule{
 		NotThis:  "GeForce cards, PCIe cards that the CPU separates, and hops between NVLink pairs.",
 		Fix:      "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and let every rank see all the GPUs of its node.",
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"debug-env-forced", "nvls-off", "nics-underused", "gdr-unused", "gdr-too-far"}),
+	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"debug-env-forced", "nvls-off", "nics-underused"}),
 	run: func(p *pass) {
 		nodes := p.where(p.avoidsP2P)
 		if len(nodes) == 0 {
@@ -147,11 +147,15 @@ func (n *node) distinctGPUs() bool {
 	return true
 }
 
-// containerName fits Docker's ids and the names that Kubernetes and its operators give to pods.
-var containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|node|rank|replica)s?-\d+(-\d+)?$|^[a-z0-9]+(-[a-z][a-z0-9]*)+-\d{1,2}$`)
+var (
+	// containerName fits Docker's ids and the names that Kubernetes and its operators give to pods.
+	containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|rank|replica)s?-\d+(-\d+)?$`)
+	// numberedName fits the pods of a StatefulSet, and many a real host.
+	numberedName = regexp.MustCompile(`[a-z]-\d{1,2}$`)
+)
 
-func (n *node) inContainer() bool {
-	return containerName.MatchString(n.host.Name) && n.bootstrap().Name == "eth0"
+func (n *node) maybeContainer() bool {
+	return (containerName.MatchString(n.host.Name) || numberedName.MatchString(n.host.Name)) && n.bootstrap().Name == "eth0"
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*node {
@@ -159,14 +163,16 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	const machinePrefix = 24
 	bySubnet := map[netip.Prefix][]*node{}
 	for _, n := range p.nodes {
-		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil && n.inContainer() && n.multiNode {
+		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil && n.maybeContainer() && n.multiNode {
 			subnet, _ := address.Prefix(machinePrefix)
 			bySubnet[subnet] = append(bySubnet[subnet], n)
 		}
 	}
 	split := map[*node]bool{}
 	for _, neighbours := range bySubnet {
-		if len(neighbours) > 1 && noBusIDInCommon(neighbours) {
+		// Two real hosts may well give a job a different GPU each.
+		surely := containerName.MatchString(neighbours[0].host.Name) || len(neighbours)*neighbours[0].gpus > 2
+		if len(neighbours) > 1 && surely && noBusIDInCommon(neighbours) {
 			for _, n := range neighbours {
 				split[n] = true
 			}
@@ -204,25 +210,29 @@ func noBusIDInCommon(nodes []*node) bool {
 
 func (p *pass) splitInstance(finding *Finding) []*node {
 	nodes := p.where(func(n *node) bool {
-		system, known := n.platform()
-		return known && system.GPUs > 1 && n.gpus == 1 && n.multiNode && n.inContainer()
+		return multiGPUInstance.MatchString(n.instanceType()) && n.gpus == 1 && n.multiNode && n.maybeContainer()
 	})
 	if len(nodes) > 0 {
 		n := nodes[0]
-		system, _ := n.platform()
 		finding.Message = "Each rank has a container of its own, so ranks on one machine talk over the network"
-		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, on an instance type that holds %d. The log does not show which containers share a machine; those that do cannot use its NVLink.", system.GPUs)
+		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.instanceType())
 		finding.Evidence = []parse.Line{n.said(signPlatform).Line, cmp.Or(n.direct.line, n.staged.line, n.inside.line)}
 	}
 	return nodes
 }
 
-var platformName = regexp.MustCompile(`Running on (\S+) platform`)
+var (
+	platformName = regexp.MustCompile(`Running on (\S+) platform`)
+	// multiGPUInstance fits the sizes in which AWS sells several GPUs.
+	multiGPUInstance = regexp.MustCompile(`^[gp]\d[\w-]*\.(12|24|48)xlarge$`)
+)
 
-// platform returns the kind of cloud instance that the network plugin says the host is.
-func (n *node) platform() (topo.System, bool) {
+// instanceType returns what the network plugin says that the host is, or "".
+func (n *node) instanceType() string {
 	if match := platformName.FindStringSubmatch(n.said(signPlatform).Text); match != nil {
-		return topo.SystemNamed(match[1])
+		return match[1]
 	}
-	return topo.System{}, false
+	return ""
 }
+
+func (n *node) platform() (topo.System, bool) { return topo.SystemNamed(n.instanceType()) }

@@ -185,14 +185,10 @@ var forcedEffects = map[string]string{
 }
 
 func (p *pass) forcedSwitches() []*setting {
-	// The OFI plugin sets NCCL_PROTO=simple where the fabric needs it, and its older releases told users to.
-	onOFI := p.some(func(n *node) bool {
-		return n.has(signPluginSetsProtocol) || n.has(signOFIProvider) || strings.Contains(n.network().Value, "Libfabric")
-	}) || p.job.Hints.Network.Value == topo.EFA
 	forced := []*setting{
 		p.setting("NCCL_ALGO", anyValue),
 		p.setting("NCCL_PROTO", func(s *setting) bool {
-			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !(onOFI && strings.EqualFold(s.value, "simple")) && !p.fired("ll128-unsupported")
+			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.setByPlugin(s) && !p.fired("ll128-unsupported")
 		}),
 		p.setting("NCCL_SHM_DISABLE", func(s *setting) bool { return isOne(s) && p.some(func(n *node) bool { return n.inside.count > 0 }) }),
 	}

@@ -17,7 +17,7 @@ var cpuBinding = &rule{
 		ID: "cpu-binding", Severity: Warning,
 		Title:    "The launcher confines a process to one core, or to the wrong socket",
 		Evidence: "The affinity that NCCL logs for a GPU is one core, which the thread that launches kernels must share with the proxy threads that drive the network, or with other GPUs. Or a slow run has GPUs whose affinity is empty, as the process may not run beside them.",
-		NotThis:  "A whole NUMA node or several cores, and one core for a rank whose traffic stays on NVLink.",
+		NotThis:  "A whole NUMA node or several cores, and one core for a single GPU whose traffic stays on NVLink or runs at the expected rate.",
 		Fix:      "Launch with mpirun --bind-to none (or numa), or give each Slurm task more cores with --cpus-per-task.",
 	},
 	stage: stageTuning, explains: slowSymptoms,
@@ -30,7 +30,7 @@ var cpuBinding = &rule{
 		var cramped, astray []*node
 		var crampedLine, astrayLine parse.Line
 		for _, n := range p.nodes {
-			if line := n.crampedCore(affinities); line.Seen() {
+			if line := n.crampedCore(affinities, !p.measuresUp()); line.Seen() {
 				if cramped = append(cramped, n); len(cramped) == 1 {
 					crampedLine = line
 				}
@@ -141,7 +141,8 @@ func (a affinity) oneCore() bool {
 }
 
 // crampedCore returns the line that shows one core with more to do than it can, if there is one.
-func (n *node) crampedCore(affinities affinityCache) parse.Line {
+// The proxy threads alone are too much only where the bandwidth is in doubt.
+func (n *node) crampedCore(affinities affinityCache, inDoubt bool) parse.Line {
 	type core struct {
 		launch *topo.Launch
 		cpu    int
@@ -154,7 +155,7 @@ func (n *node) crampedCore(affinities affinityCache) parse.Line {
 				continue
 			}
 			key := core{process.Launch, found.cpus[0]}
-			if other, taken := gpuOn[key]; taken && other != found.gpu || n.printedNetwork() {
+			if other, taken := gpuOn[key]; taken && other != found.gpu || inDoubt && n.printedNetwork() {
 				return message.Line
 			}
 			gpuOn[key] = found.gpu
