@@ -222,7 +222,12 @@ func (n Node) card(kind Kind, width float64) *svg.Canvas {
 
 // draw adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row.
 func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
-	const rowHeight, shortHop = 42, 20
+	const rowHeight = 42
+	// Where there is room, hops have lengths that line up the lanes of different nodes.
+	shortHop, longHop := 20.0, 20.0
+	if width > svg.Narrow && len(l) <= 10 {
+		shortHop, longHop = 34, 80
+	}
 	c.Height += rowHeight
 	x := 0.0
 	for i, stop := range l {
@@ -238,7 +243,7 @@ func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
 		case inRun:
 			length = shortHop
 		case i > 0:
-			length = max(shortHop, labelWidth(stop.Via)+14)
+			length = max(longHop, labelWidth(stop.Via)+14)
 		}
 		needed := length + size
 		if inRun && !repeated {

@@ -143,7 +143,7 @@ func (r *Redactor) findHardware(w *word) {
 var (
 	// listedPortPattern is a port's GUID in a GRAPH listing: "(a1b2c30003f6ceb8/1/25.000000)".
 	listedPortPattern = regexp.MustCompile(`[(/]([0-9a-f]{9,16})/\d+/[\d.]+\)`)
-	numberPattern     = regexp.MustCompile(`(?i)(?:^|[^0-9a-z])(?:0x([0-9a-f]{9,32})|([0-9a-f]{12,32}))\b`)
+	numberPattern     = regexp.MustCompile(`(?i)(?:^|[^0-9a-z-])(?:0x([0-9a-f]{9,32})|([0-9a-f]{12,32}))\b`)
 )
 
 func (r *Redactor) findIdentifiers(w *word) {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/ncclscope/ncclscope/internal/words"
 )
 
 // The kinds of name, which start their stand-ins too.
@@ -20,6 +22,7 @@ const (
 	// versionKind and maybeHost are only expected: four numbers that are no address, and a name only if it is a known one.
 	versionKind = "version"
 	maybeHost   = "known host"
+	hostList    = "hosts"
 )
 
 // names holds the hosts and users that are known.
@@ -30,11 +33,15 @@ type names struct {
 	lengths       []int // of the known names, longest first
 	// shapes holds the hosts with # for each digit, to find their siblings. stems holds what precedes a number in them.
 	shapes, stems map[string]bool
-	hostFormat    string
+	// starts holds the beginnings of the hosts, and printers the hosts by the process ids in their headers.
+	starts     map[string]bool
+	printers   map[string][]string
+	hostFormat string
 }
 
 func newNames(hosts []string, careful bool) names {
-	n := names{careful: careful, known: map[string]string{}, folded: map[string]string{}, shapes: map[string]bool{}, stems: map[string]bool{}}
+	n := names{careful: careful, known: map[string]string{}, folded: map[string]string{}, shapes: map[string]bool{}, stems: map[string]bool{},
+		starts: map[string]bool{}, printers: map[string][]string{}}
 	for _, host := range hosts {
 		n.learn(hostKind, host)
 	}
@@ -77,6 +84,9 @@ func (n *names) learn(kind, name string) {
 		n.lengths = append(n.lengths, len(name))
 		slices.SortFunc(n.lengths, func(a, b int) int { return b - a })
 	}
+	for end := minFragment; kind == hostKind && end < len(name) && !n.ordinary(name); end++ {
+		n.starts[name[:end]] = true
+	}
 	if kind == hostKind && hasDigit(name) && !n.ordinary(name) {
 		n.shapes[shapeOf(name)] = len(name) >= 5
 		for i := 2; i < len(name); i++ {
@@ -113,7 +123,13 @@ func (r *Redactor) Host(name string) string {
 	if host, domain, _ := strings.Cut(name, "."); host != "" && isDomain(domain) {
 		return r.Host(host) + "." + r.domain(domain)
 	}
-	return r.standIn(hostKind, name, func(n int) string { return fmt.Sprintf(r.hostFormat, n) })
+	return r.standIn(hostKind, name, func(n int) string {
+		if words.LikeContainer(name) {
+			// Rules tell containers from machines by their names.
+			return fmt.Sprintf(r.hostFormat, n) + "-pod-0"
+		}
+		return fmt.Sprintf(r.hostFormat, n)
+	})
 }
 
 func (r *Redactor) domain(name string) string {
@@ -127,6 +143,9 @@ func (r *Redactor) user(name string) string {
 
 // expectation returns the kind of name that follows a word such as "hostname:".
 func expectation(word string) string {
+	if slices.Contains(hostListFlags, word) {
+		return hostList
+	}
 	trimmed := strings.TrimRight(word, `:="' `)
 	if len(trimmed) < 2 || isDigit(trimmed[len(trimmed)-1]) {
 		return ""
@@ -142,6 +161,9 @@ func expectation(word string) string {
 	}
 	return kind
 }
+
+// hostListFlags are those of mpirun and srun.
+var hostListFlags = []string{"-H", "-host", "--host", "-hosts", "-w", "--nodelist"}
 
 var announced = func() map[string]string {
 	kinds := map[string]string{}
@@ -223,6 +245,7 @@ func (r *Redactor) findHosts(w *word) {
 			}
 		}
 	}
+	r.findFragments(w)
 	for _, m := range socketPattern.FindAllStringSubmatchIndex(w.text, -1) {
 		w.claim(max(m[2], m[4]), max(m[3], m[5]), r.Host)
 	}
@@ -231,15 +254,49 @@ func (r *Redactor) findHosts(w *word) {
 	}
 	for _, m := range namePattern.FindAllStringIndex(w.text, -1) {
 		if name := w.text[m[0]:m[1]]; !r.ordinary(name) {
-			switch w.expected(m[0]) {
-			case hostKind:
+			switch expected := w.expected(m[0]); {
+			case expected == hostKind || w.expects == hostList:
 				w.claim(m[0], m[1], r.Host)
-			case userKind:
+			case expected == userKind:
 				w.claim(m[0], m[1], r.user)
 			}
 		}
 	}
 }
+
+// minFragment is the shortest piece of a name that is worth hiding.
+const minFragment = 3
+
+var processPattern = regexp.MustCompile(`([\w-]*):(\d+):\d+$`)
+
+// findFragments finds the pieces of a name that are left where processes write into each other's headers.
+func (r *Redactor) findFragments(w *word) {
+	m := processPattern.FindStringSubmatchIndex(w.text)
+	if m == nil || !w.header {
+		return
+	}
+	name, pid := w.text[m[2]:m[3]], w.text[m[4]:m[5]]
+	if r.known[name] == hostKind && len(r.printers[pid]) < maxPrinters && !slices.Contains(r.printers[pid], name) {
+		r.printers[pid] = append(r.printers[pid], name)
+	}
+	// The end of a name, whose start another line has taken, belongs to a host with that process.
+	for _, host := range r.printers[pid] {
+		if name != "" && strings.HasSuffix(host, name) {
+			w.claim(m[2], m[3], func(string) string { return r.Host(host) })
+		}
+	}
+	// The start of a name runs into the header that broke it off.
+	for _, c := range w.claims {
+		for start := max(0, c.start-maxHostLength); start <= c.start-minFragment; start++ {
+			if r.starts[w.text[start:c.start]] {
+				w.claim(start, c.start, func(string) string { return "" })
+			}
+		}
+	}
+}
+
+// maxPrinters bounds the search where, as in containers, every host has the same process ids.
+const maxPrinters, maxHostLength = 64, 64
 
 // tryName claims a stretch if it is a known name, or a sibling of one, and stands there as a name.
 func (r *Redactor) tryName(w *word, start, end int) {
@@ -258,13 +315,13 @@ func (r *Redactor) tryName(w *word, start, end int) {
 		}
 	}
 	var stands bool
-	switch inHeader := headerPattern.MatchString(after); {
+	switch {
 	case !r.ordinary(name):
 		// Processes write into each other's lines, so a name can be glued to anything.
 		glued := len(name) >= 5 && hasDigit(name) && (closes || !isDigit(after[0]))
-		stands = opens && closes || inHeader || glued
+		stands = opens && closes || glued || len(after) > 1 && after[0] == ':' && isDigit(after[1])
 	case r.known[name] == hostKind:
-		stands = inHeader && isHeader(w, start, end) || opens && closes && standsAsHost(w, start, end)
+		stands = headerPattern.MatchString(after) && isHeader(w, start, end) || opens && closes && standsAsHost(w, start, end)
 	}
 	if stands && r.known[name] == hostKind {
 		w.claim(start, end, func(string) string { return r.Host(name) })
@@ -286,7 +343,7 @@ func standsAsHost(w *word, start, end int) bool {
 	before, after := w.text[:start], w.text[end:]
 	whole := strings.Trim(after, `"'.,;:)]}`) == ""
 	switch expected := w.expected(start); {
-	case w.file:
+	case w.file || w.expects == hostList:
 		return true
 	case expected == hostKind:
 		return whole || after[0] == ':' || after[0] == '"'

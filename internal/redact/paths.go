@@ -32,7 +32,27 @@ var (
 	tokenPattern   = regexp.MustCompile(`[\pL\pN]+`)
 )
 
+// commandPatterns hold, as their first group, the words of a command that the user chose.
+var commandPatterns = []*regexp.Regexp{
+	regexp.MustCompile(`^['"]?--[a-z][\w-]*=(.+)`),
+	regexp.MustCompile(`^['"]?[A-Z][A-Z0-9_]+=(.+)`),
+	regexp.MustCompile(`^([\w.-]+\.(?:py|sh|yaml|sqsh|sif))\b`),
+}
+
+// settingPattern matches the variables that bear on NCCL, whose values stay.
+var settingPattern = regexp.MustCompile(`\b([NR]CCL|TORCH_NCCL|CUDA|HSA|HIP|FI|UCX|OFI|OMPI)_`)
+
 func (r *Redactor) findPaths(w *word) {
+	if !w.message && !settingPattern.MatchString(w.text) {
+		for _, pattern := range commandPatterns {
+			if m := pattern.FindStringSubmatchIndex(w.text); m != nil {
+				r.hidePath(w, m[2], m[3])
+			}
+		}
+		if w.argument && !strings.ContainsAny(w.text, "=") && !strings.HasPrefix(w.text, "-") {
+			r.hidePath(w, 0, len(w.text))
+		}
+	}
 	if w.path {
 		r.hidePath(w, 0, len(w.text))
 	}
@@ -59,7 +79,7 @@ func (r *Redactor) hidePath(w *word, start, end int) {
 		for _, m := range tokenPattern.FindAllStringIndex(w.text[from:to], -1) {
 			w.claim(from+m[0], from+m[1], func(token string) string {
 				stem := strings.ToLower(strings.Trim(token, "0123456789"))
-				if system || from+m[0]-start >= program || len(stem) <= 1 && len(token) <= 4 || stem == "" || commonWords[stem] && r.known[token] == "" {
+				if system || from+m[0]-start >= program || len(stem) <= 1 && (len(token) <= 4 || isDigit(token[0])) || stem == "" || commonWords[stem] && r.known[token] == "" {
 					return token
 				}
 				return r.numbered(nameKind, token)

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -70,6 +71,8 @@ type setting struct {
 	header, listed bool
 	// path is true where the whole word is a path, and file where it is an input's.
 	path, file bool
+	// message is true in a line of NCCL's, and argument after a command's option.
+	message, argument bool
 }
 
 // word is a setting being redacted.
@@ -132,31 +135,66 @@ func (r *Redactor) word(s setting) string {
 
 var identifierWords = []string{"GUID", "guid", "GID", "Gid", "gid", "UUID", "uuid", "host_hash", "ostHash", "Serial"}
 
+// environmentPattern matches a variable in the JSON of nccl-tests, which holds the whole environment.
+var environmentPattern = regexp.MustCompile(`([\[,]|^)\s*"([A-Za-z_][\w%()]*)=(?:[^"\\]|\\.)*"`)
+
+// withoutEnvironment empties the variables that do not bear on NCCL.
+func withoutEnvironment(line string) string {
+	if !strings.Contains(line, `"env"`) && !strings.HasPrefix(strings.TrimLeft(line, " \t"), `"`) {
+		return line
+	}
+	return environmentPattern.ReplaceAllStringFunc(line, func(entry string) string {
+		name, _, _ := strings.Cut(entry, "=")
+		if settingPattern.MatchString(name) || strings.Contains(entry, "NCCL ") {
+			return entry
+		}
+		return name[:strings.IndexByte(name, '"')] + `"OTHER="`
+	})
+}
+
 // Line redacts one line. It also learns the hosts and users that the line reveals,
 // so a text needs two passes for those to be replaced in the lines before.
 func (r *Redactor) Line(line string) string {
+	line = withoutEnvironment(line)
 	var done strings.Builder
 	done.Grow(len(line) + 16)
-	s := setting{identifiers: slices.ContainsFunc(identifierWords, func(word string) bool { return strings.Contains(line, word) })}
-	namesPath := false
-	for count := 0; line != ""; count++ {
-		rest := strings.TrimLeft(line, " \t\r")
-		done.WriteString(line[:len(line)-len(rest)])
-		end := strings.IndexAny(rest, " \t\r")
-		if end < 0 {
-			end = len(rest)
+	s := setting{prefix: true, message: strings.Contains(line, "NCCL INFO") || strings.Contains(line, "NCCL WARN")}
+	s.identifiers = slices.ContainsFunc(identifierWords, func(word string) bool { return strings.Contains(line, word) })
+	variable := "" // the one that NCCL says is set to the line's last word
+	for line != "" {
+		start := 0
+		for start < len(line) && line[start] <= ' ' {
+			start++
 		}
-		s.text, line = rest[:end], rest[end:]
-		s.prefix, s.path = count == 0, namesPath && line == ""
-		s.header = len(line) > 3 && line[1] == '[' && (isDigit(line[2]) || line[2] == '-') && strings.Contains(s.text, ":")
-		s.listed = s.listed || s.text == "Pid" || s.text == "PID" || s.text == "process" || s.text == "rank" || s.text == "Rank"
+		end := start
+		for end < len(line) && line[end] > ' ' {
+			end++
+		}
+		done.WriteString(line[:start])
+		s.text, line = line[start:end], line[end:]
+		s.header = len(line) > 3 && (line[1] == '[' && (isDigit(line[2]) || line[2] == '-') || strings.HasPrefix(line, " NCCL ")) && strings.Contains(s.text, ":")
+		if s.path = line == "" && strings.HasSuffix(variable, "_FILE"); line == "" && announced[variable] == hostKind {
+			s.expects = hostKind
+		}
 		done.WriteString(r.word(s))
-		if s.text != ":" && s.text != "=" {
-			s.expects = expectation(s.text)
+		if strings.HasPrefix(s.text, "NCCL_") && s.message {
+			variable = s.text
 		}
-		namesPath = namesPath || strings.HasSuffix(s.text, "_FILE")
+		s.advance()
 	}
 	return done.String()
+}
+
+// advance makes a word the setting of the next.
+func (s *setting) advance() {
+	switch s.text {
+	case ":", "=":
+		return
+	case "Pid", "PID", "process", "rank", "Rank":
+		s.listed = true
+	}
+	s.prefix, s.expects = false, expectation(s.text)
+	s.argument = strings.HasPrefix(s.text, "--") && len(s.text) > 2 && isWordByte(s.text[2]) && !strings.Contains(s.text, "=") || s.text == "-A" || s.text == "-J" || s.text == "-p"
 }
 
 // NextPass forgets the words that were redacted before all names were known.

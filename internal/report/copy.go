@@ -135,8 +135,18 @@ func (c *copier) run(ctx context.Context) (*analysis, error) {
 		return nil, err
 	}
 	hints := c.hints()
+	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *topo.Summary) bool { return unread[s.Input.Path] == nil })
 	if c.redactor != nil {
+		if err := c.writeDigest(io.Discard, digested); err != nil { // to learn its names
+			return nil, err
+		}
 		c.redactor.NextPass()
+	}
+	if len(digested) > 0 {
+		err := create(filepath.Join(c.scratch, inputsFolder, digestName), func(w io.Writer) error { return c.writeDigest(w, digested) })
+		if err != nil {
+			return nil, err
+		}
 	}
 	for i, name := range c.copyNames(paths) {
 		if err := c.finish(draft(i), filepath.Join(c.scratch, inputsFolder, filepath.FromSlash(name))); err != nil {
@@ -212,7 +222,7 @@ func (c *copier) copyNames(paths []string) []string {
 			shared, _ = path.Split(strings.TrimSuffix(shared, "/"))
 		}
 	}
-	taken := map[string]int{}
+	taken := map[string]int{digestName: 1}
 	for i, name := range names {
 		name = compressedPattern.ReplaceAllString(strings.TrimPrefix(name, shared), "")
 		if c.redactor != nil {

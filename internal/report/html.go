@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/graph"
 	"github.com/ncclscope/ncclscope/internal/svg"
@@ -23,7 +24,7 @@ var (
 const pictureBudget = 800 << 10
 
 var functions = map[string]any{
-	"clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
+	"contains": strings.Contains, "clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
 }
 
 // picker is the routes of one kind, of which the reader sees one at a time.
