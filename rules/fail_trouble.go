@@ -1,10 +1,340 @@
 package rules
 
-import "github.com/ncclscope/ncclscope/topo"
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
 
 // trouble indexes everything in a job that speaks of a failure.
 type trouble struct {
-	job *topo.Job
+	job      *topo.Job
+	attempts []*attempt
+	kernel   []report // kernel logs belong to a host, and to no launch
+	symptoms map[string]symptom
 }
 
-func newTrouble(job *topo.Job) *trouble { return &trouble{job: job} }
+// attempt is one launch, with what its frameworks and launcher said. That of the
+// reports which belong to no known launch has no processes.
+type attempt struct {
+	*trouble
+	processes     []*topo.Process
+	communicators []*topo.Communicator
+	tables        []*parse.Table
+	complaints    []*complaint
+	reports       map[parse.EventKind][]report
+	directory     *directory
+	cause         string // the rule that has explained its failure
+}
+
+// complaint is a WARN, or a framework's quotation of one or of a CUDA error.
+type complaint struct {
+	symptom symptom
+	text    string
+	site    string
+	trace   []string
+	line    parse.Line
+	who     party
+	quoted  bool // by a framework
+	late    bool // its process had already met a fault of its own
+}
+
+// report is an event with the process that it is about.
+type report struct {
+	*parse.Event
+	who party
+}
+
+func newTrouble(job *topo.Job) *trouble {
+	t := &trouble{job: job, symptoms: map[string]symptom{}}
+	for _, launch := range job.Launches {
+		a := t.newAttempt(launch.Processes, launch.Communicators)
+		for _, process := range launch.Processes {
+			a.addWarnings(process)
+		}
+		slices.SortStableFunc(a.complaints, func(x, y *complaint) int { return compareLines(x.line, y.line) })
+	}
+	owners := newOwners(t)
+	for _, input := range job.Inputs {
+		for i := range input.Documents.Events {
+			event := &input.Documents.Events[i]
+			if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
+				t.kernel = append(t.kernel, report{event, party{host: cmp.Or(event.Host, inputHost(input)), rank: -1, pid: event.PID, device: -1}})
+				continue
+			}
+			owners.at(event.Line, event.Host, event.PID).addEvent(event)
+		}
+		for _, table := range input.Documents.Tables {
+			var device parse.TestDevice
+			if len(table.Devices) > 0 {
+				device = table.Devices[0]
+			}
+			a := owners.at(table.Start, device.Host, device.PID)
+			a.tables = append(a.tables, table)
+		}
+	}
+	if len(t.attempts) == 0 {
+		t.newAttempt(nil, nil)
+	}
+	for _, a := range t.attempts {
+		a.resolveReports()
+	}
+	return t
+}
+
+func inputHost(input *topo.Input) string {
+	if input.Host != nil {
+		return input.Host.Name
+	}
+	return input.Documents.Host
+}
+
+func compareLines(a, b parse.Line) int {
+	return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(a.Number, b.Number))
+}
+
+// precedes reports whether a is known to have been printed before b.
+func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
+
+func (t *trouble) newAttempt(processes []*topo.Process, communicators []*topo.Communicator) *attempt {
+	a := &attempt{trouble: t, processes: processes, communicators: communicators, reports: map[parse.EventKind][]report{}}
+	t.attempts = append(t.attempts, a)
+	return a
+}
+
+func (t *trouble) symptomOf(text string) symptom {
+	s, ok := t.symptoms[text]
+	if !ok {
+		s = symptomOf(text)
+		t.symptoms[text] = s
+	}
+	return s
+}
+
+func (a *attempt) addWarnings(process *topo.Process) {
+	var own []*complaint
+	for _, m := range process.Messages {
+		if m.Warn {
+			own = append(own, &complaint{symptom: a.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: partyOf(process, m.Device)})
+		}
+	}
+	faulted := map[int]bool{} // by device: one process may drive several GPUs
+	for i, c := range own {
+		var previous, next *complaint
+		if i > 0 {
+			previous = own[i-1]
+		}
+		if i+1 < len(own) {
+			next = own[i+1]
+		}
+		c.symptom, c.late = inContext(c, previous, next), faulted[c.who.device]
+		faulted[c.who.device] = c.late || c.symptom.weight() == ownFault
+	}
+	a.complaints = append(a.complaints, own...)
+}
+
+func (a *attempt) addEvent(event *parse.Event) {
+	a.reports[event.Kind] = append(a.reports[event.Kind], report{Event: event})
+}
+
+// resolveReports finds each report's process, and adds the errors that frameworks quote to the complaints.
+// Without NCCL_DEBUG there are no others.
+func (a *attempt) resolveReports() {
+	for _, reports := range a.reports {
+		for i, r := range reports {
+			reports[i].who = a.whois().resolve(r.Event)
+		}
+	}
+	warned := map[symptom]bool{}
+	for _, c := range a.complaints {
+		warned[c.symptom], warned[a.symptomOf(c.text)] = true, true
+	}
+	for _, r := range slices.Concat(a.reports[parse.EventNCCLError], a.reports[parse.EventCUDAError]) {
+		c := &complaint{symptom: a.symptomOf(r.Text), text: r.Text, line: r.Line, who: r.who, quoted: true}
+		if c.symptom == sayUnknown && r.Operation != lastError {
+			continue
+		}
+		if !warned[c.symptom] {
+			a.complaints = append(a.complaints, c)
+		}
+	}
+}
+
+// lastError marks the event that holds the WARN which PyTorch quotes.
+const lastError = "last-error"
+
+// saying returns the complaints with one of these symptoms, but for those that follow from an earlier one.
+func (a *attempt) saying(symptoms ...symptom) []*complaint {
+	return keeping(a.complaints, func(c *complaint) bool { return !c.late && slices.Contains(symptoms, c.symptom) })
+}
+
+func (a *attempt) says(symptoms ...symptom) bool { return len(a.saying(symptoms...)) > 0 }
+
+func (a *attempt) reported(kinds ...parse.EventKind) bool {
+	return slices.ContainsFunc(kinds, func(kind parse.EventKind) bool { return len(a.reports[kind]) > 0 })
+}
+
+// firstReport returns the line of the first report of the first of these kinds that there is.
+func (a *attempt) firstReport(kinds ...parse.EventKind) parse.Line {
+	for _, kind := range kinds {
+		if reports := a.reports[kind]; len(reports) > 0 {
+			return reports[0].Line
+		}
+	}
+	return parse.Line{}
+}
+
+// failed reports whether NCCL, CUDA or a framework is known to have given up.
+func (a *attempt) failed() bool {
+	return a.reported(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch) ||
+		slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == ownFault || c.symptom.weight() == clue })
+}
+
+// troubled reports whether the attempt failed, or was ended from outside before it had done any work.
+func (a *attempt) troubled() bool {
+	return a.failed() || a.reported(parse.EventStopped) && (a.stuckInInit() || a.emptyTable() != nil)
+}
+
+// finished reports whether the attempt is known to have run to its end.
+func (a *attempt) finished() bool {
+	if len(a.tables) > 0 {
+		return !slices.ContainsFunc(a.tables, func(table *parse.Table) bool { return !table.Finished })
+	}
+	return len(a.processes) > 0 && !a.failed() && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !tornDown(p) })
+}
+
+func tornDown(process *topo.Process) bool {
+	return len(process.Ranks) > 0 && slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Ended.Seen() })
+}
+
+func initialized(process *topo.Process) bool {
+	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Completed.Seen() })
+}
+
+// stuckInInit reports whether the INFO log begins, and ends before any communicator is ready.
+func (a *attempt) stuckInInit() bool {
+	began := func(p *topo.Process) bool {
+		return p.Bootstrap.Known() || slices.ContainsFunc(p.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
+	}
+	return slices.ContainsFunc(a.processes, began) && !slices.ContainsFunc(a.processes, initialized) && !a.movedData()
+}
+
+// emptyTable returns the run of nccl-tests that printed no row, or nil.
+func (a *attempt) emptyTable() *parse.Table {
+	for _, table := range a.tables {
+		if len(table.Rows) == 0 && !table.Finished {
+			return table
+		}
+	}
+	return nil
+}
+
+// warmUpOperations is more than a job issues before it has used all of its connections.
+const warmUpOperations = 100
+
+// movedData reports whether collectives are known to have worked before the failure.
+func (a *attempt) movedData() bool {
+	return slices.ContainsFunc(a.tables, func(table *parse.Table) bool { return len(table.Rows) > 0 }) ||
+		slices.ContainsFunc(slices.Concat(a.reports[parse.EventTimeout], a.reports[parse.EventProgress]), func(r report) bool {
+			return max(r.Sequence, r.Completed) > warmUpOperations
+		})
+}
+
+// hosts returns one process of each host.
+func (a *attempt) hosts() []*topo.Process { return firstOfEachHost(a.processes) }
+
+func firstOfEachHost(processes []*topo.Process) []*topo.Process {
+	seen := map[*topo.Host]bool{}
+	return keeping(processes, func(p *topo.Process) bool {
+		fresh := !seen[p.Host]
+		seen[p.Host] = true
+		return fresh
+	})
+}
+
+// manyHosts reports whether the attempt is known to span hosts.
+func (a *attempt) manyHosts() bool {
+	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Host != a.processes[0].Host }) ||
+		slices.ContainsFunc(a.communicators, func(c *topo.Communicator) bool { return c.Nodes.Firm() && c.Nodes.Value > 1 })
+}
+
+// worldSize is the size of the largest communicator, or 0.
+func (a *attempt) worldSize() int {
+	size := 0
+	for _, comm := range a.communicators {
+		size = max(size, comm.Size.Value)
+	}
+	return size
+}
+
+// informing returns the first INFO line of a process with one of these wordings.
+func informing(process *topo.Process, patterns ...string) parse.Line {
+	for _, m := range process.Messages {
+		if matchesAnyWording(m.Text, patterns...) {
+			return m.Line
+		}
+	}
+	return parse.Line{}
+}
+
+// informing returns the first line of any process with one of these wordings.
+func (a *attempt) informing(patterns ...string) parse.Line {
+	for _, process := range a.processes {
+		if line := informing(process, patterns...); line.Seen() {
+			return line
+		}
+	}
+	return parse.Line{}
+}
+
+// variable returns the first value that a process, or else the job, has for a variable.
+func (a *attempt) variable(name string) topo.Fact[string] {
+	for _, process := range a.processes {
+		if value := process.Env[name]; value.Known() {
+			return value
+		}
+	}
+	return a.job.Env[name]
+}
+
+// connections yields each connection of the attempt, with the rank that printed it.
+func (a *attempt) connections(visit func(*topo.Rank, *topo.Connection) bool) {
+	for _, process := range a.processes {
+		for _, rank := range process.Ranks {
+			for i := range rank.Connections {
+				if rank.Connections[i].Route != nil && !visit(rank, &rank.Connections[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// connectionBy returns the first connection that uses a transport, or nil.
+func (a *attempt) connectionBy(transport parse.Transport) *topo.Connection {
+	for _, connection := range a.connections {
+		if connection.Route.Transport == transport {
+			return connection
+		}
+	}
+	return nil
+}
+
+// limit returns the lowest finite value that any input gives for a resource limit, and whether one gives it as unlimited.
+func (t *trouble) limit(name string) (lowest parse.Limit, unlimited bool) {
+	for _, input := range t.job.Inputs {
+		for _, limit := range input.Documents.Limits {
+			switch {
+			case limit.Name != name:
+			case limit.Value < 0:
+				unlimited = true
+			case !lowest.Line.Seen() || limit.Value < lowest.Value:
+				lowest = limit
+			}
+		}
+	}
+	return lowest, unlimited
+}

@@ -1,0 +1,162 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+func driverTooOld() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkDriver), Doc: Doc{
+		ID: "driver-too-old", Severity: Error, Title: "The GPU driver is older than NCCL's CUDA runtime",
+		Evidence: "\"CUDA driver version is insufficient for CUDA runtime version\", from NCCL, nccl-tests or the framework.",
+		NotThis:  "A driver of a lower minor version within one major, such as cudaDriverVersion 12020 with +cuda12.4, which works. \"CUDA driver is a stub library\".",
+		Fix:      "Upgrade the driver, or install the build of NCCL for the driver's major version of CUDA.",
+	}}
+}
+
+func checkDriver(a *attempt) *Finding {
+	complaints := a.saying(sayDriverTooOld)
+	if len(complaints) == 0 {
+		return nil
+	}
+	f := blaming(complaints)
+	f.Message = "The GPU driver" + onHosts(f.Hosts) + " is too old for this build of NCCL"
+	f.Detail = "The CUDA runtime refuses to start on it; a crash after that is a consequence. A container that was started without its GPUs gives the same error."
+	if process := complaints[0].who.process; process != nil && process.Driver.Known() {
+		driver := fmt.Sprintf("The driver supports CUDA %d.%d", process.Driver.Value/1000, process.Driver.Value%1000/10)
+		if built := slices.IndexFunc(a.processes, func(p *topo.Process) bool { return p.Toolkit != "" }); built >= 0 {
+			driver += ", and NCCL was built for " + a.processes[built].Toolkit
+		}
+		f.Detail = driver + ". A crash after this error is a consequence."
+		f.Evidence = append(f.Evidence, process.Driver.Line)
+	}
+	f.Confirm = "Compare the CUDA version at the top of nvidia-smi, run inside the job's container, with what follows \"+cuda\" in NCCL's version."
+	f.Workaround = "On data centre GPUs, NVIDIA's cuda-compat package runs a newer CUDA on some older drivers, without the features that need the new kernel module."
+	return f
+}
+
+func duplicateGPU() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkDuplicateGPU), Doc: Doc{
+		ID: "duplicate-gpu", Severity: Error, Title: "Two ranks of one communicator are on one GPU",
+		Evidence: "\"Duplicate GPU detected\" or, from 2.30, \"Multiple Ranks are using the same GPU\".",
+		NotThis:  "cudaDev 0 on every rank with different bus ids, which comes from CUDA_VISIBLE_DEVICES. One bus id on different hosts. Several communicators on one GPU.",
+		Fix:      "Start one process for each GPU, and select its device from the local rank before the first collective: torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])).",
+	}}
+}
+
+var duplicateRanks = regexp.MustCompile(`rank (\d+) and rank (\d+) both on CUDA device ([0-9a-f]+)`)
+
+func checkDuplicateGPU(a *attempt) *Finding {
+	complaints := a.saying(sayDuplicateGPU)
+	if len(complaints) == 0 {
+		return nil
+	}
+	f := blaming(complaints)
+	f.Message = "Several ranks share one GPU" + onHosts(f.Hosts)
+	f.Detail = "NCCL needs a GPU of its own for each rank of a communicator."
+	shared := map[string]bool{} // the GPUs of the first host that complains
+	var named []int
+	for _, c := range complaints {
+		found := duplicateRanks.FindStringSubmatch(c.text)
+		if found == nil {
+			continue
+		}
+		first, second := decimal(found[1]), decimal(found[2])
+		if named = append(named, first, second); len(named) == 2 {
+			busID, _ := strconv.ParseUint(found[3], 16, 64) // too long a number is no address, and reads as the largest
+			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), onHosts([]string{c.who.host}))
+		}
+		if c.who.host == complaints[0].who.host {
+			shared[found[3]] = true
+		}
+	}
+	if len(named) > 0 {
+		f.Ranks = named
+	}
+	switch {
+	case len(shared) == 1:
+		f.Detail += " Either the processes do not select a device, so all take the first, or the host has fewer GPUs than processes."
+	case len(shared) > 1:
+		f.Detail += fmt.Sprintf(" %d GPUs there are shared, so more processes were started than the host has GPUs.", len(shared))
+	}
+	f.Confirm = "Compare the number of lines of nvidia-smi -L, run inside the job, with the processes for each node that the launcher starts."
+	return f
+}
+
+// decimal reads digits that a pattern has matched. Too many of them read as the largest int.
+func decimal(digits string) int {
+	number, _ := strconv.Atoi(digits)
+	return number
+}
+
+func nvlsFailed() *rule {
+	return &rule{stage: stageFailure, explains: []string{"nvls-off"}, run: diagnosing(checkNVLS), Doc: Doc{
+		ID: "nvls-failed", Severity: Error, Title: "NVLink SHARP or the NVSwitch fabric could not be set up",
+		Evidence: "A CUDA failure in transport/nvls.cc, \"Failed to bind NVLink SHARP (NVLS) Multicast memory\", or CUDA error 802, \"system not yet initialized\". Typically two GPUs work and three fail.",
+		NotThis:  "\"NVLS multicast support is not available\". A failure to bind that ends in \"Proceeding without NVLS support\" is only noted. \"invalid argument\" from other files.",
+		Fix:      "Start Fabric Manager, of the same version as the driver. If it was restarted while the GPUs were in use, stop it, reset the GPUs (nvidia-smi -r) and start it again, or reboot.",
+	}}
+}
+
+func checkNVLS(a *attempt) *Finding {
+	var f *Finding
+	if complaints := a.saying(sayNoFabricManager); len(complaints) > 0 {
+		f = blaming(complaints)
+		f.Message = "The NVSwitch fabric is not up" + onHosts(f.Hosts)
+		f.Detail = "CUDA error 802 means that Fabric Manager has not set up the NVSwitches. No NCCL variable gets round it."
+	} else if complaints := a.saying(sayNVLS); len(complaints) > 0 {
+		f = blaming(complaints)
+		f.Message = "NVLink SHARP (NVLS) could not be set up" + onHosts(f.Hosts)
+		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
+		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
+	} else if degraded := keeping(a.hosts(), func(p *topo.Process) bool { return informing(p, withoutNVLS).Seen() }); len(degraded) > 0 {
+		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{informing(degraded[0], withoutNVLS)}}
+		f.Message = "NCCL went on without NVLink SHARP" + onHosts(f.Hosts)
+		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."
+	} else {
+		return nil
+	}
+	f.Confirm = "Run systemctl status nvidia-fabricmanager there, and read /var/log/fabricmanager.log."
+	return f
+}
+
+const withoutNVLS = "Proceeding without NVLS support"
+
+func mnnvlIMEX() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkIMEX), Doc: Doc{
+		ID: "mnnvl-imex", Severity: Error, Title: "Multi-node NVLink lacks its IMEX channel or daemon",
+		Evidence: "\"MNNVL is available but not working\". Its tail tells a missing channel device from a fault of the daemon.",
+		NotThis:  "\"MNNVL 0\", or a fabric UUID of 0.0, on ordinary NVSwitch hosts.",
+		Fix:      "Run nvidia-imex on every node of the NVLink domain, and give the job a device under /dev/nvidia-caps-imex-channels (on Kubernetes, through a ComputeDomain).",
+	}}
+}
+
+func checkIMEX(a *attempt) *Finding {
+	complaints := a.saying(sayIMEX)
+	if len(complaints) == 0 {
+		return nil
+	}
+	f := blaming(complaints)
+	f.Message = "Multi-node NVLink does not work" + onHosts(f.Hosts)
+	f.Detail = "The GPUs share an NVLink domain, but NCCL cannot share memory across it. IMEX provides that."
+	f.Confirm = "Run ls /dev/nvidia-caps-imex-channels inside the job's container, and nvidia-imex-ctl -N on the host."
+	switch text := complaints[0].text; {
+	case strings.Contains(text, "imex-channels"):
+		f.Message = "The job has no IMEX channel" + onHosts(f.Hosts) + ", so multi-node NVLink fails"
+		f.Detail = "The GPUs share an NVLink domain, but NCCL may not allocate fabric memory without a channel device."
+		f.Fix = "Give the job a device under /dev/nvidia-caps-imex-channels: on Kubernetes through a ComputeDomain, with Docker through NVIDIA_IMEX_CHANNELS."
+	case strings.Contains(text, "nvidia-imex-ctl"):
+		f.Message = "The IMEX daemon does not work" + onHosts(f.Hosts) + ", so multi-node NVLink fails"
+		f.Detail = "NCCL could allocate fabric memory, so the channel device is there, but could not export and import it."
+		f.Fix = "Run nvidia-imex on every node of the NVLink domain, with the same nodes_config.cfg."
+	}
+	f.Workaround = "NCCL_MNNVL_ENABLE=0 sends the traffic between nodes through the NICs, at a fraction of NVLink's bandwidth."
+	return f
+}

@@ -1,0 +1,307 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// mustAgree returns the sets of processes that are known to work together: each communicator's, and the
+// whole launch where it failed before its communicators can be told. Several jobs in one file need not agree.
+func (a *attempt) mustAgree() [][]*topo.Process {
+	if a.troubled() || a.stuckInInit() {
+		return [][]*topo.Process{a.processes}
+	}
+	var sets [][]*topo.Process
+	for _, comm := range a.communicators {
+		if comm.ID == "" || len(comm.Ranks) < 2 {
+			continue
+		}
+		processes := make([]*topo.Process, len(comm.Ranks))
+		for i, rank := range comm.Ranks {
+			processes[i] = rank.Process
+		}
+		sets = append(sets, processes)
+	}
+	return sets
+}
+
+func versionMismatch() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkVersions), Doc: Doc{
+		ID: "version-mismatch", Severity: Error, Title: "The ranks run different versions of NCCL",
+		Evidence: "Processes of one job print different versions, or NCCL says \"Mismatched NCCL version\". Before 2.22 only rank 0 prints its version, so the others are dated by the wording of their messages.",
+		NotThis:  "Different \"+cuda\" suffixes or drivers. Several jobs in one file. \"Message truncated\" alone, which equal versions can give too.",
+		Fix:      "Load one build of NCCL everywhere. Check LD_LIBRARY_PATH, LD_PRELOAD and the copy that a Python wheel bundles.",
+	}}
+}
+
+var mismatchedVersions = regexp.MustCompile(`rank (\d+) version (\d+) rank (\d+) version (\d+)`)
+
+func checkVersions(a *attempt) *Finding {
+	told := a.saying(sayOtherVersion)
+	var f *Finding
+	for _, processes := range a.mustAgree() {
+		if f = oddVersion(processes, a.troubled() && a.cause == ""); f != nil {
+			break
+		}
+	}
+	if f == nil && len(told) == 0 {
+		return nil
+	}
+	if f == nil {
+		f = a.versionsFromWarnings(told)
+	}
+	f.Severity = errorIf(a.troubled())
+	f.Detail = sentences(f.Detail, "Ranks exchange structures whose layout changes between releases, so they fail or hang.")
+	f.Evidence = append(f.Evidence, quoting(a.saying(sayOtherVersion, sayTruncated))...)
+	f.Confirm = "While the job runs, compare grep -m1 libnccl /proc/PID/maps for a rank on each host."
+	return f
+}
+
+// oddVersion finds the processes whose version differs from that of most.
+func oddVersion(processes []*topo.Process, byWording bool) *Finding {
+	type dated struct {
+		process *topo.Process
+		span    releaseSpan
+	}
+	var all []dated
+	for _, process := range processes {
+		if process.Version.Origin == topo.Logged || byWording {
+			all = append(all, dated{process, releasesOf(process)})
+		}
+	}
+	// The reference is the printed version that most processes can be running.
+	groups := camps(all, func(d dated) [2]parse.Version { return [2]parse.Version{d.span.since, d.span.until} })
+	var usual releaseSpan
+	most := 0
+	for _, group := range groups[:min(len(groups), maxVersions)] {
+		span := group[0].span
+		agreeing := len(keeping(all, func(d dated) bool { return d.span.overlaps(span) }))
+		if agreeing < len(all) && (agreeing > most || agreeing == most && span.until-span.since < usual.until-usual.since) {
+			usual, most = span, agreeing
+		}
+	}
+	if most == 0 {
+		return nil
+	}
+	odd := keeping(all, func(d dated) bool { return !d.span.overlaps(usual) })
+	var culprits []party
+	for _, d := range odd {
+		culprits = append(culprits, partyOf(d.process, -1))
+	}
+	f := accusing(culprits)
+	f.Message = fmt.Sprintf("NCCL is %s%s, and %s on the other ranks", odd[0].span, onHosts(f.Hosts), usual)
+	if odd[0].process.Version.Origin != topo.Logged {
+		f.Detail = "That process prints no version, but only those releases word this line as it does."
+	}
+	f.Evidence = []parse.Line{odd[0].span.line, usual.line}
+	return f
+}
+
+// maxVersions bounds the search for the usual version.
+const maxVersions = 16
+
+// versionsFromWarnings reads "Mismatched NCCL version detected", in which each rank names itself and the first that differs.
+func (a *attempt) versionsFromWarnings(told []*complaint) *Finding {
+	type sighting struct{ rank, version int }
+	var sightings []sighting
+	for _, c := range told {
+		if found := mismatchedVersions.FindStringSubmatch(c.text); found != nil {
+			sightings = append(sightings, sighting{decimal(found[3]), decimal(found[4])}, sighting{decimal(found[1]), decimal(found[2])})
+		}
+	}
+	var distinct []sighting
+	for _, same := range camps(sightings, func(s sighting) int { return s.rank }) {
+		distinct = append(distinct, same[0])
+	}
+	slices.SortFunc(distinct, func(a, b sighting) int { return cmp.Compare(a.rank, b.rank) })
+	groups := camps(distinct, func(s sighting) int { return s.version })
+	if len(groups) < 2 {
+		return &Finding{Message: "The ranks run different versions of NCCL"}
+	}
+	var culprits []party
+	for _, s := range slices.Concat(groups[1:]...) {
+		culprits = append(culprits, a.whois().rank(s.rank))
+	}
+	f := accusing(culprits)
+	name, _ := naming(culprits)
+	f.Message = fmt.Sprintf("NCCL is %s in %s, and %s on the other ranks", parse.Version(groups[1][0].version), name, parse.Version(groups[0][0].version))
+	return f
+}
+
+func netMismatch() *rule {
+	return &rule{stage: stageFailure, explains: []string{"socket-fallback", "net-plugin-missing", "gdr-missing-on-node"}, run: diagnosing(checkNetworks), Doc: Doc{
+		ID: "net-mismatch", Severity: Error, Title: "The hosts use different networks",
+		Evidence: "\"Using network\" differs between the ranks of one communicator, or \"wrong type 3 != 4\" (3 is Socket, 4 is IB). Old versions just hang.",
+		NotThis:  "Sockets on every host, which is slow and not broken (socket-fallback). Different networks for different communicators.",
+		Fix:      "Repair the RDMA stack or the plugin's path on the host that fell back, so that all hosts print the same \"Using network\". NCCL_NET=IB turns such a fallback into a clear error.",
+	}}
+}
+
+// fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
+var fallbackReasons = []struct{ pattern, reason string }{
+	{"NCCL_IB_DISABLE set by environment to 1", "NCCL_IB_DISABLE is set there."},
+	{"Failed to open libibverbs", "libibverbs is not installed there."},
+	{"Unable to open device", "It cannot open its RDMA device."},
+	{"NET/OFI…fail", "Its OFI plugin failed to start."},
+	{"No device found", "It sees no active RDMA port."},
+	{"NET/Plugin…o plugin found", "It did not find the network plugin."},
+	{"NET/Plugin…Could not find", "It did not find the network plugin."},
+}
+
+func checkNetworks(a *attempt) *Finding {
+	if a.finished() || a.movedData() {
+		return nil
+	}
+	told := a.saying(sayOtherNetwork)
+	var f *Finding
+	for _, processes := range a.mustAgree() {
+		if f = oddNetwork(processes); f != nil {
+			break
+		}
+	}
+	if f == nil && len(told) == 0 {
+		return nil
+	}
+	if f == nil {
+		// The line holds the type received and then the process's own.
+		f = &Finding{Hosts: blaming(keeping(told, func(c *complaint) bool { return strings.Contains(c.text, "!= 3") })).Hosts}
+		f.Message = "Some ranks use TCP sockets" + onHosts(f.Hosts) + ", and the others InfiniBand"
+		f.Detail = "In \"wrong type\", 3 is Socket and 4 is IB, and the second number is the printing process's own."
+	}
+	f.Severity = errorIf(a.troubled())
+	f.Evidence = append(f.Evidence, quoting(told)...)
+	f.Confirm = "Run ibv_devinfo inside the job on that host, and compare it with a good host's."
+	f.Workaround = "NCCL_NET=Socket on every rank moves the whole job to TCP sockets, which are several times slower."
+	return f
+}
+
+func oddNetwork(processes []*topo.Process) *Finding {
+	groups := camps(keeping(processes, func(p *topo.Process) bool { return p.Network.Firm() }), func(p *topo.Process) string { return p.Network.Value })
+	if len(groups) < 2 {
+		return nil
+	}
+	// Whoever is on sockets has fallen back, even if that is most of the job.
+	usual, odd := groups[0], groups[1]
+	if i := slices.IndexFunc(groups, func(group []*topo.Process) bool { return group[0].Network.Value == "Socket" }); i > 0 {
+		odd = groups[i]
+	} else if i == 0 || len(usual) == len(odd) && usual[0].Network.Value == "IB" {
+		usual, odd = odd, usual
+	}
+	if len(firstOfEachHost(slices.Concat(usual, odd))) < 2 {
+		return nil // one host needs no network
+	}
+	f := &Finding{Hosts: hostsOfProcesses(odd)}
+	f.Message = fmt.Sprintf("NCCL uses the network %s%s, and %s%s", odd[0].Network.Value, onHosts(f.Hosts), usual[0].Network.Value, onHosts(hostsOfProcesses(usual)))
+	f.Detail = "The two cannot connect to each other."
+	f.Evidence = []parse.Line{odd[0].Network.Line, usual[0].Network.Line}
+	if disabled := odd[0].Env["NCCL_IB_DISABLE"]; disabled.Value == "1" {
+		f.Detail, f.Evidence = sentences(f.Detail, "NCCL_IB_DISABLE is set there."), append(f.Evidence, disabled.Line)
+		return f
+	}
+	for _, fallback := range fallbackReasons {
+		if line := informing(odd[0], fallback.pattern); line.Seen() && !informing(usual[0], fallback.pattern).Seen() {
+			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
+			break
+		}
+	}
+	return f
+}
+
+func envMismatch() *rule {
+	return &rule{stage: stageFailure, explains: []string{"debug-env-forced", "channels-capped"}, run: diagnosing(unlessExplained(checkVariables)), Doc: Doc{
+		ID: "env-mismatch", Severity: Error, Title: "The ranks disagree on a variable that shapes the protocol",
+		Evidence: "NCCL_PROTO, NCCL_ALGO, a buffer size or a channel count differs between ranks, or NCCL_IB_HCA within one host, and messages are truncated, a ring does not close or the job hangs.",
+		NotThis:  "NCCL_SOCKET_IFNAME, NCCL_IB_HCA or NCCL_IB_GID_INDEX that differ between hosts. Debugging variables. A line that is merely missing in a job that runs: variables are printed on first use.",
+		Fix:      "Give every rank the same value: mpirun passes on only the variables named with -x, while /etc/nccl.conf reaches all. Remove tuning variables that you cannot justify.",
+	}}
+}
+
+// shapingVariables decide how data is cut up and routed, so both ends of a connection must have the same.
+var shapingVariables = []string{
+	"NCCL_PROTO", "NCCL_ALGO", "NCCL_BUFFSIZE", "NCCL_LL_BUFFSIZE", "NCCL_LL128_BUFFSIZE", "NCCL_NTHREADS", "NCCL_LL128_NTHREADS",
+	"NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_NRINGS", "NCCL_MAX_NRINGS", "NCCL_MIN_CTAS", "NCCL_MAX_CTAS",
+	"NCCL_MIN_P2P_NCHANNELS", "NCCL_MAX_P2P_NCHANNELS", "NCCL_NCHANNELS_PER_NET_PEER", "NCCL_P2P_NET_CHUNKSIZE", "NCCL_THREAD_THRESHOLDS",
+	"NCCL_TREE_THRESHOLD", "NCCL_LL_THRESHOLD", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE", "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT",
+}
+
+// perHostVariables may differ between hosts. Within one they give its ranks different pictures of the same machine.
+var perHostVariables = []string{"NCCL_IB_HCA", "NCCL_TOPO_FILE", "NCCL_P2P_LEVEL", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"}
+
+func checkVariables(a *attempt) *Finding {
+	if a.finished() {
+		return nil
+	}
+	symptoms := a.saying(sayOtherSize, sayTruncated, sayBrokenRing)
+	hangs := a.troubled() && !a.movedData() && len(a.deaths()) == 0 && !slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == clue })
+	hurt := len(symptoms) > 0 || hangs
+	var f *Finding
+	for _, processes := range a.mustAgree() {
+		for _, name := range shapingVariables {
+			f = cmp.Or(f, oddVariable(processes, name, hurt || a.emptyTable() != nil))
+		}
+	}
+	if f == nil && hurt {
+		for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
+			for _, name := range perHostVariables {
+				if odd := oddVariable(neighbours, name, false); odd != nil && f == nil {
+					f = odd
+					f.Message = name + " differs between the ranks of one host"
+					f.Detail += " The ranks of a host must see the same devices, or they compute rings that do not fit together."
+					f.Fix = "Give all the ranks of a host the same " + name + ". NCCL picks the nearest NIC for each GPU by itself."
+				} else if odd != nil {
+					f.Hosts = append(f.Hosts, hostsOfProcesses(neighbours)...)
+				}
+			}
+		}
+	}
+	if f == nil {
+		return nil
+	}
+	f.Severity = errorIf(hurt)
+	f.Evidence = append(f.Evidence, quoting(symptoms)...)
+	f.Confirm = "Compare env | grep NCCL_ as the launcher runs it on each rank."
+	return f
+}
+
+// oddVariable finds the processes whose value differs from that of most. A variable is printed on first use, so
+// its absence counts only if asked for, and only on a whole host that has printed its connections.
+func oddVariable(processes []*topo.Process, name string, absenceCounts bool) *Finding {
+	printed := map[*topo.Host]bool{}
+	for _, process := range processes {
+		if process.Env[name].Known() {
+			printed[process.Host] = true
+		}
+	}
+	if len(printed) == 0 {
+		return nil
+	}
+	witnesses := keeping(processes, func(p *topo.Process) bool {
+		return p.Env[name].Known() || absenceCounts && !printed[p.Host] && (initialized(p) || slices.ContainsFunc(p.Ranks, func(r *topo.Rank) bool { return len(r.Connections) > 0 }))
+	})
+	value := func(p *topo.Process) string { return cmp.Or(strings.ToLower(p.Env[name].Value), "unset") }
+	groups := camps(witnesses, value)
+	if len(groups) < 2 {
+		return nil
+	}
+	if len(groups[0]) == len(groups[1]) && !groups[1][0].Env[name].Known() {
+		groups[0], groups[1] = groups[1], groups[0] // of two equal camps, the one that set it is the odd one
+	}
+	odd := slices.Concat(groups[1:]...)
+	f := accusing(partiesOf(odd))
+	var views []string
+	for _, group := range groups[:min(len(groups), 3)] {
+		who, _ := naming(partiesOf(group))
+		views = append(views, cmp.Or(group[0].Env[name].Value, "not set")+" in "+who)
+		f.Evidence = append(f.Evidence, group[0].Env[name].Line)
+	}
+	f.Message = name + " is different" + cmp.Or(onHosts(f.Hosts), " on some ranks")
+	f.Detail = "It is " + words.List(views) + "."
+	return f
+}

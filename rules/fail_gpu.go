@@ -1,0 +1,180 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+func gpuFault() *rule {
+	return &rule{stage: stageFailure, run: runGPUFault, Doc: Doc{
+		ID: "gpu-fault", Severity: Error, Title: "A GPU or an NVLink has failed",
+		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, or the kernel log has an Xid of the hardware (such as 48, 74, 79, 94, 119, 145 or 149) or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids.",
+		NotThis:  "Xids 13, 31 and 43 and \"illegal memory access\", which are usually the application's. Xid 45 and non-fatal NVLink Xids. An Xid of another day or another GPU is a warning, and not the cause.",
+		Fix:      "Drain the node, then reset the GPU (nvidia-smi -r) or reboot. Have it replaced if the error returns.",
+	}}
+}
+
+// hardwareXids are those of NVIDIA's Xid catalogue that call for a reset or for service.
+var hardwareXids = map[int]string{
+	48: "a double-bit ECC error", 62: "a halt of the internal micro-controller", 64: "a failure to remap a memory row", 74: "an NVLink error",
+	79: "a GPU that has fallen off the bus", 94: "a contained ECC error", 95: "an uncontained ECC error", 119: "a timeout of the GPU's firmware (GSP)",
+	120: "an error in the GPU's firmware (GSP)", 140: "an unrecovered ECC error", 143: "a failure to initialize",
+	144: "an NVLink error", 145: "an NVLink error", 146: "an NVLink error", 147: "an NVLink error", 148: "an NVLink error", 149: "an NVLink error", 150: "an NVLink error",
+}
+
+// hardwareFault says what a line of the kernel log reports, or nothing if it is not a fault of a GPU.
+func hardwareFault(r report) string {
+	switch {
+	case r.Kind == parse.EventXid && hardwareXids[r.Code] != "" && !strings.Contains(r.Text, "Nonfatal"):
+		return fmt.Sprintf("Xid %d, %s", r.Code, hardwareXids[r.Code])
+	case strings.Contains(r.Text, "fallen off the bus"):
+		return hardwareXids[79]
+	}
+	return ""
+}
+
+func runGPUFault(p *pass) {
+	faults := keeping(p.trouble.kernel, func(r report) bool { return hardwareFault(r) != "" })
+	diagnosing(func(a *attempt) *Finding { return checkGPU(a, faults) })(p)
+	if len(p.findings) > 0 {
+		return
+	}
+	if len(faults) > 0 {
+		f := kernelFault(faults, nobody)
+		if len(p.job.Launches) > 0 {
+			f.Severity = Warning
+			f.Detail = sentences(f.Detail, "Nothing ties it to this job, so check its date.")
+		}
+		p.report(*f)
+	} else if others := keeping(p.trouble.kernel, func(r report) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
+		p.report(Finding{
+			Severity: Note, Evidence: []parse.Line{others[0].Line},
+			Message: fmt.Sprintf("The kernel log has Xid %d, which does not prove a hardware fault", others[0].Code),
+			Detail:  "Xids 13, 31 and 43 are usually an application's bad memory access, and Xid 45 is the clean-up after it.",
+			Fix:     "Run the application under compute-sanitizer. Suspect the GPU only if different programs fail on that one alone.",
+		})
+	}
+}
+
+func checkGPU(a *attempt, faults []report) *Finding {
+	complaints := a.saying(sayGPUFault)
+	if len(faults) > 0 && (a.failed() || len(a.deaths()) > 0) {
+		if own, gpu := a.faultsOfOwnGPUs(faults); len(own) > 0 {
+			f := kernelFault(own, gpu)
+			f.Evidence = slices.Concat(f.Evidence, quoting(complaints), []parse.Line{a.firstReport(parse.EventCUDAError, parse.EventNCCLError, parse.EventTimeout, parse.EventExit)})
+			return f
+		}
+	}
+	if len(complaints) == 0 {
+		return nil
+	}
+	f := blaming(complaints)
+	name, count := naming(complainers(complaints))
+	f.Message = "A hardware error struck the GPU of " + name
+	f.Detail = fmt.Sprintf("CUDA reported it to %s. NCCL and its watchdog only pass it on.", complaints[0].who)
+	if count > 1 {
+		f.Message = "A GPU hardware error struck " + name
+		f.Detail += " One failed GPU or link can raise it in every rank that reads its memory: the kernel log tells which."
+	}
+	f.Confirm = confirmGPU
+	return f
+}
+
+const confirmGPU = "On that host, run dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER."
+
+// faultsOfOwnGPUs keeps the faults that can have ended the attempt, and identifies the GPU of the first.
+func (a *attempt) faultsOfOwnGPUs(faults []report) (own []report, gpu party) {
+	type slot struct{ host, address string }
+	gpus := map[slot][]party{}
+	hosts := map[string]bool{"": true}
+	for _, process := range a.processes {
+		hosts[process.Host.Name] = true
+		for _, rank := range process.Ranks {
+			if address := strings.TrimSuffix(words.PCIAddress(rank.BusID), ".0"); rank.BusID != 0 {
+				who := partyOf(process, rank.Device)
+				gpus[slot{who.host, address}] = append(gpus[slot{who.host, address}], who)
+				gpus[slot{"", address}] = append(gpus[slot{"", address}], who)
+			}
+		}
+	}
+	failure := a.firstReport(parse.EventCUDAError, parse.EventTimeout, parse.EventNCCLError, parse.EventExit)
+	everyGPUKnown := len(gpus) > 0 && a.seesEveryRank()
+	for _, fault := range faults {
+		users := gpus[slot{fault.who.host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]
+		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" || !hosts[fault.who.host])
+		if elsewhere || daysApart(fault.Line.Text, failure.Text) {
+			continue
+		}
+		if own = append(own, fault); len(own) == 1 {
+			gpu = likeliestUser(users, fault, a.saying(sayGPUFault))
+		}
+	}
+	return own, gpu
+}
+
+// likeliestUser picks the rank that an Xid is about. Hosts of one model have the same bus ids, and a kernel log rarely names its host.
+func likeliestUser(users []party, fault report, complaints []*complaint) party {
+	if len(users) > 0 && !slices.ContainsFunc(users, func(p party) bool { return p.host != users[0].host }) {
+		return users[0]
+	}
+	for _, user := range users {
+		if user.pid == fault.PID || len(complaints) > 0 && user.host == complaints[0].who.host {
+			return user
+		}
+	}
+	if len(complaints) > 0 {
+		return complaints[0].who
+	}
+	return nobody
+}
+
+func kernelFault(faults []report, gpu party) *Finding {
+	f := accusing(append(reporters(faults), gpu))
+	first := faults[0]
+	where := "A GPU"
+	if first.BusID != "" {
+		where = "The GPU at " + first.BusID
+	}
+	f.Message = where + onHosts([]string{cmp.Or(first.who.host, gpu.host)}) + " has failed"
+	f.Detail = "The kernel reports " + hardwareFault(first) + "."
+	if gpu.known() {
+		f.Detail += fmt.Sprintf(" That GPU ran %s.", gpu)
+	}
+	gpus := camps(faults, func(r report) [2]string { return [2]string{r.who.host, strings.TrimSuffix(r.BusID, ".0")} })
+	if len(gpus) > 1 {
+		f.Detail += " It reports faults of " + words.Count(len(gpus)-1, "other GPU") + " too."
+	}
+	f.Evidence, f.Confirm = []parse.Line{first.Line}, confirmGPU
+	return f
+}
+
+const monthNames = "JanFebMarAprMayJunJulAugSepOctNovDec"
+
+// loggedDay finds the month and day in an ISO date, in the date of syslog or dmesg -T, and in glog's "E0603 17:48".
+var loggedDay = regexp.MustCompile(`\d{4}-(\d\d)-(\d\d)|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +(\d\d?) \d\d:|\b[EWIF](\d\d?)(\d\d) \d\d:`)
+
+// daysApart reports whether two lines are dated further apart than time zones and a timeout account for.
+func daysApart(a, b string) bool {
+	var days [2]int
+	for i, text := range []string{a, b} {
+		found := loggedDay.FindStringSubmatch(text)
+		if found == nil {
+			return false
+		}
+		month := decimal(found[1] + found[5])
+		if found[3] != "" {
+			month = strings.Index(monthNames, found[3])/len("Jan") + 1
+		}
+		// Most of these formats have no year.
+		days[i] = time.Date(1, time.Month(month), decimal(found[2]+found[4]+found[6]), 0, 0, 0, 0, time.UTC).YearDay()
+	}
+	apart := max(days[0]-days[1], days[1]-days[0])
+	return min(apart, 365-apart) > 1
+}

@@ -1,0 +1,378 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+func straggler() *rule {
+	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkLag)), Doc: Doc{
+		ID: "straggler", Severity: Error, Title: "Some ranks never reach the collective that the others wait in",
+		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. COLL lines that end early on some ranks. RAS counts that are lower on some.",
+		NotThis:  "All ranks enqueued the operation: then look at the network or a GPU. Ranks whose logs are absent. Counters of another process group. RAS counts that move between queries.",
+		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that report the timeout are its victims.",
+	}}
+}
+
+const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch -ex 'thread apply all bt'."
+
+func checkLag(a *attempt) *Finding {
+	f := cmp.Or(checkWatchdogLag(a), checkRASLag(a), checkCollLag(a))
+	if f != nil {
+		f.Confirm = cmp.Or(f.Confirm, confirmStack)
+		if a.reported(parse.EventTimeout) {
+			f.Workaround = "A longer timeout in init_process_group helps if that rank is slow and not stuck, at the price of noticing real hangs later."
+		}
+	}
+	return f
+}
+
+func checkWatchdogLag(a *attempt) *Finding {
+	groups := a.timeoutsByGroup()
+	for _, waiting := range groups {
+		first := slices.MinFunc(waiting, func(a, b report) int { return cmp.Compare(a.Sequence, b.Sequence) })
+		complained := setOf(accusing(reporters(a.reports[parse.EventTimeout])).Ranks)
+		for _, r := range waiting {
+			complained[r.who.rank] = true
+		}
+		lagging := keeping(a.reports[parse.EventProgress], func(r report) bool {
+			return r.Enqueued >= -1 && r.Enqueued < first.Sequence && !complained[r.who.rank] && (r.Group == first.Group || first.Group == "" && first.GroupRank == first.Rank)
+		})
+		behind, why := reporters(lagging), ""
+		if len(lagging) > 0 {
+			why = fmt.Sprintf("The last that %s enqueued was %d.", lagging[0].who, lagging[0].Enqueued)
+		} else if len(groups) == 1 {
+			behind, why = a.silentRanks(waiting)
+		}
+		if len(behind) == 0 {
+			continue
+		}
+		f := accusing(behind)
+		name, _ := naming(behind)
+		others, count := naming(reporters(waiting))
+		f.Message = fmt.Sprintf("%s never reached operation %d (%s)", capitalized(name), first.Sequence, first.Operation)
+		f.Detail = sentences(fmt.Sprintf("%s %s in it until the watchdog's timeout.", capitalized(others), agree(count, "waits", "wait")), why)
+		if len(lagging) > 0 {
+			f.Evidence = []parse.Line{lagging[0].Line}
+		} else {
+			f.Message = fmt.Sprintf("%s probably never reached operation %d (%s)", capitalized(name), first.Sequence, first.Operation)
+		}
+		f.Evidence = append(f.Evidence, first.Line)
+		return f
+	}
+	return nil
+}
+
+// silentRanks returns the minority of the default process group that reports no timeout, though its output is in the input.
+func (a *attempt) silentRanks(waiting []report) (silent []party, why string) {
+	size := a.worldSize()
+	spoke := map[int]bool{}
+	for _, r := range waiting {
+		if r.Rank >= 0 && r.GroupRank >= 0 && r.Rank != r.GroupRank {
+			return nil, "" // another group, whose members are not known
+		}
+		spoke[r.who.rank], size = true, max(size, r.who.rank+1)
+	}
+	mentioned := map[int]party{}
+	for _, kind := range []parse.EventKind{parse.EventExit, parse.EventProgress} {
+		for _, r := range a.reports[kind] {
+			mentioned[r.who.rank], size = r.who, max(size, r.who.rank+1)
+			spoke[r.who.rank] = spoke[r.who.rank] || kind == parse.EventProgress && r.Enqueued >= waiting[0].Sequence
+		}
+	}
+	if size > 2*len(waiting) {
+		return nil, ""
+	}
+	for rank := range size {
+		who, seen := a.whois().byRank[rank]
+		if !seen {
+			who, seen = mentioned[rank]
+		}
+		if !seen {
+			// A lone gap among ranks that share their output is a silent rank. A run of them is a host whose log is missing.
+			who, seen = a.whois().resolve(&parse.Event{Rank: rank}), (rank == 0 || spoke[rank-1]) && (rank == size-1 || spoke[rank+1]) && a.outputIsShared()
+		}
+		if !spoke[rank] && seen {
+			silent = append(silent, who)
+		}
+	}
+	return silent, "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
+}
+
+// outputIsShared reports whether the timeouts of several ranks stand in one file, or the input has no more than that file.
+func (a *attempt) outputIsShared() bool {
+	timeouts := a.reports[parse.EventTimeout]
+	return len(camps(timeouts, func(r report) string { return r.Line.Path })) < len(timeouts) || len(a.job.Inputs) == 1
+}
+
+// checkCollLag finds ranks whose COLL lines end before the others'. So do those of any log that was cut while the job ran.
+func checkCollLag(a *attempt) *Finding {
+	if a.finished() {
+		return nil
+	}
+	for _, comm := range a.communicators {
+		ranks := loggingRanks(comm)
+		tracks := tracksByPosition(ranks)
+		if tracks == nil {
+			tracks = tracksByOpCount(ranks)
+		}
+		ends := camps(tracks, func(t track) int { return len(t.ops) })
+		if len(ends) < 2 {
+			continue
+		}
+		furthest := slices.MaxFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
+		last := slices.MinFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
+		behind := keeping(tracks, func(t track) bool { return len(t.ops) == len(last.ops) })
+		hung := a.troubled() || a.reported(parse.EventStopped)
+		if !hung && (len(ends) > 2 || 2*len(behind) > len(tracks)) {
+			continue
+		}
+		awaited := furthest.ops[len(last.ops)]
+		f := accusing(partiesOfTracks(behind))
+		name, count := naming(partiesOfTracks(behind))
+		f.Message = fmt.Sprintf("%s never %s the %s that the others wait in", capitalized(name), agree(count, "calls", "call"), awaited.Name)
+		f.Detail = fmt.Sprintf("The COLL lines of %s end with %s at opCount %x.", partyOfRank(last.rank), last.last.Name, last.last.OpCount)
+		f.Evidence = []parse.Line{last.last.Line, awaited.Line}
+		if !hung {
+			f.Severity, f.Message = Note, "If the job hung where the log ends, "+name+agree(count, " is", " are")+" behind"
+			f.Detail += " A log that was cut while the job ran looks the same."
+		}
+		return f
+	}
+	return nil
+}
+
+func initIncomplete() *rule {
+	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkInit)), Doc: Doc{
+		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
+		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group.",
+		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
+		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
+	}}
+}
+
+func checkInit(a *attempt) *Finding {
+	f := checkUniqueID(a)
+	if f == nil && a.firstAlarm() == nil && !a.finished() {
+		f = cmp.Or(checkAbsentRanks(a), checkAbsentProcesses(a))
+	}
+	if f != nil {
+		f.Confirm = confirmStack
+	}
+	return f
+}
+
+var storeKey = regexp.MustCompile(`by key '([^']*)'`)
+
+func checkUniqueID(a *attempt) *Finding {
+	waiting := a.reports[parse.EventInitTimeout]
+	if len(waiting) == 0 {
+		return nil
+	}
+	first := waiting[0]
+	f := &Finding{Message: "Rank 0 of a process group never began to create its communicator"}
+	// The key is a counter for collectives, and a pair of ranks for sends and receives. A subgroup's rank 0 may be any rank.
+	key := storeKey.FindStringSubmatch(first.Text)
+	if subgroup := first.Rank >= 0 && !strings.Contains(first.Text, fmt.Sprintf("[%d] is setting up", first.Rank)); !subgroup && (key == nil || !strings.Contains(key[1], ":")) {
+		root := a.whois().resolve(&parse.Event{Rank: 0})
+		f = accusing([]party{root})
+		f.Message = capitalized(root.name()) + " never began to create the communicator"
+	}
+	f.Detail = "The other ranks wait for it to publish NCCL's unique id, which it does at its first collective."
+	if matchesAnyWording(first.Text, "reset by peer", "Broken pipe", "failed to recv", "Connection closed") {
+		f.Detail += " Their connection to the store broke, so the process that holds it has probably died: read its output."
+	} else {
+		f.Workaround = "A longer timeout in init_process_group helps if rank 0 is only slow, at the price of noticing real hangs later."
+	}
+	f.Evidence = []parse.Line{first.Line}
+	return f
+}
+
+func checkAbsentRanks(a *attempt) *Finding {
+	hung := a.troubled() || a.reported(parse.EventStopped)
+	for _, comm := range a.communicators {
+		started := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
+		size := comm.Size.Value
+		// A rank that has printed its trees or connections has heard from all the others.
+		if len(started) == 0 || len(started) >= size || size > maxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) || !hung && !a.stuckInInit() {
+			continue
+		}
+		absent := a.absentFrom(comm, started)
+		f := accusing(absent)
+		name, count := naming(absent)
+		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
+		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
+		f.Evidence = []parse.Line{started[0].Started, a.firstReport(parse.EventStopped, parse.EventTimeout)}
+		located := slices.ContainsFunc(absent, func(p party) bool { return p.host != "" }) || len(a.processes) > len(started)
+		switch oneLog := !located && !a.manyHosts() && size%len(started) == 0; {
+		case oneLog:
+			f = &Finding{Severity: errorIf(hung), Evidence: f.Evidence, Message: "Start-up does not finish, and the input has the log of one node only"}
+			f.Detail = fmt.Sprintf("It shows %d of %d ranks. The others may be late, dead or unreachable.", len(started), size)
+			f.Fix = "Analyse the logs of all nodes together."
+			if !hung {
+				f.Severity = Note
+			}
+		case !hung:
+			f.Severity = Warning
+			f.Detail += " If the log was cut short or lacks a host's output, this means nothing."
+		}
+		return f
+	}
+	return nil
+}
+
+func pastBootstrap(rank *topo.Rank) bool {
+	return rank.Completed.Seen() || len(rank.Trees) > 0 || len(rank.Connections) > 0
+}
+
+func (a *attempt) absentFrom(comm *topo.Communicator, started []*topo.Rank) []party {
+	present := map[int]bool{}
+	joined := map[*topo.Process]bool{}
+	for _, rank := range started {
+		present[rank.Number], joined[rank.Process] = true, true
+	}
+	idle := firstOfEachHost(keeping(a.processes, func(p *topo.Process) bool { return !joined[p] }))
+	var absent []party
+	for number := range comm.Size.Value {
+		if present[number] {
+			continue
+		}
+		who := party{rank: number, device: -1}
+		if comm.Size.Value == a.worldSize() {
+			who = a.whois().rank(number)
+			if who.host == "" && len(idle) == 1 {
+				who.host = idle[0].Host.Name
+			}
+		}
+		absent = append(absent, who)
+	}
+	return absent
+}
+
+// checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
+func checkAbsentProcesses(a *attempt) *Finding {
+	table := a.emptyTable()
+	if !a.stuckInInit() || !a.troubled() || table == nil || slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return slices.ContainsFunc(p.Ranks, pastBootstrap) }) {
+		return nil
+	}
+	var absent []party
+	var line parse.Line
+	for _, device := range table.Devices {
+		if a.whois().byPID[hostAndPID{pid: device.PID}] == nil && a.whois().byPID[hostAndPID{device.Host, device.PID}] == nil {
+			absent, line = append(absent, a.whois().rank(device.Rank)), cmp.Or(line, device.Line)
+		}
+	}
+	if len(absent) == 0 {
+		return nil
+	}
+	f := accusing(absent)
+	name, count := naming(absent)
+	f.Message = fmt.Sprintf("%s %s no NCCL line, and start-up does not finish", capitalized(name), agree(count, "prints", "print"))
+	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs -x NCCL_DEBUG) and its error is hidden."
+	f.Evidence = []parse.Line{line, a.firstReport(parse.EventStopped)}
+	return f
+}
+
+func p2pHang() *rule {
+	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkP2P)), Doc: Doc{
+		ID: "p2p-hang", Severity: Error, Title: "Peer-to-peer transfers over PCIe do not arrive",
+		Evidence: "Every rank reaches Init COMPLETE, channels go via P2P over PCIe, nothing warns, and the first collective never ends. ACS redirection or IOMMU faults support it. From a log alone it is a suspicion.",
+		NotThis:  "GPUs that are joined by NVLink. Some ranks missing from the timeout (straggler). ACS on a machine that works.",
+		Fix:      "Turn off PCI ACS, or IO virtualization (VT-d, AMD-Vi), in the BIOS, or boot with iommu=pt; then power-cycle. On GeForce cards, which have no peer-to-peer, update the driver.",
+	}}
+}
+
+func checkP2P(a *attempt) *Finding {
+	p2p, stall := a.connectionBy(parse.P2P), a.firstCollectiveStalls()
+	if p2p == nil || !stall.Seen() || a.firstAlarm() != nil || a.usesNVLink() || a.manyHosts() && !a.redirectingBridge().Seen() ||
+		slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !initialized(p) }) {
+		return nil
+	}
+	f := &Finding{Hosts: hostsOfProcesses(a.processes), Evidence: []parse.Line{p2p.Line, stall}}
+	f.Severity = errorIf(a.troubled())
+	f.Message = "The first collective hangs" + onHosts(f.Hosts) + ", probably in peer-to-peer over PCIe"
+	f.Detail = "Every rank finished its set-up and nothing reported an error. That is how it looks when ACS or an IOMMU diverts the writes between GPUs."
+	if acs := a.redirectingBridge(); acs.Seen() {
+		f.Detail, f.Evidence = f.Detail+" lspci shows ACS redirection on a bridge.", append(f.Evidence, acs)
+	}
+	if i := slices.IndexFunc(a.kernel, func(r report) bool { return matchesAnyWording(r.Text, "IO_PAGE_FAULT", "DMAR") }); i >= 0 {
+		f.Detail, f.Evidence = f.Detail+" The kernel log has faults of the IOMMU.", append(f.Evidence, a.kernel[i].Line)
+	}
+	if !a.troubled() {
+		f.Detail += " A log that was cut at this point looks the same."
+	}
+	f.Evidence = append(f.Evidence, a.firstReport(parse.EventStopped))
+	f.Confirm = "Run again with NCCL_P2P_DISABLE=1. If that works, peer-to-peer is the cause."
+	f.Workaround = "Keep NCCL_P2P_DISABLE=1. Traffic then goes through host memory, with less bandwidth and more latency."
+	return f
+}
+
+// firstCollectiveStalls returns the line that shows that no collective has ever finished.
+func (a *attempt) firstCollectiveStalls() parse.Line {
+	if table := a.emptyTable(); table != nil && !a.movedData() && !a.reported(parse.EventNCCLError, parse.EventCUDAError) {
+		return table.Start
+	}
+	timeouts := a.reports[parse.EventTimeout]
+	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r report) bool { return r.Sequence > 1 }) {
+		return parse.Line{}
+	}
+	return timeouts[0].Line
+}
+
+// usesNVLink reports whether the GPUs of the attempt are known to be joined by NVLink or xGMI alone.
+func (a *attempt) usesNVLink() bool {
+	for _, topology := range a.job.Topologies {
+		if matrix := topology.Matrix; matrix != nil && len(matrix.GPUs) > 1 {
+			return !a.crossesPCIe(matrix)
+		}
+	}
+	model := a.processes[0].Host.GPU.Or(a.job.Hints.GPU).Value
+	intra := a.job.Hints.Intra.Value
+	return matchesAnyWording(strings.ToUpper(model), "SXM", "HBM3", "H200", "B200", "B300", "MI2", "MI3") ||
+		intra == topo.IntraNVSwitch || intra == topo.IntraNVLink || intra == topo.IntraXGMI ||
+		a.informing("NVLS multicast support is available").Seen() || !a.hasConnection(func(c *topo.Connection) bool {
+		// NCCL reads instead of writing only between Ampere GPUs that NVLink joins.
+		return c.Route.Transport == parse.P2P && !strings.HasSuffix(c.Route.Text, "/read")
+	})
+}
+
+// crossesPCIe reports whether the matrix has no NVLink between two GPUs that a P2P connection joins.
+func (a *attempt) crossesPCIe(matrix *parse.Matrix) bool {
+	return a.hasConnection(func(c *topo.Connection) bool {
+		from, to := a.whois().rank(int(c.From)).device, a.whois().rank(int(c.To)).device
+		if c.Route.Transport != parse.P2P || min(from, to) < 0 || max(from, to) >= len(matrix.GPUs) {
+			return false
+		}
+		return !matchesAnyWording(matrix.Cells[from][to], "NV", "XGMI")
+	})
+}
+
+func (a *attempt) hasConnection(test func(*topo.Connection) bool) bool {
+	for _, connection := range a.connections {
+		if test(connection) {
+			return true
+		}
+	}
+	return false
+}
+
+// coverage says how much of the job the input shows, where that is not all of it.
+func (a *attempt) coverage() string {
+	size, seen := a.worldSize(), 0
+	for _, who := range a.whois().byRank {
+		if who.process != nil {
+			seen++
+		}
+	}
+	if seen == 0 || seen >= size {
+		return ""
+	}
+	return fmt.Sprintf("The input has NCCL's lines of %d of the %s.", seen, words.Count(size, "rank"))
+}

@@ -1,0 +1,241 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+func fdLimit() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkOpenFiles), Doc: Doc{
+		ID: "fd-limit", Severity: Error, Title: "NCCL ran out of file descriptors",
+		Evidence: "An NCCL WARN ends in \"Too many open files\". It often appears only beyond some number of nodes.",
+		NotThis:  "The same text from a data loader. A count that grows for hours comes from leaked communicators, and a higher limit only delays it.",
+		Fix:      "Raise the limit where the ranks start: put ulimit -n \"$(ulimit -Hn)\" in the batch script. If the count grows over time, destroy the communicators that you no longer use.",
+	}}
+}
+
+func checkOpenFiles(a *attempt) *Finding {
+	complaints := a.saying(sayNoFiles)
+	if len(complaints) == 0 {
+		return nil
+	}
+	f := blaming(complaints)
+	f.Message = "NCCL ran out of file descriptors" + onHosts(f.Hosts)
+	f.Detail = "NCCL keeps sockets open for each peer and communicator. The limit is normally the same on every host of a job, so raise it on all."
+	if limit, _ := a.limit("nofile"); limit.Line.Seen() {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("The input shows a limit of %d.", limit.Value))
+		f.Evidence = append(f.Evidence, limit.Line)
+	}
+	f.Confirm = "Print the limit as the ranks see it: srun sh -c 'ulimit -n', or the same under mpirun."
+	if a.variable("NCCL_NSOCKS_PERTHREAD").Known() {
+		f.Workaround = "Lower NCCL_NSOCKS_PERTHREAD, at the price of socket bandwidth."
+	}
+	return f
+}
+
+func shmTooSmall() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkSharedMemory), Doc: Doc{
+		ID: "shm-too-small", Severity: Error, Title: "/dev/shm is too small",
+		Evidence: "\"No space left on device\" while NCCL creates a shared memory segment, or a process that dies of SIGBUS while it uses the SHM transport.",
+		NotThis:  "\"Error while attaching to\" a segment (see cumem-host). A CUDA failure just before the error: then the segment was made, and could not be pinned.",
+		Fix: "Enlarge /dev/shm: docker run --shm-size=1g or --ipc=host; on Kubernetes, mount an emptyDir with medium: Memory there. " +
+			"On bare metal, delete the nccl-* files that dead jobs left in it.",
+	}}
+}
+
+var segmentSize = regexp.MustCompile(`(?:\(size | to )(\d+)`)
+
+func checkSharedMemory(a *attempt) *Finding {
+	var f *Finding
+	complaints := a.saying(sayNoSHM)
+	crashes := keeping(a.reports[parse.EventExit], func(r report) bool { return signalOf(r.Code) == sigBus })
+	switch shm := a.connectionBy(parse.SHM); {
+	case len(complaints) > 0:
+		f = blaming(complaints)
+		f.Message = "/dev/shm is full" + onHosts(f.Hosts)
+		f.Detail = "NCCL could not create a shared memory segment"
+		if size := numberIn(segmentSize, complaints); size > 0 {
+			f.Detail += " of " + words.Size(size)
+		}
+		f.Detail += ". It needs several for each GPU, and a container gets 64 MiB by default."
+	case len(crashes) > 0 && shm != nil:
+		f = accusing(reporters(crashes))
+		f.Message = "/dev/shm is probably full" + onHosts(f.Hosts)
+		f.Detail = "A process died of SIGBUS while it used NCCL's shared memory transport. That is what touching a page does when /dev/shm has no room for it."
+		f.Evidence = []parse.Line{crashes[0].Line, shm.Line}
+	default:
+		return nil
+	}
+	for _, name := range []string{"NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL"} {
+		if value := a.variable(name); value.Value == "1" || value.Value == "LOC" {
+			f.Detail = sentences(f.Detail, name+"="+value.Value+" sends all traffic between its GPUs through shared memory: check that you meant it.")
+			f.Evidence = append(f.Evidence, value.Line)
+		}
+	}
+	f.Confirm = "Run df -h /dev/shm inside the job's container."
+	f.Workaround = "NCCL_SHM_DISABLE=1 sends that traffic through the network instead, which is slower. NCCL still needs a little of /dev/shm."
+	return f
+}
+
+// numberIn returns the first number that a pattern's group finds in the complaints, or 0.
+func numberIn(pattern *regexp.Regexp, complaints []*complaint) int64 {
+	for _, c := range complaints {
+		if found := pattern.FindStringSubmatch(c.text); found != nil {
+			if number, err := strconv.ParseInt(found[1], 10, 64); err == nil {
+				return number
+			}
+		}
+	}
+	return 0
+}
+
+func cumemHost() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkHostAllocations), Doc: Doc{
+		ID: "cumem-host", Severity: Error, Title: "cuMem host allocations do not work",
+		Evidence: "From NCCL 2.24, a CUDA failure under transport/shm.cc. Or only some ranks of a host say that cuMem host allocations do not appear to be working, and then one cannot attach to a segment of size 0.",
+		NotThis:  "The fallback line on every rank, which is harmless. It is not a lack of GPU memory, whatever the CUDA error says.",
+		Fix:      "Give every rank the same working view of NUMA: add --cap-add SYS_NICE to the container, and do not confine ranks to different memory nodes.",
+	}}
+}
+
+const hostFallback = "cuMem host allocations do not appear to be working"
+
+func checkHostAllocations(a *attempt) *Finding {
+	var f *Finding
+	attaching := a.saying(sayCannotAttach)
+	nameless := keeping(attaching, func(c *complaint) bool { return strings.Contains(c.text, "(size 0)") })
+	switch failures := a.saying(sayHostMemory); {
+	case len(failures) > 0:
+		f = blaming(failures)
+		f.Message = "NCCL cannot allocate host memory through cuMem" + onHosts(f.Hosts)
+		f.Detail = "The CUDA call failed while NCCL set up its shared memory transport, so this is about host memory and not the GPU's. From 2.24 that allocation needs NUMA support, which containers and virtual machines often lack."
+	case len(attaching) > 0:
+		odd := a.loneFallbacks()
+		if len(odd) > 0 {
+			f = accusing(partiesOf(odd))
+			name, _ := naming(partiesOf(odd))
+			f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
+			f.Evidence = []parse.Line{informing(odd[0], hostFallback), attaching[0].line}
+		} else if len(nameless) > 0 {
+			f = blaming(nameless)
+			f.Message = "Ranks" + onHosts(f.Hosts) + " probably disagree on cuMem host allocations"
+		} else {
+			return nil
+		}
+		f.Detail = "A rank that falls back to /dev/shm takes its neighbour's cuMem handle for the name of a file, and fails to open it."
+	default:
+		return nil
+	}
+	f.Confirm = "Run again with NCCL_CUMEM_HOST_ENABLE=0 on every rank."
+	f.Workaround = "Keep NCCL_CUMEM_HOST_ENABLE=0. NCCL then uses /dev/shm, which must be large enough (--shm-size=1g)."
+	return f
+}
+
+// loneFallbacks returns the processes that gave up cuMem host allocations while others on their host did not.
+func (a *attempt) loneFallbacks() []*topo.Process {
+	var odd []*topo.Process
+	for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
+		fellBack := keeping(neighbours, func(p *topo.Process) bool {
+			return informing(p, hostFallback).Seen()
+		})
+		if len(fellBack) < len(neighbours) {
+			odd = append(odd, fellBack...)
+		}
+	}
+	return odd
+}
+
+func outOfMemory() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkGPUMemory), Doc: Doc{
+		ID: "out-of-memory", Severity: Error, Title: "A GPU has no memory left",
+		Evidence: "NCCL reports the CUDA failure \"out of memory\". It asks for a few megabytes at a time, from 2.22 at a connection's first use, so this can strike in mid-run.",
+		NotThis: "The same text under transport/shm.cc (see cumem-host). \"[Rem Allocator]\" lines in a job that goes on. " +
+			"PyTorch's \"memory allocation failed with OOM\", after which it retries. A request for more than 1 EB, which is a size read from a failed collective.",
+		Fix: "Leave a gigabyte or two free on each GPU: lower the batch size or the framework's memory fraction, and empty its cache before it creates a communicator.",
+	}}
+}
+
+var allocationSize = regexp.MustCompile(`Failed to CUDA (?:calloc|malloc)(?: async)? (\d+) bytes`)
+
+func checkGPUMemory(a *attempt) *Finding {
+	complaints := a.saying(sayNoGPUMemory)
+	if len(complaints) == 0 && a.cause == "" && a.reported(parse.EventNCCLError) {
+		// Up to 2.11 a neighbour's buffers come from the Rem Allocator, whose failure matters if the job then fails.
+		complaints = keeping(a.saying(sayHarmless), func(c *complaint) bool { return a.symptomOf(c.text) == sayNoGPUMemory })
+	}
+	if len(complaints) == 0 {
+		return checkFrameworkMemory(a)
+	}
+	f := blaming(complaints)
+	name, _ := naming(complainers(complaints))
+	f.Message = "No GPU memory was left for NCCL in " + name
+	size := "its buffers"
+	if bytes := numberIn(allocationSize, a.complaints); bytes > 0 {
+		size = words.Size(bytes)
+	}
+	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", complaints[0].who, size)
+	f.Confirm = "Run nvidia-smi" + onHosts(f.Hosts[:min(1, len(f.Hosts))]) + " just before the failure, and look for a full GPU or a second process on it."
+	f.Workaround = "A smaller NCCL_BUFFSIZE or NCCL_MAX_NCHANNELS shrinks NCCL's buffers, at the price of bandwidth."
+	if complaints[0].passesThrough("nvls.cc") {
+		f.Workaround = "This allocation was for NVLink SHARP. NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth inside the node."
+	}
+	return f
+}
+
+// checkFrameworkMemory reports the application's own lack of memory, unless peer-died will: that shows how other ranks came to fail.
+func checkFrameworkMemory(a *attempt) *Finding {
+	exhausted := keeping(a.reports[parse.EventCUDAError], func(r report) bool {
+		return strings.Contains(r.Text, "out of memory") && !strings.Contains(r.Text, "1EB")
+	})
+	if len(exhausted) == 0 || a.cause != "" || a.lossOfPeer().Seen() {
+		return nil
+	}
+	f := accusing(reporters(exhausted))
+	name, _ := naming(reporters(exhausted))
+	f.Message = "The application ran out of GPU memory in " + name
+	f.Detail = "The allocation that failed was the framework's own. NCCL reported no fault."
+	f.Evidence = []parse.Line{exhausted[0].Line}
+	f.Fix = "Lower the batch size or shard the model further."
+	f.Confirm = "Run nvidia-smi there, and look for a second process on the same GPU."
+	return f
+}
+
+func memlockLimit() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkLockedMemory), Doc: Doc{
+		ID: "memlock-limit", Severity: Error, Title: "The limit on locked memory is too low for RDMA",
+		Evidence: "ibv_reg_mr, ibv_create_cq or ibv_create_qp fails with \"Cannot allocate memory\", or the OFI plugin cannot register memory. A finite ulimit -l in the input proves it.",
+		NotThis:  "The same line where the input shows an unlimited memlock. \"Bad address\" and \"Invalid argument\" from those calls. CUDA's \"out of memory\".",
+		Fix: "Make memlock unlimited inside the launched processes: --ulimit memlock=-1 for Docker, the IPC_LOCK capability on Kubernetes, LimitMEMLOCK=infinity for slurmd or sshd. " +
+			"A change to limits.conf does not reach daemons that are already running.",
+	}}
+}
+
+func checkLockedMemory(a *attempt) *Finding {
+	complaints := a.saying(sayCannotPin)
+	limit, unlimited := a.limit("memlock")
+	if len(complaints) == 0 || unlimited && !limit.Line.Seen() {
+		return nil
+	}
+	f := blaming(complaints)
+	f.Message = "The limit on locked memory is probably too low" + onHosts(f.Hosts)
+	f.Detail = "The NIC's driver refused to pin memory. The input does not show the limit; if it is unlimited, the NIC has run out of resources or the pages cannot be pinned."
+	if limit.Line.Seen() {
+		f.Message = "Locked memory is limited to " + words.Size(limit.Value) + onHosts(f.Hosts)
+		f.Detail = "RDMA pins every buffer that it uses, and the NIC's driver refused to pin more."
+		f.Evidence = append(f.Evidence, limit.Line)
+	}
+	f.Confirm = "Print the limit as the ranks see it: mpirun sh -c 'ulimit -l', or the same under srun. A login shell's can differ."
+	if !slices.ContainsFunc(complaints, func(c *complaint) bool { return strings.Contains(c.text, "NET/OFI") }) {
+		f.Workaround = socketsInstead
+	}
+	return f
+}
+
+const socketsInstead = "NCCL_IB_DISABLE=1 on every rank moves the job to TCP sockets, which are several times slower."

@@ -1,0 +1,331 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// call is what all ranks must agree on in a collective.
+type call struct {
+	name           string
+	elements       int64
+	datatype, root int
+}
+
+func callOf(op parse.Operation) call {
+	if strings.HasSuffix(strings.ToLower(op.Name), "alltoallv") {
+		return call{name: op.Name}
+	}
+	return call{op.Name, op.Elements, op.Datatype, op.Root}
+}
+
+// describe writes what sets a call apart from another.
+func (c call) describe(other call) string {
+	text := fmt.Sprintf("%s of %d elements", c.name, c.elements)
+	if c.name == other.name && c.datatype != other.datatype {
+		text += fmt.Sprintf(" of datatype %d", c.datatype)
+	}
+	if c.name == other.name && c.root != other.root {
+		text += fmt.Sprintf(" from root %d", c.root)
+	}
+	return text
+}
+
+// track is a rank's last collectives, cut so that its first is the same operation as that of the other ranks' tracks.
+type track struct {
+	rank *topo.Rank
+	ops  []parse.Operation
+	last parse.Operation
+}
+
+func loggingRanks(comm *topo.Communicator) []*topo.Rank {
+	ranks := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.History != nil && len(rank.History.Recent) > 0 })
+	// More ranks than the communicator has are those of several that could not be told apart.
+	if len(ranks) < 2 || len(ranks) > comm.Size.Value {
+		return nil
+	}
+	return ranks
+}
+
+// tracksByPosition lines the ranks up by the number of collectives that each has logged. That needs whole logs.
+func tracksByPosition(ranks []*topo.Rank) []track {
+	start := 0
+	for _, rank := range ranks {
+		if rank.History.Gaps || !rank.Completed.Seen() {
+			return nil
+		}
+		start = max(start, rank.History.Count-len(rank.History.Recent))
+	}
+	return cutTracks(ranks, func(h *topo.History) int { return start - (h.Count - len(h.Recent)) })
+}
+
+// tracksByOpCount lines the ranks up by NCCL's own counter, which survives a lost line but in some versions stays 0.
+func tracksByOpCount(ranks []*topo.Rank) []track {
+	var start uint64
+	advances, ragged := false, false
+	for _, rank := range ranks {
+		recent := rank.History.Recent
+		start = max(start, recent[0].OpCount)
+		advances = advances || recent[0].OpCount != recent[len(recent)-1].OpCount || recent[0].OpCount > 0
+		// The calls of a group share one count, and the window may begin inside a group.
+		ragged = ragged || len(recent) > 1 && recent[0].OpCount == recent[1].OpCount || rank.History.Count > len(recent)
+	}
+	if !advances {
+		return nil
+	}
+	if ragged {
+		start++
+	}
+	return cutTracks(ranks, func(h *topo.History) int {
+		return sort.Search(len(h.Recent), func(i int) bool { return h.Recent[i].OpCount >= start })
+	})
+}
+
+func cutTracks(ranks []*topo.Rank, skip func(*topo.History) int) []track {
+	tracks := make([]track, len(ranks))
+	for i, rank := range ranks {
+		recent := rank.History.Recent
+		tracks[i] = track{rank, recent[min(skip(rank.History), len(recent)):], recent[len(recent)-1]}
+	}
+	return tracks
+}
+
+// divergence is the first place at which ranks issue different calls.
+type divergence struct {
+	camps [][]track // the largest first; each track begins with its call
+	after int       // the fewest calls that a rank logged after it
+}
+
+func firstDivergence(tracks []track, byOpCount bool) *divergence {
+	for tracks = slices.Clone(tracks); ; {
+		if tracks = slices.DeleteFunc(tracks, func(t track) bool { return len(t.ops) == 0 }); len(tracks) < 2 {
+			return nil
+		}
+		lowest := slices.MinFunc(tracks, func(a, b track) int { return cmp.Compare(a.ops[0].OpCount, b.ops[0].OpCount) }).ops[0].OpCount
+		due := func(t track) bool { return !byOpCount || t.ops[0].OpCount == lowest }
+		present := keeping(tracks, due)
+		if slices.ContainsFunc(present, func(t track) bool { return callOf(t.ops[0]) != callOf(present[0].ops[0]) }) {
+			if byOpCount && slices.ContainsFunc(present, func(t track) bool { return groupSize(t.ops) != groupSize(present[0].ops) && t.rank.History.Gaps }) {
+				return nil // a line of the group is lost
+			}
+			shortest := slices.MinFunc(present, func(a, b track) int { return len(a.ops) - len(b.ops) })
+			return &divergence{camps(present, func(t track) call { return callOf(t.ops[0]) }), len(shortest.ops) - 1}
+		}
+		for i, t := range tracks {
+			if due(t) {
+				tracks[i].ops = t.ops[1:]
+			}
+		}
+	}
+}
+
+func groupSize(ops []parse.Operation) int {
+	return sort.Search(len(ops), func(i int) bool { return ops[i].OpCount > ops[0].OpCount })
+}
+
+// nearTheEnd is how many calls a rank may still issue after a mismatch before it blocks on the result.
+const nearTheEnd = 8
+
+// divergenceOf compares the COLL lines of a communicator. Either way of lining them up can
+// mislead, one by a lost line and the other by sends and receives, so both must agree where both are possible.
+func (a *attempt) divergenceOf(comm *topo.Communicator) *divergence {
+	ranks := loggingRanks(comm)
+	positions, counts := tracksByPosition(ranks), tracksByOpCount(ranks)
+	byPosition, byCount := firstDivergence(positions, false), firstDivergence(counts, true)
+	switch {
+	case positions == nil && counts == nil && a.troubled() && sameLength(ranks):
+		return firstDivergence(cutTracks(ranks, func(*topo.History) int { return 0 }), false)
+	case positions == nil:
+		return byCount
+	case byPosition == nil, counts != nil && byCount == nil && len(counts[0].ops) > 0:
+		return nil
+	case a.troubled() || byPosition.after <= nearTheEnd:
+		return byPosition
+	}
+	return nil
+}
+
+func sameLength(ranks []*topo.Rank) bool {
+	return len(ranks) > 0 && !slices.ContainsFunc(ranks, func(rank *topo.Rank) bool { return rank.History.Count != ranks[0].History.Count })
+}
+
+func partiesOfTracks(tracks []track) []party {
+	parties := make([]party, len(tracks))
+	for i, t := range tracks {
+		parties[i] = partyOfRank(t.rank)
+	}
+	return parties
+}
+
+func collectiveMismatch() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(unlessExplained(checkCalls)), Doc: Doc{
+		ID: "collective-mismatch", Severity: Error, Title: "The ranks do not issue the same collectives",
+		Evidence: "At one position in a communicator the ranks differ in operation, count, datatype or root: in COLL lines, in PyTorch's watchdog lines or by PyTorch's own check. " +
+			"One rank that times out after the rest have finished issued an extra call. NCCL's WARNs about sizes are a hint.",
+		NotThis: "Sends, receives and all-to-all, whose sizes may differ. Different process groups. Sizes that differ because variables do (env-mismatch).",
+		Fix:     "Make every rank issue the same collectives in the same order and with the same counts: remove branches that depend on the rank or its data, and pad uneven tensors.",
+	}}
+}
+
+func checkCalls(a *attempt) *Finding {
+	hints := a.saying(sayOtherSize, sayOtherCall)
+	f := cmp.Or(checkCollLines(a), checkWatchdogCalls(a), checkFingerprints(a), checkExtraCall(a), checkRASCalls(a))
+	if f == nil && len(hints) == 0 {
+		return nil
+	}
+	if f == nil {
+		f = &Finding{Message: "Two ranks disagree on the size of a message"}
+		f.Detail = "Most often they called different collectives or counts; variables that differ between ranks, or a faulty NIC, can do the same. The rank that prints this only noticed it."
+		f.Confirm = "Run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL and analyse the logs of all ranks: they show the first call that differs."
+	}
+	f.Evidence = append(f.Evidence, quoting(hints)...)
+	f.Confirm = cmp.Or(f.Confirm, "With PyTorch, TORCH_DISTRIBUTED_DEBUG=DETAIL checks each call and raises at the first that differs, with its stack.")
+	return f
+}
+
+func checkCollLines(a *attempt) *Finding {
+	if a.finished() {
+		return nil
+	}
+	for _, comm := range a.communicators {
+		d := a.divergenceOf(comm)
+		if d == nil {
+			continue
+		}
+		usual, odd := d.camps[0][0].ops[0], d.camps[1][0].ops[0]
+		f := differing(partiesOfTracks(d.camps[0]), partiesOfTracks(slices.Concat(d.camps[1:]...)), callOf(usual).describe(callOf(odd)), callOf(odd).describe(callOf(usual)))
+		where := "This is the first difference among the last calls that each rank logged."
+		if odd.OpCount > 0 {
+			where = fmt.Sprintf("They first differ at opCount %x.", odd.OpCount)
+		}
+		f.Detail, f.Evidence = sentences(where, f.Detail), []parse.Line{odd.Line, usual.Line}
+		return f
+	}
+	return nil
+}
+
+// differing words a disagreement between the majority and the rest.
+func differing(most, rest []party, usual, odd string) *Finding {
+	f := accusing(rest)
+	name, count := naming(rest)
+	f.Message = fmt.Sprintf("%s %s %s where the others call %s", capitalized(name), agree(count, "calls", "call"), odd, usual)
+	if count == 1 {
+		f.Detail = fmt.Sprintf("The odd one is %s.", rest[0])
+	}
+	if len(most) <= len(rest) {
+		others, _ := naming(most)
+		f.Message = fmt.Sprintf("The ranks call different collectives: %s in %s, and %s in %s", usual, others, odd, name)
+		f.Detail, f.Hosts, f.Ranks = "Neither side is a majority, so the log cannot tell which is wrong.", nil, nil
+	}
+	return f
+}
+
+// watchdogCall is what ranks must agree on in a watchdog line. It is empty for operations in which they need not.
+func watchdogCall(r report) string {
+	operation := strings.Trim(r.Operation, "_")
+	switch {
+	case matchesAnyWording(operation, "SEND", "RECV", "COALESCED"):
+		return ""
+	case matchesAnyWording(operation, "ALLREDUCE", "BROADCAST", "ALLGATHER", "REDUCE_SCATTER") && r.Elements > 0:
+		return fmt.Sprintf("%s of %d elements", operation, r.Elements)
+	}
+	return operation
+}
+
+func checkWatchdogCalls(a *attempt) *Finding {
+	for _, group := range a.timeoutsByGroup() {
+		for _, peers := range camps(group, func(r report) int64 { return r.Sequence }) {
+			calls := camps(keeping(peers, func(r report) bool { return watchdogCall(r) != "" && r.Sequence >= 0 }), watchdogCall)
+			if len(calls) < 2 {
+				continue
+			}
+			f := differing(reporters(calls[0]), reporters(slices.Concat(calls[1:]...)), watchdogCall(calls[0][0]), watchdogCall(calls[1][0]))
+			f.Detail = sentences(fmt.Sprintf("All of them time out in operation %d of one process group.", peers[0].Sequence), f.Detail)
+			f.Evidence = []parse.Line{calls[1][0].Line, calls[0][0].Line}
+			return f
+		}
+	}
+	return nil
+}
+
+// timeoutsByGroup returns each rank's first timeout, by process group. The watchdog's line names no group, but the rank's next line does.
+func (a *attempt) timeoutsByGroup() [][]report {
+	type member struct{ rank, groupRank int }
+	groupOf := map[member]string{}
+	for _, r := range slices.Backward(a.reports[parse.EventProgress]) {
+		if r.Sequence >= 0 {
+			groupOf[member{r.Rank, r.GroupRank}] = r.Group
+		}
+	}
+	var firsts []report
+	for _, same := range camps(a.reports[parse.EventTimeout], func(r report) member { return member{r.Rank, r.GroupRank} }) {
+		first := slices.MinFunc(same, func(a, b report) int { return cmp.Compare(a.Sequence, b.Sequence) })
+		event := *first.Event
+		event.Group = cmp.Or(event.Group, groupOf[member{event.Rank, event.GroupRank}])
+		if first.Event = &event; first.who.rank < 0 {
+			first.who = a.whois().rank(event.GroupRank) // old versions print one number, which is the global rank in the default group
+		}
+		firsts = append(firsts, first)
+	}
+	// Where two ranks have one number in their groups, several groups go by one name and cannot be told apart.
+	return keeping(camps(firsts, func(r report) string { return r.Group }), func(group []report) bool {
+		return len(camps(group, func(r report) int { return r.GroupRank })) == len(group)
+	})
+}
+
+func checkFingerprints(a *attempt) *Finding {
+	reports := a.reports[parse.EventMismatch]
+	if len(reports) == 0 {
+		return nil
+	}
+	f := &Finding{Message: "PyTorch found that the ranks call different collectives", Evidence: []parse.Line{reports[0].Line}}
+	f.Confirm = "Read the traceback of each rank that raised this: they are at different calls, or pass tensors of different shapes."
+	if _, differences, ok := strings.Cut(reports[0].Text, "Collectives differ in the following aspects:"); ok {
+		f.Detail = "They differ in: " + excerpt(strings.Join(strings.Fields(differences), " "))
+	}
+	return f
+}
+
+// excerpt shortens text from a log for a sentence.
+func excerpt(text string) string {
+	const most = 160
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most]) + "…"
+	}
+	return text
+}
+
+// checkExtraCall finds a minority that waits in a collective after all other ranks have destroyed their communicators.
+func checkExtraCall(a *attempt) *Finding {
+	groups := a.timeoutsByGroup()
+	if len(groups) != 1 {
+		return nil
+	}
+	waiting := groups[0]
+	late := setOf(accusing(reporters(waiting)).Ranks)
+	var ended []parse.Line
+	for _, process := range a.processes {
+		if who := partyOf(process, -1); who.rank >= 0 && !late[who.rank] {
+			i := slices.IndexFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Ended.Seen() && !precedes(waiting[0].Line, rank.Ended) })
+			if i < 0 {
+				return nil
+			}
+			ended = append(ended, process.Ranks[i].Ended)
+		}
+	}
+	if len(ended) < len(waiting) || len(a.deaths()) > 0 {
+		return nil
+	}
+	f := accusing(reporters(waiting))
+	name, count := naming(reporters(waiting))
+	f.Message = fmt.Sprintf("%s %s in a collective that the other ranks never call", capitalized(name), agree(count, "waits", "wait"))
+	f.Detail = fmt.Sprintf("The others had closed their communicators when operation %d (%s) timed out. Uneven numbers of batches are the usual cause.", waiting[0].Sequence, waiting[0].Operation)
+	f.Evidence = []parse.Line{waiting[0].Line, ended[0]}
+	return f
+}

@@ -1,0 +1,328 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+func socketInterface() *rule {
+	return &rule{stage: stageFailure, run: diagnosing(checkInterface), Doc: Doc{
+		ID: "socket-interface", Severity: Error, Title: "NCCL uses an interface that the other hosts cannot reach",
+		Evidence: "A host of a multi-host job advertises a loopback, bridge or link-local address, or the same address as another, and a connection to it fails or start-up stops. Or NCCL_SOCKET_IFNAME matches no interface.",
+		NotThis:  "lo or a bridge on one host. A stray interface that is listed while data goes another way. A container's only interface. Different subnets or names alone: routed networks are normal.",
+		Fix: "Set NCCL_SOCKET_IFNAME on every rank to the interface that connects the hosts. A name is a prefix, =eth0 is exact, and ^docker0 alone lets lo back in. " +
+			"Containers on different hosts need host networking or a routed overlay.",
+	}}
+}
+
+const confirmInterface = "Run ip -br addr inside the job on each host, and ping one host's address on that interface from another."
+
+func checkInterface(a *attempt) *Finding {
+	if f := checkMissingInterface(a); f != nil {
+		return f
+	}
+	if a.cause != "" || a.finished() {
+		return nil
+	}
+	if f := checkUnreachableTarget(a); f != nil {
+		return f
+	}
+	return checkUnreachableOffer(a)
+}
+
+// checkMissingInterface finds hosts on which NCCL has no interface at all. Some versions do not say so, and go on with an address of garbage.
+func checkMissingInterface(a *attempt) *Finding {
+	const name = "NCCL_SOCKET_IFNAME"
+	var f *Finding
+	without := keeping(a.processes, func(p *topo.Process) bool { return p.Env[name].Known() && !p.Bootstrap.Known() })
+	switch missing, garbage := a.saying(sayNoInterface), a.saying(sayBadAddress); {
+	case len(missing) > 0:
+		f = &Finding{Hosts: blaming(missing).Hosts, Evidence: quoting(missing)}
+		f.Detail = "It needs an IP interface to start up, even where the data goes over NVLink or InfiniBand."
+	case len(garbage) > 0 && len(without) > 0:
+		f = &Finding{Hosts: hostsOfProcesses(without), Evidence: quoting(garbage)}
+		f.Detail = "No Bootstrap line follows the setting, and NCCL then tries to use an address of garbage."
+	case len(garbage) > 0 && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Bootstrap.Known() }):
+		return &Finding{
+			Hosts: blaming(garbage).Hosts, Evidence: quoting(garbage), Confirm: confirmInterface,
+			Message: "NCCL probably found no network interface" + onHosts(blaming(garbage).Hosts),
+			Detail:  "It tried to use an address of garbage, as it does when " + name + " matches no interface. A unique id that was not passed on intact looks the same.",
+		}
+	default:
+		return nil
+	}
+	f.Message, f.Confirm = "NCCL found no network interface"+onHosts(f.Hosts), "Run ip -br addr inside the job there: the interface must be up and have an address."
+	setting := a.variable(name)
+	if len(without) > 0 {
+		setting = without[0].Env[name]
+	}
+	if setting.Known() {
+		f.Message = fmt.Sprintf("%s=%s matches no interface%s", name, setting.Value, onHosts(f.Hosts))
+		f.Evidence = append([]parse.Line{setting.Line}, f.Evidence...)
+	}
+	return f
+}
+
+// hostLocalNames start the names of interfaces that lead to a host's own containers, virtual machines or management controller.
+var hostLocalNames = []string{"docker", "virbr", "br-", "lxcbr", "lxdbr", "podman", "vmnet", "vboxnet", "kube-ipvs", "nodelocaldns", "idrac"}
+
+// wellKnownBridges are the default addresses of docker0 and virbr0.
+var wellKnownBridges = []string{"172.17.0.1", "192.168.122.1"}
+
+// flawOf says why other hosts cannot reach an address, or nothing if they may. It is certain unless the address is link-local.
+func (a *attempt) flawOf(device parse.NetDevice) (flaw string, certain bool) {
+	address, _ := netip.ParseAddr(bareAddress(device.Address)) // a host name is the zero address, which has no flaw
+	switch {
+	case address.IsLoopback():
+		return "a loopback address", true
+	case slices.ContainsFunc(hostLocalNames, func(prefix string) bool { return strings.HasPrefix(device.Name, prefix) }),
+		slices.Contains(wellKnownBridges, device.Address):
+		return "an address that exists only inside its host", true
+	case address.IsValid() && len(a.whois().byAddress[bareAddress(device.Address)]) > 1:
+		return "an address that several hosts have", true
+	case address.IsLinkLocalUnicast():
+		return "a link-local address, which no router forwards", false
+	}
+	return "", false
+}
+
+func socketDevices(process *topo.Process) []parse.NetDevice {
+	devices := keeping(process.NetDevices, func(device parse.NetDevice) bool { return device.Address != "" })
+	if !process.Bootstrap.Known() {
+		return devices
+	}
+	bootstrap := process.Bootstrap.Value
+	bootstrap.Line = cmp.Or(bootstrap.Line, process.Bootstrap.Line)
+	return append([]parse.NetDevice{bootstrap}, devices...)
+}
+
+// checkUnreachableTarget explains a failed connection by the address that it went to.
+func checkUnreachableTarget(a *attempt) *Finding {
+	mayHaveManyHosts := a.manyHosts() || !a.seesEveryRank()
+	for _, c := range a.connectFailures() {
+		address, _ := c.peer()
+		if address == "" {
+			continue
+		}
+		owners := a.whois().byAddress[bareAddress(address)]
+		device, secondary := parse.NetDevice{Address: address}, false
+		if len(owners) > 0 {
+			devices := socketDevices(owners[0])
+			if i := slices.IndexFunc(devices, func(d parse.NetDevice) bool { return bareAddress(d.Address) == bareAddress(address) }); i >= 0 {
+				device, secondary = devices[i], devices[i].Name != devices[0].Name
+			}
+		}
+		flaw, _ := a.flawOf(device)
+		if flaw == "" && secondary && a.manyHosts() {
+			flaw = "on another interface than the one that start-up used"
+		}
+		// A process whose own addresses are known, and do not include this one, was handed it by another host.
+		foreign := len(owners) == 0 && c.who.process != nil && c.who.process.Bootstrap.Known()
+		if flaw == "" || !mayHaveManyHosts && !foreign && len(owners) > 0 {
+			continue
+		}
+		if others := keeping(owners, func(p *topo.Process) bool { return p.Host.Name != c.who.host }); len(others) > 0 && !a.complainsOf(address, others) {
+			owners = others
+		}
+		f := unreachable(owners, device, flaw)
+		f.Detail = sentences(f.Detail, "A connection to it fails"+onHosts([]string{c.who.host})+".")
+		f.Evidence = append(f.Evidence, c.line)
+		return f
+	}
+	return nil
+}
+
+// complainsOf reports whether one of these hosts fails to connect to the address too.
+func (a *attempt) complainsOf(address string, hosts []*topo.Process) bool {
+	names := setOf(hostsOfProcesses(hosts))
+	return slices.ContainsFunc(a.saying(sayCannotConnect), func(c *complaint) bool {
+		target, _ := c.peer()
+		return names[c.who.host] && target == address
+	})
+}
+
+// checkUnreachableOffer explains a start-up that stops, with no address in any error, by the addresses that the hosts use.
+func checkUnreachableOffer(a *attempt) *Finding {
+	named := slices.ContainsFunc(a.connectFailures(), func(c *complaint) bool { address, _ := c.peer(); return address != "" })
+	if named || !a.manyHosts() || a.movedData() || !a.troubled() && !a.stuckInInit() && a.emptyTable() == nil {
+		return nil
+	}
+	inUse := a.socketsInUse()
+	var owners []*topo.Process
+	var first parse.NetDevice
+	var firstFlaw string
+	for _, process := range a.hosts() {
+		for i, device := range socketDevices(process) {
+			used := i == 0 && !initialized(process) || inUse[hostInterface{process.Host, device.Name}]
+			// Link-local addresses work between hosts on one link, so they count only where nothing else went wrong.
+			if flaw, certain := a.flawOf(device); flaw != "" && used && (certain || a.says(sayCannotConnect) || len(a.complaints) == 0 && i > 0) {
+				if owners = append(owners, process); len(owners) == 1 {
+					first, firstFlaw = device, flaw
+				}
+				break
+			}
+		}
+	}
+	if len(owners) == 0 {
+		return nil
+	}
+	f := unreachable(owners, first, firstFlaw)
+	f.Severity = errorIf(a.troubled())
+	f.Evidence = append(f.Evidence, quoting(a.saying(sayCannotConnect))...)
+	if !a.troubled() {
+		f.Detail = sentences(f.Detail, "The log ends before any data has moved.")
+	}
+	return f
+}
+
+type hostInterface struct {
+	host *topo.Host
+	name string
+}
+
+// socketsInUse returns the interfaces that carry a channel.
+func (a *attempt) socketsInUse() map[hostInterface]bool {
+	inUse := map[hostInterface]bool{}
+	for rank, connection := range a.connections {
+		if device, ok := netDeviceOf(rank, connection); ok && device.Address != "" {
+			inUse[hostInterface{rank.Process.Host, device.Name}] = true
+		}
+	}
+	return inUse
+}
+
+// netDeviceOf looks a connection's device up in the list of the process that printed it: the order differs between hosts.
+func netDeviceOf(rank *topo.Rank, connection *topo.Connection) (parse.NetDevice, bool) {
+	devices := rank.Process.NetDevices
+	i := slices.IndexFunc(devices, func(device parse.NetDevice) bool { return device.Index == connection.Route.Device })
+	if i < 0 || connection.Route.Transport != parse.NET {
+		return parse.NetDevice{}, false
+	}
+	return devices[i], true
+}
+
+func unreachable(owners []*topo.Process, device parse.NetDevice, flaw string) *Finding {
+	f := &Finding{Hosts: hostsOfProcesses(owners), Evidence: []parse.Line{device.Line}, Confirm: confirmInterface}
+	f.Message = fmt.Sprintf("NCCL uses %s%s, which other hosts cannot reach", cmp.Or(device.Name, device.Address), onHosts(f.Hosts))
+	f.Detail = fmt.Sprintf("Its peers are told to connect to %s, which is %s.", device.Address, flaw)
+	if len(owners) == 0 {
+		f.Detail += " The log of the host that advertised it is not in the input."
+	}
+	return f
+}
+
+// connectFailures returns the WARNs of failed connections or else, while start-up has not got further, the INFO lines of retries.
+func (a *attempt) connectFailures() []*complaint {
+	failures := a.saying(sayCannotConnect)
+	if len(failures) > 0 || a.finished() {
+		return failures
+	}
+	for _, process := range a.processes {
+		if initialized(process) && a.emptyTable() == nil && !a.troubled() {
+			continue
+		}
+		for _, m := range slices.Backward(process.Messages) {
+			if strings.Contains(m.Text, "retrying") && a.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line) {
+				failures = append(failures, &complaint{symptom: sayCannotConnect, text: m.Text, line: m.Line, who: partyOf(process, m.Device)})
+				break
+			}
+		}
+	}
+	return failures
+}
+
+// completedAfter reports whether a communicator of the process became ready after the line.
+func completedAfter(process *topo.Process, line parse.Line) bool {
+	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return precedes(line, rank.Completed) })
+}
+
+func connectFailed() *rule {
+	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkConnect)), Doc: Doc{
+		ID: "connect-failed", Severity: Error, Title: "A connection between ranks is blocked",
+		Evidence: "A connect to an ordinary address ends in \"No route to host\", \"Connection timed out\" or \"Connection refused\", or runs out of retries. On EFA, a request that completes with an error on first use.",
+		NotThis:  "A few retries before Init COMPLETE. A refusal after the peer has died (peer-died). A loopback or bridge address (socket-interface).",
+		Fix:      "Open TCP between the job's hosts on the whole range in net.ipv4.ip_local_port_range, both ways, or narrow that range to ports that are open. NCCL listens on random ports, so MASTER_PORT is not enough.",
+	}}
+}
+
+var connectCauses = []struct{ errno, meaning string }{
+	{"No route to host", "\"No route to host\" is also how firewalld rejects a connection, so it does not prove a routing fault."},
+	{"Network is unreachable", "The host that connects has no route to that network."},
+	{"timed out", "A timeout means that packets are dropped, by a firewall or for want of a route."},
+	{"exceeded timeouts", "A timeout means that packets are dropped, by a firewall or for want of a route."},
+	{"Connection refused", "A refusal means that a firewall rejects the port, or that the process which listened there has ended: read its log too."},
+	{"connection abort", "\"Software caused connection abort\" is what a repeated attempt gets after the first was rejected."},
+}
+
+func checkConnect(a *attempt) *Finding {
+	failures := a.connectFailures()
+	if len(failures) == 0 {
+		return checkEFA(a)
+	}
+	f := &Finding{Severity: errorIf(a.troubled()), Evidence: quoting(failures), Message: "A TCP connection fails" + onHosts(blaming(failures).Hosts)}
+	f.Confirm = "Run nc -l 45678 on one host and nc -vz HOST 45678 on another, both ways."
+	var targets []string
+	for _, c := range failures {
+		address, port := c.peer()
+		if address == "" {
+			continue
+		}
+		owner := a.whois().owner(address)
+		if owner != nil && owner.Host.Name != "" {
+			f.Hosts = append(f.Hosts, owner.Host.Name)
+		}
+		if targets = append(targets, a.whois().hostAt(address)); len(targets) > 1 {
+			continue
+		}
+		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.", capitalized(c.who.name()), address, port)
+		if owner != nil {
+			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.who.name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
+			f.Evidence = append(f.Evidence, owner.Bootstrap.Line)
+		}
+		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port, shellWord(address), port)
+	}
+	if len(targets) > 0 {
+		f.Message = "TCP connections to " + words.Hosts(targets) + " fail"
+	}
+	if i := slices.IndexFunc(connectCauses, func(c struct{ errno, meaning string }) bool { return strings.Contains(failures[0].text, c.errno) }); i >= 0 {
+		f.Detail = sentences(f.Detail, connectCauses[i].meaning)
+	}
+	if !a.says(sayCannotConnect) {
+		f.Detail = sentences(f.Detail, "NCCL is still retrying where the log ends.")
+	}
+	if len(a.processes) > 0 && !a.manyHosts() && len(f.Hosts) > 0 && a.seesEveryRank() {
+		f.Workaround = "NCCL_SOCKET_IFNAME=lo avoids the firewall, but only for jobs on one host."
+	}
+	return f
+}
+
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+var efaPeer = regexp.MustCompile(`Peer host id: (i-[0-9a-f]+)`)
+
+func checkEFA(a *attempt) *Finding {
+	complaints := a.saying(sayEFAUnreachable)
+	efa := a.informing("rovider is efa").Seen() || slices.ContainsFunc(complaints, func(c *complaint) bool {
+		return matchesAnyWording(c.text, "EFA", "Unresponsive receiver", "nreachable remote")
+	})
+	otherFabric := a.informing("rovider is cxi", "rovider is tcp", "rovider is verbs").Seen()
+	if len(complaints) == 0 || a.movedData() || otherFabric || !efa && !a.informing("aws-ofi-nccl", "AWS Libfabric").Seen() {
+		return nil
+	}
+	f := &Finding{Message: "EFA traffic" + onHosts(blaming(complaints).Hosts) + " does not reach its peer", Evidence: quoting(complaints)}
+	f.Detail = "A request failed before any collective is known to have worked. A security group that blocks EFA looks like this, and so does a peer that has died."
+	if found := efaPeer.FindStringSubmatch(complaints[0].text); found != nil {
+		f.Detail += " The peer is the instance " + found[1] + "."
+	}
+	f.Fix = "Put all instances in one subnet and in one security group that allows all traffic from and to itself. The outbound rule must name the group too: 0.0.0.0/0 does not cover EFA."
+	f.Confirm = "Run fi_pingpong -p efa on one instance, and the same with that instance's address on the other."
+	return f
+}

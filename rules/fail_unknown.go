@@ -1,0 +1,247 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+const rerunWithLogs = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET NCCL_DEBUG_FILE=nccl.%h.%p.log"
+
+func unexplainedFailure() *rule {
+	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkAnyFailure)), Doc: Doc{
+		ID: "unexplained-failure", Severity: Error, Title: "The job failed, and the input does not tell why",
+		Evidence: "An error of NCCL or CUDA, a timeout, a crash, or a job stopped before it did any work, and no other rule has the cause. The first WARN that is not a consequence is shown.",
+		NotThis:  "Errors while a finished job tears down. \"unhandled system error\", \"internal error\" and torchrun's \"Root Cause\" are never taken for a cause.",
+		Fix:      "Run again with " + rerunWithLogs + " on every rank, and analyse those files together with the job's own output.",
+	}}
+}
+
+// firstAlarm returns the first complaint that is neither harmless nor a consequence of another, or nil.
+func (a *attempt) firstAlarm() *complaint {
+	for _, c := range a.complaints {
+		if weight := c.symptom.weight(); !c.late && weight != echo && weight != tolerated && !a.shrugsOff(c) {
+			return c
+		}
+	}
+	return nil
+}
+
+// shrugsOff reports whether the process is known to have gone on after a WARN that no rule knows.
+func (a *attempt) shrugsOff(c *complaint) bool {
+	process := c.who.process
+	if c.symptom != sayUnknown || c.quoted || process == nil {
+		return false
+	}
+	return a.finished() || completedAfter(process, c.line) ||
+		slices.ContainsFunc(a.tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(c.line, t.Rows[len(t.Rows)-1].Line) })
+}
+
+// leads say what is known of symptoms that no rule could pin down.
+var leads = map[symptom]string{
+	sayCannotPin:      "The NIC's driver refused to pin memory although memlock is unlimited: it has run out of resources, or these pages cannot be pinned.",
+	sayBadAddress:     "The ranks were handed an address of garbage: check that the ncclUniqueId reaches each of them intact.",
+	sayEFAUnreachable: "A transfer failed in libfabric: its peer died, or the fabric lost it. FI_LOG_LEVEL=warn says more.",
+	sayQueuePair:      "The NIC's driver refused a connection's parameters: check the port's state, the partition key and the GID.",
+	sayTruncated:      "Start-up data of the wrong size arrived: the ranks may differ in NCCL's version or in the number of ranks.",
+	sayBrokenRing:     "The ranks computed rings that do not fit together: they see different devices, topology files or variables.",
+	sayCannotAttach:   "A shared memory segment is gone: the ranks do not share one /dev/shm, or systemd's RemoveIPC deleted it.",
+}
+
+func checkAnyFailure(a *attempt) *Finding {
+	f := cmp.Or(checkUnknownError(a), checkTimeouts(a), checkBareError(a), checkApplication(a), checkStopped(a))
+	if f != nil {
+		f.Detail = sentences(f.Detail, a.coverage())
+	}
+	return f
+}
+
+func checkUnknownError(a *attempt) *Finding {
+	first := a.firstAlarm()
+	if first == nil || !a.failed() && !a.crashed() {
+		return nil
+	}
+	f := blaming(keeping(a.complaints, func(c *complaint) bool { return c.text == first.text }))
+	f.Message = "NCCL failed" + onHosts(f.Hosts) + ": " + excerpt(first.text)
+	f.Detail = cmp.Or(leads[first.symptom], "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
+	f.Evidence = append(f.Evidence, a.firstReport(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
+	if first.site != "" && a.hasInfoLog() {
+		f.Fix = "Read NCCL's source at " + first.site + " for the condition, and search NCCL's issues for this text. For more of the context, run again with " + rerunWithLogs + "."
+	}
+	return f
+}
+
+func (a *attempt) hasInfoLog() bool {
+	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Bootstrap.Known() || p.Network.Known() || len(p.Ranks) > 0 })
+}
+
+// crashed reports whether the launcher saw a process fail, other than by its own request to stop.
+func (a *attempt) crashed() bool { return a.firstBadExit() != nil }
+
+func (a *attempt) firstBadExit() *report {
+	const sigInt, sigTerm = 2, 15
+	stop := a.firstReport(parse.EventStopped)
+	for i, r := range a.reports[parse.EventExit] {
+		if signal := signalOf(r.Code); r.Code != 0 && signal != sigInt && signal != sigTerm && !precedes(stop, r.Line) {
+			return &a.reports[parse.EventExit][i]
+		}
+	}
+	return nil
+}
+
+func checkTimeouts(a *attempt) *Finding {
+	timeouts := a.reports[parse.EventTimeout]
+	if len(timeouts) == 0 {
+		return nil
+	}
+	first := timeouts[0]
+	waiting := len(camps(timeouts, func(r report) [2]int { return [2]int{r.Rank, r.GroupRank} }))
+	f := &Finding{Evidence: []parse.Line{first.Line}, Message: "A collective timed out, and the input cannot tell why"}
+	f.Detail = fmt.Sprintf("It has the timeout of %s, in operation %d (%s). The watchdog reports the ranks that wait; the culprit is among those that report nothing, or is a link or a GPU.",
+		words.Count(waiting, "rank"), first.Sequence, first.Operation)
+	if size := a.worldSize(); size > 1 && waiting >= size && len(camps(timeouts, func(r report) int64 { return r.Sequence })) == 1 {
+		f.Message = fmt.Sprintf("All %d ranks wait in operation %d (%s), and the input cannot tell why", size, first.Sequence, first.Operation)
+		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
+	}
+	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log."
+	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
+	return f
+}
+
+func checkBareError(a *attempt) *Finding {
+	reports := a.reports[parse.EventNCCLError]
+	if len(reports) == 0 {
+		return nil
+	}
+	f := &Finding{Message: "NCCL returned an error" + onHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
+	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
+	if echoes := a.saying(sayKnockOn, sayPeerGone); len(echoes) > 0 {
+		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
+		f.Evidence = append(f.Evidence, echoes[0].line)
+	}
+	return f
+}
+
+func checkApplication(a *attempt) *Finding {
+	exit := a.firstBadExit()
+	raised := slices.Concat(a.reports[parse.EventCUDAError], a.reports[parse.EventException])
+	switch {
+	case len(raised) > 0 && (exit != nil || raised[0].Kind == parse.EventCUDAError):
+		f := accusing([]party{raised[0].who})
+		f.Message = "The application failed outside NCCL: " + excerpt(raised[0].Text)
+		f.Detail, f.Evidence = "NCCL reported no fault.", []parse.Line{raised[0].Line}
+		f.Fix = "Read the traceback above that line."
+		if raised[0].Kind == parse.EventCUDAError {
+			f.Fix = "Run again with CUDA_LAUNCH_BLOCKING=1, so that the traceback shows the kernel that failed, and read dmesg for an Xid."
+		}
+		return f
+	case exit != nil:
+		f := accusing([]party{exit.who})
+		f.Message = fmt.Sprintf("%s ended with exit code %d, and the input cannot tell why", capitalized(exit.who.name()), exit.Code)
+		if signal := signalOf(exit.Code); signal > 0 {
+			f.Message = fmt.Sprintf("%s ended by %s, and the input cannot tell why", capitalized(exit.who.name()), cmp.Or(fatalSignals[signal], fmt.Sprintf("signal %d", signal)))
+		}
+		f.Severity, f.Detail, f.Evidence = errorIf(!a.finished()), "NCCL reported no fault.", []parse.Line{exit.Line}
+		return f
+	case len(raised) > 0 && !a.finished():
+		return &Finding{
+			Severity: Note, Message: "The output has an exception from outside NCCL: " + excerpt(raised[0].Text), Evidence: []parse.Line{raised[0].Line},
+			Detail: "Nothing shows whether it ended the job.", Fix: "Read the traceback above that line.",
+		}
+	}
+	return nil
+}
+
+func checkStopped(a *attempt) *Finding {
+	if !a.troubled() {
+		return nil
+	}
+	f := &Finding{Message: "The job was stopped before its first collective finished, and the input cannot tell why"}
+	if a.stuckInInit() {
+		f.Message = "The job was stopped while NCCL was starting up, and the input cannot tell why"
+		f.Detail = "No rank prints Init COMPLETE and none warns. A rank that never calls NCCL looks like this, and so does a firewall that drops packets."
+	}
+	f.Evidence = []parse.Line{a.firstReport(parse.EventStopped)}
+	if table := a.emptyTable(); table != nil {
+		f.Evidence = append(f.Evidence, table.Start)
+	} else if len(a.processes) > 0 {
+		f.Evidence = append(f.Evidence, a.processes[0].Last)
+	}
+	f.Confirm = "While the job hangs, take the stack of a rank on each host: gdb -p PID -batch -ex 'thread apply all bt'."
+	return f
+}
+
+func collNetFailed() *rule {
+	return &rule{stage: stageRoute, run: diagnosing(checkCollNet), Doc: Doc{
+		ID: "collnet-failed", Severity: Warning, Title: "SHARP was asked for and could not be set up",
+		Evidence: "\"Cannot initialize CollNet\", or an error of the SHARP plugin as it starts. NCCL goes on with rings and trees.",
+		NotThis:  "\"Failed to find ncclCollNetPlugin symbol\", which only probes a plugin.",
+		Fix:      "Check that sharp_am runs on the fabric and that the job may reserve SHARP trees. If the fabric has no SHARP, unset NCCL_COLLNET_ENABLE.",
+	}}
+}
+
+func checkCollNet(a *attempt) *Finding {
+	complaints := a.saying(sayNoCollNet)
+	if len(complaints) == 0 || a.cause != "" {
+		return nil
+	}
+	return &Finding{
+		Message:  "SHARP could not be set up, so the switches do not help with reductions",
+		Detail:   "The job runs on rings and trees instead. That costs all-reduce time, most of all on many nodes.",
+		Evidence: quoting(complaints), Confirm: "Run sharp_hello -d DEVICE:1 on one of the nodes.",
+	}
+}
+
+func unknownWarning() *rule {
+	return &rule{stage: stageMeasurement, run: diagnosing(checkOtherWarnings), Doc: Doc{
+		ID: "unknown-warning", Severity: Warning, Title: "NCCL printed a WARN that no rule knows",
+		Evidence: "A WARN that is neither a known cause, a consequence of one, nor known to be harmless. It is a note where the process is seen to go on after it.",
+		NotThis:  "WARNs that follow from a cause which is reported.",
+		Fix:      "Read NCCL's or the plugin's source at the place that the line names. If the job failed, run again with " + rerunWithLogs + ".",
+	}}
+}
+
+func checkOtherWarnings(a *attempt) *Finding {
+	unknown := keeping(a.complaints, func(c *complaint) bool {
+		if a.cause != "" {
+			return c.symptom == sayUnknown && !c.late && a.shrugsOff(c)
+		}
+		return c.symptom == sayUnknown || c.symptom.weight() == echo && !a.inTeardown(c) && !a.says(sayPeerGone)
+	})
+	if len(unknown) == 0 {
+		return nil
+	}
+	serious := keeping(unknown, func(c *complaint) bool { return !a.shrugsOff(c) })
+	f := &Finding{Detail: "The input does not show whether the job went on after it."}
+	if len(serious) == 0 {
+		f.Severity, f.Detail, serious = Note, "The job went on after it.", unknown
+	}
+	kinds := camps(serious, func(c *complaint) string { return c.site })
+	slices.SortStableFunc(kinds, func(a, b []*complaint) int { return compareLines(a[0].line, b[0].line) })
+	f.Hosts = blaming(serious).Hosts
+	f.Message = "NCCL warns" + onHosts(f.Hosts) + ": " + excerpt(strings.TrimSpace(kinds[0][0].text))
+	f.Detail = "No rule knows the cause of this line. " + f.Detail
+	for _, kind := range kinds[:min(len(kinds), maxEvidence)] {
+		f.Evidence = append(f.Evidence, kind[0].line)
+	}
+	return f
+}
+
+// teardownWordings are the WARNs of a process whose neighbours close their sockets first.
+var teardownWordings = []string{
+	"Failed to execute operation Close", "[Service thread] Could not receive type", "[Service thread] Accept failed",
+	"socket state (…is not ready", "deregister…failed",
+}
+
+// inTeardown reports whether a consequence of some closed connection belongs to the end of a job that did not fail.
+func (a *attempt) inTeardown(c *complaint) bool {
+	if c.symptom.weight() != echo || a.failed() {
+		return false
+	}
+	return a.finished() || matchesAnyWording(c.text, teardownWordings...) || c.who.process != nil && tornDown(c.who.process)
+}

@@ -1,0 +1,100 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+func wrongResults() *rule {
+	return &rule{stage: stageWrongResults, run: runWrongResults, Doc: Doc{
+		ID: "wrong-results", Severity: Error, Title: "A collective returned wrong values",
+		Evidence: "nccl-tests counts wrong values in a row, or ends with \"Out of bounds values : N FAILED\". This outranks every finding about speed.",
+		NotThis:  "N/A in that column. Values such as 5e-07 in the old error column. hypercube_perf with several GPUs in a thread, which fails by a fault of the test and is a warning.",
+		Fix:      "Do not train on these nodes until the cause is found. Narrow it down by running again with NCCL_PROTO=^LL128, then with NCCL_NVLS_ENABLE=0, then on each node alone.",
+	}}
+}
+
+func isWrong(row parse.Row) bool { return row.OutOfPlace.Wrong > 0 || row.InPlace.Wrong > 0 }
+
+func hasWrongValues(table *parse.Table) bool {
+	return table.OutOfBounds > 0 || slices.ContainsFunc(table.Rows, isWrong)
+}
+
+// racesWithItself reports whether the test corrupts its own data. With -g above 1 nccl-tests puts all
+// calls in one group, so that hypercube's rounds run at once although each sends what the last received.
+func racesWithItself(table *parse.Table) bool {
+	return table.Collective == parse.Hypercube && table.GPUsPerThread > 1 && table.Ranks != 2
+}
+
+func runWrongResults(p *pass) {
+	diagnosing(checkValues)(p)
+	diagnosing(checkHypercube)(p)
+}
+
+func checkValues(a *attempt) *Finding {
+	tables := keeping(a.tables, func(table *parse.Table) bool { return hasWrongValues(table) && !racesWithItself(table) })
+	if len(tables) == 0 {
+		return nil
+	}
+	table := tables[0]
+	f := &Finding{Message: cmp.Or(string(table.Collective), "The collective") + " returned wrong values", Evidence: wrongLines(table)}
+	if rows := keeping(table.Rows, isWrong); len(rows) == 1 {
+		f.Message += " at " + words.Size(rows[0].Bytes)
+	} else if len(rows) > 1 {
+		f.Message += fmt.Sprintf(" at %d sizes, from %s to %s", len(rows), words.Size(rows[0].Bytes), words.Size(rows[len(rows)-1].Bytes))
+	}
+	f.Detail = "Data is corrupted silently, and an application would not notice. Such faults come and go, so one run that passes clears nothing."
+	if len(tables) > 1 {
+		f.Detail += fmt.Sprintf(" %d tables in the input have wrong values.", len(tables))
+	}
+	f.Confirm = "Repeat the failing sizes with -c 100, with and without NCCL_PROTO=^LL128."
+	f.Workaround = "If NCCL_PROTO=^LL128 cures it, keep that, at the price of speed for middle sizes."
+	if a.mayUseLL128OverC2C(table) {
+		f.Detail += " From 2.27 NCCL uses LL128 between a Grace Hopper GPU and its NIC, which has been seen to corrupt data."
+		f.Confirm = "Repeat the failing sizes with -c 100, with and without NCCL_LL128_C2C=0."
+		f.Workaround = "If NCCL_LL128_C2C=0 cures it, keep that, at the price of speed for middle sizes."
+	}
+	return f
+}
+
+func (a *attempt) mayUseLL128OverC2C(table *parse.Table) bool {
+	version := table.Version
+	if len(a.processes) > 0 {
+		version = cmp.Or(a.processes[0].Version.Value, version)
+	}
+	gpu := a.job.Hints.GPU.Value
+	if len(table.Devices) > 0 {
+		gpu = table.Devices[0].GPU
+	}
+	return strings.Contains(strings.ToUpper(gpu), "GH200") && (version == 0 || version >= ll128OnC2CSince) && a.variable("NCCL_LL128_C2C").Value != "0"
+}
+
+func wrongLines(table *parse.Table) []parse.Line {
+	var lines []parse.Line
+	if i := slices.IndexFunc(table.Rows, isWrong); i >= 0 {
+		lines = append(lines, table.Rows[i].Line)
+	}
+	if table.OutOfBounds > 0 {
+		lines = append(lines, table.Footer)
+	}
+	return lines
+}
+
+func checkHypercube(a *attempt) *Finding {
+	i := slices.IndexFunc(a.tables, func(table *parse.Table) bool { return hasWrongValues(table) && racesWithItself(table) })
+	if i < 0 {
+		return nil
+	}
+	return &Finding{
+		Severity: Warning, Evidence: wrongLines(a.tables[i]),
+		Message: "hypercube_perf fails its check, probably by a fault of the test",
+		Detail:  "With several GPUs in a thread, nccl-tests puts all of hypercube's rounds in one group, so they run at once although each needs the result of the last. Neither its values nor its times mean anything.",
+		Fix:     "Run hypercube_perf with -g 1 and one process for each GPU.",
+		Confirm: "If it still fails with -g 1, the corruption is real.",
+	}
+}
