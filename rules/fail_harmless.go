@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // harmlessLine is a kind of line that worries people for no reason.
@@ -25,7 +26,7 @@ var harmlessKinds = []harmlessLine{
 	{name: "No device found", patterns: []string{"net/ib : no device found"}, unlessOnSockets: true, meaning: "RDMA is optional, and one host needs none"},
 	{
 		name: "NET/OFI initialization failed", unlessOnSockets: true, meaning: "the OFI plugin found no fabric of its own, and NCCL goes on without it",
-		patterns: []string{"only efa provider is supported", "ofi…initialization failed", "net/ofi initializing plugin failed", "net/ofi failed to initialize", "net/ofi no eligible providers", "net/ofi unable to find a protocol"},
+		patterns: []string{"only efa provider is supported", "ofi…initialization failed", "net/ofi initializing plugin failed", "net/ofi failed to initialize", "net/ofi no eligible providers", "net/ofi unable to find a protocol", "net/ofi…find any optimal provider"},
 	},
 	{name: "Could not find ncclGetVersion symbol", patterns: []string{"could not find ncclgetversion"}, meaning: "the OFI plugin cannot tell NCCL's version, and uses its defaults"},
 	{name: "Missing \"iommu=pt\"", patterns: []string{"missing \"iommu=pt\""}, meaning: "RCCL reads only the kernel's command line; it matters only if the job hangs"},
@@ -126,7 +127,7 @@ func runHarmless(p *pass) {
 	s.settled[s.kindOf("NVLS multicast support is not available")] = p.fired("nvls-off")
 	onSockets := p.fired("socket-fallback", "net-plugin-missing", "net-mismatch")
 	for _, a := range p.trouble.attempts {
-		s.survey(a, onSockets || a.manyHosts() && a.hasSocketChannel())
+		s.survey(a, onSockets || a.manyHosts() && a.usesSockets())
 	}
 	if len(s.sightings) == 0 {
 		return
@@ -148,9 +149,8 @@ func runHarmless(p *pass) {
 	p.report(f)
 }
 
-func (a *attempt) hasSocketChannel() bool {
-	net := a.connectionBy(parse.NET)
-	return net != nil && net.Route.Network == "Socket"
+func (a *attempt) usesSockets() bool {
+	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Network.Value == "Socket" })
 }
 
 func (s *harmlessSurvey) survey(a *attempt, onSockets bool) {

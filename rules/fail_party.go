@@ -70,7 +70,7 @@ func (p party) known() bool { return p.host != "" || p.rank >= 0 || p.pid != 0 }
 // String returns "rank 3 on node2 (pid 811, GPU 1 at 0000:0f:00.0)", or as much of it as is known.
 func (p party) String() string {
 	var facts []string
-	if p.pid != 0 {
+	if p.pid != 0 && p.rank >= 0 {
 		facts = append(facts, fmt.Sprintf("pid %d", p.pid))
 	}
 	if p.device >= 0 && p.busID != 0 {

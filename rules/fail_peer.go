@@ -92,10 +92,7 @@ func checkPeers(a *attempt) *Finding {
 	f := accusing([]party{first.who})
 	f.Evidence = []parse.Line{first.Line, loss}
 	name := capitalized(first.who.name())
-	f.Detail = "NCCL's errors and timeouts on the other ranks are consequences."
-	if first.who.pid != 0 && first.who.rank >= 0 {
-		f.Detail = fmt.Sprintf("The first to end was %s. %s", first.who, f.Detail)
-	}
+	f.Detail = fmt.Sprintf("The first to end was %s. The other ranks lose their connections to it, or wait for it.", first.who)
 	switch signal := signalOf(first.Code); {
 	case first.Kind == parse.EventRAS:
 		f.Message = name + " is dead or cut off, as RAS reports"

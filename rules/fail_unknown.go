@@ -140,7 +140,7 @@ func checkApplication(a *attempt) *Finding {
 			f.Fix = "Run again with CUDA_LAUNCH_BLOCKING=1, so that the traceback shows the kernel that failed, and read dmesg for an Xid."
 		}
 		return f
-	case exit != nil:
+	case exit != nil && !slices.ContainsFunc(a.tables, hasWrongValues): // nccl-tests exits with 1 after those
 		f := accusing([]party{exit.who})
 		f.Message = fmt.Sprintf("%s ended with exit code %d, and the input cannot tell why", capitalized(exit.who.name()), exit.Code)
 		if signal := signalOf(exit.Code); signal > 0 {
@@ -226,6 +226,10 @@ func checkOtherWarnings(a *attempt) *Finding {
 	f.Hosts = blaming(serious).Hosts
 	f.Message = "NCCL warns" + onHosts(f.Hosts) + ": " + excerpt(strings.TrimSpace(kinds[0][0].text))
 	f.Detail = "No rule knows the cause of this line. " + f.Detail
+	if kinds[0][0].symptom.weight() == echo {
+		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."
+		f.Fix = "Analyse the whole logs of all ranks."
+	}
 	for _, kind := range kinds[:min(len(kinds), maxEvidence)] {
 		f.Evidence = append(f.Evidence, kind[0].line)
 	}
