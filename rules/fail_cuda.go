@@ -27,7 +27,7 @@ func checkDriver(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(complaints)
-	f.Message = "The GPU driver" + onHosts(f.Hosts) + " is too old for this build of NCCL"
+	f.Message = "The GPU driver" + atHosts(f.Hosts) + " is too old for this build of NCCL"
 	f.Detail = "The CUDA runtime refuses to start on it; a crash after that is a consequence. A container that was started without its GPUs gives the same error."
 	if process := complaints[0].who.process; process != nil && process.Driver.Known() {
 		driver := fmt.Sprintf("The driver supports CUDA %d.%d", process.Driver.Value/1000, process.Driver.Value%1000/10)
@@ -59,7 +59,7 @@ func checkDuplicateGPU(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(complaints)
-	f.Message = "Several ranks share one GPU" + onHosts(f.Hosts)
+	f.Message = "Several ranks share one GPU" + atHosts(f.Hosts)
 	f.Detail = "NCCL needs a GPU of its own for each rank of a communicator."
 	shared := map[string]bool{} // the GPUs of the first host that complains
 	var named []int
@@ -71,7 +71,7 @@ func checkDuplicateGPU(a *attempt) *Finding {
 		first, second := decimal(found[1]), decimal(found[2])
 		if named = append(named, first, second); len(named) == 2 {
 			busID, _ := strconv.ParseUint(found[3], 16, 64) // too long a number is no address, and reads as the largest
-			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), onHosts([]string{c.who.host}))
+			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.who.host}))
 		}
 		if c.who.host == complaints[0].who.host {
 			shared[found[3]] = true
@@ -109,16 +109,16 @@ func checkNVLS(a *attempt) *Finding {
 	var f *Finding
 	if complaints := a.saying(sayNoFabricManager); len(complaints) > 0 {
 		f = blaming(complaints)
-		f.Message = "The NVSwitch fabric is not up" + onHosts(f.Hosts)
+		f.Message = "The NVSwitch fabric is not up" + atHosts(f.Hosts)
 		f.Detail = "CUDA error 802 means that Fabric Manager has not set up the NVSwitches. No NCCL variable gets round it."
 	} else if complaints := a.saying(sayNVLS); len(complaints) > 0 {
 		f = blaming(complaints)
-		f.Message = "NVLink SHARP (NVLS) could not be set up" + onHosts(f.Hosts)
+		f.Message = "NVLink SHARP (NVLS) could not be set up" + atHosts(f.Hosts)
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
 	} else if degraded := keeping(a.hosts(), func(p *topo.Process) bool { return informing(p, withoutNVLS).Seen() }); len(degraded) > 0 {
 		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{informing(degraded[0], withoutNVLS)}}
-		f.Message = "NCCL went on without NVLink SHARP" + onHosts(f.Hosts)
+		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."
 	} else {
 		return nil
@@ -144,16 +144,16 @@ func checkIMEX(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(complaints)
-	f.Message = "Multi-node NVLink does not work" + onHosts(f.Hosts)
+	f.Message = "Multi-node NVLink does not work" + atHosts(f.Hosts)
 	f.Detail = "The GPUs share an NVLink domain, but NCCL cannot share memory across it. IMEX provides that."
 	f.Confirm = "Run ls /dev/nvidia-caps-imex-channels inside the job's container, and nvidia-imex-ctl -N on the host."
 	switch text := complaints[0].text; {
 	case strings.Contains(text, "imex-channels"):
-		f.Message = "The job has no IMEX channel" + onHosts(f.Hosts) + ", so multi-node NVLink fails"
+		f.Message = "The job has no IMEX channel" + atHosts(f.Hosts) + ", so multi-node NVLink fails"
 		f.Detail = "The GPUs share an NVLink domain, but NCCL may not allocate fabric memory without a channel device."
 		f.Fix = "Give the job a device under /dev/nvidia-caps-imex-channels: on Kubernetes through a ComputeDomain, with Docker through NVIDIA_IMEX_CHANNELS."
 	case strings.Contains(text, "nvidia-imex-ctl"):
-		f.Message = "The IMEX daemon does not work" + onHosts(f.Hosts) + ", so multi-node NVLink fails"
+		f.Message = "The IMEX daemon does not work" + atHosts(f.Hosts) + ", so multi-node NVLink fails"
 		f.Detail = "NCCL could allocate fabric memory, so the channel device is there, but could not export and import it."
 		f.Fix = "Run nvidia-imex on every node of the NVLink domain, with the same nodes_config.cfg."
 	}

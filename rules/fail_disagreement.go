@@ -15,7 +15,7 @@ import (
 // mustAgree returns the sets of processes that are known to work together: each communicator's, and the
 // whole launch where it failed before its communicators can be told. Several jobs in one file need not agree.
 func (a *attempt) mustAgree() [][]*topo.Process {
-	if a.troubled() || a.stuckInInit() {
+	if a.mayHang() {
 		return [][]*topo.Process{a.processes}
 	}
 	var sets [][]*topo.Process
@@ -47,7 +47,7 @@ func checkVersions(a *attempt) *Finding {
 	told := a.saying(sayOtherVersion)
 	var f *Finding
 	for _, processes := range a.mustAgree() {
-		if f = oddVersion(processes, a.troubled() && a.cause == ""); f != nil {
+		if f = oddVersion(processes, a.mayHang() && a.cause == ""); f != nil {
 			break
 		}
 	}
@@ -96,7 +96,7 @@ func oddVersion(processes []*topo.Process, byWording bool) *Finding {
 		culprits = append(culprits, partyOf(d.process, -1))
 	}
 	f := accusing(culprits)
-	f.Message = fmt.Sprintf("NCCL is %s%s, and %s on the other ranks", odd[0].span, onHosts(f.Hosts), usual)
+	f.Message = fmt.Sprintf("NCCL is %s%s, and %s on the other ranks", odd[0].span, atHosts(f.Hosts), usual)
 	if odd[0].process.Version.Origin != topo.Logged {
 		f.Detail = "That process prints no version, but only those releases word this line as it does."
 	}
@@ -172,7 +172,7 @@ func checkNetworks(a *attempt) *Finding {
 	if f == nil {
 		// The line holds the type received and then the process's own.
 		f = &Finding{Hosts: blaming(keeping(told, func(c *complaint) bool { return strings.Contains(c.text, "!= 3") })).Hosts}
-		f.Message = "Some ranks use TCP sockets" + onHosts(f.Hosts) + ", and the others InfiniBand"
+		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
 		f.Detail = "In \"wrong type\", 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
 	f.Severity = errorIf(a.troubled())
@@ -198,7 +198,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 		return nil // one host needs no network
 	}
 	f := &Finding{Hosts: hostsOfProcesses(odd)}
-	f.Message = fmt.Sprintf("NCCL uses the network %s%s, and %s%s", odd[0].Network.Value, onHosts(f.Hosts), usual[0].Network.Value, onHosts(hostsOfProcesses(usual)))
+	f.Message = fmt.Sprintf("NCCL uses the network %s%s, and %s%s", odd[0].Network.Value, atHosts(f.Hosts), usual[0].Network.Value, atHosts(hostsOfProcesses(usual)))
 	f.Detail = "The two cannot connect to each other."
 	f.Evidence = []parse.Line{odd[0].Network.Line, usual[0].Network.Line}
 	if disabled := odd[0].Env["NCCL_IB_DISABLE"]; disabled.Value == "1" {
@@ -301,7 +301,7 @@ func oddVariable(processes []*topo.Process, name string, absenceCounts bool) *Fi
 		views = append(views, cmp.Or(group[0].Env[name].Value, "not set")+" in "+who)
 		f.Evidence = append(f.Evidence, group[0].Env[name].Line)
 	}
-	f.Message = name + " is different" + cmp.Or(onHosts(f.Hosts), " on some ranks")
+	f.Message = name + " is different" + cmp.Or(atHosts(f.Hosts), " on some ranks")
 	f.Detail = "It is " + words.List(views) + "."
 	return f
 }

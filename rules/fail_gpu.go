@@ -142,7 +142,7 @@ func kernelFault(faults []report, gpu party) *Finding {
 	if first.BusID != "" {
 		where = "The GPU at " + first.BusID
 	}
-	f.Message = where + onHosts([]string{cmp.Or(first.who.host, gpu.host)}) + " has failed"
+	f.Message = where + atHosts([]string{cmp.Or(first.who.host, gpu.host)}) + " has failed"
 	f.Detail = "The kernel reports " + hardwareFault(first) + "."
 	if gpu.known() {
 		f.Detail += fmt.Sprintf(" That GPU ran %s.", gpu)

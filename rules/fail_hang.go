@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,12 +44,14 @@ func checkWatchdogLag(a *attempt) *Finding {
 			complained[r.who.rank] = true
 		}
 		lagging := keeping(a.reports[parse.EventProgress], func(r report) bool {
-			return r.Enqueued >= -1 && r.Enqueued < first.Sequence && !complained[r.who.rank] && (r.Group == first.Group || first.Group == "" && first.GroupRank == first.Rank)
+			// Dump lines count the default group. Where the timeout names none, only a count just short of it shows that they are the same.
+			sameGroup := r.Group == first.Group || first.Group == "" && max(r.Enqueued, 0) == first.Sequence-1
+			return sameGroup && r.Enqueued >= -1 && r.Enqueued < first.Sequence && !complained[r.who.rank]
 		})
 		behind, why := reporters(lagging), ""
 		if len(lagging) > 0 {
 			why = fmt.Sprintf("The last that %s enqueued was %d.", lagging[0].who, lagging[0].Enqueued)
-		} else if len(groups) == 1 {
+		} else if len(groups) == 1 && a.firstAlarm() == nil {
 			behind, why = a.silentRanks(waiting)
 		}
 		if len(behind) == 0 {
@@ -120,8 +123,10 @@ func checkCollLag(a *attempt) *Finding {
 	for _, comm := range a.communicators {
 		ranks := loggingRanks(comm)
 		tracks := tracksByPosition(ranks)
-		if tracks == nil {
-			tracks = tracksByOpCount(ranks)
+		if counts := tracksByOpCount(ranks); tracks == nil {
+			tracks = counts
+		} else if counts != nil && len(camps(counts, func(t track) [2]any { return [2]any{t.last.OpCount, callOf(t.last)} })) == 1 {
+			continue // all end at one call, so a line before it was lost
 		}
 		ends := camps(tracks, func(t track) int { return len(t.ops) })
 		if len(ends) < 2 {
@@ -130,7 +135,7 @@ func checkCollLag(a *attempt) *Finding {
 		furthest := slices.MaxFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
 		last := slices.MinFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
 		behind := keeping(tracks, func(t track) bool { return len(t.ops) == len(last.ops) })
-		hung := a.troubled() || a.reported(parse.EventStopped)
+		hung := a.troubled()
 		if !hung && (len(ends) > 2 || 2*len(behind) > len(tracks)) {
 			continue
 		}
@@ -142,7 +147,10 @@ func checkCollLag(a *attempt) *Finding {
 		f.Evidence = []parse.Line{last.last.Line, awaited.Line}
 		if !hung {
 			f.Severity, f.Message = Note, "If the job hung where the log ends, "+name+agree(count, " is", " are")+" behind"
-			f.Detail += " A log that was cut while the job ran looks the same."
+			f.Detail += " A job that was stopped while it ran, or a log that was cut, looks the same."
+			if a.reported(parse.EventStopped) {
+				f.Severity = Warning
+			}
 		}
 		return f
 	}
@@ -290,15 +298,18 @@ func p2pHang() *rule {
 }
 
 func checkP2P(a *attempt) *Finding {
-	p2p, stall := a.connectionBy(parse.P2P), a.firstCollectiveStalls()
-	if p2p == nil || !stall.Seen() || a.firstAlarm() != nil || a.usesNVLink() || a.manyHosts() && !a.redirectingBridge().Seen() ||
-		slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !initialized(p) }) {
+	stall := a.firstCollectiveStalls()
+	if !stall.Seen() || a.firstAlarm() != nil || a.manyHosts() && !a.redirectingBridge().Seen() {
 		return nil
 	}
-	f := &Finding{Hosts: hostsOfProcesses(a.processes), Evidence: []parse.Line{p2p.Line, stall}}
+	f := a.peerToPeerOverPCIe()
+	if f == nil {
+		return nil
+	}
+	f.Evidence = append(f.Evidence, stall)
 	f.Severity = errorIf(a.troubled())
-	f.Message = "The first collective hangs" + onHosts(f.Hosts) + ", probably in peer-to-peer over PCIe"
-	f.Detail = "Every rank finished its set-up and nothing reported an error. That is how it looks when ACS or an IOMMU diverts the writes between GPUs."
+	f.Message = "The first collective hangs" + atHosts(f.Hosts) + ", probably in peer-to-peer over PCIe"
+	f.Detail = "No rank is missing and none reports an error. That is how it looks when ACS or an IOMMU diverts the writes between GPUs."
 	if acs := a.redirectingBridge(); acs.Seen() {
 		f.Detail, f.Evidence = f.Detail+" lspci shows ACS redirection on a bridge.", append(f.Evidence, acs)
 	}
@@ -312,6 +323,35 @@ func checkP2P(a *attempt) *Finding {
 	f.Confirm = "Run again with NCCL_P2P_DISABLE=1. If that works, peer-to-peer is the cause."
 	f.Workaround = "Keep NCCL_P2P_DISABLE=1. Traffic then goes through host memory, with less bandwidth and more latency."
 	return f
+}
+
+// peerToPeerOverPCIe starts the finding if every rank is set up to use that. Without an INFO log, a matrix with no NVLink has to do.
+func (a *attempt) peerToPeerOverPCIe() *Finding {
+	if p2p := a.connectionBy(parse.P2P); p2p != nil {
+		if a.usesNVLink() || slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !initialized(p) }) {
+			return nil
+		}
+		return &Finding{Hosts: hostsOfProcesses(a.processes), Evidence: []parse.Line{p2p.Line}}
+	}
+	matrix := a.gpuMatrix()
+	hosts := accusing(slices.Collect(maps.Values(a.whois().byRank))).Hosts
+	if a.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(a.reports[parse.EventTimeout]) > len(matrix.GPUs) ||
+		slices.ContainsFunc(slices.Concat(matrix.Cells...), isGPULink) {
+		return nil
+	}
+	return &Finding{Hosts: hosts, Evidence: []parse.Line{matrix.GPUs[0].Line}}
+}
+
+func isGPULink(cell string) bool { return strings.HasPrefix(cell, "NV") || cell == "XGMI" }
+
+// gpuMatrix returns the first matrix of several GPUs in the input, or nil.
+func (t *trouble) gpuMatrix() *parse.Matrix {
+	for _, topology := range t.job.Topologies {
+		if topology.Matrix != nil && len(topology.Matrix.GPUs) > 1 {
+			return topology.Matrix
+		}
+	}
+	return nil
 }
 
 // firstCollectiveStalls returns the line that shows that no collective has ever finished.
@@ -328,10 +368,8 @@ func (a *attempt) firstCollectiveStalls() parse.Line {
 
 // usesNVLink reports whether the GPUs of the attempt are known to be joined by NVLink or xGMI alone.
 func (a *attempt) usesNVLink() bool {
-	for _, topology := range a.job.Topologies {
-		if matrix := topology.Matrix; matrix != nil && len(matrix.GPUs) > 1 {
-			return !a.crossesPCIe(matrix)
-		}
+	if matrix := a.gpuMatrix(); matrix != nil {
+		return !a.crossesPCIe(matrix)
 	}
 	model := a.processes[0].Host.GPU.Or(a.job.Hints.GPU).Value
 	intra := a.job.Hints.Intra.Value
@@ -347,10 +385,10 @@ func (a *attempt) usesNVLink() bool {
 func (a *attempt) crossesPCIe(matrix *parse.Matrix) bool {
 	return a.hasConnection(func(c *topo.Connection) bool {
 		from, to := a.whois().rank(int(c.From)).device, a.whois().rank(int(c.To)).device
-		if c.Route.Transport != parse.P2P || min(from, to) < 0 || max(from, to) >= len(matrix.GPUs) {
-			return false
+		if min(from, to) < 0 || max(from, to) >= len(matrix.GPUs) {
+			from, to = 0, 1
 		}
-		return !matchesAnyWording(matrix.Cells[from][to], "NV", "XGMI")
+		return c.Route.Transport == parse.P2P && !isGPULink(matrix.Cells[from][to])
 	})
 }
 

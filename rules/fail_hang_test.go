@@ -88,7 +88,7 @@ func TestSequences(t *testing.T) {
 			want: []want{{rule: "straggler", ranks: []int{3}, says: "enqueued was 811"}},
 		},
 		{name: "a host's log is absent", log: each(four[:2], actor.ready) + waiting(four[:2]...), want: []want{{rule: "unexplained-failure", says: "2 of the 4 ranks"}}},
-		{name: "COLL lines end early", log: lagging + timeLimit, want: []want{{rule: "straggler", severity: Error, ranks: []int{3}}}},
+		{name: "COLL lines end early", log: lagging + timeLimit, want: []want{{rule: "straggler", severity: Warning, ranks: []int{3}}}},
 		{name: "COLL lines are cut", log: lagging, want: []want{{rule: "straggler", severity: Note}}},
 		{name: "RAS names the rank ahead", log: rasReport(rasLag("AllReduce", 40, 41)...), want: []want{{rule: "straggler", severity: Warning, ranks: []int{0, 1, 3}}}},
 		{

@@ -19,6 +19,7 @@ func TestSockets(t *testing.T) {
 			return a.boots("2.22.3") + a.usesSockets(list) + a.starts() + a.completes()
 		})
 	}
+	onSockets := want{rule: "socket-fallback", severity: Note}
 	onDocker := func(a actor) string { return strings.ReplaceAll(a.begins(), "ens5:"+a.address(), "eth0:172.17.0.2") }
 	retry := two[0].info("socketPollConnect: connect to 10.7.0.2<40001> returned No route to host, retrying (3/34) after sleep for 300 msec")
 	const efa = "NET/OFI Request 0x7f00 completed with error. RC: 103. Error: 4126 (Unresponsive receiver). My EFA addr: x Peer host id: i-0abc123"
@@ -26,17 +27,17 @@ func TestSockets(t *testing.T) {
 		{
 			name: "one host advertises a bridge",
 			log:  withSecond("virbr0:192.168.122.1") + refuses(two[0], "192.168.122.1", "Connection refused"),
-			want: []want{{rule: "socket-interface", hosts: []string{"oak2"}, says: "virbr0"}},
+			want: []want{{rule: "socket-interface", hosts: []string{"oak2"}, says: "virbr0"}, onSockets},
 		},
 		{
 			name: "a second interface that is not routed",
 			log:  withSecond("ens6:192.0.2.9") + refuses(two[0], "192.0.2.9", "Connection timed out"),
-			want: []want{{rule: "socket-interface", hosts: []string{"oak2"}, says: "ens6"}},
+			want: []want{{rule: "socket-interface", hosts: []string{"oak2"}, says: "ens6"}, onSockets},
 		},
 		{
 			name: "a channel goes through a link-local address, and nothing more is printed",
 			log:  withSecond("veth9a:fe80::1c%veth9a") + two[0].connects("NET/Socket/0") + two[1].connects("NET/Socket/1") + two[0].timesOut(1, "ALLREDUCE", 1) + two[1].timesOut(1, "ALLREDUCE", 1),
-			want: []want{{rule: "socket-interface", hosts: []string{"oak2"}, says: "link-local"}},
+			want: []want{{rule: "socket-interface", hosts: []string{"oak2"}, says: "link-local"}, onSockets},
 		},
 		{
 			name: "two containers have one address",
@@ -60,7 +61,7 @@ func TestSockets(t *testing.T) {
 		{
 			name: "a firewall, and a bridge that nothing uses",
 			log:  withSecond("docker0:172.17.0.1") + refuses(two[0], "10.7.0.2", "No route to host"),
-			want: []want{{rule: "connect-failed", hosts: []string{"oak2"}}},
+			want: []want{{rule: "connect-failed", hosts: []string{"oak2"}}, onSockets},
 		},
 		{
 			name: "the wording of 2.27",
@@ -187,7 +188,7 @@ func TestDisagreement(t *testing.T) {
 			name: "one host is dated by its wording",
 			log: each(three[:2], actor.begins) + three[2].info("NET/Plugin : Plugin load (libnccl-net.so) returned 2 : not found") +
 				three[2].usesPorts(twoIBPorts) + three[2].info("%s nvmlDev 0 busId 31000 commId 0x5eed0c0ffee - Init START", three[2].comm()) + truncated,
-			want: []want{{rule: "version-mismatch", hosts: []string{"oak3"}, says: "NCCL is 2.17 to 2.18"}},
+			want: []want{{rule: "version-mismatch", hosts: []string{"oak3"}, says: "NCCL is 2.18 on oak3"}},
 		},
 		{
 			name: "NCCL says so",
@@ -204,7 +205,7 @@ func TestDisagreement(t *testing.T) {
 			name: "one host falls back to sockets",
 			log: each(three[:2], actor.begins) + three[2].boots("2.22.3") + three[2].info("NET/IB : No device found.") + three[2].usesSockets("[0]ens5:10.7.0.3<0>") + three[2].starts() +
 				three[0].warn("misc/socket.cc:441", "socketFinalizeAccept: wrong type 3 != 4"),
-			want: []want{{rule: "net-mismatch", hosts: []string{"oak3"}, says: "no active RDMA port"}},
+			want: []want{{rule: "net-mismatch", hosts: []string{"oak3"}, says: "no active RDMA port"}, {rule: "socket-fallback", causedBy: "net-mismatch"}},
 		},
 		{
 			name: "only the WARNs",

@@ -88,11 +88,11 @@ func (p party) String() string {
 func (p party) name() string {
 	switch {
 	case p.rank >= 0:
-		return fmt.Sprintf("rank %d%s", p.rank, onHosts([]string{p.host}))
+		return fmt.Sprintf("rank %d%s", p.rank, atHosts([]string{p.host}))
 	case p.pid != 0:
-		return fmt.Sprintf("process %d%s", p.pid, onHosts([]string{p.host}))
+		return fmt.Sprintf("process %d%s", p.pid, atHosts([]string{p.host}))
 	default:
-		return "a process" + onHosts([]string{p.host})
+		return "a process" + atHosts([]string{p.host})
 	}
 }
 
@@ -104,14 +104,14 @@ func naming(parties []party) (name string, count int) {
 	case len(distinct) == 1:
 		return parties[0].name(), 1
 	case len(culprits.Ranks) == len(parties):
-		return "ranks " + words.Ranks(culprits.Ranks) + onHosts(culprits.Hosts), len(distinct)
+		return "ranks " + words.Ranks(culprits.Ranks) + atHosts(culprits.Hosts), len(distinct)
 	default:
-		return fmt.Sprintf("%d processes%s", len(distinct), onHosts(culprits.Hosts)), len(distinct)
+		return fmt.Sprintf("%d processes%s", len(distinct), atHosts(culprits.Hosts)), len(distinct)
 	}
 }
 
-// onHosts returns " on node[1-3]", or nothing where no host is known by name.
-func onHosts(names []string) string {
+// atHosts returns " on node[1-3]", or nothing where no host is known by name.
+func atHosts(names []string) string {
 	if names = keeping(names, func(name string) bool { return name != "" }); len(names) == 0 {
 		return ""
 	}
@@ -201,7 +201,11 @@ func bareAddress(address string) string {
 }
 
 func (d *directory) resolve(event *parse.Event) party {
-	who := d.rank(event.Rank)
+	rank := event.Rank
+	if rank < 0 && event.PID == 0 && (event.Group == "" || event.Group == "0") {
+		rank = event.GroupRank // older versions of PyTorch print no global rank, which is the same in the default group
+	}
+	who := d.rank(rank)
 	host := event.Host
 	if owner := d.owner(host); owner != nil {
 		host = owner.Host.Name
@@ -210,7 +214,7 @@ func (d *directory) resolve(event *parse.Event) party {
 		who = partyOf(process, -1)
 	}
 	if who.rank < 0 {
-		who.rank = event.Rank
+		who.rank = rank
 	}
 	who.host, who.pid = cmp.Or(who.host, host, d.onlyHost), cmp.Or(who.pid, event.PID)
 	return who

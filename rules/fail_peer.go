@@ -160,7 +160,7 @@ func checkNamedPeer(a *attempt) *Finding {
 	}
 	return &Finding{
 		Severity: errorIf(a.failed()), Hosts: gone, Evidence: quoting(lost),
-		Message: "A process" + onHosts(gone) + " closed its connections, and the input does not say why",
+		Message: "A process" + atHosts(gone) + " closed its connections, and the input does not say why",
 		Detail:  fmt.Sprintf("%s only noticed it. That peer died, or ended while the others still needed it.", cmp.Or(words.Hosts(blaming(lost).Hosts), "The process that prints this")),
 		Fix:     "Read the end of that peer's own output, and its exit code. Analyse the logs of all hosts together.",
 		Confirm: "Run dmesg -T | grep -iE 'killed process|xid|segfault' on the peer's host.",

@@ -40,7 +40,7 @@ func checkPortEvents(a *attempt) *Finding {
 		return nil
 	}
 	f := &Finding{Hosts: blaming(events).Hosts, Evidence: quoting(events)}
-	f.Message = cmp.Or(events[0].extract(namedHCA), "An RDMA port") + " went down" + onHosts(f.Hosts)
+	f.Message = cmp.Or(events[0].extract(namedHCA), "An RDMA port") + " went down" + atHosts(f.Hosts)
 	f.Detail = "The NIC's driver reported it. Transfers through it then run out of retries, mostly on other hosts."
 	if len(setOf(f.Hosts)) > 2 {
 		f.Detail += " So many hosts at once point to a switch."
@@ -66,18 +66,18 @@ func checkMissingNICs(a *attempt) *Finding {
 	culprits := setOf(f.Hosts)
 	unopened := keeping(a.saying(sayCannotOpenNIC), func(c *complaint) bool { return culprits[c.who.host] && c.extract(namedHCA) != "" })
 	refused := a.saying(sayOtherNICCount)
-	hurt := a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize) || a.troubled() && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
+	hurt := a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize) || (a.troubled() || a.emptyTable() != nil) && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
 	if len(short) == 0 && !counted.Seen() && len(refused) == 0 || len(refused) == 0 && len(unopened) == 0 && !hurt {
 		return nil
 	}
 	f.Severity = errorIf(a.troubled())
-	f.Message = "An RDMA device is missing" + onHosts(f.Hosts)
+	f.Message = "An RDMA device is missing" + atHosts(f.Hosts)
 	f.Detail = "The hosts do not have the same devices, so channels that the others put on that rail find no NIC at the far end."
 	if len(unopened) > 0 {
 		lacking = unopened[0].extract(namedHCA)
-		f.Message, f.Evidence = "NCCL cannot open "+lacking+onHosts(f.Hosts), []parse.Line{unopened[0].line}
+		f.Message, f.Evidence = "NCCL cannot open "+lacking+atHosts(f.Hosts), []parse.Line{unopened[0].line}
 	} else if lacking != "" {
-		f.Message = lacking + " is missing" + onHosts(f.Hosts)
+		f.Message = lacking + " is missing" + atHosts(f.Hosts)
 	}
 	if len(short) > 0 {
 		f.Evidence = append(f.Evidence, short[0].NetDevices[0].Line)
@@ -142,7 +142,7 @@ func checkPortStates(a *attempt) *Finding {
 				hosts := accusing([]party{{host: inputHost(input), rank: -1}}).Hosts
 				return &Finding{
 					Hosts: hosts, Evidence: []parse.Line{port.Line},
-					Message: fmt.Sprintf("%s is in state %s%s", port.Device, port.State, onHosts(hosts)),
+					Message: fmt.Sprintf("%s is in state %s%s", port.Device, port.State, atHosts(hosts)),
 					Detail:  "The job uses that port, and its transfers fail. State Init means that the link is up and no subnet manager has configured it.",
 				}
 			}

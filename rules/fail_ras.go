@@ -155,7 +155,7 @@ func (a *attempt) rasDeaths() []report {
 			if len(dead) > 0 && !dead[len(dead)-1].who.known() {
 				dead = dead[:len(dead)-1]
 			}
-			dead = append(dead, report{r.Event, a.whois().resolve(&parse.Event{Rank: -1, PID: decimal(found[1]), Host: found[2]})})
+			dead = append(dead, report{r.Event, a.whois().resolve(&parse.Event{Rank: -1, GroupRank: -1, PID: decimal(found[1]), Host: found[2]})})
 		default:
 			listing = false
 		}

@@ -42,7 +42,7 @@ func checkProtection(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(complaints)
-	f.Message = "The NIC" + onHosts(f.Hosts) + " is denied access to the memory that it transfers"
+	f.Message = "The NIC" + atHosts(f.Hosts) + " is denied access to the memory that it transfers"
 	f.Detail = "Completion status 4 is a protection error of the host that prints it. The likely cause is that PCI ACS or the IOMMU redirects GPUDirect RDMA; lspci -vvv, run as root, would show it."
 	f.Confirm = "Run again with NCCL_NET_GDR_LEVEL=0. If that works, the fault is on the path between GPU and NIC."
 	f.Workaround = "Keep NCCL_NET_GDR_LEVEL=0. Traffic then goes through host memory, often at half the bandwidth or less."
@@ -91,7 +91,7 @@ func checkLinkLayers(a *attempt) *Finding {
 	case len(crossing) > 0:
 		from, to := crossing[0], crossing[1]
 		f.Detail = fmt.Sprintf("Rank %d sends through %s (%s)%s, and rank %d receives through %s (%s)%s. The two kinds cannot talk to each other.",
-			from.connection.From, from.device.Name, from.device.LinkLayer, onHosts([]string{from.host}), to.connection.To, to.device.Name, to.device.LinkLayer, onHosts([]string{to.host}))
+			from.connection.From, from.device.Name, from.device.LinkLayer, atHosts([]string{from.host}), to.connection.To, to.device.Name, to.device.LinkLayer, atHosts([]string{to.host}))
 		f.Evidence = []parse.Line{from.connection.Line, to.connection.Line, to.device.Line}
 	case len(told) > 0:
 		f.Detail = "NCCL was about to join ports of the two kinds, which cannot talk to each other."
@@ -265,7 +265,7 @@ func checkRetries(a *attempt) *Finding {
 		return nil
 	}
 	first := failures[0]
-	f := &Finding{Evidence: quoting(failures), Message: "RDMA packets get no answer" + onHosts(blaming(failures).Hosts)}
+	f := &Finding{Evidence: quoting(failures), Message: "RDMA packets get no answer" + atHosts(blaming(failures).Hosts)}
 	switch pairs, common := a.failingPairs(failures); {
 	case len(pairs) == 1:
 		f.Message, f.Hosts = fmt.Sprintf("RDMA packets between %s and %s get no answer", cmp.Or(pairs[0][0], "this host"), pairs[0][1]), common
@@ -284,7 +284,7 @@ func checkRetries(a *attempt) *Finding {
 	}
 	f.Confirm = "Run ib_write_bw between the two NICs, with the GID index and traffic class that NCCL uses."
 	if device := first.extract(namedHCA); device != "" {
-		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", shellWord(device), onHosts([]string{first.who.host}))
+		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", shellWord(device), atHosts([]string{first.who.host}))
 	}
 	if a.movedData() {
 		f.Detail = sentences(f.Detail, "The job had been running, so suspect packet loss, a link that dropped or a peer that died.")

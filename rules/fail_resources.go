@@ -27,7 +27,7 @@ func checkOpenFiles(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(complaints)
-	f.Message = "NCCL ran out of file descriptors" + onHosts(f.Hosts)
+	f.Message = "NCCL ran out of file descriptors" + atHosts(f.Hosts)
 	f.Detail = "NCCL keeps sockets open for each peer and communicator. The limit is normally the same on every host of a job, so raise it on all."
 	if limit, _ := a.limit("nofile"); limit.Line.Seen() {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The input shows a limit of %d.", limit.Value))
@@ -59,7 +59,7 @@ func checkSharedMemory(a *attempt) *Finding {
 	switch shm := a.connectionBy(parse.SHM); {
 	case len(complaints) > 0:
 		f = blaming(complaints)
-		f.Message = "/dev/shm is full" + onHosts(f.Hosts)
+		f.Message = "/dev/shm is full" + atHosts(f.Hosts)
 		f.Detail = "NCCL could not create a shared memory segment"
 		if size := numberIn(segmentSize, complaints); size > 0 {
 			f.Detail += " of " + words.Size(size)
@@ -67,7 +67,7 @@ func checkSharedMemory(a *attempt) *Finding {
 		f.Detail += ". It needs several for each GPU, and a container gets 64 MiB by default."
 	case len(crashes) > 0 && shm != nil:
 		f = accusing(reporters(crashes))
-		f.Message = "/dev/shm is probably full" + onHosts(f.Hosts)
+		f.Message = "/dev/shm is probably full" + atHosts(f.Hosts)
 		f.Detail = "A process died of SIGBUS while it used NCCL's shared memory transport. That is what touching a page does when /dev/shm has no room for it."
 		f.Evidence = []parse.Line{crashes[0].Line, shm.Line}
 	default:
@@ -114,7 +114,7 @@ func checkHostAllocations(a *attempt) *Finding {
 	switch failures := a.saying(sayHostMemory); {
 	case len(failures) > 0:
 		f = blaming(failures)
-		f.Message = "NCCL cannot allocate host memory through cuMem" + onHosts(f.Hosts)
+		f.Message = "NCCL cannot allocate host memory through cuMem" + atHosts(f.Hosts)
 		f.Detail = "The CUDA call failed while NCCL set up its shared memory transport, so this is about host memory and not the GPU's. From 2.24 that allocation needs NUMA support, which containers and virtual machines often lack."
 	case len(attaching) > 0:
 		odd := a.loneFallbacks()
@@ -125,7 +125,7 @@ func checkHostAllocations(a *attempt) *Finding {
 			f.Evidence = []parse.Line{informing(odd[0], hostFallback), attaching[0].line}
 		} else if len(nameless) > 0 {
 			f = blaming(nameless)
-			f.Message = "Ranks" + onHosts(f.Hosts) + " probably disagree on cuMem host allocations"
+			f.Message = "Ranks" + atHosts(f.Hosts) + " probably disagree on cuMem host allocations"
 		} else {
 			return nil
 		}
@@ -181,7 +181,7 @@ func checkGPUMemory(a *attempt) *Finding {
 		size = words.Size(bytes)
 	}
 	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", complaints[0].who, size)
-	f.Confirm = "Run nvidia-smi" + onHosts(f.Hosts[:min(1, len(f.Hosts))]) + " just before the failure, and look for a full GPU or a second process on it."
+	f.Confirm = "Run nvidia-smi" + atHosts(f.Hosts[:min(1, len(f.Hosts))]) + " just before the failure, and look for a full GPU or a second process on it."
 	f.Workaround = "A smaller NCCL_BUFFSIZE or NCCL_MAX_NCHANNELS shrinks NCCL's buffers, at the price of bandwidth."
 	if complaints[0].passesThrough("nvls.cc") {
 		f.Workaround = "This allocation was for NVLink SHARP. NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth inside the node."
@@ -224,10 +224,10 @@ func checkLockedMemory(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(complaints)
-	f.Message = "The limit on locked memory is probably too low" + onHosts(f.Hosts)
+	f.Message = "The limit on locked memory is probably too low" + atHosts(f.Hosts)
 	f.Detail = "The NIC's driver refused to pin memory. The input does not show the limit; if it is unlimited, the NIC has run out of resources or the pages cannot be pinned."
 	if limit.Line.Seen() {
-		f.Message = "Locked memory is limited to " + words.Size(limit.Value) + onHosts(f.Hosts)
+		f.Message = "Locked memory is limited to " + words.Size(limit.Value) + atHosts(f.Hosts)
 		f.Detail = "RDMA pins every buffer that it uses, and the NIC's driver refused to pin more."
 		f.Evidence = append(f.Evidence, limit.Line)
 	}

@@ -269,7 +269,7 @@ func (a *attempt) timeoutsByGroup() [][]report {
 		event := *first.Event
 		event.Group = cmp.Or(event.Group, groupOf[member{event.Rank, event.GroupRank}])
 		if first.Event = &event; first.who.rank < 0 {
-			first.who = a.whois().rank(event.GroupRank) // old versions print one number, which is the global rank in the default group
+			first.who.rank = event.GroupRank
 		}
 		firsts = append(firsts, first)
 	}
@@ -312,7 +312,10 @@ func checkExtraCall(a *attempt) *Finding {
 	var ended []parse.Line
 	for _, process := range a.processes {
 		if who := partyOf(process, -1); who.rank >= 0 && !late[who.rank] {
-			i := slices.IndexFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Ended.Seen() && !precedes(waiting[0].Line, rank.Ended) })
+			// A rank that the timeout woke aborts its communicator too, but later.
+			i := slices.IndexFunc(process.Ranks, func(rank *topo.Rank) bool {
+				return precedes(rank.Ended, waiting[0].Line) || strings.Contains(rank.Ended.Text, "Destroy") && !precedes(waiting[0].Line, rank.Ended)
+			})
 			if i < 0 {
 				return nil
 			}

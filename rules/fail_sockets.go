@@ -53,43 +53,52 @@ func checkMissingInterface(a *attempt) *Finding {
 	case len(garbage) > 0 && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Bootstrap.Known() }):
 		return &Finding{
 			Hosts: blaming(garbage).Hosts, Evidence: quoting(garbage), Confirm: confirmInterface,
-			Message: "NCCL probably found no network interface" + onHosts(blaming(garbage).Hosts),
+			Message: "NCCL probably found no network interface" + atHosts(blaming(garbage).Hosts),
 			Detail:  "It tried to use an address of garbage, as it does when " + name + " matches no interface. A unique id that was not passed on intact looks the same.",
 		}
 	default:
 		return nil
 	}
-	f.Message, f.Confirm = "NCCL found no network interface"+onHosts(f.Hosts), "Run ip -br addr inside the job there: the interface must be up and have an address."
+	f.Message, f.Confirm = "NCCL found no network interface"+atHosts(f.Hosts), "Run ip -br addr inside the job there: the interface must be up and have an address."
 	setting := a.variable(name)
 	if len(without) > 0 {
 		setting = without[0].Env[name]
 	}
 	if setting.Known() {
-		f.Message = fmt.Sprintf("%s=%s matches no interface%s", name, setting.Value, onHosts(f.Hosts))
+		f.Message = fmt.Sprintf("%s=%s matches no interface%s", name, setting.Value, atHosts(f.Hosts))
 		f.Evidence = append([]parse.Line{setting.Line}, f.Evidence...)
 	}
 	return f
 }
 
 // hostLocalNames start the names of interfaces that lead to a host's own containers, virtual machines or management controller.
-var hostLocalNames = []string{"docker", "virbr", "br-", "lxcbr", "lxdbr", "podman", "vmnet", "vboxnet", "kube-ipvs", "nodelocaldns", "idrac"}
+var hostLocalNames = []string{"docker", "virbr", "lxcbr", "lxdbr", "podman", "vmnet", "vboxnet", "kube-ipvs", "nodelocaldns", "idrac"}
 
 // wellKnownBridges are the default addresses of docker0 and virbr0.
 var wellKnownBridges = []string{"172.17.0.1", "192.168.122.1"}
 
-// flawOf says why other hosts cannot reach an address, or nothing if they may. It is certain unless the address is link-local.
+// dockerBridge is the name of the bridge of a Docker network. Other names that start with "br-" are often a host's real uplink.
+var dockerBridge = regexp.MustCompile(`^br-[0-9a-f]{12}$`)
+
+// containerRanges are those from which Docker and Podman number the containers of every host alike.
+var containerRanges = []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("10.88.0.0/16")}
+
+// flawOf says why other hosts cannot reach an address, or nothing if they may.
 func (a *attempt) flawOf(device parse.NetDevice) (flaw string, certain bool) {
 	address, _ := netip.ParseAddr(bareAddress(device.Address)) // a host name is the zero address, which has no flaw
 	switch {
 	case address.IsLoopback():
 		return "a loopback address", true
 	case slices.ContainsFunc(hostLocalNames, func(prefix string) bool { return strings.HasPrefix(device.Name, prefix) }),
-		slices.Contains(wellKnownBridges, device.Address):
+		dockerBridge.MatchString(device.Name), slices.Contains(wellKnownBridges, device.Address):
 		return "an address that exists only inside its host", true
 	case address.IsValid() && len(a.whois().byAddress[bareAddress(device.Address)]) > 1:
-		return "an address that several hosts have", true
+		// Containers that share one machine's network have its address under several names.
+		return "an address that several hosts have", slices.ContainsFunc(containerRanges, func(r netip.Prefix) bool { return r.Contains(address) })
 	case address.IsLinkLocalUnicast():
-		return "a link-local address, which no router forwards", false
+		return "a link-local address that no router forwards", false
+	case matchesAnyWording(device.Name, "veth", "cni", "cali", "flannel", "tun"):
+		return "the address of a virtual interface", false
 	}
 	return "", false
 }
@@ -106,7 +115,8 @@ func socketDevices(process *topo.Process) []parse.NetDevice {
 
 // checkUnreachableTarget explains a failed connection by the address that it went to.
 func checkUnreachableTarget(a *attempt) *Finding {
-	mayHaveManyHosts := a.manyHosts() || !a.seesEveryRank()
+	manyHosts, died := a.manyHosts(), len(a.deaths()) > 0
+	mayHaveManyHosts := manyHosts || !a.seesEveryRank()
 	for _, c := range a.connectFailures() {
 		address, _ := c.peer()
 		if address == "" {
@@ -120,8 +130,11 @@ func checkUnreachableTarget(a *attempt) *Finding {
 				device, secondary = devices[i], devices[i].Name != devices[0].Name
 			}
 		}
-		flaw, _ := a.flawOf(device)
-		if flaw == "" && secondary && a.manyHosts() {
+		flaw, certain := a.flawOf(device)
+		if died && (!certain || !manyHosts) {
+			continue // the peer's end explains a refusal better
+		}
+		if flaw == "" && secondary && manyHosts {
 			flaw = "on another interface than the one that start-up used"
 		}
 		// A process whose own addresses are known, and do not include this one, was handed it by another host.
@@ -133,7 +146,7 @@ func checkUnreachableTarget(a *attempt) *Finding {
 			owners = others
 		}
 		f := unreachable(owners, device, flaw)
-		f.Detail = sentences(f.Detail, "A connection to it fails"+onHosts([]string{c.who.host})+".")
+		f.Detail = sentences(f.Detail, "A connection to it fails"+atHosts([]string{c.who.host})+".")
 		f.Evidence = append(f.Evidence, c.line)
 		return f
 	}
@@ -152,18 +165,18 @@ func (a *attempt) complainsOf(address string, hosts []*topo.Process) bool {
 // checkUnreachableOffer explains a start-up that stops, with no address in any error, by the addresses that the hosts use.
 func checkUnreachableOffer(a *attempt) *Finding {
 	named := slices.ContainsFunc(a.connectFailures(), func(c *complaint) bool { address, _ := c.peer(); return address != "" })
-	if named || !a.manyHosts() || a.movedData() || !a.troubled() && !a.stuckInInit() && a.emptyTable() == nil {
+	if named || !a.manyHosts() || a.movedData() || !a.mayHang() && !a.stuckConnecting() {
 		return nil
 	}
-	inUse := a.socketsInUse()
+	inUse, cannotConnect, quiet := a.socketsInUse(), a.says(sayCannotConnect), a.firstAlarm() == nil
 	var owners []*topo.Process
 	var first parse.NetDevice
 	var firstFlaw string
 	for _, process := range a.hosts() {
 		for i, device := range socketDevices(process) {
-			used := i == 0 && !initialized(process) || inUse[hostInterface{process.Host, device.Name}]
-			// Link-local addresses work between hosts on one link, so they count only where nothing else went wrong.
-			if flaw, certain := a.flawOf(device); flaw != "" && used && (certain || a.says(sayCannotConnect) || len(a.complaints) == 0 && i > 0) {
+			used := i == 0 && !slices.ContainsFunc(process.Ranks, pastBootstrap) || inUse[hostInterface{process.Host, device.Name}]
+			// A doubtful address may work, so it counts only beside a failed connection, or as a second interface in a silent hang.
+			if flaw, certain := a.flawOf(device); flaw != "" && used && (certain || cannotConnect || quiet && device.Name != process.Bootstrap.Value.Name) {
 				if owners = append(owners, process); len(owners) == 1 {
 					first, firstFlaw = device, flaw
 				}
@@ -181,6 +194,11 @@ func checkUnreachableOffer(a *attempt) *Finding {
 		f.Detail = sentences(f.Detail, "The log ends before any data has moved.")
 	}
 	return f
+}
+
+// stuckConnecting reports whether a release that connects at first use has begun to, and no ring is seen to close.
+func (a *attempt) stuckConnecting() bool {
+	return a.processes[0].Version.Value >= connectsLateSince && a.connectionBy(parse.NET) != nil && !a.informing("Connected all").Seen()
 }
 
 type hostInterface struct {
@@ -211,7 +229,7 @@ func netDeviceOf(rank *topo.Rank, connection *topo.Connection) (parse.NetDevice,
 
 func unreachable(owners []*topo.Process, device parse.NetDevice, flaw string) *Finding {
 	f := &Finding{Hosts: hostsOfProcesses(owners), Evidence: []parse.Line{device.Line}, Confirm: confirmInterface}
-	f.Message = fmt.Sprintf("NCCL uses %s%s, which other hosts cannot reach", cmp.Or(device.Name, device.Address), onHosts(f.Hosts))
+	f.Message = fmt.Sprintf("NCCL uses %s%s, which other hosts cannot reach", cmp.Or(device.Name, device.Address), atHosts(f.Hosts))
 	f.Detail = fmt.Sprintf("Its peers are told to connect to %s, which is %s.", device.Address, flaw)
 	if len(owners) == 0 {
 		f.Detail += " The log of the host that advertised it is not in the input."
@@ -225,8 +243,9 @@ func (a *attempt) connectFailures() []*complaint {
 	if len(failures) > 0 || a.finished() {
 		return failures
 	}
+	stalled := a.emptyTable() != nil || a.troubled() || len(a.processes) > 0 && a.stuckConnecting()
 	for _, process := range a.processes {
-		if initialized(process) && a.emptyTable() == nil && !a.troubled() {
+		if !stalled && initialized(process) {
 			continue
 		}
 		for _, m := range slices.Backward(process.Messages) {
@@ -267,7 +286,7 @@ func checkConnect(a *attempt) *Finding {
 	if len(failures) == 0 {
 		return checkEFA(a)
 	}
-	f := &Finding{Severity: errorIf(a.troubled()), Evidence: quoting(failures), Message: "A TCP connection fails" + onHosts(blaming(failures).Hosts)}
+	f := &Finding{Severity: errorIf(a.troubled()), Evidence: quoting(failures), Message: "A TCP connection fails" + atHosts(blaming(failures).Hosts)}
 	f.Confirm = "Run nc -l 45678 on one host and nc -vz HOST 45678 on another, both ways."
 	var targets []string
 	for _, c := range failures {
@@ -317,7 +336,7 @@ func checkEFA(a *attempt) *Finding {
 	if len(complaints) == 0 || a.movedData() || otherFabric || !efa && !a.informing("aws-ofi-nccl", "AWS Libfabric").Seen() {
 		return nil
 	}
-	f := &Finding{Message: "EFA traffic" + onHosts(blaming(complaints).Hosts) + " does not reach its peer", Evidence: quoting(complaints)}
+	f := &Finding{Message: "EFA traffic" + atHosts(blaming(complaints).Hosts) + " does not reach its peer", Evidence: quoting(complaints)}
 	f.Detail = "A request failed before any collective is known to have worked. A security group that blocks EFA looks like this, and so does a peer that has died."
 	if found := efaPeer.FindStringSubmatch(complaints[0].text); found != nil {
 		f.Detail += " The peer is the instance " + found[1] + "."

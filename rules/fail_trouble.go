@@ -28,6 +28,7 @@ type attempt struct {
 	reports       map[parse.EventKind][]report
 	directory     *directory
 	cause         string // the rule that has explained its failure
+	suspected     bool   // a rule has warned of a cause that it cannot prove
 }
 
 // complaint is a WARN, or a framework's quotation of one or of a CUDA error.
@@ -198,6 +199,9 @@ func (a *attempt) troubled() bool {
 	return a.failed() || a.reported(parse.EventStopped) && (a.stuckInInit() || a.emptyTable() != nil)
 }
 
+// mayHang reports whether the attempt is troubled, or its log ends before it has done any work. So does a log that was cut.
+func (a *attempt) mayHang() bool { return a.troubled() || a.stuckInInit() || a.emptyTable() != nil }
+
 // finished reports whether the attempt is known to have run to its end.
 func (a *attempt) finished() bool {
 	if len(a.tables) > 0 {
@@ -210,8 +214,9 @@ func tornDown(process *topo.Process) bool {
 	return len(process.Ranks) > 0 && slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Ended.Seen() })
 }
 
+// initialized reports whether a communicator of the process became ready. The ncclCommInitAll of 2.4 does not say so, but its first launch does.
 func initialized(process *topo.Process) bool {
-	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Completed.Seen() })
+	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Completed.Seen() }) || informing(process, "Launch mode").Seen()
 }
 
 // stuckInInit reports whether the INFO log begins, and ends before any communicator is ready.

@@ -67,7 +67,7 @@ func checkUnknownError(a *attempt) *Finding {
 		return nil
 	}
 	f := blaming(keeping(a.complaints, func(c *complaint) bool { return c.text == first.text }))
-	f.Message = "NCCL failed" + onHosts(f.Hosts) + ": " + excerpt(first.text)
+	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.text)
 	f.Detail = cmp.Or(leads[first.symptom], "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
 	f.Evidence = append(f.Evidence, a.firstReport(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
 	if first.site != "" && a.hasInfoLog() {
@@ -99,7 +99,7 @@ func checkTimeouts(a *attempt) *Finding {
 	if len(timeouts) == 0 {
 		return nil
 	}
-	first := timeouts[0]
+	first := camps(timeouts, func(r report) int64 { return r.Sequence })[0][0]
 	waiting := len(camps(timeouts, func(r report) [2]int { return [2]int{r.Rank, r.GroupRank} }))
 	f := &Finding{Evidence: []parse.Line{first.Line}, Message: "A collective timed out, and the input cannot tell why"}
 	f.Detail = fmt.Sprintf("It has the timeout of %s, in operation %d (%s). The watchdog reports the ranks that wait; the culprit is among those that report nothing, or is a link or a GPU.",
@@ -107,6 +107,10 @@ func checkTimeouts(a *attempt) *Finding {
 	if size := a.worldSize(); size > 1 && waiting >= size && len(camps(timeouts, func(r report) int64 { return r.Sequence })) == 1 {
 		f.Message = fmt.Sprintf("All %d ranks wait in operation %d (%s), and the input cannot tell why", size, first.Sequence, first.Operation)
 		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
+	}
+	if stops := camps(timeouts, func(r report) int64 { return r.Sequence }); len(stops) > 1 {
+		f.Detail += fmt.Sprintf(" Others wait in operation %d (%s): within one process group, that points to ranks that issue different calls.", stops[1][0].Sequence, stops[1][0].Operation)
+		f.Evidence = append(f.Evidence, stops[1][0].Line)
 	}
 	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log."
 	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
@@ -118,7 +122,7 @@ func checkBareError(a *attempt) *Finding {
 	if len(reports) == 0 {
 		return nil
 	}
-	f := &Finding{Message: "NCCL returned an error" + onHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
+	f := &Finding{Message: "NCCL returned an error" + atHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
 	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
 	if echoes := a.saying(sayKnockOn, sayPeerGone); len(echoes) > 0 {
 		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
@@ -224,7 +228,7 @@ func checkOtherWarnings(a *attempt) *Finding {
 	kinds := camps(serious, func(c *complaint) string { return c.site })
 	slices.SortStableFunc(kinds, func(a, b []*complaint) int { return compareLines(a[0].line, b[0].line) })
 	f.Hosts = blaming(serious).Hosts
-	f.Message = "NCCL warns" + onHosts(f.Hosts) + ": " + excerpt(strings.TrimSpace(kinds[0][0].text))
+	f.Message = "NCCL warns" + atHosts(f.Hosts) + ": " + excerpt(strings.TrimSpace(kinds[0][0].text))
 	f.Detail = "No rule knows the cause of this line. " + f.Detail
 	if kinds[0][0].symptom.weight() == echo {
 		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."

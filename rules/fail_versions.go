@@ -10,10 +10,11 @@ import (
 
 // What the failure rules know of NCCL's releases.
 const (
-	choosesGIDSince parse.Version = 22100 // NCCL_IB_GID_INDEX is found by NCCL, and no longer 0
-	cuMemHostSince  parse.Version = 22400 // NCCL_CUMEM_HOST_ENABLE is on by default
-	ll128OnC2CSince parse.Version = 22700 // NCCL_LL128_C2C exists, and is on
-	anyLaterVersion parse.Version = math.MaxInt32
+	choosesGIDSince   parse.Version = 22100 // NCCL_IB_GID_INDEX is found by NCCL, and no longer 0
+	connectsLateSince parse.Version = 22200 // connections are made at first use, after Init COMPLETE
+	cuMemHostSince    parse.Version = 22400 // NCCL_CUMEM_HOST_ENABLE is on by default
+	ll128OnC2CSince   parse.Version = 22700 // NCCL_LL128_C2C exists, and is on
+	anyLaterVersion   parse.Version = math.MaxInt32
 )
 
 // datedWording is a message that only some releases print: from since, up to but not including until.

@@ -39,6 +39,7 @@ func diagnosing(check func(*attempt) *Finding) func(*pass) {
 				a.cause = p.rule.ID
 				finding.Detail = sentences(finding.Detail, a.fallout(finding))
 			}
+			a.suspected = a.suspected || finding.Severity == Warning && p.rule.stage == stageFailure
 			found[finding.Severity] = append(found[finding.Severity], finding)
 		}
 		for _, severity := range []Severity{Error, Warning, Note} {
@@ -49,13 +50,16 @@ func diagnosing(check func(*attempt) *Finding) func(*pass) {
 	}
 }
 
-// unlessExplained keeps a check from attempts whose cause is known.
+// unlessExplained keeps a check from attempts whose cause is known, and from adding a second suspicion to a likelier one.
 func unlessExplained(check func(*attempt) *Finding) func(*attempt) *Finding {
 	return func(a *attempt) *Finding {
 		if a.cause != "" {
 			return nil
 		}
-		return check(a)
+		if f := check(a); f != nil && (!a.suspected || f.Severity == "" || f.Severity == Error) {
+			return f
+		}
+		return nil
 	}
 }
 

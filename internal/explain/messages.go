@@ -1,0 +1,360 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/variables"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+func readHeader(record *parse.Record) reading {
+	var r reading
+	if len(record.Host) > 0 {
+		r.add(string(record.Host), "the host")
+	}
+	if record.PID != 0 {
+		r.add(fmt.Sprintf("%d:%d", record.PID, record.Thread), "the process and its thread")
+	}
+	if record.Device >= 0 && !record.Bare {
+		r.add(fmt.Sprintf("[%d]", record.Device), "the thread's CUDA device, which is not its rank")
+	}
+	if len(record.Site) > 0 {
+		r.add(string(record.Site), "the place in the source that printed it")
+	}
+	if record.Warn {
+		r.add("WARN", "NCCL has no level above it, so this is usually an error")
+	}
+	return r
+}
+
+func readMessage(record *parse.Record, r reading) reading {
+	message := record.Message()
+	switch detail := record.Detail.(type) {
+	case *parse.Link:
+		r.link(detail)
+	case *parse.CommEvent:
+		r.communicator(detail)
+	case *parse.Call:
+		r.call(detail)
+	case *parse.Decision:
+		r.decision(detail)
+	case *parse.Trees:
+		r.trees(detail)
+	case *parse.RingOrder:
+		r.summary = "The order of the ranks in one channel's ring, as rank 0 prints it. It is cut short on large jobs."
+		r.add(fmt.Sprintf("Channel %02d", detail.Channel), "the channel; a number after the slash is the count of channels")
+		r.add(strings.Trim(fmt.Sprint(detail.Ranks), "[]"), "each rank sends to the next, and the last to the first")
+	case *parse.ChannelCounts:
+		r.counts(detail)
+	case *parse.NetList:
+		r.devices(detail)
+	case *parse.SearchResult:
+		r.search(detail)
+	case parse.Setting:
+		r.setting(detail)
+	case parse.Release:
+		r.summary = "The version of the library that was loaded, which can differ from the one that a framework was built with."
+		r.add(detail.Version.String(), "the release")
+		if detail.Toolkit != "" {
+			r.add(detail.Toolkit, "the toolkit that it was built with")
+		}
+	case parse.Driver:
+		r.summary = "The newest CUDA that the driver supports. Its major version must not be below that of NCCL's build."
+		r.add(strconv.Itoa(int(detail)), "CUDA %d.%d", detail/1000, detail%1000/10)
+	case parse.NetworkName:
+		r.summary = "The network that this communicator uses between hosts. Within one host it carries nothing."
+		r.add(string(detail), "%s", networkMeaning(string(detail)))
+	default:
+		r.summary = summaryOf(record, message)
+	}
+	r.patterns(message)
+	return r
+}
+
+func networkMeaning(name string) string {
+	switch {
+	case name == "Socket":
+		return "TCP, which is several times slower than RDMA"
+	case strings.HasPrefix(name, "IB"):
+		return "RDMA, over InfiniBand or RoCE"
+	default:
+		return "a plugin's network"
+	}
+}
+
+var transportMeanings = map[parse.Transport]string{
+	parse.P2P:     "straight from GPU to GPU, over NVLink or PCIe; the line does not say which",
+	parse.SHM:     "through host memory, because peer-to-peer is off or not possible between these GPUs",
+	parse.NET:     "through the network",
+	parse.CollNet: "through switches that reduce the data (SHARP)",
+}
+
+func (r *reading) link(link *parse.Link) {
+	route := link.Route
+	if route == nil {
+		r.summary = fmt.Sprintf("The neighbours of rank %d in the ring of channel %d: it receives from the one before it and sends to the one after.", link.From, link.Channel)
+		return
+	}
+	r.summary = "A connection between two ranks, and the route that it takes."
+	r.add(fmt.Sprintf("Channel %02d", link.Channel), "one of the parallel lanes that an operation is split into")
+	if link.Peer {
+		r.add("/1", "a connection for sends and receives; those of rings and trees have /0")
+	}
+	r.add(fmt.Sprintf("%d -> %d", link.From, link.To), "the sending and the receiving rank; a bracket holds the GPU's bus id up to NCCL 2.18.1, and its index later")
+	if link.Receive {
+		r.add("[receive]", "the receiver printed this, and the rest describes its end alone")
+	} else if route.Transport == parse.NET {
+		r.add("[send]", "the sender printed this, and the rest describes its end alone")
+	}
+	r.add(string(route.Transport), "%s", transportMeanings[route.Transport])
+	if route.Mode != "" {
+		r.add(route.Mode, "how the memory is mapped and copied, which is no sign of a fault")
+	}
+	if route.Network != "" {
+		r.add(route.Network, "%s", networkMeaning(route.Network))
+	}
+	if route.Device >= 0 {
+		r.add(strconv.Itoa(route.Device), "the NIC, as an index into this process's \"Using [0]...\" list; it need not be mlx5_%d", route.Device)
+	}
+	if route.Relay >= 0 {
+		r.add(fmt.Sprintf("(%d)", route.Relay), "PXN: the data goes over NVLink to rank %d, which is next to that NIC", route.Relay)
+	}
+	if route.GDR {
+		r.add("GDRDMA", "GPUDirect RDMA: at this end the NIC accesses GPU memory directly")
+	} else if route.Transport == parse.NET {
+		r.add("no GDRDMA", "at this end the data is copied through host memory")
+	}
+	if route.Shared {
+		r.add("Shared", "the buffers come from a pool; it says nothing about RDMA")
+	}
+}
+
+var stageSummaries = map[parse.Stage]string{
+	parse.Placed:        "A rank's place in a communicator.",
+	parse.InitStarted:   "A rank begins to create a communicator. It waits until all the others have done so too.",
+	parse.InitCompleted: "A rank's communicator is ready. From NCCL 2.22 its connections are made later, at first use, so this does not prove that data can flow.",
+	parse.Ending:        "A rank begins to close a communicator.",
+	parse.Ended:         "A rank has closed a communicator. Frameworks abort theirs after successful runs too.",
+}
+
+func (r *reading) communicator(event *parse.CommEvent) {
+	r.summary = stageSummaries[event.Stage]
+	if event.Comm != 0 {
+		r.add(fmt.Sprintf("comm %#x", event.Comm), "the communicator's address in this process; each rank has another")
+	}
+	r.add(fmt.Sprintf("rank %d", event.Rank), "its number in this communicator")
+	if event.Size > 0 {
+		r.add(fmt.Sprintf("nranks %d", event.Size), "the communicator's size")
+	}
+	if event.Nodes > 0 {
+		r.add(fmt.Sprintf("nNodes %d", event.Nodes), "the hosts that it spans, as NCCL tells them apart")
+	}
+	if event.Device >= 0 {
+		r.add(fmt.Sprintf("cudaDev %d", event.Device), "the GPU, counted among those in CUDA_VISIBLE_DEVICES; nvmlDev is its number in nvidia-smi")
+	}
+	if id := event.BusID; id != 0 {
+		r.add(fmt.Sprintf("busId %x", id), "the GPU's PCI address, %s", words.PCIAddress(id))
+	}
+	if event.Parent != 0 {
+		r.add(fmt.Sprintf("parent %#x", event.Parent), "the communicator that it is split from; ranks of one color stay together")
+	} else if event.ID != 0 {
+		r.add(fmt.Sprintf("commId %#x", event.ID), "the same on all ranks of this communicator")
+	}
+}
+
+// datatypes are in the order of ncclDataType_t.
+var datatypes = []string{"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "bfloat16", "float8 e4m3", "float8 e5m2"}
+
+func (r *reading) call(call *parse.Call) {
+	r.summary = "The application called " + call.Name + ". The line is printed at the call, and does not say that the operation ran."
+	r.add(fmt.Sprintf("opCount %x", call.OpCount), "the communicator's counter, in hexadecimal: %d", call.OpCount)
+	r.add(fmt.Sprintf("count %d", call.Elements), "elements, not bytes; for AllGather and ReduceScatter, one rank's share")
+	if call.Datatype >= 0 && call.Datatype < len(datatypes) {
+		r.add(fmt.Sprintf("datatype %d", call.Datatype), "%s", datatypes[call.Datatype])
+	}
+	r.add(fmt.Sprintf("root %d", call.Root), "the root of a Broadcast or Reduce, or the peer of a Send or Recv")
+	if call.Size > 0 {
+		r.add(fmt.Sprintf("nranks=%d", call.Size), "the communicator's size")
+	}
+	if call.Bytes > 0 {
+		r.summary += " nccl-tests would call its size " + words.Size(call.Bytes) + "."
+	}
+}
+
+func (r *reading) decision(d *parse.Decision) {
+	r.summary = "The algorithm and protocol that NCCL chose for one operation."
+	r.add(fmt.Sprintf("%d Bytes", d.Bytes), "%s", words.Size(d.Bytes))
+	for _, name := range []string{string(d.Algorithm), string(d.Protocol)} {
+		if t := termNamed(name); t != nil {
+			first, _, _ := strings.Cut(t.meaning, ". ")
+			r.add(name, "%s", first)
+		}
+	}
+	if d.Micros > 0 {
+		r.add("time", "NCCL's own estimate, %s, and not a measurement", words.Duration(d.Micros))
+	}
+	if d.Channels > 0 {
+		r.add("channel", "it uses %s", words.Count(d.Channels, "channel"))
+	}
+}
+
+func (r *reading) trees(trees *parse.Trees) {
+	const shown = 4
+	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.", trees.Rank)
+	for _, place := range trees.Places[:min(len(trees.Places), shown)] {
+		var children []string
+		for _, child := range place.Children {
+			if child >= 0 {
+				children = append(children, strconv.Itoa(int(child)))
+			}
+		}
+		above := "it is the root"
+		if place.Parent >= 0 {
+			above = fmt.Sprintf("its parent is %d", place.Parent)
+		}
+		r.add(fmt.Sprintf("[%d]", place.Channel), "in channel %d %s, with %s below it", place.Channel, above, cmp.Or(words.List(children), "no rank"))
+	}
+}
+
+func (r *reading) counts(counts *parse.ChannelCounts) {
+	r.summary = "How many channels the communicator has. Each takes one block of GPU threads, and more of them fill more links."
+	for _, kind := range []struct {
+		count         int
+		name, meaning string
+	}{
+		{counts.Coll, "coll", "for rings and trees"},
+		{counts.CollNet, "collnet", "for SHARP; the number is printed whether or not SHARP is in use"},
+		{counts.NVLS, "nvls", "for NVLink SHARP; 0 is normal without NVSwitch and before Hopper"},
+		{counts.P2P, "p2p", "for sends and receives, and so for alltoall"},
+		{counts.P2PPerPeer, "per peer", "of those, for any one pair of ranks"},
+	} {
+		if kind.count >= 0 {
+			r.add(fmt.Sprintf("%d %s", kind.count, kind.name), "%s", kind.meaning)
+		}
+	}
+}
+
+func (r *reading) devices(list *parse.NetList) {
+	r.summary = "The network devices that this process may use. Connection lines refer to them by index."
+	if len(list.Devices) == 0 {
+		r.summary = "The interface through which the ranks find each other."
+	}
+	for _, device := range list.Devices {
+		meaning := map[string]string{"IB": "InfiniBand", "RoCE": "RDMA over Ethernet", "Socket": "TCP, at " + device.Address}[device.LinkLayer]
+		if strings.Contains(device.Name, "+") {
+			meaning += "; NCCL has merged these ports into one device"
+		}
+		r.add(fmt.Sprintf("[%d]%s", max(0, device.Index), device.Name), "%s", cmp.Or(meaning, device.LinkLayer, "a plugin's device"))
+	}
+	if oob := list.Bootstrap; oob.Name != "" {
+		r.add(oob.Name+":"+oob.Address, "for start-up only, so its speed does not matter; every other host must be able to reach it")
+	}
+}
+
+func (r *reading) search(s *parse.SearchResult) {
+	r.summary = "The best set of routes that NCCL found through this node for one algorithm."
+	patterns := map[int]string{1: "a balanced tree", 2: "a split tree", 3: "a tree", 4: "a ring", 5: "NVLS", 6: "CollNet direct"}
+	r.add(fmt.Sprintf("Pattern %d", s.Pattern), "%s", cmp.Or(patterns[s.Pattern], "a pattern that ncclscope does not know"))
+	r.add(fmt.Sprintf("crossNic %d", s.CrossNIC), "whether a channel may leave the node by another NIC than it came in by")
+	r.add(fmt.Sprintf("nChannels %d", s.Channels), "the routes found; NCCL later doubles them")
+	r.add(fmt.Sprintf("bw %g/%g", s.IntraBandwidth, s.InterBandwidth), "GB/s for each, inside the node and between nodes: %s GB/s between nodes in all", words.Figure(s.InterBandwidth*float64(s.Channels)))
+	r.add(fmt.Sprintf("type %s/%s", s.IntraType, s.InterType), "the longest path allowed between GPUs, and between a GPU and its NIC")
+}
+
+func (r *reading) setting(s parse.Setting) {
+	r.summary = "NCCL has read a variable. It prints each at its first use, so a variable that is not printed may still be set."
+	meaning := "a variable that ncclscope does not know"
+	if v, ok := variables.Lookup(s.Name); ok {
+		meaning = fmt.Sprintf("%s: %s", v.Kind, v.Summary)
+	}
+	r.add(s.Name, "%s", meaning)
+	r.add(s.Value, "its value in this process")
+}
+
+// summaries explain the messages that have no typed record.
+var summaries = []struct{ part, summary string }{
+	{"Got completion", "An RDMA transfer ended in an error. Its opcode and length are not valid then."},
+	{"Connected all rings", "This rank's ring connections are made. Where they are printed, PXN says whether any rank relays through another's NIC, and GDR is 0 if any rank of the job lacks GPUDirect RDMA."},
+	{"Connected all trees", "This rank's tree connections are made."},
+	{"Setting affinity for GPU", "The CPU cores that NCCL's threads use for this GPU: those near it that the launcher allows. A single core is a sign of binding that is too tight."},
+	{"threadThresholds", "Tuning constants that decide how many threads an operation gets. They are no sign of a fault."},
+	{"P2P Chunksize", "The size of the pieces into which sends and receives are cut."},
+	{"GPU Direct RDMA Disabled", "GPUDirect RDMA is off for this NIC or this pair. With a distance, the NIC is too far from that GPU, which matters only if a channel uses the pair. Without one, the kernel lacks nvidia-peermem and DMA-BUF."},
+	{"GPU Direct RDMA Enabled", "GPUDirect RDMA is possible for this NIC or this pair. GDRDMA on the connection lines shows whether it is used."},
+	{"NVLS multicast support", "Whether this GPU can use NVLink SHARP, which needs NVSwitch and Hopper or later."},
+	{"Init timings", "The seconds that each part of creating the communicator took. A long bootstrap is mostly the wait for the slowest rank."},
+	{"Launch mode", "How NCCL launches its kernels. Old versions print it at the first collective, so it shows that one was called."},
+	{"RAS client listening", "ncclras can query this job at that address."},
+	{"Plugin", "NCCL looks for an optional plugin."},
+}
+
+func summaryOf(record *parse.Record, message string) string {
+	for _, known := range summaries {
+		if strings.Contains(message, known.part) {
+			return known.summary
+		}
+	}
+	switch {
+	case record.Class == parse.Trace:
+		return "One frame of the call stack of an error. It is never the cause: that is in the WARN above it, if there is one. Frames with no WARN are common while a job ends."
+	case record.Class == parse.Unknown:
+		return "A line with NCCL's header, whose message is not one that ncclscope knows. It may come from a plugin or a modified NCCL."
+	case record.Warn:
+		return "A warning of NCCL."
+	case record.Class == parse.Chatter:
+		return "A progress message, of no use in a diagnosis."
+	default:
+		return "A message of NCCL for information."
+	}
+}
+
+// results are in the order of ncclResult_t.
+var results = map[string]string{
+	"1": "ncclUnhandledCudaError: a CUDA call failed", "2": "ncclSystemError: a system call or a library failed",
+	"3": "ncclInternalError: a check failed, or the communicator was being aborted", "4": "ncclInvalidArgument", "5": "ncclInvalidUsage: the application used NCCL wrongly",
+	"6": "ncclRemoteError: a peer ended, or the network failed", "7": "ncclInProgress",
+}
+
+// completions are values of ibv_wc_status.
+var completions = map[string]string{
+	"1": "local length error: the message does not fit the buffer", "2": "local error in the queue pair's operation",
+	"4": "local protection error: this NIC may not access the memory", "5": "flushed: an earlier error had already broken this connection",
+	"9": "the peer's NIC found the request invalid", "10": "remote access error: the peer's memory may not be accessed", "11": "the peer's NIC failed to do the operation",
+	"12": "retries exceeded: the peer's NIC never answered", "13": "the peer had posted no buffer to receive into",
+}
+
+// pieces are the parts that many messages have. A piece's meaning is looked up by the pattern's group, if it has a table.
+var pieces = []struct {
+	pattern *regexp.Regexp
+	meaning string
+	table   map[string]string
+}{
+	{pattern: regexp.MustCompile(`^\S+:\d+ -> (\d)`), table: results},
+	{pattern: regexp.MustCompile(`retcode (\d)`), table: results},
+	{pattern: regexp.MustCompile(`(?:peer|[Cc]onnect to|recv from) \S+<\d+>`), meaning: "the other end's TCP address and port; the Bootstrap lines tell whose it is"},
+	{pattern: regexp.MustCompile(`(?:with error |status=(?:\w+\()?)(\d+)\)?`), table: completions},
+	{pattern: regexp.MustCompile(`vendor[ _]err[ =]\d+`), meaning: "the NIC maker's own code; on ConnectX 129 goes with status 12, 81 with 4, and 249 with 5"},
+	{pattern: regexp.MustCompile(`(?:localGid|local GID) [0-9a-f:.]+`), meaning: "this NIC's RoCE address; one that starts with fe80 does not cross a router"},
+	{pattern: regexp.MustCompile(`(?:remoteGids?|remote GID) ?[0-9a-f]*:[0-9a-f:.]+`), meaning: "the RoCE address of the other NIC"},
+	{pattern: regexp.MustCompile(`\bhca \w+`), meaning: "this host's NIC"},
+	{pattern: regexp.MustCompile(`wrong type \d != \d`), meaning: "the kind of socket received and the kind expected: 3 is Socket and 4 is IB"},
+	{pattern: regexp.MustCompile(`errno 115\(.*?\)`), meaning: "left over from the connect call, and means nothing"},
+	{pattern: regexp.MustCompile(`distance \d+ > \d+`), meaning: "the path's type and the longest allowed, in numbers that differ between versions"},
+}
+
+func (r *reading) patterns(message string) {
+	for _, piece := range pieces {
+		found := piece.pattern.FindStringSubmatch(message)
+		if found == nil {
+			continue
+		}
+		if meaning := cmp.Or(piece.meaning, piece.table[found[len(found)-1]]); meaning != "" {
+			r.add(found[0], "%s", meaning)
+		}
+	}
+}

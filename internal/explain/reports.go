@@ -1,0 +1,76 @@
+package explain
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+var eventSummaries = map[parse.EventKind]string{
+	parse.EventTimeout:     "PyTorch's watchdog gave up on a collective. The rank that prints this was waiting, so it is rarely the culprit.",
+	parse.EventProgress:    "How far this rank had got in one process group. A rank that has enqueued less than the others is behind.",
+	parse.EventMismatch:    "PyTorch compared the ranks' calls and found them different.",
+	parse.EventInitTimeout: "This rank waited in vain for rank 0 of its group to publish NCCL's unique id.",
+	parse.EventNCCLError:   "A program passes on an error of NCCL. The cause is in the first NCCL WARN of the rank that failed first.",
+	parse.EventCUDAError:   "A program passes on an error of CUDA, often of an earlier kernel than the call that reports it.",
+	parse.EventException:   "The last line of a traceback from outside NCCL.",
+	parse.EventExit:        "A launcher reports how a process ended.",
+	parse.EventXid:         "The GPU's driver reports an error in the kernel log.",
+	parse.EventKernel:      "A report of the kernel.",
+	parse.EventRAS:         "A line of a report by NCCL's RAS.",
+	parse.EventDiag:        "A result of NCCL's diagnostics.",
+	parse.EventNotice:      "PyTorch's allocator failed once, and will free its cache and try again.",
+	parse.EventStopped:     "The job was ended from outside.",
+}
+
+var signalMeanings = map[int]string{
+	6: "SIGABRT, which PyTorch's watchdog raises after a timeout or an error", 7: "SIGBUS, often from a full /dev/shm",
+	9: "SIGKILL, often from the kernel when host memory runs out", 11: "SIGSEGV, a bad memory access", 15: "SIGTERM, from the launcher after another process failed",
+}
+
+func readEvent(event parse.Event) reading {
+	r := reading{summary: eventSummaries[event.Kind]}
+	if event.Host != "" {
+		r.add(event.Host, "the host")
+	}
+	if event.Rank >= 0 {
+		r.add(fmt.Sprintf("rank %d", event.Rank), "the global rank")
+	}
+	if event.GroupRank >= 0 {
+		r.add(fmt.Sprintf("Rank %d", event.GroupRank), "its rank in the process group")
+	}
+	if event.PID != 0 {
+		r.add(strconv.Itoa(event.PID), "the process")
+	}
+	if event.Sequence >= 0 {
+		r.add(strconv.FormatInt(event.Sequence, 10), "the operation's number in its process group; 1 is the first")
+	}
+	if event.Kind == parse.EventTimeout && event.Operation != "" {
+		r.add(event.Operation, "the operation, on %d elements; every rank of the group must have the same at this number", event.Elements)
+	}
+	if event.Kind == parse.EventProgress {
+		r.add(fmt.Sprintf("enqueued %d", event.Enqueued), "the last operation that the application issued; -1 is none")
+		r.add(fmt.Sprintf("completed %d", event.Completed), "the last that finished on the GPU; -1 is none")
+	}
+	if event.BusID != "" {
+		r.add(event.BusID, "the GPU's PCI address, which NCCL prints as busId")
+	}
+	if meaning := signalMeanings[-event.Code]; event.Kind == parse.EventExit && meaning != "" {
+		r.add(strconv.Itoa(event.Code), "%s", meaning)
+	}
+	r.patterns(event.Text)
+	return r
+}
+
+func readRow(row parse.Row) reading {
+	r := reading{summary: "A row of nccl-tests: one size, measured out of place and then in place."}
+	half := row.OutOfPlace
+	r.add(strconv.FormatInt(row.Bytes, 10), "the size, %s", words.Size(row.Bytes))
+	r.add(strconv.FormatInt(row.Elements, 10), "the count of %s elements that each rank passes to NCCL", row.Datatype)
+	r.add(fmt.Sprint(half.Micros), "the time of one operation, in microseconds")
+	r.add(fmt.Sprintf("%.2f", half.AlgBandwidth), "algbw in GB/s: the size divided by the time")
+	r.add(fmt.Sprintf("%.2f", half.BusBandwidth), "busbw in GB/s: the figure to compare with the hardware, which is %s Gb/s", words.Figure(8*half.BusBandwidth))
+	return r
+}
