@@ -46,7 +46,7 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 	for _, file := range unread {
 		skipped = append(skipped, Skipped{Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file.Cause, input.ErrUnrelated)})
 	}
-	return topo.Join(summaries, options.Hints), skipped, nil
+	return topo.Join(summaries, input.WithBundledHints(paths, options.Hints)), skipped, nil
 }
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.

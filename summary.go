@@ -104,6 +104,9 @@ func summaryOf(result *Result) string {
 			parts[0] += " on " + words.Count(c.Nodes.Value, "node")
 		}
 	}
+	if len(parts) == 0 && len(result.Benchmarks) > 0 && result.Benchmarks[0].Ranks != nil {
+		parts = append(parts, words.Count(*result.Benchmarks[0].Ranks, "rank")+" on unknown hardware")
+	}
 	var versions, networks []string
 	for _, host := range result.Job.Hosts {
 		for _, process := range host.Processes {
@@ -123,7 +126,7 @@ func summaryOf(result *Result) string {
 	if len(parts) == 0 && len(result.Topologies) > 0 {
 		return fmt.Sprintf("A machine with %s and %s", words.Count(result.Topologies[0].GPUs, "GPU"), words.Count(result.Topologies[0].NICs, "NIC"))
 	}
-	return cmp.Or(strings.Join(parts, ", "), "Read: "+words.List(kindsOf(result.Inputs)))
+	return cmp.Or(strings.Join(parts, ", "), "Unknown hardware")
 }
 
 func kindsOf(inputs []Input) []string {
@@ -156,7 +159,7 @@ func headlineOf(result *Result) string {
 	case standings[rules.Normal]+standings[rules.SlightlyLow] == tables:
 		return "No fault shows. The bandwidth is a little under the usual range."
 	case standings[rules.Normal] > 0:
-		return fmt.Sprintf("No fault shows. Of %d tables, %d measure as expected; see below for the rest.", tables, standings[rules.Normal])
+		return fmt.Sprintf("No fault shows. Of %d tables, the bandwidth is as expected in %d.", tables, standings[rules.Normal])
 	default:
 		return "No fault shows, but whether the bandwidth is normal cannot be told."
 	}

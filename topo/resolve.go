@@ -68,7 +68,7 @@ func (j *Job) benchmarkRun(b *Benchmark) *run {
 		r.nodes = listed
 	}
 	if like != nil {
-		r.assume("The table names no hosts, so it is taken to be from those of the table at %s.", like.Table.Start)
+		r.assume("A table that names no hosts is taken to be from those of an earlier table in its file.")
 	}
 	var launch *Launch
 	if r.own != nil {
@@ -97,7 +97,7 @@ func (j *Job) resolveBenchmark(b *Benchmark, earlier []*Benchmark) {
 	r.settleCollective(b)
 	var err error
 	if b.Cluster, err = r.resolve(); err != nil {
-		b.Lacks = err.Error()
+		b.Lacks = "Nothing can be expected, as " + err.Error() + "."
 	}
 }
 
