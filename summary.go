@@ -182,7 +182,7 @@ func coverageOf(job *topo.Job) Coverage {
 		if largest != nil {
 			coverage.RanksSeen = len(largest.Ranks)
 		}
-		coverage.Summary = fmt.Sprintf("Log lines of %s, which do not say how many ranks ran", words.Count(hosts, "host"))
+		coverage.Summary = fmt.Sprintf("Logs of %s, with no rank count", words.Count(hosts, "host"))
 	}
 	if coverage.Launches > 1 && coverage.Ranks != nil {
 		coverage.Summary += fmt.Sprintf(" from %d launches", coverage.Launches)
