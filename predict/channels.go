@@ -235,7 +235,11 @@ func (p *Plan) channelsToNetwork(n *node, gpu, total int) int {
 	}
 	// As many NICs as it takes to match the GPU's own link.
 	nics, bandwidth, toCPU := 0, 0.0, n.paths.GPUToCPU[gpu]
-	for _, nic := range n.paths.LocalNICs(gpu) {
+	candidates := n.paths.NearestNICs(gpu)
+	if p.rules.peerChannelsByBW {
+		candidates = n.paths.LocalNICs(gpu)
+	}
+	for _, nic := range candidates {
 		if bandwidth < toCPU.Bandwidth {
 			nics, bandwidth = nics+1, bandwidth+n.paths.GPUToNIC[gpu][nic].Bandwidth
 		}

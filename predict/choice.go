@@ -198,7 +198,7 @@ func (p *Plan) scheduledChannels(c Choice, collective parse.Collective, bytes in
 	} else if collective == parse.AllReduce {
 		trafficPerByte = 2
 	}
-	if c.Protocol == parse.LL {
+	if c.Protocol == parse.LL && p.rules.weighsLL {
 		trafficPerByte *= 4
 	}
 	cellBytes := divideUp(divideUp(p.rules.leastTraffic, trafficPerByte), alignment) * alignment

@@ -122,6 +122,7 @@ type channelRules struct {
 	peerChannelsByBW  bool
 	p2pHasLL          bool
 	leastTraffic      int64 // bytes below which the scheduler does not spread work over another channel
+	weighsLL          bool  // and it counts LL's bytes four times
 	leastThreads      int
 	treeUsesAll       bool // Tree always runs with every thread
 }
@@ -365,6 +366,7 @@ var changes = []struct {
 	}},
 	{22600, func(r *release) {
 		r.missingTypes, r.splitNeedsTwo, r.swapsRings = []parse.PathType{parse.PathP2C}, true, 2
+		r.weighsLL = true
 	}},
 	{22700, func(r *release) {
 		r.setSpeeds(blackwell, withSpeed(r.aloneSpeeds[blackwell], 18), []float32{47.9, 45, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})

@@ -22,7 +22,7 @@ func (p *Paths) LocalNICs(gpu int) []int {
 		}
 		return []int{near[device%len(near)]}
 	}
-	near := nearestBy(p.GPUToNIC[gpu], p.nicOrder)
+	near := p.NearestNICs(gpu)
 	if len(near) == 0 {
 		return nil
 	}
@@ -54,6 +54,9 @@ func (p *Paths) shareOfNICs(nics, gpus int) int {
 	}
 	return (nics + gpus - 1) / gpus
 }
+
+// NearestNICs returns the NICs to which a GPU has its best paths.
+func (p *Paths) NearestNICs(gpu int) []int { return nearestBy(p.GPUToNIC[gpu], p.nicOrder) }
 
 // NearestGPUs returns the GPUs to which a NIC has its best paths.
 func (p *Paths) NearestGPUs(nic int) []int { return nearestBy(p.NICToGPU[nic], p.gpuOrder) }

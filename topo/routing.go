@@ -172,7 +172,7 @@ func (r *router) markP2C() {
 	for g, toCPU := range r.GPUToCPU {
 		nics := r.nicOrder
 		if r.rules.p2cOnlyNearest {
-			nics = nearestBy(r.GPUToNIC[g], r.nicOrder)
+			nics = r.NearestNICs(g)
 		}
 		for _, n := range nics {
 			if r.joinPaths(toCPU, r.direct(Device{DeviceNIC, n}, r.cpus[g])).Type == parse.PathP2C {
