@@ -1,0 +1,132 @@
+package gate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// checkInputs lets an unrelated file pass only beside a run: without one, that file may be all that the run printed.
+func (j *judge) checkInputs() {
+	whole := true
+	for _, skipped := range j.result.Skipped {
+		if !skipped.Unrelated || !j.ran && !j.HardwareOnly {
+			whole = false
+			j.add(Check{
+				ID: "inputs", Subject: skipped.Path, Status: Undecided, Message: skipped.Path + ": " + skipped.Cause,
+				Advice: "Collect it again, or leave it out if it is no part of the run.",
+			})
+		}
+	}
+	for _, input := range j.result.Inputs {
+		for _, problem := range input.Problems {
+			j.add(Check{ID: "inputs", Subject: input.Path, Status: Warned, Message: problem})
+		}
+	}
+	switch {
+	case !j.ran && len(j.result.Topologies) == 0:
+		j.add(Check{ID: "inputs", Status: Undecided, Message: "the inputs hold neither a run nor a topology", Advice: CollectRun + " Or pass nvidia-smi topo -m, to gate the hardware alone."})
+	case whole:
+		j.pass("inputs", "read %s", words.Count(len(j.result.Inputs), "file"))
+	}
+}
+
+// checkRanks asks that the job be as large as stated, and that a log be of all its ranks.
+func (j *judge) checkRanks() {
+	ranks, nodes := 0, 0
+	grow := func(r, n *int) { ranks, nodes = max(ranks, value(r)), max(nodes, value(n)) }
+	var partial *ncclscope.Communicator
+	for _, comm := range j.result.Communicators {
+		grow(comm.Ranks, comm.Nodes)
+		if comm.RanksSeen < value(comm.Ranks) && (partial == nil || *comm.Ranks > *partial.Ranks) {
+			partial = &comm
+		}
+	}
+	for _, b := range j.result.Benchmarks {
+		grow(b.Ranks, b.Nodes)
+		// The device list counts all the groups of a split run.
+		ranks, nodes = max(ranks, len(b.Model.Table.Devices)), max(nodes, len(b.Hosts))
+	}
+	const advice = "Check the launcher's host list and its count of tasks."
+	switch stated := j.job.Hints; {
+	case 0 < ranks && ranks < stated.Ranks.Value:
+		j.add(Check{ID: "ranks", Status: Failed, Message: fmt.Sprintf("the job ran on %s, not %d", words.Count(ranks, "rank"), stated.Ranks.Value), Advice: advice})
+	case 0 < nodes && nodes < stated.Nodes.Value:
+		j.add(Check{ID: "ranks", Status: Failed, Message: fmt.Sprintf("the job ran on %s, not %d", words.Count(nodes, "node"), stated.Nodes.Value), Advice: advice})
+	case partial != nil:
+		j.add(Check{
+			ID: "ranks", Status: Undecided, Message: fmt.Sprintf("the log shows only %d of %d ranks", partial.RanksSeen, *partial.Ranks),
+			Advice: "Pass the output of every rank. NCCL_DEBUG=INFO must reach every node: with mpirun, add -x NCCL_DEBUG.",
+		})
+	case ranks > 0:
+		j.pass("ranks", "%s, and none is missing", words.Count(ranks, "rank"))
+	}
+}
+
+// checkBenchmarks asks that every launch end in a whole table.
+func (j *judge) checkBenchmarks() {
+	if !j.ran {
+		return
+	}
+	whole := true
+	for _, b := range j.result.Benchmarks {
+		if b.Finished && len(b.Rows) > 0 {
+			continue
+		}
+		whole = false
+		check := Check{ID: "benchmark", Subject: benchmarkName(b), Status: Undecided, Advice: unfinishedAdvice, Evidence: rowEvidence(b, len(b.Rows)-1)}
+		if check.Message = "the output ends before the table of " + check.Subject; len(b.Rows) > 0 {
+			check.Message = fmt.Sprintf("the table of %s ends at %s, without its closing lines", check.Subject, words.Size(b.Rows[len(b.Rows)-1].Bytes))
+		}
+		j.add(check)
+	}
+	switch tables, launches := len(j.result.Benchmarks), j.result.Coverage.Launches; {
+	case tables == 0:
+		j.add(Check{ID: "benchmark", Status: Undecided, Message: "the log ends before any nccl-tests table", Advice: CollectRun, Evidence: lastLine(j.job)})
+	case tables < launches:
+		j.add(Check{ID: "benchmark", Status: Undecided, Message: fmt.Sprintf("the logs are of %d launches, with only %s", launches, words.Count(tables, "table")), Advice: unfinishedAdvice})
+	case whole:
+		j.pass("benchmark", "%s ran to the end", words.Count(tables, "benchmark"))
+	}
+}
+
+const unfinishedAdvice = "Pass the whole output, down to \"Avg bus bandwidth\". If this is all of it, the run hung or was killed: look at the launcher's errors and time limit."
+
+// lastLine is where the log of the first host's last process ends.
+func lastLine(job *topo.Job) []parse.Line {
+	for _, host := range job.Hosts {
+		if len(host.Processes) > 0 {
+			return []parse.Line{slices.MaxFunc(host.Processes, func(a, b *topo.Process) int { return a.Last.Number - b.Last.Number }).Last}
+		}
+	}
+	return nil
+}
+
+func benchmarkName(b ncclscope.Benchmark) string {
+	name := cmp.Or(string(value(b.Collective)), "nccl-tests")
+	if b.Ranks != nil {
+		name += " on " + words.Count(*b.Ranks, "rank")
+	}
+	return name
+}
+
+// rowEvidence is a row's line, or the table's first where it has no such row.
+func rowEvidence(b ncclscope.Benchmark, row int) []parse.Line {
+	if rows := b.Model.Table.Rows; row >= 0 && row < len(rows) {
+		return []parse.Line{rows[row].Line}
+	}
+	return []parse.Line{value(b.Source)}
+}
+
+// value is what a pointer points to, or zero.
+func value[T any](pointer *T) (v T) {
+	if pointer != nil {
+		v = *pointer
+	}
+	return v
+}
