@@ -57,7 +57,7 @@ func checkVersions(a *attempt) *Finding {
 	if f == nil {
 		f = a.versionsFromWarnings(told)
 	}
-	f.Severity = errorIf(a.troubled())
+	f.Severity = errorIf(a.troubled)
 	f.Detail = sentences(f.Detail, "Ranks exchange structures whose layout changes between releases, so they fail or hang.")
 	f.Evidence = append(f.Evidence, quoting(a.saying(sayOtherVersion, sayTruncated))...)
 	f.Confirm = "While the job runs, compare grep -m1 libnccl /proc/PID/maps for a rank on each host."
@@ -156,7 +156,7 @@ var fallbackReasons = []struct{ pattern, reason string }{
 }
 
 func checkNetworks(a *attempt) *Finding {
-	if a.finished() || a.movedData() {
+	if a.finished || a.movedData() {
 		return nil
 	}
 	told := a.saying(sayOtherNetwork)
@@ -175,7 +175,7 @@ func checkNetworks(a *attempt) *Finding {
 		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
 		f.Detail = "In \"wrong type\", 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
-	f.Severity = errorIf(a.troubled())
+	f.Severity = errorIf(a.troubled)
 	f.Evidence = append(f.Evidence, quoting(told)...)
 	f.Confirm = "Run ibv_devinfo inside the job on that host, and compare it with a good host's."
 	f.Workaround = "NCCL_NET=Socket on every rank moves the whole job to TCP sockets, which are several times slower."
@@ -235,30 +235,22 @@ var shapingVariables = []string{
 var perHostVariables = []string{"NCCL_IB_HCA", "NCCL_TOPO_FILE", "NCCL_P2P_LEVEL", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"}
 
 func checkVariables(a *attempt) *Finding {
-	if a.finished() {
+	if a.finished {
 		return nil
 	}
 	symptoms := a.saying(sayOtherSize, sayTruncated, sayBrokenRing)
-	hangs := a.troubled() && !a.movedData() && len(a.deaths()) == 0 && !slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == clue })
+	hangs := a.troubled && !a.movedData() && len(a.deaths()) == 0 && !slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == clue })
 	hurt := len(symptoms) > 0 || hangs
 	var f *Finding
-	for _, processes := range a.mustAgree() {
-		for _, name := range shapingVariables {
+	printed := a.printedVariables()
+	for _, name := range keeping(shapingVariables, func(name string) bool { return printed[name] }) {
+		for _, processes := range a.mustAgree() {
 			f = cmp.Or(f, oddVariable(processes, name, hurt || a.emptyTable() != nil))
 		}
 	}
-	if f == nil && hurt {
-		for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
-			for _, name := range perHostVariables {
-				if odd := oddVariable(neighbours, name, false); odd != nil && f == nil {
-					f = odd
-					f.Message = name + " differs between the ranks of one host"
-					f.Detail += " The ranks of a host must see the same devices, or they compute rings that do not fit together."
-					f.Fix = "Give all the ranks of a host the same " + name + ". NCCL picks the nearest NIC for each GPU by itself."
-				} else if odd != nil {
-					f.Hosts = append(f.Hosts, hostsOfProcesses(neighbours)...)
-				}
-			}
+	for _, name := range keeping(perHostVariables, func(name string) bool { return printed[name] }) {
+		if f == nil && hurt {
+			f = a.oddWithinHosts(name)
 		}
 	}
 	if f == nil {
@@ -267,6 +259,33 @@ func checkVariables(a *attempt) *Finding {
 	f.Severity = errorIf(hurt)
 	f.Evidence = append(f.Evidence, quoting(symptoms)...)
 	f.Confirm = "Compare env | grep NCCL_ as the launcher runs it on each rank."
+	return f
+}
+
+func (a *attempt) printedVariables() map[string]bool {
+	printed := map[string]bool{}
+	for _, process := range a.processes {
+		for name := range process.Env {
+			printed[name] = true
+		}
+	}
+	return printed
+}
+
+func (a *attempt) oddWithinHosts(name string) *Finding {
+	var f *Finding
+	for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
+		if odd := oddVariable(neighbours, name, false); f == nil {
+			f = odd
+		} else if odd != nil {
+			f.Hosts, f.Ranks = append(f.Hosts, odd.Hosts...), append(f.Ranks, odd.Ranks...)
+		}
+	}
+	if f != nil {
+		f.Message = name + " differs between the ranks of one host"
+		f.Detail += " The ranks of a host must see the same devices, or they compute rings that do not fit together."
+		f.Fix = "Give all the ranks of a host the same " + name + ", or leave it unset."
+	}
 	return f
 }
 

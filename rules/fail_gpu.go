@@ -65,7 +65,7 @@ func runGPUFault(p *pass) {
 
 func checkGPU(a *attempt, faults []report) *Finding {
 	complaints := a.saying(sayGPUFault)
-	if len(faults) > 0 && (a.failed() || len(a.deaths()) > 0) {
+	if len(faults) > 0 && (a.failed || len(a.deaths()) > 0) {
 		if own, gpu := a.faultsOfOwnGPUs(faults); len(own) > 0 {
 			f := kernelFault(own, gpu)
 			f.Evidence = slices.Concat(f.Evidence, quoting(complaints), []parse.Line{a.firstReport(parse.EventCUDAError, parse.EventNCCLError, parse.EventTimeout, parse.EventExit)})

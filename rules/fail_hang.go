@@ -117,7 +117,7 @@ func (a *attempt) outputIsShared() bool {
 
 // checkCollLag finds ranks whose COLL lines end before the others'. So do those of any log that was cut while the job ran.
 func checkCollLag(a *attempt) *Finding {
-	if a.finished() {
+	if a.finished {
 		return nil
 	}
 	for _, comm := range a.communicators {
@@ -135,7 +135,7 @@ func checkCollLag(a *attempt) *Finding {
 		furthest := slices.MaxFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
 		last := slices.MinFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
 		behind := keeping(tracks, func(t track) bool { return len(t.ops) == len(last.ops) })
-		hung := a.troubled()
+		hung := a.troubled
 		if !hung && (len(ends) > 2 || 2*len(behind) > len(tracks)) {
 			continue
 		}
@@ -168,7 +168,7 @@ func initIncomplete() *rule {
 
 func checkInit(a *attempt) *Finding {
 	f := checkUniqueID(a)
-	if f == nil && a.firstAlarm() == nil && !a.finished() {
+	if f == nil && a.firstAlarm() == nil && !a.finished {
 		f = cmp.Or(checkAbsentRanks(a), checkAbsentProcesses(a))
 	}
 	if f != nil {
@@ -204,7 +204,7 @@ func checkUniqueID(a *attempt) *Finding {
 }
 
 func checkAbsentRanks(a *attempt) *Finding {
-	hung := a.troubled() || a.reported(parse.EventStopped)
+	hung := a.troubled || a.reported(parse.EventStopped)
 	for _, comm := range a.communicators {
 		started := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
 		size := comm.Size.Value
@@ -267,7 +267,7 @@ func (a *attempt) absentFrom(comm *topo.Communicator, started []*topo.Rank) []pa
 // checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
 func checkAbsentProcesses(a *attempt) *Finding {
 	table := a.emptyTable()
-	if !a.stuckInInit() || !a.troubled() || table == nil || slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return slices.ContainsFunc(p.Ranks, pastBootstrap) }) {
+	if !a.stuckInInit() || !a.troubled || table == nil || slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return slices.ContainsFunc(p.Ranks, pastBootstrap) }) {
 		return nil
 	}
 	var absent []party
@@ -299,7 +299,7 @@ func p2pHang() *rule {
 
 func checkP2P(a *attempt) *Finding {
 	stall := a.firstCollectiveStalls()
-	if !stall.Seen() || a.firstAlarm() != nil || a.manyHosts() && !a.redirectingBridge().Seen() {
+	if !stall.Seen() || a.firstAlarm() != nil || a.manyHosts() && !a.redirection.Seen() {
 		return nil
 	}
 	f := a.peerToPeerOverPCIe()
@@ -307,16 +307,16 @@ func checkP2P(a *attempt) *Finding {
 		return nil
 	}
 	f.Evidence = append(f.Evidence, stall)
-	f.Severity = errorIf(a.troubled())
+	f.Severity = errorIf(a.troubled)
 	f.Message = "The first collective hangs" + atHosts(f.Hosts) + ", probably in peer-to-peer over PCIe"
 	f.Detail = "No rank is missing and none reports an error. That is how it looks when ACS or an IOMMU diverts the writes between GPUs."
-	if acs := a.redirectingBridge(); acs.Seen() {
+	if acs := a.redirection; acs.Seen() {
 		f.Detail, f.Evidence = f.Detail+" lspci shows ACS redirection on a bridge.", append(f.Evidence, acs)
 	}
 	if i := slices.IndexFunc(a.kernel, func(r report) bool { return matchesAnyWording(r.Text, "IO_PAGE_FAULT", "DMAR") }); i >= 0 {
 		f.Detail, f.Evidence = f.Detail+" The kernel log has faults of the IOMMU.", append(f.Evidence, a.kernel[i].Line)
 	}
-	if !a.troubled() {
+	if !a.troubled {
 		f.Detail += " A log that was cut at this point looks the same."
 	}
 	f.Evidence = append(f.Evidence, a.firstReport(parse.EventStopped))
@@ -333,7 +333,7 @@ func (a *attempt) peerToPeerOverPCIe() *Finding {
 		}
 		return &Finding{Hosts: hostsOfProcesses(a.processes), Evidence: []parse.Line{p2p.Line}}
 	}
-	matrix := a.gpuMatrix()
+	matrix := a.gpuMatrix
 	hosts := accusing(slices.Collect(maps.Values(a.whois().byRank))).Hosts
 	if a.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(a.reports[parse.EventTimeout]) > len(matrix.GPUs) ||
 		slices.ContainsFunc(slices.Concat(matrix.Cells...), isGPULink) {
@@ -343,16 +343,6 @@ func (a *attempt) peerToPeerOverPCIe() *Finding {
 }
 
 func isGPULink(cell string) bool { return strings.HasPrefix(cell, "NV") || cell == "XGMI" }
-
-// gpuMatrix returns the first matrix of several GPUs in the input, or nil.
-func (t *trouble) gpuMatrix() *parse.Matrix {
-	for _, topology := range t.job.Topologies {
-		if topology.Matrix != nil && len(topology.Matrix.GPUs) > 1 {
-			return topology.Matrix
-		}
-	}
-	return nil
-}
 
 // firstCollectiveStalls returns the line that shows that no collective has ever finished.
 func (a *attempt) firstCollectiveStalls() parse.Line {
@@ -368,7 +358,7 @@ func (a *attempt) firstCollectiveStalls() parse.Line {
 
 // usesNVLink reports whether the GPUs of the attempt are known to be joined by NVLink or xGMI alone.
 func (a *attempt) usesNVLink() bool {
-	if matrix := a.gpuMatrix(); matrix != nil {
+	if matrix := a.gpuMatrix; matrix != nil {
 		return !a.crossesPCIe(matrix)
 	}
 	model := a.processes[0].Host.GPU.Or(a.job.Hints.GPU).Value

@@ -192,6 +192,17 @@ func TestOtherWarnings(t *testing.T) {
 			want: []want{{rule: "harmless-lines", says: "when a job ends"}},
 		},
 		{
+			name: "a diagnostic fails",
+			log:  "oak1:700 NCCL DIAG [OK] GPU inventory: consistent\noak1:700 NCCL DIAG [INFO] p2p: only 1/2 directed GPU P2P edges verified\n",
+			want: []want{{rule: "self-check-failed", severity: Warning, says: "only 1/2"}},
+		},
+		{name: "the diagnostics pass", log: "oak1:700 NCCL DIAG [OK] p2p: all 2 directed GPU P2P edges verified\n"},
+		{
+			name: "a process does not answer RAS",
+			log:  each(two, actor.ready) + "Job summary\n===========\n\nErrors\n======\n\nINCOMPLETE\n  Missing communicator data from 1 job process\n  Process 701 on node 10.7.0.2 managing GPU 0\n",
+			want: []want{{rule: "self-check-failed", hosts: []string{"oak2"}, ranks: []int{1}}},
+		},
+		{
 			name: "SHARP does not start",
 			log:  two[0].warn("transport.cc:250", "Cannot initialize CollNet, using point-to-point network instead") + each(two, actor.ready),
 			want: []want{{rule: "collnet-failed", severity: Warning}},

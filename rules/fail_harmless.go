@@ -21,9 +21,9 @@ type harmlessLine struct {
 var harmlessKinds = []harmlessLine{
 	{
 		name: "Failed to open libibverbs", patterns: []string{"failed to open libibverbs", "failed to open libmlx5"}, unlessOnSockets: true,
-		meaning: "RDMA is optional, and one host needs none",
+		meaning: "RDMA is optional, and only traffic between hosts would gain from it",
 	},
-	{name: "No device found", patterns: []string{"net/ib : no device found"}, unlessOnSockets: true, meaning: "RDMA is optional, and one host needs none"},
+	{name: "No device found", patterns: []string{"net/ib : no device found"}, unlessOnSockets: true, meaning: "RDMA is optional, and only traffic between hosts would gain from it"},
 	{
 		name: "NET/OFI initialization failed", unlessOnSockets: true, meaning: "the OFI plugin found no fabric of its own, and NCCL goes on without it",
 		patterns: []string{"only efa provider is supported", "ofi…initialization failed", "net/ofi initializing plugin failed", "net/ofi failed to initialize", "net/ofi no eligible providers", "net/ofi unable to find a protocol", "net/ofi…find any optimal provider"},
@@ -44,7 +44,7 @@ var harmlessKinds = []harmlessLine{
 	{name: "cuMem host allocations do not appear to be working", patterns: []string{"cumem host allocations do not appear"}, meaning: "NCCL falls back to /dev/shm"},
 	{name: "P2P is disabled between connected GPUs", patterns: []string{"p2p is disabled between connected gpus"}, meaning: "GeForce cards have no peer-to-peer, so NCCL uses shared memory"},
 	{
-		name: "No plugin found", unlessOnSockets: true, meaning: "the network plugin is optional, and NCCL has InfiniBand and sockets built in",
+		name: "No plugin found", unlessOnSockets: true, meaning: "InfiniBand, RoCE and sockets are built in, and only fabrics such as EFA need a plugin",
 		patterns: []string{"net/plugin…no plugin found", "net/plugin…could not find", "net/plugin…plugin load", "net/plugin…dlerror"},
 	},
 	{
@@ -155,15 +155,15 @@ func (a *attempt) usesSockets() bool {
 
 func (s *harmlessSurvey) survey(a *attempt, onSockets bool) {
 	see := func(kind *harmlessLine, line parse.Line, loud bool) {
-		if !s.settled[kind] && line.Seen() && !(kind.unlessOnSockets && onSockets) {
+		if !s.settled[kind] && line.Seen() && (!kind.unlessOnSockets || !onSockets) {
 			s.settled[kind], s.sightings = true, append(s.sightings, harmlessSighting{kind, line, loud})
 		}
 	}
 	for _, c := range a.complaints {
 		switch {
-		case c.symptom == sayCannotOpenNIC && !a.failed():
+		case c.symptom == sayCannotOpenNIC && !a.failed:
 			see(harmlessUnusedNIC, c.line, true)
-		case c.symptom == sayHarmless && !(a.failed() && matchesAnyWording(c.text, "iommu=pt", "Rem Allocator")):
+		case c.symptom == sayHarmless && (!a.troubled || !matchesAnyWording(c.text, "iommu=pt", "Rem Allocator")):
 			see(s.kindOf(c.text), c.line, true)
 		case a.inTeardown(c):
 			see(harmlessTeardown, c.line, true)

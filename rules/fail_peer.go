@@ -138,7 +138,7 @@ func (a *attempt) identify(deaths []report) party {
 
 // checkNamedPeer blames the hosts that others have lost, and that have not lost a peer themselves.
 func checkNamedPeer(a *attempt) *Finding {
-	if a.finished() || slices.ContainsFunc(a.complaints, func(c *complaint) bool {
+	if a.finished || slices.ContainsFunc(a.complaints, func(c *complaint) bool {
 		return c.symptom.weight() != echo && c.symptom.weight() != tolerated && !a.shrugsOff(c)
 	}) {
 		return nil
@@ -159,7 +159,7 @@ func checkNamedPeer(a *attempt) *Finding {
 		}
 	}
 	return &Finding{
-		Severity: errorIf(a.failed()), Hosts: gone, Evidence: quoting(lost),
+		Severity: errorIf(a.failed), Hosts: gone, Evidence: quoting(lost),
 		Message: "A process" + atHosts(gone) + " closed its connections, and the input does not say why",
 		Detail:  fmt.Sprintf("%s only noticed it. That peer died, or ended while the others still needed it.", cmp.Or(words.Hosts(blaming(lost).Hosts), "The process that prints this")),
 		Fix:     "Read the end of that peer's own output, and its exit code. Analyse the logs of all hosts together.",

@@ -23,7 +23,7 @@ func nicDown() *rule {
 
 func checkNICs(a *attempt) *Finding {
 	f := checkPortEvents(a)
-	if f == nil && a.cause == "" && !a.finished() {
+	if f == nil && a.cause == "" && !a.finished {
 		f = cmp.Or(checkMissingNICs(a), checkPortStates(a))
 	}
 	if f != nil {
@@ -45,7 +45,7 @@ func checkPortEvents(a *attempt) *Finding {
 	if len(setOf(f.Hosts)) > 2 {
 		f.Detail += " So many hosts at once point to a switch."
 	}
-	if !a.failed() {
+	if !a.troubled {
 		f.Severity = Warning
 		f.Detail = "The NIC's driver reported it. The input does not show that the job failed of it, but a link that drops once tends to do so again."
 	}
@@ -66,11 +66,11 @@ func checkMissingNICs(a *attempt) *Finding {
 	culprits := setOf(f.Hosts)
 	unopened := keeping(a.saying(sayCannotOpenNIC), func(c *complaint) bool { return culprits[c.who.host] && c.extract(namedHCA) != "" })
 	refused := a.saying(sayOtherNICCount)
-	hurt := a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize) || (a.troubled() || a.emptyTable() != nil) && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
+	hurt := a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize) || (a.troubled || a.emptyTable() != nil) && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
 	if len(short) == 0 && !counted.Seen() && len(refused) == 0 || len(refused) == 0 && len(unopened) == 0 && !hurt {
 		return nil
 	}
-	f.Severity = errorIf(a.troubled())
+	f.Severity = errorIf(a.troubled)
 	f.Message = "An RDMA device is missing" + atHosts(f.Hosts)
 	f.Detail = "The hosts do not have the same devices, so channels that the others put on that rail find no NIC at the far end."
 	if len(unopened) > 0 {
@@ -83,7 +83,7 @@ func checkMissingNICs(a *attempt) *Finding {
 		f.Evidence = append(f.Evidence, short[0].NetDevices[0].Line)
 	}
 	f.Evidence = append(append(f.Evidence, counted), quoting(refused)...)
-	if !a.troubled() {
+	if !a.troubled {
 		f.Detail += " The job hangs, or runs on fewer NICs; the log does not show which."
 	}
 	return f
@@ -136,17 +136,17 @@ func checkPortStates(a *attempt) *Finding {
 			needed[name] = 1
 		}
 	}
-	for _, input := range a.job.Inputs {
-		for _, port := range input.Documents.Ports {
-			if port.State != "" && port.State != "Active" && port.Device != "" && needed[port.Device] == port.Number {
-				hosts := accusing([]party{{host: inputHost(input), rank: -1}}).Hosts
-				return &Finding{
-					Hosts: hosts, Evidence: []parse.Line{port.Line},
-					Message: fmt.Sprintf("%s is in state %s%s", port.Device, port.State, atHosts(hosts)),
-					Detail:  "The job uses that port, and its transfers fail. State Init means that the link is up and no subnet manager has configured it.",
-				}
-			}
-		}
+	i := slices.IndexFunc(a.portsDown, func(port portOfHost) bool { return needed[port.Device] == port.Number })
+	if i < 0 {
+		return nil
 	}
-	return nil
+	port := a.portsDown[i]
+	f := accusing([]party{{host: port.host, rank: -1}})
+	f.Message = fmt.Sprintf("%s is in state %s%s", port.Device, port.State, atHosts(f.Hosts))
+	f.Detail, f.Evidence = "The job uses that port, and its transfers fail.", []parse.Line{port.Line}
+	if port.State == "Init" {
+		f.Detail += " Its link is up, and no subnet manager has configured it."
+		f.Fix = "Check that a subnet manager runs on that fabric (sminfo)."
+	}
+	return f
 }

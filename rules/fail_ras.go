@@ -110,7 +110,7 @@ func checkRASLag(a *attempt) *Finding {
 		leaders, n := naming(ahead.listed)
 		f.Detail = fmt.Sprintf("RAS names %s, which %s ahead and waiting.", leaders, agree(n, "is", "are"))
 	}
-	if f.Severity = errorIf(repeated || a.troubled()); f.Severity != Error {
+	if f.Severity = errorIf(repeated || a.troubled); f.Severity != Error {
 		f.Detail = sentences(f.Detail, "One snapshot cannot tell a hang from a job in motion.")
 		f.Confirm = "Run ncclras again in a minute. If the counts have not moved, take the stack of a rank that is behind (py-spy dump --pid PID)."
 	}
@@ -131,7 +131,7 @@ func checkRASCalls(a *attempt) *Finding {
 			if last := other.levels[len(other.levels)-1]; slices.Equal(last.listed, odd.listed) {
 				f := accusing(odd.listed)
 				name, _ := naming(odd.listed)
-				f.Severity, f.Evidence = errorIf(repeated || a.troubled()), []parse.Line{odd.line, last.line}
+				f.Severity, f.Evidence = errorIf(repeated || a.troubled), []parse.Line{odd.line, last.line}
 				f.Message = fmt.Sprintf("%s called %s where the others called %s", capitalized(name), kinds[leading].collective, other.collective)
 				f.Detail = "RAS shows the same ranks ahead in the one and behind in the other, which lag alone cannot produce."
 				return f
@@ -142,6 +142,11 @@ func checkRASCalls(a *attempt) *Finding {
 }
 
 var rasProcess = regexp.MustCompile(`Process (\d+) on node (\S+)`)
+
+// processListed identifies the process of a match of rasProcess.
+func (a *attempt) processListed(found []string) party {
+	return a.whois().resolve(&parse.Event{Rank: -1, GroupRank: -1, PID: decimal(found[1]), Host: found[2]})
+}
 
 // rasDeaths returns the processes that RAS lists as dead, or its count of them where it lists none.
 func (a *attempt) rasDeaths() []report {
@@ -155,7 +160,7 @@ func (a *attempt) rasDeaths() []report {
 			if len(dead) > 0 && !dead[len(dead)-1].who.known() {
 				dead = dead[:len(dead)-1]
 			}
-			dead = append(dead, report{r.Event, a.whois().resolve(&parse.Event{Rank: -1, GroupRank: -1, PID: decimal(found[1]), Host: found[2]})})
+			dead = append(dead, report{r.Event, a.processListed(found)})
 		default:
 			listing = false
 		}

@@ -47,7 +47,7 @@ func checkProtection(a *attempt) *Finding {
 	f.Confirm = "Run again with NCCL_NET_GDR_LEVEL=0. If that works, the fault is on the path between GPU and NIC."
 	f.Workaround = "Keep NCCL_NET_GDR_LEVEL=0. Traffic then goes through host memory, often at half the bandwidth or less."
 	process := complaints[0].who.process
-	switch acs := a.redirectingBridge(); {
+	switch acs := a.redirection; {
 	case process != nil && process.Host.GDR.Known() && !process.Host.GDR.Value:
 		f.Detail = "Completion status 4 is a protection error of the host that prints it. None of its connections uses GPUDirect RDMA, so suspect the IOMMU or the NIC's driver, and not ACS."
 		f.Fix, f.Confirm, f.Workaround = "Boot with iommu=pt, and update the NIC's driver and firmware.", "Run ib_write_bw -a between the two hosts.", socketsInstead
@@ -56,18 +56,6 @@ func checkProtection(a *attempt) *Finding {
 		f.Evidence = append(f.Evidence, acs)
 	}
 	return f
-}
-
-// redirectingBridge returns the first ACSCtl line that redirects peer-to-peer traffic.
-func (t *trouble) redirectingBridge() parse.Line {
-	for _, input := range t.job.Inputs {
-		for _, device := range input.Documents.PCI {
-			if device.Redirects {
-				return device.ACS
-			}
-		}
-	}
-	return parse.Line{}
 }
 
 func linkLayerMixed() *rule {

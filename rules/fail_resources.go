@@ -29,7 +29,7 @@ func checkOpenFiles(a *attempt) *Finding {
 	f := blaming(complaints)
 	f.Message = "NCCL ran out of file descriptors" + atHosts(f.Hosts)
 	f.Detail = "NCCL keeps sockets open for each peer and communicator. The limit is normally the same on every host of a job, so raise it on all."
-	if limit, _ := a.limit("nofile"); limit.Line.Seen() {
+	if limit := a.lowestLimit["nofile"]; limit.Line.Seen() {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The input shows a limit of %d.", limit.Value))
 		f.Evidence = append(f.Evidence, limit.Line)
 	}
@@ -200,7 +200,7 @@ func checkFrameworkMemory(a *attempt) *Finding {
 	f := accusing(reporters(exhausted))
 	name, _ := naming(reporters(exhausted))
 	f.Message = "The application ran out of GPU memory in " + name
-	f.Detail = "The allocation that failed was the framework's own. NCCL reported no fault."
+	f.Detail = "The allocation that failed was the framework's own. The input has no error of NCCL."
 	f.Evidence = []parse.Line{exhausted[0].Line}
 	f.Fix = "Lower the batch size or shard the model further."
 	f.Confirm = "Run nvidia-smi there, and look for a second process on the same GPU."
@@ -219,7 +219,7 @@ func memlockLimit() *rule {
 
 func checkLockedMemory(a *attempt) *Finding {
 	complaints := a.saying(sayCannotPin)
-	limit, unlimited := a.limit("memlock")
+	limit, unlimited := a.lowestLimit["memlock"], a.unlimited["memlock"]
 	if len(complaints) == 0 || unlimited && !limit.Line.Seen() {
 		return nil
 	}

@@ -26,8 +26,9 @@ func each(actors []actor, says func(actor) string) string {
 	return all.String()
 }
 
-func (a actor) host() string    { return fmt.Sprintf("oak%d", 1+a.rank/a.perHost) }
-func (a actor) address() string { return fmt.Sprintf("10.7.0.%d", 1+a.rank/a.perHost) }
+func (a actor) host() string    { return fmt.Sprintf("oak%d", a.node()) }
+func (a actor) address() string { return fmt.Sprintf("10.7.%d.%d", a.node()/256, a.node()%256) }
+func (a actor) node() int       { return 1 + a.rank/a.perHost }
 func (a actor) device() int     { return a.rank % a.perHost }
 func (a actor) pid() int        { return 700 + a.rank }
 

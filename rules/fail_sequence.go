@@ -139,13 +139,13 @@ func (a *attempt) divergenceOf(comm *topo.Communicator) *divergence {
 	positions, counts := tracksByPosition(ranks), tracksByOpCount(ranks)
 	byPosition, byCount := firstDivergence(positions, false), firstDivergence(counts, true)
 	switch {
-	case positions == nil && counts == nil && a.troubled() && sameLength(ranks):
+	case positions == nil && counts == nil && a.troubled && sameLength(ranks):
 		return firstDivergence(cutTracks(ranks, func(*topo.History) int { return 0 }), false)
 	case positions == nil:
 		return byCount
 	case byPosition == nil, counts != nil && byCount == nil && len(counts[0].ops) > 0:
 		return nil
-	case a.troubled() || byPosition.after <= nearTheEnd:
+	case a.troubled || byPosition.after <= nearTheEnd:
 		return byPosition
 	}
 	return nil
@@ -190,7 +190,7 @@ func checkCalls(a *attempt) *Finding {
 }
 
 func checkCollLines(a *attempt) *Finding {
-	if a.finished() {
+	if a.finished {
 		return nil
 	}
 	for _, comm := range a.communicators {

@@ -29,7 +29,7 @@ func checkInterface(a *attempt) *Finding {
 	if f := checkMissingInterface(a); f != nil {
 		return f
 	}
-	if a.cause != "" || a.finished() {
+	if a.cause != "" || a.finished {
 		return nil
 	}
 	if f := checkUnreachableTarget(a); f != nil {
@@ -188,9 +188,9 @@ func checkUnreachableOffer(a *attempt) *Finding {
 		return nil
 	}
 	f := unreachable(owners, first, firstFlaw)
-	f.Severity = errorIf(a.troubled())
+	f.Severity = errorIf(a.troubled)
 	f.Evidence = append(f.Evidence, quoting(a.saying(sayCannotConnect))...)
-	if !a.troubled() {
+	if !a.troubled {
 		f.Detail = sentences(f.Detail, "The log ends before any data has moved.")
 	}
 	return f
@@ -240,10 +240,10 @@ func unreachable(owners []*topo.Process, device parse.NetDevice, flaw string) *F
 // connectFailures returns the WARNs of failed connections or else, while start-up has not got further, the INFO lines of retries.
 func (a *attempt) connectFailures() []*complaint {
 	failures := a.saying(sayCannotConnect)
-	if len(failures) > 0 || a.finished() {
+	if len(failures) > 0 || a.finished {
 		return failures
 	}
-	stalled := a.emptyTable() != nil || a.troubled() || len(a.processes) > 0 && a.stuckConnecting()
+	stalled := a.emptyTable() != nil || a.troubled || len(a.processes) > 0 && a.stuckConnecting()
 	for _, process := range a.processes {
 		if !stalled && initialized(process) {
 			continue
@@ -286,7 +286,7 @@ func checkConnect(a *attempt) *Finding {
 	if len(failures) == 0 {
 		return checkEFA(a)
 	}
-	f := &Finding{Severity: errorIf(a.troubled()), Evidence: quoting(failures), Message: "A TCP connection fails" + atHosts(blaming(failures).Hosts)}
+	f := &Finding{Severity: errorIf(a.troubled), Evidence: quoting(failures), Message: "A TCP connection fails" + atHosts(blaming(failures).Hosts)}
 	f.Confirm = "Run nc -l 45678 on one host and nc -vz HOST 45678 on another, both ways."
 	var targets []string
 	for _, c := range failures {

@@ -11,6 +11,7 @@ import (
 
 // trouble indexes everything in a job that speaks of a failure.
 type trouble struct {
+	hostFacts
 	job      *topo.Job
 	attempts []*attempt
 	kernel   []report // kernel logs belong to a host, and to no launch
@@ -27,8 +28,11 @@ type attempt struct {
 	complaints    []*complaint
 	reports       map[parse.EventKind][]report
 	directory     *directory
-	cause         string // the rule that has explained its failure
-	suspected     bool   // a rule has warned of a cause that it cannot prove
+	// failed: NCCL, CUDA or a framework is known to have given up. troubled: it failed, or was stopped
+	// before it had done any work. finished: it is known to have run to its end.
+	failed, troubled, finished bool
+	cause                      string // the rule that has explained its failure
+	suspected                  bool   // a rule has warned of a cause that it cannot prove
 }
 
 // complaint is a WARN, or a framework's quotation of one or of a CUDA error.
@@ -51,6 +55,7 @@ type report struct {
 
 func newTrouble(job *topo.Job) *trouble {
 	t := &trouble{job: job, symptoms: map[string]symptom{}}
+	t.hostFacts = hostFacts{lowestLimit: map[string]parse.Limit{}, unlimited: map[string]bool{}}
 	for _, launch := range job.Launches {
 		a := t.newAttempt(launch.Processes, launch.Communicators)
 		for _, process := range launch.Processes {
@@ -60,6 +65,7 @@ func newTrouble(job *topo.Job) *trouble {
 	}
 	owners := newOwners(t)
 	for _, input := range job.Inputs {
+		t.hostFacts.add(input)
 		for i := range input.Documents.Events {
 			event := &input.Documents.Events[i]
 			if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
@@ -82,6 +88,7 @@ func newTrouble(job *topo.Job) *trouble {
 	}
 	for _, a := range t.attempts {
 		a.resolveReports()
+		a.settle()
 	}
 	return t
 }
@@ -188,27 +195,22 @@ func (a *attempt) firstReport(kinds ...parse.EventKind) parse.Line {
 	return parse.Line{}
 }
 
-// failed reports whether NCCL, CUDA or a framework is known to have given up.
-func (a *attempt) failed() bool {
-	return a.reported(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch) ||
-		slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == ownFault || c.symptom.weight() == clue })
-}
-
-// troubled reports whether the attempt failed, or was ended from outside before it had done any work.
-func (a *attempt) troubled() bool {
-	return a.failed() || a.reported(parse.EventStopped) && (a.stuckInInit() || a.emptyTable() != nil)
+// settle works out how the attempt ended.
+func (a *attempt) settle() {
+	a.failed = a.reported(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch) ||
+		slices.ContainsFunc(a.complaints, func(c *complaint) bool {
+			return c.symptom.weight() == ownFault || c.symptom.weight() == clue && c.symptom != sayPortDown
+		})
+	a.troubled = a.failed || a.reported(parse.EventStopped) && (a.stuckInInit() || a.emptyTable() != nil)
+	if len(a.tables) > 0 {
+		a.finished = !slices.ContainsFunc(a.tables, func(table *parse.Table) bool { return !table.Finished })
+	} else {
+		a.finished = len(a.processes) > 0 && !a.failed && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !tornDown(p) })
+	}
 }
 
 // mayHang reports whether the attempt is troubled, or its log ends before it has done any work. So does a log that was cut.
-func (a *attempt) mayHang() bool { return a.troubled() || a.stuckInInit() || a.emptyTable() != nil }
-
-// finished reports whether the attempt is known to have run to its end.
-func (a *attempt) finished() bool {
-	if len(a.tables) > 0 {
-		return !slices.ContainsFunc(a.tables, func(table *parse.Table) bool { return !table.Finished })
-	}
-	return len(a.processes) > 0 && !a.failed() && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !tornDown(p) })
-}
+func (a *attempt) mayHang() bool { return a.troubled || a.stuckInInit() || a.emptyTable() != nil }
 
 func tornDown(process *topo.Process) bool {
 	return len(process.Ranks) > 0 && slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return rank.Ended.Seen() })
@@ -328,18 +330,41 @@ func (a *attempt) connectionBy(transport parse.Transport) *topo.Connection {
 	return nil
 }
 
-// limit returns the lowest finite value that any input gives for a resource limit, and whether one gives it as unlimited.
-func (t *trouble) limit(name string) (lowest parse.Limit, unlimited bool) {
-	for _, input := range t.job.Inputs {
-		for _, limit := range input.Documents.Limits {
-			switch {
-			case limit.Name != name:
-			case limit.Value < 0:
-				unlimited = true
-			case !lowest.Line.Seen() || limit.Value < lowest.Value:
-				lowest = limit
-			}
+// hostFacts is what the listings of the hosts say that bears on a failure.
+type hostFacts struct {
+	lowestLimit map[string]parse.Limit // by name, of those that are finite
+	unlimited   map[string]bool
+	redirection parse.Line // the first ACSCtl line that redirects peer-to-peer traffic
+	portsDown   []portOfHost
+	gpuMatrix   *parse.Matrix // the first of several GPUs
+}
+
+type portOfHost struct {
+	parse.Port
+	host string
+}
+
+func (h *hostFacts) add(input *topo.Input) {
+	for _, limit := range input.Documents.Limits {
+		if lowest, ok := h.lowestLimit[limit.Name]; limit.Value < 0 {
+			h.unlimited[limit.Name] = true
+		} else if !ok || limit.Value < lowest.Value {
+			h.lowestLimit[limit.Name] = limit
 		}
 	}
-	return lowest, unlimited
+	for _, device := range input.Documents.PCI {
+		if device.Redirects {
+			h.redirection = cmp.Or(h.redirection, device.ACS)
+		}
+	}
+	for _, port := range input.Documents.Ports {
+		if port.State != "" && port.State != "Active" && port.Device != "" {
+			h.portsDown = append(h.portsDown, portOfHost{port, inputHost(input)})
+		}
+	}
+	for _, matrix := range input.Documents.Matrices {
+		if len(matrix.GPUs) > 1 {
+			h.gpuMatrix = cmp.Or(h.gpuMatrix, matrix)
+		}
+	}
 }

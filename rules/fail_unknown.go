@@ -38,7 +38,7 @@ func (a *attempt) shrugsOff(c *complaint) bool {
 	if c.symptom != sayUnknown || c.quoted || process == nil {
 		return false
 	}
-	return a.finished() || completedAfter(process, c.line) ||
+	return a.finished || completedAfter(process, c.line) ||
 		slices.ContainsFunc(a.tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(c.line, t.Rows[len(t.Rows)-1].Line) })
 }
 
@@ -63,7 +63,7 @@ func checkAnyFailure(a *attempt) *Finding {
 
 func checkUnknownError(a *attempt) *Finding {
 	first := a.firstAlarm()
-	if first == nil || !a.failed() && !a.crashed() {
+	if first == nil || !a.failed && !a.crashed() {
 		return nil
 	}
 	f := blaming(keeping(a.complaints, func(c *complaint) bool { return c.text == first.text }))
@@ -138,7 +138,7 @@ func checkApplication(a *attempt) *Finding {
 	case len(raised) > 0 && (exit != nil || raised[0].Kind == parse.EventCUDAError):
 		f := accusing([]party{raised[0].who})
 		f.Message = "The application failed outside NCCL: " + excerpt(raised[0].Text)
-		f.Detail, f.Evidence = "NCCL reported no fault.", []parse.Line{raised[0].Line}
+		f.Detail, f.Evidence = "The input has no error of NCCL.", []parse.Line{raised[0].Line}
 		f.Fix = "Read the traceback above that line."
 		if raised[0].Kind == parse.EventCUDAError {
 			f.Fix = "Run again with CUDA_LAUNCH_BLOCKING=1, so that the traceback shows the kernel that failed, and read dmesg for an Xid."
@@ -150,9 +150,9 @@ func checkApplication(a *attempt) *Finding {
 		if signal := signalOf(exit.Code); signal > 0 {
 			f.Message = fmt.Sprintf("%s ended by %s, and the input cannot tell why", capitalized(exit.who.name()), cmp.Or(fatalSignals[signal], fmt.Sprintf("signal %d", signal)))
 		}
-		f.Severity, f.Detail, f.Evidence = errorIf(!a.finished()), "NCCL reported no fault.", []parse.Line{exit.Line}
+		f.Severity, f.Detail, f.Evidence = errorIf(!a.finished), "The input has no error of NCCL.", []parse.Line{exit.Line}
 		return f
-	case len(raised) > 0 && !a.finished():
+	case len(raised) > 0 && !a.finished:
 		return &Finding{
 			Severity: Note, Message: "The output has an exception from outside NCCL: " + excerpt(raised[0].Text), Evidence: []parse.Line{raised[0].Line},
 			Detail: "Nothing shows whether it ended the job.", Fix: "Read the traceback above that line.",
@@ -162,7 +162,7 @@ func checkApplication(a *attempt) *Finding {
 }
 
 func checkStopped(a *attempt) *Finding {
-	if !a.troubled() {
+	if !a.troubled {
 		return nil
 	}
 	f := &Finding{Message: "The job was stopped before its first collective finished, and the input cannot tell why"}
@@ -248,8 +248,8 @@ var teardownWordings = []string{
 
 // inTeardown reports whether a consequence of some closed connection belongs to the end of a job that did not fail.
 func (a *attempt) inTeardown(c *complaint) bool {
-	if c.symptom.weight() != echo || a.failed() {
+	if c.symptom.weight() != echo || a.failed {
 		return false
 	}
-	return a.finished() || matchesAnyWording(c.text, teardownWordings...) || c.who.process != nil && tornDown(c.who.process)
+	return a.finished || matchesAnyWording(c.text, teardownWordings...) || c.who.process != nil && tornDown(c.who.process)
 }

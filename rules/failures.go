@@ -18,7 +18,7 @@ func failureRules() []*rule {
 		cumemHost(), nvlsFailed(), outOfMemory(), memlockLimit(), ibProtectionError(),
 		versionMismatch(), netMismatch(), linkLayerMixed(), nicDown(), socketInterface(), envMismatch(), collectiveMismatch(),
 		peerDied(), roceGID(), connectFailed(), ibRetryExceeded(), straggler(), initIncomplete(), p2pHang(),
-		unexplainedFailure(), collNetFailed(), unknownWarning(), harmlessLines(),
+		unexplainedFailure(), selfCheckFailed(), collNetFailed(), unknownWarning(), harmlessLines(),
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 func init() { commands = append(commands, newExplainCommand) }
 
 func newExplainCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return &cobra.Command{
 		Use:   "explain [TOPIC]",
 		Short: "Say what a rule, an NCCL variable, a term or a log line means",
 		Long: `Explain takes a rule's id, an NCCL variable, a term, or a line of a log, which it
@@ -31,9 +31,6 @@ standard input. With no topic it lists the rules and the terms.`,
 		},
 		RunE: runExplain,
 	}
-	// A line that is pasted without quotes may hold "->" and "-1".
-	cmd.Flags().SetInterspersed(false)
-	return cmd
 }
 
 func runExplain(cmd *cobra.Command, args []string) error {

@@ -34,7 +34,11 @@ func (e *UnknownError) Error() string {
 	if len(e.Nearest) == 0 {
 		return message + "; 'ncclscope explain' lists the rules and terms"
 	}
-	return message + "; did you mean " + strings.Join(e.Nearest, " or ") + "?"
+	last := len(e.Nearest) - 1
+	if last == 0 {
+		return message + "; did you mean " + e.Nearest[0] + "?"
+	}
+	return message + "; did you mean " + strings.Join(e.Nearest[:last], ", ") + " or " + e.Nearest[last] + "?"
 }
 
 // Topic explains a name, or else reads the topic as lines of a log.
@@ -89,9 +93,9 @@ func Names() []string {
 	return names
 }
 
-// nearest returns the names that the topic is a slip for, or else those that contain it.
+// nearest returns the names that contain the topic, or else those that it is a slip for.
 func nearest(topic string) []string {
-	const most, shortest, longest = 3, 3, 60
+	const most, shortest, longest = 5, 3, 60
 	name, _, _ := strings.Cut(topic, "=")
 	key := folded(name)
 	if len(key) < shortest || len(key) > longest {
@@ -110,7 +114,7 @@ func nearest(topic string) []string {
 			holders = append(holders, candidate)
 		}
 	}
-	if len(slips) == 0 {
+	if len(holders) > 0 {
 		slips = holders
 	}
 	return slips[:min(len(slips), most)]
@@ -168,15 +172,19 @@ func printVariable(p *text.Printer, v variables.Variable) {
 
 func lifetime(v variables.Variable) string {
 	var said []string
+	if v.Default != "" {
+		said = append(said, "Its default is "+v.Default+".")
+	}
+	since, until := strings.TrimSuffix(v.Since.String(), ".0"), strings.TrimSuffix(v.Until.String(), ".0")
 	switch {
 	case v.Reader != "":
 		said = append(said, v.Reader+" reads it, and NCCL does not.")
 	case v.Since != 0 && v.Until != 0:
-		said = append(said, fmt.Sprintf("NCCL reads it from %s to %s.", v.Since, v.Until))
+		said = append(said, fmt.Sprintf("NCCL reads it from %s to %s.", since, until))
 	case v.Since != 0:
-		said = append(said, fmt.Sprintf("NCCL reads it from %s on.", v.Since))
+		said = append(said, fmt.Sprintf("NCCL reads it from %s on.", since))
 	case v.Until != 0:
-		said = append(said, fmt.Sprintf("NCCL reads it up to %s.", v.Until))
+		said = append(said, fmt.Sprintf("NCCL reads it up to %s.", until))
 	}
 	if v.Successor != "" {
 		said = append(said, "Its successor is "+v.Successor+".")

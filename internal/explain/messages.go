@@ -305,7 +305,7 @@ func summaryOf(record *parse.Record, message string) string {
 	case record.Class == parse.Unknown:
 		return "A line with NCCL's header, whose message is not one that ncclscope knows. It may come from a plugin or a modified NCCL."
 	case record.Warn:
-		return "A warning of NCCL."
+		return "NCCL warns: " + message
 	case record.Class == parse.Chatter:
 		return "A progress message, of no use in a diagnosis."
 	default:

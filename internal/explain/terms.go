@@ -18,6 +18,8 @@ func termNamed(name string) *term {
 	return nil
 }
 
+const codeIsNoCause = "The code never tells the cause. Run with NCCL_DEBUG=INFO, and give the logs of all ranks to ncclscope analyze."
+
 var terms = []term{
 	{[]string{"ACS"}, "PCIe Access Control Services. With it on, a switch sends traffic between two devices up to the CPU instead of across, which slows or breaks peer-to-peer and GPUDirect RDMA. " +
 		"Turn it off on bare metal. Virtual machines need it, and need ATS on the NICs to make up for it."},
@@ -43,6 +45,11 @@ var terms = []term{
 	{[]string{"LL128"}, "The protocol for middle sizes. Each 128-byte store holds 120 bytes of data and a flag, which gives low latency at 94% of the bandwidth. It is correct only where such a store arrives whole, so NCCL enables it " +
 		"only on hardware known for that. Forcing it with NCCL_PROTO elsewhere can corrupt data silently."},
 	{[]string{"MNNVL"}, "Multi-node NVLink, as in a GB200 NVL72 rack: the GPUs of several hosts share one NVLink domain and need no NIC to reach each other. \"MNNVL 0\" is normal everywhere else."},
+	{[]string{"ncclInternalError", "internal error", "Internal check failed"}, "A check inside NCCL failed. It is seldom a bug: versions 2.14 to 2.18 turn every failure of a proxy thread into it. " + codeIsNoCause},
+	{[]string{"ncclInvalidUsage", "invalid usage"}, "The application used NCCL wrongly, most often by putting two ranks on one GPU. " + codeIsNoCause},
+	{[]string{"ncclRemoteError", "remote process exited or there was a network error"}, "Another rank ended, or the network failed. The rank that reports it is a victim. " + codeIsNoCause},
+	{[]string{"ncclSystemError", "unhandled system error"}, "A system call or a library failed: a socket, shared memory or the NIC's driver. " + codeIsNoCause},
+	{[]string{"ncclUnhandledCudaError", "unhandled cuda error"}, "A CUDA call inside NCCL failed, often for lack of memory or after an earlier kernel's fault. " + codeIsNoCause},
 	{[]string{"NET"}, "The transport between hosts. In NET/IB/2, IB is the network (also for RoCE) and 2 is an index into the list of devices of the process that printed the line."},
 	{[]string{"NVLink", "NVL", "NVSwitch", "NVB"}, "NVIDIA's link between GPUs; NV12 in nvidia-smi's matrix is twelve of them. NVSwitch joins all the GPUs of a node at full speed. In NCCL's paths NVL is a direct link, and NVB one through another GPU."},
 	{[]string{"NVLS", "NVLink SHARP", "NVLSTree"}, "NVLink SHARP: the NVSwitches do the reduction, from Hopper on. It lifts all_reduce on eight H100s from about 370 to 480 GB/s of busbw. NVLSTree joins the nodes by a tree."},
