@@ -151,7 +151,7 @@ var (
 	// containerName fits Docker's ids and the names that Kubernetes and its operators give to pods.
 	containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|rank|replica)s?-\d+(-\d+)?$`)
 	// numberedName fits the pods of a StatefulSet, and many a real host.
-	numberedName = regexp.MustCompile(`[a-z]-\d{1,2}$`)
+	numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
 )
 
 func (n *node) maybeContainer() bool {
