@@ -57,7 +57,7 @@ func (p *pass) traits() []trait {
 		{"NIC firmware", firmwareTrait, Note, nil},
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.settings)) {
-		if variable, _ := variables.Lookup(name); !variable.PerHost {
+		if variable, _ := variables.Lookup(name); !variable.PerHost && len(p.settings[name][0].hosts) > 0 {
 			traits = append(traits, trait{name, p.variableTrait(name, variable), Warning, []string{"env-mismatch"}})
 		}
 	}

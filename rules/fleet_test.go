@@ -23,7 +23,9 @@ func TestOddOneOut(t *testing.T) {
 		return []want{{rule: "odd-one-out", severity: severity, hosts: []string{"elm3"}, says: says}}
 	}
 	runScenarios(t, []scenario{
-		{name: "a variable", log: fleet(setTo("NCCL_IB_QPS_PER_CONNECTION", "4."), "to 4.", "to 1."), want: odd("NCCL_IB_QPS_PER_CONNECTION", Warning)},
+		{name: "a variable", want: odd("NCCL_BUFFSIZE", Warning), files: separate(func(host string) string {
+			return ringLog{hosts: []string{host}, gpus: 2, lines: []string{setTo("NCCL_BUFFSIZE", pick(host, "8388608.", "65536."))}}.String()
+		})},
 		{name: "the driver", log: fleet("cudaDriverVersion 12040", "12040", "12020"), want: odd("CUDA 12.2", Note)},
 		{name: "a line that one log lacks", log: fleet(setTo("NCCL_IB_TC", "106."), setTo("NCCL_IB_TC", "106."), "")},
 		{name: "a variable that differs by design", log: fleet(setTo("NCCL_SOCKET_IFNAME", "eno1"), "to eno1", "to eno2")},

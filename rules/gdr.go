@@ -8,7 +8,6 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const loadPeermem = "run modprobe nvidia-peermem, and load it at boot from /etc/modules-load.d."
@@ -282,7 +281,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		finding.Detail, finding.Fix = off.String()+" turns it off.", "Unset "+off.name+"."
 		finding.Evidence = append(finding.Evidence, off.line)
 		finding.Repair = betweenNodes(together(unset(off.name), finding.Repair))
-	case n.model.GFX != "" || slices.ContainsFunc(n.host.Processes, func(p *topo.Process) bool { return p.RCCL }):
+	case n.runsRCCL():
 		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", nodeList(culprits))
 	case !strings.HasPrefix(n.staged.route.Network, "IB") && n.staged.count > 0:
 		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin. On EFA that is the efa_nv_peermem module.", nodeList(culprits))

@@ -28,8 +28,10 @@ var nvlinkDegraded = &rule{
 				found = append(found, lost)
 			}
 		}
+		// With a topology file, what NCCL logs is its reading of that file rather than of the hardware.
+		fromFile := p.ownTopoFile() != nil
 		for _, l := range p.layouts {
-			if lost := l.missingLinks(); len(lost.gpus) > 0 && !p.fromTopoFile(l) {
+			if lost := l.missingLinks(); len(lost.gpus) > 0 && (!fromFile || l.source.Listing == nil) {
 				found = append(found, lost)
 			}
 		}
@@ -148,11 +150,6 @@ func (l *layout) deviceOf(gpu int) int {
 		return l.machine.GPUs[gpu].Device
 	}
 	return gpu
-}
-
-// fromTopoFile reports whether a layout is NCCL's reading of a file, rather than of the hardware.
-func (s *survey) fromTopoFile(l *layout) bool {
-	return l.source.Listing != nil && s.ownTopoFile() != nil
 }
 
 // ownTopoFile returns NCCL_TOPO_FILE, unless it is unset or the one that the AWS plugin brings.

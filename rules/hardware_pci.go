@@ -142,7 +142,7 @@ var acsEnabled = &rule{
 		NotThis:  "ACSCap lines, root ports, and ports that lead to neither a GPU nor a NIC. A bare grep for ACSCtl loses the device, so it only makes this possible. Virtual machines need ACS, and use ATS instead.",
 		Fix:      "Turn off ACS in the BIOS, where it often goes with the IOMMU (VT-d, AMD-Vi), or boot with the IOMMU off.",
 	},
-	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff", "p2p-hang"}),
+	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff"}),
 	run: func(p *pass) {
 		trees := slices.DeleteFunc(p.pciTrees(), func(t *pciTree) bool {
 			ports, _ := t.redirectingPorts()

@@ -73,7 +73,7 @@ func (l ringLog) messages(h, gpu, device int) []string {
 	if l.apart {
 		busID = 0x11000 + 0x10000*rank
 	}
-	comm := fmt.Sprintf("comm 0x5a%04x rank %d nranks %d cudaDev %d nvmlDev %[4]d busId %x commId 0x7e57 - Init ", rank, rank, ranks, device, busID)
+	comm := fmt.Sprintf("comm 0x5a%04x rank %d nranks %d cudaDev %d nvmlDev %[4]d busId %x commId 0x%.8x - Init ", rank, rank, ranks, device, busID, l.hosts[0])
 	messages := []string{
 		fmt.Sprintf("Bootstrap : Using %s:10.7.0.%d<0>", cmp.Or(l.iface, "eno1"), h+1),
 		"NCCL version " + cmp.Or(l.version, "2.21.5") + "+cuda12.4",

@@ -171,9 +171,12 @@ var roceLossy = &rule{
 	stage: stageMeasurement, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff"}),
 	run: func(p *pass) {
 		const collapseShare = 0.2
+		line := p.roceInUse()
 		for _, c := range cliffsOf(p.job.Benchmarks) {
-			roce, line := p.onRoCE(c.benchmark)
-			if !roce || !c.lasting || len(c.fallen) < 2 || c.fallen.last().rate > collapseShare*c.before.rate {
+			cluster := c.benchmark.Cluster
+			stated := cluster != nil && cluster.Network == topo.RoCE && cluster.Basis.Network > topo.Assumed
+			collapsed := c.lasting && len(c.fallen) > 1 && c.fallen.last().rate <= collapseShare*c.before.rate
+			if !collapsed || len(c.benchmark.Hosts) == 1 || !stated && !line.Seen() {
 				continue
 			}
 			p.report(Finding{
@@ -187,20 +190,18 @@ var roceLossy = &rule{
 	},
 }
 
-// onRoCE reports whether a benchmark is known to have crossed a RoCE network, with a line that shows it.
-func (s *survey) onRoCE(b *topo.Benchmark) (bool, parse.Line) {
-	if len(b.Hosts) == 1 || s.some(s.onSockets) {
-		return false, parse.Line{}
-	}
-	for _, n := range s.nodes {
+// roceInUse returns a line that shows that the job's traffic crosses RoCE, if there is one.
+func (s *survey) roceInUse() parse.Line {
+	_, line := s.whereShown(func(n *node) parse.Line {
+		if !n.multiNode || s.onSockets(n) {
+			return parse.Line{}
+		}
 		for _, device := range n.listed {
-			if device.LinkLayer == "RoCE" && n.multiNode && (len(n.usedNICs) == 0 || n.usedNICs[device.Index]) {
-				return true, device.Line
+			if device.LinkLayer == "RoCE" && (n.usedNICs[device.Index] || len(n.usedNICs) == 0 && !slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool { return d.LinkLayer == "IB" })) {
+				return device.Line
 			}
 		}
-	}
-	if ports := fastestPorts(s.unnamedPorts); len(ports) > 0 && ports[0].LinkLayer == "RoCE" && len(b.Hosts) > 1 {
-		return true, ports[0].Line
-	}
-	return b.Cluster != nil && b.Cluster.Network == topo.RoCE && b.Cluster.Basis.Network > topo.Assumed, parse.Line{}
+		return parse.Line{}
+	})
+	return line
 }

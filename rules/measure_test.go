@@ -24,6 +24,7 @@ func TestMeasurementRules(t *testing.T) {
 
 		{name: "still rising", log: rising, want: []want{{rule: "sweep-too-short", says: "16 MiB"}}},
 		{name: "short and flat", log: sweep{hosts: oneHost, last: 1 << 30, busbw: flatAt(225)}.String()},
+		{name: "a paste that stops short of the last size", log: strings.Replace(strings.Split(rising, "# Out of")[0], "maxBytes 16777216", "maxBytes 8589934592", 1)},
 		{name: "a single size", log: sweep{hosts: oneHost, last: 4 << 20, busbw: []float64{20}}.String()},
 
 		{name: "a dip", log: table(oneHost, 200, 140, 20, 30, 228, 230), want: []want{{rule: "busbw-cliff", says: "at 1 GiB to 2 GiB"}}},

@@ -213,11 +213,28 @@ func (s *survey) attachPorts() {
 			s.unnamedPorts = input.Documents.Ports
 		}
 	}
+	s.unnamedPorts = distinctPorts(s.unnamedPorts)
 	for _, n := range s.nodes {
-		if n.ports == nil {
+		if n.ports = distinctPorts(n.ports); n.ports == nil {
 			n.ports = s.unnamedPorts
 		}
 	}
+}
+
+// distinctPorts keeps the slowest active entry for each port, as one paste may hold two tools' listings, or two hosts'.
+func distinctPorts(ports []parse.Port) []parse.Port {
+	var kept []parse.Port
+	place := map[parse.Port]int{}
+	for _, port := range ports {
+		key := parse.Port{Device: port.Device, Number: port.Number}
+		switch i, seen := place[key]; {
+		case !seen:
+			place[key], kept = len(kept), append(kept, port)
+		case port.State == "Active" && port.Gbps > 0 && (kept[i].State != "Active" || kept[i].Gbps == 0 || port.Gbps < kept[i].Gbps):
+			kept[i] = port
+		}
+	}
+	return kept
 }
 
 // where returns the nodes that pass a test, in the job's order.
@@ -229,6 +246,16 @@ func (s *survey) where(test func(*node) bool) []*node {
 		}
 	}
 	return passed
+}
+
+// whereShown returns the nodes for which find has a line, with the first of those lines.
+func (s *survey) whereShown(find func(*node) parse.Line) (nodes []*node, first parse.Line) {
+	nodes = s.where(func(n *node) bool {
+		line := find(n)
+		first = cmp.Or(first, line)
+		return line.Seen()
+	})
+	return nodes, first
 }
 
 func (s *survey) some(test func(*node) bool) bool { return slices.ContainsFunc(s.nodes, test) }
@@ -272,6 +299,10 @@ func (n *node) nvlinked() bool {
 // consumer reports whether its GPUs are of the kind that has neither peer access nor GPUDirect RDMA.
 func (n *node) consumer() bool {
 	return n.model.NoP2P || strings.Contains(n.host.GPU.Value, "GeForce") || n.has(signP2PRefused)
+}
+
+func (n *node) runsRCCL() bool {
+	return n.model.GFX != "" || slices.ContainsFunc(n.host.Processes, func(p *topo.Process) bool { return p.RCCL })
 }
 
 // network returns NCCL's name for the network that it uses, with the line that says so.

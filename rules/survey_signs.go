@@ -19,6 +19,7 @@ const (
 	signDMABuf
 	signMulticast
 	signNoMulticast
+	signMulticastUnbound
 	signNoVerbsLibrary
 	signNoRDMADevice
 	signDeviceNotOpened
@@ -48,6 +49,7 @@ var signWordings = []struct {
 	{signDMABuf, []string{"dma-buf is available"}},
 	{signMulticast, []string{"multicast support is available"}},
 	{signNoMulticast, []string{"multicast support is not available"}},
+	{signMulticastUnbound, []string{"proceeding without nvls support"}},
 	{signNoVerbsLibrary, []string{"failed to open libibverbs"}},
 	{signNoRDMADevice, []string{"net/ib", "no device found"}},
 	{signDeviceNotOpened, []string{"net/ib", "unable to open device"}},

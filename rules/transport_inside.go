@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -147,15 +148,11 @@ func (n *node) distinctGPUs() bool {
 	return true
 }
 
-var (
-	// containerName fits Docker's ids and the names that Kubernetes and its operators give to pods.
-	containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|rank|replica)s?-\d+(-\d+)?$`)
-	// numberedName fits the pods of a StatefulSet, and many a real host.
-	numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
-)
+// numberedName fits the pods of a StatefulSet, and many a real host.
+var numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
 
 func (n *node) maybeContainer() bool {
-	return (containerName.MatchString(n.host.Name) || numberedName.MatchString(n.host.Name)) && n.bootstrap().Name == "eth0"
+	return (words.LikeContainer(n.host.Name) || numberedName.MatchString(n.host.Name)) && n.bootstrap().Name == "eth0"
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*node {
@@ -171,7 +168,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	split := map[*node]bool{}
 	for _, neighbours := range bySubnet {
 		// Two real hosts may well give a job a different GPU each.
-		surely := containerName.MatchString(neighbours[0].host.Name) || len(neighbours)*neighbours[0].gpus > 2
+		surely := words.LikeContainer(neighbours[0].host.Name) || len(neighbours)*neighbours[0].gpus > 2
 		if len(neighbours) > 1 && surely && noBusIDInCommon(neighbours) {
 			for _, n := range neighbours {
 				split[n] = true

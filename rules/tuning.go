@@ -69,7 +69,7 @@ var nvlsOff = &rule{
 	Doc: Doc{
 		ID: "nvls-off", Severity: Warning,
 		Title:    "NVLink SHARP is off on hardware that has it",
-		Evidence: "More than four Hopper or later GPUs on NVSwitches have 0 nvls channels, with NCCL_NVLS_ENABLE=0 or \"multicast support is not available\". On 8 H100s that is about 370 GB/s of all_reduce instead of 480. Beyond two nodes the network is the limit, and it is a note.",
+		Evidence: "More than four Hopper or later GPUs on NVSwitches have 0 nvls channels, with NCCL_NVLS_ENABLE=0, \"multicast support is not available\" or \"Proceeding without NVLS support\". On 8 H100s that is about 370 GB/s of all_reduce instead of 480. Beyond two nodes the network is the limit, and it is a note.",
 		NotThis:  "A100s, PCIe cards, boards without NVSwitches, and four GPUs or fewer, which gain nothing.",
 		Fix:      "Unset NCCL_NVLS_ENABLE, but first ask why it was set: frameworks and sites use it to get past hangs and wrong results.",
 	},
@@ -77,7 +77,7 @@ var nvlsOff = &rule{
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
 			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.has(signNoMulticast) && !n.has(signMulticast)
-			return off && n.channels.Value.NVLS <= 0 && n.couldUseNVLS()
+			return off && n.channels.Value.NVLS <= 0 && n.couldUseNVLS() || n.has(signMulticastUnbound) && n.gpus >= switchedGPUs
 		})
 		if len(nodes) == 0 {
 			return
@@ -91,9 +91,14 @@ var nvlsOff = &rule{
 				return changed
 			}),
 		}
-		if off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE"); off != nil {
+		switch off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE"); {
+		case off != nil:
 			finding.Message, finding.Evidence = off.String()+" turns off NVLink SHARP", []parse.Line{p.quote(off)}
-		} else {
+		case n.has(signMulticastUnbound):
+			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.said(signMulticastUnbound).Line}
+			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without", nodeList(nodes))
+			finding.Fix = "Reset the GPUs and restart nvidia-fabricmanager. If only the later of many communicators say it, the NVSwitches have run out of multicast groups."
+		default:
 			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.said(signNoMulticast).Line}
 			finding.Message = fmt.Sprintf("The driver on %s offers no NVLink SHARP", nodeList(nodes))
 			finding.Fix = "Use a driver for CUDA 12.1 or later, with nvidia-fabricmanager of the same version running. A virtual machine needs the NVSwitches passed through."
@@ -115,8 +120,7 @@ func (n *node) couldUseNVLS() bool {
 		return n.model.SM >= 90 && n.onBoard()
 	}
 	// Only NVSwitches give five GPUs so many channels, and NCCL would read from its peers on A100s.
-	rccl := slices.ContainsFunc(n.host.Processes, func(p *topo.Process) bool { return p.RCCL })
-	return !rccl && !n.multiNode && n.channels.Value.Coll >= usualChannels && n.p2p.count > 0 && n.shm.count == 0 && !n.p2pReads && n.channelsAreNCCLs()
+	return !n.runsRCCL() && !n.multiNode && n.channels.Value.Coll >= usualChannels && n.p2p.count > 0 && n.shm.count == 0 && !n.p2pReads && n.channelsAreNCCLs()
 }
 
 // channelsAreNCCLs reports whether the number of channels is NCCL's own choice.

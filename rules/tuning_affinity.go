@@ -26,27 +26,16 @@ var cpuBinding = &rule{
 			Confirm:    "grep Cpus_allowed_list /proc/self/status, started by the same launcher with the same options",
 			Workaround: "NCCL_IGNORE_CPU_AFFINITY=1 lets NCCL's own threads leave the binding, and take cores that were meant for something else.",
 		}
-		affinities := affinityCache{}
-		var cramped, astray []*node
-		var crampedLine, astrayLine parse.Line
-		for _, n := range p.nodes {
-			if line := n.crampedCore(affinities, !p.measuresUp()); line.Seen() {
-				if cramped = append(cramped, n); len(cramped) == 1 {
-					crampedLine = line
-				}
-			} else if line := n.farSocket(affinities); line.Seen() && p.judged(Slow) {
-				if astray = append(astray, n); len(astray) == 1 {
-					astrayLine = line
-				}
-			}
-		}
+		affinities, inDoubt := affinityCache{}, !p.measuresUp()
+		cramped, crampedLine := p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, inDoubt) })
+		astray, astrayLine := p.whereShown(func(n *node) parse.Line { return n.farSocket(affinities) })
 		switch {
 		case len(cramped) > 0:
 			finding.Hosts, finding.Evidence = nodeNames(cramped), []parse.Line{crampedLine}
 			finding.Message = fmt.Sprintf("A process on %s is confined to one CPU core", nodeList(cramped))
 			finding.Detail = fmt.Sprintf("Its threads take turns on CPU %s: those that launch the kernels, and those that move the data. Open MPI binds so by default for two processes or fewer.",
 				words.Ranks(affinities.of(crampedLine.Text).cpus))
-		case len(astray) > 0:
+		case len(astray) > 0 && p.judged(Slow):
 			finding.Hosts, finding.Evidence = nodeNames(astray), []parse.Line{astrayLine}
 			finding.Message = fmt.Sprintf("Some GPUs on %s are driven from the far socket", nodeList(astray))
 			finding.Detail = "Their processes may run on no core beside them, so NCCL sets no affinity, and their host buffers land in the other socket's memory."

@@ -23,36 +23,72 @@ var ll128Unsupported = &rule{
 		if p.setting("NCCL_PROTO", anyValue) == nil {
 			return
 		}
-		for _, cluster := range p.clustersWithProtocol() {
-			plan, err := predict.New(cluster)
-			if err != nil || !plan.LL128.Forced {
-				continue
+		forced, refusal, sure := p.ll128ByPlan()
+		if forced == nil || !sure {
+			if byRoute, reason := p.ll128ByRoute(); byRoute != nil {
+				forced, refusal, sure = byRoute, reason, true
 			}
-			value := cluster.Env["NCCL_PROTO"]
-			forced := &setting{name: "NCCL_PROTO", value: value.Value, line: value.Line}
-			finding := Finding{
-				Message: forced.String() + " forces LL128 where it can corrupt data silently",
-				Detail: fmt.Sprintf("LL128 relies on 128-byte stores arriving whole, and NCCL would not use it here: %s. The errors come and go, so a check that passes clears nothing.",
-					plan.LL128.Refused),
-				Confirm:  "Run all_reduce_perf -c 1 -n 1000 with the variable and without, and compare #wrong.",
-				Evidence: []parse.Line{p.quote(forced), p.indirectRoute()},
-				Repair:   unset("NCCL_PROTO"),
-			}
-			if cluster.Basis.GPU <= topo.Assumed && cluster.Network != topo.Socket && !p.indirectRoute().Seen() {
-				finding.Severity = Warning
-				finding.Detail = sentences(finding.Detail, "The GPU model is assumed: pass --assume gpu= to settle it.")
-			}
-			p.report(finding)
+		}
+		if forced == nil {
 			return
 		}
+		finding := Finding{
+			Message:  forced.String() + " forces LL128 where it can corrupt data silently",
+			Detail:   fmt.Sprintf("LL128 relies on 128-byte stores arriving whole, and NCCL would not use it here: %s. The errors come and go, so a check that passes clears nothing.", refusal),
+			Confirm:  "Run all_reduce_perf -c 1 -n 1000 with the variable and without, and compare #wrong.",
+			Evidence: []parse.Line{p.quote(forced), p.indirectRoute()},
+			Repair:   unset("NCCL_PROTO"),
+		}
+		if !sure {
+			finding.Severity = Warning
+			finding.Detail = sentences(finding.Detail, "That rests on assumed hardware: add nvidia-smi topo -m and an INFO log to settle it.")
+		}
+		p.report(finding)
 	},
+}
+
+// ll128ByPlan returns NCCL_PROTO where it overrides NCCL's check on one of the job's clusters, with the check's reason.
+func (s *survey) ll128ByPlan() (forced *setting, refusal string, sure bool) {
+	for _, cluster := range s.clustersWithProtocol() {
+		if plan, err := predict.New(cluster); err == nil && plan.LL128.Forced {
+			value := cluster.Env["NCCL_PROTO"]
+			sure = cluster.Basis.GPU > topo.Assumed || cluster.Network == topo.Socket
+			return &setting{name: "NCCL_PROTO", value: value.Value, line: value.Line}, plan.LL128.Refused, sure
+		}
+	}
+	return nil, "", false
+}
+
+// ll128ByRoute needs no knowledge of the hardware: no version of NCCL allows LL128 through host memory.
+func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
+	for _, n := range s.nodes {
+		protocols := s.settingOn(n, "NCCL_PROTO")
+		if protocols == nil || !n.indirectRoute().Seen() || n.runsRCCL() {
+			continue
+		}
+		selected, err := parse.SelectProtocols(protocols.value, n.host.Version.Value)
+		if err != nil {
+			continue
+		}
+		if on, _ := selected.Sets(parse.AllReduce, string(parse.LL128)); on {
+			return protocols, "the data pass through host memory"
+		}
+	}
+	return nil, ""
+}
+
+func (n *node) indirectRoute() parse.Line {
+	if n.direct.count > 0 {
+		return cmp.Or(n.shm.line, n.sockets.line)
+	}
+	return cmp.Or(n.shm.line, n.sockets.line, n.stagedReceive)
 }
 
 // indirectRoute returns a connection that goes through host memory, if the log has one.
 func (s *survey) indirectRoute() parse.Line {
 	var line parse.Line
 	for _, n := range s.nodes {
-		line = cmp.Or(line, n.sockets.line, n.stagedReceive, n.shm.line)
+		line = cmp.Or(line, n.indirectRoute())
 	}
 	return line
 }
