@@ -115,6 +115,7 @@ func (s *sequencer) deliver(b *block) error {
 			if p := &s.printers[int(record.PID)%len(s.printers)]; p.pid != record.PID && !record.Glued {
 				p.pid, p.host = record.PID, append(p.host[:0], record.Host...)
 			}
+			record.RanksNearby = b.messages.mostRanks
 			s.visit(record)
 		}
 	}
@@ -143,8 +144,11 @@ func (s *sequencer) feedLeadIn(leadIn, message *Record) {
 	glue := 0
 	if p := &s.printers[int(message.PID)%len(s.printers)]; p.pid == message.PID && len(p.host) > 0 && bytes.HasSuffix(message.Host, p.host) {
 		glue = len(message.Host) - len(p.host)
-	} else if message.Glued && bytes.HasPrefix(message.Host, []byte("-1")) {
-		glue = len("-1")
+	} else if message.Glued {
+		glue = gluedCell(leadIn.Text, message.Host)
+		if bytes.HasPrefix(message.Host, []byte("-1")) {
+			glue = len("-1")
+		}
 	}
 	message.Host = message.Host[glue:]
 	s.documents.feed(leadIn.Number, leadIn.Text[:len(leadIn.Text)+glue], true)

@@ -24,7 +24,7 @@ func (m *messageReader) readLink(r *Record, c cursor) bool {
 	if c.failed || from < 0 || to < 0 || !m.readVia(&link, c.rest) {
 		return false
 	}
-	link.Channel, link.From, link.To = r.checkChannel(channel), r.checkRank(from), r.checkRank(to)
+	link.Channel, link.From, link.To = r.checkChannel(channel), m.checkRank(r, from), m.checkRank(r, to)
 	r.Detail = store(&m.links, &link)
 	return true
 }
@@ -53,7 +53,7 @@ func (m *messageReader) readCollNetLink(r *Record, c cursor) bool {
 	if c.failed || rank < 0 || !m.readVia(&link, c.rest) {
 		return false
 	}
-	link.Channel, link.From, link.To = r.checkChannel(channel), r.checkRank(rank), -1
+	link.Channel, link.From, link.To = r.checkChannel(channel), m.checkRank(r, rank), -1
 	if link.Receive {
 		link.From, link.To = link.To, link.From
 	}
@@ -86,7 +86,7 @@ func (m *messageReader) readRingStep(r *Record, c cursor) bool {
 	if !c.atEnd() && (c.failed || !c.accept(" comm ")) || rank < 0 || next < 0 {
 		return false
 	}
-	r.Detail = store(&m.links, &Link{Channel: r.checkChannel(channel), From: r.checkRank(rank), To: r.checkRank(next)})
+	r.Detail = store(&m.links, &Link{Channel: r.checkChannel(channel), From: m.checkRank(r, rank), To: m.checkRank(r, next)})
 	return true
 }
 

@@ -19,6 +19,7 @@ type messageReader struct {
 	rings     []RingOrder
 	ranks     []int32
 	counts    []ChannelCounts
+	mostRanks int32
 
 	routes map[string]*Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
@@ -36,8 +37,10 @@ type reading struct {
 const maxCached = 2048
 
 func remember[V any](cache *map[string]V, key []byte, value V) {
-	if *cache == nil || len(*cache) >= maxCached {
+	if *cache == nil {
 		*cache = map[string]V{}
+	} else if len(*cache) >= maxCached {
+		clear(*cache)
 	}
 	if len(key) <= maxMessageBytes {
 		(*cache)[string(key)] = value
@@ -45,6 +48,7 @@ func remember[V any](cache *map[string]V, key []byte, value V) {
 }
 
 func (m *messageReader) reset() {
+	m.mostRanks = 0
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
 	m.trees, m.places, m.rings, m.ranks, m.counts = m.trees[:0], m.places[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
 }
@@ -63,7 +67,9 @@ func (m *messageReader) read(r *Record) {
 	found, ok := m.readings[string(r.Text)]
 	if !ok {
 		found = readRare(r.Text)
-		if found.class != Chatter {
+		// Long chatter holds addresses and times, and never comes again.
+		const shortChatter = 56
+		if found.class != Chatter || len(r.Text) < shortChatter {
 			remember(&m.readings, r.Text, found)
 		}
 	}
@@ -196,7 +202,8 @@ func printable(text []byte) string {
 }
 
 // checkRank narrows a rank number or count, and refuses the input if it is past the limit.
-func (r *Record) checkRank(n int64) int32 {
+func (m *messageReader) checkRank(r *Record, n int64) int32 {
+	m.mostRanks = max(m.mostRanks, int32(n))
 	if n > MaxRanks {
 		r.refusal = fmt.Sprintf("%d is past the limit of %d ranks", n, MaxRanks)
 	}

@@ -43,7 +43,7 @@ func (m *messageReader) readCommEvent(r *Record, c cursor) bool {
 	if c.failed || rank < 0 || rank >= size {
 		return false
 	}
-	event.Size, event.Rank, event.Nodes = r.checkRank(size), int32(rank), int32(min(max(nodes, 0), size))
+	event.Size, event.Rank, event.Nodes = m.checkRank(r, size), int32(rank), int32(min(max(nodes, 0), size))
 	r.Detail = store(&m.events, &event)
 	return true
 }
@@ -131,7 +131,7 @@ func (m *messageReader) readCall(r *Record, c cursor, kind *operationKind) bool 
 	if c.expect("]"); c.failed || size < 1 {
 		return false
 	}
-	call.Size = r.checkRank(size)
+	call.Size = m.checkRank(r, size)
 	const maxElements = 1 << 39 // keeps the products below from overflowing
 	if uint(call.Datatype) < uint(len(datatypeBytes)) && uint64(call.Elements) < maxElements {
 		if call.Bytes = call.Elements * datatypeBytes[call.Datatype]; kind.perRank {

@@ -13,6 +13,8 @@ type Record struct {
 	Host   []byte // empty where the line has lost it
 	// PID and Thread are 0, and Device is -1, where the line has lost them.
 	PID, Thread, Device int32
+	// RanksNearby is the largest rank count or rank number printed within some thousand lines, before or after.
+	RanksNearby int32
 	// Shape is equal for messages that differ only in their values. It may change between releases.
 	Shape uint32
 	Class Class

@@ -3,6 +3,7 @@ package topo
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -46,22 +47,36 @@ func WriteDigest(w io.Writer, summaries []*Summary) error {
 	encoder := json.NewEncoder(packed)
 	encoder.SetEscapeHTML(false)
 	for _, summary := range slices.SortedStableFunc(slices.Values(summaries), compareSummaries) {
-		err := encoder.Encode(digestEntry{summary.Input, summary.log.Release, len(summary.log.Processes)})
-		for _, process := range summary.log.Processes {
-			if err == nil {
-				err = encoder.Encode(process)
-			}
-		}
-		if err != nil {
+		if err := encodeSummary(encoder, summary); err != nil {
 			return fmt.Errorf("%s: %w", summary.Input.Path, err)
 		}
 	}
 	return packed.Close()
 }
 
+// encodeSummary leaves out the Setup of a process that shares that of the one before it on its host.
+func encodeSummary(encoder *json.Encoder, summary *Summary) error {
+	if err := encoder.Encode(digestEntry{summary.Input, summary.log.Release, len(summary.log.Processes)}); err != nil {
+		return err
+	}
+	setups := map[string]*Setup{}
+	for _, kept := range summary.log.Processes {
+		process := *kept
+		if setups[process.HostName] == kept.Setup {
+			process.Setup = nil
+		}
+		setups[process.HostName] = kept.Setup
+		if err := encoder.Encode(&process); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ReadDigest returns the summaries in a digest. It refuses one that is damaged or of a newer format.
 func ReadDigest(r io.Reader) ([]*Summary, error) {
-	d := digestReader{packed: countingReader{Reader: bufio.NewReader(r)}, mender: newMender()}
+	d := digestReader{packed: countingReader{Reader: bufio.NewReader(r)}, mender: menders.Get().(*mender)}
+	defer menders.Put(d.mender)
 	for {
 		head, _ := d.packed.ReadSlice('\n')
 		if !IsDigest(head) {
@@ -133,11 +148,14 @@ func (d *digestReader) readStream() error {
 		if err := checkInput(&summary.Input); err != nil {
 			return err
 		}
+		setups := map[string]*Setup{}
 		for range entry.Processes {
 			process := &processLog{}
 			if err := d.decode(process); err != nil {
 				return err
 			}
+			process.Setup = cmp.Or(process.Setup, setups[process.HostName])
+			setups[process.HostName] = process.Setup
 			if err := d.mender.finishProcess(process); err != nil {
 				return err
 			}

@@ -2,10 +2,9 @@ package topo
 
 import (
 	"errors"
-	"maps"
 	"reflect"
 	"slices"
-	"unique"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -17,14 +16,16 @@ var errDigestValue = errors.New("it holds a value that no log can give")
 
 // mender makes decoded values as safe and as small as those that Summarize returns.
 type mender struct {
-	texts  map[string]string
-	routes map[parse.Route]*parse.Route
-	last   *processLog
+	texts map[string]string
+	vias  map[viaKey]*Via
 }
 
-func newMender() *mender {
-	return &mender{texts: map[string]string{}, routes: map[parse.Route]*parse.Route{}}
+type viaKey struct {
+	route parse.Route
+	line  parse.Line
 }
+
+var menders = sync.Pool{New: func() any { return &mender{texts: map[string]string{}, vias: map[viaKey]*Via{}} }}
 
 func (m *mender) mend(value any) error { return m.walk(reflect.ValueOf(value)) }
 
@@ -81,15 +82,15 @@ func (m *mender) text(text string) string {
 		if len(m.texts) >= maxInterned {
 			clear(m.texts)
 		}
-		shared = unique.Make(words.Printable(text)).Value()
+		shared = words.Printable(text)
 		m.texts[text] = shared
 	}
 	return shared
 }
 
-// finishProcess checks a process, and has it share again what it has in common with the one before.
+// finishProcess checks a process, and has its connections share their routes again.
 func (m *mender) finishProcess(p *processLog) error {
-	if p.Host != nil || p.Launch != nil || p.Ranks != nil || p.Listing != nil && !validListing(p.Listing.Nodes) {
+	if p.Setup == nil || p.Listing != nil && !validListing(p.Listing.Nodes) {
 		return errDigestValue
 	}
 	for _, rank := range p.Members {
@@ -97,21 +98,21 @@ func (m *mender) finishProcess(p *processLog) error {
 			return errDigestValue
 		}
 		for i := range rank.Connections {
-			route := &rank.Connections[i].Route
-			if m.routes[**route] == nil {
-				m.routes[**route] = *route
-			}
-			*route = m.routes[**route]
+			rank.Connections[i].Via = m.via(rank.Connections[i].Via)
 		}
 	}
-	if m.last != nil && maps.Equal(p.Env, m.last.Env) {
-		p.Env = m.last.Env
-	}
-	if m.last != nil && slices.Equal(p.NetDevices, m.last.NetDevices) {
-		p.NetDevices = m.last.NetDevices
-	}
-	m.last = p
 	return nil
+}
+
+func (m *mender) via(via *Via) *Via {
+	if len(m.vias) >= maxInterned {
+		clear(m.vias)
+	}
+	key := viaKey{*via.Route, via.Line}
+	if m.vias[key] == nil {
+		m.vias[key] = via
+	}
+	return m.vias[key]
 }
 
 func validListing(nodes []parse.SystemNode) bool {
@@ -126,7 +127,7 @@ func validListing(nodes []parse.SystemNode) bool {
 func isRankNumber[T int | int32](n T) bool { return n >= -1 && n <= parse.MaxRanks }
 
 func validRank(r *rankLog) bool {
-	if r.Process != nil || r.Communicator != nil || !isRankNumber(r.Number) || r.Size < 0 || !isRankNumber(r.Size) || r.Nodes > r.Size ||
+	if !isRankNumber(r.Number) || r.Size < 0 || !isRankNumber(r.Size) || r.Nodes > r.Size ||
 		r.History != nil && (len(r.History.Recent) == 0 || r.History.Count < len(r.History.Recent)) {
 		return false
 	}
@@ -134,13 +135,12 @@ func validRank(r *rankLog) bool {
 		slices.ContainsFunc(r.Comm.Rings, func(o parse.RingOrder) bool { return uint32(o.Channel) >= parse.MaxChannels })) {
 		return false
 	}
-	return !slices.ContainsFunc(r.Connections, func(c Connection) bool { return c.Route == nil || !isRankNumber(c.From) || !isRankNumber(c.To) })
+	return !slices.ContainsFunc(r.Connections, func(c Connection) bool {
+		return c.Via == nil || c.Route == nil || !isRankNumber(c.From) || !isRankNumber(c.To)
+	})
 }
 
 func checkInput(input *Input) error {
-	if input.Host != nil {
-		return errDigestValue
-	}
 	square := func(cells [][]string, size int) bool {
 		return len(cells) == size && !slices.ContainsFunc(cells, func(row []string) bool { return len(row) != size })
 	}

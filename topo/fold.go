@@ -3,8 +3,7 @@ package topo
 import (
 	"bytes"
 	"slices"
-	"strings"
-	"unique"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -22,7 +21,6 @@ const maxUnrecognized = 100
 type folder struct {
 	path      string
 	hosts     map[string]*hostFold
-	byID      map[processID]*processFold
 	byPID     map[int32]*processFold // the latest on any host
 	processes []*processFold
 	current   *processFold
@@ -32,6 +30,8 @@ type folder struct {
 	lostCalls     bool
 	bare          []bareRelease
 	texts         map[string]string
+	lastID        uint64 // the commId that lastName spells
+	lastName      string
 	lastListing   []parse.SystemNode
 	unrecognized  []parse.Line
 	unknownShapes []uint32
@@ -43,8 +43,11 @@ type bareRelease struct {
 	after *processFold // the one that printed last, or nil
 }
 
+// textTables passes shared texts on from one input to the next.
+var textTables = sync.Pool{New: func() any { return map[string]string{} }}
+
 func newFolder(path string) *folder {
-	return &folder{path: path, hosts: map[string]*hostFold{}, byID: map[processID]*processFold{}, byPID: map[int32]*processFold{}, texts: map[string]string{}}
+	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, texts: textTables.Get().(map[string]string)}
 }
 
 func (f *folder) add(r *parse.Record) {
@@ -52,6 +55,7 @@ func (f *folder) add(r *parse.Record) {
 		f.bare = append(f.bare, bareRelease{logged(r.Detail.(parse.Release), r.Line(f.path)), f.current})
 		return
 	}
+	f.large = f.large || r.RanksNearby > largeJobRanks || len(f.processes) > largeJobRanks
 	p := f.processOf(r)
 	t := p.thread(r.Thread)
 	f.markLine(p, r)
@@ -78,7 +82,7 @@ func (f *folder) add(r *parse.Record) {
 	case *parse.ChannelCounts:
 		f.addCounts(p, p.initialising(t, r, -1), r, detail)
 	case *parse.ListingLine:
-		f.addListingLine(p, t, r, detail)
+		f.addListingLine(p, r, detail)
 	case *parse.SearchResult:
 		f.addSearch(p, p.initialising(t, r, -1), r, detail)
 	case *parse.OrderLine:
@@ -89,7 +93,6 @@ func (f *folder) add(r *parse.Record) {
 		f.addOther(p, t, r)
 	default:
 		f.addProcessFact(p, t, r)
-		p.host.began = p.host.began || p.Began
 	}
 }
 
@@ -102,9 +105,10 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 		p.First = f.line(r)
 	}
 	p.LastThread = max(p.LastThread, int(r.Thread))
-	p.Last.Number, p.lastText = r.Number, p.lastText[:0]
-	if !f.large {
-		p.lastText = append(p.lastText, r.Evidence...)
+	if p.Last.Number = r.Number; !f.large {
+		p.lastText = append(p.lastText[:0], r.Evidence...)
+	} else if p.lastText != nil {
+		p.lastText = nil
 	}
 }
 
@@ -128,12 +132,14 @@ func (f *folder) line(r *parse.Record) parse.Line {
 	return r.Line(f.path)
 }
 
-const infoMarker = "NCCL INFO "
+const (
+	infoMarker      = "NCCL INFO "
+	shortestExcerpt = 12
+)
 
 // excerpt returns the end of a record's line, from where the given text stands.
 func (f *folder) excerpt(r *parse.Record, from string) parse.Line {
-	const shortest = 12
-	start := max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortest))
+	start := max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortestExcerpt))
 	if text, ok := f.texts[string(r.Evidence[start:])]; ok {
 		return parse.Line{Path: f.path, Number: r.Number, Text: text}
 	}
@@ -142,69 +148,22 @@ func (f *folder) excerpt(r *parse.Record, from string) parse.Line {
 	return line
 }
 
-// text returns a record's message.
-func (f *folder) text(r *parse.Record) string {
-	if text, ok := f.texts[string(r.Text)]; ok {
-		return text
-	}
-	return f.intern(r.Message())
-}
-
-// intern makes equal texts share their bytes, within this input and with the others.
+// intern makes equal texts share their bytes.
 func (f *folder) intern(text string) string {
 	if len(f.texts) >= maxInterned {
 		clear(f.texts)
 	}
 	shared, ok := f.texts[text]
 	if !ok {
-		shared = unique.Make(text).Value()
-		f.texts[shared] = shared
+		shared, f.texts[text] = text, text
 	}
 	return shared
 }
 
-// noteSize turns to the sparing ways of a large job, for what has been kept so far too.
-func (f *folder) noteSize(ranks int) {
-	if f.large || ranks <= largeJobRanks {
-		return
-	}
-	f.large = true
-	for _, p := range f.processes {
-		f.shrink(p)
-	}
-}
-
-func (f *folder) shrink(p *processFold) {
-	shorten := func(line *parse.Line) {
-		if at := strings.Index(line.Text, infoMarker); at > 0 {
-			line.Text = f.intern(line.Text[at:])
-		}
-	}
-	for _, line := range []*parse.Line{&p.First, &p.Version.Line, &p.Driver.Line, &p.Network.Line, &p.Bootstrap.Line, &p.Bootstrap.Value.Line} {
-		shorten(line)
-	}
-	for i, setting := range p.settings {
-		p.settings[i] = p.host.sharedSetting(setting)
-	}
-	for i, list := range p.lists {
-		p.lists[i] = p.host.sharedList(list)
-	}
-	messages, kinds := p.Messages, p.kinds
-	p.Messages, p.kinds, p.lastText, p.warning = nil, nil, nil, 0
-	for i, message := range messages {
-		if !kinds[i].alike || p.host.firstToPrint(kinds[i].shape) {
-			shorten(&message.Line)
-			p.Messages, p.kinds = append(p.Messages, message), append(p.kinds, kinds[i])
-		}
-	}
-	for i := range p.threads {
-		p.threads[i].warning = 0
-	}
-}
-
 func (f *folder) finish() inputLog {
+	defer textTables.Put(f.texts)
 	f.settleHosts()
-	log := inputLog{Release: f.claimReleases()}
+	log := inputLog{Release: f.claimReleases(), Processes: make([]*processLog, 0, len(f.processes))}
 	for i, p := range f.processes {
 		f.processes[i] = nil
 		// In an input whose lines have headers, the few that lack one are the ends of torn lines.
@@ -214,7 +173,8 @@ func (f *folder) finish() inputLog {
 		}
 		p.HostName = p.host.name
 		p.Last = (&parse.Record{Number: p.Last.Number, Evidence: p.lastText}).Line(f.path)
-		p.Env, p.NetDevices = p.host.envOf(p.settings), p.devicesInUse()
+		p.setup.finish()
+		p.Members = make([]*rankLog, 0, len(p.ranks))
 		for _, rank := range p.ranks {
 			rank.finishSearches(p.Listing)
 			rank.finishCalls(f)
@@ -250,7 +210,7 @@ func (f *folder) claimReleases() Fact[parse.Release] {
 			printer = f.processes[next]
 		}
 		if printer != nil {
-			printer.setRelease(bare.Value, bare.Line)
+			printer.setRelease(bare.Value, func() parse.Line { return bare.Line })
 		}
 	}
 	return Fact[parse.Release]{}

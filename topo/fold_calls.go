@@ -36,7 +36,6 @@ func (r *rankFold) callFold() *callFold {
 }
 
 func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
-	f.noteSize(int(call.Size))
 	rank := p.rankAt(call.Comm)
 	if rank == nil || rank.Size != call.Size {
 		if rank = p.latest(func(rank *rankFold) bool {

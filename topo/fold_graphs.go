@@ -26,20 +26,26 @@ type listingFold struct {
 type listedAt struct{ node, indent int }
 
 // keepsGraphs reports whether to keep a process's view of its machine. In a large job one process speaks for each host.
-func (f *folder) keepsGraphs(p *processFold) bool {
-	p.host.graphOwner = cmp.Or(p.host.graphOwner, p)
-	return !f.large || p.host.graphOwner == p
+func (p *processFold) keepsGraphs() bool {
+	if p.share == nil {
+		return true
+	}
+	p.share.graphOwner = cmp.Or(p.share.graphOwner, p)
+	return p.share.graphOwner == p
 }
 
-func (f *folder) addListingLine(p *processFold, t *threadFold, r *parse.Record, line *parse.ListingLine) {
-	switch listing := t.listing; {
-	case line.First && f.keepsGraphs(p):
-		t.listing = &listingFold{SystemListing: parse.SystemListing{Line: r.Line(f.path)}}
+func (f *folder) addListingLine(p *processFold, r *parse.Record, line *parse.ListingLine) {
+	switch listing := p.listings[r.Thread]; {
+	case line.First && p.keepsGraphs() && len(p.listings) < maxThreads:
+		if p.listings == nil {
+			p.listings = map[int32]*listingFold{}
+		}
+		p.listings[r.Thread] = &listingFold{SystemListing: parse.SystemListing{Line: r.Line(f.path)}}
 	case listing == nil || line.First:
 	case !line.Last:
 		listing.add(line)
 	default:
-		t.listing = nil
+		delete(p.listings, r.Thread)
 		// A smaller communicator lists only its own GPUs.
 		if listing.damaged || len(listing.Nodes) == 0 || p.Listing != nil && len(p.Listing.Nodes) >= len(listing.Nodes) {
 			return
@@ -91,7 +97,7 @@ const (
 )
 
 func (f *folder) addSearch(p *processFold, rank *rankFold, r *parse.Record, found *parse.SearchResult) {
-	if !f.keepsGraphs(p) {
+	if !p.keepsGraphs() {
 		return
 	}
 	graphs := rank.graphFold()

@@ -1,6 +1,7 @@
 package topo
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -18,7 +19,6 @@ const maxRanksSearched = 1024
 // rankFold is a rank while its lines are read.
 type rankFold struct {
 	*rankLog
-	ringed ChannelSet     // the channels that Ring has
 	edges  map[edge]int32 // indexes Connections, once there are many
 	used   bool           // it has been called or split, so it is set up whether or not a line says so
 	graphs *graphFold
@@ -100,7 +100,6 @@ func (f *folder) speaksForComm(p *processFold, rank *rankFold) bool {
 }
 
 func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event *parse.CommEvent) {
-	f.noteSize(int(event.Size))
 	rank := p.rankOfEvent(t, r, event)
 	rank.Number, rank.Size = int(event.Rank), event.Size
 	rank.Address, rank.BusID = max(rank.Address, event.Comm), cmp.Or(event.BusID, rank.BusID)
@@ -111,7 +110,10 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 		parent.used = true
 	}
 	if rank.ID == "" {
-		rank.ID = f.intern(p.commID(event))
+		if event.ID == 0 || event.ID != f.lastID {
+			f.lastID, f.lastName = event.ID, p.commID(event)
+		}
+		rank.ID = f.lastName
 	}
 	var line parse.Line
 	if f.speaksForComm(p, rank) {
@@ -218,7 +220,9 @@ func (f *folder) addLink(p *processFold, t *threadFold, r *parse.Record, link *p
 		own, direction = link.To, Receive
 	}
 	rank := p.rankOfLink(t, r, link, own)
-	t.rank, rank.Number, p.RCCL = rank, int(own), p.RCCL || link.Comm != 0
+	if t.rank, rank.Number = rank, int(own); link.Comm != 0 {
+		p.RCCL = true
+	}
 	// From 2.18.3 the bracket holds a device index, which is smaller than any bus id.
 	const maxDeviceIndex = 0xff
 	if rank.BusID == 0 && link.Bus > maxDeviceIndex {
@@ -227,29 +231,41 @@ func (f *folder) addLink(p *processFold, t *threadFold, r *parse.Record, link *p
 	if direction == Send && !link.Peer && link.To >= 0 {
 		rank.addRingHop(link)
 	}
-	connection := rank.connection(link, direction)
-	if !connection.Line.Seen() {
-		f.noteSize(int(max(link.From, link.To)) + 1)
-		connection.Line = f.connectionLine(p, rank, r, link.Route)
+	at := rank.findConnection(link)
+	if at < 0 {
+		at = rank.addConnection(Connection{From: link.From, To: link.To, Direction: direction, Via: f.via(p, rank, r, link.Route)})
 	}
-	connection.Channels.add(link.Channel)
+	rank.Connections[at].Channels.add(link.Channel)
 }
 
-// connectionLine keeps the whole line for a rank's first connections, and in a large job for a host's first of each sort.
-func (f *folder) connectionLine(p *processFold, rank *rankFold, r *parse.Record, route *parse.Route) parse.Line {
+// via keeps the whole line for a rank's first connections, and in a large job for a host's first of each sort.
+func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *parse.Route) *Via {
 	const maxQuoted = 32
-	whole := !f.large && len(rank.Connections) <= maxQuoted
-	if route.Transport == parse.NET {
-		quoted := &p.host.quoted[0]
-		if route.GDR {
-			quoted = &p.host.quoted[1]
+	whole := len(rank.Connections) < maxQuoted
+	if p.share != nil {
+		if at := slices.IndexFunc(p.share.vias, func(v *Via) bool { return v.Route == route || v.Route.Text == route.Text }); at >= 0 {
+			return p.share.vias[at]
 		}
-		whole, *quoted = whole || !*quoted, true
+		quoted := &p.share.quoted[0]
+		if route.GDR {
+			quoted = &p.share.quoted[1]
+		}
+		whole = route.Transport == parse.NET && !*quoted
+		*quoted = *quoted || whole
 	}
-	if whole {
-		return r.Line(f.path)
+	via := &Via{Route: route}
+	switch {
+	case whole:
+		via.Line = r.Line(f.path)
+	case len(route.Text) >= shortestExcerpt && bytes.HasSuffix(r.Evidence, []byte(route.Text)):
+		via.Line = parse.Line{Path: f.path, Number: r.Number, Text: route.Text}
+	default:
+		via.Line = f.excerpt(r, " via ")
 	}
-	return f.excerpt(r, " via ")
+	if p.share != nil && len(p.share.vias) < maxShared {
+		p.share.vias = append(p.share.vias, via)
+	}
+	return via
 }
 
 // rankOfLink finds the rank that made a connection. From 2.22 that happens at the first
@@ -299,24 +315,25 @@ func edgeOf(link *parse.Link) edge {
 func (c *Connection) edge() edge { return edge{c.From, c.To, c.Direction, c.Route.Text} }
 
 func (r *rankFold) findConnection(link *parse.Link) int {
-	wanted := edgeOf(link)
 	if r.edges != nil {
-		return int(r.edges[wanted]) - 1
+		return int(r.edges[edgeOf(link)]) - 1
 	}
 	for i := len(r.Connections) - 1; i >= 0; i-- {
-		if c := &r.Connections[i]; c.From == link.From && c.To == link.To && c.edge() == wanted {
+		if c := &r.Connections[i]; c.From == link.From && c.To == link.To && (c.Route == link.Route && link.Receive == (c.Direction == Receive) || c.edge() == edgeOf(link)) {
 			return i
 		}
 	}
 	return -1
 }
 
-// connection returns the rank's entry for a link, which it adds if need be.
-func (r *rankFold) connection(link *parse.Link, direction Direction) *Connection {
-	if at := r.findConnection(link); at >= 0 {
-		return &r.Connections[at]
+// addConnection returns the index of the new connection.
+func (r *rankFold) addConnection(connection Connection) int {
+	// Doubling would leave a quarter of a large job's memory unused.
+	if n := len(r.Connections); n == cap(r.Connections) {
+		const step = 4
+		r.Connections = append(make([]Connection, 0, n+max(step, n/4)), r.Connections...)
 	}
-	r.Connections = append(growSparingly(r.Connections), Connection{From: link.From, To: link.To, Direction: direction, Route: link.Route})
+	r.Connections = append(r.Connections, connection)
 	const maxScanned = 48
 	if len(r.Connections) > maxScanned {
 		if r.edges == nil {
@@ -326,13 +343,5 @@ func (r *rankFold) connection(link *parse.Link, direction Direction) *Connection
 			r.edges[r.Connections[i].edge()] = int32(i + 1)
 		}
 	}
-	return &r.Connections[len(r.Connections)-1]
-}
-
-// growSparingly makes room for one more. Doubling would leave a quarter of a large job's memory unused.
-func growSparingly[T any](items []T) []T {
-	if len(items) < cap(items) {
-		return items
-	}
-	return append(make([]T, 0, len(items)+max(2, len(items)/4)), items...)
+	return len(r.Connections) - 1
 }

@@ -29,7 +29,7 @@ type Input struct {
 	Unrecognized      []parse.Line // one example for each shape, up to a bound
 	Documents         parse.Documents
 	// Host is the machine that Documents describe, or nil where that cannot be told.
-	Host *Host
+	Host *Host `json:"-"`
 }
 
 // Host is one operating system instance, known by the name that it prints.
@@ -52,9 +52,21 @@ type Launch struct {
 
 // Process is one process on a host.
 type Process struct {
-	Host       *Host
-	Launch     *Launch
-	PID        int
+	Host   *Host   `json:"-"`
+	Launch *Launch `json:"-"`
+	PID    int
+	*Setup
+	Ranks []*Rank `json:"-"`
+	// Messages keeps, in order, the first few distinct texts of each kind of
+	// message that has no field of its own, WARNs included. In a job of more than 4,096
+	// ranks, an INFO message that a host's processes print alike is kept for only one of them.
+	Messages    []parse.Message
+	First, Last parse.Line
+}
+
+// Setup is the software and the network that a process runs with. In a job of more than 4,096
+// ranks, the processes of a host share one unless they contradict it, and its lines are of any of them.
+type Setup struct {
 	Version    Fact[parse.Version] // Derived where only another process of the launch printed it
 	RCCL       bool
 	Toolkit    string    // what follows "+" in the version: "cuda12.4", "hip6.2"
@@ -64,12 +76,6 @@ type Process struct {
 	Bootstrap  Fact[parse.NetDevice] // the interface that set-up traffic uses
 	NetDevices []parse.NetDevice     // of the network in use
 	Listing    *parse.SystemListing
-	Ranks      []*Rank
-	// Messages keeps, in order, the first few distinct texts of each kind of
-	// message that has no field of its own, WARNs included. In a job of more than 4,096
-	// ranks, an INFO message that a host's processes print alike is kept for only one of them.
-	Messages    []parse.Message
-	First, Last parse.Line
 }
 
 // Communicator is a group of ranks. Connections that cannot be attributed are in one with an empty ID.
@@ -97,11 +103,11 @@ type Workload struct {
 
 // Rank is one GPU's part in one communicator.
 type Rank struct {
-	Number       int // -1 if unknown
-	Process      *Process
-	Communicator *Communicator
-	Device       int    // the CUDA device, or -1
-	BusID        uint64 // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
+	Number       int           // -1 if unknown
+	Process      *Process      `json:"-"`
+	Communicator *Communicator `json:"-"`
+	Device       int           // the CUDA device, or -1
+	BusID        uint64        // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
 	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
 	Started, Completed, Ended parse.Line
 	Connections               []Connection // those that this rank printed
@@ -123,9 +129,15 @@ const (
 type Connection struct {
 	From, To  int32
 	Direction Direction
-	Route     *parse.Route
 	Channels  ChannelSet
-	Line      parse.Line // the first one; its Text may be only the route
+	*Via
+}
+
+// Via is a connection's route, with the first line that shows it. In a job of more than 4,096 ranks,
+// that is the host's first line with this route, and its Text may be only the route.
+type Via struct {
+	Route *parse.Route
+	Line  parse.Line
 }
 
 // ChannelSet is a set of channel numbers.

@@ -12,11 +12,19 @@ import (
 type member struct {
 	*Process
 	hostName   string
+	namesakes  *namesakes
 	input      int // its place in Job.Inputs
 	began      bool
 	lastThread int
 	seats      []*seat
 	leader     *member // of its launch, in a union-find forest; nil for a root
+	set        int     // for a root, its place among the launches
+}
+
+// namesakes are the members that print one host name.
+type namesakes struct {
+	name    string
+	members []*member
 }
 
 // seat is a rank while the job is joined.
@@ -44,11 +52,11 @@ func Join(summaries []*Summary, hints Hints) *Job {
 			releases = append(releases, summary.log.Release)
 		}
 	}
-	members := gatherMembers(logs)
+	members, hosts := gatherMembers(logs)
 	uniteOverlapping(members)
 	groups := groupRanks(members)
 	launches := groupLaunches(members, groups)
-	job.addHosts(members, launches)
+	job.addHosts(hosts)
 	job.addLaunches(launches, groups)
 	deriveVersions(launches, releases)
 	for _, host := range job.Hosts {
@@ -73,33 +81,42 @@ func compareSummaries(a, b *Summary) int {
 }
 
 // gatherMembers makes one member of the pieces of each process: its lines may be spread over files, or quoted twice.
-func gatherMembers(logs [][]*processLog) []*member {
-	type identity struct {
-		host string
-		pid  int
-	}
+func gatherMembers(logs [][]*processLog) ([]*member, []*namesakes) {
 	var members []*member
-	latest := map[identity]*member{}
+	var hosts []*namesakes
+	byName := map[string]*namesakes{}
 	for input, processes := range logs {
 		for i, log := range processes {
 			processes[i] = nil
 			m := newMember(log, input)
-			if earlier := latest[identity{m.hostName, m.PID}]; earlier != nil && m.PID != 0 && earlier.continuedBy(m) {
-				earlier.absorb(m)
-				continue
+			if m.namesakes = byName[m.hostName]; m.namesakes == nil {
+				m.namesakes = &namesakes{name: m.hostName}
+				hosts, byName[m.hostName] = append(hosts, m.namesakes), m.namesakes
 			}
-			members, latest[identity{m.hostName, m.PID}] = append(members, m), m
+			if earlier := m.namesakes.latest(m.PID); earlier != nil && m.PID != 0 && earlier.continuedBy(m) {
+				earlier.absorb(m)
+			} else {
+				members, m.namesakes.members = append(members, m), append(m.namesakes.members, m)
+			}
 		}
 	}
 	for _, m := range members {
 		m.mergeSeats()
 	}
-	return members
+	return members, hosts
+}
+
+func (n *namesakes) latest(pid int) *member {
+	for _, m := range slices.Backward(n.members[max(0, len(n.members)-maxProcessesSearched):]) {
+		if m.PID == pid {
+			return m
+		}
+	}
+	return nil
 }
 
 func newMember(log *processLog, input int) *member {
 	process := log.Process
-	process.Ranks = nil
 	m := &member{Process: &process, hostName: log.HostName, input: input, began: log.Began, lastThread: log.LastThread}
 	for _, r := range log.Members {
 		rank := r.Rank
@@ -139,7 +156,8 @@ func (s *seat) sameAs(other *seat) bool {
 }
 
 func (m *member) absorb(other *member) {
-	if !m.Version.Known() {
+	own := *m.Setup
+	if m.Setup = &own; !m.Version.Known() {
 		m.Version, m.Toolkit = other.Version, other.Toolkit
 	}
 	m.RCCL, m.began, m.lastThread = m.RCCL || other.RCCL, m.began || other.began, max(m.lastThread, other.lastThread)

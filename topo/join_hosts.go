@@ -9,55 +9,57 @@ import (
 )
 
 // addHosts makes a Host of each name, or of each address where machines share a name.
-func (j *Job) addHosts(members []*member, launches [][]*member) {
-	type identity struct{ name, address string }
-	shared := sharedHostNames(launches)
-	hosts := map[identity]*Host{}
-	for _, m := range members {
-		id := identity{name: m.hostName}
-		if firstAddress, ok := shared[m.hostName]; ok {
-			id.address = cmp.Or(m.Bootstrap.Value.Address, firstAddress)
+func (j *Job) addHosts(names []*namesakes) {
+	slices.SortFunc(names, func(a, b *namesakes) int { return cmp.Compare(a.name, b.name) })
+	for _, n := range names {
+		machines := [][]*member{n.members}
+		if first := n.firstAddressIfSeveral(); first != "" {
+			byAddress := map[string][]*member{}
+			for _, m := range n.members {
+				address := cmp.Or(m.Bootstrap.Value.Address, first)
+				byAddress[address] = append(byAddress[address], m)
+			}
+			machines = nil
+			for _, address := range slices.Sorted(maps.Keys(byAddress)) {
+				machines = append(machines, byAddress[address])
+			}
 		}
-		if hosts[id] == nil {
-			hosts[id] = &Host{Name: m.hostName}
+		for _, members := range machines {
+			host := &Host{Name: n.name, Processes: make([]*Process, len(members))}
+			for i, m := range members {
+				m.Host, host.Processes[i] = host, m.Process
+			}
+			slices.SortStableFunc(host.Processes, func(a, b *Process) int { return cmp.Compare(a.PID, b.PID) })
+			j.Hosts = append(j.Hosts, host)
 		}
-		m.Host = hosts[id]
-		m.Host.Processes = append(m.Host.Processes, m.Process)
-	}
-	for _, id := range slices.SortedFunc(maps.Keys(hosts), func(a, b identity) int {
-		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.address, b.address))
-	}) {
-		slices.SortStableFunc(hosts[id].Processes, func(a, b *Process) int { return cmp.Compare(a.PID, b.PID) })
-		j.Hosts = append(j.Hosts, hosts[id])
 	}
 }
 
-// sharedHostNames finds the names that several machines print, each with one of their addresses.
+// firstAddressIfSeveral returns an address if several machines print the name.
 // Within a launch, one machine has one address for an interface, and one process for a GPU.
-func sharedHostNames(launches [][]*member) map[string]string {
-	type resource struct {
-		host, netInterface string
-		bus                uint64
+func (n *namesakes) firstAddressIfSeveral() string {
+	if !slices.ContainsFunc(n.members, func(m *member) bool { return m.Bootstrap.Value.Address != n.members[0].Bootstrap.Value.Address }) {
+		return ""
 	}
-	shared := map[string]string{}
-	for _, launch := range launches {
-		addresses := map[resource]string{}
-		for _, m := range launch {
-			address := m.Bootstrap.Value.Address
-			claim := func(r resource) {
-				if addresses[r] == "" {
-					addresses[r] = address
-				} else if address != "" && addresses[r] != address && shared[r.host] == "" {
-					shared[r.host] = addresses[r]
-				}
-			}
-			claim(resource{host: m.hostName, netInterface: m.Bootstrap.Value.Name})
-			if len(m.seats) > 0 && m.seats[0].BusID != 0 {
-				claim(resource{host: m.hostName, bus: m.seats[0].BusID})
+	type resource struct {
+		launch       *member
+		netInterface string
+		bus          uint64
+	}
+	addresses := map[resource]string{}
+	for _, m := range n.members {
+		address := m.Bootstrap.Value.Address
+		held := []resource{{launch: m.root(), netInterface: m.Bootstrap.Value.Name}}
+		if len(m.seats) > 0 && m.seats[0].BusID != 0 {
+			held = append(held, resource{launch: m.root(), bus: m.seats[0].BusID})
+		}
+		for _, r := range held {
+			if addresses[r] = cmp.Or(addresses[r], address); address != "" && addresses[r] != address {
+				return addresses[r]
 			}
 		}
 	}
-	return shared
+	return ""
 }
 
 // deriveVersions gives a version to the processes that printed none: before 2.22 only rank 0 does.
@@ -80,10 +82,23 @@ func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
 		}
 	}
 	for i, launch := range launches {
+		var from, to *Setup // the summaries' own are left as they are
 		for _, m := range launch {
-			if vote := cmp.Or(byLaunch[i], byInput[m.input], everywhere); !m.Version.Known() && vote.Known() && !vote.split {
-				m.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
-				m.Toolkit, m.RCCL = vote.Value.Toolkit, m.RCCL || vote.Value.RCCL
+			if m.Setup == from {
+				m.Setup = to
+			}
+			if m.Version.Known() {
+				continue
+			}
+			vote := byLaunch[i]
+			if !vote.Known() {
+				vote = cmp.Or(byInput[m.input], everywhere)
+			}
+			if vote.Known() && !vote.split {
+				own := *m.Setup
+				own.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
+				own.Toolkit, own.RCCL = vote.Value.Toolkit, own.RCCL || vote.Value.RCCL
+				from, to, m.Setup = m.Setup, &own, &own
 			}
 		}
 	}

@@ -34,13 +34,15 @@ func groupLaunches(members []*member, groups []*rankGroup) [][]*member {
 
 func byRoot(members []*member) [][]*member {
 	var sets [][]*member
-	places := map[*member]int{}
 	for _, m := range members {
-		at, ok := places[m.root()]
-		if !ok {
-			at, places[m.root()], sets = len(sets), len(sets), append(sets, nil)
+		m.set = -1
+	}
+	for _, m := range members {
+		root := m.root()
+		if root.set < 0 {
+			root.set, sets = len(sets), append(sets, nil)
 		}
-		sets[at] = append(sets[at], m)
+		sets[root.set] = append(sets[root.set], m)
 	}
 	return sets
 }

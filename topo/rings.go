@@ -15,10 +15,12 @@ type ringHop struct {
 // addRingHop takes a rank's first send on each channel for its ring's, since NCCL connects rings before
 // trees. Where a job uses a tree first that is wrong, and Rings then finds that the ring does not close.
 func (r *rankFold) addRingHop(link *parse.Link) {
-	if r.ringed.Has(int(link.Channel)) {
+	if nextOnRing(r.Ring, int(link.Channel)) >= 0 {
 		return
 	}
-	r.ringed.add(link.Channel)
+	if r.Ring == nil {
+		r.Ring = make([]ringHop, 0, 2) // one peer within the node, and one outside
+	}
 	at := slices.IndexFunc(r.Ring, func(hop ringHop) bool { return hop.Next == link.To })
 	if at < 0 {
 		at, r.Ring = len(r.Ring), append(r.Ring, ringHop{Next: link.To})
@@ -29,17 +31,23 @@ func (r *rankFold) addRingHop(link *parse.Link) {
 // Rings returns, by channel, the order of all ranks starting from rank 0. It takes rank 0's listing,
 // and goes on by the connections where that is cut short. It returns nil unless every ring is whole.
 func (c *Communicator) Rings() [][]int {
+	size := c.Size.Value
 	var channels ChannelSet
-	listed := map[int][]int32{}
+	listed, longest := map[int][]int32{}, 0
 	for _, order := range c.ringOrders {
 		channels.add(order.Channel)
-		listed[int(order.Channel)] = order.Ranks
+		listed[int(order.Channel)], longest = order.Ranks, max(longest, len(order.Ranks))
 	}
-	hops := make(map[int][]ringHop, len(c.ringHops))
+	if size == 0 || size > longest+len(c.ringHops) {
+		return nil
+	}
+	hops := make([][]ringHop, size)
 	for i, ring := range c.ringHops {
-		hops[c.Ranks[i].Number] = ring
-		for _, hop := range ring {
-			channels.addAll(hop.Channels)
+		if number := c.Ranks[i].Number; number >= 0 && number < size {
+			hops[number] = ring
+		}
+		for i := range ring {
+			channels.addAll(ring[i].Channels)
 		}
 	}
 	count := channels.Len()
@@ -47,37 +55,40 @@ func (c *Communicator) Rings() [][]int {
 		count = c.Counts.Value.Coll
 	}
 	var rings [][]int
+	ring := make([]int, size)
 	for channel := range count {
-		ring := walkRing(listed[channel], hops, channel, c.Size.Value)
-		if ring == nil {
+		if !walkRing(ring, listed[channel], hops, channel) {
 			return nil
 		}
-		rings = append(rings, ring)
+		// NCCL repeats its rings on further channels, and they share one slice.
+		if at := slices.IndexFunc(rings, func(earlier []int) bool { return slices.Equal(earlier, ring) }); at >= 0 {
+			rings = append(rings, rings[at])
+		} else {
+			rings = append(rings, slices.Clone(ring))
+		}
 	}
 	return rings
 }
 
-func walkRing(listed []int32, hops map[int][]ringHop, channel, size int) []int {
-	if size == 0 || size > len(listed)+len(hops) {
-		return nil
-	}
+// walkRing fills ring with a channel's order, and reports whether that visits every rank.
+func walkRing(ring []int, listed []int32, hops [][]ringHop, channel int) bool {
 	// The last number of a listing that is cut short may have lost digits.
-	if len(listed) != size {
+	if len(listed) != len(ring) {
 		listed = listed[:max(0, len(listed)-1)]
 	}
-	ring, visited := make([]int, 0, size), make([]bool, size)
-	for rank := 0; rank >= 0 && rank < size && !visited[rank]; {
-		ring, visited[rank] = append(ring, rank), true
-		if len(ring) == size {
-			return ring
-		}
-		if len(ring) < len(listed) {
-			rank = int(listed[len(ring)])
-		} else {
+	visited, rank := make([]bool, len(ring)), 0
+	for place := range ring {
+		if place < len(listed) {
+			rank = int(listed[place])
+		} else if place > 0 {
 			rank = nextOnRing(hops[rank], channel)
 		}
+		if rank < 0 || rank >= len(ring) || visited[rank] {
+			return false
+		}
+		ring[place], visited[rank] = rank, true
 	}
-	return nil
+	return true
 }
 
 func nextOnRing(hops []ringHop, channel int) int {

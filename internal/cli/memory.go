@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// memoryAim is what the program stays under for as long as the job fits in it: login nodes are shared.
+const memoryAim = 470 << 20
+
+// TuneMemory sets the garbage collector for a program that keeps most of what it allocates: it runs seldom
+// until memory nears memoryAim, and beyond that allows a quarter more than is live. GOGC and GOMEMLIMIT win.
+func TuneMemory() {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	debug.SetGCPercent(400)
+	followLiveHeap(struct{}{})
+}
+
+// followLiveHeap sets the limit, and has the next collection call it again.
+func followLiveHeap(struct{}) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetMemoryLimit(max(memoryAim, int64(live[0].Value.Uint64())*5/4))
+	runtime.AddCleanup(new(*byte), followLiveHeap, struct{}{})
+}
