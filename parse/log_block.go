@@ -19,6 +19,7 @@ type block struct {
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
+	hasReturns                           bool
 	partial                              [2]partialLine // of stdout and stderr
 	messages                             messageReader
 }
@@ -29,6 +30,7 @@ func (b *block) release() {
 	if cap(b.data) > 4*blockBytes {
 		return
 	}
+	clear(b.records)
 	b.data, b.records = b.data[:0], b.records[:0]
 	b.overlong, b.lines, b.ncclLines, b.unrecognized, b.torn = 0, 0, 0, 0, 0
 	b.messages.reset()
@@ -116,6 +118,7 @@ func endOfWholeLines(data []byte) int {
 // scan turns the block's lines into records.
 func (b *block) scan() {
 	data := stripEscapes(b.data)
+	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
 	marker := -1 // where the next "NCCL " stands, at or after the current line
 	run := -1    // where the current run of other lines starts
 	for start := 0; start < len(data); {

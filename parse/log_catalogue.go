@@ -139,7 +139,7 @@ func findOpening(entries []opening, text []byte) int {
 		}
 	}
 	for i := low - 1; i >= 0; i = entries[i].shorter {
-		if c := (cursor{rest: text}); c.accept(entries[i].literal) && c.matches(entries[i].pattern) {
+		if c := (cursor{text: text}); c.accept(entries[i].literal) && c.matches(entries[i].pattern) {
 			return i
 		}
 	}
@@ -167,13 +167,12 @@ func (c *cursor) numberThen(literal string) bool {
 		return c.accept(literal)
 	}
 	c.accept("-")
-	end := 0
-	for end < len(c.rest) && (hexValues[c.rest[end]] != notHex || end > 0 && (c.rest[end] == '.' || c.rest[end] == 'x')) {
+	start, end := c.at, c.at
+	for end < len(c.text) && (hexValues[c.text[end]] != notHex || end > start && (c.text[end] == '.' || c.text[end] == 'x')) {
 		end++
 	}
-	for ; end > 0; end-- {
-		if after := (cursor{rest: c.rest[end:]}); after.accept(literal) {
-			*c = after
+	for c.at = end; c.at > start; c.at-- {
+		if c.accept(literal) {
 			return true
 		}
 	}

@@ -21,7 +21,7 @@ func (m *messageReader) readLink(r *Record, c cursor) bool {
 			link.Bus = toBus
 		}
 	}
-	if c.failed || from < 0 || to < 0 || !m.readVia(&link, c.rest) {
+	if c.failed || from < 0 || to < 0 || !m.readVia(&link, c.rest()) {
 		return false
 	}
 	link.Channel, link.From, link.To = r.checkChannel(channel), m.checkRank(r, from), m.checkRank(r, to)
@@ -50,7 +50,7 @@ func (m *messageReader) readCollNetLink(r *Record, c cursor) bool {
 	if link.Receive = !c.accept(" [send] via "); link.Receive {
 		c.expect(" [receive] via ")
 	}
-	if c.failed || rank < 0 || !m.readVia(&link, c.rest) {
+	if c.failed || rank < 0 || !m.readVia(&link, c.rest()) {
 		return false
 	}
 	link.Channel, link.From, link.To = r.checkChannel(channel), m.checkRank(r, rank), -1
@@ -63,14 +63,23 @@ func (m *messageReader) readCollNetLink(r *Record, c cursor) bool {
 
 // readVia reads the route, and the " comm 0x2f1fafb0 nRanks 16" that RCCL adds.
 func (m *messageReader) readVia(link *Link, tail []byte) bool {
+	// The channels of a connection follow each other, on a few routes.
+	for _, route := range m.recentRoutes {
+		if route != nil && route.Text == string(tail) {
+			link.Route = route
+			return true
+		}
+	}
 	if at := bytes.Index(tail, []byte(" comm ")); at >= 0 {
-		c := cursor{rest: tail[at+len(" comm "):]}
+		c := cursor{text: tail[at+len(" comm "):]}
 		if comm := c.hex(); c.accept(" nRanks") {
 			link.Comm = comm
 		}
 		tail = tail[:at]
 	}
 	link.Route = m.route(tail)
+	m.recentRoutes[m.routesRead%len(m.recentRoutes)] = link.Route
+	m.routesRead++
 	return link.Route != nil
 }
 
@@ -134,7 +143,7 @@ func (m *messageReader) readTrees(r *Record, c cursor) bool {
 		}
 		// An entry that ends a line of full length may have lost digits.
 		const cutAfter = 900
-		if c.failed || rank < 0 || trees.Rank >= 0 && rank != trees.Rank || !c.accept(" ") && (len(c.rest) > 0 || len(r.Text) > cutAfter) {
+		if c.failed || rank < 0 || trees.Rank >= 0 && rank != trees.Rank || !c.accept(" ") && (len(c.rest()) > 0 || len(r.Text) > cutAfter) {
 			break
 		}
 		trees.Rank, place.Channel = rank, r.checkChannel(channel)

@@ -4,14 +4,17 @@ import "bytes"
 
 // cursor reads a message from left to right without allocating. Once it has failed, its results mean nothing.
 type cursor struct {
-	rest   []byte
+	text   []byte
+	at     int
 	failed bool
 }
 
+func (c *cursor) rest() []byte { return c.text[c.at:] }
+
 // accept passes over the text if it comes next.
 func (c *cursor) accept(text string) bool {
-	if len(c.rest) >= len(text) && string(c.rest[:len(text)]) == text {
-		c.rest = c.rest[len(text):]
+	if end := c.at + len(text); end <= len(c.text) && string(c.text[c.at:end]) == text {
+		c.at = end
 		return true
 	}
 	return false
@@ -25,42 +28,45 @@ func (c *cursor) expect(text string) {
 
 // seek passes over everything up to and including the text.
 func (c *cursor) seek(text string) bool {
-	at := bytes.Index(c.rest, []byte(text))
+	at := bytes.Index(c.rest(), []byte(text))
 	if at >= 0 {
-		c.rest = c.rest[at+len(text):]
+		c.at += at + len(text)
 	}
 	return at >= 0
 }
 
 func (c *cursor) skipSpaces() {
-	for len(c.rest) > 0 && c.rest[0] == ' ' {
-		c.rest = c.rest[1:]
+	for c.at < len(c.text) && c.text[c.at] == ' ' {
+		c.at++
 	}
 }
 
 // word reads up to the next space.
 func (c *cursor) word() []byte {
-	end := indexByteFrom(c.rest, 0, ' ')
-	word := c.rest[:end]
-	c.rest = c.rest[end:]
-	return word
+	start := c.at
+	c.at = indexByteFrom(c.text, start, ' ')
+	return c.text[start:c.at]
 }
 
 // number reads a decimal integer, which may be negative.
 func (c *cursor) number() int64 {
 	const maxDigits = 18
-	sign := int64(1)
-	if len(c.rest) > 0 && c.rest[0] == '-' {
-		sign, c.rest = -1, c.rest[1:]
+	text, at := c.text, c.at
+	negative := at < len(text) && text[at] == '-'
+	if negative {
+		at++
 	}
-	n, i := int64(0), 0
-	for ; i < len(c.rest) && isDigit(c.rest[i]); i++ {
-		n = n*10 + int64(c.rest[i]-'0')
+	n, start := int64(0), at
+	for ; at < len(text) && isDigit(text[at]); at++ {
+		n = n*10 + int64(text[at]-'0')
 	}
-	if c.rest = c.rest[i:]; i == 0 || i > maxDigits {
+	if c.at = at; uint(at-start-1) >= maxDigits {
 		c.failed = true
 	}
-	return sign * n
+	if negative {
+		return -n
+	}
+	return n
 }
 
 // decimal reads what %f prints.
@@ -70,9 +76,9 @@ func (c *cursor) decimal() float64 {
 	if !c.accept(".") {
 		return whole
 	}
-	before := len(c.rest)
+	before := c.at
 	fraction, scale := float64(c.number()), 1.0
-	for range min(before-len(c.rest), 18) {
+	for range min(c.at-before, 18) {
 		scale *= 10
 	}
 	return (whole*scale + fraction) / scale
@@ -95,13 +101,11 @@ func (c *cursor) hex() uint64 {
 	if !c.accept("0x") && c.accept("(nil)") {
 		return 0
 	}
-	n, i := uint64(0), 0
-	for ; i < len(c.rest) && hexValues[c.rest[i]] != notHex; i++ {
-		n = n<<4 | uint64(hexValues[c.rest[i]])
+	text, at, n := c.text, c.at, uint64(0)
+	for ; at < len(text) && hexValues[text[at]] != notHex; at++ {
+		n = n<<4 | uint64(hexValues[text[at]])
 	}
-	if c.rest = c.rest[i:]; i == 0 {
-		c.failed = true
-	}
+	c.at, c.failed = at, c.failed || at == c.at
 	return n
 }
 
@@ -113,4 +117,4 @@ func (c *cursor) arrow() {
 }
 
 // atEnd reports whether the whole message was read without fault.
-func (c *cursor) atEnd() bool { return !c.failed && len(c.rest) == 0 }
+func (c *cursor) atEnd() bool { return !c.failed && len(c.rest()) == 0 }

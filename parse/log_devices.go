@@ -38,7 +38,7 @@ var deviceLists struct {
 
 // readNetList reads the lines that name network devices, and returns nil for any other.
 func readNetList(text []byte) *NetList {
-	c := cursor{rest: text}
+	c := cursor{text: text}
 	switch {
 	case c.accept("Bootstrap : Using ") || c.accept("Bootstrap: Using "):
 		c.accept("[0]")
@@ -49,9 +49,9 @@ func readNetList(text []byte) *NetList {
 		list.Devices[0].Index = -1
 		return list
 	case c.accept("NET/"):
-		network, rest, _ := bytes.Cut(c.rest, []byte{':'})
+		network, rest, _ := bytes.Cut(c.rest(), []byte{':'})
 		list := &NetList{Network: printable(bytes.TrimSpace(network))}
-		if list.readDevices(cursor{rest: rest}) {
+		if list.readDevices(cursor{text: rest}) {
 			return list
 		}
 	}
@@ -62,7 +62,7 @@ func (l *NetList) readDevices(c cursor) bool {
 	var device NetDevice
 	switch {
 	case c.accept(" Using"):
-		entries, bootstrap, _ := bytes.Cut(c.rest, []byte("; OOB "))
+		entries, bootstrap, _ := bytes.Cut(c.rest(), []byte("; OOB "))
 		if len(bootstrap) > 0 {
 			l.Bootstrap = readInterface(printable(bootstrap))
 		}
@@ -82,7 +82,7 @@ func (l *NetList) readDevices(c cursor) bool {
 	case c.accept(" GPU Direct RDMA Enabled for HCA ") || c.accept(" GPU Direct RDMA Disabled for HCA "):
 		device.Index = int(c.number())
 		c.expect(" '")
-		name, _, closed := bytes.Cut(c.rest, []byte{'\''})
+		name, _, closed := bytes.Cut(c.rest(), []byte{'\''})
 		device.Name, c.failed = printable(name), c.failed || !closed
 	default:
 		return false

@@ -44,9 +44,9 @@ func readGraphLine(text []byte) any {
 	if len(text) > maxMessageBytes {
 		return nil
 	}
-	c := cursor{rest: text}
+	c := cursor{text: text}
 	c.skipSpaces()
-	line := c.rest
+	line := c.rest()
 	switch {
 	case len(line) == 0:
 		return nil
@@ -75,7 +75,7 @@ func readListingLine(text []byte, indent int) any {
 	}
 	node := SystemNode{Link: syntax.Link, Detail: strings.Trim(syntax.Detail, "()")}
 	node.Kind, node.ID, _ = readNodeName(syntax.Node)
-	c := cursor{rest: []byte(syntax.Bandwidth)}
+	c := cursor{text: []byte(syntax.Bandwidth)}
 	node.Bandwidth = c.decimal()
 	return &ListingLine{Indent: indent, Node: node}
 }
@@ -86,7 +86,7 @@ func readNodeName(name string) (kind string, id uint64, withSystem bool) {
 	if _, local, found := strings.Cut(digits, "-"); found {
 		digits, withSystem = local, true
 	}
-	c := cursor{rest: []byte(digits)}
+	c := cursor{text: []byte(digits)}
 	const localBits = 56
 	return kind, c.hex() & (1<<localBits - 1), withSystem
 }
@@ -164,7 +164,7 @@ func readTableLine(text []byte) any {
 	}
 	collective, ok := CollectiveNamed(label)
 	for i, cell := range cells {
-		c := cursor{rest: []byte(strings.TrimSpace(cell))}
+		c := cursor{text: []byte(strings.TrimSpace(cell))}
 		entry := TuningEntry{Collective: collective, Protocol: protocols[i%len(protocols)], Micros: c.decimal()}
 		c.expect("/")
 		entry.Bandwidth = c.decimal()

@@ -1,6 +1,9 @@
 package parse
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // NCCL starts a message with "host:pid:tid [device] NCCL INFO ". A WARN has its "file:line" before the
 // marker, and CALL lines have no device. A launcher's prefix is whatever stands before the host name.
@@ -18,14 +21,28 @@ func (b *block) scanPlain(line []byte, marker int) bool {
 	if len(line) < marker+levelBytes || string(line[marker+len(markerWord):marker+levelBytes]) != "INFO " {
 		return false
 	}
-	if cr := bytes.IndexByte(line, '\r'); cr >= 0 && cr < len(line)-1 {
+	if b.hasReturns && bytes.IndexByte(line[:len(line)-1], '\r') >= 0 {
 		return false
 	}
-	var record Record
+	record := b.newRecord()
 	start := record.readHeader(line[:marker])
-	b.addLeadIn(line[:start], &record)
-	b.addMessage(&record, line[start:], marker-start+levelBytes)
+	if start > 0 && b.addLeadIn(line[:start], record) {
+		last := len(b.records) - 1
+		b.records[last-1], b.records[last] = b.records[last], b.records[last-1]
+		record = &b.records[last]
+	}
+	b.readMessage(record, line[start:], marker-start+levelBytes)
 	return true
+}
+
+// newRecord appends a record to be filled in place, which is a good part faster than copying one there.
+func (b *block) newRecord() *Record {
+	n := len(b.records)
+	if n == cap(b.records) {
+		b.records = slices.Grow(b.records, 1)
+	}
+	b.records = b.records[:n+1] // release has cleared it
+	return &b.records[n]
 }
 
 // scanMixed scans any line: it may hold several messages, or none.
@@ -75,9 +92,10 @@ func (b *block) scanPiece(line []byte, limit int) {
 func (b *block) closeMessage(record *Record, level string, text []byte, body int) {
 	switch {
 	case level == "INFO" || level == "WARN":
-		b.addMessage(record, text, body)
+		b.records = append(b.records, *record)
+		b.readMessage(&b.records[len(b.records)-1], text, body)
 	case len(b.records) > 0 && b.records[len(b.records)-1].role == roleLeadIn:
-		b.records = b.records[:len(b.records)-1]
+		b.records = slices.Delete(b.records, len(b.records)-1, len(b.records))
 	}
 }
 
@@ -106,18 +124,20 @@ func nextLevel(line []byte, from int) (int, string) {
 	return -1, ""
 }
 
-// addLeadIn keeps the text before a header if it is more than a launcher's prefix.
-func (b *block) addLeadIn(text []byte, message *Record) {
+// addLeadIn keeps the text before a header if it is more than a launcher's prefix, and reports whether it is.
+func (b *block) addLeadIn(text []byte, message *Record) bool {
 	const shortestRow, longestPrefix = 12, 64
 	if len(text) < shortestRow {
-		return
+		return false
 	}
 	// nccl-tests aligns its cells to the right, so the last one follows a run of spaces and touches the host name.
 	inRow := bytes.Contains(bytes.TrimLeft(text, " "), []byte("  "))
 	message.Glued = inRow && (bytes.HasSuffix(text, []byte("  ")) || bytes.HasSuffix(text, []byte("N/")))
-	if inRow || len(text) > longestPrefix {
-		b.addText(text, roleLeadIn)
+	if !inRow && len(text) <= longestPrefix {
+		return false
 	}
+	b.addText(text, roleLeadIn)
+	return true
 }
 
 // addBareVersion reads the version line that NCCL before 2.22 prints with no header.
@@ -135,12 +155,11 @@ func (b *block) addBareVersion(line []byte) {
 	}
 }
 
-func (b *block) addMessage(record *Record, text []byte, body int) {
+func (b *block) readMessage(record *Record, text []byte, body int) {
 	record.Number = b.lines
 	record.Text = trimMessage(text[body:])
 	record.Evidence = text[:body+len(record.Text)]
-	b.records = append(b.records, *record)
-	b.messages.read(&b.records[len(b.records)-1])
+	b.messages.read(record)
 }
 
 // trimMessage removes what launchers and pastes append to a message.
@@ -289,9 +308,9 @@ func startOfHost(text []byte) int {
 	start = startOfName(text, floor)
 	if start > 0 && (text[start-1] == '[' || text[start-1] == ';') {
 		// A colour code that has lost its escape byte: "[0mnode7".
-		c := cursor{rest: text[start:]}
+		c := cursor{text: text[start:]}
 		if c.number(); c.accept("m") && !c.failed {
-			return len(text) - len(c.rest)
+			return len(text) - len(c.rest())
 		}
 	}
 	return start

@@ -21,7 +21,9 @@ type messageReader struct {
 	counts    []ChannelCounts
 	mostRanks int32
 
-	routes map[string]*Route
+	recentRoutes [4]*Route
+	routesRead   int
+	routes       map[string]*Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
 	readings map[string]reading
 }
@@ -81,7 +83,7 @@ func (m *messageReader) read(r *Record) {
 
 // readFrequent reads the messages whose number grows with the ranks, channels or operations.
 func (m *messageReader) readFrequent(r *Record) bool {
-	c := cursor{rest: r.Text}
+	c := cursor{text: r.Text}
 	switch {
 	case len(r.Text) == 0:
 		return false
@@ -138,7 +140,7 @@ func readRare(text []byte) reading {
 
 // isTrace recognises "transport/net.cc:190 -> 2", with or without a "[Proxy Thread]" after it.
 func isTrace(text []byte) bool {
-	c := cursor{rest: text}
+	c := cursor{text: text}
 	site := c.word()
 	if _, digits := numberBefore(site, len(site)); digits == len(site) || digits < 2 || site[digits-1] != ':' {
 		return false
@@ -152,7 +154,7 @@ func isTrace(text []byte) bool {
 
 // readFact reads a version, a network's name or a variable.
 func readFact(text []byte) any {
-	c := cursor{rest: text}
+	c := cursor{text: text}
 	if release, ok := readRelease(text); ok {
 		return release
 	}
@@ -163,7 +165,7 @@ func readFact(text []byte) any {
 		return nil
 	}
 	if c.accept("Using network ") || c.accept("Using internal Network ") {
-		return NetworkName(printable(c.rest))
+		return NetworkName(printable(c.rest()))
 	}
 	name := c.word()
 	if len(name) < len("NCCL_X") || len(bytes.TrimLeft(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")) > 0 {
@@ -173,7 +175,7 @@ func readFact(text []byte) any {
 		return nil
 	}
 	c.skipSpaces()
-	value := c.rest
+	value := c.rest()
 	// Numbers, and only they, are printed with a full stop.
 	if c.number(); c.accept(".") && c.atEnd() {
 		value = value[:len(value)-1]
@@ -183,7 +185,7 @@ func readFact(text []byte) any {
 
 // readRelease reads "NCCL version 2.21.5+cuda12.4" and "RCCL version : 2.27.7-HEAD:96a25b5".
 func readRelease(text []byte) (Release, bool) {
-	c := cursor{rest: text}
+	c := cursor{text: text}
 	release := Release{RCCL: c.accept("RCCL version ")}
 	if !release.RCCL && !c.accept("NCCL version ") {
 		return release, false

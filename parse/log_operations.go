@@ -14,7 +14,7 @@ func (m *messageReader) readCommEvent(r *Record, c cursor) bool {
 		c.expect(" nRanks ")
 	}
 	size, nodes := c.number(), int64(0)
-	for !c.failed && len(c.rest) > 0 && event.Stage == Placed {
+	for !c.failed && len(c.rest()) > 0 && event.Stage == Placed {
 		switch c.skipSpaces(); {
 		case c.accept("cudaDev "):
 			event.Device = int32(c.number())

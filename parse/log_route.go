@@ -44,12 +44,12 @@ func (m *messageReader) route(tail []byte) *Route {
 // relayedRoute spares the grammar a run for each relay rank, of which a large job has tens of thousands.
 func (m *messageReader) relayedRoute(tail []byte) *Route {
 	before, after, _ := bytes.Cut(tail, []byte{'('})
-	c := cursor{rest: after}
+	c := cursor{text: after}
 	relay := c.number()
 	if c.failed || relay <= 0 || relay >= MaxRanks {
 		return nil
 	}
-	like := m.route(slices.Concat(before, []byte("(0"), c.rest))
+	like := m.route(slices.Concat(before, []byte("(0"), c.rest()))
 	if like == nil || like.Relay != 0 {
 		return nil
 	}

@@ -90,7 +90,7 @@ func containerEntry(line []byte) (entry, bool) {
 	if len(line) <= 20 || line[4] != '-' || line[10] != 'T' {
 		return entry{}, false
 	}
-	c := cursor{rest: line[indexByteFrom(line, 0, ' '):]}
+	c := cursor{text: line[indexByteFrom(line, 0, ' '):]}
 	var found entry
 	if !c.accept(" stdout ") {
 		c.expect(" stderr ")
@@ -99,8 +99,8 @@ func containerEntry(line []byte) (entry, bool) {
 	if found.partial = c.accept("P"); !found.partial {
 		c.expect("F")
 	}
-	ok := !c.failed && (c.accept(" ") || len(c.rest) == 0)
-	found.payload = c.rest
+	ok := !c.failed && (c.accept(" ") || len(c.rest()) == 0)
+	found.payload = c.rest()
 	return found, ok
 }
 

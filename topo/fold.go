@@ -27,9 +27,9 @@ type folder struct {
 	lines     int
 	large     bool
 	// lostCalls is true once a COLL line was seen that could not be read.
-	lostCalls     bool
-	bare          []bareRelease
-	texts         map[string]string
+	lostCalls bool
+	bare      []bareRelease
+	*scratch
 	lastID        uint64 // the commId that lastName spells
 	lastName      string
 	lastListing   []parse.SystemNode
@@ -43,11 +43,16 @@ type bareRelease struct {
 	after *processFold // the one that printed last, or nil
 }
 
-// textTables passes shared texts on from one input to the next.
-var textTables = sync.Pool{New: func() any { return map[string]string{} }}
+// scratch is what one input's folder passes on to the next.
+type scratch struct {
+	texts            map[string]string
+	spareConnections [8][][]Connection // by capacity, in steps
+}
+
+var scratches = sync.Pool{New: func() any { return &scratch{texts: map[string]string{}} }}
 
 func newFolder(path string) *folder {
-	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, texts: textTables.Get().(map[string]string)}
+	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
 }
 
 func (f *folder) add(r *parse.Record) {
@@ -161,7 +166,7 @@ func (f *folder) intern(text string) string {
 }
 
 func (f *folder) finish() inputLog {
-	defer textTables.Put(f.texts)
+	defer scratches.Put(f.scratch)
 	f.settleHosts()
 	log := inputLog{Release: f.claimReleases(), Processes: make([]*processLog, 0, len(f.processes))}
 	for i, p := range f.processes {

@@ -233,6 +233,7 @@ func (f *folder) addLink(p *processFold, t *threadFold, r *parse.Record, link *p
 	}
 	at := rank.findConnection(link)
 	if at < 0 {
+		rank.Connections = f.withRoom(rank.Connections)
 		at = rank.addConnection(Connection{From: link.From, To: link.To, Direction: direction, Via: f.via(p, rank, r, link.Route)})
 	}
 	rank.Connections[at].Channels.add(link.Channel)
@@ -326,13 +327,29 @@ func (r *rankFold) findConnection(link *parse.Link) int {
 	return -1
 }
 
+// withRoom makes room for one more connection. Doubling would leave a quarter of a
+// large job's memory unused, so it grows by small steps and reuses what ranks have outgrown.
+func (f *folder) withRoom(connections []Connection) []Connection {
+	const step = 4
+	n := len(connections)
+	if n < cap(connections) || n/step+1 >= len(f.spareConnections) {
+		return connections
+	}
+	var grown []Connection
+	if spare := &f.spareConnections[n/step+1]; len(*spare) > 0 {
+		grown, *spare = (*spare)[len(*spare)-1], (*spare)[:len(*spare)-1]
+	} else {
+		grown = make([]Connection, 0, n+step)
+	}
+	const maxSpare = 64
+	if spare := &f.spareConnections[n/step]; n > 0 && len(*spare) < maxSpare {
+		*spare = append(*spare, connections[:0])
+	}
+	return append(grown, connections...)
+}
+
 // addConnection returns the index of the new connection.
 func (r *rankFold) addConnection(connection Connection) int {
-	// Doubling would leave a quarter of a large job's memory unused.
-	if n := len(r.Connections); n == cap(r.Connections) {
-		const step = 4
-		r.Connections = append(make([]Connection, 0, n+max(step, n/4)), r.Connections...)
-	}
 	r.Connections = append(r.Connections, connection)
 	const maxScanned = 48
 	if len(r.Connections) > maxScanned {
