@@ -87,7 +87,7 @@ func newDocumentReader(path string) *documentReader { return &documentReader{pat
 
 // feed takes one line, without its line ending. With cut set, text is what stood before an NCCL header.
 func (d *documentReader) feed(number int, text []byte, cut bool) {
-	if len(text) < 2 {
+	if len(text) == 0 {
 		return
 	}
 	formats := docKeywords.match(text)

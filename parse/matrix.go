@@ -68,6 +68,11 @@ func (m matrixLine) isHeader() bool {
 	return len(m.Links) == 0 && len(m.Devices) > 0 && (len(m.Rest) == 0 || strings.Contains(m.Rest[0], "Affinity"))
 }
 
+// titles counts the columns after the devices.
+func (m matrixLine) titles() int {
+	return len(slices.DeleteFunc(slices.Clone(m.Rest), func(word string) bool { return !strings.Contains(word, "Affinity") && !strings.Contains(word, "NUMA") }))
+}
+
 type matrixRow struct {
 	matrixLine
 	text string
@@ -82,24 +87,25 @@ type matrixBlock struct {
 	numa    map[int]int
 	command string // the options of nvidia-smi topo, if they were pasted
 	host    string
-	margin  int // the length of a prefix of no known launcher
+	margin  string // a prefix of no known launcher
 }
 
 func (d *documentReader) readMatrix(l *docLine) bool {
-	const patience = 6
+	const patience = 16
 	block := &matrixBlock{header: matrixRow{line: l.Line}, command: d.shell.topoOptions, host: l.from.host}
 	if strings.Contains(l.body, "LINK TYPE TABLE") {
 		d.open(l, block, patience)
 		return true
 	}
-	block.margin = strings.Index(l.body, "GPU0")
-	// A header has only blanks between any prefix and GPU0. Prose that names a GPU goes on differently.
-	first, ok := parseMatrixLine(l.body[max(block.margin, 0):])
+	start := max(strings.Index(l.body, "GPU0"), 0)
+	text := l.body[start:]
+	block.margin = strings.TrimSpace(l.body[:start])
+	first, ok := parseMatrixLine(text)
 	switch {
-	case ok && first.isHeader() && len(first.Devices)+len(first.Rest) > 1:
-		block.header.matrixLine, block.header.text = first, l.body[block.margin:]
+	case ok && len(first.Links) == 0 && len(first.Devices) > 1, ok && first.isHeader() && len(first.Rest) > 0:
+		block.header.matrixLine, block.header.text = first, text
 	case ok && first.isRow() && first.Links[0] == "X" && len(first.Links) > 1:
-		block.rows = []matrixRow{{first, l.body[block.margin:], l.Line}}
+		block.rows = []matrixRow{{first, text, l.Line}}
 	default:
 		return false
 	}
@@ -111,7 +117,7 @@ func (d *documentReader) readMatrix(l *docLine) bool {
 var matrixRowLabel = regexp.MustCompile(`(?:GPU\d+|NIC\d+|mlx\d_\w+)\s+(?:X|NV\d+|PIX|PXB|PHB|NODE|SYS|SOC|XGMI|PCIE|OK|[CGT]?NS|0)\s`)
 
 func (b *matrixBlock) take(_ *documentReader, l *docLine) bool {
-	text := l.body
+	text := strings.TrimPrefix(l.body, b.margin)
 	if match := submatchWith(text, "NIC", nicLegend); match != nil && len(b.legend) < maxMatrixDevices {
 		if b.legend == nil {
 			b.legend = map[string]string{}
@@ -129,7 +135,7 @@ func (b *matrixBlock) take(_ *documentReader, l *docLine) bool {
 	if matrixProse.MatchString(text) {
 		return true
 	}
-	if at := matrixRowLabel.FindStringIndex(text); at != nil && b.margin > 0 {
+	if at := matrixRowLabel.FindStringIndex(text); at != nil && b.margin != "" {
 		text = text[at[0]:]
 	}
 	line, ok := parseMatrixLine(text)
@@ -158,7 +164,8 @@ func (b *matrixBlock) unwrap(text string) bool {
 	}
 	joined, ok := parseMatrixLine(last.text + text)
 	if len(b.rows) == 0 {
-		ok = ok && joined.isHeader() && !slices.Contains(joined.Devices[1:], joined.Devices[0])
+		grew := len(joined.Devices) > len(last.Devices) || joined.titles() > last.titles()
+		ok = ok && grew && joined.isHeader() && !slices.Contains(joined.Devices[1:], joined.Devices[0])
 	} else {
 		ok = ok && joined.isRow() && len(joined.Links) > len(last.Links) && len(joined.Links) <= len(b.header.Devices)
 	}
@@ -276,7 +283,7 @@ func (b *matrixBlock) gpu(index int, label string) MatrixGPU {
 	gpu.Line = b.rows[i].line
 	rest := b.rows[i].Rest
 	// The CPU list is blank for a GPU whose cores the process may not use.
-	if len(rest) > 0 && len(rest) < len(b.header.Rest) && singleNumber.MatchString(rest[0]) {
+	if len(rest) > 0 && len(rest) < b.header.titles() && singleNumber.MatchString(rest[0]) {
 		rest = append([]string{""}, rest...)
 	}
 	if len(rest) > 0 && cpuList.MatchString(rest[0]) {

@@ -17,7 +17,8 @@ func portKeywords() []keyword {
 var (
 	portDevice = regexp.MustCompile(`\bCA '([^']+)'\s*$|Infiniband device '([^']+)' port (\d+) status|hca_id:\s+(\S+)`)
 	portNumber = regexp.MustCompile(`\bPort (\d+):\s*$|(?:^|\s)port:\s+(\d+)\s*$`)
-	portField  = regexp.MustCompile(`(?i)\b((?:phys\w* )?state|rate|link[ _]layer|firmware version|fw_ver|active_width|active_speed):\s+(?:\d: )?(\S+)`)
+	// No word may stand before the name, as in "Physical state" or "learning rate".
+	portField = regexp.MustCompile(`(?:^|[^a-z_ ]|[^a-z] )\s*([Ss]tate|[Rr]ate|Link layer|link_layer|Firmware version|fw_ver|active_width|active_speed):\s+(?:\d: )?(\S+)`)
 )
 
 // portStates holds the states by the names of ibstat, ibstatus and ibv_devinfo, in lower case.

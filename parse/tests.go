@@ -38,7 +38,8 @@ type testLayout struct {
 
 // testRun is one start of an nccl-tests program.
 type testRun struct {
-	Table   // without its rows
+	Table       // without its rows
+	index   int // in testsReader.runs
 	banner  string
 	layout  testLayout
 	program string       // as the program printed it
@@ -152,7 +153,7 @@ func (d *documentReader) beginRun(start Line, banner string) *testRun {
 	t := &d.tests
 	run := new(testRun)
 	*run, t.next = t.next, testRun{}
-	run.Start, run.banner = start, banner
+	run.Start, run.banner, run.index = start, banner, len(t.runs)
 	if n := len(t.runs); n > 0 && banner != "" && !run.Command.Seen() {
 		run.inherit(t.runs[n-1])
 	}
@@ -170,25 +171,25 @@ func (d *documentReader) beginRun(start Line, banner string) *testRun {
 	return run
 }
 
-// inherit gives a run what was said of the one before, if both are copies from one command.
+// inherit gives a run the name of a like one before it, and all of its command if that one is still printing.
 func (r *testRun) inherit(before *testRun) {
 	if r.banner != before.banner || len(r.hints) > 0 || r.program != "" && r.program != before.program {
 		return
 	}
-	r.hints, r.Command, r.Settings, r.Registered = before.hints, before.Command, before.Settings, before.Registered
-	if !before.Finished {
+	if r.hints = before.hints; !before.Finished {
+		r.Command, r.Settings, r.Registered = before.Command, before.Settings, before.Registered
 		r.program, r.Version, r.RCCL = before.program, cmp.Or(r.Version, before.Version), r.RCCL || before.RCCL
 	}
 }
 
 // runFor returns the latest unfinished run that fits, or nil.
 func (t *testsReader) runFor(fits func(*testRun) bool) *testRun {
-	for i, run := range slices.Backward(t.running) {
+	for _, run := range slices.Backward(t.running) {
 		if !fits(run) {
 			continue
 		}
-		if i < len(t.running)-1 {
-			noteOverlap(t.running[i:])
+		if since := len(t.runs) - run.index; 1 < since && since <= maxOverlappingRuns {
+			noteOverlap(t.runs[run.index:])
 		}
 		return run
 	}

@@ -244,3 +244,24 @@ func (d *documentReader) settleRow() {
 		d.problem(row.Line, "an nccl-tests row was passed over: it is cut short, or its time and bandwidths do not fit its size (figures need a decimal point and no thousands separator)")
 	}
 }
+
+// gluedCell returns how many bytes at the start of a host name are really the last word of the row before it.
+func gluedCell(before, host []byte) int {
+	const rowEnd = 64
+	cells := rowCells(string(before[max(len(before)-rowEnd, 0):]))
+	if len(cells) < 2 {
+		return 0
+	}
+	var words []string
+	if _, ok := rowStart(cells[max(len(cells)-3, 0):]); ok {
+		words = testReductions
+	} else if _, ok := rowStart(append(cells[len(cells)-2:], "char")); ok {
+		words = []string{"float", "half", "double", "bfloat16"}
+	}
+	for _, word := range words {
+		if len(host) > len(word) && bytes.HasPrefix(host, []byte(word)) {
+			return len(word)
+		}
+	}
+	return 0
+}
