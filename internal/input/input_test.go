@@ -219,7 +219,7 @@ func TestCancellation(t *testing.T) {
 
 // terminal holds up a read until something has been drawn on it.
 type terminal struct {
-	bytes.Buffer
+	shown bytes.Buffer
 	drawn chan struct{}
 	once  sync.Once
 }
@@ -228,7 +228,7 @@ func (t *terminal) Write(p []byte) (int, error) {
 	if bytes.Contains(p, []byte("Reading")) {
 		t.once.Do(func() { close(t.drawn) })
 	}
-	return t.Buffer.Write(p)
+	return t.shown.Write(p)
 }
 
 func TestProgressIsShownAndCleared(t *testing.T) {
@@ -240,7 +240,7 @@ func TestProgressIsShownAndCleared(t *testing.T) {
 		return 0, io.EOF
 	}))
 	want(t, outcome(t, Options{Stdin: slow, Progress: screen}, "-"), "- 2")
-	if shown := screen.String(); !strings.HasSuffix(shown, " \r") {
+	if shown := screen.shown.String(); !strings.HasSuffix(shown, " \r") {
 		t.Errorf("the bar was left on the screen: %q", shown)
 	}
 }
