@@ -13,7 +13,7 @@ import (
 const channelLimit = 256
 
 func (p *Plan) wantsCollNet() bool {
-	return p.Cluster.SHARP && p.setting("NCCL_COLLNET_ENABLE", 1) != 0
+	return p.Cluster.SHARP && p.rccl == nil && p.setting("NCCL_COLLNET_ENABLE", 1) != 0
 }
 
 // collNetObstacle says why the switches cannot reduce, or is empty.
@@ -38,7 +38,7 @@ func (p *Plan) collNetObstacle() string {
 func (p *Plan) nvlsObstacle(n *node) string {
 	oldest, _ := smRange(n.paths.Machine)
 	switch {
-	case p.isRCCL() || oldest < 90 || n.paths.GPUToSwitch == nil:
+	case p.rccl != nil || oldest < 90 || n.paths.GPUToSwitch == nil:
 		return "needs Hopper or later GPUs on an NVSwitch"
 	case p.setting("NCCL_NVLS_ENABLE", 2) == 0:
 		return "turned off by NCCL_NVLS_ENABLE=0"
@@ -104,8 +104,8 @@ func (p *Plan) resize(count int) {
 func (p *Plan) usualChannels() int {
 	const fastRing, enough = 45, 16
 	count := len(p.origins)
-	if p.isRCCL() {
-		return p.rcclChannels(count)
+	if p.rccl != nil {
+		return p.rcclChannels()
 	}
 	if chain := p.agreed[chainGraph]; p.collNetObstacle() == "" && chain.IntraBandwidth > chain.InterBandwidth && p.Ranks() > p.nodes {
 		count = min(count+count/2, p.rules.mostChannels)
@@ -195,8 +195,13 @@ func (p *Plan) countP2PChannels() {
 			perPeer = min(perPeer, p.channelsToPeers(n, gpu, total))
 		}
 	}
+	if p.rccl == &mi300Model {
+		if total, perPeer = min(total, 64), 2; p.nodes == 1 {
+			perPeer = min(total, 8)
+		}
+	}
 	total, perPeer = powerOfTwoFrom(total), powerOfTwoFrom(perPeer)
-	if p.rules.peerChannelsByBW && p.nodes > 1 && p.setting("NCCL_NCHANNELS_PER_NET_PEER", 0) <= 0 {
+	if p.rules.peerChannelsByBW && p.rccl == nil && p.nodes > 1 && p.setting("NCCL_NCHANNELS_PER_NET_PEER", 0) <= 0 {
 		for perPeer > 1 && perPeer*divideUp(p.Ranks(), peersPerBatch) > total {
 			perPeer /= 2
 		}

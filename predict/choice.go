@@ -44,7 +44,12 @@ func (p *Plan) ChooseAmong(collective parse.Collective, bytes int64, algorithm p
 			return choice, nil
 		}
 	}
-	return p.cheapest(collective, bytes, algorithm, protocol)
+	choice, err := p.cheapest(collective, bytes, algorithm, protocol)
+	if bySize := p.rcclProtocol(collective, bytes); err == nil && protocol == "" && bySize != "" && bySize != choice.Protocol {
+		choice, err = p.cheapest(collective, bytes, choice.Algorithm, bySize)
+		choice.Micros = 0 // the model was overruled, so its figure means nothing
+	}
+	return choice, err
 }
 
 // loggedChoice finds the TUNING line for a size. Old ones name no collective, and count only if no other line of that size differs.
@@ -101,6 +106,8 @@ func (p *Plan) threadLimit(c *Choice) int {
 	name, least, most, ring := "NCCL_NTHREADS", 2*warp, 512, p.agreed[ringGraph]
 	usual := most
 	switch {
+	case p.rccl != nil:
+		return 256
 	case c.Algorithm != parse.Ring && c.Algorithm != parse.Tree:
 		if p.rules.heads == headsWithoutGraph {
 			return most
@@ -165,6 +172,8 @@ func (p *Plan) assignThreads(c *Choice, bytes int64) {
 	}
 	// Simple keeps warps aside to synchronise.
 	switch {
+	case p.rccl != nil:
+		c.Threads = p.threadLimit(c)
 	case c.Algorithm == parse.Tree && p.rules.treeUsesAll:
 		c.Threads = mostThreads
 	case c.Algorithm == parse.Tree && c.Protocol == parse.Simple:

@@ -66,6 +66,9 @@ func (e estimate) ringSteps() float64 {
 
 // bandwidth returns algbw in GB/s.
 func (e estimate) bandwidth() float64 {
+	if e.rccl != nil {
+		return e.rcclBandwidth()
+	}
 	switch e.algorithm {
 	case parse.Ring:
 		return e.ringBus() * float64(e.Ranks()) / e.ringSteps()
@@ -308,16 +311,18 @@ var treeTenths = [3][24]float64{
 func (p *Plan) micros(collective parse.Collective, cost Cost, protocol int, bytes int64) float64 {
 	latency, bandwidth := cost.Micros, cost.Bandwidth
 	octave, octaves := max(0, bits.Len64(uint64(bytes)>>6)-1), len(treeTenths[protocol])
-	switch cost.Algorithm {
-	case parse.Tree:
+	switch {
+	case p.rccl != nil:
+		bandwidth *= p.rcclShare(cost.Algorithm, protocol, octave)
+	case cost.Algorithm == parse.Tree:
 		if octave < octaves-1 {
 			bandwidth *= treeTenths[protocol][octave] / 10
 		}
-	case parse.NVLSTree:
+	case cost.Algorithm == parse.NVLSTree:
 		if p.rules.correctsNVLSTree && octave < octaves && p.oldestSM >= 100 && p.kinds[0].paths.Machine.CPUs[0].Arch != "arm64" {
 			bandwidth *= treeTenths[protocol][octave] / 10
 		}
-	case parse.Ring:
+	case cost.Algorithm == parse.Ring:
 		if protocol == simple && collective == parse.AllReduce && p.nodes > 1 {
 			latency *= p.plateau(bytes)
 		}

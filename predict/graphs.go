@@ -45,9 +45,12 @@ func (p *Plan) graphOf(algorithm parse.Algorithm) graphID {
 // searchGraphs finds the node's graphs, except those that a log states in full.
 func (p *Plan) searchGraphs(n *node, logged []parse.SearchResult) {
 	b := newBoard(p.rules, n.paths, n.networked)
-	stated := statedGraphs(logged)
+	stated, search := statedGraphs(logged), b.findGraph
+	if p.rccl != nil {
+		search = b.rcclGraph
+	}
 	find := func(id graphID, t terms) int {
-		derive := func() *parse.SearchResult { return n.result(b, id, b.findGraph(t, p.setting("NCCL_CROSS_NIC", 2))) }
+		derive := func() *parse.SearchResult { return n.result(b, id, search(t, p.setting("NCCL_CROSS_NIC", 2))) }
 		if stated[id] != nil {
 			n.graphs[id] = n.completed(*stated[id], id, derive)
 		} else {

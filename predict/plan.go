@@ -24,6 +24,7 @@ type Plan struct {
 
 	version parse.Version // the nearest known
 	rules   *release
+	rccl    *rcclModel // nil for NCCL
 	env     topo.Env
 
 	// By group, with the total at the end.
@@ -85,16 +86,15 @@ type Hop struct {
 // New plans a communicator. It fails where NCCL would: with no GPU, with no
 // route between two, or with a setting that leaves no algorithm for anything.
 func New(cluster *topo.Cluster) (*Plan, error) {
-	p := &Plan{Cluster: cluster, version: nearestKnown(cluster.Version), env: cluster.Env, firstHosts: []int{0}, firstRanks: []int{0}}
+	p := &Plan{Cluster: cluster, version: nearestKnown(cluster.Version), env: topo.Env{}, firstHosts: []int{0}, firstRanks: []int{0}}
 	p.rules = releaseOf(p.version)
 	if err := p.count(); err != nil {
 		return nil, err
 	}
-	if !p.usesVerbs() {
-		p.env = maps.Clone(p.env)
+	if maps.Copy(p.env, cluster.Env); !p.usesVerbs() {
 		delete(p.env, "NCCL_IB_HCA")
 	}
-	if p.isRCCL() {
+	if cluster.RCCL || p.firstGPU().GFX != "" {
 		p.adaptToRCCL()
 	}
 	p.noteDoubts()
@@ -137,8 +137,8 @@ func (p *Plan) count() error {
 
 func (p *Plan) noteDoubts() {
 	switch version := p.Cluster.Version; {
-	case p.isRCCL():
-		p.caveat("RCCL has ring presets and a cost model of its own, so the graphs and the choice are an estimate.")
+	case p.rccl != nil:
+		p.caveat("RCCL has preset rings and tuning for each machine, so the graphs and the choice are an estimate.")
 	case version == 0:
 		p.caveat("The NCCL version is unknown, so this follows 2.30; set --assume nccl=.")
 	case version < oldestKnown:

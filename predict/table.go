@@ -96,6 +96,9 @@ func (p *Plan) quoted(name string) string { return fmt.Sprintf("%s=%.120s", name
 
 func (p *Plan) newCell(collective parse.Collective, algorithm parse.Algorithm, protocol int) cell {
 	c := cell{protocol: protocol, Cost: Cost{Algorithm: algorithm, Protocol: parse.Protocols()[protocol], Out: p.obstacle(collective, algorithm)}}
+	if p.rccl != nil && p.Serves(algorithm, collective) {
+		c.Out = p.rcclObstacle(algorithm, protocol)
+	}
 	if c.Out == "" && protocol != simple && algorithm != parse.Ring && algorithm != parse.Tree {
 		c.Out = "runs with Simple only"
 	}
@@ -205,6 +208,8 @@ func (p *Plan) ll128Obstacle(g *parse.SearchResult) string {
 		farthest = parse.PathPXN
 	}
 	switch {
+	case p.rccl != nil && !p.rccl.hasLL128:
+		return "not in RCCL's cost model for these GPUs; from 2.24 on, it is set by size across nodes"
 	case p.oldestSM != p.newestSM && (!p.rules.ll128MixedGPUs || p.oldestSM < 90):
 		return fmt.Sprintf("the GPUs differ in compute capability (%.1f and %.1f)", float64(p.oldestSM)/10, float64(p.newestSM)/10)
 	case p.oldestSM < 70, p.rules.ll128GPUs != nil && !slices.Contains(p.rules.ll128GPUs, p.oldestSM):
@@ -268,7 +273,8 @@ func (p *Plan) applyLogged(t *table, collective parse.Collective) {
 	const rounding = 0.051
 	for _, entry := range p.Cluster.Stated.Table {
 		i := slices.IndexFunc(t.cells, func(c cell) bool { return c.Algorithm == entry.Algorithm && c.Protocol == entry.Protocol })
-		if entry.Collective != collective || i < 0 {
+		// RCCL prints its rows under the wrong names.
+		if entry.Collective != collective || i < 0 || p.rccl != nil {
 			continue
 		}
 		switch c := &t.cells[i]; {
@@ -290,7 +296,7 @@ func (p *Plan) canLayOut(algorithm parse.Algorithm) bool {
 
 func (p *Plan) forcesLL128(t *table, collective parse.Collective, protocols parse.Selection) bool {
 	asked, _ := protocols.Sets(collective, string(parse.LL128))
-	return asked && !p.isRCCL() && slices.ContainsFunc(t.cells, func(c cell) bool {
+	return asked && p.rccl == nil && slices.ContainsFunc(t.cells, func(c cell) bool {
 		return c.protocol == ll128 && c.out() == "" && p.ll128Obstacle(p.agreed[p.graphOf(c.Algorithm)]) != ""
 	})
 }

@@ -88,7 +88,7 @@ var pathChanges = []struct {
 }
 
 // pathRulesOf returns the rules of a version, and the newest for an unknown one.
-func pathRulesOf(version parse.Version) pathRules {
+func pathRulesOf(version parse.Version) *pathRules {
 	if version%100 == 0 && version != 0 { // "2.30" stands for its last patch
 		version += 99
 	}
@@ -98,7 +98,7 @@ func pathRulesOf(version parse.Version) pathRules {
 			change.apply(&rules)
 		}
 	}
-	return rules
+	return &rules
 }
 
 // nvlinkBandwidth returns the GB/s of one NVLink or xGMI link of the GPU.

@@ -15,7 +15,7 @@ type Paths struct {
 	// GPUToSwitch and SwitchToGPU are by GPU, and nil on a machine without NVSwitch.
 	GPUToSwitch, SwitchToGPU []Path
 
-	rules              pathRules
+	rules              *pathRules
 	env                Env
 	gpuOrder, nicOrder []int // NCCL's order; nicOrder lacks the NICs that NCCL_IB_HCA rules out
 }

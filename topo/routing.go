@@ -18,7 +18,7 @@ func NewPaths(m *Machine, version parse.Version, env Env) *Paths {
 	if selected := slices.DeleteFunc(slices.Clone(p.nicOrder), func(n int) bool { return !m.NICs[n].Selected(env) }); len(selected) > 0 {
 		p.nicOrder = selected
 	}
-	r := &router{Paths: p, wiring: newWiring(m, &p.rules, p.gpuOrder, p.nicOrder), trails: map[Device]map[Device]*trail{}}
+	r := &router{Paths: p, wiring: newWiring(m, p.rules, p.gpuOrder, p.nicOrder), trails: map[Device]map[Device]*trail{}}
 	p.Links = r.wiring.links
 	r.routeDirectly()
 	r.settleGPUPairs()

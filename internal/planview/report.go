@@ -77,7 +77,7 @@ type Choice struct {
 	Bytes     int64           `json:"bytes"`
 	Algorithm parse.Algorithm `json:"algo"`
 	Protocol  parse.Protocol  `json:"proto"`
-	Micros    float64         `json:"time_us"`
+	Micros    *float64        `json:"time_us"`
 	Channels  int             `json:"nc"`
 	Threads   int             `json:"nt"`
 	// Used is there where fewer than Channels carry data.
@@ -231,7 +231,10 @@ func choicesOf(plan *predict.Plan, collective parse.Collective) ([]Choice, error
 		if err != nil {
 			return choices, err
 		}
-		choice := Choice{Bytes: bytes, Algorithm: c.Algorithm, Protocol: c.Protocol, Micros: sixDigits(c.Micros), Channels: c.Offered, Threads: c.Threads, Logged: c.Origin == topo.Logged}
+		choice := Choice{Bytes: bytes, Algorithm: c.Algorithm, Protocol: c.Protocol, Channels: c.Offered, Threads: c.Threads, Logged: c.Origin == topo.Logged}
+		if c.Micros > 0 {
+			choice.Micros = new(sixDigits(c.Micros))
+		}
 		if c.Channels != c.Offered {
 			choice.Used = c.Channels
 		}

@@ -124,7 +124,7 @@ func (l *legend) toNIC(out, in topo.Path) string {
 }
 
 func (v view) paths(paths *topo.Paths) {
-	const columns = 16
+	const columns = 12
 	m, key := paths.Machine, &legend{meanings: map[string]string{}, bandwidths: map[string][]float64{}}
 	// Each column is a header and a cell for each GPU.
 	var all [][]string
@@ -143,7 +143,11 @@ func (v view) paths(paths *topo.Paths) {
 		all = append(all, column)
 	}
 	v.Printf("\n%s\n", v.Bold("Paths"))
-	for chunk := range slices.Chunk(all, columns) {
+	tables := [][][]string{all}
+	if gpus := len(m.GPUs); len(all) > columns {
+		tables = slices.Concat(slices.Collect(slices.Chunk(all[:gpus], columns)), slices.Collect(slices.Chunk(all[gpus:], columns)))
+	}
+	for _, chunk := range tables {
 		rows := append([]string{"from"}, make([]string, len(m.GPUs))...)
 		for g := range m.GPUs {
 			rows[g+1] = gpuName(m, g)
@@ -291,9 +295,12 @@ func choiceRows(choices []Choice, busFactor float64) string {
 			run++
 		}
 		last := choices[run-1]
-		rows += fmt.Sprintf("\n%s\t%s\t%s\t%s, busbw %s GB/s", fromTo(words.Size(first.Bytes), words.Size(last.Bytes)), pairName(first.Algorithm, first.Protocol),
-			fromTo(strconv.Itoa(cmp.Or(first.Used, first.Channels)), strconv.Itoa(cmp.Or(last.Used, last.Channels))),
-			words.Duration(last.Micros), words.Figure(float64(last.Bytes)/last.Micros/1000*busFactor))
+		estimate := "no estimate"
+		if last.Micros != nil {
+			estimate = fmt.Sprintf("%s, busbw %s GB/s", words.Duration(*last.Micros), words.Figure(float64(last.Bytes) / *last.Micros / 1000 * busFactor))
+		}
+		rows += fmt.Sprintf("\n%s\t%s\t%s\t%s", fromTo(words.Size(first.Bytes), words.Size(last.Bytes)), pairName(first.Algorithm, first.Protocol),
+			fromTo(strconv.Itoa(cmp.Or(first.Used, first.Channels)), strconv.Itoa(cmp.Or(last.Used, last.Channels))), estimate)
 		if slices.ContainsFunc(choices[:run], func(c Choice) bool { return c.Logged }) {
 			rows += "\t(logged)"
 		}
