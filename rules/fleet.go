@@ -88,8 +88,8 @@ func (p *pass) reportOdd(t trait) {
 	p.report(Finding{
 		Severity: t.severity,
 		Hosts:    nodeNames(culprits),
-		Message:  fmt.Sprintf("%s %s from the other %d hosts in %s", nodeList(culprits), agree(len(culprits), "differs", "differ"), len(byValue[usual]), t.name),
-		Detail:   fmt.Sprintf("%s: %s. The others: %s.", nodeList(byValue[odd]), odd, usual),
+		Message:  fmt.Sprintf("%s %s from the other %d hosts in %s", p.nodeList(culprits), agree(len(culprits), "differs", "differ"), len(byValue[usual]), t.name),
+		Detail:   fmt.Sprintf("%s: %s. The others: %s.", p.nodeList(byValue[odd]), odd, usual),
 		Confirm:  "Run the benchmark with these hosts and without them, and compare.",
 		Evidence: []parse.Line{lines[odd], lines[usual]},
 	})

@@ -28,8 +28,8 @@ var gdrMissingOnNode = &rule{
 			return
 		}
 		finding := p.missingSupport(culprits)
-		finding.Message = fmt.Sprintf("%s %s no GPUDirect RDMA", nodeList(culprits), agree(len(culprits), "has", "have"))
-		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].direct.count, nodeList(direct[:1]), agree(direct[0].direct.count, "does", "do")),
+		finding.Message = fmt.Sprintf("%s %s no GPUDirect RDMA", p.nodeList(culprits), agree(len(culprits), "has", "have"))
+		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].direct.count, p.nodeList(direct[:1]), agree(direct[0].direct.count, "does", "do")),
 			"Its traffic is copied through host memory, and every ring waits for it.", finding.Detail)
 		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].direct.line)
 		p.report(finding)
@@ -55,7 +55,7 @@ var gdrUnused = &rule{
 		}
 		n := culprits[0]
 		finding := p.missingSupport(culprits)
-		finding.Message = "GPUDirect RDMA is not in use on " + nodeList(culprits)
+		finding.Message = "GPUDirect RDMA is not in use on " + p.nodeList(culprits)
 		finding.Detail = sentences(untagged(culprits)+", so all network traffic is copied through host memory.", finding.Detail)
 		switch why := p.stagingOf(n); {
 		case why == stagedBySwitch:
@@ -95,12 +95,12 @@ var gdrTooFar = &rule{
 		}
 		n := culprits[0]
 		finding.Hosts = nodeNames(culprits)
-		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", nodeList(culprits))
+		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
 		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.staged.line}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
 		switch {
 		case p.stagingOf(n) == stagedProbablyFar:
-			finding.Message = fmt.Sprintf("%s %s without GPUDirect RDMA, probably for the distance from GPU to NIC", nodeList(culprits), agree(len(culprits), "runs", "run"))
+			finding.Message = fmt.Sprintf("%s %s without GPUDirect RDMA, probably for the distance from GPU to NIC", p.nodeList(culprits), agree(len(culprits), "runs", "run"))
 			reason = "The log shows that the support is there, which leaves distance as the likely reason."
 			finding.Evidence = append(finding.Evidence, n.said(signNICWithGDR).Line, n.said(signDMABuf).Line)
 		case !n.has(signGPUTooFar):
@@ -270,7 +270,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 	n := culprits[0]
 	finding := Finding{
 		Hosts:    nodeNames(culprits),
-		Fix:      fmt.Sprintf("On %s, %s", nodeList(culprits), loadPeermem),
+		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), loadPeermem),
 		Confirm:  "Rerun with NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA.",
 		Evidence: []parse.Line{cmp.Or(n.stagedReceive, n.staged.line), n.said(signNICWithoutGDR).Line},
 		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
@@ -282,9 +282,9 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		finding.Evidence = append(finding.Evidence, off.line)
 		finding.Repair = betweenNodes(together(unset(off.name), finding.Repair))
 	case n.runsRCCL():
-		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", nodeList(culprits))
+		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", s.nodeList(culprits))
 	case !strings.HasPrefix(n.staged.route.Network, "IB") && n.staged.count > 0:
-		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin. On EFA that is the efa_nv_peermem module.", nodeList(culprits))
+		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin. On EFA that is the efa_nv_peermem module.", s.nodeList(culprits))
 	case module.Seen() && version != 0 && !version.AtLeast(2, 23):
 		finding.Detail = fmt.Sprintf("An lsmod shows the module, but NCCL %s looks for it only under /sys/kernel/mm/memory_peers, which some RDMA drivers do not create.", version)
 		finding.Fix = sentences(finding.Fix, "If it is loaded there, upgrade to NCCL 2.23 or later.")

@@ -184,7 +184,7 @@ var topoFileWrong = &rule{
 		switch {
 		case len(unopened) > 0:
 			finding.Hosts = nodeNames(unopened)
-			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + nodeList(unopened)
+			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + p.nodeList(unopened)
 			finding.Detail = "It goes on with the topology that it detects, which is what the file was meant to correct."
 			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", shellWord(file.value))
 			finding.Evidence = []parse.Line{unopened[0].said(signTopologyNotOpened).Line, p.quote(file)}
@@ -235,7 +235,7 @@ var amdNPS1 = &rule{
 		at := curveOf(table).plateau()
 		p.report(Finding{
 			Hosts:   nodeNames(nodes),
-			Message: fmt.Sprintf("The EPYC sockets of %s are set to one NUMA node each", nodeList(nodes)),
+			Message: fmt.Sprintf("The EPYC sockets of %s are set to one NUMA node each", p.nodeList(nodes)),
 			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
 				words.Figure(at.busbw)),
 			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",

@@ -12,7 +12,6 @@ const (
 	a100SXM  = "NVIDIA A100-SXM4-80GB"
 	a100PCIe = "NVIDIA A100-PCIE-40GB"
 	h100SXM  = "NVIDIA H100 80GB HBM3"
-	geForce  = "NVIDIA GeForce RTX 4090"
 
 	viaGDR    = "NET/IB/#/GDRDMA"
 	viaHost   = "NET/IB/#"

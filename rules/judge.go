@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/replay"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -63,6 +64,8 @@ func whyNotComparable(r Replayed, at point) string {
 		return "One rank communicates with nobody, so the table measures a copy inside one GPU. Run it on two GPUs or more."
 	case copiesOf(b.Table) > 1:
 		return "Each process ran alone, so this is not the measurement that was meant. Rebuild nccl-tests with MPI=1."
+	case b.Collective.Value == parse.Hypercube && b.Table.GPUsPerThread > 1:
+		return "With several GPUs in a thread, hypercube_perf runs its rounds at once, so its times mean nothing. Run it with -g 1."
 	case b.Cluster == nil:
 		return cmp.Or(b.Lacks, "Too little is known of the hardware: add the NCCL_DEBUG=INFO log, or --assume gpu=, nodes=, nics= and nic-gbps=.")
 	case at.row >= len(r.Outcomes) || r.Outcomes[at.row].BusBandwidth <= 0:
@@ -107,19 +110,24 @@ func (j judgement) farAbove() (Standing, string) {
 	cluster := j.benchmark.Cluster
 	excess := fmt.Sprintf("%s GB/s is far above the %s at most", words.Figure(j.measured), words.Figure(j.outcome.High))
 	switch {
-	case j.benchmark.Communicator == nil && configuredByLog(cluster):
+	case j.benchmark.Communicator == nil && configuredByLog(j.benchmark):
 		return OtherConfiguration, excess + " that the logged configuration allows, so this table was measured on another configuration, perhaps after a repair."
 	case !cluster.Firm():
 		return CannotTell, sentences(excess+" that the assumed hardware allows, so the real hardware is faster.", settleAssumptions(cluster))
+	case j.benchmark.Communicator != nil:
+		return CannotTell, excess + " that the replay allows. The replay underestimates this configuration, so it is no yardstick here."
 	default:
 		return CannotTell, excess + " that the replay allows. The run is not slow: the hardware or the routes are better than the inputs say. A log with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH shows them."
 	}
 }
 
 // configuredByLog reports whether a log has set the cluster's routes or channels.
-func configuredByLog(cluster *topo.Cluster) bool {
-	shown := func(origin topo.Origin) bool { return origin == topo.Logged || origin == topo.Derived }
-	return cluster.Stated.Counts.Known() || cluster.Nodes() > 1 && (shown(cluster.Basis.GDR) && stages(cluster) || cluster.Basis.Network == topo.Logged)
+func configuredByLog(b *topo.Benchmark) bool {
+	cluster := b.Cluster
+	staged := stages(cluster) && (cluster.Basis.GDR == topo.Logged || cluster.Basis.GDR == topo.Derived)
+	// A table's own command line is of the table's own configuration.
+	routes := len(b.Table.Settings) == 0 && cluster.Basis.Network == topo.Logged
+	return cluster.Stated.Counts.Known() || cluster.Nodes() > 1 && (cluster.Network == topo.Socket && routes || cluster.Network != topo.Socket && staged)
 }
 
 // stages reports whether any NIC lacks GPUDirect RDMA.
@@ -138,6 +146,8 @@ func (j judgement) below() (Standing, string) {
 	switch {
 	case !cluster.Firm():
 		return CannotTell, sentences(j.comparison()+", but that rests on assumed hardware.", settleAssumptions(cluster))
+	case pcieUnseen(cluster):
+		return CannotTell, j.comparison() + ", but nothing shows how these PCIe cards are joined. Add the output of nvidia-smi topo -m, or the log with NCCL_DEBUG=INFO."
 	case j.curve.mayRise():
 		return CannotTell, fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.", j.comparison(), words.Size(j.curve.last().bytes), longSweep)
 	case j.share() <= slowShare:
@@ -147,6 +157,13 @@ func (j judgement) below() (Standing, string) {
 	default:
 		return SlightlyLow, j.comparison() + ", a little under the usual range. Repeat the run on otherwise idle nodes before looking for a fault."
 	}
+}
+
+// pcieUnseen reports whether a node's GPUs are known only by their model to talk over PCIe, where slots and peer access decide the bandwidth.
+func pcieUnseen(cluster *topo.Cluster) bool {
+	machine := cluster.Groups[0].Machine
+	overPCIe := machine.Intra() == topo.IntraPCIe || machine.Intra() == topo.IntraSHM
+	return overPCIe && len(machine.GPUs) > 1 && cluster.Basis.Layout <= topo.Assumed && cluster.Basis.Intra < topo.Given
 }
 
 // limitedByWorkingGDR reports whether the traffic crosses InfiniBand or RoCE NICs that reach GPU memory directly.

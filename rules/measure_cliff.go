@@ -124,13 +124,17 @@ var busbwCliff = &rule{
 			if count[name] == 0 {
 				continue
 			}
-			p.report(Finding{
+			finding := Finding{
 				Message: fmt.Sprintf("%s loses %.0f%% of its bandwidth %s", name, min(99, 100*(1-c.share())), c.sizes()),
 				Detail: sentences(fmt.Sprintf("%s takes %s, and %s takes %s.", words.Size(c.before.bytes), words.Duration(c.before.micros), words.Size(c.bottom().bytes), words.Duration(c.bottom().micros)),
 					p.cliffCause(c), alsoIn(count[name]-1)),
 				Confirm:  fmt.Sprintf("Rerun with -b %d -e %d -f 2 and NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING, then with NCCL_PROTO=Simple, NCCL_ALGO=Ring and NCCL_ALGO=Tree in turn.", c.before.bytes, 2*c.fallen.last().bytes),
 				Evidence: c.evidence(),
-			})
+			}
+			if c.lasting && len(c.fallen) > 1 {
+				finding.Fix = "Watch the NICs' error and pause counters during a run, and check that nothing else loads the fabric or the host's memory. Then force each algorithm in turn, to rule out NCCL's choice."
+			}
+			p.report(finding)
 			count[name] = 0
 		}
 	},

@@ -72,6 +72,7 @@ func TestJudge(t *testing.T) {
 		{"a little short with GDR", scenario{log: healthyLog.String(), assume: fourNICs}, sweep{hosts: healthyLog.hosts}, 0.77, SlightlyLow, "MAX_ACC_OUT_READ"},
 		{"a little short on one node", scenario{}, sweep{hosts: oneHost}, 0.77, SlightlyLow, "idle nodes"},
 		{"half of a guess", scenario{}, sweep{hosts: twoHosts}, 0.5, CannotTell, "--assume nics= and --assume nic-gbps="},
+		{"PCIe cards of which nothing else is known", scenario{}, sweep{hosts: oneHost, gpus: 4, gpu: "NVIDIA L40S"}, 0.3, CannotTell, "nvidia-smi topo -m"},
 		{"one small size", scenario{}, sweep{hosts: oneHost, last: 32 << 20}, 0.3, CannotTell, "-e 8G"},
 		{"faster than another launch's log allows", scenario{log: strings.ReplaceAll(stagedLog, ":7", ":9"), assume: fourNICs}, sweep{hosts: twoHosts}, 2.9, OtherConfiguration, "another configuration"},
 		{"faster than the replay, with no log", scenario{}, sweep{hosts: oneHost}, 2, CannotTell, "not slow"},

@@ -37,7 +37,7 @@ var nicsUnderused = &rule{
 		}
 		finding := Finding{
 			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("%s %s %d of %d NICs", nodeList(nodes), agree(len(nodes), "uses", "use"), first.used, first.available),
+			Message:  fmt.Sprintf("%s %s %d of %d NICs", p.nodeList(nodes), agree(len(nodes), "uses", "use"), first.used, first.available),
 			Detail:   sentences(first.reason, "The bandwidth between nodes is the sum of the ports in use."),
 			Fix:      first.fix,
 			Confirm:  "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH: each NIC should stand in the list of devices and on a channel.",

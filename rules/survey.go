@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -335,4 +336,12 @@ func hostsOfNodes(nodes []*node) []*topo.Host {
 
 func nodeNames(nodes []*node) []string { return hostNames(hostsOfNodes(nodes)) }
 
-func nodeList(nodes []*node) string { return hostList(hostsOfNodes(nodes)) }
+// nodeList writes nodes as ranges, or as a count where they are all of them and their names make no short range.
+func (s *survey) nodeList(nodes []*node) string {
+	const longList = 40
+	list := hostList(hostsOfNodes(nodes))
+	if len(nodes) > 1 && len(nodes) == len(s.nodes) && len(list) > longList {
+		return fmt.Sprintf("all %d hosts", len(nodes))
+	}
+	return list
+}

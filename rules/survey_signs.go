@@ -61,6 +61,7 @@ var signWordings = []struct {
 	{signOFIFailed, []string{"net/ofi", "only efa provider is supported"}},
 	{signOFIFailed, []string{"net/ofi", "initializ", "failed"}},
 	{signPlatform, []string{"net/ofi", "running on ", " platform"}},
+	{signPlatform, []string{"net/ofi", "for platform : "}},
 	{signPluginSetsProtocol, []string{"net/ofi", "setting nccl_proto"}},
 	{signPluginSetsProtocol, []string{"net/ofi", "adding nccl_proto"}},
 	{signPluginSetsTopology, []string{"net/ofi", "nccl_topo_file"}},

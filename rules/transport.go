@@ -31,7 +31,7 @@ var socketFallback = &rule{
 		fabric, fabricLine := p.rdmaFabric(n)
 		finding := Finding{
 			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("%s %s other hosts over TCP sockets, not RDMA", nodeList(nodes), agree(len(nodes), "reaches", "reach")),
+			Message:  fmt.Sprintf("%s %s other hosts over TCP sockets, not RDMA", p.nodeList(nodes), agree(len(nodes), "reaches", "reach")),
 			Detail:   sentences(reason, fabric),
 			Fix:      fix,
 			Confirm:  "Rerun with NCCL_NET=IB NCCL_DEBUG=INFO, which makes the fallback an error.",
@@ -44,7 +44,7 @@ var socketFallback = &rule{
 			finding.Message = p.socketSwitch(n).String() + " asks for TCP sockets between hosts"
 			finding.Detail = "The benchmark is faster than sockets usually are, so a network plugin may be ignoring it. The \"via NET\" lines of an INFO log would tell."
 		case fabric != "":
-		case p.job.Hints.Network.Value != topo.Socket && (p.socketSwitch(n) != nil || n.nvlinked() && n.gpus > 2):
+		case p.job.Hints.Network.Value != topo.Socket && (p.socketSwitch(n) != nil || n.builtForRDMA()):
 			finding.Severity = Warning
 			finding.Detail = sentences(reason, "If ibv_devinfo shows an active InfiniBand or RoCE port on these hosts, that costs most of the bandwidth.")
 		default:
@@ -54,6 +54,11 @@ var socketFallback = &rule{
 		}
 		p.report(finding)
 	},
+}
+
+// builtForRDMA reports whether a host is of a class that is seldom sold with only plain Ethernet.
+func (n *node) builtForRDMA() bool {
+	return n.nvlinked() && n.gpus > 2 || n.gpus >= switchedGPUs && n.p2p.count > 0 && n.shm.count == 0 && len(n.listed) >= n.gpus
 }
 
 // onSockets reports whether a host talks to others over NCCL's own TCP transport.
@@ -107,7 +112,7 @@ func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
 		return fmt.Sprintf("The RDMA port %s is active.", active[0].Device), active[0].Line
 	}
 	if peers := s.where(func(peer *node) bool { return strings.HasPrefix(peer.network().Value, "IB") }); len(peers) > 0 {
-		return fmt.Sprintf("%s can use RDMA.", nodeList(peers[:1])), peers[0].network().Line
+		return fmt.Sprintf("%s can use RDMA.", s.nodeList(peers[:1])), peers[0].network().Line
 	}
 	switch hinted := s.job.Hints.Network.Value; {
 	case n.layout != nil && len(n.layout.nics) > 0:
@@ -144,7 +149,7 @@ var netPluginMissing = &rule{
 		reason, line := p.pluginFabric(n)
 		finding := Finding{
 			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("%s %s back to TCP for want of a working network plugin", nodeList(nodes), agree(len(nodes), "falls", "fall")),
+			Message:  fmt.Sprintf("%s %s back to TCP for want of a working network plugin", p.nodeList(nodes), agree(len(nodes), "falls", "fall")),
 			Detail:   reason,
 			Confirm:  "fi_info -p efa (or -p cxi), run where the job runs, should list the devices.",
 			Evidence: []parse.Line{line, n.socketLine()},

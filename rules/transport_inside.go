@@ -20,7 +20,7 @@ var shmInsteadOfP2P = &rule{
 		NotThis:  "GeForce cards, PCIe cards that the CPU separates, and hops between NVLink pairs.",
 		Fix:      "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and let every rank see all the GPUs of its node.",
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"debug-env-forced", "nvls-off", "nics-underused"}),
+	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nvls-off", "nics-underused"}),
 	run: func(p *pass) {
 		nodes := p.where(p.avoidsP2P)
 		if len(nodes) == 0 {
@@ -29,7 +29,7 @@ var shmInsteadOfP2P = &rule{
 		n := nodes[0]
 		finding := Finding{
 			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("The GPUs on %s talk through host memory instead of NVLink", nodeList(nodes)),
+			Message:  fmt.Sprintf("The GPUs on %s talk through host memory instead of NVLink", p.nodeList(nodes)),
 			Confirm:  "Rerun with NCCL_DEBUG=INFO: the connections inside a node should then say P2P.",
 			Evidence: []parse.Line{cmp.Or(n.shm.line, n.inside.line)},
 			Repair:   together(unset("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"), (*topo.Cluster).RestoreP2P),
@@ -49,7 +49,13 @@ var shmInsteadOfP2P = &rule{
 		}
 		if !n.nvlinked() {
 			finding.Severity = Warning
-			finding.Message = fmt.Sprintf("The GPUs on %s talk through host memory instead of directly", nodeList(nodes))
+			finding.Message = fmt.Sprintf("The GPUs on %s talk through host memory instead of directly", p.nodeList(nodes))
+		}
+		if off := p.switchOn(n, isOne, "NCCL_SHM_DISABLE"); off != nil {
+			finding.Message = fmt.Sprintf("The GPUs on %s talk to each other through the network stack", p.nodeList(nodes))
+			finding.Detail = sentences(finding.Detail, off.String()+" rules out shared memory as well.")
+			finding.Fix = sentences(finding.Fix, "Unset NCCL_SHM_DISABLE too.")
+			finding.Evidence = append(finding.Evidence, p.quote(off))
 		}
 		p.report(finding)
 	},
@@ -123,7 +129,7 @@ func (p *pass) splitUnderOneName(finding *Finding) []*node {
 		return n.inside.count > 0 && n.p2p.count+n.shm.count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil && n.distinctGPUs()
 	})
 	if len(nodes) > 0 {
-		finding.Message = fmt.Sprintf("Ranks on %s talk to each other over the network", nodeList(nodes))
+		finding.Message = fmt.Sprintf("Ranks on %s talk to each other over the network", p.nodeList(nodes))
 		finding.Detail = "They print one host name and use different GPUs, but NCCL takes them for separate nodes, as it does containers that share neither /dev/shm nor their GPUs."
 		finding.Evidence = []parse.Line{nodes[0].inside.line}
 	}
@@ -178,7 +184,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	nodes := p.where(func(n *node) bool { return split[n] })
 	if len(nodes) > 0 {
 		n := nodes[0]
-		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", nodeList(nodes))
+		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", p.nodeList(nodes))
 		finding.Detail = "They have the names of containers, addresses in one subnet, and no GPU bus id in common. NCCL takes each for a node, and so uses neither NVLink nor shared memory between them."
 		finding.Evidence = []parse.Line{cmp.Or(n.direct.line, n.staged.line, n.sockets.line), n.bootstrap().Line, nodes[1].bootstrap().Line}
 	}
@@ -219,7 +225,7 @@ func (p *pass) splitInstance(finding *Finding) []*node {
 }
 
 var (
-	platformName = regexp.MustCompile(`Running on (\S+) platform`)
+	platformName = regexp.MustCompile(`(?:Running on|for platform :) ([a-z][\w.-]+)`)
 	// multiGPUInstance fits the sizes in which AWS sells several GPUs.
 	multiGPUInstance = regexp.MustCompile(`^[gp]\d[\w-]*\.(12|24|48)xlarge$`)
 )

@@ -96,11 +96,11 @@ var nvlsOff = &rule{
 			finding.Message, finding.Evidence = off.String()+" turns off NVLink SHARP", []parse.Line{p.quote(off)}
 		case n.has(signMulticastUnbound):
 			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.said(signMulticastUnbound).Line}
-			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without", nodeList(nodes))
+			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without", p.nodeList(nodes))
 			finding.Fix = "Reset the GPUs and restart nvidia-fabricmanager. If only the later of many communicators say it, the NVSwitches have run out of multicast groups."
 		default:
 			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.said(signNoMulticast).Line}
-			finding.Message = fmt.Sprintf("The driver on %s offers no NVLink SHARP", nodeList(nodes))
+			finding.Message = fmt.Sprintf("The driver on %s offers no NVLink SHARP", p.nodeList(nodes))
 			finding.Fix = "Use a driver for CUDA 12.1 or later, with nvidia-fabricmanager of the same version running. A virtual machine needs the NVSwitches passed through."
 		}
 		finding.Evidence = append(finding.Evidence, cmp.Or(n.channels.Line, n.channels.Value.Line))
@@ -194,7 +194,9 @@ func (p *pass) forcedSwitches() []*setting {
 		p.setting("NCCL_PROTO", func(s *setting) bool {
 			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.setByPlugin(s) && !p.fired("ll128-unsupported")
 		}),
-		p.setting("NCCL_SHM_DISABLE", func(s *setting) bool { return isOne(s) && p.some(func(n *node) bool { return n.inside.count > 0 }) }),
+		p.setting("NCCL_SHM_DISABLE", func(s *setting) bool {
+			return isOne(s) && !p.fired("shm-instead-of-p2p") && p.some(func(n *node) bool { return n.inside.count > 0 })
+		}),
 	}
 	return slices.DeleteFunc(forced, func(s *setting) bool { return s == nil })
 }

@@ -32,12 +32,12 @@ var cpuBinding = &rule{
 		switch {
 		case len(cramped) > 0:
 			finding.Hosts, finding.Evidence = nodeNames(cramped), []parse.Line{crampedLine}
-			finding.Message = fmt.Sprintf("A process on %s is confined to one CPU core", nodeList(cramped))
+			finding.Message = fmt.Sprintf("A process on %s is confined to one CPU core", p.nodeList(cramped))
 			finding.Detail = fmt.Sprintf("Its threads take turns on CPU %s: those that launch the kernels, and those that move the data. Open MPI binds so by default for two processes or fewer.",
 				words.Ranks(affinities.of(crampedLine.Text).cpus))
 		case len(astray) > 0 && p.judged(Slow):
 			finding.Hosts, finding.Evidence = nodeNames(astray), []parse.Line{astrayLine}
-			finding.Message = fmt.Sprintf("Some GPUs on %s are driven from the far socket", nodeList(astray))
+			finding.Message = fmt.Sprintf("Some GPUs on %s are driven from the far socket", p.nodeList(astray))
 			finding.Detail = "Their processes may run on no core beside them, so NCCL sets no affinity, and their host buffers land in the other socket's memory."
 		default:
 			return
