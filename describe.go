@@ -66,7 +66,17 @@ func describeHost(host *topo.Host) Host {
 	var listed []parse.NetDevice
 	var used []int
 	// Backwards, so that the first process has the last word.
-	for _, process := range slices.Backward(host.Processes) {
+	for i, process := range slices.Backward(host.Processes) {
+		for _, rank := range process.Ranks {
+			for _, connection := range rank.Connections {
+				if route := connection.Route; route.Transport == parse.NET && route.Device >= 0 && !slices.Contains(used, route.Device) {
+					used = append(used, route.Device)
+				}
+			}
+		}
+		if i > 0 && host.Processes[i-1].Setup == process.Setup {
+			continue
+		}
 		if process.Toolkit != "" {
 			described.Toolkit = &process.Toolkit
 		}
@@ -81,13 +91,6 @@ func describeHost(host *topo.Host) Host {
 		}
 		for name, value := range process.Env {
 			described.Variables[name] = value.Value
-		}
-		for _, rank := range process.Ranks {
-			for _, connection := range rank.Connections {
-				if route := connection.Route; route.Transport == parse.NET && route.Device >= 0 && !slices.Contains(used, route.Device) {
-					used = append(used, route.Device)
-				}
-			}
 		}
 	}
 	described.NICs, described.NICsInUse = each(listed, func(d parse.NetDevice) string { return d.Name }), nonZero(len(used))

@@ -108,10 +108,12 @@ func summaryOf(result *Result) string {
 		parts = append(parts, words.Count(*result.Benchmarks[0].Ranks, "rank")+" on unknown hardware")
 	}
 	var versions, networks []string
+	seen := map[parse.Version]bool{}
 	for _, host := range result.Job.Hosts {
 		for _, process := range host.Processes {
-			if process.Version.Known() && !slices.Contains(versions, library(process.RCCL)+" "+process.Version.Value.String()) {
-				versions = append(versions, library(process.RCCL)+" "+process.Version.Value.String())
+			if version := process.Version; version.Known() && !seen[version.Value] {
+				seen[version.Value] = true
+				versions = append(versions, library(process.RCCL)+" "+version.Value.String())
 			}
 			if process.Network.Known() && !slices.Contains(networks, process.Network.Value) {
 				networks = append(networks, process.Network.Value)

@@ -52,20 +52,21 @@ func (j *Job) communicatorRun(c *Communicator) *run {
 
 func (j *Job) benchmarkRun(b *Benchmark) *run {
 	r := j.newRun(b.Table.Start)
-	if b.Communicator != nil {
-		r = j.communicatorRun(b.Communicator)
+	like := j.inventory.like[b]
+	r.table, r.nodes = b.Table, j.tableNodes(cmp.Or(like, b).Table)
+	if c := b.Communicator; c != nil {
+		r.own, r.ranks, r.nodeCount = c, c.Size, c.Nodes
+		// A paste may keep only a line or two of the device list.
+		if listed, _ := seatsOf(r.nodes); listed < len(c.Ranks) {
+			r.nodes = communicatorNodes(c)
+		}
 	}
-	r.table, r.line = b.Table, b.Table.Start
 	switch ranks := b.Table.Ranks; {
 	case ranks > 0 && ranks == len(firstGroup(b.Table)):
 		r.ranks = logged(ranks, b.Table.Start)
 	case ranks > 0:
 		// The columns give the count of a large job only roughly.
 		r.ranks = r.ranks.Or(j.Hints.Ranks).Or(derived(ranks))
-	}
-	like := j.inventory.like[b]
-	if listed := j.tableNodes(cmp.Or(like, b).Table); len(listed) > 0 {
-		r.nodes = listed
 	}
 	if like != nil {
 		r.assume("A table that names no hosts is taken to be from those of an earlier table in its file.")
@@ -357,21 +358,24 @@ func (r *run) settleStated() {
 	}
 	c.Stated.Rings = r.own.Rings()
 	if !slices.ContainsFunc(r.own.Ranks, func(rank *Rank) bool { return len(rank.Trees) == 0 }) {
-		for _, rank := range r.own.Ranks {
-			c.Stated.Trees = append(c.Stated.Trees, rank.Trees)
+		c.Stated.Trees = make([][]TreeLinks, len(r.own.Ranks))
+		for i, rank := range r.own.Ranks {
+			c.Stated.Trees[i] = rank.Trees
 		}
 	}
 }
 
 // numberedByNode reports whether each host's ranks are consecutive, as those of a Cluster are.
 func numberedByNode(c *Communicator) bool {
-	left := map[*Host]bool{}
+	seen := map[*Host]bool{}
+	var current *Host
 	for i, rank := range c.Ranks {
-		if rank.Number != i || left[rank.Process.Host] {
+		host := rank.Process.Host
+		if rank.Number != i || host != current && seen[host] {
 			return false
 		}
-		if i > 0 && c.Ranks[i-1].Process.Host != rank.Process.Host {
-			left[c.Ranks[i-1].Process.Host] = true
+		if host != current {
+			current, seen[host] = host, true
 		}
 	}
 	return true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -120,18 +121,31 @@ func (c kindCache) kindOf(r *run, n node, u usage) (*nodeKind, error) {
 }
 
 func evidenceKey(n node, u usage, topology *Topology, ports []parse.Port) string {
-	var key []byte
+	// Without fmt where it is met for each of 16,384 hosts.
+	key := make([]byte, 0, 512)
+	add := func(text string, number int) {
+		key = append(strconv.AppendInt(append(key, text...), int64(number), 10), ' ')
+	}
 	for _, device := range u.listed {
-		key = fmt.Append(key, device.Name, device.LinkLayer, device.Gbps)
+		add(device.Name+device.LinkLayer, int(device.Gbps))
 	}
 	for _, port := range ports {
-		key = fmt.Append(key, port.Device, port.Gbps)
+		add(port.Device, int(port.Gbps))
+	}
+	for _, s := range n.seats {
+		add("gpu", s.device)
+		add("bus", int(s.busID))
+	}
+	for _, device := range u.used {
+		add("nic", device)
+	}
+	for _, flag := range []bool{u.complete, u.sent, u.received, u.gdr, u.p2p, u.shm, u.p2pRead} {
+		key = strconv.AppendBool(key, flag)
 	}
 	if topology != nil {
 		key = fmt.Appendf(key, "%p%p%p", topology.Dump, topology.Listing, topology.Matrix)
 	}
-	u.listed = nil
-	return string(fmt.Append(key, n.seats, u))
+	return string(append(key, u.network.Value...))
 }
 
 // contentKey is equal for machines that differ only in their NICs' serial numbers.
@@ -159,6 +173,10 @@ func (r *run) buildKind(n node, u usage, topology *Topology, ports []parse.Port)
 		r.cluster.Basis.Layout = min(r.cluster.Basis.Layout, Derived)
 	}
 	fitting := nicFitting{run: r, machine: whole, usage: u, ports: ports, exact: exact && len(whole.NICs) > 0}
+	// A dump made under sockets lists their interfaces, and not the fabric that the job missed.
+	if fitting.exact && r.cluster.Network == Socket && r.cluster.installedNetwork != Socket && !slices.ContainsFunc(whole.NICs, func(nic NIC) bool { return nic.GDR }) {
+		fitting.interfaces, fitting.exact, whole.NICs = whole.NICs, false, nil
+	}
 	installed := fitting.installed()
 	m := whole.withGPUs(seatedGPUs(whole, n.seats, exact))
 	r.settleP2P(m, u)

@@ -21,6 +21,8 @@ type nicFitting struct {
 	ports   []parse.Port // those that are up
 	// exact is true where the machine's NICs are as NCCL saw them, from a dump or a listing.
 	exact bool
+	// interfaces holds those that a dump made under sockets lists.
+	interfaces []NIC
 }
 
 // installed returns the NICs that could carry the job's traffic.
@@ -110,6 +112,7 @@ func (f nicFitting) count(shown []NIC) Fact[int] {
 		}
 	}
 	fastest := len(fastestPorts(f.ports))
+	matrix := slices.IndexFunc(f.job.inventory.common, func(t *Topology) bool { return t.Matrix != nil && t.NICs > 0 })
 	cloud := f.system.Network == f.cluster.installedNetwork && !slices.Contains([]Network{InfiniBand, RoCE}, f.system.Network)
 	switch {
 	case f.hints.NICs.Known():
@@ -126,6 +129,9 @@ func (f nicFitting) count(shown []NIC) Fact[int] {
 		return derived(max(listed, min(len(f.usage.listed), len(m.GPUs))))
 	case len(shown) > 0:
 		return assumed(m.likelyPorts(shown))
+	case matrix >= 0:
+		drawn := machineFromMatrix(f.job.inventory.common[matrix].Matrix, f.model, f.system)
+		return assumed(drawn.likelyPorts(drawn.NICs))
 	case listed > 0:
 		return assumed(min(listed, len(m.GPUs)))
 	default:
@@ -234,7 +240,11 @@ func selectedPorts(nics []NIC, env Env) []NIC {
 // sockets returns the interfaces that carry TCP.
 func (f nicFitting) sockets(installed []NIC) []NIC {
 	c, u := f.cluster, f.usage
-	if f.exact && !slices.ContainsFunc(installed, func(nic NIC) bool { return nic.GDR }) {
+	switch {
+	case f.interfaces != nil:
+		c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged
+		return f.interfaces
+	case f.exact && c.installedNetwork == Socket:
 		return installed
 	}
 	count := max(1, len(u.used))

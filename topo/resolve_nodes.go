@@ -33,12 +33,23 @@ func tableBusID(text string) uint64 {
 		return id << 12
 	}
 	text, _, _ = strings.Cut(text, ".")
-	id, _ := strconv.ParseUint(strings.ReplaceAll(text, ":", ""), 16, 48)
+	id := uint64(0)
+	for part := range strings.SplitSeq(text, ":") {
+		number, _ := strconv.ParseUint(part, 16, 32)
+		id = id<<8 | number
+	}
 	return id << 4
 }
 
 // firstGroup returns the devices of one communicator: a table may list several groups, or copies of itself.
 func firstGroup(table *parse.Table) []parse.TestDevice {
+	plain := table.Copies <= 1
+	for i := 1; plain && i < len(table.Devices); i++ {
+		plain = table.Devices[i].Group == table.Devices[0].Group && table.Devices[i].Rank > table.Devices[i-1].Rank
+	}
+	if plain {
+		return table.Devices
+	}
 	var devices []parse.TestDevice
 	seen := map[int]bool{}
 	for _, device := range table.Devices {
@@ -67,7 +78,7 @@ func (l *nodeList) add(host *Host, s gpuID, process *Process) {
 	if !known || repeats || len(l.nodes[i].seats) == maxGPUsPerNode {
 		i = len(l.nodes)
 		l.current[host] = i
-		l.nodes = append(l.nodes, node{host: host})
+		l.nodes = append(l.nodes, node{host: host, seats: make([]gpuID, 0, usualCards)})
 	}
 	n := &l.nodes[i]
 	n.seats = append(n.seats, s)
@@ -99,10 +110,10 @@ func communicatorNodes(c *Communicator) []node {
 func (j *Job) ownCommunicator(table *parse.Table) *Communicator {
 	var ranks []*Rank
 	devices := firstGroup(table)
-	for _, device := range devices {
-		if host := j.inventory.hostOf(device); host != nil && len(ranks) == 0 {
+	for i := 0; i < len(devices) && len(ranks) == 0; i++ {
+		if host := j.inventory.hostOf(devices[i]); host != nil {
 			for _, process := range host.Processes {
-				if process.PID == device.PID {
+				if process.PID == devices[i].PID {
 					ranks = append(ranks, process.Ranks...)
 				}
 			}
@@ -156,10 +167,9 @@ func witness(nodes []node, own *Launch, near parse.Line) (borrowed bool) {
 			}
 			launch, borrowed = process.Launch, true
 		}
-		for _, process := range n.host.Processes {
-			if process.Launch == launch {
-				n.processes = append(n.processes, process)
-			}
+		ofAnother := func(p *Process) bool { return p.Launch != launch }
+		if n.processes = n.host.Processes; slices.ContainsFunc(n.processes, ofAnother) {
+			n.processes = slices.DeleteFunc(slices.Clone(n.processes), ofAnother)
 		}
 	}
 	return borrowed

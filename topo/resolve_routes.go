@@ -22,7 +22,7 @@ type usage struct {
 
 func observe(n node) usage {
 	var u usage
-	var connected []gpuID
+	connected := make([]gpuID, 0, usualCards)
 	name := ""
 	for _, process := range n.processes {
 		if len(process.NetDevices) > len(u.listed) {
@@ -35,7 +35,8 @@ func observe(n node) usage {
 			if gpu := (gpuID{device: rank.Device, busID: uint64(process.PID)}); len(rank.Connections) > 0 && !slices.Contains(connected, gpu) {
 				connected = append(connected, gpu)
 			}
-			for _, connection := range rank.Connections {
+			for i := range rank.Connections {
+				connection := &rank.Connections[i]
 				u.add(connection)
 				if connection.Route.Transport == parse.NET {
 					name = connection.Route.Network
@@ -49,11 +50,11 @@ func observe(n node) usage {
 	return u
 }
 
-func (u *usage) add(connection Connection) {
+func (u *usage) add(connection *Connection) {
 	switch route := connection.Route; route.Transport {
 	case parse.P2P:
 		u.p2p = true
-		u.mnnvl = u.mnnvl || strings.Contains(route.Text, "MNNVL")
+		u.mnnvl = u.mnnvl || route.Mode == "MNNVL"
 		u.p2pRead = u.p2pRead || strings.HasSuffix(route.Text, "/read")
 	case parse.SHM:
 		u.shm = true

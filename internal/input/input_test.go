@@ -152,7 +152,7 @@ func TestBadFilesAreNamedWithTheirCause(t *testing.T) {
 	for content, cause := range map[string]string{
 		"":       errEmpty.Error(),
 		"\ufeff": errEmpty.Error(),
-		"\x7fELF\x02\x01\x01\x00\x00\x00\x03\x00" + sampleLog:                     errBinary.Error(),
+		"\x7fELF\x02\x01\x01\x00\x00\x00\x03\x00" + sampleLog:                      errBinary.Error(),
 		encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), sampleLog): errBinary.Error(),
 		"Dear all,\nlunch is at noon.\n":                                           ErrUnrelated.Error(),
 		`{"generator": "ncclscope-report"}`:                                        errReport.Error(),

@@ -13,7 +13,7 @@ const maxOperationBytes = 1 << 40
 
 // ParseSize reads a size as nccl-tests does, where 1G is 2³⁰ bytes.
 func ParseSize(text string) (int64, error) {
-	number := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I")
+	number := strings.TrimSpace(strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I"))
 	shift := 0
 	if number != "" {
 		if unit := strings.IndexByte("KMGT", number[len(number)-1]); unit >= 0 {

@@ -37,7 +37,7 @@ func TestWriting(t *testing.T) {
 }
 
 func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{"8": 8, "64K": 64 << 10, "1.5m": 3 << 19, "1G": 1 << 30, "4 GiB": 4 << 30} {
+	for text, want := range map[string]int64{"8": 8, "16 B": 16, "64K": 64 << 10, "1.5m": 3 << 19, "1G": 1 << 30, "4 GiB": 4 << 30} {
 		if got, err := words.ParseSize(text); err != nil || got != want {
 			t.Errorf("ParseSize(%q) = %d, %v; want %d", text, got, err, want)
 		}
