@@ -71,6 +71,7 @@ type documentReader struct {
 	path string
 	docs Documents
 	kept int // bytes
+	line docLine
 
 	// blocks holds one for each speaker, since launchers interleave the output of many hosts.
 	blocks       map[string]*openBlock
@@ -138,18 +139,19 @@ func (d *documentReader) close() Documents {
 // typography undoes what web pages and word processors do to pasted text.
 var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'", "\u2019", "'", "\u201c", `"`, "\u201d", `"`, "\u200b", "", "\ufeff", "", `\_`, "_")
 
+// newLine returns a line that is valid until the next call.
 func (d *documentReader) newLine(number int, text []byte, cut bool) *docLine {
-	whole := strings.ToValidUTF8(string(text), "\ufffd")
-	isControl := func(r rune) bool { return r != '\t' && unicode.IsControl(r) }
-	if strings.ContainsFunc(whole, isControl) {
+	quote := string(text)
+	body := quote
+	if slices.ContainsFunc(text, func(b byte) bool { return b-' ' > '~'-' ' && b != '\t' || b == '\\' }) {
 		// Evidence is an unbroken stretch without control characters.
-		whole = slices.MaxFunc(append(strings.FieldsFunc(whole, isControl), ""), func(a, b string) int { return len(a) - len(b) })
+		stretches := strings.FieldsFunc(strings.ToValidUTF8(quote, "\ufffd"), func(r rune) bool { return r != '\t' && unicode.IsControl(r) })
+		quote = slices.MaxFunc(append(stretches, ""), func(a, b string) int { return len(a) - len(b) })
+		body = typography.Replace(quote)
 	}
-	l := &docLine{Line: Line{Path: d.path, Number: number, Text: shortened(strings.TrimSpace(whole))}, cut: cut}
-	if strings.ContainsFunc(whole, func(r rune) bool { return r == '\\' || r > unicode.MaxASCII }) {
-		whole = typography.Replace(whole)
-	}
-	l.body, l.from = splitOrigin(whole)
+	l := &d.line
+	*l = docLine{Line: Line{Path: d.path, Number: number, Text: shortened(strings.TrimSpace(quote))}, cut: cut}
+	l.body, l.from = splitOrigin(body)
 	return l
 }
 
@@ -168,7 +170,7 @@ func (d *documentReader) open(l *docLine, block docBlock, patience int) {
 		d.blocks = map[string]*openBlock{}
 	}
 	if len(d.blocks) == maxOpenSpeakers {
-		d.problem(l.Line, "more than %d processes print into each other; this one's listing was passed over", maxOpenSpeakers)
+		d.loss(l.Line, "more than %d processes print into each other; this one's listing was passed over", maxOpenSpeakers)
 		return
 	}
 	d.blocksOpened++
@@ -241,17 +243,27 @@ func (d *documentReader) afford(line Line) bool {
 		return false
 	}
 	if d.kept += recordOverhead + len(line.Text); d.kept > maxKeptBytes {
-		d.docs.Problems = append(d.docs.Problems, Problem{Line: line,
+		d.docs.Problems = append(d.docs.Problems, Problem{Line: line, Lost: true,
 			Cause: fmt.Sprintf("tables, listings and errors exceed the limit of %d MiB for one file; those from here on were passed over", maxKeptBytes>>20)})
 	}
 	return d.kept <= maxKeptBytes
 }
 
+// problem notes a doubt about something that was read.
 func (d *documentReader) problem(line Line, format string, args ...any) {
-	cause := fmt.Sprintf(format, args...)
-	known := slices.ContainsFunc(d.docs.Problems, func(p Problem) bool { return p.Cause == cause })
-	if !known && len(d.docs.Problems) < maxProblems {
-		d.docs.Problems = append(d.docs.Problems, Problem{Cause: cause, Line: line})
+	d.addProblem(Problem{Cause: fmt.Sprintf(format, args...), Line: line})
+}
+
+// loss notes a whole table, listing or file that was passed over.
+func (d *documentReader) loss(line Line, format string, args ...any) {
+	d.addProblem(Problem{Cause: fmt.Sprintf(format, args...), Line: line, Lost: true})
+}
+
+func (d *documentReader) addProblem(problem Problem) {
+	if !slices.ContainsFunc(d.docs.Problems, func(p Problem) bool {
+		return p.Cause == problem.Cause || len(d.docs.Problems) >= maxProblems && p.Lost == problem.Lost
+	}) {
+		d.docs.Problems = append(d.docs.Problems, problem)
 	}
 }
 

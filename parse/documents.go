@@ -55,7 +55,9 @@ type Span struct{ First, Last int }
 // Problem is a part of an input that was passed over, with the cause.
 type Problem struct {
 	Cause string
-	Line  Line
+	Line  Line // not Seen where the whole file is meant
+	// Lost is true where a whole table, listing or part of the file is missing from the Documents.
+	Lost bool
 }
 
 // Table is one sweep over sizes by an nccl-tests program. A run with several types or operations gives several.

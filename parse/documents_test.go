@@ -220,10 +220,25 @@ func BenchmarkApplicationLine(b *testing.B) {
 	})
 	b.Run("two-regexps", func(b *testing.B) {
 		for i := 0; b.Loop(); i++ {
-			testsDevice.Match(lines[i%len(lines)])
+			testsBanner.Match(lines[i%len(lines)])
 			testsColumns.Match(lines[i%len(lines)])
 		}
 	})
+}
+
+func BenchmarkDeviceLine(b *testing.B) {
+	for _, prefix := range []string{"", "  0: "} {
+		b.Run(fmt.Sprintf("prefix=%q", prefix), func(b *testing.B) {
+			lines := bytes.Split([]byte(changeLines(sampleRun(AllReduce, 4096).devices(), func(line string) string { return prefix + line })), []byte("\n"))
+			for b.Loop() {
+				d := newDocumentReader("in.txt")
+				for i, line := range lines {
+					d.feed(i+1, line, false)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(lines)), "ns/line")
+		})
+	}
 }
 
 func fuzzDocuments(f *testing.F, names ...string) {

@@ -198,11 +198,11 @@ func (b *matrixBlock) finish(d *documentReader) {
 	gpus := len(slices.DeleteFunc(slices.Clone(devices), func(label string) bool { return !isGPULabel(label) }))
 	switch {
 	case len(devices) > maxMatrixDevices:
-		d.problem(b.header.line, "the topology matrix was passed over: it exceeds the limit of %d devices", maxMatrixDevices)
+		d.loss(b.header.line, "the topology matrix was passed over: it exceeds the limit of %d devices", maxMatrixDevices)
 	case gpus == 0 || slices.ContainsFunc(devices[gpus:], isGPULabel) || len(b.rows[0].Links) > len(devices):
-		d.problem(b.header.line, "the topology matrix was passed over: its header or some rows are missing, so its columns cannot be named")
+		d.loss(b.header.line, "the topology matrix was passed over: its header or some rows are missing, so its columns cannot be named")
 	case strings.Contains(b.command, "-mp") || strings.Contains(b.command, "--matrix_pci"):
-		d.problem(b.header.line, "the topology matrix was passed over: nvidia-smi topo -mp leaves NVLink out; run nvidia-smi topo -m")
+		d.loss(b.header.line, "the topology matrix was passed over: nvidia-smi topo -mp leaves NVLink out; run nvidia-smi topo -m")
 	default:
 		b.add(d, devices, gpus)
 	}

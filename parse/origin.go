@@ -35,8 +35,6 @@ var launcherPrefixes = []launcherPrefix{
 	{">", regexp.MustCompile(`^> ?`), true},
 	// CRI, Docker, CI runners
 	{decimalDigits + "[", regexp.MustCompile(`^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?\]?(?: std(?:out|err) [FP])?(?: |$)`), true},
-	// srun --label: a task, which need not be a rank
-	{decimalDigits, regexp.MustCompile(`^\d+:(?: |$)`), false},
 	// mpirun --tag-output, horovodrun
 	{"[", regexp.MustCompile(`^\[(?:\d+,)?(?P<rank>\d{1,7})\]<std(?:out|err|diag)>:`), false},
 	// PyTorch
@@ -71,8 +69,17 @@ func splitOrigin(line string) (string, origin) {
 
 // take reads one prefix at the start of text, and returns its length.
 func (o *origin) take(text string) int {
+	// srun --label, the most common, names a task, which need not be a rank.
+	if rest := strings.TrimLeft(text, decimalDigits); len(rest) < len(text) && (rest == ":" || strings.HasPrefix(rest, ": ")) {
+		label := len(text) - len(rest) + 1
+		o.speaker += text[:label]
+		return min(label+1, len(text))
+	}
+	if text == "" || text[0] == '#' {
+		return 0
+	}
 	for _, prefix := range launcherPrefixes {
-		if text == "" || strings.IndexByte(prefix.starts, text[0]) < 0 {
+		if strings.IndexByte(prefix.starts, text[0]) < 0 {
 			continue
 		}
 		match := prefix.pattern.FindStringSubmatch(text)

@@ -50,7 +50,7 @@ func (b *rasJSON) take(d *documentReader, l *docLine) bool {
 			*b = rasJSON{hash: strings.TrimPrefix(value, "0x"), counts: map[string]map[int]*rasLevel{}}
 		case key == "missing_ranks":
 			b.missing = true
-		case key == "rank" && b.counts != nil && len(b.members) < maxTestRanks:
+		case key == "rank" && b.counts != nil && len(b.members) < MaxRanks:
 			b.members = append(b.members, rasMember{rank: wholeNumber(value), missing: b.missing})
 		case len(b.members) > 0:
 			b.set(key, value, l.Line)

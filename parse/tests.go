@@ -13,7 +13,6 @@ var testsKeywords = append(rowKeywords(), keywordsOf("nThread", " Pid ", "\tPid\
 var (
 	testsBanner = regexp.MustCompile(`nThread\s+(\d{1,4})\s+nGpus\s+(\d{1,4})\s+minBytes\s+\d+\s+maxBytes\s+(\d+)` +
 		`(?:.*?warmup iters:\s+\d+\s+iters:\s+(\d+))?(?:.*?validation:\s+(\d+))?(?:\s+graph:\s+(\d+))?`)
-	testsDevice  = regexp.MustCompile(`Rank\s+(\d{1,7})\s+(?:Group\s+(\d{1,9})\s+)?Pid\s+(\d+)\s+on\s+(?:(\S+)\s+)?device\s+(\d+)\s+\[([^\]]*)\]`)
 	testsColumns = regexp.MustCompile(`\b(?:size\W+count|(bytes)\W+N)\W+type\b.*\bbusbw\b`)
 	testsFooter  = regexp.MustCompile(`Out of bounds values\s*:\s*(\d+)`)
 	testsAverage = regexp.MustCompile(`Avg bus bandwidth\s*:\s*\S`)
@@ -79,11 +78,13 @@ type testsReader struct {
 
 func (d *documentReader) readTests(l *docLine) bool {
 	// Markdown joins lines, so one may hold several of these.
-	taken := d.readTestsPreamble(l)
-	for _, read := range []func(*docLine) bool{d.readBanner, d.readDevices, d.readColumns, d.readRows, d.readFooter} {
-		taken = read(l) || taken
+	preamble, banner := d.readTestsPreamble(l), d.readBanner(l)
+	devices, more := d.readDevices(l)
+	if !more {
+		return true
 	}
-	return taken
+	columns, rows, footer := d.readColumns(l), d.readRows(l), d.readFooter(l)
+	return preamble || banner || devices || columns || rows || footer
 }
 
 func (d *documentReader) readTestsPreamble(l *docLine) bool {
@@ -209,44 +210,6 @@ func noteOverlap(runs []*testRun) {
 	}
 }
 
-func (d *documentReader) readDevices(l *docLine) bool {
-	if !strings.Contains(l.body, "Pid") {
-		return false
-	}
-	matches := testsDevice.FindAllStringSubmatchIndex(l.body, -1)
-	for i, at := range matches {
-		group := func(n int) string { return l.body[max(at[2*n], 0):max(at[2*n+1], 0)] }
-		end := len(l.body)
-		if i+1 < len(matches) {
-			end = matches[i+1][0]
-		}
-		model, _, _ := strings.Cut(l.body[at[1]:end], "#")
-		if l.cut && end == len(l.body) {
-			model = "" // it may have lost its end
-		}
-		d.addDevice(TestDevice{Rank: wholeNumber(group(1)), Group: wholeNumber(group(2)), PID: wholeNumber(group(3)), Host: group(4),
-			Device: wholeNumber(group(5)), BusID: group(6), GPU: shortened(strings.Join(strings.Fields(model), " ")), Line: l.Line})
-	}
-	return len(matches) > 0
-}
-
-func (d *documentReader) addDevice(device TestDevice) {
-	d.settleRow()
-	follows := func(run *testRun) bool {
-		return len(run.rows) == 0 && len(run.Devices) > 0 && run.Devices[len(run.Devices)-1].Rank < device.Rank
-	}
-	run := d.tests.runFor(func(run *testRun) bool { return follows(run) && run.Devices[len(run.Devices)-1].PID == device.PID })
-	if run == nil {
-		run = d.tests.runFor(func(run *testRun) bool { return follows(run) || len(run.Devices)+len(run.rows) == 0 })
-	}
-	if run == nil {
-		run = d.beginRun(device.Line, "")
-	}
-	if d.afford(device.Line) {
-		run.Devices = append(run.Devices, device)
-	}
-}
-
 func (d *documentReader) readColumns(l *docLine) bool {
 	match := submatchWith(l.body, "busbw", testsColumns)
 	if match == nil {
@@ -331,7 +294,7 @@ func (d *documentReader) closeTests() {
 	d.settleRow()
 	for _, run := range d.tests.runs {
 		if strings.HasPrefix(run.program, "alltoallv") {
-			d.problem(run.Start, "the table of %s was passed over: its sizes differ between ranks, and the output does not say how", run.program)
+			d.loss(run.Start, "the table of %s was passed over: its sizes differ between ranks, and the output does not say how", run.program)
 			continue
 		}
 		d.found(KindTests)

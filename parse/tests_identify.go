@@ -31,8 +31,6 @@ var testShapes = []testShape{
 	{collective: Hypercube, sharded: true},
 }
 
-const maxTestRanks = 1 << 20
-
 // tableTraits is what the rows of one sweep show. None of it changes with the speed of the run.
 type tableTraits struct {
 	last   *testRow
@@ -45,7 +43,7 @@ type tableTraits struct {
 func traitsOf(rows []*testRow, layout testLayout) tableTraits {
 	traits := tableTraits{last: rows[len(rows)-1], layout: layout, high: math.Inf(1)}
 	for _, row := range rows {
-		if share := row.Elements * testTypeBytes[row.Datatype]; share > 0 && row.Bytes%share == 0 && row.Bytes/share <= maxTestRanks {
+		if share := row.Elements * testTypeBytes[row.Datatype]; share > 0 && row.Bytes%share == 0 && row.Bytes/share <= MaxRanks {
 			traits.shares = int(row.Bytes / share)
 		}
 		if row.halves == 2 {
@@ -67,6 +65,9 @@ func traitsOf(rows []*testRow, layout testLayout) tableTraits {
 
 func (t tableTraits) allows(collective Collective, ranks int) bool {
 	factor := collective.BusFactor(ranks)
+	if collective == Hypercube {
+		factor = 1 // its algbw has the factor in it already
+	}
 	return t.low <= factor && factor <= t.high
 }
 
@@ -173,7 +174,7 @@ func (t tableTraits) ranks(collective Collective, listed int) int {
 	// busbw/algbw is 2(n-1)/n. Where rounding leaves several counts, jobs come in whole nodes.
 	least, most := int(math.Ceil(2/(2-t.low))), int(2/(2-t.high))
 	for _, step := range []int{1, 4, 8} {
-		if first := (least + step - 1) / step * step; first <= most && first+step > most && first <= maxTestRanks {
+		if first := (least + step - 1) / step * step; first <= most && first+step > most && first <= MaxRanks {
 			return first
 		}
 	}
@@ -196,20 +197,4 @@ func nameEmptyTables(tables []*Table) {
 			table.Collective, table.Alternatives = series[0].Collective, series[0].Alternatives
 		}
 	}
-}
-
-// listedRanks reads the size of one communicator, and the number of them, from a device list.
-func listedRanks(devices []TestDevice) (ranks, groups int) {
-	members := map[int]int{}
-	for _, device := range devices {
-		members[device.Group]++
-		ranks = max(ranks, device.Rank+1)
-	}
-	if len(members) < 2 {
-		return ranks, 1
-	}
-	if len(devices) == ranks {
-		return members[devices[0].Group], len(members)
-	}
-	return ranks / len(members), len(members)
 }

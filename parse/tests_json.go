@@ -130,11 +130,11 @@ func (b *jsonBlock) finish(d *documentReader) {
 	err := json.NewDecoder(strings.NewReader(text)).Decode(&report)
 	switch mismatch := (*json.UnmarshalTypeError)(nil); {
 	case len(text) > maxJSONBytes:
-		d.problem(b.start, "the nccl-tests JSON was passed over: it exceeds the limit of %d MiB", maxJSONBytes>>20)
+		d.loss(b.start, "the nccl-tests JSON was passed over: it exceeds the limit of %d MiB", maxJSONBytes>>20)
 	case errors.As(err, &mismatch):
-		d.problem(b.start, "the nccl-tests JSON was passed over: its field %s holds a %s", mismatch.Field, mismatch.Value)
+		d.loss(b.start, "the nccl-tests JSON was passed over: its field %s holds a %s", mismatch.Field, mismatch.Value)
 	case err != nil:
-		d.problem(b.start, "the nccl-tests JSON was passed over: it is cut short or damaged, as after a run that did not end; give the run's standard output")
+		d.loss(b.start, "the nccl-tests JSON was passed over: it is cut short or damaged, as after a run that did not end; give the run's standard output")
 	default:
 		d.addReport(&report, b.start)
 	}
@@ -163,7 +163,7 @@ func (d *documentReader) addReport(report *testsReport, line Line) {
 		perProcess = config.Threads * config.GPUs
 	}
 	for _, device := range config.Devices {
-		for i := 0; i < perProcess && device.Rank >= 0 && device.Rank < maxTestRanks && d.afford(line); i++ {
+		for i := 0; i < perProcess && device.Rank >= 0 && device.Rank < MaxRanks && d.afford(line); i++ {
 			run.Devices = append(run.Devices, TestDevice{Rank: device.Rank + i, Group: device.Group, PID: device.PID, Device: device.Device + i,
 				Host: device.Host, GPU: device.GPU, Line: line})
 			if i == 0 {

@@ -57,7 +57,7 @@ func (b *rcclRecords) take(d *documentReader, l *docLine) bool {
 }
 
 func (b *rcclRecords) add(d *documentReader, line Line) bool {
-	count := func(name string) int { return min(max(wholeNumber(b.fields[name]), 1), maxTestRanks) }
+	count := func(name string) int { return min(max(wholeNumber(b.fields[name]), 1), MaxRanks) }
 	value := func(name string) float64 {
 		number, _ := figure(b.fields[name])
 		return number
@@ -66,7 +66,7 @@ func (b *rcclRecords) add(d *documentReader, line Line) bool {
 	row := &testRow{Row: Row{Bytes: int64(value("size")), Datatype: b.fields["type"], ReduceOp: b.fields["redop"], OutOfPlace: half, Line: line}, halves: 1}
 	collective, known := CollectiveNamed(b.fields["name"])
 	ranks := count("ranks") * max(count("gpusPerRank"), count("gpus"))
-	if !known || half.Micros == 0 || testTypeBytes[row.Datatype] == 0 || ranks > maxTestRanks || row.Bytes > maxRowBytes {
+	if !known || half.Micros == 0 || testTypeBytes[row.Datatype] == 0 || ranks > MaxRanks || row.Bytes > maxRowBytes {
 		return false
 	}
 	// The record has the size that a rank receives, and the table the larger of that and what it sends.

@@ -80,8 +80,9 @@ func (r printedRun) parts(i int) (head, outOfPlace, inPlace string) {
 	}
 	micros := (30 + float64(size)/41e3) * r.slowdown
 	alg := float64(size) / micros / 1e3
+	bus := alg * r.collective.BusFactor(r.ranks)
 	if r.collective == Hypercube {
-		alg *= float64(r.ranks-1) / float64(r.ranks)
+		alg = bus
 	}
 	half := func(unchecked bool) string {
 		check := map[bool]string{false: "0", true: "2e-07"}[r.old]
@@ -89,7 +90,7 @@ func (r printedRun) parts(i int) (head, outOfPlace, inPlace string) {
 			check = "N/A"
 		}
 		decimals := map[bool]int{false: 1, true: 0}[micros > 10000]
-		return fmt.Sprintf("  %7.*f  %6.2f  %6.2f  %5s", decimals, micros, alg, alg*r.collective.BusFactor(r.ranks), check)
+		return fmt.Sprintf("  %7.*f  %6.2f  %6.2f  %5s", decimals, micros, alg, bus, check)
 	}
 	return fmt.Sprintf("%12d  %12d  %8s  %6s  %6s", size, count, "float", op, root), half(r.unchecked), half(r.unchecked || shape.neverChecksInPlace)
 }

@@ -81,7 +81,7 @@ func (b *xmlBlock) firstLine(l *docLine) Line {
 
 func (b *xmlBlock) refuse(d *documentReader, line Line, cause error) {
 	if !b.refused {
-		d.problem(line, "the <%s> XML was passed over: %v", b.root, cause)
+		d.loss(line, "the <%s> XML was passed over: %v", b.root, cause)
 	}
 	b.refused = true
 }

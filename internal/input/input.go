@@ -72,6 +72,10 @@ func summarize(ctx context.Context, file file) reading {
 	if file.err != nil {
 		return reading{path: file.path, err: file.err}
 	}
+	if file.digest {
+		summaries, err := topo.ReadDigest(file.content)
+		return reading{file.path, summaries, plain(err)}
+	}
 	text := &untilCut{Reader: file.content}
 	summary, err := topo.Summarize(ctx, file.path, text)
 	if err != nil {
@@ -79,7 +83,7 @@ func summarize(ctx context.Context, file file) reading {
 	}
 	if text.cut {
 		problems := &summary.Input.Documents.Problems
-		*problems = append(*problems, parse.Problem{Cause: errCutShort.Error() + "; the part before the cut was read", Line: parse.Line{Path: file.path}})
+		*problems = append(*problems, parse.Problem{Cause: errCutShort.Error() + "; the part before the cut was read", Line: parse.Line{Path: file.path}, Lost: true})
 	}
 	if file.collected && len(summary.Input.Kinds) == 0 && len(summary.Input.Documents.Problems) == 0 {
 		return reading{} // a command that had nothing to say

@@ -20,6 +20,8 @@ import (
 	"github.com/mholt/archives"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 const sampleLog = "kite1:5:5 [0] NCCL INFO Using network IB\nnaïve text\nkite1:5:5 [0] NCCL INFO Connected all rings\n"
@@ -169,6 +171,19 @@ func TestBadFilesAreNamedWithTheirCause(t *testing.T) {
 		t.Errorf("a missing file gives %v", err)
 	}
 	want(t, outcome(t, folderWith(t), "."), "error .: the folder holds no files")
+}
+
+func TestOwnOutputInAFolderIsPassedOver(t *testing.T) {
+	want(t, outcome(t, folderWith(t, "job.log", sampleLog, "a.json", "{\n  \"schema\": 1,\n"+sampleLog, "b.md", "<!-- ncclscope-report -->\n"+sampleLog), "."), "job.log 2")
+}
+
+func TestADigestStandsForItsFiles(t *testing.T) {
+	summaries, _, err := Read(t.Context(), []string{"."}, folderWith(t, "a.log", sampleLog, "b.log", sampleLog))
+	var digest strings.Builder
+	if err := errors.Join(err, topo.WriteDigest(&digest, summaries)); err != nil {
+		t.Fatal(err)
+	}
+	want(t, outcome(t, folderWith(t, "all.tar", tarred("digest", digest.String())), "all.tar"), "a.log 2\nb.log 2")
 }
 
 func TestHolesDoNotMakeALogBinary(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/mholt/archives"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // The limits. They stand in docs/inputs.md.
@@ -37,7 +40,7 @@ const headBytes = 4 << 10
 var (
 	errEmpty    = errors.New("the file is empty")
 	errBinary   = errors.New("the file is binary, or UTF-16 without a byte order mark")
-	errReport   = errors.New("this is a report, not an input; give the report's .zip or the logs")
+	errReport   = errors.New("this is ncclscope's own output, not an input; give the logs, a digest or a report's .zip")
 	errCutShort = errors.New("the compressed data is cut short")
 )
 
@@ -200,14 +203,17 @@ func damaged(err error) error {
 	}
 }
 
-// The marks at the top of files that other commands write.
-const (
-	reportMark  = "ncclscope-report"
-	collectMark = "# ncclscope collect on "
-)
+const collectMark = "# ncclscope collect on "
+
+// ownOutput matches the top of a report or a result that was saved beside the logs. The lines that it quotes are no input.
+var ownOutput = regexp.MustCompile(`^\s*\{\s*"schema"\s*:|^\s*[<{](?s:.*)(?:ncclscope-report|sarif-schema|testsuites name="ncclscope)`)
 
 // decode hands on a file that has no layer left.
 func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int) error {
+	if topo.IsDigest(head) {
+		u.visit(file{path: name, content: content, digest: true})
+		return nil
+	}
 	// What follows the head is not needed to judge it, so a character cut in two does not matter.
 	start, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), head)
 	switch {
@@ -215,7 +221,7 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 		return errEmpty
 	case isBinary(start):
 		return errBinary
-	case bytes.Contains(start[:min(len(start), 256)], []byte(reportMark)) && bytes.ContainsAny(start[:1], "<{"):
+	case ownOutput.Match(start[:min(len(start), 256)]):
 		if u.source.named && layer == 0 {
 			return errReport
 		}
