@@ -50,6 +50,9 @@ var gdrUnused = &rule{
 			p.gdrOffInDumps()
 		}
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
+		if len(culprits) == 0 {
+			p.gdrOffInRings()
+		}
 		if len(culprits) == 0 || p.some(func(n *node) bool { return n.direct.count > 0 }) {
 			return
 		}
@@ -141,6 +144,24 @@ func (p *pass) farInTopology(finding Finding) {
 	p.report(finding)
 }
 
+// gdrOffInRings reports NCCL's summary of its rings, where the connection lines are missing. The summary is of the whole job, and names no host.
+func (p *pass) gdrOffInRings() {
+	nodes := p.where(func(n *node) bool {
+		return n.has(signRingsWithoutGDR) && n.multiNode && n.nvlinked() && strings.HasPrefix(n.network.Value, "IB")
+	})
+	if len(nodes) == 0 || p.some(func(n *node) bool { return n.printedNetwork() || p.staged(n) }) {
+		return
+	}
+	p.report(Finding{
+		Severity: Warning,
+		Message:  "At least one host does not use GPUDirect RDMA",
+		Detail:   "NCCL reports GDR 0 for its rings, which one host is enough to cause.",
+		Fix:      "On each host whose \"via NET\" lines lack GDRDMA, " + loadPeermem,
+		Confirm:  "Analyse the full NCCL_DEBUG=INFO log of every host.",
+		Evidence: []parse.Line{nodes[0].said(signRingsWithoutGDR).Line},
+	})
+}
+
 // gdrOffInDumps reports dumps in which NCCL found no support for GPUDirect RDMA on NICs that are placed for it.
 func (p *pass) gdrOffInDumps() {
 	off := p.layoutsWhere(func(l *layout) bool {
@@ -218,7 +239,7 @@ func (s *survey) staged(n *node) bool {
 		return false
 	case n.staged.count == 0:
 		refused := n.has(signNICWithoutGDR) && !n.has(signNICWithGDR) || n.has(signGPUTooFar) && !n.has(signGPUNear)
-		return refused && n.multiNode && !n.printedNetwork() && strings.HasPrefix(n.network().Value, "IB")
+		return refused && n.multiNode && !n.printedNetwork() && strings.HasPrefix(n.network.Value, "IB")
 	case n.stagedReceive.Seen():
 		return true
 	case s.switchOn(n, isZero, "NCCL_NET_GDR_READ") != nil:

@@ -262,7 +262,7 @@ func (t *pciTree) weakLinks(states map[gpuOnHost]parse.ListedGPU) []weakLink {
 	for i, d := range t.devices {
 		narrow, slow := d.Status.Width < d.Capable.Width, d.Status.GTps < d.Capable.GTps
 		// The functions of one card share its link.
-		if !narrow && !slow || d.Status.Width == 0 || d.Status.GTps == 0 || !strings.HasSuffix(d.Address, ".0") {
+		if !narrow && !slow || d.Status.Width == 0 || d.Status.GTps == 0 || d.Address != "" && !strings.HasSuffix(d.Address, ".0") {
 			continue
 		}
 		link := weakLink{host: t.host, kind: t.kindOf(i), device: d}
@@ -277,7 +277,7 @@ func (t *pciTree) weakLinks(states map[gpuOnHost]parse.ListedGPU) []weakLink {
 		case narrow:
 		case parent >= 0 && t.devices[parent].Capable.GTps == d.Status.GTps:
 			link.doubt = "That is the most its slot can do: the card is of a newer PCIe generation than the machine."
-		case link.kind != "GPU":
+		case link.kind != "GPU" && d.Address != "":
 		case listed && state.Utilization >= busyPercent:
 			link.busy = state.Line
 		default:
@@ -291,6 +291,9 @@ func (t *pciTree) weakLinks(states map[gpuOnHost]parse.ListedGPU) []weakLink {
 // kindOf names a device whose link bears on NCCL, and is empty for the others.
 func (t *pciTree) kindOf(device int) string {
 	switch d := t.devices[device]; {
+	case d.Address == "" && d.Capable.Width == 16 && len(t.devices) == 1:
+		// A lone pair of lines is of a device that someone picked out.
+		return "The device"
 	case isGPUDevice(d) && !coherentGPU.MatchString(d.Name):
 		return "GPU"
 	case isRDMADevice(d):
@@ -311,10 +314,10 @@ func weakLinksFinding(links []weakLink) Finding {
 	status, capable := first.device.Status, first.device.Capable
 	finding := Finding{
 		Hosts: hostNames(hosts),
-		Message: fmt.Sprintf("%s %s on %s runs at %g GT/s x%d, and can do %g GT/s x%d", first.kind, first.device.Address,
+		Message: fmt.Sprintf("%s on %s runs at %g GT/s x%d, and can do %g GT/s x%d", strings.TrimSpace(first.kind+" "+first.device.Address),
 			hostList(hosts[:1]), status.GTps, status.Width, capable.GTps, capable.Width),
 		Detail:   fmt.Sprintf("That is about %.0f%% of its PCIe bandwidth, and a collective runs at the pace of its slowest link.", 100*status.GTps*float64(status.Width)/(capable.GTps*float64(capable.Width))),
-		Confirm:  fmt.Sprintf("sudo lspci -vv -s %s | grep LnkSta, while the job runs", shellWord(first.device.Address)),
+		Confirm:  fmt.Sprintf("sudo lspci -vv -s %s | grep LnkSta, while the job runs", shellWord(cmp.Or(first.device.Address, "ADDRESS"))),
 		Evidence: []parse.Line{status.Line, capable.Line, first.busy},
 	}
 	if first.busy.Seen() {

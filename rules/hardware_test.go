@@ -59,6 +59,8 @@ func TestPCIRules(t *testing.T) {
 
 		{name: "a narrow NIC", files: beside(lspci("{nic}", "Speed 32GT/s, Width x8 (downgraded)")),
 			want: []want{{rule: "pcie-downgraded", severity: Warning, hosts: elm4, says: "NIC 0000:24:00.0"}}},
+		{name: "two lines picked out by grep", files: beside("\t\tLnkCap:\tPort #0, Speed 16GT/s, Width x16\n\t\tLnkSta:\tSpeed 16GT/s (ok), Width x4 (downgraded)\n"),
+			want: []want{{rule: "pcie-downgraded", severity: Warning, says: "The device on this node runs at 16 GT/s x4"}}},
 		{name: "a slow switch", files: beside(lspci("{switch}", "Speed 8GT/s (downgraded), Width x16")), want: []want{{rule: "pcie-downgraded", says: "PCIe switch 0000:21:00.0"}}},
 		{name: "a busy GPU on a slow link", files: map[string]string{"lspci.txt": lspci("{gpu}", idle), "smi.txt": load}, want: []want{{rule: "pcie-downgraded", severity: Error}}},
 		{name: "an idle GPU", files: beside(lspci("{gpu}", idle)), want: []want{{rule: "pcie-downgraded", severity: Note, says: "idle"}}},

@@ -201,7 +201,7 @@ func (s *survey) roceInUse() parse.Line {
 			return parse.Line{}
 		}
 		for _, device := range n.listed {
-			if device.LinkLayer == "RoCE" && (n.usedNICs[device.Index] || len(n.usedNICs) == 0 && !slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool { return d.LinkLayer == "IB" })) {
+			if device.LinkLayer == "RoCE" && (n.usedNICs.has(device.Index) || n.usedNICs.count() == 0 && !slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool { return d.LinkLayer == "IB" })) {
 				return device.Line
 			}
 		}

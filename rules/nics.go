@@ -74,9 +74,12 @@ func (s *survey) shortfallOf(n *node) shortfall {
 var foundNICs = regexp.MustCompile(`found (\d+) nics`)
 
 func (s *survey) fewerThanInstance(n *node) shortfall {
-	system, known := n.platform()
 	match := foundNICs.FindStringSubmatch(n.said(signOFIProvider).Text)
-	if !known || match == nil {
+	if match == nil {
+		return shortfall{}
+	}
+	system, known := n.platform()
+	if !known {
 		return shortfall{}
 	}
 	// A container with some of the GPUs is given its share of the NICs.
@@ -150,7 +153,9 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 func (n *node) usablePorts(filter *setting) func(name string, port int) bool {
 	if len(n.listed) > 0 {
 		return func(name string, _ int) bool {
-			return slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool { return slices.Contains(strings.Split(d.Name, "+"), name) })
+			return slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool {
+				return d.Name == name || strings.Contains(d.Name, "+") && slices.Contains(strings.Split(d.Name, "+"), name)
+			})
 		}
 	}
 	if filter == nil {
@@ -176,17 +181,20 @@ func (l *layout) switchesWithNIC(usable func(name string, port int) bool) int {
 
 // fewerThanListed compares the NICs that a host's channels can be using with those that NCCL listed.
 func (s *survey) fewerThanListed(n *node) shortfall {
-	used, proof := len(n.usedNICs), fmt.Sprintf("the connections of all the host's ranks use %d", len(n.usedNICs))
+	used := n.usedNICs.count()
 	if !n.fullyLogged {
 		// Each NIC in use carries a ring, and NCCL runs every ring as two channels.
-		used, proof = n.channels.Value.Coll/2, fmt.Sprintf("its %d channels can use at most %d", n.channels.Value.Coll, n.channels.Value.Coll/2)
+		used = n.channels.Value.Coll / 2
 	}
-	if used == 0 || used < len(n.usedNICs) || n.direct.count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
+	if used == 0 || used < n.usedNICs.count() || 2*used > min(len(n.listed), n.gpus) || n.direct.count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
 		return shortfall{}
 	}
-	available := n.worthUsing(used)
-	if 2*used > min(available, n.gpus) {
+	if 2*used > n.worthUsing(used) {
 		return shortfall{}
+	}
+	proof := fmt.Sprintf("the connections of all the host's ranks use %d", used)
+	if !n.fullyLogged {
+		proof = fmt.Sprintf("its %d channels can use at most %d", n.channels.Value.Coll, used)
 	}
 	return shortfall{
 		used: used, available: len(n.listed),

@@ -69,10 +69,17 @@ type ratedPort struct {
 }
 
 func (s *survey) portsInUse() []ratedPort {
-	var ports []ratedPort
+	count := 0
+	for _, n := range s.nodes {
+		count += n.usedNICs.count()
+	}
+	ports := make([]ratedPort, 0, count)
 	for _, n := range s.nodes {
 		for _, device := range n.listed {
-			if gbps, line := n.speedOf(device); gbps > 0 && n.usedNICs[device.Index] {
+			if !n.usedNICs.has(device.Index) {
+				continue
+			}
+			if gbps, line := n.speedOf(device); gbps > 0 {
 				ports = append(ports, ratedPort{n.host, device.Name, gbps, line})
 			}
 		}

@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -35,9 +36,10 @@ type node struct {
 	// fullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
 	fullyLogged bool
 	model       topo.GPUModel
-	layout      *layout      // nil without a topology
-	ncclsView   *layout      // the fullest of its layouts that is a dump or a listing, or nil
-	ports       []parse.Port // from ibstat and its kin
+	layout      *layout           // nil without a topology
+	ncclsView   *layout           // the fullest of its layouts that is a dump or a listing, or nil
+	ports       []parse.Port      // from ibstat and its kin
+	network     topo.Fact[string] // NCCL's name for the one in use
 	listed      []parse.NetDevice
 	channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
 
@@ -48,7 +50,7 @@ type node struct {
 	stagedReceive   parse.Line
 	p2pReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
 	multiNodeNVLink bool
-	usedNICs        map[int]bool // indexes into listed
+	usedNICs        nicSet // indexes into listed
 	signs           map[sign][]parse.Message
 }
 
@@ -101,6 +103,7 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 }
 
 func (n *node) readProcess(process *topo.Process, signsOf signCache) {
+	n.network = n.network.Or(process.Network)
 	if len(process.NetDevices) > len(n.listed) {
 		n.listed = process.NetDevices
 	}
@@ -114,39 +117,61 @@ func (n *node) readProcess(process *topo.Process, signsOf signCache) {
 	}
 }
 
+// presence is a host's part in one communicator.
+type presence struct {
+	node             *node
+	ranks, connected int
+}
+
 func (s *survey) readCommunicator(comm *topo.Communicator) {
-	ranksOn, connectedOn := map[*topo.Host]int{}, map[*topo.Host]int{}
-	hostOf := make(map[int32]*topo.Host, len(comm.Ranks))
+	present := map[*topo.Host]*presence{}
+	var here *presence
 	for _, rank := range comm.Ranks {
-		ranksOn[rank.Process.Host]++
-		if len(rank.Connections) > 0 && rank.Completed.Seen() {
-			connectedOn[rank.Process.Host]++
+		host := rank.Process.Host
+		if here == nil || here.node.host != host {
+			if here = present[host]; here == nil {
+				here = &presence{node: s.byHost[host]}
+				present[host] = here
+			}
 		}
-		// The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
-		if comm.ID != "" {
-			hostOf[int32(rank.Number)] = rank.Process.Host
+		if here.ranks++; len(rank.Connections) > 0 && rank.Completed.Seen() {
+			here.connected++
+		}
+		for _, c := range rank.Connections {
+			here.node.readConnection(c, c.Route.Transport == parse.NET && staysOn(host, comm, c))
 		}
 	}
-	for host, ranks := range ranksOn {
-		n := s.byHost[host]
+	for _, here := range present {
+		n, ranks := here.node, here.ranks
 		if comm.Size.Firm() && comm.Nodes.Firm() && comm.Nodes.Value > 0 {
 			ranks = max(ranks, comm.Size.Value/comm.Nodes.Value)
 		}
 		if comm.ID != "" {
 			n.gpus = max(n.gpus, ranks)
-			n.fullyLogged = n.fullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connectedOn[host] == ranks
-			n.multiNode = n.multiNode || len(ranksOn) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
+			n.fullyLogged = n.fullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && here.connected == ranks
+			n.multiNode = n.multiNode || len(present) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
 		}
 		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= n.gpus && comm.Counts.Value.Coll > n.channels.Value.Coll {
 			n.channels = comm.Counts
 		}
 	}
-	for _, rank := range comm.Ranks {
-		host := rank.Process.Host
-		for _, c := range rank.Connections {
-			s.byHost[host].readConnection(c, host.Name != "" && hostOf[c.From] == host && hostOf[c.To] == host)
-		}
+}
+
+// staysOn reports whether both ends of a connection are known to be on one host.
+// The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
+func staysOn(host *topo.Host, comm *topo.Communicator, c topo.Connection) bool {
+	peer := int(c.To)
+	if c.Direction == topo.Receive {
+		peer = int(c.From)
 	}
+	if host.Name == "" || comm.ID == "" || peer < 0 {
+		return false
+	}
+	i, found := peer, peer < len(comm.Ranks) && comm.Ranks[peer].Number == peer
+	if !found {
+		i, found = slices.BinarySearchFunc(comm.Ranks, peer, func(rank *topo.Rank, number int) int { return cmp.Compare(rank.Number, number) })
+	}
+	return found && comm.Ranks[i].Process.Host == host
 }
 
 func (n *node) readConnection(c topo.Connection, inside bool) {
@@ -187,11 +212,17 @@ func (n *node) readNetConnection(c topo.Connection) {
 			n.stagedReceive = c.Line
 		}
 	}
-	if n.usedNICs == nil {
-		n.usedNICs = map[int]bool{}
+	if c.Route.Device >= 0 {
+		n.usedNICs |= 1 << c.Route.Device
 	}
-	n.usedNICs[c.Route.Device] = true
 }
+
+// nicSet is a set of the first 64 device indexes.
+type nicSet uint64
+
+func (s nicSet) has(index int) bool { return index >= 0 && s&(1<<index) != 0 }
+
+func (s nicSet) count() int { return bits.OnesCount64(uint64(s)) }
 
 func (s *survey) readBenchmark(benchmark *topo.Benchmark) {
 	if benchmark.Table.Copies > 1 {
@@ -304,15 +335,6 @@ func (n *node) consumer() bool {
 
 func (n *node) runsRCCL() bool {
 	return n.model.GFX != "" || slices.ContainsFunc(n.host.Processes, func(p *topo.Process) bool { return p.RCCL })
-}
-
-// network returns NCCL's name for the network that it uses, with the line that says so.
-func (n *node) network() topo.Fact[string] {
-	var network topo.Fact[string]
-	for _, process := range n.host.Processes {
-		network = network.Or(process.Network)
-	}
-	return network
 }
 
 func (n *node) bootstrap() parse.NetDevice {

@@ -46,7 +46,10 @@ func indexSettings(job *topo.Job) map[string][]*setting {
 		}
 	}
 	for _, host := range job.Hosts {
-		for _, process := range host.Processes {
+		for i, process := range host.Processes {
+			if i > 0 && process.Setup == host.Processes[i-1].Setup {
+				continue
+			}
 			for name, value := range process.Env {
 				add(name, value.Value, value.Line, host)
 			}

@@ -16,6 +16,7 @@ const (
 	signGPUTooFar
 	signGPUNear
 	signPluginWithoutGDR
+	signRingsWithoutGDR
 	signDMABuf
 	signMulticast
 	signNoMulticast
@@ -46,6 +47,7 @@ var signWordings = []struct {
 	{signGPUTooFar, []string{"gpu direct rdma disabled for gpu", "distance"}},
 	{signGPUNear, []string{"gpu direct rdma enabled for gpu"}},
 	{signPluginWithoutGDR, []string{"net/ofi", "gdr not supported"}},
+	{signRingsWithoutGDR, []string{"connected all rings", " gdr 0"}},
 	{signDMABuf, []string{"dma-buf is available"}},
 	{signMulticast, []string{"multicast support is available"}},
 	{signNoMulticast, []string{"multicast support is not available"}},

@@ -63,7 +63,7 @@ func (n *node) builtForRDMA() bool {
 
 // onSockets reports whether a host talks to others over NCCL's own TCP transport.
 func (s *survey) onSockets(n *node) bool {
-	switch network := n.network(); {
+	switch network := n.network; {
 	case n.printedNetwork():
 		return n.sockets.count > 0
 	case network.Known():
@@ -74,7 +74,7 @@ func (s *survey) onSockets(n *node) bool {
 	}
 }
 
-func (n *node) socketLine() parse.Line { return cmp.Or(n.sockets.line, n.network().Line) }
+func (n *node) socketLine() parse.Line { return cmp.Or(n.sockets.line, n.network.Line) }
 
 func (s *survey) socketSwitch(n *node) *setting {
 	isSocket := func(s *setting) bool { return strings.EqualFold(s.value, "Socket") }
@@ -111,8 +111,8 @@ func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
 	if active := activePorts(n.ports); len(active) > 0 {
 		return fmt.Sprintf("The RDMA port %s is active.", active[0].Device), active[0].Line
 	}
-	if peers := s.where(func(peer *node) bool { return strings.HasPrefix(peer.network().Value, "IB") }); len(peers) > 0 {
-		return fmt.Sprintf("%s can use RDMA.", s.nodeList(peers[:1])), peers[0].network().Line
+	if peers := s.where(func(peer *node) bool { return strings.HasPrefix(peer.network.Value, "IB") }); len(peers) > 0 {
+		return fmt.Sprintf("%s can use RDMA.", s.nodeList(peers[:1])), peers[0].network.Line
 	}
 	switch hinted := s.job.Hints.Network.Value; {
 	case n.layout != nil && len(n.layout.nics) > 0:
@@ -129,7 +129,7 @@ var netPluginMissing = &rule{
 	Doc: Doc{
 		ID: "net-plugin-missing", Severity: Error,
 		Title:    "The fabric needs a network plugin, and none is working",
-		Evidence: "Traffic between hosts goes over TCP, and there is a sign of EFA, Slingshot or GPUDirect-TCPX: the OFI plugin failed or chose its tcp provider, the interface is hsn0, the GPUs have the bus ids of an AWS p4d, or --assume net= says so.",
+		Evidence: "Traffic between hosts goes over TCP, and there is a sign of EFA, Slingshot or GPUDirect-TCPX: the OFI plugin failed or chose its tcp provider, the interfaces are those of Slingshot or a Google Cloud A3, the GPUs have the bus ids of an AWS p4d, or --assume net= says so.",
 		NotThis:  "\"No plugin found\" followed by a working NET/IB, and OFI warnings in a job on one node.",
 		Fix:      "Put the fabric's plugin (aws-ofi-nccl, or TCPX on Google Cloud) on LD_LIBRARY_PATH, and attach the fabric's devices to both the instance and the container.",
 	},
@@ -177,6 +177,8 @@ func (s *survey) pluginFabric(n *node) (string, parse.Line) {
 		return "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.", n.said(signOFIFailed).Line
 	case strings.HasPrefix(bootstrap.Name, "hsn"):
 		return fmt.Sprintf("The interface %s is Slingshot, which NCCL drives only through the OFI plugin.", bootstrap.Name), bootstrap.Line
+	case bootstrap.Name == "enp0s12" && n.has(signMulticast):
+		return "The interface enp0s12 beside Hopper GPUs on NVSwitches is how a Google Cloud A3 looks, whose fast path needs the GPUDirect-TCPX plugin.", bootstrap.Line
 	case hinted == topo.EFA || hinted == topo.Slingshot || hinted == topo.TCPX:
 		return fmt.Sprintf("The cluster is said to have net=%s, which NCCL drives only through a plugin.", hinted), parse.Line{}
 	}

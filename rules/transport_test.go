@@ -23,6 +23,7 @@ func TestSocketRules(t *testing.T) {
 
 		{name: "the OFI plugin failed", log: sockets("ens5", noProvider), want: []want{{rule: "net-plugin-missing", severity: Error}}},
 		{name: "Slingshot without the plugin", log: sockets("hsn0"), want: []want{{rule: "net-plugin-missing", says: "Slingshot"}}},
+		{name: "an A3 without the plugin", log: sockets("enp0s12", "NVLS multicast support is available on dev #"), want: []want{{rule: "net-plugin-missing", says: "TCPX"}}},
 		{name: "libfabric over TCP", log: ringLog{hosts: twoHosts, between: "NET/AWS Libfabric/0", lines: []string{"NET/OFI Selected Provider is tcp (found 1 nics)"}}.String(),
 			want: []want{{rule: "net-plugin-missing", says: "TCP provider"}}},
 		{name: "no plugin is needed for InfiniBand", log: ringLog{hosts: twoHosts, between: viaGDR, listed: 8, lines: []string{noProvider}}.String()},
