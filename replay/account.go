@@ -56,7 +56,7 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps), words.Duration(b.Micros)),
 		}
 	}
-	b.Low, b.High = e.bounds(b.Outcome, links)
+	b.Low, b.High = e.bounds(op.Collective, b.Outcome, links)
 	return b
 }
 
@@ -120,7 +120,10 @@ func (e *Engine) where(h *hardware) string {
 	case len(e.kinds) == 1:
 		return ""
 	case len(h.hosts) > 0:
-		return words.Hosts(h.hosts)
+		if h.named == "" {
+			h.named = words.Hosts(h.hosts)
+		}
+		return h.named
 	case h.count == 1:
 		return fmt.Sprintf("node %d", h.first)
 	default:
@@ -231,10 +234,13 @@ func arithmetic(u usage, o Outcome) string {
 		return fmt.Sprintf("%s for each GPU allows %s GB/s busbw", text, words.Figure(ceiling))
 	}
 	total := u.claim.gbps
-	if u.claim.link.medium == mediumPort {
+	switch u.claim.link.medium {
+	case mediumPort:
 		total, text = total*float64(u.alike), words.Count(u.alike, "NIC")+" × "+text
+	case mediumHostReads:
+		total, text = total*float64(u.alike), words.Count(u.alike, "connection")+" × "+text
 	}
-	if u.claim.link.medium != mediumHostMemory {
+	if u.claim.link.medium != mediumHostMemory && u.claim.link.medium != mediumSocket {
 		text += " = " + words.Figure(total) + " GB/s"
 	}
 	if math.Abs(ceiling/total-1) < same {

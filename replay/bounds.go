@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"slices"
+
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -31,6 +33,10 @@ var (
 	rcclSpread = spread{1.12, 1.08}
 	// A guess may be a generation off either way.
 	guessSpread = spread{1.6, 1.4}
+	// What passes through host memory vies with all else that the CPUs do, even where another link is the busiest.
+	stagedSpread = spread{1.7, 1}
+	// A thread that drives several GPUs merges the rounds of a hypercube, which then share channels.
+	hypercubeSpread = spread{1.5, 1.2}
 	// Registered buffers skip copies that the replay makes.
 	registeredSpread = spread{1, 1.25}
 )
@@ -38,7 +44,7 @@ var (
 // bounds returns the range of a run with no hidden fault. The time in which the
 // busiest link works varies as that link does, and the rest as latencies do.
 // A link that is not quite the limit may become it.
-func (e *Engine) bounds(o Outcome, links []usage) (low, high float64) {
+func (e *Engine) bounds(collective parse.Collective, o Outcome, links []usage) (low, high float64) {
 	var busy, longest, shortest float64
 	for _, u := range links {
 		s := mediumSpreads[u.claim.link.medium].and(e.doubt(u))
@@ -49,14 +55,20 @@ func (e *Engine) bounds(o Outcome, links []usage) (low, high float64) {
 	}
 	rest := max(0, o.Micros-busy)
 	longest, shortest = longest+rest*latencySpread.longer, shortest+rest/latencySpread.shorter
-	cluster := e.plan.Cluster
-	if cluster.RCCL {
-		longest, shortest = longest*rcclSpread.longer, shortest/rcclSpread.shorter
+	all := spread{longest / o.Micros, o.Micros / shortest}
+	if e.plan.Cluster.RCCL {
+		all = all.and(rcclSpread)
 	}
-	if cluster.Registered {
-		shortest /= registeredSpread.shorter
+	if e.plan.Cluster.Registered {
+		all = all.and(registeredSpread)
 	}
-	return o.BusBandwidth * o.Micros / longest, o.BusBandwidth * o.Micros / shortest
+	if collective == parse.Hypercube {
+		all = all.and(hypercubeSpread)
+	}
+	if slices.ContainsFunc(links, func(u usage) bool { return u.claim.link.medium == mediumHostReads }) {
+		all.longer = max(all.longer, stagedSpread.longer)
+	}
+	return o.BusBandwidth / all.longer, o.BusBandwidth * all.shorter
 }
 
 // doubt widens the range where a link's rate or number is our guess.

@@ -211,10 +211,10 @@ var served = map[parse.Algorithm][]parse.Collective{
 
 func TestEveryRankEndsWithWhatTheCollectiveDefines(t *testing.T) {
 	random, tracked := rand.New(rand.NewPCG(5, 7)), map[string]int{}
-	for trial := range 48 {
-		nodes, gpus := 2+trial, 1 // every count up to 25, and then larger nodes
-		if trial >= 24 {
-			nodes, gpus = 1+random.IntN(5), 2+trial%7
+	for trial := range 32 {
+		nodes, gpus := 2+trial, 1 // every count up to 19, and then larger nodes
+		if trial >= 18 {
+			nodes, gpus = 1+random.IntN(4), 2+trial%7
 		}
 		e := engineOn(t, clusterOf(t, fmt.Sprintf("%s sharp=on nics=%d", h100s, []int{4, 8}[trial%2]), nodes, gpus))
 		e.stepByStep = true

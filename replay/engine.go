@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"sync"
 
@@ -73,7 +74,10 @@ func (e *Engine) Explain(op Operation) (Breakdown, error) {
 		if err != nil {
 			return Breakdown{}, fmt.Errorf("cannot replay %s: %w", op.Collective, err)
 		}
-		t.micros += e.drain(k)
+		if drain := e.drain(k); drain > 0 {
+			t.phases[phaseDrain] = Phase{Name: phaseNames[phaseDrain], Start: t.micros, End: t.micros + drain}
+			t.micros += drain
+		}
 		total = total.then(t)
 	}
 	return e.account(op, choice, total, len(kernels)), nil
@@ -152,9 +156,11 @@ func (e *Engine) layoutOf(s shape) *layout {
 }
 
 func (l *layout) lay() {
-	sampled := l.engine.sample(l.islands)
-	if pruned := l.islands > wholeTree && !l.engine.stepByStep; pruned && (l.algorithm == parse.Tree || l.algorithm == parse.NVLSTree) {
-		sampled = l.engine.treeSample()
+	var sampled []int
+	if e := l.engine; (l.algorithm == parse.Tree || l.algorithm == parse.NVLSTree) && e.plan.Ranks() > wholeTree && !e.stepByStep {
+		sampled = e.treeSample()
+	} else {
+		sampled = e.sample(l.islands)
 	}
 	switch {
 	case l.collective.PointToPoint():
@@ -177,18 +183,17 @@ func (l *layout) lay() {
 }
 
 // drain returns the time by which the last channel ends after the others, where
-// all of them vie for the same links. The replay shares a link fairly, and real channels do not.
+// all of them vie for the same links. The replay shares a link fairly. Real channels
+// drift apart as in a random walk, until they are a few chunks apart.
 func (e *Engine) drain(k kernel) float64 {
+	const mostChunks = 4
 	c := e.cutOf(k.shape, k.bytes)
-	bytes := int64(c.loops)*c.chunk + c.tail
-	var behind float64
-	switch {
-	case k.sliced():
-		behind = e.constant("drain.ring") * float64(min(bytes, c.chunk))
-	case k.collective == parse.AllToAll || k.collective == parse.SendRecv:
-		behind = e.constant("drain.pairs") * float64(min(bytes, dataflow.MaxSlots*c.chunk))
-	default:
+	bytes, stride, name := int64(c.loops)*c.chunk+c.tail, c.chunk, "drain.ring"
+	if k.collective == parse.AllToAll || k.collective == parse.SendRecv {
+		stride, name = slicesInChunk*stepsInSlice*c.chunk, "drain.pairs"
+	} else if !k.ring() {
 		return 0
 	}
-	return behind * e.speedOf(e.usual, k.protocol).PerByte / 1e6
+	behind := math.Sqrt(float64(min(bytes, mostChunks*stride)) * float64(stride))
+	return e.constant(name) * behind * e.speedOf(e.usual, k.protocol).PerByte / 1e6
 }

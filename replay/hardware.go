@@ -45,6 +45,7 @@ type hardware struct {
 	count      int // nodes of this kind
 	first      int // the first of them
 	hosts      []string
+	named      string // the hosts, written out
 
 	links  map[linkName]*link
 	routes map[routeName]*route

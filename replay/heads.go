@@ -13,6 +13,9 @@ import (
 // island's ranks reduce into the heads, like heads of all islands meet in a tree
 // or in the network's switches, and the heads hand the result back.
 
+// packet is what a switch takes in before it passes any on.
+const packet = 256
+
 // headsOf returns the ranks of an island that are heads.
 func (e *Engine) headsOf(algorithm parse.Algorithm, island int) []int {
 	return e.plan.Heads(algorithm, island*e.islandNodes())
@@ -102,6 +105,13 @@ func (h *headed) addEnds(rank int) (ends member, bring, take [2]int) {
 	in, out := h.stretch(bring), h.stretch(take)
 	ends.up = h.addPlainTask(task{name: "scatter", rank: rank, channel: h.channel}, loads|sends, phaseReduceScatter, in, 1)
 	ends.down = h.addPlainTask(task{name: "gather", rank: rank, channel: h.channel}, receives|stores, phaseAllGather, out, 1)
+	if h.algorithm != parse.CollNetDirect {
+		// Each has only some of the channel's threads, and its flags must reach every GPU.
+		rate := dataflow.AtRate(h.engine.constant("copy.multicast." + h.engine.usual.multicast))
+		fixed := dataflow.FromMicros(h.engine.constant("step.multicast"))
+		h.graph.Actors[ends.up].Cost = dataflow.Cost{Fixed: fixed, PerByte: rate.PerByte * in.share}
+		h.graph.Actors[ends.down].Cost = dataflow.Cost{Fixed: fixed, PerByte: rate.PerByte * out.share}
+	}
 	return ends, bring, take
 }
 
@@ -120,11 +130,9 @@ func (h *headed) joinDirectly(heads []member, first, end int) {
 func (h *headed) joinByMulticast(heads []member, first, end int) {
 	ownHead := h.lanes == end-first && first%h.lanes == 0
 	summing, copying := -1, -1
-	// A head's loads and stores each wait for the switch to reach every GPU.
-	speed := dataflow.AtRate(h.engine.constant("copy.multicast."+h.engine.usual.multicast) * float64(h.lanes))
-	speed.Fixed = dataflow.FromMicros(h.engine.constant("step.multicast"))
+	rate := dataflow.AtRate(h.engine.constant("copy.head") * float64(h.lanes))
 	for _, head := range heads {
-		h.graph.Actors[head.up].Cost, h.graph.Actors[head.down].Cost = speed, speed
+		h.graph.Actors[head.up].Cost.PerByte, h.graph.Actors[head.down].Cost.PerByte = rate.PerByte, rate.PerByte
 	}
 	islandBrings, islandTakes := h.owned(first, end)
 	if !ownHead || h.collective != parse.AllGather {
@@ -157,9 +165,9 @@ func (h *headed) joinByMulticast(heads []member, first, end int) {
 // multicast joins a task and the NVSwitch, which passes data on as it comes.
 func (h *headed) multicast(from, to int, carries load) {
 	g := h.newLeg(from, to, carries, parse.P2P)
-	gpu, kind := from, toMulticast
-	if g.Streaming = h.isRelay(to); !g.Streaming {
-		gpu, kind = to, fromMulticast
+	gpu, kind := to, fromMulticast
+	if h.isRelay(to) {
+		gpu, kind, g.Grain = from, toMulticast, packet
 	}
 	at := h.engine.plan.Locate(h.tasks[gpu].rank)
 	way := h.engine.route(at.Node, routeName{kind: kind, gpu: at.GPU})
@@ -191,7 +199,7 @@ func (l *layout) laySwitched(sampled []int) {
 func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling load) {
 	rank := l.tasks[head.up].rank
 	up := l.leave(head.up, fabric, l.engine.plan.Hop(l.algorithm, lane, rank, peer), rising)
-	up.Streaming = true
+	up.Grain = packet
 	l.add(up)
 	down := l.newLeg(fabric, head.down, falling, parse.NET)
 	l.arrive(down, l.engine.plan.Hop(l.algorithm, lane, peer, rank))

@@ -158,7 +158,7 @@ func (l *layout) read(g *leg, node int, name routeName) {
 // LL128's flags travel with the data; Simple's follow a fence.
 func (l *layout) signalled(latency float64) float64 {
 	if l.protocol == parse.Simple && latency > 0 {
-		return latency * (1 + l.engine.constant("fence"))
+		return latency * (1 + l.engine.constant("fence") + l.engine.constant("fence.channel")*float64(l.channels))
 	}
 	return latency
 }
@@ -174,7 +174,7 @@ func (l *layout) connect(from, to, lane int, carries load) {
 	hop := plan.Hop(l.algorithm, lane, sender, receiver)
 	a, b := plan.Locate(sender), plan.Locate(receiver)
 	g := l.newLeg(from, to, carries, hop.Transport)
-	g.Streaming = l.protocol != parse.Simple
+	g.Grain = grainOf(l.protocol)
 	switch {
 	case hop.Transport == parse.NET && min(hop.SendNIC, hop.ReceiveNIC) < 0:
 		l.err = fmt.Errorf("no NIC leads from rank %d to rank %d", sender, receiver)

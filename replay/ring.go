@@ -77,7 +77,7 @@ func (l *layout) layRing(sampled []int) {
 		for place := range ring {
 			l.connect(first+place, first+(place+1)%len(ring), channel, l.everything())
 			// Real channels are not in step, so one's transfers fill the pauses of another on the same links.
-			if l.sliced() && 2*channel >= l.channels {
+			if 2*channel >= l.channels {
 				l.graph.Actors[first+place].Start = 1
 			}
 		}

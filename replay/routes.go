@@ -287,7 +287,7 @@ func (r router) host(gpu, cpu int, write bool) route {
 	}
 	if !write {
 		reads := r.constant("host.channel")
-		way.near = append(way.near, claim{link: r.link(mediumHostReads, from, to), gbps: reads, private: true, rate: rateOf("%.1f GB/s", reads)})
+		way.near = append(way.near, claim{link: r.link(mediumHostReads, from, to), gbps: reads, private: true, rate: rateOf("%.1f GB/s read from host memory", reads)})
 	}
 	return way
 }
@@ -305,11 +305,19 @@ func (r router) dma(gpu, nic int, gdr, send bool) []claim {
 	case throughCPU && own.GFX != "gfx90a": // an MI250X's NIC hangs on the GPU itself
 		payload = "pcie.nicroot"
 	}
-	if send {
-		return slices.Concat(r.pcie(gpuSide, cardSide, payload), r.socket(own.CPU, card.CPU), more)
+	up, down, from, to := gpuSide, cardSide, own.CPU, card.CPU
+	if !send {
+		up, down, from, to = down, up, to, from
 	}
-	return slices.Concat(r.pcie(cardSide, gpuSide, payload), r.socket(card.CPU, own.CPU), more)
+	claims := slices.Concat(r.pcie(up, down, payload), r.socket(from, to), more)
+	for i := range claims {
+		claims[i].staged = !gdr
+	}
+	return claims
 }
+
+// infiniBandData holds the data rates of QDR and FDR, whose nominal Gb/s include the line code.
+var infiniBandData = map[float64]float64{40: 32, 56: 54.5}
 
 func (r router) port(nic int, send bool) claim {
 	const unknownGbps = 10 // what NCCL takes for a port that reports no speed
@@ -318,6 +326,9 @@ func (r router) port(nic int, send bool) claim {
 		from, to = to, from
 	}
 	line, share := cmp.Or(max(0, r.NICs[nic].Gbps), unknownGbps), r.constant("port."+r.engine.network())
+	if data, ok := infiniBandData[line]; ok && r.engine.plan.Cluster.Network == topo.InfiniBand {
+		share *= data / line
+	}
 	return claim{link: r.link(mediumPort, from, to), gbps: line / 8 * share, rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share)}
 }
 

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -92,9 +93,17 @@ func lengthen(length, short, long int, at func(int) (tally, error)) (tally, erro
 // The lengths from which a run counts as steady.
 const (
 	steadySteps = 32 // of a ring
-	steadyLoops = 32
-	steadyRanks = 32 // of a chain or an alltoall
-	wholeTree   = 16 // islands
+	steadyLoops = 16
+	steadyRanks = 32   // of a chain or an alltoall
+	wholeTree   = 1024 // the most ranks of a tree that is not pruned
+)
+
+const (
+	steadyWithin = 0.002
+	// mostEvents bounds one run in search of the steady state.
+	mostEvents = 1 << 20
+	// From manyLoops on, the fixed costs of a last, short loop no longer show.
+	manyLoops = 64
 )
 
 // replay returns the tally of a whole operation.
@@ -121,11 +130,11 @@ func (e *Engine) sampleSizes(s shape) (short, long int) {
 	case e.stepByStep:
 		short = e.islands()
 	case s.algorithm == parse.Tree || s.algorithm == parse.NVLSTree:
-		if short = e.islands(); short > wholeTree {
-			short = wholeTree + 1 // stands for the pruned tree
-		}
+		short = e.islands() // a tree has a sample of its own
 	case s.chain() || slices.Contains([]parse.Collective{parse.AllToAll, parse.Gather, parse.Scatter}, s.collective):
-		short = enough(steadyRanks)
+		if short = enough(steadyRanks); s.collective == parse.Gather || s.collective == parse.Scatter {
+			short = enough(4 * steadyRanks) // cheap, with one pair for each rank
+		}
 		if s.chain() {
 			return short, 2 * short
 		}
@@ -160,32 +169,41 @@ func (l *layout) overSteps(c cut) (tally, error) {
 	})
 }
 
+// overLoops doubles the loops until each further one adds what the last did. The
+// buffers of a deep tree take hundreds of loops to fill, and until then it is slower.
 func (l *layout) overLoops(c cut) (tally, error) {
-	short := steadyLoops
+	loops := steadyLoops
 	if l.ring() {
-		short = divideUp(steadyLoops, 2*c.span)
+		loops = divideUp(steadyLoops, 2*c.span)
 	} else if l.algorithm == parse.PAT {
-		short = max(2, steadyLoops/l.blocks)
+		loops = max(2, steadyLoops/l.blocks)
 	}
-	long := 2 * short
-	if c.loops <= long || l.engine.stepByStep {
-		return l.run(c)
+	var shorter, longer tally
+	for slope, runs := 0.0, 1; ; loops, runs = 2*loops, runs+1 {
+		if c.loops <= 2*loops || l.engine.stepByStep {
+			return l.run(c)
+		}
+		next, err := l.run(cut{loops, c.chunk, 0, c.span})
+		if err != nil {
+			return tally{}, err
+		}
+		before := slope
+		shorter, longer, slope = longer, next, 2*(next.micros-longer.micros)/float64(loops)
+		steady := runs > 2 && math.Abs(slope/before-1) < steadyWithin
+		if steady || runs > 1 && l.stepsOf(cut{2 * loops, c.chunk, 0, c.span})*len(l.machine.Actors) > mostEvents {
+			break
+		}
 	}
-	shorter, err := l.run(cut{short, c.chunk, 0, c.span})
-	if err != nil {
-		return tally{}, err
+	base, more := longer, float64(c.loops-loops)
+	if c.loops >= manyLoops {
+		more += float64(c.tail) / float64(c.chunk)
+	} else {
+		var err error
+		if base, err = l.run(cut{loops, c.chunk, c.tail, c.span}); err != nil {
+			return tally{}, err
+		}
 	}
-	longer, err := l.run(cut{long, c.chunk, 0, c.span})
-	if err != nil {
-		return tally{}, err
-	}
-	base, more := longer, float64(c.loops-long)
-	if c.loops >= 2*steadyLoops {
-		more += float64(c.tail) / float64(c.chunk) // its fixed costs no longer show
-	} else if base, err = l.run(cut{long, c.chunk, c.tail, c.span}); err != nil {
-		return tally{}, err
-	}
-	return base.extended(shorter, longer, more/float64(short)), nil
+	return base.extended(shorter, longer, 2*more/float64(loops)), nil
 }
 
 // interval covers some steps.
@@ -253,7 +271,7 @@ func (l *layout) run(c cut) (tally, error) {
 
 // busiest picks the busiest link under each label.
 func (l *layout) busiest(busy []dataflow.Time) []usage {
-	const nearly = 0.9
+	const nearly = 0.75
 	links := make([]usage, len(l.engine.kinds)*int(mediums))
 	for i, class := range l.machine.Links {
 		if u := &links[l.graph.Links[class.First]]; busy[i].Micros() > u.micros {

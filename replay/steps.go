@@ -57,10 +57,11 @@ const (
 	phaseAllGather
 	phaseSend
 	phaseReceive
+	phaseDrain
 	phases
 )
 
-var phaseNames = [phases]string{"reduce-scatter", "reduce", "between nodes", "broadcast", "all-gather", "send", "receive"}
+var phaseNames = [phases]string{"reduce-scatter", "reduce", "between nodes", "broadcast", "all-gather", "send", "receive", "last channels end"}
 
 // step is a run of like steps.
 type step struct {
@@ -87,6 +88,19 @@ func payloadOf(protocol parse.Protocol) float64 {
 		return 120.0 / 128
 	default:
 		return 1
+	}
+}
+
+// grainOf returns the data that a channel's threads move in one pass, after
+// which the receiver can begin. Under Simple it must wait for the whole slice.
+func grainOf(protocol parse.Protocol) int64 {
+	switch protocol {
+	case parse.LL:
+		return 512 * 8 // threads × bytes
+	case parse.LL128:
+		return 640 * 60
+	default:
+		return 0
 	}
 }
 

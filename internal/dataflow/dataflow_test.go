@@ -45,7 +45,7 @@ func TestTimes(t *testing.T) {
 		"a chain stores and forwards": {Graph{chain, []Queue{
 			{To: 1, Push: over(0), Latency: 5, Slots: 8}, {From: 1, To: 2, Push: over(1), Latency: 5, Slots: 8}}, []int{0, 0}}, 1, 210},
 		"a streaming chain cuts through": {Graph{chain, []Queue{
-			{To: 1, Push: over(0), Latency: 5, Slots: 8, Streaming: true}, {From: 1, To: 2, Push: over(1), Latency: 5, Slots: 8}}, []int{0, 0}}, 1, 110},
+			{To: 1, Push: over(0), Latency: 5, Slots: 8, Grain: 10}, {From: 1, To: 2, Push: over(1), Latency: 5, Slots: 8}}, []int{0, 0}}, 1, 120},
 		"the receiver pays for a pull": {Graph{pair, []Queue{{To: 1, Push: over(0), Pull: over(1), Slots: 8}}, []int{0, 0}}, 3, 400},
 	} {
 		for _, m := range []*Machine{c.graph.Whole(), c.graph.Fold()} {
@@ -71,7 +71,7 @@ func copies(random *rand.Rand, repeats int) Graph {
 		stages := 1 + random.IntN(4)
 		queues, roles := make([]Queue, stages), make([]int, stages)
 		for i := range queues {
-			queues[i] = Queue{Latency: Time(random.IntN(300)), Slots: 1 + random.IntN(MaxSlots), Streaming: random.IntN(2) == 0}
+			queues[i] = Queue{Latency: Time(random.IntN(300)), Slots: 1 + random.IntN(MaxSlots), Grain: 20 * random.Int64N(2)}
 			queues[i].Push = []Use{{random.IntN(len(g.Links)), Cost{Time(random.IntN(9)), 1 + 3*random.Float64()}}}
 			roles[i] = []int{forwarder, Relay}[random.IntN(2)]
 		}

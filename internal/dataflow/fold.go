@@ -60,9 +60,7 @@ func (g *Graph) firstColours() colours {
 		c.actors[i] = mix(mix(uint64(a.Role), uint64(a.Start)), a.Cost.colour())
 	}
 	for i, q := range g.Queues {
-		if c.queues[i] = mix(uint64(q.Latency), uint64(q.Slots)); q.Streaming {
-			c.queues[i]++
-		}
+		c.queues[i] = mix(mix(uint64(q.Latency), uint64(q.Slots)), uint64(q.Grain))
 	}
 	for i, label := range g.Links {
 		c.links[i] = mix(uint64(label), 0)
@@ -138,7 +136,7 @@ func (g *Graph) quotient(actors, queues, links partition) *Machine {
 		q := &g.Queues[class.First]
 		from, to := &m.actors[actors.classOf[q.From]], &m.actors[actors.classOf[q.To]]
 		m.queues[i] = queue{
-			from: from, to: to, latency: q.Latency, slots: q.Slots, streaming: q.Streaming,
+			from: from, to: to, latency: q.Latency, slots: q.Slots, grain: q.Grain,
 		}
 		from.out, to.in = append(from.out, &m.queues[i]), append(to.in, &m.queues[i])
 		from.push = append(from.push, claims(q.Push, class.Size, links)...)

@@ -46,8 +46,8 @@ type Queue struct {
 	// Latency delays each message, and each freed slot on its way back.
 	Latency Time
 	Slots   int
-	// Streaming lets the receiver start on a message's first bytes, though it cannot end before the last.
-	Streaming bool
+	// Grain, if not zero, lets the receiver start on so many of a message's bytes, though it cannot end before the last.
+	Grain int64
 }
 
 // Relay is the role of an actor with no program. It passes on whatever all its

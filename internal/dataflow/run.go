@@ -19,10 +19,10 @@ type slot struct {
 }
 
 type queue struct {
-	from, to  *actor
-	latency   Time
-	slots     int
-	streaming bool
+	from, to *actor
+	latency  Time
+	slots    int
+	grain    int64
 
 	sent, received int
 	ring           [MaxSlots]slot
@@ -149,13 +149,18 @@ func (r *run) wake(a *actor) {
 	r.agenda.push(entry{at, a.number})
 }
 
+// wakeAround wakes an actor that has taken a step, and those that may have waited for its queues to fill or empty.
 func (r *run) wakeAround(a *actor) {
 	r.wake(a)
 	for _, q := range a.out {
-		r.wake(q.to)
+		if q.sent-q.received == 1 {
+			r.wake(q.to)
+		}
 	}
 	for _, q := range a.in {
-		r.wake(q.from)
+		if q.sent-q.received == q.slots-1 {
+			r.wake(q.from)
+		}
 	}
 }
 
@@ -211,8 +216,8 @@ func (r *run) finish(a *actor, now Time) {
 		for _, q := range a.out {
 			s := &q.ring[q.sent%MaxSlots]
 			s.first, s.last, s.bytes = end+q.latency, end+q.latency, a.bytes
-			if q.streaming {
-				s.first = now + a.Cost.Fixed + q.latency
+			if q.grain > 0 && q.grain < a.bytes {
+				s.first -= Time(float64(end-now-a.Cost.Fixed) * (1 - float64(q.grain)/float64(a.bytes)))
 			}
 			q.sent++
 		}

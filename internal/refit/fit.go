@@ -14,14 +14,14 @@ import (
 	"github.com/ncclscope/ncclscope/replay"
 )
 
-// The fit minimises a Cauchy loss on the logarithm of expected over measured time,
-// so that a faulty run pulls little, plus a Gaussian prior on each constant's logarithm.
+// The fit minimises a Geman-McClure loss on the logarithm of expected over measured time,
+// so that a run with a hidden fault hardly pulls, plus a Gaussian prior on each constant's logarithm.
 const (
 	largeBytes = 128 << 20
 	// The error that counts as usual for a large row and for a small one.
-	largeScale, smallScale = 0.05, 0.2
+	largeScale, smallScale = 0.08, 0.4
 	// A cluster's large rows together weigh as much as so many independent measurements, and its small rows likewise.
-	largeWeight, smallWeight = 3, 6
+	largeWeight, smallWeight = 4, 8
 	// The step for derivatives is long enough to see past the jitter of queueing.
 	nudge = 0.04
 )
@@ -158,7 +158,7 @@ func (f *fit) loss(logs []float64) float64 {
 	}
 	for _, r := range f.evaluate(logs, nil) {
 		for _, o := range f.observations(r) {
-			total += o.weight * math.Log1p(o.residual*o.residual/(o.scale*o.scale))
+			total += o.weight * o.residual * o.residual / (o.scale*o.scale + o.residual*o.residual)
 		}
 	}
 	return total
@@ -181,7 +181,7 @@ func (f *fit) solve(rows []observation, without string) []float64 {
 			}
 			atPriors := o.residual - floats.Dot(o.slopes, f.logs)
 			now := atPriors + floats.Dot(o.slopes, logs)
-			weight := 2 * o.weight / (o.scale*o.scale + now*now)
+			weight := 2 * o.weight * math.Pow(o.scale/(o.scale*o.scale+now*now), 2)
 			normal.SymRankOne(normal, weight, mat.NewVecDense(n, o.slopes))
 			floats.AddScaled(right, -weight*atPriors, o.slopes)
 		}

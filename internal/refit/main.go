@@ -63,6 +63,7 @@ func run(ctx context.Context, o options, w io.Writer) error {
 	heldOut := f.leaveOneOut()
 	printSummary(w, "Each cluster left out of the fit", heldOut)
 	printGroups(w, heldOut)
+	printClusters(w, fitted, heldOut)
 	if o.write == "" {
 		return nil
 	}

@@ -158,6 +158,24 @@ func printGroups(w io.Writer, tables []replayed) {
 	columns.Flush()
 }
 
+// printClusters prints each cluster's error, fitted and left out.
+func printClusters(w io.Writer, fitted, heldOut []replayed) {
+	byCluster := map[string][2][]replayed{}
+	for i, t := range fitted {
+		both := byCluster[t.cluster]
+		byCluster[t.cluster] = [2][]replayed{append(both[0], t), append(both[1], heldOut[i])}
+	}
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, "\nCluster\tFrom 128 MiB\tleft out\tAll sizes\tleft out")
+	for _, name := range slices.Sorted(maps.Keys(byCluster)) {
+		in, out := byCluster[name][0], byCluster[name][1]
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\n", name,
+			sampleOf(in, largeError, median).quantile(0.5), sampleOf(out, largeError, median).quantile(0.5),
+			sampleOf(in, anyError, mean).quantile(0.5), sampleOf(out, anyError, mean).quantile(0.5))
+	}
+	columns.Flush()
+}
+
 func printRows(w io.Writer, tables []replayed) {
 	for _, t := range tables {
 		fmt.Fprintf(w, "%s %s (%s)\n", t.run, t.collective, t.cluster)
