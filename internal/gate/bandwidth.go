@@ -3,7 +3,6 @@ package gate
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -47,32 +46,22 @@ func readingsOf(b ncclscope.Benchmark, asConfigured bool) []reading {
 func (j *judge) checkBandwidth() {
 	asConfigured := j.costsAreWaived()
 	served := make([]bool, len(j.Policy.floors))
-	// A sweep may be one run for each size, so a table of small sizes is undecided only if none of its kind goes further.
-	settled, short := map[string]bool{}, map[string]ncclscope.Benchmark{}
+	reach := reachOf(j.result)
 	for _, b := range j.result.Benchmarks {
 		if len(b.Rows) == 0 {
 			continue
 		}
-		name, readings := benchmarkName(b), readingsOf(b, asConfigured)
-		if blocked, ok := j.whyUndecided(b, readings); ok {
-			j.addBandwidth(b, blocked)
-			for i, f := range j.Policy.floors {
-				served[i] = served[i] || f.isFor(b)
-			}
+		readings := readingsOf(b, asConfigured)
+		blocked, isBlocked := j.whyUndecided(b, readings)
+		if !isBlocked {
+			j.checkTable(b, readings, reach, served)
 			continue
 		}
-		if j.checkTable(b, readings, served) {
-			settled[name] = true
-		} else if earlier, ok := short[name]; !ok || lastBytes(b) > lastBytes(earlier) {
-			short[name] = b
+		if reach.endsSweep(b) {
+			j.addBandwidth(b, blocked)
 		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(short)) {
-		if b := short[name]; !settled[name] {
-			j.addBandwidth(b, Check{
-				Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: "Rerun with -b 8 -e 8G -f 2.",
-				Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", name, words.Size(lastBytes(b))),
-			})
+		for i, f := range j.Policy.floors {
+			served[i] = served[i] || f.isFor(b) && reach.endsSweep(b)
 		}
 	}
 	for i, f := range j.Policy.floors {
@@ -82,35 +71,64 @@ func (j *judge) checkBandwidth() {
 	}
 }
 
+// reach holds the largest size that each benchmark was run to, on each set of hosts.
+type reach map[string]int64
+
+func sweepName(b ncclscope.Benchmark) string {
+	return benchmarkName(b) + " " + strings.Join(b.Hosts, " ")
+}
+
 func lastBytes(b ncclscope.Benchmark) int64 { return b.Rows[len(b.Rows)-1].Bytes }
 
-// checkTable applies the policy's floors, marking those that serve, and the default range
-// unless a floor replaces it. It reports whether the table is long enough to show a bandwidth.
-func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, served []bool) bool {
-	key, replaced, long := keyReading(b, readings), false, !onlyLatency(b, readings)
+func reachOf(r *ncclscope.Result) reach {
+	sizes := reach{}
+	for _, b := range r.Benchmarks {
+		if len(b.Rows) > 0 {
+			sizes[sweepName(b)] = max(sizes[sweepName(b)], lastBytes(b))
+		}
+	}
+	return sizes
+}
+
+// endsSweep is false for a table that is only one step of a sweep: a single size, or small ones, where another table goes further.
+func (r reach) endsSweep(b ncclscope.Benchmark) bool {
+	return lastBytes(b) == r[sweepName(b)] || len(b.Rows) > 1 && lastBytes(b) >= leastBytes
+}
+
+// checkTable applies the policy's floors, marking those that serve, and the default range unless a floor replaces it.
+func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, reach reach, served []bool) {
+	key, replaced := keyReading(b, readings), false
+	ends, short := reach.endsSweep(b), onlyLatency(b, readings)
 	for i, f := range j.Policy.floors {
-		if covered := f.covered(b, readings, key); len(covered) > 0 && (long || f.sizes() != "") {
+		if covered := f.covered(b, readings, key); len(covered) > 0 && (ends && !short || f.sizes() != "") {
 			served[i], replaced = true, replaced || slices.Contains(covered, key)
 			j.addBandwidth(b, f.check(b, covered))
 		}
 	}
-	if long && !replaced {
+	switch {
+	case ends && short:
+		j.addBandwidth(b, Check{
+			Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: "Rerun with -b 8 -e 8G -f 2.",
+			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b), words.Size(largest(readings).bytes)),
+		})
+	case ends && !replaced:
 		j.addBandwidth(b, checkRange(b, readings, key))
 	}
-	return long
 }
 
 // costsAreWaived reports whether the policy accepts every fault that is known to cost bandwidth, and with them their cost.
 func (j *judge) costsAreWaived() bool {
-	return len(j.usedWaivers) > 0 && !slices.ContainsFunc(j.result.Findings, func(f ncclscope.Finding) bool {
-		return f.Cost != nil && !j.waivedRules[f.Rule]
-	})
+	return len(j.usedWaivers) > 0 && j.costlyFinding() == nil
 }
 
 func (j *judge) addBandwidth(b ncclscope.Benchmark, check Check) {
 	check.ID, check.Subject = "bandwidth", cmp.Or(check.Subject, benchmarkName(b))
 	if check.Status == Failed {
 		check.Hosts, check.Advice = b.Hosts, j.slownessAdvice()
+		if cause := j.costlyFinding(); cause != nil {
+			check.Message += "; " + cause.Message
+			check.Advice = "Fix " + cause.Rule + " first, or waive it if it is meant."
+		}
 		if check.Waiver = j.waive(slowRule, b.Hosts); check.Waiver != "" {
 			check.Status = Waived
 		}
@@ -118,13 +136,18 @@ func (j *judge) addBandwidth(b ncclscope.Benchmark, check Check) {
 	j.add(check)
 }
 
-// slownessAdvice points at the fault that explains a low figure, or at the next measurement.
-func (j *judge) slownessAdvice() string {
+// costlyFinding is the first fault that costs bandwidth and is not waived, or nil.
+func (j *judge) costlyFinding() *ncclscope.Finding {
 	for _, f := range j.result.Findings {
 		if f.Cost != nil && f.Severity != rules.Note && !j.waivedRules[f.Rule] {
-			return "Fix " + f.Rule + " first."
+			return &f
 		}
 	}
+	return nil
+}
+
+// slownessAdvice names the next measurement, for a low figure that no fault explains.
+func (j *judge) slownessAdvice() string {
 	for _, f := range j.result.Findings {
 		if f.Rule == slowRule {
 			return "The inputs show no cause (" + slowRule + "). " + f.Fix
@@ -210,9 +233,13 @@ func checkRange(b ncclscope.Benchmark, readings []reading, key reading) Check {
 		at = peak
 	}
 	check := Check{Status: status, Evidence: rowEvidence(b, at.row), Message: fmt.Sprintf("%s, and a healthy run reaches %s or more", at.describe(b), words.Figure(at.low))}
-	if status == Passed && value(b.Standing) == rules.OtherConfiguration {
-		check.Status, check.Message = Warned, at.describe(b)+", far above what the stated hardware allows"
-		check.Advice = "Check the stated hardware: if it is understated, so is the threshold."
+	switch standing := value(b.Standing); {
+	case status == Failed && standing == rules.CannotTell && peak.measured < value(b.Rows[key.row].LowBusBW):
+		// The curve may still be rising.
+		check.Status, check.Advice = Undecided, b.Reason
+	case status == Passed && peak.measured > value(b.Rows[peak.row].HighBusBW) && standing != rules.Normal:
+		check.Status, check.Message = Warned, at.describe(b)+", far above what the known hardware allows"
+		check.Advice = "Check what the hardware was taken to be: if that is too little, so is the threshold."
 	}
 	return check
 }

@@ -247,9 +247,9 @@ func (d *draft) bandwidth(r *ncclscope.Result) {
 	d.linef("# The least share of the busbw expected of healthy hardware. Without an entry,")
 	d.linef("# a benchmark must reach the expected range.")
 	d.linef("bandwidth:")
-	floors := map[parse.Collective]*floor{}
+	floors, reach := map[parse.Collective]*floor{}, reachOf(r)
 	for _, b := range r.Benchmarks {
-		if readings := readingsOf(b, false); len(readings) > 0 && b.Collective != nil {
+		if readings := readingsOf(b, false); len(readings) > 0 && b.Collective != nil && reach.endsSweep(b) {
 			// A power of two, so that it is exact in the file.
 			from := int64(1) << int(math.Log2(float64(keyReading(b, readings).bytes)/draftedSizes/rounding))
 			if f := floors[*b.Collective]; f == nil || from < f.from {
