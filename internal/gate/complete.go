@@ -17,15 +17,16 @@ func (j *judge) checkInputs() {
 	for _, skipped := range j.result.Skipped {
 		if !skipped.Unrelated || !j.ran && !j.HardwareOnly {
 			whole = false
-			j.add(Check{
-				ID: "inputs", Subject: skipped.Path, Status: Undecided, Message: skipped.Path + ": " + skipped.Cause,
-				Advice: "Collect it again, or leave it out if it is no part of the run.",
-			})
+			j.add(Check{ID: "inputs", Subject: skipped.Path, Status: Undecided, Message: skipped.Path + ": " + skipped.Cause, Advice: collectAgain})
 		}
 	}
-	for _, input := range j.result.Inputs {
-		for _, problem := range input.Problems {
-			j.add(Check{ID: "inputs", Subject: input.Path, Status: Warned, Message: problem})
+	for _, input := range j.job.Inputs {
+		for _, problem := range input.Documents.Problems {
+			check := Check{ID: "inputs", Subject: input.Path, Status: Warned, Message: input.Path + ": " + problem.Cause, Evidence: []parse.Line{problem.Line}}
+			if problem.Lost {
+				whole, check.Status, check.Advice = false, Undecided, collectAgain
+			}
+			j.add(check)
 		}
 	}
 	switch {
@@ -61,7 +62,7 @@ func (j *judge) checkRanks() {
 	case partial != nil:
 		j.add(Check{
 			ID: "ranks", Status: Undecided, Message: fmt.Sprintf("the log shows only %d of %d ranks", partial.RanksSeen, *partial.Ranks),
-			Advice: "Pass the output of every rank. NCCL_DEBUG=INFO must reach every node: with mpirun, add -x NCCL_DEBUG.",
+			Advice: "Pass the output of every rank. NCCL_DEBUG=INFO must reach every node: with mpirun, add -x NCCL_DEBUG. An NCCL_DEBUG_FILE needs %h and %p in its name.",
 		})
 	case ranks > 0:
 		j.pass("ranks", "%s, and none is missing", words.Count(ranks, "rank"))

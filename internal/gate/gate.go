@@ -173,6 +173,7 @@ func (j *judge) pass(id, format string, args ...any) {
 const CollectRun = "Run all_reduce_perf -b 8 -e 8G -f 2 with NCCL_DEBUG=INFO, and pass the whole output of every rank."
 
 const (
+	collectAgain    = "Collect it again, or leave it out if it is no part of the run."
 	collectLog      = "Run with NCCL_DEBUG=INFO, and pass the output of every rank."
 	collectTopology = "Add the file that NCCL_TOPO_DUMP_FILE writes, or the folder of ncclscope collect."
 )

@@ -99,6 +99,9 @@ func TestDecisions(t *testing.T) {
 		"a second launch, cut off": {with(recent(), "b.log", written(t, fixtures.Job{Fault: fixtures.CutOff, Seed: 7}.WriteLog)), "", Undecided, "undecided benchmark"},
 		"small sizes only":         {healthy().edited(`(?m)^ +\d{7,} .*float.*\n`, ""), "", Undecided, "measures latency"},
 		"a collapse at the end":    {healthy().edited(`(?m)^  8589934592 .*$`, "  8589934592 2147483648 float sum -1 1717987 5.00 9.37 0 1717987 5.00 9.37 0"), "", Failed, "9.37 GB/s at 8 GiB"},
+		"a dump cut short":         {with(healthy(), "b.xml", hardware()["topo.xml"][:900]+"\n"+written(t, fixtures.Job{}.WriteMatrix)), "", Undecided, "undecided inputs: .*b.xml"},
+		"a rising curve":           {job(fixtures.HalfBandwidth).edited(`(?m)^ +(\d{8,}|[2-9]\d{6}) .*float.*\n`, "").edited(`# Out of`, "    33554432 8388608 float sum -1 1600.0 20.97 39.32 0 1600.0 20.97 39.32 0\n$0"), "", Undecided, "undecided bandwidth: .*39.3 GB/s"},
+		"a latency run beside":     {with(healthy(), "small.txt", files{"job.log": written(t, fixtures.Job{Version: "2.11.4"}.WriteTable)}.edited(`(?m)^ +\d{5,} .*float.*\n`, "")["job.log"]), "", Passed, "2 benchmarks ran"},
 		"hardware alone":           {hardware(), "", Passed, "passed findings"},
 
 		"too few nodes":          {healthy(), "hardware: {nodes: 4}", Failed, "ran on 2 nodes, not 4"},
