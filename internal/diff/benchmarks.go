@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
@@ -51,8 +52,8 @@ type kind struct{ collective, ranks, nodes string }
 
 func (k kind) name() string {
 	name := cmp.Or(k.collective, "an unnamed collective")
-	if k.ranks != "" {
-		name += " on " + k.ranks + " ranks"
+	if ranks, err := strconv.Atoi(k.ranks); err == nil {
+		name += " on " + words.Count(ranks, "rank")
 	}
 	return name
 }

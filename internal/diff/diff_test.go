@@ -85,6 +85,15 @@ func TestNoiseAndChange(t *testing.T) {
 	}
 }
 
+func TestALoneSmallSizeIsNoise(t *testing.T) {
+	a, b := table(steady), table(between(0, gib, 0.6))
+	a.Rows, b.Rows = a.Rows[:1], b.Rows[:1]
+	a.Ranks, b.Ranks = new(1), new(1)
+	if c := compare(t, run("a", a), run("b", b)); c.Different {
+		t.Error(c.Headline)
+	}
+}
+
 func TestJitterIsNeverADifference(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	jitter := func(size int64, _ int) float64 {

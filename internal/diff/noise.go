@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -60,7 +61,7 @@ const (
 	largeBytes  = 32 << 20
 	largeMargin = 1.05
 	smallMargin = 1.15
-	// A shift takes this many doublings in a row, unless it holds the largest size or a jump.
+	// A shift takes this many doublings in a row, unless it holds a jump, or ends the sweep at a large size.
 	shiftDoublings = 3
 	jump           = 2.0
 )
@@ -72,10 +73,10 @@ type samples map[int64][]float64
 func samplesOf(tables []ncclscope.Benchmark) samples {
 	all := samples{}
 	for _, table := range tables {
-		factor := busFactor(table)
+		factor := cmp.Or(busFactor(table), 1) // one rank has no busbw, only an algbw
 		for _, row := range table.Rows {
 			for _, micros := range []*float64{row.MeasuredMicros, row.InPlaceMicros} {
-				if micros != nil && *micros > 0 && row.Bytes > 0 && factor > 0 {
+				if micros != nil && *micros > 0 && row.Bytes > 0 {
 					all[row.Bytes] = append(all[row.Bytes], factor*float64(row.Bytes) / *micros / 1e3)
 				}
 			}
@@ -159,7 +160,8 @@ func markShifts(sizes []Size) []Shift {
 		run := sizes[:n]
 		sizes = sizes[n:]
 		jumps := slices.ContainsFunc(run, func(s Size) bool { return s.gap >= jump || s.gap <= 1/jump })
-		if direction == Noise || n < shiftDoublings && len(sizes) > 0 && !jumps {
+		plateau := len(sizes) == 0 && run[n-1].To >= largeBytes
+		if direction == Noise || n < shiftDoublings && !plateau && !jumps {
 			continue
 		}
 		for i := range run {
