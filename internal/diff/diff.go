@@ -89,7 +89,7 @@ func Compare(a, b *ncclscope.Result) (*Comparison, error) {
 	slices.SortStableFunc(c.Changes, func(x, y Change) int {
 		return slices.Index(likelihood, x.Aspect) - slices.Index(likelihood, y.Aspect)
 	})
-	if c.compared == 0 && !slices.ContainsFunc(c.Changes, Change.IsNewFinding) {
+	if c.compared == 0 {
 		return nil, ErrNothingShared
 	}
 	c.Different = len(c.Changes) > 0 || slices.ContainsFunc(c.Benchmarks, Benchmark.differs)
@@ -124,6 +124,7 @@ var measurementRules = []string{"busbw-below-expected", "busbw-cliff", "sweep-to
 
 // compareFindings compares the errors and warnings by rule, since their messages name hosts.
 func (c *Comparison) compareFindings(a, b *ncclscope.Result) {
+	c.compared += len(alarmsOnlyIn(b, &ncclscope.Result{})) // whether new or in both runs
 	for _, f := range alarmsOnlyIn(b, a) {
 		c.Changes = append(c.Changes, Change{Aspect: aspectOf(f), Name: f.Rule, A: absent, B: f.Message})
 	}

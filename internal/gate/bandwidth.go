@@ -108,11 +108,17 @@ func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, reach reac
 	switch {
 	case ends && short:
 		j.addBandwidth(b, Check{
-			Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: "Rerun with -b 8 -e 8G -f 2.",
+			Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: longSweep,
 			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b), words.Size(largest(readings).bytes)),
 		})
 	case ends && !replaced:
-		j.addBandwidth(b, checkRange(b, readings, key))
+		check := checkRange(b, readings, key)
+		rising := slices.ContainsFunc(j.result.Findings, func(f ncclscope.Finding) bool { return f.Rule == "sweep-too-short" })
+		if rising && check.Status == Passed && 2*key.low < value(b.Rows[key.row].HighBusBW) {
+			check.Status, check.Advice = Undecided, longSweep
+			check.Message = key.describe(b) + ", but the range at that size is so wide that half the bandwidth would pass"
+		}
+		j.addBandwidth(b, check)
 	}
 }
 
@@ -155,6 +161,8 @@ func (j *judge) slownessAdvice() string {
 	}
 	return "Repeat the run on idle nodes. If this fleet is known to be sound at this figure, set min-share in a policy."
 }
+
+const longSweep = "Rerun with -b 8 -e 8G -f 2."
 
 const (
 	// leastBytes is nccl-tests' default size. Below it a table says little of bandwidth on any machine.

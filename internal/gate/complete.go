@@ -30,8 +30,8 @@ func (j *judge) checkInputs() {
 		}
 	}
 	switch {
-	case !j.ran && len(j.result.Topologies) == 0:
-		j.add(Check{ID: "inputs", Status: Undecided, Message: "the inputs hold neither a run nor a topology", Advice: CollectRun + " Or pass nvidia-smi topo -m, to gate the hardware alone."})
+	case !j.ran && !slices.ContainsFunc(j.result.Topologies, func(t ncclscope.Topology) bool { return t.GPUs > 0 }):
+		j.add(Check{ID: "inputs", Status: Undecided, Message: "the inputs hold neither a run nor a topology with a GPU", Advice: CollectRun + " Or pass nvidia-smi topo -m, to gate the hardware alone."})
 	case whole:
 		j.pass("inputs", "read %s", words.Count(len(j.result.Inputs), "file"))
 	}

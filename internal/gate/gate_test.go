@@ -102,6 +102,7 @@ func TestDecisions(t *testing.T) {
 		"a dump cut short":         {with(healthy(), "b.xml", hardware()["topo.xml"][:900]+"\n"+written(t, fixtures.Job{}.WriteMatrix)), "", Undecided, "undecided inputs: .*b.xml"},
 		"a rising curve":           {job(fixtures.HalfBandwidth).edited(`(?m)^ +(\d{8,}|[2-9]\d{6}) .*float.*\n`, "").edited(`# Out of`, "    33554432 8388608 float sum -1 1600.0 20.97 39.32 0 1600.0 20.97 39.32 0\n$0"), "", Undecided, "undecided bandwidth: .*39.3 GB/s"},
 		"a latency run beside":     {with(healthy(), "small.txt", files{"job.log": written(t, fixtures.Job{Version: "2.11.4"}.WriteTable)}.edited(`(?m)^ +\d{5,} .*float.*\n`, "")["job.log"]), "", Passed, "2 benchmarks ran"},
+		"a topology with no GPU":   {files{"topo.xml": regexp.MustCompile(`(?s)<gpu .*?</gpu>`).ReplaceAllString(hardware()["topo.xml"], "")}, "", Undecided, "nor a topology with a GPU"},
 		"hardware alone":           {hardware(), "", Passed, "passed findings"},
 
 		"too few nodes":          {healthy(), "hardware: {nodes: 4}", Failed, "ran on 2 nodes, not 4"},
@@ -110,6 +111,7 @@ func TestDecisions(t *testing.T) {
 		"too few NICs":           {healthy(), "require: {nics-per-node: 8}", Failed, `NICs per node is 4 on node\[01-02\], but must be 8 or more`},
 		"too few GPUs":           {hardware(), "require: {gpus-per-node: 16}", Failed, "GPUs per node is 8 in .*topo.xml, but must be 16"},
 		"another network":        {job(fixtures.Sockets), "require: {network: ib}", Failed, "the network is Socket"},
+		"the fabric's name":      {healthy().edited("network IB", "network IBext_v8"), "require: {network: ib}", Passed, "the network is IBext_v8"},
 		"another transport":      {healthy(), "require: {transports: P2P}", Failed, "the transport is NET, but must be P2P"},
 		"no GDR":                 {job(fixtures.NoGDROnNode), "require: {gdr: on}", Failed, "GPUDirect RDMA is off on node02,"},
 		"no NVLS":                {recent(), "require: {nvls: on}", Failed, "NVLS is off"},
