@@ -97,7 +97,7 @@ func decimal(digits string) int {
 }
 
 func nvlsFailed() *rule {
-	return &rule{stage: stageFailure, explains: []string{"nvls-off"}, run: diagnosing(checkNVLS), Doc: Doc{
+	return &rule{stage: stageFailure, run: diagnosing(checkNVLS), Doc: Doc{
 		ID: "nvls-failed", Severity: Error, Title: "NVLink SHARP or the NVSwitch fabric could not be set up",
 		Evidence: "A CUDA failure in transport/nvls.cc, \"Failed to bind NVLink SHARP (NVLS) Multicast memory\", or CUDA error 802, \"system not yet initialized\". Typically two GPUs work and three fail.",
 		NotThis:  "\"NVLS multicast support is not available\". A failure to bind that ends in \"Proceeding without NVLS support\" is only noted. \"invalid argument\" from other files.",

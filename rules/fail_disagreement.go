@@ -15,7 +15,10 @@ import (
 // mustAgree returns the sets of processes that are known to work together: each communicator's, and the
 // whole launch where it failed before its communicators can be told. Several jobs in one file need not agree.
 func (a *attempt) mustAgree() [][]*topo.Process {
-	if a.mayHang() {
+	unplaced := func(p *topo.Process) bool {
+		return !slices.ContainsFunc(p.Ranks, func(rank *topo.Rank) bool { return rank.Communicator.ID != "" })
+	}
+	if a.mayHang() && (!a.seesEveryRank() || slices.ContainsFunc(a.processes, unplaced)) {
 		return [][]*topo.Process{a.processes}
 	}
 	var sets [][]*topo.Process
@@ -71,6 +74,7 @@ func oddVersion(processes []*topo.Process, byWording bool) *Finding {
 		span    releaseSpan
 	}
 	var all []dated
+	byWording = byWording && !slices.ContainsFunc(processes, rewords)
 	for _, process := range processes {
 		if process.Version.Origin == topo.Logged || byWording {
 			all = append(all, dated{process, releasesOf(process)})
@@ -136,7 +140,7 @@ func (a *attempt) versionsFromWarnings(told []*complaint) *Finding {
 }
 
 func netMismatch() *rule {
-	return &rule{stage: stageFailure, explains: []string{"socket-fallback", "net-plugin-missing", "gdr-missing-on-node"}, run: diagnosing(checkNetworks), Doc: Doc{
+	return &rule{stage: stageFailure, run: diagnosing(checkNetworks), Doc: Doc{
 		ID: "net-mismatch", Severity: Error, Title: "The hosts use different networks",
 		Evidence: "\"Using network\" differs between the ranks of one communicator, or \"wrong type 3 != 4\" (3 is Socket, 4 is IB). Old versions just hang.",
 		NotThis:  "Sockets on every host, which is slow and not broken (socket-fallback). Different networks for different communicators.",
@@ -146,8 +150,7 @@ func netMismatch() *rule {
 
 // fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
 var fallbackReasons = []struct{ pattern, reason string }{
-	{"NCCL_IB_DISABLE set by environment to 1", "NCCL_IB_DISABLE is set there."},
-	{"Failed to open libibverbs", "libibverbs is not installed there."},
+	{"Failed to open libibverbs", "It cannot load libibverbs."},
 	{"Unable to open device", "It cannot open its RDMA device."},
 	{"NET/OFI…fail", "Its OFI plugin failed to start."},
 	{"No device found", "It sees no active RDMA port."},
@@ -175,7 +178,8 @@ func checkNetworks(a *attempt) *Finding {
 		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
 		f.Detail = "In \"wrong type\", 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
-	f.Severity = errorIf(a.troubled)
+	// Two plugins for one fabric may understand each other. Sockets and RDMA never do.
+	f.Severity = errorIf(a.troubled || a.usesSockets())
 	f.Evidence = append(f.Evidence, quoting(told)...)
 	f.Confirm = "Run ibv_devinfo inside the job on that host, and compare it with a good host's."
 	f.Workaround = "NCCL_NET=Socket on every rank moves the whole job to TCP sockets, which are several times slower."
@@ -183,7 +187,13 @@ func checkNetworks(a *attempt) *Finding {
 }
 
 func oddNetwork(processes []*topo.Process) *Finding {
-	groups := camps(keeping(processes, func(p *topo.Process) bool { return p.Network.Firm() }), func(p *topo.Process) string { return p.Network.Value })
+	// Where some print their network, that of the others is only what they had probed when the log ended.
+	least := topo.Derived
+	if slices.ContainsFunc(processes, func(p *topo.Process) bool { return p.Network.Origin == topo.Logged }) {
+		least = topo.Logged
+	}
+	known := keeping(processes, func(p *topo.Process) bool { return p.Network.Origin >= least })
+	groups := camps(known, func(p *topo.Process) string { return p.Network.Value })
 	if len(groups) < 2 {
 		return nil
 	}
@@ -199,7 +209,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 	}
 	f := &Finding{Hosts: hostsOfProcesses(odd)}
 	f.Message = fmt.Sprintf("NCCL uses the network %s%s, and %s%s", odd[0].Network.Value, atHosts(f.Hosts), usual[0].Network.Value, atHosts(hostsOfProcesses(usual)))
-	f.Detail = "The two cannot connect to each other."
+	f.Detail = "The two cannot connect to each other, and the first is the one that fell back."
 	f.Evidence = []parse.Line{odd[0].Network.Line, usual[0].Network.Line}
 	if disabled := odd[0].Env["NCCL_IB_DISABLE"]; disabled.Value == "1" {
 		f.Detail, f.Evidence = sentences(f.Detail, "NCCL_IB_DISABLE is set there."), append(f.Evidence, disabled.Line)
@@ -215,7 +225,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 }
 
 func envMismatch() *rule {
-	return &rule{stage: stageFailure, explains: []string{"debug-env-forced", "channels-capped"}, run: diagnosing(unlessExplained(checkVariables)), Doc: Doc{
+	return &rule{stage: stageFailure, run: diagnosing(unlessExplained(checkVariables)), Doc: Doc{
 		ID: "env-mismatch", Severity: Error, Title: "The ranks disagree on a variable that shapes the protocol",
 		Evidence: "NCCL_PROTO, NCCL_ALGO, a buffer size or a channel count differs between ranks, or NCCL_IB_HCA within one host, and messages are truncated, a ring does not close or the job hangs.",
 		NotThis:  "NCCL_SOCKET_IFNAME, NCCL_IB_HCA or NCCL_IB_GID_INDEX that differ between hosts. Debugging variables. A line that is merely missing in a job that runs: variables are printed on first use.",
@@ -239,13 +249,18 @@ func checkVariables(a *attempt) *Finding {
 		return nil
 	}
 	symptoms := a.saying(sayOtherSize, sayTruncated, sayBrokenRing)
-	hangs := a.troubled && !a.movedData() && len(a.deaths()) == 0 && !slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == clue })
+	hangs := a.troubled && !a.movedData() && len(a.deaths()) == 0 && !a.hasClues()
 	hurt := len(symptoms) > 0 || hangs
 	var f *Finding
+	// A variable is printed on first use, so its absence is weak evidence.
+	suspicious := hurt || a.emptyTable() != nil
+	wouldHavePrinted := func(p *topo.Process) bool {
+		return suspicious && initialized(p) || len(symptoms) > 0 && heardFromAll(p)
+	}
 	printed := a.printedVariables()
 	for _, name := range keeping(shapingVariables, func(name string) bool { return printed[name] }) {
 		for _, processes := range a.mustAgree() {
-			f = cmp.Or(f, oddVariable(processes, name, hurt || a.emptyTable() != nil))
+			f = cmp.Or(f, oddVariable(processes, name, wouldHavePrinted))
 		}
 	}
 	for _, name := range keeping(perHostVariables, func(name string) bool { return printed[name] }) {
@@ -275,7 +290,7 @@ func (a *attempt) printedVariables() map[string]bool {
 func (a *attempt) oddWithinHosts(name string) *Finding {
 	var f *Finding
 	for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
-		if odd := oddVariable(neighbours, name, false); f == nil {
+		if odd := oddVariable(neighbours, name, func(*topo.Process) bool { return false }); f == nil {
 			f = odd
 		} else if odd != nil {
 			f.Hosts, f.Ranks = append(f.Hosts, odd.Hosts...), append(f.Ranks, odd.Ranks...)
@@ -289,9 +304,8 @@ func (a *attempt) oddWithinHosts(name string) *Finding {
 	return f
 }
 
-// oddVariable finds the processes whose value differs from that of most. A variable is printed on first use, so
-// its absence counts only if asked for, and only on a whole host that has printed its connections.
-func oddVariable(processes []*topo.Process, name string, absenceCounts bool) *Finding {
+// oddVariable finds the processes whose value differs from that of most. That it is unset counts only for a whole host.
+func oddVariable(processes []*topo.Process, name string, wouldHavePrinted func(*topo.Process) bool) *Finding {
 	printed := map[*topo.Host]bool{}
 	for _, process := range processes {
 		if process.Env[name].Known() {
@@ -302,7 +316,7 @@ func oddVariable(processes []*topo.Process, name string, absenceCounts bool) *Fi
 		return nil
 	}
 	witnesses := keeping(processes, func(p *topo.Process) bool {
-		return p.Env[name].Known() || absenceCounts && !printed[p.Host] && (initialized(p) || slices.ContainsFunc(p.Ranks, func(r *topo.Rank) bool { return len(r.Connections) > 0 }))
+		return p.Env[name].Known() || !printed[p.Host] && wouldHavePrinted(p)
 	})
 	value := func(p *topo.Process) string { return cmp.Or(strings.ToLower(p.Env[name].Value), "unset") }
 	groups := camps(witnesses, value)

@@ -68,7 +68,7 @@ func checkGPU(a *attempt, faults []report) *Finding {
 	if len(faults) > 0 && (a.failed || len(a.deaths()) > 0) {
 		if own, gpu := a.faultsOfOwnGPUs(faults); len(own) > 0 {
 			f := kernelFault(own, gpu)
-			f.Evidence = slices.Concat(f.Evidence, quoting(complaints), []parse.Line{a.firstReport(parse.EventCUDAError, parse.EventNCCLError, parse.EventTimeout, parse.EventExit)})
+			f.Evidence = slices.Concat(f.Evidence, quoting(complaints), []parse.Line{a.firstFailure()})
 			return f
 		}
 	}
@@ -85,6 +85,10 @@ func checkGPU(a *attempt, faults []report) *Finding {
 	}
 	f.Confirm = confirmGPU
 	return f
+}
+
+func (a *attempt) firstFailure() parse.Line {
+	return a.firstReport(parse.EventCUDAError, parse.EventTimeout, parse.EventNCCLError, parse.EventExit)
 }
 
 const confirmGPU = "On that host, run dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER."
@@ -104,7 +108,7 @@ func (a *attempt) faultsOfOwnGPUs(faults []report) (own []report, gpu party) {
 			}
 		}
 	}
-	failure := a.firstReport(parse.EventCUDAError, parse.EventTimeout, parse.EventNCCLError, parse.EventExit)
+	failure := a.firstFailure()
 	everyGPUKnown := len(gpus) > 0 && a.seesEveryRank()
 	for _, fault := range faults {
 		users := gpus[slot{fault.who.host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]

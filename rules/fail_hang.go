@@ -18,7 +18,7 @@ func straggler() *rule {
 		ID: "straggler", Severity: Error, Title: "Some ranks never reach the collective that the others wait in",
 		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. COLL lines that end early on some ranks. RAS counts that are lower on some.",
 		NotThis:  "All ranks enqueued the operation: then look at the network or a GPU. Ranks whose logs are absent. Counters of another process group. RAS counts that move between queries.",
-		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that report the timeout are its victims.",
+		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that wait are its victims.",
 	}}
 }
 
@@ -33,6 +33,14 @@ func checkLag(a *attempt) *Finding {
 		}
 	}
 	return f
+}
+
+// awaited names the operation of a timeout. Old versions of PyTorch print no number for it.
+func (r report) awaited() string {
+	if r.Sequence < 0 {
+		return "the " + cmp.Or(r.Operation, "collective")
+	}
+	return fmt.Sprintf("operation %d (%s)", r.Sequence, cmp.Or(r.Operation, "unnamed"))
 }
 
 func checkWatchdogLag(a *attempt) *Finding {
@@ -60,12 +68,12 @@ func checkWatchdogLag(a *attempt) *Finding {
 		f := accusing(behind)
 		name, _ := naming(behind)
 		others, count := naming(reporters(waiting))
-		f.Message = fmt.Sprintf("%s never reached operation %d (%s)", capitalized(name), first.Sequence, first.Operation)
+		f.Message = capitalized(name) + " never reached " + first.awaited()
 		f.Detail = sentences(fmt.Sprintf("%s %s in it until the watchdog's timeout.", capitalized(others), agree(count, "waits", "wait")), why)
 		if len(lagging) > 0 {
 			f.Evidence = []parse.Line{lagging[0].Line}
 		} else {
-			f.Message = fmt.Sprintf("%s probably never reached operation %d (%s)", capitalized(name), first.Sequence, first.Operation)
+			f.Message = capitalized(name) + " probably never reached " + first.awaited()
 		}
 		f.Evidence = append(f.Evidence, first.Line)
 		return f
@@ -93,6 +101,7 @@ func (a *attempt) silentRanks(waiting []report) (silent []party, why string) {
 	if size > 2*len(waiting) {
 		return nil, ""
 	}
+	shared := a.outputIsShared()
 	for rank := range size {
 		who, seen := a.whois().byRank[rank]
 		if !seen {
@@ -100,7 +109,8 @@ func (a *attempt) silentRanks(waiting []report) (silent []party, why string) {
 		}
 		if !seen {
 			// A lone gap among ranks that share their output is a silent rank. A run of them is a host whose log is missing.
-			who, seen = a.whois().resolve(&parse.Event{Rank: rank}), (rank == 0 || spoke[rank-1]) && (rank == size-1 || spoke[rank+1]) && a.outputIsShared()
+			lone := (rank == 0 || spoke[rank-1]) && (rank == size-1 || spoke[rank+1])
+			who, seen = a.whois().resolve(&parse.Event{Rank: rank}), lone && shared
 		}
 		if !spoke[rank] && seen {
 			silent = append(silent, who)
@@ -109,10 +119,10 @@ func (a *attempt) silentRanks(waiting []report) (silent []party, why string) {
 	return silent, "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
 }
 
-// outputIsShared reports whether the timeouts of several ranks stand in one file, or the input has no more than that file.
+// outputIsShared reports whether the timeouts of several ranks stand in one file, or the one file is a launcher's.
 func (a *attempt) outputIsShared() bool {
 	timeouts := a.reports[parse.EventTimeout]
-	return len(camps(timeouts, func(r report) string { return r.Line.Path })) < len(timeouts) || len(a.job.Inputs) == 1
+	return len(camps(timeouts, func(r report) string { return r.Line.Path })) < len(timeouts) || len(a.job.Inputs) == 1 && a.reported(parse.EventExit)
 }
 
 // checkCollLag finds ranks whose COLL lines end before the others'. So do those of any log that was cut while the job ran.
@@ -188,7 +198,8 @@ func checkUniqueID(a *attempt) *Finding {
 	f := &Finding{Message: "Rank 0 of a process group never began to create its communicator"}
 	// The key is a counter for collectives, and a pair of ranks for sends and receives. A subgroup's rank 0 may be any rank.
 	key := storeKey.FindStringSubmatch(first.Text)
-	if subgroup := first.Rank >= 0 && !strings.Contains(first.Text, fmt.Sprintf("[%d] is setting up", first.Rank)); !subgroup && (key == nil || !strings.Contains(key[1], ":")) {
+	subgroup := first.Rank >= 0 && first.Rank != first.GroupRank
+	if !subgroup && (key == nil || !strings.Contains(key[1], ":")) {
 		root := a.whois().resolve(&parse.Event{Rank: 0})
 		f = accusing([]party{root})
 		f.Message = capitalized(root.name()) + " never began to create the communicator"
@@ -205,11 +216,14 @@ func checkUniqueID(a *attempt) *Finding {
 
 func checkAbsentRanks(a *attempt) *Finding {
 	hung := a.troubled || a.reported(parse.EventStopped)
+	if !hung && !a.stuckInInit() {
+		return nil
+	}
 	for _, comm := range a.communicators {
 		started := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
 		size := comm.Size.Value
 		// A rank that has printed its trees or connections has heard from all the others.
-		if len(started) == 0 || len(started) >= size || size > maxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) || !hung && !a.stuckInInit() {
+		if len(started) == 0 || len(started) >= size || size > maxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
 			continue
 		}
 		absent := a.absentFrom(comm, started)
@@ -240,6 +254,10 @@ func pastBootstrap(rank *topo.Rank) bool {
 	return rank.Completed.Seen() || len(rank.Trees) > 0 || len(rank.Connections) > 0
 }
 
+func heardFromAll(process *topo.Process) bool {
+	return slices.ContainsFunc(process.Ranks, pastBootstrap)
+}
+
 func (a *attempt) absentFrom(comm *topo.Communicator, started []*topo.Rank) []party {
 	present := map[int]bool{}
 	joined := map[*topo.Process]bool{}
@@ -267,7 +285,7 @@ func (a *attempt) absentFrom(comm *topo.Communicator, started []*topo.Rank) []pa
 // checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
 func checkAbsentProcesses(a *attempt) *Finding {
 	table := a.emptyTable()
-	if !a.stuckInInit() || !a.troubled || table == nil || slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return slices.ContainsFunc(p.Ranks, pastBootstrap) }) {
+	if table == nil || !a.troubled || !a.stuckInInit() || slices.ContainsFunc(a.processes, heardFromAll) {
 		return nil
 	}
 	var absent []party
@@ -319,7 +337,6 @@ func checkP2P(a *attempt) *Finding {
 	if !a.troubled {
 		f.Detail += " A log that was cut at this point looks the same."
 	}
-	f.Evidence = append(f.Evidence, a.firstReport(parse.EventStopped))
 	f.Confirm = "Run again with NCCL_P2P_DISABLE=1. If that works, peer-to-peer is the cause."
 	f.Workaround = "Keep NCCL_P2P_DISABLE=1. Traffic then goes through host memory, with less bandwidth and more latency."
 	return f
@@ -347,10 +364,10 @@ func isGPULink(cell string) bool { return strings.HasPrefix(cell, "NV") || cell 
 // firstCollectiveStalls returns the line that shows that no collective has ever finished.
 func (a *attempt) firstCollectiveStalls() parse.Line {
 	if table := a.emptyTable(); table != nil && !a.movedData() && !a.reported(parse.EventNCCLError, parse.EventCUDAError) {
-		return table.Start
+		return cmp.Or(a.firstReport(parse.EventStopped), table.Start)
 	}
 	timeouts := a.reports[parse.EventTimeout]
-	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r report) bool { return r.Sequence > 1 }) {
+	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r report) bool { return r.Sequence > 1 || r.Sequence < 0 }) {
 		return parse.Line{}
 	}
 	return timeouts[0].Line

@@ -88,6 +88,14 @@ func TestSequences(t *testing.T) {
 			want: []want{{rule: "straggler", ranks: []int{3}, says: "enqueued was 811"}},
 		},
 		{name: "a host's log is absent", log: each(four[:2], actor.ready) + waiting(four[:2]...), want: []want{{rule: "unexplained-failure", says: "2 of the 4 ranks"}}},
+		{name: "one pasted timeout", log: waiting(four[1]), want: []want{{rule: "unexplained-failure"}}},
+		{
+			name: "an old PyTorch prints no number",
+			log: each(four[1:], func(a actor) string {
+				return fmt.Sprintf("[E ProcessGroupNCCL.cpp:566] [Rank %d] Watchdog caught collective operation timeout: WorkNCCL(OpType=BROADCAST, Timeout(ms)=1800000)\n", a.rank)
+			}),
+			want: []want{{rule: "straggler", ranks: []int{0}, says: "never reached the BROADCAST"}},
+		},
 		{name: "COLL lines end early", log: lagging + timeLimit, want: []want{{rule: "straggler", severity: Warning, ranks: []int{3}}}},
 		{name: "COLL lines are cut", log: lagging, want: []want{{rule: "straggler", severity: Note}}},
 		{name: "RAS names the rank ahead", log: rasReport(rasLag("AllReduce", 40, 41)...), want: []want{{rule: "straggler", severity: Warning, ranks: []int{0, 1, 3}}}},
@@ -131,6 +139,28 @@ func TestPeerDied(t *testing.T) {
 			want: []want{{rule: "peer-died", hosts: []string{"oak2"}, ranks: []int{1}}},
 		},
 		{name: "the peer is its own proxy", log: ready + three[0].loses(three[0]) + torchError, want: []want{{rule: "unexplained-failure"}}},
+		{
+			name: "a traceback without a prefix, and the peer that the others name",
+			log:  ready + "ValueError: bad batch\n" + three[0].loses(three[2]),
+			want: []want{{rule: "peer-died", hosts: []string{"oak3"}, says: "bad batch"}},
+		},
+		{
+			name:  "only the kernel log tells",
+			log:   ready + three[0].completion(three[1], 12, ""),
+			files: map[string]string{"dmesg.txt": "[9000.1] Out of memory: Killed process 701 (python3) total-vm:900kB\n"},
+			want:  []want{{rule: "peer-died", ranks: []int{1}, says: "lack of host memory"}},
+		},
+		{
+			name: "exceptions before start-up and after the failure",
+			log: "ImportError: no optional kernels\n" + ready + three[0].completion(three[1], 12, "") +
+				"RuntimeError: Engine core died\nsrun: error: oak1: task 0: Segmentation fault\n",
+			want: []want{{rule: "ib-retry-exceeded"}},
+		},
+		{
+			name: "a crash after a WARN of its own",
+			log:  ready + three[1].warn("acme.c:1", "the flux is low") + three[1].exits(-11) + three[0].loses(three[1]),
+			want: []want{{rule: "unexplained-failure", hosts: []string{"oak2"}, says: "the flux is low"}},
+		},
 		{name: "the launcher's SIGTERM", log: ready + three[1].exits(-15)},
 		{
 			name: "killed after the timeout",
@@ -183,6 +213,11 @@ func TestOtherWarnings(t *testing.T) {
 	odd := two[0].warn("vendor_plugin.c:12", "NET/Acme : the flux is low")
 	runScenarios(t, []scenario{
 		{name: "in a job that fails", log: each(two, actor.ready) + odd + torchError, want: []want{{rule: "unexplained-failure", hosts: []string{"oak1"}, says: "the flux is low"}}},
+		{
+			name: "its error reaches the caller",
+			log:  each(two, actor.ready) + two[0].warn("vendor_plugin.c:12", "NET/Acme : the flux is low", "transport.cc:80", "group.cc:64"),
+			want: []want{{rule: "unexplained-failure", severity: Error}},
+		},
 		{name: "as the last line", log: each(two, actor.ready) + odd, want: []want{{rule: "unknown-warning", severity: Warning}}},
 		{name: "in a job that goes on", log: odd + each(two, actor.ready), want: []want{{rule: "unknown-warning", severity: Note}}},
 		{name: "an error without NCCL_DEBUG", log: torchError, want: []want{{rule: "unexplained-failure", says: "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS="}}},

@@ -160,6 +160,11 @@ func TestFaultsOfCUDA(t *testing.T) {
 			want: []want{{rule: "nvls-failed", says: "No NCCL variable"}},
 		},
 		{
+			name: "PyTorch finds that first",
+			log:  "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized\n" + torchError,
+			want: []want{{rule: "nvls-failed", says: "802"}},
+		},
+		{
 			name: "NCCL goes on without NVLS",
 			log: begun + four[0].info("Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA error 401 'the operation cannot be performed in the present state'. Proceeding without NVLS support.") +
 				each(four, actor.completes),

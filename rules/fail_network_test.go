@@ -196,16 +196,27 @@ func TestDisagreement(t *testing.T) {
 				three[1].warn("init.cc:720", "Mismatched NCCL version detected : rank 2 version 22304 rank 1 version 22602"),
 			want: []want{{rule: "version-mismatch", ranks: []int{2}, says: "2.23.4"}},
 		},
+		{
+			name: "a vendor's build words its lines as an older release does",
+			log: three[0].info("NCCL version 2.18.5+cuda12.2") + each(three, func(a actor) string {
+				return a.info("NET/Plugin : No plugin found (libnccl-net.so), using internal implementation") + a.usesPorts(twoIBPorts)
+			}) + truncated,
+			want: []want{{rule: "unexplained-failure"}},
+		},
 		{name: "truncated with equal versions", log: each(three, actor.begins) + truncated, want: []want{{rule: "unexplained-failure", says: "wrong size"}}},
 		{
 			name: "two jobs in one file",
 			log:  ready + strings.NewReplacer("2.22.3", "2.23.4", ":70", ":80", "0x5eed", "0x7eed").Replace(ready),
 		},
 		{
+			name: "a variable is not printed yet",
+			log:  testsBanner(three, "NVIDIA L4") + each(three, func(a actor) string { return a.begins() + a.connects("NET/IB/0/GDRDMA") }) + sets(three[0], "NCCL_BUFFSIZE", "1048576."),
+		},
+		{
 			name: "one host falls back to sockets",
 			log: each(three[:2], actor.begins) + three[2].boots("2.22.3") + three[2].info("NET/IB : No device found.") + three[2].usesSockets("[0]ens5:10.7.0.3<0>") + three[2].starts() +
 				three[0].warn("misc/socket.cc:441", "socketFinalizeAccept: wrong type 3 != 4"),
-			want: []want{{rule: "net-mismatch", hosts: []string{"oak3"}, says: "no active RDMA port"}, {rule: "socket-fallback", causedBy: "net-mismatch"}},
+			want: []want{{rule: "net-mismatch", hosts: []string{"oak3"}, says: "no active RDMA port"}, {rule: "socket-fallback", severity: Note}},
 		},
 		{
 			name: "only the WARNs",

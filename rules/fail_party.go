@@ -175,7 +175,8 @@ func (a *attempt) whois() *directory {
 }
 
 func partyOfRank(rank *topo.Rank) party {
-	return party{process: rank.Process, host: rank.Process.Host.Name, rank: rank.Number, device: rank.Device, pid: rank.Process.PID, busID: rank.BusID}
+	process := rank.Process
+	return party{process: process, host: process.Host.Name, rank: rank.Number, device: rank.Device, pid: process.PID, busID: rank.BusID}
 }
 
 // seesEveryRank reports whether no communicator is known to have ranks whose lines are missing.

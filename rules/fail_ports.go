@@ -66,8 +66,10 @@ func checkMissingNICs(a *attempt) *Finding {
 	culprits := setOf(f.Hosts)
 	unopened := keeping(a.saying(sayCannotOpenNIC), func(c *complaint) bool { return culprits[c.who.host] && c.extract(namedHCA) != "" })
 	refused := a.saying(sayOtherNICCount)
-	hurt := a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize) || (a.troubled || a.emptyTable() != nil) && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
-	if len(short) == 0 && !counted.Seen() && len(refused) == 0 || len(refused) == 0 && len(unopened) == 0 && !hurt {
+	hangs := (a.troubled || a.emptyTable() != nil) && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
+	hurt := hangs || a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize)
+	differ := len(short) > 0 || counted.Seen()
+	if matters := differ && (hurt || len(unopened) > 0); !matters && len(refused) == 0 {
 		return nil
 	}
 	f.Severity = errorIf(a.troubled)
@@ -76,6 +78,7 @@ func checkMissingNICs(a *attempt) *Finding {
 	if len(unopened) > 0 {
 		lacking = unopened[0].extract(namedHCA)
 		f.Message, f.Evidence = "NCCL cannot open "+lacking+atHosts(f.Hosts), []parse.Line{unopened[0].line}
+		f.Fix = "Let the job open that device: in a container, pass in its /dev/infiniband/uverbs file; on bare metal, check that file's permissions and dmesg."
 	} else if lacking != "" {
 		f.Message = lacking + " is missing" + atHosts(f.Hosts)
 	}
@@ -92,7 +95,8 @@ func checkMissingNICs(a *attempt) *Finding {
 // hostsShortOfNICs returns the hosts that list fewer RDMA ports than most do, and a port that the first of them lacks.
 func (a *attempt) hostsShortOfNICs() (short []*topo.Process, lacking string) {
 	count := func(p *topo.Process) int { return len(portNames(p)) }
-	groups := camps(firstOfEachHost(keeping(a.processes, func(p *topo.Process) bool { return slices.ContainsFunc(p.NetDevices, isRDMA) })), count)
+	listing := keeping(a.processes, func(p *topo.Process) bool { return slices.ContainsFunc(p.NetDevices, isRDMA) })
+	groups := camps(firstOfEachHost(listing), count)
 	if len(groups) < 2 {
 		return nil, ""
 	}
@@ -105,7 +109,8 @@ func (a *attempt) hostsShortOfNICs() (short []*topo.Process, lacking string) {
 		return nil, ""
 	}
 	own := portNames(short[0])
-	if missing := keeping(portNames(usual[0]), func(name string) bool { return !slices.Contains(own, name) }); len(missing) == count(usual[0])-len(own) {
+	missing := keeping(portNames(usual[0]), func(name string) bool { return !slices.Contains(own, name) })
+	if len(missing) == count(usual[0])-len(own) { // else the hosts name their devices differently
 		lacking = words.List(missing)
 	}
 	return short, lacking
@@ -122,7 +127,7 @@ func portNames(process *topo.Process) []string {
 
 // checkPortStates looks in ibstat's output for a port that NCCL was using when transfers failed.
 func checkPortStates(a *attempt) *Finding {
-	if !a.says(sayRetryExceeded, sayQueuePair) {
+	if len(a.portsDown) == 0 || !a.says(sayRetryExceeded, sayQueuePair) {
 		return nil
 	}
 	needed := map[string]int{}

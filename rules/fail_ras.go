@@ -24,6 +24,10 @@ type rasLevel struct {
 	line              parse.Line
 }
 
+func (l rasLevel) equal(other rasLevel) bool {
+	return l.operations == other.operations && l.ranks == other.ranks
+}
+
 var (
 	rasHeading  = regexp.MustCompile(`ranks have different (\w+) operation counts|ranks have different collective operation counts`)
 	rasLaunched = regexp.MustCompile(`(?:(\d+) ranks have|Rank \d+ has) (?:launched up to operation (\d+)|not launched any)`)
@@ -60,7 +64,7 @@ func (a *attempt) stalledRASCounts() (stalled []rasCounts, repeated bool) {
 	for _, queries := range camps(a.rasCounts(), func(c rasCounts) [2]string { return [2]string{c.communicator, c.collective} }) {
 		last := queries[len(queries)-1]
 		if len(queries) > 1 {
-			if !slices.EqualFunc(last.levels, queries[len(queries)-2].levels, func(a, b rasLevel) bool { return a.operations == b.operations && a.ranks == b.ranks }) {
+			if !slices.EqualFunc(last.levels, queries[len(queries)-2].levels, rasLevel.equal) {
 				continue
 			}
 			repeated = true
@@ -122,7 +126,9 @@ func checkRASLag(a *attempt) *Finding {
 func checkRASCalls(a *attempt) *Finding {
 	stalled, repeated := a.stalledRASCounts()
 	for _, kinds := range camps(stalled, func(c rasCounts) string { return c.communicator }) {
-		leading := slices.IndexFunc(kinds, func(c rasCounts) bool { return len(c.levels[0].listed) > 0 && c.levels[0].ranks <= c.levels[1].ranks })
+		leading := slices.IndexFunc(kinds, func(c rasCounts) bool {
+			return len(c.levels[0].listed) > 0 && c.levels[0].ranks <= c.levels[1].ranks
+		})
 		if leading < 0 {
 			continue
 		}

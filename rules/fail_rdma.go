@@ -78,8 +78,8 @@ func checkLinkLayers(a *attempt) *Finding {
 	switch {
 	case len(crossing) > 0:
 		from, to := crossing[0], crossing[1]
-		f.Detail = fmt.Sprintf("Rank %d sends through %s (%s)%s, and rank %d receives through %s (%s)%s. The two kinds cannot talk to each other.",
-			from.connection.From, from.device.Name, from.device.LinkLayer, atHosts([]string{from.host}), to.connection.To, to.device.Name, to.device.LinkLayer, atHosts([]string{to.host}))
+		f.Detail = fmt.Sprintf("Rank %d sends through %s, and rank %d receives through %s. The two kinds cannot talk to each other.",
+			from.connection.From, from, to.connection.To, to)
 		f.Evidence = []parse.Line{from.connection.Line, to.connection.Line, to.device.Line}
 	case len(told) > 0:
 		f.Detail = "NCCL was about to join ports of the two kinds, which cannot talk to each other."
@@ -99,7 +99,7 @@ func checkLinkLayers(a *attempt) *Finding {
 		f.Hosts = keeping(f.Hosts, func(name string) bool { return name != "" })
 		names = slices.Compact(slices.Sorted(slices.Values(names)))
 		if !slices.ContainsFunc(listed[0], func(port portInUse) bool { return slices.Contains(names, port.device.Name) }) {
-			f.Fix = fmt.Sprintf("Leave the %s ports out, on every host: NCCL_IB_HCA=%s.", listed[1][0].device.LinkLayer, shellWord("^="+strings.Join(names, ",")))
+			f.Fix = fmt.Sprintf("Set NCCL_IB_HCA=%s on every host, to leave the %s ports out.", shellWord("^="+strings.Join(names, ",")), listed[1][0].device.LinkLayer)
 		}
 	}
 	return f
@@ -110,6 +110,10 @@ type portInUse struct {
 	host       string
 	device     parse.NetDevice
 	connection *topo.Connection
+}
+
+func (p portInUse) String() string {
+	return fmt.Sprintf("%s (%s)%s", p.device.Name, p.device.LinkLayer, atHosts([]string{p.host}))
 }
 
 func isRDMA(device parse.NetDevice) bool {
@@ -144,7 +148,8 @@ func (a *attempt) crossingOfLinkLayers() (ends []portInUse, checked bool) {
 		end := portInUse{rank.Process.Host.Name, device, connection}
 		layers[device.LinkLayer], hosts[end.host] = true, true
 		for _, other := range seen[edge{connection.From, connection.To, topo.Send + topo.Receive - connection.Direction}] {
-			if other.device.LinkLayer == device.LinkLayer || other.host == end.host || !shareChannel(other.connection.Channels, connection.Channels) {
+			farEnd := other.host != end.host && shareChannel(other.connection.Channels, connection.Channels)
+			if !farEnd || other.device.LinkLayer == device.LinkLayer {
 				continue
 			}
 			if connection.Direction == topo.Send {
@@ -194,12 +199,13 @@ func checkGID(a *attempt) *Finding {
 	first, index := failures[0], a.variable(name)
 	local, remote := first.extract(localGID), first.extract(remoteGID)
 	ports := a.portsByLinkLayer()
-	// NCCL prints GIDs in a completion only for RoCE.
-	if len(ports) > 0 && !slices.ContainsFunc(ports, func(p []portInUse) bool { return p[0].device.LinkLayer == "RoCE" }) || len(ports) == 0 && local == "" {
+	listsRoCE := slices.ContainsFunc(ports, func(p []portInUse) bool { return p[0].device.LinkLayer == "RoCE" })
+	// Without a list, a GID in the line has to do: NCCL prints one in a completion only for RoCE.
+	if !listsRoCE && (len(ports) > 0 || local == "") {
 		return nil
 	}
-	chooses := first.who.process == nil || releasesOf(first.who.process).until > choosesGIDSince && !olderThan(first.who.process, choosesGIDSince)
-	f := &Finding{Message: "RoCE probably uses the wrong GID", Evidence: quoting(failures)}
+	chooses := mayChooseGID(first.who.process)
+	f := &Finding{Message: "RoCE probably uses the wrong GID", Evidence: []parse.Line{first.line}}
 	switch {
 	case unroutable(local) || unroutable(remote):
 		f.Message = "RoCE uses a GID that cannot be routed"
@@ -227,8 +233,12 @@ func checkGID(a *attempt) *Finding {
 	return f
 }
 
-func olderThan(process *topo.Process, version parse.Version) bool {
-	return process.Version.Known() && process.Version.Value < version
+// mayChooseGID reports whether the process can be of a release that finds the GID by itself.
+func mayChooseGID(process *topo.Process) bool {
+	if process != nil && process.Version.Known() {
+		return process.Version.Value >= choosesGIDSince
+	}
+	return process == nil || releasesOf(process).until > choosesGIDSince
 }
 
 func unroutable(gid string) bool {

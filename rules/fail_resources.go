@@ -111,25 +111,24 @@ func checkHostAllocations(a *attempt) *Finding {
 	var f *Finding
 	attaching := a.saying(sayCannotAttach)
 	nameless := keeping(attaching, func(c *complaint) bool { return strings.Contains(c.text, "(size 0)") })
+	var odd []*topo.Process
+	if len(attaching) > 0 {
+		odd = a.loneFallbacks()
+	}
+	const misread = "A rank that falls back to /dev/shm takes its neighbour's cuMem handle for the name of a file, and fails to open it."
 	switch failures := a.saying(sayHostMemory); {
 	case len(failures) > 0:
 		f = blaming(failures)
 		f.Message = "NCCL cannot allocate host memory through cuMem" + atHosts(f.Hosts)
 		f.Detail = "The CUDA call failed while NCCL set up its shared memory transport, so this is about host memory and not the GPU's. From 2.24 that allocation needs NUMA support, which containers and virtual machines often lack."
-	case len(attaching) > 0:
-		odd := a.loneFallbacks()
-		if len(odd) > 0 {
-			f = accusing(partiesOf(odd))
-			name, _ := naming(partiesOf(odd))
-			f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
-			f.Evidence = []parse.Line{informing(odd[0], hostFallback), attaching[0].line}
-		} else if len(nameless) > 0 {
-			f = blaming(nameless)
-			f.Message = "Ranks" + atHosts(f.Hosts) + " probably disagree on cuMem host allocations"
-		} else {
-			return nil
-		}
-		f.Detail = "A rank that falls back to /dev/shm takes its neighbour's cuMem handle for the name of a file, and fails to open it."
+	case len(odd) > 0:
+		f = accusing(partiesOf(odd))
+		name, _ := naming(partiesOf(odd))
+		f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
+		f.Detail, f.Evidence = misread, []parse.Line{informing(odd[0], hostFallback), attaching[0].line}
+	case len(nameless) > 0:
+		f = blaming(nameless)
+		f.Message, f.Detail = "Ranks"+atHosts(f.Hosts)+" probably disagree on cuMem host allocations", misread
 	default:
 		return nil
 	}
@@ -175,7 +174,7 @@ func checkGPUMemory(a *attempt) *Finding {
 	}
 	f := blaming(complaints)
 	name, _ := naming(complainers(complaints))
-	f.Message = "No GPU memory was left for NCCL in " + name
+	f.Message = "No GPU memory is left for NCCL in " + name
 	size := "its buffers"
 	if bytes := numberIn(allocationSize, a.complaints); bytes > 0 {
 		size = words.Size(bytes)

@@ -111,7 +111,8 @@ func firstDivergence(tracks []track, byOpCount bool) *divergence {
 		due := func(t track) bool { return !byOpCount || t.ops[0].OpCount == lowest }
 		present := keeping(tracks, due)
 		if slices.ContainsFunc(present, func(t track) bool { return callOf(t.ops[0]) != callOf(present[0].ops[0]) }) {
-			if byOpCount && slices.ContainsFunc(present, func(t track) bool { return groupSize(t.ops) != groupSize(present[0].ops) && t.rank.History.Gaps }) {
+			torn := slices.ContainsFunc(present, func(t track) bool { return t.rank.History.Gaps })
+			if byOpCount && torn && len(camps(present, func(t track) int { return groupSize(t.ops) })) > 1 {
 				return nil // a line of the group is lost
 			}
 			shortest := slices.MinFunc(present, func(a, b track) int { return len(a.ops) - len(b.ops) })
@@ -199,7 +200,8 @@ func checkCollLines(a *attempt) *Finding {
 			continue
 		}
 		usual, odd := d.camps[0][0].ops[0], d.camps[1][0].ops[0]
-		f := differing(partiesOfTracks(d.camps[0]), partiesOfTracks(slices.Concat(d.camps[1:]...)), callOf(usual).describe(callOf(odd)), callOf(odd).describe(callOf(usual)))
+		most, rest := partiesOfTracks(d.camps[0]), partiesOfTracks(slices.Concat(d.camps[1:]...))
+		f := differing(most, rest, callOf(usual).describe(callOf(odd)), callOf(odd).describe(callOf(usual)))
 		where := "This is the first difference among the last calls that each rank logged."
 		if odd.OpCount > 0 {
 			where = fmt.Sprintf("They first differ at opCount %x.", odd.OpCount)
@@ -328,7 +330,7 @@ func checkExtraCall(a *attempt) *Finding {
 	f := accusing(reporters(waiting))
 	name, count := naming(reporters(waiting))
 	f.Message = fmt.Sprintf("%s %s in a collective that the other ranks never call", capitalized(name), agree(count, "waits", "wait"))
-	f.Detail = fmt.Sprintf("The others had closed their communicators when operation %d (%s) timed out. Uneven numbers of batches are the usual cause.", waiting[0].Sequence, waiting[0].Operation)
+	f.Detail = fmt.Sprintf("The others had closed their communicators when %s timed out. Uneven numbers of batches are the usual cause.", waiting[0].awaited())
 	f.Evidence = []parse.Line{waiting[0].Line, ended[0]}
 	return f
 }

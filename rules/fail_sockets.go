@@ -139,10 +139,13 @@ func checkUnreachableTarget(a *attempt) *Finding {
 		}
 		// A process whose own addresses are known, and do not include this one, was handed it by another host.
 		foreign := len(owners) == 0 && c.who.process != nil && c.who.process.Bootstrap.Known()
-		if flaw == "" || !mayHaveManyHosts && !foreign && len(owners) > 0 {
+		mayBeOwn := len(owners) > 0 || strings.HasPrefix(address, "127.") && !foreign
+		if flaw == "" || mayBeOwn && !mayHaveManyHosts {
 			continue
 		}
-		if others := keeping(owners, func(p *topo.Process) bool { return p.Host.Name != c.who.host }); len(others) > 0 && !a.complainsOf(address, others) {
+		// Every host has 127.0.0.1, but the one that could not connect is innocent unless the others fail too.
+		others := keeping(owners, func(p *topo.Process) bool { return p.Host.Name != c.who.host })
+		if len(others) > 0 && !a.complainsOf(address, others) {
 			owners = others
 		}
 		f := unreachable(owners, device, flaw)
@@ -174,9 +177,11 @@ func checkUnreachableOffer(a *attempt) *Finding {
 	var firstFlaw string
 	for _, process := range a.hosts() {
 		for i, device := range socketDevices(process) {
-			used := i == 0 && !slices.ContainsFunc(process.Ranks, pastBootstrap) || inUse[hostInterface{process.Host, device.Name}]
+			used := i == 0 && !heardFromAll(process) || inUse[hostInterface{process.Host, device.Name}]
 			// A doubtful address may work, so it counts only beside a failed connection, or as a second interface in a silent hang.
-			if flaw, certain := a.flawOf(device); flaw != "" && used && (certain || cannotConnect || quiet && device.Name != process.Bootstrap.Value.Name) {
+			flaw, certain := a.flawOf(device)
+			likely := certain || cannotConnect || quiet && device.Name != process.Bootstrap.Value.Name
+			if flaw != "" && used && likely {
 				if owners = append(owners, process); len(owners) == 1 {
 					first, firstFlaw = device, flaw
 				}
@@ -250,7 +255,7 @@ func (a *attempt) connectFailures() []*complaint {
 		}
 		for _, m := range slices.Backward(process.Messages) {
 			if strings.Contains(m.Text, "retrying") && a.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line) {
-				failures = append(failures, &complaint{symptom: sayCannotConnect, text: m.Text, line: m.Line, who: partyOf(process, m.Device)})
+				failures = append(failures, a.complaintOf(process, m))
 				break
 			}
 		}
@@ -311,8 +316,11 @@ func checkConnect(a *attempt) *Finding {
 	if len(targets) > 0 {
 		f.Message = "TCP connections to " + words.Hosts(targets) + " fail"
 	}
-	if i := slices.IndexFunc(connectCauses, func(c struct{ errno, meaning string }) bool { return strings.Contains(failures[0].text, c.errno) }); i >= 0 {
-		f.Detail = sentences(f.Detail, connectCauses[i].meaning)
+	for _, cause := range connectCauses {
+		if strings.Contains(failures[0].text, cause.errno) {
+			f.Detail = sentences(f.Detail, cause.meaning)
+			break
+		}
 	}
 	if !a.says(sayCannotConnect) {
 		f.Detail = sentences(f.Detail, "NCCL is still retrying where the log ends.")

@@ -65,7 +65,7 @@ func newTrouble(job *topo.Job) *trouble {
 	}
 	owners := newOwners(t)
 	for _, input := range job.Inputs {
-		t.hostFacts.add(input)
+		t.addListings(input)
 		for i := range input.Documents.Events {
 			event := &input.Documents.Events[i]
 			if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
@@ -122,11 +122,15 @@ func (t *trouble) symptomOf(text string) symptom {
 	return s
 }
 
+func (t *trouble) complaintOf(process *topo.Process, m parse.Message) *complaint {
+	return &complaint{symptom: t.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: partyOf(process, m.Device)}
+}
+
 func (a *attempt) addWarnings(process *topo.Process) {
 	var own []*complaint
 	for _, m := range process.Messages {
 		if m.Warn {
-			own = append(own, &complaint{symptom: a.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: partyOf(process, m.Device)})
+			own = append(own, a.complaintOf(process, m))
 		}
 	}
 	faulted := map[int]bool{} // by device: one process may drive several GPUs
@@ -156,16 +160,27 @@ func (a *attempt) resolveReports() {
 			reports[i].who = a.whois().resolve(r.Event)
 		}
 	}
+	listed := map[party]int{} // nccl-tests lists the ranks of processes that fail before NCCL prints them
+	for _, table := range a.tables {
+		for _, device := range table.Devices {
+			listed[party{host: device.Host, pid: device.PID, device: device.Device}] = device.Rank
+		}
+	}
 	warned := map[symptom]bool{}
 	for _, c := range a.complaints {
+		if rank, ok := listed[party{host: c.who.host, pid: c.who.pid, device: c.who.device}]; ok && c.who.rank < 0 {
+			c.who.rank = rank
+		}
 		warned[c.symptom], warned[a.symptomOf(c.text)] = true, true
 	}
-	for _, r := range slices.Concat(a.reports[parse.EventNCCLError], a.reports[parse.EventCUDAError]) {
+	for _, r := range slices.Concat(a.reports[parse.EventNCCLError], a.reports[parse.EventCUDAError], a.reports[parse.EventException]) {
 		c := &complaint{symptom: a.symptomOf(r.Text), text: r.Text, line: r.Line, who: r.who, quoted: true}
-		if c.symptom == sayUnknown && r.Operation != lastError {
-			continue
+		relevant := c.symptom != sayUnknown || r.Operation == lastError
+		if r.Kind == parse.EventException {
+			// An application's own sockets and files are not NCCL's, but its CUDA is.
+			relevant = slices.Contains([]symptom{sayDriverTooOld, sayNoFabricManager, sayGPUFault}, c.symptom)
 		}
-		if !warned[c.symptom] {
+		if relevant && !warned[c.symptom] {
 			a.complaints = append(a.complaints, c)
 		}
 	}
@@ -177,6 +192,10 @@ const lastError = "last-error"
 // saying returns the complaints with one of these symptoms, but for those that follow from an earlier one.
 func (a *attempt) saying(symptoms ...symptom) []*complaint {
 	return keeping(a.complaints, func(c *complaint) bool { return !c.late && slices.Contains(symptoms, c.symptom) })
+}
+
+func (a *attempt) hasClues() bool {
+	return slices.ContainsFunc(a.complaints, func(c *complaint) bool { return c.symptom.weight() == clue })
 }
 
 func (a *attempt) says(symptoms ...symptom) bool { return len(a.saying(symptoms...)) > 0 }
@@ -198,14 +217,25 @@ func (a *attempt) firstReport(kinds ...parse.EventKind) parse.Line {
 // settle works out how the attempt ended.
 func (a *attempt) settle() {
 	a.failed = a.reported(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch) ||
-		slices.ContainsFunc(a.complaints, func(c *complaint) bool {
-			return c.symptom.weight() == ownFault || c.symptom.weight() == clue && c.symptom != sayPortDown
-		})
+		slices.ContainsFunc(a.complaints, (*complaint).fatal)
 	a.troubled = a.failed || a.reported(parse.EventStopped) && (a.stuckInInit() || a.emptyTable() != nil)
 	if len(a.tables) > 0 {
 		a.finished = !slices.ContainsFunc(a.tables, func(table *parse.Table) bool { return !table.Finished })
 	} else {
 		a.finished = len(a.processes) > 0 && !a.failed && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !tornDown(p) })
+	}
+}
+
+// fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.
+func (c *complaint) fatal() bool {
+	switch c.symptom.weight() {
+	case ownFault, clue:
+		return c.symptom != sayPortDown
+	case tolerated:
+		return false
+	default:
+		returned := slices.ContainsFunc(c.trace, func(frame string) bool { return matchesAnyWording(frame, "group.c", "enqueue.c", "bootstrap.c") })
+		return returned && !matchesAnyWording(c.text, teardownWordings...) && !completedAfter(c.who.process, c.line)
 	}
 }
 
@@ -344,7 +374,7 @@ type portOfHost struct {
 	host string
 }
 
-func (h *hostFacts) add(input *topo.Input) {
+func (h *hostFacts) addListings(input *topo.Input) {
 	for _, limit := range input.Documents.Limits {
 		if lowest, ok := h.lowestLimit[limit.Name]; limit.Value < 0 {
 			h.unlimited[limit.Name] = true

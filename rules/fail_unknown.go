@@ -71,7 +71,7 @@ func checkUnknownError(a *attempt) *Finding {
 	f.Detail = cmp.Or(leads[first.symptom], "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
 	f.Evidence = append(f.Evidence, a.firstReport(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
 	if first.site != "" && a.hasInfoLog() {
-		f.Fix = "Read NCCL's source at " + first.site + " for the condition, and search NCCL's issues for this text. For more of the context, run again with " + rerunWithLogs + "."
+		f.Fix = "Read NCCL's source at " + first.site + " for the condition, and search NCCL's issues for this text. For more of the context, run again with " + rerunWithLogs + " on every rank."
 	}
 	return f
 }
@@ -102,17 +102,17 @@ func checkTimeouts(a *attempt) *Finding {
 	first := camps(timeouts, func(r report) int64 { return r.Sequence })[0][0]
 	waiting := len(camps(timeouts, func(r report) [2]int { return [2]int{r.Rank, r.GroupRank} }))
 	f := &Finding{Evidence: []parse.Line{first.Line}, Message: "A collective timed out, and the input cannot tell why"}
-	f.Detail = fmt.Sprintf("It has the timeout of %s, in operation %d (%s). The watchdog reports the ranks that wait; the culprit is among those that report nothing, or is a link or a GPU.",
-		words.Count(waiting, "rank"), first.Sequence, first.Operation)
+	f.Detail = fmt.Sprintf("It has the timeout of %s, in %s. The watchdog reports the ranks that wait; the culprit is among those that report nothing, or is a link or a GPU.",
+		words.Count(waiting, "rank"), first.awaited())
 	if size := a.worldSize(); size > 1 && waiting >= size && len(camps(timeouts, func(r report) int64 { return r.Sequence })) == 1 {
-		f.Message = fmt.Sprintf("All %d ranks wait in operation %d (%s), and the input cannot tell why", size, first.Sequence, first.Operation)
+		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why", size, first.awaited())
 		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
 	}
 	if stops := camps(timeouts, func(r report) int64 { return r.Sequence }); len(stops) > 1 {
-		f.Detail += fmt.Sprintf(" Others wait in operation %d (%s): within one process group, that points to ranks that issue different calls.", stops[1][0].Sequence, stops[1][0].Operation)
+		f.Detail += fmt.Sprintf(" Others wait in %s: within one process group, that points to ranks that issue different calls.", stops[1][0].awaited())
 		f.Evidence = append(f.Evidence, stops[1][0].Line)
 	}
-	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log."
+	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log on every rank."
 	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
 	return f
 }
@@ -154,7 +154,7 @@ func checkApplication(a *attempt) *Finding {
 		return f
 	case len(raised) > 0 && !a.finished:
 		return &Finding{
-			Severity: Note, Message: "The output has an exception from outside NCCL: " + excerpt(raised[0].Text), Evidence: []parse.Line{raised[0].Line},
+			Severity: Warning, Message: "The output has an exception from outside NCCL: " + excerpt(raised[0].Text), Evidence: []parse.Line{raised[0].Line},
 			Detail: "Nothing shows whether it ended the job.", Fix: "Read the traceback above that line.",
 		}
 	}
@@ -206,7 +206,7 @@ func unknownWarning() *rule {
 		ID: "unknown-warning", Severity: Warning, Title: "NCCL printed a WARN that no rule knows",
 		Evidence: "A WARN that is neither a known cause, a consequence of one, nor known to be harmless. It is a note where the process is seen to go on after it.",
 		NotThis:  "WARNs that follow from a cause which is reported.",
-		Fix:      "Read NCCL's or the plugin's source at the place that the line names. If the job failed, run again with " + rerunWithLogs + ".",
+		Fix:      "Read NCCL's or the plugin's source at the place that the line names. If the job failed, run again with " + rerunWithLogs + " on every rank.",
 	}}
 }
 
@@ -228,8 +228,8 @@ func checkOtherWarnings(a *attempt) *Finding {
 	kinds := camps(serious, func(c *complaint) string { return c.site })
 	slices.SortStableFunc(kinds, func(a, b []*complaint) int { return compareLines(a[0].line, b[0].line) })
 	f.Hosts = blaming(serious).Hosts
-	f.Message = "NCCL warns" + atHosts(f.Hosts) + ": " + excerpt(strings.TrimSpace(kinds[0][0].text))
-	f.Detail = "No rule knows the cause of this line. " + f.Detail
+	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(kinds[0][0].text))
+	f.Detail = "No rule knows the cause of this WARN" + atHosts(f.Hosts) + ". " + f.Detail
 	if kinds[0][0].symptom.weight() == echo {
 		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."
 		f.Fix = "Analyse the whole logs of all ranks."

@@ -76,6 +76,15 @@ func releasesOf(process *topo.Process) releaseSpan {
 	if version := process.Version; version.Origin == topo.Logged {
 		return releaseSpan{version.Value, version.Value + 1, version.Line}
 	}
+	return releasesByWording(process)
+}
+
+// rewords reports whether the process's messages do not fit the version that it prints, as those of a vendor's build may not.
+func rewords(process *topo.Process) bool {
+	return process.Version.Origin == topo.Logged && !releasesOf(process).overlaps(releasesByWording(process))
+}
+
+func releasesByWording(process *topo.Process) releaseSpan {
 	span := releaseSpan{until: anyLaterVersion}
 	if process.RCCL {
 		return span
