@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
@@ -158,7 +159,7 @@ func (r *policyReader) read(root *yaml.Node) {
 		"require":  r.requirements(),
 		"variables": r.mapping(map[string]field{
 			"required":  r.list(r.scalar(onto(&p.required, parseVariable))),
-			"forbidden": r.list(r.scalar(onto(&p.forbidden, parseVariable))),
+			"forbidden": r.list(r.scalar(onto(&p.forbidden, parseForbidden))),
 		}),
 		"bandwidth": r.list(r.floor),
 		"fail-on":   r.scalar(into(&p.failOn, oneOf("severity", rules.Error, rules.Warning))),
@@ -300,6 +301,15 @@ func parseHostPattern(text string) (string, error) {
 }
 
 var variableName = regexp.MustCompile(`^[NR]CCL_[A-Z0-9_]+$`)
+
+// parseForbidden refuses a misspelt name, which would forbid nothing.
+func parseForbidden(text string) (variablePattern, error) {
+	pattern, err := parseVariable(text)
+	if meant, slipped := variables.Closest(pattern.name); err == nil && slipped {
+		err = fmt.Errorf("unknown variable %q; the nearest is %q", pattern.name, meant)
+	}
+	return pattern, err
+}
 
 func parseVariable(text string) (variablePattern, error) {
 	name, value, hasValue := strings.Cut(text, "=")

@@ -36,6 +36,7 @@ func TestPolicyMistakes(t *testing.T) {
 		"require: {nccl: 2.21 - 2.28}":                                    `p.yaml:1: "2.21 - 2.28" is not a range such as ">=2.21, <2.28, !=2.23.4"`,
 		"require: {gdr: maybe, nvls: }":                                   "p.yaml:1: \"maybe\" is not on or off\np.yaml:1: expected one value",
 		"variables: {forbidden: [nccl_algo]}":                             `p.yaml:1: "nccl_algo" is not NCCL_NAME or NCCL_NAME=VALUE`,
+		"variables: {forbidden: NCCL_P2P_DISABLED=1}":                     `p.yaml:1: unknown variable "NCCL_P2P_DISABLED"; the nearest is "NCCL_P2P_DISABLE"`,
 		"fail-on: error\nfail-on: warning":                                `p.yaml:2: "fail-on" stands twice`,
 		"format: 2\nfuture: key":                                          `p.yaml:1: the policy has format "2", and this release reads format 1`,
 		"format: 1\n---\nfail-on: warning":                                `p.yaml:2: a policy is one YAML document, and a second starts here`,

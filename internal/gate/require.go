@@ -32,9 +32,9 @@ func equals(want string) func(string) bool {
 	return func(got string) bool { return strings.EqualFold(got, want) }
 }
 
-// networkNames gives the names under which NCCL and its plugins log each fabric of --assume net=.
+// networkNames gives the start of each name under which NCCL and its plugins log each fabric of --assume net=.
 var networkNames = map[topo.Network][]string{
-	topo.InfiniBand: {"ib"}, topo.RoCE: {"ib"}, // IB, IBext_v8
+	topo.InfiniBand: {"ib", "gib", "nccl rdma plugin"}, topo.RoCE: {"ib", "gib", "nccl rdma plugin"},
 	topo.EFA: {"aws libfabric", "libfabric"}, topo.Slingshot: {"aws libfabric", "libfabric"},
 	topo.TCPX: {"gpudirecttcpx", "fastrak"},
 }
