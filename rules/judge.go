@@ -100,8 +100,8 @@ func (j judgement) normal() string {
 	if !j.benchmark.Cluster.Firm() {
 		reason = j.comparison() + " on the assumed hardware."
 	}
-	if j.share() < shortShare && j.benchmark.Cluster.Firm() && !j.curve.mayRise() && j.limitedByWorkingGDR() {
-		return sentences(reason, firmwareAdvice)
+	if j.share() < shortShare && j.benchmark.Cluster.Firm() && !j.curve.mayRise() && j.crossesRDMA() {
+		return sentences(reason, j.firmwareAdvice())
 	}
 	return reason
 }
@@ -137,9 +137,16 @@ func stages(cluster *topo.Cluster) bool {
 	})
 }
 
-const firmwareAdvice = "GPUDirect RDMA works, and a newer peer-memory module would not speed it up. " +
-	"For the last few percent, update the NIC firmware and check MAX_ACC_OUT_READ with mlxconfig (44 on ConnectX-6). " +
-	"PXN helps latency and not the peak, and UCX plays no part."
+// firmwareAdvice is for a run that is a few percent short of its NICs' rate.
+func (j judgement) firmwareAdvice() string {
+	premise := "GPUDirect RDMA works, and"
+	if j.benchmark.Cluster.Basis.GDR <= topo.Assumed {
+		premise = "If the log says GDRDMA,"
+	}
+	return premise + " a newer peer-memory module would not speed it up. " +
+		"For the last few percent, update the NIC firmware and check MAX_ACC_OUT_READ with mlxconfig (44 on ConnectX-6). " +
+		"PXN helps latency and not the peak, and UCX plays no part."
+}
 
 func (j judgement) below() (Standing, string) {
 	cluster := j.benchmark.Cluster
@@ -152,8 +159,8 @@ func (j judgement) below() (Standing, string) {
 		return CannotTell, fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.", j.comparison(), words.Size(j.curve.last().bytes), longSweep)
 	case j.share() <= slowShare:
 		return Slow, fmt.Sprintf("%s, and a run with no hidden fault reaches %s or more.", j.comparison(), words.Figure(j.outcome.Low))
-	case j.limitedByWorkingGDR():
-		return SlightlyLow, sentences(j.comparison()+", a little under the usual range.", firmwareAdvice)
+	case j.crossesRDMA():
+		return SlightlyLow, sentences(j.comparison()+", a little under the usual range.", j.firmwareAdvice())
 	default:
 		return SlightlyLow, j.comparison() + ", a little under the usual range. Repeat the run on otherwise idle nodes before looking for a fault."
 	}
@@ -166,13 +173,13 @@ func pcieUnseen(cluster *topo.Cluster) bool {
 	return overPCIe && len(machine.GPUs) > 1 && cluster.Basis.Layout <= topo.Assumed && cluster.Basis.Intra < topo.Given
 }
 
-// limitedByWorkingGDR reports whether the traffic crosses InfiniBand or RoCE NICs that reach GPU memory directly.
-func (j judgement) limitedByWorkingGDR() bool {
+// crossesRDMA reports whether the traffic crosses InfiniBand or RoCE NICs, with no sign of a copy through host memory.
+func (j judgement) crossesRDMA() bool {
 	cluster := j.benchmark.Cluster
 	if cluster.Nodes() <= max(1, cluster.NVLinkDomain) || cluster.RCCL || cluster.Network != topo.InfiniBand && cluster.Network != topo.RoCE {
 		return false
 	}
-	return cluster.Basis.GDR > topo.Assumed && !stages(cluster)
+	return !stages(cluster)
 }
 
 // settleAssumptions names the flags that would replace the guesses that bound the bandwidth.
