@@ -26,10 +26,10 @@ type Engine struct {
 	// stepByStep turns off samples, symmetry and steady state, for the tests that hold them to the full run.
 	stepByStep bool
 
-	mutex       sync.Mutex // guards what follows, and the routes of the kinds
-	layouts     map[shape]*layout
-	speeds      map[speedName]dataflow.Cost
-	treeIslands []int
+	mutex   sync.Mutex // guards what follows, and the routes of the kinds
+	layouts map[shape]*layout
+	speeds  map[speedName]dataflow.Cost
+	trunks  [2][]int
 }
 
 // maxRemembered bounds each cache, since a training log may hold any number of sizes.
@@ -156,29 +156,23 @@ func (e *Engine) layoutOf(s shape) *layout {
 }
 
 func (l *layout) lay() {
-	var sampled []int
-	if e := l.engine; (l.algorithm == parse.Tree || l.algorithm == parse.NVLSTree) && e.plan.Ranks() > wholeTree && !e.stepByStep {
-		sampled = e.treeSample()
-	} else {
-		sampled = e.sample(l.islands)
-	}
 	switch {
 	case l.collective.PointToPoint():
-		l.layPairs(sampled)
+		l.layPairs(l.engine.sample(l.islands))
 	case l.chain():
-		l.layChain(sampled)
+		l.layChain(l.engine.sample(l.islands))
 	case l.algorithm == parse.Tree:
-		l.layTree(sampled)
+		l.layTree()
 	case l.algorithm == parse.NVLS || l.algorithm == parse.CollNetDirect:
-		l.laySwitched(sampled)
+		l.laySwitched(l.engine.sample(l.islands))
 	case l.algorithm == parse.NVLSTree:
-		l.layNVLSTree(sampled)
+		l.layNVLSTree()
 	case l.algorithm == parse.CollNetChain:
-		l.layCollNetChain(sampled)
+		l.layCollNetChain(l.engine.sample(l.islands))
 	case l.algorithm == parse.PAT:
-		l.layPAT(sampled)
+		l.layPAT(l.engine.sample(l.islands))
 	default:
-		l.layRing(sampled)
+		l.layRing(l.engine.sample(l.islands))
 	}
 }
 

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -29,11 +28,12 @@ type headed struct {
 	channel int
 }
 
-func (l *layout) newHeaded(sampled []int) *headed {
+func (l *layout) newHeaded() *headed {
 	h := &headed{layout: l, heads: map[int][]int{}}
-	h.lanes = len(h.of(sampled[0]))
-	for _, island := range sampled {
-		h.lanes = min(h.lanes, len(h.of(island)))
+	h.lanes = len(h.of(0))
+	h.lanes = min(h.lanes, len(h.of(l.engine.islands()-1))) // the last NVLink domain may be short
+	for _, kind := range l.engine.kinds {
+		h.lanes = min(h.lanes, len(h.of(kind.first/l.engine.islandNodes())))
 	}
 	if l.blocks = h.lanes; l.collective != parse.AllReduce {
 		l.blocks = l.engine.plan.Ranks()
@@ -178,7 +178,7 @@ func (h *headed) multicast(from, to int, carries load) {
 
 // laySwitched lays out NVLS and CollNetDirect. Between islands, the network's switches reduce.
 func (l *layout) laySwitched(sampled []int) {
-	h := l.newHeaded(sampled)
+	h := l.newHeaded()
 	for h.channel = range l.channels {
 		heads := make([][]member, len(sampled))
 		for i, island := range sampled {
@@ -207,23 +207,19 @@ func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling
 }
 
 // layNVLSTree lays out NVLS inside each island, and between like heads the two trees by turns.
-func (l *layout) layNVLSTree(sampled []int) {
-	h := l.newHeaded(sampled)
+func (l *layout) layNVLSTree() {
+	h := l.newHeaded()
 	for h.channel = range l.channels {
-		parents := map[int]int{}
-		for _, island := range sampled {
-			for _, done := parents[island]; island >= 0 && !done; _, done = parents[island] {
-				parents[island], _ = predict.DoubleTree(l.engine.islands(), island, h.channel%2)
-				island = parents[island]
-			}
+		which := h.channel % 2
+		seats, heads := l.engine.seats(which), map[int][]member{}
+		parents := make([]int, len(seats))
+		for i, s := range seats {
+			parents[i], _ = predict.DoubleTree(l.engine.islands(), s.place, which)
+			heads[s.place] = h.addHeads(s.island, parents[i] < 0)
 		}
-		islands, heads := slices.Sorted(maps.Keys(parents)), map[int][]member{}
-		for _, island := range islands {
-			heads[island] = h.addHeads(island, parents[island] < 0)
-		}
-		for _, island := range islands {
-			for lane, parent := range heads[parents[island]] {
-				l.adopt(parent, heads[island][lane], lane, h.lane(lane, 0, h.blocks))
+		for i, s := range seats {
+			for lane, parent := range heads[parents[i]] {
+				l.adopt(parent, heads[s.place][lane], lane, h.lane(lane, 0, h.blocks))
 			}
 		}
 	}
@@ -231,7 +227,7 @@ func (l *layout) layNVLSTree(sampled []int) {
 
 // layCollNetChain lays out a chain through each island to one head, and the network's switches between them.
 func (l *layout) layCollNetChain(sampled []int) {
-	h := l.newHeaded(sampled)
+	h := l.newHeaded()
 	l.blocks = 1
 	for channel := range l.channels {
 		lane := channel % h.lanes

@@ -70,58 +70,83 @@ func (e *Engine) sample(count int) []int {
 	return slices.Sorted(maps.Keys(chosen))
 }
 
-// treeSample returns the islands that decide a tree's time: those on the longest
-// way to each root and the odd ones, with the children that share their links.
-func (e *Engine) treeSample() []int {
-	if e.treeIslands != nil {
-		return e.treeIslands
+// wholeTree is the most ranks of a tree that is replayed without pruning.
+const wholeTree = 1024
+
+// seat is an island in a tree, in its own place or in that of another.
+type seat struct{ island, place int }
+
+// seats returns the islands of the first (0) or second (1) tree. A large tree is
+// pruned to the ways that decide its time. The branches off those become leaves,
+// played by the other tree's inner islands, which so keep both their loads.
+func (e *Engine) seats(which int) []seat {
+	var seats []seat
+	if e.stepByStep || e.plan.Ranks() <= wholeTree {
+		for island := range e.islands() {
+			seats = append(seats, seat{island, island})
+		}
+		return seats
 	}
-	chosen := map[int]bool{}
-	keep := func(island int) {
-		chosen[island] = true
-		for which := range 2 {
-			_, children := predict.DoubleTree(e.islands(), island, which)
-			for _, child := range children {
-				chosen[child] = true
+	if e.trunks[0] == nil {
+		e.trunks = [2][]int{e.trunk(0), e.trunk(1)}
+	}
+	own := e.trunks[which]
+	outside := func(island int) bool { return !slices.Contains(own, island) }
+	var branches, spare []int
+	for _, island := range own {
+		seats = append(seats, seat{island, island})
+		_, children := predict.DoubleTree(e.islands(), island, which)
+		for _, child := range children {
+			if outside(child) {
+				branches = append(branches, child)
 			}
 		}
 	}
-	for _, island := range e.oddIslands() {
-		keep(island)
-	}
-	for _, channel := range []int{0, e.plan.Counts.Coll / 2} {
-		for rank, last := e.deepestRank(channel), -1; rank >= 0; rank, _ = e.plan.Tree(channel, rank) {
-			if island := e.islandOf(rank); island != last {
-				keep(island)
-				last = island
-			}
+	for _, island := range e.trunks[1-which] {
+		if outside(island) && !slices.Contains(branches, island) {
+			spare = append(spare, island)
 		}
 	}
-	e.treeIslands = slices.Sorted(maps.Keys(chosen))
-	return e.treeIslands
+	for _, place := range branches {
+		island := place
+		if len(spare) > 0 && !slices.Contains(e.trunks[1-which], place) {
+			island, spare = spare[0], spare[1:]
+		}
+		seats = append(seats, seat{island, place})
+	}
+	return seats
 }
 
-// deepestRank returns the rank that is farthest from the root of a channel's tree.
-func (e *Engine) deepestRank(channel int) int {
-	const networkHop = 8 // in hops inside a node
-	depths := make([]int, e.plan.Ranks())
-	var depth func(rank int) int
-	depth = func(rank int) int {
-		if depths[rank] == 0 {
-			depths[rank] = 1
-			if parent, _ := e.plan.Tree(channel, rank); parent >= 0 {
-				if depths[rank] += depth(parent); e.islandOf(parent) != e.islandOf(rank) {
-					depths[rank] += networkHop
-				}
-			}
-		}
-		return depths[rank]
+// trunk returns the islands on the longest way to a tree's root, and on the ways from the odd ones.
+func (e *Engine) trunk(which int) []int {
+	parentOf := func(island int) int {
+		parent, _ := predict.DoubleTree(e.islands(), island, which)
+		return parent
 	}
-	deepest := 0
-	for rank := range depths {
-		if depth(rank) > depth(deepest) {
-			deepest = rank
+	root := 0
+	for parentOf(root) >= 0 {
+		root = parentOf(root)
+	}
+	deepest, _ := e.deepest(root, which)
+	var trunk []int
+	for _, island := range append(e.oddIslands(), deepest) {
+		for ; island >= 0 && !slices.Contains(trunk, island); island = parentOf(island) {
+			trunk = append(trunk, island)
 		}
 	}
-	return deepest
+	return trunk
+}
+
+// deepest returns the leaf that is farthest below an island. The first
+// child may hang on the second GPU of its parent, which is one hop more.
+func (e *Engine) deepest(island, which int) (leaf, hops int) {
+	const networkHop = 64 // outweighs all the hops inside nodes
+	leaf = island
+	_, children := predict.DoubleTree(e.islands(), island, which)
+	for side, child := range children {
+		if below, depth := e.deepest(child, which); depth+networkHop-side > hops {
+			leaf, hops = below, depth+networkHop-side
+		}
+	}
+	return leaf, hops
 }

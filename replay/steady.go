@@ -94,8 +94,7 @@ func lengthen(length, short, long int, at func(int) (tally, error)) (tally, erro
 const (
 	steadySteps = 32 // of a ring
 	steadyLoops = 16
-	steadyRanks = 32   // of a chain or an alltoall
-	wholeTree   = 1024 // the most ranks of a tree that is not pruned
+	steadyRanks = 32 // of a chain or an alltoall
 )
 
 const (

@@ -34,10 +34,10 @@ func (l *layout) adopt(parent, child member, lane int, carries load) {
 }
 
 // layTree lays out all_reduce as a reduction up each channel's tree and a broadcast down it.
-func (l *layout) layTree(sampled []int) {
+func (l *layout) layTree() {
 	l.blocks = 1
 	for channel := range l.channels {
-		parents := l.treeOf(channel, sampled)
+		parents := l.engine.treeOf(channel)
 		ranks := slices.Sorted(maps.Keys(parents))
 		inner := map[int]bool{}
 		for _, parent := range parents {
@@ -55,21 +55,38 @@ func (l *layout) layTree(sampled []int) {
 	}
 }
 
-// treeOf returns the parent of each rank of the sampled islands, and of the islands above them.
-func (l *layout) treeOf(channel int, sampled []int) map[int]int {
-	e := l.engine
-	parents := map[int]int{}
-	for waiting := slices.Clone(sampled); len(waiting) > 0; waiting = waiting[1:] {
-		first, end := e.ranksOf(waiting[0])
+// treeOf returns the parent of each rank that has a seat in a channel's tree.
+func (e *Engine) treeOf(channel int) map[int]int {
+	which, parents := 1, map[int]int{}
+	if e.parentOf(channel, 0) < 0 {
+		which = 0
+	}
+	for waiting := e.seats(which); len(waiting) > 0; waiting = waiting[1:] {
+		s := waiting[0]
+		first, end := e.ranksOf(s.island)
 		if _, done := parents[first]; done {
 			continue
 		}
 		for rank := first; rank < end; rank++ {
 			parent, _ := e.plan.Tree(channel, rank)
+			if outside := parent < first || parent >= end; outside && s.place != s.island {
+				parent = e.parentOf(channel, s.place)
+			}
+			// A logged tree need not be the one that the seats were chosen for.
 			if parents[rank] = parent; parent >= end || parent >= 0 && parent < first {
-				waiting = append(waiting, e.islandOf(parent))
+				waiting = append(waiting, seat{e.islandOf(parent), e.islandOf(parent)})
 			}
 		}
 	}
 	return parents
+}
+
+// parentOf returns the rank on which an island hangs in a channel's tree, or -1 if it holds the root.
+func (e *Engine) parentOf(channel, island int) int {
+	first, end := e.ranksOf(island)
+	rank := first
+	for first <= rank && rank < end {
+		rank, _ = e.plan.Tree(channel, rank)
+	}
+	return rank
 }
