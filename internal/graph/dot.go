@@ -65,17 +65,18 @@ func (g *Graph) DOT() string {
 	for _, legend := range g.Marks {
 		caption = append(caption, legend.Mark.symbol()+legend.String())
 	}
+	families, notes := g.overview()
 	d.line("digraph ncclscope {")
 	d.depth++
-	d.line("graph [rankdir=LR, labelloc=t, labeljust=l, fontname=Helvetica, label=%s];", quote(append(caption, g.Notes...)...))
+	d.line("graph [rankdir=LR, labelloc=t, labeljust=l, fontname=Helvetica, label=%s];", quote(append(caption, notes...)...))
 	d.line("node [shape=box, fontname=Helvetica, fontsize=11, height=0.3];")
 	d.line("edge [fontname=Helvetica, fontsize=10];")
-	for _, family := range g.Families() {
-		label := []string{family.Title() + ": " + family.Source(), family.remark()}
-		if len(family.Like) > 0 {
-			label = append(append(label, family.likeHeading()), family.likeLines()...)
+	for _, f := range families {
+		label := []string{f.Title() + ": " + f.Source(), f.remark()}
+		if len(f.Like) > 0 {
+			label = append(append(label, f.likeHeading()), f.likeLines()...)
 		}
-		d.cluster(quote(label...), "", func() { d.route(family.Route) })
+		d.cluster(quote(label...), "", func() { d.route(f.Route) })
 	}
 	for _, m := range g.Machines {
 		d.cluster(quote(m.Mark.symbol()+m.Title, m.Caption()), m.Mark, func() { d.machine(m) })

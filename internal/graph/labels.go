@@ -25,7 +25,7 @@ func title(n Node) string {
 	case n.Count == 0:
 		return "not in the log"
 	case len(n.Hosts) == 0:
-		return words.Count(n.Count, "node")
+		return "unnamed nodes"
 	case unnamed > 0:
 		return fmt.Sprintf("%s and %d more", hostList(n.Hosts), unnamed)
 	}
@@ -122,26 +122,68 @@ func (r Route) remark() string {
 	return strings.Join(parts, " ")
 }
 
-// Family is a route with those that differ from it only in which GPUs and NICs they take.
-type Family struct {
+// family is a route with those that differ from it only in which GPUs and NICs they take.
+type family struct {
 	Route
 	Like []Route
 }
 
-// Families folds the routes of one shape.
-func (g *Graph) Families() []Family {
-	var families []Family
+// families folds the routes of one shape.
+func (g *Graph) families() []family {
+	var families []family
 	for _, route := range g.Routes {
-		i := slices.IndexFunc(families, func(f Family) bool {
+		i := slices.IndexFunc(families, func(f family) bool {
 			return route.LikeChannel != nil && f.Kind == route.Kind && f.Channels[0] == *route.LikeChannel
 		})
 		if i < 0 {
-			families = append(families, Family{Route: route})
+			families = append(families, family{Route: route})
 		} else {
 			families[i].Like = append(families[i].Like, route)
 		}
 	}
 	return families
+}
+
+// maxShapes bounds the families of one kind that are drawn together.
+const maxShapes = 4
+
+// overview returns the families to draw, those with a faulty hop before others, and a note on the rest.
+func (g *Graph) overview() (families []family, notes []string) {
+	for _, group := range splitByKind(g.families()) {
+		if len(group) > maxShapes {
+			faulty := func(f family) bool {
+				return slices.ContainsFunc(slices.Collect(f.hops), func(h Hop) bool { return h.Mark == Fault })
+			}
+			sound := slices.DeleteFunc(slices.Clone(group), faulty)
+			group = append(slices.DeleteFunc(group, func(f family) bool { return !faulty(f) }), sound...)
+			var rest []int
+			for _, f := range group[maxShapes:] {
+				rest = slices.Concat(rest, f.Channels, f.likeChannels())
+			}
+			notes = append(notes, fmt.Sprintf("Not drawn: %ss of other shapes, on %s; choose one with --channel.", group[0].Kind, ChannelList(rest)))
+		}
+		families = append(families, group[:min(len(group), maxShapes)]...)
+	}
+	return families, append(notes, g.Notes...)
+}
+
+func splitByKind(families []family) [][]family {
+	var groups [][]family
+	for i, f := range families {
+		if i == 0 || f.Kind != families[i-1].Kind {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], f)
+	}
+	return groups
+}
+
+func (f family) likeChannels() []int {
+	var channels []int
+	for _, like := range f.Like {
+		channels = append(channels, like.Channels...)
+	}
+	return channels
 }
 
 // outline gives a route's GPUs and NICs on its first node, in one line.
@@ -157,7 +199,7 @@ func (r Route) outline() string {
 	return strings.Join(names, " ")
 }
 
-func (f Family) likeHeading() string {
+func (f family) likeHeading() string {
 	return "The same shape, through these GPUs and NICs on " + f.Nodes[0].Title + ":"
 }
 

@@ -25,16 +25,13 @@ func (g *Graph) SVG() string {
 	for _, legend := range g.Marks {
 		paragraph(page, string(legend.Mark), legend.Mark, legend.String(), svg.Wide)
 	}
-	for _, family := range g.Families() {
-		heading("", family.Title(), family.Caption())
-		page.Place(family.Picture(svg.Wide), 0, page.Height)
-		if len(family.Like) > 0 {
-			var channels []int
-			for _, like := range family.Like {
-				channels = append(channels, like.Channels...)
-			}
+	families, notes := g.overview()
+	for _, f := range families {
+		heading("", f.Title(), f.Caption())
+		page.Place(f.Picture(svg.Wide), 0, page.Height)
+		if len(f.Like) > 0 {
 			page.Height += 4
-			paragraph(page, "faint", "", "The same shape through other GPUs and NICs: "+ChannelList(channels), svg.Wide)
+			paragraph(page, "faint", "", "The same shape through other GPUs and NICs: "+ChannelList(f.likeChannels()), svg.Wide)
 		}
 	}
 	for _, machine := range g.Machines {
@@ -42,7 +39,7 @@ func (g *Graph) SVG() string {
 		page.Place(machine.Picture(svg.Wide), 0, page.Height)
 	}
 	page.Height += 10
-	for _, note := range g.Notes {
+	for _, note := range notes {
 		paragraph(page, "faint", "", note, svg.Wide)
 	}
 	framed := &svg.Canvas{}

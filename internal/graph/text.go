@@ -19,13 +19,17 @@ func (g *Graph) Text() string {
 		head = append(head, legend.Mark.symbol()+legend.String())
 	}
 	blocks = append(blocks, head)
-	for _, family := range g.Families() {
-		blocks = append(blocks, family.lines())
+	families, notes := g.overview()
+	for _, f := range families {
+		blocks = append(blocks, f.lines())
 	}
 	for _, m := range g.Machines {
 		blocks = append(blocks, slices.Concat([]string{m.Mark.symbol() + m.Title + ": " + m.Caption()}, indent("  ", m.lines())))
 	}
-	blocks = append(blocks, g.footnotes())
+	if len(g.Communicators) > 1 {
+		notes = append(notes, "--comm chooses among "+listSome(len(g.Communicators), func(i int) string { return g.Communicators[i].String() })+".")
+	}
+	blocks = append(blocks, notes)
 	var text strings.Builder
 	for _, block := range blocks {
 		if len(block) > 0 && text.Len() > 0 {
@@ -38,14 +42,6 @@ func (g *Graph) Text() string {
 	return text.String()
 }
 
-func (g *Graph) footnotes() []string {
-	notes := slices.Clone(g.Notes)
-	if len(g.Communicators) > 1 {
-		notes = append(notes, "--comm chooses among "+listSome(len(g.Communicators), func(i int) string { return g.Communicators[i].String() })+".")
-	}
-	return notes
-}
-
 func indent(prefix string, lines []string) []string {
 	indented := make([]string, len(lines))
 	for i, line := range lines {
@@ -54,7 +50,7 @@ func indent(prefix string, lines []string) []string {
 	return indented
 }
 
-func (f Family) lines() []string {
+func (f family) lines() []string {
 	lines := []string{f.Title() + ": " + f.Source()}
 	if remark := f.remark(); remark != "" {
 		lines = append(lines, "  "+remark)
@@ -83,7 +79,7 @@ func (f Family) lines() []string {
 // maxLike bounds the list of routes of the same shape.
 const maxLike = 15
 
-func (f Family) likeLines() []string {
+func (f family) likeLines() []string {
 	shown, width := f.Like[:min(len(f.Like), maxLike)], 0
 	for _, route := range shown {
 		width = max(width, len(ChannelList(route.Channels)))

@@ -287,6 +287,9 @@ func (w *wiring) plannedEdge(algorithm parse.Algorithm, channel, from, to int) e
 	}
 	hop := w.plan.Hop(algorithm, channel, from, to)
 	e := edge{Hop: Hop{Transport: hop.Transport, Planned: true}}
+	if hop.Transport == parse.P2P && w.node(from) != w.node(to) {
+		e.Detail = "MNNVL"
+	}
 	if hop.Transport == parse.NET {
 		if w.cluster.Network == topo.Socket {
 			e.Detail = socketNetwork

@@ -98,7 +98,7 @@ func (n *names) learn(kind, name string) {
 }
 
 // deviceLike matches names that could be a device, a GPU model, a number or a bus id.
-var deviceLike = regexp.MustCompile(`^((GPU|NIC|CPU|NV|rank|default|eth|ib|cuda|docker|bond|gfx|mlx\d_)\d+|[A-Z]{1,2}\d{2,3}[A-Z]?|[0-9a-f]{1,6}|\d+|.{1,2})$`)
+var deviceLike = regexp.MustCompile(`^((GPU|NIC|CPU|NV|rank|default|eth|ib|cuda|docker|bond|gfx|mlx\d_)\d+|[A-Z]{1,2}\d{2,3}[A-Z]?|[0-9a-f]{2,4}00|\d+|.{1,2})$`)
 
 // ordinary reports whether a name is also a word that the inputs use for something else.
 func (n *names) ordinary(name string) bool {
