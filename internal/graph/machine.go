@@ -69,7 +69,7 @@ func machines(job *topo.Job, w *wiring, m *marker, host string) (drawn []Machine
 	f := machineFolder{marker: m, host: host, index: map[string]int{}, seen: map[*topo.Machine]int{}, machines: []Machine{}, paths: map[*topo.Machine]*topo.Paths{}}
 	if c := w.cluster; c != nil && (w.comm != nil || len(job.Topologies) <= 1) {
 		f.version, f.env = c.Version, c.Env
-		source := map[topo.Origin]string{topo.Logged: "as its topology says", topo.Derived: "PCIe layout derived from the inputs", topo.Given: "as given"}[c.Basis.Layout]
+		source := map[topo.Origin]string{topo.Logged: "from the topology in the inputs", topo.Derived: "PCIe layout derived from the inputs", topo.Given: "as given"}[c.Basis.Layout]
 		for _, group := range c.Groups {
 			for i := range group.Count {
 				name := ""

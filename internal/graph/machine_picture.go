@@ -140,7 +140,7 @@ func (l machineLayout) drawFabric(c *svg.Canvas) float64 {
 		from, to := svg.Point{X: l.right, Y: l.y[link.From]}, svg.Point{X: l.right, Y: l.y[*link.To]}
 		bulge, class := 12+reach*(to.Y-from.Y)/l.bottom, "wire nvlink"
 		if link.GBps == fastest {
-			class += " wide"
+			class += " thick"
 		}
 		c.Arc(class, from, to, bulge)
 		end = max(end, l.right+bulge+2)
@@ -151,7 +151,7 @@ func (l machineLayout) drawFabric(c *svg.Canvas) float64 {
 	x, width, top, bottom := l.right+min(reach, 100), 14.0, l.bottom, 0.0
 	for i, speed := range speeds {
 		if speed > 0 {
-			c.Path("wire nvlink wide", svg.Point{X: l.right, Y: l.y[i]}, svg.Point{X: x, Y: l.y[i]})
+			c.Path("wire nvlink thick", svg.Point{X: l.right, Y: l.y[i]}, svg.Point{X: x, Y: l.y[i]})
 			c.Text("small faint middle", (l.right+x)/2, l.y[i]-5, l.fabricLabel(speed))
 			top, bottom = min(top, l.y[i]), max(bottom, l.y[i])
 		}

@@ -97,7 +97,7 @@ func limits(w *wiring) []*blame {
 		if err != nil || limit.Latency {
 			continue
 		}
-		text := "Limits a large " + string(algorithm) + " all_reduce"
+		text := "Limits a large all_reduce"
 		if !w.cluster.Firm() {
 			text += ", on the assumed hardware"
 		}
@@ -172,9 +172,17 @@ func (m *marker) nic(host, name string) Mark {
 
 func (m *marker) legends() []Legend {
 	var legends []Legend
+	var used []*blame
 	for _, b := range slices.Concat(m.faults, m.limits) {
-		if b.used {
+		if b.used && !slices.Contains(legends, b.Legend) {
 			legends = append(legends, b.Legend)
+			used = append(used, b)
+		}
+	}
+	if n := len(legends); n > 1 && legends[n-2].Mark == Limit {
+		// The ring and the tree have different limits.
+		for i := n - 2; i < n; i++ {
+			legends[i].Text = strings.Replace(legends[i].Text, "all_reduce", string(used[i].algorithm)+" all_reduce", 1)
 		}
 	}
 	return legends

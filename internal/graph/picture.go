@@ -217,51 +217,56 @@ func (n Node) card(kind Kind, width float64) *svg.Canvas {
 	return c
 }
 
-// draw adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row.
+// draw adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row, on a bracket.
 func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
 	const rowHeight = 42
 	// Where there is room, hops have lengths that line up the lanes of different nodes.
-	shortHop, longHop := 20.0, 20.0
+	shortHop, longHop := 15.0, 20.0
 	if width > svg.Narrow && len(l) <= 10 {
 		shortHop, longHop = 34, 80
 	}
 	c.Height += rowHeight
-	x := 0.0
-	for i, stop := range l {
-		label := stop.label()
-		repeated := i > 1 && l.run(i-1) > 1
-		inRun := repeated || i > 0 && l.run(i) > 1
-		if inRun {
-			label = stop.Name
+	var x, bracketFrom, bracketTo float64
+	closeBracket := func() {
+		if y := c.Height - boxHeight - 9; bracketTo > bracketFrom+8 {
+			c.Path("wire thin", svg.Point{X: bracketFrom, Y: y}, svg.Point{X: bracketTo, Y: y}, svg.Point{X: bracketTo, Y: y + 6})
 		}
-		label = svg.Fit(label, width*0.55)
-		size, length := max(26, svg.TextWidth(label)+14), 0.0
-		switch {
-		case inRun:
-			length = shortHop
-		case i > 0:
+		bracketFrom, bracketTo = 0, 0
+	}
+	for i, stop := range l {
+		continues := i > 1 && l.run(i-1) > 1
+		inRun := continues || i > 0 && l.run(i) > 1
+		label, length := stop.label(), 0.0
+		if inRun {
+			label, length = stop.Name, shortHop
+		} else if i > 0 {
 			length = max(longHop, labelWidth(stop.Via)+14)
 		}
-		needed := length + size
-		if inRun && !repeated {
-			needed = max(needed, labelWidth(stop.Via))
+		label = svg.Fit(label, width*0.55)
+		size := max(boxHeight, svg.TextWidth(label)+14)
+		wraps := x > 0 && (x+length+size > width || inRun && !continues && x+labelWidth(stop.Via) > width)
+		if wraps || !continues {
+			closeBracket()
 		}
-		if x > 0 && x+needed > width {
+		if wraps {
 			c.Path("wire", svg.Point{X: x, Y: c.Height - boxHeight/2}, svg.Point{X: x + 6, Y: c.Height - boxHeight/2})
-			x, repeated = 0, false
-			c.Height += rowHeight
+			x, continues, c.Height = 0, false, c.Height+rowHeight
 		}
 		middle := c.Height - boxHeight/2
 		if i > 0 {
 			wire(c, stop.Via, kind != Tree, svg.Point{X: x, Y: middle}, svg.Point{X: x + length, Y: middle})
 		}
 		switch {
-		case inRun && !repeated:
-			hopLabel(c, stop.Via, x+2, middle-16)
-		case i > 0 && !inRun:
-			hopLabel(c, stop.Via, x+6, middle-9)
+		case continues:
+			bracketTo = x + length/2
+		case inRun:
+			hopLabel(c, stop.Via, x+4, middle-16)
+			bracketFrom = x + labelWidth(stop.Via) + 9
+		case i > 0:
+			hopLabel(c, stop.Via, x+(length-labelWidth(stop.Via))/2-1, middle-9)
 		}
 		box(c, stop.Kind, stop.Mark, x+length, middle, size, label)
 		x += length + size
 	}
+	closeBracket()
 }

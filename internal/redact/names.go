@@ -330,12 +330,9 @@ func (r *Redactor) tryName(w *word, start, end int) {
 	}
 }
 
-// isHeader tells the host in "host:pid:tid" from the hour of a time and the end of a site such as "net.h:12".
+// isHeader tells the host in "host:pid:tid" from a process id, the hour of a time, and the end of a site such as "net.h:12".
 func isHeader(w *word, start, end int) bool {
-	if start > 0 && w.text[start-1] == '.' {
-		return false
-	}
-	return w.header || strings.Count(w.text[end:], ":") == 2 && strings.ContainsFunc(w.text[start:end], unicode.IsLetter) && !strings.Contains(w.text[end:], ".")
+	return strings.Count(w.text[end:], ":") == 2 && !strings.HasSuffix(w.text[:start], ".") && w.header
 }
 
 // standsAsHost reports whether an ordinary word stands where formats put a host.
@@ -351,5 +348,5 @@ func standsAsHost(w *word, start, end int) bool {
 		return whole && (w.listed || hasDigit(w.text[start:end]) && !isDigit(w.text[start]))
 	}
 	// "name: " before a line is pdsh's prefix, and "[name:123]" is Open MPI's.
-	return w.prefix && before == "" && after == ":" || strings.HasSuffix(before, "[") && headerPattern.MatchString(strings.TrimSuffix(after, "]"))
+	return w.prefix && before == "" && after == ":" && !isDigit(w.text[0]) || strings.HasSuffix(before, "[") && headerPattern.MatchString(strings.TrimSuffix(after, "]"))
 }

@@ -101,7 +101,7 @@ func linesAround(ctx context.Context, from sources, findings []ncclscope.Finding
 }
 
 // excerpts sets the evidence among its neighbours. A digest has only the evidence.
-func (r *Report) excerpts(evidence []parse.Line) []excerpt {
+func (r *Report) excerpts(evidence []parse.Line, around int) []excerpt {
 	var all []excerpt
 	for _, first := range evidence {
 		if slices.ContainsFunc(all, func(e excerpt) bool { return e.Path == first.Path }) {
@@ -112,7 +112,7 @@ func (r *Report) excerpts(evidence []parse.Line) []excerpt {
 			if line.Path != first.Path {
 				continue
 			}
-			for number := line.Number - contextLines; number <= line.Number+contextLines; number++ {
+			for number := line.Number - around; number <= line.Number+around; number++ {
 				if text := r.lines[line.Path][number]; text != "" && !shown[number].Evidence {
 					shown[number] = excerptLine{Number: number, Text: text}
 				}

@@ -24,7 +24,8 @@ var (
 const pictureBudget = 800 << 10
 
 var functions = map[string]any{
-	"contains": strings.Contains, "clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
+	"contains": strings.Contains, "hostColumns": func() []string { return hostColumns },
+	"clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
 }
 
 // picker is the routes of one kind, of which the reader sees one at a time.

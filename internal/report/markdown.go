@@ -10,7 +10,6 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // maxMarkdown is GitHub's limit for an issue, in characters. Counting bytes keeps on the safe side of it.
@@ -26,6 +25,10 @@ func (r *Report) Markdown(w io.Writer) error {
 	blocks = append(blocks, p.hostsMarkdown())
 	for _, b := range p.Benchmarks {
 		blocks = append(blocks, b.markdown())
+	}
+	for _, note := range p.Notes {
+		note.Fix = ""
+		blocks = append(blocks, note.markdown())
 	}
 	if !r.Graph.Empty() {
 		blocks = append(blocks, folded("Channels and topology", fenced(firstLines(r.Graph.Text(), maxMarkdown/4))))
@@ -120,7 +123,7 @@ func (p *page) versions() string {
 func (p *page) firstWarning() string {
 	for _, f := range p.Findings {
 		for _, line := range f.Evidence {
-			if strings.Contains(line.Text, "NCCL WARN") && f.Severity != rules.Note {
+			if strings.Contains(line.Text, "NCCL WARN") {
 				return line.Text
 			}
 		}
@@ -180,7 +183,7 @@ func (f finding) markdown() string {
 		for _, line := range excerpt.Lines {
 			if line.Evidence {
 				fmt.Fprintf(&quoted, "> %d  %s\n", line.Number, clip(line.Text))
-			} else if f.Severity == rules.Error {
+			} else {
 				fmt.Fprintf(&quoted, "  %d  %s\n", line.Number, clipTo(line.Text, maxText/2))
 			}
 		}
@@ -204,10 +207,7 @@ func (b benchmark) markdown() string {
 }
 
 func (p *page) hostsMarkdown() string {
-	hosts := table([]string{"Hosts", "NCCL", "CUDA driver", "GPU", "Network", "NICs", "GDR"},
-		rowsOf(p.Hosts, func(g hostGroup) []string {
-			return []string{g.Names, g.NCCL, g.Driver, g.GPU, g.Network, g.NICs, g.GDR}
-		}))
+	hosts := table(append([]string{"Hosts"}, hostColumns...), rowsOf(p.Hosts, func(g hostGroup) []string { return append([]string{g.Names}, g.Values()...) }))
 	variables := table([]string{"Variable", "Value", "Where"}, rowsOf(p.Variables, func(v variable) []string { return []string{v.Name, v.Value, v.Where} }))
 	return folded("Versions and variables by host", paragraphs(hosts, variables))
 }

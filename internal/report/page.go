@@ -30,11 +30,12 @@ const none = "–"
 type page struct {
 	*Report
 	// Tone is the gravest severity, "normal" where a benchmark is as expected, or "note".
-	Tone       string
-	Findings   []finding
-	Benchmarks []benchmark
-	Hosts      []hostGroup
-	Variables  []variable
+	Tone string
+	// Findings holds the errors and warnings.
+	Findings, Notes []finding
+	Benchmarks      []benchmark
+	Hosts           []hostGroup
+	Variables       []variable
 	// Assumptions gathers those of every benchmark and picture, each once.
 	Assumptions []string
 	Inputs      []ncclscope.Input
@@ -63,6 +64,13 @@ type hostGroup struct {
 	NCCL, Driver, GPU, Network, NICs, GDR string
 }
 
+var hostColumns = []string{"NCCL", "CUDA driver", "GPU", "Network", "NICs", "GDR"}
+
+// Values returns one for each of hostColumns.
+func (g hostGroup) Values() []string {
+	return []string{g.NCCL, g.Driver, g.GPU, g.Network, g.NICs, g.GDR}
+}
+
 // variable is one value of an NCCL variable, with the hosts that printed it.
 type variable struct{ Name, Value, Where string }
 
@@ -85,8 +93,12 @@ func (r *Report) page() *page {
 		}
 	}
 	for _, f := range bounded(p, r.Result.Findings, maxFindings, "finding") {
-		p.Findings = append(p.Findings, finding{Finding: f, Where: where(f), Price: price(f.Cost), Excerpts: r.excerpts(f.Evidence)})
-		if f.Severity != rules.Note && p.Tone != string(rules.Error) {
+		if f.Severity == rules.Note {
+			p.Notes = append(p.Notes, finding{Finding: f, Excerpts: r.excerpts(f.Evidence, 0)})
+			continue
+		}
+		p.Findings = append(p.Findings, finding{Finding: f, Where: where(f), Price: price(f.Cost), Excerpts: r.excerpts(f.Evidence, contextLines)})
+		if p.Tone != string(rules.Error) {
 			p.Tone = string(f.Severity)
 		}
 	}

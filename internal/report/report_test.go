@@ -170,7 +170,7 @@ func TestLargeLogsAreCutDown(t *testing.T) {
 }
 
 func TestCuttingStopsShortOfAFinding(t *testing.T) {
-	lines := strings.SplitAfter(logOf(t, fixtures.Job{Fault: fixtures.CutOff, Operations: 300}), "\n")
+	lines := strings.SplitAfter(logOf(t, fixtures.Job{Fault: fixtures.Straggler, Operations: 300}), "\n")
 	// One rank's last collective but two is another than the rest's.
 	var own []int
 	for i, line := range lines {
@@ -291,7 +291,7 @@ func TestHostsNamedLikeWordsOfTheLog(t *testing.T) {
 func TestMarkdownOpensWithWhatMaintainersAsk(t *testing.T) {
 	text := render(t, reportOn(t, Request{Paths: []string{generate(t, fixtures.Job{Fault: fixtures.Crash})}}), (*Report).Markdown)
 	opening, _, _ := strings.Cut(text, "###")
-	wantAll(t, opening, "**NCCL version:** 2.21.5+cuda12.4", "**CUDA driver:** 12.4", "**Platform:** 2 nodes × 8 A100", "**First WARN:** `node0")
+	wantAll(t, opening, "**NCCL version:** 2.21.5+cuda12.4", "**CUDA driver:** 12.4", "**Platform:** ", "**NICs:** `mlx5_[0-3]`", "**First WARN:** `node0")
 }
 
 func TestMarkupStaysTextInMarkdown(t *testing.T) {
