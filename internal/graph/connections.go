@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/ncclscope/ncclscope/internal/words"
 )
 
 // connections gives the logged connections of each node, gathered by the way they take.
@@ -97,7 +95,7 @@ func (p pen) trafficLane(w way, who *traffic) Lane {
 	}
 	lane, hops := Lane{gpus, peers}, []Hop{w.hop}
 	if w.leg.GDR != "" {
-		lane, hops = Lane{gpus, {Kind: NIC, Name: words.Hosts(slices.Collect(maps.Keys(who.nics)))}, peers}, []Hop{w.leg, w.hop}
+		lane, hops = Lane{gpus, {Kind: NIC, Name: portList(slices.Sorted(maps.Keys(who.nics)))}, peers}, []Hop{w.leg, w.hop}
 	}
 	if w.inward {
 		slices.Reverse(lane)

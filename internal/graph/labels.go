@@ -20,6 +20,14 @@ func hostList(hosts []string) string {
 	return list
 }
 
+// portList writes "mlx5_[0-3]", or "rdmap79s0 +3" for names that make no range.
+func portList(names []string) string {
+	if list := words.Hosts(names); len(names) == 1 || len(list) <= maxLabel/2 {
+		return list
+	}
+	return fmt.Sprintf("%s +%d", names[0], len(names)-1)
+}
+
 func title(n Node) string {
 	switch unnamed := n.Count - len(n.Hosts); {
 	case n.Count == 0:
@@ -78,11 +86,8 @@ func (r Route) Title() string {
 
 // Source says whether the route is logged or planned.
 func (r Route) Source() string {
-	logged, planned := false, false
-	for hop := range r.hops {
-		logged, planned = logged || !hop.Planned && hop.label() != unknownHop, planned || hop.Planned
-	}
-	switch {
+	logged := r.has(func(hop Hop) bool { return !hop.Planned && hop.label() != unknownHop })
+	switch planned := r.has(isPlanned); {
 	case r.Planned && logged:
 		return "planned order, with the logged connections"
 	case r.Planned:
@@ -95,24 +100,29 @@ func (r Route) Source() string {
 	return "as logged"
 }
 
-func (r Route) hops(yield func(Hop) bool) {
+// has reports whether some hop of the route is such.
+func (r Route) has(such func(Hop) bool) bool {
 	for _, n := range r.Nodes {
 		for _, lane := range n.Lanes {
-			for _, stop := range lane[1:] {
-				if !yield(stop.Via) {
-					return
-				}
+			if slices.ContainsFunc(lane[1:], func(stop Stop) bool { return such(stop.Via) }) {
+				return true
 			}
 		}
-		if n.Next != nil && !yield(*n.Next) {
-			return
+		if n.Next != nil && such(*n.Next) {
+			return true
 		}
 	}
+	return false
 }
 
-// remark says how the Nodes were folded, where that is not plain to see.
+func isPlanned(hop Hop) bool { return hop.Planned }
+
+// remark says what is not plain to see in a route.
 func (r Route) remark() string {
 	var parts []string
+	if r.has(func(hop Hop) bool { return hop.label() == unknownHop }) {
+		parts = append(parts, "A hop marked ? is not in the log.")
+	}
 	if r.Kind == Ring && !r.InOrder {
 		parts = append(parts, "Nodes are gathered by kind, not in ring order.")
 	}
@@ -151,9 +161,7 @@ const maxShapes = 4
 func (g *Graph) overview() (families []family, notes []string) {
 	for _, group := range splitByKind(g.families()) {
 		if len(group) > maxShapes {
-			faulty := func(f family) bool {
-				return slices.ContainsFunc(slices.Collect(f.hops), func(h Hop) bool { return h.Mark == Fault })
-			}
+			faulty := func(f family) bool { return f.has(func(hop Hop) bool { return hop.Mark == Fault }) }
 			sound := slices.DeleteFunc(slices.Clone(group), faulty)
 			group = append(slices.DeleteFunc(group, func(f family) bool { return !faulty(f) }), sound...)
 			var rest []int
@@ -206,10 +214,8 @@ func (f family) likeHeading() string {
 // restsOnPlan reports whether anything drawn depends on what is assumed of the hardware.
 func (g *Graph) restsOnPlan() bool {
 	for _, route := range g.Routes {
-		for hop := range route.hops {
-			if hop.Planned || hop.Mark == Limit {
-				return true
-			}
+		if route.has(func(hop Hop) bool { return hop.Planned || hop.Mark == Limit }) {
+			return true
 		}
 	}
 	return slices.ContainsFunc(g.Machines, func(m Machine) bool { return m.Assumed })

@@ -208,7 +208,7 @@ func (w *pciWalk) visit(link topo.Link, parent *int) {
 				w.visit(down, &at)
 			}
 		}
-		if len(w.machine.Devices) == at+1 && at > 0 { // nothing of the job's lies below it
+		if len(w.machine.Devices) == at+1 && at > 0 && len(w.Machine.GPUs) > 0 { // nothing of the job's lies below it
 			w.machine.Devices = w.machine.Devices[:at]
 		}
 	}
@@ -241,7 +241,7 @@ func (w *pciWalk) joinLikeNIC(card Device) bool {
 		return false
 	}
 	last.ports = append(last.ports, card.ports...)
-	last.Name = words.Hosts(last.ports)
+	last.Name = portList(last.ports)
 	return true
 }
 
@@ -284,7 +284,7 @@ func (w *pciWalk) describeCard(card topo.Device) Device {
 			details = append(details, detail)
 		}
 	}
-	described.Name, described.Detail = words.Hosts(described.ports), strings.Join(details, "; ")
+	described.Name, described.Detail = portList(described.ports), strings.Join(details, "; ")
 	return described
 }
 
@@ -345,6 +345,9 @@ func (m Machine) linkNotes() []string {
 		} else if len(pairs) > 0 {
 			notes = append(notes, lead+"GPU "+strings.Join(pairs, ", "))
 		}
+	}
+	if !slices.ContainsFunc(m.Devices, func(d Device) bool { return d.Kind == GPU }) {
+		notes = append(notes, "The file places devices by bus id and names no GPU; --assume gpu= fills them in")
 	}
 	if m.SocketGBps != nil {
 		notes = append(notes, "Between CPUs: "+bandwidth(*m.SocketGBps)+" GB/s")

@@ -97,7 +97,7 @@ func limits(w *wiring) []*blame {
 		if err != nil || limit.Latency {
 			continue
 		}
-		text := "Limits a large all_reduce"
+		text := "Limits a large " + string(algorithm) + " all_reduce"
 		if !w.cluster.Firm() {
 			text += ", on the assumed hardware"
 		}
@@ -172,18 +172,15 @@ func (m *marker) nic(host, name string) Mark {
 
 func (m *marker) legends() []Legend {
 	var legends []Legend
-	var used []*blame
 	for _, b := range slices.Concat(m.faults, m.limits) {
-		if b.used && !slices.Contains(legends, b.Legend) {
+		if b.used {
 			legends = append(legends, b.Legend)
-			used = append(used, b)
 		}
 	}
-	if n := len(legends); n > 1 && legends[n-2].Mark == Limit {
-		// The ring and the tree have different limits.
-		for i := n - 2; i < n; i++ {
-			legends[i].Text = strings.Replace(legends[i].Text, "all_reduce", string(used[i].algorithm)+" all_reduce", 1)
-		}
+	// Mostly the ring and the tree have the same limit.
+	if n := len(legends); n > 1 && legends[n-2].Mark == Limit && strings.Replace(legends[n-2].Text, "Ring", "Tree", 1) == legends[n-1].Text {
+		legends[n-2].Text = strings.Replace(legends[n-2].Text, "Ring ", "", 1)
+		return legends[:n-1]
 	}
 	return legends
 }

@@ -51,11 +51,8 @@ func (g *Graph) SVG() string {
 // Caption says how a route is known, and how to read its picture.
 func (r Route) Caption() string {
 	caption := r.Source()
-	for hop := range r.hops {
-		if hop.Planned {
-			caption += " (dashed)"
-			break
-		}
+	if r.has(isPlanned) {
+		caption += " (planned hops are dashed)"
 	}
 	if remark := r.remark(); remark != "" {
 		caption += ". " + remark

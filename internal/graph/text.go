@@ -52,6 +52,9 @@ func indent(prefix string, lines []string) []string {
 
 func (f family) lines() []string {
 	lines := []string{f.Title() + ": " + f.Source()}
+	if f.has(isPlanned) {
+		lines[0] += " (planned hops are in parentheses)"
+	}
 	if remark := f.remark(); remark != "" {
 		lines = append(lines, "  "+remark)
 	}

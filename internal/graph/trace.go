@@ -251,7 +251,11 @@ func (t *tracer) notes(g *Graph) []string {
 	case !hasRing && t.contradicted:
 		notes = append(notes, "No ring is logged in full, and the planned ones are not drawn because the log shows other routes.")
 	case !hasRing && t.unplanned != "":
-		notes = append(notes, "No ring is logged in full, and none can be planned: "+t.unplanned)
+		notes = append(notes, "No ring is logged in full, and none can be planned: "+t.unplanned+".")
+	case len(g.Machines) == 0 && t.unplanned != "":
+		notes = append(notes, "The machine is not drawn: "+t.unplanned+".")
+	case t.comm == nil && len(t.nodes) == 1:
+		notes = append(notes, "This is one node alone; --assume nodes=2 shows the routes through its NICs.")
 	}
 	if g.restsOnPlan() && t.cluster != nil {
 		notes = append(notes, t.cluster.Assumptions...)

@@ -36,7 +36,8 @@ type names struct {
 	// starts holds the beginnings of the hosts, and printers the hosts by the process ids in their headers.
 	starts     map[string]bool
 	printers   map[string][]string
-	hostFormat string
+	hostStem   string
+	hostDigits int
 }
 
 func newNames(hosts []string, careful bool) names {
@@ -52,7 +53,7 @@ func newNames(hosts []string, careful bool) names {
 			stem = other
 		}
 	}
-	n.hostFormat = stem + "%0" + strconv.Itoa(max(2, len(strconv.Itoa(len(hosts))))) + "d"
+	n.hostStem, n.hostDigits = stem, max(2, len(strconv.Itoa(len(hosts))))
 	return n
 }
 
@@ -111,6 +112,8 @@ func (r *Redactor) Ordinary() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.known)), func(name string) bool { return r.known[name] != hostKind || !r.ordinary(name) })
 }
 
+var dashedNumber = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
+
 // Host returns the stand-in of a host.
 func (r *Redactor) Host(name string) string {
 	if address, err := netip.ParseAddr(name); err == nil {
@@ -124,11 +127,14 @@ func (r *Redactor) Host(name string) string {
 		return r.Host(host) + "." + r.domain(domain)
 	}
 	return r.standIn(hostKind, name, func(n int) string {
+		// Rules tell containers from machines by how their names end.
+		joint := ""
 		if words.LikeContainer(name) {
-			// Rules tell containers from machines by their names.
-			return fmt.Sprintf(r.hostFormat, n) + "-pod-0"
+			joint = "-pod-"
+		} else if dashedNumber.MatchString(name) {
+			joint = "-"
 		}
-		return fmt.Sprintf(r.hostFormat, n)
+		return fmt.Sprintf("%s%s%0*d", r.hostStem, joint, r.hostDigits, n)
 	})
 }
 

@@ -2,7 +2,7 @@ package words
 
 import "regexp"
 
-var containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|node|rank|replica)s?-\d+(-\d+)?$|^[a-z0-9]+(-[a-z][a-z0-9]*)+-\d{1,2}$`)
+var containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|rank|replica)s?-\d+(-\d+)?$`)
 
 // LikeContainer reports whether a host name fits Docker's ids, or the names that Kubernetes and its operators give to pods.
 func LikeContainer(host string) bool { return containerName.MatchString(host) }
