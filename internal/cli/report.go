@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"io"
 	"os"
 	"os/signal"
@@ -74,6 +75,7 @@ func writeReport(cmd *cobra.Command, request report.Request, write func(*report.
 	// An interrupt must not leave copies of the logs in the temporary folder.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	context.AfterFunc(ctx, stop) // a second one ends the program at once
 	r, err := report.New(ctx, request)
 	if err != nil {
 		return err

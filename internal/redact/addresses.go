@@ -85,8 +85,8 @@ func (r *Redactor) findAddresses(w *word) {
 	closed := func(end int) bool { return end == len(w.text) || !isWordByte(w.text[end]) }
 	for _, m := range ipv6Pattern.FindAllStringIndex(w.text, -1) {
 		start, end := m[0], m[1]
-		if start > 0 && isWordByte(w.text[start-1]) {
-			// The interface's name in "ib0:fe80::1" ends in what could be hexadecimal.
+		if start > 0 && isWordByte(w.text[start-1]) && !strings.HasSuffix(w.text[:start], "Gids") {
+			// The interface's name in "ib0:fe80::1" ends in what could be hexadecimal. NCCL prints "remoteGids" with no space after it.
 			start += strings.Index(w.text[start:], ":") + 1
 		}
 		if !strings.HasSuffix(w.text[:end], "::") {

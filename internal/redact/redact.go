@@ -160,6 +160,7 @@ func (r *Redactor) Line(line string) string {
 	done.Grow(len(line) + 16)
 	s := setting{prefix: true, message: strings.Contains(line, "NCCL INFO") || strings.Contains(line, "NCCL WARN")}
 	s.identifiers = slices.ContainsFunc(identifierWords, func(word string) bool { return strings.Contains(line, word) })
+	previous := ""
 	variable := "" // the one that NCCL says is set to the line's last word
 	for line != "" {
 		start := 0
@@ -180,15 +181,17 @@ func (r *Redactor) Line(line string) string {
 		if strings.HasPrefix(s.text, "NCCL_") && s.message {
 			variable = s.text
 		}
-		s.advance()
+		s.advance(previous)
+		previous = s.text
 	}
 	return done.String()
 }
 
 // advance makes a word the setting of the next.
-func (s *setting) advance() {
+func (s *setting) advance(previous string) {
 	switch s.text {
 	case ":", "=":
+		s.expects = expectation(previous + s.text)
 		return
 	case "Pid", "PID", "process", "rank", "Rank":
 		s.listed = true

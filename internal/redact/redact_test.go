@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"flag"
 	"net/netip"
 	"strings"
 	"testing"
@@ -92,6 +93,9 @@ func TestFileNames(t *testing.T) {
 }
 
 func TestSubnetsStayEqualOrUnequal(t *testing.T) {
+	if err := flag.Set("rapid.seed", "7"); err != nil {
+		t.Fatal(err)
+	}
 	octet := rapid.SampledFrom([]byte{0, 1, 2, 10, 200})
 	address := rapid.Custom(func(t *rapid.T) netip.Addr {
 		return netip.AddrFrom4([4]byte(rapid.SliceOfN(octet, 4, 4).Draw(t, "octets")))

@@ -149,7 +149,7 @@ func (c *copier) run(ctx context.Context) (*analysis, error) {
 		}
 	}
 	for i, name := range c.copyNames(paths) {
-		if err := c.finish(draft(i), filepath.Join(c.scratch, inputsFolder, filepath.FromSlash(name))); err != nil {
+		if err := c.finish(ctx, draft(i), filepath.Join(c.scratch, inputsFolder, filepath.FromSlash(name))); err != nil {
 			return nil, err
 		}
 	}
@@ -169,7 +169,7 @@ func (c *copier) hints() topo.Hints {
 }
 
 // finish gives a draft its name, and its stand-ins now that all names are known.
-func (c *copier) finish(draft, target string) error {
+func (c *copier) finish(ctx context.Context, draft, target string) error {
 	if c.redactor == nil {
 		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 			return err
@@ -181,7 +181,7 @@ func (c *copier) finish(draft, target string) error {
 		return err
 	}
 	err = create(target, func(w io.Writer) error {
-		return eachLine(text, func(_ int, line []byte) bool {
+		return eachLine(ctx, text, func(_ int, line []byte) bool {
 			_, err := io.WriteString(w, c.redactor.Line(plain(line))+"\n")
 			return err == nil // create reports it
 		})

@@ -130,12 +130,12 @@ func (c *copier) cut(ctx context.Context, in *topo.Input, text io.Reader, draft 
 	if err != nil {
 		return err
 	}
-	return errors.Join(create(draft, func(w io.Writer) error { return c.sift(w, file, lines, depth) }), file.Close())
+	return errors.Join(create(draft, func(w io.Writer) error { return c.sift(ctx, w, file, lines, depth) }), file.Close())
 }
 
-func (c *copier) sift(w io.Writer, text io.Reader, lines fates, depth depth) error {
+func (c *copier) sift(ctx context.Context, w io.Writer, text io.Reader, lines fates, depth depth) error {
 	var thinned, dropped, written int
-	err := eachLine(text, func(number int, line []byte) bool {
+	err := eachLine(ctx, text, func(number int, line []byte) bool {
 		switch fate := lines.of(number); {
 		case fate == repeatedLine && depth == dropRepeats:
 			thinned = 1

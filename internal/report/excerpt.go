@@ -32,7 +32,7 @@ type excerptLine struct {
 }
 
 // eachLine calls visit with each line and its number until visit returns false. A line past the parser's limit comes as an empty one.
-func eachLine(text io.Reader, visit func(number int, line []byte) bool) error {
+func eachLine(ctx context.Context, text io.Reader, visit func(number int, line []byte) bool) error {
 	reader := bufio.NewReaderSize(text, 64<<10)
 	var long []byte
 	for number := 1; ; number++ {
@@ -50,7 +50,7 @@ func eachLine(text io.Reader, visit func(number int, line []byte) bool) error {
 		if len(line) > 0 && !visit(number, line) || errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -89,7 +89,7 @@ func linesAround(ctx context.Context, from sources, findings []ncclscope.Finding
 			return nil
 		}
 		last := slices.Max(slices.Collect(maps.Keys(wanted)))
-		return eachLine(text, func(number int, line []byte) bool {
+		return eachLine(ctx, text, func(number int, line []byte) bool {
 			if _, ok := wanted[number]; ok {
 				// A terminal would show what follows the last carriage return.
 				shown := plain(line)

@@ -69,7 +69,7 @@ func New(ctx context.Context, request Request) (*Report, error) {
 func (r *Report) Close() error { return os.RemoveAll(r.scratch) }
 
 func (r *Report) build(ctx context.Context, request Request) error {
-	from, err := newSources(request, filepath.Join(r.scratch, "streams"))
+	from, err := newSources(ctx, request, filepath.Join(r.scratch, "streams"))
 	if err != nil {
 		return err
 	}
@@ -92,8 +92,10 @@ func (r *Report) build(ctx context.Context, request Request) error {
 	if r.lines, err = linesAround(ctx, from, r.Result.Findings); err != nil {
 		return err
 	}
-	r.Graph, err = graph.New(r.Result, graph.Selection{})
-	return err
+	if r.Graph, err = graph.New(r.Result, graph.Selection{}); err != nil {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
 func shellWords(all []string) string {
@@ -163,7 +165,7 @@ type source struct {
 type sources []source
 
 // newSources copies standard input and pipes into a folder, since a report reads its inputs again.
-func newSources(request Request, folder string) (sources, error) {
+func newSources(ctx context.Context, request Request, folder string) (sources, error) {
 	files, streams := source{options: input.Options{Progress: request.Options.Progress}}, source{options: input.Options{Dir: folder}}
 	for _, path := range request.Paths {
 		name, stream := "stdin", request.Options.Stdin
@@ -180,10 +182,7 @@ func newSources(request Request, folder string) (sources, error) {
 			name, stream = fmt.Sprint("pipe", len(streams.paths)+1), pipe
 		}
 		streams.paths = append(streams.paths, name)
-		if err := create(filepath.Join(folder, name), func(w io.Writer) error {
-			_, err := io.Copy(w, stream)
-			return err
-		}); err != nil {
+		if err := spool(ctx, stream, filepath.Join(folder, name)); err != nil {
 			return nil, err
 		}
 	}
@@ -194,6 +193,23 @@ func newSources(request Request, folder string) (sources, error) {
 		}
 	}
 	return all, nil
+}
+
+// spool copies a stream to a file. It does not wait for a silent stream once the context has ended.
+func spool(ctx context.Context, stream io.Reader, path string) error {
+	done := make(chan error, 1)
+	go func() {
+		done <- create(path, func(w io.Writer) error {
+			_, err := io.Copy(w, stream)
+			return err
+		})
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // analysis is a result with what it was made from.
