@@ -74,7 +74,8 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 			}
 		}
 	}
-	v, draft := visit{node: index, ranks: p.at.ranks}, t.draft(index)
+	v, draft := visit{node: index}, t.draft(index)
+	v.ranks = slices.DeleteFunc(slices.Clone(p.at.ranks), func(rank int) bool { return t.seen[rank] == nil })
 	order := func(w way) string {
 		return string(w.leg.appendKey(w.hop.appendKey(fmt.Append(nil, !w.local, w.inward))))
 	}

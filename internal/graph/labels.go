@@ -211,14 +211,14 @@ func (f family) likeHeading() string {
 	return "The same shape, through these GPUs and NICs on " + f.Nodes[0].Title + ":"
 }
 
-// restsOnPlan reports whether anything drawn depends on what is assumed of the hardware.
-func (g *Graph) restsOnPlan() bool {
+// restsOnHardware reports whether anything drawn depends on what is assumed of the hardware.
+func (g *Graph) restsOnHardware() bool {
 	for _, route := range g.Routes {
 		if route.has(func(hop Hop) bool { return hop.Planned || hop.Mark == Limit }) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(g.Machines, func(m Machine) bool { return m.Assumed })
+	return len(g.Machines) > 0
 }
 
 const unknownHop = "?"

@@ -26,8 +26,12 @@ func (m Machine) layout(width float64) machineLayout {
 			leafWidth = max(leafWidth, svg.TextWidth(l.label(i))+16)
 		}
 	}
-	const innerWidth, fabricRoom = 50, 70
-	column := max(innerWidth+36, min(150, (width-leafWidth-fabricRoom)/float64(levels)))
+	const innerWidth = 50
+	fabricRoom := 70.0
+	if l.details && len(m.NVLinks) > 0 {
+		fabricRoom = 180
+	}
+	column := max(innerWidth+36, min(220, (width-leafWidth-fabricRoom)/float64(levels)))
 	l.right = 1 + column*float64(levels) + leafWidth
 	for i, device := range m.Devices {
 		l.x[i], l.width[i] = 1+column*float64(device.depth), innerWidth
@@ -84,7 +88,7 @@ func (m Machine) Picture(width float64) *svg.Canvas {
 			start := svg.Point{X: l.x[parent] + l.width[parent], Y: l.y[parent]}
 			c.Path("wire", start, svg.Point{X: start.X + 7, Y: start.Y}, svg.Point{X: start.X + 7, Y: l.y[i]}, svg.Point{X: l.x[i], Y: l.y[i]})
 			if device.GBps > 0 {
-				c.Text("small faint end", l.x[i]-4, l.y[i]-4, l.linkLabel(device))
+				c.Text("small faint end", l.x[i]-4, l.y[i]-4, l.linkLabel(i))
 			}
 		}
 		box(c, device.Kind, device.Mark, l.x[i], l.y[i], l.width[i], l.label(i))
@@ -97,9 +101,11 @@ func (m Machine) Picture(width float64) *svg.Canvas {
 	return c
 }
 
-func (l machineLayout) linkLabel(device Device) string {
-	if l.details {
-		return string(device.Link) + " " + bandwidth(device.GBps)
+func (l machineLayout) linkLabel(i int) string {
+	device := l.Devices[i]
+	label, parent := string(device.Link)+" "+bandwidth(device.GBps), *device.Parent
+	if room := l.x[i] - l.x[parent] - l.width[parent] - 10; l.details && svg.TextWidth(label) < room {
+		return label
 	}
 	return bandwidth(device.GBps)
 }

@@ -257,7 +257,7 @@ func (t *tracer) notes(g *Graph) []string {
 	case t.comm == nil && len(t.nodes) == 1:
 		notes = append(notes, "This is one node alone; --assume nodes=2 shows the routes through its NICs.")
 	}
-	if g.restsOnPlan() && t.cluster != nil {
+	if g.restsOnHardware() && t.cluster != nil {
 		notes = append(notes, t.cluster.Assumptions...)
 		if t.plan != nil {
 			notes = append(notes, t.plan.Caveats...)

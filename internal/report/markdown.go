@@ -290,7 +290,7 @@ var listNumber = regexp.MustCompile(`^(\d+)([.)])( |$)`)
 func prose(text string) string {
 	parts := strings.Fields(long(text))
 	for i, part := range parts {
-		if word := strings.TrimRight(part, ".,;:"); active.MatchString(part) && word != "" {
+		if word := strings.TrimRight(part, ".,;:"); active.MatchString(part) && word != "" && (i == 0 || len(word) > 1 || !strings.Contains("=+-", word)) {
 			parts[i] = code(word) + part[len(word):]
 		}
 	}
