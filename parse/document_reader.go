@@ -11,7 +11,7 @@ import (
 
 // What one input may make us keep. These stand in docs/inputs.md.
 const (
-	maxKeptBytes    = 128 << 20
+	maxKeptBytes    = 192 << 20
 	recordOverhead  = 256 // what a record costs beside its text
 	maxProblems     = 16
 	maxQuotedBytes  = 1024
@@ -238,11 +238,13 @@ func (d *documentReader) noteMachine(host string, line Line) {
 }
 
 // afford reports whether one more record, quoting this line, may be kept.
-func (d *documentReader) afford(line Line) bool {
+func (d *documentReader) afford(line Line) bool { return d.spend(recordOverhead+len(line.Text), line) }
+
+func (d *documentReader) spend(size int, line Line) bool {
 	if d.kept > maxKeptBytes {
 		return false
 	}
-	if d.kept += recordOverhead + len(line.Text); d.kept > maxKeptBytes {
+	if d.kept += size; d.kept > maxKeptBytes {
 		d.docs.Problems = append(d.docs.Problems, Problem{Line: line, Lost: true,
 			Cause: fmt.Sprintf("tables, listings and errors exceed the limit of %d MiB for one file; those from here on were passed over", maxKeptBytes>>20)})
 	}
@@ -276,6 +278,14 @@ func (d *documentReader) markUsed(number int) {
 		return
 	}
 	d.docs.Used = append(used, Span{number, number})
+}
+
+// appendDoubling is for lists with an entry for each rank, which append would copy again and again.
+func appendDoubling[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, len(list))
+	}
+	return append(list, item)
 }
 
 func isInterrupt(text []byte) bool { return bytes.HasPrefix(text, []byte("^C")) }

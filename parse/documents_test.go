@@ -207,7 +207,7 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 	if n := len(docs.Events); n == 0 || n > 10 {
 		t.Errorf("kept %d events", n)
 	}
-	wantProblem(t, docs, "limit of 128 MiB")
+	wantProblem(t, docs, "limit of 192 MiB")
 }
 
 func BenchmarkApplicationLine(b *testing.B) {

@@ -3,9 +3,11 @@ package parse
 import (
 	"bytes"
 	"cmp"
+	"hash/fnv"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
+	"unique"
 )
 
 // eventForm is one message of a framework, a launcher or the kernel. The groups
@@ -116,15 +118,25 @@ var (
 )
 
 const (
-	absentCount      = -2
-	lastErrorQuote   = "last-error"
-	maxEventBytes    = 8 << 10
-	maxShapesPerKind = 256
+	absentCount    = -2
+	lastErrorQuote = "last-error"
+	maxEventBytes  = 8 << 10
+	maxChatter     = 256
+	maxWholeEvents = 8192
 )
 
 func newEvent(kind EventKind, l *docLine) Event {
 	return Event{Kind: kind, Text: shortened(strings.TrimSpace(l.body)), Host: l.from.host, Rank: l.from.rank, GroupRank: -1, PID: l.from.pid,
-		Sequence: absentCount, Enqueued: absentCount, Completed: absentCount, Time: eventTime.FindString(l.Text), Line: l.Line}
+		Sequence: absentCount, Enqueued: absentCount, Completed: absentCount, Time: timeOf(kind, l.Text), Line: l.Line}
+}
+
+// timeOf finds the time stamp of an event whose order among hosts matters.
+func timeOf(kind EventKind, text string) string {
+	const reach = 96
+	if kind != EventExit && kind != EventXid && kind != EventKernel {
+		return ""
+	}
+	return eventTime.FindString(text[:min(len(text), reach)])
 }
 
 func (d *documentReader) readEvent(l *docLine) bool {
@@ -137,8 +149,10 @@ func (d *documentReader) readEvent(l *docLine) bool {
 			break
 		}
 	}
-	if match := submatchWith(text, "'", quotedWarning); taken && match != nil {
-		d.addLastError(d.events.last, match[1]+match[2], l)
+	if taken && d.events.last.Kind == EventNCCLError {
+		if match := submatchWith(text, "'", quotedWarning); match != nil {
+			d.addLastError(d.events.last, match[1]+match[2], l)
+		}
 	}
 	return d.openEventBlock(text, l, taken) || taken
 }
@@ -224,56 +238,65 @@ func (e *Event) set(field, value string) {
 
 // eventLog keeps the first event of each wording from each process.
 type eventLog struct {
-	seen   map[eventKey]bool
-	shapes map[EventKind][]string
-	exits  map[[2]int]int // by pid and code, into Documents.Events
-	last   Event
+	seen    map[eventKey]bool
+	chatter map[uint64]bool // the wordings of exceptions and notices
+	exits   map[[2]int]int  // by pid and code, into Documents.Events
+	last    Event
+}
+
+// wording hashes a text, without its figures unless they are the news.
+func wording(text string, figures bool) uint64 {
+	const maxWording = 200
+	hash := fnv.New64a()
+	kept := make([]byte, 0, maxWording)
+	for i := 0; i < len(text) && len(kept) < maxWording; i++ {
+		if figures || text[i]-'0' > 9 {
+			kept = append(kept, text[i])
+		}
+	}
+	hash.Write(kept)
+	return hash.Sum64()
 }
 
 type eventKey struct {
-	kind                       EventKind
-	shape, host, group, bus    string
-	rank, groupRank, pid, code int
+	wording, names             uint64
+	rank, groupRank, pid, code int32
 	sequence                   int64
-}
-
-// wording is a text without its figures.
-func wording(text string) string {
-	const maxWording = 200
-	return strings.Map(func(r rune) rune {
-		if '0' <= r && r <= '9' {
-			return -1
-		}
-		return r
-	}, text[:min(len(text), maxWording)])
 }
 
 // isNew reports whether an event tells something that those before it have not.
 func (log *eventLog) isNew(e Event) bool {
 	if log.seen == nil {
-		log.seen, log.shapes = map[eventKey]bool{}, map[EventKind][]string{}
+		log.seen, log.chatter = map[eventKey]bool{}, map[uint64]bool{}
 	}
-	key := eventKey{kind: e.Kind, shape: wording(e.Text), host: e.Host, group: e.Group, bus: e.BusID,
-		rank: e.Rank, groupRank: e.GroupRank, pid: e.PID, code: e.Code, sequence: e.Sequence}
-	switch {
-	case e.Kind == EventDiag, e.Operation == lastErrorQuote:
-		key.shape = e.Text // the figures are the news
-	case e.Kind == EventPlacement:
-		key.shape = ""
-	case e.Kind == EventException || e.Kind == EventNotice:
+	key := eventKey{wording(e.Text, e.Kind == EventDiag || e.Operation == lastErrorQuote), wording(e.Host+" "+e.Group+" "+e.BusID, true),
+		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence}
+	switch e.Kind {
+	case EventPlacement:
+		key.wording = 0
+	case EventException, EventNotice:
 		// A long-lived server logs these without end.
-		if shapes := log.shapes[e.Kind]; !slices.Contains(shapes, key.shape) {
-			if len(shapes) == maxShapesPerKind {
-				return false
-			}
-			log.shapes[e.Kind] = append(shapes, key.shape)
+		if !log.chatter[key.wording] && len(log.chatter) == maxChatter {
+			return false
 		}
+		log.chatter[key.wording] = true
 	}
-	if log.seen[key] {
-		return false
-	}
+	known := log.seen[key]
 	log.seen[key] = true
-	return true
+	return !known
+}
+
+// abridged keeps only the words that all ranks of a large job share. The fields hold the rest.
+func abridged(e Event) Event {
+	const keep = 96
+	if _, message, found := strings.Cut(e.Line.Text, "Rank "+strconv.Itoa(e.GroupRank)+"] "); found {
+		e.Line.Text = strings.ToValidUTF8(message[:min(len(message), keep)], "")
+		e.Text = e.Line.Text
+	}
+	for _, field := range []*string{&e.Line.Text, &e.Text, &e.Host, &e.Group, &e.Operation} {
+		*field = unique.Make(*field).Value()
+	}
+	return e
 }
 
 func (d *documentReader) addEvent(event Event, source Kind) {
@@ -287,7 +310,13 @@ func (d *documentReader) addEvent(event Event, source Kind) {
 	if source == KindKernel {
 		d.noteMachine(event.Host, event.Line)
 	}
-	if d.kept > maxKeptBytes || !d.events.isNew(event) || !d.afford(event.Line) {
+	if d.kept > maxKeptBytes || !d.events.isNew(event) {
+		return
+	}
+	if len(d.docs.Events) > maxWholeEvents && (event.Kind == EventTimeout || event.Kind == EventProgress) {
+		event = abridged(event)
+	}
+	if !d.afford(event.Line) {
 		return
 	}
 	if event.Kind == EventExit && event.PID != 0 {
@@ -296,7 +325,7 @@ func (d *documentReader) addEvent(event Event, source Kind) {
 		}
 		d.events.exits[[2]int{event.PID, event.Code}] = len(d.docs.Events)
 	}
-	d.docs.Events = append(d.docs.Events, event)
+	d.docs.Events = appendDoubling(d.docs.Events, event)
 }
 
 func (d *documentReader) addLastError(report Event, warning string, l *docLine) {

@@ -171,3 +171,25 @@ func TestRASReportInJSON(t *testing.T) {
 		"Rank 0 -- GPU 0 managed by process 601 on node 10.0.0.1",
 	})
 }
+
+func TestEveryRankOfALargeJobIsKept(t *testing.T) {
+	const ranks = maxWholeEvents + 100
+	d := newDocumentReader("in.txt")
+	for i := range 2 * ranks {
+		d.feed(i+1, fmt.Appendf(nil, "[rank%d]:[Rank %[1]d] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=5, OpType=BROADCAST) ran for %d", i%ranks, i), false)
+	}
+	events := d.close().Events
+	last := events[len(events)-1]
+	if want := fmt.Sprintf("timeout rank=%d member=%[1]d seq=5 op=BROADCAST", ranks-1); len(events) != ranks || outline(last) != want || !strings.HasPrefix(last.Line.Text, "Watchdog") {
+		t.Errorf("%d events, the last %s: %q", len(events), outline(last), last.Line.Text)
+	}
+}
+
+func BenchmarkWatchdogLine(b *testing.B) {
+	line := []byte("[rank9]:[E405 06:07:08.123456789 ProcessGroupNCCL.cpp:1] [Rank 9] Watchdog caught collective operation timeout: " +
+		"WorkNCCL(SeqNum=77, OpType=ALLREDUCE, NumelIn=64, NumelOut=64, Timeout(ms)=600000) ran for 600012 milliseconds before timing out.")
+	d := newDocumentReader("in.txt")
+	for i := 0; b.Loop(); i++ {
+		d.feed(i, line, false)
+	}
+}

@@ -2,7 +2,6 @@ package parse
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -40,8 +39,8 @@ func (d *documentReader) readGPU(l *docLine) bool {
 		d.open(l, &smiBlock{last: -1}, 8)
 		return true
 	}
-	if columns := queryCells(l.body); len(columns) > 1 && isQueryHeader(columns) {
-		d.open(l, &queryBlock{columns}, 0)
+	if columns := queryCells(l.body); isQueryHeader(columns) {
+		d.open(l, &queryBlock{columns}, 1)
 		return true
 	}
 	return false
@@ -113,33 +112,48 @@ func (*smiBlock) finish(*documentReader) {}
 // queryBlock is the output of nvidia-smi --query-gpu --format=csv.
 type queryBlock struct{ columns []string }
 
-// queryCells splits a line of it, without the units that follow a name or a figure.
-func queryCells(text string) []string {
+// csvCells splits a line of values that hold no separator, as written or as a spreadsheet saves it again.
+func csvCells(text string) []string {
 	const maxColumns = 128
-	cells := strings.SplitN(text, ",", maxColumns)
+	cells := strings.SplitN(strings.TrimRight(otherSeparators.Replace(strings.TrimSpace(text)), ", "), ",", maxColumns)
+	for i, cell := range cells {
+		cells[i] = strings.Trim(cell, `" `)
+	}
+	return cells
+}
+
+var otherSeparators = strings.NewReplacer(";", ",", "\t", ",")
+
+// queryCells drops the units that follow a name or a figure.
+func queryCells(text string) []string {
+	cells := csvCells(text)
 	for i, cell := range cells {
 		cell, _, _ = strings.Cut(cell, " [")
-		cells[i] = strings.TrimSuffix(strings.TrimSpace(cell), " %")
+		cells[i] = strings.TrimSuffix(cell, " %")
 	}
 	return cells
 }
 
 var (
-	queryColumn = regexp.MustCompile(`^[a-z][a-z_.\d]*$`)
+	queryColumn = regexp.MustCompile(`^(?:index|name|uuid|pstate|driver_version|(?:pcie?|memory|utilization)\.[a-z_.]+)$`)
 	busAddress  = regexp.MustCompile(`^[[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2}\.\d$`)
+	gpuMaker    = regexp.MustCompile(`^(?:NVIDIA|Tesla|GeForce|Quadro) `)
 	powerState  = regexp.MustCompile(`^P\d+$`)
 )
 
 func isQueryHeader(columns []string) bool {
-	return !slices.ContainsFunc(columns, func(name string) bool { return !queryColumn.MatchString(name) }) &&
-		slices.ContainsFunc(columns, func(name string) bool {
-			return name == "pstate" || name == "driver_version" || strings.HasPrefix(name, "pci") || strings.HasPrefix(name, "memory.") || name == "utilization.gpu"
-		})
+	known := 0
+	for _, name := range columns {
+		if queryColumn.MatchString(name) {
+			known++
+		}
+	}
+	return known >= 2
 }
 
 func (b *queryBlock) take(d *documentReader, l *docLine) bool {
 	cells := queryCells(l.body)
-	if len(cells) != len(b.columns) || isQueryHeader(cells) {
+	if len(cells) < 2 || len(cells) > len(b.columns) || isQueryHeader(cells) {
 		return false
 	}
 	gpu := ListedGPU{Index: -1, Utilization: -1}
@@ -157,8 +171,9 @@ func (b *queryBlock) take(d *documentReader, l *docLine) bool {
 			gpu.Utilization = wholeNumber(cell)
 		}
 	}
-	d.addGPU(gpu, l)
-	return true
+	// A sentence with a comma has none of the figures.
+	described := gpu.Index >= 0 || gpu.BusID+gpu.PState != "" || gpu.Utilization >= 0 || gpuMaker.MatchString(gpu.Name)
+	return described && d.addGPU(gpu, l)
 }
 
 func (*queryBlock) finish(*documentReader) {}

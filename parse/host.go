@@ -35,23 +35,29 @@ var limitForms = []struct {
 // readHostFact reads a line of lsmod, ulimit or dmesg.
 func (d *documentReader) readHostFact(l *docLine) bool {
 	for _, form := range limitForms {
-		if match := form.pattern.FindStringSubmatch(l.body); match != nil {
+		prefix, _ := form.pattern.LiteralPrefix()
+		if match := submatchWith(l.body, prefix, form.pattern); match != nil {
 			d.addLimit(form.name, match[1], form.unit, l)
 			return true
 		}
 	}
-	if match := moduleRow.FindStringSubmatch(l.body); match != nil && moduleOfInterest.MatchString(match[1]) {
+	const maxModuleRow = 512
+	row := ""
+	if words := strings.Fields(l.body); len(l.body) <= maxModuleRow && slices.ContainsFunc(words, moduleOfInterest.MatchString) {
+		row = l.body
+	}
+	if match := moduleRow.FindStringSubmatch(row); match != nil && moduleOfInterest.MatchString(match[1]) {
 		// A module that uses another is loaded too, which is all that grep may have left of it.
 		for name := range strings.SplitSeq(match[1]+","+match[2], ",") {
 			d.addModule(name, l)
 		}
 		return true
 	}
-	if strings.Join(strings.Fields(l.body), " ") == "Module Size Used by" {
+	if strings.Contains(l.body, "Used by") && strings.Join(strings.Fields(l.body), " ") == "Module Size Used by" {
 		d.foundOnMachine(KindModules, l)
 		return true
 	}
-	if kernelLog.MatchString(l.body) && !slices.Contains(d.docs.Kinds, KindKernel) {
+	if !slices.Contains(d.docs.Kinds, KindKernel) && kernelLog.MatchString(l.body) {
 		d.foundOnMachine(KindKernel, l)
 		return true
 	}

@@ -13,6 +13,7 @@ import (
 
 const (
 	maxMatrixDevices   = 256
+	matrixCellBytes    = 16
 	maxMatrixLineBytes = 16 << 10
 )
 
@@ -116,7 +117,7 @@ func (d *documentReader) readMatrix(l *docLine) bool {
 
 var matrixRowLabel = regexp.MustCompile(`(?:GPU\d+|NIC\d+|mlx\d_\w+)\s+(?:X|NV\d+|PIX|PXB|PHB|NODE|SYS|SOC|XGMI|PCIE|OK|[CGT]?NS|0)\s`)
 
-func (b *matrixBlock) take(_ *documentReader, l *docLine) bool {
+func (b *matrixBlock) take(d *documentReader, l *docLine) bool {
 	text := strings.TrimPrefix(l.body, b.margin)
 	if match := submatchWith(text, "NIC", nicLegend); match != nil && len(b.legend) < maxMatrixDevices {
 		if b.legend == nil {
@@ -143,7 +144,7 @@ func (b *matrixBlock) take(_ *documentReader, l *docLine) bool {
 	case !ok:
 		return false
 	case line.isRow():
-		if slices.ContainsFunc(b.rows, func(row matrixRow) bool { return row.Devices[0] == line.Devices[0] }) || len(b.rows) > maxMatrixDevices {
+		if !d.spend(len(text)+matrixCellBytes*len(line.Links), l.Line) || slices.ContainsFunc(b.rows, func(row matrixRow) bool { return row.Devices[0] == line.Devices[0] }) || len(b.rows) > maxMatrixDevices {
 			return false
 		}
 		b.rows = append(b.rows, matrixRow{line, text, l.Line})
@@ -211,7 +212,7 @@ func (b *matrixBlock) finish(d *documentReader) {
 var p2pCapability = regexp.MustCompile(`-p2p\w*\s+([rwnap])`)
 
 func (b *matrixBlock) add(d *documentReader, devices []string, gpus int) {
-	if d.kept += 16 * len(devices) * len(devices); !d.afford(b.header.line) {
+	if !d.spend(matrixCellBytes*len(devices)*len(devices), b.header.line) {
 		return
 	}
 	cells := b.cells(devices)
@@ -282,6 +283,9 @@ func (b *matrixBlock) gpu(index int, label string) MatrixGPU {
 	}
 	gpu.Line = b.rows[i].line
 	rest := b.rows[i].Rest
+	if len(b.header.Devices) > 0 && b.header.titles() == 0 {
+		return gpu
+	}
 	// The CPU list is blank for a GPU whose cores the process may not use.
 	if len(rest) > 0 && len(rest) < b.header.titles() && singleNumber.MatchString(rest[0]) {
 		rest = append([]string{""}, rest...)

@@ -19,6 +19,7 @@ var (
 	// DeepSpeed's launcher lists the variables that it passes on.
 	deepSpeedSetting = regexp.MustCompile(`launch\.py:\d+:main\] \d+ `)
 	shellWord        = regexp.MustCompile(`(?:[^\s'"]|'[^']*'|"[^"]*")+|['"]`)
+	quotedPart       = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
 	assignment       = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	ncclVariable     = regexp.MustCompile(`^\w*[NR]CCL_\w+$`)
 	testProgramName  = regexp.MustCompile(`(?:^|[^\w])(all_reduce|all_gather|reduce_scatter|broadcast|reduce|alltoallv?|sendrecv|gather|scatter|hypercube)_perf(?:_mpi)?\b`)
@@ -35,9 +36,8 @@ const (
 
 // shellReader follows pasted commands, scripts and nccl.conf.
 type shellReader struct {
-	exported []Setting // in effect now
-	// atFirstRun is what was exported when the first test began. A later change is not the whole file's.
-	atFirstRun  []Setting
+	exported    []Setting // in effect now
+	sinceRun    []string  // variables first exported since the last test began
 	runsStarted bool
 	changed     map[string]bool // variables that had several values, or were first set between runs
 	topoOptions string
@@ -91,6 +91,9 @@ func (d *documentReader) readCommand(l *docLine) bool {
 	} else {
 		text = strings.Trim(text, " \t`")
 	}
+	if first, _, _ := strings.Cut(text, " "); !block.prompted && !assignment.MatchString(first) && !isProgram(first) {
+		return d.noteTestProgram(l.body)
+	}
 	continues := block.add(text, l.Line)
 	if !block.prompted && !block.isCommand() || !block.prompted && d.advised(l.Number) {
 		return d.noteTestProgram(l.body)
@@ -115,7 +118,7 @@ func (b *commandBlock) add(text string, line Line) bool {
 		if strings.HasPrefix(word, "#") {
 			return false
 		}
-		unquoted := strings.NewReplacer(`"`, "", "'", "").Replace(word)
+		unquoted := unquote(word)
 		if n := len(b.words); n > 0 && b.words[n-1].text == "-c" && strings.Contains(unquoted, " ") && len(unquoted) < len(word) {
 			b.add(word[1:len(word)-1], line) // bash -c "…"
 		} else if word != `\` {
@@ -125,8 +128,16 @@ func (b *commandBlock) add(text string, line Line) bool {
 	return strings.HasSuffix(strings.TrimSpace(text), `\`)
 }
 
+// unquote removes the quotes of a word that shellWord has matched.
+func unquote(word string) string {
+	if !strings.ContainsAny(word, `'"`) {
+		return word
+	}
+	return quotedPart.ReplaceAllString(word, "$1$2")
+}
+
 func (b *commandBlock) take(d *documentReader, l *docLine) bool {
-	if !b.add(l.body, l.Line) {
+	if !d.afford(l.Line) || !b.add(l.body, l.Line) {
 		d.endBlock(l.from.speaker)
 	}
 	return true
@@ -160,9 +171,13 @@ func (b *commandBlock) isCommand() bool {
 		b.words = []commandWord{{words[0] + " " + name, b.words[0].line}}
 		return true
 	}
-	known := launcherName.MatchString(path.Base(name)) || listingProgram.MatchString(name) || testProgramName.MatchString(name) ||
-		strings.HasPrefix(name, "./") || strings.HasPrefix(name, "/") && first > 0 || name == "-x"
+	known := isProgram(name) || strings.HasPrefix(name, "/") && first > 0
 	return known && !slices.ContainsFunc(words[first+1:], func(word string) bool { return slices.Contains(proseWords, word) })
+}
+
+func isProgram(word string) bool {
+	return launcherName.MatchString(path.Base(word)) || listingProgram.MatchString(word) || submatchWith(word, "_perf", testProgramName) != nil ||
+		strings.HasPrefix(word, "./") || word == "-x"
 }
 
 // proseWords are common in sentences and never a command's argument.
@@ -287,6 +302,8 @@ func (s *shellReader) export(setting Setting) {
 	i := slices.IndexFunc(s.exported, func(other Setting) bool { return other.Name == setting.Name })
 	if i >= 0 && s.exported[i].Value != setting.Value && s.runsStarted {
 		s.noteChange(setting.Name)
+	} else if i < 0 && s.runsStarted && len(s.sinceRun) < maxSettings {
+		s.sinceRun = append(s.sinceRun, setting.Name)
 	}
 	s.exported = withSetting(s.exported, setting)
 }
@@ -304,14 +321,11 @@ func (s *shellReader) noteChange(name string) {
 
 // start gives a run the variables in effect, under those of its own command.
 func (s *shellReader) start(run *testRun) {
-	if !s.runsStarted {
-		s.runsStarted, s.atFirstRun = true, s.exported
+	s.runsStarted = true
+	for _, name := range s.sinceRun {
+		s.noteChange(name)
 	}
-	for _, setting := range s.exported {
-		if !slices.Contains(s.atFirstRun, setting) {
-			s.noteChange(setting.Name)
-		}
-	}
+	s.sinceRun = nil
 	own := run.Settings
 	run.Settings = s.exported
 	for _, setting := range own {

@@ -1,9 +1,6 @@
 package parse
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // A large job lists 131,072 devices, so these lines are scanned by hand.
 
@@ -106,11 +103,8 @@ func (d *documentReader) addDevice(device TestDevice) {
 	if run == nil {
 		run = d.beginRun(device.Line, "")
 	}
-	if n := len(run.Devices); n == cap(run.Devices) {
-		run.Devices = slices.Grow(run.Devices, max(n, 8)) // append grows a long slice in small steps
-	}
 	if d.afford(device.Line) {
-		run.Devices = append(run.Devices, device)
+		run.Devices = appendDoubling(run.Devices, device)
 	}
 }
 

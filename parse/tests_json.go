@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-var testsJSONKeywords = keywordsOf(`"start_time"`)
+var testsJSONKeywords = keywordsOf(`"start_time"`, `"minimum_bytes"`)
 
 const maxJSONBytes = 32 << 20
 
@@ -86,6 +86,10 @@ type jsonBlock struct {
 func (d *documentReader) readTestsJSON(l *docLine) bool {
 	at := strings.Index(l.body, `"start_time"`)
 	if before := strings.TrimSpace(l.body[:max(at, 0)]); at < 0 || before != "" && !strings.HasPrefix(before, `{"version"`) && !strings.HasPrefix(before, `{ "version"`) {
+		if strings.Contains(l.body, `"minimum_bytes"`) {
+			d.loss(Line{Path: l.Path, Number: l.Number}, "the nccl-tests JSON was passed over: its start is missing or its keys were sorted; give the file as nccl-tests wrote it")
+			return true
+		}
 		return false
 	}
 	first := *l
@@ -93,8 +97,8 @@ func (d *documentReader) readTestsJSON(l *docLine) bool {
 	return d.start(&first, &jsonBlock{start: l.Line}, 0)
 }
 
-func (b *jsonBlock) take(_ *documentReader, l *docLine) bool {
-	if b.text.Len() > 0 && (b.depth <= 0 || !b.isReport()) || b.text.Len() > maxJSONBytes {
+func (b *jsonBlock) take(d *documentReader, l *docLine) bool {
+	if b.text.Len() > 0 && (b.depth <= 0 || !b.isReport()) || b.text.Len() > maxJSONBytes || !d.spend(len(l.body), l.Line) {
 		return false
 	}
 	text := l.body
@@ -179,8 +183,12 @@ func (d *documentReader) addReport(report *testsReport, line Line) {
 		if result.OutOfPlace == nil {
 			row.OutOfPlace, row.InPlace, row.halves = row.InPlace, Measurement{}, 1
 		}
-		if slices.IsSorted([]int64{0, row.Elements, row.Bytes, maxRowBytes}) && row.OutOfPlace.Micros > 0 && d.afford(line) {
-			run.rows = append(run.rows, row)
+		if slices.IsSorted([]int64{0, row.Elements, row.Bytes, maxRowBytes}) && row.OutOfPlace.Micros > 0 && testTypeBytes[row.Datatype] > 0 {
+			if d.afford(line) {
+				run.rows = append(run.rows, row)
+			}
+		} else if row.Bytes != 0 {
+			d.problem(line, "a row of the nccl-tests JSON was passed over: its size, type or time is unreadable")
 		}
 	}
 	if report.OutOfBounds != nil {

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-var rcclRecordKeywords = keywordsOf("numCycle")
+var rcclRecordKeywords = keywordsOf("numCycle", `"algBw"`)
 
-var recordField = regexp.MustCompile(`"(\w+)"\s*:\s*"?([^",}\s]*)`)
+var recordField = regexp.MustCompile(`"(\w+)"\s*:\s*"?\s*([^",}\s]*)`)
 
 // The columns of rccl-tests -Z csv, by their number. Its header lacks "nodes", so it cannot be gone by.
 var rcclColumns = map[int][]string{
@@ -21,6 +21,7 @@ var rcclColumns = map[int][]string{
 type rcclRecords struct {
 	csv    bool
 	fields map[string]string
+	line   Line // of the last field
 	run    *testRun
 }
 
@@ -30,43 +31,59 @@ func (d *documentReader) readRCCLRecords(l *docLine) bool {
 		d.open(l, &rcclRecords{csv: true}, patience)
 		return true
 	}
-	return strings.Contains(l.body, `"numCycle"`) && d.start(l, &rcclRecords{fields: map[string]string{}}, patience)
+	return d.start(l, &rcclRecords{fields: map[string]string{}}, patience)
 }
 
 func (b *rcclRecords) take(d *documentReader, l *docLine) bool {
 	if b.csv {
-		cells := strings.Split(l.body, ",")
+		cells := csvCells(l.body)
+		if len(cells) < len(rcclColumns[11]) {
+			return false
+		}
 		b.fields = map[string]string{}
 		for i, name := range rcclColumns[len(cells)] {
-			b.fields[name] = strings.Trim(cells[i], `" `)
+			b.fields[name] = cells[i]
 		}
-		return b.add(d, l.Line)
+		if _, isRecord := figure(cells[0]); isRecord {
+			b.end(d, l.Line)
+		}
+		return true
 	}
 	const maxFields = 64
-	matches := recordField.FindAllStringSubmatch(l.body, -1)
-	for _, match := range matches {
-		if len(b.fields) < maxFields {
-			b.fields[match[1]] = match[2]
+	taken := false
+	for part := range strings.SplitAfterSeq(l.body, "}") {
+		for _, match := range recordField.FindAllStringSubmatch(part, maxFields-len(b.fields)) {
+			b.fields[match[1]], taken = match[2], true
+			b.line = l.Line
 		}
-		if match[1] == "wrong" {
-			b.add(d, l.Line)
+		if strings.HasSuffix(part, "}") && len(b.fields) > 0 {
+			if b.fields["algBw"]+b.fields["numCycle"] != "" {
+				b.end(d, b.line)
+			}
 			clear(b.fields)
+			taken = true
 		}
 	}
-	return len(matches) > 0
+	return taken
+}
+
+func (b *rcclRecords) end(d *documentReader, line Line) {
+	if !b.add(d, line) {
+		d.loss(line, "rccl-tests records were passed over: a field is missing or unreadable, or the collective is none that ncclscope knows")
+	}
 }
 
 func (b *rcclRecords) add(d *documentReader, line Line) bool {
-	count := func(name string) int { return min(max(wholeNumber(b.fields[name]), 1), MaxRanks) }
 	value := func(name string) float64 {
 		number, _ := figure(b.fields[name])
 		return number
 	}
+	count := func(name string) int { return int(min(max(value(name), 1), MaxRanks+1)) }
 	half := Measurement{Micros: value("time"), AlgBandwidth: value("algBw"), BusBandwidth: value("busBw"), Wrong: int64(value("wrong"))}
 	row := &testRow{Row: Row{Bytes: int64(value("size")), Datatype: b.fields["type"], ReduceOp: b.fields["redop"], OutOfPlace: half, Line: line}, halves: 1}
 	collective, known := CollectiveNamed(b.fields["name"])
 	ranks := count("ranks") * max(count("gpusPerRank"), count("gpus"))
-	if !known || half.Micros == 0 || testTypeBytes[row.Datatype] == 0 || ranks > MaxRanks || row.Bytes > maxRowBytes {
+	if !known || half.Micros == 0 || b.fields["inPlace"] == "" || b.fields["busBw"] == "" || testTypeBytes[row.Datatype] == 0 || ranks > MaxRanks || row.Bytes > maxRowBytes {
 		return false
 	}
 	// The record has the size that a rank receives, and the table the larger of that and what it sends.

@@ -60,7 +60,12 @@ type testRow struct {
 }
 
 // sweep is equal for the rows of one pass over the sizes.
-func (r *testRow) sweep() string { return r.Datatype + " " + r.ReduceOp + " " + strconv.Itoa(r.root) }
+type sweep struct {
+	datatype, reduceOp string
+	root               int
+}
+
+func (r *testRow) sweep() sweep { return sweep{r.Datatype, r.ReduceOp, r.root} }
 
 // rowCells splits a line at white space, at the separators of Markdown and spreadsheets, and after a launcher's prefix.
 func rowCells(text string) []string {

@@ -354,3 +354,19 @@ func TestGluedCell(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordsOfRCCLTestsSavedAgain(t *testing.T) {
+	var records []map[string]any
+	if err := json.Unmarshal([]byte(sampleRCCLRecords), &records); err != nil {
+		t.Fatal(err)
+	}
+	sorted, err := json.MarshalIndent(records, "", " ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	const sheet = "numCycle;collective;#wrong\n0;ReduceScatter;2;16.0;8;1;65536;half;sum;0;65.536;16;15;0;\n0;ReduceScatter;2;16.0;8;1;65536;half;sum;1;131.072;8;7.5;0;\n"
+	for _, text := range []string{string(sorted), sheet} {
+		wantFacts(t, onlyTable(t, text), onlyTable(t, sampleRCCLRecords))
+	}
+	wantProblem(t, documentsOf(t, strings.Replace(sampleRCCLRecords, "65.536000", "null", 1)), "records were passed over")
+}

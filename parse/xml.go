@@ -64,7 +64,7 @@ func (b *xmlBlock) take(d *documentReader, l *docLine) bool {
 	if b.text.Len()+len(text) > maxXMLBytes || len(b.lines) > 2*maxXMLElements {
 		b.refuse(d, b.firstLine(l), fmt.Errorf("it exceeds the limit of %d MiB or %d elements", maxXMLBytes>>20, maxXMLElements))
 	}
-	if !b.refused {
+	if !b.refused && d.spend(2*len(text), l.Line) {
 		b.text.WriteString(text + "\n")
 		b.lines = append(b.lines, l.Line)
 		d.noteMachine(l.from.host, l.Line)
@@ -87,7 +87,7 @@ func (b *xmlBlock) refuse(d *documentReader, line Line, cause error) {
 }
 
 func (b *xmlBlock) finish(d *documentReader) {
-	if b.refused {
+	if b.refused || d.kept > maxKeptBytes {
 		return
 	}
 	root, err := b.parse(d)
