@@ -44,11 +44,14 @@ func listedCPU(node parse.SystemNode) CPU {
 	return cpu
 }
 
-// listedLinkRates are the GB/s that NCCL and RCCL list for one link, by architecture. Others are near 20.
-var listedLinkRates = map[string]float64{"86": 12, "100": 40, "103": 40, "gfx90a": 36, "gfx942": 48, "gfx950": 48}
+// listedLinkRate is the GB/s that NCCL or RCCL lists for one link. Older versions list a tenth more at most.
+func listedLinkRate(gpu GPU) float64 {
+	rules := pathRulesOf(usualVersion)
+	return rules.nvlinkBandwidth(gpu)
+}
 
 func listedLinks(model GPUModel, gbs float64) int {
-	rate := cmp.Or(listedLinkRates[cmp.Or(model.GFX, strconv.Itoa(model.SM))], 20.6)
+	rate := listedLinkRate(GPU{SM: model.SM, GFX: model.GFX})
 	return max(1, min(int(math.Round(gbs/rate)), cmp.Or(model.NVLinks, math.MaxInt)))
 }
 
@@ -138,7 +141,7 @@ func modelOfListing(listing *parse.SystemListing) (GPUModel, bool) {
 		}
 	}
 	switch {
-	case xgmi > 0 && math.Mod(xgmi, listedLinkRates["gfx942"]) == 0:
+	case xgmi > 0 && math.Mod(xgmi, listedLinkRate(GPU{GFX: "gfx942"})) == 0:
 		return GPUModelNamed("MI300X")
 	case xgmi > 0:
 		return GPUModelNamed("MI250X")
