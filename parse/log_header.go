@@ -159,8 +159,11 @@ func (b *block) readMessage(record *Record, text []byte, body int) {
 	record.Number = b.lines
 	record.Text = trimMessage(text[body:])
 	record.Evidence = text[:body+len(record.Text)]
+	record.Repeated = len(text) > len(record.Evidence) && bytes.Contains(text[len(record.Evidence):], []byte(rayRepeats))
 	b.messages.read(record)
 }
+
+const rayRepeats = " [repeated "
 
 // trimMessage removes what launchers and pastes append to a message.
 func trimMessage(text []byte) []byte {
@@ -171,7 +174,7 @@ func trimMessage(text []byte) []byte {
 			continue
 		case ']', ')', 'm':
 			// Ray prints one line for many like it. Pastes may keep its colours without their escape byte.
-			if at := bytes.Index(text, []byte(" [repeated ")); at >= 0 {
+			if at := bytes.Index(text, []byte(rayRepeats)); at >= 0 {
 				text = bytes.TrimSuffix(text[:at], []byte("[32m"))
 				continue
 			}

@@ -23,6 +23,8 @@ type Record struct {
 	Glued bool
 	// Cut is true where another process's output cut the message short. It then has no Detail.
 	Cut bool
+	// Repeated is true where Ray printed this line in place of several like it.
+	Repeated bool
 	// Bare is true for the version line that has no header.
 	Bare bool
 	role role

@@ -26,7 +26,7 @@ type folder struct {
 	current   *processFold
 	lines     int
 	large     bool
-	// lostCalls is true once a COLL line was seen that could not be read.
+	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
 	lostCalls bool
 	bare      []bareRelease
 	*scratch
@@ -145,12 +145,15 @@ const (
 // excerpt returns the end of a record's line, from where the given text stands.
 func (f *folder) excerpt(r *parse.Record, from string) parse.Line {
 	start := max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortestExcerpt))
-	if text, ok := f.texts[string(r.Evidence[start:])]; ok {
-		return parse.Line{Path: f.path, Number: r.Number, Text: text}
+	return f.sharedLine(r.Number, r.Evidence[start:])
+}
+
+func (f *folder) sharedLine(number int, stretch []byte) parse.Line {
+	text, ok := f.texts[string(stretch)]
+	if !ok {
+		text = f.intern((&parse.Record{Evidence: stretch}).Line("").Text)
 	}
-	line := (&parse.Record{Number: r.Number, Evidence: r.Evidence[start:]}).Line(f.path)
-	line.Text = f.intern(line.Text)
-	return line
+	return parse.Line{Path: f.path, Number: number, Text: text}
 }
 
 // intern makes equal texts share their bytes.

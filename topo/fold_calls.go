@@ -2,6 +2,7 @@ package topo
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -16,16 +17,13 @@ const (
 
 // callFold is a rank's operations while its lines are read.
 type callFold struct {
-	history   History
-	window    []recentCall // a ring, whose oldest entry is at history.Count once it is full
+	// history.Recent is a ring, whose oldest entry is at history.Count once it is full.
+	history *History
+	// texts holds the lines of history.Recent in buffers that are reused, so that a COLL line allocates nothing.
+	// In a large job it is nil.
+	texts     [][]byte
 	workloads map[Workload]int
 	choices   map[parse.Choice]int
-}
-
-// recentCall reuses its text's buffer, so that a COLL line allocates nothing.
-type recentCall struct {
-	parse.Operation
-	text []byte
 }
 
 func (r *rankFold) callFold() *callFold {
@@ -48,7 +46,7 @@ func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
 			rank.comm().SizeLine = r.Line(f.path)
 		}
 	}
-	p.active, rank.used = rank, true
+	p.active, rank.used, f.lostCalls = rank, true, f.lostCalls || r.Repeated
 	calls := rank.callFold()
 	if f.speaksForComm(p, rank) && call.Name != "Recv" {
 		calls.countWorkload(rank.comm(), Workload{Collective: call.Collective, Bytes: call.Bytes})
@@ -73,24 +71,28 @@ func (c *callFold) countWorkload(comm *commLog, kind Workload) {
 }
 
 func (c *callFold) remember(r *parse.Record, call *parse.Call, large bool) {
-	size, text := recentCalls, r.Evidence
-	if large {
-		// The name and opCount are the same on every rank, so the ranks can share them.
-		const opening = len("AllReduce: opCount 1234")
-		if size = recentCallsOfLarge; len(r.Text) < len(text) && string(text[len(text)-len(r.Text):]) == string(r.Text) {
-			text = r.Text[:opening]
+	if c.history == nil {
+		if c.history = (&History{}); large {
+			c.history.Recent = make([]parse.Operation, 0, recentCallsOfLarge)
+		} else {
+			c.texts = [][]byte{}
 		}
 	}
-	if c.history.Count == len(c.window) && len(c.window) < size {
-		c.window = append(c.window, recentCall{})
+	h := c.history
+	at := h.Count
+	switch {
+	case c.texts != nil && at < recentCalls:
+		h.Recent, c.texts = append(h.Recent, call.Operation), append(c.texts, nil)
+	case c.texts == nil && at < recentCallsOfLarge:
+		h.Recent = append(h.Recent, call.Operation)
+	default:
+		at %= len(h.Recent)
+		h.Hash, h.Recent[at] = hashOperation(h.Hash, &h.Recent[at]), call.Operation
 	}
-	slot := &c.window[c.history.Count%len(c.window)]
-	if c.history.Count >= len(c.window) {
-		c.history.Hash = hashOperation(c.history.Hash, &slot.Operation)
+	if h.Recent[at].Line.Number = r.Number; c.texts != nil {
+		c.texts[at] = append(c.texts[at][:0], r.Evidence...)
 	}
-	slot.Operation, slot.text = call.Operation, append(slot.text[:0], text...)
-	slot.Line.Number = r.Number
-	c.history.Count++
+	h.Count++
 }
 
 // hashOperation is FNV-1a over words, which is the same on every machine that writes a digest.
@@ -104,19 +106,25 @@ func hashOperation(hash uint64, op *parse.Operation) uint64 {
 }
 
 func (r *rankFold) finishCalls(f *folder) {
-	if r.calls == nil || r.calls.history.Count == 0 {
+	if r.calls == nil || r.calls.history == nil {
 		return
 	}
-	history, window := r.calls.history, r.calls.window
-	oldest := history.Count % len(window)
-	history.Recent, history.Gaps = make([]parse.Operation, 0, len(window)), f.lostCalls
-	for _, call := range slices.Concat(window[oldest:], window[:oldest]) {
-		if call.Line = (&parse.Record{Number: call.Line.Number, Evidence: call.text}).Line(f.path); f.large {
-			call.Line.Text = f.intern(call.Line.Text)
+	h := r.calls.history
+	for i := range h.Recent {
+		op := &h.Recent[i]
+		if r.calls.texts != nil {
+			op.Line = (&parse.Record{Number: op.Line.Number, Evidence: r.calls.texts[i]}).Line(f.path)
+		} else {
+			// The message's opening is the same on every rank, so the ranks can share it.
+			opening := strconv.AppendUint(append(append(make([]byte, 0, 64), op.Name...), ": opCount "...), op.OpCount, 16)
+			op.Line = f.sharedLine(op.Line.Number, opening)
 		}
-		history.Recent = append(history.Recent, call.Operation)
 	}
-	r.History, r.calls = &history, nil
+	oldest := h.Count % len(h.Recent)
+	slices.Reverse(h.Recent[:oldest])
+	slices.Reverse(h.Recent[oldest:])
+	slices.Reverse(h.Recent)
+	h.Gaps, r.History, r.calls = f.lostCalls, h, nil
 }
 
 // addDecision takes a TUNING line, which only rank 0 prints.

@@ -155,7 +155,7 @@ type History struct {
 	Count  int               // all operations logged
 	Recent []parse.Operation // the last ones
 	Hash   uint64            // of the name, count and type of those before Recent
-	// Gaps is true where the input has lost operations to torn lines. OpCount still holds; Count and Hash do not.
+	// Gaps is true where the input has lost operations to torn lines or to Ray. OpCount still holds; Count and Hash do not.
 	Gaps bool
 }
 
