@@ -145,6 +145,7 @@ func (s *sequencer) feedLeadIn(leadIn, message *Record) {
 	if p := &s.printers[int(message.PID)%len(s.printers)]; p.pid == message.PID && len(p.host) > 0 && bytes.HasSuffix(message.Host, p.host) {
 		glue = len(message.Host) - len(p.host)
 	} else if message.Glued {
+		glue = gluedCell(leadIn.Text, message.Host)
 		if bytes.HasPrefix(message.Host, []byte("-1")) {
 			glue = len("-1")
 		}

@@ -27,7 +27,7 @@ var chatterOpenings = []string{
 	"[Proxy Progress] Device", "[Proxy Service] Device", "[Proxy Service UDS] Device", "[Proxy Service UDS] exit", "[node_id =",
 	"NET/IB: IbDev", "NET/IB: NCCL Dev", "NET/IB: Dev %d Port", "NET/OFI Libfabric provider associates", "NET/OFI NIC group", "NET/OFI GUID",
 	"GPU/%s", "NET/%d", "--%s->", "Paths from", "Protocol ", "Max NThreads", "AllToAllPivot |", "ncclTopoPopulateNics", "Retrieving state",
-	"RAS handling", "RAS finished", "RAS link", "RAS peer", "RAS new incoming", "RAS established", "RAS thread",
+	"RAS handling", "RAS finished", "RAS link", "RAS peer", "RAS new incoming", "RAS thread", "RAS %s connection with",
 	"P2P Chunksize", "CC %s", "Check P2P Type", "Launch mode",
 }
 
@@ -171,7 +171,7 @@ func (c *cursor) numberThen(literal string) bool {
 	for end < len(c.text) && (hexValues[c.text[end]] != notHex || end > start && (c.text[end] == '.' || c.text[end] == 'x')) {
 		end++
 	}
-	for c.at = end; c.at > start; c.at-- {
+	for c.at = start + 1; c.at <= end; c.at++ {
 		if c.accept(literal) {
 			return true
 		}

@@ -77,7 +77,7 @@ func TestHeaderIsFoundAnywhere(t *testing.T) {
 		if !slices.Equal(got, []string{want}) || contents.NCCLLines != 1 || contents.UnrecognizedLines != 0 {
 			t.Errorf("%q: got %q, %d lines, %d unrecognised", wrapped, got, contents.NCCLLines, contents.UnrecognizedLines)
 		}
-		checkEvidence(t, wrapped)
+		checkRecordEvidence(t, wrapped)
 	}
 }
 
@@ -253,8 +253,8 @@ step 12 loss 0.25
 	}
 }
 
-// checkEvidence holds every record's evidence against the input.
-func checkEvidence(t *testing.T, text string) {
+// checkRecordEvidence holds every record's evidence against the input.
+func checkRecordEvidence(t *testing.T, text string) {
 	t.Helper()
 	lines := strings.Split(string(stripEscapes([]byte(text))), "\n")
 	// A refusal is a right answer too.
@@ -282,7 +282,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(`{"log":"\u001b[0m` + line[:30] + `","stream":"stdout"}` + "\n" + `{"log":"` + line[30:] + `\n"}`)
 		f.Add("2031-02-03T04:05:06Z stdout P \x1b[1m" + line + "\n2031-02-03T04:05:06Z stdout F [repeated 2x]")
 	}
-	f.Fuzz(checkEvidence)
+	f.Fuzz(checkRecordEvidence)
 }
 
 func ExampleRead() {

@@ -122,7 +122,7 @@ func (f *folder) addOther(p *processFold, t *threadFold, r *parse.Record) {
 	switch {
 	case r.Warn:
 		f.addMessage(p, t, r)
-	case (r.Cut || r.Class <= parse.Chatter) && bytes.Contains(r.Text[:min(len(r.Text), len("ReduceScatter: opC"))], []byte(": opC")):
+	case bytes.Contains(r.Text[:min(len(r.Text), len("ReduceScatter: opC"))], []byte(": opC")):
 		f.lostCalls = true
 	case r.Class != parse.Chatter && !r.Cut:
 		f.addMessage(p, t, r)
@@ -176,7 +176,7 @@ func (f *folder) finish() inputLog {
 		f.processes[i] = nil
 		// In an input whose lines have headers, the few that lack one are the ends of torn lines.
 		const fewAmong = 10
-		if p.PID == 0 && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn }) {
+		if p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn }) {
 			continue
 		}
 		p.HostName = p.host.name

@@ -1,6 +1,10 @@
 package topo
 
-import "github.com/ncclscope/ncclscope/parse"
+import (
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
 
 // hostFold is a host name in one input.
 type hostFold struct {
@@ -132,32 +136,49 @@ func (p *processFold) restartsAt(r *parse.Record) bool {
 	return false
 }
 
+// A name is doubted if it has few lines, and few beside those of the name that it may be a damaged form of.
+const fewLines, fewAmong = 3, 10
+
 // settleHosts moves processes off the names that only torn lines have shown.
 func (f *folder) settleHosts() {
 	for _, p := range f.processes {
 		p.host.cleanLines += p.cleanLines
 	}
+	doubted := map[int32]*processFold{}
 	for _, p := range f.processes {
-		const fewLines, fewAmong = 3, 10
-		own, name := p.host.cleanLines, p.host.name
-		// A host with as many processes as a node has GPUs is no accident.
-		const manyProcesses = 8
-		if p.host.began && len(p.host.processes) >= manyProcesses {
+		if p.host.cleanLines <= fewLines {
+			doubted[p.pid] = p
+		}
+		f.unglue(p)
+	}
+	// The rest of a torn line may start in the middle of a name.
+	for _, whole := range f.processes {
+		if p := doubted[whole.pid]; p != nil && p.host.name != "" && whole.lines > p.lines*fewAmong && strings.HasSuffix(whole.host.name, p.host.name) {
+			p.host = whole.host
+		}
+	}
+}
+
+// unglue moves a process to the host whose name ends its own, where the rest is other output.
+func (f *folder) unglue(p *processFold) {
+	// A host with as many processes as a node has GPUs is no accident.
+	const manyProcesses = 8
+	own, name := p.host.cleanLines, p.host.name
+	if p.host.began && len(p.host.processes) >= manyProcesses {
+		return
+	}
+	if own == 0 && !p.host.began {
+		p.host = f.hostNamed(nil)
+	}
+	for start := 1; start < len(name); start++ {
+		shorter := f.hosts[name[start:]]
+		if shorter == nil {
 			continue
 		}
-		if own == 0 && !p.host.began {
-			p.host = f.hostNamed(nil)
-		}
-		for start := 1; start < len(name); start++ {
-			shorter := f.hosts[name[start:]]
-			if shorter == nil {
-				continue
-			}
-			twin := shorter.process(p.pid)
-			if twin != nil && twin.lines > p.lines*fewAmong || shorter.cleanLines > own*fewAmong && (own == 0 || own <= fewLines && !p.Began) {
-				p.host = shorter
-				break
-			}
+		twin := shorter.process(p.pid)
+		if twin != nil && twin.lines > p.lines*fewAmong || shorter.cleanLines > own*fewAmong && (own == 0 || own <= fewLines && !p.Began) {
+			p.host = shorter
+			return
 		}
 	}
 }

@@ -137,7 +137,7 @@ func (m *member) continuedBy(other *member) bool {
 		return false
 	}
 	if first == nil || second == nil {
-		return m.input == other.input && m.lastThread >= other.lastThread && second == nil
+		return m.input == other.input && (len(m.seats) == 0 || second == nil && m.lastThread >= other.lastThread)
 	}
 	return first.address == second.address && first.sameAs(second)
 }

@@ -102,18 +102,26 @@ func adoptOrphans(identified, numbered []*rankGroup) (_, rest []*rankGroup) {
 	lacking := map[groupKey][]*rankGroup{}
 	for _, group := range identified {
 		if !group.whole() {
-			key := groupKey{size: group.seats[0].size, input: group.seats[0].member.input}
-			lacking[key] = append(lacking[key], group)
+			lacking[keyInInput(group)] = append(lacking[keyInInput(group)], group)
 		}
 	}
-	for _, orphans := range numbered {
-		key := groupKey{size: orphans.seats[0].size, input: orphans.seats[0].member.input}
-		if homes := lacking[key]; len(homes) != 1 || !homes[0].take(orphans.seats) {
-			rest = append(rest, orphans)
+	orphans := map[groupKey][]*seat{}
+	for _, group := range numbered {
+		if key := keyInInput(group); len(lacking[key]) == 1 && !group.whole() {
+			orphans[key] = append(orphans[key], group.seats...)
 		}
-		delete(lacking, key)
 	}
+	for key, seats := range orphans {
+		if !lacking[key][0].take(seats) {
+			delete(orphans, key)
+		}
+	}
+	rest = slices.DeleteFunc(numbered, func(group *rankGroup) bool { return !group.whole() && orphans[keyInInput(group)] != nil })
 	return identified, rest
+}
+
+func keyInInput(g *rankGroup) groupKey {
+	return groupKey{size: g.seats[0].size, input: g.seats[0].member.input}
 }
 
 // take adds the seats if all their numbers are free, and reports whether they were.

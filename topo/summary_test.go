@@ -200,7 +200,8 @@ func TestTornLinesInventNothing(t *testing.T) {
 		wantHosts, wantEdges := facts(clean)
 		gotHosts, gotEdges := facts(got)
 		if !slices.Equal(gotHosts, wantHosts) || len(got.Launches) != 1 {
-			t.Fatalf("seed %d: got hosts %q in %d launches, want %q", seed, gotHosts, len(got.Launches), wantHosts)
+			last := got.Launches[len(got.Launches)-1].Processes[0].First
+			t.Fatalf("seed %d: got hosts %q, want %q; the last of %d launches starts at %q", seed, gotHosts, wantHosts, len(got.Launches), last.Text)
 		}
 		for edge := range gotEdges {
 			if !wantEdges[edge] {
