@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -82,7 +83,12 @@ func (m *mender) text(text string) string {
 		if len(m.texts) >= maxInterned {
 			clear(m.texts)
 		}
-		shared = words.Printable(text)
+		// A matrix's evidence keeps its tabs.
+		cells := strings.Split(text, "\t")
+		for i, cell := range cells {
+			cells[i] = words.Printable(cell)
+		}
+		shared = strings.Join(cells, "\t")
 		m.texts[text] = shared
 	}
 	return shared

@@ -9,10 +9,16 @@ import (
 // hostFold is a host name in one input.
 type hostFold struct {
 	name       string
-	began      bool           // some process has
+	begun      int            // how many processes have
 	processes  []*processFold // those that a header can still mean
 	share      *hostShare
 	cleanLines int // of its processes, once all are read
+}
+
+// established reports whether so many processes have begun under the name that it is no accident of a torn line.
+func (h *hostFold) established() bool {
+	const manyProcesses = 4
+	return h.begun >= manyProcesses
 }
 
 // maxProcessesSearched bounds the look back on a host that starts processes without end.
@@ -56,13 +62,13 @@ func (f *folder) processOf(r *parse.Record) *processFold {
 func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	other := f.byPID[r.PID]
 	longer := other != nil && r.PID != 0 && other.host != host && endsWith(other.host.name, r.Host)
-	if longer && len(r.Host) > 0 && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
+	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
 		other.host = f.hostNamed(r.Host)
 		other.host.processes = append(other.host.processes, other)
 		return other
 	}
 	// Hosts such as "a1" and "aa1" may run the same pid, so a name stands once a process has begun under it.
-	if !r.Glued && (host != nil && host.began || beginsProcess(r)) {
+	if !r.Glued && (host != nil && host.begun > 0 || beginsProcess(r)) {
 		return f.newProcess(f.hostNamed(r.Host), r.PID)
 	}
 	for start := 1; start < len(r.Host); start++ {
@@ -146,7 +152,10 @@ func (f *folder) settleHosts() {
 	}
 	doubted := map[int32]*processFold{}
 	for _, p := range f.processes {
-		if p.host.cleanLines <= fewLines {
+		if p.host.established() {
+			continue
+		}
+		if other := doubted[p.pid]; other == nil || p.lines < other.lines {
 			doubted[p.pid] = p
 		}
 		f.unglue(p)
@@ -161,13 +170,8 @@ func (f *folder) settleHosts() {
 
 // unglue moves a process to the host whose name ends its own, where the rest is other output.
 func (f *folder) unglue(p *processFold) {
-	// A host with as many processes as a node has GPUs is no accident.
-	const manyProcesses = 8
 	own, name := p.host.cleanLines, p.host.name
-	if p.host.began && len(p.host.processes) >= manyProcesses {
-		return
-	}
-	if own == 0 && !p.host.began {
+	if own == 0 && p.host.begun == 0 {
 		p.host = f.hostNamed(nil)
 	}
 	for start := 1; start < len(name); start++ {

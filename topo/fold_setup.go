@@ -92,7 +92,8 @@ func (f *folder) addProcessFact(p *processFold, t *threadFold, r *parse.Record) 
 		if p.mayWrite(p.Driver.Known(), p.Driver.Value == int(detail)) {
 			p.Driver = logged(int(detail), line())
 		}
-		p.sawDriver, p.Began, p.host.began = true, true, true
+		p.sawDriver = true
+		p.begin()
 	case parse.NetworkName:
 		if p.mayWrite(p.Network.Known(), p.Network.Value == string(detail)) {
 			p.Network = logged(string(detail), line())
@@ -129,7 +130,15 @@ func (p *processFold) addBootstrap(list *parse.NetList, line func() parse.Line) 
 		p.Bootstrap = logged(list.Bootstrap, line())
 		p.Bootstrap.Value.Line = p.Bootstrap.Line
 	}
-	p.sawBootstrap, p.Began, p.host.began = p.sawBootstrap || own, true, true
+	p.sawBootstrap = p.sawBootstrap || own
+	p.begin()
+}
+
+func (p *processFold) begin() {
+	if !p.Began {
+		p.Began = true
+		p.host.begun++
+	}
 }
 
 func (p *processFold) addDevices(list *parse.NetList, line func() parse.Line) {

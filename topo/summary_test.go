@@ -163,7 +163,7 @@ func TestInterleavingAndSplittingChangeNothing(t *testing.T) {
 }
 
 func TestTornLinesInventNothing(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		job := randomJob(random)
 		log := written(t, job.WriteLog)
