@@ -143,27 +143,30 @@ func (p *processFold) restartsAt(r *parse.Record) bool {
 }
 
 // A name is doubted if it has few lines, and few beside those of the name that it may be a damaged form of.
-const fewLines, fewAmong = 3, 10
+const fewLines, fewAmong = 3, 5
 
 // settleHosts moves processes off the names that only torn lines have shown.
 func (f *folder) settleHosts() {
 	for _, p := range f.processes {
 		p.host.cleanLines += p.cleanLines
 	}
-	doubted := map[int32]*processFold{}
+	doubted := map[int32][]*processFold{}
 	for _, p := range f.processes {
 		if p.host.established() {
 			continue
 		}
-		if other := doubted[p.pid]; other == nil || p.lines < other.lines {
-			doubted[p.pid] = p
+		// Containers give many real processes the same id.
+		const maxDoubted = 16
+		if f.unglue(p); p.host.name != "" && len(doubted[p.pid]) < maxDoubted {
+			doubted[p.pid] = append(doubted[p.pid], p)
 		}
-		f.unglue(p)
 	}
 	// The rest of a torn line may start in the middle of a name.
 	for _, whole := range f.processes {
-		if p := doubted[whole.pid]; p != nil && p.host.name != "" && whole.lines > p.lines*fewAmong && strings.HasSuffix(whole.host.name, p.host.name) {
-			p.host = whole.host
+		for _, p := range doubted[whole.pid] {
+			if whole.lines > p.lines*fewAmong && strings.HasSuffix(whole.host.name, p.host.name) {
+				p.host = whole.host
+			}
 		}
 	}
 }
