@@ -46,6 +46,17 @@ func TestSequences(t *testing.T) {
 		{name: "one rank calls another collective", log: diverging(300, 1), want: []want{{rule: "collective-mismatch", hosts: []string{"oak2"}, ranks: []int{3}, says: "opCount 12c"}}},
 		{name: "the counter stays 0", log: diverging(300, 0), want: []want{{rule: "collective-mismatch", ranks: []int{3}, says: "Broadcast of 7 elements"}}},
 		{
+			name: "the difference is long before the end",
+			log: torchError + strings.Replace(ready+each(four, func(a actor) string { return issuing(a, 300, 1) }),
+				four[1].calls("AllReduce", 5, 1005), four[1].calls("AllReduce", 5, 7), 1),
+			want: []want{{rule: "collective-mismatch", ranks: []int{1}, says: "only a checksum"}},
+		},
+		{
+			name: "a fragment whose counter stays 0",
+			log:  each(four, func(a actor) string { return issuing(a, 2, 0) + a.calls("AllGather", 0, 16+a.rank/3) }) + torchError,
+			want: []want{{rule: "collective-mismatch", hosts: []string{"oak2"}, says: "AllGather of 17 elements"}},
+		},
+		{
 			name: "a line is lost",
 			log:  strings.Replace(ready+each(four, func(a actor) string { return issuing(a, 20, 1) }), four[1].calls("AllReduce", 15, 1015), "", 1),
 		},
@@ -145,6 +156,11 @@ func TestPeerDied(t *testing.T) {
 			want: []want{{rule: "peer-died", hosts: []string{"oak3"}, says: "bad batch"}},
 		},
 		{
+			name: "a traceback without a prefix, and the launcher's report",
+			log:  ready + "ValueError: bad batch\n" + three[1].exits(1) + three[0].timesOut(812, "ALLREDUCE", 8),
+			want: []want{{rule: "peer-died", hosts: []string{"oak2"}, ranks: []int{1}}},
+		},
+		{
 			name:  "only the kernel log tells",
 			log:   ready + three[0].completion(three[1], 12, ""),
 			files: map[string]string{"dmesg.txt": "[9000.1] Out of memory: Killed process 701 (python3) total-vm:900kB\n"},
@@ -178,6 +194,9 @@ func TestPeerDied(t *testing.T) {
 func TestStartUpHangs(t *testing.T) {
 	four, box := cast(2, 2), cast(1, 2)
 	const uniqueID = "torch.distributed.DistBackendError: [%d] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0', but store->get('0') got error: wait timeout after 600000ms"
+	matrix := func(link string) map[string]string {
+		return map[string]string{"topo.txt": fmt.Sprintf("\tGPU0\tGPU1\tCPU Affinity\nGPU0\t X \t%s\t0-15\nGPU1\t%[1]s\t X \t0-15\n", link)}
+	}
 	connected := func(gpu, route string) string {
 		return testsBanner(box, gpu) + each(box, func(a actor) string { return a.ready() + a.reaches(route) }) + testsColumns
 	}
@@ -202,6 +221,14 @@ func TestStartUpHangs(t *testing.T) {
 			name: "every rank times out in its first operation",
 			log:  each(box, func(a actor) string { return a.ready() + a.reaches("P2P/CUMEM") + a.timesOut(1, "ALLGATHER", 1) }),
 			want: []want{{rule: "p2p-hang", severity: Error}},
+		},
+		{name: "a matrix shows PCIe", log: connected("NVIDIA A40", "P2P/IPC") + "^C\n", files: matrix("PXB"), want: []want{{rule: "p2p-hang"}}},
+		{name: "a matrix shows an NVLink bridge", log: connected("NVIDIA A40", "P2P/IPC") + "^C\n", files: matrix("NV4"), want: []want{{rule: "unexplained-failure"}}},
+		{
+			name:  "a matrix and no INFO log",
+			log:   each(box, func(a actor) string { return a.timesOut(1, "ALLGATHER", 1) }),
+			files: matrix("PHB"),
+			want:  []want{{rule: "p2p-hang"}},
 		},
 		{name: "no row over NVLink", log: connected("NVIDIA A100-SXM4-80GB", "P2P/IPC/read") + "^C\n", want: []want{{rule: "unexplained-failure", says: "first collective"}}},
 		{name: "a healthy job meets its time limit", log: each(four, actor.ready) + timeLimit},

@@ -200,6 +200,12 @@ func TestGPUFault(t *testing.T) {
 			want: []want{{rule: "gpu-fault", hosts: []string{"oak1"}, ranks: []int{3}}},
 		},
 		{name: "an Xid is joined to a rank", log: hung, files: xid("12", "51", offTheBus), want: []want{{rule: "gpu-fault", severity: Error, hosts: []string{"oak1"}, ranks: []int{2}}}},
+		{
+			name:  "two hosts have that bus id, and the pid tells them apart",
+			log:   each(cast(2, 2), func(a actor) string { return a.ready() + a.timesOut(5000, "ALLREDUCE", 64) }),
+			files: xid("12", "41", "94, pid=703, Contained: SM (0x1)"),
+			want:  []want{{rule: "gpu-fault", hosts: []string{"oak2"}, ranks: []int{3}}},
+		},
 		{name: "an Xid of another day", log: hung, files: xid(" 5", "51", offTheBus), want: []want{allWait, {rule: "gpu-fault", severity: Warning}}},
 		{name: "an Xid of another GPU", log: hung, files: xid("12", "e1", offTheBus), want: []want{allWait, {rule: "gpu-fault", severity: Warning}}},
 		{name: "a non-fatal Xid", log: hung, files: xid("12", "51", "145, RLW_RXPIPE Nonfatal XC0 i0 Link 02"), want: []want{allWait, {rule: "gpu-fault", severity: Note}}},

@@ -195,6 +195,9 @@ func checkCollLines(a *attempt) *Finding {
 		return nil
 	}
 	for _, comm := range a.communicators {
+		if f := checkEarlierCalls(a, loggingRanks(comm)); f != nil {
+			return f
+		}
 		d := a.divergenceOf(comm)
 		if d == nil {
 			continue
@@ -210,6 +213,31 @@ func checkCollLines(a *attempt) *Finding {
 		return f
 	}
 	return nil
+}
+
+// checkEarlierCalls finds a difference before the calls that are kept in full. Calls return at once, so a rank can issue many after the one that hangs.
+func checkEarlierCalls(a *attempt, ranks []*topo.Rank) *Finding {
+	if !a.troubled || !sameLength(ranks) || tracksByPosition(ranks) == nil {
+		return nil
+	}
+	groups := camps(ranks, func(rank *topo.Rank) uint64 { return rank.History.Hash })
+	if len(groups) < 2 {
+		return nil
+	}
+	var odd []party
+	for _, rank := range slices.Concat(groups[1:]...) {
+		odd = append(odd, partyOfRank(rank))
+	}
+	f, history := &Finding{}, groups[1][0].History
+	if len(odd) < len(groups[0]) {
+		f = accusing(odd)
+	}
+	name, _ := naming(odd)
+	f.Message = "The collectives of " + name + " differ from those of the other ranks"
+	f.Detail = fmt.Sprintf("The difference is among the first %d calls, before the line below, of which only a checksum is kept.", history.Count-len(history.Recent))
+	f.Confirm = "Compare the operation, count and datatype on the COLL lines of that rank and another, from the start."
+	f.Evidence = []parse.Line{history.Recent[0].Line}
+	return f
 }
 
 // differing words a disagreement between the majority and the rest.

@@ -155,7 +155,7 @@ func symptomOf(text string) symptom {
 		}
 	}
 	switch {
-	// Until 2.12 or so these calls are reported without their errno.
+	// Older releases report these calls without their errno.
 	case strings.HasSuffix(text, " failed") && matchesAnyWording(text, "ibv_reg_mr", "ibv_create_cq", "ibv_create_qp"):
 		return sayCannotPin
 	case matchesWording(text, "while creating shared memory segment") && !strings.Contains(text, "error:"):

@@ -51,6 +51,7 @@ func TestTopics(t *testing.T) {
 		header + "NCCL INFO transport/net.cc:99 -> 6":                                                                                             {"never the cause", "ncclRemoteError"},
 		header + "NCCL INFO NET/Plugin: Could not find: libnccl-net.so":                                                                           {"harmless"},
 		header + "acme.c:7 NCCL WARN the flux \x1b]0;title\x07is low":                                                                             {"not one that ncclscope knows", "acme.c:7"},
+		"AllReduce: 4194304 Bytes -> Algo TREE proto LL128 channel{Lo..Hi}={0..7}":                                                                {"4 MiB", "binary trees", "8 channels"},
 		"Pattern 4, crossNic 0, nChannels 4, bw 24.000000/24.000000, type NVL/PXB, sameChannels 1":                                                {"a ring", "96.0 GB/s"},
 		"NET/IB : Got completion from peer 10.7.0.4<5000> with error 4, opcode 0, len 0, vendor err 81":                                           {"local protection error", "ib-protection-error"},
 		"failed (exitcode: -9) local_rank: 0 (pid: 411) of binary: python":                                                                        {"SIGKILL"},
