@@ -14,6 +14,7 @@ const (
 	plateauBytes = 1 << 30
 	// leastGain is the speed-up below which the replay cannot tell a cost from its own error.
 	leastGain = 1.03
+	outrun    = 1.1
 )
 
 // costSubject is an operation on which a fault's cost can be shown.
@@ -27,8 +28,13 @@ type costSubject struct {
 func costSubjects(job *topo.Job, runs []benchmarkRun) []costSubject {
 	var subjects []costSubject
 	for _, run := range runs {
-		if b := run.Benchmark; run.Outcomes != nil && run.verdict.Row >= 0 && run.verdict.Standing != rules.OtherConfiguration {
-			subjects = append(subjects, costSubject{b.Cluster, b.Collective.Value, b.Table.Rows[run.verdict.Row].Bytes})
+		if run.Outcomes == nil || run.verdict.Row < 0 {
+			continue
+		}
+		// A replay that the measurement has outrun is no ground for a cost.
+		b, key := run.Benchmark, run.verdict.Row
+		if row := b.Table.Rows[key]; row.OutOfPlace.BusBandwidth <= outrun*run.Outcomes[key].High {
+			subjects = append(subjects, costSubject{b.Cluster, b.Collective.Value, row.Bytes})
 		}
 	}
 	// all_reduce is the figure that people know.

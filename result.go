@@ -17,7 +17,7 @@ const Schema = 1
 // is not known is nil, never 0. Bandwidths are GB/s.
 type Result struct {
 	Schema int `json:"schema"`
-	// Summary describes the job in one line: "2 nodes × 8 A100, NCCL 2.11.4, InfiniBand 4 × 200 Gb/s".
+	// Summary describes the job in one line: "2 nodes × 8 A100, NCCL 2.11.4, InfiniBand 4 × 200 Gb/s". It is empty if nothing is known.
 	Summary string `json:"summary"`
 	// Headline is the answer in one sentence: the root cause, or that all is normal, or what cannot be told.
 	Headline      string         `json:"headline"`

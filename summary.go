@@ -90,7 +90,7 @@ func library(rccl bool) string {
 func summaryOf(result *Result) string {
 	var largest *Benchmark
 	for i, benchmark := range result.Benchmarks {
-		if benchmark.Hardware != nil && (largest == nil || *benchmark.Ranks > *largest.Ranks) {
+		if benchmark.Hardware != nil && len(benchmark.Rows) > 0 && (largest == nil || *benchmark.Ranks > *largest.Ranks) {
 			largest = &result.Benchmarks[i]
 		}
 	}
@@ -100,8 +100,8 @@ func summaryOf(result *Result) string {
 	var parts []string
 	if c := result.Job.Largest(); c != nil && c.Size.Known() {
 		parts = append(parts, words.Count(c.Size.Value, "rank"))
-		if c.Nodes.Known() {
-			parts[0] += " on " + words.Count(c.Nodes.Value, "node")
+		if nodes := hostsOf(c); nodes > 0 {
+			parts[0] += " on " + words.Count(nodes, "node")
 		}
 	}
 	if len(parts) == 0 && len(result.Benchmarks) > 0 && result.Benchmarks[0].Ranks != nil {
@@ -122,13 +122,30 @@ func summaryOf(result *Result) string {
 	}
 	const most = 3
 	parts = append(parts, versions[:min(most, len(versions))]...)
-	if len(networks) > 0 {
-		parts = append(parts, "network "+words.List(networks[:min(most, len(networks))]))
+	// Every process names a network, even where nothing crosses it.
+	crossed := slices.ContainsFunc(result.Communicators, func(c Communicator) bool { return slices.Contains(c.Transports, parse.NET) })
+	if len(networks) > 0 && crossed {
+		parts = append(parts, "over NET/"+words.List(networks[:min(most, len(networks))]))
 	}
 	if len(parts) == 0 && len(result.Topologies) > 0 {
 		return fmt.Sprintf("A machine with %s and %s", words.Count(result.Topologies[0].GPUs, "GPU"), words.Count(result.Topologies[0].NICs, "NIC"))
 	}
-	return cmp.Or(strings.Join(parts, ", "), "Unknown hardware")
+	return strings.Join(parts, ", ")
+}
+
+// hostsOf counts a communicator's hosts, or is 0. NCCL's own count of nodes is larger where it splits a host.
+func hostsOf(c *topo.Communicator) int {
+	if len(c.Ranks) < c.Size.Value {
+		return c.Nodes.Value
+	}
+	hosts := map[*topo.Host]bool{}
+	for _, rank := range c.Ranks {
+		if rank.Process.Host.Name == "" {
+			return c.Nodes.Value
+		}
+		hosts[rank.Process.Host] = true
+	}
+	return len(hosts)
 }
 
 func kindsOf(inputs []Input) []string {
@@ -152,10 +169,14 @@ func headlineOf(result *Result) string {
 		standings[*benchmark.Standing]++
 	}
 	switch tables := len(result.Benchmarks); {
+	case tables == 0 && len(result.Job.Hosts) > 0 && result.Job.Largest() == nil && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
+		return "No fault shows, but these few lines tell little. Rerun with NCCL_DEBUG=INFO, and pass the whole log."
 	case tables == 0 && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
 		return "No fault shows in the log. Without nccl-tests output, the speed cannot be judged."
 	case tables == 0:
 		return "No fault shows in these inputs. They hold no NCCL_DEBUG=INFO log and no nccl-tests output."
+	case standings[rules.Normal] == tables && slices.ContainsFunc(result.Benchmarks, func(b Benchmark) bool { return !b.Hardware.Firm }):
+		return "This is normal for the assumed hardware: no fault shows, and the bandwidth is as expected."
 	case standings[rules.Normal] == tables:
 		return "This is normal: no fault shows, and the bandwidth is as expected."
 	case standings[rules.Normal]+standings[rules.SlightlyLow] == tables:

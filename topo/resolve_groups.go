@@ -139,6 +139,7 @@ func evidenceKey(n node, u usage, topology *Topology, ports []parse.Port) string
 	for _, device := range u.used {
 		add("nic", device)
 	}
+	add("found", u.found)
 	for _, flag := range []bool{u.complete, u.sent, u.received, u.gdr, u.p2p, u.shm, u.p2pRead} {
 		key = strconv.AppendBool(key, flag)
 	}

@@ -85,14 +85,17 @@ func (f nicFitting) withCollNet(nics []NIC) []NIC {
 func (f nicFitting) settleBasis(count, speed Origin) {
 	c := f.cluster
 	c.installedBasis = Basis{NICs: count, NICSpeed: speed}
-	if f.usage.complete && !f.changed() {
+	if f.counted() {
 		count = Logged
 	}
 	c.Basis.NICs, c.Basis.NICSpeed = min(c.Basis.NICs, count), min(c.Basis.NICSpeed, speed)
 }
 
+// counted reports whether the log tells how many NICs are in use.
+func (f nicFitting) counted() bool { return (f.usage.complete || f.usage.found > 0) && !f.changed() }
+
 func (f nicFitting) ownUp(count Fact[int], speed Fact[float64]) {
-	counted := count.Firm() || f.usage.complete
+	counted := count.Firm() || f.counted()
 	switch {
 	case !counted && !speed.Firm():
 		f.assume("Each node is taken to have %s of %g Gb/s; set --assume nics= and --assume nic-gbps=.", words.Count(count.Value, "NIC"), speed.Value)
@@ -199,6 +202,8 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 		limit = len(u.used)
 	case len(u.listed) > 0:
 		limit = len(u.listed)
+	case u.found > 0:
+		limit = u.found
 	case ports > 0 && nics[0].Name == "":
 		merged := max(1, f.hints.NICs.Value/len(nics))
 		limit = (ports + merged - 1) / merged

@@ -1,7 +1,9 @@
 package topo
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
@@ -11,6 +13,7 @@ import (
 type usage struct {
 	network Fact[Network]
 	listed  []parse.NetDevice // every NIC that NCCL found
+	found   int               // the number of NICs that a libfabric plugin, which lists none, says it found
 	used    []int             // the indexes of those that carry a channel
 	// complete is true where every rank printed its connections, so that a NIC not used is known to be idle.
 	complete bool
@@ -47,7 +50,27 @@ func observe(n node) usage {
 	slices.Sort(u.used)
 	u.complete = len(connected) >= len(n.seats) && len(u.used) > 0
 	u.network = networkNamed(name, u, n.processes)
+	if len(u.listed) == 0 {
+		u.found = foundNICs(n.processes)
+	}
 	return u
+}
+
+var foundCount = regexp.MustCompile(`\(found (\d{1,3}) nics\)`)
+
+func foundNICs(processes []*Process) int {
+	for _, process := range processes {
+		for _, message := range process.Messages {
+			if !strings.HasSuffix(message.Text, " nics)") {
+				continue
+			}
+			if match := foundCount.FindStringSubmatch(message.Text); match != nil {
+				count, _ := strconv.Atoi(match[1])
+				return count
+			}
+		}
+	}
+	return 0
 }
 
 func (u *usage) add(connection *Connection) {

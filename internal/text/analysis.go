@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -28,7 +29,7 @@ const (
 // Analysis prints the verdict first, then the measurements, and last what it all rests on.
 func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
 	p := NewPrinter(w)
-	p.Printf("%s\n", p.Faint(result.Summary))
+	p.Printf("%s\n", p.Faint(cmp.Or(result.Summary, result.Coverage.Summary)))
 	alarms := slices.IndexFunc(result.Findings, func(f ncclscope.Finding) bool { return f.Severity == rules.Note && f.CausedBy == nil })
 	if alarms < 0 {
 		alarms = len(result.Findings)
@@ -37,8 +38,15 @@ func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
 		p.Printf("\n%s\n", p.Bold(result.Headline))
 	}
 	printFindings(p, result.Findings[:alarms], options.Verbose)
-	benchmarks := printVerdicts(p, result.Benchmarks, options.Verbose)
-	printFindings(p, result.Findings[alarms:], options.Verbose)
+	// Beside a cause, whatever does not bear on it takes as little room as it can.
+	terse := alarms > 0 && !options.Verbose
+	benchmarks := slices.DeleteFunc(slices.Clone(result.Benchmarks), func(b ncclscope.Benchmark) bool { return terse && len(b.Rows) == 0 })
+	benchmarks = printVerdicts(p, benchmarks, alarms > 0, options.Verbose)
+	if terse {
+		printBriefly(p, result.Findings[alarms:])
+	} else {
+		printFindings(p, result.Findings[alarms:], options.Verbose)
+	}
 
 	charts := 0
 	for _, benchmark := range benchmarks {
@@ -48,9 +56,14 @@ func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
 	}
 	var assumptions []string
 	for _, benchmark := range benchmarks {
-		assumptions = append(assumptions, benchmark.Assumptions...)
+		if len(benchmark.Rows) > 0 {
+			assumptions = append(assumptions, benchmark.Assumptions...)
+		}
 	}
 	for _, communicator := range result.Communicators {
+		if terse && !slices.ContainsFunc(communicator.Workload, func(w ncclscope.Workload) bool { return w.ExpectedMicros != nil }) {
+			continue
+		}
 		printWorkload(p, communicator, options.Verbose)
 		assumptions = append(assumptions, communicator.Assumptions...)
 	}

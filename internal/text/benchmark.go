@@ -70,7 +70,7 @@ func standingLabel(p *Printer, b ncclscope.Benchmark) Styled {
 }
 
 // printVerdicts prints each table's key size, measured beside expected. It returns the tables shown, the worst first.
-func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, verbose bool) []ncclscope.Benchmark {
+func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, alarmed, verbose bool) []ncclscope.Benchmark {
 	urgency := func(b ncclscope.Benchmark) int {
 		if heldBack(b) {
 			return 1
@@ -93,7 +93,7 @@ func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, verbose bool) [
 	}
 	for _, b := range shown {
 		p.Printf("\n")
-		printVerdict(p, b)
+		printVerdict(p, b, alarmed)
 	}
 	if left := len(benchmarks) - len(shown); left > 0 {
 		p.Printf("\n%*s%s\n", margin, "", p.Faint(words.Count(left, "more table")+"; --verbose shows them"))
@@ -101,7 +101,7 @@ func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, verbose bool) [
 	return shown
 }
 
-func printVerdict(p *Printer, b ncclscope.Benchmark) {
+func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 	title := orText(b.Collective, "an unnamed collective")
 	if b.Ranks != nil {
 		title += " on " + words.Count(*b.Ranks, "rank")
@@ -121,8 +121,11 @@ func printVerdict(p *Printer, b ncclscope.Benchmark) {
 	if row.ExpectedBusBW != nil {
 		figures += fmt.Sprintf(", expected %s (%s to %s)", figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW))
 	}
-	if gainsFromFix(row) {
+	switch {
+	case gainsFromFix(row):
 		figures += fmt.Sprintf(" as configured, %s once fixed", figure(row.HealthyBusBW))
+	case alarmed && row.ExpectedBusBW != nil:
+		figures += " as configured"
 	}
 	p.Wrap(margin, figures)
 	if !heldBack(b) {

@@ -3,9 +3,9 @@ package text
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 )
@@ -27,19 +27,16 @@ func printFindings(p *Printer, findings []ncclscope.Finding, verbose bool) {
 			p.Wrap(margin, fmt.Sprintf("↳ As a result: %s (%s)", finding.Message, finding.Rule))
 			continue
 		}
-		p.Printf("\n")
-		printTitle(p, p.Severity(finding.Severity, fmt.Sprintf("%-*s", margin, finding.Severity)), finding.Message, finding.Rule)
-		p.Wrap(margin, finding.Detail)
+		printGist(p, finding)
 		evidence := finding.Evidence
-		switch {
-		case verbose:
-		case finding.Severity == rules.Note:
-			evidence = evidence[:min(1, len(evidence))]
-		default:
+		if !verbose && finding.Severity != rules.Note {
 			evidence = evidence[:min(shownEvidence, len(evidence))]
 		}
 		for _, line := range evidence {
-			p.Printf("%*s%s  %s\n", margin, "", p.Faint(place(line, verbose)), shortened(line.Text))
+			if !verbose {
+				line.Text = shortened(line.Text)
+			}
+			p.Printf("%*s%s  %s\n", margin, "", p.Faint(place(line, verbose)), line.Text)
 		}
 		if finding.Cost != nil {
 			p.Wrap(margin, "Cost: "+finding.Cost.String())
@@ -57,6 +54,19 @@ func printFindings(p *Printer, findings []ncclscope.Finding, verbose bool) {
 			p.Wrap(margin, "Workaround: "+*finding.Workaround)
 		}
 	}
+}
+
+// printBriefly prints notes without their evidence.
+func printBriefly(p *Printer, notes []ncclscope.Finding) {
+	for _, note := range notes {
+		printGist(p, note)
+	}
+}
+
+func printGist(p *Printer, finding ncclscope.Finding) {
+	p.Printf("\n")
+	printTitle(p, p.Severity(finding.Severity, fmt.Sprintf("%-*s", margin, finding.Severity)), finding.Message, finding.Rule)
+	p.Wrap(margin, finding.Detail)
 }
 
 // printTitle prints a headline beside its label, with a tag at the right edge.
@@ -86,8 +96,12 @@ func place(line parse.Line, whole bool) string {
 	return line.String()
 }
 
+// sourceFolders is where a vendored NCCL was built, which can be longer than the message after it.
+var sourceFolders = regexp.MustCompile(`(\] )/\S*/(\S+ NCCL WARN)`)
+
 func shortened(text string) string {
-	if runes := []rune(words.Printable(text)); len(runes) > longestQuote {
+	text = sourceFolders.ReplaceAllString(text, "$1…/$2")
+	if runes := []rune(text); len(runes) > longestQuote {
 		return string(runes[:longestQuote]) + "…"
 	}
 	return text

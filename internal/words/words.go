@@ -143,7 +143,8 @@ func splitHost(name string) (hostStem, int) {
 	end := strings.LastIndexAny(name, digits) + 1
 	start := len(strings.TrimRight(name[:end], digits))
 	number, err := strconv.Atoi(name[start:end])
-	if err != nil {
+	// A letter straight after the digits makes them part of a hash or a hexadecimal address.
+	if err != nil || end < len(name) && unicode.IsLetter(rune(name[end])) {
 		return hostStem{before: name}, 0
 	}
 	return hostStem{before: name[:start], after: name[end:], digits: end - start}, number

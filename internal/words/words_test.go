@@ -27,6 +27,7 @@ func TestWriting(t *testing.T) {
 		{words.Hosts(rack), "node[003-017]"},
 		{words.Hosts([]string{"login", "gpu7-ib", "gpu9-ib", "gpu8-ib"}), "gpu[7-9]-ib, login"},
 		{words.Hosts([]string{"n99999999999999999999999"}), "n99999999999999999999999"},
+		{words.Hosts([]string{"ip-0A10D", "ip-0A11D"}), "ip-0A10D, ip-0A11D"},
 		{words.Printable("a\x1b[2J\u202eb\tc\xff"), "a\ufffd[2J\ufffdb c\ufffd"},
 		{words.Nearest("NIC-GBS", []string{"nics", "nic-gbps", "net"}), "nic-gbps"},
 	} {
