@@ -26,6 +26,8 @@ type route struct {
 	bandwidth      float32
 	hops           int
 	tolls          []toll
+
+	localMerit, nicMerit uint64
 }
 
 // board is one NCCL node as the search sees it: routes, and the room left on each link.
@@ -90,7 +92,7 @@ func (b *board) routes(from, to []int, there, back [][]topo.Path) [][]route {
 
 func (b *board) route(path, back topo.Path) route {
 	r := route{kind: path.Type, backKind: back.Type, bandwidth: float32(path.Bandwidth), hops: len(path.Links)}
-	if path.OverNetwork {
+	if r.weigh(); path.OverNetwork {
 		r.kind = parse.PathNET
 	}
 	machine, links := b.paths.Machine, b.paths.Links

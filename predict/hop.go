@@ -24,11 +24,15 @@ func (p *Plan) Hop(algorithm parse.Algorithm, channel, from, to int) Hop {
 			return hop
 		}
 	}
-	if algorithm == "" {
-		hop.SendNIC, hop.ReceiveNIC = p.railNIC(sender, receiver, channel), receiver.localNIC(channel)
-	} else {
-		hop.SendNIC, hop.ReceiveNIC = p.graphNIC(algorithm, channel, sender, true), p.graphNIC(algorithm, channel, receiver, false)
+	switch {
+	case algorithm == "":
+		hop.SendNIC = p.railNIC(sender, receiver, channel)
+	case algorithm == parse.Ring:
+		hop.SendNIC, hop.ReceiveNIC = p.ringNICs(channel, sender, receiver)
+	default:
+		hop.SendNIC, hop.ReceiveNIC = p.graphNIC(algorithm, channel, sender), p.graphNIC(algorithm, channel, receiver)
 	}
+	hop.SendNIC, hop.ReceiveNIC = sender.orLocalNIC(hop.SendNIC, channel), receiver.orLocalNIC(hop.ReceiveNIC, channel)
 	if hop.SendNIC >= 0 && hop.ReceiveNIC >= 0 {
 		out := sender.paths.GPUToNIC[sender.GPU][hop.SendNIC]
 		hop.SendGDR, hop.Relay, hop.ReceiveGDR = out.GDR, out.Relay, receiver.paths.NICToGPU[hop.ReceiveNIC][receiver.GPU].GDR
@@ -58,7 +62,13 @@ func nicInTurn(paths *topo.Paths, gpu, turn int) int {
 	return -1
 }
 
-func (e end) localNIC(turn int) int { return nicInTurn(e.paths, e.GPU, turn) }
+// orLocalNIC returns the NIC if this end has a route to it, and else one of its own.
+func (e end) orLocalNIC(nic, turn int) int {
+	if e.reaches(nic, parse.PathSYS) {
+		return nic
+	}
+	return nicInTurn(e.paths, e.GPU, turn)
+}
 
 func (e end) reaches(nic int, farthest parse.PathType) bool {
 	return nic >= 0 && nic < len(e.paths.NICToGPU) && e.paths.GPUToNIC[e.GPU][nic].Type <= farthest
@@ -66,6 +76,7 @@ func (e end) reaches(nic int, farthest parse.PathType) bool {
 
 // railNIC returns the NIC for a send. Under PXN it is that of the local GPU with the
 // receiver's number, so that the data crosses NVLink here and then stays on one rail.
+// It is -1 where the sender uses its own.
 func (p *Plan) railNIC(sender, receiver end, part int) int {
 	device := receiver.paths.Machine.GPUs[receiver.GPU].Device
 	twin := slices.IndexFunc(sender.paths.Machine.GPUs, func(gpu topo.GPU) bool { return gpu.Device == device })
@@ -76,16 +87,14 @@ func (p *Plan) railNIC(sender, receiver end, part int) int {
 			return nic
 		}
 	}
-	return sender.localNIC(part)
+	return -1
 }
 
-// graphNIC returns the NIC that the algorithm's graph gives one end of a hop.
-func (p *Plan) graphNIC(algorithm parse.Algorithm, channel int, e end, sending bool) int {
+// graphNIC returns the NIC that the algorithm's graph gives one end of a hop, or -1.
+func (p *Plan) graphNIC(algorithm parse.Algorithm, channel int, e end) int {
 	id, nic := p.graphOf(algorithm), -1
 	switch {
 	case p.agreed[id] == nil || !e.node.networked:
-	case id == ringGraph:
-		nic = p.ringNIC(channel, e, sending)
 	case id == treeGraph || algorithm == parse.CollNetChain:
 		order, _ := p.order(id, channel, e.index)
 		if at := slices.Index(order.GPUs, e.offset); at == 0 {
@@ -99,57 +108,54 @@ func (p *Plan) graphNIC(algorithm parse.Algorithm, channel int, e end, sending b
 			nic = orders[i].NICIn
 		}
 	}
-	if e.reaches(nic, parse.PathSYS) {
-		return nic
-	}
-	return e.localNIC(channel)
+	return nic
 }
 
-// ringNIC returns the NIC at one end of a ring's way through a node, or -1 if the graph has no such end.
-func (p *Plan) ringNIC(channel int, e end, sending bool) int {
-	order, base := p.order(ringGraph, channel, e.index)
-	entry := order.GPUs[0]
-	if p.statedRing(channel) != nil {
-		entry = p.ringEntry(channel, e) - base
+// ringNICs returns the NICs of a ring's hop between nodes.
+func (p *Plan) ringNICs(channel int, sender, receiver end) (send, receive int) {
+	out, _ := p.order(ringGraph, channel, sender.index)
+	in, _ := p.order(ringGraph, channel, receiver.index)
+	searched := out.GPUs[len(out.GPUs)-1] == sender.offset && in.GPUs[0] == receiver.offset
+	if p.statedRing(channel) == nil || searched && sender.node.graphs[ringGraph].Line.Seen() {
+		return out.NICOut, in.NICIn
 	}
-	// A logged ring may differ from the searched one. Then another channel may still match it.
-	matches := func(o parse.ChannelOrder) bool {
-		return o.GPUs[0] == entry && (!sending || o.GPUs[len(o.GPUs)-1] == e.offset)
+	// A logged ring names no NIC, and need not be the searched one. It enters by
+	// a NIC of its first GPU, and NCCL keeps each hop on one rail where it can.
+	receive = receiver.entryNIC(p.earlierCrossings(channel, receiver, false))
+	if sender.paths == receiver.paths && sender.reaches(receive, max(parse.PathPXN, p.agreed[ringGraph].InterType)) {
+		return receive, receive
 	}
-	if orders := e.node.graphs[ringGraph].Orders; !matches(order) {
-		i := slices.IndexFunc(orders, matches)
-		if i < 0 {
-			return p.entryNIC(e, base+entry, channel)
+	return sender.entryNIC(p.earlierCrossings(channel, sender, true)), receive
+}
+
+// earlierCrossings counts the rings before a channel's that also leave or enter the node at this end.
+func (p *Plan) earlierCrossings(channel int, e end, leaving bool) int {
+	count := 0
+	for earlier := range channel {
+		neighbour, next := p.RingNeighbours(earlier, e.rank)
+		if leaving {
+			neighbour = next
 		}
-		order = orders[i]
-	}
-	if sending {
-		return order.NICOut
-	}
-	if entry == e.offset {
-		return order.NICIn
-	}
-	return -1
-}
-
-// ringEntry returns the rank at which the ring entered the node of the given end.
-func (p *Plan) ringEntry(channel int, e end) int {
-	entry := e.rank
-	for range len(e.node.offsets) - 1 {
-		previous, _ := p.RingNeighbours(channel, entry)
-		if _, index, _ := p.nodeOf(previous); index != e.index {
-			break
+		if _, index, _ := p.nodeOf(neighbour); index != e.index {
+			count++
 		}
-		entry = previous
 	}
-	return entry
+	return count
 }
 
-// entryNIC returns the NIC of the ring's first GPU if this end is near it too, since a ring keeps to one rail where it can.
-func (p *Plan) entryNIC(e end, entry, channel int) int {
-	first := p.endAt(entry)
-	if nic := first.localNIC(channel); first.Node == e.Node && e.reaches(nic, parse.PathPXN) {
-		return nic
+// entryNIC takes turns over the NICs by which the searched rings enter at this GPU, or else over its own.
+func (e end) entryNIC(turn int) int {
+	var nics []int
+	for _, order := range e.node.graphs[ringGraph].Orders {
+		if order.GPUs[0] == e.offset {
+			nics = appendNew(nics, order.NICIn)
+		}
 	}
-	return -1
+	if own := e.paths.LocalNICs(e.GPU); len(nics) < len(own) {
+		nics = own
+	}
+	if len(nics) == 0 {
+		return -1
+	}
+	return nics[turn%len(nics)]
 }

@@ -37,13 +37,13 @@ type searchRules struct {
 	totalSteps, sameSteps, treeSteps, attemptSteps int
 	missingTypes                                   []parse.PathType
 
-	nicOrder       nicOrder
-	entry          entryRule
-	heads          headRule
-	doubling       doublingRule
-	countsSockets  bool // a NIC's maxconn bounds its channels
-	readsBareGUIDs bool
-	keepsNICs      bool // on one node, the NICs stay in the topology
+	nicOrder          nicOrder
+	entry             entryRule
+	heads             headRule
+	doubling          doublingRule
+	countsConnections bool // a NIC's maxconn bounds its channels
+	readsBareGUIDs    bool
+	keepsNICs         bool // on one node, the NICs stay in the topology
 
 	treeMatchesRing   bool // the tree needs as many channels as the ring
 	treeChecksReturn  bool // a tree's links must be as near on the way back
@@ -246,7 +246,7 @@ var changes = []struct {
 		r.setSpeeds(volta, []float32{44, 30, 22, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3}, []float32{48, 30, 24, 22, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3})
 		r.totalSteps, r.sameSteps, r.treeSteps, r.attemptSteps = 3<<19, 1<<10, 1<<17, 1<<18
 		r.missingTypes = []parse.PathType{parse.PathC2C, parse.PathP2C, parse.PathPXN}
-		r.countsSockets, r.crossNICMode = true, 1
+		r.countsConnections, r.crossNICMode = true, 1
 		r.mostChannels, r.mostHeads, r.peerChannels = 32, 8, 1
 		r.latency = map[parse.Algorithm]*algorithmLatencies{
 			parse.Tree:          {latencies{4.4, 4.4, 0}, latencies{.52, 1.25, 28}, latencies{1, 1.9, 28}, latencies{5, 8.5, 28}},
@@ -313,7 +313,7 @@ var changes = []struct {
 	{21803, func(r *release) {
 		r.addSpeeds(hopper, nil, []float32{20, 17.5})
 		r.totalSteps, r.nicOrder, r.doubling = 5<<16, localNICsFirst, doubleFew
-		r.countsSockets, r.treeChecksReturn, r.simplerTree = false, true, true
+		r.countsConnections, r.treeChecksReturn, r.simplerTree = false, true, true
 		r.setSimple(parse.Tree, 4, 6, 14)
 		r.treeLL128Ceiling[hopper][2], r.treeCeiling[hopper][2], r.plainTreeShare = 29, 36, 0.85
 	}},

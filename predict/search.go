@@ -183,7 +183,7 @@ func (s *search) mayBeginAt(nic, share int) bool {
 		return false
 	}
 	device := &s.paths.Machine.NICs[s.nics[nic]]
-	if s.rules.countsSockets && device.MaxConnections > 0 && device.MaxConnections <= s.count {
+	if s.rules.countsConnections && device.MaxConnections > 0 && device.MaxConnections <= s.count {
 		uses := 0
 		for _, c := range s.laid[:s.count] {
 			if c.in == nic {
@@ -369,77 +369,6 @@ func (s *search) extend(gpu, position, exit int, g guide) {
 		}
 	}
 	s.choices = s.choices[:bottom]
-}
-
-// pushSuccessors stacks the GPUs that may follow one, most promising first.
-func (s *search) pushSuccessors(gpu, position, exit int) {
-	if s.toSwitch == nil || !s.rules.neighboursFirst {
-		s.pushRanked(gpu, position, exit)
-		return
-	}
-	// NVSwitch does best when a GPU talks to few others.
-	n, bottom := len(s.gpus), len(s.choices)
-	before, after := (gpu+n-1)%n, (gpu+1)%n
-	neighbours := [2]int{after, before}
-	switch s.pattern {
-	case ringPattern:
-		neighbours = [2]int{before, after}
-	case plainTree:
-		neighbours[1] = after
-	}
-	for i, next := range neighbours {
-		if !s.visited[s.count][next] && (i == 0 || next != neighbours[0]) {
-			s.choices = append(s.choices, uint64(next))
-		}
-	}
-	if top := len(s.choices); !s.rules.neighboursOnly {
-		s.pushRanked(gpu, position, exit)
-		rest := slices.DeleteFunc(s.choices[top:], func(next uint64) bool { return slices.Contains(s.choices[bottom:top], next) })
-		s.choices = s.choices[:top+len(rest)]
-	}
-}
-
-// A candidate's merit is packed so that plain numbers sort it. From the top: its
-// route from the NIC, its route from the GPU before, and how far it is from that one.
-const (
-	offsetBits    = 10
-	hopBits       = 6
-	bandwidthBits = 13
-)
-
-func packWidth(key uint64, gigabytes int) uint64 {
-	const most = 1<<bandwidthBits - 1
-	return key<<bandwidthBits | uint64(most-min(gigabytes, most))
-}
-
-func packHops(key uint64, hops int) uint64 { return key<<hopBits | uint64(min(hops, 1<<hopBits-1)) }
-
-func (s *search) pushRanked(gpu, position, exit int) {
-	const intraMask = (1<<(bandwidthBits+hopBits) - 1) << offsetBits
-	n, bottom, visited, alike := len(s.gpus), len(s.choices), s.visited[s.count], true
-	for offset := 1; offset < n; offset++ {
-		next := (gpu + offset) % n
-		if visited[next] {
-			continue
-		}
-		var key uint64
-		if exit >= 0 {
-			r := &s.inward[s.laid[s.count].in][next]
-			key = packHops(packWidth(packWidth(0, int(r.bandwidth)), s.sparePCIe(next)), r.hops)
-		}
-		r := &s.between[gpu][next]
-		key = packHops(packWidth(key, int(r.bandwidth)), r.hops)<<offsetBits | uint64(offset)
-		s.choices = append(s.choices, key)
-		alike = alike && (key^s.choices[bottom])&intraMask == 0
-	}
-	ranked := s.choices[bottom:]
-	slices.Sort(ranked)
-	if alike && exit >= 0 && exit != position+1 {
-		slices.Reverse(ranked) // saves the GPUs near the NIC for the way out
-	}
-	for i, key := range ranked {
-		ranked[i] = uint64((gpu + int(key%(1<<offsetBits))) % n)
-	}
 }
 
 func (s *search) finishChannel() {

@@ -49,7 +49,9 @@ func (p *Plan) statedRing(channel int) *loggedRing {
 
 // adoptTrees notes the channels whose logged tree holds every rank, with parents and children that agree.
 func (p *Plan) adoptTrees() {
-	if len(p.Cluster.Stated.Trees) != p.Ranks() {
+	// Checking takes a walk for each channel. Past this size, the derived trees stand in.
+	const mostRanks = 4096
+	if len(p.Cluster.Stated.Trees) != p.Ranks() || p.Ranks() > mostRanks {
 		return
 	}
 	for channel := range p.Counts.Coll {

@@ -5,7 +5,7 @@ import "github.com/ncclscope/ncclscope/parse"
 // Paths holds the routes inside one machine, as one version of NCCL computes them under some variables.
 type Paths struct {
 	Machine *Machine
-	// Links lists each direction of each link that a Path may cross.
+	// Links lists each direction of each link that a Path may cross. Link i^1 is the way back of link i.
 	Links    []Link
 	GPUToGPU [][]Path // by index into Machine.GPUs
 	GPUToNIC [][]Path // by GPU, then by index into Machine.NICs

@@ -137,8 +137,9 @@ func (w *wiring) addNICs(nics []int, parent func(Slot) Device) {
 	}
 }
 
+// addNVLinks takes each direction from the GPU that sends, and from the other end if only that lists the link.
 func (w *wiring) addNVLinks(gpus []int) {
-	joined := map[[2]Device]bool{}
+	waysBack := map[[2]Device]int{}
 	for _, g := range gpus {
 		gpu, self := w.machine.GPUs[g], Device{DeviceGPU, g}
 		counts := map[int]int{}
@@ -153,9 +154,15 @@ func (w *wiring) addNVLinks(gpus []int) {
 			case ToCPU:
 				target = Device{DeviceCPU, gpu.CPU}
 			}
-			if count := counts[bundle.Target]; count > 0 && target != self && !joined[[2]Device{self, target}] {
-				joined[[2]Device{self, target}], joined[[2]Device{target, self}] = true, true
-				w.connect(self, target, LinkNVLink, parse.PathNVL, float64(count)*w.rules.nvlinkBandwidth(gpu))
+			bandwidth := float64(counts[bundle.Target]) * w.rules.nvlinkBandwidth(gpu)
+			delete(counts, bundle.Target)
+			switch link, joined := waysBack[[2]Device{self, target}]; {
+			case bandwidth <= 0, target == self:
+			case joined:
+				w.links[link].Bandwidth = bandwidth
+			default:
+				w.connect(self, target, LinkNVLink, parse.PathNVL, bandwidth)
+				waysBack[[2]Device{target, self}] = len(w.links) - 1
 			}
 		}
 		if gpu.C2C > 0 && w.rules.c2c != parse.PathDIS {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -377,7 +378,7 @@ func (v view) exclusions(plan *predict.Plan, collectives []parse.Collective) {
 }
 
 // exclusionsOf yields an algorithm if one reason rules out all its protocols, and else each of its pairs that is out.
-func exclusionsOf(costs []predict.Cost) func(func(name, reason string) bool) {
+func exclusionsOf(costs []predict.Cost) iter.Seq2[string, string] {
 	return func(yield func(name, reason string) bool) {
 		algorithm, last := costs[0].Algorithm, costs[len(costs)-1]
 		simpleOnly := algorithm != parse.Ring && algorithm != parse.Tree
