@@ -23,7 +23,7 @@ type selectionSyntax struct {
 type selectionClause struct {
 	Scope  string   `parser:"(@Word ':')?"`
 	Except bool     `parser:"( @'^'"`
-	Names  []string `parser:"  (@Word | ',')* | (@Word | ',')+ )"`
+	Names  []string `parser:"  (@Word | ',')* | (@Word | ',')+ ) (?! '^')"`
 }
 
 var selectionParser = participle.MustBuild[selectionSyntax](

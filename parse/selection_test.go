@@ -49,6 +49,7 @@ func TestSelectionsThatNCCLRefuses(t *testing.T) {
 		"all_reduce:Ring":             `"all_reduce" is not one of AllReduce,`,
 		"allreduce:Ring;Tree":         "each list after the first needs a collective",
 		"Ring,^Tree":                  "not of the form",
+		"allreduce::Ring":             "not of the form",
 		strings.Repeat("Ring,", 9999): "longer than",
 	} {
 		if _, err := parse.SelectAlgorithms(value, 0); err == nil || !strings.Contains(err.Error(), want) {

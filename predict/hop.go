@@ -24,10 +24,10 @@ func (p *Plan) Hop(algorithm parse.Algorithm, channel, from, to int) Hop {
 			return hop
 		}
 	}
-	switch {
-	case algorithm == "":
+	switch algorithm {
+	case "":
 		hop.SendNIC = p.railNIC(sender, receiver, channel)
-	case algorithm == parse.Ring:
+	case parse.Ring:
 		hop.SendNIC, hop.ReceiveNIC = p.ringNICs(channel, sender, receiver)
 	default:
 		hop.SendNIC, hop.ReceiveNIC = p.graphNIC(algorithm, channel, sender), p.graphNIC(algorithm, channel, receiver)

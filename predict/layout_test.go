@@ -74,7 +74,7 @@ var anyCluster = rapid.Custom(func(t *rapid.T) *topo.Cluster {
 		s.gpus = rapid.IntRange(1, 4).Draw(t, "gpus")
 		m := s.machine()
 		if rapid.Bool().Draw(t, "no GDR") {
-			withoutGDR(m)
+			dropGDR(m)
 		}
 		c.Groups = append(c.Groups, topo.NodeGroup{Machine: m, Count: rapid.IntRange(1, 4).Draw(t, "count")})
 	}

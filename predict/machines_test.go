@@ -65,11 +65,10 @@ func (s server) machine() *topo.Machine {
 	return m
 }
 
-func withoutGDR(m *topo.Machine) *topo.Machine {
+func dropGDR(m *topo.Machine) {
 	for n := range m.NICs {
 		m.NICs[n].GDR = false
 	}
-	return m
 }
 
 // cluster returns like nodes under a version and some NAME=value settings.

@@ -301,7 +301,7 @@ func BenchmarkNew(b *testing.B) {
 	}{
 		{"a100", a100.cluster(2, "2.27.7")},
 		{"a100", a100.cluster(2, "2.11.4")},
-		{"a100-no-gdr", changed(a100.cluster(2, "2.11.4"), func(c *topo.Cluster) { withoutGDR(c.Groups[0].Machine) })},
+		{"a100-no-gdr", changed(a100.cluster(2, "2.11.4"), func(c *topo.Cluster) { dropGDR(c.Groups[0].Machine) })},
 		{"h100", h100.cluster(2, "2.27.7")},
 		{"h100", h100.cluster(16384, "2.27.7")},
 		{"h100-32-nics", manyNICs.cluster(2, "2.27.7")},

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrNoGPU is the error for a topology file that describes no GPU, as a vendor's partial file does.
-var ErrNoGPU = errors.New("the topology has no gpu element; a vendor's file only gives the PCIe layout, so dump the whole with NCCL_TOPO_DUMP_FILE")
+var ErrNoGPU = errors.New("the topology has no gpu element; dump the whole machine with NCCL_TOPO_DUMP_FILE, or name the GPU with --assume gpu=")
 
 // The most that one host of a dump may hold.
 const (

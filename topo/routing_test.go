@@ -88,8 +88,8 @@ func TestPathsOfATwoSocketMachine(t *testing.T) {
 		{"2.21.5", "NCCL_NVB_DISABLE=1", 0, 2, "SYS 10"},
 		{"2.21.5", "", 0, 3, "PXB 24 direct"},
 		{"2.21.5", "", 1, 3, "PHB 24"},
-		{"2.21.5", "", 1, 4, "SYS 10"},
-		{"2.26.2", "", 1, 4, "SYS 22"},
+		{"2.21.5", "", 3, 4, "SYS 10"},
+		{"2.26.2", "", 3, 4, "SYS 22"},
 		{"2.21.5", "NCCL_P2P_LEVEL=PHB", 1, 3, "PHB 24 direct"},
 		{"2.21.5", "NCCL_P2P_LEVEL=3", 1, 3, "PHB 24 direct"},
 		{"2.21.5", "NCCL_P2P_LEVEL=phb", 1, 3, "PHB 24"}, // NCCL wants capitals

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -68,7 +69,7 @@ func plansFor(job *topo.Job, counts []int, collectives []parse.Collective) ([]*p
 	var plans []*predict.Plan
 	for _, count := range counts {
 		cluster, err := job.WhatIf(count)
-		if err != nil {
+		if err := cmp.Or(dumpProblem(job, err != nil), err); err != nil {
 			return nil, err
 		}
 		plan, err := predict.New(cluster)
@@ -81,4 +82,17 @@ func plansFor(job *topo.Job, counts []int, collectives []parse.Collective) ([]*p
 		plans = append(plans, plan)
 	}
 	return plans, nil
+}
+
+// dumpProblem names a topology file that cannot be used. A vendor's file without GPUs is one only if nothing else supplies them.
+func dumpProblem(job *topo.Job, needsGPUs bool) error {
+	for _, topology := range job.Topologies {
+		if topology.Dump == nil {
+			continue
+		}
+		if _, err := topo.MachineFromDump(topology.Dump); err != nil && (needsGPUs || !errors.Is(err, topo.ErrNoGPU)) {
+			return fmt.Errorf("%s: %w", topology.Path, err)
+		}
+	}
+	return nil
 }

@@ -337,7 +337,7 @@ func (g *grouping) add(key, member string) {
 	for i, group := range *g {
 		if group.key == key {
 			if !slices.Contains(group.members, member) {
-				(*g)[i].members = append(group.members, member)
+				(*g)[i].members = append((*g)[i].members, member)
 			}
 			return
 		}
