@@ -181,7 +181,7 @@ func TestTopologyAloneIsPlanned(t *testing.T) {
 			t.Errorf("%s passes for logged", route.Title())
 		}
 	}
-	wantAll(t, g.Text(), "planned, not logged", "8 like nodes", "▲ Limits", "mlx5_3  200 Gb/s  (PCIe 24 GB/s)", "GPU 0-7 to the NVSwitch")
+	wantAll(t, g.Text(), "not logged, but planned", "8 like nodes", "▲ Limits", "mlx5_3  200 Gb/s  (PCIe 24 GB/s)", "GPU 0-7 to the NVSwitch")
 	if devices := len(g.Machines[0].Devices); devices != 2+4+8+4 {
 		t.Errorf("%d devices", devices)
 	}
@@ -196,7 +196,7 @@ func TestPlanGivesWayToTheLog(t *testing.T) {
 	for to, agrees := range map[int]bool{next: true, 8 - next: false} {
 		connection := fmt.Sprintf("node01:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> %d[%[1]d] via P2P/CUMEM\n", to)
 		g := draw(t, fragment+connection+topology, Selection{})
-		if rings := routesOf(g, Ring); (len(rings) > 0) != agrees || agrees && rings[0].Source() != "planned order, with the logged connections" {
+		if rings := routesOf(g, Ring); (len(rings) > 0) != agrees || agrees && rings[0].Source() != "planned order, with some hops logged and the rest planned" {
 			t.Errorf("with a connection to rank %d:\n%s", to, g.Text())
 		}
 	}

@@ -88,10 +88,12 @@ func (r Route) Title() string {
 func (r Route) Source() string {
 	logged := r.has(func(hop Hop) bool { return !hop.Planned && hop.label() != unknownHop })
 	switch planned := r.has(isPlanned); {
+	case r.Planned && logged && !planned:
+		return "planned order, logged hops"
 	case r.Planned && logged:
-		return "planned order, with the logged connections"
+		return "planned order, with some hops logged and the rest planned"
 	case r.Planned:
-		return "planned, not logged"
+		return "not logged, but planned"
 	case planned && logged:
 		return "logged, with some hops planned"
 	case planned:

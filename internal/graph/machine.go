@@ -69,7 +69,7 @@ func machines(job *topo.Job, w *wiring, m *marker, host string) (drawn []Machine
 	f := machineFolder{marker: m, host: host, index: map[string]int{}, seen: map[*topo.Machine]int{}, machines: []Machine{}, paths: map[*topo.Machine]*topo.Paths{}}
 	if c := w.cluster; c != nil && (w.comm != nil || len(job.Topologies) <= 1) {
 		f.version, f.env = c.Version, c.Env
-		source := map[topo.Origin]string{topo.Logged: "from the topology in the inputs", topo.Derived: "PCIe layout derived from the inputs", topo.Given: "as given"}[c.Basis.Layout]
+		source := map[topo.Origin]string{topo.Logged: "from the topology in the inputs", topo.Derived: "PCIe layout derived from the inputs, link speeds assumed", topo.Given: "as given"}[c.Basis.Layout]
 		for _, group := range c.Groups {
 			for i := range group.Count {
 				name := ""
@@ -82,12 +82,16 @@ func machines(job *topo.Job, w *wiring, m *marker, host string) (drawn []Machine
 	}
 	if c := w.cluster; len(f.machines) == 0 || c.Basis.Layout <= topo.Assumed {
 		for _, topology := range job.Topologies {
-			if machine, _ := job.MachineOf(topology); machine != nil {
+			if machine, _ := job.MachineOf(topology); machine != nil && (len(machine.GPUs) > 0 || len(f.machines) == 0) {
 				name := ""
 				if topology.Host != nil {
 					name = topology.Host.Name
 				}
-				f.add(machine, name, "from "+topology.Path, false)
+				source := "from " + topology.Path
+				if topology.Matrix != nil {
+					source += ", which gives no link speeds: those are assumed"
+				}
+				f.add(machine, name, source, false)
 			}
 		}
 	}

@@ -52,7 +52,7 @@ func (g *Graph) SVG() string {
 func (r Route) Caption() string {
 	caption := r.Source()
 	if r.has(isPlanned) {
-		caption += " (planned hops are dashed)"
+		caption += " (dashed)"
 	}
 	if remark := r.remark(); remark != "" {
 		caption += ". " + remark

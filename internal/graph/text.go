@@ -53,7 +53,7 @@ func indent(prefix string, lines []string) []string {
 func (f family) lines() []string {
 	lines := []string{f.Title() + ": " + f.Source()}
 	if f.has(isPlanned) {
-		lines[0] += " (planned hops are in parentheses)"
+		lines[0] += " (in parentheses)"
 	}
 	if remark := f.remark(); remark != "" {
 		lines = append(lines, "  "+remark)

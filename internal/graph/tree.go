@@ -88,7 +88,7 @@ func (t *tracer) treeVisit(channel, index int, branches map[int]branch) (visit, 
 	v, draft := visit{node: index, ranks: p.at.ranks, parent: nowhere}, t.draft(index)
 	var ups, downs []Lane
 	var upNames, downNames []string
-	root := false
+	root, placed := false, true // placed: every child's node is known
 	drawn := map[int]bool{} // also ends the walk where a damaged log makes a loop
 	var descend func(lane Lane, rank int)
 	descend = func(lane Lane, rank int) {
@@ -97,6 +97,7 @@ func (t *tracer) treeVisit(channel, index int, branches map[int]branch) (visit, 
 		for _, child := range branches[rank].children {
 			switch {
 			case t.node(child) != index:
+				placed = placed && t.node(child) != nowhere
 				downs, downNames = append(downs, p.treeLink(channel, rank, child, "child")), append(downNames, "child "+t.peerNames([]int{child}))
 			case !drawn[child]:
 				if continued {
@@ -126,7 +127,7 @@ func (t *tracer) treeVisit(channel, index int, branches map[int]branch) (visit, 
 		}
 	}
 	draft.lanes, v.peers = slices.Concat(draft.lanes, ups, downs), slices.Concat(upNames, downNames)
-	if len(drawn) == len(p.at.ranks) {
+	if root || placed && len(drawn) == len(p.at.ranks) {
 		draft.role = role(root, len(ups), len(downs))
 	}
 	v.class = t.classes.intern(draft)

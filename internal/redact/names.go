@@ -211,7 +211,7 @@ func (r *Redactor) findUsers(w *word) {
 }
 
 func (r *Redactor) hostOrDomain(name string) string {
-	if strings.Count(name, ".") == 1 && r.known[name[:strings.Index(name, ".")]] == "" && isDomain(name) {
+	if first, _, _ := strings.Cut(name, "."); strings.Count(name, ".") == 1 && r.known[first] == "" && isDomain(name) {
 		return r.domain(name)
 	}
 	return r.Host(name)

@@ -290,7 +290,8 @@ var listNumber = regexp.MustCompile(`^(\d+)([.)])( |$)`)
 func prose(text string) string {
 	parts := strings.Fields(long(text))
 	for i, part := range parts {
-		if word := strings.TrimRight(part, ".,;:"); active.MatchString(part) && word != "" && (i == 0 || len(word) > 1 || !strings.Contains("=+-", word)) {
+		operator := i > 0 && (part == "=" || part == "+" || part == "-")
+		if word := strings.TrimRight(part, ".,;:"); active.MatchString(part) && word != "" && !operator {
 			parts[i] = code(word) + part[len(word):]
 		}
 	}

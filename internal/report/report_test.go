@@ -301,10 +301,11 @@ func TestMarkupStaysTextInMarkdown(t *testing.T) {
 	var outside strings.Builder
 	for open := ""; text != ""; {
 		run := backticks.FindStringIndex(text + "`")
-		if open == "" {
+		switch ticks := (text + "`")[run[0]:run[1]]; open {
+		case "":
 			outside.WriteString(text[:run[0]])
-			open = (text + "`")[run[0]:run[1]]
-		} else if open == (text + "`")[run[0]:run[1]] {
+			open = ticks
+		case ticks:
 			open = ""
 		}
 		text = text[min(len(text), run[1]):]
