@@ -62,6 +62,7 @@ func TestPastedTicket(t *testing.T) {
 		textOf(t, fixtures.Job{Version: "2.11.4", Fault: fixtures.NoGDROnNode}.WriteTable) + `
 And from a second run, with NCCL_DEBUG=INFO:
 
+    NCCL version 2.11.4+cuda11.4
     node01:901:950 [0] NCCL INFO 4 coll channels, 4 p2p channels, 1 p2p channels per peer
     node01:901:950 [0] NCCL INFO Channel 01 : 0[12000] -> 8[12000] [send] via NET/IB/0/GDRDMA
     node02:731:770 [0] NCCL INFO Channel 01 : 0[12000] -> 8[12000] [receive] via NET/IB/0

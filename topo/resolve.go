@@ -307,8 +307,8 @@ func (r *run) settleSoftware() {
 	}
 	maps.DeleteFunc(c.Env, func(_ string, value Fact[string]) bool { return value.Value == "" })
 	if version = prefer(r, version, r.hints.Version); !version.Known() {
-		version = assumed(usualVersion)
-		r.assume("NCCL is taken to be version %s; set --assume nccl=.", usualVersion)
+		version = assumed(likelyVersion(processes))
+		r.assume("NCCL is taken to be version %s; set --assume nccl=.", version.Value)
 	}
 	c.Version, c.Basis.Version, c.RCCL = version.Value, version.Origin, c.RCCL || r.model.GFX != ""
 	c.TunerPlugin = said(processes, "TUNER/Plugin: Using") && !said(processes, "Using internal tuner") || said(processes, "Using tuner plugin")
@@ -317,6 +317,18 @@ func (r *run) settleSoftware() {
 	if r.whatIf && r.hints.NVLS.Value {
 		delete(c.Env, "NCCL_NVLS_ENABLE")
 	}
+}
+
+// likelyVersion is the usual version, unless the log counts its channels as only those before NVLS do.
+func likelyVersion(processes []*Process) parse.Version {
+	for _, process := range processes {
+		for _, rank := range process.Ranks {
+			if counts := rank.Communicator.Counts; counts.Known() && counts.Value.NVLS < 0 {
+				return parse.NewVersion(2, 16, 5)
+			}
+		}
+	}
+	return usualVersion
 }
 
 func originIf(shown bool) Origin {
