@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -39,9 +40,10 @@ var ErrUnrelated = errors.New("holds no NCCL log lines, nccl-tests output, topol
 
 // reading is what became of one file, or of one member of an archive.
 type reading struct {
-	path      string
-	summaries []*topo.Summary
-	err       error
+	path        string
+	summaries   []*topo.Summary
+	err         error
+	collectedOn string // the host, if ncclscope collect wrote it
 }
 
 // Read summarises every file on all cores, and returns the summaries in the order of the paths.
@@ -65,7 +67,26 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	if err != nil {
 		return nil, nil, err
 	}
-	return sift(slices.Concat(results...))
+	readings := slices.Concat(results...)
+	tieDumpsToHosts(readings)
+	return sift(readings)
+}
+
+// tieDumpsToHosts serves the dump that collect has NCCL write into a host's folder. A dump does not name its host.
+func tieDumpsToHosts(readings []reading) {
+	hosts := map[string]string{}
+	for _, r := range readings {
+		if folder := filepath.Dir(r.path); r.collectedOn == filepath.Base(folder) {
+			hosts[folder] = r.collectedOn
+		}
+	}
+	for _, r := range readings {
+		for _, summary := range r.summaries {
+			if docs := &summary.Input.Documents; docs.Host == "" && len(docs.Dumps) > 0 {
+				docs.Host = hosts[filepath.Dir(summary.Input.Path)]
+			}
+		}
+	}
 }
 
 func summarize(ctx context.Context, file file) reading {
@@ -74,7 +95,7 @@ func summarize(ctx context.Context, file file) reading {
 	}
 	if file.digest {
 		summaries, err := topo.ReadDigest(file.content)
-		return reading{file.path, summaries, plain(err)}
+		return reading{path: file.path, summaries: summaries, err: plain(err)}
 	}
 	text := &untilCut{Reader: file.content}
 	summary, err := topo.Summarize(ctx, file.path, text)
@@ -85,10 +106,13 @@ func summarize(ctx context.Context, file file) reading {
 		problems := &summary.Input.Documents.Problems
 		*problems = append(*problems, parse.Problem{Cause: errCutShort.Error() + "; the part before the cut was read", Line: parse.Line{Path: file.path}, Lost: true})
 	}
-	if file.collected && len(summary.Input.Kinds) == 0 && len(summary.Input.Documents.Problems) == 0 {
-		return reading{} // a command that had nothing to say
+	result := reading{path: file.path, summaries: []*topo.Summary{summary}}
+	if docs := summary.Input.Documents; file.collected {
+		if result.collectedOn = docs.Host; len(summary.Input.Kinds)+len(docs.Problems) == 0 {
+			result.summaries = nil // a command that had nothing to say
+		}
 	}
-	return reading{path: file.path, summaries: []*topo.Summary{summary}}
+	return result
 }
 
 // sift parts the summaries that are of use from the files that are not.

@@ -186,6 +186,16 @@ func TestADigestStandsForItsFiles(t *testing.T) {
 	want(t, outcome(t, folderWith(t, "all.tar", tarred("digest", digest.String())), "all.tar"), "a.log 2\nb.log 2")
 }
 
+func TestADumpInACollectedFolderHasItsHost(t *testing.T) {
+	const dump = `<system version="1"><cpu/></system>`
+	summaries, _, err := Read(t.Context(), []string{"."},
+		folderWith(t, "kite1/modules.txt", "# ncclscope collect on kite1: lsmod\n", "kite1/topo.xml", dump, "other/topo.xml", dump))
+	if err != nil || len(summaries) != 2 {
+		t.Fatal(len(summaries), err)
+	}
+	want(t, summaries[0].Input.Documents.Host+","+summaries[1].Input.Documents.Host, "kite1,")
+}
+
 func TestHolesDoNotMakeALogBinary(t *testing.T) {
 	want(t, outcome(t, folderWith(t, "a", sampleLog+strings.Repeat("\x00", 9000)+"\n"+sampleLog), "a"), "a 4")
 }
