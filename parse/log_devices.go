@@ -145,7 +145,10 @@ func readDevice(text string) NetDevice {
 // readInterface reads "eth0:10.0.0.1<0>" or "ib0:fe80::1%ib0<0>".
 func readInterface(text string) NetDevice {
 	name, address, _ := strings.Cut(text, ":")
-	address, _, _ = strings.Cut(address, "<")
+	address, _, whole := strings.Cut(address, "<")
+	if !whole {
+		address = "" // without its port, it may have lost its own end too
+	}
 	// An alias such as "eth0:1" has a colon of its own, which no IPv4 address does.
 	if alias, ip, found := strings.Cut(address, ":"); found && strings.Count(ip, ".") == 3 && !strings.Contains(ip, ":") {
 		name, address = name+":"+alias, ip

@@ -19,13 +19,14 @@ const maxUnrecognized = 100
 
 // folder folds the records of one input, in order, into what its processes have said.
 type folder struct {
-	path      string
-	hosts     map[string]*hostFold
-	byPID     map[int32]*processFold // the latest on any host
-	processes []*processFold
-	current   *processFold
-	lines     int
-	large     bool
+	path       string
+	hosts      map[string]*hostFold
+	byPID      map[int32]*processFold // the latest on any host
+	processes  []*processFold
+	otherNames map[otherName]int // counts lines
+	current    *processFold
+	lines      int
+	large      bool
 	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
 	lostCalls bool
 	bare      []bareRelease

@@ -63,8 +63,7 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	other := f.byPID[r.PID]
 	longer := other != nil && r.PID != 0 && other.host != host && endsWith(other.host.name, r.Host)
 	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
-		other.host = f.hostNamed(r.Host)
-		other.host.processes = append(other.host.processes, other)
+		other.moveTo(f.hostNamed(r.Host))
 		return other
 	}
 	// Hosts such as "a1" and "aa1" may run the same pid, so a name stands once a process has begun under it.
@@ -74,7 +73,7 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	for start := 1; start < len(r.Host); start++ {
 		if shorter := f.hosts[string(r.Host[start:])]; shorter != nil {
 			if p := shorter.process(r.PID); p != nil {
-				return p
+				return f.underOtherName(p, r)
 			}
 			if host == nil && r.Glued {
 				host = shorter
@@ -82,12 +81,41 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 		}
 	}
 	if longer {
-		return other
+		return f.underOtherName(other, r)
 	}
 	if host == nil {
 		host = f.hostNamed(r.Host)
 	}
 	return f.newProcess(host, r.PID)
+}
+
+// underOtherName gives a process a line that has another form of its host's
+// name. If most of its lines have that form, the damaged one was the first.
+func (f *folder) underOtherName(p *processFold, r *parse.Record) *processFold {
+	if r.Glued || len(r.Host) == 0 || p.host.established() {
+		return p
+	}
+	if f.otherNames == nil || len(f.otherNames) >= maxInterned {
+		f.otherNames = map[otherName]int{}
+	}
+	name := otherName{p, string(r.Host)}
+	if f.otherNames[name]++; f.otherNames[name] >= fewLines && 2*f.otherNames[name] > p.lines {
+		p.moveTo(f.hostNamed(r.Host))
+	}
+	return p
+}
+
+type otherName struct {
+	process *processFold
+	name    string
+}
+
+func (p *processFold) moveTo(host *hostFold) {
+	if p.Began {
+		p.host.begun--
+		host.begun++
+	}
+	p.host, host.processes = host, append(host.processes, p)
 }
 
 func endsWith(name string, end []byte) bool {
@@ -137,10 +165,13 @@ func (p *processFold) restartsAt(r *parse.Record) bool {
 	case parse.Driver:
 		return p.sawDriver && len(p.ranks) > 0
 	case *parse.NetList:
-		return detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || detail.Bootstrap.Address != p.Bootstrap.Value.Address)
+		return detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap.Value.Address))
 	}
 	return false
 }
+
+// differ reports whether two addresses are both known and unequal.
+func differ(a, b string) bool { return a != b && a != "" && b != "" }
 
 // A name is doubted if it has few lines, and few beside those of the name that it may be a damaged form of.
 const fewLines, fewAmong = 3, 5

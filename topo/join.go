@@ -133,7 +133,7 @@ func (m *member) continuedBy(other *member) bool {
 		// A piece without a start belongs to the process, unless it puts another communicator at the same address.
 		return first == nil || second == nil || first.address != second.address || first.sameAs(second)
 	}
-	if m.Bootstrap.Known() && other.Bootstrap.Known() && m.Bootstrap.Value.Address != other.Bootstrap.Value.Address {
+	if differ(m.Bootstrap.Value.Address, other.Bootstrap.Value.Address) {
 		return false
 	}
 	if first == nil || second == nil {

@@ -121,7 +121,7 @@ func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
 // started after that one's threads. The processes of one launch all start before NCCL makes any thread.
 func (l *partialLaunch) precedes(m *member) bool {
 	earlier := l.users[m.gpuUse()]
-	if earlier == nil || m.PID == 0 || earlier.Bootstrap.Value.Address != m.Bootstrap.Value.Address {
+	if earlier == nil || m.PID == 0 || differ(earlier.Bootstrap.Value.Address, m.Bootstrap.Value.Address) {
 		return false
 	}
 	return earlier.PID == m.PID || earlier.lastThread > earlier.PID && m.PID > earlier.lastThread || m.lastThread > m.PID && earlier.PID > m.lastThread

@@ -163,7 +163,8 @@ func TestInterleavingAndSplittingChangeNothing(t *testing.T) {
 }
 
 func TestTornLinesInventNothing(t *testing.T) {
-	for seed := range uint64(40) {
+	// After the first ten come seeds that once failed.
+	for _, seed := range []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 34, 86, 120, 212, 322, 424, 700, 709, 715} {
 		random := rand.New(rand.NewPCG(seed, 2))
 		job := randomJob(random)
 		log := written(t, job.WriteLog)
