@@ -93,7 +93,7 @@ func withoutAppendage(tail string) (text string, appended bool) {
 		}
 	}
 	rest := strings.TrimSpace(tail[end:])
-	return strings.TrimSpace(tail[:end]), rest != "" && !strings.Contains("<#/(|.*", rest[:1])
+	return strings.TrimSpace(tail[:end]), rest != "" && !strings.ContainsAny(rest[:1], "<#/(|.*")
 }
 
 // readNetworkParts is strict, because a route that has lost its end would pass for one without GPUDirect.

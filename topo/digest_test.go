@@ -24,7 +24,7 @@ func packDigest(contents string) []byte {
 }
 
 func TestBadDigestsAreRefusedByName(t *testing.T) {
-	good := digestOf(t, summaryOf(t, "log", written(t, fixtures.Job{}.WriteLog)))
+	good := digestOf(t, summaryOf(t, written(t, fixtures.Job{}.WriteLog)))
 	flipped := slices.Clone(good)
 	flipped[len(good)-6] ^= 1
 	const entry = `{"Input":{"Path":"log"},"Processes":1}` + "\n"
@@ -65,7 +65,7 @@ func FuzzReadDigest(f *testing.F) {
 		oak:1 0 Channel 00/01 : 0 1
 		oak:1 0 Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0
 		oak:1 0 Reduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count 1 datatype 7 op 0 root 0 comm 0xa [nranks=2] stream 0x1`)
-	unpacked, err := gzip.NewReader(bytes.NewReader(digestOf(f, summaryOf(f, "log", log))[len(digestHead):]))
+	unpacked, err := gzip.NewReader(bytes.NewReader(digestOf(f, summaryOf(f, log))[len(digestHead):]))
 	if err != nil {
 		f.Fatal(err)
 	}

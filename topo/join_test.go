@@ -20,8 +20,8 @@ var shortHeader = regexp.MustCompile(`(?m)^\s*(\S+:\d+):?(\d*) (\d) `)
 func expand(text string) string {
 	return shortHeader.ReplaceAllStringFunc(text, func(short string) string {
 		fields := strings.Fields(short)
-		if strings.Count(fields[0], ":") == 1 {
-			fields[0] += fields[0][strings.Index(fields[0], ":"):]
+		if _, ids, _ := strings.Cut(fields[0], ":"); !strings.Contains(ids, ":") {
+			fields[0] += ":" + ids
 		}
 		return fmt.Sprintf("%s [%s] NCCL INFO ", fields[0], fields[1])
 	})

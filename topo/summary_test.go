@@ -225,9 +225,9 @@ func TestSeveralJobsStayApart(t *testing.T) {
 	}
 }
 
-func summaryOf(t testing.TB, path, text string) *topo.Summary {
+func summaryOf(t testing.TB, text string) *topo.Summary {
 	t.Helper()
-	summary, err := topo.Summarize(t.Context(), path, strings.NewReader(text))
+	summary, err := topo.Summarize(t.Context(), "log", strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -246,10 +246,10 @@ func digestOf(t testing.TB, summaries ...*topo.Summary) []byte {
 func TestSummaryDoesNotDependOnCores(t *testing.T) {
 	log := written(t, fixtures.Job{Nodes: 24, Operations: 20}.WriteLog)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	want := digestOf(t, summaryOf(t, "log", log))
+	want := digestOf(t, summaryOf(t, log))
 	for _, cores := range []int{2, 16} {
 		runtime.GOMAXPROCS(cores)
-		if !bytes.Equal(digestOf(t, summaryOf(t, "log", log)), want) {
+		if !bytes.Equal(digestOf(t, summaryOf(t, log)), want) {
 			t.Errorf("%d cores give another summary than one does", cores)
 		}
 	}
