@@ -16,8 +16,8 @@ func (s spread) and(other spread) spread {
 
 // mediumSpreads holds how much sound hardware of one description varies.
 var mediumSpreads = [mediums]spread{
-	mediumNVLink:     {1.07, 1.05},
-	mediumPort:       {1.14, 1.04},
+	mediumNVLink:     {1.09, 1.05},
+	mediumPort:       {1.17, 1.04},
 	mediumPCIe:       {1.45, 1.3},
 	mediumC2C:        {1.45, 1.3},
 	mediumSocket:     {1.7, 1.5},
@@ -30,11 +30,13 @@ var (
 	// Fixed costs turn on CPUs, drivers, clocks and switches, none of which a log describes.
 	latencySpread = spread{1.9, 1.5}
 	// RCCL's choices are estimated, where NCCL's are worked out.
-	rcclSpread = spread{1.12, 1.08}
+	rcclSpread = spread{1.18, 1.08}
 	// A guess may be a generation off either way.
 	guessSpread = spread{1.6, 1.4}
 	// What passes through host memory vies with all else that the CPUs do, even where another link is the busiest.
 	stagedSpread = spread{1.7, 1}
+	// Sends and receives scatter that traffic over many small buffers, which some hosts take badly.
+	stagedPairsSpread = spread{2.5, 1}
 	// A thread that drives several GPUs merges the rounds of a hypercube, which then share channels.
 	hypercubeSpread = spread{1.5, 1.2}
 	// Registered buffers skip copies that the replay makes.
@@ -66,7 +68,9 @@ func (e *Engine) bounds(collective parse.Collective, o Outcome, links []usage) (
 		all = all.and(hypercubeSpread)
 	}
 	if slices.ContainsFunc(links, func(u usage) bool { return u.claim.link.medium == mediumHostReads }) {
-		all.longer = max(all.longer, stagedSpread.longer)
+		if all.longer = max(all.longer, stagedSpread.longer); collective.PointToPoint() {
+			all.longer = max(all.longer, stagedPairsSpread.longer)
+		}
 	}
 	return o.BusBandwidth / all.longer, o.BusBandwidth * all.shorter
 }

@@ -105,7 +105,7 @@ func (e *Engine) chunkOf(s shape, share int64) int64 {
 	case s.algorithm == parse.Tree && s.protocol == parse.LL128:
 		stages := (1 + levels + gpus/10) / gpus
 		return shrunk(slot, share, shrink{64 * stages, 128 * k}, shrink{16 * stages, 32 * k})
-	case s.algorithm == parse.Tree && s.protocol == parse.Simple && e.plan.Cluster.Version < releases.fixedTreeChunks:
+	case s.algorithm == parse.Tree && s.protocol == parse.Simple && (e.plan.Cluster.RCCL || e.plan.Cluster.Version < releases.fixedTreeChunks):
 		depth := gpus - 1 + levels
 		return shrunk(slot, share, shrink{8 * depth, 128 * k}, shrink{4 * depth, 64 * k}, shrink{depth, 32 * k})
 	case s.algorithm == parse.CollNetChain:

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -155,10 +156,11 @@ func (l *layout) read(g *leg, node int, name routeName) {
 }
 
 // signalled returns the time until a receiver knows of its data. LL's and
-// LL128's flags travel with the data; Simple's follow a fence.
+// LL128's flags travel with the data; Simple's follow a fence,
+// which is longer the more channels are at work.
 func (l *layout) signalled(latency float64) float64 {
 	if l.protocol == parse.Simple && latency > 0 {
-		return latency * (1 + l.engine.constant("fence") + l.engine.constant("fence.channel")*float64(l.channels))
+		return latency * (1 + l.engine.constant("fence."+l.engine.usual.runtime)*math.Sqrt(float64(l.channels)))
 	}
 	return latency
 }

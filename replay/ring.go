@@ -42,7 +42,7 @@ func (l *layout) ringOf(channel int, sampled []int) []int {
 func ringSteps(collective parse.Collective, chunk int64, span int) []step {
 	var steps []step
 	add := func(does primitive, in phase, count int) {
-		steps = append(steps, step{does: does, phase: in, count: count, bytes: chunk, background: does&sends == 0})
+		steps = append(steps, step{does: does, phase: in, count: count, bytes: chunk})
 	}
 	if collective == parse.AllGather {
 		add(loads|sends, phaseAllGather, 1)

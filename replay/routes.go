@@ -250,7 +250,8 @@ func (r router) rootPort(of end) claim {
 	chain := r.ancestry(of)
 	top := chain[len(chain)-1]
 	port := r.pcieClaim(r.link(mediumPCIe, top.device, top.device), top.Slot, "host.port")
-	port.staged, port.rate.format = true, port.rate.format+" for both directions"
+	line, _, _ := r.lineRate(top.Slot)
+	port.staged, port.rate = true, rateOf("2 directions × %.1f GB/s of PCIe × %.0f%%", line, 50*port.gbps/line)
 	return port
 }
 

@@ -67,11 +67,8 @@ var phaseNames = [phases]string{"reduce-scatter", "reduce", "between nodes", "br
 type step struct {
 	does  primitive
 	phase phase
-	// background marks a ring's last step, which sends nothing. Channels drift
-	// apart, so the others fill the links meanwhile.
-	background bool
-	count      int
-	bytes      int64
+	count int
+	bytes int64
 }
 
 // blocks is a set of the equal parts into which a loop's data is cut: count of them, a stride apart, modulo their number.
@@ -159,7 +156,7 @@ func (l *layout) timed(steps []step) []dataflow.Step {
 			slices = slicesInChunk
 		}
 		timed = append(timed, dataflow.Step{
-			Receive: s.does&receives != 0, Send: s.does&sends != 0, Background: s.background,
+			Receive: s.does&receives != 0, Send: s.does&sends != 0,
 			Count: s.count * int(slices), Bytes: divideUp(s.bytes, slices), Label: int(s.phase)*int(primitives) + int(s.does),
 		})
 	}

@@ -73,9 +73,7 @@ type Graph struct {
 // queue into the actor if Receive is set, and puts one in every queue out of it if Send is set.
 type Step struct {
 	Receive, Send bool
-	// Background lets the actor begin its next step at once.
-	Background bool
-	Count      int
-	Bytes      int64
-	Label      int // for the observer
+	Count         int
+	Bytes         int64
+	Label         int // for the observer
 }

@@ -92,7 +92,7 @@ func (m *Machine) Run(programs [][]Step, observe func(Event)) (Result, error) {
 	return r.Result, nil
 }
 
-var relayProgram = []Step{{Receive: true, Send: true, Background: true}}
+var relayProgram = []Step{{Receive: true, Send: true}}
 
 func (m *Machine) reset(programs [][]Step) {
 	for i := range m.queues {
@@ -228,11 +228,8 @@ func (r *run) finish(a *actor, now Time) {
 
 func (r *run) advance(a *actor, now, end Time) {
 	step := &a.program[0]
-	if a.free = end; step.Background {
-		a.free = now
-	}
-	if a.Role == Relay {
-		step = nil
+	if a.free = end; a.Role == Relay {
+		step, a.free = nil, now
 	} else if a.done++; a.done == step.Count {
 		a.program, a.done = a.program[1:], 0
 	}
