@@ -49,6 +49,15 @@ type board struct {
 	twins    [][]int // by NIC, all that share its line
 	owners   []int   // by NIC, its own GPU or -1
 	entries  [][]int // by NIC, the GPUs that it may feed
+
+	effort int // the routes tried and ranked so far, over all searches
+}
+
+// hurried reports whether attempts now get only the steps for a few channels. NCCL bounds steps, but on
+// a machine with scores of GPUs and NICs a step is dear, and its search would take minutes.
+func (b *board) hurried() bool {
+	const mostEffort = 100_000_000
+	return b.effort > mostEffort
 }
 
 func megabytes(gigabytes float32) int { return int(math.Round(float64(gigabytes) * 1000)) }

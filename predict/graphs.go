@@ -76,6 +76,9 @@ func (p *Plan) searchGraphs(n *node, logged []parse.SearchResult) {
 	if p.rules.heads != headsWithoutGraph && p.nvlsObstacle(n) == "" {
 		find(nvlsGraph, terms{pattern: nvlsPattern, least: 1, most: p.rules.mostChannels})
 	}
+	if b.hurried() {
+		p.caveat("The search was cut short on this large machine, so NCCL may find better graphs.")
+	}
 }
 
 // result puts a graph in the terms of the node's ranks and of its hosts' NICs.

@@ -83,6 +83,9 @@ func newSearch(b *board, t terms) *search {
 // run makes one attempt, and returns the steps that it left, or perfect.
 func (s *search) run(t terms, steps, hops int) int {
 	s.terms, s.steps, s.hops, s.improved = t, steps, hops, false
+	if s.hurried() {
+		s.steps = min(steps, 4*len(s.gpus))
+	}
 	s.intraMB, s.netMB = megabytes(t.intra), megabytes(t.inter)
 	if s.networked && s.nicLists[t.interType] == nil {
 		for _, gpu := range append(sequence(len(s.gpus)), anyGPU) {
@@ -104,6 +107,7 @@ func (s *search) step() bool {
 
 // cross sends traffic over a route if it is near enough and has the room.
 func (s *search) cross(r *route, traffic int, farthest parse.PathType) bool {
+	s.effort++
 	twoWay := s.rules.treeChecksReturn && s.pattern <= plainTree
 	if r.kind > farthest || twoWay && r.backKind > farthest || !s.pay(r, traffic) {
 		return false
@@ -230,7 +234,7 @@ func (s *search) beginChain(nic, share int) {
 	if s.count > 0 && s.same {
 		return
 	}
-	if s.count == 0 && (s.toSwitch == nil || !s.rules.neighboursFirst) {
+	if s.count == 0 && !s.hurried() && (s.toSwitch == nil || !s.rules.neighboursFirst) {
 		kept := s.steps
 		s.steps = pciOrderSteps
 		if s.enter(nic, 0, inPCIOrder); s.steps != perfect {

@@ -55,6 +55,7 @@ func (r *route) weigh() {
 
 func (s *search) pushRanked(gpu, position, exit int) {
 	bottom, routes := len(s.choices), s.between[gpu]
+	s.effort += len(routes)
 	var differences uint64
 	for next, visited := range s.visited[s.count] {
 		if visited {
