@@ -277,7 +277,7 @@ func (d *documentReader) markUsed(number int) {
 		used[n-1].Last = max(used[n-1].Last, number)
 		return
 	}
-	d.docs.Used = append(used, Span{number, number})
+	d.docs.Used = append(d.docs.Used, Span{number, number})
 }
 
 // appendDoubling is for lists with an entry for each rank, which append would copy again and again.

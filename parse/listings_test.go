@@ -202,4 +202,6 @@ func TestSettingsStayWithTheirRun(t *testing.T) {
 	wantFacts(t, got, []string{"NCCL_DEBUG=WARN", "NCCL_DEBUG=WARN;NCCL_ALGO=Ring", "NCCL_DEBUG=WARN;NCCL_PROTO=LL", "NCCL_DEBUG=WARN;NCCL_PROTO=LL"})
 	docs = documentsOf(t, "$ NCCL_ALGO=Ring ./all_reduce_perf\n"+run+"Without the variable:\n"+run)
 	wantFacts(t, docs.Tables[1].Settings, nil)
+	docs = documentsOf(t, "export NCCL_P2P_DISABLE=0\n"+sampleRun(AllReduce, 2).banner()+"export NCCL_P2P_DISABLE=1\n"+run)
+	wantFacts(t, settingsText(docs.Tables[1].Settings), "NCCL_P2P_DISABLE=1")
 }

@@ -232,7 +232,7 @@ func (b *commandBlock) finish(d *documentReader) {
 		d.endRuns()
 		d.noteTestProgram(words[test])
 		next := &d.tests.next
-		next.Command, next.Settings, next.Registered = b.words[0].line, b.settings(), registersBuffers(words[test+1:])
+		next.Command, next.own, next.Registered = b.words[0].line, b.settings(), registersBuffers(words[test+1:])
 	case !slices.Contains([]string{"echo", "grep", "sed"}, words[0]):
 		for _, setting := range b.settings() {
 			d.shell.export(setting)
@@ -326,9 +326,8 @@ func (s *shellReader) start(run *testRun) {
 		s.noteChange(name)
 	}
 	s.sinceRun = nil
-	own := run.Settings
 	run.Settings = s.exported
-	for _, setting := range own {
+	for _, setting := range run.own {
 		run.Settings = withSetting(run.Settings, setting)
 	}
 }
@@ -336,7 +335,7 @@ func (s *shellReader) start(run *testRun) {
 // closeShell lists the variables that hold for the whole file.
 func (d *documentReader) closeShell() {
 	s := &d.shell
-	for _, setting := range d.tests.next.Settings { // of a command whose output is elsewhere
+	for _, setting := range d.tests.next.own { // of a command whose output is elsewhere
 		if !s.runsStarted {
 			s.export(setting)
 		}

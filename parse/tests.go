@@ -43,6 +43,7 @@ type testRun struct {
 	layout  testLayout
 	program string       // as the program printed it
 	hints   []Collective // programs named in the text before it, the nearest last
+	own     []Setting    // those on its command line
 	rows    []*testRow
 	// overlap counts the runs that were printing at the same time.
 	overlap *int
@@ -166,7 +167,8 @@ func (d *documentReader) beginRun(start Line, banner string) *testRun {
 		t.layout = testLayout{}
 	}
 	t.running = append(t.running[max(len(t.running)+1-maxOverlappingRuns, 0):], run)
-	if d.afford(start) {
+	const settingBytes = 80
+	if d.spend(2*recordOverhead+len(start.Text)+settingBytes*len(run.Settings), start) {
 		t.runs = append(t.runs, run)
 	}
 	return run
@@ -178,7 +180,7 @@ func (r *testRun) inherit(before *testRun) {
 		return
 	}
 	if r.hints = before.hints; !before.Finished {
-		r.Command, r.Settings, r.Registered = before.Command, before.Settings, before.Registered
+		r.Command, r.own, r.Registered = before.Command, before.own, before.Registered
 		r.program, r.Version, r.RCCL = before.program, cmp.Or(r.Version, before.Version), r.RCCL || before.RCCL
 	}
 }

@@ -155,7 +155,7 @@ func (d *documentReader) addReport(report *testsReport, line Line) {
 	}
 	for _, variable := range report.Env {
 		if name, value, _ := strings.Cut(variable, "="); ncclVariable.MatchString(name) {
-			next.Settings = withSetting(next.Settings, Setting{Name: name, Value: shortened(value), Line: line})
+			next.own = withSetting(next.own, Setting{Name: name, Value: shortened(value), Line: line})
 		}
 	}
 	run, config := d.beginRun(line, ""), report.Config

@@ -105,7 +105,7 @@ func TestMatrixForms(t *testing.T) {
 		"glued columns":   replaced("GPU1\tNIC0", "GPU1NIC0", "NV12\tPXB", "NV12PXB"),
 		"wrapped":         replaced("\tNIC0\tCPU", "\tNI\nC0\tCPU", "NV12\tPXB", "NV12\tP\nXB", " X \tSYS\t", " X \n\tSYS\t"),
 		"markdown":        strings.ReplaceAll(rows, "\t", " | ") + "Legend" + legend,
-		"no header":       sampleMatrix[strings.Index(sampleMatrix, "\n"):],
+		"no header":       strings.SplitN(sampleMatrix, "\n", 2)[1],
 		"no NIC row":      replaced("NIC0\tPXB\tSYS\t X \t\t\t\n", ""),
 		"lost cell":       replaced("GPU1\tNV12\t X", "GPU1\t X"),
 		"escape eaten":    replaced("\tGPU0\tGPU1", "\t[4mGPU0\tGPU1", "NUMA ID", "NUMA ID[0m"),

@@ -132,7 +132,7 @@ func (b *xmlBlock) startLines(d *documentReader) ([]Line, error) {
 		at, _ := decoder.InputPos()
 		line := b.lines[min(at, len(b.lines))-1]
 		token, err := decoder.RawToken()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return starts, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("line %d is not well-formed", line.Number)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,10 +18,13 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/mholt/archives"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -63,7 +67,7 @@ func zipped(members ...string) string {
 	return out.String()
 }
 
-func encoded(e encoding.Encoding, text string) string { return must(e.NewEncoder().String(text)) }
+func logIn(e encoding.Encoding) string { return must(e.NewEncoder().String(sampleLog)) }
 
 func folderWith(t *testing.T, files ...string) Options {
 	dir := t.TempDir()
@@ -105,9 +109,9 @@ func TestEveryWrappingGivesTheSameText(t *testing.T) {
 	gz := func(text string) string { return compressed(archives.Gz{}, text) }
 	for _, c := range []struct{ name, content, member string }{
 		{"plain", sampleLog, ""},
-		{"byte order mark", encoded(unicode.UTF8BOM, sampleLog), ""},
-		{"UTF-16LE", encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), sampleLog), ""},
-		{"UTF-16BE in gzip", gz(encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), sampleLog)), ""},
+		{"byte order mark", logIn(unicode.UTF8BOM), ""},
+		{"UTF-16LE", logIn(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)), ""},
+		{"UTF-16BE in gzip", gz(logIn(unicode.UTF16(unicode.BigEndian, unicode.UseBOM))), ""},
 		{"gzip in two parts", gz(sampleLog[:20]) + gz(sampleLog[20:]), ""},
 		{"zstd", compressed(archives.Zstd{}, sampleLog), ""},
 		{"xz", compressed(archives.Xz{}, sampleLog), ""},
@@ -136,6 +140,35 @@ func TestEveryWrappingGivesTheSameText(t *testing.T) {
 	}
 }
 
+func TestAnyStackOfWrappingsGivesTheSameInput(t *testing.T) {
+	var job strings.Builder
+	must(0, errors.Join(fixtures.Job{}.WriteLog(&job), fixtures.Job{}.WriteMatrix(&job), fixtures.Job{}.WriteTopology(&job)))
+	read := func(content string) topo.Input {
+		summaries, _, err := Read(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader(content)})
+		return must(summaries, err)[0].Input
+	}
+	clean := read(job.String())
+	if len(clean.Kinds) != 4 {
+		t.Fatalf("the job has only %v", clean.Kinds)
+	}
+	encodings := []encoding.Encoding{encoding.Nop, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)}
+	wrappings := []func(string) string{
+		func(s string) string { return compressed(archives.Gz{}, s) }, func(s string) string { return compressed(archives.Lz4{}, s) },
+		func(s string) string { return tarred("a", s) }, func(s string) string { return zipped("a", s) },
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 24 {
+		content := strings.ReplaceAll(job.String(), "\n", []string{"\n", "\r\n"}[random.IntN(2)])
+		content = must(encodings[random.IntN(len(encodings))].NewEncoder().String(content))
+		for range random.IntN(maxLayers + 1) {
+			content = wrappings[random.IntN(len(wrappings))](content)
+		}
+		if diff := cmp.Diff(clean, read(content), cmpopts.IgnoreFields(topo.Input{}, "Path"), cmpopts.IgnoreFields(parse.Line{}, "Path")); diff != "" {
+			t.Fatalf("example %d (-want +got):\n%s", i, diff)
+		}
+	}
+}
+
 func TestFoldersAreReadInOrderAndOnce(t *testing.T) {
 	options := folderWith(t, "logs/b.log", sampleLog, "logs/a/c.log", sampleLog, "logs/.git/d.log", sampleLog, "z.log", sampleLog)
 	if err := os.Symlink("..", filepath.Join(options.Dir, "logs", "loop")); err != nil {
@@ -154,14 +187,14 @@ func TestBadFilesAreNamedWithTheirCause(t *testing.T) {
 	for content, cause := range map[string]string{
 		"":       errEmpty.Error(),
 		"\ufeff": errEmpty.Error(),
-		"\x7fELF\x02\x01\x01\x00\x00\x00\x03\x00" + sampleLog:                      errBinary.Error(),
-		encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), sampleLog): errBinary.Error(),
-		"Dear all,\nlunch is at noon.\n":                                           ErrUnrelated.Error(),
-		`{"generator": "ncclscope-report"}`:                                        errReport.Error(),
-		`<system version="1">`:                                                     "line 1: the <system> XML was passed over: it ends before </system>",
-		nested:                                                                     "archives and compression are nested more than 6 deep, which is the limit",
-		string(corrupt):                                                            "the data is damaged: gzip: invalid checksum",
-		zipped("logs/", ""):                                                        "the archive holds no files",
+		"\x7fELF\x02\x01\x01\x00\x00\x00\x03\x00" + sampleLog:         errBinary.Error(),
+		logIn(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)): errBinary.Error(),
+		"Dear all,\nlunch is at noon.\n":                              ErrUnrelated.Error(),
+		`{"generator": "ncclscope-report"}`:                           errReport.Error(),
+		`<system version="1">`:                                        "line 1: the <system> XML was passed over: it ends before </system>",
+		nested:                                                        "archives and compression are nested more than 6 deep, which is the limit",
+		string(corrupt):                                               "the data is damaged: gzip: invalid checksum",
+		zipped("logs/", ""):                                           "the archive holds no files",
 	} {
 		options := folderWith(t, "bad", content, "good", sampleLog)
 		want(t, outcome(t, options, "bad"), "error bad: "+cause)

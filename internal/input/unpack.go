@@ -110,9 +110,9 @@ func (u *unpacker) run(ctx context.Context) error {
 func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, whole *io.SectionReader, layer int) error {
 	buffered := bufio.NewReaderSize(stream, headBytes)
 	head, err := buffered.Peek(headBytes)
-	if len(head) == 0 && err == io.EOF {
+	if len(head) == 0 && errors.Is(err, io.EOF) {
 		return errEmpty
-	} else if err != nil && err != io.EOF && (len(head) == 0 || !errors.Is(err, io.ErrUnexpectedEOF)) {
+	} else if err != nil && !errors.Is(err, io.EOF) && (len(head) == 0 || !errors.Is(err, io.ErrUnexpectedEOF)) {
 		return damaged(err)
 	}
 	i := slices.IndexFunc(containers, func(format archives.Format) bool {
