@@ -19,6 +19,7 @@ type block struct {
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
+	recent                               recentLinks
 	hasReturns                           bool
 	partial                              [2]partialLine // of stdout and stderr
 	messages                             messageReader
@@ -119,12 +120,18 @@ func endOfWholeLines(data []byte) int {
 func (b *block) scan() {
 	data := stripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
+	b.recent = recentLinks{}
 	marker := -1 // where the next "NCCL " stands, at or after the current line
 	run := -1    // where the current run of other lines starts
 	for start := 0; start < len(data); {
 		end := indexByteFrom(data, start, '\n')
 		line := data[start:end]
 		b.lines++
+		if b.scanRepeatedLink(data, line) {
+			b.ncclLines++
+			run, start = -1, end+1
+			continue
+		}
 		if marker < start {
 			marker = indexMarkerFrom(data, start)
 		}
@@ -134,11 +141,11 @@ func (b *block) scan() {
 			run = -1
 		case marker < end:
 			run = -1
-			next := indexMarkerFrom(data, marker+len(markerWord))
-			if next < end || !b.scanPlain(line, marker-start) {
+			if indexMarkerFrom(data[:end], marker+len(markerWord)) == end && b.scanPlain(line, marker-start) {
+				b.rememberLink(data, start, end, marker)
+			} else {
 				b.scanMixed(line)
 			}
-			marker = next
 		case run >= 0:
 			b.records[len(b.records)-1].Text = data[run:end]
 		default:

@@ -13,8 +13,8 @@ func (c *cursor) rest() []byte { return c.text[c.at:] }
 
 // accept passes over the text if it comes next.
 func (c *cursor) accept(text string) bool {
-	if end := c.at + len(text); end <= len(c.text) && string(c.text[c.at:end]) == text {
-		c.at = end
+	if rest := c.text[c.at:]; len(rest) >= len(text) && string(rest[:len(text)]) == text {
+		c.at += len(text)
 		return true
 	}
 	return false

@@ -152,6 +152,24 @@ func TestDetails(t *testing.T) {
 	}
 }
 
+func TestRepeatedLinesReadAsTheyDoAlone(t *testing.T) {
+	describe := func(r *Record) string { return describeHeader(r) + describeDetail(r) + string(r.Evidence) }
+	var text string
+	var want []string
+	for _, prefix := range []string{"", " 7: ", "(Worker pid=1, ip=10.0.0.1)  "} {
+		for _, channel := range []string{"00/0", "17/0", "17/1", "117/0", "1x/0", "09"} {
+			for _, route := range []string{"NET/IB/0", "NET/IB/1", "NET/IB/0\r"} {
+				line := prefix + "oak:1:2 [0] NCCL INFO Channel " + channel + " : 0[0] -> 8[0] [send] via " + route + "\n"
+				alone, _ := readRecords(t, line, describe)
+				text, want = text+line, append(want, alone...)
+			}
+		}
+	}
+	if got, contents := readRecords(t, text, describe); !slices.Equal(got, want) || contents.NCCLLines != len(want) {
+		t.Errorf("%d lines, got\n%s\nwant\n%s", contents.NCCLLines, strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
 func TestSplicedLineIsSplitAndItsCutPartDistrusted(t *testing.T) {
 	const line = "oak:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 8[0] [send] via NET/IB/0/oak:3:4 [1] NCCL INFO Using network IB"
 	got, contents := readRecords(t, line, describeDetail)
