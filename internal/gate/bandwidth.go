@@ -241,9 +241,9 @@ func checkRange(b ncclscope.Benchmark, readings []reading, key reading) Check {
 		at = peak
 	}
 	check := Check{Status: status, Evidence: rowEvidence(b, at.row), Message: fmt.Sprintf("%s, and a healthy run reaches %s or more", at.describe(b), words.Figure(at.low))}
-	switch standing := value(b.Standing); {
-	case status == Failed && standing == rules.CannotTell && peak.measured < value(b.Rows[key.row].LowBusBW):
-		// The curve may still be rising.
+	switch standing, low := value(b.Standing), value(b.Rows[key.row].LowBusBW); {
+	case status == Failed && standing == rules.CannotTell && low/2 < peak.measured && peak.measured < low:
+		// The curve may still be rising, which excuses no more than half.
 		check.Status, check.Advice = Undecided, b.Reason
 	case status == Passed && peak.measured > value(b.Rows[peak.row].HighBusBW) && standing != rules.Normal:
 		check.Status, check.Message = Warned, at.describe(b)+", far above what the known hardware allows"

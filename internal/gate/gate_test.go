@@ -101,6 +101,7 @@ func TestDecisions(t *testing.T) {
 		"a collapse at the end":    {healthy().edited(`(?m)^  8589934592 .*$`, "  8589934592 2147483648 float sum -1 1717987 5.00 9.37 0 1717987 5.00 9.37 0"), "", Failed, "9.37 GB/s at 8 GiB"},
 		"a dump cut short":         {with(healthy(), "b.xml", hardware()["topo.xml"][:900]+"\n"+written(t, fixtures.Job{}.WriteMatrix)), "", Undecided, "undecided inputs: .*b.xml"},
 		"a rising curve":           {job(fixtures.HalfBandwidth).edited(`(?m)^ +(\d{8,}|[2-9]\d{6}) .*float.*\n`, "").edited(`# Out of`, "    33554432 8388608 float sum -1 1600.0 20.97 39.32 0 1600.0 20.97 39.32 0\n$0"), "", Undecided, "undecided bandwidth: .*39.3 GB/s"},
+		"far below, rising or not": {job(fixtures.HalfBandwidth).edited(`(?m)^ +\d{7,} .*float.*\n`, "").edited(`# Out of`, "  1073741824 268435456 float sum -1 107374 10.00 18.75 0 107374 10.00 18.75 0\n  2147483648 536870912 float sum -1 178957 12.00 22.50 0 178957 12.00 22.50 0\n$0"), "", Failed, "failed bandwidth: .*22.5 GB/s"},
 		"a latency run beside":     {with(healthy(), "small.txt", files{"job.log": written(t, fixtures.Job{Version: "2.11.4"}.WriteTable)}.edited(`(?m)^ +\d{5,} .*float.*\n`, "")["job.log"]), "", Passed, "2 benchmarks ran"},
 		"a topology with no GPU":   {files{"topo.xml": regexp.MustCompile(`(?s)<gpu .*?</gpu>`).ReplaceAllString(hardware()["topo.xml"], "")}, "", Undecided, "nor a topology with a GPU"},
 		"hardware alone":           {hardware(), "", Passed, "passed findings"},
