@@ -241,6 +241,7 @@ const (
 	EventKernel      EventKind = "kernel" // OOM kill, GPU fallen off the bus, IOMMU fault, segfault
 	EventRAS         EventKind = "ras"
 	EventDiag        EventKind = "diag"
+	EventDesync      EventKind = "desync"    // PyTorch names the ranks that did not join
 	EventNotice      EventKind = "notice"    // looks like an error and is none
 	EventStopped     EventKind = "stopped"   // the job was ended from outside
 	EventPlacement   EventKind = "placement" // an application says which host a rank runs on

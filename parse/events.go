@@ -41,6 +41,9 @@ var eventForms = []eventForm{
 		`(?:work sequence id: (?P<sequence>\d+).*)?last enqueued work: (?P<enqueued>-?\d+),.*?last completed work: (?P<completed>-?\d+)`),
 	event(EventMismatch, KindTorch, "mismatch between collectives", `on ranks\.(?: Rank (?P<grouprank>\d+) is running)?`),
 	event(EventInitTimeout, KindTorch, "setting up NCCL communicator", `\[(?P<grouprank>\d+)\] is setting up`),
+	event(EventDesync, KindTorch, "didn't join collective #", ""),
+	event(EventDesync, KindTorch, "are the lagging ranks", ""),
+	event(EventDesync, KindTorch, "failed to pass monitoredBarrier", ""),
 	event(EventNotice, KindTorch, "allocation failed with OOM", ""),
 
 	event(EventNCCLError, KindTests, "Test NCCL failure", `(?:(?P<host>[\w.-]+): )?Test NCCL failure`),
@@ -55,10 +58,14 @@ var eventForms = []eventForm{
 	event(EventNCCLError, KindTorch, "ncclInvalid", `ncclInvalid(?:Usage|Argument): `),
 	event(EventCUDAError, KindTorch, "CUDA error: ", ""),
 	event(EventCUDAError, KindTorch, "HIP error: ", ""),
+	// As a UserWarning, these two leave the job running on the CPU.
+	event(EventCUDAError, KindTorch, "error from cudaGetDeviceCount", `Error: .*Unexpected error from cudaGetDeviceCount`),
+	event(EventCUDAError, KindTorch, "your system is too old", `Error: .*NVIDIA driver on your system is too old`),
 	event(EventCUDAError, KindTorch, "CUDA out of memory", `Error: CUDA out of memory|CUDA out of memory\. Tried`),
 	event(EventCUDAError, KindTorch, "HIP out of memory", `Error: HIP out of memory|HIP out of memory\. Tried`),
 
 	event(EventXid, KindKernel, "NVRM: Xid", `Xid \((?:PCI:)?`+busPattern+`[^)]*\): (?P<code>\d+)(?:, pid=(?P<pid>\d+))?`),
+	event(EventKernel, KindKernel, "SXid (PCI:", `SXid \(PCI:`+busPattern+`[^)]*\): (?P<code>\d+)`),
 	event(EventKernel, KindKernel, "fallen off the bus", `NVRM: .*?`+busPattern+`|NVRM: |GPU has fallen`),
 	event(EventKernel, KindKernel, "Killed process", `ut of memory.*Killed process (?P<pid>\d+)|Killed process (?P<pid>\d+) \(`),
 	event(EventKernel, KindKernel, "IO_PAGE_FAULT", `AMD-Vi`),
@@ -82,6 +89,7 @@ var eventForms = []eventForm{
 	event(EventStopped, KindLauncher, " CANCELLED AT ", `(?:JOB|STEP) \S+ ON \S+ CANCELLED AT (?P<time>[\dT:.-]+)`),
 	event(EventStopped, "", "KeyboardInterrupt", `^\s*KeyboardInterrupt\s*$`),
 
+	event(EventException, KindTorch, "clients joined", `Timed out after`),
 	event(EventException, "", "Error: ", `^\s*(?:\w+\.)*[A-Z]\w*Error: \S`),
 	event(EventException, "", "Exception: ", `^\s*(?:\w+\.)*\w*Exception: \S`),
 	event(EventException, "", "AssertionError", `^\s*AssertionError\s*$`),
@@ -272,7 +280,7 @@ func (log *eventLog) isNew(e Event) bool {
 	if log.seen == nil {
 		log.seen, log.chatter = map[eventKey]bool{}, map[uint64]bool{}
 	}
-	key := eventKey{wording(e.Text, e.Kind == EventDiag || e.Operation == lastErrorQuote), wording(e.Host+" "+e.Group+" "+e.BusID, true),
+	key := eventKey{wording(e.Text, e.Kind == EventDiag || e.Kind == EventDesync || e.Operation == lastErrorQuote), wording(e.Host+" "+e.Group+" "+e.BusID, true),
 		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence}
 	switch e.Kind {
 	case EventPlacement:

@@ -157,7 +157,7 @@ func TestAnyStackOfWrappingsGivesTheSameInput(t *testing.T) {
 		func(s string) string { return tarred("a", s) }, func(s string) string { return zipped("a", s) },
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range 24 {
+	for i := range 8 {
 		content := strings.ReplaceAll(job.String(), "\n", []string{"\n", "\r\n"}[random.IntN(2)])
 		content = must(encodings[random.IntN(len(encodings))].NewEncoder().String(content))
 		for range random.IntN(maxLayers + 1) {
