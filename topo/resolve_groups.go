@@ -173,9 +173,9 @@ func (r *run) buildKind(n node, u usage, topology *Topology, ports []parse.Port)
 	if topology != nil && !exact {
 		r.cluster.Basis.Layout = min(r.cluster.Basis.Layout, Derived)
 	}
-	fitting := nicFitting{run: r, machine: whole, usage: u, ports: ports, exact: exact && len(whole.NICs) > 0}
+	fitting := nicFitting{run: r, machine: whole, usage: u, ports: ports, exact: exact && (len(whole.NICs) > 0 || r.nodeCount.Value == 1)}
 	// A dump made under sockets lists their interfaces, and not the fabric that the job missed.
-	if fitting.exact && r.cluster.Network == Socket && r.cluster.installedNetwork != Socket && !slices.ContainsFunc(whole.NICs, func(nic NIC) bool { return nic.GDR }) {
+	if len(whole.NICs) > 0 && exact && r.cluster.Network == Socket && r.cluster.installedNetwork != Socket && !slices.ContainsFunc(whole.NICs, func(nic NIC) bool { return nic.GDR }) {
 		fitting.interfaces, fitting.exact, whole.NICs = whole.NICs, false, nil
 	}
 	installed := fitting.installed()

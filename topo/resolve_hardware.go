@@ -22,6 +22,8 @@ func (r *run) settleModel() error {
 	switch {
 	case !model.Known() && unlisted != "":
 		return fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", unlisted)
+	case !model.Known() && len(r.job.Topologies) > 0 && r.job.Topologies[0].GPUs == 0:
+		return fmt.Errorf("the topology in %s has no GPU, and no other input names one; pass it, such as --assume gpu=H100", r.job.Topologies[0].Path)
 	case !model.Known():
 		return errors.New("no input names the GPU; pass it, such as --assume gpu=H100")
 	case !model.Firm():

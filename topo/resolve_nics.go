@@ -29,7 +29,7 @@ type nicFitting struct {
 func (f nicFitting) installed() []NIC {
 	m, h := f.machine, f.hints
 	nics := slices.Clone(m.NICs)
-	if f.exact && (!f.whatIf || !h.NICs.Known() && !h.NICGbps.Known()) {
+	if f.exact && (len(nics) == 0 || !f.whatIf || !h.NICs.Known() && !h.NICGbps.Known()) {
 		f.settleBasis(Logged, Logged)
 		return f.withCollNet(nics)
 	}
