@@ -12,13 +12,14 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func driverTooOld() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkDriver), Doc: Doc{
+var driverTooOld = &rule{
+	Doc: Doc{
 		ID: "driver-too-old", Severity: Error, Title: "The GPU driver is older than NCCL's CUDA runtime",
 		Evidence: "\"CUDA driver version is insufficient for CUDA runtime version\", from NCCL, nccl-tests or the framework.",
 		NotThis:  "A driver of a lower minor version within one major, such as cudaDriverVersion 12020 with +cuda12.4, which works. \"CUDA driver is a stub library\".",
 		Fix:      "Upgrade the driver, or install the build of NCCL for the driver's major version of CUDA.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkDriver),
 }
 
 func checkDriver(a *attempt) *Finding {
@@ -42,13 +43,14 @@ func checkDriver(a *attempt) *Finding {
 	return f
 }
 
-func duplicateGPU() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkDuplicateGPU), Doc: Doc{
+var duplicateGPU = &rule{
+	Doc: Doc{
 		ID: "duplicate-gpu", Severity: Error, Title: "Two ranks of one communicator are on one GPU",
 		Evidence: "\"Duplicate GPU detected\" or, from 2.30, \"Multiple Ranks are using the same GPU\".",
 		NotThis:  "cudaDev 0 on every rank with different bus ids, which comes from CUDA_VISIBLE_DEVICES. One bus id on different hosts. Several communicators on one GPU.",
 		Fix:      "Start one process for each GPU, and select its device from the local rank before the first collective: torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])).",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkDuplicateGPU),
 }
 
 var duplicateRanks = regexp.MustCompile(`rank (\d+) and rank (\d+) both on CUDA device ([0-9a-f]+)`)
@@ -96,13 +98,14 @@ func decimal(digits string) int {
 	return number
 }
 
-func nvlsFailed() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkNVLS), Doc: Doc{
+var nvlsFailed = &rule{
+	Doc: Doc{
 		ID: "nvls-failed", Severity: Error, Title: "NVLink SHARP or the NVSwitch fabric could not be set up",
 		Evidence: "A CUDA failure in transport/nvls.cc, \"Failed to bind NVLink SHARP (NVLS) Multicast memory\", or CUDA error 802, \"system not yet initialized\". Typically two GPUs work and three fail.",
 		NotThis:  "\"NVLS multicast support is not available\". A failure to bind that ends in \"Proceeding without NVLS support\" is only noted. \"invalid argument\" from other files.",
 		Fix:      "Start Fabric Manager, of the same version as the driver. If it was restarted while the GPUs were in use, stop it, reset the GPUs (nvidia-smi -r) and start it again, or reboot.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkNVLS),
 }
 
 func checkNVLS(a *attempt) *Finding {
@@ -129,13 +132,14 @@ func checkNVLS(a *attempt) *Finding {
 
 const withoutNVLS = "Proceeding without NVLS support"
 
-func mnnvlIMEX() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkIMEX), Doc: Doc{
+var mnnvlIMEX = &rule{
+	Doc: Doc{
 		ID: "mnnvl-imex", Severity: Error, Title: "Multi-node NVLink lacks its IMEX channel or daemon",
 		Evidence: "\"MNNVL is available but not working\". Its tail tells a missing channel device from a fault of the daemon.",
 		NotThis:  "\"MNNVL 0\", or a fabric UUID of 0.0, on ordinary NVSwitch hosts.",
 		Fix:      "Run nvidia-imex on every node of the NVLink domain, and give the job a device under /dev/nvidia-caps-imex-channels (on Kubernetes, through a ComputeDomain).",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkIMEX),
 }
 
 func checkIMEX(a *attempt) *Finding {

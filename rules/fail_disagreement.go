@@ -35,13 +35,14 @@ func (a *attempt) mustAgree() [][]*topo.Process {
 	return sets
 }
 
-func versionMismatch() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkVersions), Doc: Doc{
+var versionMismatch = &rule{
+	Doc: Doc{
 		ID: "version-mismatch", Severity: Error, Title: "The ranks run different versions of NCCL",
 		Evidence: "Processes of one job print different versions, or NCCL says \"Mismatched NCCL version\". Before 2.22 only rank 0 prints its version, so the others are dated by the wording of their messages.",
 		NotThis:  "Different \"+cuda\" suffixes or drivers. Several jobs in one file. \"Message truncated\" alone, which equal versions can give too.",
 		Fix:      "Load one build of NCCL everywhere. Check LD_LIBRARY_PATH, LD_PRELOAD and the copy that a Python wheel bundles.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkVersions),
 }
 
 var mismatchedVersions = regexp.MustCompile(`rank (\d+) version (\d+) rank (\d+) version (\d+)`)
@@ -139,13 +140,14 @@ func (a *attempt) versionsFromWarnings(told []*complaint) *Finding {
 	return f
 }
 
-func netMismatch() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkNetworks), Doc: Doc{
+var netMismatch = &rule{
+	Doc: Doc{
 		ID: "net-mismatch", Severity: Error, Title: "The hosts use different networks",
 		Evidence: "\"Using network\" differs between the ranks of one communicator, or \"wrong type 3 != 4\" (3 is Socket, 4 is IB). Old versions just hang.",
 		NotThis:  "Sockets on every host, which is slow and not broken (socket-fallback). Different networks for different communicators.",
 		Fix:      "Repair the RDMA stack or the plugin's path on the host that fell back, so that all hosts print the same \"Using network\". NCCL_NET=IB turns such a fallback into a clear error.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkNetworks),
 }
 
 // fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
@@ -224,13 +226,14 @@ func oddNetwork(processes []*topo.Process) *Finding {
 	return f
 }
 
-func envMismatch() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(unlessExplained(checkVariables)), Doc: Doc{
+var envMismatch = &rule{
+	Doc: Doc{
 		ID: "env-mismatch", Severity: Error, Title: "The ranks disagree on a variable that shapes the protocol",
 		Evidence: "NCCL_PROTO, NCCL_ALGO, a buffer size or a channel count differs between ranks, or NCCL_IB_HCA within one host, and messages are truncated, a ring does not close or the job hangs.",
 		NotThis:  "NCCL_SOCKET_IFNAME, NCCL_IB_HCA or NCCL_IB_GID_INDEX that differ between hosts. Debugging variables. A line that is merely missing in a job that runs: variables are printed on first use.",
 		Fix:      "Give every rank the same value: mpirun passes on only the variables named with -x, while /etc/nccl.conf reaches all. Remove tuning variables that you cannot justify.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(unlessExplained(checkVariables)),
 }
 
 // shapingVariables decide how data is cut up and routed, so both ends of a connection must have the same.

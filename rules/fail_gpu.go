@@ -12,13 +12,14 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-func gpuFault() *rule {
-	return &rule{stage: stageFailure, run: runGPUFault, Doc: Doc{
+var gpuFault = &rule{
+	Doc: Doc{
 		ID: "gpu-fault", Severity: Error, Title: "A GPU or an NVLink has failed",
 		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, or the kernel log has an Xid of the hardware (such as 48, 74, 79, 94, 119, 145 or 149) or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids.",
 		NotThis:  "Xids 13, 31 and 43 and \"illegal memory access\", which are usually the application's. Xid 45 and non-fatal NVLink Xids. An Xid of another day or another GPU is a warning, and not the cause.",
 		Fix:      "Drain the node, then reset the GPU (nvidia-smi -r) or reboot. Have it replaced if the error returns.",
-	}}
+	},
+	stage: stageFailure, run: runGPUFault,
 }
 
 // hardwareXids are those of NVIDIA's Xid catalogue that call for a reset or for service.

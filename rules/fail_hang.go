@@ -13,13 +13,14 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func straggler() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkLag)), Doc: Doc{
+var straggler = &rule{
+	Doc: Doc{
 		ID: "straggler", Severity: Error, Title: "Some ranks never reach the collective that the others wait in",
 		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. COLL lines that end early on some ranks. RAS counts that are lower on some.",
 		NotThis:  "All ranks enqueued the operation: then look at the network or a GPU. Ranks whose logs are absent. Counters of another process group. RAS counts that move between queries.",
 		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that wait are its victims.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkLag)),
 }
 
 const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch -ex 'thread apply all bt'."
@@ -167,13 +168,14 @@ func checkCollLag(a *attempt) *Finding {
 	return nil
 }
 
-func initIncomplete() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkInit)), Doc: Doc{
+var initIncomplete = &rule{
+	Doc: Doc{
 		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
 		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group.",
 		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
 		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkInit)),
 }
 
 func checkInit(a *attempt) *Finding {
@@ -306,13 +308,14 @@ func checkAbsentProcesses(a *attempt) *Finding {
 	return f
 }
 
-func p2pHang() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkP2P)), Doc: Doc{
+var p2pHang = &rule{
+	Doc: Doc{
 		ID: "p2p-hang", Severity: Error, Title: "Peer-to-peer transfers over PCIe do not arrive",
 		Evidence: "Every rank reaches Init COMPLETE, channels go via P2P over PCIe, nothing warns, and the first collective never ends. ACS redirection or IOMMU faults support it. From a log alone it is a suspicion.",
 		NotThis:  "GPUs that are joined by NVLink. Some ranks missing from the timeout (straggler). ACS on a machine that works.",
 		Fix:      "Turn off PCI ACS, or IO virtualization (VT-d, AMD-Vi), in the BIOS, or boot with iommu=pt; then power-cycle. On GeForce cards, which have no peer-to-peer, update the driver.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkP2P)),
 }
 
 func checkP2P(a *attempt) *Finding {

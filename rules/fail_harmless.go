@@ -84,13 +84,14 @@ var (
 	harmlessRounding  = &harmlessLine{name: "Small values in the error column", meaning: "floating-point rounding, as \"Out of bounds values : 0 OK\" shows"}
 )
 
-func harmlessLines() *rule {
-	return &rule{stage: stageRemark, run: runHarmless, Doc: Doc{
+var harmlessLines = &rule{
+	Doc: Doc{
 		ID: "harmless-lines", Severity: Note, Title: "Lines that look alarming and are harmless",
 		Evidence: "Missing optional plugins and libraries, features that the hardware lacks, RCCL's advice, retries that worked, and socket errors while a job ends.",
 		NotThis:  "The reasons for a fallback to sockets where sockets carry the traffic between hosts, and any line that another finding quotes.",
 		Fix:      "Nothing to fix.",
-	}}
+	},
+	stage: stageRemark, run: runHarmless,
 }
 
 // harmlessSighting is the first line of a harmless kind.

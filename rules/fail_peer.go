@@ -135,13 +135,14 @@ func (a *attempt) lossOfPeer() parse.Line {
 	return a.firstReport(parse.EventTimeout, parse.EventInitTimeout)
 }
 
-func peerDied() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(unlessExplained(checkPeers)), Doc: Doc{
+var peerDied = &rule{
+	Doc: Doc{
 		ID: "peer-died", Severity: Error, Title: "One process died, and the others report its loss",
 		Evidence: "A process ends by a signal or an exception of its own, or RAS lists it as dead, and others report a closed connection, retries exceeded or a timeout. Without its log, the peer that those errors name.",
 		NotThis:  "A \"remote peer\" on the same host just after a proxy error: that is the process's own proxy thread. SIGTERM from the launcher, and SIGABRT from the watchdog. A dead rank that printed a known cause, which is reported instead.",
 		Fix:      "Debug that process, and not NCCL: its own output, just before the end, has the cause.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(unlessExplained(checkPeers)),
 }
 
 func checkPeers(a *attempt) *Finding {

@@ -12,13 +12,14 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func nicDown() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkNICs), Doc: Doc{
+var nicDown = &rule{
+	Doc: Doc{
 		ID: "nic-down", Severity: Error, Title: "A NIC that the job needs is down or missing",
 		Evidence: "An asynchronous \"port error\" or \"local catastrophic error\". A host that cannot open a device, or lists fewer than its peers, in a job that fails. A port that NCCL uses and ibstat shows down.",
 		NotThis:  "Ports that are down and that nobody uses. A device that no host can open, as in containers that get only some. \"client reregistration\", \"port active\" or \"GID table change\" alone.",
 		Fix:      "Check that port's cable, its switch port and its error counters. In a container, pass in every /dev/infiniband/uverbs device that the other hosts have.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkNICs),
 }
 
 func checkNICs(a *attempt) *Finding {

@@ -27,13 +27,14 @@ func (c *complaint) extract(pattern *regexp.Regexp) string {
 	return ""
 }
 
-func ibProtectionError() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkProtection), Doc: Doc{
+var ibProtectionError = &rule{
+	Doc: Doc{
 		ID: "ib-protection-error", Severity: Error, Title: "The NIC may not access GPU memory",
 		Evidence: "A completion with status 4 (vendor error 81), typically on the first transfers over GDRDMA channels. ACS redirection in lspci supports it.",
 		NotThis:  "Status 5 or 12 on the peers, which follows from it. ACSCap lines, which show only what a bridge can do.",
 		Fix:      "On bare metal, turn off PCI ACS and the IOMMU (VT-d) in the BIOS; a change with setpci is lost at reboot. A virtual machine needs ACS, so enable ATS on its NICs instead.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkProtection),
 }
 
 func checkProtection(a *attempt) *Finding {
@@ -58,13 +59,14 @@ func checkProtection(a *attempt) *Finding {
 	return f
 }
 
-func linkLayerMixed() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkLinkLayers), Doc: Doc{
+var linkLayerMixed = &rule{
+	Doc: Doc{
 		ID: "link-layer-mixed", Severity: Error, Title: "An InfiniBand port is paired with a RoCE port",
 		Evidence: "The two ends of a connection use ports of different link layers, and ibv_modify_qp or the first transfer fails. From 2.24 NCCL says so itself.",
 		NotThis:  "A mixed list of ports on a single host, or one whose odd port carries no channel.",
 		Fix:      "Restrict NCCL_IB_HCA to the ports of one fabric, on every host. ^ and = go once, at the front, as in ^=mlx5_2,mlx5_7.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkLinkLayers),
 }
 
 func checkLinkLayers(a *attempt) *Finding {
@@ -181,13 +183,14 @@ func shareChannel(a, b topo.ChannelSet) bool {
 	return false
 }
 
-func roceGID() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(unlessExplained(checkGID)), Doc: Doc{
+var roceGID = &rule{
+	Doc: Doc{
 		ID: "roce-gid", Severity: Error, Title: "RoCE uses a GID that is not routed between the hosts",
 		Evidence: "The first RoCE transfer or ibv_modify_qp fails, and the GID is link-local or empty, or NCCL is older than 2.21 and NCCL_IB_GID_INDEX is not set.",
 		NotThis:  "InfiniBand ports. A failure after hours of work. IPv4 GIDs (::ffff:a.b.c.d) on both ends.",
 		Fix:      "Set NCCL_IB_GID_INDEX to the index that show_gids lists as RoCE v2 with an IPv4 address (often 3), or upgrade to NCCL 2.21 or later, which finds it by itself.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(unlessExplained(checkGID)),
 }
 
 func checkGID(a *attempt) *Finding {
@@ -246,13 +249,14 @@ func unroutable(gid string) bool {
 	return err == nil && (address.IsUnspecified() || address.Is6() && !address.Is4In6() && address.IsLinkLocalUnicast())
 }
 
-func ibRetryExceeded() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkRetries)), Doc: Doc{
+var ibRetryExceeded = &rule{
+	Doc: Doc{
 		ID: "ib-retry-exceeded", Severity: Error, Title: "RDMA packets between two NICs get no answer",
 		Evidence: "A completion with status 12 (vendor error 129), or ibv_modify_qp that times out. A host is blamed only if it is common to all the pairs that fail.",
 		NotThis:  "Status 5, which is the flush after another error. Where peer-died, nic-down, link-layer-mixed or roce-gid has evidence, that is reported instead.",
 		Fix:      "Mend the path between the two NICs: addresses, routes, cables and switch ports. If the rails are not connected to each other, set NCCL_CROSS_NIC=0.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkRetries)),
 }
 
 func checkRetries(a *attempt) *Finding {

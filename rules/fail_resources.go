@@ -12,13 +12,14 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func fdLimit() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkOpenFiles), Doc: Doc{
+var fdLimit = &rule{
+	Doc: Doc{
 		ID: "fd-limit", Severity: Error, Title: "NCCL ran out of file descriptors",
 		Evidence: "An NCCL WARN ends in \"Too many open files\". It often appears only beyond some number of nodes.",
 		NotThis:  "The same text from a data loader. A count that grows for hours comes from leaked communicators, and a higher limit only delays it.",
 		Fix:      "Raise the limit where the ranks start: put ulimit -n \"$(ulimit -Hn)\" in the batch script. If the count grows over time, destroy the communicators that you no longer use.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkOpenFiles),
 }
 
 func checkOpenFiles(a *attempt) *Finding {
@@ -40,14 +41,15 @@ func checkOpenFiles(a *attempt) *Finding {
 	return f
 }
 
-func shmTooSmall() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkSharedMemory), Doc: Doc{
+var shmTooSmall = &rule{
+	Doc: Doc{
 		ID: "shm-too-small", Severity: Error, Title: "/dev/shm is too small",
 		Evidence: "\"No space left on device\" while NCCL creates a shared memory segment, or a process that dies of SIGBUS while it uses the SHM transport.",
 		NotThis:  "\"Error while attaching to\" a segment (see cumem-host). A CUDA failure just before the error: then the segment was made, and could not be pinned.",
 		Fix: "Enlarge /dev/shm: docker run --shm-size=1g or --ipc=host; on Kubernetes, mount an emptyDir with medium: Memory there. " +
 			"On bare metal, delete the nccl-* files that dead jobs left in it.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkSharedMemory),
 }
 
 var segmentSize = regexp.MustCompile(`(?:\(size | to )(\d+)`)
@@ -96,13 +98,14 @@ func numberIn(pattern *regexp.Regexp, complaints []*complaint) int64 {
 	return 0
 }
 
-func cumemHost() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkHostAllocations), Doc: Doc{
+var cumemHost = &rule{
+	Doc: Doc{
 		ID: "cumem-host", Severity: Error, Title: "cuMem host allocations do not work",
 		Evidence: "From NCCL 2.24, a CUDA failure under transport/shm.cc. Or only some ranks of a host say that cuMem host allocations do not appear to be working, and then one cannot attach to a segment of size 0.",
 		NotThis:  "The fallback line on every rank, which is harmless. It is not a lack of GPU memory, whatever the CUDA error says.",
 		Fix:      "Give every rank the same working view of NUMA: add --cap-add SYS_NICE to the container, and do not confine ranks to different memory nodes.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkHostAllocations),
 }
 
 const hostFallback = "cuMem host allocations do not appear to be working"
@@ -151,14 +154,15 @@ func (a *attempt) loneFallbacks() []*topo.Process {
 	return odd
 }
 
-func outOfMemory() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkGPUMemory), Doc: Doc{
+var outOfMemory = &rule{
+	Doc: Doc{
 		ID: "out-of-memory", Severity: Error, Title: "A GPU has no memory left",
 		Evidence: "NCCL reports the CUDA failure \"out of memory\". It asks for a few megabytes at a time, from 2.22 at a connection's first use, so this can strike in mid-run.",
 		NotThis: "The same text under transport/shm.cc (see cumem-host). \"[Rem Allocator]\" lines in a job that goes on. " +
 			"PyTorch's \"memory allocation failed with OOM\", after which it retries. A request for more than 1 EB, which is a size read from a failed collective.",
 		Fix: "Leave a gigabyte or two free on each GPU: lower the batch size or the framework's memory fraction, and empty its cache before it creates a communicator.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkGPUMemory),
 }
 
 var allocationSize = regexp.MustCompile(`Failed to CUDA (?:calloc|malloc)(?: async)? (\d+) bytes`)
@@ -206,14 +210,15 @@ func checkFrameworkMemory(a *attempt) *Finding {
 	return f
 }
 
-func memlockLimit() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkLockedMemory), Doc: Doc{
+var memlockLimit = &rule{
+	Doc: Doc{
 		ID: "memlock-limit", Severity: Error, Title: "The limit on locked memory is too low for RDMA",
 		Evidence: "ibv_reg_mr, ibv_create_cq or ibv_create_qp fails with \"Cannot allocate memory\", or the OFI plugin cannot register memory. A finite ulimit -l in the input proves it.",
 		NotThis:  "The same line where the input shows an unlimited memlock. \"Bad address\" and \"Invalid argument\" from those calls. CUDA's \"out of memory\".",
 		Fix: "Make memlock unlimited inside the launched processes: --ulimit memlock=-1 for Docker, the IPC_LOCK capability on Kubernetes, LimitMEMLOCK=infinity for slurmd or sshd. " +
 			"A change to limits.conf does not reach daemons that are already running.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkLockedMemory),
 }
 
 func checkLockedMemory(a *attempt) *Finding {

@@ -8,13 +8,14 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-func selfCheckFailed() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkOwnReports)), Doc: Doc{
+var selfCheckFailed = &rule{
+	Doc: Doc{
 		ID: "self-check-failed", Severity: Warning, Title: "NCCL's own diagnostics or RAS report a problem",
 		Evidence: "An NCCL DIAG result that is tagged [INFO] instead of [OK] (from 2.31). A RAS report of ranks that do not answer, are in error or differ in status.",
 		NotThis:  "Operation counts that differ (straggler), and processes that RAS holds dead (peer-died).",
 		Fix:      "Look at the ranks, GPUs or hosts that the report names.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkOwnReports)),
 }
 
 func checkOwnReports(a *attempt) *Finding {

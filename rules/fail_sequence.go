@@ -164,14 +164,15 @@ func partiesOfTracks(tracks []track) []party {
 	return parties
 }
 
-func collectiveMismatch() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(unlessExplained(checkCalls)), Doc: Doc{
+var collectiveMismatch = &rule{
+	Doc: Doc{
 		ID: "collective-mismatch", Severity: Error, Title: "The ranks do not issue the same collectives",
 		Evidence: "At one position in a communicator the ranks differ in operation, count, datatype or root: in COLL lines, in PyTorch's watchdog lines or by PyTorch's own check. " +
 			"One rank that times out after the rest have finished issued an extra call. NCCL's WARNs about sizes are a hint.",
 		NotThis: "Sends, receives and all-to-all, whose sizes may differ. Different process groups. Sizes that differ because variables do (env-mismatch).",
 		Fix:     "Make every rank issue the same collectives in the same order and with the same counts: remove branches that depend on the rank or its data, and pad uneven tensors.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(unlessExplained(checkCalls)),
 }
 
 func checkCalls(a *attempt) *Finding {

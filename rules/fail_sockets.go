@@ -13,14 +13,15 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func socketInterface() *rule {
-	return &rule{stage: stageFailure, run: diagnosing(checkInterface), Doc: Doc{
+var socketInterface = &rule{
+	Doc: Doc{
 		ID: "socket-interface", Severity: Error, Title: "NCCL uses an interface that the other hosts cannot reach",
 		Evidence: "A host of a multi-host job advertises a loopback, bridge or link-local address, or the same address as another, and a connection to it fails or start-up stops. Or NCCL_SOCKET_IFNAME matches no interface.",
 		NotThis:  "lo or a bridge on one host. A stray interface that is listed while data goes another way. A container's only interface. Different subnets or names alone: routed networks are normal.",
 		Fix: "Set NCCL_SOCKET_IFNAME on every rank to the interface that connects the hosts. A name is a prefix, =eth0 is exact, and ^docker0 alone lets lo back in. " +
 			"Containers on different hosts need host networking or a routed overlay.",
-	}}
+	},
+	stage: stageFailure, run: diagnosing(checkInterface),
 }
 
 const confirmInterface = "Run ip -br addr inside the job on each host, and ping one host's address on that interface from another."
@@ -268,13 +269,14 @@ func completedAfter(process *topo.Process, line parse.Line) bool {
 	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return precedes(line, rank.Completed) })
 }
 
-func connectFailed() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkConnect)), Doc: Doc{
+var connectFailed = &rule{
+	Doc: Doc{
 		ID: "connect-failed", Severity: Error, Title: "A connection between ranks is blocked",
 		Evidence: "A connect to an ordinary address ends in \"No route to host\", \"Connection timed out\" or \"Connection refused\", or runs out of retries. On EFA, a request that completes with an error on first use.",
 		NotThis:  "A few retries before Init COMPLETE. A refusal after the peer has died (peer-died). A loopback or bridge address (socket-interface).",
 		Fix:      "Open TCP between the job's hosts on the whole range in net.ipv4.ip_local_port_range, both ways, or narrow that range to ports that are open. NCCL listens on random ports, so MASTER_PORT is not enough.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkConnect)),
 }
 
 var connectCauses = []struct{ errno, meaning string }{

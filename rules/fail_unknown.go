@@ -13,13 +13,14 @@ import (
 
 const rerunWithLogs = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET NCCL_DEBUG_FILE=nccl.%h.%p.log"
 
-func unexplainedFailure() *rule {
-	return &rule{stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkAnyFailure)), Doc: Doc{
+var unexplainedFailure = &rule{
+	Doc: Doc{
 		ID: "unexplained-failure", Severity: Error, Title: "The job failed, and the input does not tell why",
 		Evidence: "An error of NCCL or CUDA, a timeout, a crash, or a job stopped before it did any work, and no other rule has the cause. The first WARN that is not a consequence is shown.",
 		NotThis:  "Errors while a finished job tears down. \"unhandled system error\", \"internal error\" and torchrun's \"Root Cause\" are never taken for a cause.",
 		Fix:      "Run again with " + rerunWithLogs + " on every rank, and analyse those files together with the job's own output.",
-	}}
+	},
+	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkAnyFailure)),
 }
 
 // firstAlarm returns the first complaint that is neither harmless nor a consequence of another, or nil.
@@ -180,13 +181,14 @@ func checkStopped(a *attempt) *Finding {
 	return f
 }
 
-func collNetFailed() *rule {
-	return &rule{stage: stageRoute, run: diagnosing(checkCollNet), Doc: Doc{
+var collNetFailed = &rule{
+	Doc: Doc{
 		ID: "collnet-failed", Severity: Warning, Title: "SHARP was asked for and could not be set up",
 		Evidence: "\"Cannot initialize CollNet\", or an error of the SHARP plugin as it starts. NCCL goes on with rings and trees.",
 		NotThis:  "\"Failed to find ncclCollNetPlugin symbol\", which only probes a plugin.",
 		Fix:      "Check that sharp_am runs on the fabric and that the job may reserve SHARP trees. If the fabric has no SHARP, unset NCCL_COLLNET_ENABLE.",
-	}}
+	},
+	stage: stageRoute, run: diagnosing(checkCollNet),
 }
 
 func checkCollNet(a *attempt) *Finding {
@@ -201,13 +203,14 @@ func checkCollNet(a *attempt) *Finding {
 	}
 }
 
-func unknownWarning() *rule {
-	return &rule{stage: stageMeasurement, run: diagnosing(checkOtherWarnings), Doc: Doc{
+var unknownWarning = &rule{
+	Doc: Doc{
 		ID: "unknown-warning", Severity: Warning, Title: "NCCL printed a WARN that no rule knows",
 		Evidence: "A WARN that is neither a known cause, a consequence of one, nor known to be harmless. It is a note where the process is seen to go on after it.",
 		NotThis:  "WARNs that follow from a cause which is reported.",
 		Fix:      "Read NCCL's or the plugin's source at the place that the line names. If the job failed, run again with " + rerunWithLogs + " on every rank.",
-	}}
+	},
+	stage: stageMeasurement, run: diagnosing(checkOtherWarnings),
 }
 
 func checkOtherWarnings(a *attempt) *Finding {

@@ -10,13 +10,14 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-func wrongResults() *rule {
-	return &rule{stage: stageWrongResults, run: runWrongResults, Doc: Doc{
+var wrongResults = &rule{
+	Doc: Doc{
 		ID: "wrong-results", Severity: Error, Title: "A collective returned wrong values",
 		Evidence: "nccl-tests counts wrong values in a row, or ends with \"Out of bounds values : N FAILED\". This outranks every finding about speed.",
 		NotThis:  "N/A in that column. Values such as 5e-07 in the old error column. hypercube_perf with several GPUs in a thread, which fails by a fault of the test and is a warning.",
 		Fix:      "Do not train on these nodes until the cause is found. Narrow it down by running again with NCCL_PROTO=^LL128, then with NCCL_NVLS_ENABLE=0, then on each node alone.",
-	}}
+	},
+	stage: stageWrongResults, run: runWrongResults,
 }
 
 func isWrong(row parse.Row) bool { return row.OutOfPlace.Wrong > 0 || row.InPlace.Wrong > 0 }

@@ -13,12 +13,12 @@ import (
 // reached, and last the question of who is silent. The later ones leave an explained attempt alone.
 func failureRules() []*rule {
 	return []*rule{
-		wrongResults(),
-		driverTooOld(), duplicateGPU(), fdLimit(), shmTooSmall(), mnnvlIMEX(), gpuFault(),
-		cumemHost(), nvlsFailed(), outOfMemory(), memlockLimit(), ibProtectionError(),
-		versionMismatch(), netMismatch(), linkLayerMixed(), nicDown(), socketInterface(), envMismatch(), collectiveMismatch(),
-		peerDied(), roceGID(), connectFailed(), ibRetryExceeded(), straggler(), initIncomplete(), p2pHang(),
-		unexplainedFailure(), selfCheckFailed(), collNetFailed(), unknownWarning(), harmlessLines(),
+		wrongResults,
+		driverTooOld, duplicateGPU, fdLimit, shmTooSmall, mnnvlIMEX, gpuFault,
+		cumemHost, nvlsFailed, outOfMemory, memlockLimit, ibProtectionError,
+		versionMismatch, netMismatch, linkLayerMixed, nicDown, socketInterface, envMismatch, collectiveMismatch,
+		peerDied, roceGID, connectFailed, ibRetryExceeded, straggler, initIncomplete, p2pHang,
+		unexplainedFailure, selfCheckFailed, collNetFailed, unknownWarning, harmlessLines,
 	}
 }
 
