@@ -178,16 +178,20 @@ func (l *layout) lay() {
 
 // drain returns the time by which the last channel ends after the others, where
 // all of them vie for the same links. The replay shares a link fairly. Real channels
-// drift apart as in a random walk, until they are a few chunks apart.
+// drift apart as in a random walk, the more the more there are, up to a bound.
 func (e *Engine) drain(k kernel) float64 {
-	const mostChunks = 4
+	const usualChannels = 16
 	c := e.cutOf(k.shape, k.bytes)
-	bytes, stride, name := int64(c.loops)*c.chunk+c.tail, c.chunk, "drain.ring"
-	if k.collective == parse.AllToAll || k.collective == parse.SendRecv {
-		stride, name = slicesInChunk*stepsInSlice*c.chunk, "drain.pairs"
-	} else if !k.ring() {
-		return 0
+	stride, mostStrides, crowd := c.chunk, int64(4), float64(min(k.channels, 2*usualChannels))/usualChannels
+	var chunks float64
+	switch {
+	case k.ring():
+		chunks = e.constant("drain.ring")
+	case k.collective == parse.AllToAll || k.collective == parse.SendRecv:
+		chunks, stride, crowd = e.constant("drain.pairs"), slicesInChunk*stepsInSlice*c.chunk, 1
+	case k.algorithm == parse.NVLSTree || k.algorithm == parse.NVLS && len(e.nodes) > 1:
+		chunks, mostStrides = e.constant("drain.heads"), 256
 	}
-	behind := math.Sqrt(float64(min(bytes, mostChunks*stride)) * float64(stride))
-	return e.constant(name) * behind * e.speedOf(e.usual, k.protocol).PerByte / 1e6
+	walked := min(int64(c.loops)*c.chunk+c.tail, mostStrides*stride)
+	return chunks * math.Sqrt(crowd*float64(walked)*float64(stride)) * e.speedOf(e.usual, k.protocol).PerByte / 1e6
 }

@@ -181,7 +181,8 @@ func (f *fit) solve(rows []observation, without string) []float64 {
 			}
 			atPriors := o.residual - floats.Dot(o.slopes, f.logs)
 			now := atPriors + floats.Dot(o.slopes, logs)
-			weight := 2 * o.weight * math.Pow(o.scale/(o.scale*o.scale+now*now), 2)
+			trust := o.scale / (o.scale*o.scale + now*now)
+			weight := 2 * o.weight * trust * trust
 			normal.SymRankOne(normal, weight, mat.NewVecDense(n, o.slopes))
 			floats.AddScaled(right, -weight*atPriors, o.slopes)
 		}
