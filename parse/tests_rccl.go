@@ -102,7 +102,7 @@ func (b *rcclRecords) add(d *documentReader, line Line) bool {
 	if half.Wrong > 0 {
 		b.run.OutOfBounds++
 	}
-	if last := b.run.last(); b.fields["inPlace"] == "1" && last != nil && last.halves == 1 && last.Bytes == row.Bytes {
+	if last := b.run.last(); value("inPlace") == 1 && last != nil && last.halves == 1 && last.Bytes == row.Bytes {
 		last.InPlace, last.halves = half, 2
 	} else if d.afford(line) {
 		b.run.rows = append(b.run.rows, row)

@@ -364,7 +364,7 @@ func TestRecordsOfRCCLTestsSavedAgain(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const sheet = "numCycle;collective;#wrong\n0;ReduceScatter;2;16.0;8;1;65536;half;sum;0;65.536;16;15;0;\n0;ReduceScatter;2;16.0;8;1;65536;half;sum;1;131.072;8;7.5;0;\n"
+	const sheet = "numCycle;collective;#wrong\n0;ReduceScatter;2;16.0;8;1;65536;half;sum;0;65.536;16;15;0;\n0;ReduceScatter;2;16.0;8;1;65536;half;sum;1.0;131.072;8;7.5;0;\n"
 	for _, text := range []string{string(sorted), sheet} {
 		wantFacts(t, onlyTable(t, text), onlyTable(t, sampleRCCLRecords))
 	}
