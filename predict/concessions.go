@@ -275,6 +275,9 @@ func (n *bargain) double() {
 	}
 }
 
+// lastResortSpeed is the GB/s that NCCL records for a graph that it could not find.
+const lastResortSpeed = 0.1
+
 // fallBack takes the GPUs as they come, as NCCL does when nothing fits.
 func (n *bargain) fallBack() {
 	only := channel{gpus: sequence(len(n.gpus)), in: -1, out: -1}
@@ -282,5 +285,5 @@ func (n *bargain) fallBack() {
 		only.in, only.out = 0, 0
 	}
 	g := &n.best
-	g.channels, g.intra, g.inter, g.intraType, g.interType = []channel{only}, 0.1, 0.1, parse.PathSYS, parse.PathSYS
+	g.channels, g.intra, g.inter, g.intraType, g.interType = []channel{only}, lastResortSpeed, lastResortSpeed, parse.PathSYS, parse.PathSYS
 }

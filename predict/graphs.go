@@ -59,6 +59,9 @@ func (p *Plan) searchGraphs(n *node, logged []parse.SearchResult) {
 		if n.graphs[id] == nil {
 			return 0
 		}
+		if n.graphs[id].IntraBandwidth == lastResortSpeed {
+			p.caveat(`NCCL's search fails on this layout ("Could not find a path for pattern"), which leaves the job one ring and one tree. Another version may succeed.`)
+		}
 		return n.graphs[id].Channels
 	}
 	rings := find(ringGraph, terms{pattern: ringPattern, least: 1, most: p.rules.mostChannels / 2})

@@ -248,10 +248,14 @@ func TestLoggedDecisionsWin(t *testing.T) {
 }
 
 func TestCaveats(t *testing.T) {
+	// A tree's second GPU has no NIC here, and NCCL 2.25 to 2.28 try no path farther than PXN.
+	oneGPUNearEachNIC := a100
+	oneGPUNearEachNIC.switches = 8
 	for want, c := range map[string]*topo.Cluster{
 		"older than":   a100.cluster(1, "2.7.8"),
 		"newer than":   a100.cluster(1, "2.41.1"),
 		"unknown":      a100.cluster(1, ""),
+		"search fails": oneGPUNearEachNIC.cluster(2, "2.27.7"),
 		"RCCL":         mi300.cluster(1, "2.26.6"),
 		"tuner plugin": changed(a100.cluster(1, "2.21.5"), func(c *topo.Cluster) { c.TunerPlugin = true }),
 	} {
