@@ -38,7 +38,8 @@ const maxRemembered = 64
 // New returns an engine for a plan.
 func New(plan *predict.Plan) (*Engine, error) { return NewCalibrated(plan, calibration.Value) }
 
-// NewCalibrated is New with other physical constants than the shipped ones, which docs/model.md lists by name.
+// NewCalibrated is New with other physical constants than the shipped ones, which
+// internal/calibration/constants.csv lists by name. Each must be positive.
 func NewCalibrated(plan *predict.Plan, constant func(name string) float64) (*Engine, error) {
 	if plan == nil || plan.Cluster == nil || plan.Ranks() == 0 {
 		return nil, errors.New("there is no GPU to replay on")

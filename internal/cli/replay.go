@@ -98,6 +98,9 @@ func clusterToReplay(job *topo.Job, collective parse.Collective, nodes []int) (*
 	if len(nodes) > 0 {
 		return job.WhatIf(nodes[0])
 	}
+	if job.Hints.Machine.Known() {
+		return job.WhatIf(0)
+	}
 	tables := slices.DeleteFunc(slices.Clone(job.Benchmarks), func(b *topo.Benchmark) bool { return b.Cluster == nil })
 	if len(tables) > 0 {
 		same := slices.IndexFunc(tables, func(b *topo.Benchmark) bool { return b.Collective.Value == collective })
