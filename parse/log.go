@@ -45,7 +45,7 @@ func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (C
 		return Contents{}, err
 	}
 	seq.contents.Documents = seq.documents.close()
-	return seq.contents, ctx.Err()
+	return seq.contents, context.Cause(ctx)
 }
 
 // maxBlocksInFlight is where more cores stop helping, since delivery is sequential.

@@ -47,16 +47,19 @@ func (b *block) newRecord() *Record {
 
 // scanMixed scans any line: it may hold several messages, or none.
 func (b *block) scanMixed(line []byte) {
-	if !bytes.Contains(line, []byte(markerWord)) {
-		b.addText(line, roleText)
-		return
-	}
 	limit := len(b.records) + maxMessagesInLine
-	for piece := range bytes.SplitSeq(bytes.TrimRight(line, "\r"), []byte{'\r'}) {
-		if len(b.records) < limit {
-			b.scanPiece(piece, limit)
+	// A progress bar redraws itself after a carriage return, and only the pieces with a marker are scanned.
+	for marker := indexMarkerFrom(line, 0); marker < len(line) && len(b.records) < limit; marker = indexMarkerFrom(line, 0) {
+		start, end := bytes.LastIndexByte(line[:marker], '\r')+1, indexByteFrom(line, marker, '\r')
+		if start > 0 {
+			b.addText(line[:start], roleText)
+		}
+		b.scanPiece(line[start:end], limit)
+		if line = bytes.TrimLeft(line[end:], "\r"); len(line) == 0 {
+			return
 		}
 	}
+	b.addText(line, roleText)
 }
 
 func (b *block) scanPiece(line []byte, limit int) {
@@ -167,25 +170,24 @@ const rayRepeats = " [repeated "
 
 // trimMessage removes what launchers and pastes append to a message.
 func trimMessage(text []byte) []byte {
-	for len(text) > 0 {
-		switch text[len(text)-1] {
-		case ' ', '\r', '\t', '`':
-			text = text[:len(text)-1]
-			continue
-		case ']', ')', 'm':
-			// Ray prints one line for many like it. Pastes may keep its colours without their escape byte.
-			if at := bytes.Index(text, []byte(rayRepeats)); at >= 0 {
-				text = bytes.TrimSuffix(text[:at], []byte("[32m"))
-				continue
-			}
-			if trimmed, ok := bytes.CutSuffix(text, []byte("[0m")); ok {
-				text = bytes.TrimSuffix(trimmed, []byte("^["))
-				continue
-			}
-		}
-		break
+	text = trimEnd(text)
+	if len(text) == 0 || text[len(text)-1] != ']' && text[len(text)-1] != ')' && text[len(text)-1] != 'm' {
+		return text
+	}
+	// Ray prints one line for many like it. Pastes may keep its colours without their escape byte.
+	text, _, _ = bytes.Cut(text, []byte(rayRepeats))
+	for _, remnant := range [...]string{"[0m", "[32m", "^["} {
+		text = trimEnd(bytes.TrimSuffix(text, []byte(remnant)))
 	}
 	return text
+}
+
+func trimEnd(text []byte) []byte {
+	end := len(text)
+	for end > 0 && (text[end-1] == ' ' || text[end-1] == '\r' || text[end-1] == '\t' || text[end-1] == '`') {
+		end--
+	}
+	return text[:end]
 }
 
 // readHeader reads the header that ends text, and returns where it starts. Parts that are lost stay unset.

@@ -66,6 +66,8 @@ func TestHeaderIsFoundAnywhere(t *testing.T) {
 		"\x1b]0;title\a" + strings.Replace(line, "NCCL", "\x1b[01;31m\x1b[KNCCL\x1b[m\x1b[K", 1),
 		" 40%|####  | 4/10\r 50%|##### | 5/10\r" + line,
 		"\xff\x00\x00" + line,
+		strings.Repeat("4/9\r", 2*maxMessagesInLine) + line,
+		line + " [32m [repeated 6x across cluster] [0m",
 		`{"log":"` + line + `\n","stream":"stdout","time":"2031-02-03T04:05:06Z"}`,
 		`{"level":"info","message":"` + line + `","pod":"train-0"}`,
 		`   "\u001b[35m` + line + `\u001b[0m\n",`,

@@ -180,7 +180,9 @@ func (b *block) flushPartial(stream int) {
 	b.partial[stream] = partialLine{}
 	before := len(b.records)
 	for line := range bytes.SplitSeq(bytes.TrimSuffix(stripEscapes(pending.text), []byte{'\n'}), []byte{'\n'}) {
-		b.scanMixed(line)
+		if len(b.records)-before < maxMessagesInLine {
+			b.scanMixed(line)
+		}
 	}
 	for i := before; i < len(b.records); i++ {
 		if record := &b.records[i]; record.role == roleMessage {
@@ -195,7 +197,7 @@ func (r *Record) citeSource(sources []sourceLine) []sourceLine {
 	opening := r.Evidence[:min(len(r.Evidence), len(r.Host)+minEvidenceBytes)]
 	for i := range sources[:min(len(sources), maxSourcesSearched)] {
 		source := &sources[i]
-		if at := bytes.Index(source.text, opening); at >= 0 {
+		if at := bytes.Index(source.text[:min(len(source.text), entryBytes)], opening); at >= 0 {
 			stretch := source.text[at:min(len(source.text), at+maxEvidenceBytes)]
 			for _, end := range []string{`\n`, `\r`, `\u001b`} {
 				stretch, _, _ = bytes.Cut(stretch, []byte(end))
@@ -210,5 +212,8 @@ func (r *Record) citeSource(sources []sourceLine) []sourceLine {
 	return sources[len(sources)-1:]
 }
 
-// maxSourcesSearched covers the longest line in entries of 16 KiB.
-const maxSourcesSearched = MaxLineBytes / (16 << 10)
+// Runtimes split a line every 16 KiB, and JSON's escapes lengthen the pieces.
+const (
+	entryBytes         = 32 << 10
+	maxSourcesSearched = MaxLineBytes / (16 << 10)
+)

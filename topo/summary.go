@@ -2,6 +2,7 @@ package topo
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 
@@ -59,7 +60,13 @@ type commLog struct {
 // grows with the processes and connections that the input shows, not with its length.
 func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) {
 	f := newFolder(path)
-	contents, err := parse.Read(ctx, path, r, f.add)
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	contents, err := parse.Read(ctx, path, r, func(record *parse.Record) {
+		if f.add(record); len(f.processes) > parse.MaxRanks {
+			refuse(fmt.Errorf("line %d: past the limit of %d processes", record.Number, parse.MaxRanks))
+		}
+	})
 	if err != nil {
 		return nil, err
 	}

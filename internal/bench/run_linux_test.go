@@ -3,8 +3,10 @@ package bench
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"testing"
@@ -32,6 +34,9 @@ func run(tb testing.TB, cmd *exec.Cmd) usage {
 	tb.Helper()
 	var output, complaints bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &complaints
+	// Linux starts a child's peak memory at its parent's, so that is reset first. Where it cannot be, peaks read too high.
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		tb.Fatalf("%s: %v\n%s", cmd, err, complaints.Bytes())
