@@ -198,7 +198,7 @@ n1:7:7 [0] NCCL INFO ==========================================
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := fmt.Sprint(m.Intra(), m.GPUs[0].NVLinks, m.GPUs[1].NVLinks, m.NICDistances(), m.GPUs[0].GTps, m.GPUs[0].Width)
+		got := fmt.Sprintf("%s%v %v %v %g %d", m.Intra(), m.GPUs[0].NVLinks, m.GPUs[1].NVLinks, m.NICDistances(), m.GPUs[0].GTps, m.GPUs[0].Width)
 		if want := "nvlink[{1 12}] [{0 12}] [PIX SYS] 16 16"; got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
