@@ -31,9 +31,33 @@ func (j *Job) attachDocuments() {
 	maps.Copy(j.Env, j.Hints.Env)
 	slices.SortStableFunc(j.Hosts, func(a, b *Host) int { return cmp.Compare(a.Name, b.Name) })
 	j.attachListings()
+	j.attachReportedVersion()
 	j.inventory = takeInventory(j)
 	for i, benchmark := range j.Benchmarks {
 		j.resolveBenchmark(benchmark, j.Benchmarks[:i])
+	}
+}
+
+// attachReportedVersion gives the hosts the version that PyTorch names in an error, where no NCCL line states one.
+func (j *Job) attachReportedVersion() {
+	if slices.ContainsFunc(j.Hosts, func(h *Host) bool { return h.Version.Known() }) {
+		return
+	}
+	var reported Fact[parse.Version]
+	for _, input := range j.Inputs {
+		for _, event := range input.Documents.Events {
+			_, name, _ := strings.Cut(event.Text, "NCCL version ")
+			version, ok := parse.VersionNamed(name)
+			if ok && reported.Known() && version != reported.Value {
+				return
+			}
+			if ok {
+				reported = Fact[parse.Version]{Value: version, Origin: Derived, Line: event.Line}
+			}
+		}
+	}
+	for _, host := range j.Hosts {
+		host.Version = reported
 	}
 }
 

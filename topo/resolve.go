@@ -307,7 +307,7 @@ func (r *run) settleSoftware() {
 	}
 	maps.DeleteFunc(c.Env, func(_ string, value Fact[string]) bool { return value.Value == "" })
 	if version = prefer(r, version, r.hints.Version); !version.Known() {
-		version = assumed(likelyVersion(processes))
+		version = assumed(likelyVersion(r.model, processes))
 		r.assume("NCCL is taken to be version %s; set --assume nccl=.", version.Value)
 	}
 	c.Version, c.Basis.Version, c.RCCL = version.Value, version.Origin, c.RCCL || r.model.GFX != ""
@@ -320,13 +320,17 @@ func (r *run) settleSoftware() {
 }
 
 // likelyVersion is the usual version, unless the log counts its channels as only those before NVLS do.
-func likelyVersion(processes []*Process) parse.Version {
+func likelyVersion(model GPUModel, processes []*Process) parse.Version {
 	for _, process := range processes {
 		for _, rank := range process.Ranks {
 			if counts := rank.Communicator.Counts; counts.Known() && counts.Value.NVLS < 0 {
 				return parse.NewVersion(2, 16, 5)
 			}
 		}
+	}
+	// The tree search of 2.25 to 2.28 can fail on older GPUs, which a guess must not bring about.
+	if model.SM > 0 && model.SM < 90 {
+		return parse.NewVersion(2, 23, 4)
 	}
 	return usualVersion
 }

@@ -204,3 +204,12 @@ n1:7:7 [0] NCCL INFO ==========================================
 		}
 	}
 }
+
+func TestVersionFromPyTorchError(t *testing.T) {
+	const log = `n1:7:9 [0] misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer n2<41000>
+[rank0]: torch.distributed.DistBackendError: NCCL error in: ProcessGroupNCCL.cpp:1970, remote process exited or there was a network error, NCCL version 2.20.5
+`
+	if version := jobWith(t, "", log).Hosts[0].Version; version.Value.String() != "2.20.5" || version.Origin != topo.Derived {
+		t.Errorf("got %s, %s", version.Value, version.Origin)
+	}
+}
