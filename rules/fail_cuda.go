@@ -92,12 +92,6 @@ func checkDuplicateGPU(a *attempt) *Finding {
 	return f
 }
 
-// decimal reads digits that a pattern has matched. Too many of them read as the largest int.
-func decimal(digits string) int {
-	number, _ := strconv.Atoi(digits)
-	return number
-}
-
 var nvlsFailed = &rule{
 	Doc: Doc{
 		ID: "nvls-failed", Severity: Error, Title: "NVLink SHARP or the NVSwitch fabric could not be set up",
@@ -119,7 +113,7 @@ func checkNVLS(a *attempt) *Finding {
 		f.Message = "NVLink SHARP (NVLS) could not be set up" + atHosts(f.Hosts)
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
-	} else if degraded := keeping(a.hosts(), func(p *topo.Process) bool { return informing(p, withoutNVLS).Seen() }); len(degraded) > 0 {
+	} else if degraded := keeping(a.hosts, func(p *topo.Process) bool { return informing(p, withoutNVLS).Seen() }); len(degraded) > 0 {
 		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{informing(degraded[0], withoutNVLS)}}
 		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."

@@ -42,7 +42,7 @@ func hardwareFault(r report) string {
 }
 
 func runGPUFault(p *pass) {
-	faults := keeping(p.trouble.kernel, func(r report) bool { return hardwareFault(r) != "" })
+	faults := keeping(p.kernel, func(r report) bool { return hardwareFault(r) != "" })
 	diagnosing(func(a *attempt) *Finding { return checkGPU(a, faults) })(p)
 	if len(p.findings) > 0 {
 		return
@@ -54,7 +54,7 @@ func runGPUFault(p *pass) {
 			f.Detail = sentences(f.Detail, "Nothing ties it to this job, so check its date.")
 		}
 		p.report(*f)
-	} else if others := keeping(p.trouble.kernel, func(r report) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
+	} else if others := keeping(p.kernel, func(r report) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
 		p.report(Finding{
 			Severity: Note, Evidence: []parse.Line{others[0].Line},
 			Message: fmt.Sprintf("The kernel log has Xid %d, which does not prove a hardware fault", others[0].Code),

@@ -101,34 +101,24 @@ type harmlessSighting struct {
 	loud bool // a WARN, or another tool's error
 }
 
-// harmlessSurvey collects one sighting of each kind.
-type harmlessSurvey struct {
+// harmlessSightings collects one sighting of each kind.
+type harmlessSightings struct {
 	sightings []harmlessSighting
 	settled   map[*harmlessLine]bool // seen, or ruled out
-	kinds     map[string]*harmlessLine
-}
-
-func (s *harmlessSurvey) kindOf(text string) *harmlessLine {
-	kind, ok := s.kinds[text]
-	if !ok {
-		kind = harmlessKind(strings.ToLower(text))
-		s.kinds[text] = kind
-	}
-	return kind
 }
 
 func runHarmless(p *pass) {
-	s := harmlessSurvey{settled: map[*harmlessLine]bool{nil: true}, kinds: map[string]*harmlessLine{}}
+	s := harmlessSightings{settled: map[*harmlessLine]bool{nil: true}}
 	for _, finding := range p.earlier {
 		for _, line := range finding.Evidence {
-			s.settled[harmlessKind(strings.ToLower(line.Text))] = true
+			s.settled[p.read(line.Text).harmless] = true
 		}
 	}
 	s.settled[harmlessUnusedNIC] = p.fired("nic-down", "nics-underused")
-	s.settled[s.kindOf("NVLS multicast support is not available")] = p.fired("nvls-off")
+	s.settled[p.read("NVLS multicast support is not available").harmless] = p.fired("nvls-off")
 	onSockets := p.fired("socket-fallback", "net-plugin-missing", "net-mismatch")
-	for _, a := range p.trouble.attempts {
-		s.survey(a, onSockets || a.manyHosts() && a.usesSockets())
+	for _, a := range p.attempts {
+		s.collect(a, onSockets || a.manyHosts() && a.usesSockets())
 	}
 	if len(s.sightings) == 0 {
 		return
@@ -154,7 +144,7 @@ func (a *attempt) usesSockets() bool {
 	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Network.Value == "Socket" })
 }
 
-func (s *harmlessSurvey) survey(a *attempt, onSockets bool) {
+func (s *harmlessSightings) collect(a *attempt, onSockets bool) {
 	see := func(kind *harmlessLine, line parse.Line, loud bool) {
 		if !s.settled[kind] && line.Seen() && (!kind.unlessOnSockets || !onSockets) {
 			s.settled[kind], s.sightings = true, append(s.sightings, harmlessSighting{kind, line, loud})
@@ -165,7 +155,7 @@ func (s *harmlessSurvey) survey(a *attempt, onSockets bool) {
 		case c.symptom == sayCannotOpenNIC && !a.failed:
 			see(harmlessUnusedNIC, c.line, true)
 		case c.symptom == sayHarmless && (!a.troubled || !matchesAnyWording(c.text, "iommu=pt", "Rem Allocator", "wrong magic")):
-			see(s.kindOf(c.text), c.line, true)
+			see(a.read(c.text).harmless, c.line, true)
 		case a.inTeardown(c):
 			see(harmlessTeardown, c.line, true)
 		}
@@ -182,12 +172,12 @@ func (s *harmlessSurvey) survey(a *attempt, onSockets bool) {
 			see(harmlessRounding, table.Rows[i].Line, false)
 		}
 	}
-	for _, process := range a.hosts() {
+	for _, process := range a.hosts {
 		for _, m := range process.Messages {
 			if m.Warn {
 				continue
 			}
-			see(s.kindOf(m.Text), m.Line, false)
+			see(a.read(m.Text).harmless, m.Line, false)
 			if strings.Contains(m.Text, "retrying") && a.symptomOf(m.Text) == sayCannotConnect && completedAfter(process, m.Line) {
 				see(harmlessRetry, m.Line, false)
 			}

@@ -132,7 +132,7 @@ func checkPortStates(a *attempt) *Finding {
 		return nil
 	}
 	needed := map[string]int{}
-	for _, process := range a.hosts() {
+	for _, process := range a.hosts {
 		for _, device := range keeping(process.NetDevices, isRDMA) {
 			needed[device.Name] = device.Port
 		}

@@ -125,7 +125,7 @@ func isRDMA(device parse.NetDevice) bool {
 // portsByLinkLayer groups the ports that the hosts list, the commoner kind first.
 func (a *attempt) portsByLinkLayer() [][]portInUse {
 	var ports []portInUse
-	for _, process := range a.hosts() {
+	for _, process := range a.hosts {
 		for _, device := range keeping(process.NetDevices, isRDMA) {
 			ports = append(ports, portInUse{host: process.Host.Name, device: device})
 		}

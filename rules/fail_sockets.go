@@ -176,7 +176,7 @@ func checkUnreachableOffer(a *attempt) *Finding {
 	var owners []*topo.Process
 	var first parse.NetDevice
 	var firstFlaw string
-	for _, process := range a.hosts() {
+	for _, process := range a.hosts {
 		for i, device := range socketDevices(process) {
 			used := i == 0 && !heardFromAll(process) || inUse[hostInterface{process.Host, device.Name}]
 			// A doubtful address may work, so it counts only beside a failed connection, or as a second interface in a silent hang.
@@ -332,8 +332,6 @@ func checkConnect(a *attempt) *Finding {
 	}
 	return f
 }
-
-func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 var efaPeer = regexp.MustCompile(`Peer host id: (i-[0-9a-f]+)`)
 

@@ -46,7 +46,6 @@ type rule struct {
 // pass is one rule's view of the job.
 type pass struct {
 	*survey
-	trouble  *trouble
 	replayed []Replayed
 	// earlier holds the findings of the rules that have already run: those of earlier stages, and those listed before.
 	earlier  []Finding
@@ -111,7 +110,7 @@ func Docs() []Doc {
 // Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
 func Check(job *topo.Job, replayed []Replayed) []Finding {
 	all := allRules()
-	p := &pass{survey: newSurvey(job, replayed), trouble: newTrouble(job), replayed: replayed, rules: map[string]*rule{}}
+	p := &pass{survey: newSurvey(job, replayed), replayed: replayed, rules: map[string]*rule{}}
 	for _, r := range all {
 		p.rules[r.ID] = r
 	}

@@ -116,10 +116,11 @@ func BenchmarkCheck(b *testing.B) {
 	for _, size := range []struct {
 		name  string
 		nodes int
-	}{{"512 ranks", 64}, {"16384 ranks", 2048}} {
+		fault fixtures.Fault
+	}{{name: "512 ranks", nodes: 64}, {name: "16384 ranks", nodes: 2048}, {"16384 ranks without GDR", 2048, fixtures.NoGDR}} {
 		b.Run(size.name, func(b *testing.B) {
 			var log strings.Builder
-			if err := (fixtures.Job{Nodes: size.nodes, Fault: fixtures.NoGDR}).WriteLog(&log); err != nil {
+			if err := (fixtures.Job{Nodes: size.nodes, Fault: size.fault}).WriteLog(&log); err != nil {
 				b.Fatal(err)
 			}
 			job := scenario{log: log.String()}.job(b)

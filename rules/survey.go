@@ -11,14 +11,19 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// survey indexes a job by host, once, for the rules about speed. It spans
-// launches: what a host lacks in one it lacks in the next.
+// survey indexes a job once for all rules: by host for what is slow, and by attempt for what failed.
 type survey struct {
+	listings
 	job      *topo.Job
 	nodes    []*node // one for each of the job's hosts
 	byHost   map[*topo.Host]*node
+	attempts []*attempt
+	kernel   []report // kernel logs belong to a host, and to no launch
 	layouts  []*layout
 	settings map[string][]*setting
+	// Each distinct message is read once: thousands of processes print the same ones.
+	readings map[string]reading
+	symptoms map[string]symptom
 	// unnamedPorts is a port listing that names no host.
 	unnamedPorts []parse.Port
 	// verdicts has one entry for each replayed benchmark.
@@ -27,7 +32,7 @@ type survey struct {
 	outrun bool
 }
 
-// node is what the inputs show of one host.
+// node is what the inputs show of one host, over all its launches.
 type node struct {
 	host *topo.Host
 	// gpus is the most GPUs that one communicator or benchmark uses on it; 0 if unknown.
@@ -50,8 +55,8 @@ type node struct {
 	stagedReceive   parse.Line
 	p2pReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
 	multiNodeNVLink bool
-	usedNICs        nicSet // indexes into listed
-	signs           map[sign][]parse.Message
+	usedNICs        nicSet                    // indexes into listed
+	signs           [signCount]*parse.Message // the first of each
 }
 
 // tally counts connections and keeps an example.
@@ -69,9 +74,12 @@ func (t *tally) add(c topo.Connection) {
 }
 
 func newSurvey(job *topo.Job, replayed []Replayed) *survey {
-	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), settings: indexSettings(job)}
+	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), settings: indexSettings(job), readings: map[string]reading{}, symptoms: map[string]symptom{}}
+	s.listings = listings{lowestLimit: map[string]parse.Limit{}, unlimited: map[string]bool{}}
+	for _, input := range job.Inputs {
+		s.listings.add(input)
+	}
 	models := map[string]topo.GPUModel{}
-	signsOf := signCache{}
 	for _, host := range job.Hosts {
 		n := &node{host: host}
 		name := host.GPU.Or(job.Hints.GPU).Value
@@ -80,7 +88,7 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 		}
 		n.model = models[name]
 		for _, process := range host.Processes {
-			n.readProcess(process, signsOf)
+			s.readProcess(n, process)
 		}
 		s.nodes, s.byHost[host] = append(s.nodes, n), n
 	}
@@ -99,20 +107,19 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 	}
 	s.attachLayouts()
 	s.attachPorts()
+	s.readAttempts()
 	return s
 }
 
-func (n *node) readProcess(process *topo.Process, signsOf signCache) {
+func (s *survey) readProcess(n *node, process *topo.Process) {
 	n.network = n.network.Or(process.Network)
 	if len(process.NetDevices) > len(n.listed) {
 		n.listed = process.NetDevices
 	}
-	for _, message := range process.Messages {
-		if found := signsOf.of(message.Text); found != noSign && len(n.signs[found]) < maxSignsKept {
-			if n.signs == nil {
-				n.signs = map[sign][]parse.Message{}
-			}
-			n.signs[found] = append(n.signs[found], message)
+	for i := range process.Messages {
+		message := &process.Messages[i]
+		if found := s.read(message.Text).sign; found != noSign && !n.has(found) {
+			n.signs[found] = message
 		}
 	}
 }
@@ -236,49 +243,8 @@ func (s *survey) readBenchmark(benchmark *topo.Benchmark) {
 	}
 }
 
-// attachPorts gives a port listing that names no host to every host without one of its own.
-func (s *survey) attachPorts() {
-	for _, input := range s.job.Inputs {
-		if n := s.byHost[input.Host]; n != nil {
-			n.ports = append(n.ports, input.Documents.Ports...)
-		} else if s.unnamedPorts == nil {
-			s.unnamedPorts = input.Documents.Ports
-		}
-	}
-	s.unnamedPorts = distinctPorts(s.unnamedPorts)
-	for _, n := range s.nodes {
-		if n.ports = distinctPorts(n.ports); n.ports == nil {
-			n.ports = s.unnamedPorts
-		}
-	}
-}
-
-// distinctPorts keeps the slowest active entry for each port, as one paste may hold two tools' listings, or two hosts'.
-func distinctPorts(ports []parse.Port) []parse.Port {
-	var kept []parse.Port
-	place := map[parse.Port]int{}
-	for _, port := range ports {
-		key := parse.Port{Device: port.Device, Number: port.Number}
-		switch i, seen := place[key]; {
-		case !seen:
-			place[key], kept = len(kept), append(kept, port)
-		case port.State == "Active" && port.Gbps > 0 && (kept[i].State != "Active" || kept[i].Gbps == 0 || port.Gbps < kept[i].Gbps):
-			kept[i] = port
-		}
-	}
-	return kept
-}
-
 // where returns the nodes that pass a test, in the job's order.
-func (s *survey) where(test func(*node) bool) []*node {
-	var passed []*node
-	for _, n := range s.nodes {
-		if test(n) {
-			passed = append(passed, n)
-		}
-	}
-	return passed
-}
+func (s *survey) where(test func(*node) bool) []*node { return keeping(s.nodes, test) }
 
 // whereShown returns the nodes for which find has a line, with the first of those lines.
 func (s *survey) whereShown(find func(*node) parse.Line) (nodes []*node, first parse.Line) {

@@ -9,20 +9,12 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// trouble indexes everything in a job that speaks of a failure.
-type trouble struct {
-	hostFacts
-	job      *topo.Job
-	attempts []*attempt
-	kernel   []report // kernel logs belong to a host, and to no launch
-	symptoms map[string]symptom
-}
-
 // attempt is one launch, with what its frameworks and launcher said. That of the
 // reports which belong to no known launch has no processes.
 type attempt struct {
-	*trouble
+	*survey
 	processes     []*topo.Process
+	hosts         []*topo.Process // one process of each
 	communicators []*topo.Communicator
 	tables        []*parse.Table
 	complaints    []*complaint
@@ -53,23 +45,21 @@ type report struct {
 	who party
 }
 
-func newTrouble(job *topo.Job) *trouble {
-	t := &trouble{job: job, symptoms: map[string]symptom{}}
-	t.hostFacts = hostFacts{lowestLimit: map[string]parse.Limit{}, unlimited: map[string]bool{}}
-	for _, launch := range job.Launches {
-		a := t.newAttempt(launch.Processes, launch.Communicators)
+// readAttempts gives each launch what NCCL, the frameworks and the launcher said of it.
+func (s *survey) readAttempts() {
+	for _, launch := range s.job.Launches {
+		a := s.newAttempt(launch.Processes, launch.Communicators)
 		for _, process := range launch.Processes {
 			a.addWarnings(process)
 		}
 		slices.SortStableFunc(a.complaints, func(x, y *complaint) int { return compareLines(x.line, y.line) })
 	}
-	owners := newOwners(t)
-	for _, input := range job.Inputs {
-		t.addListings(input)
+	owners := newOwners(s)
+	for _, input := range s.job.Inputs {
 		for i := range input.Documents.Events {
 			event := &input.Documents.Events[i]
 			if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
-				t.kernel = append(t.kernel, report{event, party{host: cmp.Or(event.Host, inputHost(input)), rank: -1, pid: event.PID, device: -1}})
+				s.kernel = append(s.kernel, report{event, party{host: cmp.Or(event.Host, inputHost(input)), rank: -1, pid: event.PID, device: -1}})
 				continue
 			}
 			owners.at(event.Line, event.Host, event.PID).addEvent(event)
@@ -83,14 +73,13 @@ func newTrouble(job *topo.Job) *trouble {
 			a.tables = append(a.tables, table)
 		}
 	}
-	if len(t.attempts) == 0 {
-		t.newAttempt(nil, nil)
+	if len(s.attempts) == 0 {
+		s.newAttempt(nil, nil)
 	}
-	for _, a := range t.attempts {
+	for _, a := range s.attempts {
 		a.resolveReports()
 		a.settle()
 	}
-	return t
 }
 
 func inputHost(input *topo.Input) string {
@@ -107,31 +96,26 @@ func compareLines(a, b parse.Line) int {
 // precedes reports whether a is known to have been printed before b.
 func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
 
-func (t *trouble) newAttempt(processes []*topo.Process, communicators []*topo.Communicator) *attempt {
-	a := &attempt{trouble: t, processes: processes, communicators: communicators, reports: map[parse.EventKind][]report{}}
-	t.attempts = append(t.attempts, a)
+func (s *survey) newAttempt(processes []*topo.Process, communicators []*topo.Communicator) *attempt {
+	a := &attempt{survey: s, processes: processes, communicators: communicators, reports: map[parse.EventKind][]report{}}
+	a.hosts = firstOfEachHost(processes)
+	s.attempts = append(s.attempts, a)
 	return a
 }
 
-func (t *trouble) symptomOf(text string) symptom {
-	s, ok := t.symptoms[text]
-	if !ok {
-		s = symptomOf(text)
-		t.symptoms[text] = s
-	}
-	return s
-}
-
-func (t *trouble) complaintOf(process *topo.Process, m parse.Message) *complaint {
-	return &complaint{symptom: t.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: partyOf(process, m.Device)}
+func (s *survey) complaintOf(process *topo.Process, m parse.Message) *complaint {
+	return &complaint{symptom: s.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: partyOf(process, m.Device)}
 }
 
 func (a *attempt) addWarnings(process *topo.Process) {
 	var own []*complaint
-	for _, m := range process.Messages {
-		if m.Warn {
-			own = append(own, a.complaintOf(process, m))
+	for i := range process.Messages {
+		if m := &process.Messages[i]; m.Warn {
+			own = append(own, a.complaintOf(process, *m))
 		}
+	}
+	if len(own) == 0 {
+		return
 	}
 	faulted := map[int]bool{} // by device: one process may drive several GPUs
 	for i, c := range own {
@@ -160,17 +144,9 @@ func (a *attempt) resolveReports() {
 			reports[i].who = a.whois().resolve(r.Event)
 		}
 	}
-	listed := map[party]int{} // nccl-tests lists the ranks of processes that fail before NCCL prints them
-	for _, table := range a.tables {
-		for _, device := range table.Devices {
-			listed[party{host: device.Host, pid: device.PID, device: device.Device}] = device.Rank
-		}
-	}
+	a.rankFromTables()
 	warned := map[symptom]bool{}
 	for _, c := range a.complaints {
-		if rank, ok := listed[party{host: c.who.host, pid: c.who.pid, device: c.who.device}]; ok && c.who.rank < 0 {
-			c.who.rank = rank
-		}
 		warned[c.symptom], warned[a.symptomOf(c.text)] = true, true
 	}
 	for _, r := range slices.Concat(a.reports[parse.EventNCCLError], a.reports[parse.EventCUDAError], a.reports[parse.EventException]) {
@@ -182,6 +158,25 @@ func (a *attempt) resolveReports() {
 		}
 		if relevant && !warned[c.symptom] {
 			a.complaints = append(a.complaints, c)
+		}
+	}
+}
+
+// rankFromTables numbers the processes that fail before NCCL prints their rank, which nccl-tests has listed.
+func (a *attempt) rankFromTables() {
+	unranked := keeping(a.complaints, func(c *complaint) bool { return c.who.rank < 0 })
+	if len(unranked) == 0 {
+		return
+	}
+	listed := map[party]int{}
+	for _, table := range a.tables {
+		for _, device := range table.Devices {
+			listed[party{host: device.Host, pid: device.PID, device: device.Device}] = device.Rank
+		}
+	}
+	for _, c := range unranked {
+		if rank, ok := listed[party{host: c.who.host, pid: c.who.pid, device: c.who.device}]; ok {
+			c.who.rank = rank
 		}
 	}
 }
@@ -280,22 +275,22 @@ func (a *attempt) movedData() bool {
 		})
 }
 
-// hosts returns one process of each host.
-func (a *attempt) hosts() []*topo.Process { return firstOfEachHost(a.processes) }
-
 func firstOfEachHost(processes []*topo.Process) []*topo.Process {
 	seen := map[*topo.Host]bool{}
+	var previous *topo.Host
 	return keeping(processes, func(p *topo.Process) bool {
+		if p.Host == previous {
+			return false
+		}
 		fresh := !seen[p.Host]
-		seen[p.Host] = true
+		seen[p.Host], previous = true, p.Host
 		return fresh
 	})
 }
 
 // manyHosts reports whether the attempt is known to span hosts.
 func (a *attempt) manyHosts() bool {
-	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Host != a.processes[0].Host }) ||
-		slices.ContainsFunc(a.communicators, func(c *topo.Communicator) bool { return c.Nodes.Firm() && c.Nodes.Value > 1 })
+	return len(a.hosts) > 1 || slices.ContainsFunc(a.communicators, func(c *topo.Communicator) bool { return c.Nodes.Firm() && c.Nodes.Value > 1 })
 }
 
 // worldSize is the size of the largest communicator, or 0.
@@ -358,43 +353,4 @@ func (a *attempt) connectionBy(transport parse.Transport) *topo.Connection {
 		}
 	}
 	return nil
-}
-
-// hostFacts is what the listings of the hosts say that bears on a failure.
-type hostFacts struct {
-	lowestLimit map[string]parse.Limit // by name, of those that are finite
-	unlimited   map[string]bool
-	redirection parse.Line // the first ACSCtl line that redirects peer-to-peer traffic
-	portsDown   []portOfHost
-	gpuMatrix   *parse.Matrix // the first of several GPUs
-}
-
-type portOfHost struct {
-	parse.Port
-	host string
-}
-
-func (h *hostFacts) addListings(input *topo.Input) {
-	for _, limit := range input.Documents.Limits {
-		if lowest, ok := h.lowestLimit[limit.Name]; limit.Value < 0 {
-			h.unlimited[limit.Name] = true
-		} else if !ok || limit.Value < lowest.Value {
-			h.lowestLimit[limit.Name] = limit
-		}
-	}
-	for _, device := range input.Documents.PCI {
-		if device.Redirects {
-			h.redirection = cmp.Or(h.redirection, device.ACS)
-		}
-	}
-	for _, port := range input.Documents.Ports {
-		if port.State != "" && port.State != "Active" && port.Device != "" {
-			h.portsDown = append(h.portsDown, portOfHost{port, inputHost(input)})
-		}
-	}
-	for _, matrix := range input.Documents.Matrices {
-		if len(matrix.GPUs) > 1 {
-			h.gpuMatrix = cmp.Or(h.gpuMatrix, matrix)
-		}
-	}
 }

@@ -110,14 +110,6 @@ func naming(parties []party) (name string, count int) {
 	}
 }
 
-// atHosts returns " on node[1-3]", or nothing where no host is known by name.
-func atHosts(names []string) string {
-	if names = keeping(names, func(name string) bool { return name != "" }); len(names) == 0 {
-		return ""
-	}
-	return " on " + words.Hosts(names)
-}
-
 func hostsOfProcesses(processes []*topo.Process) []string {
 	return accusing(partiesOf(firstOfEachHost(processes))).Hosts
 }
@@ -163,7 +155,7 @@ func (a *attempt) whois() *directory {
 			}
 		}
 	}
-	for _, process := range a.hosts() {
+	for _, process := range a.hosts {
 		for address := range setOf(addressesOf(process)) {
 			d.byAddress[address] = append(d.byAddress[address], process)
 		}
@@ -257,11 +249,11 @@ func (c *complaint) peer() (address, port string) {
 
 // owners tells to which attempt a line that is not NCCL's belongs.
 type owners struct {
-	trouble *trouble
-	byPID   map[hostAndPID]*attempt
-	byHost  map[string]*attempt // nil for a host of several attempts
-	byPath  map[string][]opening
-	only    *attempt // where there is one launch; else made for what belongs to none
+	survey *survey
+	byPID  map[hostAndPID]*attempt
+	byHost map[string]*attempt // nil for a host of several attempts
+	byPath map[string][]opening
+	only   *attempt // where there is one launch; else made for what belongs to none
 }
 
 // opening is the first line of an attempt in a file.
@@ -270,9 +262,12 @@ type opening struct {
 	attempt *attempt
 }
 
-func newOwners(t *trouble) *owners {
-	o := &owners{trouble: t, byPID: map[hostAndPID]*attempt{}, byHost: map[string]*attempt{}, byPath: map[string][]opening{}}
-	for _, a := range t.attempts {
+func newOwners(s *survey) *owners {
+	if len(s.attempts) == 1 {
+		return &owners{only: s.attempts[0]}
+	}
+	o := &owners{survey: s, byPID: map[hostAndPID]*attempt{}, byHost: map[string]*attempt{}, byPath: map[string][]opening{}}
+	for _, a := range s.attempts {
 		first := map[string]int{}
 		for _, process := range a.processes {
 			o.byPID[hostAndPID{process.Host.Name, process.PID}] = a
@@ -292,9 +287,6 @@ func newOwners(t *trouble) *owners {
 	for _, openings := range o.byPath {
 		slices.SortStableFunc(openings, func(a, b opening) int { return a.number - b.number })
 	}
-	if len(t.attempts) == 1 {
-		o.only = t.attempts[0]
-	}
 	return o
 }
 
@@ -310,7 +302,7 @@ func (o *owners) at(line parse.Line, host string, pid int) *attempt {
 		return openings[max(after-1, 0)].attempt
 	}
 	if o.only == nil {
-		o.only = o.trouble.newAttempt(nil, nil)
+		o.only = o.survey.newAttempt(nil, nil)
 	}
 	return o.only
 }

@@ -141,6 +141,15 @@ var completionStatus = regexp.MustCompile(`(?:with error |status=(?:\w+\()?)(\d+
 
 var completionSymptoms = map[string]symptom{"4": sayProtection, "5": sayKnockOn, "12": sayRetryExceeded}
 
+func (s *survey) symptomOf(text string) symptom {
+	found, seen := s.symptoms[text]
+	if !seen {
+		found = symptomOf(text)
+		s.symptoms[text] = found
+	}
+	return found
+}
+
 // symptomOf reads a message by itself.
 func symptomOf(text string) symptom {
 	text = strings.ToLower(strings.TrimSpace(text))

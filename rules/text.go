@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -49,11 +50,21 @@ func agree(n int, one, many string) string {
 
 // sentences joins those that are not empty.
 func sentences(all ...string) string {
-	var kept []string
-	for _, sentence := range all {
-		if sentence != "" {
-			kept = append(kept, sentence)
-		}
+	return strings.Join(keeping(all, func(sentence string) bool { return sentence != "" }), " ")
+}
+
+// atHosts returns " on node[1-3]", or nothing where no host is known by name.
+func atHosts(names []string) string {
+	if names = keeping(names, func(name string) bool { return name != "" }); len(names) == 0 {
+		return ""
 	}
-	return strings.Join(kept, " ")
+	return " on " + words.Hosts(names)
+}
+
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+// decimal reads digits that a pattern has matched. Too many of them read as the largest int.
+func decimal(digits string) int {
+	number, _ := strconv.Atoi(digits)
+	return number
 }
