@@ -103,6 +103,9 @@ var nvlsFailed = &rule{
 }
 
 func checkNVLS(a *attempt) *Finding {
+	wentWithout := func(p *topo.Process) bool {
+		return a.byHost[p.Host].has(signMulticastUnbound) && informing(p, withoutNVLS).Seen()
+	}
 	var f *Finding
 	if complaints := a.saying(sayNoFabricManager); len(complaints) > 0 {
 		f = blaming(complaints)
@@ -113,7 +116,7 @@ func checkNVLS(a *attempt) *Finding {
 		f.Message = "NVLink SHARP (NVLS) could not be set up" + atHosts(f.Hosts)
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
-	} else if degraded := keeping(a.hosts, func(p *topo.Process) bool { return informing(p, withoutNVLS).Seen() }); len(degraded) > 0 {
+	} else if degraded := keeping(a.hosts, wentWithout); len(degraded) > 0 {
 		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{informing(degraded[0], withoutNVLS)}}
 		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."

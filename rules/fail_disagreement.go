@@ -282,7 +282,10 @@ func checkVariables(a *attempt) *Finding {
 
 func (a *attempt) printedVariables() map[string]bool {
 	printed := map[string]bool{}
-	for _, process := range a.processes {
+	for i, process := range a.processes {
+		if i > 0 && process.Setup == a.processes[i-1].Setup {
+			continue
+		}
 		for name := range process.Env {
 			printed[name] = true
 		}

@@ -15,26 +15,38 @@ import (
 var gpuFault = &rule{
 	Doc: Doc{
 		ID: "gpu-fault", Severity: Error, Title: "A GPU or an NVLink has failed",
-		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, or the kernel log has an Xid of the hardware (such as 48, 74, 79, 94, 119, 145 or 149) or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids.",
+		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, or the kernel log has an Xid of the hardware (such as 48, 74, 79, 94, 119, 145, 149 or 171), a fatal SXid of an NVSwitch, or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids.",
 		NotThis:  "Xids 13, 31 and 43 and \"illegal memory access\", which are usually the application's. Xid 45 and non-fatal NVLink Xids. An Xid of another day or another GPU is a warning, and not the cause.",
 		Fix:      "Drain the node, then reset the GPU (nvidia-smi -r) or reboot. Have it replaced if the error returns.",
 	},
 	stage: stageFailure, run: runGPUFault,
 }
 
-// hardwareXids are those of NVIDIA's Xid catalogue that call for a reset or for service.
+// hardwareXids are those that call for a reset or for service. The numbers are from nverror.h in NVIDIA's kernel modules.
 var hardwareXids = map[int]string{
 	48: "a double-bit ECC error", 62: "a halt of the internal micro-controller", 64: "a failure to remap a memory row", 74: "an NVLink error",
 	79: "a GPU that has fallen off the bus", 94: "a contained ECC error", 95: "an uncontained ECC error", 119: "a timeout of the GPU's firmware (GSP)",
 	120: "an error in the GPU's firmware (GSP)", 140: "an unrecovered ECC error", 143: "a failure to initialize",
 	144: "an NVLink error", 145: "an NVLink error", 146: "an NVLink error", 147: "an NVLink error", 148: "an NVLink error", 149: "an NVLink error", 150: "an NVLink error",
+	110: "a security fault", 136: "an NVLink that failed to train", 157: "a failure to retire faulty memory", 158: "a fatal timeout of the GPU",
+	161: "a failure to retire a memory channel", 167: "a fatal PCIe timeout", 169: "a halt of the security processor",
+	171: "an uncorrectable error in the GPU's DRAM", 172: "an uncorrectable error in the GPU's SRAM", 173: "a failed link between GPU and CPU",
 }
+
+// xidRecoveryAction reports a change in what the GPU needs, which may be a change to nothing.
+const xidRecoveryAction = 154
+
+func isSwitchFault(r report) bool { return matchesWording(r.Text, "SXid…, Fatal") }
 
 // hardwareFault says what a line of the kernel log reports, or nothing if it is not a fault of a GPU.
 func hardwareFault(r report) string {
 	switch {
 	case r.Kind == parse.EventXid && hardwareXids[r.Code] != "" && !strings.Contains(r.Text, "Nonfatal"):
 		return fmt.Sprintf("Xid %d, %s", r.Code, hardwareXids[r.Code])
+	case r.Kind == parse.EventXid && r.Code == xidRecoveryAction && matchesAnyWording(r.Text, " to …Reset Required", " to …Reboot Required", " to …Drain"):
+		return fmt.Sprintf("Xid %d, that the GPU needs a reset", r.Code)
+	case isSwitchFault(r):
+		return fmt.Sprintf("SXid %d, a fatal error of an NVSwitch", r.Code)
 	case strings.Contains(r.Text, "fallen off the bus"):
 		return hardwareXids[79]
 	}
@@ -113,7 +125,7 @@ func (a *attempt) faultsOfOwnGPUs(faults []report) (own []report, gpu party) {
 	everyGPUKnown := len(gpus) > 0 && a.seesEveryRank()
 	for _, fault := range faults {
 		users := gpus[slot{fault.who.host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]
-		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" || !hosts[fault.who.host])
+		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.who.host])
 		if elsewhere || daysApart(fault.Line.Text, failure.Text) {
 			continue
 		}
@@ -144,12 +156,15 @@ func kernelFault(faults []report, gpu party) *Finding {
 	f := accusing(append(reporters(faults), gpu))
 	first := faults[0]
 	where := "A GPU"
-	if first.BusID != "" {
+	if isSwitchFault(first) {
+		where = "The NVSwitch at " + first.BusID
+		f.Fix = "Drain the node, then reset its GPUs and NVSwitches together (nvidia-smi -r) or reboot. Have the baseboard serviced if the error returns."
+	} else if first.BusID != "" {
 		where = "The GPU at " + first.BusID
 	}
 	f.Message = where + atHosts([]string{cmp.Or(first.who.host, gpu.host)}) + " has failed"
 	f.Detail = "The kernel reports " + hardwareFault(first) + "."
-	if gpu.known() {
+	if gpu.known() && !isSwitchFault(first) {
 		f.Detail += fmt.Sprintf(" That GPU ran %s.", gpu)
 	}
 	gpus := camps(faults, func(r report) [2]string { return [2]string{r.who.host, strings.TrimSuffix(r.BusID, ".0")} })

@@ -15,7 +15,7 @@ import (
 var straggler = &rule{
 	Doc: Doc{
 		ID: "straggler", Severity: Error, Title: "Some ranks never reach the collective that the others wait in",
-		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. COLL lines that end early on some ranks. RAS counts that are lower on some.",
+		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. PyTorch's desync report or monitored barrier names them. COLL lines that end early on some ranks. RAS counts that are lower on some.",
 		NotThis:  "All ranks enqueued the operation: then look at the network or a GPU. Ranks whose logs are absent. Counters of another process group. RAS counts that move between queries.",
 		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that wait are its victims.",
 	},
@@ -25,7 +25,7 @@ var straggler = &rule{
 const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch -ex 'thread apply all bt'."
 
 func checkLag(a *attempt) *Finding {
-	f := cmp.Or(checkWatchdogLag(a), checkRASLag(a), checkCollLag(a))
+	f := cmp.Or(checkDesyncReport(a), checkWatchdogLag(a), checkRASLag(a), checkCollLag(a))
 	if f != nil {
 		f.Confirm = cmp.Or(f.Confirm, confirmStack)
 		if a.reported(parse.EventTimeout) {
@@ -45,22 +45,29 @@ func (r report) awaited() string {
 
 func checkWatchdogLag(a *attempt) *Finding {
 	groups := a.timeoutsByGroup()
+	if len(groups) == 0 {
+		return nil
+	}
+	shared := a.outputIsShared()
+	complained := setOf(accusing(reporters(slices.Concat(a.reports[parse.EventTimeout], slices.Concat(groups...)))).Ranks)
+	bystanders := keeping(a.reports[parse.EventProgress], func(r report) bool { return !complained[r.who.rank] })
 	for _, waiting := range groups {
 		first := slices.MinFunc(waiting, func(a, b report) int { return cmp.Compare(a.Sequence, b.Sequence) })
-		complained := setOf(accusing(reporters(a.reports[parse.EventTimeout])).Ranks)
-		for _, r := range waiting {
-			complained[r.who.rank] = true
-		}
-		lagging := keeping(a.reports[parse.EventProgress], func(r report) bool {
+		lagging := keeping(bystanders, func(r report) bool {
 			// Dump lines count the default group. Where the timeout names none, only a count just short of it shows that they are the same.
 			sameGroup := r.Group == first.Group || first.Group == "" && max(r.Enqueued, 0) == first.Sequence-1
-			return sameGroup && r.Enqueued >= -1 && r.Enqueued < first.Sequence && !complained[r.who.rank]
+			return sameGroup && r.Enqueued >= -1 && r.Enqueued < first.Sequence
 		})
 		behind, why := reporters(lagging), ""
 		if len(lagging) > 0 {
 			why = fmt.Sprintf("The last that %s enqueued was %d.", lagging[0].who, lagging[0].Enqueued)
-		} else if len(groups) == 1 && a.firstAlarm() == nil {
-			behind, why = a.silentRanks(waiting)
+		} else if a.firstAlarm() == nil {
+			if members := a.subgroupOf(waiting); members != nil {
+				behind = a.silentMembers(members, waiting, complained, shared)
+			} else if len(groups) == 1 {
+				behind = a.silentRanks(waiting, shared)
+			}
+			why = "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
 		}
 		if len(behind) == 0 {
 			continue
@@ -79,50 +86,6 @@ func checkWatchdogLag(a *attempt) *Finding {
 		return f
 	}
 	return nil
-}
-
-// silentRanks returns the minority of the default process group that reports no timeout, though its output is in the input.
-func (a *attempt) silentRanks(waiting []report) (silent []party, why string) {
-	size := a.worldSize()
-	spoke := map[int]bool{}
-	for _, r := range waiting {
-		if r.Rank >= 0 && r.GroupRank >= 0 && r.Rank != r.GroupRank {
-			return nil, "" // another group, whose members are not known
-		}
-		spoke[r.who.rank], size = true, max(size, r.who.rank+1)
-	}
-	mentioned := map[int]party{}
-	for _, kind := range []parse.EventKind{parse.EventExit, parse.EventProgress} {
-		for _, r := range a.reports[kind] {
-			mentioned[r.who.rank], size = r.who, max(size, r.who.rank+1)
-			spoke[r.who.rank] = spoke[r.who.rank] || kind == parse.EventProgress && r.Enqueued >= waiting[0].Sequence
-		}
-	}
-	if size > 2*len(waiting) {
-		return nil, ""
-	}
-	shared := a.outputIsShared()
-	for rank := range size {
-		who, seen := a.whois().byRank[rank]
-		if !seen {
-			who, seen = mentioned[rank]
-		}
-		if !seen {
-			// A lone gap among ranks that share their output is a silent rank. A run of them is a host whose log is missing.
-			lone := (rank == 0 || spoke[rank-1]) && (rank == size-1 || spoke[rank+1])
-			who, seen = a.whois().resolve(&parse.Event{Rank: rank}), lone && shared
-		}
-		if !spoke[rank] && seen {
-			silent = append(silent, who)
-		}
-	}
-	return silent, "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
-}
-
-// outputIsShared reports whether the timeouts of several ranks stand in one file, or the one file is a launcher's.
-func (a *attempt) outputIsShared() bool {
-	timeouts := a.reports[parse.EventTimeout]
-	return len(camps(timeouts, func(r report) string { return r.Line.Path })) < len(timeouts) || len(a.job.Inputs) == 1 && a.reported(parse.EventExit)
 }
 
 // checkCollLag finds ranks whose COLL lines end before the others'. So do those of any log that was cut while the job ran.
@@ -170,7 +133,7 @@ func checkCollLag(a *attempt) *Finding {
 var initIncomplete = &rule{
 	Doc: Doc{
 		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
-		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group.",
+		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group, or while it waits for clients to join its store.",
 		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
 		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
 	},
@@ -178,14 +141,32 @@ var initIncomplete = &rule{
 }
 
 func checkInit(a *attempt) *Finding {
-	f := checkUniqueID(a)
+	f := cmp.Or(checkUniqueID(a), checkRendezvous(a))
 	if f == nil && a.firstAlarm() == nil && !a.finished {
 		f = cmp.Or(checkAbsentRanks(a), checkAbsentProcesses(a))
 	}
 	if f != nil {
-		f.Confirm = confirmStack
+		f.Confirm = cmp.Or(f.Confirm, confirmStack)
 	}
 	return f
+}
+
+var clientsJoined = regexp.MustCompile(`(\d+)/(\d+) clients joined`)
+
+// checkRendezvous covers the wait in init_process_group, which comes before any call of NCCL.
+func checkRendezvous(a *attempt) *Finding {
+	for _, r := range a.reports[parse.EventException] {
+		if found := clientsJoined.FindStringSubmatch(r.Text); found != nil {
+			return &Finding{
+				Message:  fmt.Sprintf("Only %s of %s processes reach PyTorch's rendezvous", found[1], found[2]),
+				Detail:   "NCCL has not been called yet. The others were not started, have died, or cannot reach the store.",
+				Fix:      "Check that the launcher starts as many processes as the world size, and that each reaches MASTER_ADDR on MASTER_PORT.",
+				Confirm:  "Read the output of the other nodes, and run nc -vz MASTER_ADDR MASTER_PORT there while the job waits.",
+				Evidence: []parse.Line{r.Line},
+			}
+		}
+	}
+	return nil
 }
 
 var storeKey = regexp.MustCompile(`by key '([^']*)'`)

@@ -64,12 +64,15 @@ func checkMissingNICs(a *attempt) *Finding {
 		culprit := accusing([]party{a.whois().rank(decimal(found[1]))})
 		f.Hosts, f.Ranks = append(f.Hosts, culprit.Hosts...), culprit.Ranks
 	}
+	if len(f.Hosts) == 0 {
+		f.Hosts = a.aloneInNotOpening()
+	}
 	culprits := setOf(f.Hosts)
 	unopened := keeping(a.saying(sayCannotOpenNIC), func(c *complaint) bool { return culprits[c.who.host] && c.extract(namedHCA) != "" })
 	refused := a.saying(sayOtherNICCount)
 	hangs := (a.troubled || a.emptyTable() != nil) && !a.movedData() && !a.says(sayCannotConnect, sayPeerGone)
 	hurt := hangs || a.says(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize)
-	differ := len(short) > 0 || counted.Seen()
+	differ := len(f.Hosts) > 0 || len(short) > 0 || counted.Seen()
 	if matters := differ && (hurt || len(unopened) > 0); !matters && len(refused) == 0 {
 		return nil
 	}
@@ -91,6 +94,15 @@ func checkMissingNICs(a *attempt) *Finding {
 		f.Detail += " The job hangs, or runs on fewer NICs; the log does not show which."
 	}
 	return f
+}
+
+// aloneInNotOpening returns the hosts that cannot open a device while most can, where transfers fail and no list of devices is logged.
+func (a *attempt) aloneInNotOpening() []string {
+	unopened := blaming(a.saying(sayCannotOpenNIC)).Hosts
+	if a.hasInfoLog() || !a.says(sayRetryExceeded, sayQueuePair) || 2*len(setOf(unopened)) > len(a.hosts) {
+		return nil
+	}
+	return unopened
 }
 
 // hostsShortOfNICs returns the hosts that list fewer RDMA ports than most do, and a port that the first of them lacks.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -58,7 +59,7 @@ func checkSharedMemory(a *attempt) *Finding {
 	var f *Finding
 	complaints := a.saying(sayNoSHM)
 	crashes := keeping(a.reports[parse.EventExit], func(r report) bool { return signalOf(r.Code) == sigBus })
-	switch shm := a.connectionBy(parse.SHM); {
+	switch {
 	case len(complaints) > 0:
 		f = blaming(complaints)
 		f.Message = "/dev/shm is full" + atHosts(f.Hosts)
@@ -67,11 +68,11 @@ func checkSharedMemory(a *attempt) *Finding {
 			f.Detail += " of " + words.Size(size)
 		}
 		f.Detail += ". It needs several for each GPU, and a container gets 64 MiB by default."
-	case len(crashes) > 0 && shm != nil:
+	case len(crashes) > 0 && a.connectionBy(parse.SHM) != nil:
 		f = accusing(reporters(crashes))
 		f.Message = "/dev/shm is probably full" + atHosts(f.Hosts)
 		f.Detail = "A process died of SIGBUS while it used NCCL's shared memory transport. That is what touching a page does when /dev/shm has no room for it."
-		f.Evidence = []parse.Line{crashes[0].Line, shm.Line}
+		f.Evidence = []parse.Line{crashes[0].Line, a.connectionBy(parse.SHM).Line}
 	default:
 		return nil
 	}
@@ -157,7 +158,7 @@ func (a *attempt) loneFallbacks() []*topo.Process {
 var outOfMemory = &rule{
 	Doc: Doc{
 		ID: "out-of-memory", Severity: Error, Title: "A GPU has no memory left",
-		Evidence: "NCCL reports the CUDA failure \"out of memory\". It asks for a few megabytes at a time, from 2.22 at a connection's first use, so this can strike in mid-run.",
+		Evidence: "NCCL reports the CUDA failure \"out of memory\", or the framework quotes \"Failed to CUDA calloc\". NCCL asks for a few megabytes at a time, from 2.22 at a connection's first use, so this can strike in mid-run.",
 		NotThis: "The same text under transport/shm.cc (see cumem-host). \"[Rem Allocator]\" lines in a job that goes on. " +
 			"PyTorch's \"memory allocation failed with OOM\", after which it retries. A request for more than 1 EB, which is a size read from a failed collective.",
 		Fix: "Leave a gigabyte or two free on each GPU: lower the batch size or the framework's memory fraction, and empty its cache before it creates a communicator.",
@@ -174,7 +175,7 @@ func checkGPUMemory(a *attempt) *Finding {
 		complaints = keeping(a.saying(sayHarmless), func(c *complaint) bool { return a.symptomOf(c.text) == sayNoGPUMemory })
 	}
 	if len(complaints) == 0 {
-		return checkFrameworkMemory(a)
+		return cmp.Or(checkFrameworkMemory(a), checkQuotedAllocation(a))
 	}
 	f := blaming(complaints)
 	name, _ := naming(complainers(complaints))
@@ -189,6 +190,20 @@ func checkGPUMemory(a *attempt) *Finding {
 	if complaints[0].passesThrough("nvls.cc") {
 		f.Workaround = "This allocation was for NVLink SHARP. NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth inside the node."
 	}
+	return f
+}
+
+// checkQuotedAllocation covers a job without NCCL_DEBUG. The framework quotes only the last WARN, and CUDA's reason was in the one before.
+func checkQuotedAllocation(a *attempt) *Finding {
+	quoted := keeping(a.saying(sayKnockOn), func(c *complaint) bool { return c.quoted && allocationSize.MatchString(c.text) })
+	if len(quoted) == 0 || a.cause != "" || a.firstAlarm() != nil || a.reported(parse.EventCUDAError) {
+		return nil
+	}
+	f := blaming(quoted)
+	name, _ := naming(complainers(quoted))
+	f.Message = "Probably no GPU memory is left for NCCL in " + name
+	f.Detail = fmt.Sprintf("It could not allocate %s. CUDA's reason is not in the input; an earlier fault of a kernel can fail an allocation too.", words.Size(numberIn(allocationSize, quoted)))
+	f.Confirm = "Run again with NCCL_DEBUG=WARN: the line before this one then gives CUDA's reason."
 	return f
 }
 

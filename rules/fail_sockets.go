@@ -337,11 +337,14 @@ var efaPeer = regexp.MustCompile(`Peer host id: (i-[0-9a-f]+)`)
 
 func checkEFA(a *attempt) *Finding {
 	complaints := a.saying(sayEFAUnreachable)
+	if len(complaints) == 0 {
+		return nil
+	}
 	efa := a.informing("rovider is efa").Seen() || slices.ContainsFunc(complaints, func(c *complaint) bool {
 		return matchesAnyWording(c.text, "EFA", "Unresponsive receiver", "nreachable remote")
 	})
 	otherFabric := a.informing("rovider is cxi", "rovider is tcp", "rovider is verbs").Seen()
-	if len(complaints) == 0 || a.movedData() || otherFabric || !efa && !a.informing("aws-ofi-nccl", "AWS Libfabric").Seen() {
+	if a.movedData() || otherFabric || !efa && !a.informing("aws-ofi-nccl", "AWS Libfabric").Seen() {
 		return nil
 	}
 	f := &Finding{Message: "EFA traffic" + atHosts(blaming(complaints).Hosts) + " does not reach its peer", Evidence: quoting(complaints)}

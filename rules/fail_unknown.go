@@ -54,6 +54,32 @@ var leads = map[symptom]string{
 	sayCannotAttach:   "A shared memory segment is gone: the ranks do not share one /dev/shm, or systemd's RemoveIPC deleted it.",
 }
 
+// leadsByWording do the same for messages that have no symptom. The patterns are in lower case.
+var leadsByWording = []struct {
+	patterns []string
+	lead     string
+}{
+	{[]string{"bootstrap root : mismatch in"}, "The processes disagree on the number of ranks, or two jobs use one unique id or NCCL_COMM_ID."},
+	{[]string{"has already checked in"}, "Two processes have the same rank, or two jobs use one unique id or NCCL_COMM_ID."},
+	{[]string{"no transport found", "has no transport for"}, "Every route between two ranks is ruled out: check NCCL_P2P_DISABLE, NCCL_SHM_DISABLE and NCCL_NET."},
+	{[]string{"cuda ipc handle", "cudaipcgetmemhandle failed", "failed to peer with device", "peer access is not supported"},
+		"One GPU may not map another's memory: the processes are in different containers or see different GPUs, or the cards have no peer access. NCCL_P2P_DISABLE=1 tests that."},
+	{[]string{"nvml…version mismatch"}, "The driver's libraries and its kernel module differ, as after an upgrade without a reboot."},
+	{[]string{"failed to open libnvidia-ml", "stub library"}, "The process does not get the driver's libraries: take CUDA's stubs folder off LD_LIBRARY_PATH, and start the container with its GPUs."},
+	{[]string{"illegal memory access", "device-side assert", "unspecified launch failure"}, "An earlier kernel has failed, usually the application's, and every CUDA call then returns its error. CUDA_LAUNCH_BLOCKING=1 shows which."},
+	{[]string{"call to recv…timed out", "call to send…timed out", "call to recv…no route", "call to send…no route"}, "An open connection stopped answering: the peer's host or its link went down."},
+	{[]string{"verify nccl_oob_net_ifname"}, "NCCL_OOB_NET_IFNAME matches no network device."},
+}
+
+func leadFor(c *complaint) string {
+	for _, known := range leadsByWording {
+		if matchesAnyWording(strings.ToLower(c.text), known.patterns...) {
+			return known.lead
+		}
+	}
+	return leads[c.symptom]
+}
+
 func checkAnyFailure(a *attempt) *Finding {
 	f := cmp.Or(checkUnknownError(a), checkTimeouts(a), checkBareError(a), checkApplication(a), checkStopped(a))
 	if f != nil {
@@ -69,7 +95,7 @@ func checkUnknownError(a *attempt) *Finding {
 	}
 	f := blaming(keeping(a.complaints, func(c *complaint) bool { return c.text == first.text }))
 	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.text)
-	f.Detail = cmp.Or(leads[first.symptom], "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
+	f.Detail = cmp.Or(leadFor(first), "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
 	f.Evidence = append(f.Evidence, a.firstReport(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
 	if first.site != "" && a.hasInfoLog() {
 		f.Fix = "Read NCCL's source at " + first.site + " for the condition, and search NCCL's issues for this text. For more of the context, run again with " + rerunWithLogs + " on every rank."
@@ -127,6 +153,9 @@ func checkBareError(a *attempt) *Finding {
 	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
 	if echoes := a.saying(sayKnockOn, sayPeerGone); len(echoes) > 0 {
 		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
+		if echoes[0].quoted {
+			f.Detail = "The framework quotes only a process's last WARN, and this one is a consequence of an earlier failure, in that rank or another."
+		}
 		f.Evidence = append(f.Evidence, echoes[0].line)
 	}
 	return f

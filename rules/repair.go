@@ -3,6 +3,7 @@ package rules
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -68,18 +69,14 @@ func enableGDR(machine *topo.Machine) bool {
 // addSwitches gives a flat machine the tree of its bare metal: the GPUs and the NICs, each spread evenly over PCIe switches.
 func addSwitches(machine *topo.Machine) bool {
 	count := min(len(machine.GPUs), len(machine.NICs))
-	if count == 0 || slices.ContainsFunc(machine.GPUs, func(gpu topo.GPU) bool {
-		return slices.ContainsFunc(machine.NICs, func(nic topo.NIC) bool { return gpu.Bridge >= 0 && gpu.Bridge == nic.Bridge })
-	}) {
+	if count == 0 || hasNICBesideGPU(machine) {
 		return false
 	}
 	first := len(machine.Bridges)
 	for i := range machine.GPUs {
 		gpu, bridge := &machine.GPUs[i], first+i*count/len(machine.GPUs)
 		if bridge == len(machine.Bridges) {
-			// No real device has a bus id in this PCI domain.
-			const unusedDomain = 0xffff << 20
-			machine.Bridges = append(machine.Bridges, topo.Bridge{Slot: topo.Slot{CPU: gpu.CPU, Bridge: -1, BusID: unusedDomain | uint64(bridge)<<12, GTps: gpu.GTps, Width: gpu.Width}})
+			addSwitch(machine, gpu.Slot)
 		}
 		gpu.Bridge, gpu.CPU = bridge, machine.Bridges[bridge].CPU
 	}
@@ -89,6 +86,45 @@ func addSwitches(machine *topo.Machine) bool {
 		nic.CPU = machine.Bridges[nic.Bridge].CPU
 	}
 	return true
+}
+
+// addSwitch adds an empty PCIe switch with the CPU and the link of a slot, and returns its index.
+func addSwitch(machine *topo.Machine, like topo.Slot) int {
+	// No real device has a bus id in this PCI domain.
+	const unusedDomain = 0xffff << 20
+	index := len(machine.Bridges)
+	machine.Bridges = append(machine.Bridges, topo.Bridge{Slot: topo.Slot{CPU: like.CPU, Bridge: -1, BusID: unusedDomain | uint64(index)<<12, GTps: like.GTps, Width: like.Width}})
+	return index
+}
+
+func hasNICBesideGPU(machine *topo.Machine) bool {
+	return slices.ContainsFunc(machine.GPUs, func(gpu topo.GPU) bool {
+		return slices.ContainsFunc(machine.NICs, func(nic topo.NIC) bool { return pciDistance(machine, gpu.Slot, nic.Slot) == parse.PathPXB })
+	})
+}
+
+// moveNICsBesideGPUs puts each card under the PCIe switch of a GPU. The GPUs stay as far from each other as they are.
+func moveNICsBesideGPUs(machine *topo.Machine) bool {
+	changed := enableGDR(machine)
+	if len(machine.GPUs) == 0 || hasNICBesideGPU(machine) {
+		return changed
+	}
+	ports := make([]*topo.NIC, len(machine.NICs))
+	for i := range ports {
+		ports[i] = &machine.NICs[i]
+	}
+	const functionBits = 4
+	cards := camps(ports, func(port *topo.NIC) uint64 { return port.BusID >> functionBits })
+	for i, card := range cards {
+		gpu := &machine.GPUs[i*len(machine.GPUs)/len(cards)]
+		if gpu.Bridge < 0 {
+			gpu.Bridge = addSwitch(machine, gpu.Slot)
+		}
+		for _, port := range card {
+			port.CPU, port.Bridge, changed = gpu.CPU, gpu.Bridge, true
+		}
+	}
+	return changed
 }
 
 // restoreNVLinks gives each GPU as many links to the NVSwitches as the best of them has.

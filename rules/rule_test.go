@@ -58,6 +58,7 @@ func TestRepairs(t *testing.T) {
 	for id, s := range map[string]scenario{
 		"gdr-missing-on-node": {log: run(ringLog{hosts: threeHosts, between: viaGDR, edit: replacing("elm2", "/GDRDMA", "")}, ""), assume: ib},
 		"gdr-unused":          {log: run(ringLog{hosts: threeHosts, between: viaHost, lines: []string{setTo("NCCL_NET_GDR_LEVEL", "LOC")}}, ""), assume: ib},
+		"gdr-too-far":         {log: run(ringLog{hosts: threeHosts, gpus: 4, channels: 8, between: viaHost, listed: 4}, ""), files: beside(xmlDump{gpus: 4, nvswitch: true, flat: true}.String())},
 		"flat-topology":       {log: run(ringLog{hosts: threeHosts, between: viaHost, listed: 8}, ""), files: beside(xmlDump{gpus: 8, nvswitch: true, flat: true}.String())},
 		"socket-fallback":     {log: run(ringLog{hosts: threeHosts, between: viaSocket, lines: []string{setTo("NCCL_IB_DISABLE", "1.")}}, ""), assume: ib},
 		"net-plugin-missing":  {log: run(ringLog{hosts: threeHosts, between: viaSocket}, ""), assume: []string{"net=efa", "nics=4", "nic-gbps=100"}},
@@ -130,5 +131,13 @@ func BenchmarkCheck(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size.nodes*8), "ns/rank")
 		})
+	}
+}
+
+func TestMessagesThatDifferInTheirLastDigitAreReadApart(t *testing.T) {
+	s := newSurvey(&topo.Job{}, nil)
+	const summary = "Connected all rings, use ring PXN 1 GDR "
+	if with, without := s.read(summary+"1").sign, s.read(summary+"0").sign; with != noSign || without != signRingsWithoutGDR {
+		t.Errorf("got the signs %d and %d", with, without)
 	}
 }

@@ -16,8 +16,8 @@ var cpuBinding = &rule{
 	Doc: Doc{
 		ID: "cpu-binding", Severity: Warning,
 		Title:    "The launcher confines a process to one core, or to the wrong socket",
-		Evidence: "The affinity that NCCL logs for a GPU is one core, which the thread that launches kernels must share with the proxy threads that drive the network, or with other GPUs. Or a slow run has GPUs whose affinity is empty, as the process may not run beside them.",
-		NotThis:  "A whole NUMA node or several cores, and one core for a single GPU whose traffic stays on NVLink or runs at the expected rate.",
+		Evidence: "The affinity that NCCL logs for a GPU is one core, which the thread that launches kernels must share with the proxy threads that drive the network, or with other GPUs. Or a slow run has GPUs whose affinity is empty, as the process may not run beside them. Where no benchmark shows a cost and no traffic crosses the network, it is a note.",
+		NotThis:  "A whole NUMA node or several cores, and one core for each GPU in a run that reaches the expected rate.",
 		Fix:      "Launch with mpirun --bind-to none (or numa), or give each Slurm task more cores with --cpus-per-task.",
 	},
 	stage: stageTuning, explains: slowSymptoms,
@@ -27,15 +27,23 @@ var cpuBinding = &rule{
 			Workaround: "NCCL_IGNORE_CPU_AFFINITY=1 lets NCCL's own threads leave the binding, and take cores that were meant for something else.",
 		}
 		affinities, inDoubt := affinityCache{}, !p.measuresUp()
-		cramped, crampedLine := p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, inDoubt) })
+		cramped, crampedLine := p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, inDoubt && n.printedNetwork()) })
 		astray, astrayLine := p.whereShown(func(n *node) parse.Line { return n.farSocket(affinities) })
+		if len(cramped) == 0 && (len(astray) == 0 || !p.judged(Slow)) {
+			if !inDoubt {
+				return
+			}
+			// Nothing shows that the binding costs this job anything, but nothing clears it either.
+			finding.Severity = Note
+			cramped, crampedLine = p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, true) })
+		}
 		switch {
 		case len(cramped) > 0:
 			finding.Hosts, finding.Evidence = nodeNames(cramped), []parse.Line{crampedLine}
 			finding.Message = fmt.Sprintf("A process on %s is confined to one CPU core", p.nodeList(cramped))
 			finding.Detail = fmt.Sprintf("Its threads take turns on CPU %s: those that launch the kernels, and those that move the data. Open MPI binds so by default for two processes or fewer.",
-				words.Ranks(affinities.of(crampedLine.Text).cpus))
-		case len(astray) > 0 && p.judged(Slow):
+				words.Ranks(affinities.of(crampedLine.Text, cramped[0]).cpus))
+		case len(astray) > 0:
 			finding.Hosts, finding.Evidence = nodeNames(astray), []parse.Line{astrayLine}
 			finding.Message = fmt.Sprintf("Some GPUs on %s are driven from the far socket", p.nodeList(astray))
 			finding.Detail = "Their processes may run on no core beside them, so NCCL sets no affinity, and their host buffers land in the other socket's memory."
@@ -55,20 +63,28 @@ type affinity struct {
 
 var affinityLine = regexp.MustCompile(`[Aa]ffinity for GPU (\d+) (?:to|is) ([0-9a-f,-]*)(mpty)?`)
 
-type affinityCache map[string]affinity
+type affinityText struct {
+	text   string
+	isList bool // by the host's release
+}
 
-func (c affinityCache) of(text string) affinity {
+type affinityCache map[affinityText]affinity
+
+func (c affinityCache) of(text string, n *node) affinity {
 	if !strings.Contains(text, "ffinity for GPU") {
 		return affinity{}
 	}
-	if _, seen := c[text]; !seen {
-		c[text] = readAffinity(text)
+	key := affinityText{text, n.host.Version.Value.AtLeast(2, 27) && !n.runsRCCL()}
+	found, seen := c[key]
+	if !seen {
+		found = readAffinity(text, key.isList)
+		c[key] = found
 	}
-	return c[text]
+	return found
 }
 
 // readAffinity reads a hexadecimal mask, as printed up to 2.26, or a list of ranges.
-func readAffinity(text string) affinity {
+func readAffinity(text string, isList bool) affinity {
 	match := affinityLine.FindStringSubmatch(text)
 	if match == nil {
 		return affinity{}
@@ -77,7 +93,7 @@ func readAffinity(text string) affinity {
 	found := affinity{gpu: gpu, ok: err == nil}
 	switch set := match[2]; {
 	case match[3] != "":
-	case cpuMask.MatchString(set) && !strings.Contains(text, " is "):
+	case !isList && cpuMask.MatchString(set) && !strings.Contains(text, " is "):
 		found.cpus = cpusInMask(set)
 	default:
 		found.cpus = cpusInRanges(set)
@@ -86,7 +102,7 @@ func readAffinity(text string) affinity {
 	return found
 }
 
-// cpuMask fits whole bytes, with a comma before each group of four. A lone "12" could be a list too, but is then one CPU or two, and read as two.
+// cpuMask fits whole bytes, with a comma before each group of four. A lone "12" could be a list too, which only the release tells.
 var cpuMask = regexp.MustCompile(`^([0-9a-f]{2}){1,4}(,[0-9a-f]{8})*$`)
 
 func cpusInMask(mask string) []int {
@@ -130,8 +146,8 @@ func (a affinity) oneCore() bool {
 }
 
 // crampedCore returns the line that shows one core with more to do than it can, if there is one.
-// The proxy threads alone are too much only where the bandwidth is in doubt.
-func (n *node) crampedCore(affinities affinityCache, inDoubt bool) parse.Line {
+// That is a core with several GPUs or, if oneIsTooMany, with any.
+func (n *node) crampedCore(affinities affinityCache, oneIsTooMany bool) parse.Line {
 	type core struct {
 		launch *topo.Launch
 		cpu    int
@@ -139,12 +155,12 @@ func (n *node) crampedCore(affinities affinityCache, inDoubt bool) parse.Line {
 	gpuOn := map[core]int{}
 	for _, process := range n.host.Processes {
 		for _, message := range process.Messages {
-			found := affinities.of(message.Text)
+			found := affinities.of(message.Text, n)
 			if !found.oneCore() {
 				continue
 			}
 			key := core{process.Launch, found.cpus[0]}
-			if other, taken := gpuOn[key]; taken && other != found.gpu || inDoubt && n.printedNetwork() {
+			if other, taken := gpuOn[key]; taken && other != found.gpu || oneIsTooMany {
 				return message.Line
 			}
 			gpuOn[key] = found.gpu
@@ -159,7 +175,7 @@ func (n *node) farSocket(affinities affinityCache) parse.Line {
 	var bound []int
 	for _, process := range n.host.Processes {
 		for _, message := range process.Messages {
-			if found := affinities.of(message.Text); found.ok && found.cpus == nil {
+			if found := affinities.of(message.Text, n); found.ok && found.cpus == nil {
 				return message.Line
 			} else if found.ok && !slices.Contains(bound, found.gpu) {
 				bound = append(bound, found.gpu)

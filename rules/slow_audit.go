@@ -105,7 +105,7 @@ func (s *survey) setByPlugin(found *setting) bool {
 		return false
 	}
 	return s.job.Hints.Network.Value == topo.EFA || s.some(func(n *node) bool {
-		networks := n.network.Value + n.direct.route.Network + n.staged.route.Network
+		networks := n.network.Value + n.direct.network() + n.staged.network()
 		return n.has(signPluginSetsProtocol) || n.has(signOFIProvider) || strings.Contains(networks, "Libfabric")
 	})
 }

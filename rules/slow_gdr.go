@@ -16,12 +16,12 @@ var gdrMissingOnNode = &rule{
 	Doc: Doc{
 		ID: "gdr-missing-on-node", Severity: Error,
 		Title:    "Some hosts lack GPUDirect RDMA while their peers have it",
-		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring.",
+		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring. Where the input has several launches, one that shows it is enough.",
 		NotThis:  "A host whose GPUs are far from its NICs (gdr-too-far), a host with no network line in the log, and send lines alone where the GPUs may lack NVLink.",
 		Fix:      "On that host, " + loadPeermem,
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused", "odd-one-out", "cross-nic-rails"}),
-	run: func(p *pass) {
+	run: inAnyLaunch(func(p *pass) {
 		direct := p.where(func(n *node) bool { return n.direct.count > 0 })
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(direct) == 0 || len(culprits) == 0 {
@@ -33,7 +33,7 @@ var gdrMissingOnNode = &rule{
 			"Its traffic is copied through host memory, and every ring waits for it.", finding.Detail)
 		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].direct.line)
 		p.report(finding)
-	},
+	}),
 }
 
 var gdrUnused = &rule{
@@ -45,7 +45,7 @@ var gdrUnused = &rule{
 		Fix:      "On every host, " + loadPeermem,
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
-	run: func(p *pass) {
+	run: inAnyLaunch(func(p *pass) {
 		if p.hardwareOnly() {
 			p.gdrOffInDumps()
 		}
@@ -74,7 +74,7 @@ var gdrUnused = &rule{
 			finding.Detail = sentences(finding.Detail, "If nvidia-smi topo -m shows no PIX or PXB between a GPU and a NIC, distance is the reason, and no module will help.")
 		}
 		p.report(finding)
-	},
+	}),
 }
 
 var gdrTooFar = &rule{
@@ -86,7 +86,7 @@ var gdrTooFar = &rule{
 		Fix:      "Use the GPUs that nvidia-smi topo -m shows as PIX or PXB to a NIC, or move the NIC beside them.",
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
-	run: func(p *pass) {
+	run: inAnyLaunch(func(p *pass) {
 		finding := Finding{
 			Workaround: "NCCL_NET_GDR_LEVEL=SYS forces it through the CPU. Measure both ways: on many x86 machines that is no faster, or far slower.",
 			Confirm:    "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH, which prints the path from each GPU to each NIC.",
@@ -98,6 +98,7 @@ var gdrTooFar = &rule{
 		}
 		n := culprits[0]
 		finding.Hosts = nodeNames(culprits)
+		finding.Repair = betweenNodes(onHosts(finding.Hosts, moveNICsBesideGPUs))
 		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
 		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.staged.line}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
@@ -112,7 +113,7 @@ var gdrTooFar = &rule{
 		}
 		finding.Detail = sentences(untagged(culprits)+", so the traffic is copied through host memory.", reason)
 		p.report(finding)
-	},
+	}),
 }
 
 // likelySwitchless reports whether a host looks like one without PCIe switches: its GPUs talk through
@@ -304,7 +305,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		finding.Repair = betweenNodes(together(unset(off.name), finding.Repair))
 	case n.runsRCCL():
 		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", s.nodeList(culprits))
-	case !strings.HasPrefix(n.staged.route.Network, "IB") && n.staged.count > 0:
+	case !strings.HasPrefix(n.staged.network(), "IB") && n.staged.count > 0:
 		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin. On EFA that is the efa_nv_peermem module.", s.nodeList(culprits))
 	case module.Seen() && version != 0 && !version.AtLeast(2, 23):
 		finding.Detail = fmt.Sprintf("An lsmod shows the module, but NCCL %s looks for it only under /sys/kernel/mm/memory_peers, which some RDMA drivers do not create.", version)
@@ -318,7 +319,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 func (s *survey) peermemOn(n *node) parse.Line {
 	for _, input := range s.job.Inputs {
 		for _, module := range input.Documents.Modules {
-			if module.Name == "nvidia_peermem" && (input.Host == nil || input.Host == n.host) {
+			if module.Name == "nvidia_peermem" && (input.Host == nil || s.byHost[input.Host] == n) {
 				return module.Line
 			}
 		}

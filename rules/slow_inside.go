@@ -158,7 +158,7 @@ func (n *node) distinctGPUs() bool {
 var numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
 
 func (n *node) maybeContainer() bool {
-	return (words.LikeContainer(n.host.Name) || numberedName.MatchString(n.host.Name)) && n.bootstrap().Name == "eth0"
+	return n.bootstrap().Name == "eth0" && (words.LikeContainer(n.host.Name) || numberedName.MatchString(n.host.Name))
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*node {

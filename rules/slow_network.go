@@ -16,7 +16,7 @@ var socketFallback = &rule{
 	Doc: Doc{
 		ID: "socket-fallback", Severity: Error,
 		Title:    "Traffic between hosts goes over TCP sockets instead of RDMA",
-		Evidence: "Connections between hosts say NET/Socket. It is an error where the inputs show an RDMA fabric (an ib0 interface, an active port, a peer that uses it), a warning where NCCL_IB_DISABLE or the class of GPU suggests one, and a note otherwise.",
+		Evidence: "Connections between hosts say NET/Socket. It is an error where the inputs show an RDMA fabric (an ib0 interface, an active port, a peer that uses it), a warning where NCCL_IB_DISABLE, NCCL_IB_HCA or the class of GPU suggests one, and a note otherwise.",
 		NotThis:  "A job on one node, where no socket carries data, and an Ethernet-only cluster. Connection lines outrank NCCL_IB_DISABLE, which some plugins ignore.",
 		Fix:      "Install the verbs library, pass /dev/infiniband into the container, correct NCCL_IB_HCA, or unset NCCL_IB_DISABLE, whichever the log points to.",
 	},
@@ -44,7 +44,7 @@ var socketFallback = &rule{
 			finding.Message = p.socketSwitch(n).String() + " asks for TCP sockets between hosts"
 			finding.Detail = "The benchmark is faster than sockets usually are, so a network plugin may be ignoring it. The \"via NET\" lines of an INFO log would tell."
 		case fabric != "":
-		case p.job.Hints.Network.Value != topo.Socket && (p.socketSwitch(n) != nil || n.builtForRDMA()):
+		case p.job.Hints.Network.Value != topo.Socket && (p.socketSwitch(n) != nil || p.asksForRDMA(n) || n.builtForRDMA()):
 			finding.Severity = Warning
 			finding.Detail = sentences(reason, "If ibv_devinfo shows an active InfiniBand or RoCE port on these hosts, that costs most of the bandwidth.")
 		default:
@@ -54,6 +54,11 @@ var socketFallback = &rule{
 		}
 		p.report(finding)
 	},
+}
+
+// asksForRDMA reports whether NCCL_IB_HCA names devices to use, as opposed to ones to leave out.
+func (s *survey) asksForRDMA(n *node) bool {
+	return s.switchOn(n, func(filter *setting) bool { return filter.value != "" && filter.value[0] != '^' }, "NCCL_IB_HCA") != nil
 }
 
 // builtForRDMA reports whether a host is of a class that is seldom sold with only plain Ethernet.

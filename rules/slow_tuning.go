@@ -173,10 +173,10 @@ var debugEnvForced = &rule{
 		finding.Detail = sentences(effects...)
 		finding.Fix = fmt.Sprintf("Unset %s, unless this run is meant to measure just that.", words.List(names))
 		finding.Repair = unset(names...)
-		if len(forced) == 1 && strings.EqualFold(forced[0].value, "Ring") && p.widestSpan() == 2 && len(p.job.Benchmarks) > 0 {
+		if len(forced) == 1 && strings.EqualFold(forced[0].value, "Ring") && p.widestSpan() == 2 {
 			finding.Severity, finding.Repair = Note, nil
 			finding.Detail = "On two nodes that is the right way to measure the network, since Tree and NVLSTree send less over it than busbw assumes."
-			finding.Fix = "Leave it out of real jobs."
+			finding.Fix = "Leave it out of real jobs, where the others can be faster."
 		}
 		p.report(finding)
 	},

@@ -60,7 +60,7 @@ func TestCPUBinding(t *testing.T) {
 	runScenarios(t, []scenario{
 		{name: "several GPUs on one core", log: bound(oneHost, 4, "Setting affinity for GPU # to 04,00000004"), want: []want{{rule: "cpu-binding", hosts: oneHost, says: "CPU 2,34"}}},
 		{name: "one core for a rank and its proxy", log: bound(twoHosts, 1, "Setting affinity for GPU # to 5"), want: []want{{rule: "cpu-binding"}}},
-		{name: "a core each, on NVLink", log: bound(oneHost, 4, "Setting affinity for GPU # to #")},
+		{name: "a core each, on NVLink", log: bound(oneHost, 4, "Setting affinity for GPU # to #"), want: []want{{rule: "cpu-binding", severity: Note}}},
 		{name: "a NUMA node", log: bound(twoHosts, 4, "Setting affinity for GPU # to ffff0000")},
 		{name: "the far socket, on a slow run", log: bound(oneHost, 8, empty) + sweep{hosts: oneHost, busbw: flatAt(120)}.String(),
 			want: []want{{rule: "cpu-binding", says: "far socket"}, {rule: "busbw-below-expected", causedBy: "cpu-binding"}}},
@@ -77,7 +77,7 @@ func TestReadAffinity(t *testing.T) {
 		"Affinity for GPU 1 is 12. (GPU affinity = 0-9)": {12},
 		"Setting affinity for GPU 1 to 0-99999999":       nil,
 	} {
-		if got := readAffinity(text).cpus; !slices.Equal(got, want) {
+		if got := readAffinity(text, false).cpus; !slices.Equal(got, want) {
 			t.Errorf("%q: got CPUs %v, want %v", text, got, want)
 		}
 	}
@@ -91,5 +91,21 @@ func TestEnvAudit(t *testing.T) {
 		{name: "too new", log: log, env: []string{"NCCL_IB_ECE_ENABLE=0"}, want: []want{{rule: "env-audit", says: "from NCCL 2.23 on, and this is 2.18.5"}}},
 		{name: "a debugging switch", log: log, env: []string{"NCCL_PXN_DISABLE=1"}, want: []want{{rule: "env-audit", says: "NCCL_PXN_DISABLE=1 is a debugging switch"}}},
 		{name: "defaults, site settings and others' variables", log: log, env: []string{"NCCL_IB_DISABLE=0", "NCCL_CROSS_NIC=1", "NCCL_ASYNC_ERROR_HANDLING=1", "NCCL_FASTRAK_NUM_FLOWS=2"}},
+	})
+}
+
+func TestDoubtsShortOfAnAlarm(t *testing.T) {
+	bound := func(version, cpus string) string {
+		return ringLog{hosts: oneHost, gpus: 1, version: version, lines: []string{"Setting affinity for GPU 0 to " + cpus}}.String()
+	}
+	sockets := func(filter string) string {
+		return ringLog{hosts: twoHosts, gpus: 1, between: viaSocket, lines: []string{"NCCL_IB_HCA set to " + filter, "NET/IB : No device found."}}.String()
+	}
+	runScenarios(t, []scenario{
+		{name: "one core and no network", log: bound("2.27.3", "36"), want: []want{{rule: "cpu-binding", severity: Note, says: "CPU 36"}}},
+		{name: "the same digits as a mask", log: bound("2.26.6", "36")},
+		{name: "Ring on two nodes", log: ringLog{hosts: twoHosts, between: viaGDR, lines: []string{setTo("NCCL_ALGO", "Ring")}}.String(), want: []want{{rule: "debug-env-forced", severity: Note}}},
+		{name: "sockets where ports were asked for", log: sockets("mlx5_44"), want: []want{{rule: "socket-fallback", severity: Warning}}},
+		{name: "sockets where ports were only left out", log: sockets("^mlx5_4"), want: []want{{rule: "socket-fallback", severity: Note}}},
 	})
 }

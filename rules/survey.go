@@ -19,9 +19,10 @@ type survey struct {
 	byHost   map[*topo.Host]*node
 	attempts []*attempt
 	kernel   []report // kernel logs belong to a host, and to no launch
+	lapses   []lapse
 	layouts  []*layout
 	settings map[string][]*setting
-	// Each distinct message is read once: thousands of processes print the same ones.
+	// Each kind of message is read once: thousands of processes print the same ones.
 	readings map[string]reading
 	symptoms map[string]symptom
 	// unnamedPorts is a port listing that names no host.
@@ -63,13 +64,21 @@ type node struct {
 type tally struct {
 	count int
 	line  parse.Line
-	route parse.Route
+	route *parse.Route // nil while count is 0
 }
 
-func (t *tally) add(c topo.Connection) {
+// network returns the name of the network of its example, if it has one.
+func (t *tally) network() string {
+	if t.route == nil {
+		return ""
+	}
+	return t.route.Network
+}
+
+func (t *tally) add(c *topo.Connection) {
 	t.count += max(1, c.Channels.Len())
 	if t.line.Text == "" {
-		t.line, t.route = c.Line, *c.Route
+		t.line, t.route = c.Line, c.Route
 	}
 }
 
@@ -108,6 +117,7 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 	s.attachLayouts()
 	s.attachPorts()
 	s.readAttempts()
+	s.lapses = s.findLapses()
 	return s
 }
 
@@ -133,9 +143,10 @@ type presence struct {
 func (s *survey) readCommunicator(comm *topo.Communicator) {
 	present := map[*topo.Host]*presence{}
 	var here *presence
+	var host *topo.Host
 	for _, rank := range comm.Ranks {
-		host := rank.Process.Host
-		if here == nil || here.node.host != host {
+		if host != rank.Process.Host {
+			host = rank.Process.Host
 			if here = present[host]; here == nil {
 				here = &presence{node: s.byHost[host]}
 				present[host] = here
@@ -144,7 +155,8 @@ func (s *survey) readCommunicator(comm *topo.Communicator) {
 		if here.ranks++; len(rank.Connections) > 0 && rank.Completed.Seen() {
 			here.connected++
 		}
-		for _, c := range rank.Connections {
+		for i := range rank.Connections {
+			c := &rank.Connections[i]
 			here.node.readConnection(c, c.Route.Transport == parse.NET && staysOn(host, comm, c))
 		}
 	}
@@ -166,7 +178,7 @@ func (s *survey) readCommunicator(comm *topo.Communicator) {
 
 // staysOn reports whether both ends of a connection are known to be on one host.
 // The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
-func staysOn(host *topo.Host, comm *topo.Communicator, c topo.Connection) bool {
+func staysOn(host *topo.Host, comm *topo.Communicator, c *topo.Connection) bool {
 	peer := int(c.To)
 	if c.Direction == topo.Receive {
 		peer = int(c.From)
@@ -181,7 +193,7 @@ func staysOn(host *topo.Host, comm *topo.Communicator, c topo.Connection) bool {
 	return found && comm.Ranks[i].Process.Host == host
 }
 
-func (n *node) readConnection(c topo.Connection, inside bool) {
+func (n *node) readConnection(c *topo.Connection, inside bool) {
 	route := c.Route
 	if route.Shared {
 		n.pooled.add(c)
@@ -202,7 +214,7 @@ func (n *node) readConnection(c topo.Connection, inside bool) {
 	}
 }
 
-func (n *node) readNetConnection(c topo.Connection) {
+func (n *node) readNetConnection(c *topo.Connection) {
 	n.multiNode = true
 	switch {
 	case c.Route.Network == "Socket":

@@ -211,7 +211,7 @@ func (a *attempt) firstReport(kinds ...parse.EventKind) parse.Line {
 
 // settle works out how the attempt ended.
 func (a *attempt) settle() {
-	a.failed = a.reported(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch) ||
+	a.failed = a.reported(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
 		slices.ContainsFunc(a.complaints, (*complaint).fatal)
 	a.troubled = a.failed || a.reported(parse.EventStopped) && (a.stuckInInit() || a.emptyTable() != nil)
 	if len(a.tables) > 0 {

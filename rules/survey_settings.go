@@ -76,13 +76,17 @@ func (s *survey) setting(name string, test func(*setting) bool) *setting {
 
 // settingOn returns the variable as one host ran with it, or nil.
 func (s *survey) settingOn(n *node, name string) *setting {
+	all := s.settings[name]
+	if len(all) == 0 {
+		return nil
+	}
 	for _, process := range n.host.Processes {
 		if value, ok := process.Env[name]; ok {
 			return &setting{name: name, value: value.Value, line: value.Line}
 		}
 	}
 	// The values that no process printed come last.
-	if all := s.settings[name]; len(all) > 0 && len(all[len(all)-1].hosts) == 0 {
+	if len(all[len(all)-1].hosts) == 0 {
 		return all[len(all)-1]
 	}
 	return nil

@@ -76,14 +76,31 @@ type reading struct {
 	harmless *harmlessLine // or nil
 }
 
+// read looks a message up by its shape, so that the times and addresses of thousands of hosts make no new ones.
 func (s *survey) read(text string) reading {
-	found, seen := s.readings[text]
+	var buffer [256]byte
+	shape := appendShape(buffer[:0], text)
+	found, seen := s.readings[string(shape)]
 	if !seen {
 		lower := strings.ToLower(text)
 		found = reading{signOf(lower), harmlessKind(lower)}
-		s.readings[text] = found
+		s.readings[string(shape)] = found
 	}
 	return found
+}
+
+// appendShape leaves out the digits of a text, with the hexadecimal letters after them.
+// It keeps the last character: "GDR 0" is not "GDR 1". No other wording turns on a digit.
+func appendShape(shape []byte, text string) []byte {
+	inNumber := false
+	for i := range len(text) {
+		c := text[i]
+		inNumber = c-'0' < 10 || inNumber && (c-'a' < 6 || c == 'x')
+		if !inNumber || i == len(text)-1 {
+			shape = append(shape, c)
+		}
+	}
+	return shape
 }
 
 func signOf(text string) sign {

@@ -93,7 +93,7 @@ var wordings = []struct {
 	{sayNoSHM, []string{"fallocate…no space left", "failed to extend…/dev/shm", "shared memory…no space left"}},
 	{sayCannotAttach, []string{"while attaching to shared memory"}},
 	{sayNoGPUMemory, []string{"cuda failure…out of memory", "hip failure…out of memory"}},
-	{sayCannotPin, []string{"ibv_reg_…cannot allocate memory", "ibv_create_…cannot allocate memory", "unable to register memory…cannot allocate memory"}},
+	{sayCannotPin, []string{"ibv_reg_…cannot allocate memory", "ibv_create_…cannot allocate memory", "mlx5dv_create_qp…cannot allocate memory", "unable to register memory…cannot allocate memory"}},
 	{sayOtherVersion, []string{"mismatched nccl version", "nccl version mismatch"}},
 	{sayOtherNetwork, []string{"wrong type 3 != 4", "wrong type 4 != 3"}},
 	{sayOtherLinkLayer, []string{"only one link type", "different link_layer"}},

@@ -29,16 +29,16 @@ func TestKinds(t *testing.T) {
 
 func TestClosest(t *testing.T) {
 	for name, want := range map[string]string{
-		"NCCL_SOCKET_IFNAMES":  "NCCL_SOCKET_IFNAME",
-		"NCCL_SOCKET_IF_NAME":  "NCCL_SOCKET_IFNAME",
-		"NCCL_DISABLE_P2P":     "NCCL_P2P_DISABLE",
-		"NCCL_IB_DISABLED":     "NCCL_IB_DISABLE",
-		"NCCL_DEUBG":           "NCCL_DEBUG",
-		"nccl_debug":           "NCCL_DEBUG",
-		"NCCL_DEBUG":           "",
-		"NCCL_LIB":             "",
-		"NCCL_FASTRAK_IFNAME":  "",
-		"TORCH_NCCL_NAN_CHECK": "",
+		"NCCL_SOCKET_IFNAMES":       "NCCL_SOCKET_IFNAME",
+		"NCCL_SOCKET_IF_NAME":       "NCCL_SOCKET_IFNAME",
+		"NCCL_DISABLE_P2P":          "NCCL_P2P_DISABLE",
+		"NCCL_IB_DISABLED":          "NCCL_IB_DISABLE",
+		"NCCL_DEUBG":                "NCCL_DEBUG",
+		"nccl_debug":                "NCCL_DEBUG",
+		"NCCL_DEBUG":                "",
+		"NCCL_LIB":                  "",
+		"NCCL_FASTRAK_IFNAME":       "",
+		"TORCH_NCCL_RANKS_PER_ROOT": "",
 	} {
 		if got, _ := Closest(name); got != want {
 			t.Errorf("Closest(%s) = %q, want %q", name, got, want)

@@ -1,0 +1,29 @@
+package rules
+
+import "testing"
+
+// These are pastes with no INFO log, or with a kernel log beside a bare timeout.
+func TestFragments(t *testing.T) {
+	three := cast(3, 1)
+	unopened := func(a actor) string {
+		return a.warn("transport/net_ib.cc:588", "NET/IB : Unable to open device mlx5_3")
+	}
+	retries := three[0].completion(three[1], 12, "") + three[2].completion(three[1], 12, "")
+	hang := each(cast(1, 2), actor.ready) + each(cast(1, 2), func(a actor) string { return a.timesOut(400, "ALLREDUCE", 8) })
+	const xid = "[911.2] NVRM: Xid (PCI:0000:41:00): "
+	const sxid = "[911.2] nvidia-nvswitch1: SXid (PCI:0000:c4:00.0): 20034, "
+	unknown := want{rule: "unexplained-failure"}
+	runScenarios(t, []scenario{
+		{name: "a quoted allocation", log: lastErrorOf("Failed to CUDA calloc 2097152 bytes"), want: []want{{rule: "out-of-memory", says: "2 MiB"}}},
+		{name: "a quoted allocation after a kernel's fault", want: []want{unknown},
+			log: "RuntimeError: CUDA error: an illegal memory access was encountered\n" + lastErrorOf("Failed to CUDA calloc 2097152 bytes")},
+		{name: "one host cannot open a device", log: unopened(three[1]) + retries, want: []want{{rule: "nic-down", hosts: []string{"oak2"}, says: "mlx5_3"}}},
+		{name: "no host can open it", log: each(three, unopened) + retries, want: []want{{rule: "ib-retry-exceeded"}}},
+		{name: "a DRAM error", log: hang + xid + "171, GDDR, Uncorrectable DRAM error\n", want: []want{{rule: "gpu-fault", ranks: []int{1}}}},
+		{name: "a GPU that needs a reset", log: hang + xid + "154, GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)\n", want: []want{{rule: "gpu-fault", ranks: []int{1}}}},
+		{name: "a GPU that no longer does", log: hang + xid + "154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)\n", want: []want{unknown, {rule: "gpu-fault", severity: Note}}},
+		{name: "a fatal SXid", log: hang + sxid + "Fatal, Link 30 LTSSM Fault Up\n", want: []want{{rule: "gpu-fault", severity: Error, says: "The NVSwitch at"}}},
+		{name: "an SXid that is not", log: hang + sxid + "Non-fatal, Link 30 RX Short Error Rate\n", want: []want{unknown}},
+		{name: "a lead for a WARN without a rule", log: lastErrorOf("nvmlInit_v2() failed: Driver/library version mismatch"), want: []want{{rule: "unexplained-failure", says: "without a reboot"}}},
+	})
+}
