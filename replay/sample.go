@@ -58,7 +58,8 @@ func (e *Engine) oddIslands() []int {
 func (e *Engine) sample(count int) []int {
 	chosen := map[int]bool{0: true}
 	for _, island := range e.oddIslands() {
-		chosen[island] = true
+		// With the last one in, an odd island ends a chain only if it really does.
+		chosen[island], chosen[e.islands()-1] = true, true
 	}
 	for _, usualOnly := range []bool{true, false} {
 		for island := 0; island < e.islands() && len(chosen) < count; island++ {

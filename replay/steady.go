@@ -123,7 +123,7 @@ func (e *Engine) replay(s shape, bytes int64) (tally, error) {
 func (e *Engine) sampleSizes(s shape) (short, long int) {
 	// An even number, since rings may alternate their NICs from node to node.
 	enough := func(ranks int) int {
-		return 2 * divideUp(max(2, len(e.oddIslands())+1, divideUp(ranks, e.islandRanks())), 2)
+		return 2 * divideUp(max(2, len(e.oddIslands())+2, divideUp(ranks, e.islandRanks())), 2)
 	}
 	switch {
 	case e.stepByStep:
@@ -133,6 +133,9 @@ func (e *Engine) sampleSizes(s shape) (short, long int) {
 	case s.chain() || slices.Contains([]parse.Collective{parse.AllToAll, parse.Gather, parse.Scatter}, s.collective):
 		if short = enough(steadyRanks); s.collective == parse.Gather || s.collective == parse.Scatter {
 			short = enough(4 * steadyRanks) // cheap, with one pair for each rank
+		}
+		if s.chain() && len(e.kinds) > 1 {
+			short = enough(8 * steadyRanks) // the queue before a slow node reaches far back
 		}
 		if s.chain() {
 			return short, 2 * short

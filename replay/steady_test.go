@@ -42,7 +42,8 @@ func TestShortcutsMatchTheStepByStepRun(t *testing.T) {
 			op(ar, parse.NVLS, "", kib, 300*mib), op(ar, parse.CollNetDirect, "", 100*mib), op(ar, parse.CollNetChain, "", 100*mib)}},
 		"one node without GDR": {withOddNode(on(a100s+few, 20, 8), 13, withoutGDR), [][]Operation{
 			op(ar, parse.Ring, "", kib), op(ar, parse.Ring, simple, 100*mib), op(ar, parse.Tree, simple, 30*mib)}},
-		"one slow NIC": {withOddNode(on(a100s, 3, 8), 1, withSlowNIC), [][]Operation{op(ar, parse.Ring, simple, 3*gib), op(parse.AllToAll, "", "", gib)}},
+		"a chain through it": {withOddNode(on(a100s+few, 90, 8), 40, withoutGDR), [][]Operation{op(parse.Broadcast, "", "", kib, 400*kib, 12*mib)}},
+		"one slow NIC":       {withOddNode(on(a100s, 3, 8), 1, withSlowNIC), [][]Operation{op(ar, parse.Ring, simple, 3*gib), op(parse.AllToAll, "", "", gib)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan := planOf(t, c.cluster)
