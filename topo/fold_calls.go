@@ -10,7 +10,7 @@ import (
 // The bounds on what is kept of a rank's operations.
 const (
 	recentCalls        = 64
-	recentCallsOfLarge = 4
+	recentCallsOfLarge = 2
 	maxWorkloads       = 1024
 	maxChoices         = 1024
 )

@@ -11,7 +11,7 @@ import (
 const memoryAim = 470 << 20
 
 // TuneMemory sets the garbage collector for a program that keeps most of what it allocates: it runs seldom
-// until memory nears memoryAim, and beyond that allows a quarter more than is live. GOGC and GOMEMLIMIT win.
+// until memory nears memoryAim, and for a job that does not fit allows half as much again as is live. GOGC and GOMEMLIMIT win.
 func TuneMemory() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
@@ -24,6 +24,10 @@ func TuneMemory() {
 func followLiveHeap(struct{}) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetMemoryLimit(max(memoryAim, int64(live[0].Value.Uint64())*5/4))
+	limit := int64(memoryAim)
+	if bytes := int64(live[0].Value.Uint64()); bytes > memoryAim*9/10 {
+		limit = bytes * 3 / 2
+	}
+	debug.SetMemoryLimit(limit)
 	runtime.AddCleanup(new(*byte), followLiveHeap, struct{}{})
 }
