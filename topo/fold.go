@@ -82,7 +82,7 @@ func (f *folder) add(r *parse.Record) {
 	case *parse.CommEvent:
 		f.addEvent(p, t, r, detail)
 	case *parse.Trees:
-		p.addTrees(t, r, detail)
+		f.addTrees(p, p.initialising(t, r, detail.Rank), detail)
 	case *parse.RingOrder:
 		p.initialising(t, r, -1).addRingOrder(detail)
 	case *parse.ChannelCounts:
@@ -172,6 +172,7 @@ func (f *folder) intern(text string) string {
 func (f *folder) finish() inputLog {
 	defer scratches.Put(f.scratch)
 	f.settleHosts()
+	f.packConnections()
 	log := inputLog{Release: f.claimReleases(), Processes: make([]*processLog, 0, len(f.processes))}
 	for i, p := range f.processes {
 		f.processes[i] = nil

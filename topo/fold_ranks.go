@@ -189,8 +189,10 @@ func (f *folder) addCounts(p *processFold, rank *rankFold, r *parse.Record, coun
 	}
 }
 
-func (p *processFold) addTrees(t *threadFold, r *parse.Record, trees *parse.Trees) {
-	rank := p.initialising(t, r, trees.Rank)
+func (f *folder) addTrees(p *processFold, rank *rankFold, trees *parse.Trees) {
+	if !f.speaksForComm(p, rank) {
+		return
+	}
 	var room [8]TreeLinks
 	links := room[:0]
 	for _, place := range trees.Places {
@@ -330,22 +332,53 @@ func (r *rankFold) findConnection(link *parse.Link) int {
 // withRoom makes room for one more connection. Doubling would leave a quarter of a
 // large job's memory unused, so it grows by small steps and reuses what ranks have outgrown.
 func (f *folder) withRoom(connections []Connection) []Connection {
-	const step = 4
 	n := len(connections)
-	if n < cap(connections) || n/step+1 >= len(f.spareConnections) {
+	if n < cap(connections) || n/roomStep+1 >= len(f.spareConnections) {
 		return connections
 	}
 	var grown []Connection
-	if spare := &f.spareConnections[n/step+1]; len(*spare) > 0 {
+	if spare := &f.spareConnections[n/roomStep+1]; len(*spare) > 0 {
 		grown, *spare = (*spare)[len(*spare)-1], (*spare)[:len(*spare)-1]
 	} else {
-		grown = make([]Connection, 0, n+step)
+		grown = make([]Connection, 0, n+roomStep)
 	}
+	grown = append(grown, connections...)
+	f.spare(connections)
+	return grown
+}
+
+const roomStep = 4
+
+func (f *folder) spare(connections []Connection) {
 	const maxSpare = 64
-	if spare := &f.spareConnections[n/step]; n > 0 && len(*spare) < maxSpare {
-		*spare = append(*spare, connections[:0])
+	if size := cap(connections) / roomStep; size > 0 && size < len(f.spareConnections) && len(f.spareConnections[size]) < maxSpare {
+		f.spareConnections[size] = append(f.spareConnections[size], connections[:0])
 	}
-	return append(grown, connections...)
+}
+
+// packConnections moves the connections of a small input into one array
+// of their exact size. A large job may come as many thousands of such inputs.
+func (f *folder) packConnections() {
+	const smallInput = 64
+	if len(f.processes) > smallInput {
+		return
+	}
+	total := 0
+	for _, p := range f.processes {
+		for _, rank := range p.ranks {
+			total += len(rank.Connections)
+		}
+	}
+	packed := make([]Connection, 0, total)
+	for _, p := range f.processes {
+		for _, rank := range p.ranks {
+			if own := rank.Connections; own != nil {
+				packed = append(packed, own...)
+				rank.Connections = slices.Clip(packed[len(packed)-len(own):])
+				f.spare(own)
+			}
+		}
+	}
 }
 
 // addConnection returns the index of the new connection.

@@ -112,8 +112,8 @@ type Rank struct {
 	Started, Completed, Ended parse.Line
 	Connections               []Connection // those that this rank printed
 	Searches                  []parse.SearchResult
-	Trees                     []TreeLinks
-	History                   *History // nil without COLL lines
+	Trees                     []TreeLinks // of only some ranks, in a job of more than 4,096
+	History                   *History    // nil without COLL lines
 }
 
 // Direction says which end of a connection printed it.
