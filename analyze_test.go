@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -114,6 +115,14 @@ func TestExpectationIgnoresTheMeasurement(t *testing.T) {
 	}
 	if *full.Standing != rules.Normal || *half.Standing != rules.Slow {
 		t.Errorf("the runs stand as %s and %s", *full.Standing, *half.Standing)
+	}
+}
+
+func TestDecimalCommas(t *testing.T) {
+	log := regexp.MustCompile(`( \d+)\.(\d\d? )`).ReplaceAllString(textOf(t, fixtures.Job{}.WriteTable), "$1,$2")
+	got, want := analyzeText(t, log).Benchmarks[0].Rows, analyzeText(t, textOf(t, fixtures.Job{}.WriteTable)).Benchmarks[0].Rows
+	if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(log, ",") {
+		t.Error(diff)
 	}
 }
 

@@ -67,8 +67,14 @@ type sweep struct {
 
 func (r *testRow) sweep() sweep { return sweep{r.Datatype, r.ReduceOp, r.root} }
 
+// decimalCommas is algbw and busbw as a spreadsheet writes them in much of Europe.
+var decimalCommas = regexp.MustCompile(`[\s;|]\d+,\d\d?[\s;|]+\d+,\d\d?(?:[\s;|]|$)`)
+
 // rowCells splits a line at white space, at the separators of Markdown and spreadsheets, and after a launcher's prefix.
 func rowCells(text string) []string {
+	if strings.Contains(text, ",") && decimalCommas.MatchString(text) {
+		text = strings.ReplaceAll(text, ",", ".")
+	}
 	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("|,;\"`:>", r) })
 }
 

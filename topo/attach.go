@@ -32,10 +32,23 @@ func (j *Job) attachDocuments() {
 	slices.SortStableFunc(j.Hosts, func(a, b *Host) int { return cmp.Compare(a.Name, b.Name) })
 	j.attachListings()
 	j.attachReportedVersion()
+	j.spellOutMachine()
 	j.inventory = takeInventory(j)
 	for i, benchmark := range j.Benchmarks {
 		j.resolveBenchmark(benchmark, j.Benchmarks[:i])
 	}
+}
+
+// spellOutMachine turns --assume machine= into the NICs that it stands for, unless the inputs name another GPU.
+func (j *Job) spellOutMachine() {
+	system, ok := SystemNamed(j.Hints.Machine.Value)
+	if !ok || slices.ContainsFunc(j.Hosts, func(h *Host) bool {
+		model, listed := GPUModelNamed(h.GPU.Value)
+		return listed && model.Name != system.GPU
+	}) {
+		return
+	}
+	j.Hints.NICs, j.Hints.NICGbps = j.Hints.NICs.Or(given(system.NICs)), j.Hints.NICGbps.Or(given(system.NICGbps))
 }
 
 // attachReportedVersion gives the hosts the version that PyTorch names in an error, where no NCCL line states one.

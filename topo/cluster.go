@@ -61,7 +61,8 @@ type NodeGroup struct {
 	// Searches holds the graphs that these nodes logged.
 	Searches []parse.SearchResult
 
-	installed []NIC
+	// installed holds the NICs that could carry traffic, and offered those that NCCL had to choose from.
+	installed, offered []NIC
 }
 
 // Stated holds the decisions that a log records. Zero values mean that it is silent.
@@ -124,15 +125,28 @@ func (c *Cluster) Afresh() *Cluster {
 	maps.Copy(fresh.Env, c.Env)
 	fresh.Assumptions = slices.Clone(c.Assumptions)
 	fresh.Groups = slices.Clone(c.Groups)
+	// Without GDR NCCL leaves NICs idle, so which of them carried channels is such a result too.
+	staged := c.Network != Socket && slices.ContainsFunc(c.Groups, func(g NodeGroup) bool { return len(g.Machine.NICs) > 0 && !g.Machine.NICs[0].GDR })
 	copies := map[*Machine]*Machine{}
 	for i, group := range fresh.Groups {
 		if copies[group.Machine] == nil {
 			copies[group.Machine] = group.Machine.clone()
+			if staged && len(group.offered) > len(group.Machine.NICs) {
+				copies[group.Machine].NICs = withGDR(group.offered, group.Machine.NICs[0].GDR)
+			}
 		}
 		fresh.Groups[i].Machine = copies[group.Machine]
 		fresh.Groups[i].Searches = nil
 	}
 	return &fresh
+}
+
+func withGDR(nics []NIC, gdr bool) []NIC {
+	nics = slices.Clone(nics)
+	for i := range nics {
+		nics[i].GDR = gdr
+	}
+	return nics
 }
 
 func (m *Machine) clone() *Machine {

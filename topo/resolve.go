@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
-
-// usualVersion stands in where nothing names NCCL's version. It runs on every GPU of the catalogue that is still sold.
-var usualVersion = parse.NewVersion(2, 27, 7)
 
 // usualCards is the most PCIe cards that a server is taken to hold.
 const usualCards = 8
@@ -28,6 +24,10 @@ type run struct {
 	ranks, nodeCount Fact[int]
 	// whatIf makes the hints win over the inputs, as they describe another run.
 	whatIf bool
+	// changed is true for a what-if that contradicts the logged run, whose decisions then no longer hold.
+	changed bool
+	// otherBoard is true for a what-if with other GPUs or links than the inputs' topologies describe.
+	otherBoard bool
 
 	model   GPUModel
 	system  systemEntry
@@ -127,8 +127,31 @@ func (j *Job) ClusterOf(c *Communicator) (*Cluster, error) { return j.communicat
 // WhatIf returns the job's cluster as the hints would change it, with this many
 // of its most common kind of node. With 0 it keeps the job's own nodes.
 func (j *Job) WhatIf(nodes int) (*Cluster, error) {
-	r := j.mainRun()
+	// Whether the hints contradict the inputs, or only add to them, shows in resolving.
+	probe := j.mainRun()
+	logged := probe.own != nil || probe.table != nil
+	cluster, err := probe.whatIfOn(nodes)
+	switch {
+	case err != nil:
+		return nil, err
+	case probe.changed:
+		again := j.mainRun()
+		again.changed = true
+		return again.whatIfOn(nodes)
+	case !logged:
+		return cluster, nil
+	}
+	if asRun, err := j.mainRun().resolve(); err == nil && asRun.Nodes() == cluster.Nodes() && asRun.Ranks() == cluster.Ranks() {
+		return asRun, nil
+	}
+	return cluster, nil
+}
+
+func (r *run) whatIfOn(nodes int) (*Cluster, error) {
 	r.whatIf = true
+	if len(r.nodes) == 0 && nodes > 0 && r.hints.Ranks.Known() {
+		r.hints.Nodes = r.hints.Nodes.Or(given(nodes))
+	}
 	if err := r.settleShape(); err != nil {
 		return nil, err
 	}
@@ -179,12 +202,15 @@ func (r *run) assume(format string, args ...any) {
 }
 
 // prefer chooses between what an input shows and what the user says.
-func prefer[T any](r *run, shown, hinted Fact[T]) Fact[T] {
+func prefer[T comparable](r *run, shown, hinted Fact[T]) Fact[T] {
+	r.contradictedIf(shown.Firm() && hinted.Known() && shown.Value != hinted.Value)
 	if r.whatIf || !shown.Firm() {
 		return hinted.Or(shown)
 	}
 	return shown
 }
+
+func (r *run) contradictedIf(differs bool) { r.changed = r.changed || r.whatIf && differs }
 
 func (r *run) resolve() (*Cluster, error) {
 	if err := r.settleShape(); err != nil {
@@ -249,7 +275,7 @@ func (r *run) guessShape(seenPerNode int) error {
 			r.assume("Each node is taken to run %d ranks; set --assume ranks=.", perNode)
 		}
 	default:
-		return errors.New("the number of ranks and nodes is not known; pass --assume ranks= and --assume nodes=")
+		return errors.New("the number of GPUs in the job is not known; pass --assume ranks=, with --assume nodes=")
 	}
 	return nil
 }
@@ -269,130 +295,4 @@ func (r *run) build() (*Cluster, error) {
 		c.Threads, c.GPUsPerThread, c.CUDAGraph, c.Registered = r.table.Threads, r.table.GPUsPerThread, r.table.CUDAGraph, r.table.Registered
 	}
 	return c, nil
-}
-
-// speaker returns the processes of the first node that has a log.
-func (r *run) speaker() []*Process {
-	for _, n := range r.nodes {
-		if len(n.processes) > 0 {
-			return n.processes
-		}
-	}
-	return nil
-}
-
-// settleSoftware decides on the version, the variables and the plugins.
-func (r *run) settleSoftware() {
-	c, processes := r.cluster, r.speaker()
-	var version Fact[parse.Version]
-	c.Env = r.job.inventory.envNear(r.line)
-	if r.table != nil {
-		for _, setting := range r.table.Settings {
-			c.Env[setting.Name] = logged(setting.Value, setting.Line)
-		}
-		if c.RCCL = r.table.RCCL; r.table.Version != 0 {
-			version = derived(r.table.Version)
-		}
-	}
-	maps.Copy(c.Env, r.hints.Env)
-	for _, process := range processes {
-		version, c.RCCL = version.Or(process.Version), c.RCCL || process.RCCL
-		// Unlike a host's faults, the variables of another launch say nothing of this one.
-		if r.table == nil || r.own != nil || r.whatIf {
-			maps.Copy(c.Env, process.Env)
-		}
-	}
-	if r.whatIf {
-		maps.Copy(c.Env, r.hints.Env)
-	}
-	maps.DeleteFunc(c.Env, func(_ string, value Fact[string]) bool { return value.Value == "" })
-	if version = prefer(r, version, r.hints.Version); !version.Known() {
-		version = assumed(likelyVersion(r.model, processes))
-		r.assume("NCCL is taken to be version %s; set --assume nccl=.", version.Value)
-	}
-	c.Version, c.Basis.Version, c.RCCL = version.Value, version.Origin, c.RCCL || r.model.GFX != ""
-	c.TunerPlugin = said(processes, "TUNER/Plugin: Using") && !said(processes, "Using internal tuner") || said(processes, "Using tuner plugin")
-	refused := said(processes, "NVLS multicast support is not available")
-	c.NoMulticast = !prefer(r, Fact[bool]{Value: !refused, Origin: originIf(refused)}, r.hints.NVLS).Or(assumed(true)).Value
-	if r.whatIf && r.hints.NVLS.Value {
-		delete(c.Env, "NCCL_NVLS_ENABLE")
-	}
-}
-
-// likelyVersion is the usual version, unless the log counts its channels as only those before NVLS do.
-func likelyVersion(model GPUModel, processes []*Process) parse.Version {
-	for _, process := range processes {
-		for _, rank := range process.Ranks {
-			if counts := rank.Communicator.Counts; counts.Known() && counts.Value.NVLS < 0 {
-				return parse.NewVersion(2, 16, 5)
-			}
-		}
-	}
-	// The tree search of 2.25 to 2.28 can fail on older GPUs, which a guess must not bring about.
-	if model.SM > 0 && model.SM < 90 {
-		return parse.NewVersion(2, 23, 4)
-	}
-	return usualVersion
-}
-
-func originIf(shown bool) Origin {
-	if shown {
-		return Derived
-	}
-	return Unknown
-}
-
-// changed reports whether a what-if differs from the logged run, whose decisions then no longer hold.
-func (r *run) changed() bool {
-	h := r.hints
-	origins := []Origin{h.Machine.Origin, h.GPU.Origin, h.Intra.Origin, h.Network.Origin, h.NICs.Origin, h.NICGbps.Origin, h.Version.Origin,
-		h.GDR.Origin, h.P2P.Origin, h.NVLS.Origin, h.SHARP.Origin}
-	return r.whatIf && (len(h.Env) > 0 || slices.Max(origins) > Unknown)
-}
-
-// settleStated takes over the decisions that the log records.
-func (r *run) settleStated() {
-	c := r.cluster
-	if r.changed() {
-		return
-	}
-	if r.own == nil {
-		// The channel count follows from the hosts, so that of another launch on all of them holds.
-		for _, process := range r.speaker() {
-			for _, rank := range process.Ranks {
-				size := rank.Communicator.Size
-				if !r.whatIf && (!size.Known() || size.Value == c.Ranks()) {
-					c.Stated.Counts = c.Stated.Counts.Or(rank.Communicator.Counts)
-				}
-			}
-		}
-		return
-	}
-	c.Stated = Stated{Counts: r.own.Counts, Table: r.own.Table, Choices: r.own.Choices}
-	if len(r.own.Ranks) != c.Ranks() || !numberedByNode(r.own) {
-		return
-	}
-	c.Stated.Rings = r.own.Rings()
-	if !slices.ContainsFunc(r.own.Ranks, func(rank *Rank) bool { return len(rank.Trees) == 0 }) {
-		c.Stated.Trees = make([][]TreeLinks, len(r.own.Ranks))
-		for i, rank := range r.own.Ranks {
-			c.Stated.Trees[i] = rank.Trees
-		}
-	}
-}
-
-// numberedByNode reports whether each host's ranks are consecutive, as those of a Cluster are.
-func numberedByNode(c *Communicator) bool {
-	seen := map[*Host]bool{}
-	var current *Host
-	for i, rank := range c.Ranks {
-		host := rank.Process.Host
-		if rank.Number != i || host != current && seen[host] {
-			return false
-		}
-		if host != current {
-			current, seen[host] = host, true
-		}
-	}
-	return true
 }

@@ -13,6 +13,7 @@ import (
 type nodeKind struct {
 	machine   *Machine
 	installed []NIC
+	offered   []NIC
 	searches  []parse.SearchResult
 	nodes     int
 	faulty    bool // its log shows no GDR
@@ -61,6 +62,9 @@ func (r *run) settleGroups() error {
 	}
 	if unseen > 0 {
 		r.appendNodes(usual, unseen, nil)
+		if len(cache.byContent) > 1 && !sameShape {
+			r.assume("The logged nodes differ. All are taken to be of the most common kind or, in a tie, of the one with GPUDirect RDMA.")
+		}
 		if logged && sameShape {
 			r.assume("The log shows %d of %d nodes. The others are taken to be like them.", len(nodes), r.nodeCount.Value)
 		}
@@ -91,7 +95,7 @@ func (r *run) shapedNodes() (nodes []node, sameShape bool) {
 func (r *run) appendNodes(kind *nodeKind, count int, host *Host) {
 	groups := r.cluster.Groups
 	if last := len(groups) - 1; last < 0 || groups[last].Machine != kind.machine || (host == nil) != (groups[last].Hosts == nil) {
-		groups = append(groups, NodeGroup{Machine: kind.machine, Searches: kind.searches, installed: kind.installed})
+		groups = append(groups, NodeGroup{Machine: kind.machine, Searches: kind.searches, installed: kind.installed, offered: kind.offered})
 	}
 	group := &groups[len(groups)-1]
 	if group.Count += count; host != nil {
@@ -138,6 +142,7 @@ func evidenceKey(n node, u usage, topology *Topology, ports []parse.Port) string
 	}
 	for _, device := range u.used {
 		add("nic", device)
+		add("at", u.receivers[device])
 	}
 	add("found", u.found)
 	for _, flag := range []bool{u.complete, u.sent, u.received, u.gdr, u.p2p, u.shm, u.p2pRead} {
@@ -183,12 +188,13 @@ func (r *run) buildKind(n node, u usage, topology *Topology, ports []parse.Port)
 	r.settleP2P(m, u)
 	fitting.machine = m
 	m.NICs = fitting.inUse(installed)
-	return &nodeKind{machine: m, installed: installed, faulty: !r.settleGDR(m, u), searches: r.searchesOf(n, m, exact)}, nil
+	fitting.usage.complete = false
+	return &nodeKind{machine: m, installed: installed, offered: fitting.inUse(installed), faulty: !r.settleGDR(m, u), searches: r.searchesOf(n, m, exact)}, nil
 }
 
 // searchesOf returns the graphs that a node logged, or those of a graph dump that fits it.
 func (r *run) searchesOf(n node, m *Machine, exact bool) []parse.SearchResult {
-	if r.changed() || r.whatIf && r.own == nil {
+	if r.changed || r.whatIf && r.own == nil {
 		return nil
 	}
 	var searches []parse.SearchResult

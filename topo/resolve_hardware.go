@@ -2,158 +2,32 @@ package topo
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// settleModel decides on the GPU.
-func (r *run) settleModel() error {
-	hinted, err := r.hintedModel()
-	if err != nil {
-		return err
-	}
-	shown, unlisted := r.shownModel()
-	model := prefer(r, shown, hinted)
+// ofOtherGPUs reports whether a topology cannot be of a machine with the run's GPUs.
+func (r *run) ofOtherGPUs(topology *Topology) bool {
 	switch {
-	case !model.Known() && unlisted != "":
-		return fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", unlisted)
-	case !model.Known() && len(r.job.Topologies) > 0 && r.job.Topologies[0].GPUs == 0:
-		return fmt.Errorf("the topology in %s has no GPU, and no other input names one; pass it, such as --assume gpu=H100", r.job.Topologies[0].Path)
-	case !model.Known():
-		return errors.New("no input names the GPU; pass it, such as --assume gpu=H100")
-	case !model.Firm():
-		r.assume("The GPU is taken to be %s; set --assume gpu=.", model.Value.Name)
-	}
-	r.model, r.cluster.Basis.GPU = model.Value, model.Origin
-	if r.whatIf && (r.hints.Machine.Known() || shown.Firm() && shown.Value.Name != r.model.Name) {
-		// Nothing that the inputs show is of this other hardware.
-		other := *r.job
-		other.Topologies, other.inventory = nil, &inventory{}
-		r.job, r.nodes, r.own, r.table, r.ranks = &other, nil, nil, nil, Fact[int]{}
-	}
-	return nil
-}
-
-func (r *run) hintedModel() (Fact[GPUModel], error) {
-	name := r.hints.GPU
-	if r.hints.Machine.Known() {
-		system, ok := systemNamed(r.hints.Machine.Value)
-		if !ok {
-			return Fact[GPUModel]{}, fmt.Errorf("the machine %q is not in the catalogue", r.hints.Machine.Value)
-		}
-		name = name.Or(given(system.GPU))
-	}
-	if !name.Known() {
-		return Fact[GPUModel]{}, nil
-	}
-	model, ok := GPUModelNamed(name.Value)
-	if !ok {
-		return Fact[GPUModel]{}, fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", name.Value)
-	}
-	return given(model), nil
-}
-
-// shownModel returns the GPU that the inputs name or suggest, and a name that the catalogue lacks.
-func (r *run) shownModel() (shown Fact[GPUModel], unlisted string) {
-	var names []Fact[string]
-	if r.table != nil && len(r.table.Devices) > 0 {
-		names = append(names, logged(r.table.Devices[0].GPU, r.table.Devices[0].Line))
-	}
-	if len(r.nodes) > 0 && r.nodes[0].host != nil {
-		names = append(names, r.nodes[0].host.GPU)
-	}
-	for _, name := range append(names, r.job.inventory.gpuNames...) {
-		if model, ok := GPUModelNamed(name.Value); ok {
-			return logged(model, name.Line), ""
-		}
-		unlisted = cmp.Or(unlisted, name.Value)
-	}
-	if topology := r.topologyOf(node{}); topology != nil {
-		if model := modelOfTopology(topology); model.Known() {
-			return model, unlisted
-		}
-	}
-	if unlisted != "" {
-		return shown, unlisted
-	}
-	processes := r.speaker()
-	guess := ""
-	switch {
-	case said(processes, "NVLS multicast support is available"):
-		guess = "H100"
-	case observe(node{processes: processes}).p2pRead:
-		guess = "A100"
-	}
-	if model, ok := GPUModelNamed(guess); ok {
-		return assumed(model), ""
-	}
-	return shown, ""
-}
-
-func modelOfTopology(topology *Topology) Fact[GPUModel] {
-	var model GPUModel
-	var ok bool
-	switch {
+	case r.cluster.Basis.GPU != Logged:
+		return false
 	case topology.Dump != nil:
-		return modelOfElements(topology.Dump.CPUs)
-	case topology.Listing != nil:
-		model, ok = modelOfListing(topology.Listing)
+		model := modelOfTopology(topology).Value
+		return model.SM/10 != r.model.SM/10 || (model.GFX == "") != (r.model.GFX == "")
+	case topology.Matrix != nil:
+		return topology.Matrix.AMD != (r.model.GFX != "") || matrixLinks(matrixCell(topology.Matrix, 0, 1)) > r.model.NVLinks
 	default:
-		model, ok = modelOfMatrix(topology.Matrix)
+		return false
 	}
-	if !ok {
-		return Fact[GPUModel]{}
-	}
-	return assumed(model)
-}
-
-// modelOfElements finds the first GPU of a dump, by its PCI id or else by its architecture.
-func modelOfElements(elements []*parse.Element) Fact[GPUModel] {
-	for _, element := range elements {
-		for _, gpu := range element.Children {
-			if gpu.Name != "gpu" {
-				continue
-			}
-			id, _ := strconv.ParseUint(element.Attributes["device"], 0, 16)
-			if model, ok := findGPU(func(g gpuEntry) bool { return slices.Contains(g.PCIIDs, id) }); ok {
-				return logged(model, element.Line)
-			}
-			return modelOfArchitecture(gpu)
-		}
-		if model := modelOfElements(element.Children); model.Known() {
-			return model
-		}
-	}
-	return Fact[GPUModel]{}
-}
-
-func modelOfArchitecture(gpu *parse.Element) Fact[GPUModel] {
-	sm, _ := strconv.Atoi(gpu.Attributes["sm"])
-	gfx := gpu.Attributes["gcn"]
-	has := func(name string) bool { return countElements(gpu.Children, name) > 0 }
-	alike := func(g gpuEntry) bool {
-		return gfx == "" && g.SM == sm || g.GFX != "" && gfx != "" && strings.HasSuffix(g.GFX, gfx)
-	}
-	model, ok := findGPU(func(g gpuEntry) bool {
-		return alike(g) && (g.C2CGBps > 0) == has("c2c") && (g.Board != "") == (has("nvlink") || has("xgmi"))
-	})
-	if !ok {
-		model, ok = findGPU(alike)
-	}
-	if !ok {
-		// The dump holds all that planning needs of a GPU.
-		model = GPUModel{SM: sm, GFX: gfx}
-	}
-	return derived(model)
 }
 
 // topologyOf returns the best description of a node that has enough GPUs: a dump, a GRAPH listing, or a matrix.
 func (r *run) topologyOf(n node) *Topology {
+	if r.otherBoard {
+		return nil
+	}
 	if n.host == nil && len(n.processes) == 0 && len(r.nodes) > 0 {
 		n.host, n.processes = r.nodes[0].host, r.speaker()
 	}
@@ -169,6 +43,10 @@ func (r *run) topologyOf(n node) *Topology {
 		candidates = append(candidates, r.job.Topologies[0])
 	}
 	candidates = slices.DeleteFunc(candidates, func(t *Topology) bool {
+		if t.GPUs > 0 && r.ofOtherGPUs(t) {
+			r.assume("The topology in %s is not of %s GPUs, and is not used.", t.Path, r.model.Name)
+			return true
+		}
 		// With a topology file NCCL sees another tree than nvidia-smi does.
 		return t.GPUs < max(1, len(n.seats)) || t.Matrix != nil && r.cluster.Env["NCCL_TOPO_FILE"].Known()
 	})
@@ -328,6 +206,11 @@ func (r *run) settleP2P(m *Machine, u usage) {
 	}
 	env := r.cluster.Env
 	if r.whatIf && r.hints.P2P.Value {
+		delete(env, "NCCL_P2P_DISABLE")
+		delete(env, "NCCL_P2P_LEVEL")
+	}
+	if u.p2p && !r.changed && !slices.ContainsFunc(slices.Concat(NewPaths(m, r.cluster.Version, env).GPUToGPU...), func(p Path) bool { return p.P2P && p.Type != parse.PathLOC }) {
+		// The log shows that these did not apply.
 		delete(env, "NCCL_P2P_DISABLE")
 		delete(env, "NCCL_P2P_LEVEL")
 	}

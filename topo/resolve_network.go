@@ -25,7 +25,7 @@ func (r *run) settleFabric(usages []usage) {
 	r.settleNVLinkDomain(mnnvl, networked)
 	installed := r.installedNetwork(shown)
 	if c.Env.Int("NCCL_IB_DISABLE", 0) == 1 && installed.Value != EFA && installed.Value != Slingshot || strings.EqualFold(c.Env["NCCL_NET"].Value, "Socket") {
-		if !shown.Known() || r.changed() {
+		if !shown.Known() || r.changed {
 			shown = derived(Socket)
 		}
 	}
@@ -36,7 +36,7 @@ func (r *run) settleFabric(usages []usage) {
 	if r.networked() && !network.Firm() && len(r.job.Topologies) == 0 {
 		r.assume("The network is taken to be %s; set --assume net=.", network.Value)
 	}
-	if c.SHARP = prefer(r, Fact[bool]{Value: true, Origin: originIf(collNet)}, r.hints.SHARP).Or(assumed(false)).Value; c.SHARP {
+	if c.SHARP = prefer(r, Fact[bool]{Value: collNet, Origin: originIf(collNet || networked)}, r.hints.SHARP).Or(assumed(false)).Value; c.SHARP {
 		c.Env["NCCL_COLLNET_ENABLE"] = c.Env["NCCL_COLLNET_ENABLE"].Or(derived("1"))
 	}
 }
@@ -107,16 +107,15 @@ func (r *run) settleGDR(m *Machine, u usage) bool {
 		return true
 	}
 	c.Basis.GDR = min(c.Basis.GDR, gdr.Origin)
-	for i := range m.NICs {
-		m.NICs[i].GDR = gdr.Value
-	}
+	m.NICs = withGDR(m.NICs, gdr.Value)
 	if gdr.Value {
 		for i := range m.GPUs {
 			m.GPUs[i].GDR = true
 		}
-		// The job may have widened NCCL's reach without a line to say so.
-		if nearest := nearestNIC(m); nearest >= parse.PathPHB && (!c.Env["NCCL_NET_GDR_LEVEL"].Known() || r.changed()) {
-			c.Env["NCCL_NET_GDR_LEVEL"] = derived(nearest.String())
+		// The job may have had another reach than the variables that we know of give.
+		overruled := r.hints.GDR.Value || !r.whatIf || !r.hints.Env["NCCL_NET_GDR_LEVEL"].Known()
+		if overruled && !slices.ContainsFunc(slices.Concat(NewPaths(m, c.Version, c.Env).NICToGPU...), func(p Path) bool { return p.GDR }) {
+			c.Env["NCCL_NET_GDR_LEVEL"] = derived(max(parse.PathPXB, nearestNIC(m)).String())
 		}
 	}
 	return gdr.Value
@@ -174,10 +173,7 @@ func (c *Cluster) RestoreNetwork() bool {
 		delete(c.Env, name)
 	}
 	for _, group := range c.Groups {
-		nics := slices.Clone(group.installed)
-		for i := range nics {
-			nics[i].GDR = true
-		}
+		nics := withGDR(group.installed, true)
 		changed = changed || !slices.Equal(nics, group.Machine.NICs)
 		group.Machine.NICs = nics
 	}

@@ -29,7 +29,12 @@ type nicFitting struct {
 func (f nicFitting) installed() []NIC {
 	m, h := f.machine, f.hints
 	nics := slices.Clone(m.NICs)
-	if f.exact && (len(nics) == 0 || !f.whatIf || !h.NICs.Known() && !h.NICGbps.Known()) {
+	if f.exact && len(nics) > 0 {
+		f.contradictedIf(h.NICs.Known() && h.NICs.Value != len(nics) || h.NICGbps.Known() && h.NICGbps.Value != f.fastest())
+	} else if listed := len(f.usage.listed); listed > 0 && h.NICs.Known() {
+		f.contradictedIf(min(h.NICs.Value, len(m.GPUs)) > listed || h.NICs.Value < len(f.usage.used))
+	}
+	if f.exact && (len(nics) == 0 || !f.changed || !h.NICs.Known() && !h.NICGbps.Known()) {
 		f.settleBasis(Logged, Logged)
 		return f.withCollNet(nics)
 	}
@@ -92,7 +97,7 @@ func (f nicFitting) settleBasis(count, speed Origin) {
 }
 
 // counted reports whether the log tells how many NICs are in use.
-func (f nicFitting) counted() bool { return (f.usage.complete || f.usage.found > 0) && !f.changed() }
+func (f nicFitting) counted() bool { return (f.usage.complete || f.usage.found > 0) && !f.changed }
 
 func (f nicFitting) ownUp(count Fact[int], speed Fact[float64]) {
 	counted := count.Firm() || f.counted()
@@ -117,7 +122,10 @@ func (f nicFitting) count(shown []NIC) Fact[int] {
 	fastest := len(fastestPorts(f.ports))
 	matrix := slices.IndexFunc(f.job.inventory.common, func(t *Topology) bool { return t.Matrix != nil && t.NICs > 0 })
 	cloud := f.system.Network == f.cluster.installedNetwork && !slices.Contains([]Network{InfiniBand, RoCE}, f.system.Network)
-	switch {
+	switch used := len(f.usage.used); {
+	case f.hints.NICs.Known() && f.hints.NICs.Value < used && !f.whatIf && f.usage.network.Value != Socket:
+		f.assume("The log shows %d NICs in use, so the %d given with --assume is not used.", used, f.hints.NICs.Value)
+		return derived(used)
 	case f.hints.NICs.Known():
 		return f.hints.NICs
 	case f.exact:
@@ -142,6 +150,10 @@ func (f nicFitting) count(shown []NIC) Fact[int] {
 	}
 }
 
+func (f nicFitting) fastest() float64 {
+	return slices.MaxFunc(f.machine.NICs, func(a, b NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
+}
+
 func mergedPorts(device parse.NetDevice) int { return 1 + strings.Count(device.Name, "+") }
 
 // speed returns that of one port.
@@ -156,7 +168,7 @@ func (f nicFitting) speed(ports int) Fact[float64] {
 		shown = shown.Or(logged(fastest[0].Gbps, fastest[0].Line))
 	}
 	if f.exact {
-		shown = logged(slices.MaxFunc(f.machine.NICs, func(a, b NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps, parse.Line{})
+		shown = logged(f.fastest(), parse.Line{})
 	}
 	usual := Fact[float64]{Value: f.system.NICGbps, Origin: max(Assumed, f.hints.Machine.Origin)}
 	if merged := ports / len(f.machine.GPUs); merged > 1 && f.system.NICs <= f.system.GPUs {
@@ -185,7 +197,7 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 		return f.sockets(nics)
 	case f.exact || !f.networked():
 		return nics
-	case f.changed():
+	case f.changed:
 		u = usage{}
 	}
 	if carriers := u.carriers(); len(carriers) > 0 {
@@ -204,14 +216,19 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 		limit = len(u.listed)
 	case u.found > 0:
 		limit = u.found
-	case ports > 0 && nics[0].Name == "":
+	case ports > 0 && nics[0].Name == "" && (f.cluster.Network == InfiniBand || f.cluster.Network == RoCE):
+		f.assume("Each name in NCCL_IB_HCA is taken to match one port; add the output of nvidia-smi topo -m.")
 		merged := max(1, f.hints.NICs.Value/len(nics))
 		limit = (ports + merged - 1) / merged
 		if ports < merged {
 			nics[0].Gbps *= float64(ports) / float64(merged)
 		}
 	}
+	guessed := nics[0].Name == ""
 	nics = f.machine.nearestNICs(nics, limit)
+	if guessed && u.complete && u.gdr && len(nics) == len(u.used) {
+		f.placeBesideReceivers(nics)
+	}
 	if len(u.listed) > 0 {
 		// The list has been through NCCL_IB_HCA already, and our choice among equals may not bear the same names.
 		for i := range nics {
@@ -219,6 +236,22 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 		}
 	}
 	return nics
+}
+
+// placeBesideReceivers moves made-up NICs to where the log shows them to be: a GPU receives through a NIC beside it.
+func (f nicFitting) placeBesideReceivers(nics []NIC) {
+	var gpus []int
+	for _, used := range f.usage.used {
+		device, known := f.usage.receivers[used]
+		gpu := slices.IndexFunc(f.machine.GPUs, func(g GPU) bool { return g.Device == device })
+		if !known || gpu < 0 || slices.Contains(gpus, gpu) {
+			return
+		}
+		gpus = append(gpus, gpu)
+	}
+	for i, gpu := range gpus {
+		nics[i].CPU, nics[i].Bridge = f.machine.GPUs[gpu].CPU, f.machine.GPUs[gpu].Bridge
+	}
 }
 
 func sharePort(a, b string) bool {
@@ -249,10 +282,13 @@ func (f nicFitting) sockets(installed []NIC) []NIC {
 	case f.interfaces != nil:
 		c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged
 		return f.interfaces
-	case f.exact && c.installedNetwork == Socket:
+	case f.exact && !slices.ContainsFunc(installed, func(nic NIC) bool { return nic.GDR }):
 		return installed
 	}
-	count := max(1, len(u.used))
+	count := 1
+	if u.network.Value == Socket {
+		count = max(1, len(u.used))
+	}
 	nics := f.machine.spreadNICs(count)
 	speed := assumed(float64(usualSocketGbps))
 	if c.installedNetwork == Socket || len(u.listed) > 0 && strings.HasPrefix(u.listed[0].Name, "ib") {

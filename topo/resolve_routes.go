@@ -15,6 +15,8 @@ type usage struct {
 	listed  []parse.NetDevice // every NIC that NCCL found
 	found   int               // the number of NICs that a libfabric plugin, which lists none, says it found
 	used    []int             // the indexes of those that carry a channel
+	// receivers gives, for a used NIC, the first GPU that receives through it, by device number.
+	receivers map[int]int
 	// complete is true where every rank printed its connections, so that a NIC not used is known to be idle.
 	complete bool
 	// received is true where a connection from the network was printed, and gdr where any says GDRDMA.
@@ -24,7 +26,7 @@ type usage struct {
 }
 
 func observe(n node) usage {
-	var u usage
+	u := usage{receivers: map[int]int{}}
 	connected := make([]gpuID, 0, usualCards)
 	name := ""
 	for _, process := range n.processes {
@@ -40,7 +42,7 @@ func observe(n node) usage {
 			}
 			for i := range rank.Connections {
 				connection := &rank.Connections[i]
-				u.add(connection)
+				u.add(connection, rank.Device)
 				if connection.Route.Transport == parse.NET {
 					name = connection.Route.Network
 				}
@@ -73,7 +75,7 @@ func foundNICs(processes []*Process) int {
 	return 0
 }
 
-func (u *usage) add(connection *Connection) {
+func (u *usage) add(connection *Connection, device int) {
 	switch route := connection.Route; route.Transport {
 	case parse.P2P:
 		u.p2p = true
@@ -90,12 +92,15 @@ func (u *usage) add(connection *Connection) {
 		if route.Device >= 0 && !slices.Contains(u.used, route.Device) {
 			u.used = append(u.used, route.Device)
 		}
+		if _, known := u.receivers[route.Device]; !known && connection.Direction == Receive {
+			u.receivers[route.Device] = device
+		}
 	}
 }
 
 // carriers returns the listed NICs that carry a channel or, where that is not known in full, all of them.
 func (u usage) carriers() []parse.NetDevice {
-	if !u.complete {
+	if !u.complete || len(u.used) == len(u.listed) {
 		return u.listed
 	}
 	return slices.DeleteFunc(slices.Clone(u.listed), func(d parse.NetDevice) bool { return !slices.Contains(u.used, d.Index) })

@@ -85,6 +85,9 @@ func TestClusterOfBenchmark(t *testing.T) {
 		{"the log shows the NICs in use", "nics=8 nic-gbps=200", []string{written(t, healthy.WriteLog)}, "2×8 A100 nvswitch ib 4×200"},
 		{"ports beyond one a GPU are merged", "net=efa nics=32 nic-gbps=100", []string{table}, "2×8 A100 nvswitch efa 8×400"},
 		{"NCCL_IB_HCA narrows the NICs", "nics=8 nic-gbps=200 NCCL_IB_HCA=mlx5_0,mlx5_3", []string{table}, "2×8 A100 nvswitch ib 2×200"},
+		{"the log wins over too few NICs", "nics=2 nic-gbps=200", []string{written(t, healthy.WriteLog)}, "2×8 A100 nvswitch ib 4×200"},
+		{"another GPU's topology is not used", "", []string{table, written(t, fixtures.Job{Machine: fixtures.H100}.WriteTopology)}, "2×8 A100 nvswitch ib 8×200 (assumed)"},
+		{"another GPU's machine is not used", "machine=dgx-h100", []string{table}, "2×8 A100 nvswitch ib 8×200 (assumed)"},
 		{"one host lacks GDR", "nic-gbps=200", []string{written(t, noGDR.WriteLog)}, "1×8 A100 nvswitch ib 4×200 + 1×8 A100 nvswitch ib 4×200 no GDR"},
 		{"sockets over IPoIB win over the installed fabric", "net=ib nics=4 nic-gbps=200", []string{written(t, fixtures.Job{Fault: fixtures.Sockets}.WriteLog)},
 			"2×8 A100 nvswitch socket 1×200 no GDR"},
@@ -151,6 +154,10 @@ func TestWhatIf(t *testing.T) {
 		{"gpu=H100 ranks=4 nodes=2 nics=8 nic-gbps=400 intra=nvswitch", nil, 0, "2×2 H100 nvswitch ib 8×400"},
 		{"", []string{log, dump}, 512, "512×8 A100 nvswitch ib 4×200"},
 		{"nic-gbps=400 gdr=off", []string{log, dump}, 4, "4×8 A100 nvswitch ib 4×400 no GDR"},
+		{"intra=pcie nics=4", []string{log, dump}, 0, "2×8 A100 pcie ib 4×200 (assumed)"},
+		{"gpu=H100 nic-gbps=200", []string{log, dump}, 0, "2×8 H100 nvswitch ib 4×200"},
+		{"net=socket", []string{log, dump}, 0, "2×8 A100 nvswitch socket 1×100 no GDR (assumed)"},
+		{"gpu=L40S ranks=8 nics=1 nic-gbps=100", nil, 2, "2×4 L40S pcie ib 1×100"},
 		{"machine=dgx-b200", []string{log, dump}, 0, "2×8 B200 nvswitch ib 8×400"},
 	} {
 		cluster, err := jobWith(t, c.hints, c.texts...).WhatIf(c.nodes)
@@ -159,6 +166,39 @@ func TestWhatIf(t *testing.T) {
 		} else if got := outline(cluster); got != c.want {
 			t.Errorf("%s on %d nodes: got %s, want %s", c.hints, c.nodes, got, c.want)
 		}
+	}
+}
+
+func TestWhatIfKeepsTheLogUntilContradicted(t *testing.T) {
+	log := written(t, fixtures.Job{Version: "2.11.4", Fault: fixtures.NoGDROnNode}.WriteLog)
+	for hints, kept := range map[string]bool{"": true, "nic-gbps=200 nics=4 gpu=A100": true, "gdr=on": false, "NCCL_ALGO=Tree": false, "nccl=2.21.5": false} {
+		cluster, err := jobWith(t, hints, log).WhatIf(0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := cluster.Stated.Counts.Known(); got != kept {
+			t.Errorf("%q: the logged channels are kept: %t, want %t", hints, got, kept)
+		}
+	}
+}
+
+func TestAfreshGetsBackTheNICsThatStagingLeftIdle(t *testing.T) {
+	log := written(t, fixtures.Job{Version: "2.11.4", Fault: fixtures.NoGDROnNode}.WriteLog)
+	cluster := jobWith(t, "nics=4 nic-gbps=200", log).Benchmarks[0].Cluster
+	if got, want := outline(cluster), "1×8 A100 nvswitch ib 2×200 + 1×8 A100 nvswitch ib 2×200 no GDR"; got != want {
+		t.Errorf("as configured: got %s, want %s", got, want)
+	}
+	if got, want := outline(cluster.Afresh()), "1×8 A100 nvswitch ib 4×200 + 1×8 A100 nvswitch ib 4×200 no GDR"; got != want {
+		t.Errorf("afresh: got %s, want %s", got, want)
+	}
+}
+
+func TestVariablesThatTheLogRefutesAreDropped(t *testing.T) {
+	log := written(t, fixtures.Job{}.WriteLog)
+	cluster := jobWith(t, "NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=0 sharp=on", log).Benchmarks[0].Cluster
+	paths := topo.NewPaths(cluster.Groups[0].Machine, cluster.Version, cluster.Env)
+	if p2p, gdr := paths.GPUToGPU[0][1].P2P, paths.NICToGPU[0][0].GDR; !p2p || !gdr || cluster.SHARP {
+		t.Errorf("P2P %t, GDR %t, SHARP %t; the log shows the first two in use, and not the third", p2p, gdr, cluster.SHARP)
 	}
 }
 

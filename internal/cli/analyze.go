@@ -6,8 +6,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/text"
 )
 
-func init() { commands = append(commands, newAnalyzeCommand, newPredictCommand) }
-
 func newAnalyzeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "analyze PATH...",

@@ -10,8 +10,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/collect"
 )
 
-func init() { commands = append(commands, newCollectCommand) }
-
 func newCollectCommand() *cobra.Command {
 	// lspci, lsmod and ibstat live in sbin, which most users' PATH lacks.
 	options := collect.Options{SystemConf: "/etc/nccl.conf", ExtraPath: []string{"/usr/sbin", "/sbin", "/opt/rocm/bin"}}

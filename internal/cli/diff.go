@@ -12,8 +12,6 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func init() { commands = append(commands, newDiffCommand) }
-
 func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff A B",

@@ -15,8 +15,6 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func init() { commands = append(commands, newDigestCommand) }
-
 func newDigestCommand() *cobra.Command {
 	var output string
 	cmd := &cobra.Command{

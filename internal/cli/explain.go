@@ -12,8 +12,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/text"
 )
 
-func init() { commands = append(commands, newExplainCommand) }
-
 func newExplainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "explain [TOPIC]",

@@ -15,8 +15,6 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func init() { commands = append(commands, newGateCommand) }
-
 // gateFlags holds the flags of gate.
 type gateFlags struct {
 	hints                    *topo.Hints

@@ -10,8 +10,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/graph"
 )
 
-func init() { commands = append(commands, newGraphCommand) }
-
 func newGraphCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "graph PATH...",

@@ -14,8 +14,6 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func init() { commands = append(commands, newPlanCommand) }
-
 func newPlanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan [PATH...]",

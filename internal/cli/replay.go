@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,10 +12,7 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/topo"
 )
-
-func init() { commands = append(commands, newReplayCommand) }
 
 func newReplayCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -26,7 +22,7 @@ func newReplayCommand() *cobra.Command {
 inputs describe, as it was configured, faults included. It shows the time by
 phase and by link, and every algorithm and protocol side by side.
 
-With --machine or --nodes it replays a cluster that is planned afresh.
+Flags that contradict the inputs ask "what if", and the cluster is planned afresh.
 --trace writes each rank's steps to a file that ui.perfetto.dev opens.`,
 		Example: `  ncclscope replay job.log --size 1G
   ncclscope replay job.log --size 64K --algo Tree --proto LL --trace tree.json
@@ -60,7 +56,7 @@ With --machine or --nodes it replays a cluster that is planned afresh.
 		if err != nil {
 			return err
 		}
-		cluster, err := clusterToReplay(job, *collective, *nodes)
+		cluster, err := job.WhatIf(append(*nodes, 0)[0])
 		if err != nil {
 			return err
 		}
@@ -91,31 +87,6 @@ With --machine or --nodes it replays a cluster that is planned afresh.
 		return report.WriteText(cmd.OutOrStdout())
 	}
 	return cmd
-}
-
-// clusterToReplay takes what a table of that collective ran on, else any table, else the largest communicator.
-func clusterToReplay(job *topo.Job, collective parse.Collective, nodes []int) (*topo.Cluster, error) {
-	if len(nodes) > 0 {
-		return job.WhatIf(nodes[0])
-	}
-	if job.Hints.Machine.Known() {
-		return job.WhatIf(0)
-	}
-	tables := slices.DeleteFunc(slices.Clone(job.Benchmarks), func(b *topo.Benchmark) bool { return b.Cluster == nil })
-	if len(tables) > 0 {
-		same := slices.IndexFunc(tables, func(b *topo.Benchmark) bool { return b.Collective.Value == collective })
-		return tables[max(0, same)].Cluster, nil
-	}
-	var largest *topo.Communicator
-	for _, comm := range job.Communicators {
-		if comm.Size.Known() && (largest == nil || comm.Size.Value > largest.Size.Value) {
-			largest = comm
-		}
-	}
-	if largest == nil {
-		return job.WhatIf(0)
-	}
-	return job.ClusterOf(largest)
 }
 
 func writeTrace(cmd *cobra.Command, engine *replay.Engine, op replay.Operation, path string, inputs []string) error {

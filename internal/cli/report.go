@@ -16,8 +16,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/safefile"
 )
 
-func init() { commands = append(commands, newReportCommand) }
-
 var reportWriters = map[string]func(*report.Report, io.Writer) error{
 	".html": (*report.Report).HTML,
 	".md":   (*report.Report).Markdown,

@@ -52,8 +52,6 @@ func programVersion() string {
 	return "development"
 }
 
-var commands []func() *cobra.Command
-
 // NewCommand returns the command tree.
 func NewCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -68,9 +66,10 @@ beside the measured one. It needs no GPU and no network.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(
+		newAnalyzeCommand(), newPredictCommand(), newPlanCommand(), newReplayCommand(), newGraphCommand(), newExplainCommand(),
+		newGateCommand(), newDiffCommand(), newReportCommand(), newCollectCommand(), newDigestCommand(),
+	)
 	return root
 }
 

@@ -228,6 +228,9 @@ func keyReading(b ncclscope.Benchmark, readings []reading) reading {
 // collapse is the share of the range's low end under which the largest size fails whatever the peak was.
 const collapse = 0.75
 
+// implausible is the multiple of the range's high end that shows the hardware to be misjudged, and the threshold with it.
+const implausible = 1.5
+
 // checkRange is the check with no policy: the table's peak must reach the range, and its end must not collapse.
 func checkRange(b ncclscope.Benchmark, readings []reading, key reading) Check {
 	peak := slices.MaxFunc(readings, func(a, b reading) int { return cmp.Compare(a.measured, b.measured) })
@@ -248,6 +251,9 @@ func checkRange(b ncclscope.Benchmark, readings []reading, key reading) Check {
 	case status == Passed && peak.measured > value(b.Rows[peak.row].HighBusBW) && standing != rules.Normal:
 		check.Status, check.Message = Warned, at.describe(b)+", far above what the known hardware allows"
 		check.Advice = "Check what the hardware was taken to be: if that is too little, so is the threshold."
+		if peak.measured > implausible*value(b.Rows[peak.row].HighBusBW) {
+			check.Status = Undecided
+		}
 	}
 	return check
 }

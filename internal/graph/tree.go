@@ -89,7 +89,7 @@ func (t *tracer) treeVisit(channel, index int, branches map[int]branch) (visit, 
 	var ups, downs []Lane
 	var upNames, downNames []string
 	root, placed := false, true // placed: every child's node is known
-	drawn := map[int]bool{} // also ends the walk where a damaged log makes a loop
+	drawn := map[int]bool{}     // also ends the walk where a damaged log makes a loop
 	var descend func(lane Lane, rank int)
 	descend = func(lane Lane, rank int) {
 		drawn[rank] = true

@@ -1,0 +1,189 @@
+package topo
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// settleModel decides on the GPU.
+func (r *run) settleModel() error {
+	hinted, err := r.hintedModel()
+	if err != nil {
+		return err
+	}
+	shown, unlisted := r.shownModel()
+	model := prefer(r, shown, hinted)
+	switch {
+	case !model.Known() && unlisted != "":
+		return fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", unlisted)
+	case !model.Known() && len(r.job.Topologies) > 0 && r.job.Topologies[0].GPUs == 0:
+		return fmt.Errorf("the topology in %s has no GPU, and no other input names one; pass it, such as --assume gpu=H100", r.job.Topologies[0].Path)
+	case !model.Known():
+		return errors.New("no input names the GPU; pass it, such as --assume gpu=H100")
+	case !model.Firm():
+		r.assume("The GPU is taken to be %s; set --assume gpu=.", model.Value.Name)
+	}
+	r.model, r.cluster.Basis.GPU = model.Value, model.Origin
+	differs := shown.Firm() && hinted.Known() && shown.Value.Name != hinted.Value.Name
+	switch {
+	case r.whatIf && r.hints.Machine.Known():
+		// Nothing that the inputs show is of this other machine.
+		other := *r.job
+		other.Topologies, other.inventory = nil, &inventory{}
+		r.job, r.nodes, r.own, r.table, r.ranks, r.changed = &other, nil, nil, nil, Fact[int]{}, true
+	case r.whatIf:
+		r.otherBoard = differs || r.linkedOtherwise()
+		r.contradictedIf(r.otherBoard)
+	case differs:
+		r.hints.Machine = Fact[string]{}
+		r.assume("The inputs name the GPU as %s, so the %s given with --assume is not used.", shown.Value.Name, hinted.Value.Name)
+	}
+	r.checkOneModel()
+	return nil
+}
+
+// linkedOtherwise reports whether --assume intra= names another interconnect than a topology shows.
+func (r *run) linkedOtherwise() bool {
+	topology := r.topologyOf(node{})
+	if intra := r.hints.Intra; topology != nil && intra.Known() && intra.Value != IntraSHM && intra.Value != IntraMNNVL {
+		m, err := r.job.MachineOf(topology)
+		return err == nil && m.Intra() != intra.Value
+	}
+	return false
+}
+
+// checkOneModel owns up where a table lists unlike GPUs, which are all replayed as the first.
+func (r *run) checkOneModel() {
+	if r.table == nil || r.otherBoard {
+		return
+	}
+	for i, device := range r.table.Devices {
+		if i == 0 || device.GPU == r.table.Devices[i-1].GPU {
+			continue
+		}
+		if other, ok := GPUModelNamed(device.GPU); ok && other.Name != r.model.Name {
+			r.cluster.Basis.GPU = Assumed
+			r.assume("The job mixes %s with %s GPUs, and is replayed as if all were %[1]s.", r.model.Name, other.Name)
+			return
+		}
+	}
+}
+
+func (r *run) hintedModel() (Fact[GPUModel], error) {
+	name := r.hints.GPU
+	if r.hints.Machine.Known() {
+		system, ok := systemNamed(r.hints.Machine.Value)
+		if !ok {
+			return Fact[GPUModel]{}, fmt.Errorf("the machine %q is not in the catalogue", r.hints.Machine.Value)
+		}
+		name = name.Or(given(system.GPU))
+	}
+	if !name.Known() {
+		return Fact[GPUModel]{}, nil
+	}
+	model, ok := GPUModelNamed(name.Value)
+	if !ok {
+		return Fact[GPUModel]{}, fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", name.Value)
+	}
+	return given(model), nil
+}
+
+// shownModel returns the GPU that the inputs name or suggest, and a name that the catalogue lacks.
+func (r *run) shownModel() (shown Fact[GPUModel], unlisted string) {
+	var names []Fact[string]
+	if r.table != nil && len(r.table.Devices) > 0 {
+		names = append(names, logged(r.table.Devices[0].GPU, r.table.Devices[0].Line))
+	}
+	if len(r.nodes) > 0 && r.nodes[0].host != nil {
+		names = append(names, r.nodes[0].host.GPU)
+	}
+	for _, name := range append(names, r.job.inventory.gpuNames...) {
+		if model, ok := GPUModelNamed(name.Value); ok {
+			return logged(model, name.Line), ""
+		}
+		unlisted = cmp.Or(unlisted, name.Value)
+	}
+	if topology := r.topologyOf(node{}); topology != nil {
+		if model := modelOfTopology(topology); model.Known() {
+			return model, unlisted
+		}
+	}
+	if unlisted != "" {
+		return shown, unlisted
+	}
+	processes := r.speaker()
+	guess := ""
+	switch {
+	case said(processes, "NVLS multicast support is available"):
+		guess = "H100"
+	case observe(node{processes: processes}).p2pRead:
+		guess = "A100"
+	}
+	if model, ok := GPUModelNamed(guess); ok {
+		return assumed(model), ""
+	}
+	return shown, ""
+}
+
+func modelOfTopology(topology *Topology) Fact[GPUModel] {
+	var model GPUModel
+	var ok bool
+	switch {
+	case topology.Dump != nil:
+		return modelOfElements(topology.Dump.CPUs)
+	case topology.Listing != nil:
+		model, ok = modelOfListing(topology.Listing)
+	default:
+		model, ok = modelOfMatrix(topology.Matrix)
+	}
+	if !ok {
+		return Fact[GPUModel]{}
+	}
+	return assumed(model)
+}
+
+// modelOfElements finds the first GPU of a dump, by its PCI id or else by its architecture.
+func modelOfElements(elements []*parse.Element) Fact[GPUModel] {
+	for _, element := range elements {
+		for _, gpu := range element.Children {
+			if gpu.Name != "gpu" {
+				continue
+			}
+			id, _ := strconv.ParseUint(element.Attributes["device"], 0, 16)
+			if model, ok := findGPU(func(g gpuEntry) bool { return slices.Contains(g.PCIIDs, id) }); ok {
+				return logged(model, element.Line)
+			}
+			return modelOfArchitecture(gpu)
+		}
+		if model := modelOfElements(element.Children); model.Known() {
+			return model
+		}
+	}
+	return Fact[GPUModel]{}
+}
+
+func modelOfArchitecture(gpu *parse.Element) Fact[GPUModel] {
+	sm, _ := strconv.Atoi(gpu.Attributes["sm"])
+	gfx := gpu.Attributes["gcn"]
+	has := func(name string) bool { return countElements(gpu.Children, name) > 0 }
+	alike := func(g gpuEntry) bool {
+		return gfx == "" && g.SM == sm || g.GFX != "" && gfx != "" && strings.HasSuffix(g.GFX, gfx)
+	}
+	model, ok := findGPU(func(g gpuEntry) bool {
+		return alike(g) && (g.C2CGBps > 0) == has("c2c") && (g.Board != "") == (has("nvlink") || has("xgmi"))
+	})
+	if !ok {
+		model, ok = findGPU(alike)
+	}
+	if !ok {
+		// The dump holds all that planning needs of a GPU.
+		model = GPUModel{SM: sm, GFX: gfx}
+	}
+	return derived(model)
+}
