@@ -163,7 +163,7 @@ func TestRowLayouts(t *testing.T) {
 func TestRowsThatCannotBeTrusted(t *testing.T) {
 	for _, row := range []string{
 		"8388608 2097152 float sum -1 400.0 20.97 3",
-		"8388608 2097152 float sum -1 400,0 20,97 31,46 0",
+		"8388608 2097152 float sum -1 400,0 20.97 31,46 0",
 		"8388608 2097152 float sum -1 40.0 20.97 31.46 0",
 	} {
 		docs := documentsOf(t, row)

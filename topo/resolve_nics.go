@@ -174,6 +174,9 @@ func (f nicFitting) speed(ports int) Fact[float64] {
 	if merged := ports / len(f.machine.GPUs); merged > 1 && f.system.NICs <= f.system.GPUs {
 		usual.Value /= float64(merged)
 	}
+	if blade, ok := findSystem(func(s systemEntry) bool { return s.Network == Slingshot }); ok && f.cluster.installedNetwork == Slingshot {
+		usual.Value = blade.NICGbps
+	}
 	if listed := f.usage.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
 		usual = assumed(56.0) // that driver serves ConnectX-3, which ends at FDR
 	}
