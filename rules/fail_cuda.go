@@ -132,7 +132,7 @@ const withoutNVLS = "Proceeding without NVLS support"
 var mnnvlIMEX = &rule{
 	Doc: Doc{
 		ID: "mnnvl-imex", Severity: Error, Title: "Multi-node NVLink lacks its IMEX channel or daemon",
-		Evidence: "\"MNNVL is available but not working\". Its tail tells a missing channel device from a fault of the daemon.",
+		Evidence: "\"MNNVL is available but not working\". Its tail tells a missing channel device from a fault of the daemon. In older releases, CUDA's \"operation not permitted\" after \"MNNVL 1\".",
 		NotThis:  "\"MNNVL 0\", or a fabric UUID of 0.0, on ordinary NVSwitch hosts.",
 		Fix:      "Run nvidia-imex on every node of the NVLink domain, and give the job a device under /dev/nvidia-caps-imex-channels (on Kubernetes, through a ComputeDomain).",
 	},

@@ -143,7 +143,7 @@ func (a *attempt) versionsFromWarnings(told []*complaint) *Finding {
 var netMismatch = &rule{
 	Doc: Doc{
 		ID: "net-mismatch", Severity: Error, Title: "The hosts use different networks",
-		Evidence: "\"Using network\" differs between the ranks of one communicator, or \"wrong type 3 != 4\" (3 is Socket, 4 is IB). Old versions just hang.",
+		Evidence: "\"Using network\" differs between the ranks of one communicator, or \"wrong type 3 != 4\" (3 is Socket, 4 is IB). Old versions just hang, and so does 2.30, after an INFO line \"wrong socket type\".",
 		NotThis:  "Sockets on every host, which is slow and not broken (socket-fallback). Different networks for different communicators.",
 		Fix:      "Repair the RDMA stack or the plugin's path on the host that fell back, so that all hosts print the same \"Using network\". NCCL_NET=IB turns such a fallback into a clear error.",
 	},
@@ -152,7 +152,7 @@ var netMismatch = &rule{
 
 // fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
 var fallbackReasons = []struct{ pattern, reason string }{
-	{"Failed to open libibverbs", "It cannot load libibverbs."},
+	{" open libibverbs", "It cannot load libibverbs."},
 	{"Unable to open device", "It cannot open its RDMA device."},
 	{"NET/OFI…fail", "Its OFI plugin failed to start."},
 	{"No device found", "It sees no active RDMA port."},
@@ -164,7 +164,7 @@ func checkNetworks(a *attempt) *Finding {
 	if a.finished || a.movedData() {
 		return nil
 	}
-	told := a.saying(sayOtherNetwork)
+	told := append(a.saying(sayOtherNetwork), a.discardedSockets()...)
 	var f *Finding
 	for _, processes := range a.mustAgree() {
 		if f = oddNetwork(processes); f != nil {
@@ -176,16 +176,32 @@ func checkNetworks(a *attempt) *Finding {
 	}
 	if f == nil {
 		// The line holds the type received and then the process's own.
-		f = &Finding{Hosts: blaming(keeping(told, func(c *complaint) bool { return strings.Contains(c.text, "!= 3") })).Hosts}
+		f = &Finding{Hosts: blaming(keeping(told, func(c *complaint) bool { return matchesAnyWording(c.text, "!= 3", "expected 3") })).Hosts}
 		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
-		f.Detail = "In \"wrong type\", 3 is Socket and 4 is IB, and the second number is the printing process's own."
+		f.Detail = "Of the types in that line, 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
 	// Two plugins for one fabric may understand each other. Sockets and RDMA never do.
-	f.Severity = errorIf(a.troubled || a.usesSockets())
+	f.Severity = errorIf(a.troubled || a.usesSockets() || len(told) > 0)
 	f.Evidence = append(f.Evidence, quoting(told)...)
 	f.Confirm = "Run ibv_devinfo inside the job on that host, and compare it with a good host's."
 	f.Workaround = "NCCL_NET=Socket on every rank moves the whole job to TCP sockets, which are several times slower."
 	return f
+}
+
+// discardedSockets returns the INFO lines with which 2.30 drops a connection of the other network, and waits on.
+func (a *attempt) discardedSockets() []*complaint {
+	if !slices.ContainsFunc(a.hosts, func(p *topo.Process) bool { return a.byHost[p.Host].has(signWrongSocketType) }) {
+		return nil
+	}
+	var told []*complaint
+	for _, process := range a.processes {
+		for _, m := range process.Messages {
+			if !m.Warn && a.symptomOf(m.Text) == sayOtherNetwork {
+				told = append(told, a.complaintOf(process, m))
+			}
+		}
+	}
+	return told
 }
 
 func oddNetwork(processes []*topo.Process) *Finding {

@@ -12,6 +12,7 @@ func TestFragments(t *testing.T) {
 	hang := each(cast(1, 2), actor.ready) + each(cast(1, 2), func(a actor) string { return a.timesOut(400, "ALLREDUCE", 8) })
 	const xid = "[911.2] NVRM: Xid (PCI:0000:41:00): "
 	const sxid = "[911.2] nvidia-nvswitch1: SXid (PCI:0000:c4:00.0): 20034, "
+	refused := three[0].warn("transport/p2p.cc:275", "Cuda failure 800 'operation not permitted'")
 	unknown := want{rule: "unexplained-failure"}
 	runScenarios(t, []scenario{
 		{name: "a quoted allocation", log: lastErrorOf("Failed to CUDA calloc 2097152 bytes"), want: []want{{rule: "out-of-memory", says: "2 MiB"}}},
@@ -24,6 +25,14 @@ func TestFragments(t *testing.T) {
 		{name: "a GPU that no longer does", log: hang + xid + "154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)\n", want: []want{unknown, {rule: "gpu-fault", severity: Note}}},
 		{name: "a fatal SXid", log: hang + sxid + "Fatal, Link 30 LTSSM Fault Up\n", want: []want{{rule: "gpu-fault", severity: Error, says: "The NVSwitch at"}}},
 		{name: "an SXid that is not", log: hang + sxid + "Non-fatal, Link 30 RX Short Error Rate\n", want: []want{unknown}},
+		{name: "a transfer that the peer refuses", log: three[0].completion(three[1], 10, ""), want: []want{{rule: "unexplained-failure", severity: Error, says: "The peer's NIC refused"}}},
+		{name: "one rank is stuck an operation earlier", log: each(three, func(a actor) string { return a.timesOut(41-a.rank/2, "ALLREDUCE", 8) }),
+			want: []want{{rule: "unexplained-failure", ranks: []int{2}, says: "which the others have passed"}}},
+		{name: "IMEX before NCCL checked for it", want: []want{{rule: "mnnvl-imex", hosts: []string{"oak1"}}},
+			log: three[0].info("MNNVL 1 cliqueId 7ffe cliqueSize 8 cliqueRank 0 ") + refused},
+		{name: "the same failure without MNNVL", log: refused, want: []want{{rule: "unknown-warning"}}},
+		{name: "a socket of the other network, as 2.30 words it", want: []want{{rule: "net-mismatch", severity: Error, hosts: []string{"oak1"}}},
+			log: three[0].info("socketFinalizeAccept from 10.7.0.2<4100>: wrong socket type (peer 4 != expected 3 -- peer connected to wrong NCCL socket), discarding peer connection")},
 		{name: "a lead for a WARN without a rule", log: lastErrorOf("nvmlInit_v2() failed: Driver/library version mismatch"), want: []want{{rule: "unexplained-failure", says: "without a reboot"}}},
 	})
 }

@@ -20,7 +20,7 @@ type harmlessLine struct {
 
 var harmlessKinds = []harmlessLine{
 	{
-		name: `"Failed to open libibverbs"`, patterns: []string{"failed to open libibverbs", "failed to open libmlx5"}, unlessOnSockets: true,
+		name: `"Failed to open libibverbs"`, patterns: []string{" open libibverbs", " open libmlx5"}, unlessOnSockets: true,
 		meaning: "RDMA is optional, and only traffic between hosts would gain from it",
 	},
 	{name: `"No device found"`, patterns: []string{"net/ib : no device found"}, unlessOnSockets: true, meaning: "RDMA is optional, and only traffic between hosts would gain from it"},
@@ -36,7 +36,7 @@ var harmlessKinds = []harmlessLine{
 	{name: `"Could not find any local path to net"`, patterns: []string{"could not find any local path from gpu"}, unlessOnSockets: true, meaning: "a GPU has no NIC, and one host needs none"},
 	{name: `"cuDriverGetVersion failed"`, patterns: []string{"cudrivergetversion failed"}, meaning: "NCCL goes on without the optional calls of the driver's API"},
 	{name: `"[Rem Allocator] Allocation failed"`, patterns: []string{"[rem allocator]"}, meaning: "a stray connection, such as a port scan, reached NCCL's allocator"},
-	{name: `"wrong magic"`, patterns: []string{"wrong magic"}, meaning: "a stray connection reached one of NCCL's ports, and was dropped"},
+	{name: `"wrong magic"`, patterns: []string{"wrong magic", "socket magic mismatch"}, meaning: "a stray connection reached one of NCCL's ports, and was dropped"},
 	{
 		name: `"async event"`, meaning: "the fabric announces a change that breaks no connection",
 		patterns: []string{"async…client reregistration", "async…port active", "async…gid table change", "gid table changed", "async…sm change", "async…communication established"},

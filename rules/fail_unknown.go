@@ -48,6 +48,7 @@ var leads = map[symptom]string{
 	sayCannotPin:      "The NIC's driver refused to pin memory although memlock is unlimited: it has run out of resources, or these pages cannot be pinned.",
 	sayBadAddress:     "The ranks were handed an address of garbage: check that the ncclUniqueId reaches each of them intact.",
 	sayEFAUnreachable: "A transfer failed in libfabric: its peer died, or the fabric lost it. FI_LOG_LEVEL=warn says more.",
+	sayTransferFailed: "The NIC ended a transfer with an error, which NCCL does not recover from. Read dmesg on both hosts.",
 	sayQueuePair:      "The NIC's driver refused a connection's parameters: check the port's state, the partition key and the GID.",
 	sayTruncated:      "Start-up data of the wrong size arrived: the ranks may differ in NCCL's version or in the number of ranks.",
 	sayBrokenRing:     "The ranks computed rings that do not fit together: they see different devices, topology files or variables.",
@@ -64,10 +65,13 @@ var leadsByWording = []struct {
 	{[]string{"no transport found", "has no transport for"}, "Every route between two ranks is ruled out: check NCCL_P2P_DISABLE, NCCL_SHM_DISABLE and NCCL_NET."},
 	{[]string{"cuda ipc handle", "cudaipcgetmemhandle failed", "failed to peer with device", "peer access is not supported"},
 		"One GPU may not map another's memory: the processes are in different containers or see different GPUs, or the cards have no peer access. NCCL_P2P_DISABLE=1 tests that."},
+	{[]string{"p2p is disabled between nvlink connected"}, "The driver refuses peer access between GPUs that NVLink joins, which points to the hardware: read nvidia-smi nvlink -s and dmesg."},
 	{[]string{"nvml…version mismatch"}, "The driver's libraries and its kernel module differ, as after an upgrade without a reboot."},
 	{[]string{"failed to open libnvidia-ml", "stub library"}, "The process does not get the driver's libraries: take CUDA's stubs folder off LD_LIBRARY_PATH, and start the container with its GPUs."},
 	{[]string{"illegal memory access", "device-side assert", "unspecified launch failure"}, "An earlier kernel has failed, usually the application's, and every CUDA call then returns its error. CUDA_LAUNCH_BLOCKING=1 shows which."},
 	{[]string{"call to recv…timed out", "call to send…timed out", "call to recv…no route", "call to send…no route"}, "An open connection stopped answering: the peer's host or its link went down."},
+	{[]string{"completion…with error 10,", "completion…with error 11,", "completion…status=10 ", "completion…status=11 ", "rem_access_err", "rem_op_err"},
+		"The peer's NIC refused the transfer, so read the peer's log: its memory was freed, or its NIC cannot reach the GPU. NCCL_NET_GDR_LEVEL=0 tests the second."},
 	{[]string{"verify nccl_oob_net_ifname"}, "NCCL_OOB_NET_IFNAME matches no network device."},
 }
 
@@ -139,9 +143,29 @@ func checkTimeouts(a *attempt) *Finding {
 		f.Detail += fmt.Sprintf(" Others wait in %s: within one process group, that points to ranks that issue different calls.", stops[1][0].awaited())
 		f.Evidence = append(f.Evidence, stops[1][0].Line)
 	}
+	if behind, ahead := a.stuckEarlier(); behind != nil {
+		culprits := accusing(reporters(behind))
+		name, count := naming(reporters(behind))
+		f.Hosts, f.Ranks, f.Evidence = culprits.Hosts, culprits.Ranks, []parse.Line{behind[0].Line, ahead.Line}
+		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(name), agree(count, "is", "are"), behind[0].awaited())
+		f.Detail = fmt.Sprintf("They wait in %s. Either the ranks made different calls there, or a GPU or a link of the one that is behind has stalled: the input cannot tell which.", ahead.awaited())
+	}
 	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log on every rank."
 	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
 	return f
+}
+
+// stuckEarlier returns the minority of the one process group that times out in an earlier operation than all the rest, and one of those.
+func (a *attempt) stuckEarlier() (behind []report, ahead report) {
+	groups := a.timeoutsByGroup()
+	if len(groups) != 1 {
+		return nil, report{}
+	}
+	stops := camps(groups[0], func(r report) int64 { return r.Sequence })
+	if len(stops) != 2 || len(stops[1]) == len(stops[0]) || stops[1][0].Sequence < 0 || stops[1][0].Sequence > stops[0][0].Sequence {
+		return nil, report{}
+	}
+	return stops[1], stops[0][0]
 }
 
 func checkBareError(a *attempt) *Finding {
@@ -151,6 +175,11 @@ func checkBareError(a *attempt) *Finding {
 	}
 	f := &Finding{Message: "NCCL returned an error" + atHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
 	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
+	if strings.Contains(reports[0].Text, "atchdog got stuck") {
+		f.Message = "PyTorch's watchdog is itself stuck" + atHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why"
+		f.Detail = "A call of CUDA or NCCL does not return, or another thread holds Python's lock. That is usually a consequence of a hang elsewhere."
+		f.Confirm = confirmStack
+	}
 	if echoes := a.saying(sayKnockOn, sayPeerGone); len(echoes) > 0 {
 		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
 		if echoes[0].quoted {
@@ -261,7 +290,7 @@ func checkOtherWarnings(a *attempt) *Finding {
 	slices.SortStableFunc(kinds, func(a, b []*complaint) int { return compareLines(a[0].line, b[0].line) })
 	f.Hosts = blaming(serious).Hosts
 	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(kinds[0][0].text))
-	f.Detail = "No rule knows the cause of this WARN" + atHosts(f.Hosts) + ". " + f.Detail
+	f.Detail = sentences(cmp.Or(leadFor(kinds[0][0]), "No rule knows the cause of this WARN"+atHosts(f.Hosts)+"."), f.Detail)
 	if kinds[0][0].symptom.weight() == echo {
 		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."
 		f.Fix = "Analyse the whole logs of all ranks."

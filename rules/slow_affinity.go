@@ -16,7 +16,7 @@ var cpuBinding = &rule{
 	Doc: Doc{
 		ID: "cpu-binding", Severity: Warning,
 		Title:    "The launcher confines a process to one core, or to the wrong socket",
-		Evidence: "The affinity that NCCL logs for a GPU is one core, which the thread that launches kernels must share with the proxy threads that drive the network, or with other GPUs. Or a slow run has GPUs whose affinity is empty, as the process may not run beside them. Where no benchmark shows a cost and no traffic crosses the network, it is a note.",
+		Evidence: "The affinity that NCCL logs for a GPU is one core, which the thread that launches kernels must share with the proxy threads that drive the network, or with other GPUs. Or a slow run has GPUs whose affinity is empty, as the process may not run beside them. One core for each GPU, with no traffic over the network, is a note.",
 		NotThis:  "A whole NUMA node or several cores, and one core for each GPU in a run that reaches the expected rate.",
 		Fix:      "Launch with mpirun --bind-to none (or numa), or give each Slurm task more cores with --cpus-per-task.",
 	},
@@ -26,13 +26,15 @@ var cpuBinding = &rule{
 			Confirm:    "grep Cpus_allowed_list /proc/self/status, started by the same launcher with the same options",
 			Workaround: "NCCL_IGNORE_CPU_AFFINITY=1 lets NCCL's own threads leave the binding, and take cores that were meant for something else.",
 		}
-		affinities, inDoubt := affinityCache{}, !p.measuresUp()
+		affinities, inDoubt, slow := affinityCache{}, !p.measuresUp(), p.judged(Slow)
 		cramped, crampedLine := p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, inDoubt && n.printedNetwork()) })
-		astray, astrayLine := p.whereShown(func(n *node) parse.Line { return n.farSocket(affinities) })
-		if len(cramped) == 0 && (len(astray) == 0 || !p.judged(Slow)) {
-			if !inDoubt {
-				return
+		astray, astrayLine := p.whereShown(func(n *node) parse.Line {
+			if !slow {
+				return parse.Line{}
 			}
+			return n.farSocket(affinities)
+		})
+		if len(cramped) == 0 && len(astray) == 0 && inDoubt {
 			// Nothing shows that the binding costs this job anything, but nothing clears it either.
 			finding.Severity = Note
 			cramped, crampedLine = p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, true) })

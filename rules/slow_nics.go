@@ -60,10 +60,14 @@ type shortfall struct {
 }
 
 func (s *survey) shortfallOf(n *node) shortfall {
-	if !n.multiNode || n.gpus < 2 || !n.nvlinked() || s.onSockets(n) {
+	if !n.multiNode || n.gpus < 2 || s.onSockets(n) {
 		return shortfall{}
 	}
-	for _, find := range []func(*node) shortfall{s.fewerThanInstance, s.fewerThanInstalled, s.fewerThanListed} {
+	// An instance type says by itself how many NICs its GPUs can use.
+	if found := s.fewerThanInstance(n); found.available > 0 || !n.nvlinked() {
+		return found
+	}
+	for _, find := range []func(*node) shortfall{s.fewerThanInstalled, s.fewerThanListed} {
 		if found := find(n); found.available > 0 {
 			return found
 		}

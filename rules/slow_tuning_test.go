@@ -94,7 +94,7 @@ func TestEnvAudit(t *testing.T) {
 	})
 }
 
-func TestDoubtsShortOfAnAlarm(t *testing.T) {
+func TestShortLogs(t *testing.T) {
 	bound := func(version, cpus string) string {
 		return ringLog{hosts: oneHost, gpus: 1, version: version, lines: []string{"Setting affinity for GPU 0 to " + cpus}}.String()
 	}
@@ -105,6 +105,10 @@ func TestDoubtsShortOfAnAlarm(t *testing.T) {
 		{name: "one core and no network", log: bound("2.27.3", "36"), want: []want{{rule: "cpu-binding", severity: Note, says: "CPU 36"}}},
 		{name: "the same digits as a mask", log: bound("2.26.6", "36")},
 		{name: "Ring on two nodes", log: ringLog{hosts: twoHosts, between: viaGDR, lines: []string{setTo("NCCL_ALGO", "Ring")}}.String(), want: []want{{rule: "debug-env-forced", severity: Note}}},
+		{name: "no verbs library, as 2.30 words it", want: []want{{rule: "socket-fallback", says: "could not load the verbs library"}},
+			log: ringLog{hosts: twoHosts, gpus: 1, between: viaSocket, lines: []string{"Count not open libibverbs.so.1"}}.String()},
+		{name: "one EFA of four, with nothing said of the GPUs", want: []want{{rule: "nics-underused", says: "takes 4"}},
+			log: ringLog{hosts: twoHosts, between: "NET/AWS Libfabric/0/GDRDMA", lines: []string{"NET/OFI Running on p4d.24xlarge platform", "NET/OFI Selected Provider is efa (found 1 nics)"}}.String()},
 		{name: "sockets where ports were asked for", log: sockets("mlx5_44"), want: []want{{rule: "socket-fallback", severity: Warning}}},
 		{name: "sockets where ports were only left out", log: sockets("^mlx5_4"), want: []want{{rule: "socket-fallback", severity: Note}}},
 	})

@@ -32,6 +32,7 @@ const (
 	signPluginSetsTopology
 	signP2PRefused
 	signTopologyNotOpened
+	signWrongSocketType
 	signCount
 )
 
@@ -50,7 +51,7 @@ var signWordings = []struct {
 	{signMulticast, "multicast support is available"},
 	{signNoMulticast, "multicast support is not available"},
 	{signMulticastUnbound, "proceeding without nvls support"},
-	{signNoVerbsLibrary, "failed to open libibverbs"},
+	{signNoVerbsLibrary, " open libibverbs"},
 	{signNoRDMADevice, "net/ib…no device found"},
 	{signDeviceNotOpened, "net/ib…unable to open device"},
 	{signTCPProvider, "selected provider is tcp"},
@@ -67,6 +68,7 @@ var signWordings = []struct {
 	{signPluginSetsProtocol, "net/ofi…adding nccl_proto"},
 	{signPluginSetsTopology, "net/ofi…nccl_topo_file"},
 	{signP2PRefused, "p2p is disabled between connected gpus"},
+	{signWrongSocketType, "wrong socket type"},
 	{signTopologyNotOpened, "could not open xml topology file"},
 }
 

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +35,7 @@ const (
 	sayCannotConnect
 	sayEFAUnreachable
 	sayRetryExceeded
+	sayTransferFailed
 	sayQueuePair
 	sayOtherSize
 	sayOtherCall
@@ -95,7 +97,7 @@ var wordings = []struct {
 	{sayNoGPUMemory, []string{"cuda failure…out of memory", "hip failure…out of memory"}},
 	{sayCannotPin, []string{"ibv_reg_…cannot allocate memory", "ibv_create_…cannot allocate memory", "mlx5dv_create_qp…cannot allocate memory", "unable to register memory…cannot allocate memory"}},
 	{sayOtherVersion, []string{"mismatched nccl version", "nccl version mismatch"}},
-	{sayOtherNetwork, []string{"wrong type 3 != 4", "wrong type 4 != 3"}},
+	{sayOtherNetwork, []string{"wrong type 3 != 4", "wrong type 4 != 3", "peer 3 != expected 4", "peer 4 != expected 3"}},
 	{sayOtherLinkLayer, []string{"only one link type", "different link_layer"}},
 	{sayNoInterface, []string{"no socket interface found", "socket : no interface found", "no usable listening interface", "no ip interface found", "no interface found in the same subnet"}},
 	{sayBadAddress, []string{"is neither af_inet"}},
@@ -155,7 +157,7 @@ func symptomOf(text string) symptom {
 	text = strings.ToLower(strings.TrimSpace(text))
 	if strings.Contains(text, "got completion") {
 		if status := completionStatus.FindStringSubmatch(text); status != nil {
-			return completionSymptoms[status[1]]
+			return cmp.Or(completionSymptoms[status[1]], sayTransferFailed)
 		}
 	}
 	for _, wording := range wordings {
@@ -186,6 +188,8 @@ func inContext(c, previous, next *complaint) symptom {
 		return c.symptom
 	case next != nil && next.symptom == sayIMEX:
 		return sayKnockOn
+	case strings.Contains(c.text, "operation not permitted") && c.usesMNNVL():
+		return sayIMEX // before 2.25, NCCL does not try the fabric's memory out first
 	case next != nil && strings.HasPrefix(next.text, "[Rem Allocator]"):
 		return sayHarmless
 	case c.passesThrough("transport/shm.cc") && c.mayAllocateHostMemory():
@@ -200,6 +204,10 @@ func inContext(c, previous, next *complaint) symptom {
 
 func (c *complaint) passesThrough(file string) bool {
 	return strings.Contains(c.site, file) || slices.ContainsFunc(c.trace, func(frame string) bool { return strings.Contains(frame, file) })
+}
+
+func (c *complaint) usesMNNVL() bool {
+	return c.who.process != nil && informing(c.who.process, "MNNVL 1 ").Seen()
 }
 
 // mayAllocateHostMemory reports whether the process can be one that takes its shared memory from cuMem.

@@ -342,7 +342,7 @@ var pieces = []struct {
 	{pattern: regexp.MustCompile(`(?:localGid|local GID) [0-9a-f:.]+`), meaning: "this NIC's RoCE address; one that starts with fe80 does not cross a router"},
 	{pattern: regexp.MustCompile(`(?:remoteGids?|remote GID) ?[0-9a-f]*:[0-9a-f:.]+`), meaning: "the RoCE address of the other NIC"},
 	{pattern: regexp.MustCompile(`\bhca \w+`), meaning: "this host's NIC"},
-	{pattern: regexp.MustCompile(`wrong type \d != \d`), meaning: "the kind of socket received and the kind expected: 3 is Socket and 4 is IB"},
+	{pattern: regexp.MustCompile(`wrong type \d != \d|peer \d != expected \d`), meaning: "the kind of socket received and the kind expected: 3 is Socket and 4 is IB"},
 	{pattern: regexp.MustCompile(`errno 115\(.*?\)`), meaning: "left over from the connect call, and means nothing"},
 	{pattern: regexp.MustCompile(`distance \d+ > \d+`), meaning: "the path's type and the longest allowed, in numbers that differ between versions"},
 }
