@@ -40,13 +40,14 @@ type rule struct {
 	explains []string
 	// local is true where only a fault of the same host can explain its findings.
 	local bool
-	run   func(*pass)
+	// byLaunch has it check each launch by itself too, as all rules on routes and tuning do.
+	byLaunch bool
+	run      func(*pass)
 }
 
 // pass is one rule's view of the job.
 type pass struct {
 	*survey
-	replayed []Replayed
 	// earlier holds the findings of the rules that have already run: those of earlier stages, and those listed before.
 	earlier  []Finding
 	rules    map[string]*rule // by id
@@ -64,6 +65,7 @@ func (p *pass) report(finding Finding) {
 	finding.Fix = cmp.Or(finding.Fix, p.rule.Fix)
 	finding.Hosts = slices.Compact(slices.Sorted(slices.Values(finding.Hosts)))
 	finding.Ranks = slices.Compact(slices.Sorted(slices.Values(finding.Ranks)))
+	finding.Detail = sentences(finding.Detail, p.givenByFlag(finding))
 	quoted := finding.Evidence
 	finding.Evidence = nil
 	for _, line := range quoted {
@@ -110,13 +112,16 @@ func Docs() []Doc {
 // Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
 func Check(job *topo.Job, replayed []Replayed) []Finding {
 	all := allRules()
-	p := &pass{survey: newSurvey(job, replayed), replayed: replayed, rules: map[string]*rule{}}
+	p := &pass{survey: newSurvey(job, replayed), rules: map[string]*rule{}}
 	for _, r := range all {
 		p.rules[r.ID] = r
 	}
 	for _, r := range all {
 		p.rule, p.findings = r, nil
 		r.run(p)
+		if r.byLaunch || r.stage == stageRoute || r.stage == stageTuning {
+			p.checkEachLaunch()
+		}
 		p.earlier = append(p.earlier, p.findings...)
 	}
 	p.linkCauses()

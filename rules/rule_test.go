@@ -65,11 +65,12 @@ func TestRepairs(t *testing.T) {
 		"shm-instead-of-p2p":  {log: run(ringLog{hosts: oneHost, inside: viaSHM, lines: []string{setTo("NCCL_P2P_LEVEL", "LOC")}}, "")},
 		"nics-underused":      {log: run(ringLog{hosts: threeHosts, between: viaGDR, listed: 1, nics: 1, channels: 2, lines: []string{"NCCL_IB_HCA set to mlx5_0"}}, ""), assume: ib},
 		"nic-speed-mixed":     {log: run(ringLog{hosts: threeHosts, gpus: 4, between: viaGDR, listed: 4, channels: 8}, ""), files: beside(xmlDump{gpus: 4, nvswitch: true, edit: []string{"200000", "50000"}}.String())},
-		"nvlink-degraded":     {log: run(ringLog{hosts: oneHost}, ""), files: beside(xmlDump{gpus: 8, nvswitch: true, edit: []string{`count="12"`, `count="6"`}}.String())},
-		"pcie-downgraded":     {log: run(ringLog{hosts: oneHost, gpus: 2, channels: 2}, a100PCIe), files: beside(xmlDump{gpus: 2, edit: []string{`link_width="16"`, `link_width="4"`}}.String())},
-		"channels-capped":     {log: run(ringLog{hosts: oneHost, channels: 2, lines: []string{setTo("NCCL_MAX_NCHANNELS", "2.")}}, "")},
-		"nvls-off":            {log: run(ringLog{hosts: oneHost, channels: 24, lines: []string{setTo("NCCL_NVLS_ENABLE", "0.")}}, h100SXM)},
-		"debug-env-forced":    {log: run(ringLog{hosts: oneHost, channels: 24, lines: []string{setTo("NCCL_PROTO", "LL")}}, "")},
+		// A tree would hide the last GPU at the end of its chain.
+		"nvlink-degraded":  {log: run(ringLog{hosts: oneHost, lines: []string{setTo("NCCL_ALGO", "Ring")}}, ""), files: beside(xmlDump{gpus: 8, nvswitch: true, edit: []string{`count="12"`, `count="6"`}}.String())},
+		"pcie-downgraded":  {log: run(ringLog{hosts: oneHost, gpus: 2, channels: 2}, a100PCIe), files: beside(xmlDump{gpus: 2, edit: []string{`link_width="16"`, `link_width="4"`}}.String())},
+		"channels-capped":  {log: run(ringLog{hosts: oneHost, channels: 2, lines: []string{setTo("NCCL_MAX_NCHANNELS", "2.")}}, "")},
+		"nvls-off":         {log: run(ringLog{hosts: oneHost, channels: 24, lines: []string{setTo("NCCL_NVLS_ENABLE", "0.")}}, h100SXM)},
+		"debug-env-forced": {log: run(ringLog{hosts: oneHost, channels: 24, lines: []string{setTo("NCCL_PROTO", "LL")}}, "")},
 	} {
 		t.Run(id, func(t *testing.T) {
 			job := s.job(t)

@@ -16,7 +16,7 @@ var flatTopology = &rule{
 		NotThis:  "Workstations, Grace systems and other machines that have no switches, and a guest whose NCCL_TOPO_FILE already yields GDRDMA, since nvidia-smi stays flat there.",
 		Fix:      "Set NCCL_TOPO_FILE to a file with the host's PCIe tree and the guest's bus ids; most clouds publish one. Also expose the NUMA nodes to the guest, and enable ATS on the NICs.",
 	},
-	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far", "nics-underused", "cpu-binding"}),
+	byLaunch: true, stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far", "nics-underused", "cpu-binding"}),
 	run: func(p *pass) {
 		finding := Finding{Confirm: "Rerun with the topology file and NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA."}
 		hosts := p.flatInLog(&finding)

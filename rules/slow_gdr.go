@@ -16,12 +16,12 @@ var gdrMissingOnNode = &rule{
 	Doc: Doc{
 		ID: "gdr-missing-on-node", Severity: Error,
 		Title:    "Some hosts lack GPUDirect RDMA while their peers have it",
-		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring. Where the input has several launches, one that shows it is enough.",
+		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring.",
 		NotThis:  "A host whose GPUs are far from its NICs (gdr-too-far), a host with no network line in the log, and send lines alone where the GPUs may lack NVLink.",
 		Fix:      "On that host, " + loadPeermem,
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused", "odd-one-out", "cross-nic-rails"}),
-	run: inAnyLaunch(func(p *pass) {
+	run: func(p *pass) {
 		direct := p.where(func(n *node) bool { return n.direct.count > 0 })
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(direct) == 0 || len(culprits) == 0 {
@@ -33,7 +33,7 @@ var gdrMissingOnNode = &rule{
 			"Its traffic is copied through host memory, and every ring waits for it.", finding.Detail)
 		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].direct.line)
 		p.report(finding)
-	}),
+	},
 }
 
 var gdrUnused = &rule{
@@ -45,15 +45,15 @@ var gdrUnused = &rule{
 		Fix:      "On every host, " + loadPeermem,
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
-	run: inAnyLaunch(func(p *pass) {
-		if p.hardwareOnly() {
-			p.gdrOffInDumps()
-		}
+	run: func(p *pass) {
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
-		if len(culprits) == 0 {
+		if len(culprits) == 0 && !p.gdrOffInDumps() {
 			p.gdrOffInRings()
 		}
-		if len(culprits) == 0 || p.some(func(n *node) bool { return n.direct.count > 0 }) {
+		named := func(f Finding) bool {
+			return f.Rule == "gdr-missing-on-node" && shareHost(f, Finding{Hosts: nodeNames(culprits)})
+		}
+		if len(culprits) == 0 || p.some(func(n *node) bool { return n.direct.count > 0 }) || slices.ContainsFunc(p.earlier, named) {
 			return
 		}
 		n := culprits[0]
@@ -74,7 +74,7 @@ var gdrUnused = &rule{
 			finding.Detail = sentences(finding.Detail, "If nvidia-smi topo -m shows no PIX or PXB between a GPU and a NIC, distance is the reason, and no module will help.")
 		}
 		p.report(finding)
-	}),
+	},
 }
 
 var gdrTooFar = &rule{
@@ -86,7 +86,7 @@ var gdrTooFar = &rule{
 		Fix:      "Use the GPUs that nvidia-smi topo -m shows as PIX or PXB to a NIC, or move the NIC beside them.",
 	},
 	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
-	run: inAnyLaunch(func(p *pass) {
+	run: func(p *pass) {
 		finding := Finding{
 			Workaround: "NCCL_NET_GDR_LEVEL=SYS forces it through the CPU. Measure both ways: on many x86 machines that is no faster, or far slower.",
 			Confirm:    "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH, which prints the path from each GPU to each NIC.",
@@ -113,7 +113,7 @@ var gdrTooFar = &rule{
 		}
 		finding.Detail = sentences(untagged(culprits)+", so the traffic is copied through host memory.", reason)
 		p.report(finding)
-	}),
+	},
 }
 
 // likelySwitchless reports whether a host looks like one without PCIe switches: its GPUs talk through
@@ -163,16 +163,21 @@ func (p *pass) gdrOffInRings() {
 	})
 }
 
-// gdrOffInDumps reports dumps in which NCCL found no support for GPUDirect RDMA on NICs that are placed for it.
-func (p *pass) gdrOffInDumps() {
+// gdrOffInDumps reports dumps in which NCCL found no support for GPUDirect RDMA on NICs that are placed for it,
+// where no log shows the network's connections. It reports whether there are any.
+func (p *pass) gdrOffInDumps() bool {
+	if !p.usesNetwork() || p.some((*node).printedNetwork) {
+		return false
+	}
 	off := p.layoutsWhere(func(l *layout) bool {
 		return l.source.Dump != nil && l.nearest(nil) == parse.PathPXB && l.nicsRefuseGDR()
 	})
 	if len(off) == 0 {
-		return
+		return false
 	}
 	hosts := layoutHosts(off)
 	p.report(Finding{
+		Severity: errorIf(!p.outrun),
 		Hosts:    hostNames(hosts),
 		Message:  fmt.Sprintf("The NICs of %s do not offer GPUDirect RDMA", hostList(hosts)),
 		Detail:   "The dump has gdr=\"0\" on every NIC, although they share PCIe switches with the GPUs. Traffic between nodes will be copied through host memory.",
@@ -180,6 +185,7 @@ func (p *pass) gdrOffInDumps() {
 		Evidence: []parse.Line{off[0].nics[0].line},
 		Repair:   betweenNodes(onHosts(hostNames(hosts), enableGDR)),
 	})
+	return true
 }
 
 // nicsRefuseGDR reports whether a dump says outright that no NIC supports GPUDirect RDMA. A vendor's file may just leave the attribute out.

@@ -222,7 +222,7 @@ var amdNPS1 = &rule{
 		NotThis:  "Jobs whose traffic is all on NVLink and GPUDirect RDMA, desktop CPUs, and sockets that are already split.",
 		Fix:      "Set NUMA nodes per socket (NPS) to 4 in the BIOS. The gain has ranged from slight to eightfold.",
 	},
-	stage: stageHardware, explains: slowSymptoms,
+	byLaunch: true, stage: stageHardware, explains: slowSymptoms,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
 			return n.ncclsView != nil && n.ncclsView.unsplitEPYC() && (n.shm.count > 0 || n.staged.count > 0 && n.direct.count == 0) && n.sockets.count == 0

@@ -18,7 +18,7 @@ var ll128Unsupported = &rule{
 		NotThis:  "NCCL_PROTO=^LL128, and NVLink with GPUDirect RDMA under one PCIe switch, where NCCL would use LL128 by itself.",
 		Fix:      "Unset NCCL_PROTO, or add LL128 to what it excludes, and distrust the results computed with it.",
 	},
-	stage: stageWrongResults, explains: slices.Concat(slowSymptoms, []string{"wrong-results"}),
+	byLaunch: true, stage: stageWrongResults, explains: slices.Concat(slowSymptoms, []string{"wrong-results"}),
 	run: func(p *pass) {
 		if p.setting("NCCL_PROTO", anyValue) == nil {
 			return

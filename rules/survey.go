@@ -18,8 +18,8 @@ type survey struct {
 	nodes    []*node // one for each of the job's hosts
 	byHost   map[*topo.Host]*node
 	attempts []*attempt
-	kernel   []report // kernel logs belong to a host, and to no launch
-	lapses   []lapse
+	kernel   []report       // kernel logs belong to a host, and to no launch
+	launches []launchSurvey // each by itself, where there are several
 	layouts  []*layout
 	settings map[string][]*setting
 	// Each kind of message is read once: thousands of processes print the same ones.
@@ -27,6 +27,7 @@ type survey struct {
 	symptoms map[string]symptom
 	// unnamedPorts is a port listing that names no host.
 	unnamedPorts []parse.Port
+	replayed     []Replayed
 	// verdicts has one entry for each replayed benchmark.
 	verdicts []Verdict
 	// outrun is true where a benchmark is far faster than its configuration allows, which puts in doubt a fault that only a variable shows.
@@ -83,42 +84,46 @@ func (t *tally) add(c *topo.Connection) {
 }
 
 func newSurvey(job *topo.Job, replayed []Replayed) *survey {
-	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), settings: indexSettings(job), readings: map[string]reading{}, symptoms: map[string]symptom{}}
-	s.listings = listings{lowestLimit: map[string]parse.Limit{}, unlimited: map[string]bool{}}
-	for _, input := range job.Inputs {
-		s.listings.add(input)
-	}
+	s := &survey{job: job, replayed: replayed, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: map[string]reading{}, symptoms: map[string]symptom{}}
+	s.listings = newListings(job.Inputs)
 	models := map[string]topo.GPUModel{}
 	for _, host := range job.Hosts {
-		n := &node{host: host}
 		name := host.GPU.Or(job.Hints.GPU).Value
 		if _, seen := models[name]; !seen {
 			models[name], _ = topo.GPUModelNamed(name)
 		}
-		n.model = models[name]
-		for _, process := range host.Processes {
-			s.readProcess(n, process)
-		}
+		n := &node{host: host, model: models[name]}
 		s.nodes, s.byHost[host] = append(s.nodes, n), n
 	}
-	for _, comm := range job.Communicators {
+	s.attachLayouts()
+	s.attachPorts()
+	s.readRuns()
+	s.readAttempts()
+	s.launches = s.separateLaunches()
+	return s
+}
+
+// readRuns reads what the logs and the benchmarks show of the nodes.
+func (s *survey) readRuns() {
+	s.settings = indexSettings(s.job)
+	for _, n := range s.nodes {
+		for _, process := range n.host.Processes {
+			s.readProcess(n, process)
+		}
+	}
+	for _, comm := range s.job.Communicators {
 		s.readCommunicator(comm)
 	}
-	for _, benchmark := range job.Benchmarks {
+	for _, benchmark := range s.job.Benchmarks {
 		s.readBenchmark(benchmark)
 	}
-	for _, r := range replayed {
+	for _, r := range s.replayed {
 		verdict := Judge(r)
 		s.verdicts = append(s.verdicts, verdict)
 		if row := verdict.Row; row >= 0 && row < len(r.Outcomes) && r.Outcomes[row].High > 0 {
 			s.outrun = s.outrun || outruns(r.Benchmark.Table.Rows[row].OutOfPlace.BusBandwidth, r.Outcomes[row])
 		}
 	}
-	s.attachLayouts()
-	s.attachPorts()
-	s.readAttempts()
-	s.lapses = s.findLapses()
-	return s
 }
 
 func (s *survey) readProcess(n *node, process *topo.Process) {

@@ -1,106 +1,136 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// lapse is a launch in which a host goes without the GPUDirect RDMA that the same GPU has in another.
-// The nodes span launches, so they hide it.
-type lapse struct {
-	launch       *topo.Launch
-	host         *topo.Host
-	without, has parse.Line
+// launchSurvey is the survey of one launch. That of the whole job adds up what each host
+// shows, so a healthy launch would hide the fault of another.
+type launchSurvey struct {
+	*survey
+	start parse.Line
 }
 
-// gpuOfHost tells GPUs apart by bus id, and by number where the log has none.
-type gpuOfHost struct {
-	host   *topo.Host
-	busID  uint64
-	device int
-}
-
-func gpuOf(rank *topo.Rank) gpuOfHost {
-	if rank.BusID != 0 {
-		return gpuOfHost{host: rank.Process.Host, busID: rank.BusID}
-	}
-	return gpuOfHost{host: rank.Process.Host, device: rank.Device}
-}
-
-// findLapses compares GPU with GPU, since another may just be farther from the NICs.
-func (s *survey) findLapses() []lapse {
-	if len(s.attempts) < 2 || !s.some(func(n *node) bool { return n.direct.count > 0 && n.staged.count > 0 }) {
+// separateLaunches surveys each launch by itself, if there are several.
+func (s *survey) separateLaunches() []launchSurvey {
+	// Lines that belong to no known communicator may be a stray part of another launch.
+	launches := keeping(s.job.Launches, func(launch *topo.Launch) bool {
+		return len(launch.Processes) > 0 && slices.ContainsFunc(launch.Communicators, func(c *topo.Communicator) bool { return c.ID != "" })
+	})
+	if len(launches) < 2 {
 		return nil
 	}
-	direct := map[gpuOfHost]parse.Line{}
-	for _, a := range s.attempts {
-		for rank, c := range a.connections {
-			if c.Route.GDR {
-				direct[gpuOf(rank)] = cmp.Or(direct[gpuOf(rank)], c.Line)
-			}
+	measured := map[*topo.Launch][]Replayed{}
+	for _, r := range s.replayed {
+		if comm := r.Benchmark.Communicator; comm != nil {
+			measured[comm.Launch] = append(measured[comm.Launch], r)
 		}
 	}
-	var lapses []lapse
-	for _, a := range s.attempts {
-		tagged := map[*topo.Host]bool{}
-		for rank, c := range a.connections {
-			tagged[rank.Process.Host] = tagged[rank.Process.Host] || c.Route.GDR
-		}
-		for rank, c := range a.connections {
-			if host, has := rank.Process.Host, direct[gpuOf(rank)]; c.Route.Transport == parse.NET && !tagged[host] && has.Seen() {
-				lapses = append(lapses, lapse{rank.Process.Launch, host, c.Line, has})
-				break
-			}
-		}
+	surveys := make([]launchSurvey, len(launches))
+	for i, launch := range launches {
+		first := slices.MinFunc(launch.Processes, func(a, b *topo.Process) int { return compareLines(a.First, b.First) })
+		surveys[i] = launchSurvey{s.within(launch, measured[launch]), first.First}
 	}
-	return lapses
+	return surveys
 }
 
-// within returns the survey with only what one launch shows of its hosts.
-func (s *survey) within(launch *topo.Launch) *survey {
-	part := *s
-	part.nodes, part.byHost = nil, map[*topo.Host]*node{}
+// within surveys one launch. The hardware is that of the whole job, but for the topology that the launch has logged.
+func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
+	job := *s.job
+	job.Launches, job.Communicators, job.Hosts, job.Benchmarks = []*topo.Launch{launch}, launch.Communicators, nil, nil
+	for _, r := range replayed {
+		job.Benchmarks = append(job.Benchmarks, r.Benchmark)
+	}
+	part := &survey{job: &job, replayed: replayed, byHost: map[*topo.Host]*node{}, readings: s.readings, unnamedPorts: s.unnamedPorts}
 	for _, process := range launch.Processes {
 		n := part.byHost[process.Host]
 		if n == nil {
 			whole, host := s.byHost[process.Host], *process.Host
-			host.Processes, host.Version = nil, process.Version
+			host.Processes, host.Version = nil, process.Version.Or(host.Version)
 			n = &node{host: &host, model: whole.model, layout: whole.layout, ncclsView: whole.ncclsView, ports: whole.ports}
-			part.nodes, part.byHost[process.Host] = append(part.nodes, n), n
+			part.nodes, part.byHost[process.Host], job.Hosts = append(part.nodes, n), n, append(job.Hosts, &host)
 		}
 		n.host.Processes = append(n.host.Processes, process)
-		part.readProcess(n, process)
 	}
-	for _, comm := range launch.Communicators {
-		part.readCommunicator(comm)
-	}
-	return &part
-}
-
-// inAnyLaunch runs a rule on GPUDirect RDMA for the whole job and, if that finds nothing, for each launch with a lapse until one does.
-// So the logs from before and after a repair may lie in one folder.
-func inAnyLaunch(run func(*pass)) func(*pass) {
-	return func(p *pass) {
-		run(p)
-		for _, l := range p.lapses {
-			if len(p.findings) > 0 {
-				return
+	taken := map[*layout]bool{nil: true}
+	for _, n := range part.nodes {
+		if own := s.loggedLayout(n); own != nil {
+			if n.ncclsView = own; n.layout == nil || n.layout.source.Listing != nil {
+				n.layout = own
 			}
-			part := *p
-			part.survey = p.within(l.launch)
-			run(&part)
-			for _, f := range part.findings {
-				other := "Another"
-				if precedes(l.without, l.has) {
-					other = "A later"
-				}
-				f.Detail = sentences(f.Detail, fmt.Sprintf("That is the launch at %s. %s launch, at %s, has it%s, so this may be mended already.", l.without, other, l.has, atHosts([]string{l.host.Name})))
-				f.Evidence = append(f.Evidence[:min(len(f.Evidence), maxEvidence-1)], l.has)
-				p.findings = append(p.findings, f)
+		}
+		for _, l := range []*layout{n.layout, n.ncclsView} {
+			if !taken[l] {
+				taken[l], part.layouts = true, append(part.layouts, l)
 			}
 		}
 	}
+	part.readRuns()
+	return part
+}
+
+// loggedLayout returns the fullest GRAPH listing of a node's processes, or nil.
+func (s *survey) loggedLayout(n *node) *layout {
+	logging := keeping(n.host.Processes, func(p *topo.Process) bool { return p.Listing != nil })
+	if len(logging) == 0 {
+		return nil
+	}
+	fullest := slices.MaxFunc(logging, func(a, b *topo.Process) int { return len(a.Listing.Nodes) - len(b.Listing.Nodes) })
+	if n.ncclsView != nil && n.ncclsView.source.Listing == fullest.Listing {
+		return n.ncclsView
+	}
+	line := fullest.Listing.Line
+	return s.layoutOf(&topo.Topology{Path: line.Path, Listing: fullest.Listing, Host: fullest.Host, Line: line})
+}
+
+// checkEachLaunch adds the alarms that a rule raises on single launches, and not on the whole job.
+func (p *pass) checkEachLaunch() {
+	var hidden []*Finding
+	var clean []launchSurvey
+	var faulty launchSurvey
+	for _, r := range p.launches {
+		part := *p
+		part.survey, part.findings = r.survey, nil
+		p.rule.run(&part)
+		alarms := keeping(part.findings, isAlarm)
+		if len(alarms) == 0 {
+			clean = append(clean, r)
+		}
+		for _, f := range alarms {
+			if !slices.ContainsFunc(p.findings, func(known Finding) bool { return isAlarm(known) && shareHost(known, f) }) {
+				if hidden = append(hidden, &f); len(hidden) == 1 {
+					faulty = r
+				}
+			}
+		}
+	}
+	if len(hidden) == 0 {
+		return
+	}
+	f := acrossAttempts(hidden)
+	f.Detail = sentences(f.Detail, fmt.Sprintf("That is the launch at %s.", faulty.start), faulty.contrast(clean))
+	p.findings = keeping(p.findings, isAlarm)
+	p.report(f)
+}
+
+func isAlarm(f Finding) bool { return f.Severity != Note }
+
+// contrast points to a launch that has a host in common with this one.
+func (r launchSurvey) contrast(clean []launchSurvey) string {
+	for _, other := range clean {
+		for host := range other.byHost {
+			if r.byHost[host] != nil {
+				which := "Another"
+				if precedes(r.start, other.start) {
+					which = "A later"
+				}
+				return fmt.Sprintf("%s launch, at %s, does not show it.", which, other.start)
+			}
+		}
+	}
+	return ""
 }

@@ -63,11 +63,11 @@ func (s *survey) layoutOf(source *topo.Topology) *layout {
 	if source.Matrix != nil {
 		return layoutOfMatrix(source)
 	}
-	if source.GPUs == 0 {
+	if source.Dump != nil && source.GPUs == 0 {
 		return nil
 	}
 	machine, err := s.job.MachineOf(source)
-	if err != nil {
+	if err != nil || len(machine.GPUs) == 0 {
 		return nil
 	}
 	return layoutOfMachine(source, machine)

@@ -21,7 +21,15 @@ type portOfHost struct {
 	host string
 }
 
-func (l *listings) add(input *topo.Input) {
+func newListings(inputs []*topo.Input) listings {
+	l := listings{lowestLimit: map[string]parse.Limit{}, unlimited: map[string]bool{}}
+	for _, input := range inputs {
+		l.addInput(input)
+	}
+	return l
+}
+
+func (l *listings) addInput(input *topo.Input) {
 	for _, limit := range input.Documents.Limits {
 		if lowest, ok := l.lowestLimit[limit.Name]; limit.Value < 0 {
 			l.unlimited[limit.Name] = true

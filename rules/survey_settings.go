@@ -144,3 +144,20 @@ func (s *survey) quote(found *setting) parse.Line {
 	}
 	return start
 }
+
+// givenByFlag says which of the variables that a finding names stand in no input.
+func (s *survey) givenByFlag(f Finding) string {
+	const source = "given with --env, and no input shows"
+	var names []string
+	for name, value := range s.job.Env {
+		logged := slices.ContainsFunc(s.settings[name], func(found *setting) bool { return found.value == value.Value && found.line.Seen() })
+		if !logged && strings.Contains(f.Message+" "+f.Detail, name+"=") {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 || strings.Contains(f.Detail, source) {
+		return ""
+	}
+	slices.Sort(names)
+	return words.List(names) + agree(len(names), " was "+source+" it.", " were "+source+" them.")
+}
