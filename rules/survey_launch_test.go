@@ -56,3 +56,18 @@ func TestFaultsThatNoLogShows(t *testing.T) {
 		{name: "a variable from the command line", log: table, env: []string{"NCCL_PROTO=LL"}, want: []want{{rule: "debug-env-forced", says: "given with --env"}}},
 	})
 }
+
+func TestEachLaunchKeepsTheTopologyThatItLogged(t *testing.T) {
+	launch := func(back string) ringLog {
+		return ringLog{hosts: oneHost, gpus: 2, lines: []string{
+			setTo("NCCL_TOPO_FILE", "/etc/site.xml"),
+			"=== System : maxBw 240.0 totalBw 240.0 ===", "CPU/0-0 (1/1/2)",
+			"+ PCI[24.0] - GPU/0-11000 (0)", "              + NVL[240.0] - GPU/0-21000",
+			"+ PCI[24.0] - GPU/0-21000 (1)", "              + NVL[" + back + "] - GPU/0-11000",
+			"==========================================",
+		}}
+	}
+	later := strings.NewReplacer(":7", ":9", "commId 0x", "commId 0xf").Replace(launch("20.0").String())
+	runScenarios(t, []scenario{{name: "the second is lopsided", files: map[string]string{"a.log": launch("240.0").String(), "b.log": later},
+		want: []want{{rule: "topo-file-wrong", says: "the launch at b.log:"}}}})
+}
