@@ -283,7 +283,7 @@ func (d *documentReader) markUsed(number int) {
 // appendDoubling is for lists with an entry for each rank, which append would copy again and again.
 func appendDoubling[T any](list []T, item T) []T {
 	if len(list) == cap(list) {
-		list = slices.Grow(list, len(list))
+		list = append(make([]T, 0, max(1, 2*len(list))), list...)
 	}
 	return append(list, item)
 }

@@ -30,6 +30,16 @@ type digestEntry struct {
 	Processes int
 }
 
+// digestProcess is a process with its connections, which would be most of a digest if each were spelled out.
+type digestProcess struct {
+	processLog
+	Vias  []*Via         `json:",omitzero"` // those that no earlier process of the input has
+	Links [][]digestLink `json:",omitzero"` // for each of Members
+}
+
+// digestLink is From+1, To+1, Direction, the place of the Via among the input's, and the words of Channels.
+type digestLink [4 + len(ChannelSet{})]uint64
+
 // IsDigest reports whether a file that starts with these bytes is a digest. It needs the first 32.
 func IsDigest(head []byte) bool {
 	rest, ok := bytes.CutPrefix(head, []byte(digestMagic))
@@ -44,33 +54,77 @@ func WriteDigest(w io.Writer, summaries []*Summary) error {
 		return err
 	}
 	packed := gzip.NewWriter(w)
-	encoder := json.NewEncoder(packed)
-	encoder.SetEscapeHTML(false)
 	for _, summary := range slices.SortedStableFunc(slices.Values(summaries), compareSummaries) {
-		if err := encodeSummary(encoder, summary); err != nil {
+		if err := encodeSummary(packed, summary); err != nil {
 			return fmt.Errorf("%s: %w", summary.Input.Path, err)
 		}
 	}
 	return packed.Close()
 }
 
-// encodeSummary leaves out the Setup of a process that shares that of the one before it on its host.
-func encodeSummary(encoder *json.Encoder, summary *Summary) error {
-	if err := encoder.Encode(digestEntry{summary.Input, summary.log.Release, len(summary.log.Processes)}); err != nil {
+// encodeSummary leaves out the path of each line of a process, which is the
+// input's, and the Setup of a process that shares that of the one before it on its host.
+func encodeSummary(w io.Writer, summary *Summary) error {
+	path, err := json.Marshal(summary.Input.Path)
+	if err != nil {
 		return err
 	}
-	setups := map[string]*Setup{}
+	if err := json.NewEncoder(w).Encode(digestEntry{summary.Input, summary.log.Release, len(summary.log.Processes)}); err != nil {
+		return err
+	}
+	pathField := slices.Concat([]byte(`{"path":`), path, []byte{','})
+	setups, vias := map[string]*Setup{}, map[*Via]uint64{}
 	for _, kept := range summary.log.Processes {
-		process := *kept
-		if setups[process.HostName] == kept.Setup {
+		process := packProcess(kept, vias)
+		if setups[kept.HostName] == kept.Setup {
 			process.Setup = nil
 		}
-		setups[process.HostName] = kept.Setup
-		if err := encoder.Encode(&process); err != nil {
+		setups[kept.HostName] = kept.Setup
+		line, err := json.Marshal(process)
+		if err != nil {
+			return err
+		}
+		// No text can hold this field, since the quotes in a text are escaped.
+		if _, err := w.Write(append(bytes.ReplaceAll(line, pathField, []byte{'{'}), '\n')); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func packProcess(kept *processLog, vias map[*Via]uint64) *digestProcess {
+	process := &digestProcess{processLog: *kept}
+	for _, rank := range kept.Members {
+		links := make([]digestLink, len(rank.Connections))
+		for i, c := range rank.Connections {
+			if _, ok := vias[c.Via]; !ok {
+				vias[c.Via], process.Vias = uint64(len(vias)), append(process.Vias, c.Via)
+			}
+			links[i] = digestLink{uint64(c.From + 1), uint64(c.To + 1), uint64(c.Direction), vias[c.Via]}
+			copy(links[i][4:], c.Channels[:])
+		}
+		process.Links = append(process.Links, links)
+	}
+	return process
+}
+
+// unpack gives the ranks their connections back.
+func (p *digestProcess) unpack(vias []*Via) (*processLog, error) {
+	if len(p.Links) != len(p.Members) {
+		return nil, errDigestValue
+	}
+	for i, links := range p.Links {
+		p.Members[i].Connections = slices.Grow([]Connection(nil), len(links))
+		for _, link := range links {
+			if max(link[0], link[1]) > parse.MaxRanks+1 || link[2] > uint64(Receive) || link[3] >= uint64(len(vias)) {
+				return nil, errDigestValue
+			}
+			p.Members[i].Connections = append(p.Members[i].Connections,
+				Connection{From: int32(link[0]) - 1, To: int32(link[1]) - 1, Direction: Direction(link[2]), Channels: ChannelSet(link[4:]), Via: vias[link[3]]})
+		}
+	}
+	process := p.processLog
+	return &process, nil
 }
 
 // ReadDigest returns the summaries in a digest. It refuses one that is damaged or of a newer format.
@@ -140,29 +194,44 @@ func (d *digestReader) readStream() error {
 		if _, err := d.lines.Peek(1); errors.Is(err, io.EOF) {
 			return nil
 		}
-		var entry digestEntry
-		if err := d.decode(&entry); err != nil {
+		summary, err := d.readSummary()
+		if err != nil {
 			return err
-		}
-		summary := &Summary{Input: entry.Input, log: inputLog{Release: entry.Release}}
-		if err := checkInput(&summary.Input); err != nil {
-			return err
-		}
-		setups := map[string]*Setup{}
-		for range entry.Processes {
-			process := &processLog{}
-			if err := d.decode(process); err != nil {
-				return err
-			}
-			process.Setup = cmp.Or(process.Setup, setups[process.HostName])
-			setups[process.HostName] = process.Setup
-			if err := d.mender.finishProcess(process); err != nil {
-				return err
-			}
-			summary.log.Processes = append(summary.log.Processes, process)
 		}
 		d.summaries = append(d.summaries, summary)
 	}
+}
+
+func (d *digestReader) readSummary() (*Summary, error) {
+	var entry digestEntry
+	d.mender.path = ""
+	if err := d.decode(&entry); err != nil {
+		return nil, err
+	}
+	if err := checkInput(&entry.Input); err != nil {
+		return nil, err
+	}
+	summary := &Summary{Input: entry.Input, log: inputLog{Release: entry.Release}}
+	d.mender.path = entry.Input.Path
+	setups := map[string]*Setup{}
+	var vias []*Via
+	for range entry.Processes {
+		var packed digestProcess
+		if err := d.decode(&packed); err != nil {
+			return nil, err
+		}
+		packed.Setup = cmp.Or(packed.Setup, setups[packed.HostName])
+		setups[packed.HostName], vias = packed.Setup, append(vias, packed.Vias...)
+		if err := d.mender.finishProcess(&packed); err != nil {
+			return nil, err
+		}
+		process, err := packed.unpack(vias)
+		if err != nil {
+			return nil, err
+		}
+		summary.log.Processes = append(summary.log.Processes, process)
+	}
+	return summary, nil
 }
 
 func (d *digestReader) decode(value any) error {

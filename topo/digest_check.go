@@ -1,6 +1,7 @@
 package topo
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -17,16 +18,12 @@ var errDigestValue = errors.New("it holds a value that no log can give")
 
 // mender makes decoded values as safe and as small as those that Summarize returns.
 type mender struct {
-	texts map[string]string
-	vias  map[viaKey]*Via
+	texts  map[string]string
+	routes map[parse.Route]*parse.Route
+	path   string // of the lines that name none
 }
 
-type viaKey struct {
-	route parse.Route
-	line  parse.Line
-}
-
-var menders = sync.Pool{New: func() any { return &mender{texts: map[string]string{}, vias: map[viaKey]*Via{}} }}
+var menders = sync.Pool{New: func() any { return &mender{texts: map[string]string{}, routes: map[parse.Route]*parse.Route{}} }}
 
 func (m *mender) mend(value any) error { return m.walk(reflect.ValueOf(value)) }
 
@@ -40,6 +37,13 @@ func (m *mender) walk(v reflect.Value) error {
 	case reflect.Pointer:
 		return m.walk(v.Elem())
 	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[parse.Line]() {
+			line := v.Addr().Interface().(*parse.Line)
+			if line.Path, line.Text = m.text(line.Path), m.text(line.Text); line.Path == "" && line.Seen() {
+				line.Path = m.path
+			}
+			return nil
+		}
 		for i := range v.NumField() {
 			if err := m.walk(v.Field(i)); err != nil {
 				return err
@@ -95,30 +99,21 @@ func (m *mender) text(text string) string {
 }
 
 // finishProcess checks a process, and has its connections share their routes again.
-func (m *mender) finishProcess(p *processLog) error {
-	if p.Setup == nil || p.Listing != nil && !validListing(p.Listing.Nodes) {
+func (m *mender) finishProcess(p *digestProcess) error {
+	if p.Setup == nil || p.Listing != nil && !validListing(p.Listing.Nodes) || slices.ContainsFunc(p.Members, func(r *rankLog) bool { return !validRank(r) }) {
 		return errDigestValue
 	}
-	for _, rank := range p.Members {
-		if !validRank(rank) {
+	if len(m.routes) >= maxInterned {
+		clear(m.routes)
+	}
+	for _, via := range p.Vias {
+		if via.Route == nil {
 			return errDigestValue
 		}
-		for i := range rank.Connections {
-			rank.Connections[i].Via = m.via(rank.Connections[i].Via)
-		}
+		via.Route = cmp.Or(m.routes[*via.Route], via.Route)
+		m.routes[*via.Route] = via.Route
 	}
 	return nil
-}
-
-func (m *mender) via(via *Via) *Via {
-	if len(m.vias) >= maxInterned {
-		clear(m.vias)
-	}
-	key := viaKey{*via.Route, via.Line}
-	if m.vias[key] == nil {
-		m.vias[key] = via
-	}
-	return m.vias[key]
 }
 
 func validListing(nodes []parse.SystemNode) bool {
@@ -137,13 +132,8 @@ func validRank(r *rankLog) bool {
 		r.History != nil && (len(r.History.Recent) == 0 || r.History.Count < len(r.History.Recent)) {
 		return false
 	}
-	if r.Comm != nil && (uint(r.Comm.Counts.Coll) > parse.MaxChannels ||
-		slices.ContainsFunc(r.Comm.Rings, func(o parse.RingOrder) bool { return uint32(o.Channel) >= parse.MaxChannels })) {
-		return false
-	}
-	return !slices.ContainsFunc(r.Connections, func(c Connection) bool {
-		return c.Via == nil || c.Route == nil || !isRankNumber(c.From) || !isRankNumber(c.To)
-	})
+	return r.Comm == nil || uint(r.Comm.Counts.Coll) <= parse.MaxChannels &&
+		!slices.ContainsFunc(r.Comm.Rings, func(o parse.RingOrder) bool { return uint32(o.Channel) >= parse.MaxChannels })
 }
 
 func checkInput(input *Input) error {

@@ -38,9 +38,9 @@ func TestBadDigestsAreRefusedByName(t *testing.T) {
 		"one bit":          {flipped, "damaged: gzip: invalid checksum"},
 		"text after it":    {append(slices.Clone(good), "exit 0\n"...), "bytes that belong to no digest"},
 		"a lost process":   {packDigest(entry), "cut short"},
-		"no route":         {packDigest(entry + `{"RCCL":false,"Members":[{"Connections":[{"From":0}]}]}` + "\n"), "no log can give"},
+		"no route":         {packDigest(entry + `{"RCCL":false,"Members":[{}],"Links":[[[1,2,0,0,1,0,0,0]]]}` + "\n"), "no log can give"},
 		"a hole in a list": {packDigest(`{"Input":{"Documents":{"Tables":[null]}}}` + "\n"), "no log can give"},
-		"a huge job":       {packDigest(entry + `{"RCCL":false,"Members":[{"Size":2000000000}]}` + "\n"), "no log can give"},
+		"a huge job":       {packDigest(entry + `{"RCCL":false,"Members":[{"Size":2000000000}],"Links":[[]]}` + "\n"), "no log can give"},
 		"a bomb":           {packDigest(entry + `{"Messages":[` + strings.Repeat("{},", 1<<21) + "{}]}\n"), "unpacks to more"},
 	} {
 		if _, err := topo.ReadDigest(bytes.NewReader(c.digest)); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -110,7 +110,7 @@ type Rank struct {
 	BusID        uint64        // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
 	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
 	Started, Completed, Ended parse.Line
-	Connections               []Connection // those that this rank printed
+	Connections               []Connection `json:"-"` // those that this rank printed
 	Searches                  []parse.SearchResult
 	Trees                     []TreeLinks // of only some ranks, in a job of more than 4,096
 	History                   *History    // nil without COLL lines

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/mholt/archives"
@@ -106,9 +107,14 @@ func (u *unpacker) run(ctx context.Context) error {
 	return u.unpack(ctx, s.name, u.disk.reader(f), whole, 0)
 }
 
+// readBuffers spare the decoder, which reads 4 KiB at a time, a system call for each.
+var readBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+
 // unpack takes one layer off. whole is the same data as stream, where it can be read in any order.
 func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, whole *io.SectionReader, layer int) error {
-	buffered := bufio.NewReaderSize(stream, headBytes)
+	buffered := readBuffers.Get().(*bufio.Reader)
+	defer readBuffers.Put(buffered)
+	buffered.Reset(stream)
 	head, err := buffered.Peek(headBytes)
 	if len(head) == 0 && errors.Is(err, io.EOF) {
 		return errEmpty
