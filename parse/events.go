@@ -49,13 +49,16 @@ var eventForms = []eventForm{
 	event(EventNCCLError, KindTests, "Test NCCL failure", `(?:(?P<host>[\w.-]+): )?Test NCCL failure`),
 	event(EventNCCLError, KindTests, "Test CUDA failure", `(?:(?P<host>[\w.-]+): )?Test CUDA failure`),
 	event(EventNCCLError, KindTests, "Test HIP failure", `(?:(?P<host>[\w.-]+): )?Test HIP failure`),
-	event(EventNCCLError, KindTorch, "NCCL error", `NCCL error(?: in)?:|NCCL error \d`),
+	event(EventNCCLError, KindTorch, "NCCL error", `NCCL error(?: in)?:|NCCL error[ (]\d|Failed, NCCL error \S+:\d+ '`),
 	event(EventNCCLError, KindTorch, "NCCL Error ", `NCCL Error \d`),
 	event(EventNCCLError, KindTorch, "NCCL operation nccl", ` failed: `),
 	event(EventNCCLError, KindTorch, "communicator was aborted", `NCCL communicator`),
 	event(EventNCCLError, KindTorch, " failed: ", `\bnccl[A-Z]\w+ failed: `),
 	event(EventNCCLError, KindTorch, "Error: ", `\bnccl(?:UnhandledCuda|System|Internal|Remote)Error: `),
 	event(EventNCCLError, KindTorch, "ncclInvalid", `ncclInvalid(?:Usage|Argument): `),
+	event(EventNCCLError, KindTorch, "NcclError: NCCL_ERROR", ""),
+	event(EventNCCLError, KindTorch, "NCCL: unhandled ", ""),
+	event(EventNCCLError, KindTorch, "atchdog got stuck for", ""),
 	event(EventCUDAError, KindTorch, "CUDA error: ", ""),
 	event(EventCUDAError, KindTorch, "HIP error: ", ""),
 	// As a UserWarning, these two leave the job running on the CPU.
@@ -171,7 +174,7 @@ func (d *documentReader) readEvent(l *docLine) bool {
 // openEventBlock starts a report of several lines.
 func (d *documentReader) openEventBlock(text string, l *docLine, reported bool) bool {
 	trimmed := strings.TrimSpace(text)
-	_, quote, quotes := strings.Cut(text, "Last error:")
+	before, quote, quotes := strings.Cut(text, "Last error:")
 	switch match := submatchWith(text, "Process name", mpiProcess); {
 	case quotes && (reported || strings.HasPrefix(trimmed, "Last error:")):
 		// Launchers that escape line ends keep the warning on the same line.
@@ -180,6 +183,9 @@ func (d *documentReader) openEventBlock(text string, l *docLine, reported bool) 
 		} else {
 			d.open(l, lastErrorBlock{}, 0)
 		}
+	case quotes && d.events.last.Kind == EventNCCLError && strings.HasSuffix(before, "] ") && strings.TrimSpace(quote) == "":
+		// A logger that prefixes each line of a traceback ends the prefix with its own place, as in "[core.py:718] ".
+		d.open(l, lastErrorBlock{tag: before[max(strings.LastIndex(before, "["), 0):]}, 0)
 	case strings.HasSuffix(trimmed, "Failures:"), strings.Contains(trimmed, "Root Cause (first observed failure)"):
 		d.open(l, &exitBlock{rank: -1}, 8)
 	case match != nil:
@@ -354,17 +360,20 @@ func (d *documentReader) readInterrupt(l *docLine) bool {
 }
 
 // lastErrorBlock is the line after PyTorch's "Last error:".
-type lastErrorBlock struct{}
+type lastErrorBlock struct {
+	tag string // how a logger's prefix ends, if the lines have one
+}
 
 // afterEmptyError is what follows where NCCL had no warning to give.
 var afterEmptyError = regexp.MustCompile(`^\s*(?:Exception raised|Traceback|File "|frame #|terminate called|During handling|\[?[EWI]\d{3,4} |\[[EW] |(?:ERROR|WARNING|INFO)\b|[\w.]*Error:|[=-]{8}|` + "```)")
 
-func (lastErrorBlock) take(d *documentReader, l *docLine) bool {
+func (b lastErrorBlock) take(d *documentReader, l *docLine) bool {
 	d.endBlock(l.from.speaker)
-	if afterEmptyError.MatchString(l.body) {
+	_, warning, tagged := strings.Cut(l.body, b.tag)
+	if !tagged || strings.TrimSpace(warning) == "" || afterEmptyError.MatchString(warning) {
 		return false
 	}
-	d.addLastError(newEvent(EventNCCLError, l), l.body, l)
+	d.addLastError(newEvent(EventNCCLError, l), warning, l)
 	return true
 }
 

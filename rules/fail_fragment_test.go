@@ -1,6 +1,9 @@
 package rules
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // These are pastes with no INFO log, or with a kernel log beside a bare timeout.
 func TestFragments(t *testing.T) {
@@ -33,6 +36,16 @@ func TestFragments(t *testing.T) {
 		{name: "the same failure without MNNVL", log: refused, want: []want{{rule: "unknown-warning"}}},
 		{name: "a socket of the other network, as 2.30 words it", want: []want{{rule: "net-mismatch", severity: Error, hosts: []string{"oak1"}}},
 			log: three[0].info("socketFinalizeAccept from 10.7.0.2<4100>: wrong socket type (peer 4 != expected 3 -- peer connected to wrong NCCL socket), discarding peer connection")},
+		{name: "a last error under a logger's prefix", want: []want{{rule: "fd-limit"}},
+			log: strings.ReplaceAll("\n"+lastErrorOf("Accept failed: Too many open files"), "\n", "\nERROR 04-12 09:15:02 [core.py:51] ")},
+		{name: "an empty one", log: strings.ReplaceAll("\n"+lastErrorOf(""), "\n", "\nERROR 04-12 09:15:02 [core.py:51] "),
+			want: []want{{rule: "unexplained-failure", says: "An error code is never the cause"}}},
+		{name: "Paddle", log: "OSError: (External) NCCL error(3), internal error.\n", want: []want{unknown}},
+		{name: "TensorFlow", log: "InternalError: NCCL: unhandled cuda error. Set NCCL_DEBUG=WARN for detail.\n", want: []want{unknown}},
+		{name: "CuPy", log: "nccl.NcclError: NCCL_ERROR_SYSTEM_ERROR: unhandled system error\n", want: []want{unknown}},
+		{name: "NCCL's examples", log: "Failed, NCCL error ring.cu:40 'invalid usage'\n", want: []want{unknown}},
+		{name: "a stuck watchdog", log: three[0].prints("ProcessGroupNCCL's watchdog got stuck for 600 seconds without making progress"),
+			want: []want{{rule: "unexplained-failure", says: "watchdog is itself stuck"}}},
 		{name: "a lead for a WARN without a rule", log: lastErrorOf("nvmlInit_v2() failed: Driver/library version mismatch"), want: []want{{rule: "unexplained-failure", says: "without a reboot"}}},
 	})
 }
