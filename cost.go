@@ -22,6 +22,7 @@ type costSubject struct {
 	cluster    *topo.Cluster
 	collective parse.Collective
 	bytes      int64
+	measured   float64 // busbw, or 0
 }
 
 // costSubjects lists the operations to cost faults on, the most telling first.
@@ -34,7 +35,7 @@ func costSubjects(job *topo.Job, runs []benchmarkRun) []costSubject {
 		// A replay that the measurement has outrun is no ground for a cost.
 		b, key := run.Benchmark, run.verdict.Row
 		if row := b.Table.Rows[key]; row.OutOfPlace.BusBandwidth <= outrun*run.Outcomes[key].High {
-			subjects = append(subjects, costSubject{b.Cluster, b.Collective.Value, row.Bytes})
+			subjects = append(subjects, costSubject{b.Cluster, b.Collective.Value, row.Bytes, row.OutOfPlace.BusBandwidth})
 		}
 	}
 	// all_reduce is the figure that people know.
@@ -43,7 +44,7 @@ func costSubjects(job *topo.Job, runs []benchmarkRun) []costSubject {
 	})
 	if largest := job.Largest(); len(runs) == 0 && largest != nil {
 		if cluster, err := job.ClusterOf(largest); err == nil && cluster.Ranks() > 1 {
-			subjects = append(subjects, costSubject{cluster, parse.AllReduce, plateauBytes})
+			subjects = append(subjects, costSubject{cluster, parse.AllReduce, plateauBytes, 0})
 		}
 	}
 	return subjects
@@ -70,6 +71,10 @@ func (e *engines) cost(finding rules.Finding, subjects []costSubject) *Cost {
 		before, errBefore := e.on(subject.cluster).sweep(subject.collective, sizes)
 		after, errAfter := e.on(fixed).sweep(subject.collective, sizes)
 		if errBefore != nil || errAfter != nil || after[0].BusBandwidth <= leastGain*before[0].BusBandwidth {
+			return nil
+		}
+		// A run that is already nearer the repaired figure has not paid that cost.
+		if subject.measured > (before[0].BusBandwidth+after[0].BusBandwidth)/2 {
 			return nil
 		}
 		return &Cost{

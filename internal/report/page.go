@@ -182,12 +182,7 @@ func price(cost *ncclscope.Cost) string {
 	if cost == nil {
 		return ""
 	}
-	text := fmt.Sprintf("%s at %s is expected at %s GB/s as configured, and at %s with this fixed",
-		cost.Collective, words.Size(cost.Bytes), words.Figure(cost.ExpectedBusBW), words.Figure(cost.FixedBusBW))
-	if cost.Assumed {
-		text += ", on assumed hardware"
-	}
-	return text + "."
+	return cost.String()
 }
 
 var standings = map[rules.Standing]struct{ verdict, tone string }{
