@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -198,11 +199,16 @@ func (l *layout) laySwitched(sampled []int) {
 // joinFabric joins a head to a network switch that reduces, by the NIC that would lead to a peer on another island.
 func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling load) {
 	rank := l.tasks[head.up].rank
-	up := l.leave(head.up, fabric, l.engine.plan.Hop(l.algorithm, lane, rank, peer), rising)
+	out, in := l.engine.plan.Hop(l.algorithm, lane, rank, peer), l.engine.plan.Hop(l.algorithm, lane, peer, rank)
+	if out.SendNIC < 0 || in.ReceiveNIC < 0 {
+		l.err = fmt.Errorf("no NIC leads from rank %d to a switch that reduces", rank)
+		return
+	}
+	up := l.leave(head.up, fabric, out, rising)
 	up.Grain = packet
 	l.add(up)
 	down := l.newLeg(fabric, head.down, falling, parse.NET)
-	l.arrive(down, l.engine.plan.Hop(l.algorithm, lane, peer, rank))
+	l.arrive(down, in)
 	l.add(down)
 }
 

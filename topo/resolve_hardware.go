@@ -151,6 +151,9 @@ func (r *run) catalogueMachine(n node, u usage) *Machine {
 		}
 		basis.Intra = min(basis.Intra, max(intra, Assumed))
 		system := r.system
+		if r.cluster.NVLinkDomain > 1 || r.hints.Intra.Value == IntraNVSwitch && r.model.GFX == "" {
+			system.Intra, system.Mesh = IntraNVSwitch, nil
+		}
 		if nics := r.hints.NICs.Value; system.Switches == system.GPUs && 2*nics == system.GPUs {
 			system.Switches = nics // boards with half the NICs give each pair of GPUs a switch
 		}

@@ -156,6 +156,7 @@ func TestWhatIf(t *testing.T) {
 		{"nic-gbps=400 gdr=off", []string{log, dump}, 4, "4×8 A100 nvswitch ib 4×400 no GDR"},
 		{"intra=pcie nics=4", []string{log, dump}, 0, "2×8 A100 pcie ib 4×200 (assumed)"},
 		{"gpu=H100 nic-gbps=200", []string{log, dump}, 0, "2×8 H100 nvswitch ib 4×200"},
+		{"gpu=GH200 intra=mnnvl", nil, 4, "4×4 GH200 nvswitch slingshot 4×200"},
 		{"net=socket", []string{log, dump}, 0, "2×8 A100 nvswitch socket 1×100 no GDR (assumed)"},
 		{"gpu=L40S ranks=8 nics=1 nic-gbps=100", nil, 2, "2×4 L40S pcie ib 1×100"},
 		{"machine=dgx-b200", []string{log, dump}, 0, "2×8 B200 nvswitch ib 8×400"},
