@@ -148,7 +148,8 @@ func isQueryHeader(columns []string) bool {
 			known++
 		}
 	}
-	return known >= 2
+	// The command that asks for the columns names them too.
+	return known >= 2 && !strings.Contains(columns[0], "=")
 }
 
 func (b *queryBlock) take(d *documentReader, l *docLine) bool {
