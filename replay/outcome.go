@@ -28,7 +28,7 @@ type Outcome struct {
 
 // Limit is what keeps an operation from going faster.
 type Limit struct {
-	// Summary names it for a reader: "gpu37 stages its network traffic through host memory".
+	// Summary names it for a reader: "node02 stages its network traffic through host memory".
 	Summary string
 	// Arithmetic leads from the hardware to the figure: "4 NICs × 200 Gb/s ÷ 8 × 96% = 96 GB/s".
 	Arithmetic string
