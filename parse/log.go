@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"runtime"
 )
 
 // The limits on a log. A longer line is passed over and counted; a greater number is refused.
@@ -29,60 +28,21 @@ type Contents struct {
 //
 // The text is scanned in blocks on every core, and the result does not depend on their number.
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
-	source := blockSource{reader: r}
-	first, err := source.next()
-	if err != nil {
-		return Contents{}, err
-	}
+	source := &blockSource{reader: r}
 	seq := &sequencer{visit: visit, documents: newDocumentReader(path)}
-	if source.done {
-		first.scan()
-		err = seq.deliver(first)
-	} else {
-		err = readInParallel(ctx, &source, first, seq)
+	// Most inputs are one block long, and are not worth starting workers for.
+	first, known := source.next(), memories.Get().(*memory)
+	first.scan(known)
+	memories.Put(known)
+	err := seq.deliver(first)
+	if err == nil && !source.done {
+		err = readInParallel(ctx, source, seq)
 	}
 	if err != nil {
 		return Contents{}, err
 	}
 	seq.contents.Documents = seq.documents.close()
 	return seq.contents, context.Cause(ctx)
-}
-
-// maxBlocksInFlight is where more cores stop helping, since delivery is sequential.
-const maxBlocksInFlight = 16
-
-func readInParallel(ctx context.Context, source *blockSource, b *block, seq *sequencer) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	queue := make(chan *block, min(2*runtime.GOMAXPROCS(0), maxBlocksInFlight))
-	drained := make(chan struct{})
-	go func() {
-		defer close(drained)
-		for b := range queue {
-			b.scanned.Wait()
-			if ctx.Err() != nil {
-				continue
-			}
-			if err := seq.deliver(b); err != nil {
-				stop(err)
-			}
-		}
-	}()
-	var err error
-	for err == nil {
-		b.scanned.Go(b.scan)
-		queue <- b
-		if source.done || ctx.Err() != nil {
-			break
-		}
-		b, err = source.next()
-	}
-	close(queue)
-	<-drained
-	if err != nil {
-		return err
-	}
-	return context.Cause(ctx)
 }
 
 // sequencer does the part of reading that depends on earlier lines.
@@ -100,13 +60,17 @@ type sequencer struct {
 
 func (s *sequencer) deliver(b *block) error {
 	defer b.release()
+	if b.err != nil {
+		return b.err
+	}
 	s.lines += b.overlong
+	if refusal := b.messages.refusal; refusal.cause != "" {
+		return fmt.Errorf("line %d: %s", s.lines+refusal.line, refusal.cause)
+	}
 	for i := range b.records {
 		record := &b.records[i]
 		record.Number += s.lines
 		switch {
-		case record.refusal != "":
-			return fmt.Errorf("line %d: %s", record.Number, record.refusal)
 		case record.role == roleText:
 			s.feedText(record)
 		case record.role == roleLeadIn:

@@ -11,11 +11,12 @@ import (
 // blockBytes keeps a block and its records within a core's own cache.
 const blockBytes = 256 << 10
 
-// block is a run of whole lines with the records scanned from it. Blocks are reused, with their caches.
+// block is a run of whole lines with the records scanned from it. Blocks are reused.
 type block struct {
 	data     []byte
-	overlong int // lines passed over before data
-	scanned  sync.WaitGroup
+	overlong int   // lines passed over before data
+	err      error // what ended the reading here
+	scanned  bool
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
@@ -31,8 +32,7 @@ func (b *block) release() {
 	if cap(b.data) > 4*blockBytes {
 		return
 	}
-	clear(b.records)
-	b.data, b.records = b.data[:0], b.records[:0]
+	b.data, b.records, b.err, b.scanned = b.data[:0], b.records[:0], nil, false
 	b.overlong, b.lines, b.ncclLines, b.unrecognized, b.torn = 0, 0, 0, 0, 0
 	b.messages.reset()
 	blocks.Put(b)
@@ -45,13 +45,20 @@ type blockSource struct {
 	done   bool
 }
 
-func (s *blockSource) next() (*block, error) {
+func (s *blockSource) next() *block {
 	b := blocks.Get().(*block)
+	if b.err = s.cut(b); b.err != nil {
+		b.data, s.done = b.data[:0], true
+	}
+	return b
+}
+
+func (s *blockSource) cut(b *block) error {
 	b.data = append(b.data, s.carry...)
 	for size := len(b.data) + blockBytes/2; ; size = min(2*size, MaxLineBytes+1) {
 		size = max(size, blockBytes)
 		if err := s.fill(b, size); err != nil {
-			return nil, err
+			return err
 		}
 		end := endOfWholeLines(b.data)
 		if end == 0 && len(b.data) > MaxLineBytes {
@@ -59,19 +66,19 @@ func (s *blockSource) next() (*block, error) {
 			if end == 0 {
 				b.overlong++
 				if err := s.skipLine(b); err != nil {
-					return nil, err
+					return err
 				}
 				size = 0
 				continue
 			}
 		}
 		if s.done {
-			return b, nil
+			return nil
 		}
 		if end > 0 {
 			s.carry = append(s.carry[:0], b.data[end:]...)
 			b.data = b.data[:end]
-			return b, nil
+			return nil
 		}
 	}
 }
@@ -117,7 +124,8 @@ func endOfWholeLines(data []byte) int {
 }
 
 // scan turns the block's lines into records.
-func (b *block) scan() {
+func (b *block) scan(known *memory) {
+	b.messages.memory = known
 	data := stripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
 	b.recent = recentLinks{}
@@ -141,8 +149,9 @@ func (b *block) scan() {
 			run = -1
 		case marker < end:
 			run = -1
-			if indexMarkerFrom(data[:end], marker+len(markerWord)) == end && b.scanPlain(line, marker-start) {
-				b.rememberLink(data, start, end, marker)
+			own := marker
+			if marker = indexMarkerFrom(data, own+len(markerWord)); marker >= end && b.scanPlain(line, own-start) {
+				b.rememberLink(data, start, end, own)
 			} else {
 				b.scanMixed(line)
 			}
@@ -195,15 +204,11 @@ func indexByteFrom(data []byte, from int, c byte) int {
 const markerWord = "NCCL "
 
 func indexMarkerFrom(data []byte, from int) int {
-	// Searching for the C passes over the N of every "NET" and "INFO".
-	if from < len(data) {
-		for at := from + 1; ; at++ {
-			if at = indexByteFrom(data, at, 'C'); at+3 >= len(data) {
-				break
-			}
-			if string(data[at-1:at+4]) == markerWord {
-				return at - 1
-			}
+	// The L is the rarest of its letters: "NET", "INFO", "Channel" and "CUMEM" have none.
+	const before = len("NCC")
+	for at := from + before; at < len(data); at++ {
+		if at = indexByteFrom(data, at, 'L'); at+1 < len(data) && string(data[at-before:at+2]) == markerWord {
+			return at - before
 		}
 	}
 	return len(data)

@@ -24,7 +24,7 @@ func (m *messageReader) readLink(r *Record, c cursor) bool {
 	if c.failed || from < 0 || to < 0 || !m.readVia(&link, c.rest()) {
 		return false
 	}
-	link.Channel, link.From, link.To = r.checkChannel(channel), m.checkRank(r, from), m.checkRank(r, to)
+	link.Channel, link.From, link.To = m.checkChannel(r, channel), m.checkRank(r, from), m.checkRank(r, to)
 	r.Detail = store(&m.links, &link)
 	return true
 }
@@ -53,7 +53,7 @@ func (m *messageReader) readCollNetLink(r *Record, c cursor) bool {
 	if c.failed || rank < 0 || !m.readVia(&link, c.rest()) {
 		return false
 	}
-	link.Channel, link.From, link.To = r.checkChannel(channel), m.checkRank(r, rank), -1
+	link.Channel, link.From, link.To = m.checkChannel(r, channel), m.checkRank(r, rank), -1
 	if link.Receive {
 		link.From, link.To = link.To, link.From
 	}
@@ -63,23 +63,21 @@ func (m *messageReader) readCollNetLink(r *Record, c cursor) bool {
 
 // readVia reads the route, and the " comm 0x2f1fafb0 nRanks 16" that RCCL adds.
 func (m *messageReader) readVia(link *Link, tail []byte) bool {
-	// The channels of a connection follow each other, on a few routes.
-	for _, route := range m.recentRoutes {
-		if route != nil && route.Text == string(tail) {
-			link.Route = route
-			return true
+	slot := m.routeSlot(tail)
+	if *slot == nil || (*slot).Text != string(tail) {
+		if at := bytes.Index(tail, []byte(" comm ")); at >= 0 {
+			c := cursor{text: tail[at+len(" comm "):]}
+			if comm := c.hex(); c.accept(" nRanks") {
+				link.Comm = comm
+			}
+			tail = tail[:at]
+			slot = m.routeSlot(tail)
+		}
+		if *slot == nil || (*slot).Text != string(tail) {
+			*slot = m.route(tail)
 		}
 	}
-	if at := bytes.Index(tail, []byte(" comm ")); at >= 0 {
-		c := cursor{text: tail[at+len(" comm "):]}
-		if comm := c.hex(); c.accept(" nRanks") {
-			link.Comm = comm
-		}
-		tail = tail[:at]
-	}
-	link.Route = m.route(tail)
-	m.recentRoutes[m.routesRead%len(m.recentRoutes)] = link.Route
-	m.routesRead++
+	link.Route = *slot
 	return link.Route != nil
 }
 
@@ -95,7 +93,7 @@ func (m *messageReader) readRingStep(r *Record, c cursor) bool {
 	if !c.atEnd() && (c.failed || !c.accept(" comm ")) || rank < 0 || next < 0 {
 		return false
 	}
-	r.Detail = store(&m.links, &Link{Channel: r.checkChannel(channel), From: m.checkRank(r, rank), To: m.checkRank(r, next)})
+	r.Detail = store(&m.links, &Link{Channel: m.checkChannel(r, channel), From: m.checkRank(r, rank), To: m.checkRank(r, next)})
 	return true
 }
 
@@ -117,7 +115,7 @@ func (m *messageReader) readRingOrder(r *Record, c cursor) bool {
 		m.ranks = m.ranks[:first]
 		return false
 	}
-	r.Detail = store(&m.rings, &RingOrder{Channel: r.checkChannel(channel), Ranks: m.ranks[first:]})
+	r.Detail = store(&m.rings, &RingOrder{Channel: m.checkChannel(r, channel), Ranks: m.ranks[first:]})
 	return true
 }
 
@@ -126,10 +124,19 @@ func (m *messageReader) readRingOrder(r *Record, c cursor) bool {
 func (m *messageReader) readTrees(r *Record, c cursor) bool {
 	first := len(m.places)
 	trees := Trees{Rank: -1}
+	var place TreePlace
+	var spelling []byte // of place
 	for c.accept("[") {
-		var place TreePlace
 		channel := c.number()
 		c.expect("] ")
+		// Most channels repeat the one before.
+		if len(spelling) > 0 && !c.failed && bytes.HasPrefix(c.rest(), spelling) {
+			c.at += len(spelling)
+			place.Channel = m.checkChannel(r, channel)
+			m.places = append(m.places, place)
+			continue
+		}
+		start := c.at
 		var rank int32
 		if lead := c.treeRank(); c.accept("/") {
 			place.Children = [3]int32{lead, c.treeRank(), c.treeRankAfter("/")}
@@ -146,7 +153,10 @@ func (m *messageReader) readTrees(r *Record, c cursor) bool {
 		if c.failed || rank < 0 || trees.Rank >= 0 && rank != trees.Rank || !c.accept(" ") && (len(c.rest()) > 0 || len(r.Text) > cutAfter) {
 			break
 		}
-		trees.Rank, place.Channel = rank, r.checkChannel(channel)
+		if spelling = c.text[start:c.at]; spelling[len(spelling)-1] != ' ' {
+			spelling = nil
+		}
+		trees.Rank, place.Channel = rank, m.checkChannel(r, channel)
 		m.places = append(m.places, place)
 	}
 	if trees.Places = m.places[first:]; len(trees.Places) == 0 {
@@ -211,7 +221,7 @@ func (m *messageReader) addCounts(r *Record, counts *ChannelCounts) bool {
 	if counts.Coll <= 0 {
 		return false
 	}
-	r.checkChannel(int64(max(counts.Coll, counts.CollNet, counts.NVLS, counts.P2P, counts.P2PPerPeer)) - 1)
+	m.checkChannel(r, int64(max(counts.Coll, counts.CollNet, counts.NVLS, counts.P2P, counts.P2PPerPeer))-1)
 	r.Detail = store(&m.counts, counts)
 	return true
 }

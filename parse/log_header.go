@@ -2,6 +2,8 @@ package parse
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -25,6 +27,7 @@ func (b *block) scanPlain(line []byte, marker int) bool {
 		return false
 	}
 	record := b.newRecord()
+	*record = Record{}
 	start := record.readHeader(line[:marker])
 	if start > 0 && b.addLeadIn(line[:start], record) {
 		last := len(b.records) - 1
@@ -35,13 +38,13 @@ func (b *block) scanPlain(line []byte, marker int) bool {
 	return true
 }
 
-// newRecord appends a record to be filled in place, which is a good part faster than copying one there.
+// newRecord appends a record to be overwritten in place, which is a good part faster than copying one there.
 func (b *block) newRecord() *Record {
 	n := len(b.records)
 	if n == cap(b.records) {
 		b.records = slices.Grow(b.records, 1)
 	}
-	b.records = b.records[:n+1] // release has cleared it
+	b.records = b.records[:n+1]
 	return &b.records[n]
 }
 
@@ -281,6 +284,18 @@ func (r *Record) readProcess(text []byte) (start int, ok bool) {
 
 // numberBefore reads the digits that end at end, and returns where they start.
 func numberBefore(text []byte, end int) (n int32, start int) {
+	if end >= 8 {
+		// Ids differ in length from line to line, and a loop would mispredict its end. This takes 8 bytes at once.
+		const ones = 0x0101010101010101
+		word := binary.LittleEndian.Uint64(text[end-8:end]) ^ '0'*ones
+		if others := (word&(0x7f*ones) + (0x80-10)*ones | word) & (0x80 * ones); others != 0 {
+			digits := bits.LeadingZeros64(others) / 8
+			word &^= 1<<(64-8*digits) - 1
+			word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+			word = (word*100 + word>>16) & 0x0000ffff0000ffff
+			return int32(word*10000 + word>>32), end - digits
+		}
+	}
 	const maxDigits = 9
 	scale := int32(1)
 	for start = end; start > 0 && end-start < maxDigits && isDigit(text[start-1]); scale *= 10 {
@@ -323,6 +338,11 @@ func startOfHost(text []byte) int {
 
 func startOfName(text []byte, floor int) int {
 	start := len(text)
+	for ; start-floor >= 4; start -= 4 {
+		if four := text[start-4 : start]; !hostBytes[four[0]] || !hostBytes[four[1]] || !hostBytes[four[2]] || !hostBytes[four[3]] {
+			break
+		}
+	}
 	for start > floor && (hostBytes[text[start-1]] || text[start-1] == '.' && start > 1 && start < len(text) && hostBytes[text[start-2]]) {
 		start--
 	}

@@ -3,6 +3,7 @@ package parse
 import (
 	"bytes"
 	"fmt"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 )
@@ -20,13 +21,25 @@ type messageReader struct {
 	ranks     []int32
 	counts    []ChannelCounts
 	mostRanks int32
+	refusal   refusal // the first
+	*memory
+}
 
-	recentRoutes [4]*Route
-	routesRead   int
-	routes       map[string]*Route
+// refusal is a limit that a message is past.
+type refusal struct {
+	line  int
+	cause string
+}
+
+// memory is what a scanning core keeps from block to block. It saves time, and changes no result.
+type memory struct {
+	lastRoutes [routeSlots]*Route // by a hash of their text
+	routes     map[string]*Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
 	readings map[string]reading
 }
+
+var memories = sync.Pool{New: func() any { return new(memory) }}
 
 // reading is what a message's text alone decides.
 type reading struct {
@@ -50,7 +63,7 @@ func remember[V any](cache *map[string]V, key []byte, value V) {
 }
 
 func (m *messageReader) reset() {
-	m.mostRanks = 0
+	m.mostRanks, m.refusal = 0, refusal{}
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
 	m.trees, m.places, m.rings, m.ranks, m.counts = m.trees[:0], m.places[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
 }
@@ -207,15 +220,21 @@ func printable(text []byte) string {
 func (m *messageReader) checkRank(r *Record, n int64) int32 {
 	m.mostRanks = max(m.mostRanks, int32(n))
 	if n > MaxRanks {
-		r.refusal = fmt.Sprintf("%d is past the limit of %d ranks", n, MaxRanks)
+		m.refuse(r, "%d is past the limit of %d ranks", n, MaxRanks)
 	}
 	return int32(max(n, -1))
 }
 
 // checkChannel narrows a channel's number, and refuses the input if it is past the limit.
-func (r *Record) checkChannel(n int64) int32 {
+func (m *messageReader) checkChannel(r *Record, n int64) int32 {
 	if n >= MaxChannels || n < 0 {
-		r.refusal = fmt.Sprintf("channel %d is past the limit of %d channels", n, MaxChannels)
+		m.refuse(r, "channel %d is past the limit of %d channels", n, MaxChannels)
 	}
 	return int32(n)
+}
+
+func (m *messageReader) refuse(r *Record, format string, n int64, limit int) {
+	if m.refusal.cause == "" {
+		m.refusal = refusal{r.Number, fmt.Sprintf(format, n, limit)}
+	}
 }

@@ -35,8 +35,6 @@ type Record struct {
 	// Detail is nil, or one of *Link, *CommEvent, *Call, *Decision, *Trees, *RingOrder, *ChannelCounts,
 	// Setting, Release, Driver, NetworkName, *NetList, *ListingLine, *SearchResult, *OrderLine and *TableLine.
 	Detail any
-
-	refusal string // the limit that the message is past
 }
 
 // role tells messages from the other text that passes through a block's records.

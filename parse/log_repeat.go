@@ -10,6 +10,9 @@ import (
 
 const linkOpening = "NCCL INFO Channel "
 
+// hashMultiplier spreads every bit of a word over the high bits of the product.
+const hashMultiplier = 0x9e3779b97f4a7c15
+
 // recentLinks finds a block's earlier connection lines by a hash of their text.
 type recentLinks struct {
 	channelAt int // where the last connection line had its channel number
@@ -31,7 +34,7 @@ func (r *recentLinks) slot(line []byte) *recentLink {
 	for from := at + len("00/0 : "); from < at+4*sampled && from+sampled <= len(line); from += sampled {
 		hash = hash*0x100000001b3 ^ binary.LittleEndian.Uint64(line[from:])
 	}
-	return &r.lines[hash*0x9e3779b97f4a7c15>>56]
+	return &r.lines[hash*hashMultiplier>>56]
 }
 
 // rememberLink notes the line just scanned, if it is a connection and nothing else.

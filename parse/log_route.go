@@ -2,7 +2,7 @@ package parse
 
 import (
 	"bytes"
-	"slices"
+	"encoding/binary"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,37 +29,55 @@ var routeParser = sync.OnceValue(func() *participle.Parser[routeSyntax] {
 	})))
 })
 
+const routeSlots = 1 << 12
+
+// routeSlot returns where a route of this text is remembered. Routes differ in their NIC and relay, which end within the last 24 bytes.
+func (m *memory) routeSlot(tail []byte) **Route {
+	hash := uint64(len(tail))
+	for end := len(tail); end >= 8 && end > len(tail)-24; end -= 8 {
+		hash = (hash ^ binary.LittleEndian.Uint64(tail[end-8:end])) * hashMultiplier
+	}
+	if len(tail) >= 8 {
+		hash = (hash ^ binary.LittleEndian.Uint64(tail)) * hashMultiplier
+	}
+	return &m.lastRoutes[hash>>52%routeSlots]
+}
+
 // route returns the route that a connection line ends with, or nil if it is damaged.
-func (m *messageReader) route(tail []byte) *Route {
+func (m *memory) route(tail []byte) *Route {
+	if route := m.relayedRoute(tail); route != nil {
+		return route
+	}
 	route, ok := m.routes[string(tail)]
 	if !ok {
-		if route = m.relayedRoute(tail); route == nil {
-			route = readRoute(tail)
-		}
+		route = readRoute(tail)
 		remember(&m.routes, tail, route)
 	}
 	return route
 }
 
 // relayedRoute spares the grammar a run for each relay rank, of which a large job has tens of thousands.
-func (m *messageReader) relayedRoute(tail []byte) *Route {
+func (m *memory) relayedRoute(tail []byte) *Route {
 	before, after, _ := bytes.Cut(tail, []byte{'('})
 	c := cursor{text: after}
 	relay := c.number()
 	if c.failed || relay <= 0 || relay >= MaxRanks {
 		return nil
 	}
-	like := m.route(slices.Concat(before, []byte("(0"), c.rest()))
+	var room [maxRouteBytes]byte
+	like := m.route(append(append(append(room[:0], before...), "(0"...), c.rest()...))
 	if like == nil || like.Relay != 0 {
 		return nil
 	}
 	route := *like
-	route.Relay, route.Text = int(relay), strings.Replace(like.Text, "(0)", "("+strconv.Itoa(int(relay))+")", 1)
+	opening, closing, _ := strings.Cut(like.Text, "(0)")
+	route.Relay, route.Text = int(relay), opening+"("+string(strconv.AppendInt(room[:0], relay, 10))+")"+closing
 	return &route
 }
 
+const maxRouteBytes = 200
+
 func readRoute(tail []byte) *Route {
-	const maxRouteBytes = 200
 	text, appended := withoutAppendage(string(tail[:min(len(tail), maxRouteBytes)]))
 	route := &Route{Text: text, Device: -1, Relay: -1}
 	if text == "direct shared memory" {

@@ -1,12 +1,15 @@
 package parse
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -262,12 +265,11 @@ oak:1:2 [0] NCCL INFO Trees [0] 1/9/-1->0->-1 [1] -1/-1/-1->0->3
 oak:1:2 [0] NCCL INFO transport/p2p.cc:248 Cuda Alloc Size 6291456 pointer 0x755805000000 flags 3
 step 12 loss 0.25
 `, 100))
-	b := &block{data: text}
+	b, known := &block{data: text}, new(memory)
 	if allocations := testing.AllocsPerRun(10, func() {
-		clear(b.records)
 		b.records = b.records[:0]
 		b.messages.reset()
-		b.scan()
+		b.scan(known)
 	}); allocations > 0 {
 		t.Errorf("scanning 600 lines allocates %v times", allocations)
 	}
@@ -316,4 +318,20 @@ func ExampleRead() {
 	// Output:
 	// oak sends from rank 2 to 10, GPUDirect true
 	// 1 <nil>
+}
+
+func TestNumberBeforeReadsWhatStrconvReads(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20000 {
+		text := make([]byte, random.IntN(14))
+		for i := range text {
+			const alphabet = "01234567890123456789012345678901234567890123456789/: [\x00\xb9\xff"
+			text[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		digits := text[max(len(bytes.TrimRight(text, "0123456789")), len(text)-9):]
+		want, _ := strconv.Atoi(string(digits))
+		if n, start := numberBefore(text, len(text)); int(n) != want || start != len(text)-len(digits) {
+			t.Fatalf("%q: got %d from byte %d", text, n, start)
+		}
+	}
 }

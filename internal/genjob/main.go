@@ -20,6 +20,7 @@ func main() {
 		"no-gdr-on-node, no-gdr, sockets, forced-ll128, wrong-results, half-bandwidth, cut-off, crash or straggler")
 	flag.StringVar(&job.Collective, "collective", "", "all_reduce (the default), all_gather, reduce_scatter or alltoall")
 	flag.IntVar(&job.Operations, "operations", 0, "COLL lines for each rank")
+	flag.BoolVar(&job.Interleaved, "interleaved", false, "have the ranks take turns line by line")
 	flag.Uint64Var(&job.Seed, "seed", 0, "varies pids, pointers and noise")
 	flag.StringVar(&job.HostPrefix, "hosts", "", "what host names start with (default node)")
 	byHost := flag.Bool("by-host", false, "with -o, write one log for each host")
