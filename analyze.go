@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/rules"
@@ -51,6 +52,11 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.
 func Examine(job *topo.Job) *Result {
+	// The description only restates the inputs, and is made on another core meanwhile.
+	var result *Result
+	var describing sync.WaitGroup
+	describing.Go(func() { result = describeJob(job) })
+
 	engines := newEngines()
 	runs := make([]benchmarkRun, len(job.Benchmarks))
 	replayed := make([]rules.Replayed, len(runs))
@@ -60,7 +66,7 @@ func Examine(job *topo.Job) *Result {
 	}
 	findings := rules.Check(job, replayed)
 
-	result := describeJob(job)
+	describing.Wait()
 	for _, run := range runs {
 		result.Benchmarks = append(result.Benchmarks, run.describe(engines.onceFixed(run, findings)))
 	}

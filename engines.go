@@ -1,11 +1,14 @@
 package ncclscope
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/replay"
@@ -66,17 +69,24 @@ func (e *engine) sweep(collective parse.Collective, sizes []int64) ([]replay.Out
 	if e.err != nil {
 		return nil, e.err
 	}
-	outcomes := make([]replay.Outcome, len(sizes))
-	for i, bytes := range sizes {
-		operation := replay.Operation{Collective: collective, Bytes: bytes}
-		if _, done := e.outcomes[operation]; !done && bytes > 0 {
-			outcome, err := e.replayer.Run(operation)
-			if err != nil {
-				return nil, err
+	outcomes, errs := make([]replay.Outcome, len(sizes)), make([]error, len(sizes))
+	// Like sizes share a layout, which runs one at a time. So one core works upwards, and another down to meet it.
+	var taken atomic.Int32
+	parallel.Each(min(2, len(sizes)), func(end int) {
+		for step := 0; int(taken.Add(1)) <= len(sizes); step++ {
+			i := [...]int{step, len(sizes) - 1 - step}[end]
+			var done bool
+			operation := replay.Operation{Collective: collective, Bytes: sizes[i]}
+			if outcomes[i], done = e.outcomes[operation]; !done && sizes[i] > 0 {
+				outcomes[i], errs[i] = e.replayer.Run(operation)
 			}
-			e.outcomes[operation] = outcome
 		}
-		outcomes[i] = e.outcomes[operation]
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	for i, bytes := range sizes {
+		e.outcomes[replay.Operation{Collective: collective, Bytes: bytes}] = outcomes[i]
 	}
 	return outcomes, nil
 }

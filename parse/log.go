@@ -54,7 +54,8 @@ type sequencer struct {
 	// printers remembers the host names of recent processes, by the low bits of their ids.
 	printers [64]struct {
 		pid  int32
-		host []byte
+		host []byte // in the block that is being delivered, or else in kept
+		kept []byte
 	}
 }
 
@@ -76,12 +77,17 @@ func (s *sequencer) deliver(b *block) error {
 		case record.role == roleLeadIn:
 			s.feedLeadIn(record, &b.records[i+1])
 		default:
-			if p := &s.printers[int(record.PID)%len(s.printers)]; p.pid != record.PID && !record.Glued {
-				p.pid, p.host = record.PID, append(p.host[:0], record.Host...)
+			if p := &s.printers[uint(record.PID)%uint(len(s.printers))]; p.pid != record.PID && !record.Glued {
+				p.pid, p.host = record.PID, record.Host
 			}
 			record.RanksNearby = b.messages.mostRanks
 			s.visit(record)
 		}
+	}
+	for i := 0; i < len(s.printers) && !b.last; i++ {
+		p := &s.printers[i]
+		p.kept = append(p.kept[:0], p.host...)
+		p.host = p.kept
 	}
 	s.lines += b.lines
 	s.contents.OverlongLines += b.overlong

@@ -16,6 +16,7 @@ type block struct {
 	data     []byte
 	overlong int   // lines passed over before data
 	err      error // what ended the reading here
+	last     bool
 	scanned  bool
 
 	records                              []Record
@@ -50,6 +51,7 @@ func (s *blockSource) next() *block {
 	if b.err = s.cut(b); b.err != nil {
 		b.data, s.done = b.data[:0], true
 	}
+	b.last = s.done
 	return b
 }
 

@@ -120,10 +120,7 @@ func (e *Engine) where(h *hardware) string {
 	case len(e.kinds) == 1:
 		return ""
 	case len(h.hosts) > 0:
-		if h.named == "" {
-			h.named = words.Hosts(h.hosts)
-		}
-		return h.named
+		return h.named()
 	case h.count == 1:
 		return fmt.Sprintf("node %d", h.first)
 	default:

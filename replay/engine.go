@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/calibration"
-	"github.com/ncclscope/ncclscope/internal/dataflow"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -28,7 +27,6 @@ type Engine struct {
 
 	mutex   sync.Mutex // guards what follows, and the routes of the kinds
 	layouts map[shape]*layout
-	speeds  map[speedName]dataflow.Cost
 	trunks  [2][]int
 }
 
@@ -44,8 +42,9 @@ func NewCalibrated(plan *predict.Plan, constant func(name string) float64) (*Eng
 	if plan == nil || plan.Cluster == nil || plan.Ranks() == 0 {
 		return nil, errors.New("there is no GPU to replay on")
 	}
-	e := &Engine{plan: plan, constant: constant, layouts: map[shape]*layout{}, speeds: map[speedName]dataflow.Cost{}}
+	e := &Engine{plan: plan, constant: constant, layouts: map[shape]*layout{}}
 	e.sortHardware()
+	e.tabulateSpeeds()
 	return e, nil
 }
 
@@ -63,8 +62,6 @@ func (e *Engine) Explain(op Operation) (Breakdown, error) {
 	if err != nil {
 		return Breakdown{}, err
 	}
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
 	kernels, err := e.kernelsOf(op, choice)
 	if err != nil {
 		return Breakdown{}, err
@@ -139,16 +136,14 @@ func (e *Engine) checkHeads(s shape) error {
 }
 
 func (e *Engine) layoutOf(s shape) *layout {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
 	if l := e.layouts[s]; l != nil {
 		return l
 	}
 	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wireOf: map[uint64]int{}, tallies: map[cut]tally{}}
 	l.lay()
-	if e.stepByStep {
-		l.machine = l.graph.Whole()
-	} else {
-		l.machine = l.graph.Fold()
-	}
+	l.wireOf = nil
 	if len(e.layouts) >= maxRemembered {
 		clear(e.layouts)
 	}

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/dataflow"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -45,8 +48,9 @@ type hardware struct {
 	count      int // nodes of this kind
 	first      int // the first of them
 	hosts      []string
-	named      string // the hosts, written out
+	named      func() string // the hosts, written out
 
+	speeds [len(protocols)]dataflow.Cost
 	links  map[linkName]*link
 	routes map[routeName]*route
 }
@@ -59,6 +63,7 @@ func newHardware(machine *topo.Machine, paths *topo.Paths) *hardware {
 		Machine: machine, generation: generationOf(gpu), paths: paths, memoryGBps: fallbackMemoryGBps,
 		links: map[linkName]*link{}, routes: map[routeName]*route{},
 	}
+	h.named = sync.OnceValue(func() string { return words.Hosts(h.hosts) })
 	if model, ok := topo.GPUModelNamed(gpu.Model); ok {
 		h.linkGBps = cmp.Or(model.NVLinkGBps, h.linkGBps)
 		h.pcieGTps = cmp.Or(model.PCIeGTps, h.pcieGTps)

@@ -180,7 +180,7 @@ func (h *headed) multicast(from, to int, carries load) {
 // laySwitched lays out NVLS and CollNetDirect. Between islands, the network's switches reduce.
 func (l *layout) laySwitched(sampled []int) {
 	h := l.newHeaded()
-	for h.channel = range l.channels {
+	for h.channel = range l.eachChannel {
 		heads := make([][]member, len(sampled))
 		for i, island := range sampled {
 			heads[i] = h.addHeads(island, len(sampled) == 1)
@@ -215,7 +215,7 @@ func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling
 // layNVLSTree lays out NVLS inside each island, and between like heads the two trees by turns.
 func (l *layout) layNVLSTree() {
 	h := l.newHeaded()
-	for h.channel = range l.channels {
+	for h.channel = range l.eachChannel {
 		which := h.channel % 2
 		seats, heads := l.engine.seats(which), map[int][]member{}
 		parents := make([]int, len(seats))
@@ -235,7 +235,7 @@ func (l *layout) layNVLSTree() {
 func (l *layout) layCollNetChain(sampled []int) {
 	h := l.newHeaded()
 	l.blocks = 1
-	for channel := range l.channels {
+	for channel := range l.eachChannel {
 		lane := channel % h.lanes
 		fabric := l.addRelay("network switch", h.of(sampled[0])[lane], channel, 1)
 		for i, island := range sampled {

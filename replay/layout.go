@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
 	"github.com/ncclscope/ncclscope/parse"
@@ -35,8 +36,34 @@ type layout struct {
 
 	plainRoles map[step]int
 	wireOf     map[uint64]int // by node and the link's number
-	machine    *dataflow.Machine
-	tallies    map[cut]tally
+
+	running sync.Mutex // guards what follows
+	machine *dataflow.Machine
+	tallies map[cut]tally
+}
+
+// acquire locks the layout for a run. The first one folds it, outside the engine's lock, so that other layouts can run meanwhile.
+func (l *layout) acquire() {
+	l.running.Lock()
+	switch {
+	case l.machine != nil:
+	case l.engine.stepByStep:
+		l.machine = l.graph.Whole()
+	default:
+		l.machine = l.graph.Fold()
+	}
+}
+
+// eachChannel yields the channels. They are of much the same size, so the first two tell how much room all need.
+func (l *layout) eachChannel(yield func(int) bool) {
+	const measured = 2 // one of each tree
+	for channel := 0; channel < l.channels && yield(channel); channel++ {
+		if channel+1 == measured {
+			more := func(sofar int) int { return sofar * (l.channels - measured) / measured * 9 / 8 }
+			l.tasks, l.graph.Actors = slices.Grow(l.tasks, more(len(l.tasks))), slices.Grow(l.graph.Actors, more(len(l.tasks)))
+			l.cargo, l.graph.Queues = slices.Grow(l.cargo, more(len(l.cargo))), slices.Grow(l.graph.Queues, more(len(l.cargo)))
+		}
+	}
 }
 
 // task is one group of threads, on one channel of one rank. A relay is a proxy thread or a switch.

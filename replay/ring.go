@@ -67,7 +67,7 @@ func (l *layout) layRing(sampled []int) {
 	if l.collective == parse.AllGather {
 		behind = 0
 	}
-	for channel := range l.channels {
+	for channel := range l.eachChannel {
 		ring, first := l.ringOf(channel, sampled), len(l.tasks)
 		for place, rank := range ring {
 			l.addTask(task{name: "ring", rank: rank, channel: channel, share: 1, touches: func(n int, _ int64) blocks {
@@ -87,7 +87,7 @@ func (l *layout) layRing(sampled []int) {
 // layChain lays out broadcast or reduce: the ring is cut open at the root, rank 0.
 func (l *layout) layChain(sampled []int) {
 	l.blocks = 1
-	for channel := range l.channels {
+	for channel := range l.eachChannel {
 		ring, first := l.ringOf(channel, sampled), len(l.tasks)
 		start := slices.Index(ring, 0)
 		if l.collective == parse.Reduce {

@@ -111,7 +111,10 @@ func (e *Engine) replay(s shape, bytes int64) (tally, error) {
 	short, long := e.sampleSizes(s)
 	over := func(islands int) (tally, error) {
 		s.islands = islands
-		return e.layoutOf(s).overSteps(c)
+		l := e.layoutOf(s)
+		l.acquire()
+		defer l.running.Unlock()
+		return l.overSteps(c)
 	}
 	if short == long {
 		return over(min(long, e.islands()))

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -103,23 +104,22 @@ func grainOf(protocol parse.Protocol) int64 {
 
 // speedOf returns what a step costs one channel's threads.
 func (e *Engine) speedOf(h *hardware, protocol parse.Protocol) dataflow.Cost {
-	key := speedName{h, protocol}
-	speed, ok := e.speeds[key]
-	if !ok {
-		gbps := e.constant("copy." + h.name)
-		if protocol != parse.Simple {
-			gbps *= e.constant("copy." + string(protocol))
-		}
-		speed = dataflow.AtRate(gbps)
-		speed.Fixed = dataflow.FromMicros(e.constant("step." + string(protocol)))
-		e.speeds[key] = speed
-	}
-	return speed
+	return h.speeds[slices.Index(protocols[:], protocol)]
 }
 
-type speedName struct {
-	hardware *hardware
-	protocol parse.Protocol
+var protocols = [...]parse.Protocol{parse.Simple, parse.LL, parse.LL128}
+
+func (e *Engine) tabulateSpeeds() {
+	for _, h := range e.kinds {
+		for i, protocol := range protocols {
+			gbps := e.constant("copy." + h.name)
+			if protocol != parse.Simple {
+				gbps *= e.constant("copy." + string(protocol))
+			}
+			h.speeds[i] = dataflow.AtRate(gbps)
+			h.speeds[i].Fixed = dataflow.FromMicros(e.constant("step." + string(protocol)))
+		}
+	}
 }
 
 // programs writes out every role's steps for a whole run.

@@ -36,8 +36,6 @@ func (e *Engine) Timeline(op Operation) (Timeline, error) {
 	if err != nil {
 		return Timeline{}, err
 	}
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
 	kernels, err := e.kernelsOf(op, choice)
 	if err != nil {
 		return Timeline{}, err
@@ -71,6 +69,8 @@ func (r *recorder) record(l *layout, c cut) error {
 	if l.err != nil {
 		return l.err
 	}
+	l.acquire()
+	defer l.running.Unlock()
 	ranks := map[int]bool{}
 	for _, t := range l.tasks {
 		ranks[t.rank] = true

@@ -36,7 +36,7 @@ func (l *layout) adopt(parent, child member, lane int, carries load) {
 // layTree lays out all_reduce as a reduction up each channel's tree and a broadcast down it.
 func (l *layout) layTree() {
 	l.blocks = 1
-	for channel := range l.channels {
+	for channel := range l.eachChannel {
 		parents := l.engine.treeOf(channel)
 		ranks := slices.Sorted(maps.Keys(parents))
 		inner := map[int]bool{}

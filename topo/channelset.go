@@ -8,8 +8,11 @@ import (
 const channelLimit = len(ChannelSet{}) * 64
 
 // Has reports whether the channel is in the set.
-func (s ChannelSet) Has(channel int) bool {
-	return channel >= 0 && channel < channelLimit && s[channel/64]&(1<<(channel%64)) != 0
+func (s ChannelSet) Has(channel int) bool { return s.has(channel) }
+
+// has does not copy the set.
+func (s *ChannelSet) has(channel int) bool {
+	return uint(channel) < uint(channelLimit) && s[uint(channel)/64]&(1<<(uint(channel)%64)) != 0
 }
 
 // Len returns the number of channels in the set.
@@ -34,7 +37,7 @@ func (s ChannelSet) All() iter.Seq[int] {
 	}
 }
 
-func (s *ChannelSet) add(channel int32) { s[channel/64] |= 1 << (channel % 64) }
+func (s *ChannelSet) add(channel int32) { s[uint32(channel)/64] |= 1 << (uint32(channel) % 64) }
 
 func (s *ChannelSet) addAll(other ChannelSet) {
 	for i, word := range other {

@@ -65,6 +65,9 @@ func WriteDigest(w io.Writer, summaries []*Summary) error {
 // encodeSummary leaves out the path of each line of a process, which is the
 // input's, and the Setup of a process that shares that of the one before it on its host.
 func encodeSummary(w io.Writer, summary *Summary) error {
+	if summary.joined {
+		return errors.New(usedUp)
+	}
 	path, err := json.Marshal(summary.Input.Path)
 	if err != nil {
 		return err

@@ -25,6 +25,7 @@ type folder struct {
 	processes  []*processFold
 	otherNames map[otherName]int // counts lines
 	current    *processFold
+	recent     processCache
 	lines      int
 	large      bool
 	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
@@ -53,7 +54,7 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return &scratch{texts: map[string]string{}} }}
 
 func newFolder(path string) *folder {
-	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
+	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, recent: make(processCache, 64), scratch: scratches.Get().(*scratch)}
 }
 
 func (f *folder) add(r *parse.Record) {
@@ -63,8 +64,13 @@ func (f *folder) add(r *parse.Record) {
 	}
 	f.large = f.large || r.RanksNearby > largeJobRanks || len(f.processes) > largeJobRanks
 	p := f.processOf(r)
-	t := p.thread(r.Thread)
 	f.markLine(p, r)
+	if link, ok := r.Detail.(*parse.Link); ok && p.linker.printed(r, link) {
+		f.connect(p, p.linker.rank, r, link)
+		return
+	}
+	t := p.thread(r.Thread)
+	p.linker.rank = nil
 	if r.Class == parse.Unknown && !r.Cut && len(f.unrecognized) < maxUnrecognized && !slices.Contains(f.unknownShapes, r.Shape) {
 		f.unrecognized, f.unknownShapes = append(f.unrecognized, r.Line(f.path)), append(f.unknownShapes, r.Shape)
 	}
@@ -110,8 +116,8 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	if p.lines == 1 {
 		p.First = f.line(r)
 	}
-	p.LastThread = max(p.LastThread, int(r.Thread))
-	if p.Last.Number = r.Number; !f.large {
+	p.lastThread = max(p.lastThread, r.Thread)
+	if p.lastLine = r.Number; !f.large {
 		p.lastText = append(p.lastText[:0], r.Evidence...)
 	} else if p.lastText != nil {
 		p.lastText = nil
@@ -181,8 +187,8 @@ func (f *folder) finish() inputLog {
 		if p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn }) {
 			continue
 		}
-		p.HostName = p.host.name
-		p.Last = (&parse.Record{Number: p.Last.Number, Evidence: p.lastText}).Line(f.path)
+		p.HostName, p.LastThread = p.host.name, int(p.lastThread)
+		p.Last = (&parse.Record{Number: p.lastLine, Evidence: p.lastText}).Line(f.path)
 		p.setup.finish()
 		p.Members = make([]*rankLog, 0, len(p.ranks))
 		for _, rank := range p.ranks {
@@ -208,7 +214,7 @@ func (f *folder) claimReleases() Fact[parse.Release] {
 		return !slices.ContainsFunc(p.ranks, func(r *rankFold) bool { return r.Number == 0 })
 	})
 	for _, bare := range f.bare {
-		for len(roots) > 0 && (roots[0].Version.Known() || roots[0].Last.Number < bare.Line.Number) {
+		for len(roots) > 0 && (roots[0].Version.Known() || roots[0].lastLine < bare.Line.Number) {
 			roots = roots[1:]
 		}
 		printer := bare.after
@@ -216,7 +222,7 @@ func (f *folder) claimReleases() Fact[parse.Release] {
 		switch {
 		case alike && len(roots) > 0:
 			printer = roots[0]
-		case next < len(f.processes) && (printer == nil || printer.Version.Known() || printer.Last.Number < bare.Line.Number && len(printer.ranks) > 0):
+		case next < len(f.processes) && (printer == nil || printer.Version.Known() || printer.lastLine < bare.Line.Number && len(printer.ranks) > 0):
 			printer = f.processes[next]
 		}
 		if printer != nil {

@@ -37,33 +37,59 @@ func (h *hostFold) process(pid int32) *processFold {
 	return nil
 }
 
+// processCache finds a process by its header with one probe, where the maps take several.
+// An entry is the latest process of its host with its id, or is overwritten when a later one begins.
+type processCache []*processFold
+
+func slotOf[Name string | []byte](c processCache, host Name, pid int32) **processFold {
+	hash := uint64(pid)
+	// Host names differ near their ends.
+	for i := max(0, len(host)-8); i < len(host); i++ {
+		hash = hash<<5 + hash + uint64(host[i])<<20
+	}
+	return &c[hash*0x9e3779b97f4a7c15>>32&uint64(len(c)-1)]
+}
+
 // processOf returns the process that printed a record.
 func (f *folder) processOf(r *parse.Record) *processFold {
 	p := f.current
-	if p == nil || p.host.name != string(r.Host) {
-		host := f.hosts[string(r.Host)]
-		if p = host.process(r.PID); p == nil {
-			p = f.mendHeader(r, host)
+	if p == nil || p.pid != r.PID || p.hostName != string(r.Host) {
+		if p = *slotOf(f.recent, r.Host, r.PID); p == nil || p.pid != r.PID || p.hostName != string(r.Host) {
+			p = f.searchProcess(r)
 		}
-	} else if p.pid != r.PID {
-		if p = p.host.process(r.PID); p == nil {
-			p = f.mendHeader(r, f.current.host)
-		}
+		f.current = p
 	}
 	if p.restartsAt(r) {
-		p = f.newProcess(p.host, r.PID)
+		f.current = f.newProcess(p.host, r.PID)
 	}
-	f.current = p
+	return f.current
+}
+
+func (f *folder) searchProcess(r *parse.Record) *processFold {
+	host := f.hosts[string(r.Host)]
+	p := host.process(r.PID)
+	if p == nil {
+		return f.mendHeader(r, host)
+	}
+	f.remember(p)
 	return p
+}
+
+func (f *folder) remember(p *processFold) {
+	const slotsPerProcess, mostSlots = 8, 1 << 18
+	if len(f.processes)*slotsPerProcess > len(f.recent) && len(f.recent) < mostSlots {
+		f.recent = make(processCache, 4*len(f.recent))
+	}
+	*slotOf(f.recent, p.hostName, p.pid) = p
 }
 
 // mendHeader finds the process behind a header not seen before. Torn output glues text to the
 // front of a host name or takes some away, and the process id then tells which host it was.
 func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	other := f.byPID[r.PID]
-	longer := other != nil && r.PID != 0 && other.host != host && endsWith(other.host.name, r.Host)
+	longer := other != nil && r.PID != 0 && other.host != host && endsWith(other.hostName, r.Host)
 	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
-		other.moveTo(f.hostNamed(r.Host))
+		f.move(other, f.hostNamed(r.Host))
 		return other
 	}
 	// Hosts such as "a1" and "aa1" may run the same pid, so a name stands once a process has begun under it.
@@ -100,7 +126,7 @@ func (f *folder) underOtherName(p *processFold, r *parse.Record) *processFold {
 	}
 	name := otherName{p, string(r.Host)}
 	if f.otherNames[name]++; f.otherNames[name] >= fewLines && 2*f.otherNames[name] > p.lines {
-		p.moveTo(f.hostNamed(r.Host))
+		f.move(p, f.hostNamed(r.Host))
 	}
 	return p
 }
@@ -110,12 +136,13 @@ type otherName struct {
 	name    string
 }
 
-func (p *processFold) moveTo(host *hostFold) {
+func (f *folder) move(p *processFold, host *hostFold) {
 	if p.Began {
 		p.host.begun--
 		host.begun++
 	}
-	p.host, host.processes = host, append(host.processes, p)
+	p.host, p.hostName, host.processes = host, host.name, append(host.processes, p)
+	f.remember(p)
 }
 
 func endsWith(name string, end []byte) bool {
@@ -143,7 +170,7 @@ func (f *folder) hostNamed(name []byte) *hostFold {
 }
 
 func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
-	p := &processFold{processLog: &processLog{Process: Process{PID: int(pid)}}, host: host, pid: pid}
+	p := &processFold{processLog: &processLog{Process: Process{PID: int(pid)}}, host: host, hostName: host.name, pid: pid}
 	p.threads, p.ranks = p.firstThreads[:0], p.firstRank[:0]
 	if f.large {
 		p.share = host.shareFor(pid)
@@ -153,19 +180,17 @@ func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
 	}
 	p.Setup = p.setup.Setup
 	f.processes, host.processes, f.byPID[pid] = append(f.processes, p), append(host.processes, p), p
+	f.remember(p)
 	return p
 }
 
 // restartsAt reports whether a record is the start of another process with the same name and id, as containers have.
 func (p *processFold) restartsAt(r *parse.Record) bool {
-	if p.pid == 0 || !p.sawDriver && !p.sawBootstrap {
-		return false
-	}
 	switch detail := r.Detail.(type) {
 	case parse.Driver:
-		return p.sawDriver && len(p.ranks) > 0
+		return p.pid != 0 && p.sawDriver && len(p.ranks) > 0
 	case *parse.NetList:
-		return detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap.Value.Address))
+		return p.pid != 0 && detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap.Value.Address))
 	}
 	return false
 }

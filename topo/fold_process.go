@@ -17,20 +17,24 @@ const (
 
 // processFold is a process while its lines are read.
 type processFold struct {
+	// What every line needs comes first, to lie together: thousands of processes take turns in a large job.
+	hostName                    string // of host
+	pid, lastThread             int32
+	lines, cleanLines, lastLine int
+	linker                      linker
+	lastText                    []byte
+
 	*processLog
 	host                    *hostFold
-	pid                     int32
 	warning                 int32 // 1 + the index in Messages of the last WARN
-	lines, cleanLines       int
+	sawDriver, sawBootstrap bool
 	threads                 []threadFold
 	ranks                   []*rankFold
 	active                  *rankFold // the one last initialised or called
 	setup                   *setupFold
-	share                   *hostShare // nil unless the job is large
-	lastText                []byte
+	share                   *hostShare             // nil unless the job is large
 	kinds                   []messageKind          // of each of Messages
 	listings                map[int32]*listingFold // by thread
-	sawDriver, sawBootstrap bool
 
 	// Most processes need no more room than this.
 	firstThreads [2]threadFold

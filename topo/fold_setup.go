@@ -33,10 +33,16 @@ type deviceList struct {
 type hostShare struct {
 	setup  *setupFold
 	shapes []uint32
-	vias   []*Via
+	vias   []sharedVia
 	// quoted is whether a network connection without GPUDirect, and one with it, has its whole line kept.
 	quoted     [2]bool
 	graphOwner *processFold
+}
+
+// sharedVia has a hash of the route's text beside it, so that a search need not visit each route.
+type sharedVia struct {
+	*Via
+	hash uint64
 }
 
 // maxShared bounds the lists of a hostShare.
@@ -46,7 +52,7 @@ const maxShared = 256
 // started after an earlier one had made its threads, is of a later launch and starts a new share.
 func (h *hostFold) shareFor(pid int32) *hostShare {
 	if h.share != nil && h.process(pid) == nil {
-		if last := h.processes[len(h.processes)-1]; len(last.ranks) == 0 || last.ranks[0].settingUp() || int(pid) < last.LastThread {
+		if last := h.processes[len(h.processes)-1]; len(last.ranks) == 0 || last.ranks[0].settingUp() || pid < last.lastThread {
 			return h.share
 		}
 	}

@@ -5,20 +5,19 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // member is a process while the job is joined.
 type member struct {
-	*Process
-	hostName   string
-	namesakes  *namesakes
-	input      int // its place in Job.Inputs
-	began      bool
-	lastThread int
-	seats      []*seat
-	leader     *member // of its launch, in a union-find forest; nil for a root
-	set        int     // for a root, its place among the launches
+	*processLog
+	input  int // its place in Job.Inputs
+	seats  []*seat
+	leader *member // of its launch, in a union-find forest; nil for a root
+	set    int     // for a root, its place among the launches
+	// absorbed is true once it has taken in another piece, and with that a Setup that no other process shares.
+	absorbed bool
 }
 
 // namesakes are the members that print one host name.
@@ -29,39 +28,33 @@ type namesakes struct {
 
 // seat is a rank while the job is joined.
 type seat struct {
-	*Rank
-	member      *member
-	address     uint64
-	id          string
-	size, nodes int32
-	firstLine   int
-	ring        []ringHop
-	comm        *commLog
+	*rankLog
+	member *member
 }
 
-// Join makes one Job of the summaries, whatever their order. It does not change them, but the Job shares their slices.
+// Join makes one Job of the summaries, whatever their order.
+//
+// It uses them up, so that a large job is not held twice: to join a summary again,
+// or to write it to a digest afterwards, give Join its Clone.
 func Join(summaries []*Summary, hints Hints) *Job {
 	job := &Job{Hints: hints}
-	// Each process is let go once it is copied, so that a large job is not held twice.
-	var logs [][]*processLog
+	summaries = slices.SortedStableFunc(slices.Values(summaries), compareSummaries)
 	var releases []Fact[parse.Release]
-	for _, summary := range slices.SortedStableFunc(slices.Values(summaries), compareSummaries) {
+	for _, summary := range summaries {
 		input := summary.Input
-		job.Inputs, logs = append(job.Inputs, &input), append(logs, slices.Clone(summary.log.Processes))
+		job.Inputs = append(job.Inputs, &input)
 		if summary.log.Release.Known() {
 			releases = append(releases, summary.log.Release)
 		}
 	}
-	members, hosts := gatherMembers(logs)
+	members, hosts := gatherMembers(summaries)
 	uniteOverlapping(members)
 	groups := groupRanks(members)
 	launches := groupLaunches(members, groups)
 	job.addHosts(hosts)
 	job.addLaunches(launches, groups)
 	deriveVersions(launches, releases)
-	for _, host := range job.Hosts {
-		host.sumUp()
-	}
+	parallel.Each(len(job.Hosts), func(i int) { job.Hosts[i].sumUp() })
 	job.attachDocuments()
 	return job
 }
@@ -81,28 +74,30 @@ func compareSummaries(a, b *Summary) int {
 }
 
 // gatherMembers makes one member of the pieces of each process: its lines may be spread over files, or quoted twice.
-func gatherMembers(logs [][]*processLog) ([]*member, []*namesakes) {
+func gatherMembers(summaries []*Summary) ([]*member, []*namesakes) {
 	var members []*member
 	var hosts []*namesakes
+	var host *namesakes
 	byName := map[string]*namesakes{}
-	for input, processes := range logs {
-		for i, log := range processes {
-			processes[i] = nil
-			m := newMember(log, input)
-			if m.namesakes = byName[m.hostName]; m.namesakes == nil {
-				m.namesakes = &namesakes{name: m.hostName}
-				hosts, byName[m.hostName] = append(hosts, m.namesakes), m.namesakes
+	for input, summary := range summaries {
+		pieces := newMembers(summary.take(), input)
+		members = slices.Grow(members, len(pieces))
+		for i := range pieces {
+			m := &pieces[i]
+			if host == nil || host.name != m.HostName {
+				if host = byName[m.HostName]; host == nil {
+					host = &namesakes{name: m.HostName, members: make([]*member, 0, usualCards)}
+					hosts, byName[m.HostName] = append(hosts, host), host
+				}
 			}
-			if earlier := m.namesakes.latest(m.PID); earlier != nil && m.PID != 0 && earlier.continuedBy(m) {
+			if earlier := host.latest(m.PID); earlier != nil && m.PID != 0 && earlier.continuedBy(m) {
 				earlier.absorb(m)
 			} else {
-				members, m.namesakes.members = append(members, m), append(m.namesakes.members, m)
+				members, host.members = append(members, m), append(host.members, m)
 			}
 		}
 	}
-	for _, m := range members {
-		m.mergeSeats()
-	}
+	parallel.Each(len(members), func(i int) { members[i].mergeSeats() })
 	return members, hosts
 }
 
@@ -115,36 +110,38 @@ func (n *namesakes) latest(pid int) *member {
 	return nil
 }
 
-func newMember(log *processLog, input int) *member {
-	process := log.Process
-	m := &member{Process: &process, hostName: log.HostName, input: input, began: log.Began, lastThread: log.LastThread}
-	for _, r := range log.Members {
-		rank := r.Rank
-		rank.Process = m.Process
-		m.seats = append(m.seats, &seat{&rank, m, r.Address, r.ID, r.Size, r.Nodes, r.FirstLine, r.Ring, r.Comm})
-	}
-	return m
+func newMembers(logs []*processLog, input int) []member {
+	members := make([]member, len(logs))
+	parallel.Each(len(logs), func(i int) {
+		m, log := &members[i], logs[i]
+		*m = member{processLog: log, input: input, seats: make([]*seat, len(log.Members))}
+		for k, rank := range log.Members {
+			rank.Process, m.seats[k] = &log.Process, &seat{rank, m}
+		}
+		log.Members = nil
+	})
+	return members
 }
 
 // continuedBy reports whether another piece with the same host name and pid is the same process.
 func (m *member) continuedBy(other *member) bool {
 	first, second := m.firstComm(), other.firstComm()
-	if !m.began || !other.began {
+	if !m.Began || !other.Began {
 		// A piece without a start belongs to the process, unless it puts another communicator at the same address.
-		return first == nil || second == nil || first.address != second.address || first.sameAs(second)
+		return first == nil || second == nil || first.Address != second.Address || first.sameAs(second)
 	}
 	if differ(m.Bootstrap.Value.Address, other.Bootstrap.Value.Address) {
 		return false
 	}
 	if first == nil || second == nil {
-		return m.input == other.input && (len(m.seats) == 0 || second == nil && m.lastThread >= other.lastThread)
+		return m.input == other.input && (len(m.seats) == 0 || second == nil && m.LastThread >= other.LastThread)
 	}
-	return first.address == second.address && first.sameAs(second)
+	return first.Address == second.Address && first.sameAs(second)
 }
 
 func (m *member) firstComm() *seat {
 	for _, s := range m.seats {
-		if s.address != 0 {
+		if s.Address != 0 {
 			return s
 		}
 	}
@@ -152,34 +149,47 @@ func (m *member) firstComm() *seat {
 }
 
 func (s *seat) sameAs(other *seat) bool {
-	return (s.id == other.id || s.id == "" || other.id == "") && s.size == other.size && (s.Number == other.Number || min(s.Number, other.Number) < 0)
+	return (s.ID == other.ID || s.ID == "" || other.ID == "") && s.Size == other.Size && (s.Number == other.Number || min(s.Number, other.Number) < 0)
 }
 
 func (m *member) absorb(other *member) {
-	own := *m.Setup
-	if m.Setup = &own; !m.Version.Known() {
+	if !m.absorbed {
+		m.Setup, m.absorbed = new(*m.Setup), true
+		m.Env = maps.Clone(m.Env)
+	}
+	if !m.Version.Known() {
 		m.Version, m.Toolkit = other.Version, other.Toolkit
 	}
-	m.RCCL, m.began, m.lastThread = m.RCCL || other.RCCL, m.began || other.began, max(m.lastThread, other.lastThread)
+	m.RCCL, m.Began, m.LastThread = m.RCCL || other.RCCL, m.Began || other.Began, max(m.LastThread, other.LastThread)
 	m.Driver, m.Network, m.Bootstrap = m.Driver.Or(other.Driver), m.Network.Or(other.Network), m.Bootstrap.Or(other.Bootstrap)
 	m.NetDevices, m.Listing = firstFilled(m.NetDevices, other.NetDevices), cmp.Or(m.Listing, other.Listing)
-	if len(other.Env) > 0 {
-		env := maps.Clone(other.Env)
-		maps.Copy(env, m.Env)
-		m.Env = env
+	if m.Env == nil {
+		m.Env = maps.Clone(other.Env)
+	}
+	for name, value := range other.Env {
+		m.Env[name] = m.Env[name].Or(value)
 	}
 	for _, message := range other.Messages {
-		if len(m.Messages) < 2*maxMessages && !slices.ContainsFunc(m.Messages, func(own parse.Message) bool { return own.Text == message.Text }) {
-			m.Messages = append(slices.Clip(m.Messages), message)
+		if len(m.Messages) < 2*maxMessages && !m.hasSaid(message.Text) {
+			m.Messages = append(m.Messages, message)
 		}
 	}
 	if m.Last.Path == other.Last.Path && m.Last.Number < other.Last.Number {
 		m.Last = other.Last
 	}
 	for _, s := range other.seats {
-		s.member, s.Process = m, m.Process
+		s.member, s.Process = m, &m.Process
 	}
 	m.seats = append(m.seats, other.seats...)
+}
+
+func (m *member) hasSaid(text string) bool {
+	for i := range m.Messages {
+		if m.Messages[i].Text == text {
+			return true
+		}
+	}
+	return false
 }
 
 func firstFilled[T any](first, second []T) []T {
@@ -197,10 +207,10 @@ func (m *member) mergeSeats() {
 	var named, nameless []*seat
 	for _, s := range m.seats {
 		at := slices.IndexFunc(named, func(n *seat) bool {
-			return n.address == s.address && n.sameAs(s) && (!n.Ended.Seen() || s.id != "" && n.id != "" || !s.Completed.Seen())
+			return n.Address == s.Address && n.sameAs(s) && (!n.Ended.Seen() || s.ID != "" && n.ID != "" || !s.Completed.Seen())
 		})
 		switch {
-		case s.size == 0:
+		case s.Size == 0:
 			nameless = append(nameless, s)
 		case at >= 0:
 			named[at].absorb(s)
@@ -225,8 +235,8 @@ func (m *member) mergeSeats() {
 func (s *seat) absorb(other *seat) {
 	s.Number, s.Device, s.BusID = max(s.Number, other.Number), max(s.Device, other.Device), cmp.Or(s.BusID, other.BusID)
 	s.Started, s.Completed, s.Ended = cmp.Or(s.Started, other.Started), cmp.Or(s.Completed, other.Completed), cmp.Or(s.Ended, other.Ended)
-	s.id, s.nodes = cmp.Or(s.id, other.id), max(s.nodes, other.nodes)
-	s.Searches, s.Trees, s.ring = firstFilled(s.Searches, other.Searches), firstFilled(s.Trees, other.Trees), firstFilled(s.ring, other.ring)
+	s.ID, s.Nodes = cmp.Or(s.ID, other.ID), max(s.Nodes, other.Nodes)
+	s.Searches, s.Trees, s.Ring = firstFilled(s.Searches, other.Searches), firstFilled(s.Trees, other.Trees), firstFilled(s.Ring, other.Ring)
 	if s.History != nil && other.History != nil && s.History.Count+other.History.Count > 0 {
 		// Which piece came first is known only from the operations' own counter.
 		joined := *slices.MaxFunc([]*History{s.History, other.History}, func(a, b *History) int {
@@ -236,13 +246,16 @@ func (s *seat) absorb(other *seat) {
 		s.History = &joined
 	}
 	s.History = cmp.Or(s.History, other.History)
-	if other.comm != nil {
+	if other.Comm != nil {
 		var joined commLog
-		joined.fillFrom(s.comm)
-		joined.fillFrom(other.comm)
-		s.comm = &joined
+		joined.fillFrom(s.Comm)
+		joined.fillFrom(other.Comm)
+		s.Comm = &joined
 	}
-	s.Connections = slices.Clone(s.Connections)
+	if len(s.Connections) == 0 || len(other.Connections) == 0 {
+		s.Connections = firstFilled(s.Connections, other.Connections)
+		return
+	}
 	places := map[edge]int{}
 	for i := range s.Connections {
 		places[s.Connections[i].edge()] = i

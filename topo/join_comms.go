@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -13,7 +14,7 @@ type rankGroup struct {
 	seats []*seat
 }
 
-func (g *rankGroup) whole() bool { return len(g.seats) == int(g.seats[0].size) }
+func (g *rankGroup) whole() bool { return len(g.seats) == int(g.seats[0].Size) }
 
 // groupKey is what groups must have in common to be combined.
 type groupKey struct {
@@ -28,14 +29,15 @@ type groupKey struct {
 // From 2.18.3 the commId decides. Before, only sizes and rank numbers tell, and ranks are
 // grouped with the nearest first: the same host, then the same input, then any.
 func groupRanks(members []*member) []*rankGroup {
-	var identified, numbered []*rankGroup
+	var numbered []*rankGroup
 	var unnumbered []*seat
+	named := newCombiner()
 	for _, m := range members {
-		for _, s := range m.seats {
+		for i, s := range m.seats {
 			switch {
-			case s.size == 0:
-			case s.id != "":
-				identified = append(identified, &rankGroup{seats: []*seat{s}})
+			case s.Size == 0:
+			case s.ID != "":
+				named.add(m.seats[i:i+1], groupKey{id: s.ID})
 			case s.Number >= 0:
 				numbered = append(numbered, &rankGroup{seats: []*seat{s}})
 			default:
@@ -45,55 +47,88 @@ func groupRanks(members []*member) []*rankGroup {
 	}
 	slices.SortStableFunc(numbered, func(a, b *rankGroup) int { return compareSeats(a.seats[0], b.seats[0]) })
 	numbered = combine(numbered, func(s *seat) (groupKey, bool) {
-		return groupKey{input: s.member.input, host: s.member.hostName, offset: s.Number - s.Device}, true
+		return groupKey{input: s.member.input, host: s.member.HostName, offset: s.Number - s.Device}, true
 	})
 	numbered = combine(numbered, func(s *seat) (groupKey, bool) {
 		local := !slices.ContainsFunc(s.Connections, func(c Connection) bool { return c.Route.Transport == parse.NET })
-		return groupKey{input: s.member.input, host: s.member.hostName}, local
+		return groupKey{input: s.member.input, host: s.member.HostName}, local
 	})
 	numbered = combine(numbered, func(s *seat) (groupKey, bool) { return groupKey{input: s.member.input}, true })
-	anywhere := func(s *seat) (groupKey, bool) { return groupKey{id: s.id}, true }
-	identified, numbered = adoptOrphans(combine(identified, anywhere), append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...))
+	anywhere := func(*seat) (groupKey, bool) { return groupKey{}, true }
+	identified, numbered := adoptOrphans(named.groups, append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...))
 	groups := slices.Concat(identified, numbered)
 	slices.SortStableFunc(groups, func(a, b *rankGroup) int { return compareSeats(a.seats[0], b.seats[0]) })
 	return groups
 }
 
 func compareSeats(a, b *seat) int {
-	return cmp.Or(cmp.Compare(a.member.input, b.member.input), cmp.Compare(a.firstLine, b.firstLine))
+	return cmp.Or(cmp.Compare(a.member.input, b.member.input), cmp.Compare(a.FirstLine, b.FirstLine))
 }
 
-// combine merges groups of equal key and size. The nth group to claim a rank number joins the nth communicator.
+// combine merges the groups of equal key and size. One that has no key stays as it is.
 func combine(groups []*rankGroup, keyOf func(*seat) (groupKey, bool)) []*rankGroup {
-	type pool struct {
-		comms  []*rankGroup
-		claims map[int]int
-	}
-	pools := map[groupKey]*pool{}
-	var combined []*rankGroup
+	c := newCombiner()
 	for _, group := range groups {
-		key, ok := keyOf(group.seats[0])
-		if key.size = group.seats[0].size; !ok || group.whole() {
-			combined = append(combined, group)
-			continue
-		}
-		if pools[key] == nil {
-			pools[key] = &pool{claims: map[int]int{}}
-		}
-		p, nth := pools[key], 0
-		for _, s := range group.seats {
-			nth = max(nth, p.claims[s.Number])
-		}
-		for _, s := range group.seats {
-			p.claims[s.Number] = nth + 1
-		}
-		if nth == len(p.comms) {
-			p.comms, combined = append(p.comms, group), append(combined, group)
+		if key, ok := keyOf(group.seats[0]); ok {
+			c.add(group.seats, key)
 		} else {
-			p.comms[nth].seats = append(p.comms[nth].seats, group.seats...)
+			c.groups = append(c.groups, group)
 		}
 	}
-	return combined
+	return c.groups
+}
+
+// combiner gathers seats into groups. Under one key, the nth to claim a rank number joins the nth group.
+type combiner struct {
+	groups  []*rankGroup
+	pools   map[groupKey]*groupPool
+	lastKey groupKey
+	last    *groupPool
+}
+
+type groupPool struct {
+	groups []*rankGroup
+	// claims counts by rank number, in pages: the numbers come in runs, and may be few of a great many.
+	claims map[int]*[claimsInPage]int32
+}
+
+const claimsInPage = 16
+
+func (p *groupPool) claimsOf(number int) *int32 {
+	number++ // it may be -1
+	page := p.claims[number/claimsInPage]
+	if page == nil {
+		page = new([claimsInPage]int32)
+		p.claims[number/claimsInPage] = page
+	}
+	return &page[number%claimsInPage]
+}
+
+func newCombiner() *combiner { return &combiner{pools: map[groupKey]*groupPool{}} }
+
+func (c *combiner) add(seats []*seat, key groupKey) {
+	if key.size = seats[0].Size; len(seats) == int(key.size) {
+		c.groups = append(c.groups, &rankGroup{slices.Clone(seats)})
+		return
+	}
+	if c.last == nil || key != c.lastKey {
+		if c.pools[key] == nil {
+			c.pools[key] = &groupPool{claims: map[int]*[claimsInPage]int32{}}
+		}
+		c.last, c.lastKey = c.pools[key], key
+	}
+	pool, nth := c.last, int32(0)
+	for _, s := range seats {
+		nth = max(nth, *pool.claimsOf(s.Number))
+	}
+	for _, s := range seats {
+		*pool.claimsOf(s.Number) = nth + 1
+	}
+	if int(nth) == len(pool.groups) {
+		group := &rankGroup{}
+		pool.groups, c.groups = append(pool.groups, group), append(c.groups, group)
+	}
+	pool.groups[nth].seats = append(pool.groups[nth].seats, seats...)
 }
 
 // adoptOrphans handles ranks whose lines with the commId were torn or left out of a paste. They
@@ -121,14 +156,14 @@ func adoptOrphans(identified, numbered []*rankGroup) (_, rest []*rankGroup) {
 }
 
 func keyInInput(g *rankGroup) groupKey {
-	return groupKey{size: g.seats[0].size, input: g.seats[0].member.input}
+	return groupKey{size: g.seats[0].Size, input: g.seats[0].member.input}
 }
 
 // take adds the seats if all their numbers are free, and reports whether they were.
 func (g *rankGroup) take(seats []*seat) bool {
 	taken := make(map[int]bool, len(g.seats))
 	for _, s := range slices.Concat(g.seats, seats) {
-		if size := int(g.seats[0].size); taken[s.Number] && s.Number >= 0 || s.Number >= size || len(g.seats)+len(seats) > size {
+		if size := int(g.seats[0].Size); taken[s.Number] && s.Number >= 0 || s.Number >= size || len(g.seats)+len(seats) > size {
 			return false
 		}
 		taken[s.Number] = true
@@ -148,7 +183,7 @@ func groupUnnumbered(seats []*seat) []*rankGroup {
 		candidates := groupAlike(seats, scope)
 		seats = nil
 		for _, group := range candidates {
-			if len(group.seats) <= int(group.seats[0].size) {
+			if len(group.seats) <= int(group.seats[0].Size) {
 				groups = append(groups, group)
 			} else {
 				seats = append(seats, group.seats...)
@@ -171,8 +206,8 @@ func groupAlike(seats []*seat, scope func(*seat) *member) []*rankGroup {
 	used, alike := map[key]int{}, map[key]*rankGroup{}
 	var groups []*rankGroup
 	for _, s := range seats {
-		gpu := key{s.member, s.size, s.Device}
-		nth := key{scope(s), s.size, used[gpu]}
+		gpu := key{s.member, s.Size, s.Device}
+		nth := key{scope(s), s.Size, used[gpu]}
 		if used[gpu]++; alike[nth] == nil {
 			alike[nth] = &rankGroup{}
 			groups = append(groups, alike[nth])
@@ -186,12 +221,13 @@ func groupAlike(seats []*seat, scope func(*seat) *member) []*rankGroup {
 func (j *Job) addLaunches(launches [][]*member, groups []*rankGroup) {
 	for _, members := range launches {
 		launch := &Launch{}
-		for _, m := range members {
-			m.Launch, launch.Processes = launch, append(launch.Processes, m.Process)
+		launch.Processes = parallel.Map(members, func(m *member) *Process {
+			m.Launch = launch
 			for _, s := range m.seats {
-				m.Ranks = append(m.Ranks, s.Rank)
+				m.Ranks = append(m.Ranks, &s.Rank)
 			}
-		}
+			return &m.Process
+		})
 		j.Launches = append(j.Launches, launch)
 	}
 	groupsOf := map[*Launch][]*rankGroup{}
@@ -222,9 +258,9 @@ func placeStrays(members []*member, groups []*rankGroup) []*seat {
 	var numbered, unnumbered []*seat
 	for _, m := range members {
 		for _, s := range m.seats {
-			if s.size == 0 && s.Number >= 0 {
+			if s.Size == 0 && s.Number >= 0 {
 				numbered = append(numbered, s)
-			} else if s.size == 0 {
+			} else if s.Size == 0 {
 				unnumbered = append(unnumbered, s)
 			}
 		}
@@ -237,18 +273,17 @@ func placeStrays(members []*member, groups []*rankGroup) []*seat {
 }
 
 func newCommunicator(seats []*seat, launch *Launch) *Communicator {
-	comm := &Communicator{Launch: launch, ID: seats[0].id}
-	size, nodes := int(seats[0].size), int32(0)
-	slices.SortStableFunc(seats, func(a, b *seat) int { return cmp.Compare(a.Number, b.Number) })
+	comm := &Communicator{Launch: launch, ID: seats[0].ID}
+	size, nodes := int(seats[0].Size), int32(0)
+	sortByNumber(seats)
 	var said commLog
-	hosts := map[*Host]bool{}
 	comm.Ranks, comm.ringHops = make([]*Rank, len(seats)), make([][]ringHop, len(seats))
 	for i, s := range seats {
-		comm.Ranks[i], comm.ringHops[i], s.Communicator = s.Rank, s.ring, comm
-		said.fillFrom(s.comm)
-		nodes, hosts[s.member.Host] = max(nodes, s.nodes), true
-		if comm.ID == "" && s.size > 0 {
-			comm.ID = fmt.Sprintf("%#x", s.address)
+		comm.Ranks[i], comm.ringHops[i], s.Communicator = &s.Rank, s.Ring, comm
+		said.fillFrom(s.Comm)
+		nodes = max(nodes, s.Nodes)
+		if comm.ID == "" && s.Size > 0 {
+			comm.ID = fmt.Sprintf("%#x", s.Address)
 		}
 	}
 	comm.Table, comm.Choices, comm.Workload, comm.ringOrders = said.Table, said.Choices, said.Workload, said.Rings
@@ -262,10 +297,27 @@ func newCommunicator(seats []*seat, launch *Launch) *Communicator {
 	}
 	if nodes > 0 {
 		comm.Nodes = logged(int(nodes), said.NodesLine)
-	} else if len(seats) == size && (size == 1 || seats[0].member.hostName != "") {
+	} else if len(seats) == size && (size == 1 || seats[0].member.HostName != "") {
+		hosts := map[*Host]bool{}
+		for _, s := range seats {
+			hosts[s.member.Host] = true
+		}
 		comm.Nodes = derived(len(hosts))
 	}
 	return comm
+}
+
+// sortByNumber is a stable sort that visits each rank once.
+func sortByNumber(seats []*seat) {
+	keys := make([]int64, len(seats))
+	for i, s := range seats {
+		keys[i] = int64(s.Number)<<32 | int64(i)
+	}
+	slices.Sort(keys)
+	before := slices.Clone(seats)
+	for i, key := range keys {
+		seats[i] = before[uint32(key)]
+	}
 }
 
 // listedSize returns the length of a ring listing that is too short to have been cut, if every rank seen is on it. Else it returns 0.

@@ -27,7 +27,7 @@ func (j *Job) addHosts(names []*namesakes) {
 		for _, members := range machines {
 			host := &Host{Name: n.name, Processes: make([]*Process, len(members))}
 			for i, m := range members {
-				m.Host, host.Processes[i] = host, m.Process
+				m.Host, host.Processes[i] = host, &m.Process
 			}
 			slices.SortStableFunc(host.Processes, func(a, b *Process) int { return cmp.Compare(a.PID, b.PID) })
 			j.Hosts = append(j.Hosts, host)
@@ -82,7 +82,7 @@ func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
 		}
 	}
 	for i, launch := range launches {
-		var from, to *Setup // the summaries' own are left as they are
+		var from, to *Setup // a clone of the summary may share it
 		for _, m := range launch {
 			if m.Setup == from {
 				m.Setup = to

@@ -87,7 +87,7 @@ type partialLaunch struct {
 func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
 	widest := map[*member]*rankGroup{}
 	for _, group := range groups {
-		if root := group.seats[0].member.root(); widest[root] == nil || group.seats[0].size > widest[root].seats[0].size {
+		if root := group.seats[0].member.root(); widest[root] == nil || group.seats[0].Size > widest[root].seats[0].Size {
 			widest[root] = group
 		}
 	}
@@ -124,11 +124,11 @@ func (l *partialLaunch) precedes(m *member) bool {
 	if earlier == nil || m.PID == 0 || differ(earlier.Bootstrap.Value.Address, m.Bootstrap.Value.Address) {
 		return false
 	}
-	return earlier.PID == m.PID || earlier.lastThread > earlier.PID && m.PID > earlier.lastThread || m.lastThread > m.PID && earlier.PID > m.lastThread
+	return earlier.PID == m.PID || earlier.LastThread > earlier.PID && m.PID > earlier.LastThread || m.LastThread > m.PID && earlier.PID > m.LastThread
 }
 
 func (m *member) gpuUse() gpuUse {
-	use := gpuUse{host: m.hostName, device: -1}
+	use := gpuUse{host: m.HostName, device: -1}
 	if len(m.seats) > 0 {
 		use.device = m.seats[0].Device
 	} else if len(m.Messages) > 0 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -25,10 +26,7 @@ func (r *run) settleGroups() error {
 	c.Basis.Intra, c.Basis.Layout, c.Basis.GDR = Logged, Logged, Logged
 	c.Basis.Network, c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged, Logged
 	nodes, sameShape := r.shapedNodes()
-	usages := make([]usage, len(nodes))
-	for i, n := range nodes {
-		usages[i] = observe(n)
-	}
+	usages := parallel.Map(nodes, observe)
 	r.settleFabric(usages)
 
 	// A node without a log is taken to be like most of those with one.

@@ -3,6 +3,7 @@ package topo
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -41,37 +42,60 @@ func (c *Communicator) Rings() [][]int {
 	if size == 0 || size > longest+len(c.ringHops) {
 		return nil
 	}
-	hops := make([][]ringHop, size)
+	hops, sets := make([][]ringHop, size), map[ChannelSet]bool{}
 	for i, ring := range c.ringHops {
 		if number := c.Ranks[i].Number; number >= 0 && number < size {
 			hops[number] = ring
 		}
 		for i := range ring {
-			channels.addAll(ring[i].Channels)
+			sets[ring[i].Channels] = true
 		}
+	}
+	for set := range sets {
+		channels.addAll(set)
 	}
 	count := channels.Len()
 	if c.Counts.Known() {
 		count = c.Counts.Value.Coll
 	}
-	var rings [][]int
-	ring := make([]int, size)
-	for channel := range count {
-		if !walkRing(ring, listed[channel], hops, channel) {
+	if count == 0 {
+		return nil
+	}
+	rings := make([][]int, count)
+	parallel.Each(count, func(channel int) {
+		if firstAlike(channel, sets, listed) == channel {
+			rings[channel] = walkRing(listed[channel], hops, channel)
+		}
+	})
+	for channel := range rings {
+		if rings[channel] = rings[firstAlike(channel, sets, listed)]; rings[channel] == nil {
 			return nil
 		}
 		// NCCL repeats its rings on further channels, and they share one slice.
-		if at := slices.IndexFunc(rings, func(earlier []int) bool { return slices.Equal(earlier, ring) }); at >= 0 {
-			rings = append(rings, rings[at])
-		} else {
-			rings = append(rings, slices.Clone(ring))
-		}
+		rings[channel] = rings[slices.IndexFunc(rings, func(earlier []int) bool { return slices.Equal(earlier, rings[channel]) })]
 	}
 	return rings
 }
 
-// walkRing fills ring with a channel's order, and reports whether that visits every rank.
-func walkRing(ring []int, listed []int32, hops [][]ringHop, channel int) bool {
+// firstAlike returns the first channel that has the same listing as this one, and the same hops.
+func firstAlike(channel int, sets map[ChannelSet]bool, listed map[int][]int32) int {
+	for earlier := range channel {
+		alike := slices.Equal(listed[earlier], listed[channel])
+		for set := range sets {
+			if alike = alike && set.Has(earlier) == set.Has(channel); !alike {
+				break
+			}
+		}
+		if alike {
+			return earlier
+		}
+	}
+	return channel
+}
+
+// walkRing returns a channel's order, or nil unless that visits every rank.
+func walkRing(listed []int32, hops [][]ringHop, channel int) []int {
+	ring := make([]int, len(hops))
 	// The last number of a listing that is cut short may have lost digits.
 	if len(listed) != len(ring) {
 		listed = listed[:max(0, len(listed)-1)]
@@ -84,16 +108,16 @@ func walkRing(ring []int, listed []int32, hops [][]ringHop, channel int) bool {
 			rank = nextOnRing(hops[rank], channel)
 		}
 		if rank < 0 || rank >= len(ring) || visited[rank] {
-			return false
+			return nil
 		}
 		ring[place], visited[rank] = rank, true
 	}
-	return true
+	return ring
 }
 
 func nextOnRing(hops []ringHop, channel int) int {
 	for i := range hops {
-		if hops[i].Channels.Has(channel) {
+		if hops[i].Channels.has(channel) {
 			return int(hops[i].Next)
 		}
 	}

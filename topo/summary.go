@@ -14,6 +14,36 @@ import (
 type Summary struct {
 	Input Input // without its Host
 	log   inputLog
+	// joined is true once Join has taken the processes.
+	joined bool
+}
+
+const usedUp = "topo: a summary is used after Join has used it up; give Join its Clone"
+
+// Clone returns a copy that Join may use up.
+func (s *Summary) Clone() *Summary {
+	clone := *s
+	clone.log.Processes = make([]*processLog, len(s.log.Processes))
+	for i, process := range s.log.Processes {
+		own := *process
+		own.Messages, own.Members = slices.Clone(own.Messages), make([]*rankLog, len(process.Members))
+		for k, rank := range process.Members {
+			own.Members[k] = new(*rank)
+			own.Members[k].Connections = slices.Clone(rank.Connections)
+		}
+		clone.log.Processes[i] = &own
+	}
+	return &clone
+}
+
+// take hands the processes over to Join. To go on without them would silently give a job that has none.
+func (s *Summary) take() []*processLog {
+	if s.joined {
+		panic(usedUp)
+	}
+	processes := s.log.Processes
+	s.log.Processes, s.joined = nil, true
+	return processes
 }
 
 // inputLog is what an input's NCCL lines say. The names of its fields, and of those below, are the digest format.

@@ -17,6 +17,7 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/graph"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/redact"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -237,7 +238,7 @@ func (all sources) analyze(ctx context.Context, hints topo.Hints) (*analysis, er
 	if len(a.summaries) == 0 {
 		return nil, errors.Join(failures...)
 	}
-	a.Result = ncclscope.Examine(topo.Join(a.summaries, hints))
+	a.Result = ncclscope.Examine(topo.Join(parallel.Map(a.summaries, (*topo.Summary).Clone), hints))
 	a.Skipped = append(a.Skipped, skipped...)
 	return a, nil
 }
