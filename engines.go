@@ -72,7 +72,7 @@ func (e *engine) sweep(collective parse.Collective, sizes []int64) ([]replay.Out
 	outcomes, errs := make([]replay.Outcome, len(sizes)), make([]error, len(sizes))
 	// Like sizes share a layout, which runs one at a time. So one core works upwards, and another down to meet it.
 	var taken atomic.Int32
-	parallel.Each(min(2, len(sizes)), func(end int) {
+	parallel.Tasks(min(2, len(sizes)), func(end int) {
 		for step := 0; int(taken.Add(1)) <= len(sizes); step++ {
 			i := [...]int{step, len(sizes) - 1 - step}[end]
 			var done bool

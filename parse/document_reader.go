@@ -84,8 +84,6 @@ type documentReader struct {
 	machines []string // the hosts that hardware listings were taken on; at most two
 }
 
-func newDocumentReader(path string) *documentReader { return &documentReader{path: path} }
-
 // feed takes one line, without its line ending. With cut set, text is what stood before an NCCL header.
 func (d *documentReader) feed(number int, text []byte, cut bool) {
 	if len(text) == 0 {

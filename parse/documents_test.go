@@ -198,7 +198,7 @@ func TestKeywordsAreFoundAtEveryOffset(t *testing.T) {
 }
 
 func TestWhatIsKeptIsBounded(t *testing.T) {
-	d := newDocumentReader("in.txt")
+	d := &documentReader{path: "in.txt"}
 	d.kept = maxKeptBytes - 10*recordOverhead
 	for i := range 100 {
 		d.feed(i+1, fmt.Appendf(nil, "[rank%d]: RuntimeError: CUDA error: unspecified launch failure", i), false)
@@ -213,7 +213,7 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 func BenchmarkApplicationLine(b *testing.B) {
 	lines := bytes.Split([]byte(applicationLog), []byte("\n"))[:4]
 	b.Run("feed", func(b *testing.B) {
-		d := newDocumentReader("in.txt")
+		d := &documentReader{path: "in.txt"}
 		for i := 0; b.Loop(); i++ {
 			d.feed(i, lines[i%len(lines)], false)
 		}
@@ -231,7 +231,7 @@ func BenchmarkDeviceLine(b *testing.B) {
 		b.Run(fmt.Sprintf("prefix=%q", prefix), func(b *testing.B) {
 			lines := bytes.Split([]byte(changeLines(sampleRun(AllReduce, 4096).devices(), func(line string) string { return prefix + line })), []byte("\n"))
 			for b.Loop() {
-				d := newDocumentReader("in.txt")
+				d := &documentReader{path: "in.txt"}
 				for i, line := range lines {
 					d.feed(i+1, line, false)
 				}
@@ -247,7 +247,7 @@ func fuzzDocuments(f *testing.F, names ...string) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		lines := strings.Split(text, "\n")
-		d := newDocumentReader("in.txt")
+		d := &documentReader{path: "in.txt"}
 		for i, line := range lines {
 			d.feed(i+1, []byte(line), strings.HasSuffix(line, "1"))
 		}

@@ -183,7 +183,7 @@ func TestRASReportInJSON(t *testing.T) {
 
 func TestEveryRankOfALargeJobIsKept(t *testing.T) {
 	const ranks = maxWholeEvents + 100
-	d := newDocumentReader("in.txt")
+	d := &documentReader{path: "in.txt"}
 	for i := range 2 * ranks {
 		d.feed(i+1, fmt.Appendf(nil, "[rank%d]:[Rank %[1]d] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=5, OpType=BROADCAST) ran for %d", i%ranks, i), false)
 	}
@@ -197,7 +197,7 @@ func TestEveryRankOfALargeJobIsKept(t *testing.T) {
 func BenchmarkWatchdogLine(b *testing.B) {
 	line := []byte("[rank9]:[E405 06:07:08.123456789 ProcessGroupNCCL.cpp:1] [Rank 9] Watchdog caught collective operation timeout: " +
 		"WorkNCCL(SeqNum=77, OpType=ALLREDUCE, NumelIn=64, NumelOut=64, Timeout(ms)=600000) ran for 600012 milliseconds before timing out.")
-	d := newDocumentReader("in.txt")
+	d := &documentReader{path: "in.txt"}
 	for i := 0; b.Loop(); i++ {
 		d.feed(i, line, false)
 	}

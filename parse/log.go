@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
 )
 
 // The limits on a log. A longer line is passed over and counted; a greater number is refused.
@@ -23,13 +24,15 @@ type Contents struct {
 	OverlongLines                           int
 }
 
-// Read reads UTF-8 text that may hold any of the formats. It calls visit for each NCCL message, in
+// Read reads UTF-8 text that may hold any of the formats. It calls visit for each NCCL message (but see Link.Again), in
 // order and never concurrently. The record and all that it points to are valid only during the call.
 //
 // The text is scanned in blocks on every core, and the result does not depend on their number.
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
 	source := &blockSource{reader: r}
-	seq := &sequencer{visit: visit, documents: newDocumentReader(path)}
+	seq := sequencers.Get().(*sequencer)
+	defer seq.release()
+	seq.visit, seq.documents.path = visit, path
 	// Most inputs are one block long, and are not worth starting workers for.
 	first, known := source.next(), memories.Get().(*memory)
 	first.scan(known)
@@ -48,7 +51,7 @@ func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (C
 // sequencer does the part of reading that depends on earlier lines.
 type sequencer struct {
 	visit     func(*Record)
-	documents *documentReader
+	documents documentReader
 	contents  Contents
 	lines     int
 	// printers remembers the host names of recent processes, by the low bits of their ids.
@@ -59,14 +62,21 @@ type sequencer struct {
 	}
 }
 
+var sequencers = sync.Pool{New: func() any { return new(sequencer) }}
+
+func (s *sequencer) release() {
+	*s = sequencer{}
+	sequencers.Put(s)
+}
+
 func (s *sequencer) deliver(b *block) error {
 	defer b.release()
 	if b.err != nil {
 		return b.err
 	}
 	s.lines += b.overlong
-	if refusal := b.messages.refusal; refusal.cause != "" {
-		return fmt.Errorf("line %d: %s", s.lines+refusal.line, refusal.cause)
+	if refusal := b.messages.refusal; refusal.format != "" {
+		return fmt.Errorf("line %d: "+refusal.format, s.lines+refusal.line, refusal.n, refusal.limit)
 	}
 	for i := range b.records {
 		record := &b.records[i]

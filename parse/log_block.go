@@ -21,7 +21,8 @@ type block struct {
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
-	recent                               recentLinks
+	run                                  linkRun
+	header                               header // of the last plain line
 	hasReturns                           bool
 	partial                              [2]partialLine // of stdout and stderr
 	messages                             messageReader
@@ -130,42 +131,55 @@ func (b *block) scan(known *memory) {
 	b.messages.memory = known
 	data := stripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
-	b.recent = recentLinks{}
+	b.header.text = nil
 	marker := -1 // where the next "NCCL " stands, at or after the current line
-	run := -1    // where the current run of other lines starts
+	others := -1 // where the current run of other lines starts
 	for start := 0; start < len(data); {
 		end := indexByteFrom(data, start, '\n')
 		line := data[start:end]
 		b.lines++
-		if b.scanRepeatedLink(data, line) {
-			b.ncclLines++
-			run, start = -1, end+1
-			continue
+		if b.run.count > 0 {
+			if b.joinRun(line) {
+				b.ncclLines++
+				start = end + 1
+				continue
+			}
+			if b.run.continuedBy(line) {
+				b.run.last.line = nil // a later line of the thread is at hand
+			} else {
+				b.endRun()
+			}
 		}
 		if marker < start {
 			marker = indexMarkerFrom(data, start)
 		}
 		before := len(b.records)
+		plain := false
 		switch {
 		case mayBeWrapped(line) && b.scanWrapped(line):
-			run = -1
+			others = -1
 		case marker < end:
-			run = -1
+			others = -1
 			own := marker
-			if marker = indexMarkerFrom(data, own+len(markerWord)); marker >= end && b.scanPlain(line, own-start) {
-				b.rememberLink(data, start, end, own)
+			marker = indexMarkerFrom(data, own+len(markerWord))
+			if plain = marker >= end && b.scanPlain(line, own-start); plain {
+				b.extendRun(line, own-start)
 			} else {
 				b.scanMixed(line)
 			}
-		case run >= 0:
-			b.records[len(b.records)-1].Text = data[run:end]
+		case others >= 0:
+			b.records[len(b.records)-1].Text = data[others:end]
 		default:
-			run = start
+			others = start
 			b.addText(line, roleText)
+		}
+		if !plain {
+			b.run.count = 0
 		}
 		b.count(b.records[before:])
 		start = end + 1
 	}
+	b.endRun()
 	before := len(b.records)
 	for stream := range b.partial {
 		b.flushPartial(stream)

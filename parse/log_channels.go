@@ -3,115 +3,125 @@ package parse
 import "bytes"
 
 // readLink reads "00/0 : 7[a000] -> 8[1000] [send] via NET/IB/0". Old versions lack the index and the brackets.
-func (m *messageReader) readLink(r *Record, c cursor) bool {
-	var link Link
-	channel := c.number()
-	if c.accept("/") {
-		link.Peer = c.number() != 0
+func (m *messageReader) readLink(r *Record, p place) bool {
+	channel, p := p.number()
+	var index int64
+	if p.before("/") {
+		index, p = p.after("/").count()
 	}
-	c.expect(" : ")
-	from, fromBus := c.endpoint()
-	c.expect(" ")
-	c.arrow()
-	c.expect(" ")
-	to, toBus := c.endpoint()
-	if link.Bus = fromBus; !c.accept(" via ") {
-		if link.Receive = !c.accept(" [send] via "); link.Receive {
-			c.expect(" [receive] via ")
-			link.Bus = toBus
-		}
+	from, bus, p := p.after(" : ").endpoint()
+	if p.before(" -> ") {
+		p = p.after(" -> ")
+	} else {
+		p = p.after(" ").afterArrow().after(" ")
 	}
-	if c.failed || from < 0 || to < 0 || !m.readVia(&link, c.rest()) {
+	to, toBus, p := p.endpoint()
+	receive, printer := p.before(" [rec"), from
+	if receive {
+		printer, bus, p = to, toBus, p.after(" [receive]")
+	} else {
+		p = p.afterAny(" [send]")
+	}
+	link := m.readVia(p.after(" via "), printer)
+	if link == nil {
 		return false
 	}
 	link.Channel, link.From, link.To = m.checkChannel(r, channel), m.checkRank(r, from), m.checkRank(r, to)
-	r.Detail = store(&m.links, &link)
+	link.Receive, link.Peer, link.Bus, r.Detail = receive, index != 0, bus, link
 	return true
 }
 
-func (c *cursor) endpoint() (rank int64, bus uint64) {
-	rank = c.number()
-	if c.accept("[") {
-		bus = c.hex()
-		c.expect("]")
+func (p place) endpoint() (rank int64, bus uint64, _ place) {
+	if rank, p = p.count(); p.before("[") {
+		bus, p = p.after("[").hex()
+		p = p.after("]")
 	}
-	return rank, bus
+	return rank, bus, p
 }
 
 // readCollNetLink reads "00/0 : 7 [receive] via COLLNET/SHARP/0".
-func (m *messageReader) readCollNetLink(r *Record, c cursor) bool {
-	var link Link
-	channel := c.number()
-	if c.accept("/") {
-		c.number()
+func (m *messageReader) readCollNetLink(r *Record, p place) bool {
+	channel, p := p.number()
+	if p.before("/") {
+		_, p = p.after("/").count()
 	}
-	c.expect(" : ")
-	rank := c.number()
-	if link.Receive = !c.accept(" [send] via "); link.Receive {
-		c.expect(" [receive] via ")
+	rank, p := p.after(" : ").count()
+	receive := !p.before(" [send]")
+	if receive {
+		p = p.after(" [receive]")
+	} else {
+		p = p.after(" [send]")
 	}
-	if c.failed || rank < 0 || !m.readVia(&link, c.rest()) {
+	link := m.readVia(p.after(" via "), rank)
+	if link == nil {
 		return false
 	}
-	link.Channel, link.From, link.To = m.checkChannel(r, channel), m.checkRank(r, rank), -1
-	if link.Receive {
+	link.Channel, link.From, link.To, link.Receive = m.checkChannel(r, channel), m.checkRank(r, rank), -1, receive
+	if r.Detail = link; receive {
 		link.From, link.To = link.To, link.From
 	}
-	r.Detail = store(&m.links, &link)
 	return true
 }
 
-// readVia reads the route, and the " comm 0x2f1fafb0 nRanks 16" that RCCL adds.
-func (m *messageReader) readVia(link *Link, tail []byte) bool {
-	slot := m.routeSlot(tail)
-	if *slot == nil || (*slot).Text != string(tail) {
-		if at := bytes.Index(tail, []byte(" comm ")); at >= 0 {
-			c := cursor{text: tail[at+len(" comm "):]}
-			if comm := c.hex(); c.accept(" nRanks") {
-				link.Comm = comm
-			}
-			tail = tail[:at]
-			slot = m.routeSlot(tail)
+// readVia starts a link with its route, and the " comm 0x2f1fafb0 nRanks 16" that RCCL adds. It returns nil for a damaged one.
+func (m *messageReader) readVia(p place, printer int64) *Link {
+	if p.lost() {
+		return nil
+	}
+	tail, comm, relay := p.rest(), uint64(0), int32(0)
+	route := *m.routeSlot(tail)
+	if route == nil || route.Text != string(tail) {
+		if bytes.IndexByte(tail, ' ') >= 0 {
+			tail, comm = withoutComm(tail)
 		}
-		if *slot == nil || (*slot).Text != string(tail) {
-			*slot = m.route(tail)
+		tail, relay = m.withoutRelay(tail, printer)
+		if route = m.route(tail); route == nil {
+			return nil
 		}
 	}
-	link.Route = *slot
-	return link.Route != nil
+	link := another(&m.links)
+	link.Route, link.Comm, link.Relay = route, comm, relay
+	return link
+}
+
+func withoutComm(tail []byte) (_ []byte, comm uint64) {
+	at := bytes.Index(tail, []byte(" comm "))
+	if at < 0 {
+		return tail, 0
+	}
+	if address, end := (place{tail, uint(at)}).after(" comm ").hex(); end.before(" nRanks") {
+		comm = address
+	}
+	return tail[:at], comm
 }
 
 // readRingStep reads "00 : 7 -> 0 -> 1".
-func (m *messageReader) readRingStep(r *Record, c cursor) bool {
-	channel := c.number()
-	c.expect(" : ")
-	c.number()
-	c.expect(" -> ")
-	rank := c.number()
-	c.expect(" -> ")
-	next := c.number()
-	if !c.atEnd() && (c.failed || !c.accept(" comm ")) || rank < 0 || next < 0 {
+func (m *messageReader) readRingStep(r *Record, p place) bool {
+	channel, p := p.number()
+	_, p = p.after(" : ").number()
+	rank, p := p.after(" -> ").count()
+	next, p := p.after(" -> ").count()
+	if !p.atEnd() && !p.before(" comm ") {
 		return false
 	}
-	r.Detail = store(&m.links, &Link{Channel: m.checkChannel(r, channel), From: m.checkRank(r, rank), To: m.checkRank(r, next)})
+	link := another(&m.links)
+	link.Channel, link.From, link.To, r.Detail = m.checkChannel(r, channel), m.checkRank(r, rank), m.checkRank(r, next), link
 	return true
 }
 
 // readRingOrder reads "00/08 :    0   7   6".
-func (m *messageReader) readRingOrder(r *Record, c cursor) bool {
-	channel := c.number()
-	if c.accept("/") {
-		c.number()
+func (m *messageReader) readRingOrder(r *Record, p place) bool {
+	channel, p := p.number()
+	if p.before("/") {
+		_, p = p.after("/").count()
 	}
-	c.accept(" :")
-	first := len(m.ranks)
-	for c.accept(" ") && !c.failed {
-		c.skipSpaces()
-		rank := c.number()
-		c.failed = c.failed || rank < 0 || rank >= MaxRanks
-		m.ranks = append(m.ranks, int32(rank))
+	first, highest := len(m.ranks), int64(0)
+	for p = p.afterAny(" :"); p.before(" "); {
+		var rank int64
+		rank, p = p.afterSpaces().count()
+		m.ranks, highest = append(m.ranks, int32(rank)), max(highest, rank)
 	}
-	if !c.atEnd() || len(m.ranks) == first {
+	if !p.atEnd() || len(m.ranks) == first || highest >= MaxRanks {
 		m.ranks = m.ranks[:first]
 		return false
 	}
@@ -121,84 +131,87 @@ func (m *messageReader) readRingOrder(r *Record, c cursor) bool {
 
 // readTrees reads "[0] 1/-1/-1->0->-1 [1] ...". Before 2.8 each entry goes on after a "|" with
 // the same tree read downwards, and 2.4 prints only that direction.
-func (m *messageReader) readTrees(r *Record, c cursor) bool {
-	first := len(m.places)
-	trees := Trees{Rank: -1}
-	var place TreePlace
-	var spelling []byte // of place
-	for c.accept("[") {
-		channel := c.number()
-		c.expect("] ")
-		// Most channels repeat the one before.
-		if len(spelling) > 0 && !c.failed && bytes.HasPrefix(c.rest(), spelling) {
-			c.at += len(spelling)
-			place.Channel = m.checkChannel(r, channel)
-			m.places = append(m.places, place)
-			continue
-		}
-		start := c.at
-		var rank int32
-		if lead := c.treeRank(); c.accept("/") {
-			place.Children = [3]int32{lead, c.treeRank(), c.treeRankAfter("/")}
-			rank, place.Parent = c.treeRankAfterArrow(), c.treeRankAfterArrow()
-		} else {
-			place.Parent, rank = lead, c.treeRankAfterArrow()
-			place.Children = [3]int32{c.treeRankAfterArrow(), c.treeRankAfter("/"), c.treeRankAfter("/")}
-		}
-		if c.accept("|") {
-			c.word()
-		}
-		// An entry that ends a line of full length may have lost digits.
-		const cutAfter = 900
-		if c.failed || rank < 0 || trees.Rank >= 0 && rank != trees.Rank || !c.accept(" ") && (len(c.rest()) > 0 || len(r.Text) > cutAfter) {
+func (m *messageReader) readTrees(r *Record, p place) bool {
+	first, own := len(m.places), int32(-1)
+	var entry TreePlace
+	var spelling []byte // of entry, with the space after it
+	for p.before("[") {
+		var channel int64
+		channel, p = p.after("[").number()
+		if p = p.after("] "); p.lost() {
 			break
 		}
-		if spelling = c.text[start:c.at]; spelling[len(spelling)-1] != ' ' {
-			spelling = nil
+		// Most channels repeat the one before.
+		if len(spelling) > 0 && bytes.HasPrefix(p.rest(), spelling) {
+			p.at += uint(len(spelling))
+		} else {
+			rank, end := p.treePlace(&entry)
+			// An entry that ends a line of full length may have lost digits.
+			const cutAfter = 900
+			if rank < 0 || own >= 0 && rank != own || !end.before(" ") && (!end.atEnd() || len(r.Text) > cutAfter) {
+				break
+			}
+			end = end.afterAny(" ")
+			own, spelling, p = rank, p.text[p.at:end.at], end
 		}
-		trees.Rank, place.Channel = rank, m.checkChannel(r, channel)
-		m.places = append(m.places, place)
+		added := store(&m.places, &entry)
+		added.Channel = m.checkChannel(r, channel)
 	}
-	if trees.Places = m.places[first:]; len(trees.Places) == 0 {
+	if len(m.places) == first {
 		return false
 	}
-	r.Detail = store(&m.trees, &trees)
+	trees := another(&m.trees)
+	trees.Rank, trees.Places, r.Detail = own, m.places[first:], trees
 	return true
 }
 
-func (c *cursor) treeRank() int32 {
-	rank := c.number()
-	c.failed = c.failed || rank < -1 || rank >= MaxRanks
-	return int32(rank)
+func (p place) treePlace(into *TreePlace) (rank int32, _ place) {
+	lead, p := p.treeRank()
+	if p.before("/") {
+		into.Children[0] = lead
+		into.Children[1], p = p.after("/").treeRank()
+		into.Children[2], p = p.after("/").treeRank()
+		rank, p = p.afterArrow().treeRank()
+		into.Parent, p = p.afterArrow().treeRank()
+	} else {
+		into.Parent = lead
+		rank, p = p.afterArrow().treeRank()
+		into.Children[0], p = p.afterArrow().treeRank()
+		into.Children[1], p = p.after("/").treeRank()
+		into.Children[2], p = p.after("/").treeRank()
+	}
+	if p.before("|") {
+		p.at = uint(indexByteFrom(p.text, int(p.at), ' '))
+	}
+	return rank, p
 }
 
-func (c *cursor) treeRankAfter(separator string) int32 {
-	c.expect(separator)
-	return c.treeRank()
-}
-
-func (c *cursor) treeRankAfterArrow() int32 {
-	c.arrow()
-	return c.treeRank()
+func (p place) treeRank() (int32, place) {
+	rank, p := p.number()
+	if rank < -1 || rank >= MaxRanks {
+		p.at = nowhere
+	}
+	return int32(rank), p
 }
 
 // readCounts reads "24 coll channels, 0 nvls channels, 32 p2p channels, 8 p2p channels per peer".
-func (m *messageReader) readCounts(r *Record, c cursor) bool {
-	coll := c.number()
-	if c.expect(" coll channels"); c.failed {
+func (m *messageReader) readCounts(r *Record, p place) bool {
+	coll, p := p.count()
+	if p = p.after(" coll channels"); p.lost() {
 		return false
 	}
 	counts := ChannelCounts{Coll: int(coll), CollNet: -1, NVLS: -1, P2P: -1, P2PPerPeer: -1}
-	for c.accept(", ") {
-		switch n := int(c.number()); {
-		case c.accept(" collnet channels"):
-			counts.CollNet = n
-		case c.accept(" nvls channels"):
-			counts.NVLS = n
-		case c.accept(" p2p channels per peer"):
-			counts.P2PPerPeer = n
-		case c.accept(" p2p channels"):
-			counts.P2P = n
+	for p.before(", ") {
+		var n int64
+		switch n, p = p.after(", ").number(); {
+		case p.before(" collnet channels"):
+			counts.CollNet, p = int(n), p.after(" collnet channels")
+		case p.before(" nvls channels"):
+			counts.NVLS, p = int(n), p.after(" nvls channels")
+		case p.before(" p2p channels per peer"):
+			counts.P2PPerPeer, p = int(n), p.after(" p2p channels per peer")
+		case p.before(" p2p channels"):
+			counts.P2P, p = int(n), p.after(" p2p channels")
 		}
 	}
 	return m.addCounts(r, &counts)

@@ -48,24 +48,23 @@ func (c *cursor) word() []byte {
 	return c.text[start:c.at]
 }
 
+func (c *cursor) place() place {
+	if c.failed {
+		return place{c.text, nowhere}
+	}
+	return place{c.text, uint(c.at)}
+}
+
+func (c *cursor) moveTo(p place) {
+	if c.failed = p.lost(); !c.failed {
+		c.at = int(p.at)
+	}
+}
+
 // number reads a decimal integer, which may be negative.
 func (c *cursor) number() int64 {
-	const maxDigits = 18
-	text, at := c.text, c.at
-	negative := at < len(text) && text[at] == '-'
-	if negative {
-		at++
-	}
-	n, start := int64(0), at
-	for ; at < len(text) && isDigit(text[at]); at++ {
-		n = n*10 + int64(text[at]-'0')
-	}
-	if c.at = at; uint(at-start-1) >= maxDigits {
-		c.failed = true
-	}
-	if negative {
-		return -n
-	}
+	n, end := c.place().number()
+	c.moveTo(end)
 	return n
 }
 
@@ -84,37 +83,14 @@ func (c *cursor) decimal() float64 {
 	return (whole*scale + fraction) / scale
 }
 
-const notHex = 0xff
-
-var hexValues = func() (values [256]byte) {
-	for c := range values {
-		values[c] = notHex
-	}
-	for value := range byte(16) {
-		values["0123456789abcdef"[value]], values["0123456789ABCDEF"[value]] = value, value
-	}
-	return values
-}()
-
 // hex reads what %x or %p prints.
 func (c *cursor) hex() uint64 {
-	if !c.accept("0x") && c.accept("(nil)") {
-		return 0
-	}
-	text, at, n := c.text, c.at, uint64(0)
-	for ; at < len(text) && hexValues[text[at]] != notHex; at++ {
-		n = n<<4 | uint64(hexValues[text[at]])
-	}
-	c.at, c.failed = at, c.failed || at == c.at
+	n, end := c.place().hex()
+	c.moveTo(end)
 	return n
 }
 
-// arrow passes over "->", also as a web page spells it.
-func (c *cursor) arrow() {
-	if !c.accept("->") {
-		c.expect("-&gt;")
-	}
-}
+func (c *cursor) arrow() { c.moveTo(c.place().afterArrow()) }
 
 // atEnd reports whether the whole message was read without fault.
 func (c *cursor) atEnd() bool { return !c.failed && len(c.rest()) == 0 }

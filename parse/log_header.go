@@ -18,6 +18,13 @@ const maxSiteBytes = 512
 // maxMessagesInLine covers a paste that has lost its newlines.
 const maxMessagesInLine = 1 << 16
 
+// header is what stands before a marker, as it was read. The next line often has the same.
+type header struct {
+	text, host          []byte
+	start               int // after the launcher's prefix
+	pid, thread, device int32
+}
+
 // scanPlain scans the usual line, which has one marker, and reports whether it is one.
 func (b *block) scanPlain(line []byte, marker int) bool {
 	if len(line) < marker+levelBytes || string(line[marker+len(markerWord):marker+levelBytes]) != "INFO " {
@@ -28,11 +35,19 @@ func (b *block) scanPlain(line []byte, marker int) bool {
 	}
 	record := b.newRecord()
 	*record = Record{}
+	h := &b.header
+	if marker > 0 && bytes.Equal(h.text, line[:marker]) {
+		record.Host, record.PID, record.Thread, record.Device = h.host, h.pid, h.thread, h.device
+		b.readMessage(record, line[h.start:], marker-h.start+levelBytes)
+		return true
+	}
 	start := record.readHeader(line[:marker])
 	if start > 0 && b.addLeadIn(line[:start], record) {
 		last := len(b.records) - 1
 		b.records[last-1], b.records[last] = b.records[last], b.records[last-1]
 		record = &b.records[last]
+	} else if record.Site == nil {
+		h.text, h.host, h.start, h.pid, h.thread, h.device = line[:marker], record.Host, start, record.PID, record.Thread, record.Device
 	}
 	b.readMessage(record, line[start:], marker-start+levelBytes)
 	return true

@@ -2,7 +2,6 @@ package parse
 
 import (
 	"bytes"
-	"fmt"
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -27,13 +26,15 @@ type messageReader struct {
 
 // refusal is a limit that a message is past.
 type refusal struct {
-	line  int
-	cause string
+	line     int
+	format   string // for n and limit
+	n, limit int64
 }
 
 // memory is what a scanning core keeps from block to block. It saves time, and changes no result.
 type memory struct {
-	lastRoutes [routeSlots]*Route // by a hash of their text
+	lastRoutes [1 << routeSlotBits]*Route // by a hash of their text
+	spelling   []byte                     // room for a route's text
 	routes     map[string]*Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
 	readings map[string]reading
@@ -68,7 +69,14 @@ func (m *messageReader) reset() {
 	m.trees, m.places, m.rings, m.ranks, m.counts = m.trees[:0], m.places[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
 }
 
-// store appends a value and returns its address, which stays valid when the slice grows.
+// another appends a zero value, to be filled in place. Its address stays valid when the slice grows.
+func another[T any](values *[]T) *T {
+	var zero T
+	*values = append(*values, zero)
+	return &(*values)[len(*values)-1]
+}
+
+// store appends a copy of a value, and returns its address.
 func store[T any](values *[]T, value *T) *T {
 	*values = append(*values, *value)
 	return &(*values)[len(*values)-1]
@@ -96,39 +104,39 @@ func (m *messageReader) read(r *Record) {
 
 // readFrequent reads the messages whose number grows with the ranks, channels or operations.
 func (m *messageReader) readFrequent(r *Record) bool {
-	c := cursor{text: r.Text}
+	p := place{text: r.Text}
 	switch {
 	case len(r.Text) == 0:
 		return false
-	case c.accept("Channel "):
-		return m.readLink(r, c) || m.readRingOrder(r, c)
-	case c.accept("Ring "):
-		return m.readLink(r, c) || m.readRingStep(r, c)
-	case c.accept("Trees "):
-		return m.readTrees(r, c)
-	case c.accept("CollNet ") || c.accept("Coll "):
-		return m.readCollNetLink(r, c)
+	case p.before("Channel "):
+		return m.readLink(r, p.after("Channel ")) || m.readRingOrder(r, p.after("Channel "))
+	case p.before("Ring "):
+		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring "))
+	case p.before("Trees "):
+		return m.readTrees(r, p.after("Trees "))
+	case p.before("CollNet "):
+		return m.readCollNetLink(r, p.after("CollNet "))
+	case p.before("Coll "):
+		return m.readCollNetLink(r, p.after("Coll "))
 	case isDigit(r.Text[0]):
-		return m.readDecision(r, c, "") || m.readCounts(r, c)
-	case c.accept("comm:"):
-		return m.readRCCLCounts(r, c)
-	case c.accept("[Rank "):
+		return m.readDecision(r, p, "") || m.readCounts(r, p)
+	case p.before("comm:"):
+		return m.readRCCLCounts(r, p.after("comm:").cursor())
+	case p.before("[Rank "):
+		c := p.cursor()
 		c.seek("] ")
+		p = c.place()
 	}
-	start := c
-	word := c.word()
-	if name, ok := bytes.CutSuffix(word, []byte{':'}); ok {
-		op, known := operationNamed(name)
-		if c.skipSpaces(); !known {
-			return false
-		}
-		return m.readCall(r, c, op) || m.readDecision(r, c, op.collective)
+	end := indexByteFrom(p.text, int(p.at), ' ')
+	word, next := p.text[p.at:end], place{p.text, uint(end)}
+	if len(word) > 0 && word[len(word)-1] == ':' {
+		op, known := operationNamed(word[:len(word)-1])
+		return known && (m.readCall(r, next.afterSpaces(), op) || m.readDecision(r, next.afterSpaces(), op.collective))
 	}
-	if bytes.HasPrefix(word, []byte("ncclComm")) {
-		c.skipSpaces()
-		return m.readCommEvent(r, c)
+	if p.before("ncclComm") {
+		return m.readCommEvent(r, next.afterSpaces())
 	}
-	return (string(word) == "comm" || string(word) == "rank") && m.readCommEvent(r, start)
+	return (string(word) == "comm" || string(word) == "rank") && m.readCommEvent(r, p)
 }
 
 // readRare reads any other message.
@@ -218,23 +226,22 @@ func printable(text []byte) string {
 
 // checkRank narrows a rank number or count, and refuses the input if it is past the limit.
 func (m *messageReader) checkRank(r *Record, n int64) int32 {
-	m.mostRanks = max(m.mostRanks, int32(n))
-	if n > MaxRanks {
-		m.refuse(r, "%d is past the limit of %d ranks", n, MaxRanks)
-	}
-	return int32(max(n, -1))
-}
-
-// checkChannel narrows a channel's number, and refuses the input if it is past the limit.
-func (m *messageReader) checkChannel(r *Record, n int64) int32 {
-	if n >= MaxChannels || n < 0 {
-		m.refuse(r, "channel %d is past the limit of %d channels", n, MaxChannels)
+	if m.mostRanks = max(m.mostRanks, int32(n)); n > MaxRanks {
+		m.refusal.note(r, "%d is past the limit of %d ranks", n, MaxRanks)
 	}
 	return int32(n)
 }
 
-func (m *messageReader) refuse(r *Record, format string, n int64, limit int) {
-	if m.refusal.cause == "" {
-		m.refusal = refusal{r.Number, fmt.Sprintf(format, n, limit)}
+// checkChannel narrows a channel's number, and refuses the input if it is past the limit.
+func (m *messageReader) checkChannel(r *Record, n int64) int32 {
+	if uint64(n) >= MaxChannels {
+		m.refusal.note(r, "channel %d is past the limit of %d channels", n, MaxChannels)
+	}
+	return int32(n)
+}
+
+func (f *refusal) note(r *Record, format string, n, limit int64) {
+	if f.format == "" {
+		f.line, f.format, f.n, f.limit = r.Number, format, n, limit
 	}
 }

@@ -2,49 +2,51 @@ package parse
 
 // readCommEvent reads "comm 0x55 rank 0 nranks 8 cudaDev 0 busId 7000 commId 0x1f - Init START"
 // and its relatives, which differ in the pairs that they print.
-func (m *messageReader) readCommEvent(r *Record, c cursor) bool {
-	event := CommEvent{Device: -1}
-	if c.accept("comm ") {
-		event.Comm = c.hex()
-		c.expect(" ")
+func (m *messageReader) readCommEvent(r *Record, p place) bool {
+	event := another(&m.events)
+	if event.Device = -1; p.before("comm ") {
+		event.Comm, p = p.after("comm ").hex()
+		p = p.after(" ")
 	}
-	c.expect("rank ")
-	rank := c.number()
-	if !c.accept(" nranks ") {
-		c.expect(" nRanks ")
+	rank, p := p.after("rank ").count()
+	if p.before(" nranks ") {
+		p = p.after(" nranks ")
+	} else {
+		p = p.after(" nRanks ")
 	}
-	size, nodes := c.number(), int64(0)
-	for !c.failed && len(c.rest()) > 0 && event.Stage == Placed {
-		switch c.skipSpaces(); {
-		case c.accept("cudaDev "):
-			event.Device = int32(c.number())
-		case c.accept("busId "):
-			event.BusID = c.hex()
-		case c.accept("commId "):
-			event.ID = c.hex()
-		case c.accept("nNodes "):
-			nodes = c.number()
-		case c.accept("parent "):
-			event.Parent = c.hex()
-		case c.accept("splitCount ") || c.accept("childCount "):
-			event.Split = c.number()
-		case c.accept("color "):
-			event.Color = c.number()
-		case c.accept("key "):
-			c.number()
-		case c.accept("- "):
+	size, p := p.count()
+	var n, nodes int64
+	for !p.lost() && !p.atEnd() && event.Stage == Placed {
+		switch p = p.afterSpaces(); {
+		case p.before("cudaDev "):
+			n, p = p.after("cudaDev ").number()
+			event.Device = int32(n)
+		case p.before("busId "):
+			event.BusID, p = p.after("busId ").hex()
+		case p.before("commId "):
+			event.ID, p = p.after("commId ").hex()
+		case p.before("nNodes "):
+			nodes, p = p.after("nNodes ").number()
+		case p.before("parent "):
+			event.Parent, p = p.after("parent ").hex()
+		case p.before("splitCount "), p.before("childCount "):
+			event.Split, p = p.afterWord().number()
+		case p.before("color "):
+			event.Color, p = p.after("color ").number()
+		case p.before("key "):
+			_, p = p.after("key ").number()
+		case p.before("- "):
+			c := p.after("- ").cursor()
 			event.Stage = c.stage()
+			p = c.place()
 		default:
-			c.word()
-			c.expect(" ")
-			c.hex()
+			_, p = p.afterWord().hex()
 		}
 	}
-	if c.failed || rank < 0 || rank >= size {
+	if p.lost() || rank >= size {
 		return false
 	}
-	event.Size, event.Rank, event.Nodes = m.checkRank(r, size), int32(rank), int32(min(max(nodes, 0), size))
-	r.Detail = store(&m.events, &event)
+	event.Size, event.Rank, event.Nodes, r.Detail = m.checkRank(r, size), int32(rank), int32(min(max(nodes, 0), size)), event
 	return true
 }
 
@@ -103,54 +105,44 @@ func operationNamed(name []byte) (*operationKind, bool) {
 var datatypeBytes = [...]int64{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}
 
 // readCall reads "opCount 1f sendbuff 0x1 recvbuff 0x2 count 256 datatype 7 op 0 root 0 comm 0x55 [nranks=8] stream 0x3".
-func (m *messageReader) readCall(r *Record, c cursor, kind *operationKind) bool {
-	if !c.accept("opCount ") {
-		return false
-	}
-	call := Call{Operation: Operation{Name: kind.name, Collective: kind.collective, OpCount: c.hex()}}
+func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 	// Every field is checked, because the tail of another process's line can follow any of them.
-	c.expect(" sendbuff ")
-	c.hex()
-	c.expect(" recvbuff ")
-	c.hex()
-	if c.accept(" acc ") {
-		c.hex()
+	opCount, p := p.after("opCount ").hex()
+	_, p = p.after(" sendbuff ").hex()
+	_, p = p.after(" recvbuff ").hex()
+	if p.before(" acc ") {
+		_, p = p.after(" acc ").hex()
 	}
-	c.expect(" count ")
-	call.Elements = c.number()
-	c.expect(" datatype ")
-	call.Datatype = int(c.number())
-	c.expect(" op ")
-	c.number()
-	c.expect(" root ")
-	call.Root = int(c.number())
-	c.expect(" comm ")
-	call.Comm = c.hex()
-	c.expect(" [nranks=")
-	size := c.number()
-	if c.expect("]"); c.failed || size < 1 {
+	elements, p := p.after(" count ").number()
+	datatype, p := p.after(" datatype ").number()
+	_, p = p.after(" op ").number()
+	root, p := p.after(" root ").number()
+	comm, p := p.after(" comm ").hex()
+	size, p := p.after(" [nranks=").count()
+	if !p.before("]") || size < 1 {
 		return false
 	}
-	call.Size = m.checkRank(r, size)
+	call := another(&m.calls)
+	call.Name, call.Collective, call.OpCount, call.Elements = kind.name, kind.collective, opCount, elements
+	call.Datatype, call.Root, call.Comm, call.Size = int(datatype), int(root), comm, m.checkRank(r, size)
 	const maxElements = 1 << 39 // keeps the products below from overflowing
 	if uint(call.Datatype) < uint(len(datatypeBytes)) && uint64(call.Elements) < maxElements {
 		if call.Bytes = call.Elements * datatypeBytes[call.Datatype]; kind.perRank {
 			call.Bytes *= size
 		}
 	}
-	r.Detail = store(&m.calls, &call)
+	r.Detail = call
 	return true
 }
 
 // readDecision reads "8 Bytes -> Algo 0 proto 0 time 25.2" and, from 2.24,
 // "8 Bytes -> Algo RING proto LL channel{Lo..Hi}={0..3}".
-func (m *messageReader) readDecision(r *Record, c cursor, collective Collective) bool {
-	decision := Decision{Choice: Choice{Collective: collective, Bytes: c.number(), Count: 1}}
-	c.expect(" Bytes ")
-	c.arrow()
-	if c.expect(" Algo "); c.failed || decision.Bytes < 0 {
+func (m *messageReader) readDecision(r *Record, p place, collective Collective) bool {
+	size, p := p.count()
+	if p = p.after(" Bytes ").afterArrow().after(" Algo "); p.lost() {
 		return false
 	}
+	decision, c := Decision{Choice: Choice{Collective: collective, Bytes: size, Count: 1}}, p.cursor()
 	algorithm := c.word()
 	c.expect(" proto ")
 	protocol := c.word()

@@ -100,8 +100,11 @@ func printablePrefix(text []byte) int {
 
 // Link is a connection line, or with a nil Route the "Ring 00 : 7 -> 0 -> 1" line of a rank From.
 type Link struct {
-	Channel  int32
+	Channel int32
+	// Again has a bit for each further channel that the thread's next lines name for the same connection. They have no records.
+	Again    uint64
 	From, To int32 // -1 for the switch's end of a CollNet connection
+	Relay    int32 // the rank whose NIC is used, where Route.PXN is true
 	Receive  bool  // To printed it; else From did
 	// Peer is true for a connection of send and receive operations, which belongs to no ring or tree.
 	Peer  bool

@@ -5,66 +5,133 @@ import (
 	"encoding/binary"
 )
 
-// Most lines of a large job's log are connections, and most of those repeat
-// a recent line with another channel number. They are compared instead of parsed.
+// Most lines of a large job's log are connections. A thread prints its own in a run, and most of those
+// repeat an earlier one with another channel. They are compared instead of parsed, and join that one's record.
 
-const linkOpening = "NCCL INFO Channel "
+const (
+	linkOpening = "NCCL INFO Channel "
+	// maxRunLinks covers a rank's neighbours on its rings and trees. An alltoall starts new runs as it goes.
+	maxRunLinks    = 16
+	maxRunChannels = 64 // the bits of Link.Again
+)
 
-// hashMultiplier spreads every bit of a word over the high bits of the product.
-const hashMultiplier = 0x9e3779b97f4a7c15
-
-// recentLinks finds a block's earlier connection lines by a hash of their text.
-type recentLinks struct {
-	channelAt int // where the last connection line had its channel number
-	lines     [256]recentLink
+// linkRun is the connection lines that one thread has printed, with no other line between them.
+type linkRun struct {
+	links     [maxRunLinks]runLink
+	count     int
+	channelAt int // where its lines have their channel's two digits
+	// sent has a bit for each channel with a send in the run, and firstSender gives its place in links.
+	sent        uint64
+	firstSender [maxRunChannels]uint8
+	// last is the line that was last joined to a link, while no other has followed.
+	last struct {
+		line         []byte
+		number, link int
+	}
 }
 
-// recentLink is a line by its place in the block's data, and its record.
-type recentLink struct{ start, end, record int32 }
-
-// slot returns the entry of a line whose channel number is the two digits at channelAt, or nil if it is no such line.
-func (r *recentLinks) slot(line []byte) *recentLink {
-	const sampled = 8
-	at, marker := r.channelAt, r.channelAt-len(linkOpening)
-	if marker < sampled || len(line) < at+sampled || string(line[marker:at]) != linkOpening || !isDigit(line[at]) || !isDigit(line[at+1]) || isDigit(line[at+2]) {
-		return nil
-	}
-	// The thread and the device precede the marker. The ranks follow the channel, in a stretch that grows with their digits.
-	hash := binary.LittleEndian.Uint64(line[marker-sampled:]) + uint64(len(line))
-	for from := at + len("00/0 : "); from < at+4*sampled && from+sampled <= len(line); from += sampled {
-		hash = hash*0x100000001b3 ^ binary.LittleEndian.Uint64(line[from:])
-	}
-	return &r.lines[hash*hashMultiplier>>56]
+type runLink struct {
+	sample  uint64
+	line    []byte
+	link    *Link
+	record  int
+	channel int // the highest so far
 }
 
-// rememberLink notes the line just scanned, if it is a connection and nothing else.
-func (b *block) rememberLink(data []byte, start, end, marker int) {
-	last := len(b.records) - 1
-	if link, ok := b.records[last].Detail.(*Link); !ok || link.Route == nil || last > 0 && b.records[last-1].role == roleLeadIn {
+// channelOf returns the channel of a line that has two digits where the run's lines have theirs, or -1.
+func (r *linkRun) channelOf(line []byte) int {
+	if at := r.channelAt; at+2 < len(line) && isDigit(line[at]) && isDigit(line[at+1]) && !isDigit(line[at+2]) {
+		if channel := int(line[at]-'0')*10 + int(line[at+1]-'0'); channel < maxRunChannels {
+			return channel
+		}
+	}
+	return -1
+}
+
+// sampleOf mixes the bytes that hold a line's two ranks, which tells most links of a run apart at once.
+func (r *linkRun) sampleOf(line []byte) (sample uint64) {
+	if ranks := line[r.channelAt:]; len(ranks) >= 32 {
+		return binary.LittleEndian.Uint64(ranks[8:]) ^ binary.LittleEndian.Uint64(ranks[16:])<<1 ^ binary.LittleEndian.Uint64(ranks[24:])<<2
+	}
+	return 0
+}
+
+// noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's, so none may overtake it.
+func (r *linkRun) noteSend(place, channel int) bool {
+	if r.links[place].link.Receive {
+		return true
+	}
+	if r.sent>>channel&1 == 0 {
+		r.sent, r.firstSender[channel] = r.sent|1<<channel, uint8(place)
+	}
+	return int(r.firstSender[channel]) <= place
+}
+
+// joinRun gives a line that repeats one of the run to that one's record, and reports whether it could.
+func (b *block) joinRun(line []byte) bool {
+	r := &b.run
+	at, channel := r.channelAt, r.channelOf(line)
+	if channel < 0 {
+		return false
+	}
+	sample := r.sampleOf(line)
+	for place := r.count - 1; place >= 0; place-- {
+		earlier := &r.links[place]
+		if earlier.sample != sample || len(earlier.line) != len(line) || !bytes.Equal(earlier.line[at+2:], line[at+2:]) {
+			continue
+		}
+		// A channel that does not rise may be another communicator's.
+		if channel <= earlier.channel || !bytes.Equal(earlier.line[:at], line[:at]) || !r.noteSend(place, channel) {
+			b.endRun()
+			return false
+		}
+		earlier.channel, earlier.link.Again = channel, earlier.link.Again|1<<channel
+		r.last.line, r.last.number, r.last.link = line, b.lines, place
+		return true
+	}
+	return false
+}
+
+// continuedBy reports whether a line has the run's header, up to its channel.
+func (r *linkRun) continuedBy(line []byte) bool {
+	return r.count > 0 && r.count < maxRunLinks && r.channelOf(line) >= 0 && bytes.Equal(r.links[0].line[:r.channelAt], line[:r.channelAt])
+}
+
+// extendRun adds the line just scanned to the run, or starts one with it, if it is a connection and nothing else.
+func (b *block) extendRun(line []byte, marker int) {
+	r, last := &b.run, len(b.records)-1
+	link, ok := b.records[last].Detail.(*Link)
+	if !ok || link.Route == nil || last > 0 && b.records[last-1].role == roleLeadIn {
+		r.count = 0
 		return
 	}
-	b.recent.channelAt = marker - start + len(linkOpening)
-	if slot := b.recent.slot(data[start:end]); slot != nil {
-		*slot = recentLink{int32(start), int32(end), int32(last)}
+	if r.count == 0 {
+		r.channelAt, r.sent = marker+len(linkOpening), 0
 	}
+	channel := r.channelOf(line)
+	if channel < 0 || string(line[marker:r.channelAt]) != linkOpening {
+		return
+	}
+	added := &r.links[r.count]
+	added.sample, added.line, added.link, added.record, added.channel = r.sampleOf(line), line, link, last, channel
+	r.noteSend(r.count, channel)
+	r.count++
 }
 
-// scanRepeatedLink scans a line that differs from a remembered one only in its channel, and reports whether it is one.
-func (b *block) scanRepeatedLink(data, line []byte) bool {
-	slot, at := b.recent.slot(line), b.recent.channelAt
-	if slot == nil {
-		return false
+// endRun gives the run's last line a record of its own again, so that the thread's last record is of its last line.
+func (b *block) endRun() {
+	r := &b.run
+	if r.count = 0; r.last.line == nil {
+		return
 	}
-	earlier := data[slot.start:slot.end]
-	if len(earlier) != len(line) || !bytes.Equal(earlier[:at], line[:at]) || !bytes.Equal(earlier[at+2:], line[at+2:]) {
-		return false
-	}
+	earlier := &r.links[r.last.link]
+	earlier.link.Again &^= 1 << earlier.channel
+	link := store(&b.messages.links, earlier.link)
+	link.Channel, link.Again = int32(earlier.channel), 0
 	record := b.newRecord()
-	*record = b.records[slot.record]
-	link := store(&b.messages.links, record.Detail.(*Link))
-	link.Channel = int32(line[at]-'0')*10 + int32(line[at+1]-'0')
+	*record = b.records[earlier.record]
 	// A slice's capacity tells where in the line it starts.
-	evidence := line[cap(earlier)-cap(record.Evidence):][:len(record.Evidence)]
-	record.Number, record.Detail, record.Evidence, record.Text = b.lines, link, evidence, evidence[len(evidence)-len(record.Text):]
-	return true
+	evidence := r.last.line[cap(earlier.line)-cap(record.Evidence):][:len(record.Evidence)]
+	record.Number, record.Detail, record.Evidence, record.Text = r.last.number, link, evidence, evidence[len(evidence)-len(record.Text):]
+	r.last.line = nil
 }

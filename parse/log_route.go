@@ -11,7 +11,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 )
 
-// routeSyntax is "NET/IB/3(11)/GDRDMA(PCI)/Shared".
+// routeSyntax is "NET/IB/3(PXN)/GDRDMA(PCI)/Shared".
 type routeSyntax struct {
 	Transport string      `parser:"@('NET' | 'COLLNET' | 'P2P' | 'SHM')"`
 	Parts     []routePart `parser:"('/' @@)+"`
@@ -29,57 +29,57 @@ var routeParser = sync.OnceValue(func() *participle.Parser[routeSyntax] {
 	})))
 })
 
-const routeSlots = 1 << 12
-
-// routeSlot returns where a route of this text is remembered. Routes differ in their NIC and relay, which end within the last 24 bytes.
-func (m *memory) routeSlot(tail []byte) **Route {
-	hash := uint64(len(tail))
-	for end := len(tail); end >= 8 && end > len(tail)-24; end -= 8 {
-		hash = (hash ^ binary.LittleEndian.Uint64(tail[end-8:end])) * hashMultiplier
-	}
-	if len(tail) >= 8 {
-		hash = (hash ^ binary.LittleEndian.Uint64(tail)) * hashMultiplier
-	}
-	return &m.lastRoutes[hash>>52%routeSlots]
-}
+const routeSlotBits = 8
 
 // route returns the route that a connection line ends with, or nil if it is damaged.
 func (m *memory) route(tail []byte) *Route {
-	if route := m.relayedRoute(tail); route != nil {
-		return route
+	slot := m.routeSlot(tail)
+	if *slot != nil && (*slot).Text == string(tail) {
+		return *slot
 	}
 	route, ok := m.routes[string(tail)]
 	if !ok {
 		route = readRoute(tail)
 		remember(&m.routes, tail, route)
 	}
+	*slot = route
 	return route
 }
 
-// relayedRoute spares the grammar a run for each relay rank, of which a large job has tens of thousands.
-func (m *memory) relayedRoute(tail []byte) *Route {
-	before, after, _ := bytes.Cut(tail, []byte{'('})
-	c := cursor{text: after}
-	relay := c.number()
-	if c.failed || relay <= 0 || relay >= MaxRanks {
-		return nil
+// routeSlot returns where the last route with a text like this one is kept.
+func (m *memory) routeSlot(tail []byte) **Route {
+	const spread = 0x9e3779b97f4a7c15
+	hash := uint64(len(tail))
+	for at := 0; at < len(tail) && len(tail) >= 8; at += 8 {
+		hash = (hash ^ binary.LittleEndian.Uint64(tail[min(at, len(tail)-8):])) * spread
 	}
-	var room [maxRouteBytes]byte
-	like := m.route(append(append(append(room[:0], before...), "(0"...), c.rest()...))
-	if like == nil || like.Relay != 0 {
-		return nil
+	return &m.lastRoutes[hash>>(64-routeSlotBits)]
+}
+
+const relayed = "PXN"
+
+// withoutRelay takes the rank out of "NET/IB/3(11)/GDRDMA". A large job has as many relays as ranks, and few routes.
+func (m *memory) withoutRelay(tail []byte, printer int64) (_ []byte, relay int32) {
+	at := bytes.IndexByte(tail, '(')
+	if at < 0 || len(tail) > maxRouteBytes {
+		return tail, 0
 	}
-	route := *like
-	opening, closing, _ := strings.Cut(like.Text, "(0)")
-	route.Relay, route.Text = int(relay), opening+"("+string(strconv.AppendInt(room[:0], relay, 10))+")"+closing
-	return &route
+	rank, end := place{tail, uint(at + 1)}.count()
+	if end = end.after(")"); end.lost() || rank >= MaxRanks {
+		return tail, 0
+	}
+	if m.spelling = append(m.spelling[:0], tail[:at]...); rank != printer {
+		m.spelling = append(m.spelling, "("+relayed+")"...)
+	}
+	m.spelling = append(m.spelling, end.rest()...)
+	return m.spelling, int32(rank)
 }
 
 const maxRouteBytes = 200
 
 func readRoute(tail []byte) *Route {
 	text, appended := withoutAppendage(string(tail[:min(len(tail), maxRouteBytes)]))
-	route := &Route{Text: text, Device: -1, Relay: -1}
+	route := &Route{Text: text, Device: -1}
 	if text == "direct shared memory" {
 		route.Transport, route.Mode = SHM, "direct/direct"
 		return route
@@ -124,10 +124,8 @@ func (r *Route) readNetworkParts(parts []routePart) bool {
 	if r.Device, err = strconv.Atoi(parts[1].Name); err != nil || r.Device < 0 {
 		return false
 	}
-	if relay := parts[1].Note; relay != "" {
-		if r.Relay, err = strconv.Atoi(relay); err != nil || r.Relay < 0 || r.Relay >= MaxRanks {
-			return false
-		}
+	if r.PXN = parts[1].Note == relayed; !r.PXN && parts[1].Note != "" {
+		return false
 	}
 	for _, part := range parts[2:] {
 		switch {

@@ -46,7 +46,11 @@ func describeDetail(r *Record) string {
 	case *Link:
 		text := fmt.Sprintf("channel %d %d>%d receive=%t peer=%t bus=%x comm=%x", detail.Channel, detail.From, detail.To, detail.Receive, detail.Peer, detail.Bus, detail.Comm)
 		if route := detail.Route; route != nil {
-			text += fmt.Sprintf(" %s %s%s nic=%d relay=%d gdr=%t shared=%t", route.Transport, route.Network, route.Mode, route.Device, route.Relay, route.GDR, route.Shared)
+			relay := int32(-1)
+			if route.PXN {
+				relay = detail.Relay
+			}
+			text += fmt.Sprintf(" %s %s%s nic=%d relay=%d gdr=%t shared=%t", route.Transport, route.Network, route.Mode, route.Device, relay, route.GDR, route.Shared)
 		}
 		return text
 	case *NetList:

@@ -2,11 +2,11 @@ package parse
 
 // Route is what follows "via" on a connection line.
 type Route struct {
-	Text      string // as logged, such as "NET/IB/3(11)/GDRDMA/Shared"
+	Text      string // as logged but for a relay's rank, such as "NET/IB/3(PXN)/GDRDMA/Shared"
 	Transport Transport
 	Network   string // NET and COLLNET: "IB", "Socket", "AWS Libfabric"
 	Device    int    // index into the printing process's NIC list, or -1
-	Relay     int    // the rank whose NIC is used under PXN, or -1
+	PXN       bool   // the NIC is another rank's
 	GDR       bool   // GDRDMA, at the end that printed the line
 	Shared    bool   // pooled send/recv buffers
 	Mode      string // P2P and SHM: "IPC", "CUMEM", "direct pointer", "MNNVL", "direct/direct"

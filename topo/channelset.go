@@ -39,8 +39,14 @@ func (s ChannelSet) All() iter.Seq[int] {
 
 func (s *ChannelSet) add(channel int32) { s[uint32(channel)/64] |= 1 << (uint32(channel) % 64) }
 
-func (s *ChannelSet) addAll(other ChannelSet) {
+func (s *ChannelSet) addAll(other *ChannelSet) {
 	for i, word := range other {
 		s[i] |= word
+	}
+}
+
+func (s *ChannelSet) removeAll(other *ChannelSet) {
+	for i, word := range other {
+		s[i] &^= word
 	}
 }

@@ -48,13 +48,15 @@ type bareRelease struct {
 // scratch is what one input's folder passes on to the next.
 type scratch struct {
 	texts            map[string]string
+	lastTexts        [32]string // of those, by their length and last byte
+	spareProcesses   []*processFold
 	spareConnections [8][][]Connection // by capacity, in steps
 }
 
 var scratches = sync.Pool{New: func() any { return &scratch{texts: map[string]string{}} }}
 
 func newFolder(path string) *folder {
-	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, recent: make(processCache, 64), scratch: scratches.Get().(*scratch)}
+	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
 }
 
 func (f *folder) add(r *parse.Record) {
@@ -65,8 +67,8 @@ func (f *folder) add(r *parse.Record) {
 	f.large = f.large || r.RanksNearby > largeJobRanks || len(f.processes) > largeJobRanks
 	p := f.processOf(r)
 	f.markLine(p, r)
-	if link, ok := r.Detail.(*parse.Link); ok && p.linker.printed(r, link) {
-		f.connect(p, p.linker.rank, r, link)
+	if link, ok := r.Detail.(*parse.Link); ok && link.Route != nil {
+		f.addLinks(p, r, link)
 		return
 	}
 	t := p.thread(r.Thread)
@@ -80,7 +82,7 @@ func (f *folder) add(r *parse.Record) {
 	t.warning = 0
 	switch detail := r.Detail.(type) {
 	case *parse.Link:
-		f.addLink(p, t, r, detail)
+		p.initialising(t, r, detail.From).addRingHop(detail.To, channelsOf(detail))
 	case *parse.Call:
 		f.addCall(p, r, detail)
 	case *parse.Decision:
@@ -109,13 +111,10 @@ func (f *folder) add(r *parse.Record) {
 }
 
 func (f *folder) markLine(p *processFold, r *parse.Record) {
-	f.lines++
-	if p.lines++; !r.Glued {
-		p.cleanLines++
-	}
-	if p.lines == 1 {
+	if p.lines == 0 {
 		p.First = f.line(r)
 	}
+	f.countLines(p, r, 1)
 	p.lastThread = max(p.lastThread, r.Thread)
 	if p.lastLine = r.Number; !f.large {
 		p.lastText = append(p.lastText[:0], r.Evidence...)
@@ -124,16 +123,28 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	}
 }
 
+func (f *folder) countLines(p *processFold, r *parse.Record, lines int) {
+	f.lines += lines
+	if p.lines += lines; !r.Glued {
+		p.cleanLines += lines
+	}
+}
+
 // addOther takes a message that has no detail.
 func (f *folder) addOther(p *processFold, t *threadFold, r *parse.Record) {
 	switch {
 	case r.Warn:
 		f.addMessage(p, t, r)
-	case bytes.Contains(r.Text[:min(len(r.Text), len("ReduceScatter: opC"))], []byte(": opC")):
+	case isDamagedCall(r.Text):
 		f.lostCalls = true
 	case r.Class != parse.Chatter && !r.Cut:
 		f.addMessage(p, t, r)
 	}
+}
+
+func isDamagedCall(text []byte) bool {
+	colon := bytes.IndexByte(text[:min(len(text), len("ReduceScatter:"))], ':')
+	return colon >= 0 && bytes.HasPrefix(text[colon:], []byte(": opC"))
 }
 
 // line returns a record as evidence. In a large job it leaves out the header, so that processes can share the text.
@@ -151,16 +162,25 @@ const (
 
 // excerpt returns the end of a record's line, from where the given text stands.
 func (f *folder) excerpt(r *parse.Record, from string) parse.Line {
-	start := max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortestExcerpt))
-	return f.sharedLine(r.Number, r.Evidence[start:])
+	return f.sharedLine(r.Number, stretchFrom(r, from))
+}
+
+func stretchFrom(r *parse.Record, from string) []byte {
+	return r.Evidence[max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortestExcerpt)):]
 }
 
 func (f *folder) sharedLine(number int, stretch []byte) parse.Line {
-	text, ok := f.texts[string(stretch)]
-	if !ok {
-		text = f.intern((&parse.Record{Evidence: stretch}).Line("").Text)
+	if len(stretch) == 0 {
+		return parse.Line{Path: f.path, Number: number}
 	}
-	return parse.Line{Path: f.path, Number: number, Text: text}
+	last := &f.lastTexts[uint(len(stretch)+int(stretch[len(stretch)-1]))%uint(len(f.lastTexts))]
+	if *last != string(stretch) {
+		var ok bool
+		if *last, ok = f.texts[string(stretch)]; !ok {
+			*last = f.intern((&parse.Record{Evidence: stretch}).Line("").Text)
+		}
+	}
+	return parse.Line{Path: f.path, Number: number, Text: *last}
 }
 
 // intern makes equal texts share their bytes.
@@ -182,6 +202,10 @@ func (f *folder) finish() inputLog {
 	log := inputLog{Release: f.claimReleases(), Processes: make([]*processLog, 0, len(f.processes))}
 	for i, p := range f.processes {
 		f.processes[i] = nil
+		const maxSpare = 64
+		if len(f.spareProcesses) < maxSpare {
+			f.spareProcesses = append(f.spareProcesses, p)
+		}
 		// In an input whose lines have headers, the few that lack one are the ends of torn lines.
 		const fewAmong = 10
 		if p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn }) {

@@ -9,7 +9,7 @@ import (
 
 // The bounds on what is kept of a rank's operations.
 const (
-	recentCalls        = 64
+	recentCalls        = 64 // both are powers of two
 	recentCallsOfLarge = 2
 	maxWorkloads       = 1024
 	maxChoices         = 1024
@@ -22,7 +22,7 @@ type callFold struct {
 	// texts holds the lines of history.Recent in buffers that are reused, so that a COLL line allocates nothing.
 	// In a large job it is nil.
 	texts     [][]byte
-	workloads map[Workload]int
+	workloads map[Workload]int // 1 + the place of those that are not among the first few
 	choices   map[parse.Choice]int
 }
 
@@ -57,15 +57,21 @@ func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
 }
 
 func (c *callFold) countWorkload(comm *commLog, kind Workload) {
-	at, ok := c.workloads[kind]
-	if !ok {
+	const maxScanned = 16
+	at := slices.IndexFunc(comm.Workload[:min(len(comm.Workload), maxScanned)], func(w Workload) bool { return w.Bytes == kind.Bytes && w.Collective == kind.Collective })
+	if at < 0 {
+		at = c.workloads[kind] - 1
+	}
+	if at < 0 {
 		if at = len(comm.Workload); at == maxWorkloads {
 			return
 		}
-		if c.workloads == nil {
+		if comm.Workload = append(comm.Workload, kind); at == maxScanned {
 			c.workloads = map[Workload]int{}
 		}
-		c.workloads[kind], comm.Workload = at, append(comm.Workload, kind)
+		if at >= maxScanned {
+			c.workloads[kind] = at + 1
+		}
 	}
 	comm.Workload[at].Count++
 }
@@ -86,8 +92,9 @@ func (c *callFold) remember(r *parse.Record, call *parse.Call, large bool) {
 	case c.texts == nil && at < recentCallsOfLarge:
 		h.Recent = append(h.Recent, call.Operation)
 	default:
-		at %= len(h.Recent)
-		h.Hash, h.Recent[at] = hashOperation(h.Hash, &h.Recent[at]), call.Operation
+		at &= len(h.Recent) - 1
+		h.Hash = hashOperation(h.Hash, &h.Recent[at])
+		h.Recent[at] = call.Operation
 	}
 	if h.Recent[at].Line.Number = r.Number; c.texts != nil {
 		c.texts[at] = append(c.texts[at][:0], r.Evidence...)

@@ -37,36 +37,49 @@ func (h *hostFold) process(pid int32) *processFold {
 	return nil
 }
 
-// processCache finds a process by its header with one probe, where the maps take several.
+// processCache finds a process that printed lately with one probe, where the maps take several.
 // An entry is the latest process of its host with its id, or is overwritten when a later one begins.
-type processCache []*processFold
+type processCache []cachedProcess
 
-func slotOf[Name string | []byte](c processCache, host Name, pid int32) **processFold {
+type cachedProcess struct {
+	hash uint64
+	*processFold
+}
+
+func headerHash[Name string | []byte](host Name, pid int32) uint64 {
 	hash := uint64(pid)
 	// Host names differ near their ends.
 	for i := max(0, len(host)-8); i < len(host); i++ {
 		hash = hash<<5 + hash + uint64(host[i])<<20
 	}
-	return &c[hash*0x9e3779b97f4a7c15>>32&uint64(len(c)-1)]
+	return hash * 0x9e3779b97f4a7c15
+}
+
+func (c processCache) slot(hash uint64) *cachedProcess { return &c[hash>>40&uint64(len(c)-1)] }
+
+func (p *processFold) printed(r *parse.Record) bool {
+	return p != nil && p.pid == r.PID && p.hostName == string(r.Host)
 }
 
 // processOf returns the process that printed a record.
 func (f *folder) processOf(r *parse.Record) *processFold {
-	p := f.current
-	if p == nil || p.pid != r.PID || p.hostName != string(r.Host) {
-		if p = *slotOf(f.recent, r.Host, r.PID); p == nil || p.pid != r.PID || p.hostName != string(r.Host) {
-			p = f.searchProcess(r)
-		}
-		f.current = p
+	if !f.current.printed(r) {
+		f.current = f.searchProcess(r)
 	}
-	if p.restartsAt(r) {
+	if p := f.current; p.restartsAt(r) {
 		f.current = f.newProcess(p.host, r.PID)
 	}
 	return f.current
 }
 
 func (f *folder) searchProcess(r *parse.Record) *processFold {
-	host := f.hosts[string(r.Host)]
+	if f.recent != nil {
+		hash := headerHash(r.Host, r.PID)
+		if cached := f.recent.slot(hash); cached.hash == hash && cached.printed(r) {
+			return cached.processFold
+		}
+	}
+	host := f.knownHost(r.Host)
 	p := host.process(r.PID)
 	if p == nil {
 		return f.mendHeader(r, host)
@@ -75,12 +88,25 @@ func (f *folder) searchProcess(r *parse.Record) *processFold {
 	return p
 }
 
-func (f *folder) remember(p *processFold) {
-	const slotsPerProcess, mostSlots = 8, 1 << 18
-	if len(f.processes)*slotsPerProcess > len(f.recent) && len(f.recent) < mostSlots {
-		f.recent = make(processCache, 4*len(f.recent))
+// knownHost returns the host of this name, or nil.
+func (f *folder) knownHost(name []byte) *hostFold {
+	if f.current != nil && f.current.hostName == string(name) {
+		return f.current.host
 	}
-	*slotOf(f.recent, p.hostName, p.pid) = p
+	return f.hosts[string(name)]
+}
+
+func (f *folder) remember(p *processFold) {
+	// A few processes are found as soon without it, and a larger one would not stay in the core's own cache.
+	const fewProcesses, slotsPerProcess, mostSlots = 16, 8, 1 << 13
+	if len(f.processes) <= fewProcesses {
+		return
+	}
+	if len(f.processes)*slotsPerProcess > len(f.recent) && len(f.recent) < mostSlots {
+		f.recent = make(processCache, max(4*len(f.recent), mostSlots/16))
+	}
+	hash := headerHash(p.hostName, p.pid)
+	*f.recent.slot(hash) = cachedProcess{hash, p}
 }
 
 // mendHeader finds the process behind a header not seen before. Torn output glues text to the
@@ -94,7 +120,10 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	}
 	// Hosts such as "a1" and "aa1" may run the same pid, so a name stands once a process has begun under it.
 	if !r.Glued && (host != nil && host.begun > 0 || beginsProcess(r)) {
-		return f.newProcess(f.hostNamed(r.Host), r.PID)
+		if host == nil {
+			host = f.hostNamed(r.Host)
+		}
+		return f.newProcess(host, r.PID)
 	}
 	for start := 1; start < len(r.Host); start++ {
 		if shorter := f.hosts[string(r.Host[start:])]; shorter != nil {
@@ -170,8 +199,16 @@ func (f *folder) hostNamed(name []byte) *hostFold {
 }
 
 func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
-	p := &processFold{processLog: &processLog{Process: Process{PID: int(pid)}}, host: host, hostName: host.name, pid: pid}
-	p.threads, p.ranks = p.firstThreads[:0], p.firstRank[:0]
+	var p *processFold
+	if last := len(f.spareProcesses) - 1; last >= 0 {
+		p, f.spareProcesses = f.spareProcesses[last], f.spareProcesses[:last]
+		*p = processFold{}
+	} else {
+		p = new(processFold)
+	}
+	p.processLog, p.host, p.hostName, p.pid = new(processLog), host, host.name, pid
+	p.PID = int(pid)
+	p.threads, p.ranks = p.firstThreads[:0], p.firstRanks[:0]
 	if f.large {
 		p.share = host.shareFor(pid)
 		p.setup = p.share.setup

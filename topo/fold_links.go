@@ -3,7 +3,7 @@ package topo
 import (
 	"bytes"
 	"cmp"
-	"hash/maphash"
+	"math/bits"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
@@ -24,7 +24,7 @@ type linker struct {
 }
 
 func (l *linker) printed(r *parse.Record, link *parse.Link) bool {
-	return l.rank != nil && link.Route != nil && l.thread == r.Thread && l.device == r.Device && l.own == printerOf(link) &&
+	return l.rank != nil && l.thread == r.Thread && l.device == r.Device && l.own == printerOf(link) &&
 		l.comm == link.Comm && l.bus == link.Bus && max(link.From, link.To) < l.ranks
 }
 
@@ -42,11 +42,29 @@ func directionOf(link *parse.Link) Direction {
 	return Send
 }
 
-func (f *folder) addLink(p *processFold, t *threadFold, r *parse.Record, link *parse.Link) {
-	if link.Route == nil {
-		p.initialising(t, r, link.From).addRingHop(link)
-		return
+func channelsOf(link *parse.Link) ChannelSet {
+	channels := ChannelSet{link.Again}
+	channels.add(link.Channel)
+	return channels
+}
+
+// addLinks takes a connection line and those that repeat it.
+func (f *folder) addLinks(p *processFold, r *parse.Record, link *parse.Link) {
+	f.countLines(p, r, bits.OnesCount64(link.Again))
+	for !p.linker.printed(r, link) {
+		again := link.Again
+		link.Again = 0
+		if f.addLink(p, r, link); again == 0 {
+			return
+		}
+		link.Channel, link.Again = int32(bits.TrailingZeros64(again)), again&(again-1)
 	}
+	f.connect(p, p.linker.rank, r, link)
+}
+
+func (f *folder) addLink(p *processFold, r *parse.Record, link *parse.Link) {
+	t := p.thread(r.Thread)
+	t.warning, p.linker.rank = 0, nil
 	own := printerOf(link)
 	rank := p.rankOfLink(t, r, link, own)
 	if t.rank, rank.Number = rank, int(own); link.Comm != 0 {
@@ -65,32 +83,33 @@ func (f *folder) addLink(p *processFold, t *threadFold, r *parse.Record, link *p
 }
 
 func (f *folder) connect(p *processFold, rank *rankFold, r *parse.Record, link *parse.Link) {
-	direction := directionOf(link)
+	direction, channels := directionOf(link), channelsOf(link)
 	if direction == Send && !link.Peer && link.To >= 0 {
-		rank.addRingHop(link)
+		rank.addRingHop(link.To, channels)
 	}
 	at := rank.findConnection(link)
 	if at < 0 {
-		rank.Connections = f.withRoom(rank.Connections)
-		at = rank.addConnection(Connection{From: link.From, To: link.To, Direction: direction, Via: f.via(p, rank, r, link.Route)})
+		via := f.via(p, rank, r, link.Route)
+		at, rank.Connections = len(rank.Connections), append(f.withRoom(rank.Connections), Connection{})
+		added := &rank.Connections[at]
+		added.From, added.To, added.Direction, added.Via = link.From, link.To, direction, via
+		rank.indexConnections()
 	}
-	rank.Connections[at].Channels.add(link.Channel)
+	rank.Connections[at].Channels.addAll(&channels)
 }
 
-func sameRoute(a, b *parse.Route) bool { return a == b || a.Text == b.Text }
-
-var routeSeed = maphash.MakeSeed()
+func sameRoute(a, b *parse.Route) bool {
+	return a == b || a.Device == b.Device && a.PXN == b.PXN && a.Text == b.Text
+}
 
 // via keeps the whole line for a rank's first connections, and in a large job for a host's first of each sort.
 func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *parse.Route) *Via {
 	const maxQuoted = 32
 	whole := len(rank.Connections) < maxQuoted
-	var hash uint64
 	if p.share != nil {
-		hash = maphash.String(routeSeed, route.Text)
 		for _, shared := range p.share.vias {
-			if shared.hash == hash && sameRoute(shared.Route, route) {
-				return shared.Via
+			if sameRoute(shared.Route, route) {
+				return shared
 			}
 		}
 		quoted := &p.share.quoted[0]
@@ -106,11 +125,13 @@ func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *par
 		via.Line = r.Line(f.path)
 	case len(route.Text) >= shortestExcerpt && bytes.HasSuffix(r.Evidence, []byte(route.Text)):
 		via.Line = parse.Line{Path: f.path, Number: r.Number, Text: route.Text}
+	case route.PXN:
+		via.Line = (&parse.Record{Number: r.Number, Evidence: stretchFrom(r, " via ")}).Line(f.path) // no other host has this relay
 	default:
 		via.Line = f.excerpt(r, " via ")
 	}
 	if p.share != nil && len(p.share.vias) < maxShared {
-		p.share.vias = append(p.share.vias, sharedVia{via, hash})
+		p.share.vias = append(p.share.vias, via)
 	}
 	return via
 }
@@ -223,9 +244,7 @@ func (f *folder) packConnections() {
 	}
 }
 
-// addConnection returns the index of the new connection.
-func (r *rankFold) addConnection(connection Connection) int {
-	r.Connections = append(r.Connections, connection)
+func (r *rankFold) indexConnections() {
 	const maxScanned = 48
 	if len(r.Connections) > maxScanned {
 		if r.edges == nil {
@@ -235,5 +254,4 @@ func (r *rankFold) addConnection(connection Connection) int {
 			r.edges[r.Connections[i].edge()] = int32(i + 1)
 		}
 	}
-	return len(r.Connections) - 1
 }

@@ -38,7 +38,8 @@ type processFold struct {
 
 	// Most processes need no more room than this.
 	firstThreads [2]threadFold
-	firstRank    [1]*rankFold
+	firstRanks   [1]*rankFold
+	firstRank    rankFold
 }
 
 type threadFold struct {

@@ -1,6 +1,7 @@
 package topo
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -25,7 +26,12 @@ type rankFold struct {
 }
 
 func (p *processFold) newRank(r *parse.Record) *rankFold {
-	rank := &rankFold{rankLog: &rankLog{Rank: Rank{Number: -1, Device: int(r.Device)}, FirstLine: r.Number}}
+	rank := &p.firstRank
+	if len(p.ranks) > 0 {
+		rank = new(rankFold)
+	}
+	rank.rankLog = new(rankLog)
+	rank.Number, rank.Device, rank.FirstLine = -1, int(r.Device), r.Number
 	p.ranks = append(p.ranks, rank)
 	return rank
 }
@@ -55,7 +61,7 @@ func (r *rankFold) fits(device, number int32) bool {
 	return (device < 0 || r.Device < 0 || r.Device == int(device)) && (number < 0 || r.Number < 0 || r.Number == int(number))
 }
 
-func (r *rankFold) settingUp() bool { return !r.Completed.Seen() && !r.Ended.Seen() && !r.used }
+func (r *rankFold) settingUp() bool { return !r.used && r.Completed.Number == 0 && r.Ended.Number == 0 }
 
 // pending returns the rank that a thread is setting up, or nil.
 func (p *processFold) pending(t *threadFold, device, number int32) *rankFold {
@@ -115,13 +121,15 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 			comm.SizeLine = line
 		}
 	} else if event.Stage != parse.Placed {
-		line = f.excerpt(r, "- ")
+		line = f.sharedLine(r.Number, stageOf(r))
 	}
 	switch event.Stage {
 	case parse.InitStarted:
 		rank.Started, t.rank, p.active = line, rank, rank
 	case parse.InitCompleted:
-		rank.Completed, t.rank, p.active = cmp.Or(rank.Completed, line), rank, rank
+		if t.rank, p.active = rank, rank; !rank.Completed.Seen() {
+			rank.Completed = line
+		}
 	case parse.Ended:
 		rank.Ended = line
 	case parse.Placed:
@@ -129,6 +137,11 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 			rank.comm().NodesLine = line
 		}
 	}
+}
+
+// stageOf returns the "- Init COMPLETE" that ends a line.
+func stageOf(r *parse.Record) []byte {
+	return r.Evidence[max(0, min(bytes.LastIndexByte(r.Evidence, '-'), len(r.Evidence)-shortestExcerpt)):]
 }
 
 func (p *processFold) rankOfEvent(t *threadFold, r *parse.Record, event *parse.CommEvent) *rankFold {

@@ -33,16 +33,10 @@ type deviceList struct {
 type hostShare struct {
 	setup  *setupFold
 	shapes []uint32
-	vias   []sharedVia
+	vias   []*Via
 	// quoted is whether a network connection without GPUDirect, and one with it, has its whole line kept.
 	quoted     [2]bool
 	graphOwner *processFold
-}
-
-// sharedVia has a hash of the route's text beside it, so that a search need not visit each route.
-type sharedVia struct {
-	*Via
-	hash uint64
 }
 
 // maxShared bounds the lists of a hostShare.
@@ -56,7 +50,8 @@ func (h *hostFold) shareFor(pid int32) *hostShare {
 			return h.share
 		}
 	}
-	h.share = &hostShare{setup: &setupFold{Setup: &Setup{}}}
+	const usualRoutes = 2*usualCards + 2 // each NIC by itself and through a relay, and NVLink
+	h.share = &hostShare{setup: &setupFold{Setup: &Setup{}}, vias: make([]*Via, 0, usualRoutes)}
 	return h.share
 }
 
@@ -156,14 +151,32 @@ func (p *processFold) addDevices(list *parse.NetList, line func() parse.Line) {
 	if at < 0 {
 		at, p.setup.lists = len(p.setup.lists), append(p.setup.lists, deviceList{network: network})
 	}
-	if kept := p.setup.lists[at]; list.Whole && kept.whole {
-		same := len(kept.devices) >= len(list.Devices) && slices.EqualFunc(kept.devices[:len(list.Devices)], list.Devices, func(a, b parse.NetDevice) bool { return a.Name == b.Name })
-		if !p.mayWrite(true, same && !slices.ContainsFunc(kept.devices[len(list.Devices):], func(d parse.NetDevice) bool { return d.Port != 0 || d.Address != "" })) {
+	if kept := &p.setup.lists[at]; list.Whole && kept.whole {
+		if !p.mayWrite(true, kept.agreesWith(list.Devices)) {
 			return
 		}
 		p.setup.lists[at].devices = nil
 	}
 	p.setup.lists[at].update(list, line)
+}
+
+// agreesWith reports whether a full list names the same devices. Those that NCCL has merged from them may follow.
+func (l *deviceList) agreesWith(listed []parse.NetDevice) bool {
+	for i := range l.devices {
+		if own := &l.devices[i]; i < len(listed) && own.Name != listed[i].Name || i >= len(listed) && (own.Port != 0 || own.Address != "") {
+			return false
+		}
+	}
+	return len(l.devices) >= len(listed)
+}
+
+func (l *deviceList) indexOf(device *parse.NetDevice) int {
+	for i := range l.devices {
+		if own := &l.devices[i]; own.Index == device.Index || device.Index < 0 && own.Name == device.Name {
+			return i
+		}
+	}
+	return -1
 }
 
 // networkFamily gives one name to a plugin and the verbs transport that it replaces, which both list their devices as NET/IB.
@@ -185,9 +198,7 @@ func (l *deviceList) update(list *parse.NetList, quote func() parse.Line) {
 		return quoted
 	}
 	for _, device := range list.Devices {
-		at := slices.IndexFunc(l.devices, func(d parse.NetDevice) bool {
-			return d.Index == device.Index || device.Index < 0 && d.Name == device.Name
-		})
+		at := l.indexOf(&device)
 		switch {
 		case at < 0 && len(l.devices) < maxNetDevices:
 			if device.Line = line(); device.Index < 0 {

@@ -262,7 +262,7 @@ func (s *seat) absorb(other *seat) {
 	}
 	for _, connection := range other.Connections {
 		if at, ok := places[connection.edge()]; ok {
-			s.Connections[at].Channels.addAll(connection.Channels)
+			s.Connections[at].Channels.addAll(&connection.Channels)
 		} else {
 			s.Connections = append(s.Connections, connection)
 		}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // ringHop is where a rank sends on the rings of some channels.
@@ -15,18 +14,21 @@ type ringHop struct {
 
 // addRingHop takes a rank's first send on each channel for its ring's, since NCCL connects rings before
 // trees. Where a job uses a tree first that is wrong, and Rings then finds that the ring does not close.
-func (r *rankFold) addRingHop(link *parse.Link) {
-	if nextOnRing(r.Ring, int(link.Channel)) >= 0 {
+func (r *rankFold) addRingHop(next int32, channels ChannelSet) {
+	for i := range r.Ring {
+		channels.removeAll(&r.Ring[i].Channels)
+	}
+	if channels == (ChannelSet{}) {
 		return
 	}
 	if r.Ring == nil {
 		r.Ring = make([]ringHop, 0, 2) // one peer within the node, and one outside
 	}
-	at := slices.IndexFunc(r.Ring, func(hop ringHop) bool { return hop.Next == link.To })
+	at := slices.IndexFunc(r.Ring, func(hop ringHop) bool { return hop.Next == next })
 	if at < 0 {
-		at, r.Ring = len(r.Ring), append(r.Ring, ringHop{Next: link.To})
+		at, r.Ring = len(r.Ring), append(r.Ring, ringHop{Next: next})
 	}
-	r.Ring[at].Channels.add(link.Channel)
+	r.Ring[at].Channels.addAll(&channels)
 }
 
 // Rings returns, by channel, the order of all ranks starting from rank 0. It takes rank 0's listing,
@@ -52,7 +54,7 @@ func (c *Communicator) Rings() [][]int {
 		}
 	}
 	for set := range sets {
-		channels.addAll(set)
+		channels.addAll(&set)
 	}
 	count := channels.Len()
 	if c.Counts.Known() {
@@ -62,7 +64,7 @@ func (c *Communicator) Rings() [][]int {
 		return nil
 	}
 	rings := make([][]int, count)
-	parallel.Each(count, func(channel int) {
+	parallel.Tasks(count, func(channel int) {
 		if firstAlike(channel, sets, listed) == channel {
 			rings[channel] = walkRing(listed[channel], hops, channel)
 		}

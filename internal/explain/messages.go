@@ -121,8 +121,8 @@ func (r *reading) link(link *parse.Link) {
 	if route.Device >= 0 {
 		r.add(strconv.Itoa(route.Device), "the NIC, as an index into this process's \"Using [0]...\" list; it need not be mlx5_%d", route.Device)
 	}
-	if route.Relay >= 0 {
-		r.add(fmt.Sprintf("(%d)", route.Relay), "PXN: the data goes over NVLink to rank %d, which is next to that NIC", route.Relay)
+	if route.PXN {
+		r.add(fmt.Sprintf("(%d)", link.Relay), "PXN: the data goes over NVLink to rank %d, which is next to that NIC", link.Relay)
 	}
 	if route.GDR {
 		r.add("GDRDMA", "GPUDirect RDMA: at this end the NIC accesses GPU memory directly")

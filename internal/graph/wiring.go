@@ -262,7 +262,7 @@ func loggedHop(route *parse.Route) Hop {
 }
 
 func loggedPort(rank *topo.Rank, route *parse.Route) port {
-	p := port{leg: Hop{GDR: gdrOf(route.GDR), PXN: route.Relay >= 0 && route.Relay != rank.Number}}
+	p := port{leg: Hop{GDR: gdrOf(route.GDR), PXN: route.PXN}}
 	for _, device := range rank.Process.NetDevices {
 		if device.Index == route.Device {
 			p.nic = device.Name

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -52,19 +50,13 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	sources := list(paths, options)
 	progress := showProgress(options.Progress, sources)
 	results := make([][]reading, len(sources))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, source := range sources {
-		group.Go(func() error {
-			source.open(ctx, progress, func(file file) {
-				results[i] = append(results[i], summarize(ctx, file))
-			})
-			return nil
+	parallel.Tasks(len(sources), func(i int) {
+		sources[i].open(ctx, progress, func(file file) {
+			results[i] = append(results[i], summarize(ctx, file))
 		})
-	}
-	err := errors.Join(group.Wait(), ctx.Err())
+	})
 	progress.stop()
-	if err != nil {
+	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
 	readings := slices.Concat(results...)

@@ -1,11 +1,13 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -13,35 +15,43 @@ import (
 type source struct {
 	name     string // as the user would write it
 	location string
+	identity string // equal for all names of one file
 	stdin    io.Reader
-	size     int64
 	named    bool  // it stands on the command line, and not just in a folder
 	err      error // why it cannot be opened
+}
+
+// size returns 0 for a pipe, and where the file is gone.
+func (s source) size() int64 {
+	info, err := os.Stat(s.location)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 // list expands folders, in the order of their names. A file that is reached twice is listed once.
 func list(paths []string, options Options) []source {
 	var sources []source
-	seen := map[string]bool{}
 	for _, path := range paths {
-		for _, s := range expand(path, options) {
-			if identity := s.identity(); !seen[identity] {
-				seen[identity] = true
-				sources = append(sources, s)
-			}
-		}
+		sources = append(sources, expand(path, options)...)
 	}
-	return sources
+	seen := make(map[string]bool, len(sources))
+	return slices.DeleteFunc(sources, func(s source) bool {
+		identity := cmp.Or(s.identity, s.name)
+		again := seen[identity]
+		seen[identity] = true
+		return again
+	})
 }
 
-func (s source) identity() string {
-	resolved, err := filepath.EvalSymlinks(s.location)
-	if err == nil && s.err == nil {
-		if absolute, err := filepath.Abs(resolved); err == nil {
-			return absolute
-		}
+// identityOf returns a path that has no link in it, or "".
+func identityOf(location string) string {
+	resolved, err := filepath.EvalSymlinks(location)
+	if err == nil {
+		resolved, _ = filepath.Abs(resolved)
 	}
-	return s.name
+	return resolved
 }
 
 func expand(path string, options Options) []source {
@@ -60,7 +70,7 @@ func expand(path string, options Options) []source {
 	case err != nil:
 		return []source{{name: path, err: plain(err)}}
 	case !info.IsDir():
-		return []source{{name: path, location: location, size: info.Size(), named: true}}
+		return []source{{name: path, location: location, identity: identityOf(location), named: true}}
 	}
 	sources := inFolder(path, location)
 	if len(sources) == 0 {
@@ -70,23 +80,27 @@ func expand(path string, options Options) []source {
 }
 
 // inFolder leaves out hidden names, links to folders, which may loop, and pipes and devices, which may never end.
+// It asks the file system about links alone, since each question is a round trip on a cluster's shared one.
 func inFolder(name, location string) []source {
 	entries, err := os.ReadDir(location)
 	if err != nil {
 		return []source{{name: name, err: plain(err)}}
 	}
-	var sources []source
+	sources, folder := make([]source, 0, len(entries)), cmp.Or(identityOf(location), location)
 	for _, entry := range entries {
-		s := source{name: filepath.Join(name, entry.Name()), location: filepath.Join(location, entry.Name())}
-		if isHidden(entry.Name()) {
-			continue
-		}
-		if entry.IsDir() {
+		s := source{name: filepath.Join(name, entry.Name()), location: filepath.Join(location, entry.Name()), identity: filepath.Join(folder, entry.Name())}
+		switch {
+		case isHidden(entry.Name()):
+		case entry.IsDir():
 			sources = append(sources, inFolder(s.name, s.location)...)
-		} else if info, err := os.Stat(s.location); err != nil {
-			sources = append(sources, source{name: s.name, err: plain(err)})
-		} else if s.size = info.Size(); info.Mode().IsRegular() {
+		case entry.Type().IsRegular():
 			sources = append(sources, s)
+		default:
+			if info, err := os.Stat(s.location); err != nil {
+				sources = append(sources, source{name: s.name, err: plain(err)})
+			} else if s.identity = identityOf(s.location); info.Mode().IsRegular() {
+				sources = append(sources, s)
+			}
 		}
 	}
 	return sources

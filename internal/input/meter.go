@@ -65,21 +65,18 @@ func showProgress(terminal io.Writer, sources []source) *progress {
 	if terminal == nil {
 		return nil
 	}
-	var total int64
-	for _, s := range sources {
-		total += s.size
-	}
 	p := &progress{ended: make(chan struct{}), cleared: make(chan struct{})}
-	go p.draw(terminal, total)
+	go p.draw(terminal, sources)
 	return p
 }
 
 // draw ignores errors from the terminal: the read is worth finishing without a bar.
-func (p *progress) draw(terminal io.Writer, total int64) {
+func (p *progress) draw(terminal io.Writer, sources []source) {
 	defer close(p.cleared)
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	var bar *progressbar.ProgressBar
+	var total int64
 	for {
 		select {
 		case <-p.ended:
@@ -93,10 +90,13 @@ func (p *progress) draw(terminal io.Writer, total int64) {
 		if done == 0 {
 			continue // waiting for a paste
 		}
-		if total == 0 {
-			total = -1 // a pipe: the bar shows only how much has come
-		}
 		if bar == nil {
+			for _, s := range sources {
+				total += s.size()
+			}
+			if total == 0 {
+				total = -1 // a pipe: the bar shows only how much has come
+			}
 			bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(terminal), progressbar.OptionSetDescription("Reading"),
 				progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0))
 		}

@@ -73,14 +73,18 @@ type unpacker struct {
 	unpacked *meter
 	members  int
 	visit    func(file)
+	head     *[headBytes]byte // room for the decoded start of a file
 }
+
+var heads = sync.Pool{New: func() any { return new([headBytes]byte) }}
 
 // open calls visit for each file in the source, or with what went wrong.
 func (s source) open(ctx context.Context, progress *progress, visit func(file)) {
 	if ctx.Err() != nil {
 		return
 	}
-	u := &unpacker{source: s, disk: &meter{progress: progress}, visit: visit}
+	u := &unpacker{source: s, disk: &meter{progress: progress}, visit: visit, head: heads.Get().(*[headBytes]byte)}
+	defer heads.Put(u.head)
 	u.unpacked = &meter{against: u.disk}
 	if err := u.run(ctx); err != nil {
 		visit(file{path: s.name, err: err})
@@ -100,18 +104,14 @@ func (u *unpacker) run(ctx context.Context) error {
 		return plain(err)
 	}
 	defer f.Close()
-	var whole *io.SectionReader
-	if s.size > 0 { // a pipe has none
-		whole = io.NewSectionReader(u.disk.readerAt(f), 0, s.size)
-	}
-	return u.unpack(ctx, s.name, u.disk.reader(f), whole, 0)
+	return u.unpack(ctx, s.name, u.disk.reader(f), f, 0)
 }
 
 // readBuffers spare the decoder, which reads 4 KiB at a time, a system call for each.
 var readBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
 
-// unpack takes one layer off. whole is the same data as stream, where it can be read in any order.
-func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, whole *io.SectionReader, layer int) error {
+// unpack takes one layer off. onDisk, if set, is the file that stream reads.
+func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, onDisk *os.File, layer int) error {
 	buffered := readBuffers.Get().(*bufio.Reader)
 	defer readBuffers.Put(buffered)
 	buffered.Reset(stream)
@@ -140,10 +140,12 @@ func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, wh
 		defer inner.Close()
 		return u.unpack(ctx, name, u.unpacked.reader(inner), nil, layer+1)
 	case archives.Zip:
-		if whole == nil {
-			if whole, err = holdZip(buffered); err != nil {
-				return err
-			}
+		if size := u.source.size(); onDisk != nil && size > 0 { // a pipe has none
+			return u.extract(ctx, name, format, io.NewSectionReader(u.disk.readerAt(onDisk), 0, size), layer)
+		}
+		whole, err := holdZip(buffered)
+		if err != nil {
+			return err
 		}
 		return u.extract(ctx, name, format, whole, layer)
 	default:
@@ -214,6 +216,11 @@ const collectMark = "# ncclscope collect on "
 // ownOutput matches the top of a report or a result that was saved beside the logs. The lines that it quotes are no input.
 var ownOutput = regexp.MustCompile(`^\s*\{\s*"schema"\s*:|^\s*[<{](?s:.*)(?:ncclscope-report|sarif-schema|testsuites name="ncclscope)`)
 
+func isOwnOutput(start []byte) bool {
+	start = bytes.TrimSpace(start[:min(len(start), 256)])
+	return len(start) > 0 && (start[0] == '{' || start[0] == '<') && ownOutput.Match(start)
+}
+
 // decode hands on a file that has no layer left.
 func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int) error {
 	if topo.IsDigest(head) {
@@ -221,13 +228,13 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 		return nil
 	}
 	// What follows the head is not needed to judge it, so a character cut in two does not matter.
-	start, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), head)
+	start, _, _ := transform.Append(unicode.BOMOverride(transform.Nop), u.head[:0], head)
 	switch {
 	case len(start) == 0:
 		return errEmpty
 	case isBinary(start):
 		return errBinary
-	case ownOutput.Match(start[:min(len(start), 256)]):
+	case isOwnOutput(start):
 		if u.source.named && layer == 0 {
 			return errReport
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,7 +69,16 @@ func classify(ctx context.Context, in *topo.Input, text io.Reader) (fates, error
 	}
 	var lines fates
 	counts := map[repeat]int{}
+	last, joined := 0, 0
 	contents, err := parse.Read(ctx, in.Path, text, func(record *parse.Record) {
+		// The lines that repeat a connection have no records, and fill the next gaps between those.
+		for last++; last < record.Number && joined > 0; last, joined = last+1, joined-1 {
+			lines.raise(last, messageLine)
+		}
+		last = record.Number
+		if link, ok := record.Detail.(*parse.Link); ok {
+			joined += bits.OnesCount64(link.Again)
+		}
 		var key repeat
 		switch record.Detail.(type) {
 		case *parse.Call:

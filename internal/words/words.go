@@ -62,6 +62,13 @@ func List(items []string) string {
 
 // Printable replaces what could steer a terminal: control characters, direction overrides and invalid bytes.
 func Printable(text string) string {
+	plain := 0
+	for plain < len(text) && text[plain]-' ' <= '~'-' ' {
+		plain++
+	}
+	if plain == len(text) {
+		return text
+	}
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\t':
