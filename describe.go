@@ -2,7 +2,6 @@ package ncclscope
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
@@ -64,16 +63,8 @@ func describeHost(host *topo.Host) Host {
 		described.NCCL = new(host.Version.Value.String())
 	}
 	var listed []parse.NetDevice
-	var used []int
 	// Backwards, so that the first process has the last word.
 	for i, process := range slices.Backward(host.Processes) {
-		for _, rank := range process.Ranks {
-			for _, connection := range rank.Connections {
-				if route := connection.Route; route.Transport == parse.NET && route.Device >= 0 && !slices.Contains(used, route.Device) {
-					used = append(used, route.Device)
-				}
-			}
-		}
 		if i > 0 && host.Processes[i-1].Setup == process.Setup {
 			continue
 		}
@@ -93,22 +84,21 @@ func describeHost(host *topo.Host) Host {
 			described.Variables[name] = value.Value
 		}
 	}
-	described.NICs, described.NICsInUse = each(listed, func(d parse.NetDevice) string { return d.Name }), nonZero(len(used))
+	described.NICs, described.NICsInUse = each(listed, func(d parse.NetDevice) string { return d.Name }), nonZero(host.NICsInUse)
 	return described
 }
 
 func describeCommunicator(c *topo.Communicator) Communicator {
 	described := Communicator{ID: nonZero(c.ID), Ranks: known(c.Size), RanksSeen: len(c.Ranks), Nodes: known(c.Nodes), Workload: []Workload{}, Assumptions: []string{}}
-	transports := map[parse.Transport]bool{}
-	var last *parse.Route
+	described.Transports = []parse.Transport{}
 	for _, rank := range c.Ranks {
-		for _, connection := range rank.Connections {
-			if connection.Route != last && connection.Route.Transport != "" {
-				last, transports[connection.Route.Transport] = connection.Route, true
+		for i := range rank.Connections {
+			if transport := rank.Connections[i].Route.Transport; transport != "" && !slices.Contains(described.Transports, transport) {
+				described.Transports = append(described.Transports, transport)
 			}
 		}
 	}
-	described.Transports = orEmpty(slices.Sorted(maps.Keys(transports)))
+	slices.Sort(described.Transports)
 	if counts := c.Counts; counts.Known() {
 		described.Channels = &counts.Value.Coll
 		if counts.Value.NVLS >= 0 {

@@ -141,9 +141,9 @@ func (e *Engine) layoutOf(s shape) *layout {
 	if l := e.layouts[s]; l != nil {
 		return l
 	}
-	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wireOf: map[uint64]int{}, tallies: map[cut]tally{}}
+	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wiresOf: map[int][]int{}, tallies: map[cut]tally{}}
 	l.lay()
-	l.wireOf = nil
+	l.wiresOf = nil
 	if len(e.layouts) >= maxRemembered {
 		clear(e.layouts)
 	}

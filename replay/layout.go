@@ -35,7 +35,7 @@ type layout struct {
 	err error // why it cannot run
 
 	plainRoles map[step]int
-	wireOf     map[uint64]int // by node and the link's number
+	wiresOf    map[int][]int // by node and the link's number; 1 + its place in wires
 
 	running sync.Mutex // guards what follows
 	machine *dataflow.Machine
@@ -156,16 +156,19 @@ func (l *layout) add(g *leg) {
 // cross adds a node's links to one side of a leg.
 func (l *layout) cross(g *leg, side *[]dataflow.Use, node int, claims []claim) {
 	*side = slices.Grow(*side, len(claims))
+	wires, share := l.wiresOf[node], g.share/payloadOf(l.protocol)
+	if known := len(l.engine.nodes[node].links); len(wires) < known {
+		wires = append(wires, make([]int, known-len(wires))...)
+		l.wiresOf[node] = wires
+	}
 	for i := range claims {
 		c := &claims[i]
-		key := uint64(node)<<32 | uint64(c.link.number)
-		number, ok := l.wireOf[key]
-		if !ok || c.private {
-			number = len(l.wires)
-			l.wireOf[key], l.wires = number, append(l.wires, wire{node, c, g.transport})
+		if wires[c.link.number] == 0 || c.private {
+			l.wires = append(l.wires, wire{node, c, g.transport})
+			wires[c.link.number] = len(l.wires)
 			l.graph.Links = append(l.graph.Links, l.engine.nodes[node].number*int(mediums)+int(c.link.medium))
 		}
-		*side = append(*side, dataflow.Use{Link: number, Cost: c.cost(g.share / payloadOf(l.protocol))})
+		*side = append(*side, dataflow.Use{Link: wires[c.link.number] - 1, Cost: c.cost(share)})
 	}
 }
 

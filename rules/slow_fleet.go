@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -65,14 +67,30 @@ func (p *pass) traits() []trait {
 }
 
 func (p *pass) reportOdd(t trait) {
-	byValue, lines, known := map[string][]*node{}, map[string]parse.Line{}, 0
-	for _, n := range p.nodes {
-		if value, line := t.of(n); value != "" && n.host.Name != "" {
-			byValue[value], lines[value], known = append(byValue[value], n), cmp.Or(lines[value], line), known+1
+	shown := parallel.Map(p.nodes, func(n *node) (value string) {
+		if n.host.Name != "" {
+			value, _ = t.of(n)
+		}
+		return value
+	})
+	distinct := slices.Compact(slices.DeleteFunc(slices.Clone(shown), func(value string) bool { return value == "" }))
+	if len(distinct) < 2 {
+		return
+	}
+	byValue, known := map[string][]*node{}, 0
+	for i, value := range shown {
+		if value != "" {
+			byValue[value], known = append(byValue[value], p.nodes[i]), known+1
 		}
 	}
-	if len(byValue) < 2 || known < fleetHosts {
+	if known < fleetHosts {
 		return
+	}
+	lineOf := func(value string) (line parse.Line) {
+		for i := 0; i < len(byValue[value]) && line == (parse.Line{}); i++ {
+			_, line = t.of(byValue[value][i])
+		}
+		return line
 	}
 	values := slices.SortedFunc(maps.Keys(byValue), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(byValue[b]), len(byValue[a])), cmp.Compare(a, b))
@@ -91,7 +109,7 @@ func (p *pass) reportOdd(t trait) {
 		Message:  fmt.Sprintf("%s %s from the other %d hosts in %s", p.nodeList(culprits), agree(len(culprits), "differs", "differ"), len(byValue[usual]), t.name),
 		Detail:   fmt.Sprintf("%s: %s. The others: %s.", p.nodeList(byValue[odd]), odd, usual),
 		Confirm:  "Run the benchmark with these hosts and without them, and compare.",
-		Evidence: []parse.Line{lines[odd], lines[usual]},
+		Evidence: []parse.Line{lineOf(odd), lineOf(usual)},
 	})
 }
 
@@ -111,25 +129,25 @@ func driverTrait(n *node) (string, parse.Line) {
 	return "", parse.Line{}
 }
 
-// counted writes a multiset: "8 × IB and 1 × RoCE".
+// counted sorts a multiset, and writes it: "8 × IB and 1 × RoCE".
 func counted(items []string) string {
-	count := map[string]int{}
-	for _, item := range items {
-		count[item]++
-	}
 	var parts []string
-	for _, item := range slices.Sorted(maps.Keys(count)) {
-		parts = append(parts, fmt.Sprintf("%d × %s", count[item], item))
+	for slices.Sort(items); len(items) > 0; {
+		count := 1
+		for count < len(items) && items[count] == items[0] {
+			count++
+		}
+		parts, items = append(parts, strconv.Itoa(count)+" × "+items[0]), items[count:]
 	}
 	return words.List(parts)
 }
 
 // listedTrait leaves out the devices' names, which follow the order of probing.
 func listedTrait(n *node) (string, parse.Line) {
-	var kinds []string
-	for _, device := range n.listed {
-		if device.LinkLayer != "Socket" {
-			kinds = append(kinds, device.LinkLayer)
+	kinds := make([]string, 0, 16)
+	for i := range n.listed {
+		if layer := n.listed[i].LinkLayer; layer != "Socket" {
+			kinds = append(kinds, layer)
 		}
 	}
 	if len(kinds) == 0 {
@@ -186,17 +204,13 @@ func layoutTrait(n *node) (string, parse.Line) {
 // prints, among hosts that printed the end of their set-up.
 func (s *survey) variableTrait(name string, variable variables.Variable) func(*node) (string, parse.Line) {
 	return func(n *node) (string, parse.Line) {
-		var completed parse.Line
-		for _, process := range n.host.Processes {
-			if value, set := process.Env[name]; set {
-				return "set to " + words.Printable(value.Value), value.Line
-			}
-			for _, rank := range process.Ranks {
-				completed = cmp.Or(completed, rank.Completed)
-			}
+		if value, set := n.printed(name); set {
+			return "set to " + words.Printable(value.Value), value.Line
 		}
-		if completed.Seen() && variable.Kind == variables.Debugging && n.fullyLogged && !printedByRankZero(name) {
-			return "not set", completed
+		if variable.Kind == variables.Debugging && n.fullyLogged && !printedByRankZero(name) {
+			if completed := n.completed(); completed.Seen() {
+				return "not set", completed
+			}
 		}
 		return "", parse.Line{}
 	}
@@ -313,4 +327,16 @@ func (l laggards) finding() Finding {
 		finding.Detail = sentences(finding.Detail, "One run cannot tell which of its hosts is at fault.")
 	}
 	return finding
+}
+
+// completed returns its first Init COMPLETE line.
+func (n *node) completed() parse.Line {
+	for _, process := range n.host.Processes {
+		for _, rank := range process.Ranks {
+			if rank.Completed.Seen() {
+				return rank.Completed
+			}
+		}
+	}
+	return parse.Line{}
 }

@@ -158,7 +158,7 @@ func (n *node) distinctGPUs() bool {
 var numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
 
 func (n *node) maybeContainer() bool {
-	return n.bootstrap().Name == "eth0" && (words.LikeContainer(n.host.Name) || numberedName.MatchString(n.host.Name))
+	return n.bootstrap().Name == "eth0" && (numberedName.MatchString(n.host.Name) || words.LikeContainer(n.host.Name))
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*node {
@@ -166,7 +166,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	const machinePrefix = 24
 	bySubnet := map[netip.Prefix][]*node{}
 	for _, n := range p.nodes {
-		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil && n.maybeContainer() && n.multiNode {
+		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil && n.multiNode && n.maybeContainer() {
 			subnet, _ := address.Prefix(machinePrefix)
 			bySubnet[subnet] = append(bySubnet[subnet], n)
 		}

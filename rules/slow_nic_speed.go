@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -68,23 +69,37 @@ type ratedPort struct {
 	line parse.Line
 }
 
+// portsInUse returns the fastest port that carries a channel, and all that are slower.
 func (s *survey) portsInUse() []ratedPort {
-	count := 0
-	for _, n := range s.nodes {
-		count += n.usedNICs.count()
+	var ports []ratedPort
+	fastest, slowest := 0.0, math.Inf(1)
+	for port := range s.eachPortInUse {
+		if slowest = min(slowest, port.gbps); port.gbps > fastest {
+			fastest, ports = port.gbps, []ratedPort{port}
+		}
 	}
-	ports := make([]ratedPort, 0, count)
+	if slowest >= fastest {
+		return ports
+	}
+	for port := range s.eachPortInUse {
+		if port.gbps < fastest {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+func (s *survey) eachPortInUse(yield func(ratedPort) bool) {
 	for _, n := range s.nodes {
 		for _, device := range n.listed {
 			if !n.usedNICs.has(device.Index) {
 				continue
 			}
-			if gbps, line := n.speedOf(device); gbps > 0 {
-				ports = append(ports, ratedPort{n.host, device.Name, gbps, line})
+			if gbps, line := n.speedOf(device); gbps > 0 && !yield(ratedPort{n.host, device.Name, gbps, line}) {
+				return
 			}
 		}
 	}
-	return ports
 }
 
 // portsBesideGPUs returns, for each GPU of each topology, the fastest NIC under its PCIe switch.
@@ -92,7 +107,7 @@ func (s *survey) portsBesideGPUs() []ratedPort {
 	var ports []ratedPort
 	for _, l := range s.layouts {
 		// A node stands in for the host, which a lone topology does not have.
-		n := cmp.Or(s.byHost[l.source.Host], &node{layout: l, ports: s.unnamedPorts})
+		n := cmp.Or(s.byHost[l.source.Host], &node{model: new(topo.GPUModel), layout: l, ports: s.unnamedPorts})
 		for gpu := range l.links {
 			var best ratedPort
 			for _, nic := range l.nics {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sort"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -42,12 +44,13 @@ type node struct {
 	multiNode bool // it takes part in something that spans hosts
 	// fullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
 	fullyLogged bool
-	model       topo.GPUModel
+	model       *topo.GPUModel    // shared; the zero model where it is unknown
 	layout      *layout           // nil without a topology
 	ncclsView   *layout           // the fullest of its layouts that is a dump or a listing, or nil
 	ports       []parse.Port      // from ibstat and its kin
 	network     topo.Fact[string] // NCCL's name for the one in use
 	listed      []parse.NetDevice
+	envs        []topo.Env                     // of its processes
 	channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
 
 	// The connections that it printed, by route. Those of the network are split into direct, staged and sockets.
@@ -86,11 +89,12 @@ func (t *tally) add(c *topo.Connection) {
 func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 	s := &survey{job: job, replayed: replayed, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: map[string]reading{}, symptoms: map[string]symptom{}}
 	s.listings = newListings(job.Inputs)
-	models := map[string]topo.GPUModel{}
+	models := map[string]*topo.GPUModel{}
 	for _, host := range job.Hosts {
 		name := host.GPU.Or(job.Hints.GPU).Value
-		if _, seen := models[name]; !seen {
-			models[name], _ = topo.GPUModelNamed(name)
+		if models[name] == nil {
+			model, _ := topo.GPUModelNamed(name)
+			models[name] = &model
 		}
 		n := &node{host: host, model: models[name]}
 		s.nodes, s.byHost[host] = append(s.nodes, n), n
@@ -107,8 +111,11 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 func (s *survey) readRuns() {
 	s.settings = indexSettings(s.job)
 	for _, n := range s.nodes {
-		for _, process := range n.host.Processes {
-			s.readProcess(n, process)
+		for i, process := range n.host.Processes {
+			if i == 0 || process.Setup != n.host.Processes[i-1].Setup {
+				n.readSetup(process.Setup)
+			}
+			s.readMessages(n, process)
 		}
 	}
 	for _, comm := range s.job.Communicators {
@@ -126,11 +133,14 @@ func (s *survey) readRuns() {
 	}
 }
 
-func (s *survey) readProcess(n *node, process *topo.Process) {
-	n.network = n.network.Or(process.Network)
-	if len(process.NetDevices) > len(n.listed) {
-		n.listed = process.NetDevices
+func (n *node) readSetup(setup *topo.Setup) {
+	if n.network = n.network.Or(setup.Network); len(setup.NetDevices) > len(n.listed) {
+		n.listed = setup.NetDevices
 	}
+	n.noteVariables(setup.Env)
+}
+
+func (s *survey) readMessages(n *node, process *topo.Process) {
 	for i := range process.Messages {
 		message := &process.Messages[i]
 		if found := s.read(message.Text).sign; found != noSign && !n.has(found) {
@@ -141,61 +151,79 @@ func (s *survey) readProcess(n *node, process *topo.Process) {
 
 // presence is a host's part in one communicator.
 type presence struct {
-	node             *node
-	ranks, connected int
+	node *node
+	// stretches are its ranks, which nearly always stand together.
+	stretches [][]*topo.Rank
+}
+
+func (s *survey) presencesIn(comm *topo.Communicator) []presence {
+	var present []presence
+	places := map[*topo.Host]int{}
+	for ranks := comm.Ranks; len(ranks) > 0; {
+		host, length := ranks[0].Process.Host, 1
+		for length < len(ranks) && ranks[length].Process.Host == host {
+			length++
+		}
+		at, known := places[host]
+		if !known {
+			at, places[host], present = len(present), len(present), append(present, presence{node: s.byHost[host]})
+		}
+		present[at].stretches, ranks = append(present[at].stretches, ranks[:length]), ranks[length:]
+	}
+	return present
 }
 
 func (s *survey) readCommunicator(comm *topo.Communicator) {
-	present := map[*topo.Host]*presence{}
-	var here *presence
-	var host *topo.Host
-	for _, rank := range comm.Ranks {
-		if host != rank.Process.Host {
-			host = rank.Process.Host
-			if here = present[host]; here == nil {
-				here = &presence{node: s.byHost[host]}
-				present[host] = here
-			}
-		}
-		if here.ranks++; len(rank.Connections) > 0 && rank.Completed.Seen() {
-			here.connected++
-		}
-		for i := range rank.Connections {
-			c := &rank.Connections[i]
-			here.node.readConnection(c, c.Route.Transport == parse.NET && staysOn(host, comm, c))
-		}
-	}
-	for _, here := range present {
-		n, ranks := here.node, here.ranks
+	present := s.presencesIn(comm)
+	parallel.Each(len(present), func(i int) {
+		n := present[i].node
+		ranks, connected := present[i].readConnections(comm)
 		if comm.Size.Firm() && comm.Nodes.Firm() && comm.Nodes.Value > 0 {
 			ranks = max(ranks, comm.Size.Value/comm.Nodes.Value)
 		}
 		if comm.ID != "" {
 			n.gpus = max(n.gpus, ranks)
-			n.fullyLogged = n.fullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && here.connected == ranks
+			n.fullyLogged = n.fullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connected == ranks
 			n.multiNode = n.multiNode || len(present) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
 		}
 		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= n.gpus && comm.Counts.Value.Coll > n.channels.Value.Coll {
 			n.channels = comm.Counts
 		}
+	})
+}
+
+// readConnections returns how many ranks there are, and how many of them printed connections and the end of their set-up.
+func (p presence) readConnections(comm *topo.Communicator) (ranks, connected int) {
+	for _, stretch := range p.stretches {
+		for _, rank := range stretch {
+			if ranks++; len(rank.Connections) > 0 && rank.Completed.Seen() {
+				connected++
+			}
+			for i := range rank.Connections {
+				c := &rank.Connections[i]
+				p.node.readConnection(c, c.Route.Transport == parse.NET && p.staysOn(comm, c))
+			}
+		}
 	}
+	return ranks, connected
 }
 
 // staysOn reports whether both ends of a connection are known to be on one host.
 // The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
-func staysOn(host *topo.Host, comm *topo.Communicator, c *topo.Connection) bool {
+func (p presence) staysOn(comm *topo.Communicator, c *topo.Connection) bool {
 	peer := int(c.To)
 	if c.Direction == topo.Receive {
 		peer = int(c.From)
 	}
-	if host.Name == "" || comm.ID == "" || peer < 0 {
+	if p.node.host.Name == "" || comm.ID == "" || peer < 0 {
 		return false
 	}
-	i, found := peer, peer < len(comm.Ranks) && comm.Ranks[peer].Number == peer
-	if !found {
-		i, found = slices.BinarySearchFunc(comm.Ranks, peer, func(rank *topo.Rank, number int) int { return cmp.Compare(rank.Number, number) })
+	at := sort.Search(len(p.stretches), func(i int) bool { return p.stretches[i][len(p.stretches[i])-1].Number >= peer })
+	if at == len(p.stretches) || peer < p.stretches[at][0].Number {
+		return false
 	}
-	return found && comm.Ranks[i].Process.Host == host
+	_, found := slices.BinarySearchFunc(p.stretches[at], peer, func(rank *topo.Rank, number int) int { return cmp.Compare(rank.Number, number) })
+	return found
 }
 
 func (n *node) readConnection(c *topo.Connection, inside bool) {

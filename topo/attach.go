@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // attachDocuments joins what is not a log line to the hosts and communicators that the logs gave.
 func (j *Job) attachDocuments() {
-	hosts := hostIndex{job: j, byName: map[string]*Host{}}
+	hosts := hostIndex{job: j, byName: make(map[string]*Host, len(j.Hosts))}
 	for _, host := range j.Hosts {
 		hosts.byName[host.Name] = host
 	}
@@ -124,11 +125,11 @@ func countElements(elements []*parse.Element, name string) int {
 
 // attachListings adds each host's fullest GRAPH listing.
 func (j *Job) attachListings() {
-	for _, host := range j.Hosts {
-		listing := fullestListing(host.Processes)
+	for i, listing := range parallel.Map(j.Hosts, func(h *Host) *parse.SystemListing { return fullestListing(h.Processes) }) {
 		if listing == nil {
 			continue
 		}
+		host := j.Hosts[i]
 		topology := listingTopology(listing, host)
 		j.Topologies = append(j.Topologies, topology)
 		if topology.GPUs > 0 && (host.Topology == nil || host.Topology.Matrix != nil) {
@@ -171,11 +172,13 @@ func newBenchmark(input *Input, table *parse.Table, hosts hostIndex) *Benchmark 
 		benchmark.Collective = derived(table.Collective)
 	}
 	seen := map[*Host]bool{}
-	for _, device := range table.Devices {
-		if device.Host == "" {
+	var host *Host
+	for i := range table.Devices {
+		device := &table.Devices[i]
+		if device.Host == "" || host != nil && host.Name == device.Host && host.GPU.Known() {
 			continue
 		}
-		host := hosts.named(device.Host)
+		host = hosts.named(device.Host)
 		if device.GPU != "" {
 			host.GPU = host.GPU.Or(logged(device.GPU, device.Line))
 		}

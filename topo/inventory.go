@@ -24,7 +24,7 @@ type inventory struct {
 }
 
 func takeInventory(j *Job) *inventory {
-	inv := &inventory{hosts: map[string][]*Host{}, like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parse.Port{}, settings: map[string][]parse.Setting{}}
+	inv := &inventory{hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parse.Port{}, settings: map[string][]parse.Setting{}}
 	for _, host := range j.Hosts {
 		inv.hosts[host.Name] = append(inv.hosts[host.Name], host)
 	}
@@ -35,7 +35,9 @@ func takeInventory(j *Job) *inventory {
 	}
 	for _, input := range j.Inputs {
 		documents := &input.Documents
-		inv.ports[input.Host] = append(inv.ports[input.Host], documents.Ports...)
+		if len(documents.Ports) > 0 {
+			inv.ports[input.Host] = append(inv.ports[input.Host], documents.Ports...)
+		}
 		inv.searches = append(inv.searches, documents.Searches...)
 		for _, gpu := range documents.GPUs {
 			inv.gpuNames = append(inv.gpuNames, logged(gpu.Name, gpu.Line))
@@ -77,10 +79,10 @@ func (inv *inventory) envNear(line parse.Line) Env {
 }
 
 // hostOf returns the host of a table's device, or nil.
-func (inv *inventory) hostOf(device parse.TestDevice) *Host {
-	short, _, _ := strings.Cut(device.Host, ".")
+func (inv *inventory) hostOf(device *parse.TestDevice) *Host {
 	hosts := inv.hosts[device.Host]
 	if hosts == nil {
+		short, _, _ := strings.Cut(device.Host, ".")
 		hosts = inv.hosts[short]
 	}
 	if len(hosts) == 0 || device.Host == "" {

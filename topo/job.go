@@ -37,9 +37,10 @@ type Host struct {
 	Name      string // empty where the lines have lost it
 	Processes []*Process
 	// GDR is true if any network connection that it printed says GDRDMA, and unknown if it printed none.
-	GDR     Fact[bool]
-	Version Fact[parse.Version]
-	GPU     Fact[string] // the model, as an input names it
+	GDR       Fact[bool]
+	NICsInUse int // by those connections
+	Version   Fact[parse.Version]
+	GPU       Fact[string] // the model, as an input names it
 	// Topology is the dump, listing or matrix known to be of this host, or nil.
 	Topology *Topology
 }

@@ -38,11 +38,11 @@ type seat struct {
 // or to write it to a digest afterwards, give Join its Clone.
 func Join(summaries []*Summary, hints Hints) *Job {
 	job := &Job{Hints: hints}
-	summaries = slices.SortedStableFunc(slices.Values(summaries), compareSummaries)
+	summaries = slices.Clone(summaries)
+	slices.SortStableFunc(summaries, compareSummaries)
 	var releases []Fact[parse.Release]
 	for _, summary := range summaries {
-		input := summary.Input
-		job.Inputs = append(job.Inputs, &input)
+		job.Inputs = append(job.Inputs, &summary.Input)
 		if summary.log.Release.Known() {
 			releases = append(releases, summary.log.Release)
 		}
@@ -75,26 +75,23 @@ func compareSummaries(a, b *Summary) int {
 
 // gatherMembers makes one member of the pieces of each process: its lines may be spread over files, or quoted twice.
 func gatherMembers(summaries []*Summary) ([]*member, []*namesakes) {
-	var members []*member
+	pieces := newMembers(summaries)
+	members := make([]*member, 0, len(pieces))
 	var hosts []*namesakes
 	var host *namesakes
-	byName := map[string]*namesakes{}
-	for input, summary := range summaries {
-		pieces := newMembers(summary.take(), input)
-		members = slices.Grow(members, len(pieces))
-		for i := range pieces {
-			m := &pieces[i]
-			if host == nil || host.name != m.HostName {
-				if host = byName[m.HostName]; host == nil {
-					host = &namesakes{name: m.HostName, members: make([]*member, 0, usualCards)}
-					hosts, byName[m.HostName] = append(hosts, host), host
-				}
+	byName := make(map[string]*namesakes, len(pieces)/usualCards)
+	for i := range pieces {
+		m := &pieces[i]
+		if host == nil || host.name != m.HostName {
+			if host = byName[m.HostName]; host == nil {
+				host = &namesakes{name: m.HostName, members: make([]*member, 0, usualCards)}
+				hosts, byName[m.HostName] = append(hosts, host), host
 			}
-			if earlier := host.latest(m.PID); earlier != nil && m.PID != 0 && earlier.continuedBy(m) {
-				earlier.absorb(m)
-			} else {
-				members, host.members = append(members, m), append(host.members, m)
-			}
+		}
+		if earlier := host.latest(m.PID); earlier != nil && m.PID != 0 && earlier.continuedBy(m) {
+			earlier.absorb(m)
+		} else {
+			members, host.members = append(members, m), append(host.members, m)
 		}
 	}
 	parallel.Each(len(members), func(i int) { members[i].mergeSeats() })
@@ -110,15 +107,24 @@ func (n *namesakes) latest(pid int) *member {
 	return nil
 }
 
-func newMembers(logs []*processLog, input int) []member {
-	members := make([]member, len(logs))
-	parallel.Each(len(logs), func(i int) {
-		m, log := &members[i], logs[i]
-		*m = member{processLog: log, input: input, seats: make([]*seat, len(log.Members))}
-		for k, rank := range log.Members {
-			rank.Process, m.seats[k] = &log.Process, &seat{rank, m}
+func newMembers(summaries []*Summary) []member {
+	count := 0
+	for _, summary := range summaries {
+		count += len(summary.log.Processes)
+	}
+	members := make([]member, 0, count)
+	for input, summary := range summaries {
+		for _, log := range summary.take() {
+			members = append(members, member{processLog: log, input: input})
 		}
-		log.Members = nil
+	}
+	parallel.Each(len(members), func(i int) {
+		m := &members[i]
+		m.seats = make([]*seat, len(m.Members))
+		for k, rank := range m.Members {
+			rank.Process, m.seats[k] = &m.Process, &seat{rank, m}
+		}
+		m.Members = nil
 	})
 	return members
 }

@@ -82,23 +82,17 @@ func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
 		}
 	}
 	for i, launch := range launches {
-		var from, to *Setup // a clone of the summary may share it
 		for _, m := range launch {
-			if m.Setup == from {
-				m.Setup = to
-			}
 			if m.Version.Known() {
 				continue
 			}
-			vote := byLaunch[i]
+			vote := &byLaunch[i]
 			if !vote.Known() {
-				vote = cmp.Or(byInput[m.input], everywhere)
+				vote = new(cmp.Or(byInput[m.input], everywhere))
 			}
 			if vote.Known() && !vote.split {
-				own := *m.Setup
-				own.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
-				own.Toolkit, own.RCCL = vote.Value.Toolkit, own.RCCL || vote.Value.RCCL
-				from, to, m.Setup = m.Setup, &own, &own
+				m.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
+				m.Toolkit, m.RCCL = vote.Value.Toolkit, m.RCCL || vote.Value.RCCL
 			}
 		}
 	}
@@ -117,6 +111,7 @@ func (v *releaseVote) add(release Fact[parse.Release]) {
 
 // sumUp sets what a host's processes show of it together.
 func (h *Host) sumUp() {
+	used := make([]int, 0, 2*usualCards)
 	for _, p := range h.Processes {
 		if p.Version.Origin > h.Version.Origin {
 			h.Version = p.Version
@@ -127,6 +122,9 @@ func (h *Host) sumUp() {
 				if c.Route.Transport != parse.NET && c.Route.Transport != parse.CollNet {
 					continue
 				}
+				if c.Route.Transport == parse.NET && c.Route.Device >= 0 && !slices.Contains(used, c.Route.Device) {
+					used = append(used, c.Route.Device)
+				}
 				// Of the lines that decide it, the longest is one that has kept its header.
 				if !h.GDR.Known() || c.Route.GDR && !h.GDR.Value || c.Route.GDR == h.GDR.Value && len(c.Line.Text) > 2*len(h.GDR.Line.Text) {
 					h.GDR = logged(c.Route.GDR, c.Line)
@@ -134,4 +132,5 @@ func (h *Host) sumUp() {
 			}
 		}
 	}
+	h.NICsInUse = len(used)
 }

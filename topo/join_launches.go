@@ -33,16 +33,24 @@ func groupLaunches(members []*member, groups []*rankGroup) [][]*member {
 }
 
 func byRoot(members []*member) [][]*member {
-	var sets [][]*member
+	var sizes []int
 	for _, m := range members {
 		m.set = -1
 	}
 	for _, m := range members {
 		root := m.root()
 		if root.set < 0 {
-			root.set, sets = len(sets), append(sets, nil)
+			root.set, sizes = len(sizes), append(sizes, 0)
 		}
-		sets[root.set] = append(sets[root.set], m)
+		sizes[root.set]++
+	}
+	if len(sizes) == 1 {
+		return [][]*member{members}
+	}
+	sets := make([][]*member, len(sizes))
+	for _, m := range members {
+		set := m.root().set
+		sets[set] = append(slices.Grow(sets[set], sizes[set]-len(sets[set])), m)
 	}
 	return sets
 }

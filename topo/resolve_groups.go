@@ -2,9 +2,12 @@ package topo
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"unique"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
@@ -26,13 +29,17 @@ func (r *run) settleGroups() error {
 	c.Basis.Intra, c.Basis.Layout, c.Basis.GDR = Logged, Logged, Logged
 	c.Basis.Network, c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged, Logged
 	nodes, sameShape := r.shapedNodes()
-	usages := parallel.Map(nodes, observe)
+	usages, shown := make([]usage, len(nodes)), make([]evidence, len(nodes))
+	parallel.Each(len(nodes), func(i int) {
+		usages[i] = observe(nodes[i])
+		shown[i] = r.evidenceOf(nodes[i], &usages[i])
+	})
 	r.settleFabric(usages)
 
 	// A node without a log is taken to be like most of those with one.
 	logged := slices.ContainsFunc(nodes, func(n node) bool { return len(n.processes) > 0 })
 	kinds := make([]*nodeKind, len(nodes))
-	cache := kindCache{byEvidence: map[string]*nodeKind{}, byContent: map[string]*nodeKind{}}
+	cache := kindCache{byEvidence: map[evidence]*nodeKind{}, byContent: map[string]*nodeKind{}}
 	var usual *nodeKind
 	for _, withLog := range []bool{true, false} {
 		for i, n := range nodes {
@@ -43,7 +50,7 @@ func (r *run) settleGroups() error {
 				kinds[i] = usual
 				continue
 			}
-			kind, err := cache.kindOf(r, n, usages[i])
+			kind, err := cache.kindOf(r, n, usages[i], shown[i])
 			if err != nil {
 				return err
 			}
@@ -103,35 +110,43 @@ func (r *run) appendNodes(kind *nodeKind, count int, host *Host) {
 }
 
 // kindCache builds a machine once for all nodes that give the same evidence, and shares those that come out alike.
-type kindCache struct{ byEvidence, byContent map[string]*nodeKind }
+type kindCache struct {
+	byEvidence map[evidence]*nodeKind
+	byContent  map[string]*nodeKind
+}
 
-func (c kindCache) kindOf(r *run, n node, u usage) (*nodeKind, error) {
-	topology := r.topologyOf(n)
-	ports := r.job.inventory.activePorts(n.host)
-	key := evidenceKey(n, u, topology, ports)
-	if kind := c.byEvidence[key]; kind != nil {
+func (c kindCache) kindOf(r *run, n node, u usage, shown evidence) (*nodeKind, error) {
+	if kind := c.byEvidence[shown]; kind != nil {
 		return kind, nil
 	}
-	kind, err := r.buildKind(n, u, topology, ports)
+	kind, err := r.buildKind(n, u, r.topologyOf(n), r.job.inventory.activePorts(n.host))
 	if err != nil {
 		return nil, err
 	}
 	content := contentKey(kind.machine)
 	c.byContent[content] = cmp.Or(c.byContent[content], kind)
-	c.byEvidence[key] = c.byContent[content]
-	return c.byEvidence[key], nil
+	c.byEvidence[shown] = c.byContent[content]
+	return c.byEvidence[shown], nil
 }
 
-func evidenceKey(n node, u usage, topology *Topology, ports []parse.Port) string {
-	// Without fmt where it is met for each of 16,384 hosts.
+// evidence is equal for nodes from which the same machine follows.
+type evidence struct {
+	logged unique.Handle[string]
+	// own is the host's dump or matrix. The topologies of no known host are the same for all.
+	own      *Topology
+	nameless bool
+}
+
+func (r *run) evidenceOf(n node, u *usage) evidence {
 	key := make([]byte, 0, 512)
 	add := func(text string, number int) {
-		key = append(strconv.AppendInt(append(key, text...), int64(number), 10), ' ')
+		key = binary.AppendVarint(append(append(key, text...), 0), int64(number))
 	}
-	for _, device := range u.listed {
-		add(device.Name+device.LinkLayer, int(device.Gbps))
+	for i := range u.listed {
+		key = append(key, u.listed[i].Name...)
+		add(u.listed[i].LinkLayer, int(u.listed[i].Gbps))
 	}
-	for _, port := range ports {
+	for _, port := range r.job.inventory.activePorts(n.host) {
 		add(port.Device, int(port.Gbps))
 	}
 	for _, s := range n.seats {
@@ -139,17 +154,49 @@ func evidenceKey(n node, u usage, topology *Topology, ports []parse.Port) string
 		add("bus", int(s.busID))
 	}
 	for _, device := range u.used {
+		gpu, _ := u.receiverOf(device)
 		add("nic", device)
-		add("at", u.receivers[device])
+		add("at", gpu)
 	}
-	add("found", u.found)
+	add(string(u.network.Value), u.found)
 	for _, flag := range []bool{u.complete, u.sent, u.received, u.gdr, u.p2p, u.shm, u.p2pRead} {
 		key = strconv.AppendBool(key, flag)
 	}
-	if topology != nil {
-		key = fmt.Appendf(key, "%p%p%p", topology.Dump, topology.Listing, topology.Matrix)
+	shown := evidence{nameless: n.host == nil && len(n.processes) == 0}
+	listings := [2]*parse.SystemListing{fullestListing(n.processes)}
+	if n.host != nil && n.host.Topology != nil {
+		if listings[1] = n.host.Topology.Listing; listings[1] == nil {
+			shown.own = n.host.Topology
+		}
 	}
-	return string(append(key, u.network.Value...))
+	for _, listing := range listings {
+		for i := 0; listing != nil && i < len(listing.Nodes); i++ {
+			line := &listing.Nodes[i]
+			add(line.Link, int(math.Float64bits(line.Bandwidth)))
+			add(line.Kind, int(line.ID))
+			// A GPU's detail is its rank, of which only the order counts.
+			if rank, err := strconv.Atoi(line.Detail); err == nil && line.Kind == "GPU" {
+				add("rank", rank-firstListedRank(listing))
+				add("", line.Parent)
+			} else {
+				add(line.Detail, line.Parent)
+			}
+		}
+		add("end", 0)
+	}
+	shown.logged = unique.Make(string(key))
+	return shown
+}
+
+func firstListedRank(listing *parse.SystemListing) int {
+	for i := range listing.Nodes {
+		if line := &listing.Nodes[i]; line.Kind == "GPU" {
+			if rank, err := strconv.Atoi(line.Detail); err == nil {
+				return rank
+			}
+		}
+	}
+	return 0
 }
 
 // contentKey is equal for machines that differ only in their NICs' serial numbers.

@@ -16,7 +16,8 @@ func (r *run) settleFabric(usages []usage) {
 	c := r.cluster
 	var shown Fact[Network]
 	var mnnvl, networked, collNet bool
-	for _, u := range usages {
+	for i := range usages {
+		u := &usages[i]
 		if u.network.Origin > shown.Origin {
 			shown = u.network
 		}

@@ -245,7 +245,7 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 func (f nicFitting) placeBesideReceivers(nics []NIC) {
 	var gpus []int
 	for _, used := range f.usage.used {
-		device, known := f.usage.receivers[used]
+		device, known := f.usage.receiverOf(used)
 		gpu := slices.IndexFunc(f.machine.GPUs, func(g GPU) bool { return g.Device == device })
 		if !known || gpu < 0 || slices.Contains(gpus, gpu) {
 			return

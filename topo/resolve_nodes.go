@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -65,13 +66,17 @@ func firstGroup(table *parse.Table) []parse.TestDevice {
 type nodeList struct {
 	nodes   []node
 	current map[*Host]int
+	last    int // the node of the last seat
 }
 
 func (l *nodeList) add(host *Host, s gpuID, process *Process) {
 	if l.current == nil {
 		l.current = map[*Host]int{}
 	}
-	i, known := l.current[host]
+	i, known := l.last, len(l.nodes) > 0 && l.nodes[l.last].host == host
+	if !known {
+		i, known = l.current[host]
+	}
 	// Hosts may share a name: a GPU met again is on another. Ranks that each see
 	// only their own GPU also repeat, with device 0 and at times one bus number.
 	repeats := known && len(l.nodes[i].seats) > 1 && l.nodes[i].seats[0] == s && l.nodes[i].seats[1] != s
@@ -81,6 +86,7 @@ func (l *nodeList) add(host *Host, s gpuID, process *Process) {
 		l.nodes = append(l.nodes, node{host: host, seats: make([]gpuID, 0, usualCards)})
 	}
 	n := &l.nodes[i]
+	l.last = i
 	n.seats = append(n.seats, s)
 	if process != nil && !slices.Contains(n.processes, process) {
 		n.processes = append(n.processes, process)
@@ -88,9 +94,14 @@ func (l *nodeList) add(host *Host, s gpuID, process *Process) {
 }
 
 func (j *Job) tableNodes(table *parse.Table) []node {
-	var list nodeList
-	for _, device := range firstGroup(table) {
-		list.add(j.inventory.hostOf(device), gpuID{device: device.Device, busID: tableBusID(device.BusID)}, nil)
+	devices := firstGroup(table)
+	hosts, seats := make([]*Host, len(devices)), make([]gpuID, len(devices))
+	parallel.Each(len(devices), func(i int) {
+		hosts[i], seats[i] = j.inventory.hostOf(&devices[i]), gpuID{device: devices[i].Device, busID: tableBusID(devices[i].BusID)}
+	})
+	list := nodeList{nodes: make([]node, 0, len(devices)/usualCards)}
+	for i := range devices {
+		list.add(hosts[i], seats[i], nil)
 	}
 	return list.nodes
 }
@@ -111,7 +122,7 @@ func (j *Job) ownCommunicator(table *parse.Table) *Communicator {
 	var ranks []*Rank
 	devices := firstGroup(table)
 	for i := 0; i < len(devices) && len(ranks) == 0; i++ {
-		if host := j.inventory.hostOf(devices[i]); host != nil {
+		if host := j.inventory.hostOf(&devices[i]); host != nil {
 			for _, process := range host.Processes {
 				if process.PID == devices[i].PID {
 					ranks = append(ranks, process.Ranks...)

@@ -11,12 +11,11 @@ import (
 
 // usage is what the logs of one node show in use.
 type usage struct {
-	network Fact[Network]
-	listed  []parse.NetDevice // every NIC that NCCL found
-	found   int               // the number of NICs that a libfabric plugin, which lists none, says it found
-	used    []int             // the indexes of those that carry a channel
-	// receivers gives, for a used NIC, the first GPU that receives through it, by device number.
-	receivers map[int]int
+	network   Fact[Network]
+	listed    []parse.NetDevice // every NIC that NCCL found
+	found     int               // the number of NICs that a libfabric plugin, which lists none, says it found
+	used      []int             // the indexes of those that carry a channel
+	receivers []receiver
 	// complete is true where every rank printed its connections, so that a NIC not used is known to be idle.
 	complete bool
 	// received is true where a connection from the network was printed, and gdr where any says GDRDMA.
@@ -25,8 +24,20 @@ type usage struct {
 	p2pRead                  bool // NCCL reads rather than writes only over Ampere's NVLink
 }
 
+// receiver is a used NIC with the first GPU that receives through it, by device number.
+type receiver struct{ nic, gpu int }
+
+func (u *usage) receiverOf(nic int) (gpu int, known bool) {
+	for _, r := range u.receivers {
+		if r.nic == nic {
+			return r.gpu, true
+		}
+	}
+	return 0, false
+}
+
 func observe(n node) usage {
-	u := usage{receivers: map[int]int{}}
+	u := usage{used: make([]int, 0, usualCards), receivers: make([]receiver, 0, usualCards)}
 	connected := make([]gpuID, 0, usualCards)
 	name := ""
 	for _, process := range n.processes {
@@ -92,8 +103,11 @@ func (u *usage) add(connection *Connection, device int) {
 		if route.Device >= 0 && !slices.Contains(u.used, route.Device) {
 			u.used = append(u.used, route.Device)
 		}
-		if _, known := u.receivers[route.Device]; !known && connection.Direction == Receive {
-			u.receivers[route.Device] = device
+		if connection.Direction != Receive {
+			return
+		}
+		if _, known := u.receiverOf(route.Device); !known {
+			u.receivers = append(u.receivers, receiver{route.Device, device})
 		}
 	}
 }
@@ -131,14 +145,19 @@ func networkNamed(name string, u usage, processes []*Process) Fact[Network] {
 		return assumed(EFA)
 	}
 	for _, devices := range [][]parse.NetDevice{u.carriers(), u.listed} {
-		layers := map[string]int{}
-		for _, device := range devices {
-			layers[device.LinkLayer]++
+		roce, ib := 0, 0
+		for i := range devices {
+			switch devices[i].LinkLayer {
+			case "RoCE":
+				roce++
+			case "IB":
+				ib++
+			}
 		}
 		switch {
-		case layers["RoCE"] > layers["IB"]:
+		case roce > ib:
 			return derived(RoCE)
-		case layers["IB"] > 0:
+		case ib > 0:
 			return derived(InfiniBand)
 		}
 	}

@@ -33,7 +33,7 @@ func (g *Graph) Fold() *Machine {
 	for sets := -1; ; {
 		// Counting the sets costs more than a round, and a needless round changes nothing.
 		for range 3 {
-			c.refine(g)
+			c.refine()
 		}
 		now := actors.sort(c.actors) + queues.sort(c.queues) + links.sort(c.links)
 		if now == sets {
@@ -43,24 +43,53 @@ func (g *Graph) Fold() *Machine {
 	}
 }
 
-type colours struct{ actors, queues, links []uint64 }
+type colours struct {
+	actors, queues, links []uint64
+	// ends and uses are the graph's queues packed tight, since each of some dozen rounds goes through them twice.
+	ends []queueEnds
+	uses []colouredUse
+}
+
+type queueEnds struct{ from, to, uses int32 }
+
+type colouredUse struct {
+	link   int
+	colour uint64 // of its cost and its side of the queue
+}
 
 // mix hashes two words. Sums of its results stand for multisets.
 func mix(a, b uint64) uint64 {
-	high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xd1b54a32d192ed03)
-	x := (high ^ low) * 0xbf58476d1ce4e5b9
+	x := blend(a^0x9e3779b97f4a7c15, b^0xd1b54a32d192ed03) * 0xbf58476d1ce4e5b9
 	return x ^ x>>31
+}
+
+// blend is mix for words that are hashes already.
+func blend(a, b uint64) uint64 {
+	high, low := bits.Mul64(a, b)
+	return high ^ low
 }
 
 func (c Cost) colour() uint64 { return mix(uint64(c.Fixed), math.Float64bits(c.PerByte)) }
 
 func (g *Graph) firstColours() colours {
-	c := colours{make([]uint64, len(g.Actors)), make([]uint64, len(g.Queues)), make([]uint64, len(g.Links))}
+	c := colours{actors: make([]uint64, len(g.Actors)), queues: make([]uint64, len(g.Queues)), links: make([]uint64, len(g.Links))}
+	uses := 0
+	for i := range g.Queues {
+		uses += len(g.Queues[i].Push) + len(g.Queues[i].Pull)
+	}
+	c.ends, c.uses = make([]queueEnds, len(g.Queues)), make([]colouredUse, 0, uses)
 	for i, a := range g.Actors {
 		c.actors[i] = mix(mix(uint64(a.Role), uint64(a.Start)), a.Cost.colour())
 	}
-	for i, q := range g.Queues {
+	for i := range g.Queues {
+		q := &g.Queues[i]
 		c.queues[i] = mix(mix(uint64(q.Latency), uint64(q.Slots)), uint64(q.Grain))
+		c.ends[i] = queueEnds{int32(q.From), int32(q.To), int32(len(q.Push) + len(q.Pull))}
+		for side, uses := range [...][]Use{q.Push, q.Pull} {
+			for _, use := range uses {
+				c.uses = append(c.uses, colouredUse{use.Link, mix(use.Cost.colour(), uint64(side))})
+			}
+		}
 	}
 	for i, label := range g.Links {
 		c.links[i] = mix(uint64(label), 0)
@@ -68,40 +97,35 @@ func (g *Graph) firstColours() colours {
 	return c
 }
 
-func (c colours) refine(g *Graph) {
-	for i := range g.Queues {
-		q := &g.Queues[i]
-		colour := mix(mix(c.queues[i], c.actors[q.From]), c.actors[q.To])
-		for _, uses := range [...][]Use{q.Push, q.Pull} {
-			var sum uint64
-			for _, use := range uses {
-				sum += mix(c.links[use.Link], use.Cost.colour())
-			}
-			colour = mix(colour, sum)
+func (c *colours) refine() {
+	uses := c.uses
+	for i, q := range c.ends {
+		sum := c.actors[q.to]
+		for _, use := range uses[:q.uses] {
+			sum += blend(c.links[use.link], use.colour)
 		}
-		c.queues[i] = colour
+		c.queues[i], uses = mix(blend(c.queues[i], c.actors[q.from]), sum), uses[q.uses:]
 	}
-	for i := range g.Queues {
-		q := &g.Queues[i]
-		pushed, pulled := mix(c.queues[i], 1), mix(c.queues[i], 2)
-		c.actors[q.From] += pushed
-		c.actors[q.To] += pulled
-		for _, use := range q.Push {
-			c.links[use.Link] += mix(pushed, use.Cost.colour())
+	uses = c.uses
+	for i, q := range c.ends {
+		colour := c.queues[i]
+		c.actors[q.from] += colour
+		c.actors[q.to] += blend(colour, 0xd1b54a32d192ed03)
+		for _, use := range uses[:q.uses] {
+			c.links[use.link] += blend(colour, use.colour)
 		}
-		for _, use := range q.Pull {
-			c.links[use.Link] += mix(pulled, use.Cost.colour())
-		}
+		uses = uses[q.uses:]
 	}
 }
 
 type partition struct {
 	classOf []int32
 	classes []Class
+	table   []int32 // 1 + a class, by its colour, which is a hash already
 }
 
 func apart(n int) partition {
-	p := partition{make([]int32, n), make([]Class, n)}
+	p := partition{classOf: make([]int32, n), classes: make([]Class, n)}
 	for i := range n {
 		p.classOf[i], p.classes[i] = int32(i), Class{First: i, Size: 1}
 	}
@@ -110,16 +134,23 @@ func apart(n int) partition {
 
 // sort makes a class of each colour, in the order in which they first appear, and returns their number.
 func (p *partition) sort(colours []uint64) int {
-	p.classOf, p.classes = slices.Grow(p.classOf[:0], len(colours)), p.classes[:0]
-	classes := make(map[uint64]int32, cap(p.classes))
+	if p.table == nil {
+		p.classOf, p.table = make([]int32, len(colours)), make([]int32, 2<<bits.Len(uint(len(colours))))
+	}
+	clear(p.table)
+	p.classes = p.classes[:0]
+	mask := uint64(len(p.table) - 1)
 	for i, colour := range colours {
-		class, seen := classes[colour]
-		if !seen {
-			class = int32(len(p.classes))
-			classes[colour], p.classes = class, append(p.classes, Class{First: i})
+		slot := colour & mask
+		for p.table[slot] != 0 && colours[p.classes[p.table[slot]-1].First] != colour {
+			slot = (slot + 1) & mask
 		}
-		p.classOf = append(p.classOf, class)
-		p.classes[class].Size++
+		if p.table[slot] == 0 {
+			p.classes = append(p.classes, Class{First: i})
+			p.table[slot] = int32(len(p.classes))
+		}
+		p.classOf[i] = p.table[slot] - 1
+		p.classes[p.classOf[i]].Size++
 	}
 	return len(p.classes)
 }
