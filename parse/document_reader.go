@@ -86,16 +86,32 @@ type documentReader struct {
 
 // feed takes one line, without its line ending. With cut set, text is what stood before an NCCL header.
 func (d *documentReader) feed(number int, text []byte, cut bool) {
+	d.feedMatched(number, text, docKeywords.match(text), cut)
+}
+
+// isQuiet reports whether a line can matter only while the reader listens. It needs no state, and so is asked on every core.
+func isQuiet(text []byte) bool {
+	return len(text) == 0 || !mayLeadAdvice(text) && !isInterrupt(text) && docKeywords.match(text) == 0
+}
+
+// listens reports whether a line without a keyword could continue an earlier one.
+func (d *documentReader) listens() bool { return d.following > 0 || d.tests.rowIsOpen() }
+
+// feedMatched takes a line with the formats whose keywords it holds.
+func (d *documentReader) feedMatched(number int, text []byte, formats uint32, cut bool) {
 	if len(text) == 0 {
 		return
 	}
-	formats := docKeywords.match(text)
 	continuesRow := d.tests.awaits(text)
 	if formats == 0 && d.following == 0 && !continuesRow && !isInterrupt(text) {
 		d.shell.noteAdvice(number, text)
 		return
 	}
 	d.following = max(d.following-1, 0)
+	if formats == 0 && len(d.blocks) == 0 && !continuesRow && !isInterrupt(text) {
+		d.shell.noteAdvice(number, text)
+		return
+	}
 	l := d.newLine(number, text, cut)
 	if strings.TrimSpace(l.body) == "" {
 		return
@@ -141,7 +157,7 @@ var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'"
 func (d *documentReader) newLine(number int, text []byte, cut bool) *docLine {
 	quote := string(text)
 	body := quote
-	if slices.ContainsFunc(text, func(b byte) bool { return b-' ' > '~'-' ' && b != '\t' || b == '\\' }) {
+	if needsCleaning(text) {
 		// Evidence is an unbroken stretch without control characters.
 		stretches := strings.FieldsFunc(strings.ToValidUTF8(quote, "\ufffd"), func(r rune) bool { return r != '\t' && unicode.IsControl(r) })
 		quote = slices.MaxFunc(append(stretches, ""), func(a, b string) int { return len(a) - len(b) })
@@ -151,6 +167,15 @@ func (d *documentReader) newLine(number int, text []byte, cut bool) *docLine {
 	*l = docLine{Line: Line{Path: d.path, Number: number, Text: shortened(strings.TrimSpace(quote))}, cut: cut}
 	l.body, l.from = splitOrigin(body)
 	return l
+}
+
+func needsCleaning(text []byte) bool {
+	for _, b := range text {
+		if b-' ' > '~'-' ' && b != '\t' || b == '\\' {
+			return true
+		}
+	}
+	return false
 }
 
 // shortened returns the start of a long text, as a copy so that the rest can be freed.

@@ -101,12 +101,12 @@ var eventForms = []eventForm{
 }
 
 // Applications print "rank 3" all the time, so this keyword is confirmed by an " on " shortly after it.
-const placementKeyword = "rank "
+const placementKeyword = "ank "
 
 func eventKeywords() []keyword {
 	keywords := confirmedKeywords(func(_, after []byte) bool {
 		return len(after) > 0 && after[0]-'0' < 10 && bytes.Contains(after[:min(len(after), 40)], []byte(" on "))
-	}, placementKeyword, "Rank ")
+	}, "r"+placementKeyword, "R"+placementKeyword)
 	keywords = append(keywords, keywordsOf("Last error:", "Failures:", "Root Cause (", "Process name: [[")...)
 	for _, form := range eventForms {
 		if form.keyword != placementKeyword {
@@ -156,9 +156,9 @@ func timeOf(kind EventKind, text string) string {
 func (d *documentReader) readEvent(l *docLine) bool {
 	text := l.body[:min(len(l.body), maxEventBytes)]
 	taken := false
-	for _, form := range eventForms {
-		if event, ok := form.read(text, l); ok {
-			d.addEvent(event, form.source)
+	for i := range eventForms {
+		if event, ok := eventForms[i].read(text, l); ok {
+			d.addEvent(event, eventForms[i].source)
 			taken = true
 			break
 		}
@@ -196,8 +196,8 @@ func (d *documentReader) openEventBlock(text string, l *docLine, reported bool) 
 	return true
 }
 
-func (f eventForm) read(text string, l *docLine) (Event, bool) {
-	holdsKeyword := f.kind == EventPlacement || strings.Contains(text, f.keyword)
+func (f *eventForm) read(text string, l *docLine) (Event, bool) {
+	holdsKeyword := strings.Contains(text, f.keyword)
 	if !holdsKeyword || f.kind == EventException && strings.Contains(text, "ChildFailedError") {
 		return Event{}, false
 	}

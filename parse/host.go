@@ -13,10 +13,32 @@ var hostKeywords = keywordsOf(
 
 var (
 	moduleRow = regexp.MustCompile(`(?:^|[\s>])([a-z][a-z\d_]*)\s+\d{4,}\s+-?\d+(?:\s+([\w,]+))?(?:\s+(?:- )?Live 0x.*)?\s*$`)
-	// Modules of GPU and network drivers, and those that join the two.
-	moduleOfInterest = regexp.MustCompile(`^(?:nvidia|nv_|amdgpu|amdkfd|gdrdrv|ib_|rdma_|mlx|efa|cxi|bnxt_re|ionic|irdma|hfi1)`)
-	kernelLog        = regexp.MustCompile(`NVRM: |Linux version \d|mlx5_core [[:xdigit:]]{4}:|amdgpu [[:xdigit:]]{4}:`)
+	kernelLog = regexp.MustCompile(`NVRM: |Linux version \d|mlx5_core [[:xdigit:]]{4}:|amdgpu [[:xdigit:]]{4}:`)
 )
+
+// modulesOfInterest start the names of GPU and network drivers, and of the modules that join the two.
+var modulesOfInterest = []string{"nvidia", "nv_", "amdgpu", "amdkfd", "gdrdrv", "ib_", "rdma_", "mlx", "efa", "cxi", "bnxt_re", "ionic", "irdma", "hfi1"}
+
+func isModuleOfInterest(name string) bool {
+	return slices.ContainsFunc(modulesOfInterest, func(start string) bool { return strings.HasPrefix(name, start) })
+}
+
+// mayListModule looks for such a name before a size, which spares most lines the pattern.
+func mayListModule(text string) bool {
+	const maxModuleRow, shortestSize = 512, 4
+	before := ""
+	for word := range strings.FieldsSeq(text) {
+		if len(word) >= shortestSize && strings.Trim(word, decimalDigits) == "" && isModuleOfInterest(before[strings.LastIndexByte(before, '>')+1:]) {
+			return len(text) <= maxModuleRow
+		}
+		before = word
+	}
+	return false
+}
+
+func holdsAny(text string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+}
 
 // limitForms holds the ways in which a limit is printed, with the bytes in its unit.
 var limitForms = []struct {
@@ -41,12 +63,11 @@ func (d *documentReader) readHostFact(l *docLine) bool {
 			return true
 		}
 	}
-	const maxModuleRow = 512
 	row := ""
-	if words := strings.Fields(l.body); len(l.body) <= maxModuleRow && slices.ContainsFunc(words, moduleOfInterest.MatchString) {
+	if mayListModule(l.body) {
 		row = l.body
 	}
-	if match := moduleRow.FindStringSubmatch(row); match != nil && moduleOfInterest.MatchString(match[1]) {
+	if match := moduleRow.FindStringSubmatch(row); match != nil && isModuleOfInterest(match[1]) {
 		// A module that uses another is loaded too, which is all that grep may have left of it.
 		for name := range strings.SplitSeq(match[1]+","+match[2], ",") {
 			d.addModule(name, l)
@@ -57,7 +78,7 @@ func (d *documentReader) readHostFact(l *docLine) bool {
 		d.foundOnMachine(KindModules, l)
 		return true
 	}
-	if !slices.Contains(d.docs.Kinds, KindKernel) && kernelLog.MatchString(l.body) {
+	if !slices.Contains(d.docs.Kinds, KindKernel) && holdsAny(l.body, "NVRM: ", "Linux version ", "mlx5_core ", "amdgpu ") && kernelLog.MatchString(l.body) {
 		d.foundOnMachine(KindKernel, l)
 		return true
 	}
@@ -68,7 +89,7 @@ func (d *documentReader) addModule(name string, l *docLine) {
 	const maxModules = 256
 	d.foundOnMachine(KindModules, l)
 	known := slices.ContainsFunc(d.docs.Modules, func(module Module) bool { return module.Name == name })
-	if !known && moduleOfInterest.MatchString(name) && len(d.docs.Modules) < maxModules {
+	if !known && isModuleOfInterest(name) && len(d.docs.Modules) < maxModules {
 		d.docs.Modules = append(d.docs.Modules, Module{Name: name, Line: l.Line})
 	}
 }

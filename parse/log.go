@@ -84,6 +84,8 @@ func (s *sequencer) deliver(b *block) error {
 		switch {
 		case record.role == roleText:
 			s.feedText(record)
+		case record.role == roleQuiet:
+			s.feedQuiet(record)
 		case record.role == roleLeadIn:
 			s.feedLeadIn(record, &b.records[i+1])
 		default:
@@ -115,6 +117,14 @@ func (s *sequencer) feedText(run *Record) {
 			s.documents.feed(number, piece, false)
 		}
 		number++
+	}
+}
+
+func (s *sequencer) feedQuiet(run *Record) {
+	for number, rest, more := run.Number, run.Text, true; more && s.documents.listens(); number++ {
+		var line []byte
+		line, rest, more = bytes.Cut(rest, []byte{'\n'})
+		s.documents.feedMatched(number, bytes.TrimRight(line, "\r"), 0, false)
 	}
 }
 

@@ -133,7 +133,7 @@ func (b *block) scan(known *memory) {
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
 	b.header.text = nil
 	marker := -1 // where the next "NCCL " stands, at or after the current line
-	others := -1 // where the current run of other lines starts
+	others := -1 // where the current run of quiet lines starts
 	for start := 0; start < len(data); {
 		end := indexByteFrom(data, start, '\n')
 		line := data[start:end]
@@ -167,11 +167,14 @@ func (b *block) scan(known *memory) {
 			} else {
 				b.scanMixed(line)
 			}
+		case b.hasReturns && bytes.IndexByte(bytes.TrimRight(line, "\r"), '\r') >= 0 || !isQuiet(bytes.TrimRight(line, "\r")):
+			others = -1
+			b.addText(line, roleText)
 		case others >= 0:
 			b.records[len(b.records)-1].Text = data[others:end]
 		default:
 			others = start
-			b.addText(line, roleText)
+			b.addText(line, roleQuiet)
 		}
 		if !plain {
 			b.run.count = 0

@@ -3,6 +3,7 @@ package parse
 import (
 	"bytes"
 	_ "embed"
+	"encoding/binary"
 	"slices"
 	"strings"
 	"sync"
@@ -36,6 +37,7 @@ var processOpenings = []string{"Setting affinity", "%s: Affinity for GPU", "Affi
 
 // opening is an entry of the catalogue.
 type opening struct {
+	head    uint64 // of literal
 	literal string // up to the first placeholder
 	pattern string // from there on
 	shorter int    // the nearest entry before this one whose literal is a prefix of this one's, or -1
@@ -61,6 +63,7 @@ var knownMessages = sync.OnceValue(func() *openingIndex {
 		}
 		split := indexPlaceholder(entry)
 		o.literal, o.pattern = entry[:split], entry[split:]
+		o.head = headOf([]byte(o.literal))
 		*list = append(*list, o)
 	}
 	chainOpenings(index.fixed)
@@ -129,10 +132,17 @@ func classify(text []byte) reading {
 	return reading{class: Unknown, shape: shapeOfUnknown(text)}
 }
 
+// headOf returns the first 8 bytes of a text as a number that sorts as they do.
+func headOf(text []byte) uint64 {
+	var head [8]byte
+	copy(head[:], text)
+	return binary.BigEndian.Uint64(head[:])
+}
+
 func findOpening(entries []opening, text []byte) int {
-	low, high := 0, len(entries)
+	low, high, head := 0, len(entries), headOf(text)
 	for low < high {
-		if middle := (low + high) / 2; entries[middle].literal <= string(text) {
+		if middle := (low + high) / 2; entries[middle].head < head || entries[middle].head == head && entries[middle].literal <= string(text) {
 			low = middle + 1
 		} else {
 			high = middle

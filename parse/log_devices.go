@@ -31,10 +31,7 @@ var deviceListParser = sync.OnceValue(func() *participle.Parser[deviceListSyntax
 })
 
 // deviceLists holds the lists already parsed. The hosts of a cluster differ only in the address after the list.
-var deviceLists struct {
-	sync.Mutex
-	byText map[string][]NetDevice
-}
+var deviceLists sharedCache[[]NetDevice]
 
 // readNetList reads the lines that name network devices, and returns nil for any other.
 func readNetList(text []byte) *NetList {
@@ -99,21 +96,14 @@ func readDeviceList(text []byte) []NetDevice {
 	if len(text) > maxListBytes {
 		return nil
 	}
-	deviceLists.Lock()
-	devices, ok := deviceLists.byText[string(text)]
-	deviceLists.Unlock()
-	if ok {
-		return devices
-	}
-	if syntax, err := deviceListParser().ParseString("", printable(text)); err == nil {
-		for _, entry := range syntax.Entries {
-			devices = append(devices, entry.device())
+	return deviceLists.get(string(text), func() (devices []NetDevice) {
+		if syntax, err := deviceListParser().ParseString("", printable(text)); err == nil {
+			for _, entry := range syntax.Entries {
+				devices = append(devices, entry.device())
+			}
 		}
-	}
-	deviceLists.Lock()
-	defer deviceLists.Unlock()
-	remember(&deviceLists.byText, text, devices)
-	return devices
+		return devices
+	})
 }
 
 func (e deviceEntry) device() NetDevice {

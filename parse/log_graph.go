@@ -61,16 +61,28 @@ func readGraphLine(text []byte) any {
 	case c.accept("Pattern "):
 		return readPattern(c)
 	case isDigit(line[0]) && bytes.Contains(line, []byte(" GPU/")):
-		return readOrderLine(line)
+		return orderLines.get(string(line), func() any { return readOrderLine(line) })
 	case line[len(line)-1] == '|':
 		return readTableLine(line)
 	}
 	return nil
 }
 
+// The lines already parsed. Those of like hosts differ only in the ranks that they name.
+var (
+	listingLines sharedCache[*listingSyntax]
+	orderLines   sharedCache[any]
+)
+
 func readListingLine(text []byte, indent int) any {
-	syntax, err := listingParser().ParseString("", printable(text))
-	if err != nil {
+	syntax := listingLines.get(printable(text), func() *listingSyntax {
+		syntax, err := listingParser().ParseString("", printable(text))
+		if err != nil {
+			return nil
+		}
+		return syntax
+	})
+	if syntax == nil {
 		return nil
 	}
 	node := SystemNode{Link: syntax.Link, Detail: strings.Trim(syntax.Detail, "()")}

@@ -49,20 +49,6 @@ type reading struct {
 	detail any
 }
 
-// maxCached bounds each cache. A full one is emptied.
-const maxCached = 2048
-
-func remember[V any](cache *map[string]V, key []byte, value V) {
-	if *cache == nil {
-		*cache = map[string]V{}
-	} else if len(*cache) >= maxCached {
-		clear(*cache)
-	}
-	if len(key) <= maxMessageBytes {
-		(*cache)[string(key)] = value
-	}
-}
-
 func (m *messageReader) reset() {
 	m.mostRanks, m.refusal = 0, refusal{}
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]

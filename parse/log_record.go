@@ -44,6 +44,7 @@ const (
 	roleMessage role = iota
 	roleBare
 	roleText   // whole lines
+	roleQuiet  // whole lines that can matter only as the continuation of some earlier one
 	roleLeadIn // the start of a line, up to the header of the next record
 )
 

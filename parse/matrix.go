@@ -53,6 +53,23 @@ func parseMatrixLine(text string) (matrixLine, bool) {
 	if len(text) > maxMatrixLineBytes {
 		return matrixLine{}, false
 	}
+	return matrixLines.get(text, func() matrixReading {
+		line, ok := runMatrixGrammar(text)
+		return matrixReading{line, ok}
+	}).result()
+}
+
+type matrixReading struct {
+	matrixLine
+	ok bool
+}
+
+func (r matrixReading) result() (matrixLine, bool) { return r.matrixLine, r.ok }
+
+// matrixLines holds the lines already parsed. The hosts of a cluster print the same matrix.
+var matrixLines sharedCache[matrixReading]
+
+func runMatrixGrammar(text string) (matrixLine, bool) {
 	if strings.Contains(text, "XGMI") || strings.Contains(text, "PCIE") {
 		text = amdDiagonal.ReplaceAllString(text, " X ")
 	}
@@ -136,8 +153,10 @@ func (b *matrixBlock) take(d *documentReader, l *docLine) bool {
 	if matrixProse.MatchString(text) {
 		return true
 	}
-	if at := matrixRowLabel.FindStringIndex(text); at != nil && b.margin != "" {
-		text = text[at[0]:]
+	if b.margin != "" {
+		if at := matrixRowLabel.FindStringIndex(text); at != nil {
+			text = text[at[0]:]
+		}
 	}
 	line, ok := parseMatrixLine(text)
 	switch {
@@ -162,6 +181,9 @@ func (b *matrixBlock) unwrap(text string) bool {
 	last := &b.header
 	if len(b.rows) > 0 {
 		last = &b.rows[len(b.rows)-1]
+	}
+	if len(b.rows) > 0 && len(last.Links) >= len(b.header.Devices) {
+		return false
 	}
 	joined, ok := parseMatrixLine(last.text + text)
 	if len(b.rows) == 0 {

@@ -48,10 +48,15 @@ type shellReader struct {
 
 // noteAdvice remembers a line that may introduce a suggested command.
 func (s *shellReader) noteAdvice(number int, text []byte) {
-	const maxLead = 512
-	if last := text[len(text)-1]; (last == ':' || last == '?') && len(text) <= maxLead {
+	if mayLeadAdvice(text) {
 		s.lead, s.leadNumber = append(s.lead[:0], text...), number
 	}
+}
+
+func mayLeadAdvice(text []byte) bool {
+	const maxLead = 512
+	last := text[len(text)-1]
+	return (last == ':' || last == '?') && len(text) <= maxLead
 }
 
 // advised reports whether the command on this line is one that somebody suggests.
@@ -81,13 +86,13 @@ type commandWord struct {
 
 func (d *documentReader) readCommand(l *docLine) bool {
 	block, text := &commandBlock{}, l.body
-	if match := collectHeading.FindStringSubmatch(text); match != nil {
+	if match := submatchWith(text, "# ncclscope ", collectHeading); match != nil {
 		d.noteMachine(match[1], l.Line)
 		block.prompted, text = true, match[2]
 	} else if match := shellPrompt.FindStringSubmatch(text); match != nil {
 		block.prompted, block.host, text = true, match[1]+match[2], text[len(match[0]):]
-	} else if at := deepSpeedSetting.FindStringIndex(text); at != nil {
-		text = text[at[1]:]
+	} else if match := submatchWith(text, "launch.py:", deepSpeedSetting); match != nil {
+		_, text, _ = strings.Cut(text, match[0])
 	} else {
 		text = strings.Trim(text, " \t`")
 	}

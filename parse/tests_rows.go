@@ -72,10 +72,43 @@ var decimalCommas = regexp.MustCompile(`[\s;|]\d+,\d\d?[\s;|]+\d+,\d\d?(?:[\s;|]
 
 // rowCells splits a line at white space, at the separators of Markdown and spreadsheets, and after a launcher's prefix.
 func rowCells(text string) []string {
-	if strings.Contains(text, ",") && decimalCommas.MatchString(text) {
+	if hasAdjacentDecimals([]byte(text), ',') && decimalCommas.MatchString(text) {
 		text = strings.ReplaceAll(text, ",", ".")
 	}
-	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("|,;\"`:>", r) })
+	return strings.FieldsFunc(text, partsCells)
+}
+
+func partsCells(r rune) bool {
+	switch r {
+	case ' ', '|', ',', ';', '"', '`', ':', '>':
+		return true
+	}
+	return (r < ' ' || r > '~') && unicode.IsSpace(r)
+}
+
+// hasAdjacentDecimals reports whether two figures with this decimal mark stand side by side, as algbw and busbw do.
+func hasAdjacentDecimals(text []byte, mark byte) bool {
+	for at := indexByteFrom(text, 0, mark); at < len(text); at = indexByteFrom(text, at+1, mark) {
+		if at == 0 || !isDigit(text[at-1]) {
+			continue
+		}
+		gap := endOfDigits(text, at+1)
+		next := gap
+		for next < len(text) && (text[next] > '~' || partsCells(rune(text[next]))) {
+			next++
+		}
+		if end := endOfDigits(text, next); gap < next && next < end && end < len(text) && text[end] == mark {
+			return true
+		}
+	}
+	return false
+}
+
+func endOfDigits(text []byte, at int) int {
+	for at < len(text) && isDigit(text[at]) {
+		at++
+	}
+	return at
 }
 
 // rowStart reads "size count type" at the start of cells.
@@ -231,12 +264,14 @@ func (d *documentReader) readRows(l *docLine) bool {
 
 // awaits reports whether a line could hold the rest of a row that other output has split.
 func (t *testsReader) awaits(text []byte) bool {
-	if t.row == nil || t.row.halves == 2 || t.rowPatience == 0 {
+	if !t.rowIsOpen() {
 		return false
 	}
 	t.rowPatience--
-	return bytes.Count(text, []byte(".")) >= 2
+	return hasAdjacentDecimals(text, '.')
 }
+
+func (t *testsReader) rowIsOpen() bool { return t.row != nil && t.row.halves < 2 && t.rowPatience > 0 }
 
 func (d *documentReader) continueRow(l *docLine) bool {
 	row := d.tests.row
