@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
@@ -50,7 +51,7 @@ func fingerprint(cluster *topo.Cluster) [sha256.Size]byte {
 			machines[group.Machine] = len(machines) + 1
 			fmt.Fprintln(hash, *group.Machine, group.Searches)
 		}
-		fmt.Fprintln(hash, machines[group.Machine], group.Count, group.Hosts)
+		fmt.Fprintln(hash, machines[group.Machine], group.Count, strings.Join(group.Hosts, " "))
 	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Env)) {
 		fmt.Fprintln(hash, name, cluster.Env[name].Value)

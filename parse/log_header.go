@@ -297,13 +297,15 @@ func (r *Record) readProcess(text []byte) (start int, ok bool) {
 	return start, true
 }
 
+// eachByte, times a byte, fills a word with it.
+const eachByte = 0x0101010101010101
+
 // numberBefore reads the digits that end at end, and returns where they start.
 func numberBefore(text []byte, end int) (n int32, start int) {
 	if end >= 8 {
 		// Ids differ in length from line to line, and a loop would mispredict its end. This takes 8 bytes at once.
-		const ones = 0x0101010101010101
-		word := binary.LittleEndian.Uint64(text[end-8:end]) ^ '0'*ones
-		if others := (word&(0x7f*ones) + (0x80-10)*ones | word) & (0x80 * ones); others != 0 {
+		word := binary.LittleEndian.Uint64(text[end-8:end]) ^ '0'*eachByte
+		if others := (word&(0x7f*eachByte) + (0x80-10)*eachByte | word) & (0x80 * eachByte); others != 0 {
 			digits := bits.LeadingZeros64(others) / 8
 			word &^= 1<<(64-8*digits) - 1
 			word = (word*10 + word>>8) & 0x00ff00ff00ff00ff

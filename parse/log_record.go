@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"encoding/binary"
 	"unicode"
 	"unicode/utf8"
 
@@ -86,6 +87,13 @@ func (r *Record) Message() string {
 // printablePrefix returns the length of text up to its first control character or invalid byte.
 func printablePrefix(text []byte) int {
 	for i := 0; i < len(text); {
+		if i+8 <= len(text) {
+			// Of these three, one has its high bit set in any byte below a space or above a tilde.
+			if word := binary.LittleEndian.Uint64(text[i:]); (word|(word-' '*eachByte)|(word+eachByte))&(0x80*eachByte) == 0 {
+				i += 8
+				continue
+			}
+		}
 		if text[i]-' ' < '~'-' '+1 {
 			i++
 			continue

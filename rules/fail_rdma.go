@@ -150,7 +150,7 @@ func (a *attempt) crossingOfLinkLayers() (ends []portInUse, checked bool) {
 		end := portInUse{rank.Process.Host.Name, device, connection}
 		layers[device.LinkLayer], hosts[end.host] = true, true
 		for _, other := range seen[edge{connection.From, connection.To, topo.Send + topo.Receive - connection.Direction}] {
-			farEnd := other.host != end.host && shareChannel(other.connection.Channels, connection.Channels)
+			farEnd := other.host != end.host && shareChannel(other.connection.Channels(), connection.Channels())
 			if !farEnd || other.device.LinkLayer == device.LinkLayer {
 				continue
 			}

@@ -20,7 +20,7 @@ var ll128Unsupported = &rule{
 	},
 	byLaunch: true, stage: stageWrongResults, explains: slices.Concat(slowSymptoms, []string{"wrong-results"}),
 	run: func(p *pass) {
-		if p.setting("NCCL_PROTO", anyValue) == nil {
+		if p.setting("NCCL_PROTO", mayEnableLL128) == nil {
 			return
 		}
 		forced, refusal, sure := p.ll128ByPlan()
@@ -45,6 +45,19 @@ var ll128Unsupported = &rule{
 		}
 		p.report(finding)
 	},
+}
+
+// mayEnableLL128 spares each launch a plan where the value, in the old grammar and the new, leaves LL128 off.
+func mayEnableLL128(protocols *setting) bool {
+	for _, version := range []parse.Version{parse.NewVersion(2, 23, 4), parse.NewVersion(2, 24, 3)} {
+		selected, _ := parse.SelectProtocols(protocols.value, version) // one that NCCL refuses turns nothing on
+		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce} {
+			if on, _ := selected.Sets(collective, string(parse.LL128)); on {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // ll128ByPlan returns NCCL_PROTO where it overrides NCCL's check on one of the job's clusters, with the check's reason.

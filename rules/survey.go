@@ -80,7 +80,7 @@ func (t *tally) network() string {
 }
 
 func (t *tally) add(c *topo.Connection) {
-	t.count += max(1, c.Channels.Len())
+	t.count += max(1, c.Channels().Len())
 	if t.line.Text == "" {
 		t.line, t.route = c.Line, c.Route
 	}
@@ -157,8 +157,8 @@ type presence struct {
 }
 
 func (s *survey) presencesIn(comm *topo.Communicator) []presence {
-	var present []presence
-	places := map[*topo.Host]int{}
+	hosts := min(len(s.nodes), len(comm.Ranks), max(comm.Nodes.Value, 1))
+	present, places := make([]presence, 0, hosts), make(map[*topo.Host]int, hosts)
 	for ranks := comm.Ranks; len(ranks) > 0; {
 		host, length := ranks[0].Process.Host, 1
 		for length < len(ranks) && ranks[length].Process.Host == host {

@@ -50,3 +50,25 @@ func (s *ChannelSet) removeAll(other *ChannelSet) {
 		s[i] &^= word
 	}
 }
+
+// Channels returns the channels that take the connection's route.
+func (c *Connection) Channels() ChannelSet {
+	var set ChannelSet
+	if c.moreChannels != nil {
+		set = *c.moreChannels
+	}
+	set[0] |= uint64(c.firstChannels)
+	return set
+}
+
+// addChannels may change what copies of the connection share.
+func (c *Connection) addChannels(set *ChannelSet) {
+	c.firstChannels |= uint32(set[0])
+	if set[0]>>32|set[1]|set[2]|set[3] == 0 {
+		return
+	}
+	if c.moreChannels == nil {
+		c.moreChannels = new(ChannelSet)
+	}
+	c.moreChannels.addAll(set)
+}

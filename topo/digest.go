@@ -104,7 +104,8 @@ func packProcess(kept *processLog, vias map[*Via]uint64) *digestProcess {
 				vias[c.Via], process.Vias = uint64(len(vias)), append(process.Vias, c.Via)
 			}
 			links[i] = digestLink{uint64(c.From + 1), uint64(c.To + 1), uint64(c.Direction), vias[c.Via]}
-			copy(links[i][4:], c.Channels[:])
+			channels := c.Channels()
+			copy(links[i][4:], channels[:])
 		}
 		process.Links = append(process.Links, links)
 	}
@@ -122,8 +123,9 @@ func (p *digestProcess) unpack(vias []*Via) (*processLog, error) {
 			if max(link[0], link[1]) > parse.MaxRanks+1 || link[2] > uint64(Receive) || link[3] >= uint64(len(vias)) {
 				return nil, errDigestValue
 			}
-			p.Members[i].Connections = append(p.Members[i].Connections,
-				Connection{From: int32(link[0]) - 1, To: int32(link[1]) - 1, Direction: Direction(link[2]), Channels: ChannelSet(link[4:]), Via: vias[link[3]]})
+			connection := Connection{From: int32(link[0]) - 1, To: int32(link[1]) - 1, Direction: Direction(link[2]), Via: vias[link[3]]}
+			connection.addChannels((*ChannelSet)(link[4:]))
+			p.Members[i].Connections = append(p.Members[i].Connections, connection)
 		}
 	}
 	process := p.processLog

@@ -24,6 +24,7 @@ type folder struct {
 	byPID      map[int32]*processFold // the latest on any host
 	processes  []*processFold
 	otherNames map[otherName]int // counts lines
+	unused     []processFold     // room for more
 	current    *processFold
 	recent     processCache
 	lines      int
@@ -49,14 +50,16 @@ type bareRelease struct {
 type scratch struct {
 	texts            map[string]string
 	lastTexts        [32]string // of those, by their length and last byte
-	spareProcesses   []*processFold
+	firstProcesses   [usualCards]processFold
 	spareConnections [8][][]Connection // by capacity, in steps
 }
 
 var scratches = sync.Pool{New: func() any { return &scratch{texts: map[string]string{}} }}
 
 func newFolder(path string) *folder {
-	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
+	f := &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
+	f.unused = f.firstProcesses[:]
+	return f
 }
 
 func (f *folder) add(r *parse.Record) {
@@ -197,15 +200,12 @@ func (f *folder) intern(text string) string {
 
 func (f *folder) finish() inputLog {
 	defer scratches.Put(f.scratch)
+	defer clear(f.firstProcesses[:])
 	f.settleHosts()
 	f.packConnections()
 	log := inputLog{Release: f.claimReleases(), Processes: make([]*processLog, 0, len(f.processes))}
 	for i, p := range f.processes {
 		f.processes[i] = nil
-		const maxSpare = 64
-		if len(f.spareProcesses) < maxSpare {
-			f.spareProcesses = append(f.spareProcesses, p)
-		}
 		// In an input whose lines have headers, the few that lack one are the ends of torn lines.
 		const fewAmong = 10
 		if p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn }) {

@@ -15,11 +15,9 @@ const (
 	maxChoices         = 1024
 )
 
-// callFold is a rank's operations while its lines are read.
+// callFold is what only some ranks need while their operations are read.
 type callFold struct {
-	// history.Recent is a ring, whose oldest entry is at history.Count once it is full.
-	history *History
-	// texts holds the lines of history.Recent in buffers that are reused, so that a COLL line allocates nothing.
+	// texts holds the lines of History.Recent in buffers that are reused, so that a COLL line allocates nothing.
 	// In a large job it is nil.
 	texts     [][]byte
 	workloads map[Workload]int // 1 + the place of those that are not among the first few
@@ -47,12 +45,11 @@ func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
 		}
 	}
 	p.active, rank.used, f.lostCalls = rank, true, f.lostCalls || r.Repeated
-	calls := rank.callFold()
 	if f.speaksForComm(p, rank) && call.Name != "Recv" {
-		calls.countWorkload(rank.comm(), Workload{Collective: call.Collective, Bytes: call.Bytes})
+		rank.callFold().countWorkload(rank.comm(), Workload{Collective: call.Collective, Bytes: call.Bytes})
 	}
 	if call.Collective != parse.SendRecv {
-		calls.remember(r, call, f.large)
+		rank.remember(r, call, f.large)
 	}
 }
 
@@ -76,31 +73,34 @@ func (c *callFold) countWorkload(comm *commLog, kind Workload) {
 	comm.Workload[at].Count++
 }
 
-func (c *callFold) remember(r *parse.Record, call *parse.Call, large bool) {
-	if c.history == nil {
-		if c.history = (&History{}); large {
-			c.history.Recent = make([]parse.Operation, 0, recentCallsOfLarge)
+// remember keeps History.Recent as a ring, whose oldest entry is at Count once it is full.
+func (r *rankFold) remember(record *parse.Record, call *parse.Call, large bool) {
+	if r.History == nil {
+		if r.History = new(History); large {
+			r.History.Recent = make([]parse.Operation, 0, recentCallsOfLarge)
 		} else {
-			c.texts = [][]byte{}
+			r.callFold().texts = [][]byte{}
 		}
 	}
-	h := c.history
+	h, quoted := r.History, r.quotesCalls()
 	at := h.Count
 	switch {
-	case c.texts != nil && at < recentCalls:
-		h.Recent, c.texts = append(h.Recent, call.Operation), append(c.texts, nil)
-	case c.texts == nil && at < recentCallsOfLarge:
+	case quoted && at < recentCalls:
+		h.Recent, r.calls.texts = append(h.Recent, call.Operation), append(r.calls.texts, nil)
+	case !quoted && at < recentCallsOfLarge:
 		h.Recent = append(h.Recent, call.Operation)
 	default:
 		at &= len(h.Recent) - 1
 		h.Hash = hashOperation(h.Hash, &h.Recent[at])
 		h.Recent[at] = call.Operation
 	}
-	if h.Recent[at].Line.Number = r.Number; c.texts != nil {
-		c.texts[at] = append(c.texts[at][:0], r.Evidence...)
+	if h.Recent[at].Line.Number = record.Number; quoted {
+		r.calls.texts[at] = append(r.calls.texts[at][:0], record.Evidence...)
 	}
 	h.Count++
 }
+
+func (r *rankFold) quotesCalls() bool { return r.calls != nil && r.calls.texts != nil }
 
 // hashOperation is FNV-1a over words, which is the same on every machine that writes a digest.
 func hashOperation(hash uint64, op *parse.Operation) uint64 {
@@ -113,13 +113,13 @@ func hashOperation(hash uint64, op *parse.Operation) uint64 {
 }
 
 func (r *rankFold) finishCalls(f *folder) {
-	if r.calls == nil || r.calls.history == nil {
+	h := r.History
+	if h == nil {
 		return
 	}
-	h := r.calls.history
 	for i := range h.Recent {
 		op := &h.Recent[i]
-		if r.calls.texts != nil {
+		if r.quotesCalls() {
 			op.Line = (&parse.Record{Number: op.Line.Number, Evidence: r.calls.texts[i]}).Line(f.path)
 		} else {
 			// The message's opening is the same on every rank, so the ranks can share it.
@@ -127,11 +127,12 @@ func (r *rankFold) finishCalls(f *folder) {
 			op.Line = f.sharedLine(op.Line.Number, opening)
 		}
 	}
-	oldest := h.Count % len(h.Recent)
-	slices.Reverse(h.Recent[:oldest])
-	slices.Reverse(h.Recent[oldest:])
-	slices.Reverse(h.Recent)
-	h.Gaps, r.History, r.calls = f.lostCalls, h, nil
+	if oldest := h.Count % len(h.Recent); oldest > 0 {
+		slices.Reverse(h.Recent[:oldest])
+		slices.Reverse(h.Recent[oldest:])
+		slices.Reverse(h.Recent)
+	}
+	h.Gaps = f.lostCalls
 }
 
 // addDecision takes a TUNING line, which only rank 0 prints.

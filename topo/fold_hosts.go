@@ -1,6 +1,7 @@
 package topo
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
@@ -199,13 +200,13 @@ func (f *folder) hostNamed(name []byte) *hostFold {
 }
 
 func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
-	var p *processFold
-	if last := len(f.spareProcesses) - 1; last >= 0 {
-		p, f.spareProcesses = f.spareProcesses[last], f.spareProcesses[:last]
-		*p = processFold{}
-	} else {
-		p = new(processFold)
+	// These are dropped when the input ends. In batches they then leave whole pages free, and not holes among what is kept.
+	const largestBatch = 256
+	if len(f.unused) == 0 {
+		f.unused = make([]processFold, min(len(f.processes), largestBatch))
 	}
+	p := &f.unused[0]
+	f.unused = f.unused[1:]
 	p.processLog, p.host, p.hostName, p.pid = new(processLog), host, host.name, pid
 	p.PID = int(pid)
 	p.threads, p.ranks = p.firstThreads[:0], p.firstRanks[:0]
@@ -216,6 +217,9 @@ func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
 		p.setup = &setupFold{Setup: &Setup{}}
 	}
 	p.Setup = p.setup.Setup
+	if len(f.processes) == cap(f.processes) {
+		f.processes = slices.Grow(f.processes, max(len(f.processes), usualCards))
+	}
 	f.processes, host.processes, f.byPID[pid] = append(f.processes, p), append(host.processes, p), p
 	f.remember(p)
 	return p

@@ -95,7 +95,7 @@ func (f *folder) connect(p *processFold, rank *rankFold, r *parse.Record, link *
 		added.From, added.To, added.Direction, added.Via = link.From, link.To, direction, via
 		rank.indexConnections()
 	}
-	rank.Connections[at].Channels.addAll(&channels)
+	rank.Connections[at].addChannels(&channels)
 }
 
 func sameRoute(a, b *parse.Route) bool {
@@ -171,7 +171,7 @@ func (r *rankFold) mayHave(record *parse.Record, link *parse.Link) bool {
 
 func (r *rankFold) hasLink(link *parse.Link) bool {
 	at := r.findConnection(link)
-	return at >= 0 && r.Connections[at].Channels.Has(int(link.Channel))
+	return at >= 0 && r.Connections[at].Channels().Has(int(link.Channel))
 }
 
 func edgeOf(link *parse.Link) edge {

@@ -130,7 +130,9 @@ const (
 type Connection struct {
 	From, To  int32
 	Direction Direction
-	Channels  ChannelSet
+	// Few jobs have more than 32 channels, and a large one has a million connections.
+	firstChannels uint32
+	moreChannels  *ChannelSet // the others, or nil
 	*Via
 }
 

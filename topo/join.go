@@ -268,7 +268,10 @@ func (s *seat) absorb(other *seat) {
 	}
 	for _, connection := range other.Connections {
 		if at, ok := places[connection.edge()]; ok {
-			s.Connections[at].Channels.addAll(&connection.Channels)
+			joined, both := &s.Connections[at], connection.Channels()
+			both.addAll(new(joined.Channels()))
+			joined.moreChannels = nil // a clone of the summary has the same
+			joined.addChannels(&both)
 		} else {
 			s.Connections = append(s.Connections, connection)
 		}

@@ -128,7 +128,11 @@ func (c *combiner) add(seats []*seat, key groupKey) {
 		group := &rankGroup{}
 		pool.groups, c.groups = append(pool.groups, group), append(c.groups, group)
 	}
-	pool.groups[nth].seats = append(pool.groups[nth].seats, seats...)
+	group := pool.groups[nth]
+	if len(group.seats) == cap(group.seats) {
+		group.seats = slices.Grow(group.seats, len(group.seats))
+	}
+	group.seats = append(group.seats, seats...)
 }
 
 // adoptOrphans handles ranks whose lines with the commId were torn or left out of a paste. They

@@ -38,7 +38,7 @@ func portrait(job *topo.Job) []string {
 		for _, rank := range comm.Ranks {
 			add("%s rank %d on %s:%d [%d] %x %t trees %v", comm.ID, rank.Number, rank.Process.Host.Name, rank.Process.PID, rank.Device, rank.BusID, rank.Completed.Seen(), rank.Trees)
 			for _, c := range rank.Connections {
-				add("%s rank %d %d>%d %s %v", comm.ID, rank.Number, c.From, c.To, c.Route.Text, c.Channels)
+				add("%s rank %d %d>%d %s %v", comm.ID, rank.Number, c.From, c.To, c.Route.Text, c.Channels())
 			}
 			if h := rank.History; h != nil {
 				add("%s rank %d %d operations %x gaps %t", comm.ID, rank.Number, h.Count, h.Hash, h.Gaps)

@@ -52,7 +52,7 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 			continue
 		}
 		for _, c := range rank.Connections {
-			if chosen := t.selection.Channel; c.Route == nil || chosen != nil && !c.Channels.Has(*chosen) {
+			if chosen := t.selection.Channel; c.Route == nil || chosen != nil && !c.Channels().Has(*chosen) {
 				continue
 			}
 			w, peer := way{hop: loggedHop(c.Route), inward: int(c.From) != number}, int(c.To)

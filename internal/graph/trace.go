@@ -65,7 +65,7 @@ func (t *tracer) planContradicted() bool {
 		var sending topo.ChannelSet
 		for _, c := range rank.Connections {
 			if int(c.From) == number {
-				sending = union(sending, c.Channels)
+				sending = union(sending, c.Channels())
 			}
 		}
 		for channel := range t.plan.Counts.Coll {

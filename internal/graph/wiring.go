@@ -167,7 +167,7 @@ func (w *wiring) connected() topo.ChannelSet {
 	if w.comm != nil {
 		for _, rank := range w.comm.Ranks {
 			for _, connection := range rank.Connections {
-				set = union(set, connection.Channels)
+				set = union(set, connection.Channels())
 			}
 		}
 	}
@@ -211,7 +211,7 @@ func (w *wiring) route(rank, from, to, channel int) *parse.Route {
 	if printer := w.seen[rank]; printer != nil {
 		for i := range printer.Connections {
 			c := &printer.Connections[i]
-			if int(c.From) == from && int(c.To) == to && c.Channels.Has(channel) && c.Route != nil {
+			if int(c.From) == from && int(c.To) == to && c.Channels().Has(channel) && c.Route != nil {
 				if !c.Route.Shared {
 					return c.Route
 				}
