@@ -52,11 +52,6 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.
 func Examine(job *topo.Job) *Result {
-	// The description only restates the inputs, and is made on another core meanwhile.
-	var result *Result
-	var describing sync.WaitGroup
-	describing.Go(func() { result = describeJob(job) })
-
 	engines := newEngines()
 	runs := make([]benchmarkRun, len(job.Benchmarks))
 	replayed := make([]rules.Replayed, len(runs))
@@ -64,6 +59,10 @@ func Examine(job *topo.Job) *Result {
 		runs[i] = engines.replayBenchmark(benchmark)
 		replayed[i] = runs[i].Replayed
 	}
+	// The description only restates the inputs, and is made on another core while the rules run.
+	var result *Result
+	var describing sync.WaitGroup
+	describing.Go(func() { result = describeJob(job) })
 	findings := rules.Check(job, replayed)
 
 	describing.Wait()

@@ -90,8 +90,8 @@ func (d *documentReader) feed(number int, text []byte, cut bool) {
 }
 
 // isQuiet reports whether a line can matter only while the reader listens. It needs no state, and so is asked on every core.
-func isQuiet(text []byte) bool {
-	return len(text) == 0 || !mayLeadAdvice(text) && !isInterrupt(text) && docKeywords.match(text) == 0
+func isQuiet(text []byte, formats uint32) bool {
+	return len(text) == 0 || formats == 0 && !mayLeadAdvice(text) && !isInterrupt(text)
 }
 
 // listens reports whether a line without a keyword could continue an earlier one.
@@ -170,12 +170,12 @@ func (d *documentReader) newLine(number int, text []byte, cut bool) *docLine {
 }
 
 func needsCleaning(text []byte) bool {
-	for _, b := range text {
-		if b-' ' > '~'-' ' && b != '\t' || b == '\\' {
+	for _, b := range text[plainPrefix(text):] {
+		if b-' ' > '~'-' ' && b != '\t' {
 			return true
 		}
 	}
-	return false
+	return bytes.IndexByte(text, '\\') >= 0
 }
 
 // shortened returns the start of a long text, as a copy so that the rest can be freed.

@@ -81,14 +81,16 @@ func (s *sequencer) deliver(b *block) error {
 	for i := range b.records {
 		record := &b.records[i]
 		record.Number += s.lines
-		switch {
-		case record.role == roleText:
+		switch record.role {
+		case roleText:
 			s.feedText(record)
-		case record.role == roleQuiet:
+		case roleMatched:
+			s.documents.feedMatched(record.Number, record.Text, record.Shape, false)
+		case roleQuiet:
 			s.feedQuiet(record)
-		case record.role == roleLeadIn:
+		case roleLeadIn:
 			s.feedLeadIn(record, &b.records[i+1])
-		default:
+		case roleMessage, roleBare:
 			if p := &s.printers[uint(record.PID)%uint(len(s.printers))]; p.pid != record.PID && !record.Glued {
 				p.pid, p.host = record.PID, record.Host
 			}

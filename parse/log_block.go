@@ -135,26 +135,18 @@ func (b *block) scan(known *memory) {
 	marker := -1 // where the next "NCCL " stands, at or after the current line
 	others := -1 // where the current run of quiet lines starts
 	for start := 0; start < len(data); {
+		if b.run.count > 0 {
+			if start += b.joinRepeats(data[start:]); start == len(data) {
+				break
+			}
+		}
 		end := indexByteFrom(data, start, '\n')
 		line := data[start:end]
 		b.lines++
-		if b.run.count > 0 {
-			if b.joinRun(line) {
-				b.ncclLines++
-				start = end + 1
-				continue
-			}
-			if b.run.continuedBy(line) {
-				b.run.last.line = nil // a later line of the thread is at hand
-			} else {
-				b.endRun()
-			}
-		}
 		if marker < start {
 			marker = indexMarkerFrom(data, start)
 		}
 		before := len(b.records)
-		plain := false
 		switch {
 		case mayBeWrapped(line) && b.scanWrapped(line):
 			others = -1
@@ -162,23 +154,24 @@ func (b *block) scan(known *memory) {
 			others = -1
 			own := marker
 			marker = indexMarkerFrom(data, own+len(markerWord))
-			if plain = marker >= end && b.scanPlain(line, own-start); plain {
+			if marker >= end && b.scanPlain(line, own-start) {
+				if b.ncclLines++; b.records[len(b.records)-1].Class == Unknown {
+					b.unrecognized++
+				}
 				b.extendRun(line, own-start)
-			} else {
-				b.scanMixed(line)
+				start = end + 1
+				continue
 			}
-		case b.hasReturns && bytes.IndexByte(bytes.TrimRight(line, "\r"), '\r') >= 0 || !isQuiet(bytes.TrimRight(line, "\r")):
+			b.scanMixed(line)
+		case b.scanLoud(line):
 			others = -1
-			b.addText(line, roleText)
 		case others >= 0:
 			b.records[len(b.records)-1].Text = data[others:end]
 		default:
 			others = start
 			b.addText(line, roleQuiet)
 		}
-		if !plain {
-			b.run.count = 0
-		}
+		b.run.count = 0
 		b.count(b.records[before:])
 		start = end + 1
 	}
@@ -188,6 +181,23 @@ func (b *block) scan(known *memory) {
 		b.flushPartial(stream)
 	}
 	b.count(b.records[before:])
+}
+
+// scanLoud takes a line of other text unless it is quiet, and reports whether it has.
+func (b *block) scanLoud(line []byte) bool {
+	if b.hasReturns {
+		if line = bytes.TrimRight(line, "\r"); bytes.IndexByte(line, '\r') >= 0 {
+			b.addText(line, roleText)
+			return true
+		}
+	}
+	formats := docKeywords.match(line)
+	if isQuiet(line, formats) {
+		return false
+	}
+	b.addText(line, roleMatched)
+	b.records[len(b.records)-1].Shape = formats
+	return true
 }
 
 func (b *block) addText(text []byte, role role) {
@@ -214,10 +224,8 @@ func (b *block) count(records []Record) {
 }
 
 func indexByteFrom(data []byte, from int, c byte) int {
-	if i := bytes.IndexByte(data[from:], c); i >= 0 {
-		return from + i
-	}
-	return len(data)
+	// Without a branch this is small enough to be inlined. Not found, -1 becomes the greatest of all.
+	return from + int(min(uint(bytes.IndexByte(data[from:], c)), uint(len(data)-from)))
 }
 
 const markerWord = "NCCL "

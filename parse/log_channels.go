@@ -4,7 +4,7 @@ import "bytes"
 
 // readLink reads "00/0 : 7[a000] -> 8[1000] [send] via NET/IB/0". Old versions lack the index and the brackets.
 func (m *messageReader) readLink(r *Record, p place) bool {
-	channel, p := p.number()
+	channel, p := p.count()
 	var index int64
 	if p.before("/") {
 		index, p = p.after("/").count()
@@ -33,6 +33,10 @@ func (m *messageReader) readLink(r *Record, p place) bool {
 
 func (p place) endpoint() (rank int64, bus uint64, _ place) {
 	if rank, p = p.count(); p.before("[") {
+		// From 2.18.3 it is one digit.
+		if end := (place{p.text, p.at + 2}); end.before("]") && isDigit(p.text[p.at+1]) {
+			return rank, uint64(p.text[p.at+1] - '0'), end.after("]")
+		}
 		bus, p = p.after("[").hex()
 		p = p.after("]")
 	}
@@ -129,40 +133,42 @@ func (m *messageReader) readRingOrder(r *Record, p place) bool {
 	return true
 }
 
-// readTrees reads "[0] 1/-1/-1->0->-1 [1] ...". Before 2.8 each entry goes on after a "|" with
-// the same tree read downwards, and 2.4 prints only that direction.
+// readTrees reads "[0] 1/-1/-1->0->-1 [1] ..." as far as its first entry.
 func (m *messageReader) readTrees(r *Record, p place) bool {
-	first, own := len(m.places), int32(-1)
-	var entry TreePlace
-	var spelling []byte // of entry, with the space after it
-	for p.before("[") {
-		var channel int64
-		channel, p = p.after("[").number()
-		if p = p.after("] "); p.lost() {
-			break
-		}
-		// Most channels repeat the one before.
-		if len(spelling) > 0 && bytes.HasPrefix(p.rest(), spelling) {
-			p.at += uint(len(spelling))
-		} else {
-			rank, end := p.treePlace(&entry)
-			// An entry that ends a line of full length may have lost digits.
-			const cutAfter = 900
-			if rank < 0 || own >= 0 && rank != own || !end.before(" ") && (!end.atEnd() || len(r.Text) > cutAfter) {
-				break
-			}
-			end = end.afterAny(" ")
-			own, spelling, p = rank, p.text[p.at:end.at], end
-		}
-		added := store(&m.places, &entry)
-		added.Channel = m.checkChannel(r, channel)
-	}
-	if len(m.places) == first {
+	trees := another(&m.trees)
+	trees.entries, trees.mayBeCut = p, len(r.Text) > cutTreesAfter
+	var first TreePlace
+	channel, rank, _ := trees.entry(p, &first)
+	if rank < 0 {
 		return false
 	}
-	trees := another(&m.trees)
-	trees.Rank, trees.Places, r.Detail = own, m.places[first:], trees
+	m.checkChannel(r, channel)
+	trees.Rank, r.Detail = rank, trees
 	return true
+}
+
+// An entry that ends a line longer than cutTreesAfter may have lost digits.
+const cutTreesAfter = 900
+
+// Places yields the entries, up to the first that is damaged. They are read only now, since a large job needs those of few ranks.
+func (t *Trees) Places(yield func(TreePlace) bool) {
+	for p := t.entries; ; {
+		var entry TreePlace
+		channel, rank, next := t.entry(p, &entry)
+		if entry.Channel, p = int32(channel), next; rank != t.Rank || channel >= MaxChannels || !yield(entry) {
+			return
+		}
+	}
+}
+
+// entry returns a rank of -1 where there is no whole entry. Before 2.8 each goes on after
+// a "|" with the same tree read downwards, and 2.4 prints only that direction.
+func (t *Trees) entry(p place, into *TreePlace) (channel int64, rank int32, next place) {
+	channel, p = p.after("[").count()
+	if rank, p = p.after("] ").treePlace(into); !p.before(" ") && (!p.atEnd() || t.mayBeCut) {
+		rank = -1
+	}
+	return channel, rank, p.afterAny(" ")
 }
 
 func (p place) treePlace(into *TreePlace) (rank int32, _ place) {

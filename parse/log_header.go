@@ -178,13 +178,17 @@ func (b *block) addBareVersion(line []byte) {
 
 func (b *block) readMessage(record *Record, text []byte, body int) {
 	record.Number = b.lines
-	record.Text = trimMessage(text[body:])
-	record.Evidence = text[:body+len(record.Text)]
-	record.Repeated = len(text) > len(record.Evidence) && bytes.Contains(text[len(record.Evidence):], []byte(rayRepeats))
+	if record.Text, record.Evidence = text[body:], text; mayEndInAppendage[text[len(text)-1]] {
+		record.Text = trimMessage(record.Text)
+		record.Evidence = text[:body+len(record.Text)]
+		record.Repeated = bytes.Contains(text[len(record.Evidence):], []byte(rayRepeats))
+	}
 	b.messages.read(record)
 }
 
 const rayRepeats = " [repeated "
+
+var mayEndInAppendage = [256]bool{' ': true, '\r': true, '\t': true, '`': true, ']': true, ')': true, 'm': true}
 
 // trimMessage removes what launchers and pastes append to a message.
 func trimMessage(text []byte) []byte {

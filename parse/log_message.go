@@ -15,7 +15,6 @@ type messageReader struct {
 	calls     []Call
 	decisions []Decision
 	trees     []Trees
-	places    []TreePlace
 	rings     []RingOrder
 	ranks     []int32
 	counts    []ChannelCounts
@@ -52,7 +51,7 @@ type reading struct {
 func (m *messageReader) reset() {
 	m.mostRanks, m.refusal = 0, refusal{}
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
-	m.trees, m.places, m.rings, m.ranks, m.counts = m.trees[:0], m.places[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
+	m.trees, m.rings, m.ranks, m.counts = m.trees[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
 }
 
 // another appends a zero value, to be filled in place. Its address stays valid when the slice grows.
@@ -91,24 +90,25 @@ func (m *messageReader) read(r *Record) {
 // readFrequent reads the messages whose number grows with the ranks, channels or operations.
 func (m *messageReader) readFrequent(r *Record) bool {
 	p := place{text: r.Text}
-	switch {
-	case len(r.Text) == 0:
+	if len(r.Text) == 0 {
 		return false
-	case p.before("Channel "):
+	}
+	switch first := r.Text[0]; {
+	case first == 'C' && p.before("Channel "):
 		return m.readLink(r, p.after("Channel ")) || m.readRingOrder(r, p.after("Channel "))
-	case p.before("Ring "):
-		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring "))
-	case p.before("Trees "):
-		return m.readTrees(r, p.after("Trees "))
-	case p.before("CollNet "):
+	case first == 'C' && p.before("CollNet "):
 		return m.readCollNetLink(r, p.after("CollNet "))
-	case p.before("Coll "):
+	case first == 'C' && p.before("Coll "):
 		return m.readCollNetLink(r, p.after("Coll "))
-	case isDigit(r.Text[0]):
+	case first == 'R' && p.before("Ring "):
+		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring "))
+	case first == 'T' && p.before("Trees "):
+		return m.readTrees(r, p.after("Trees "))
+	case isDigit(first):
 		return m.readDecision(r, p, "") || m.readCounts(r, p)
-	case p.before("comm:"):
+	case first == 'c' && p.before("comm:"):
 		return m.readRCCLCounts(r, p.after("comm:").cursor())
-	case p.before("[Rank "):
+	case first == '[' && p.before("[Rank "):
 		c := p.cursor()
 		c.seek("] ")
 		p = c.place()

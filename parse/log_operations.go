@@ -1,5 +1,7 @@
 package parse
 
+import "bytes"
+
 // readCommEvent reads "comm 0x55 rank 0 nranks 8 cudaDev 0 busId 7000 commId 0x1f - Init START"
 // and its relatives, which differ in the pairs that they print.
 func (m *messageReader) readCommEvent(r *Record, p place) bool {
@@ -17,30 +19,33 @@ func (m *messageReader) readCommEvent(r *Record, p place) bool {
 	size, p := p.count()
 	var n, nodes int64
 	for !p.lost() && !p.atEnd() && event.Stage == Placed {
-		switch p = p.afterSpaces(); {
-		case p.before("cudaDev "):
-			n, p = p.after("cudaDev ").number()
+		p = p.afterSpaces()
+		value := p.afterWord()
+		if value.lost() {
+			return false
+		}
+		switch string(p.text[p.at:value.at]) {
+		case "cudaDev ":
+			n, p = value.number()
 			event.Device = int32(n)
-		case p.before("busId "):
-			event.BusID, p = p.after("busId ").hex()
-		case p.before("commId "):
-			event.ID, p = p.after("commId ").hex()
-		case p.before("nNodes "):
-			nodes, p = p.after("nNodes ").number()
-		case p.before("parent "):
-			event.Parent, p = p.after("parent ").hex()
-		case p.before("splitCount "), p.before("childCount "):
-			event.Split, p = p.afterWord().number()
-		case p.before("color "):
-			event.Color, p = p.after("color ").number()
-		case p.before("key "):
-			_, p = p.after("key ").number()
-		case p.before("- "):
-			c := p.after("- ").cursor()
-			event.Stage = c.stage()
-			p = c.place()
+		case "busId ":
+			event.BusID, p = value.hex()
+		case "commId ":
+			event.ID, p = value.hex()
+		case "nNodes ":
+			nodes, p = value.number()
+		case "parent ":
+			event.Parent, p = value.hex()
+		case "splitCount ", "childCount ":
+			event.Split, p = value.number()
+		case "color ":
+			event.Color, p = value.number()
+		case "key ":
+			_, p = value.number()
+		case "- ":
+			event.Stage, p = value.stage()
 		default:
-			_, p = p.afterWord().hex()
+			_, p = value.hex()
 		}
 	}
 	if p.lost() || rank >= size {
@@ -50,19 +55,18 @@ func (m *messageReader) readCommEvent(r *Record, p place) bool {
 	return true
 }
 
-func (c *cursor) stage() Stage {
+func (p place) stage() (Stage, place) {
 	switch {
-	case c.accept("Init START"):
-		return InitStarted
-	case c.accept("Init COMPLETE"):
-		return InitCompleted
-	case c.accept("Destroy COMPLETE") || c.accept("Abort COMPLETE"):
-		return Ended
-	case c.seek(" START") || c.seek(" COMPLETE"):
-		return Ending
+	case p.before("Init START"):
+		return InitStarted, p
+	case p.before("Init COMPLETE"):
+		return InitCompleted, p
+	case p.before("Destroy COMPLETE") || p.before("Abort COMPLETE"):
+		return Ended, p
+	case bytes.Contains(p.rest(), []byte(" START")) || bytes.Contains(p.rest(), []byte(" COMPLETE")):
+		return Ending, p
 	}
-	c.failed = true
-	return Placed
+	return Placed, place{p.text, nowhere}
 }
 
 // operationKind is a function of NCCL's API, under the name that COLL and TUNING lines give it.
@@ -113,9 +117,9 @@ func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 	if p.before(" acc ") {
 		_, p = p.after(" acc ").hex()
 	}
-	elements, p := p.after(" count ").number()
-	datatype, p := p.after(" datatype ").number()
-	_, p = p.after(" op ").number()
+	elements, p := p.after(" count ").count()
+	datatype, p := p.after(" datatype ").count()
+	_, p = p.after(" op ").count()
 	root, p := p.after(" root ").number()
 	comm, p := p.after(" comm ").hex()
 	size, p := p.after(" [nranks=").count()

@@ -98,6 +98,15 @@ func (p place) hex() (n uint64, _ place) {
 		return 0, p.after("(nil)")
 	}
 	at := p.at
+	// Addresses have 12 digits and ids 16, so it pays to take four at a step.
+	for ; at < at+4 && at+4 <= uint(len(p.text)); at += 4 {
+		four := (*[4]byte)(p.text[at : at+4])
+		a, b, c, d := hexValues[four[0]], hexValues[four[1]], hexValues[four[2]], hexValues[four[3]]
+		if a|b|c|d == notHex {
+			break
+		}
+		n = n<<16 | uint64(a)<<12 | uint64(b)<<8 | uint64(c)<<4 | uint64(d)
+	}
 	for ; at < uint(len(p.text)) && hexValues[p.text[at]] != notHex; at++ {
 		n = n<<4 | uint64(hexValues[p.text[at]])
 	}

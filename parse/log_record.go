@@ -44,9 +44,10 @@ type role uint8
 const (
 	roleMessage role = iota
 	roleBare
-	roleText   // whole lines
-	roleQuiet  // whole lines that can matter only as the continuation of some earlier one
-	roleLeadIn // the start of a line, up to the header of the next record
+	roleText    // whole lines
+	roleMatched // one line, with the formats whose keywords it holds in Shape
+	roleQuiet   // whole lines that can matter only as the continuation of some earlier one
+	roleLeadIn  // the start of a line, up to the header of the next record
 )
 
 // Class says what use a message is.
@@ -70,9 +71,12 @@ const (
 )
 
 // Line returns the record as evidence.
-func (r *Record) Line(path string) Line {
-	text := r.Evidence[:min(len(r.Evidence), maxEvidenceBytes)]
-	return Line{Path: path, Number: r.Number, Text: string(text[:printablePrefix(text)])}
+func (r *Record) Line(path string) Line { return Quote(path, r.Number, r.Evidence) }
+
+// Quote returns a stretch of a line as evidence, cut to what is safe to print.
+func Quote(path string, number int, text []byte) Line {
+	text = text[:min(len(text), maxEvidenceBytes)]
+	return Line{Path: path, Number: number, Text: string(text[:printablePrefix(text)])}
 }
 
 // Message returns the text, safe to print.
@@ -86,18 +90,7 @@ func (r *Record) Message() string {
 
 // printablePrefix returns the length of text up to its first control character or invalid byte.
 func printablePrefix(text []byte) int {
-	for i := 0; i < len(text); {
-		if i+8 <= len(text) {
-			// Of these three, one has its high bit set in any byte below a space or above a tilde.
-			if word := binary.LittleEndian.Uint64(text[i:]); (word|(word-' '*eachByte)|(word+eachByte))&(0x80*eachByte) == 0 {
-				i += 8
-				continue
-			}
-		}
-		if text[i]-' ' < '~'-' '+1 {
-			i++
-			continue
-		}
+	for i := plainPrefix(text); i < len(text); i += plainPrefix(text[i:]) {
 		r, size := utf8.DecodeRune(text[i:])
 		if r == utf8.RuneError || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return i
@@ -105,6 +98,21 @@ func printablePrefix(text []byte) int {
 		i += size
 	}
 	return len(text)
+}
+
+// plainPrefix returns the length of text up to its first byte that is not printable ASCII.
+func plainPrefix(text []byte) int {
+	i := 0
+	for ; i+8 <= len(text); i += 8 {
+		// One of these three has its high bit set in any byte below a space or above a tilde.
+		if word := binary.LittleEndian.Uint64(text[i:]); (word|(word-' '*eachByte)|(word+eachByte))&(0x80*eachByte) != 0 {
+			break
+		}
+	}
+	for i < len(text) && text[i]-' ' <= '~'-' ' {
+		i++
+	}
+	return i
 }
 
 // Link is a connection line, or with a nil Route the "Ring 00 : 7 -> 0 -> 1" line of a rank From.
@@ -162,8 +170,9 @@ type Decision struct {
 
 // Trees is a rank's place in each channel's tree. NCCL cuts the line short on jobs with many channels.
 type Trees struct {
-	Rank   int32
-	Places []TreePlace
+	Rank     int32
+	entries  place
+	mayBeCut bool
 }
 
 // TreePlace is one entry of Trees. An absent neighbour is -1.

@@ -9,7 +9,7 @@ import (
 // repeat an earlier one with another channel. They are compared instead of parsed, and join that one's record.
 
 const (
-	linkOpening = "NCCL INFO Channel "
+	linkOpening = "Channel "
 	// maxRunLinks covers a rank's neighbours on its rings and trees. An alltoall starts new runs as it goes.
 	maxRunLinks    = 16
 	maxRunChannels = 64 // the bits of Link.Again
@@ -25,7 +25,7 @@ type linkRun struct {
 	firstSender [maxRunChannels]uint8
 	// last is the line that was last joined to a link, while no other has followed.
 	last struct {
-		line         []byte
+		line         []byte // and all that follows
 		number, link int
 	}
 }
@@ -38,22 +38,18 @@ type runLink struct {
 	channel int // the highest so far
 }
 
-// channelOf returns the channel of a line that has two digits where the run's lines have theirs, or -1.
-func (r *linkRun) channelOf(line []byte) int {
-	if at := r.channelAt; at+2 < len(line) && isDigit(line[at]) && isDigit(line[at+1]) && !isDigit(line[at+2]) {
-		if channel := int(line[at]-'0')*10 + int(line[at+1]-'0'); channel < maxRunChannels {
-			return channel
-		}
-	}
-	return -1
-}
+// sampledBytes, from a channel's digits on, hold a connection's two ranks. No whole line is shorter.
+const sampledBytes = 26
 
-// sampleOf mixes the bytes that hold a line's two ranks, which tells most links of a run apart at once.
-func (r *linkRun) sampleOf(line []byte) (sample uint64) {
-	if ranks := line[r.channelAt:]; len(ranks) >= 32 {
-		return binary.LittleEndian.Uint64(ranks[8:]) ^ binary.LittleEndian.Uint64(ranks[16:])<<1 ^ binary.LittleEndian.Uint64(ranks[24:])<<2
+// readChannel returns the channel whose two digits start a text, or -1. The sample tells most links of a run apart at once.
+func readChannel(text []byte) (channel int, sample uint64) {
+	if len(text) < sampledBytes || !isDigit(text[0]) || !isDigit(text[1]) || isDigit(text[2]) {
+		return -1, 0
 	}
-	return 0
+	if channel = int(text[0]-'0')*10 + int(text[1]-'0'); channel >= maxRunChannels {
+		return -1, 0
+	}
+	return channel, binary.LittleEndian.Uint64(text[2:]) ^ binary.LittleEndian.Uint64(text[10:])<<1 ^ binary.LittleEndian.Uint64(text[18:])<<2
 }
 
 // noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's, so none may overtake it.
@@ -61,59 +57,77 @@ func (r *linkRun) noteSend(place, channel int) bool {
 	if r.links[place].link.Receive {
 		return true
 	}
-	if r.sent>>channel&1 == 0 {
-		r.sent, r.firstSender[channel] = r.sent|1<<channel, uint8(place)
+	if r.sent>>uint(channel)&1 == 0 {
+		r.sent, r.firstSender[channel] = r.sent|1<<uint(channel), uint8(place)
 	}
 	return int(r.firstSender[channel]) <= place
 }
 
-// joinRun gives a line that repeats one of the run to that one's record, and reports whether it could.
-func (b *block) joinRun(line []byte) bool {
-	r := &b.run
-	at, channel := r.channelAt, r.channelOf(line)
-	if channel < 0 {
-		return false
-	}
-	sample := r.sampleOf(line)
+// find returns the place of the link whose line the text starts with, but for its channel, or -1.
+func (r *linkRun) find(text []byte, sample uint64) int {
+	digits := (*[2]byte)(text[r.channelAt:])
+	own := *digits
 	for place := r.count - 1; place >= 0; place-- {
-		earlier := &r.links[place]
-		if earlier.sample != sample || len(earlier.line) != len(line) || !bytes.Equal(earlier.line[at+2:], line[at+2:]) {
-			continue
+		if earlier := &r.links[place]; earlier.sample == sample && len(earlier.line) < len(text) && text[len(earlier.line)] == '\n' {
+			// One long comparison is much quicker than two short ones, so the line borrows the other's digits for it.
+			*digits = [2]byte(earlier.line[r.channelAt:])
+			same := string(earlier.line) == string(text[:len(earlier.line)])
+			if *digits = own; same {
+				return place
+			}
 		}
-		// A channel that does not rise may be another communicator's.
-		if channel <= earlier.channel || !bytes.Equal(earlier.line[:at], line[:at]) || !r.noteSend(place, channel) {
-			b.endRun()
-			return false
-		}
-		earlier.channel, earlier.link.Again = channel, earlier.link.Again|1<<channel
-		r.last.line, r.last.number, r.last.link = line, b.lines, place
-		return true
 	}
-	return false
+	return -1
 }
 
-// continuedBy reports whether a line has the run's header, up to its channel.
-func (r *linkRun) continuedBy(line []byte) bool {
-	return r.count > 0 && r.count < maxRunLinks && r.channelOf(line) >= 0 && bytes.Equal(r.links[0].line[:r.channelAt], line[:r.channelAt])
+// joinRepeats gives the lines at the start of text that repeat one of the run to those links, and returns their length.
+// It ends the run unless the line after them may be a further link of it.
+func (b *block) joinRepeats(text []byte) (length int) {
+	r := &b.run
+	for r.channelAt < len(text)-length {
+		rest := text[length:]
+		channel, sample := readChannel(rest[r.channelAt:])
+		if channel < 0 {
+			break
+		}
+		place := r.find(rest, sample)
+		if place < 0 && r.count < maxRunLinks && bytes.HasPrefix(rest, r.links[0].line[:r.channelAt]) {
+			r.last.line = nil // a later line of the thread is at hand
+			return length
+		}
+		// A channel that does not rise may be another communicator's.
+		if place < 0 || channel <= r.links[place].channel || !r.noteSend(place, channel) {
+			break
+		}
+		earlier := &r.links[place]
+		earlier.channel, earlier.link.Again = channel, earlier.link.Again|1<<uint(channel)
+		b.lines++
+		b.ncclLines++
+		r.last.line, r.last.number, r.last.link = rest, b.lines, place
+		length += len(earlier.line) + 1
+	}
+	b.endRun()
+	return length
 }
 
 // extendRun adds the line just scanned to the run, or starts one with it, if it is a connection and nothing else.
 func (b *block) extendRun(line []byte, marker int) {
 	r, last := &b.run, len(b.records)-1
 	link, ok := b.records[last].Detail.(*Link)
-	if !ok || link.Route == nil || last > 0 && b.records[last-1].role == roleLeadIn {
+	if !ok || link.Route == nil || last > 0 && b.records[last-1].role == roleLeadIn || !(place{line, uint(marker + levelBytes)}).before(linkOpening) {
 		r.count = 0
 		return
 	}
 	if r.count == 0 {
-		r.channelAt, r.sent = marker+len(linkOpening), 0
+		r.channelAt, r.sent = marker+levelBytes+len(linkOpening), 0
 	}
-	channel := r.channelOf(line)
-	if channel < 0 || string(line[marker:r.channelAt]) != linkOpening {
+	channel, sample := readChannel(line[r.channelAt:])
+	if channel < 0 {
+		r.count = 0
 		return
 	}
 	added := &r.links[r.count]
-	added.sample, added.line, added.link, added.record, added.channel = r.sampleOf(line), line, link, last, channel
+	added.sample, added.line, added.link, added.record, added.channel = sample, line, link, last, channel
 	r.noteSend(r.count, channel)
 	r.count++
 }

@@ -53,6 +53,8 @@ func describeDetail(r *Record) string {
 			text += fmt.Sprintf(" %s %s%s nic=%d relay=%d gdr=%t shared=%t", route.Transport, route.Network, route.Mode, route.Device, relay, route.GDR, route.Shared)
 		}
 		return text
+	case *Trees:
+		return fmt.Sprintf("{%d %v}", detail.Rank, slices.Collect(detail.Places))
 	case *NetList:
 		text := fmt.Sprintf("%s whole=%t oob=%s@%s", detail.Network, detail.Whole, detail.Bootstrap.Name, detail.Bootstrap.Address)
 		for _, d := range detail.Devices {
@@ -121,6 +123,8 @@ func TestDetails(t *testing.T) {
 		"Channel 00 : 0[1000] -&gt; 1[2000] via direct shared memory":                     "channel 0 0>1 receive=false peer=false bus=1000 comm=0 SHM direct/direct nic=-1 relay=-1 gdr=false shared=false",
 		"Ring 01 : 63 -> 0 [receive] via NET/Socket/0   <-- why?":                         "channel 1 63>0 receive=true peer=false bus=0 comm=0 NET Socket nic=0 relay=-1 gdr=false shared=false",
 		"CollNet 02/0 : 7 [receive] via COLLNET/SHARP/0/GDRDMA":                           "channel 2 -1>7 receive=true peer=false bus=0 comm=0 COLLNET SHARP nic=0 relay=-1 gdr=true shared=false",
+		"Channel 08/0 : 7[7] -> 8[0] [send] via NET/IB/3(7)/GDRDMA":                       "channel 8 7>8 receive=false peer=false bus=7 comm=0 NET IB nic=3 relay=-1 gdr=true shared=false",
+		"Channel 08/0 : 7[7] -> 8[0] [send] via NET/IB/3(1":                               "nothing",
 		"Ring 03 : 7 -> 0 -> 1":                                                        "channel 3 0>1 receive=false peer=false bus=0 comm=0",
 		"Channel 00/0 : 7[7] -> 8[0] [send] via NET/IB/3/GDR":                          "nothing",
 		"Channel 00/0 : 7[7] -> 8[0] [send] via NET/IB/3Epoch 2":                       "nothing",
@@ -158,24 +162,6 @@ func TestDetails(t *testing.T) {
 		if !slices.Equal(got, []string{want}) {
 			t.Errorf("%q:\n got %q\nwant %q", text, got, want)
 		}
-	}
-}
-
-func TestRepeatedLinesReadAsTheyDoAlone(t *testing.T) {
-	describe := func(r *Record) string { return describeHeader(r) + describeDetail(r) + string(r.Evidence) }
-	var text string
-	var want []string
-	for _, prefix := range []string{"", " 7: ", "(Worker pid=1, ip=10.0.0.1)  "} {
-		for _, channel := range []string{"00/0", "17/0", "17/1", "117/0", "1x/0", "09"} {
-			for _, route := range []string{"NET/IB/0", "NET/IB/1", "NET/IB/0\r"} {
-				line := prefix + "oak:1:2 [0] NCCL INFO Channel " + channel + " : 0[0] -> 8[0] [send] via " + route + "\n"
-				alone, _ := readRecords(t, line, describe)
-				text, want = text+line, append(want, alone...)
-			}
-		}
-	}
-	if got, contents := readRecords(t, text, describe); !slices.Equal(got, want) || contents.NCCLLines != len(want) {
-		t.Errorf("%d lines, got\n%s\nwant\n%s", contents.NCCLLines, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
 

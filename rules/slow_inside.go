@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -158,7 +159,8 @@ func (n *node) distinctGPUs() bool {
 var numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
 
 func (n *node) maybeContainer() bool {
-	return n.bootstrap().Name == "eth0" && (numberedName.MatchString(n.host.Name) || words.LikeContainer(n.host.Name))
+	name := n.host.Name
+	return (strings.Contains(name, "-") && numberedName.MatchString(name) || words.LikeContainer(name)) && n.bootstrap().Name == "eth0"
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*node {
@@ -166,7 +168,10 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	const machinePrefix = 24
 	bySubnet := map[netip.Prefix][]*node{}
 	for _, n := range p.nodes {
-		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil && n.multiNode && n.maybeContainer() {
+		if !n.multiNode || !n.maybeContainer() {
+			continue
+		}
+		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil {
 			subnet, _ := address.Prefix(machinePrefix)
 			bySubnet[subnet] = append(bySubnet[subnet], n)
 		}

@@ -157,9 +157,12 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 func (n *node) usablePorts(filter *setting) func(name string, port int) bool {
 	if len(n.listed) > 0 {
 		return func(name string, _ int) bool {
-			return slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool {
-				return d.Name == name || strings.Contains(d.Name, "+") && slices.Contains(strings.Split(d.Name, "+"), name)
-			})
+			for i := range n.listed {
+				if own := n.listed[i].Name; own == name || len(own) > len(name) && slices.Contains(strings.Split(own, "+"), name) {
+					return true
+				}
+			}
+			return false
 		}
 	}
 	if filter == nil {
@@ -265,8 +268,10 @@ func (n *node) speedOf(device parse.NetDevice) (float64, parse.Line) {
 		}
 	}
 	if n.layout != nil {
-		if i := slices.IndexFunc(n.layout.nics, func(nic layoutNIC) bool { return nic.name == device.Name }); i >= 0 {
-			return n.layout.nics[i].gbps, n.layout.nics[i].line
+		for i := range n.layout.nics {
+			if nic := &n.layout.nics[i]; nic.name == device.Name {
+				return nic.gbps, nic.line
+			}
 		}
 	}
 	return 0, parse.Line{}

@@ -2,6 +2,7 @@ package topo
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -20,6 +21,7 @@ const maxUnrecognized = 100
 // folder folds the records of one input, in order, into what its processes have said.
 type folder struct {
 	path       string
+	refuse     func(error) // ends the reading
 	hosts      map[string]*hostFold
 	byPID      map[int32]*processFold // the latest on any host
 	processes  []*processFold
@@ -115,7 +117,9 @@ func (f *folder) add(r *parse.Record) {
 
 func (f *folder) markLine(p *processFold, r *parse.Record) {
 	if p.lines == 0 {
-		p.First = f.line(r)
+		if p.First = f.line(r); len(f.processes) > parse.MaxRanks {
+			f.refuse(fmt.Errorf("line %d: past the limit of %d processes", r.Number, parse.MaxRanks))
+		}
 	}
 	f.countLines(p, r, 1)
 	p.lastThread = max(p.lastThread, r.Thread)
@@ -180,7 +184,7 @@ func (f *folder) sharedLine(number int, stretch []byte) parse.Line {
 	if *last != string(stretch) {
 		var ok bool
 		if *last, ok = f.texts[string(stretch)]; !ok {
-			*last = f.intern((&parse.Record{Evidence: stretch}).Line("").Text)
+			*last = f.intern(parse.Quote("", 0, stretch).Text)
 		}
 	}
 	return parse.Line{Path: f.path, Number: number, Text: *last}
@@ -212,7 +216,7 @@ func (f *folder) finish() inputLog {
 			continue
 		}
 		p.HostName, p.LastThread = p.host.name, int(p.lastThread)
-		p.Last = (&parse.Record{Number: p.lastLine, Evidence: p.lastText}).Line(f.path)
+		p.Last = parse.Quote(f.path, p.lastLine, p.lastText)
 		p.setup.finish()
 		p.Members = make([]*rankLog, 0, len(p.ranks))
 		for _, rank := range p.ranks {

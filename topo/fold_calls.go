@@ -120,7 +120,7 @@ func (r *rankFold) finishCalls(f *folder) {
 	for i := range h.Recent {
 		op := &h.Recent[i]
 		if r.quotesCalls() {
-			op.Line = (&parse.Record{Number: op.Line.Number, Evidence: r.calls.texts[i]}).Line(f.path)
+			op.Line = parse.Quote(f.path, op.Line.Number, r.calls.texts[i])
 		} else {
 			// The message's opening is the same on every rank, so the ranks can share it.
 			opening := strconv.AppendUint(append(append(make([]byte, 0, 64), op.Name...), ": opCount "...), op.OpCount, 16)

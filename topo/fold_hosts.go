@@ -11,9 +11,15 @@ import (
 type hostFold struct {
 	name       string
 	begun      int            // how many processes have
-	processes  []*processFold // those that a header can still mean
+	processes  []hostProcess // those that a header can still mean
 	share      *hostShare
 	cleanLines int // of its processes, once all are read
+}
+
+// hostProcess has the id beside the process, so that a search need not visit each.
+type hostProcess struct {
+	pid int32
+	*processFold
 }
 
 // established reports whether so many processes have begun under the name that it is no accident of a torn line.
@@ -32,7 +38,7 @@ func (h *hostFold) process(pid int32) *processFold {
 	}
 	for i := len(h.processes) - 1; i >= max(0, len(h.processes)-maxProcessesSearched); i-- {
 		if p := h.processes[i]; p.pid == pid && p.host == h {
-			return p
+			return p.processFold
 		}
 	}
 	return nil
@@ -74,27 +80,25 @@ func (f *folder) processOf(r *parse.Record) *processFold {
 }
 
 func (f *folder) searchProcess(r *parse.Record) *processFold {
+	if f.current != nil && f.current.hostName == string(r.Host) {
+		if p := f.current.host.process(r.PID); p != nil {
+			return p
+		}
+		return f.mendHeader(r, f.current.host)
+	}
 	if f.recent != nil {
 		hash := headerHash(r.Host, r.PID)
 		if cached := f.recent.slot(hash); cached.hash == hash && cached.printed(r) {
 			return cached.processFold
 		}
 	}
-	host := f.knownHost(r.Host)
+	host := f.hosts[string(r.Host)]
 	p := host.process(r.PID)
 	if p == nil {
 		return f.mendHeader(r, host)
 	}
 	f.remember(p)
 	return p
-}
-
-// knownHost returns the host of this name, or nil.
-func (f *folder) knownHost(name []byte) *hostFold {
-	if f.current != nil && f.current.hostName == string(name) {
-		return f.current.host
-	}
-	return f.hosts[string(name)]
 }
 
 func (f *folder) remember(p *processFold) {
@@ -114,7 +118,7 @@ func (f *folder) remember(p *processFold) {
 // front of a host name or takes some away, and the process id then tells which host it was.
 func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 	other := f.byPID[r.PID]
-	longer := other != nil && r.PID != 0 && other.host != host && endsWith(other.hostName, r.Host)
+	longer := other != nil && r.PID != 0 && endsWith(other.hostName, r.Host) && other.host != host
 	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
 		f.move(other, f.hostNamed(r.Host))
 		return other
@@ -171,7 +175,7 @@ func (f *folder) move(p *processFold, host *hostFold) {
 		p.host.begun--
 		host.begun++
 	}
-	p.host, p.hostName, host.processes = host, host.name, append(host.processes, p)
+	p.host, p.hostName, host.processes = host, host.name, append(host.processes, hostProcess{p.pid, p})
 	f.remember(p)
 }
 
@@ -193,7 +197,7 @@ func beginsProcess(r *parse.Record) bool {
 func (f *folder) hostNamed(name []byte) *hostFold {
 	host := f.hosts[string(name)]
 	if host == nil {
-		host = &hostFold{name: string(name), processes: make([]*processFold, 0, 8)}
+		host = &hostFold{name: string(name), processes: make([]hostProcess, 0, usualCards)}
 		f.hosts[host.name] = host
 	}
 	return host
@@ -220,7 +224,7 @@ func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
 	if len(f.processes) == cap(f.processes) {
 		f.processes = slices.Grow(f.processes, max(len(f.processes), usualCards))
 	}
-	f.processes, host.processes, f.byPID[pid] = append(f.processes, p), append(host.processes, p), p
+	f.processes, host.processes, f.byPID[pid] = append(f.processes, p), append(host.processes, hostProcess{pid, p}), p
 	f.remember(p)
 	return p
 }

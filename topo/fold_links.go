@@ -126,7 +126,7 @@ func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *par
 	case len(route.Text) >= shortestExcerpt && bytes.HasSuffix(r.Evidence, []byte(route.Text)):
 		via.Line = parse.Line{Path: f.path, Number: r.Number, Text: route.Text}
 	case route.PXN:
-		via.Line = (&parse.Record{Number: r.Number, Evidence: stretchFrom(r, " via ")}).Line(f.path) // no other host has this relay
+		via.Line = parse.Quote(f.path, r.Number, stretchFrom(r, "via ")) // no other host has this relay
 	default:
 		via.Line = f.excerpt(r, " via ")
 	}

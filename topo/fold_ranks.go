@@ -201,7 +201,7 @@ func (f *folder) addTrees(p *processFold, rank *rankFold, trees *parse.Trees) {
 	}
 	var room [8]TreeLinks
 	links := room[:0]
-	for _, place := range trees.Places {
+	for place := range trees.Places {
 		at := slices.IndexFunc(links, func(l TreeLinks) bool { return l.Parent == place.Parent && l.Children == place.Children })
 		if at < 0 {
 			at, links = len(links), append(links, TreeLinks{Parent: place.Parent, Children: place.Children})

@@ -46,7 +46,7 @@ const maxShared = 256
 // started after an earlier one had made its threads, is of a later launch and starts a new share.
 func (h *hostFold) shareFor(pid int32) *hostShare {
 	if h.share != nil && h.process(pid) == nil {
-		if last := h.processes[len(h.processes)-1]; len(last.ranks) == 0 || last.ranks[0].settingUp() || pid < last.lastThread {
+		if last := h.processes[len(h.processes)-1].processFold; len(last.ranks) == 0 || last.ranks[0].settingUp() || pid < last.lastThread {
 			return h.share
 		}
 	}

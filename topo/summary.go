@@ -2,7 +2,6 @@ package topo
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
@@ -97,11 +96,8 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 	f := newFolder(path)
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
-	contents, err := parse.Read(ctx, path, r, func(record *parse.Record) {
-		if f.add(record); len(f.processes) > parse.MaxRanks {
-			refuse(fmt.Errorf("line %d: past the limit of %d processes", record.Number, parse.MaxRanks))
-		}
-	})
+	f.refuse = refuse
+	contents, err := parse.Read(ctx, path, r, f.add)
 	if err != nil {
 		return nil, err
 	}

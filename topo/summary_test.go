@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -300,4 +301,48 @@ func FuzzSummarizeAndJoin(f *testing.F) {
 			t.Error(diff)
 		}
 	})
+}
+
+func TestHighChannelsSurviveJoinAndDigest(t *testing.T) {
+	piece := func(path string, channels ...int) *topo.Summary {
+		text := "oak:1:1 [0] NCCL INFO comm 0xa rank 0 nRanks 2 nNodes 1 localRanks 2 localRank 0 MNNVL 0\n"
+		for _, channel := range channels {
+			text += fmt.Sprintf("oak:1:1 [0] NCCL INFO Channel %02d/0 : 0[0] -> 1[1] via P2P/IPC\n", channel)
+		}
+		summary, err := topo.Summarize(t.Context(), path, strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return summary
+	}
+	channelsIn := func(summaries ...*topo.Summary) []int {
+		return slices.Collect(topo.Join(summaries, topo.Hints{}).Communicators[0].Ranks[0].Connections[0].Channels().All())
+	}
+	first, second := piece("a", 0, 31, 32, 63, 64), piece("b", 33, 255)
+	restored, err := topo.ReadDigest(bytes.NewReader(digestOf(t, first, second)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, summaries := range [][]*topo.Summary{{first.Clone(), second.Clone()}, restored} {
+		if got := channelsIn(summaries...); !slices.Equal(got, []int{0, 31, 32, 33, 63, 64, 255}) {
+			t.Errorf("together they have channels %v", got)
+		}
+	}
+	if got := channelsIn(first); !slices.Equal(got, []int{0, 31, 32, 63, 64}) {
+		t.Errorf("after its clone was joined to another, the first has channels %v", got)
+	}
+}
+
+func TestAJoinedSummaryIsRefusedAndNotTakenForEmpty(t *testing.T) {
+	summaries := []*topo.Summary{summaryOf(t, written(t, fixtures.Job{}.WriteLog))}
+	topo.Join(summaries, topo.Hints{})
+	if err := topo.WriteDigest(io.Discard, summaries); err == nil {
+		t.Error("it was written to a digest")
+	}
+	defer func() {
+		if recover() == nil {
+			t.Error("it was joined again")
+		}
+	}()
+	topo.Join(summaries, topo.Hints{})
 }

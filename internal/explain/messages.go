@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -206,7 +207,8 @@ func (r *reading) decision(d *parse.Decision) {
 func (r *reading) trees(trees *parse.Trees) {
 	const shown = 4
 	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.", trees.Rank)
-	for _, place := range trees.Places[:min(len(trees.Places), shown)] {
+	places := slices.Collect(trees.Places)
+	for _, place := range places[:min(len(places), shown)] {
 		var children []string
 		for _, child := range place.Children {
 			if child >= 0 {

@@ -1,0 +1,77 @@
+package parse
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// linksSeen is all that the fold takes from connection lines.
+type linksSeen struct {
+	Links      []string
+	FirstSends map[string]int32 // by thread and channel, the peer
+	LastLines  map[int32]string // by thread
+	Lines      int
+}
+
+// seeLinks also returns how many lines had no record.
+func seeLinks(t *testing.T, text string) (seen linksSeen, joined int) {
+	seen = linksSeen{FirstSends: map[string]int32{}, LastLines: map[int32]string{}}
+	_, contents := readRecords(t, text, func(r *Record) string {
+		seen.LastLines[r.Thread] = string(r.Evidence)
+		link, ok := r.Detail.(*Link)
+		if !ok {
+			return ""
+		}
+		first := link.Channel
+		for channel := range int32(MaxChannels) {
+			if channel != first && link.Again>>channel&1 == 0 {
+				continue
+			}
+			if link.Channel = channel; channel != first {
+				joined++
+			}
+			seen.Links = append(seen.Links, fmt.Sprint(r.Thread, describeDetail(r)))
+			key := fmt.Sprint(r.Thread, " ", channel)
+			if _, sent := seen.FirstSends[key]; !sent && !link.Receive {
+				seen.FirstSends[key] = link.To
+			}
+		}
+		return ""
+	})
+	slices.Sort(seen.Links)
+	seen.Lines = contents.NCCLLines
+	return seen, joined
+}
+
+func TestJoinedLinesSayWhatTheyDoApart(t *testing.T) {
+	tails := []string{
+		"/0 : 0[0] -> 8[0] [send] via NET/IB/0", "/0 : 0[0] -> 8[0] [send] via NET/IB/1", "/1 : 0[0] -> 8[0] [send] via NET/IB/0",
+		"/0 : 0[0] -> 1[1] via P2P/CUMEM\r", "/0 : 9[1] -> 0[0] [receive] via NET/IB/0", " : 0 -> 2 via P2P/IPC", "7/0 : 0[0] -> 3[3] via P2P/IPC",
+		"/0 : 0[0] -> 8[0] [send] via NET/IB/oak:1:3 [0] NCCL INFO Connected all rings", "/08 :    0   1   2   3   4   5   6   7",
+	}
+	random, joinedInAll := rand.New(rand.NewPCG(3, 4)), 0
+	for range 400 {
+		prefix := []string{"", " 7: ", "(Worker pid=1, ip=10.0.0.1)  "}[random.IntN(3)]
+		kinds, channel := 1+random.IntN(len(tails)), 0
+		var lines []string
+		for range 40 {
+			channel = (channel + []int{0, 1, 1, 1, 19}[random.IntN(5)]) % 25
+			thread := 2 + random.IntN(20)/19
+			lines = append(lines, fmt.Sprintf("%soak:1:%d [0] NCCL INFO Channel %02d%s", prefix, thread, channel, tails[random.IntN(kinds)]))
+		}
+		together, joined := seeLinks(t, strings.Join(lines, "\n")+"\n"[:random.IntN(2)])
+		apart, none := seeLinks(t, strings.Join(lines, "\n\n"))
+		if diff := cmp.Diff(apart, together); diff != "" || none > 0 {
+			t.Fatalf("%s\n%d joined across empty lines, and together they differ:\n%s", strings.Join(lines, "\n"), none, diff)
+		}
+		joinedInAll += joined
+	}
+	if joinedInAll < 1000 {
+		t.Errorf("only %d lines were joined, so this shows little", joinedInAll)
+	}
+}
