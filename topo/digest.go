@@ -1,9 +1,7 @@
 package topo
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -11,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -130,140 +127,4 @@ func (p *digestProcess) unpack(vias []*Via) (*processLog, error) {
 	}
 	process := p.processLog
 	return &process, nil
-}
-
-// ReadDigest returns the summaries in a digest. It refuses one that is damaged or of a newer format.
-func ReadDigest(r io.Reader) ([]*Summary, error) {
-	d := digestReader{packed: countingReader{Reader: bufio.NewReader(r)}, mender: menders.Get().(*mender)}
-	defer menders.Put(d.mender)
-	for {
-		head, _ := d.packed.ReadSlice('\n')
-		if !IsDigest(head) {
-			return nil, errors.New("the digest is damaged: it has bytes that belong to no digest")
-		}
-		if format, _ := strconv.Atoi(strings.TrimSpace(string(head[len(digestMagic):]))); format > digestFormat {
-			return nil, fmt.Errorf("the digest is of format %d and this ncclscope reads up to format %d; use the release that wrote it, or a later one", format, digestFormat)
-		}
-		if err := d.readStream(); err != nil {
-			return nil, fmt.Errorf("the digest is damaged: %w", err)
-		}
-		if _, err := d.packed.Peek(1); errors.Is(err, io.EOF) {
-			return d.summaries, nil
-		}
-	}
-}
-
-// A small file must not unpack into much memory. These bounds are several times what the most uniform jobs need.
-const (
-	digestAllowance      = 1 << 18 // what any digest may hold, counted as this many packed bytes
-	digestBytesPerByte   = 250
-	digestObjectsPerByte = 2
-)
-
-var errDigestTooDense = errors.New("it unpacks to more than any digest of its size can hold")
-
-type digestReader struct {
-	packed         countingReader
-	lines          *bufio.Reader
-	line           []byte
-	bytes, objects int64
-	mender         *mender
-	summaries      []*Summary
-}
-
-// countingReader keeps its ReadByte, without which gzip would read past the end of its stream.
-type countingReader struct {
-	*bufio.Reader
-	count int64
-}
-
-func (c *countingReader) Read(p []byte) (int, error) {
-	n, err := c.Reader.Read(p)
-	c.count += int64(n)
-	return n, err
-}
-
-func (c *countingReader) ReadByte() (byte, error) {
-	c.count++
-	return c.Reader.ReadByte()
-}
-
-func (d *digestReader) readStream() error {
-	stream, err := gzip.NewReader(&d.packed)
-	if err != nil {
-		return cutShort(err)
-	}
-	stream.Multistream(false)
-	d.lines = bufio.NewReader(stream)
-	for {
-		if _, err := d.lines.Peek(1); errors.Is(err, io.EOF) {
-			return nil
-		}
-		summary, err := d.readSummary()
-		if err != nil {
-			return err
-		}
-		d.summaries = append(d.summaries, summary)
-	}
-}
-
-func (d *digestReader) readSummary() (*Summary, error) {
-	var entry digestEntry
-	d.mender.path = ""
-	if err := d.decode(&entry); err != nil {
-		return nil, err
-	}
-	if err := checkInput(&entry.Input); err != nil {
-		return nil, err
-	}
-	summary := &Summary{Input: entry.Input, log: inputLog{Release: entry.Release}}
-	d.mender.path = entry.Input.Path
-	setups := map[string]*Setup{}
-	var vias []*Via
-	for range entry.Processes {
-		var packed digestProcess
-		if err := d.decode(&packed); err != nil {
-			return nil, err
-		}
-		packed.Setup = cmp.Or(packed.Setup, setups[packed.HostName])
-		setups[packed.HostName], vias = packed.Setup, append(vias, packed.Vias...)
-		if err := d.mender.finishProcess(&packed); err != nil {
-			return nil, err
-		}
-		process, err := packed.unpack(vias)
-		if err != nil {
-			return nil, err
-		}
-		summary.log.Processes = append(summary.log.Processes, process)
-	}
-	return summary, nil
-}
-
-func (d *digestReader) decode(value any) error {
-	d.line = d.line[:0]
-	for {
-		piece, err := d.lines.ReadSlice('\n')
-		d.line = append(d.line, piece...)
-		d.bytes, d.objects = d.bytes+int64(len(piece)), d.objects+int64(bytes.Count(piece, []byte{'{'}))
-		if allowed := digestAllowance + d.packed.count; d.bytes > allowed*digestBytesPerByte || d.objects > allowed*digestObjectsPerByte {
-			return errDigestTooDense
-		}
-		if err == nil {
-			break
-		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return cutShort(err)
-		}
-	}
-	if err := json.Unmarshal(d.line, value); err != nil {
-		return errors.New("its contents are not as the format has them")
-	}
-	return d.mender.mend(value)
-}
-
-func cutShort(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("it is cut short")
-	}
-	return err
 }

@@ -18,14 +18,11 @@ var errDigestValue = errors.New("it holds a value that no log can give")
 
 // mender makes decoded values as safe and as small as those that Summarize returns.
 type mender struct {
-	texts  map[string]string
-	routes map[parse.Route]*parse.Route
-	path   string // of the lines that name none
+	texts map[string]string
+	path  string // of the lines that name none
 }
 
-var menders = sync.Pool{New: func() any { return &mender{texts: map[string]string{}, routes: map[parse.Route]*parse.Route{}} }}
-
-func (m *mender) mend(value any) error { return m.walk(reflect.ValueOf(value)) }
+var menders = sync.Pool{New: func() any { return &mender{texts: map[string]string{}} }}
 
 // walk makes every text printable and shared, and refuses a list with a hole in it.
 func (m *mender) walk(v reflect.Value) error {
@@ -99,19 +96,19 @@ func (m *mender) text(text string) string {
 }
 
 // finishProcess checks a process, and has its connections share their routes again.
-func (m *mender) finishProcess(p *digestProcess) error {
+func (u *unpacker) finishProcess(p *digestProcess) error {
 	if p.Setup == nil || p.Listing != nil && !validListing(p.Listing.Nodes) || slices.ContainsFunc(p.Members, func(r *rankLog) bool { return !validRank(r) }) {
 		return errDigestValue
 	}
-	if len(m.routes) >= maxInterned {
-		clear(m.routes)
+	if len(u.routes) >= maxInterned {
+		clear(u.routes)
 	}
 	for _, via := range p.Vias {
 		if via.Route == nil {
 			return errDigestValue
 		}
-		via.Route = cmp.Or(m.routes[*via.Route], via.Route)
-		m.routes[*via.Route] = via.Route
+		via.Route = cmp.Or(u.routes[*via.Route], via.Route)
+		u.routes[*via.Route] = via.Route
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 // hostFold is a host name in one input.
 type hostFold struct {
 	name       string
-	begun      int            // how many processes have
+	begun      int           // how many processes have
 	processes  []hostProcess // those that a header can still mean
 	share      *hostShare
 	cleanLines int // of its processes, once all are read

@@ -61,7 +61,7 @@ type Process struct {
 	// Messages keeps, in order, the first few distinct texts of each kind of
 	// message that has no field of its own, WARNs included. In a job of more than 4,096
 	// ranks, an INFO message that a host's processes print alike is kept for only one of them.
-	Messages    []parse.Message
+	Messages    []parse.Message `json:",omitzero"`
 	First, Last parse.Line
 }
 
@@ -110,11 +110,11 @@ type Rank struct {
 	Device       int           // the CUDA device, or -1
 	BusID        uint64        // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
 	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
-	Started, Completed, Ended parse.Line
-	Connections               []Connection `json:"-"` // those that this rank printed
-	Searches                  []parse.SearchResult
-	Trees                     []TreeLinks // of only some ranks, in a job of more than 4,096
-	History                   *History    // nil without COLL lines
+	Started, Completed, Ended parse.Line           `json:",omitzero"`
+	Connections               []Connection         `json:"-"` // those that this rank printed
+	Searches                  []parse.SearchResult `json:",omitzero"`
+	Trees                     []TreeLinks          `json:",omitzero"` // of only some ranks, in a job of more than 4,096
+	History                   *History             `json:",omitzero"` // nil without COLL lines
 }
 
 // Direction says which end of a connection printed it.

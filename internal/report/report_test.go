@@ -164,6 +164,9 @@ func TestLargeLogsAreCutDown(t *testing.T) {
 	if operations := strings.Count(copied, "opCount"); strings.Contains(copied, "loss") || operations != 16*keptRepeats {
 		t.Errorf("the copy has %d operations in %d bytes", operations, len(copied))
 	}
+	if kept, all := strings.Count(copied, " via "), strings.Count(log, " via "); kept != all {
+		t.Errorf("the copy has %d of %d connection lines", kept, all)
+	}
 	if diff := cmp.Diff(headlines(r.Result), headlines(reanalyze(t, archive))); diff != "" {
 		t.Error(diff)
 	}
