@@ -76,19 +76,17 @@ func BenchmarkOneFile(b *testing.B) { largeJobAgainstGrep(b, largeJob, largeJob.
 
 func BenchmarkManyFiles(b *testing.B) { largeJobAgainstGrep(b, largeJob, largeJob.WriteDirByHost) }
 
+// BenchmarkInterleaved is OneFile with the lines of 1,024 ranks at a time in random turns.
+func BenchmarkInterleaved(b *testing.B) {
+	job := largeJob
+	job.Interleaved = true
+	largeJobAgainstGrep(b, job, job.WriteDir)
+}
+
 // BenchmarkLongJob is 1 GB of the other kind: 512 ranks that log every operation.
 func BenchmarkLongJob(b *testing.B) {
 	job := fixtures.Job{Machine: fixtures.H100, Nodes: 64, Fault: fixtures.NoGDROnNode, Operations: 9600}
 	largeJobAgainstGrep(b, job, job.WriteDir)
-}
-
-// BenchmarkRealLogs reads the folder that NCCLSCOPE_BENCH_LOGS names.
-func BenchmarkRealLogs(b *testing.B) {
-	dir := os.Getenv("NCCLSCOPE_BENCH_LOGS")
-	if dir == "" {
-		b.Skip("set NCCLSCOPE_BENCH_LOGS to a folder of logs")
-	}
-	againstGrep(b, dir)
 }
 
 func compareJobs(b *testing.B, small, large fixtures.Job) (_, _ usage) {

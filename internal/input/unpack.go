@@ -122,6 +122,9 @@ func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, on
 		return damaged(err)
 	}
 	i := slices.IndexFunc(containers, func(format archives.Format) bool {
+		if _, isTar := format.(archives.Tar); isTar && bytes.IndexByte(head, 0) < 0 {
+			return false // its header is padded with zeros, and reading one takes long
+		}
 		match, err := format.Match(ctx, "", bytes.NewReader(head))
 		return err == nil && match.ByStream
 	})
@@ -246,9 +249,10 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 
 // isBinary counts a run of zeros once: a log that two nodes appended to over NFS has such holes.
 func isBinary(head []byte) bool {
+	const inText = uint32(1<<'\t' | 1<<'\n' | 1<<'\v' | 1<<'\f' | 1<<'\r' | 1<<'\a' | 1<<'\b' | 1<<0x1b)
 	odd := 0
 	for i, b := range head {
-		if b < ' ' && !strings.ContainsRune("\t\n\v\f\r\a\b\x1b", rune(b)) && (b != 0 || i == 0 || head[i-1] != 0) {
+		if b < ' ' && inText>>b&1 == 0 && (b != 0 || i == 0 || head[i-1] != 0) {
 			odd++
 		}
 	}
