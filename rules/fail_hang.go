@@ -205,7 +205,7 @@ func checkAbsentRanks(a *attempt) *Finding {
 		started := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
 		size := comm.Size.Value
 		// A rank that has printed its trees or connections has heard from all the others.
-		if len(started) == 0 || len(started) >= size || size > maxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
+		if len(started) == 0 || len(started) >= size || size > parse.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
 			continue
 		}
 		absent := a.absentFrom(comm, started)

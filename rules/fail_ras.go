@@ -74,16 +74,13 @@ func (a *attempt) stalledRASCounts() (stalled []rasCounts, repeated bool) {
 	return stalled, repeated
 }
 
-// maxRanks is more than any job has. A count above it is no reason to list ranks.
-const maxRanks = 1 << 20
-
 // behind returns the ranks that are not at the furthest level. Where RAS lists only those ahead, they are all the others.
 func (c rasCounts) behind(d *directory) (ranks []party, count int) {
 	for _, level := range c.levels[1:] {
-		ranks, count = append(ranks, level.listed...), count+min(level.ranks, maxRanks)
+		ranks, count = append(ranks, level.listed...), count+min(level.ranks, parse.MaxRanks)
 	}
 	ahead := c.levels[0]
-	if len(ranks) == count || len(ahead.listed) != ahead.ranks || count >= maxRanks {
+	if len(ranks) == count || len(ahead.listed) != ahead.ranks || count >= parse.MaxRanks {
 		return ranks, count
 	}
 	listed := setOf(accusing(ahead.listed).Ranks)

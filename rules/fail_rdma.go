@@ -101,7 +101,7 @@ func checkLinkLayers(a *attempt) *Finding {
 		f.Hosts = keeping(f.Hosts, func(name string) bool { return name != "" })
 		names = slices.Compact(slices.Sorted(slices.Values(names)))
 		if !slices.ContainsFunc(listed[0], func(port portInUse) bool { return slices.Contains(names, port.device.Name) }) {
-			f.Fix = fmt.Sprintf("Set NCCL_IB_HCA=%s on every host, to leave the %s ports out.", shellWord("^="+strings.Join(names, ",")), listed[1][0].device.LinkLayer)
+			f.Fix = fmt.Sprintf("Set NCCL_IB_HCA=%s on every host, to leave the %s ports out.", words.ShellWord("^="+strings.Join(names, ",")), listed[1][0].device.LinkLayer)
 		}
 	}
 	return f
@@ -286,7 +286,7 @@ func checkRetries(a *attempt) *Finding {
 	}
 	f.Confirm = "Run ib_write_bw between the two NICs, with the GID index and traffic class that NCCL uses."
 	if device := first.extract(namedHCA); device != "" {
-		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", shellWord(device), atHosts([]string{first.who.host}))
+		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.who.host}))
 	}
 	if a.movedData() {
 		f.Detail = sentences(f.Detail, "The job had been running, so suspect packet loss, a link that dropped or a peer that died.")

@@ -313,7 +313,7 @@ func checkConnect(a *attempt) *Finding {
 			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.who.name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
 			f.Evidence = append(f.Evidence, owner.Bootstrap.Line)
 		}
-		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port, shellWord(address), port)
+		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port, words.ShellWord(address), port)
 	}
 	if len(targets) > 0 {
 		f.Message = "TCP connections to " + words.Hosts(targets) + " fail"

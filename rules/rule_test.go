@@ -105,14 +105,6 @@ func TestRepairLeavesOtherHostsAlone(t *testing.T) {
 	}
 }
 
-func TestShellWord(t *testing.T) {
-	for text, want := range map[string]string{"mlx5_0:1": "mlx5_0:1", "": "''", "a b": "'a b'", "$(id)": "'$(id)'", "it's": `'it'\''s'`, "a\nb": "'a\uFFFDb'"} {
-		if got := shellWord(text); got != want {
-			t.Errorf("shellWord(%q) = %s, want %s", text, got, want)
-		}
-	}
-}
-
 // BenchmarkCheck shows how the rules scale: ns/rank should not grow with the job.
 func BenchmarkCheck(b *testing.B) {
 	for _, size := range []struct {

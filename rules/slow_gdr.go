@@ -81,7 +81,7 @@ var gdrTooFar = &rule{
 	Doc: Doc{
 		ID: "gdr-too-far", Severity: Warning,
 		Title:    "The GPUs are too far from the NICs for GPUDirect RDMA",
-		Evidence: "Connections lack GDRDMA, and NCCL logs \"distance a > b\" or the topology puts the CPU between the GPUs in use and every NIC. By default NCCL allows GPUDirect RDMA only under one PCIe switch.",
+		Evidence: "Connections lack GDRDMA, and NCCL logs \"distance a > b\" or the topology puts the CPU between the GPUs in use and every NIC. By default NCCL allows GPUDirect RDMA only through PCIe switches (PIX or PXB), and not through the CPU.",
 		NotThis:  "Distance lines for far pairs while the pairs in use say GDRDMA. An NVSwitch node in a virtual machine that hides its switches is flat-topology.",
 		Fix:      "Use the GPUs that nvidia-smi topo -m shows as PIX or PXB to a NIC, or move the NIC beside them.",
 	},

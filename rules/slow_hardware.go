@@ -186,7 +186,7 @@ var topoFileWrong = &rule{
 			finding.Hosts = nodeNames(unopened)
 			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + p.nodeList(unopened)
 			finding.Detail = "It goes on with the topology that it detects, which is what the file was meant to correct."
-			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", shellWord(file.value))
+			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", words.ShellWord(file.value))
 			finding.Evidence = []parse.Line{unopened[0].said(signTopologyNotOpened).Line, p.quote(file)}
 		case len(lopsided) > 0:
 			finding.Message = "NCCL_TOPO_FILE describes NVLinks that cannot exist"

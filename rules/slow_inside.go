@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -155,12 +154,9 @@ func (n *node) distinctGPUs() bool {
 	return true
 }
 
-// numberedName fits the pods of a StatefulSet, and many a real host.
-var numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
-
 func (n *node) maybeContainer() bool {
 	name := n.host.Name
-	return (strings.Contains(name, "-") && numberedName.MatchString(name) || words.LikeContainer(name)) && n.bootstrap().Name == "eth0"
+	return (words.LikeNumberedPod(name) || words.LikeContainer(name)) && n.bootstrap().Name == "eth0"
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*node {

@@ -45,8 +45,8 @@ var nicSpeedMixed = &rule{
 			Hosts:      hostNames(hosts),
 			Message:    fmt.Sprintf("%s on %s %s at %g Gb/s, beside ports of %g", words.Hosts(listed), hostList(hosts), agree(len(slow), "runs", "run"), slow[0].gbps, fastest.gbps),
 			Detail:     "NCCL gives its channels equal shares, so a slow port either sets the pace for all or is left idle.",
-			Confirm:    "ibstat " + shellWord(slow[0].name),
-			Workaround: fmt.Sprintf("NCCL_IB_HCA=%s leaves it out, at the price of its share of the bandwidth.", shellWord("^="+strings.Join(listed, ","))),
+			Confirm:    "ibstat " + words.ShellWord(slow[0].name),
+			Workaround: fmt.Sprintf("NCCL_IB_HCA=%s leaves it out, at the price of its share of the bandwidth.", words.ShellWord("^="+strings.Join(listed, ","))),
 			Evidence:   []parse.Line{slow[0].line, fastest.line},
 			Repair: betweenNodes(onHosts(hostNames(hosts), func(machine *topo.Machine) bool {
 				changed := false

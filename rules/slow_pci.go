@@ -164,7 +164,7 @@ var acsEnabled = &rule{
 			Evidence: []parse.Line{ports[0].ACS, ports[0].Line},
 		}
 		if address := ports[0].Address; address != "" {
-			finding.Workaround = fmt.Sprintf("sudo setpci -s %s ECAP_ACS+0x6.w=0000, and likewise for each such port. It lasts until the next boot, and gives up the isolation between devices.", shellWord(address))
+			finding.Workaround = fmt.Sprintf("sudo setpci -s %s ECAP_ACS+0x6.w=0000, and likewise for each such port. It lasts until the next boot, and gives up the isolation between devices.", words.ShellWord(address))
 		} else {
 			finding.Message = fmt.Sprintf("ACS may be on between the GPUs and NICs of %s", hostList(hosts))
 			finding.Confirm = "sudo lspci -vvv, in full, shows whether these ports are on a switch above a GPU or NIC."
@@ -317,7 +317,7 @@ func weakLinksFinding(links []weakLink) Finding {
 		Message: fmt.Sprintf("%s on %s runs at %g GT/s x%d, and can do %g GT/s x%d", strings.TrimSpace(first.kind+" "+first.device.Address),
 			hostList(hosts[:1]), status.GTps, status.Width, capable.GTps, capable.Width),
 		Detail:   fmt.Sprintf("That is about %.0f%% of its PCIe bandwidth, and a collective runs at the pace of its slowest link.", 100*status.GTps*float64(status.Width)/(capable.GTps*float64(capable.Width))),
-		Confirm:  fmt.Sprintf("sudo lspci -vv -s %s | grep LnkSta, while the job runs", shellWord(cmp.Or(first.device.Address, "ADDRESS"))),
+		Confirm:  fmt.Sprintf("sudo lspci -vv -s %s | grep LnkSta, while the job runs", words.ShellWord(cmp.Or(first.device.Address, "ADDRESS"))),
 		Evidence: []parse.Line{status.Line, capable.Line, first.busy},
 	}
 	if first.busy.Seen() {

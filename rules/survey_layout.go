@@ -173,22 +173,9 @@ func linksTo(gpu topo.GPU, target int) int {
 	return count
 }
 
+// pciDistance counts one PCIe switch and several alike, as NCCL's defaults do.
 func pciDistance(machine *topo.Machine, a, b topo.Slot) parse.PathType {
-	topBridge := func(slot topo.Slot) int {
-		top := slot.Bridge
-		for top >= 0 && machine.Bridges[top].Bridge >= 0 {
-			top = machine.Bridges[top].Bridge
-		}
-		return top
-	}
-	switch {
-	case a.CPU != b.CPU:
-		return parse.PathSYS
-	case a.Bridge >= 0 && topBridge(a) == topBridge(b):
-		return parse.PathPXB
-	default:
-		return parse.PathPHB
-	}
+	return max(machine.SlotDistance(a, b), parse.PathPXB)
 }
 
 func (l *layout) allLinked() bool {

@@ -8,19 +8,6 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// shellWord makes text from an input safe as one word of a command that a reader may paste into a POSIX shell.
-func shellWord(text string) string {
-	text = words.Printable(text)
-	special := func(r rune) bool {
-		alphanumeric := r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z'
-		return !alphanumeric && !strings.ContainsRune("_-.,:/+@", r)
-	}
-	if text != "" && !strings.ContainsFunc(text, special) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 // hostNames leaves out the hosts whose lines have lost their name.
 func hostNames(hosts []*topo.Host) []string {
 	var names []string

@@ -98,8 +98,8 @@ func findGPU(fits func(gpuEntry) bool) (GPUModel, bool) {
 	return GPUModel{}, false
 }
 
-// GPUModels lists the GPUs of the catalogue.
-func GPUModels() []GPUModel {
+// gpuModels lists the GPUs of the catalogue.
+func gpuModels() []GPUModel {
 	var models []GPUModel
 	for _, entry := range catalogue().GPUs {
 		models = append(models, entry.GPUModel)

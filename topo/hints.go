@@ -26,7 +26,7 @@ const (
 
 // The largest hardware that a hint may describe.
 const (
-	maxHintedRanks = 1 << 20
+	maxHintedRanks = parse.MaxRanks
 	maxHintedNICs  = 64
 	maxHintedGbps  = 6400
 )
@@ -122,7 +122,7 @@ func gpuHint(value string) (Fact[string], error) {
 		return given(value), nil
 	}
 	var names []string
-	for _, model := range GPUModels() {
+	for _, model := range gpuModels() {
 		names = append(names, model.Name)
 	}
 	return Fact[string]{}, fmt.Errorf("%q is not in the catalogue, which has %s", value, strings.Join(names, ", "))

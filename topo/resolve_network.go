@@ -122,8 +122,8 @@ func (r *run) settleGDR(m *Machine, u usage) bool {
 	return gdr.Value
 }
 
-// slotDistance ranks how far apart two places in the PCIe tree are.
-func (m *Machine) slotDistance(a, b Slot) parse.PathType {
+// SlotDistance ranks how far apart two places in the PCIe tree are.
+func (m *Machine) SlotDistance(a, b Slot) parse.PathType {
 	top := func(s Slot) int {
 		bridge := s.Bridge
 		for bridge >= 0 && m.Bridges[bridge].Bridge >= 0 {
@@ -151,7 +151,7 @@ func (m *Machine) NICDistances() []parse.PathType {
 	distances := slices.Repeat([]parse.PathType{parse.PathSYS}, len(m.GPUs))
 	for i, gpu := range m.GPUs {
 		for _, nic := range m.NICs {
-			distances[i] = min(distances[i], m.slotDistance(gpu.Slot, nic.Slot))
+			distances[i] = min(distances[i], m.SlotDistance(gpu.Slot, nic.Slot))
 		}
 	}
 	return distances

@@ -334,7 +334,7 @@ func (m *Machine) likelyPorts(nics []NIC) int {
 	var cards []int
 	count := 0
 	for _, nic := range nics {
-		near := slices.ContainsFunc(m.GPUs, func(g GPU) bool { return m.slotDistance(g.Slot, nic.Slot) <= reach })
+		near := slices.ContainsFunc(m.GPUs, func(g GPU) bool { return m.SlotDistance(g.Slot, nic.Slot) <= reach })
 		ownSwitch := nic.Bridge >= 0 && !slices.ContainsFunc(m.GPUs, func(g GPU) bool { return g.Bridge == nic.Bridge })
 		if near && (!ownSwitch || !slices.Contains(cards, nic.Bridge)) {
 			cards, count = append(cards, nic.Bridge), count+1
@@ -350,7 +350,7 @@ func (m *Machine) nearestNICs(nics []NIC, count int) []NIC {
 		cost := func(nic NIC) int {
 			crowding := 0
 			for _, other := range kept {
-				crowding += int(parse.PathSYS - m.slotDistance(nic.Slot, other.Slot))
+				crowding += int(parse.PathSYS - m.SlotDistance(nic.Slot, other.Slot))
 			}
 			reach := max(parse.PathPXB, nearestNIC(&Machine{Bridges: m.Bridges, GPUs: m.GPUs, NICs: []NIC{nic}}))
 			return int(reach)<<16 + crowding

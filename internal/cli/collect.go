@@ -21,7 +21,7 @@ the resource limits, nccl.conf and the NCCL variables, in DIR/HOST. It changes
 nothing on the node and reads no other variable. It notes what is missing or
 needs root and goes on, and then prints the nccl-tests command to run next.
 
-Many nodes may write to one DIR. Every other command takes DIR as a PATH.`,
+Many nodes may write to one DIR. Every command that takes a PATH takes DIR.`,
 		Example: `  ncclscope collect -o facts
   srun -N 16 --ntasks-per-node=1 ncclscope collect -o facts
   ncclscope analyze facts slurm-1234.out`,

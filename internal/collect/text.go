@@ -25,7 +25,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		gpus = "GPUS"
 	}
 	path := func(parts ...string) string {
-		return words.Printable(quoted(filepath.Join(append([]string{r.Dir}, parts...)...)))
+		return words.Printable(words.ShellWord(filepath.Join(append([]string{r.Dir}, parts...)...)))
 	}
 	fmt.Fprintf(&text, `
 Next, measure this node with nccl-tests (rccl-tests on AMD):

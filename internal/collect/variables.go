@@ -24,7 +24,7 @@ func variables(options Options) Item {
 		item.output = fmt.Appendf(item.output, "# %s\n", words.Printable(source))
 		for _, line := range lines {
 			if match := ncclSetting.FindStringSubmatch(strings.TrimSpace(line)); match != nil {
-				item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], quoted(words.Printable(match[2])))
+				item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], words.ShellWord(words.Printable(match[2])))
 			}
 		}
 	}
@@ -56,14 +56,4 @@ func userConf(environ []string) string {
 		return cmp.Or(value("NCCL_CONF_FILE"), filepath.Join(home, ".nccl.conf"))
 	}
 	return value("NCCL_CONF_FILE")
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./^-]*$`)
-
-// quoted makes one word of a text for a POSIX shell.
-func quoted(text string) string {
-	if shellSafe.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'"'"'`) + "'"
 }

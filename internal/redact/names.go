@@ -112,8 +112,6 @@ func (r *Redactor) Ordinary() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.known)), func(name string) bool { return r.known[name] != hostKind || !r.ordinary(name) })
 }
 
-var dashedNumber = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
-
 // Host returns the stand-in of a host.
 func (r *Redactor) Host(name string) string {
 	if address, err := netip.ParseAddr(name); err == nil {
@@ -131,7 +129,7 @@ func (r *Redactor) Host(name string) string {
 		joint := ""
 		if words.LikeContainer(name) {
 			joint = "-pod-"
-		} else if dashedNumber.MatchString(name) {
+		} else if words.LikeNumberedPod(name) {
 			joint = "-"
 		}
 		return fmt.Sprintf("%s%s%0*d", r.hostStem, joint, r.hostDigits, n)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/text"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
@@ -140,7 +141,10 @@ func figure(value *float64) string {
 }
 
 func choice(row ncclscope.Row) string {
-	return cmp.Or(strings.Trim(string(valueOf(row.Algorithm))+"/"+string(valueOf(row.Protocol)), "/"), none)
+	if row.Protocol == nil {
+		return none
+	}
+	return text.Choice(row.Algorithm, row.Protocol)
 }
 
 func span(row ncclscope.Row) string {
@@ -206,7 +210,7 @@ func wordBenchmark(b ncclscope.Benchmark) benchmark {
 	if b.KeyRow != nil {
 		worded.Key = &b.Rows[*b.KeyRow]
 	}
-	if worded.Fixed && valueOf(b.Standing) == rules.Normal {
+	if b.Standing != nil && text.HeldBack(b) {
 		// The run is as slow as its faults explain, which is nothing to be pleased with.
 		worded.Verdict, worded.Tone = "as its faults explain", "note"
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/redact"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -102,9 +103,7 @@ func (r *Report) build(ctx context.Context, request Request) error {
 func shellWords(all []string) string {
 	quoted := make([]string, len(all))
 	for i, word := range all {
-		if quoted[i] = word; strings.ContainsAny(word, " \"'`$&|;<>()*?\\^!#") {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		quoted[i] = words.ShellWord(word)
 	}
 	return strings.Join(quoted, " ")
 }

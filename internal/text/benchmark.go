@@ -31,7 +31,8 @@ func figure(value *float64) string {
 	return words.Figure(*value)
 }
 
-func choice(algorithm *parse.Algorithm, protocol *parse.Protocol) string {
+// Choice names an algorithm and a protocol.
+func Choice(algorithm *parse.Algorithm, protocol *parse.Protocol) string {
 	if protocol == nil {
 		return unknown
 	}
@@ -42,8 +43,8 @@ func gainsFromFix(row ncclscope.Row) bool {
 	return row.HealthyBusBW != nil && row.ExpectedBusBW != nil && *row.HealthyBusBW > worthFixing**row.ExpectedBusBW
 }
 
-// heldBack reports whether a table measures what its faulty configuration allows, which is far from normal.
-func heldBack(b ncclscope.Benchmark) bool {
+// HeldBack reports whether a table measures what its faulty configuration allows, which is far from normal.
+func HeldBack(b ncclscope.Benchmark) bool {
 	if b.KeyRow == nil || *b.Standing != rules.Normal && *b.Standing != rules.SlightlyLow {
 		return false
 	}
@@ -54,7 +55,7 @@ func heldBack(b ncclscope.Benchmark) bool {
 func standingLabel(p *Printer, b ncclscope.Benchmark) Styled {
 	pad := func(label string) string { return fmt.Sprintf("%-*s", margin, label) }
 	switch standing := *b.Standing; {
-	case heldBack(b):
+	case HeldBack(b):
 		return p.Severity(rules.Warning, pad("limited"))
 	case standing == rules.Normal:
 		return p.Good(pad("normal"))
@@ -72,7 +73,7 @@ func standingLabel(p *Printer, b ncclscope.Benchmark) Styled {
 // printVerdicts prints each table's key size, measured beside expected. It returns the tables shown, the worst first.
 func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, alarmed, verbose bool) []ncclscope.Benchmark {
 	urgency := func(b ncclscope.Benchmark) int {
-		if heldBack(b) {
+		if HeldBack(b) {
 			return 1
 		}
 		return map[rules.Standing]int{rules.Slow: 0, rules.SlightlyLow: 2, rules.Normal: 3, rules.CannotTell: 4, rules.OtherConfiguration: 5}[*b.Standing]
@@ -114,7 +115,7 @@ func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 	row := b.Rows[*b.KeyRow]
 	title += " at " + words.Size(row.Bytes)
 	if row.Protocol != nil {
-		title += ", " + choice(row.Algorithm, row.Protocol)
+		title += ", " + Choice(row.Algorithm, row.Protocol)
 	}
 	printTitle(p, standingLabel(p, b), title, place(*b.Source, false))
 	figures := fmt.Sprintf("measured %s GB/s", figure(row.MeasuredBusBW))
@@ -128,7 +129,7 @@ func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 		figures += " as configured"
 	}
 	p.Wrap(margin, figures)
-	if !heldBack(b) {
+	if !HeldBack(b) {
 		p.Wrap(margin, b.Reason)
 	}
 	if *b.Standing != rules.OtherConfiguration {

@@ -16,7 +16,7 @@ func Predictions(w io.Writer, predictions []ncclscope.Benchmark) error {
 		row := b.Rows[*b.KeyRow]
 		p.Printf("%s\n", p.Bold(b.Hardware.Summary))
 		p.Wrap(2, fmt.Sprintf("%s at %s: expect %s GB/s (%s to %s), as %s.", *b.Collective, words.Size(row.Bytes),
-			figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW), choice(row.Algorithm, row.Protocol)))
+			figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW), Choice(row.Algorithm, row.Protocol)))
 		printLimit(p, 2, b)
 		assumptions = append(assumptions, b.Assumptions...)
 	}
@@ -29,7 +29,7 @@ func Predictions(w io.Writer, predictions []ncclscope.Benchmark) error {
 		p.Printf("%s\n", p.Faint(fmt.Sprintf(layout, "size", "runs as", "time", "busbw", "range")))
 		for _, row := range b.Rows {
 			if row.ExpectedMicros != nil {
-				p.Printf(layout+"\n", words.Size(row.Bytes), choice(row.Algorithm, row.Protocol), words.Duration(*row.ExpectedMicros),
+				p.Printf(layout+"\n", words.Size(row.Bytes), Choice(row.Algorithm, row.Protocol), words.Duration(*row.ExpectedMicros),
 					figure(row.ExpectedBusBW), figure(row.LowBusBW)+" to "+figure(row.HighBusBW))
 			}
 		}

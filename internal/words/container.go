@@ -12,3 +12,10 @@ func LikeContainer(host string) bool {
 	const dockerID = 12
 	return (len(host) == dockerID || strings.Contains(host, "-")) && containerName.MatchString(host)
 }
+
+var numberedName = regexp.MustCompile(`[a-z]-\d{1,2}(-\d{1,2})?$`)
+
+// LikeNumberedPod reports whether a host name fits the pods of a StatefulSet, as that of many a real host does.
+func LikeNumberedPod(host string) bool {
+	return strings.Contains(host, "-") && numberedName.MatchString(host)
+}
