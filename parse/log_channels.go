@@ -72,16 +72,17 @@ func (m *messageReader) readVia(p place, printer int64) *Link {
 	if p.lost() {
 		return nil
 	}
-	tail, comm, relay := p.rest(), uint64(0), int32(0)
+	tail, comm, relay := p.rest(), uint64(0), int32(-1)
 	route := *m.routeSlot(tail)
 	if route == nil || route.Text != string(tail) {
 		if bytes.IndexByte(tail, ' ') >= 0 {
 			tail, comm = withoutComm(tail)
 		}
 		tail, relay = m.withoutRelay(tail, printer)
-		if route = m.route(tail); route == nil {
-			return nil
-		}
+		route = m.route(tail)
+	}
+	if route == nil || route.PXN && relay < 0 {
+		return nil
 	}
 	link := another(&m.links)
 	link.Route, link.Comm, link.Relay = route, comm, relay
@@ -142,7 +143,9 @@ func (m *messageReader) readTrees(r *Record, p place) bool {
 	if rank < 0 {
 		return false
 	}
-	m.checkChannel(r, channel)
+	// The last entry has the highest channel.
+	last, _ := place{r.Text, uint(bytes.LastIndexByte(r.Text, '['))}.after("[").count()
+	m.checkChannel(r, max(channel, last))
 	trees.Rank, r.Detail = rank, trees
 	return true
 }

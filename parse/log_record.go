@@ -118,7 +118,8 @@ func plainPrefix(text []byte) int {
 // Link is a connection line, or with a nil Route the "Ring 00 : 7 -> 0 -> 1" line of a rank From.
 type Link struct {
 	Channel int32
-	// Again has a bit for each further channel that the thread's next lines name for the same connection. They have no records.
+	// Again has a bit for each further channel of this connection in the thread's unbroken run of connection
+	// lines. Those lines have no records. A run is taken to be of one communicator, so their order is not kept.
 	Again    uint64
 	From, To int32 // -1 for the switch's end of a CollNet connection
 	Relay    int32 // the rank whose NIC is used, where Route.PXN is true

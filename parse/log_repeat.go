@@ -54,7 +54,7 @@ func readChannel(text []byte) (channel int, sample uint64) {
 
 // noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's, so none may overtake it.
 func (r *linkRun) noteSend(place, channel int) bool {
-	if r.links[place].link.Receive {
+	if link := r.links[place].link; link.Receive || link.Peer {
 		return true
 	}
 	if r.sent>>uint(channel)&1 == 0 {

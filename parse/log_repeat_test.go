@@ -37,7 +37,7 @@ func seeLinks(t *testing.T, text string) (seen linksSeen, joined int) {
 			}
 			seen.Links = append(seen.Links, fmt.Sprint(r.Thread, describeDetail(r)))
 			key := fmt.Sprint(r.Thread, " ", channel)
-			if _, sent := seen.FirstSends[key]; !sent && !link.Receive {
+			if _, sent := seen.FirstSends[key]; !sent && !link.Receive && !link.Peer {
 				seen.FirstSends[key] = link.To
 			}
 		}
@@ -50,7 +50,7 @@ func seeLinks(t *testing.T, text string) (seen linksSeen, joined int) {
 
 func TestJoinedLinesSayWhatTheyDoApart(t *testing.T) {
 	tails := []string{
-		"/0 : 0[0] -> 8[0] [send] via NET/IB/0", "/0 : 0[0] -> 8[0] [send] via NET/IB/1", "/1 : 0[0] -> 8[0] [send] via NET/IB/0",
+		"/0 : 0[0] -> 8[0] [send] via NET/IB/0", "/0 : 0[0] -> 7[0] [send] via NET/IB/1", "/1 : 0[0] -> 5[0] [send] via NET/IB/0",
 		"/0 : 0[0] -> 1[1] via P2P/CUMEM\r", "/0 : 9[1] -> 0[0] [receive] via NET/IB/0", " : 0 -> 2 via P2P/IPC", "7/0 : 0[0] -> 3[3] via P2P/IPC",
 		"/0 : 0[0] -> 8[0] [send] via NET/IB/oak:1:3 [0] NCCL INFO Connected all rings", "/08 :    0   1   2   3   4   5   6   7",
 	}

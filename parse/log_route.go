@@ -62,11 +62,11 @@ const relayed = "PXN"
 func (m *memory) withoutRelay(tail []byte, printer int64) (_ []byte, relay int32) {
 	at := bytes.IndexByte(tail, '(')
 	if at < 0 || len(tail) > maxRouteBytes {
-		return tail, 0
+		return tail, -1
 	}
 	rank, end := place{tail, uint(at + 1)}.count()
 	if end = end.after(")"); end.lost() || rank >= MaxRanks {
-		return tail, 0
+		return tail, -1
 	}
 	if m.spelling = append(m.spelling[:0], tail[:at]...); rank != printer {
 		m.spelling = append(m.spelling, "("+relayed+")"...)

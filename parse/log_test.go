@@ -125,6 +125,7 @@ func TestDetails(t *testing.T) {
 		"CollNet 02/0 : 7 [receive] via COLLNET/SHARP/0/GDRDMA":                           "channel 2 -1>7 receive=true peer=false bus=0 comm=0 COLLNET SHARP nic=0 relay=-1 gdr=true shared=false",
 		"Channel 08/0 : 7[7] -> 8[0] [send] via NET/IB/3(7)/GDRDMA":                       "channel 8 7>8 receive=false peer=false bus=7 comm=0 NET IB nic=3 relay=-1 gdr=true shared=false",
 		"Channel 08/0 : 7[7] -> 8[0] [send] via NET/IB/3(1":                               "nothing",
+		"Channel 08/0 : 7[7] -> 8[0] [send] via NET/IB/3(PXN)/GDRDMA":                     "nothing",
 		"Ring 03 : 7 -> 0 -> 1":                                                        "channel 3 0>1 receive=false peer=false bus=0 comm=0",
 		"Channel 00/0 : 7[7] -> 8[0] [send] via NET/IB/3/GDR":                          "nothing",
 		"Channel 00/0 : 7[7] -> 8[0] [send] via NET/IB/3Epoch 2":                       "nothing",
@@ -214,6 +215,7 @@ func TestNumbersPastALimitAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"comm 0x1 rank 0 nranks 2000000000 cudaDev 0 busId 100 - Init COMPLETE": "line 2: 2000000000 is past the limit of 1048576 ranks",
 		"Channel 00/0 : 0[0] -> 99999999999[1] via P2P/IPC":                     "line 2: 99999999999 is past the limit of 1048576 ranks",
+		"Trees [0] 1/-1/-1->0->-1 [300] 1/-1/-1->0->-1":                         "line 2: channel 300 is past the limit of 256 channels",
 		"Channel 256/0 : 0[0] -> 1[1] via P2P/IPC":                              "line 2: channel 256 is past the limit of 256 channels",
 	} {
 		_, err := Read(t.Context(), "log", strings.NewReader("\noak:1:2 [0] NCCL INFO "+text), func(*Record) {})

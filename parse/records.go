@@ -2,7 +2,7 @@ package parse
 
 // Route is what follows "via" on a connection line.
 type Route struct {
-	Text      string // as logged but for a relay's rank, such as "NET/IB/3(PXN)/GDRDMA/Shared"
+	Text      string // as logged, with "(PXN)" for another rank's number: "NET/IB/3(PXN)/GDRDMA/Shared"
 	Transport Transport
 	Network   string // NET and COLLNET: "IB", "Socket", "AWS Libfabric"
 	Device    int    // index into the printing process's NIC list, or -1

@@ -72,7 +72,7 @@ var decimalCommas = regexp.MustCompile(`[\s;|]\d+,\d\d?[\s;|]+\d+,\d\d?(?:[\s;|]
 
 // rowCells splits a line at white space, at the separators of Markdown and spreadsheets, and after a launcher's prefix.
 func rowCells(text string) []string {
-	if hasAdjacentDecimals([]byte(text), ',') && decimalCommas.MatchString(text) {
+	if hasDecimalBeforeFigure([]byte(text), ',') && decimalCommas.MatchString(text) {
 		text = strings.ReplaceAll(text, ",", ".")
 	}
 	return strings.FieldsFunc(text, partsCells)
@@ -86,8 +86,8 @@ func partsCells(r rune) bool {
 	return (r < ' ' || r > '~') && unicode.IsSpace(r)
 }
 
-// hasAdjacentDecimals reports whether two figures with this decimal mark stand side by side, as algbw and busbw do.
-func hasAdjacentDecimals(text []byte, mark byte) bool {
+// hasDecimalBeforeFigure reports whether a figure with this decimal mark has another after it, as in a measurement.
+func hasDecimalBeforeFigure(text []byte, mark byte) bool {
 	for at := indexByteFrom(text, 0, mark); at < len(text); at = indexByteFrom(text, at+1, mark) {
 		if at == 0 || !isDigit(text[at-1]) {
 			continue
@@ -97,7 +97,7 @@ func hasAdjacentDecimals(text []byte, mark byte) bool {
 		for next < len(text) && (text[next] > '~' || partsCells(rune(text[next]))) {
 			next++
 		}
-		if end := endOfDigits(text, next); gap < next && next < end && end < len(text) && text[end] == mark {
+		if gap < next && next < len(text) && isDigit(text[next]) {
 			return true
 		}
 	}
@@ -268,7 +268,7 @@ func (t *testsReader) awaits(text []byte) bool {
 		return false
 	}
 	t.rowPatience--
-	return hasAdjacentDecimals(text, '.')
+	return bytes.Count(text, []byte(".")) >= 2 && hasDecimalBeforeFigure(text, '.')
 }
 
 func (t *testsReader) rowIsOpen() bool { return t.row != nil && t.row.halves < 2 && t.rowPatience > 0 }

@@ -237,6 +237,13 @@ func TestRowsSplitByLogLines(t *testing.T) {
 	}
 }
 
+func TestSplitRowWithAWholeNumberAsAlgbw(t *testing.T) {
+	table := onlyTable(t, "  1073741824  268435456  float  sum  -1kite1:7:7 [0] NCCL INFO Connected all rings\n  8388.6  128  224.00  0  8388.6  128  224.00  0\n")
+	if got := table.Rows[0].OutOfPlace.BusBandwidth; got != 224 {
+		t.Errorf("busbw is %v", got)
+	}
+}
+
 func TestTableGluedByMarkdown(t *testing.T) {
 	run := sampleRun(AllGather, 4)
 	want := onlyTable(t, run.String())

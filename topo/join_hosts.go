@@ -82,7 +82,11 @@ func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
 		}
 	}
 	for i, launch := range launches {
+		var from, to *Setup // in a large job, processes of another launch may share one
 		for _, m := range launch {
+			if m.Setup == from {
+				m.Setup = to
+			}
 			if m.Version.Known() {
 				continue
 			}
@@ -91,6 +95,8 @@ func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
 				vote = new(cmp.Or(byInput[m.input], everywhere))
 			}
 			if vote.Known() && !vote.split {
+				from, to = m.Setup, new(*m.Setup)
+				m.Setup = to
 				m.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
 				m.Toolkit, m.RCCL = vote.Value.Toolkit, m.RCCL || vote.Value.RCCL
 			}

@@ -259,6 +259,19 @@ func TestLargeJobSharesSetupUntilContradicted(t *testing.T) {
 	}
 }
 
+func TestLaunchesThatShareASetupEachDeriveTheirVersion(t *testing.T) {
+	job := joined(t, `
+		ash:1 0 NCCL version 2.21.5+cuda12.4
+		ash:1 0 comm 0x5 rank 0 nranks 8192 cudaDev 0 busId 700 commId 0xa - Init START
+		elm:2 0 NCCL version 2.26.2+cuda12.4
+		elm:2 0 comm 0x5 rank 0 nranks 8192 cudaDev 0 busId 700 commId 0xb - Init START
+		oak:3 0 comm 0x5 rank 1 nranks 8192 cudaDev 0 busId 700 commId 0xb - Init START
+		oak:4 1 comm 0x5 rank 1 nranks 8192 cudaDev 1 busId 800 commId 0xa - Init START`)
+	if p := job.Hosts[2].Processes; p[0].Version.Value.String() != "2.26.2" || p[1].Version.Value.String() != "2.21.5" {
+		t.Errorf("oak's processes run %s and %s", p[0].Version.Value, p[1].Version.Value)
+	}
+}
+
 func ExampleJoin() {
 	var summaries []*topo.Summary
 	for path, log := range map[string]string{

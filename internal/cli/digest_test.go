@@ -2,7 +2,10 @@ package cli_test
 
 import (
 	"bytes"
+	"compress/gzip"
+	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -79,4 +82,62 @@ func TestDigestOfFormatOneIsStillRead(t *testing.T) {
 			t.Errorf("the analysis lacks %s", want)
 		}
 	}
+}
+
+// The format follows the names of Go fields. One that is renamed would be dropped in silence, and is missed here when it is written again.
+func TestDigestOfFormatOneIsReadWhole(t *testing.T) {
+	const kept = "testdata/digest/format1.digest"
+	again := filepath.Join(t.TempDir(), "again.digest")
+	if code := cli.Run([]string{"digest", kept, "-o", again}, nil, io.Discard, io.Discard); code != 0 {
+		t.Fatalf("exit %d", code)
+	}
+	want, got := valuesInDigest(t, kept), valuesInDigest(t, again)
+	for place, value := range want {
+		if got[place] != value {
+			t.Fatalf("%s was %v, and is now %v", place, value, got[place])
+		}
+	}
+	if len(want) < 1000 {
+		t.Errorf("only %d values were compared", len(want))
+	}
+}
+
+// valuesInDigest returns each number, text and flag that is not zero, by its place.
+func valuesInDigest(t *testing.T, path string) map[string]any {
+	t.Helper()
+	file, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, packed, _ := bytes.Cut(file, []byte("\n"))
+	text, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := map[string]any{}
+	var walk func(place string, value any)
+	walk = func(place string, value any) {
+		switch value := value.(type) {
+		case map[string]any:
+			for name, field := range value {
+				walk(place+"."+name, field)
+			}
+		case []any:
+			for i, item := range value {
+				walk(fmt.Sprintf("%s[%d]", place, i), item)
+			}
+		default:
+			if value != nil && value != "" && value != false && value != 0.0 {
+				values[place] = value
+			}
+		}
+	}
+	for lines, number := json.NewDecoder(text), 1; lines.More(); number++ {
+		var line any
+		if err := lines.Decode(&line); err != nil {
+			t.Fatal(err)
+		}
+		walk(fmt.Sprint("line ", number), line)
+	}
+	return values
 }
