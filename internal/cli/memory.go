@@ -16,7 +16,7 @@ func TuneMemory() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	debug.SetGCPercent(400)
+	debug.SetGCPercent(1000)
 	followLiveHeap(struct{}{})
 }
 
