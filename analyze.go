@@ -52,6 +52,12 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.
 func Examine(job *topo.Job) *Result {
+	// Neither the rules' survey nor the description of the inputs needs the replays, so other cores make them meanwhile.
+	var check func([]rules.Replayed) []rules.Finding
+	var result *Result
+	var surveying, describing sync.WaitGroup
+	surveying.Go(func() { check = rules.Prepare(job) })
+
 	engines := newEngines()
 	runs := make([]benchmarkRun, len(job.Benchmarks))
 	replayed := make([]rules.Replayed, len(runs))
@@ -59,13 +65,11 @@ func Examine(job *topo.Job) *Result {
 		runs[i] = engines.replayBenchmark(benchmark)
 		replayed[i] = runs[i].Replayed
 	}
-	// The description only restates the inputs, and is made on another core while the rules run.
-	var result *Result
-	var describing sync.WaitGroup
 	describing.Go(func() { result = describeJob(job) })
-	findings := rules.Check(job, replayed)
-
+	surveying.Wait()
+	findings := check(replayed)
 	describing.Wait()
+
 	for _, run := range runs {
 		result.Benchmarks = append(result.Benchmarks, run.describe(engines.onceFixed(run, findings)))
 	}

@@ -18,6 +18,7 @@ type messageReader struct {
 	rings     []RingOrder
 	ranks     []int32
 	counts    []ChannelCounts
+	callEnd   callEnd // the last
 	mostRanks int32
 	refusal   refusal // the first
 	*memory
@@ -49,7 +50,7 @@ type reading struct {
 }
 
 func (m *messageReader) reset() {
-	m.mostRanks, m.refusal = 0, refusal{}
+	m.mostRanks, m.refusal, m.callEnd = 0, refusal{}, callEnd{}
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
 	m.trees, m.rings, m.ranks, m.counts = m.trees[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
 }

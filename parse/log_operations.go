@@ -118,17 +118,13 @@ func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 		_, p = p.after(" acc ").hex()
 	}
 	elements, p := p.after(" count ").count()
-	datatype, p := p.after(" datatype ").count()
-	_, p = p.after(" op ").count()
-	root, p := p.after(" root ").number()
-	comm, p := p.after(" comm ").hex()
-	size, p := p.after(" [nranks=").count()
-	if !p.before("]") || size < 1 {
+	if p.lost() || !m.callEnd.read(p) {
 		return false
 	}
+	datatype, size := m.callEnd.datatype, m.callEnd.size
 	call := another(&m.calls)
 	call.Name, call.Collective, call.OpCount, call.Elements = kind.name, kind.collective, opCount, elements
-	call.Datatype, call.Root, call.Comm, call.Size = int(datatype), int(root), comm, m.checkRank(r, size)
+	call.Datatype, call.Root, call.Comm, call.Size = int(datatype), int(m.callEnd.root), m.callEnd.comm, m.checkRank(r, size)
 	const maxElements = 1 << 39 // keeps the products below from overflowing
 	if uint(call.Datatype) < uint(len(datatypeBytes)) && uint64(call.Elements) < maxElements {
 		if call.Bytes = call.Elements * datatypeBytes[call.Datatype]; kind.perRank {
@@ -137,6 +133,29 @@ func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 	}
 	r.Detail = call
 	return true
+}
+
+// callEnd is a COLL line from its type to its communicator's size, which a rank's next call mostly repeats.
+type callEnd struct {
+	text                 []byte
+	datatype, root, size int64
+	comm                 uint64
+}
+
+func (e *callEnd) read(start place) bool {
+	if e.text != nil && bytes.HasPrefix(start.rest(), e.text) {
+		return true
+	}
+	var p place
+	e.datatype, p = start.after(" datatype ").count()
+	_, p = p.after(" op ").count()
+	e.root, p = p.after(" root ").number()
+	e.comm, p = p.after(" comm ").hex()
+	e.size, p = p.after(" [nranks=").count()
+	if e.text = nil; p.before("]") && e.size > 0 {
+		e.text = p.text[start.at : p.at+1]
+	}
+	return e.text != nil
 }
 
 // readDecision reads "8 Bytes -> Algo 0 proto 0 time 25.2" and, from 2.24,

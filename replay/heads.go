@@ -215,6 +215,10 @@ func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling
 // layNVLSTree lays out NVLS inside each island, and between like heads the two trees by turns.
 func (l *layout) layNVLSTree() {
 	h := l.newHeaded()
+	// A channel differs from the others only in which tree it takes.
+	if l.channels%2 == 0 && !l.everyChannel && !l.engine.stepByStep {
+		l.repeats = l.channels/2 - 1
+	}
 	for h.channel = range l.eachChannel {
 		which := h.channel % 2
 		seats, heads := l.engine.seats(which), map[int][]member{}

@@ -19,6 +19,8 @@ type shape struct {
 	channels   int
 	islands    int // how many are in the sample
 	distance   int // between the partners of a hypercube round
+	// everyChannel lays out even the channels that only repeat others, as a timeline must.
+	everyChannel bool
 }
 
 // layout is an algorithm's tasks and connections, laid over a sample of the nodes.
@@ -31,6 +33,8 @@ type layout struct {
 	cargo  []load // by queue
 	wires  []wire // by link
 	blocks int    // the number of blocks in a loop
+
+	repeats int // how many further channels each one stands for
 
 	err error // why it cannot run
 
@@ -51,15 +55,17 @@ func (l *layout) acquire() {
 		l.machine = l.graph.Whole()
 	default:
 		l.machine = l.graph.Fold()
+		l.graph.Queues, l.cargo = nil, nil // most of a layout's memory, and the machine has what it needs of them
 	}
 }
 
 // eachChannel yields the channels. They are of much the same size, so the first two tell how much room all need.
 func (l *layout) eachChannel(yield func(int) bool) {
 	const measured = 2 // one of each tree
-	for channel := 0; channel < l.channels && yield(channel); channel++ {
+	laid := l.channels / (1 + l.repeats)
+	for channel := 0; channel < laid && yield(channel); channel++ {
 		if channel+1 == measured {
-			more := func(sofar int) int { return sofar * (l.channels - measured) / measured * 9 / 8 }
+			more := func(sofar int) int { return sofar * (laid - measured) / measured * 9 / 8 }
 			l.tasks, l.graph.Actors = slices.Grow(l.tasks, more(len(l.tasks))), slices.Grow(l.graph.Actors, more(len(l.tasks)))
 			l.cargo, l.graph.Queues = slices.Grow(l.cargo, more(len(l.cargo))), slices.Grow(l.graph.Queues, more(len(l.cargo)))
 		}
@@ -168,7 +174,11 @@ func (l *layout) cross(g *leg, side *[]dataflow.Use, node int, claims []claim) {
 			wires[c.link.number] = len(l.wires)
 			l.graph.Links = append(l.graph.Links, l.engine.nodes[node].number*int(mediums)+int(c.link.medium))
 		}
-		*side = append(*side, dataflow.Use{Link: wires[c.link.number] - 1, Cost: c.cost(share)})
+		use := dataflow.Use{Link: int32(wires[c.link.number] - 1), Cost: c.cost(share)}
+		if !c.private {
+			use.Others = int32(l.repeats)
+		}
+		*side = append(*side, use)
 	}
 }
 

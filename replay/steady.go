@@ -287,7 +287,9 @@ func (l *layout) busiest(busy []dataflow.Time) []usage {
 		u := &links[l.graph.Links[number]]
 		if u.claim != nil && w.node == u.node && w.claim.link.from.Kind == u.claim.link.from.Kind && w.claim.link.to.Kind == u.claim.link.to.Kind &&
 			busy[l.machine.LinkClass[number]].Micros() >= nearly*u.micros {
-			u.alike++
+			if u.alike++; w.claim.private {
+				u.alike += l.repeats
+			}
 		}
 	}
 	return links

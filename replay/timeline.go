@@ -43,7 +43,7 @@ func (e *Engine) Timeline(op Operation) (Timeline, error) {
 	r := recorder{budget: maxTimeline / max(1, len(kernels)), omitted: map[string]bool{}}
 	for _, k := range kernels {
 		_, long := e.sampleSizes(k.shape)
-		k.islands = min(long, e.islands())
+		k.islands, k.everyChannel = min(long, e.islands()), true
 		r.now += e.constant("launch." + e.usual.runtime)
 		if err := r.record(e.layoutOf(k.shape), e.cutOf(k.shape, k.bytes)); err != nil {
 			return Timeline{}, err

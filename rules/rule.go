@@ -110,9 +110,17 @@ func Docs() []Doc {
 }
 
 // Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
-func Check(job *topo.Job, replayed []Replayed) []Finding {
+func Check(job *topo.Job, replayed []Replayed) []Finding { return Prepare(job)(replayed) }
+
+// Prepare does the part of Check that needs no replay, so that a large job can be replayed meanwhile.
+// It returns the rest, to be called once.
+func Prepare(job *topo.Job) func([]Replayed) []Finding { return newSurvey(job).check }
+
+func (s *survey) check(replayed []Replayed) []Finding {
+	s.readReplays(replayed)
+	s.launches = s.separateLaunches()
 	all := allRules()
-	p := &pass{survey: newSurvey(job, replayed), rules: map[string]*rule{}}
+	p := &pass{survey: s, rules: map[string]*rule{}}
 	for _, r := range all {
 		p.rules[r.ID] = r
 	}

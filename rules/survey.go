@@ -86,8 +86,8 @@ func (t *tally) add(c *topo.Connection) {
 	}
 }
 
-func newSurvey(job *topo.Job, replayed []Replayed) *survey {
-	s := &survey{job: job, replayed: replayed, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: map[string]reading{}, symptoms: map[string]symptom{}}
+func newSurvey(job *topo.Job) *survey {
+	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: map[string]reading{}, symptoms: map[string]symptom{}}
 	s.listings = newListings(job.Inputs)
 	models := map[string]*topo.GPUModel{}
 	for _, host := range job.Hosts {
@@ -103,7 +103,6 @@ func newSurvey(job *topo.Job, replayed []Replayed) *survey {
 	s.attachPorts()
 	s.readRuns()
 	s.readAttempts()
-	s.launches = s.separateLaunches()
 	return s
 }
 
@@ -124,7 +123,11 @@ func (s *survey) readRuns() {
 	for _, benchmark := range s.job.Benchmarks {
 		s.readBenchmark(benchmark)
 	}
-	for _, r := range s.replayed {
+}
+
+func (s *survey) readReplays(replayed []Replayed) {
+	s.replayed = replayed
+	for _, r := range replayed {
 		verdict := Judge(r)
 		s.verdicts = append(s.verdicts, verdict)
 		if row := verdict.Row; row >= 0 && row < len(r.Outcomes) && r.Outcomes[row].High > 0 {

@@ -45,7 +45,7 @@ func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
 	for _, r := range replayed {
 		job.Benchmarks = append(job.Benchmarks, r.Benchmark)
 	}
-	part := &survey{job: &job, replayed: replayed, byHost: map[*topo.Host]*node{}, readings: s.readings, unnamedPorts: s.unnamedPorts}
+	part := &survey{job: &job, byHost: map[*topo.Host]*node{}, readings: s.readings, unnamedPorts: s.unnamedPorts}
 	for _, process := range launch.Processes {
 		n := part.byHost[process.Host]
 		if n == nil {
@@ -70,6 +70,7 @@ func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
 		}
 	}
 	part.readRuns()
+	part.readReplays(replayed)
 	return part
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // memoryAim is what the program stays under for as long as the job fits in it: login nodes are shared.
-const memoryAim = 470 << 20
+const memoryAim = 464 << 20
 
 // TuneMemory sets the garbage collector for a program that keeps most of what it allocates: it runs seldom
 // until memory nears memoryAim, and for a job that does not fit allows half as much again as is live. GOGC and GOMEMLIMIT win.

@@ -30,7 +30,7 @@ func mustRun(t *testing.T, m *Machine, programs [][]Step) Result {
 }
 
 func TestTimes(t *testing.T) {
-	over := func(link int) []Use { return []Use{{link, Cost{PerByte: 1}}} }
+	over := func(link int) []Use { return []Use{{Link: int32(link), Cost: Cost{PerByte: 1}}} }
 	pair := []Actor{{Role: source}, {Role: sink}}
 	chain := []Actor{{Role: source}, {Role: forwarder}, {Role: sink}}
 	for name, c := range map[string]struct {
@@ -72,7 +72,7 @@ func copies(random *rand.Rand, repeats int) Graph {
 		queues, roles := make([]Queue, stages), make([]int, stages)
 		for i := range queues {
 			queues[i] = Queue{Latency: Time(random.IntN(300)), Slots: 1 + random.IntN(MaxSlots), Grain: 20 * random.Int64N(2)}
-			queues[i].Push = []Use{{random.IntN(len(g.Links)), Cost{Time(random.IntN(9)), 1 + 3*random.Float64()}}}
+			queues[i].Push = []Use{{Link: random.Int32N(int32(len(g.Links))), Cost: Cost{Time(random.IntN(9)), 1 + 3*random.Float64()}}}
 			roles[i] = []int{forwarder, Relay}[random.IntN(2)]
 		}
 		roles[stages-1] = sink
@@ -80,7 +80,7 @@ func copies(random *rand.Rand, repeats int) Graph {
 			g.Actors = append(g.Actors, Actor{Role: source})
 			for i, q := range queues {
 				q.From, q.To = len(g.Actors)-1, len(g.Actors)
-				q.Push = []Use{{(q.Push[0].Link + kinds*turn) % len(g.Links), q.Push[0].Cost}}
+				q.Push = []Use{{Link: int32((int(q.Push[0].Link) + kinds*turn) % len(g.Links)), Cost: q.Push[0].Cost}}
 				g.Actors, g.Queues = append(g.Actors, Actor{Role: roles[i], Cost: Cost{3, 0.5}}), append(g.Queues, q)
 			}
 		}

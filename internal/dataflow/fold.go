@@ -53,7 +53,7 @@ type colours struct {
 type queueEnds struct{ from, to, uses int32 }
 
 type colouredUse struct {
-	link   int
+	link   int32
 	colour uint64 // of its cost and its side of the queue
 }
 
@@ -87,7 +87,7 @@ func (g *Graph) firstColours() colours {
 		c.ends[i] = queueEnds{int32(q.From), int32(q.To), int32(len(q.Push) + len(q.Pull))}
 		for side, uses := range [...][]Use{q.Push, q.Pull} {
 			for _, use := range uses {
-				c.uses = append(c.uses, colouredUse{use.Link, mix(use.Cost.colour(), uint64(side))})
+				c.uses = append(c.uses, colouredUse{use.Link, mix(use.Cost.colour(), uint64(side)|uint64(use.Others)<<1)})
 			}
 		}
 	}
@@ -188,7 +188,7 @@ func claims(uses []Use, queues int, links partition) []claim {
 		if at < 0 {
 			at, all = len(all), append(all, claim{link: link, cost: use.Cost})
 		}
-		all[at].times += Time(queues)
+		all[at].times += Time(queues) * Time(1+use.Others)
 	}
 	for i := range all {
 		all[i].times /= Time(links.classes[all[i].link].Size)

@@ -31,8 +31,10 @@ func (c Cost) of(bytes int64) Time { return c.Fixed + Time(c.PerByte*float64(byt
 
 // Use is the claim that each message of a queue lays on one link.
 type Use struct {
-	Link int
-	Cost Cost
+	Link int32
+	// Others is how many more queues, which the graph leaves out, lay the same claim at the same instants.
+	Others int32
+	Cost   Cost
 }
 
 // MaxSlots is the most messages that a queue can hold.
