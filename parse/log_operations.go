@@ -1,6 +1,9 @@
 package parse
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+)
 
 // readCommEvent reads "comm 0x55 rank 0 nranks 8 cudaDev 0 busId 7000 commId 0x1f - Init START"
 // and its relatives, which differ in the pairs that they print.
@@ -124,7 +127,7 @@ func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 	datatype, size := m.callEnd.datatype, m.callEnd.size
 	call := another(&m.calls)
 	call.Name, call.Collective, call.OpCount, call.Elements = kind.name, kind.collective, opCount, elements
-	call.Datatype, call.Root, call.Comm, call.Size = int(datatype), int(m.callEnd.root), m.callEnd.comm, m.checkRank(r, size)
+	call.Datatype, call.Root, call.Comm, call.Size = int32(min(datatype, math.MaxInt32)), int32(m.callEnd.root), m.callEnd.comm, m.checkRank(r, size)
 	const maxElements = 1 << 39 // keeps the products below from overflowing
 	if uint(call.Datatype) < uint(len(datatypeBytes)) && uint64(call.Elements) < maxElements {
 		if call.Bytes = call.Elements * datatypeBytes[call.Datatype]; kind.perRank {

@@ -157,9 +157,11 @@ type CommEvent struct {
 
 // Call is a COLL line.
 type Call struct {
-	Operation // without its Line
-	Comm      uint64
-	Size      int32
+	Operation  // without its Line
+	Collective Collective
+	Bytes      int64 // the size as nccl-tests would print it; 0 if the type is unknown
+	Comm       uint64
+	Size       int32
 }
 
 // Decision is a TUNING line about one operation.

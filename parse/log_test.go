@@ -140,7 +140,7 @@ func TestDetails(t *testing.T) {
 		"ncclCommSplit comm 0x20 rank 0 nranks 2 cudaDev 0 nvmlDev 0 busId 100 parent 0x10 splitCount 2 color 7 key 0- Init START":    "{1 32 0 0 2 0 0 256 16 2 7}",
 		"comm 0x10 rank 9 nRanks 16 nNodes 2 localRanks 8 localRank 1 MNNVL 0":                                                        "{0 16 0 9 16 2 -1 0 0 0 0}",
 		"comm 0x10 rank 9 nranks 16 cudaDev 1 busId 100 - Abort COMPLETE":                                                             "{4 16 0 9 16 0 1 256 0 0 0}",
-		"AllGather: opCount 1f sendbuff 0x1 recvbuff (nil) count 256 datatype 9 op 0 root 0 comm 0x10 [nranks=8] stream 0x3":          "{{AllGather all_gather 31 256 9 0 4096} 16 8}",
+		"AllGather: opCount 1f sendbuff 0x1 recvbuff (nil) count 256 datatype 9 op 0 root 0 comm 0x10 [nranks=8] stream 0x3":          "{{AllGather 31 256 9 0} all_gather 4096 16 8}",
 		"1024 Bytes -> Algo 5 proto 1 time 25.5":                                                                                      "{{ 1024 NVLSTree LL128 25.5 0 1} false}",
 		"AllGather: 16 Bytes -> Algo PAT proto SIMPLE channel{Lo..Hi}={2..5}":                                                         "{{all_gather 16 PAT Simple 0 4 1} true}",
 		"NCCL_IB_TIMEOUT set by environment to 22.":                                                                                   "{NCCL_IB_TIMEOUT 22}",

@@ -86,14 +86,11 @@ type TuningEntry struct {
 
 // Operation is a COLL line.
 type Operation struct {
-	Name       string // "AllReduce", "Send"
-	Collective Collective
-	OpCount    uint64
-	Elements   int64
-	Datatype   int
-	Root       int
-	Bytes      int64 // the size as nccl-tests would print it; 0 if the type or rank count is unknown
-	Line       Line
+	Name           string // "AllReduce", "Send"
+	OpCount        uint64
+	Elements       int64
+	Datatype, Root int32
+	Line           Line
 }
 
 // SystemListing is the machine as the GRAPH subsystem prints it, from "=== System" to the closing rule.

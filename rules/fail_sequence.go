@@ -22,7 +22,7 @@ func callOf(op parse.Operation) call {
 	if strings.HasSuffix(strings.ToLower(op.Name), "alltoallv") {
 		return call{name: op.Name}
 	}
-	return call{op.Name, op.Elements, op.Datatype, op.Root}
+	return call{op.Name, op.Elements, int(op.Datatype), int(op.Root)}
 }
 
 // describe writes what sets a call apart from another.

@@ -65,7 +65,7 @@ func (p *pass) flatInLog(finding *Finding) []*topo.Host {
 	if n.layout != nil {
 		finding.Evidence = []parse.Line{n.layout.lineOf(0)}
 	}
-	finding.Evidence = append(finding.Evidence, n.said(signGPUTooFar).Line, n.staged.line)
+	finding.Evidence = append(finding.Evidence, n.said(signGPUTooFar).Line, n.staged.line())
 	return hostsOfNodes(flat)
 }
 

@@ -31,7 +31,7 @@ var gdrMissingOnNode = &rule{
 		finding.Message = fmt.Sprintf("%s %s no GPUDirect RDMA", p.nodeList(culprits), agree(len(culprits), "has", "have"))
 		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].direct.count, p.nodeList(direct[:1]), agree(direct[0].direct.count, "does", "do")),
 			"Its traffic is copied through host memory, and every ring waits for it.", finding.Detail)
-		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].direct.line)
+		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].direct.line())
 		p.report(finding)
 	},
 }
@@ -100,7 +100,7 @@ var gdrTooFar = &rule{
 		finding.Hosts = nodeNames(culprits)
 		finding.Repair = betweenNodes(onHosts(finding.Hosts, moveNICsBesideGPUs))
 		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
-		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.staged.line}
+		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.staged.line()}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
 		switch {
 		case p.stagingOf(n) == stagedProbablyFar:
@@ -300,7 +300,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		Hosts:    nodeNames(culprits),
 		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), loadPeermem),
 		Confirm:  "Rerun with NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA.",
-		Evidence: []parse.Line{cmp.Or(n.stagedReceive, n.staged.line), n.said(signNICWithoutGDR).Line},
+		Evidence: []parse.Line{cmp.Or(n.stagedReceive, n.staged.line()), n.said(signNICWithoutGDR).Line},
 		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
 	}
 	version := n.host.Version.Value
@@ -361,13 +361,13 @@ var sharedIsPooledBuffer = &rule{
 	run: func(p *pass) {
 		var pooled tally
 		for _, n := range p.nodes {
-			pooled.count, pooled.line = pooled.count+n.pooled.count, cmp.Or(pooled.line, n.pooled.line)
+			pooled.count, pooled.example = pooled.count+n.pooled.count, cmp.Or(pooled.example, n.pooled.example)
 		}
 		if pooled.count > 0 {
 			p.report(Finding{
 				Message:  fmt.Sprintf("\"Shared\" on %s means pooled buffers", words.Count(pooled.count, "connection")),
 				Detail:   "Sends and receives draw their buffers from one pool. It says nothing about RDMA.",
-				Evidence: []parse.Line{pooled.line},
+				Evidence: []parse.Line{pooled.line()},
 			})
 		}
 	},

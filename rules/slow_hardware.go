@@ -239,7 +239,7 @@ var amdNPS1 = &rule{
 			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
 				words.Figure(at.busbw)),
 			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
-			Evidence: []parse.Line{n.ncclsView.cpuLine(), cmp.Or(n.staged.line, n.shm.line), table.Rows[at.row].Line},
+			Evidence: []parse.Line{n.ncclsView.cpuLine(), cmp.Or(n.staged.line(), n.shm.line()), table.Rows[at.row].Line},
 		})
 	},
 }

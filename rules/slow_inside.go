@@ -31,7 +31,7 @@ var shmInsteadOfP2P = &rule{
 			Hosts:    nodeNames(nodes),
 			Message:  fmt.Sprintf("The GPUs on %s talk through host memory instead of NVLink", p.nodeList(nodes)),
 			Confirm:  "Rerun with NCCL_DEBUG=INFO: the connections inside a node should then say P2P.",
-			Evidence: []parse.Line{cmp.Or(n.shm.line, n.inside.line)},
+			Evidence: []parse.Line{cmp.Or(n.shm.line(), n.inside.line())},
 			Repair:   together(unset("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"), (*topo.Cluster).RestoreP2P),
 		}
 		switch off, isolated := p.p2pSwitch(n), n.isolatedRanks(); {
@@ -131,7 +131,7 @@ func (p *pass) splitUnderOneName(finding *Finding) []*node {
 	if len(nodes) > 0 {
 		finding.Message = fmt.Sprintf("Ranks on %s talk to each other over the network", p.nodeList(nodes))
 		finding.Detail = "They print one host name and use different GPUs, but NCCL takes them for separate nodes, as it does containers that share neither /dev/shm nor their GPUs."
-		finding.Evidence = []parse.Line{nodes[0].inside.line}
+		finding.Evidence = []parse.Line{nodes[0].inside.line()}
 	}
 	return nodes
 }
@@ -187,7 +187,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 		n := nodes[0]
 		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", p.nodeList(nodes))
 		finding.Detail = "They have the names of containers, addresses in one subnet, and no GPU bus id in common. NCCL takes each for a node, and so uses neither NVLink nor shared memory between them."
-		finding.Evidence = []parse.Line{cmp.Or(n.direct.line, n.staged.line, n.sockets.line), n.bootstrap().Line, nodes[1].bootstrap().Line}
+		finding.Evidence = []parse.Line{cmp.Or(n.direct.line(), n.staged.line(), n.sockets.line()), n.bootstrap().Line, nodes[1].bootstrap().Line}
 	}
 	return nodes
 }
@@ -220,7 +220,7 @@ func (p *pass) splitInstance(finding *Finding) []*node {
 		n := nodes[0]
 		finding.Message = "Each rank has a container of its own, so ranks on one machine talk over the network"
 		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.instanceType())
-		finding.Evidence = []parse.Line{n.said(signPlatform).Line, cmp.Or(n.direct.line, n.staged.line, n.inside.line)}
+		finding.Evidence = []parse.Line{n.said(signPlatform).Line, cmp.Or(n.direct.line(), n.staged.line(), n.inside.line())}
 	}
 	return nodes
 }

@@ -92,9 +92,9 @@ func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
 
 func (n *node) indirectRoute() parse.Line {
 	if n.direct.count > 0 {
-		return cmp.Or(n.shm.line, n.sockets.line)
+		return cmp.Or(n.shm.line(), n.sockets.line())
 	}
-	return cmp.Or(n.shm.line, n.sockets.line, n.stagedReceive)
+	return cmp.Or(n.shm.line(), n.sockets.line(), n.stagedReceive)
 }
 
 // indirectRoute returns a connection that goes through host memory, if the log has one.

@@ -79,7 +79,7 @@ func (s *survey) onSockets(n *node) bool {
 	}
 }
 
-func (n *node) socketLine() parse.Line { return cmp.Or(n.sockets.line, n.network.Line) }
+func (n *node) socketLine() parse.Line { return cmp.Or(n.sockets.line(), n.network.Line) }
 
 func (s *survey) socketSwitch(n *node) *setting {
 	isSocket := func(s *setting) bool { return strings.EqualFold(s.value, "Socket") }

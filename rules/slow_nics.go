@@ -207,7 +207,7 @@ func (s *survey) fewerThanListed(n *node) shortfall {
 		used: used, available: len(n.listed),
 		reason:   fmt.Sprintf("NCCL lists %s, but %s. NCCL leaves out NICs that it believes share one PCIe link, or lie far from the GPUs.", words.Count(len(n.listed), "port"), proof),
 		fix:      "Compare NCCL's view (NCCL_TOPO_DUMP_FILE=topo.xml) with lspci -tv. If it is wrong, correct it with NCCL_TOPO_FILE; if not, give each NIC a slot of its own beside a GPU.",
-		evidence: []parse.Line{n.listed[0].Line, n.direct.line},
+		evidence: []parse.Line{n.listed[0].Line, n.direct.line()},
 	}
 }
 

@@ -66,23 +66,37 @@ type node struct {
 
 // tally counts connections and keeps an example.
 type tally struct {
-	count int
-	line  parse.Line
-	route *parse.Route // nil while count is 0
+	count   int
+	example *topo.Via // nil while count is 0
+}
+
+func (t tally) line() parse.Line {
+	if t.example == nil {
+		return parse.Line{}
+	}
+	return t.example.Line
+}
+
+// route returns nil while count is 0.
+func (t tally) route() *parse.Route {
+	if t.example == nil {
+		return nil
+	}
+	return t.example.Route
 }
 
 // network returns the name of the network of its example, if it has one.
-func (t *tally) network() string {
-	if t.route == nil {
+func (t tally) network() string {
+	if t.example == nil {
 		return ""
 	}
-	return t.route.Network
+	return t.example.Route.Network
 }
 
 func (t *tally) add(c *topo.Connection) {
 	t.count += max(1, c.Channels().Len())
-	if t.line.Text == "" {
-		t.line, t.route = c.Line, c.Route
+	if t.example == nil || t.example.Line.Text == "" {
+		t.example = c.Via
 	}
 }
 

@@ -95,8 +95,10 @@ func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
 				vote = new(cmp.Or(byInput[m.input], everywhere))
 			}
 			if vote.Known() && !vote.split {
-				from, to = m.Setup, new(*m.Setup)
-				m.Setup = to
+				if len(launches) > 1 {
+					from, to = m.Setup, new(*m.Setup)
+					m.Setup = to
+				}
 				m.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
 				m.Toolkit, m.RCCL = vote.Value.Toolkit, m.RCCL || vote.Value.RCCL
 			}

@@ -23,8 +23,13 @@ const usedUp = "topo: a summary is used after Join has used it up; give Join its
 func (s *Summary) Clone() *Summary {
 	clone := *s
 	clone.log.Processes = make([]*processLog, len(s.log.Processes))
+	setups := map[*Setup]*Setup{}
 	for i, process := range s.log.Processes {
+		if setups[process.Setup] == nil {
+			setups[process.Setup] = new(*process.Setup)
+		}
 		own := *process
+		own.Setup = setups[process.Setup]
 		own.Messages, own.Members = slices.Clone(own.Messages), make([]*rankLog, len(process.Members))
 		for k, rank := range process.Members {
 			own.Members[k] = new(*rank)

@@ -175,7 +175,7 @@ func (r *reading) call(call *parse.Call) {
 	r.summary = "The application called " + call.Name + ". The line is printed at the call, and does not say that the operation ran."
 	r.add(fmt.Sprintf("opCount %x", call.OpCount), "the communicator's counter, in hexadecimal: %d", call.OpCount)
 	r.add(fmt.Sprintf("count %d", call.Elements), "elements, not bytes; for AllGather and ReduceScatter, one rank's share")
-	if call.Datatype >= 0 && call.Datatype < len(datatypes) {
+	if call.Datatype >= 0 && int(call.Datatype) < len(datatypes) {
 		r.add(fmt.Sprintf("datatype %d", call.Datatype), "%s", datatypes[call.Datatype])
 	}
 	r.add(fmt.Sprintf("root %d", call.Root), "the root of a Broadcast or Reduce, or the peer of a Send or Recv")
