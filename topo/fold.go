@@ -35,6 +35,7 @@ type folder struct {
 	lostCalls bool
 	bare      []bareRelease
 	*scratch
+	supplies      supplies
 	lastID        uint64 // the commId that lastName spells
 	lastName      string
 	lastListing   []parse.SystemNode
@@ -60,7 +61,6 @@ var scratches = sync.Pool{New: func() any { return &scratch{texts: map[string]st
 
 func newFolder(path string) *folder {
 	f := &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
-	f.unused = f.firstProcesses[:]
 	return f
 }
 

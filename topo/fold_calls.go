@@ -49,7 +49,7 @@ func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
 		rank.callFold().countWorkload(rank.comm(), Workload{Collective: call.Collective, Bytes: call.Bytes})
 	}
 	if call.Collective != parse.SendRecv {
-		rank.remember(r, call, f.large)
+		f.rememberCall(rank, r, call)
 	}
 }
 
@@ -73,11 +73,11 @@ func (c *callFold) countWorkload(comm *commLog, kind Workload) {
 	comm.Workload[at].Count++
 }
 
-// remember keeps History.Recent as a ring, whose oldest entry is at Count once it is full.
-func (r *rankFold) remember(record *parse.Record, call *parse.Call, large bool) {
+// rememberCall keeps History.Recent as a ring, whose oldest entry is at Count once it is full.
+func (f *folder) rememberCall(r *rankFold, record *parse.Record, call *parse.Call) {
 	if r.History == nil {
-		if r.History = new(History); large {
-			r.History.Recent = make([]parse.Operation, 0, recentCallsOfLarge)
+		if r.History = f.supplies.histories.one(); f.large {
+			r.History.Recent = f.supplies.operations.take(recentCallsOfLarge)[:0]
 		} else {
 			r.callFold().texts = [][]byte{}
 		}

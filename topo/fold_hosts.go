@@ -204,14 +204,14 @@ func (f *folder) hostNamed(name []byte) *hostFold {
 }
 
 func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
-	// These are dropped when the input ends. In batches they then leave whole pages free, and not holes among what is kept.
-	const largestBatch = 256
-	if len(f.unused) == 0 {
-		f.unused = make([]processFold, min(len(f.processes), largestBatch))
+	var p *processFold
+	if len(f.processes) < len(f.firstProcesses) {
+		p = &f.firstProcesses[len(f.processes)]
+	} else {
+		p = f.supplies.folds.one()
 	}
-	p := &f.unused[0]
-	f.unused = f.unused[1:]
-	p.processLog, p.host, p.hostName, p.pid = new(processLog), host, host.name, pid
+	p.supplies = &f.supplies
+	p.processLog, p.host, p.hostName, p.pid = f.supplies.processes.one(), host, host.name, pid
 	p.PID = int(pid)
 	p.threads, p.ranks = p.firstThreads[:0], p.firstRanks[:0]
 	if f.large {

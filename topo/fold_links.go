@@ -119,7 +119,8 @@ func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *par
 		whole = route.Transport == parse.NET && !*quoted
 		*quoted = *quoted || whole
 	}
-	via := &Via{Route: route}
+	via := f.supplies.vias.one()
+	via.Route = route
 	switch {
 	case whole:
 		via.Line = r.Line(f.path)
@@ -203,7 +204,7 @@ func (f *folder) withRoom(connections []Connection) []Connection {
 	if spare := &f.spareConnections[n/roomStep+1]; len(*spare) > 0 {
 		grown, *spare = (*spare)[len(*spare)-1], (*spare)[:len(*spare)-1]
 	} else {
-		grown = make([]Connection, 0, n+roomStep)
+		grown = f.supplies.connections.take(n + roomStep)[:0]
 	}
 	grown = append(grown, connections...)
 	f.spare(connections)

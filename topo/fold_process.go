@@ -25,6 +25,7 @@ type processFold struct {
 	lastText                    []byte
 
 	*processLog
+	supplies                *supplies
 	host                    *hostFold
 	warning                 int32 // 1 + the index in Messages of the last WARN
 	sawDriver, sawBootstrap bool

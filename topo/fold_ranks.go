@@ -30,7 +30,7 @@ func (p *processFold) newRank(r *parse.Record) *rankFold {
 	if len(p.ranks) > 0 {
 		rank = new(rankFold)
 	}
-	rank.rankLog = new(rankLog)
+	rank.rankLog = p.supplies.ranks.one()
 	rank.Number, rank.Device, rank.FirstLine = -1, int(r.Device), r.Number
 	p.ranks = append(p.ranks, rank)
 	return rank

@@ -157,6 +157,9 @@ func (p *processFold) addDevices(list *parse.NetList, line func() parse.Line) {
 		}
 		p.setup.lists[at].devices = nil
 	}
+	if kept := &p.setup.lists[at]; kept.devices == nil {
+		kept.devices = p.supplies.devices.take(min(len(list.Devices), maxNetDevices))[:0]
+	}
 	p.setup.lists[at].update(list, line)
 }
 

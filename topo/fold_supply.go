@@ -1,0 +1,66 @@
+package topo
+
+import (
+	"reflect"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// supplies has one supply for each thing that grows with the ranks.
+type supplies struct {
+	folds       supply[processFold]
+	processes   supply[processLog]
+	ranks       supply[rankLog]
+	connections supply[Connection]
+	vias        supply[Via]
+	histories   supply[History]
+	operations  supply[parse.Operation]
+	devices     supply[parse.NetDevice]
+}
+
+// supply hands out the zero values that a large input needs by the hundred thousand. Most of their cost is the
+// kernel's, for each fresh page. The fold runs on one core, so another makes the next batch ready meanwhile.
+type supply[T any] struct {
+	free   []T
+	handed int
+	next   chan []T // the batch in the making; nil at first
+}
+
+const (
+	// Up to fewBytes, values are allocated as they are needed: a large job may come as many small inputs.
+	fewBytes   = 1 << 20
+	batchBytes = 128 << 10
+)
+
+func (s *supply[T]) one() *T { return &s.take(1)[0] }
+
+// take returns count values that have no room after them.
+func (s *supply[T]) take(count int) []T {
+	size := int(reflect.TypeFor[T]().Size())
+	if s.handed += count; s.handed*size < fewBytes {
+		return make([]T, count)
+	}
+	if len(s.free) < count {
+		s.refill(batchBytes / size)
+	}
+	taken := s.free[:count:count]
+	s.free = s.free[count:]
+	return taken
+}
+
+func (s *supply[T]) refill(count int) {
+	select {
+	case s.free = <-s.next:
+	default:
+		if s.free = make([]T, count); s.next != nil {
+			return // the other cores are busy, and that batch will do next time
+		}
+	}
+	next := make(chan []T, 1)
+	s.next = next
+	go func() {
+		batch := make([]T, count)
+		clear(batch) // touches its pages
+		next <- batch
+	}()
+}
