@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -207,26 +208,28 @@ func (f *folder) finish() inputLog {
 	defer clear(f.firstProcesses[:])
 	f.settleHosts()
 	f.packConnections()
-	log := inputLog{Release: f.claimReleases(), Processes: make([]*processLog, 0, len(f.processes))}
-	for i, p := range f.processes {
-		f.processes[i] = nil
+	release := f.claimReleases()
+	kept := slices.DeleteFunc(f.processes, func(p *processFold) bool {
 		// In an input whose lines have headers, the few that lack one are the ends of torn lines.
 		const fewAmong = 10
-		if p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn }) {
-			continue
-		}
-		p.HostName, p.LastThread = p.host.name, int(p.lastThread)
-		p.Last = parse.Quote(f.path, p.lastLine, p.lastText)
-		p.setup.finish()
-		p.Members = make([]*rankLog, 0, len(p.ranks))
-		for _, rank := range p.ranks {
-			rank.finishSearches(p.Listing)
-			rank.finishCalls(f)
-			p.Members = append(p.Members, rank.rankLog)
-		}
-		log.Processes = append(log.Processes, p.processLog)
+		return p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn })
+	})
+	for _, p := range kept {
+		p.setup.finish() // processes may share one
 	}
-	return log
+	return inputLog{Release: release, Processes: parallel.Map(kept, f.finishProcess)}
+}
+
+func (f *folder) finishProcess(p *processFold) *processLog {
+	p.HostName, p.LastThread = p.host.name, int(p.lastThread)
+	p.Last = parse.Quote(f.path, p.lastLine, p.lastText)
+	p.Members = make([]*rankLog, len(p.ranks))
+	for i, rank := range p.ranks {
+		rank.finishSearches(p.Listing)
+		rank.finishCalls(f)
+		p.Members[i] = rank.rankLog
+	}
+	return p.processLog
 }
 
 // claimReleases gives each version line without a header to the process that printed it, which is one that holds a rank 0.

@@ -3,6 +3,7 @@ package topo
 import (
 	"slices"
 	"strconv"
+	"unique"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -124,7 +125,7 @@ func (r *rankFold) finishCalls(f *folder) {
 		} else {
 			// The message's opening is the same on every rank, so the ranks can share it.
 			opening := strconv.AppendUint(append(append(make([]byte, 0, 64), op.Name...), ": opCount "...), op.OpCount, 16)
-			op.Line = f.sharedLine(op.Line.Number, opening)
+			op.Line.Path, op.Line.Text = f.path, unique.Make(string(opening)).Value()
 		}
 	}
 	if oldest := h.Count % len(h.Recent); oldest > 0 {

@@ -97,7 +97,11 @@ func firstAlike(channel int, sets map[ChannelSet]bool, listed map[int][]int32) i
 
 // walkRing returns a channel's order, or nil unless that visits every rank.
 func walkRing(listed []int32, hops [][]ringHop, channel int) []int {
-	ring := make([]int, len(hops))
+	// In the order of the ranks their hops lie together in memory, and in that of the ring they do not.
+	ring, next := make([]int, len(hops)), make([]int32, len(hops))
+	for rank := range hops {
+		next[rank] = int32(nextOnRing(hops[rank], channel))
+	}
 	// The last number of a listing that is cut short may have lost digits.
 	if len(listed) != len(ring) {
 		listed = listed[:max(0, len(listed)-1)]
@@ -107,7 +111,7 @@ func walkRing(listed []int32, hops [][]ringHop, channel int) []int {
 		if place < len(listed) {
 			rank = int(listed[place])
 		} else if place > 0 {
-			rank = nextOnRing(hops[rank], channel)
+			rank = int(next[rank])
 		}
 		if rank < 0 || rank >= len(ring) || visited[rank] {
 			return nil
