@@ -52,6 +52,7 @@ type digestReader struct {
 	packed         countingReader
 	bytes, objects int64
 	summaries      []*Summary
+	waiting        []waitingProcess
 	*unpacker
 }
 
@@ -88,68 +89,84 @@ func (d *digestReader) readStream() error {
 	}
 	d.stream.Multistream(false)
 	d.lines.Reset(&d.stream)
+	d.batch = d.batch[:0]
 	for {
 		if _, err := d.lines.Peek(1); errors.Is(err, io.EOF) {
-			return nil
+			return d.decodeBatch()
 		}
-		summary, err := d.readSummary()
-		if err != nil {
+		if err := d.readSummary(); err != nil {
 			return err
 		}
-		d.summaries = append(d.summaries, summary)
 	}
 }
 
-func (d *digestReader) readSummary() (*Summary, error) {
+// openSummary is a summary while its processes are decoded, with what a later one may refer to.
+type openSummary struct {
+	*Summary
+	setups map[string]*Setup // by host
+	vias   []*Via
+}
+
+// waitingProcess is a line of the batch.
+type waitingProcess struct {
+	of         *openSummary
+	start, end int
+}
+
+func (d *digestReader) readSummary() error {
 	var entry digestEntry
 	line, err := d.appendLine(nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := decode(line, "", &entry); err != nil {
-		return nil, err
+		return err
 	}
 	if err := checkInput(&entry.Input); err != nil {
-		return nil, err
+		return err
 	}
-	summary := &Summary{Input: entry.Input, log: inputLog{Release: entry.Release}}
-	setups := map[string]*Setup{}
-	var vias []*Via
-	for len(summary.log.Processes) < entry.Processes {
-		batch, err := d.readProcesses(entry.Input.Path, entry.Processes-len(summary.log.Processes))
-		if err != nil {
-			return nil, err
+	summary := &openSummary{Summary: &Summary{Input: entry.Input, log: inputLog{Release: entry.Release}}, setups: map[string]*Setup{}}
+	d.summaries = append(d.summaries, summary.Summary)
+	for range entry.Processes {
+		const batchProcesses, batchBytes = 4096, 8 << 20
+		start := len(d.batch)
+		if d.batch, err = d.appendLine(d.batch); err != nil {
+			return err
 		}
-		for i := range batch {
-			packed := &batch[i]
-			packed.Setup = cmp.Or(packed.Setup, setups[packed.HostName])
-			setups[packed.HostName], vias = packed.Setup, append(vias, packed.Vias...)
-			if err := d.finishProcess(packed); err != nil {
-				return nil, err
+		if d.waiting = append(d.waiting, waitingProcess{summary, start, len(d.batch)}); len(d.waiting) == batchProcesses || len(d.batch) >= batchBytes {
+			if err := d.decodeBatch(); err != nil {
+				return err
 			}
-			process, err := packed.unpack(vias)
-			if err != nil {
-				return nil, err
-			}
-			summary.log.Processes = append(summary.log.Processes, process)
 		}
 	}
-	return summary, nil
+	return nil
 }
 
-// readProcesses reads some of the processes that are left, and decodes them on all cores.
-func (d *digestReader) readProcesses(path string, left int) ([]digestProcess, error) {
-	const batchProcesses, batchBytes = 4096, 8 << 20
-	ends := []int{0}
-	for d.batch = d.batch[:0]; len(ends) <= min(left, batchProcesses) && len(d.batch) < batchBytes; ends = append(ends, len(d.batch)) {
-		var err error
-		if d.batch, err = d.appendLine(d.batch); err != nil {
-			return nil, err
-		}
+// decodeBatch decodes the waiting processes on all cores, and adds them to their summaries in order.
+func (d *digestReader) decodeBatch() error {
+	decoded, errs := make([]digestProcess, len(d.waiting)), make([]error, len(d.waiting))
+	parallel.Each(len(decoded), func(i int) {
+		line := d.waiting[i]
+		errs[i] = decode(d.batch[line.start:line.end], line.of.Input.Path, &decoded[i])
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return err
 	}
-	batch, errs := make([]digestProcess, len(ends)-1), make([]error, len(ends)-1)
-	parallel.Each(len(batch), func(i int) { errs[i] = decode(d.batch[ends[i]:ends[i+1]], path, &batch[i]) })
-	return batch, cmp.Or(errs...)
+	for i := range decoded {
+		packed, summary := &decoded[i], d.waiting[i].of
+		packed.Setup = cmp.Or(packed.Setup, summary.setups[packed.HostName])
+		summary.setups[packed.HostName], summary.vias = packed.Setup, append(summary.vias, packed.Vias...)
+		if err := d.finishProcess(packed); err != nil {
+			return err
+		}
+		process, err := packed.unpack(summary.vias)
+		if err != nil {
+			return err
+		}
+		summary.log.Processes = append(summary.log.Processes, process)
+	}
+	d.batch, d.waiting = d.batch[:0], d.waiting[:0]
+	return nil
 }
 
 func (d *digestReader) appendLine(text []byte) ([]byte, error) {
