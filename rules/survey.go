@@ -77,14 +77,6 @@ func (t tally) line() parse.Line {
 	return t.example.Line
 }
 
-// route returns nil while count is 0.
-func (t tally) route() *parse.Route {
-	if t.example == nil {
-		return nil
-	}
-	return t.example.Route
-}
-
 // network returns the name of the network of its example, if it has one.
 func (t tally) network() string {
 	if t.example == nil {

@@ -27,7 +27,6 @@ type folder struct {
 	byPID      map[int32]*processFold // the latest on any host
 	processes  []*processFold
 	otherNames map[otherName]int // counts lines
-	unused     []processFold     // room for more
 	current    *processFold
 	recent     processCache
 	lines      int
