@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/ncclscope/ncclscope/internal/words"
 )
 
 // What one input may make us keep. These stand in docs/inputs.md.
@@ -170,7 +172,7 @@ func (d *documentReader) newLine(number int, text []byte, cut bool) *docLine {
 }
 
 func needsCleaning(text []byte) bool {
-	for _, b := range text[plainPrefix(text):] {
+	for _, b := range text[words.PlainPrefix(text):] {
 		if b-' ' > '~'-' ' && b != '\t' {
 			return true
 		}

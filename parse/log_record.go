@@ -1,7 +1,6 @@
 package parse
 
 import (
-	"encoding/binary"
 	"unicode"
 	"unicode/utf8"
 
@@ -90,7 +89,7 @@ func (r *Record) Message() string {
 
 // printablePrefix returns the length of text up to its first control character or invalid byte.
 func printablePrefix(text []byte) int {
-	for i := plainPrefix(text); i < len(text); i += plainPrefix(text[i:]) {
+	for i := words.PlainPrefix(text); i < len(text); i += words.PlainPrefix(text[i:]) {
 		r, size := utf8.DecodeRune(text[i:])
 		if r == utf8.RuneError || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return i
@@ -98,21 +97,6 @@ func printablePrefix(text []byte) int {
 		i += size
 	}
 	return len(text)
-}
-
-// plainPrefix returns the length of text up to its first byte that is not printable ASCII.
-func plainPrefix(text []byte) int {
-	i := 0
-	for ; i+8 <= len(text); i += 8 {
-		// One of these three has its high bit set in any byte below a space or above a tilde.
-		if word := binary.LittleEndian.Uint64(text[i:]); (word|(word-' '*eachByte)|(word+eachByte))&(0x80*eachByte) != 0 {
-			break
-		}
-	}
-	for i < len(text) && text[i]-' ' <= '~'-' ' {
-		i++
-	}
-	return i
 }
 
 // Link is a connection line, or with a nil Route the "Ring 00 : 7 -> 0 -> 1" line of a rank From.

@@ -80,10 +80,6 @@ type reading struct {
 
 // read looks a message up by its shape, so that the times and addresses of thousands of hosts make no new ones.
 func (s *survey) read(text string) reading {
-	// Lists of NICs are long, differ on every host, and say nothing that their fields do not.
-	if strings.HasPrefix(text, "NET/IB : Using [0]") {
-		return reading{}
-	}
 	var buffer [256]byte
 	shape := appendShape(buffer[:0], text)
 	found, seen := s.readings[string(shape)]

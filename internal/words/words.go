@@ -62,11 +62,7 @@ func List(items []string) string {
 
 // Printable replaces what could steer a terminal: control characters, direction overrides and invalid bytes.
 func Printable(text string) string {
-	plain := 0
-	for plain < len(text) && text[plain]-' ' <= '~'-' ' {
-		plain++
-	}
-	if plain == len(text) {
+	if PlainPrefix([]byte(text)) == len(text) {
 		return text
 	}
 	return strings.Map(func(r rune) rune {
