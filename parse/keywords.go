@@ -1,6 +1,10 @@
 package parse
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+)
 
 // keyword is text that every line of some shape holds. It has at least five bytes.
 type keyword struct {
@@ -19,11 +23,11 @@ func confirmedKeywords(confirm func(before, after []byte) bool, texts ...string)
 	return keywords
 }
 
-const gramHashBits = 14
+const gramHashBits = 16
 
 // keywordIndex finds all keywords in one pass over a line. It hashes four bytes
 // at every second position: wherever a keyword stands, one of those probes falls
-// on its last four bytes or on the four that end one byte earlier.
+// on the first or the last four of any five of its bytes.
 type keywordIndex struct {
 	slots   [1 << gramHashBits]uint16 // into buckets, or 0
 	buckets [][]indexedKeyword
@@ -35,15 +39,31 @@ type indexedKeyword struct {
 	format uint32
 }
 
-func gramHash(gram []byte) uint32 {
-	return binary.LittleEndian.Uint32(gram) * 0x9e3779b1 >> (32 - gramHashBits)
+func gramHash(gram []byte) uint16 {
+	return uint16(binary.LittleEndian.Uint32(gram) * 0x9e3779b1 >> (32 - gramHashBits))
+}
+
+// rarestFive returns where the five bytes of a keyword start that other text is least likely to hold: those with the fewest common letters.
+func rarestFive(word string) int {
+	best, least := 0, math.MaxInt
+	for start := range len(word) - 4 {
+		common := 0
+		for _, c := range []byte(word[start : start+5]) {
+			common += 1 + strings.IndexByte("LCNyfpmudhlcrsnoiate", c)
+		}
+		if common <= least {
+			best, least = start, common
+		}
+	}
+	return best
 }
 
 func newKeywordIndex(formats []docFormat) *keywordIndex {
 	index := &keywordIndex{buckets: make([][]indexedKeyword, 1)}
 	for i, format := range formats {
 		for _, word := range format.keywords {
-			for offset := len(word.text) - 5; offset <= len(word.text)-4; offset++ {
+			first := rarestFive(word.text)
+			for offset := first; offset <= first+1; offset++ {
 				slot := &index.slots[gramHash([]byte(word.text[offset:]))]
 				if *slot == 0 {
 					*slot = uint16(len(index.buckets))
@@ -59,12 +79,24 @@ func newKeywordIndex(formats []docFormat) *keywordIndex {
 // match returns a bit for each format that has a keyword in the line.
 func (x *keywordIndex) match(line []byte) uint32 {
 	var formats uint32
-	for at := 0; at <= len(line)-4; at += 2 {
-		if slot := x.slots[gramHash(line[at:at+4:at+4])]; slot != 0 {
-			formats |= x.verify(slot, line, at)
-		}
+	for at := x.skip(line, 0); at <= len(line)-4; at = x.skip(line, at+2) {
+		formats |= x.verify(x.slots[gramHash(line[at:])], line, at)
 	}
 	return formats
+}
+
+// skip passes over the probes that find nothing, four at a time where it can.
+func (x *keywordIndex) skip(line []byte, at int) int {
+	for ; uint(at) < uint(len(line)) && at+10 <= len(line); at += 8 {
+		ten := (*[10]byte)(line[at : at+10])
+		if x.slots[gramHash(ten[0:])]|x.slots[gramHash(ten[2:])]|x.slots[gramHash(ten[4:])]|x.slots[gramHash(ten[6:])] != 0 {
+			break
+		}
+	}
+	for at >= 0 && at+4 <= len(line) && x.slots[gramHash(line[at:at+4])] == 0 {
+		at += 2
+	}
+	return at
 }
 
 func (x *keywordIndex) verify(slot uint16, line []byte, at int) uint32 {

@@ -21,10 +21,10 @@ type block struct {
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
-	run                                  linkRun
 	header                               header // of the last plain line
 	hasReturns                           bool
 	partial                              [2]partialLine // of stdout and stderr
+	unwrapped                            []byte         // the text of those lines, once whole
 	messages                             messageReader
 }
 
@@ -34,7 +34,7 @@ func (b *block) release() {
 	if cap(b.data) > 4*blockBytes {
 		return
 	}
-	b.data, b.records, b.err, b.scanned = b.data[:0], b.records[:0], nil, false
+	b.data, b.unwrapped, b.records, b.err, b.scanned = b.data[:0], b.unwrapped[:0], b.records[:0], nil, false
 	b.overlong, b.lines, b.ncclLines, b.unrecognized, b.torn = 0, 0, 0, 0, 0
 	b.messages.reset()
 	blocks.Put(b)
@@ -132,17 +132,21 @@ func (b *block) scan(known *memory) {
 	data := stripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
 	b.header.text = nil
+	repeats := &known.repeats
+	repeats.startBlock()
 	marker := -1 // where the next "NCCL " stands, at or after the current line
 	others := -1 // where the current run of quiet lines starts
 	for start := 0; start < len(data); {
-		if b.run.count > 0 {
-			if start += b.joinRepeats(data[start:]); start == len(data) {
-				break
+		b.lines++
+		if repeats.channelAt > 0 {
+			if length := repeats.join(data[start:], repeats.channelAt, b.lines); length > 0 {
+				b.ncclLines++
+				start += length
+				continue
 			}
 		}
 		end := indexByteFrom(data, start, '\n')
 		line := data[start:end]
-		b.lines++
 		if marker < start {
 			marker = indexMarkerFrom(data, start)
 		}
@@ -152,13 +156,18 @@ func (b *block) scan(known *memory) {
 			others = -1
 		case marker < end:
 			others = -1
-			own := marker
-			marker = indexMarkerFrom(data, own+len(markerWord))
-			if marker >= end && b.scanPlain(line, own-start) {
-				if b.ncclLines++; b.records[len(b.records)-1].Class == Unknown {
+			own := marker - start
+			if at := own + levelBytes + len(linkOpening); at != repeats.channelAt && repeats.join(data[start:], at, b.lines) > 0 {
+				b.ncclLines++
+				start = end + 1
+				continue
+			}
+			if marker = indexMarkerFrom(data, marker+len(markerWord)); marker >= end && b.scanPlain(line, own) {
+				record := &b.records[len(b.records)-1]
+				if b.ncclLines++; record.Class == Unknown {
 					b.unrecognized++
 				}
-				b.extendRun(line, own-start)
+				repeats.note(record, line, own, len(b.records) > before+1)
 				start = end + 1
 				continue
 			}
@@ -171,11 +180,10 @@ func (b *block) scan(known *memory) {
 			others = start
 			b.addText(line, roleQuiet)
 		}
-		b.run.count = 0
+		repeats.endAllRuns()
 		b.count(b.records[before:])
 		start = end + 1
 	}
-	b.endRun()
 	before := len(b.records)
 	for stream := range b.partial {
 		b.flushPartial(stream)

@@ -38,6 +38,7 @@ type memory struct {
 	routes     map[string]*Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
 	readings map[string]reading
+	repeats  repeats
 }
 
 var memories = sync.Pool{New: func() any { return new(memory) }}

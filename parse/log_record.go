@@ -102,9 +102,13 @@ func printablePrefix(text []byte) int {
 // Link is a connection line, or with a nil Route the "Ring 00 : 7 -> 0 -> 1" line of a rank From.
 type Link struct {
 	Channel int32
-	// Again has a bit for each further channel of this connection in the thread's unbroken run of connection
-	// lines. Those lines have no records. A run is taken to be of one communicator, so their order is not kept.
-	Again    uint64
+	// Again has a bit for each further channel of this connection in the thread's run of connection lines, which
+	// only other processes' messages may interrupt. Those lines have no records. A run is taken to be of one
+	// communicator, so their order is not kept. The last of them stands LastAfter lines on.
+	Again        uint64
+	LastAfter    int32
+	LastEvidence []byte
+
 	From, To int32 // -1 for the switch's end of a CollNet connection
 	Relay    int32 // the rank whose NIC is used, where Route.PXN is true
 	Receive  bool  // To printed it; else From did

@@ -5,147 +5,150 @@ import (
 	"encoding/binary"
 )
 
-// Most lines of a large job's log are connections. A thread prints its own in a run, and most of those
+// Most lines of a log are connections. A thread prints its own in a run, between the lines of other processes, and most
 // repeat an earlier one with another channel. They are compared instead of parsed, and join that one's record.
 
 const (
-	linkOpening = "Channel "
-	// maxRunLinks covers a rank's neighbours on its rings and trees. An alltoall starts new runs as it goes.
-	maxRunLinks    = 16
-	maxRunChannels = 64 // the bits of Link.Again
+	linkOpening    = "Channel "
+	maxRunLinks    = 256 // an alltoall starts new runs as it goes
+	maxRunChannels = 64  // the bits of Link.Again
+	runSlotBits    = 8
+	linkSlotBits   = 11
 )
 
-// linkRun is the connection lines that one thread has printed, with no other line between them.
-type linkRun struct {
-	links     [maxRunLinks]runLink
-	count     int
-	channelAt int // where its lines have their channel's two digits
-	// sent has a bit for each channel with a send in the run, and firstSender gives its place in links.
-	sent        uint64
-	firstSender [maxRunChannels]uint8
-	// last is the line that was last joined to a link, while no other has followed.
-	last struct {
-		line         []byte // and all that follows
-		number, link int
-	}
+// repeats indexes the connection lines of one block that a later line may repeat.
+type repeats struct {
+	links  []repeatable
+	bySlot [1 << linkSlotBits]int32 // into links; one that an earlier block has left fails on its hash
+	// runs has one slot for each process, and those that share a slot end each other's runs.
+	runs [1 << runSlotBits]linkRun
+	// Links are numbered through all blocks: links[0] has the number first, and those below open are of runs that have ended.
+	first, open int
+	// channelAt is where the line before had its channel's digits, or 0. The next one tends to have them there too.
+	channelAt int
 }
 
-type runLink struct {
-	sample  uint64
-	line    []byte
-	link    *Link
-	record  int
-	channel int // the highest so far
+// linkRun is the connection lines that one thread has printed, with nothing but other processes' messages between them.
+type linkRun struct {
+	header []byte
+	start  int // the number of its first link, or ended
+	count  int
+	// sent has a bit for each channel with a send in the run, and firstSender gives that link's place in it.
+	sent        uint64
+	firstSender [maxRunChannels]uint8
 }
+
+const ended = -1
+
+type repeatable struct {
+	hash     uint64
+	line     []byte
+	link     *Link
+	run      *linkRun
+	runStart int
+	// The record's line number, and where its evidence and its channel lie in the line.
+	number, from, to, channelAt int32
+	place, channel              uint8 // in the run; the highest so far
+}
+
+func (r *repeats) startBlock() {
+	r.first, r.links = r.first+len(r.links)+1, r.links[:0]
+	r.endAllRuns()
+}
+
+func (r *repeats) endAllRuns() { r.open, r.channelAt = r.first+len(r.links), 0 }
 
 // sampledBytes, from a channel's digits on, hold a connection's two ranks. No whole line is shorter.
 const sampledBytes = 26
 
-// readChannel returns the channel whose two digits start a text, or -1. The sample tells most links of a run apart at once.
-func readChannel(text []byte) (channel int, sample uint64) {
-	if len(text) < sampledBytes || !isDigit(text[0]) || !isDigit(text[1]) || isDigit(text[2]) {
+// readChannel returns the channel whose two digits stand at a place in a text, or -1. The hash
+// covers the two ranks and the end of the header, which tells the two ends of a connection apart.
+func readChannel(text []byte, at int) (channel int, hash uint64) {
+	if len(text)-at < sampledBytes {
 		return -1, 0
 	}
-	if channel = int(text[0]-'0')*10 + int(text[1]-'0'); channel >= maxRunChannels {
+	rest := (*[sampledBytes]byte)(text[at:])
+	if channel = int(rest[0]-'0')*10 + int(rest[1]-'0'); !isDigit(rest[0]) || !isDigit(rest[1]) || isDigit(rest[2]) || channel >= maxRunChannels {
 		return -1, 0
 	}
-	return channel, binary.LittleEndian.Uint64(text[2:]) ^ binary.LittleEndian.Uint64(text[10:])<<1 ^ binary.LittleEndian.Uint64(text[18:])<<2
+	hash = wordAt(text, max(0, at-len(linkOpening)-levelBytes-8))<<3 ^ wordAt(rest[:], 2) ^ wordAt(rest[:], 10)<<1 ^ wordAt(rest[:], 18)<<2
+	return channel, (hash ^ hash>>32) * spread
 }
+
+func wordAt(text []byte, at int) uint64 { return binary.LittleEndian.Uint64(text[at : at+8]) }
 
 // noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's, so none may overtake it.
-func (r *linkRun) noteSend(place, channel int) bool {
-	if link := r.links[place].link; link.Receive || link.Peer {
+func (l *repeatable) noteSend(channel int) bool {
+	if l.link.Receive || l.link.Peer {
 		return true
 	}
-	if r.sent>>uint(channel)&1 == 0 {
-		r.sent, r.firstSender[channel] = r.sent|1<<uint(channel), uint8(place)
+	if l.run.sent>>uint(channel)&1 == 0 {
+		l.run.sent, l.run.firstSender[channel] = l.run.sent|1<<uint(channel), l.place
 	}
-	return int(r.firstSender[channel]) <= place
+	return l.run.firstSender[channel] <= l.place
 }
 
-// find returns the place of the link whose line the text starts with, but for its channel, or -1.
-func (r *linkRun) find(text []byte, sample uint64) int {
-	digits := (*[2]byte)(text[r.channelAt:])
+// startsText reports whether a text starts with the link's line, but for the channel's digits.
+func (l *repeatable) startsText(text []byte, channelAt int) bool {
+	if len(l.line) >= len(text) || text[len(l.line)] != '\n' || channelAt != int(l.channelAt) {
+		return false
+	}
+	// One long comparison is much quicker than two short ones, so the text borrows the line's digits for it.
+	digits := (*[2]byte)(text[channelAt:])
 	own := *digits
-	for place := r.count - 1; place >= 0; place-- {
-		if earlier := &r.links[place]; earlier.sample == sample && len(earlier.line) < len(text) && text[len(earlier.line)] == '\n' {
-			// One long comparison is much quicker than two short ones, so the line borrows the other's digits for it.
-			*digits = [2]byte(earlier.line[r.channelAt:])
-			same := string(earlier.line) == string(text[:len(earlier.line)])
-			if *digits = own; same {
-				return place
-			}
-		}
-	}
-	return -1
+	*digits = [2]byte(l.line[channelAt:])
+	same := string(l.line) == string(text[:len(l.line)])
+	*digits = own
+	return same
 }
 
-// joinRepeats gives the lines at the start of text that repeat one of the run to those links, and returns their length.
-// It ends the run unless the line after them may be a further link of it.
-func (b *block) joinRepeats(text []byte) (length int) {
-	r := &b.run
-	for r.channelAt < len(text)-length {
-		rest := text[length:]
-		channel, sample := readChannel(rest[r.channelAt:])
-		if channel < 0 {
-			break
-		}
-		place := r.find(rest, sample)
-		if place < 0 && r.count < maxRunLinks && bytes.HasPrefix(rest, r.links[0].line[:r.channelAt]) {
-			r.last.line = nil // a later line of the thread is at hand
-			return length
-		}
-		// A channel that does not rise may be another communicator's.
-		if place < 0 || channel <= r.links[place].channel || !r.noteSend(place, channel) {
-			break
-		}
-		earlier := &r.links[place]
-		earlier.channel, earlier.link.Again = channel, earlier.link.Again|1<<uint(channel)
-		b.lines++
-		b.ncclLines++
-		r.last.line, r.last.number, r.last.link = rest, b.lines, place
-		length += len(earlier.line) + 1
+// join gives the line that starts a text to the link that it repeats, and returns its length with the newline, or 0.
+func (r *repeats) join(text []byte, channelAt, number int) int {
+	channel, hash := readChannel(text, channelAt)
+	at := int(r.bySlot[hash>>(64-linkSlotBits)])
+	if channel < 0 || at >= len(r.links) {
+		return 0
 	}
-	b.endRun()
-	return length
+	l := &r.links[at]
+	if l.hash != hash || l.runStart != l.run.start || l.runStart < r.open || !l.startsText(text, channelAt) {
+		return 0
+	}
+	// A channel that does not rise may be another communicator's.
+	if channel <= int(l.channel) || !l.noteSend(channel) {
+		l.run.start = ended
+		return 0
+	}
+	l.channel, r.channelAt = uint8(channel), channelAt
+	l.link.Again, l.link.LastAfter, l.link.LastEvidence = l.link.Again|1<<uint(channel), int32(number)-l.number, text[l.from:l.to]
+	return len(l.line) + 1
 }
 
-// extendRun adds the line just scanned to the run, or starts one with it, if it is a connection and nothing else.
-func (b *block) extendRun(line []byte, marker int) {
-	r, last := &b.run, len(b.records)-1
-	link, ok := b.records[last].Detail.(*Link)
-	if !ok || link.Route == nil || last > 0 && b.records[last-1].role == roleLeadIn || !(place{line, uint(marker + levelBytes)}).before(linkOpening) {
-		r.count = 0
-		return
+// note takes a line that has one record. A connection and nothing else extends its thread's run, and any other line ends it.
+func (r *repeats) note(record *Record, line []byte, marker int, ledIn bool) {
+	process := uint64(record.PID)
+	// A torn line may have lost the start of its host's name.
+	if n := len(record.Host); n >= 2 {
+		process |= uint64(binary.LittleEndian.Uint16(record.Host[n-2:])) << 32
 	}
-	if r.count == 0 {
-		r.channelAt, r.sent = marker+levelBytes+len(linkOpening), 0
+	run, channelAt := &r.runs[process*spread>>(64-runSlotBits)], marker+levelBytes+len(linkOpening)
+	link, ok := record.Detail.(*Link)
+	channel, hash := -1, uint64(0)
+	if ok && link.Route != nil && !ledIn && (place{line, uint(marker + levelBytes)}).before(linkOpening) {
+		channel, hash = readChannel(line, channelAt)
 	}
-	channel, sample := readChannel(line[r.channelAt:])
 	if channel < 0 {
-		r.count = 0
+		run.start, r.channelAt = ended, 0
 		return
 	}
-	added := &r.links[r.count]
-	added.sample, added.line, added.link, added.record, added.channel = sample, line, link, last, channel
-	r.noteSend(r.count, channel)
-	r.count++
-}
-
-// endRun gives the run's last line a record of its own again, so that the thread's last record is of its last line.
-func (b *block) endRun() {
-	r := &b.run
-	if r.count = 0; r.last.line == nil {
-		return
+	if run.start < r.open || run.count == maxRunLinks || !bytes.Equal(run.header, line[:marker]) {
+		run.header, run.start, run.count, run.sent = line[:marker], r.first+len(r.links), 0, 0
 	}
-	earlier := &r.links[r.last.link]
-	earlier.link.Again &^= 1 << earlier.channel
-	link := store(&b.messages.links, earlier.link)
-	link.Channel, link.Again = int32(earlier.channel), 0
-	record := b.newRecord()
-	*record = b.records[earlier.record]
-	// A slice's capacity tells where in the line it starts.
-	evidence := r.last.line[cap(earlier.line)-cap(record.Evidence):][:len(record.Evidence)]
-	record.Number, record.Detail, record.Evidence, record.Text = r.last.number, link, evidence, evidence[len(evidence)-len(record.Text):]
-	r.last.line = nil
+	r.bySlot[hash>>(64-linkSlotBits)], r.channelAt = int32(len(r.links)), channelAt
+	from := int32(cap(line) - cap(record.Evidence)) // a slice's capacity tells where in the line it starts
+	l := another(&r.links)
+	l.hash, l.line, l.link, l.run, l.runStart = hash, line, link, run, run.start
+	l.number, l.from, l.to, l.place, l.channel = int32(record.Number), from, from+int32(len(record.Evidence)), uint8(run.count), uint8(channel)
+	l.channelAt = int32(channelAt)
+	l.noteSend(channel)
+	run.count++
 }

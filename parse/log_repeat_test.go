@@ -14,16 +14,26 @@ import (
 type linksSeen struct {
 	Links      []string
 	FirstSends map[string]int32 // by thread and channel, the peer
-	LastLines  map[int32]string // by thread
+	LastLines  map[int32]string // by process
 	Lines      int
 }
 
 // seeLinks also returns how many lines had no record.
 func seeLinks(t *testing.T, text string) (seen linksSeen, joined int) {
 	seen = linksSeen{FirstSends: map[string]int32{}, LastLines: map[int32]string{}}
+	lines, last := strings.Split(text, "\n"), map[int32]int{}
 	_, contents := readRecords(t, text, func(r *Record) string {
-		seen.LastLines[r.Thread] = string(r.Evidence)
+		number, evidence := r.Number, string(r.Evidence)
 		link, ok := r.Detail.(*Link)
+		if ok && link.Again != 0 {
+			number, evidence = number+int(link.LastAfter), string(link.LastEvidence)
+		}
+		if !strings.Contains(lines[number-1], evidence) {
+			t.Errorf("line %d is %q, and is quoted as %q", number, lines[number-1], evidence)
+		}
+		if number >= last[r.PID] {
+			last[r.PID], seen.LastLines[r.PID] = number, evidence
+		}
 		if !ok {
 			return ""
 		}
@@ -57,12 +67,13 @@ func TestJoinedLinesSayWhatTheyDoApart(t *testing.T) {
 	random, joinedInAll := rand.New(rand.NewPCG(3, 4)), 0
 	for range 400 {
 		prefix := []string{"", " 7: ", "(Worker pid=1, ip=10.0.0.1)  "}[random.IntN(3)]
-		kinds, channel := 1+random.IntN(len(tails)), 0
+		kinds, channel, processes := 1+random.IntN(len(tails)), 0, 1+random.IntN(3)
 		var lines []string
-		for range 40 {
+		for range 40 * processes {
 			channel = (channel + []int{0, 1, 1, 1, 19}[random.IntN(5)]) % 25
-			thread := 2 + random.IntN(20)/19
-			lines = append(lines, fmt.Sprintf("%soak:1:%d [0] NCCL INFO Channel %02d%s", prefix, thread, channel, tails[random.IntN(kinds)]))
+			pid := []int{1, 20, 300}[random.IntN(processes)]
+			thread := pid + 1 + random.IntN(20)/19
+			lines = append(lines, fmt.Sprintf("%soak:%d:%d [0] NCCL INFO Channel %02d%s", prefix, pid, thread, channel, tails[random.IntN(kinds)]))
 		}
 		together, joined := seeLinks(t, strings.Join(lines, "\n")+"\n"[:random.IntN(2)])
 		apart, none := seeLinks(t, strings.Join(lines, "\n\n"))

@@ -31,6 +31,9 @@ var routeParser = sync.OnceValue(func() *participle.Parser[routeSyntax] {
 
 const routeSlotBits = 8
 
+// spread, as a factor, carries a word's differences into its top bits.
+const spread = 0x9e3779b97f4a7c15
+
 // route returns the route that a connection line ends with, or nil if it is damaged.
 func (m *memory) route(tail []byte) *Route {
 	slot := m.routeSlot(tail)
@@ -48,7 +51,6 @@ func (m *memory) route(tail []byte) *Route {
 
 // routeSlot returns where the last route with a text like this one is kept.
 func (m *memory) routeSlot(tail []byte) **Route {
-	const spread = 0x9e3779b97f4a7c15
 	hash := uint64(len(tail))
 	for at := 0; at < len(tail) && len(tail) >= 8; at += 8 {
 		hash = (hash ^ binary.LittleEndian.Uint64(tail[min(at, len(tail)-8):])) * spread

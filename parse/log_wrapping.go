@@ -3,6 +3,8 @@ package parse
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const escape = 0x1b
@@ -109,12 +111,9 @@ func leadingJSONString(text []byte) []byte {
 	if len(text) == 0 || text[0] != '"' {
 		return nil
 	}
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return text[:i+1]
+	for end := indexByteFrom(text, 1, '"'); end < len(text); end = indexByteFrom(text, end+1, '"') {
+		if backslashes := end - len(bytes.TrimRight(text[:end], `\`)); backslashes%2 == 0 {
+			return text[:end+1]
 		}
 	}
 	return nil
@@ -152,16 +151,17 @@ func (b *block) scanWrapped(line []byte) bool {
 		}
 	}
 	pending := &b.partial[found.stream]
-	if !found.quoted && !found.partial && pending.sources == nil {
+	if !found.quoted && !found.partial && len(pending.sources) == 0 {
 		b.scanMixed(found.payload)
 		return true
 	}
 	if found.quoted {
-		var text string
-		if json.Unmarshal(found.payload, &text) != nil {
+		// A character that is no UTF-8 gives an error too, but is replaced and spoils nothing else.
+		text, err := jsontext.AppendUnquote(pending.text, found.payload)
+		if err != nil && !json.Valid(found.payload) {
 			return false
 		}
-		pending.text = append(pending.text, text...)
+		pending.text = text
 	} else {
 		pending.text = append(pending.text, found.payload...)
 	}
@@ -174,12 +174,13 @@ func (b *block) scanWrapped(line []byte) bool {
 
 func (b *block) flushPartial(stream int) {
 	pending := b.partial[stream]
-	if pending.sources == nil {
+	if len(pending.sources) == 0 {
 		return
 	}
-	b.partial[stream] = partialLine{}
-	before := len(b.records)
-	for line := range bytes.SplitSeq(bytes.TrimSuffix(stripEscapes(pending.text), []byte{'\n'}), []byte{'\n'}) {
+	b.partial[stream] = partialLine{pending.text[:0], pending.sources[:0]}
+	before, start := len(b.records), len(b.unwrapped)
+	b.unwrapped = append(b.unwrapped, stripEscapes(pending.text)...)
+	for line := range bytes.SplitSeq(bytes.TrimSuffix(b.unwrapped[start:], []byte{'\n'}), []byte{'\n'}) {
 		if len(b.records)-before < maxMessagesInLine {
 			b.scanMixed(line)
 		}

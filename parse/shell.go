@@ -119,7 +119,7 @@ func (b *commandBlock) add(text string, line Line) bool {
 	if b.size += len(text); b.size > maxCommandBytes {
 		return false
 	}
-	for _, word := range shellWord.FindAllString(strings.TrimSuffix(strings.TrimSpace(text), `\`), -1) {
+	for _, word := range shellWords(strings.TrimSuffix(strings.TrimSpace(text), `\`)) {
 		if strings.HasPrefix(word, "#") {
 			return false
 		}
@@ -131,6 +131,13 @@ func (b *commandBlock) add(text string, line Line) bool {
 		}
 	}
 	return strings.HasSuffix(strings.TrimSpace(text), `\`)
+}
+
+func shellWords(text string) []string {
+	if !strings.ContainsAny(text, `'"`) {
+		return strings.Fields(text)
+	}
+	return shellWord.FindAllString(text, -1)
 }
 
 // unquote removes the quotes of a word that shellWord has matched.
@@ -181,9 +188,11 @@ func (b *commandBlock) isCommand() bool {
 }
 
 func isProgram(word string) bool {
-	return launcherName.MatchString(path.Base(word)) || listingProgram.MatchString(word) || submatchWith(word, "_perf", testProgramName) != nil ||
+	return launcherName.MatchString(path.Base(word)) || listingProgram.MatchString(word) || isTestProgram(word) ||
 		strings.HasPrefix(word, "./") || word == "-x"
 }
+
+func isTestProgram(word string) bool { return submatchWith(word, "_perf", testProgramName) != nil }
 
 // proseWords are common in sentences and never a command's argument.
 var proseWords = []string{"the", "is", "are", "was", "and", "but", "with", "it", "to", "of", "that", "has", "does", "did", "not", "gives", "shows", "works", "helps", "on", "for"}
@@ -202,7 +211,7 @@ func (b *commandBlock) settings() []Setting {
 		}
 		for _, text := range texts {
 			name, value, ok := strings.Cut(text, "=")
-			if ok && ncclVariable.MatchString(name) && !strings.ContainsAny(value, "$`") {
+			if ok && strings.Contains(name, "CCL_") && ncclVariable.MatchString(name) && !strings.ContainsAny(value, "$`") {
 				settings = withSetting(settings, Setting{Name: name, Value: shortened(value), Line: word.line})
 			}
 		}
@@ -229,7 +238,7 @@ func (b *commandBlock) finish(d *documentReader) {
 	if len(words) == 0 {
 		return
 	}
-	test := slices.IndexFunc(words, testProgramName.MatchString)
+	test := slices.IndexFunc(words, isTestProgram)
 	switch {
 	case words[0] == "unset":
 		d.shell.unset(words[1:])

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -26,7 +27,7 @@ var cpuBinding = &rule{
 			Confirm:    "grep Cpus_allowed_list /proc/self/status, started by the same launcher with the same options",
 			Workaround: "NCCL_IGNORE_CPU_AFFINITY=1 lets NCCL's own threads leave the binding, and take cores that were meant for something else.",
 		}
-		affinities, inDoubt, slow := affinityCache{}, !p.measuresUp(), p.judged(Slow)
+		affinities, inDoubt, slow := &p.affinities, !p.measuresUp(), p.judged(Slow)
 		cramped, crampedLine := p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, inDoubt && n.printedNetwork()) })
 		astray, astrayLine := p.whereShown(func(n *node) parse.Line {
 			if !slow {
@@ -63,6 +64,11 @@ type affinity struct {
 	ok   bool
 }
 
+type affinityMessage struct {
+	*parse.Message
+	launch *topo.Launch
+}
+
 var affinityLine = regexp.MustCompile(`[Aa]ffinity for GPU (\d+) (?:to|is) ([0-9a-f,-]*)(mpty)?`)
 
 type affinityText struct {
@@ -70,19 +76,16 @@ type affinityText struct {
 	isList bool // by the host's release
 }
 
-type affinityCache map[affinityText]affinity
+// affinityCache maps an affinityText to its affinity.
+type affinityCache struct{ sync.Map }
 
-func (c affinityCache) of(text string, n *node) affinity {
-	if !strings.Contains(text, "ffinity for GPU") {
-		return affinity{}
-	}
+func (c *affinityCache) of(text string, n *node) affinity {
 	key := affinityText{text, n.host.Version.Value.AtLeast(2, 27) && !n.runsRCCL()}
-	found, seen := c[key]
+	found, seen := c.Load(key)
 	if !seen {
-		found = readAffinity(text, key.isList)
-		c[key] = found
+		found, _ = c.LoadOrStore(key, readAffinity(text, key.isList))
 	}
-	return found
+	return found.(affinity)
 }
 
 // readAffinity reads a hexadecimal mask, as printed up to 2.26, or a list of ranges.
@@ -149,39 +152,35 @@ func (a affinity) oneCore() bool {
 
 // crampedCore returns the line that shows one core with more to do than it can, if there is one.
 // That is a core with several GPUs or, if oneIsTooMany, with any.
-func (n *node) crampedCore(affinities affinityCache, oneIsTooMany bool) parse.Line {
+func (n *node) crampedCore(affinities *affinityCache, oneIsTooMany bool) parse.Line {
 	type core struct {
 		launch *topo.Launch
 		cpu    int
 	}
 	gpuOn := map[core]int{}
-	for _, process := range n.host.Processes {
-		for _, message := range process.Messages {
-			found := affinities.of(message.Text, n)
-			if !found.oneCore() {
-				continue
-			}
-			key := core{process.Launch, found.cpus[0]}
-			if other, taken := gpuOn[key]; taken && other != found.gpu || oneIsTooMany {
-				return message.Line
-			}
-			gpuOn[key] = found.gpu
+	for _, message := range n.affinities {
+		found := affinities.of(message.Text, n)
+		if !found.oneCore() {
+			continue
 		}
+		key := core{message.launch, found.cpus[0]}
+		if other, taken := gpuOn[key]; taken && other != found.gpu || oneIsTooMany {
+			return message.Line
+		}
+		gpuOn[key] = found.gpu
 	}
 	return parse.Line{}
 }
 
 // farSocket returns a line that shows a GPU with no allowed CPU beside it. Before 2.28 NCCL prints nothing
 // for those, so they are the ranks that completed without the line while others of their host have it.
-func (n *node) farSocket(affinities affinityCache) parse.Line {
+func (n *node) farSocket(affinities *affinityCache) parse.Line {
 	var bound []int
-	for _, process := range n.host.Processes {
-		for _, message := range process.Messages {
-			if found := affinities.of(message.Text, n); found.ok && found.cpus == nil {
-				return message.Line
-			} else if found.ok && !slices.Contains(bound, found.gpu) {
-				bound = append(bound, found.gpu)
-			}
+	for _, message := range n.affinities {
+		if found := affinities.of(message.Text, n); found.ok && found.cpus == nil {
+			return message.Line
+		} else if found.ok && !slices.Contains(bound, found.gpu) {
+			bound = append(bound, found.gpu)
 		}
 	}
 	if len(bound) == 0 || 2*len(bound) > n.gpus || !n.fullyLogged {

@@ -24,9 +24,8 @@ type survey struct {
 	launches []launchSurvey // each by itself, where there are several
 	layouts  []*layout
 	settings map[string][]*setting
-	// Each kind of message is read once: thousands of processes print the same ones.
-	readings map[string]reading
-	symptoms map[string]symptom
+	*readings
+	symptoms map[string]symptom // by text
 	// unnamedPorts is a port listing that names no host.
 	unnamedPorts []parse.Port
 	replayed     []Replayed
@@ -62,6 +61,7 @@ type node struct {
 	multiNodeNVLink bool
 	usedNICs        nicSet                    // indexes into listed
 	signs           [signCount]*parse.Message // the first of each
+	affinities      []affinityMessage
 }
 
 // tally counts connections and keeps an example.
@@ -93,7 +93,7 @@ func (t *tally) add(c *topo.Connection) {
 }
 
 func newSurvey(job *topo.Job) *survey {
-	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: map[string]reading{}, symptoms: map[string]symptom{}}
+	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: &readings{byShape: map[string]reading{}}, symptoms: map[string]symptom{}}
 	s.listings = newListings(job.Inputs)
 	models := map[string]*topo.GPUModel{}
 	for _, host := range job.Hosts {
@@ -115,14 +115,15 @@ func newSurvey(job *topo.Job) *survey {
 // readRuns reads what the logs and the benchmarks show of the nodes.
 func (s *survey) readRuns() {
 	s.settings = indexSettings(s.job)
-	for _, n := range s.nodes {
-		for i, process := range n.host.Processes {
-			if i == 0 || process.Setup != n.host.Processes[i-1].Setup {
+	parallel.Each(len(s.nodes), func(i int) {
+		n := s.nodes[i]
+		for k, process := range n.host.Processes {
+			if k == 0 || process.Setup != n.host.Processes[k-1].Setup {
 				n.readSetup(process.Setup)
 			}
-			s.readMessages(n, process)
 		}
-	}
+		s.readMessages(n)
+	})
 	for _, comm := range s.job.Communicators {
 		s.readCommunicator(comm)
 	}
@@ -147,15 +148,6 @@ func (n *node) readSetup(setup *topo.Setup) {
 		n.listed = setup.NetDevices
 	}
 	n.noteVariables(setup.Env)
-}
-
-func (s *survey) readMessages(n *node, process *topo.Process) {
-	for i := range process.Messages {
-		message := &process.Messages[i]
-		if found := s.read(message.Text).sign; found != noSign && !n.has(found) {
-			n.signs[found] = message
-		}
-	}
 }
 
 // presence is a host's part in one communicator.

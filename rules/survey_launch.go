@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -30,12 +31,10 @@ func (s *survey) separateLaunches() []launchSurvey {
 			measured[comm.Launch] = append(measured[comm.Launch], r)
 		}
 	}
-	surveys := make([]launchSurvey, len(launches))
-	for i, launch := range launches {
+	return parallel.Map(launches, func(launch *topo.Launch) launchSurvey {
 		first := slices.MinFunc(launch.Processes, func(a, b *topo.Process) int { return compareLines(a.First, b.First) })
-		surveys[i] = launchSurvey{s.within(launch, measured[launch]), first.First}
-	}
-	return surveys
+		return launchSurvey{s.within(launch, measured[launch]), first.First}
+	})
 }
 
 // within surveys one launch. The hardware is that of the whole job, but for the topology that the launch has logged.
@@ -93,11 +92,14 @@ func (p *pass) checkEachLaunch() {
 	var hidden []*Finding
 	var clean []launchSurvey
 	var faulty launchSurvey
-	for _, r := range p.launches {
+	raised := parallel.Map(p.launches, func(r launchSurvey) []Finding {
 		part := *p
 		part.survey, part.findings = r.survey, nil
 		p.rule.run(&part)
-		alarms := keeping(part.findings, isAlarm)
+		return keeping(part.findings, isAlarm)
+	})
+	for i, alarms := range raised {
+		r := p.launches[i]
 		if len(alarms) == 0 {
 			clean = append(clean, r)
 		}

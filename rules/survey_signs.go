@@ -2,6 +2,7 @@ package rules
 
 import (
 	"strings"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -76,17 +77,29 @@ var signWordings = []struct {
 type reading struct {
 	sign     sign
 	harmless *harmlessLine // or nil
+	affinity bool
+}
+
+// readings holds what each kind of message says, for all cores: thousands of processes print the same ones.
+type readings struct {
+	mutex      sync.RWMutex
+	byShape    map[string]reading
+	affinities affinityCache
 }
 
 // read looks a message up by its shape, so that the times and addresses of thousands of hosts make no new ones.
-func (s *survey) read(text string) reading {
+func (r *readings) read(text string) reading {
 	var buffer [256]byte
 	shape := appendShape(buffer[:0], text)
-	found, seen := s.readings[string(shape)]
+	r.mutex.RLock()
+	found, seen := r.byShape[string(shape)]
+	r.mutex.RUnlock()
 	if !seen {
 		lower := strings.ToLower(text)
-		found = reading{signOf(lower), harmlessKind(lower)}
-		s.readings[string(shape)] = found
+		found = reading{signOf(lower), harmlessKind(lower), strings.Contains(lower, "affinity for gpu")}
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		r.byShape[string(shape)] = found
 	}
 	return found
 }
@@ -103,6 +116,31 @@ func appendShape(shape []byte, text string) []byte {
 		}
 	}
 	return shape
+}
+
+// readMessages notes a node's signs and affinities.
+func (r *readings) readMessages(n *node) {
+	// The processes of a host mostly print the same texts in the same order.
+	var before []parse.Message
+	found := make([]reading, 0, 64) // for each of those
+	for _, process := range n.host.Processes {
+		for i := range process.Messages {
+			message := &process.Messages[i]
+			if i == len(found) {
+				found = append(found, reading{})
+			}
+			if i >= len(before) || before[i].Text != message.Text {
+				found[i] = r.read(message.Text)
+			}
+			if sign := found[i].sign; sign != noSign && !n.has(sign) {
+				n.signs[sign] = message
+			}
+			if found[i].affinity {
+				n.affinities = append(n.affinities, affinityMessage{message, process.Launch})
+			}
+		}
+		before = process.Messages
+	}
 }
 
 func signOf(text string) sign {

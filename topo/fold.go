@@ -123,8 +123,15 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	}
 	f.countLines(p, r, 1)
 	p.lastThread = max(p.lastThread, r.Thread)
-	if p.lastLine = r.Number; !f.large {
-		p.lastText = append(p.lastText[:0], r.Evidence...)
+	number, text := r.Number, r.Evidence
+	if link, ok := r.Detail.(*parse.Link); ok && link.Again != 0 {
+		number, text = number+int(link.LastAfter), link.LastEvidence
+	}
+	if number < p.lastLine {
+		return // a later line has joined an earlier record
+	}
+	if p.lastLine = number; !f.large {
+		p.lastText = append(p.lastText[:0], text...)
 	} else if p.lastText != nil {
 		p.lastText = nil
 	}

@@ -210,10 +210,3 @@ func (f *folder) addTrees(p *processFold, rank *rankFold, trees *parse.Trees) {
 	}
 	rank.Trees = slices.Clone(links)
 }
-
-func (r *rankFold) addRingOrder(order *parse.RingOrder) {
-	comm := r.comm()
-	if !slices.ContainsFunc(comm.Rings, func(o parse.RingOrder) bool { return o.Channel == order.Channel }) {
-		comm.Rings = append(comm.Rings, parse.RingOrder{Channel: order.Channel, Ranks: slices.Clone(order.Ranks)})
-	}
-}

@@ -3,6 +3,7 @@ package topo
 import (
 	"math"
 	"path/filepath"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -12,7 +13,7 @@ func distance(a, b parse.Line) int64 {
 	switch {
 	case a.Path == b.Path:
 		return int64(max(a.Number-b.Number, b.Number-a.Number))
-	case filepath.Dir(a.Path) == filepath.Dir(b.Path):
+	case folderOf(a.Path) == folderOf(b.Path):
 		// Files of one run tend to share the start of their names.
 		shared := 0
 		for shared < min(len(a.Path), len(b.Path)) && a.Path[shared] == b.Path[shared] {
@@ -22,6 +23,12 @@ func distance(a, b parse.Line) int64 {
 	default:
 		return 1 << 41
 	}
+}
+
+// folderOf is filepath.Dir without its cleaning, for the paths that have no need of it.
+func folderOf(path string) string {
+	folder, _ := filepath.Split(path)
+	return strings.TrimPrefix(folder, "./")
 }
 
 // nearest returns the item whose line is nearest to from. Of equally near ones it takes the first.

@@ -4,12 +4,36 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/parse"
 )
 
 // ringHop is where a rank sends on the rings of some channels.
 type ringHop struct {
 	Next     int32
 	Channels ChannelSet
+}
+
+// ringListing is rank 0's listing of the ring that some channels have.
+type ringListing struct {
+	Channels ChannelSet
+	Ranks    []int32
+}
+
+// addRingOrder keeps the first listing of each channel.
+func (r *rankFold) addRingOrder(order *parse.RingOrder) {
+	comm, at := r.comm(), -1
+	for i := range comm.Rings {
+		if comm.Rings[i].Channels.has(int(order.Channel)) {
+			return
+		}
+		if at < 0 && slices.Equal(comm.Rings[i].Ranks, order.Ranks) {
+			at = i
+		}
+	}
+	if at < 0 {
+		at, comm.Rings = len(comm.Rings), append(comm.Rings, ringListing{Ranks: slices.Clone(order.Ranks)})
+	}
+	comm.Rings[at].Channels.add(order.Channel)
 }
 
 // addRingHop takes a rank's first send on each channel for its ring's, since NCCL connects rings before
@@ -37,9 +61,11 @@ func (c *Communicator) Rings() [][]int {
 	size := c.Size.Value
 	var channels ChannelSet
 	listed, longest := map[int][]int32{}, 0
-	for _, order := range c.ringOrders {
-		channels.add(order.Channel)
-		listed[int(order.Channel)], longest = order.Ranks, max(longest, len(order.Ranks))
+	for _, listing := range c.ringListings {
+		channels.addAll(&listing.Channels)
+		for channel := range listing.Channels.All() {
+			listed[channel], longest = listing.Ranks, max(longest, len(listing.Ranks))
+		}
 	}
 	if size == 0 || size > longest+len(c.ringHops) {
 		return nil

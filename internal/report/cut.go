@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/bits"
 	"os"
 	"path/filepath"
 	"strings"
@@ -69,15 +68,18 @@ func classify(ctx context.Context, in *topo.Input, text io.Reader) (fates, error
 	}
 	var lines fates
 	counts := map[repeat]int{}
-	last, joined := 0, 0
-	contents, err := parse.Read(ctx, in.Path, text, func(record *parse.Record) {
-		// The lines that repeat a connection have no records, and fill the next gaps between those.
-		for last++; last < record.Number && joined > 0; last, joined = last+1, joined-1 {
+	last, runsUntil := 0, 0
+	// The lines that repeat a connection have no records, and are all that lacks one in a run of connections.
+	reach := func(number int) {
+		for last++; last < number && last <= runsUntil; last++ {
 			lines.raise(last, messageLine)
 		}
-		last = record.Number
+		last = number
+	}
+	contents, err := parse.Read(ctx, in.Path, text, func(record *parse.Record) {
+		reach(record.Number)
 		if link, ok := record.Detail.(*parse.Link); ok {
-			joined += bits.OnesCount64(link.Again)
+			runsUntil = max(runsUntil, record.Number+int(link.LastAfter))
 		}
 		var key repeat
 		switch record.Detail.(type) {
@@ -97,6 +99,7 @@ func classify(ctx context.Context, in *topo.Input, text io.Reader) (fates, error
 			lines.raise(record.Number, messageLine)
 		}
 	})
+	reach(runsUntil + 1)
 	for _, span := range contents.Documents.Used {
 		for number := span.First; number <= span.Last; number++ {
 			lines.raise(number, neededLine)
