@@ -163,11 +163,23 @@ func (c *cursor) matches(pattern string) bool {
 		pattern = pattern[2:]
 		literal := pattern[:indexPlaceholder(pattern)]
 		pattern = pattern[len(literal):]
-		if anyText && !c.seek(literal) || !anyText && !c.numberThen(literal) {
+		if anyText && !c.textThen(literal) || !anyText && !c.numberThen(literal) {
 			return false
 		}
 	}
 	return true
+}
+
+// textThen passes over any text and the literal. After "NET/" or "[" that is a name, and not looked for far: dozens of entries start so.
+func (c *cursor) textThen(literal string) bool {
+	const maxName = 48
+	near := *c
+	if c.at > 0 && (c.text[c.at-1] == '[' || string(c.text[:c.at]) == "NET/") {
+		near.text = c.text[:min(len(c.text), c.at+maxName+len(literal))]
+	}
+	found := near.seek(literal)
+	c.at = near.at
+	return found
 }
 
 // numberThen passes over a number and the literal, whose first letters may look like hexadecimal digits.

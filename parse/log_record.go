@@ -1,9 +1,6 @@
 package parse
 
 import (
-	"unicode"
-	"unicode/utf8"
-
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -65,38 +62,21 @@ const (
 // The bounds on what is kept of a line.
 const (
 	minEvidenceBytes = 12
-	maxEvidenceBytes = 600
 	maxMessageBytes  = 1200
 )
 
 // Line returns the record as evidence.
-func (r *Record) Line(path string) Line { return Quote(path, r.Number, r.Evidence) }
-
-// Quote returns a stretch of a line as evidence, cut to what is safe to print.
-func Quote(path string, number int, text []byte) Line {
-	text = text[:min(len(text), maxEvidenceBytes)]
-	return Line{Path: path, Number: number, Text: string(text[:printablePrefix(text)])}
+func (r *Record) Line(path string) Line {
+	return Line{Path: path, Number: r.Number, Text: string(words.Quotable(r.Evidence))}
 }
 
 // Message returns the text, safe to print.
 func (r *Record) Message() string {
 	text := r.Text[:min(len(r.Text), maxMessageBytes)]
-	if printablePrefix(text) == len(text) {
+	if words.PrintablePrefix(text) == len(text) {
 		return string(text)
 	}
 	return words.Printable(string(text))
-}
-
-// printablePrefix returns the length of text up to its first control character or invalid byte.
-func printablePrefix(text []byte) int {
-	for i := words.PlainPrefix(text); i < len(text); i += words.PlainPrefix(text[i:]) {
-		r, size := utf8.DecodeRune(text[i:])
-		if r == utf8.RuneError || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			return i
-		}
-		i += size
-	}
-	return len(text)
 }
 
 // Link is a connection line, or with a nil Route the "Ring 00 : 7 -> 0 -> 1" line of a rank From.

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/ncclscope/ncclscope/internal/words"
 )
 
 const escape = 0x1b
@@ -199,7 +201,7 @@ func (r *Record) citeSource(sources []sourceLine) []sourceLine {
 	for i := range sources[:min(len(sources), maxSourcesSearched)] {
 		source := &sources[i]
 		if at := bytes.Index(source.text[:min(len(source.text), entryBytes)], opening); at >= 0 {
-			stretch := source.text[at:min(len(source.text), at+maxEvidenceBytes)]
+			stretch := source.text[at:min(len(source.text), at+words.MaxQuotedBytes)]
 			for _, end := range []string{`\n`, `\r`, `\u001b`} {
 				stretch, _, _ = bytes.Cut(stretch, []byte(end))
 			}

@@ -31,6 +31,16 @@ var selectionParser = participle.MustBuild[selectionSyntax](
 	participle.UseLookahead(2),
 )
 
+// parsedSelections spares the grammar, as every launch in a folder of runs asks about the same values.
+var parsedSelections sharedCache[parsedSelection]
+
+type parsedSelection struct {
+	syntax *selectionSyntax
+	err    error
+}
+
+func (p parsedSelection) result() (*selectionSyntax, error) { return p.syntax, p.err }
+
 // Selection is a value of NCCL_ALGO or NCCL_PROTO: which names it turns on and off for each collective.
 // The zero Selection says nothing.
 type Selection struct {
@@ -58,7 +68,10 @@ func readSelection[T ~string](value string, version Version, known []T) (Selecti
 		names, except := strings.CutPrefix(value, "^")
 		return Selection{[]selectionClause{{Except: except, Names: strings.Split(names, ",")}}}, nil
 	}
-	syntax, err := selectionParser.ParseString("", value)
+	syntax, err := parsedSelections.get(value, func() (parsed parsedSelection) {
+		parsed.syntax, parsed.err = selectionParser.ParseString("", value)
+		return parsed
+	}).result()
 	if err != nil {
 		return Selection{}, fmt.Errorf("it is not of the form [^]name,name;collective:[^]name: %w", err)
 	}

@@ -93,7 +93,7 @@ func (d *documentReader) readTestsPreamble(l *docLine) bool {
 	if !strings.Contains(l.body, "ersion") && !strings.Contains(l.body, "Collective") && !strings.Contains(l.body, "Reducing") {
 		return false
 	}
-	if match := testsProgram.FindStringSubmatch(l.body); match != nil {
+	if match := submatchWith(l.body, "Collective test", testsProgram); match != nil {
 		if match[1] == "starting" {
 			t.next.program = match[2]
 		} else if n := len(t.runs); n > 0 {
@@ -101,13 +101,16 @@ func (d *documentReader) readTestsPreamble(l *docLine) bool {
 		}
 		return true
 	}
-	if match := testsLibrary.FindStringSubmatch(l.body); match != nil {
+	if match := submatchWith(l.body, "ccl-tests", testsLibrary); match != nil {
 		run := &t.next
 		if match[2] == "" && len(t.running) > 0 { // this form follows the banner
 			run = t.running[len(t.running)-1]
 		}
 		run.RCCL, run.Version = match[1] == "r", versionFromCode(wholeNumber(match[2]))
 		return true
+	}
+	if len(t.running) == 0 {
+		return false
 	}
 	version, reduced := testsVersion.FindStringSubmatch(l.body), testsReduced.FindStringSubmatch(l.body)
 	for _, run := range t.running {
@@ -118,7 +121,7 @@ func (d *documentReader) readTestsPreamble(l *docLine) bool {
 			run.MaxBytes = int64(wholeNumber(reduced[1]))
 		}
 	}
-	return len(t.running) > 0 && (version != nil || reduced != nil)
+	return version != nil || reduced != nil
 }
 
 // versionFromCode reads NCCL_VERSION_CODE, which had one digit less before 2.9.

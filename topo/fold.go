@@ -13,9 +13,6 @@ import (
 // largeJobRanks is the size above which the fold keeps only as much of each process as sets it apart.
 const largeJobRanks = 4096
 
-// maxInterned bounds a table of shared texts. A full one is emptied.
-const maxInterned = 4096
-
 // maxUnrecognized bounds the examples of unknown messages in one input.
 const maxUnrecognized = 100
 
@@ -51,22 +48,20 @@ type bareRelease struct {
 
 // scratch is what one input's folder passes on to the next.
 type scratch struct {
-	texts            map[string]string
-	lastTexts        [32]string // of those, by their length and last byte
-	firstProcesses   [usualCards]processFold
+	quotes
+	spareFolds       []*processFold
 	spareConnections [8][][]Connection // by capacity, in steps
 }
 
-var scratches = sync.Pool{New: func() any { return &scratch{texts: map[string]string{}} }}
+var scratches = sync.Pool{New: func() any { return &scratch{quotes: quotes{texts: map[string]string{}}} }}
 
 func newFolder(path string) *folder {
-	f := &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
-	return f
+	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
 }
 
 func (f *folder) add(r *parse.Record) {
 	if r.Bare {
-		f.bare = append(f.bare, bareRelease{logged(r.Detail.(parse.Release), r.Line(f.path)), f.current})
+		f.bare = append(f.bare, bareRelease{logged(r.Detail.(parse.Release), f.wholeLine(r)), f.current})
 		return
 	}
 	f.large = f.large || r.RanksNearby > largeJobRanks || len(f.processes) > largeJobRanks
@@ -79,7 +74,7 @@ func (f *folder) add(r *parse.Record) {
 	t := p.thread(r.Thread)
 	p.linker.rank = nil
 	if r.Class == parse.Unknown && !r.Cut && len(f.unrecognized) < maxUnrecognized && !slices.Contains(f.unknownShapes, r.Shape) {
-		f.unrecognized, f.unknownShapes = append(f.unrecognized, r.Line(f.path)), append(f.unknownShapes, r.Shape)
+		f.unrecognized, f.unknownShapes = append(f.unrecognized, f.wholeLine(r)), append(f.unknownShapes, r.Shape)
 	}
 	if r.Class == parse.Trace && !r.Warn && p.addFrame(t, r) {
 		return
@@ -132,8 +127,8 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	}
 	if p.lastLine = number; !f.large {
 		p.lastText = append(p.lastText[:0], text...)
-	} else if p.lastText != nil {
-		p.lastText = nil
+	} else {
+		p.lastText = p.lastText[:0]
 	}
 }
 
@@ -161,57 +156,8 @@ func isDamagedCall(text []byte) bool {
 	return colon >= 0 && bytes.HasPrefix(text[colon:], []byte(": opC"))
 }
 
-// line returns a record as evidence. In a large job it leaves out the header, so that processes can share the text.
-func (f *folder) line(r *parse.Record) parse.Line {
-	if f.large && !r.Warn {
-		return f.excerpt(r, infoMarker)
-	}
-	return r.Line(f.path)
-}
-
-const (
-	infoMarker      = "NCCL INFO "
-	shortestExcerpt = 12
-)
-
-// excerpt returns the end of a record's line, from where the given text stands.
-func (f *folder) excerpt(r *parse.Record, from string) parse.Line {
-	return f.sharedLine(r.Number, stretchFrom(r, from))
-}
-
-func stretchFrom(r *parse.Record, from string) []byte {
-	return r.Evidence[max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortestExcerpt)):]
-}
-
-func (f *folder) sharedLine(number int, stretch []byte) parse.Line {
-	if len(stretch) == 0 {
-		return parse.Line{Path: f.path, Number: number}
-	}
-	last := &f.lastTexts[uint(len(stretch)+int(stretch[len(stretch)-1]))%uint(len(f.lastTexts))]
-	if *last != string(stretch) {
-		var ok bool
-		if *last, ok = f.texts[string(stretch)]; !ok {
-			*last = f.intern(parse.Quote("", 0, stretch).Text)
-		}
-	}
-	return parse.Line{Path: f.path, Number: number, Text: *last}
-}
-
-// intern makes equal texts share their bytes.
-func (f *folder) intern(text string) string {
-	if len(f.texts) >= maxInterned {
-		clear(f.texts)
-	}
-	shared, ok := f.texts[text]
-	if !ok {
-		shared, f.texts[text] = text, text
-	}
-	return shared
-}
-
 func (f *folder) finish() inputLog {
 	defer scratches.Put(f.scratch)
-	defer clear(f.firstProcesses[:])
 	f.settleHosts()
 	f.packConnections()
 	release := f.claimReleases()
@@ -222,13 +168,27 @@ func (f *folder) finish() inputLog {
 	})
 	for _, p := range kept {
 		p.setup.finish() // processes may share one
+		f.quoteLastLines(p)
 	}
-	return inputLog{Release: release, Processes: parallel.Map(kept, f.finishProcess)}
+	log := inputLog{Release: release, Processes: parallel.Map(kept, f.finishProcess)}
+	f.recycle(kept)
+	return log
+}
+
+func (f *folder) quoteLastLines(p *processFold) {
+	p.Last = f.quote(p.lastLine, p.lastText)
+	for _, rank := range p.ranks {
+		if rank.quotesCalls() {
+			for i := range rank.History.Recent {
+				line := &rank.History.Recent[i].Line
+				*line = f.quote(line.Number, rank.calls.texts[i])
+			}
+		}
+	}
 }
 
 func (f *folder) finishProcess(p *processFold) *processLog {
 	p.HostName, p.LastThread = p.host.name, int(p.lastThread)
-	p.Last = parse.Quote(f.path, p.lastLine, p.lastText)
 	p.Members = make([]*rankLog, len(p.ranks))
 	for i, rank := range p.ranks {
 		rank.finishSearches(p.Listing)

@@ -42,7 +42,7 @@ func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
 		}
 		rank.Address, rank.Size = call.Comm, call.Size
 		if f.speaksForComm(p, rank) {
-			rank.comm().SizeLine = r.Line(f.path)
+			rank.comm().SizeLine = f.wholeLine(r)
 		}
 	}
 	p.active, rank.used, f.lostCalls = rank, true, f.lostCalls || r.Repeated
@@ -119,10 +119,7 @@ func (r *rankFold) finishCalls(f *folder) {
 		return
 	}
 	for i := range h.Recent {
-		op := &h.Recent[i]
-		if r.quotesCalls() {
-			op.Line = parse.Quote(f.path, op.Line.Number, r.calls.texts[i])
-		} else {
+		if op := &h.Recent[i]; !r.quotesCalls() {
 			// The message's opening is the same on every rank, so the ranks can share it.
 			opening := strconv.AppendUint(append(append(make([]byte, 0, 64), op.Name...), ": opCount "...), op.OpCount, 16)
 			op.Line.Path, op.Line.Text = f.path, unique.Make(string(opening)).Value()
@@ -158,7 +155,7 @@ func (f *folder) addDecision(p *processFold, r *parse.Record, decision *parse.De
 			calls.choices = map[parse.Choice]int{}
 		}
 		calls.choices[choice] = len(comm.Choices)
-		choice.Line = r.Line(f.path)
+		choice.Line = f.wholeLine(r)
 		comm.Choices = append(comm.Choices, choice)
 	}
 }

@@ -40,7 +40,7 @@ func (f *folder) addListingLine(p *processFold, r *parse.Record, line *parse.Lis
 		if p.listings == nil {
 			p.listings = map[int32]*listingFold{}
 		}
-		p.listings[r.Thread] = &listingFold{SystemListing: parse.SystemListing{Line: r.Line(f.path)}}
+		p.listings[r.Thread] = &listingFold{SystemListing: parse.SystemListing{Line: f.wholeLine(r)}}
 	case listing == nil || line.First:
 	case !line.Last:
 		listing.add(line)

@@ -204,16 +204,10 @@ func (f *folder) hostNamed(name []byte) *hostFold {
 }
 
 func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
-	var p *processFold
-	if len(f.processes) < len(f.firstProcesses) {
-		p = &f.firstProcesses[len(f.processes)]
-	} else {
-		p = f.supplies.folds.one()
-	}
+	p := f.newFold()
 	p.supplies = &f.supplies
 	p.processLog, p.host, p.hostName, p.pid = f.supplies.processes.one(), host, host.name, pid
-	p.PID = int(pid)
-	p.threads, p.ranks = p.firstThreads[:0], p.firstRanks[:0]
+	p.PID, p.Messages, p.ranks = int(pid), p.messageRoom, p.firstRanks[:0]
 	if f.large {
 		p.share = host.shareFor(pid)
 		p.setup = p.share.setup

@@ -123,11 +123,11 @@ func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *par
 	via.Route = route
 	switch {
 	case whole:
-		via.Line = r.Line(f.path)
+		via.Line = f.wholeLine(r)
 	case len(route.Text) >= shortestExcerpt && bytes.HasSuffix(r.Evidence, []byte(route.Text)):
 		via.Line = parse.Line{Path: f.path, Number: r.Number, Text: route.Text}
 	case route.PXN:
-		via.Line = parse.Quote(f.path, r.Number, stretchFrom(r, "via ")) // no other host has this relay
+		via.Line = f.quote(r.Number, stretchFrom(r, "via ")) // no other host has this relay
 	default:
 		via.Line = f.excerpt(r, " via ")
 	}

@@ -34,6 +34,7 @@ type processFold struct {
 	active                  *rankFold // the one last initialised or called
 	setup                   *setupFold
 	share                   *hostShare             // nil unless the job is large
+	messageRoom             []parse.Message        // from an earlier input
 	kinds                   []messageKind          // of each of Messages
 	listings                map[int32]*listingFold // by thread
 

@@ -116,7 +116,7 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 	}
 	var line parse.Line
 	if f.speaksForComm(p, rank) {
-		line = r.Line(f.path)
+		line = f.wholeLine(r)
 		if comm := rank.comm(); !comm.SizeLine.Seen() {
 			comm.SizeLine = line
 		}

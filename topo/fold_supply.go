@@ -2,6 +2,7 @@ package topo
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -63,4 +64,37 @@ func (s *supply[T]) refill(count int) {
 		clear(batch) // touches its pages
 		next <- batch
 	}()
+}
+
+// newFold returns an empty fold, with the buffers of an earlier input's if there is one.
+func (f *folder) newFold() *processFold {
+	if n := len(f.spareFolds); n > 0 {
+		p := f.spareFolds[n-1]
+		f.spareFolds[n-1], f.spareFolds = nil, f.spareFolds[:n-1]
+		return p
+	}
+	p := f.supplies.folds.one()
+	p.threads = p.firstThreads[:0]
+	return p
+}
+
+// recycle keeps the folds of a small input for the next, and leaves each process its messages in a list of their exact size.
+func (f *folder) recycle(folds []*processFold) {
+	const maxSpare = 256
+	spared := len(f.spareFolds)+len(folds) <= maxSpare && f.supplies.folds.next == nil
+	for _, p := range folds {
+		room := p.Messages
+		if !spared && p.messageRoom == nil {
+			continue
+		}
+		if p.Messages = nil; len(room) > 0 {
+			p.Messages = slices.Clone(room)
+		}
+		if spared {
+			clear(room)
+			clear(p.threads)
+			*p = processFold{lastText: p.lastText[:0], threads: p.threads[:0], kinds: p.kinds[:0], messageRoom: room[:0]}
+			f.spareFolds = append(f.spareFolds, p)
+		}
+	}
 }

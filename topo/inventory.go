@@ -16,7 +16,7 @@ type inventory struct {
 	ports map[*Host][]parse.Port
 	// common holds the topologies of no known host, which are taken to describe every host.
 	common   []*Topology
-	gpuNames []Fact[string]
+	gpuNames []Fact[string]       // the first of each
 	searches []parse.SearchResult // from graph XML
 	// settings holds the variables that belong to no one table.
 	settings map[string][]parse.Setting
@@ -33,6 +33,12 @@ func takeInventory(j *Job) *inventory {
 			inv.common = append(inv.common, topology)
 		}
 	}
+	named := map[string]bool{}
+	addGPU := func(name string, line parse.Line) {
+		if !named[name] {
+			named[name], inv.gpuNames = true, append(inv.gpuNames, logged(name, line))
+		}
+	}
 	for _, input := range j.Inputs {
 		documents := &input.Documents
 		if len(documents.Ports) > 0 {
@@ -40,10 +46,10 @@ func takeInventory(j *Job) *inventory {
 		}
 		inv.searches = append(inv.searches, documents.Searches...)
 		for _, gpu := range documents.GPUs {
-			inv.gpuNames = append(inv.gpuNames, logged(gpu.Name, gpu.Line))
+			addGPU(gpu.Name, gpu.Line)
 		}
 		for _, gpu := range documents.NVLinks {
-			inv.gpuNames = append(inv.gpuNames, logged(gpu.Name, gpu.Line))
+			addGPU(gpu.Name, gpu.Line)
 		}
 		for _, matrix := range documents.P2PMatrices {
 			// With "n" the matrix asks for NVLink, which says nothing of PCIe.

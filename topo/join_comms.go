@@ -45,7 +45,7 @@ func groupRanks(members []*member) []*rankGroup {
 			}
 		}
 	}
-	slices.SortStableFunc(numbered, func(a, b *rankGroup) int { return compareSeats(a.seats[0], b.seats[0]) })
+	sortByKey(numbered, (*rankGroup).firstLine)
 	numbered = combine(numbered, func(s *seat) (groupKey, bool) {
 		return groupKey{input: s.member.input, host: s.member.HostName, offset: s.Number - s.Device}, true
 	})
@@ -57,12 +57,14 @@ func groupRanks(members []*member) []*rankGroup {
 	anywhere := func(*seat) (groupKey, bool) { return groupKey{}, true }
 	identified, numbered := adoptOrphans(named.groups, append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...))
 	groups := slices.Concat(identified, numbered)
-	slices.SortStableFunc(groups, func(a, b *rankGroup) int { return compareSeats(a.seats[0], b.seats[0]) })
+	sortByKey(groups, (*rankGroup).firstLine)
 	return groups
 }
 
-func compareSeats(a, b *seat) int {
-	return cmp.Or(cmp.Compare(a.member.input, b.member.input), cmp.Compare(a.FirstLine, b.FirstLine))
+// firstLine orders groups by their input, and within it by where they start.
+func (g *rankGroup) firstLine() int64 {
+	const lineBits = 40
+	return int64(g.seats[0].member.input)<<lineBits + int64(g.seats[0].FirstLine)
 }
 
 // combine merges the groups of equal key and size. One that has no key stays as it is.
@@ -279,7 +281,7 @@ func placeStrays(members []*member, groups []*rankGroup) []*seat {
 func newCommunicator(seats []*seat, launch *Launch) *Communicator {
 	comm := &Communicator{Launch: launch, ID: seats[0].ID}
 	size, nodes := int(seats[0].Size), int32(0)
-	sortByNumber(seats)
+	sortByKey(seats, func(s *seat) int64 { return int64(s.Number) })
 	var said commLog
 	comm.Ranks, comm.ringHops = make([]*Rank, len(seats)), make([][]ringHop, len(seats))
 	for i, s := range seats {
@@ -311,16 +313,28 @@ func newCommunicator(seats []*seat, launch *Launch) *Communicator {
 	return comm
 }
 
-// sortByNumber is a stable sort that visits each rank once.
-func sortByNumber(seats []*seat) {
-	keys := make([]int64, len(seats))
-	for i, s := range seats {
-		keys[i] = int64(s.Number)<<32 | int64(i)
+// sortByKey is a stable sort that visits each item once.
+func sortByKey[T any](items []*T, keyOf func(*T) int64) {
+	type keyed struct {
+		key   int64
+		place int
+		item  *T
 	}
-	slices.Sort(keys)
-	before := slices.Clone(seats)
-	for i, key := range keys {
-		seats[i] = before[uint32(key)]
+	if len(items) < 2 {
+		return
+	}
+	all := make([]keyed, len(items))
+	for i, item := range items {
+		all[i] = keyed{keyOf(item), i, item}
+	}
+	slices.SortFunc(all, func(a, b keyed) int {
+		if a.key != b.key {
+			return cmp.Compare(a.key, b.key)
+		}
+		return a.place - b.place
+	})
+	for i := range all {
+		items[i] = all[i].item
 	}
 }
 

@@ -25,7 +25,7 @@ func followLiveHeap(struct{}) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	limit := int64(memoryAim)
-	if bytes := int64(live[0].Value.Uint64()); bytes > memoryAim*9/10 {
+	if bytes := int64(live[0].Value.Uint64()); bytes > memoryAim*4/5 {
 		limit = bytes * 3 / 2
 	}
 	debug.SetMemoryLimit(limit)

@@ -1,6 +1,10 @@
 package words
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"unicode"
+	"unicode/utf8"
+)
 
 // PlainPrefix returns the length of text up to its first byte that is not printable ASCII.
 func PlainPrefix(text []byte) int {
@@ -16,4 +20,24 @@ func PlainPrefix(text []byte) int {
 		i++
 	}
 	return i
+}
+
+// PrintablePrefix returns the length of text up to its first control character or invalid byte.
+func PrintablePrefix(text []byte) int {
+	for i := PlainPrefix(text); i < len(text); i += PlainPrefix(text[i:]) {
+		r, size := utf8.DecodeRune(text[i:])
+		if r == utf8.RuneError || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return i
+		}
+		i += size
+	}
+	return len(text)
+}
+
+// MaxQuotedBytes bounds a line of NCCL's as evidence.
+const MaxQuotedBytes = 600
+
+// Quotable cuts a stretch of such a line to what is safe to print.
+func Quotable(text []byte) []byte {
+	return text[:PrintablePrefix(text[:min(len(text), MaxQuotedBytes)])]
 }
