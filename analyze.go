@@ -52,7 +52,7 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.
 func Examine(job *topo.Job) *Result {
-	// Neither the rules' survey nor the description of the inputs needs the replays, so other cores make them meanwhile.
+	// The rules' survey needs no replay and the description needs no finding, so other cores make them meanwhile.
 	var check func([]rules.Replayed) []rules.Finding
 	var result *Result
 	var surveying, describing sync.WaitGroup
@@ -65,7 +65,10 @@ func Examine(job *topo.Job) *Result {
 		runs[i] = engines.replayBenchmark(benchmark)
 		replayed[i] = runs[i].Replayed
 	}
-	describing.Go(func() { result = describeJob(job) })
+	describing.Go(func() {
+		result = describeJob(job)
+		engines.addWorkloads(job, result.Communicators)
+	})
 	surveying.Wait()
 	findings := check(replayed)
 	describing.Wait()
@@ -77,7 +80,6 @@ func Examine(job *topo.Job) *Result {
 	for _, finding := range findings {
 		result.Findings = append(result.Findings, describeFinding(finding, engines.cost(finding, subjects)))
 	}
-	engines.addWorkloads(job, result.Communicators)
 	result.Summary, result.Headline = summaryOf(result), headlineOf(result)
 	return result
 }

@@ -171,7 +171,9 @@ func (b *block) scan(known *memory) {
 				start = end + 1
 				continue
 			}
-			b.scanMixed(line)
+			if marker < end || b.hasReturns || !(place{line, uint(own)}).before("NCCL CALL ") {
+				b.scanMixed(line)
+			}
 		case b.scanLoud(line):
 			others = -1
 		case others >= 0:

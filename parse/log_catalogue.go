@@ -37,17 +37,28 @@ var processOpenings = []string{"Setting affinity", "%s: Affinity for GPU", "Affi
 
 // opening is an entry of the catalogue.
 type opening struct {
-	head    uint64 // of literal
-	literal string // up to the first placeholder
-	pattern string // from there on
-	shorter int    // the nearest entry before this one whose literal is a prefix of this one's, or -1
+	literal string        // up to the first placeholder
+	pattern []placeholder // from there on
+	length  int           // of the pattern's text
+	shorter int           // the nearest entry before this one whose literal is a prefix of this one's, or -1
 	class   Class
 }
 
-// openingIndex finds a message's opening by binary search.
+// placeholder is a %d or a %s, with the text after it.
+type placeholder struct {
+	anyText bool
+	literal string
+}
+
+// openingList finds a message's opening by binary search.
+type openingList struct {
+	entries []opening // sorted by literal
+	heads   []uint64  // of their literals, apart so that a search stays in the core's cache
+}
+
 type openingIndex struct {
-	fixed     []opening // sorted by literal
-	afterWord []opening // likewise, for those that start with a word of any spelling
+	fixed     openingList
+	afterWord openingList // those that start with a word of any spelling
 }
 
 var knownMessages = sync.OnceValue(func() *openingIndex {
@@ -62,12 +73,11 @@ var knownMessages = sync.OnceValue(func() *openingIndex {
 			list, entry = &index.afterWord, rest
 		}
 		split := indexPlaceholder(entry)
-		o.literal, o.pattern = entry[:split], entry[split:]
-		o.head = headOf([]byte(o.literal))
-		*list = append(*list, o)
+		o.literal, o.pattern, o.length = entry[:split], readPlaceholders(entry[split:]), len(entry)-split
+		list.entries = append(list.entries, o)
 	}
-	chainOpenings(index.fixed)
-	chainOpenings(index.afterWord)
+	index.fixed.chain()
+	index.afterWord.chain()
 	return &index
 })
 
@@ -82,21 +92,30 @@ func classOfOpening(entry string) Class {
 	return HostRemark
 }
 
-// chainOpenings sorts entries so that following shorter from any one tries the most specific first.
-func chainOpenings(entries []opening) {
+// chain sorts the entries so that following shorter from any one tries the most specific first.
+func (l *openingList) chain() {
+	entries := l.entries
 	slices.SortStableFunc(entries, func(a, b opening) int {
 		if order := strings.Compare(a.literal, b.literal); order != 0 {
 			return order
 		}
-		return len(a.pattern) - len(b.pattern)
+		return a.length - b.length
 	})
 	for i := range entries {
 		shorter := i - 1
 		for shorter >= 0 && !strings.HasPrefix(entries[i].literal, entries[shorter].literal) {
 			shorter = entries[shorter].shorter
 		}
-		entries[i].shorter = shorter
+		entries[i].shorter, l.heads = shorter, append(l.heads, headOf([]byte(entries[i].literal)))
 	}
+}
+
+func readPlaceholders(pattern string) (all []placeholder) {
+	for pattern != "" {
+		end := len("%d") + indexPlaceholder(pattern[len("%d"):])
+		all, pattern = append(all, placeholder{pattern[1] == 's', pattern[len("%d"):end]}), pattern[end:]
+	}
+	return all
 }
 
 func indexPlaceholder(pattern string) int {
@@ -116,13 +135,13 @@ func classify(text []byte) reading {
 	if rest, ok := bytes.CutPrefix(text, []byte("NET/gIB")); ok {
 		text = append(append(make([]byte, 0, 256), "NET/IB"...), rest...)
 	}
-	if i := findOpening(index.fixed, text); i >= 0 {
-		return reading{class: index.fixed[i].class, shape: uint32(i)}
+	if i := index.fixed.find(text); i >= 0 {
+		return reading{class: index.fixed.entries[i].class, shape: uint32(i)}
 	}
 	for end, c := range text {
 		if end > 0 && (c == ' ' || c == ':' || c == '/') {
-			if i := findOpening(index.afterWord, text[end:]); i >= 0 {
-				return reading{class: index.afterWord[i].class, shape: uint32(len(index.fixed) + i)}
+			if i := index.afterWord.find(text[end:]); i >= 0 {
+				return reading{class: index.afterWord.entries[i].class, shape: uint32(len(index.fixed.entries) + i)}
 			}
 		}
 		if c == ' ' {
@@ -134,15 +153,19 @@ func classify(text []byte) reading {
 
 // headOf returns the first 8 bytes of a text as a number that sorts as they do.
 func headOf(text []byte) uint64 {
+	if len(text) >= 8 {
+		return binary.BigEndian.Uint64(text)
+	}
 	var head [8]byte
 	copy(head[:], text)
 	return binary.BigEndian.Uint64(head[:])
 }
 
-func findOpening(entries []opening, text []byte) int {
+func (l *openingList) find(text []byte) int {
+	entries := l.entries
 	low, high, head := 0, len(entries), headOf(text)
 	for low < high {
-		if middle := (low + high) / 2; entries[middle].head < head || entries[middle].head == head && entries[middle].literal <= string(text) {
+		if middle := (low + high) / 2; l.heads[middle] < head || l.heads[middle] == head && entries[middle].literal <= string(text) {
 			low = middle + 1
 		} else {
 			high = middle
@@ -157,13 +180,9 @@ func findOpening(entries []opening, text []byte) int {
 }
 
 // matches reports whether the text starts as the pattern says.
-func (c *cursor) matches(pattern string) bool {
-	for pattern != "" {
-		anyText := pattern[1] == 's'
-		pattern = pattern[2:]
-		literal := pattern[:indexPlaceholder(pattern)]
-		pattern = pattern[len(literal):]
-		if anyText && !c.textThen(literal) || !anyText && !c.numberThen(literal) {
+func (c *cursor) matches(pattern []placeholder) bool {
+	for _, p := range pattern {
+		if p.anyText && !c.textThen(p.literal) || !p.anyText && !c.numberThen(p.literal) {
 			return false
 		}
 	}
@@ -194,7 +213,7 @@ func (c *cursor) numberThen(literal string) bool {
 		end++
 	}
 	for c.at = start + 1; c.at <= end; c.at++ {
-		if c.accept(literal) {
+		if (literal == "" || c.at < len(c.text) && c.text[c.at] == literal[0]) && c.accept(literal) {
 			return true
 		}
 	}

@@ -155,10 +155,20 @@ const cutTreesAfter = 900
 
 // Places yields the entries, up to the first that is damaged. They are read only now, since a large job needs those of few ranks.
 func (t *Trees) Places(yield func(TreePlace) bool) {
+	var entry TreePlace
+	var spelled []byte // entry, from its "]" to the next "[": most channels repeat it
 	for p := t.entries; ; {
-		var entry TreePlace
-		channel, rank, next := t.entry(p, &entry)
-		if entry.Channel, p = int32(channel), next; rank != t.Rank || channel >= MaxChannels || !yield(entry) {
+		channel, start := p.after("[").count()
+		if len(spelled) > 0 && !start.lost() && bytes.HasPrefix(start.rest(), spelled) {
+			p.at = start.at + uint(len(spelled))
+		} else {
+			var rank int32
+			if _, rank, p = t.entry(p, &entry); rank != t.Rank {
+				return
+			}
+			spelled = p.text[start.at:p.at]
+		}
+		if entry.Channel = int32(channel); channel >= MaxChannels || !yield(entry) {
 			return
 		}
 	}

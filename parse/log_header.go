@@ -27,7 +27,7 @@ type header struct {
 
 // scanPlain scans the usual line, which has one marker, and reports whether it is one.
 func (b *block) scanPlain(line []byte, marker int) bool {
-	if len(line) < marker+levelBytes || string(line[marker+len(markerWord):marker+levelBytes]) != "INFO " {
+	if !(place{line, uint(marker)}).before("NCCL INFO ") {
 		return false
 	}
 	if b.hasReturns && bytes.IndexByte(line[:len(line)-1], '\r') >= 0 {
@@ -68,11 +68,17 @@ func (b *block) scanMixed(line []byte) {
 	limit := len(b.records) + maxMessagesInLine
 	// A progress bar redraws itself after a carriage return, and only the pieces with a marker are scanned.
 	for marker := indexMarkerFrom(line, 0); marker < len(line) && len(b.records) < limit; marker = indexMarkerFrom(line, 0) {
-		start, end := bytes.LastIndexByte(line[:marker], '\r')+1, indexByteFrom(line, marker, '\r')
+		start, end := 0, indexByteFrom(line, 0, '\r')
+		if end < marker {
+			start, end = bytes.LastIndexByte(line[:marker], '\r')+1, indexByteFrom(line, marker, '\r')
+		}
 		if start > 0 {
 			b.addText(line[:start], roleText)
 		}
-		b.scanPiece(line[start:end], limit)
+		b.scanPiece(line[start:end], marker-start, limit)
+		if end == len(line) {
+			return
+		}
 		if line = bytes.TrimLeft(line[end:], "\r"); len(line) == 0 {
 			return
 		}
@@ -80,11 +86,11 @@ func (b *block) scanMixed(line []byte) {
 	b.addText(line, roleText)
 }
 
-func (b *block) scanPiece(line []byte, limit int) {
+func (b *block) scanPiece(line []byte, firstMarker, limit int) {
 	var open Record // the message whose end is not yet known
 	start, body := 0, 0
 	level := "" // of the open message
-	for marker, next := nextLevel(line, 0); marker >= 0 && len(b.records) < limit; marker, next = nextLevel(line, marker+len(markerWord)) {
+	for marker, next := nextLevel(line, firstMarker); marker >= 0 && len(b.records) < limit; marker, next = nextLevel(line, marker+len(markerWord)) {
 		record := Record{Warn: next == "WARN"}
 		at := body + record.readHeader(line[body:marker])
 		if level != "" && record.PID == 0 && record.Device < 0 {
@@ -137,7 +143,7 @@ func nextLevel(line []byte, from int) (int, string) {
 	for at := indexMarkerFrom(line, from); at < len(line); at = indexMarkerFrom(line, at+1) {
 		rest := line[at+len(markerWord):]
 		for _, level := range [...]string{"INFO", "WARN", "CALL", "TRACE"} {
-			if len(rest) >= len(level) && string(rest[:len(level)]) == level && (len(rest) == len(level) || rest[len(level)] == ' ') {
+			if len(rest) >= len(level) && rest[0] == level[0] && string(rest[:len(level)]) == level && (len(rest) == len(level) || rest[len(level)] == ' ') {
 				return at, level
 			}
 		}

@@ -2,6 +2,7 @@ package parse
 
 import (
 	"bytes"
+	"hash/maphash"
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -37,7 +38,7 @@ type memory struct {
 	spelling   []byte                     // room for a route's text
 	routes     map[string]*Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
-	readings map[string]reading
+	readings [1 << 12]keptReading // by a hash of that text
 	repeats  repeats
 }
 
@@ -48,6 +49,30 @@ type reading struct {
 	class  Class
 	shape  uint32
 	detail any
+}
+
+type keptReading struct {
+	hash uint64
+	text []byte
+	reading
+}
+
+var readingSeed = maphash.MakeSeed()
+
+// recall is readRare for a text that may have come before.
+func (m *memory) recall(text []byte) reading {
+	hash := maphash.Bytes(readingSeed, text)
+	kept := &m.readings[hash%uint64(len(m.readings))]
+	if kept.hash == hash && bytes.Equal(kept.text, text) {
+		return kept.reading
+	}
+	found := readRare(text)
+	// Long chatter holds addresses and times, and never comes again.
+	const shortChatter = 56
+	if len(text) < shortChatter || found.class != Chatter && len(text) <= maxMessageBytes {
+		kept.hash, kept.text, kept.reading = hash, append(kept.text[:0], text...), found
+	}
+	return found
 }
 
 func (m *messageReader) reset() {
@@ -74,15 +99,7 @@ func (m *messageReader) read(r *Record) {
 		r.Class = Fact
 		return
 	}
-	found, ok := m.readings[string(r.Text)]
-	if !ok {
-		found = readRare(r.Text)
-		// Long chatter holds addresses and times, and never comes again.
-		const shortChatter = 56
-		if found.class != Chatter || len(r.Text) < shortChatter {
-			remember(&m.readings, r.Text, found)
-		}
-	}
+	found := m.recall(r.Text)
 	r.Class, r.Shape = found.class, found.shape
 	if !r.Warn && !r.Cut {
 		r.Detail = found.detail

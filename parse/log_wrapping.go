@@ -202,9 +202,7 @@ func (r *Record) citeSource(sources []sourceLine) []sourceLine {
 		source := &sources[i]
 		if at := bytes.Index(source.text[:min(len(source.text), entryBytes)], opening); at >= 0 {
 			stretch := source.text[at:min(len(source.text), at+words.MaxQuotedBytes)]
-			for _, end := range []string{`\n`, `\r`, `\u001b`} {
-				stretch, _, _ = bytes.Cut(stretch, []byte(end))
-			}
+			stretch = stretch[:endOfEscapedLine(stretch)]
 			r.Number, r.Evidence = source.number, bytes.TrimSuffix(stretch, []byte{'"'})
 			source.text = source.text[at+len(opening):]
 			return sources[i:]
@@ -213,6 +211,15 @@ func (r *Record) citeSource(sources []sourceLine) []sourceLine {
 	last := sources[len(sources)-1]
 	r.Number, r.Evidence = last.number, last.text
 	return sources[len(sources)-1:]
+}
+
+// endOfEscapedLine returns where a JSON string has its first line ending or colour code.
+func endOfEscapedLine(text []byte) int {
+	at := indexByteFrom(text, 0, '\\')
+	for p := (place{text, uint(at)}); at < len(text) && !p.before(`\n`) && !p.before(`\r`) && !p.before(`\u001b`); p.at = uint(at) {
+		at = indexByteFrom(text, at+1, '\\')
+	}
+	return at
 }
 
 // Runtimes split a line every 16 KiB, and JSON's escapes lengthen the pieces.

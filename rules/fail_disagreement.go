@@ -74,8 +74,10 @@ func oddVersion(processes []*topo.Process, byWording bool) *Finding {
 		process *topo.Process
 		span    releaseSpan
 	}
+	if byWording = byWording && !slices.ContainsFunc(processes, rewords); !byWording && printOneVersion(processes) {
+		return nil
+	}
 	var all []dated
-	byWording = byWording && !slices.ContainsFunc(processes, rewords)
 	for _, process := range processes {
 		if process.Version.Origin == topo.Logged || byWording {
 			all = append(all, dated{process, releasesOf(process)})
@@ -107,6 +109,18 @@ func oddVersion(processes []*topo.Process, byWording bool) *Finding {
 	}
 	f.Evidence = []parse.Line{odd[0].span.line, usual.line}
 	return f
+}
+
+func printOneVersion(processes []*topo.Process) bool {
+	var printed parse.Version
+	for _, process := range processes {
+		if version := &process.Version; version.Origin == topo.Logged {
+			if printed = cmp.Or(printed, version.Value); printed != version.Value {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // maxVersions bounds the search for the usual version.

@@ -59,7 +59,9 @@ func (p *pass) traits() []trait {
 		{"NIC firmware", firmwareTrait, Note, nil},
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.settings)) {
-		if variable, _ := variables.Lookup(name); !variable.PerHost && len(p.settings[name][0].hosts) > 0 {
+		variable, _ := variables.Lookup(name)
+		mayDiffer := len(p.settings[name]) > 1 || variable.Kind == variables.Debugging
+		if mayDiffer && !variable.PerHost && len(p.settings[name][0].hosts) > 0 {
 			traits = append(traits, trait{name, p.variableTrait(name, variable), Warning, []string{"env-mismatch"}})
 		}
 	}

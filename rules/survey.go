@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
@@ -38,9 +39,9 @@ type survey struct {
 // node is what the inputs show of one host, over all its launches.
 type node struct {
 	host *topo.Host
-	// gpus is the most GPUs that one communicator or benchmark uses on it; 0 if unknown.
-	gpus      int
-	multiNode bool // it takes part in something that spans hosts
+	extent
+	// byLogs is the extent without the benchmarks, once its logs are read.
+	byLogs *extent
 	// fullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
 	fullyLogged bool
 	model       *topo.GPUModel    // shared; the zero model where it is unknown
@@ -62,6 +63,12 @@ type node struct {
 	usedNICs        nicSet                    // indexes into listed
 	signs           [signCount]*parse.Message // the first of each
 	affinities      []affinityMessage
+}
+
+// extent is how far a host's communicators and benchmarks reach.
+type extent struct {
+	gpus      int  // the most that one of them uses on it; 0 if unknown
+	multiNode bool // one of them spans hosts
 }
 
 // tally counts connections and keeps an example.
@@ -105,10 +112,12 @@ func newSurvey(job *topo.Job) *survey {
 		n := &node{host: host, model: models[name]}
 		s.nodes, s.byHost[host] = append(s.nodes, n), n
 	}
-	s.attachLayouts()
+	var others sync.WaitGroup
+	others.Go(s.readAttempts)
+	others.Go(s.attachLayouts)
 	s.attachPorts()
 	s.readRuns()
-	s.readAttempts()
+	others.Wait()
 	return s
 }
 
@@ -117,6 +126,9 @@ func (s *survey) readRuns() {
 	s.settings = indexSettings(s.job)
 	parallel.Each(len(s.nodes), func(i int) {
 		n := s.nodes[i]
+		if n.byLogs != nil {
+			return
+		}
 		for k, process := range n.host.Processes {
 			if k == 0 || process.Setup != n.host.Processes[k-1].Setup {
 				n.readSetup(process.Setup)
@@ -124,8 +136,13 @@ func (s *survey) readRuns() {
 		}
 		s.readMessages(n)
 	})
-	for _, comm := range s.job.Communicators {
-		s.readCommunicator(comm)
+	if s.some(func(n *node) bool { return n.byLogs == nil }) {
+		for _, comm := range s.job.Communicators {
+			s.readCommunicator(comm)
+		}
+	}
+	for _, n := range s.nodes {
+		n.byLogs = new(n.extent)
 	}
 	for _, benchmark := range s.job.Benchmarks {
 		s.readBenchmark(benchmark)
@@ -178,6 +195,9 @@ func (s *survey) readCommunicator(comm *topo.Communicator) {
 	present := s.presencesIn(comm)
 	parallel.Each(len(present), func(i int) {
 		n := present[i].node
+		if n.byLogs != nil {
+			return
+		}
 		ranks, connected := present[i].readConnections(comm)
 		if comm.Size.Firm() && comm.Nodes.Firm() && comm.Nodes.Value > 0 {
 			ranks = max(ranks, comm.Size.Value/comm.Nodes.Value)

@@ -31,10 +31,13 @@ func (s *survey) separateLaunches() []launchSurvey {
 			measured[comm.Launch] = append(measured[comm.Launch], r)
 		}
 	}
-	return parallel.Map(launches, func(launch *topo.Launch) launchSurvey {
+	surveys := make([]launchSurvey, len(launches))
+	parallel.Tasks(len(launches), func(i int) {
+		launch := launches[i]
 		first := slices.MinFunc(launch.Processes, func(a, b *topo.Process) int { return compareLines(a.First, b.First) })
-		return launchSurvey{s.within(launch, measured[launch]), first.First}
+		surveys[i] = launchSurvey{s.within(launch, measured[launch]), first.First}
 	})
+	return surveys
 }
 
 // within surveys one launch. The hardware is that of the whole job, but for the topology that the launch has logged.
@@ -57,6 +60,12 @@ func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
 	}
 	taken := map[*layout]bool{nil: true}
 	for _, n := range part.nodes {
+		// A host of no other launch has been read already.
+		if whole := s.byHost[n.host.Processes[0].Host]; len(whole.host.Processes) == len(n.host.Processes) {
+			host := n.host
+			*n = *whole
+			n.host, n.extent = host, *whole.byLogs
+		}
 		if own := s.loggedLayout(n); own != nil {
 			if n.ncclsView = own; n.layout == nil || n.layout.source.Listing != nil {
 				n.layout = own
@@ -92,11 +101,12 @@ func (p *pass) checkEachLaunch() {
 	var hidden []*Finding
 	var clean []launchSurvey
 	var faulty launchSurvey
-	raised := parallel.Map(p.launches, func(r launchSurvey) []Finding {
+	raised := make([][]Finding, len(p.launches))
+	parallel.Tasks(len(raised), func(i int) {
 		part := *p
-		part.survey, part.findings = r.survey, nil
+		part.survey, part.findings = p.launches[i].survey, nil
 		p.rule.run(&part)
-		return keeping(part.findings, isAlarm)
+		raised[i] = keeping(part.findings, isAlarm)
 	})
 	for i, alarms := range raised {
 		r := p.launches[i]

@@ -50,6 +50,7 @@ type bareRelease struct {
 type scratch struct {
 	quotes
 	spareFolds       []*processFold
+	spareMessages    spareLists[parse.Message]
 	spareConnections [8][][]Connection // by capacity, in steps
 }
 

@@ -207,7 +207,7 @@ func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
 	p := f.newFold()
 	p.supplies = &f.supplies
 	p.processLog, p.host, p.hostName, p.pid = f.supplies.processes.one(), host, host.name, pid
-	p.PID, p.Messages, p.ranks = int(pid), p.messageRoom, p.firstRanks[:0]
+	p.PID, p.ranks = int(pid), p.firstRanks[:0]
 	if f.large {
 		p.share = host.shareFor(pid)
 		p.setup = p.share.setup

@@ -34,7 +34,6 @@ type processFold struct {
 	active                  *rankFold // the one last initialised or called
 	setup                   *setupFold
 	share                   *hostShare             // nil unless the job is large
-	messageRoom             []parse.Message        // from an earlier input
 	kinds                   []messageKind          // of each of Messages
 	listings                map[int32]*listingFold // by thread
 
@@ -77,7 +76,7 @@ func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
 	if at < 0 && kept < maxMessages {
 		at = len(p.Messages)
 		p.kinds = append(p.kinds, kind)
-		p.Messages = append(p.Messages, f.message(r))
+		p.Messages = append(f.spareMessages.withRoom(p.Messages), f.message(r))
 	}
 	if at >= 0 {
 		if p.Messages[at].Count++; r.Warn {

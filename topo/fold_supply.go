@@ -1,6 +1,7 @@
 package topo
 
 import (
+	"math/bits"
 	"reflect"
 	"slices"
 
@@ -80,21 +81,45 @@ func (f *folder) newFold() *processFold {
 
 // recycle keeps the folds of a small input for the next, and leaves each process its messages in a list of their exact size.
 func (f *folder) recycle(folds []*processFold) {
-	const maxSpare = 256
-	spared := len(f.spareFolds)+len(folds) <= maxSpare && f.supplies.folds.next == nil
+	if len(f.spareFolds)+len(folds) > maxSpares || f.supplies.folds.next != nil {
+		return
+	}
 	for _, p := range folds {
-		room := p.Messages
-		if !spared && p.messageRoom == nil {
-			continue
-		}
-		if p.Messages = nil; len(room) > 0 {
+		if room := p.Messages; len(room) < cap(room) {
 			p.Messages = slices.Clone(room)
+			f.spareMessages.put(room)
 		}
-		if spared {
-			clear(room)
-			clear(p.threads)
-			*p = processFold{lastText: p.lastText[:0], threads: p.threads[:0], kinds: p.kinds[:0], messageRoom: room[:0]}
-			f.spareFolds = append(f.spareFolds, p)
-		}
+		clear(p.threads)
+		*p = processFold{lastText: p.lastText[:0], threads: p.threads[:0], kinds: p.kinds[:0]}
+		f.spareFolds = append(f.spareFolds, p)
+	}
+}
+
+const maxSpares = 256
+
+// spareLists keeps the lists that one process has outgrown for the next. Those at place i have a capacity of 2 to the i.
+type spareLists[T any] [8][][]T
+
+// withRoom returns the list with room for one more.
+func (s *spareLists[T]) withRoom(list []T) []T {
+	if len(list) < cap(list) {
+		return list
+	}
+	var grown []T
+	if size := bits.Len(uint(len(list))); size < len(s) && len(s[size]) > 0 {
+		last := len(s[size]) - 1
+		grown, s[size][last], s[size] = s[size][last], nil, s[size][:last]
+	} else {
+		grown = make([]T, 0, 1<<size)
+	}
+	grown = append(grown, list...)
+	s.put(list)
+	return grown
+}
+
+func (s *spareLists[T]) put(list []T) {
+	if size := bits.TrailingZeros(uint(cap(list))); size < len(s) && len(s[size]) < maxSpares {
+		clear(list)
+		s[size] = append(s[size], list[:0])
 	}
 }

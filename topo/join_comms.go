@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
@@ -29,17 +30,38 @@ type groupKey struct {
 // From 2.18.3 the commId decides. Before, only sizes and rank numbers tell, and ranks are
 // grouped with the nearest first: the same host, then the same input, then any.
 func groupRanks(members []*member) []*rankGroup {
-	var numbered []*rankGroup
-	var unnumbered []*seat
+	var identified []*rankGroup
+	var byID sync.WaitGroup
+	byID.Go(func() { identified = groupByID(members) })
+	numbered := groupByNumber(members)
+	byID.Wait()
+	identified, numbered = adoptOrphans(identified, numbered)
+	groups := slices.Concat(identified, numbered)
+	sortByKey(groups, (*rankGroup).firstLine)
+	return groups
+}
+
+func groupByID(members []*member) []*rankGroup {
 	named := newCombiner()
 	for _, m := range members {
 		for i, s := range m.seats {
-			switch {
-			case s.Size == 0:
-			case s.ID != "":
+			if s.Size != 0 && s.ID != "" {
 				named.add(m.seats[i:i+1], groupKey{id: s.ID})
+			}
+		}
+	}
+	return named.groups
+}
+
+func groupByNumber(members []*member) []*rankGroup {
+	var numbered []*rankGroup
+	var unnumbered []*seat
+	for _, m := range members {
+		for i, s := range m.seats {
+			switch {
+			case s.Size == 0 || s.ID != "":
 			case s.Number >= 0:
-				numbered = append(numbered, &rankGroup{seats: []*seat{s}})
+				numbered = append(numbered, &rankGroup{seats: m.seats[i : i+1 : i+1]})
 			default:
 				unnumbered = append(unnumbered, s)
 			}
@@ -55,10 +77,7 @@ func groupRanks(members []*member) []*rankGroup {
 	})
 	numbered = combine(numbered, func(s *seat) (groupKey, bool) { return groupKey{input: s.member.input}, true })
 	anywhere := func(*seat) (groupKey, bool) { return groupKey{}, true }
-	identified, numbered := adoptOrphans(named.groups, append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...))
-	groups := slices.Concat(identified, numbered)
-	sortByKey(groups, (*rankGroup).firstLine)
-	return groups
+	return append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...)
 }
 
 // firstLine orders groups by their input, and within it by where they start.
@@ -67,15 +86,17 @@ func (g *rankGroup) firstLine() int64 {
 	return int64(g.seats[0].member.input)<<lineBits + int64(g.seats[0].FirstLine)
 }
 
-// combine merges the groups of equal key and size. One that has no key stays as it is.
+// combine merges the groups of equal key and size. One that is whole or has no key stays as it is.
 func combine(groups []*rankGroup, keyOf func(*seat) (groupKey, bool)) []*rankGroup {
 	c := newCombiner()
 	for _, group := range groups {
-		if key, ok := keyOf(group.seats[0]); ok {
-			c.add(group.seats, key)
-		} else {
-			c.groups = append(c.groups, group)
+		if !group.whole() {
+			if key, ok := keyOf(group.seats[0]); ok {
+				c.add(group.seats, key)
+				continue
+			}
 		}
+		c.groups = append(c.groups, group)
 	}
 	return c.groups
 }
@@ -91,19 +112,27 @@ type combiner struct {
 type groupPool struct {
 	groups []*rankGroup
 	// claims counts by rank number, in pages: the numbers come in runs, and may be few of a great many.
-	claims map[int]*[claimsInPage]int32
+	claims   map[int]*[claimsInPage]int32
+	lastPage int
+	last     *[claimsInPage]int32
 }
 
 const claimsInPage = 16
 
 func (p *groupPool) claimsOf(number int) *int32 {
 	number++ // it may be -1
-	page := p.claims[number/claimsInPage]
-	if page == nil {
-		page = new([claimsInPage]int32)
-		p.claims[number/claimsInPage] = page
+	if page := number / claimsInPage; p.last == nil {
+		p.last, p.lastPage = new([claimsInPage]int32), page
+	} else if page != p.lastPage {
+		if p.claims == nil {
+			p.claims = map[int]*[claimsInPage]int32{}
+		}
+		p.claims[p.lastPage] = p.last
+		if p.last, p.lastPage = p.claims[page], page; p.last == nil {
+			p.last = new([claimsInPage]int32)
+		}
 	}
-	return &page[number%claimsInPage]
+	return &p.last[number%claimsInPage]
 }
 
 func newCombiner() *combiner { return &combiner{pools: map[groupKey]*groupPool{}} }
@@ -114,10 +143,10 @@ func (c *combiner) add(seats []*seat, key groupKey) {
 		return
 	}
 	if c.last == nil || key != c.lastKey {
-		if c.pools[key] == nil {
-			c.pools[key] = &groupPool{claims: map[int]*[claimsInPage]int32{}}
+		if c.last, c.lastKey = c.pools[key], key; c.last == nil {
+			c.last = &groupPool{}
+			c.pools[key] = c.last
 		}
-		c.last, c.lastKey = c.pools[key], key
 	}
 	pool, nth := c.last, int32(0)
 	for _, s := range seats {
@@ -225,7 +254,7 @@ func groupAlike(seats []*seat, scope func(*seat) *member) []*rankGroup {
 
 // addLaunches makes the launches and their communicators.
 func (j *Job) addLaunches(launches [][]*member, groups []*rankGroup) {
-	for _, members := range launches {
+	j.Launches = parallel.Map(launches, func(members []*member) *Launch {
 		launch := &Launch{}
 		launch.Processes = parallel.Map(members, func(m *member) *Process {
 			m.Launch = launch
@@ -234,25 +263,27 @@ func (j *Job) addLaunches(launches [][]*member, groups []*rankGroup) {
 			}
 			return &m.Process
 		})
-		j.Launches = append(j.Launches, launch)
-	}
+		return launch
+	})
 	groupsOf := map[*Launch][]*rankGroup{}
 	for _, group := range groups {
 		launch := group.seats[0].member.Launch
 		groupsOf[launch] = append(groupsOf[launch], group)
 	}
-	names := map[string]int{}
-	for i, launch := range j.Launches {
-		strays := placeStrays(launches[i], groupsOf[launch])
-		for _, group := range groupsOf[launch] {
-			comm := newCommunicator(group.seats, launch)
-			if names[comm.ID]++; names[comm.ID] > 1 {
+	parallel.Tasks(len(launches), func(i int) {
+		launch := j.Launches[i]
+		own := groupsOf[launch]
+		if strays := placeStrays(launches[i], own); len(strays) > 0 {
+			own = append(own, &rankGroup{strays})
+		}
+		launch.Communicators = parallel.Map(own, func(group *rankGroup) *Communicator { return newCommunicator(group.seats, launch) })
+	})
+	names := make(map[string]int, len(groups))
+	for _, launch := range j.Launches {
+		for _, comm := range launch.Communicators {
+			if names[comm.ID]++; names[comm.ID] > 1 && comm.ID != "" {
 				comm.ID += fmt.Sprintf("#%d", names[comm.ID])
 			}
-			launch.Communicators = append(launch.Communicators, comm)
-		}
-		if len(strays) > 0 {
-			launch.Communicators = append(launch.Communicators, newCommunicator(strays, launch))
 		}
 		j.Communicators = append(j.Communicators, launch.Communicators...)
 	}
@@ -271,8 +302,10 @@ func placeStrays(members []*member, groups []*rankGroup) []*seat {
 			}
 		}
 	}
-	lacking := slices.DeleteFunc(slices.Clone(groups), (*rankGroup).whole)
-	if len(lacking) == 1 && len(numbered) > 0 && lacking[0].take(numbered) {
+	if len(numbered) == 0 {
+		return unnumbered
+	}
+	if lacking := slices.DeleteFunc(slices.Clone(groups), (*rankGroup).whole); len(lacking) == 1 && lacking[0].take(numbered) {
 		return unnumbered
 	}
 	return append(numbered, unnumbered...)
