@@ -1,5 +1,7 @@
 package parse
 
+import "reflect"
+
 // Kind names a format that an input holds.
 type Kind string
 
@@ -48,6 +50,9 @@ type Documents struct {
 	// Used lists the lines that all this was read from. The other lines change nothing.
 	Used []Span
 }
+
+// IsEmpty reports whether the input holds nothing but NCCL's lines and other programs' output.
+func (d *Documents) IsEmpty() bool { return reflect.ValueOf(d).Elem().IsZero() }
 
 // Span is a range of line numbers, both ends included.
 type Span struct{ First, Last int }

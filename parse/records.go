@@ -25,11 +25,13 @@ type NetDevice struct {
 
 // Message is the text of an NCCL line after INFO or WARN.
 type Message struct {
-	Warn   bool
-	Known  bool   // it matches a message of NCCL, RCCL or a plugin
-	Device int    // the header's CUDA device, or -1
-	Site   string // WARN only: "transport/net_ib.cc:1234"
-	Text   string
+	Warn  bool
+	Known bool // it matches a message of NCCL, RCCL or a plugin
+	// Routine is true for an INFO that the processes of a host normally print alike.
+	Routine bool
+	Device  int    // the header's CUDA device, or -1
+	Site    string // WARN only: "transport/net_ib.cc:1234"
+	Text    string
 	// Trace holds the "file:line -> code" lines that followed a WARN.
 	Trace []string
 	Count int // how many lines this one stands for

@@ -172,15 +172,19 @@ func (s *harmlessSightings) collect(a *attempt, onSockets bool) {
 			see(harmlessRounding, table.Rows[i].Line, false)
 		}
 	}
+	var before []parse.Message // hosts mostly print the same texts in the same order
 	for _, process := range a.hosts {
-		for _, m := range process.Messages {
+		for i, m := range process.Messages {
 			if m.Warn {
 				continue
 			}
-			see(a.read(m.Text).harmless, m.Line, false)
+			if i >= len(before) || before[i].Warn || before[i].Text != m.Text {
+				see(a.read(m.Text).harmless, m.Line, false)
+			}
 			if strings.Contains(m.Text, "retrying") && a.symptomOf(m.Text) == sayCannotConnect && completedAfter(process, m.Line) {
 				see(harmlessRetry, m.Line, false)
 			}
 		}
+		before = process.Messages
 	}
 }

@@ -93,7 +93,7 @@ func (t tally) network() string {
 }
 
 func (t *tally) add(c *topo.Connection) {
-	t.count += max(1, c.Channels().Len())
+	t.count += max(1, c.ChannelCount())
 	if t.example == nil || t.example.Line.Text == "" {
 		t.example = c.Via
 	}

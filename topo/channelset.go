@@ -61,6 +61,14 @@ func (c *Connection) Channels() ChannelSet {
 	return set
 }
 
+// ChannelCount is Channels().Len(), and quicker.
+func (c *Connection) ChannelCount() int {
+	if c.moreChannels == nil {
+		return bits.OnesCount32(c.firstChannels)
+	}
+	return c.Channels().Len()
+}
+
 // addChannels may change what copies of the connection share.
 func (c *Connection) addChannels(set *ChannelSet) {
 	c.firstChannels |= uint32(set[0])

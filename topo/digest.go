@@ -23,7 +23,7 @@ const (
 // digestEntry opens an input.
 type digestEntry struct {
 	Input     Input
-	Release   Fact[parse.Release] `json:",omitzero"`
+	Release   *Fact[parse.Release] `json:",omitzero"`
 	Processes int
 }
 

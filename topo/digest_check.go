@@ -133,6 +133,9 @@ func validRank(r *rankLog) bool {
 }
 
 func checkInput(input *Input) error {
+	if input.Documents == nil {
+		input.Documents = &parse.Documents{}
+	}
 	square := func(cells [][]string, size int) bool {
 		return len(cells) == size && !slices.ContainsFunc(cells, func(row []string) bool { return len(row) != size })
 	}

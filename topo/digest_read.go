@@ -52,6 +52,7 @@ type digestReader struct {
 	packed         countingReader
 	bytes, objects int64
 	summaries      []*Summary
+	condensed      int // of those
 	waiting        []waitingProcess
 	*unpacker
 }
@@ -165,6 +166,12 @@ func (d *digestReader) decodeBatch() error {
 		}
 		summary.log.Processes = append(summary.log.Processes, process)
 	}
+	// The last summary may lack processes yet.
+	if whole := len(d.summaries) - 1; whole > d.condensed {
+		Condense(d.summaries[d.condensed:whole])
+		d.condensed = whole
+	}
+	clear(d.waiting)
 	d.batch, d.waiting = d.batch[:0], d.waiting[:0]
 	return nil
 }

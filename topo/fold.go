@@ -200,12 +200,12 @@ func (f *folder) finishProcess(p *processFold) *processLog {
 }
 
 // claimReleases gives each version line without a header to the process that printed it, which is one that holds a rank 0.
-func (f *folder) claimReleases() Fact[parse.Release] {
+func (f *folder) claimReleases() *Fact[parse.Release] {
 	if len(f.bare) == 0 {
-		return Fact[parse.Release]{}
+		return nil
 	}
 	if len(f.processes) == 0 {
-		return f.bare[0].Fact
+		return new(f.bare[0].Fact)
 	}
 	alike := !slices.ContainsFunc(f.bare, func(b bareRelease) bool { return b.Value != f.bare[0].Value })
 	roots := slices.DeleteFunc(slices.Clone(f.processes), func(p *processFold) bool {
@@ -227,5 +227,5 @@ func (f *folder) claimReleases() Fact[parse.Release] {
 			printer.setRelease(bare.Value, func() parse.Line { return bare.Line })
 		}
 	}
-	return Fact[parse.Release]{}
+	return nil
 }

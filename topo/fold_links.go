@@ -112,12 +112,7 @@ func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *par
 				return shared
 			}
 		}
-		quoted := &p.share.quoted[0]
-		if route.GDR {
-			quoted = &p.share.quoted[1]
-		}
-		whole = route.Transport == parse.NET && !*quoted
-		*quoted = *quoted || whole
+		whole = p.share.quoted.isFirst(route)
 	}
 	via := f.supplies.vias.one()
 	via.Route = route

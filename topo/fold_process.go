@@ -68,7 +68,7 @@ func (p *processFold) thread(id int32) *threadFold {
 }
 
 func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
-	kind := messageKind{shape: r.Shape, alike: !r.Warn && r.Class != parse.ProcessRemark}
+	kind := messageKind{shape: r.Shape, alike: isRoutine(r)}
 	if p.share != nil && kind.alike && !p.share.firstToPrint(kind.shape) {
 		return
 	}
@@ -85,8 +85,10 @@ func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
 	}
 }
 
+func isRoutine(r *parse.Record) bool { return !r.Warn && r.Class != parse.ProcessRemark }
+
 func (f *folder) message(r *parse.Record) parse.Message {
-	message := parse.Message{Warn: r.Warn, Known: r.Class != parse.Unknown, Device: int(r.Device), Line: f.line(r)}
+	message := parse.Message{Warn: r.Warn, Known: r.Class != parse.Unknown, Routine: isRoutine(r), Device: int(r.Device), Line: f.line(r)}
 	if quoted := message.Line.Text; endsWith(quoted, r.Text) {
 		message.Text = quoted[len(quoted)-len(r.Text):]
 	} else {

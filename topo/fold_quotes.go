@@ -21,7 +21,11 @@ type quotes struct {
 // quote returns a stretch of a line as evidence.
 func (f *folder) quote(number int, stretch []byte) parse.Line {
 	const pageBytes = 16 << 10
-	if stretch = words.Quotable(stretch); f.page.Cap()-f.page.Len() < len(stretch) {
+	if stretch = words.Quotable(stretch); f.large {
+		// Condense may drop it, and could not free a page.
+		return parse.Line{Path: f.path, Number: number, Text: string(stretch)}
+	}
+	if f.page.Cap()-f.page.Len() < len(stretch) {
 		f.page.Reset()
 		f.page.Grow(pageBytes)
 	}

@@ -1,7 +1,6 @@
 package topo
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -94,8 +93,12 @@ func (r *rankLog) comm() *commLog {
 
 // speaksForComm reports whether to keep what a rank says of its whole communicator. In a large job one rank in many is enough.
 func (f *folder) speaksForComm(p *processFold, rank *rankFold) bool {
+	return !f.large || speaksInLargeJob(rank.Number) || p == f.processes[0]
+}
+
+func speaksInLargeJob(rank int) bool {
 	const spacing = 64
-	return !f.large || rank.Number%spacing == 0 || p == f.processes[0]
+	return rank%spacing == 0
 }
 
 func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event *parse.CommEvent) {
@@ -121,7 +124,7 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 			comm.SizeLine = line
 		}
 	} else if event.Stage != parse.Placed {
-		line = f.sharedLine(r.Number, stageOf(r))
+		line = f.sharedLine(r.Number, r.Evidence[startOfStage(r.Evidence):])
 	}
 	switch event.Stage {
 	case parse.InitStarted:
@@ -139,9 +142,13 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 	}
 }
 
-// stageOf returns the "- Init COMPLETE" that ends a line.
-func stageOf(r *parse.Record) []byte {
-	return r.Evidence[max(0, min(bytes.LastIndexByte(r.Evidence, '-'), len(r.Evidence)-shortestExcerpt)):]
+// startOfStage finds the "- Init COMPLETE" that ends a line.
+func startOfStage[Text string | []byte](line Text) int {
+	at := len(line) - 1
+	for at > 0 && line[at] != '-' {
+		at--
+	}
+	return max(0, min(at, len(line)-shortestExcerpt))
 }
 
 func (p *processFold) rankOfEvent(t *threadFold, r *parse.Record, event *parse.CommEvent) *rankFold {

@@ -31,12 +31,25 @@ type deviceList struct {
 
 // hostShare is what the processes of one launch on one host have in common, in a large job.
 type hostShare struct {
-	setup  *setupFold
-	shapes []uint32
-	vias   []*Via
-	// quoted is whether a network connection without GPUDirect, and one with it, has its whole line kept.
-	quoted     [2]bool
+	setup      *setupFold
+	shapes     []uint32
+	vias       []*Via
+	quoted     quotedRoutes
 	graphOwner *processFold
+}
+
+// quotedRoutes is whether a host's first network connection without GPUDirect, and its first with it, has come.
+type quotedRoutes struct{ staged, direct bool }
+
+// isFirst reports whether a route is one of those two, which keep their whole line.
+func (q *quotedRoutes) isFirst(route *parse.Route) bool {
+	seen := &q.staged
+	if route.GDR {
+		seen = &q.direct
+	}
+	first := route.Transport == parse.NET && !*seen
+	*seen = *seen || first
+	return first
 }
 
 // maxShared bounds the lists of a hostShare.

@@ -40,7 +40,7 @@ func takeInventory(j *Job) *inventory {
 		}
 	}
 	for _, input := range j.Inputs {
-		documents := &input.Documents
+		documents := input.Documents
 		if len(documents.Ports) > 0 {
 			inv.ports[input.Host] = append(inv.ports[input.Host], documents.Ports...)
 		}

@@ -26,8 +26,8 @@ type Input struct {
 	UnrecognizedLines int
 	TornLines         int // NCCL lines that another process's output cut short
 	OverlongLines     int
-	Unrecognized      []parse.Line // one example for each shape, up to a bound
-	Documents         parse.Documents
+	Unrecognized      []parse.Line     // one example for each shape, up to a bound
+	Documents         *parse.Documents // never nil; inputs that have none may share one
 	// Host is the machine that Documents describe, or nil where that cannot be told.
 	Host *Host `json:"-"`
 }

@@ -38,13 +38,14 @@ type seat struct {
 // or to write it to a digest afterwards, give Join its Clone.
 func Join(summaries []*Summary, hints Hints) *Job {
 	job := &Job{Hints: hints}
+	Condense(summaries)
 	summaries = slices.Clone(summaries)
 	slices.SortStableFunc(summaries, compareSummaries)
 	var releases []Fact[parse.Release]
 	for _, summary := range summaries {
 		job.Inputs = append(job.Inputs, &summary.Input)
-		if summary.log.Release.Known() {
-			releases = append(releases, summary.log.Release)
+		if release := summary.log.Release; release != nil {
+			releases = append(releases, *release)
 		}
 	}
 	members, hosts := gatherMembers(summaries)

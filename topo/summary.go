@@ -54,7 +54,7 @@ func (s *Summary) take() []*processLog {
 type inputLog struct {
 	Processes []*processLog `json:",omitzero"`
 	// Release is from a version line without a header, which no process of the input could claim.
-	Release Fact[parse.Release] `json:",omitzero"`
+	Release *Fact[parse.Release] `json:",omitzero"`
 }
 
 // processLog is one process as one input shows it.
@@ -109,7 +109,7 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 		TornLines:         contents.TornLines,
 		OverlongLines:     contents.OverlongLines,
 		Unrecognized:      f.unrecognized,
-		Documents:         contents.Documents,
+		Documents:         new(contents.Documents),
 	}}
 	if contents.NCCLLines > 0 {
 		summary.Input.Kinds = slices.Concat([]parse.Kind{parse.KindLog}, summary.Input.Kinds)

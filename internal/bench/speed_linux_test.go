@@ -76,6 +76,10 @@ func BenchmarkOneFile(b *testing.B) { largeJobAgainstGrep(b, largeJob, largeJob.
 
 func BenchmarkManyFiles(b *testing.B) { largeJobAgainstGrep(b, largeJob, largeJob.WriteDirByHost) }
 
+func BenchmarkFileForEachRank(b *testing.B) {
+	largeJobAgainstGrep(b, largeJob, largeJob.WriteDirByRank)
+}
+
 // BenchmarkInterleaved is OneFile with the lines of 1,024 ranks at a time in random turns.
 func BenchmarkInterleaved(b *testing.B) {
 	job := largeJob

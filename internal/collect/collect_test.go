@@ -59,7 +59,7 @@ func readBack(t *testing.T, dir string) (all []parse.Documents) {
 		t.Fatal(err, skipped)
 	}
 	for _, summary := range summaries {
-		all = append(all, summary.Input.Documents)
+		all = append(all, *summary.Input.Documents)
 	}
 	return all
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -77,6 +78,13 @@ func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, er
 		switch {
 		case !headerAdded:
 			readings = append(readings, readMessage(record, readHeader(record)))
+			if link, ok := record.Detail.(*parse.Link); ok {
+				// The lines that repeat a connection on further channels have no records.
+				for again := link.Again; again != 0; again &= again - 1 {
+					link.Channel = int32(bits.TrailingZeros64(again))
+					readings = append(readings, readMessage(record, readHeader(record)))
+				}
+			}
 		case record.Class != parse.Unknown:
 			readings = append(readings, readMessage(record, reading{}))
 		}

@@ -24,6 +24,7 @@ func main() {
 	flag.Uint64Var(&job.Seed, "seed", 0, "varies pids, pointers and noise")
 	flag.StringVar(&job.HostPrefix, "hosts", "", "what host names start with (default node)")
 	byHost := flag.Bool("by-host", false, "with -o, write one log for each host")
+	byRank := flag.Bool("by-rank", false, "with -o, write one log for each rank")
 	dir := flag.String("o", "", "the folder to write; without it, the log goes to standard output")
 	flag.Parse()
 
@@ -33,6 +34,8 @@ func main() {
 		err = job.WriteLog(os.Stdout)
 	case *byHost:
 		err = job.WriteDirByHost(*dir)
+	case *byRank:
+		err = job.WriteDirByRank(*dir)
 	default:
 		err = job.WriteDir(*dir)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
@@ -50,9 +51,12 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	sources := list(paths, options)
 	progress := showProgress(options.Progress, sources)
 	results := make([][]reading, len(sources))
+	var fresh condenser
 	parallel.Tasks(len(sources), func(i int) {
 		sources[i].open(ctx, progress, func(file file) {
-			results[i] = append(results[i], summarize(ctx, file))
+			result := summarize(ctx, file)
+			results[i] = append(results[i], result)
+			fresh.add(result.summaries)
 		})
 	})
 	progress.stop()
@@ -61,7 +65,26 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	}
 	readings := slices.Concat(results...)
 	tieDumpsToHosts(readings)
-	return sift(readings)
+	summaries, skipped, err := sift(readings)
+	topo.Condense(summaries) // so that a digest does not depend on how they fell into batches
+	return summaries, skipped, err
+}
+
+// condenser condenses summaries as they come, since those of 131,072 files would not fit in memory as they are.
+type condenser struct {
+	mutex sync.Mutex
+	batch []*topo.Summary
+}
+
+func (c *condenser) add(summaries []*topo.Summary) {
+	const batchSize = 1024
+	var full []*topo.Summary
+	c.mutex.Lock()
+	if c.batch = append(c.batch, summaries...); len(c.batch) >= batchSize {
+		full, c.batch = c.batch, nil
+	}
+	c.mutex.Unlock()
+	topo.Condense(full)
 }
 
 // tieDumpsToHosts serves the dump that collect has NCCL write into a host's folder. A dump does not name its host.
@@ -74,7 +97,7 @@ func tieDumpsToHosts(readings []reading) {
 	}
 	for _, r := range readings {
 		for _, summary := range r.summaries {
-			if docs := &summary.Input.Documents; docs.Host == "" && len(docs.Dumps) > 0 {
+			if docs := summary.Input.Documents; docs.Host == "" && len(docs.Dumps) > 0 {
 				docs.Host = hosts[filepath.Dir(summary.Input.Path)]
 			}
 		}

@@ -14,12 +14,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/mholt/archives"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -99,7 +101,11 @@ func (u *unpacker) run(ctx context.Context) error {
 	if s.stdin != nil {
 		return u.unpack(ctx, s.name, u.disk.reader(s.stdin), nil, 0)
 	}
-	f, err := os.Open(s.location)
+	flags := os.O_RDONLY
+	if !s.named {
+		flags |= syscall.O_NONBLOCK // means nothing to a regular file, and spares four system calls that would set and clear it
+	}
+	f, err := os.OpenFile(s.location, flags, 0)
 	if err != nil {
 		return plain(err)
 	}
@@ -251,8 +257,8 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 func isBinary(head []byte) bool {
 	const inText = uint32(1<<'\t' | 1<<'\n' | 1<<'\v' | 1<<'\f' | 1<<'\r' | 1<<'\a' | 1<<'\b' | 1<<0x1b)
 	odd := 0
-	for i, b := range head {
-		if b < ' ' && inText>>b&1 == 0 && (b != 0 || i == 0 || head[i-1] != 0) {
+	for i := words.PlainPrefix(head); i < len(head); i += 1 + words.PlainPrefix(head[i+1:]) {
+		if b := head[i]; b < ' ' && inText>>b&1 == 0 && (b != 0 || i == 0 || head[i-1] != 0) {
 			odd++
 		}
 	}
