@@ -25,13 +25,10 @@ type header struct {
 	pid, thread, device int32
 }
 
-// scanPlain scans the usual line, which has one marker, and reports whether it is one.
-func (b *block) scanPlain(line []byte, marker int) bool {
-	if !(place{line, uint(marker)}).before("NCCL INFO ") {
-		return false
-	}
-	if b.hasReturns && bytes.IndexByte(line[:len(line)-1], '\r') >= 0 {
-		return false
+// scanPlain scans the usual line, which has one marker. It returns the record, or nil for any other line.
+func (b *block) scanPlain(line []byte, marker int) *Record {
+	if !(place{line, uint(marker + len(markerWord))}).before("INFO ") || b.hasReturns && bytes.IndexByte(line[:len(line)-1], '\r') >= 0 {
+		return nil
 	}
 	record := b.newRecord()
 	*record = Record{}
@@ -39,7 +36,7 @@ func (b *block) scanPlain(line []byte, marker int) bool {
 	if marker > 0 && bytes.Equal(h.text, line[:marker]) {
 		record.Host, record.PID, record.Thread, record.Device = h.host, h.pid, h.thread, h.device
 		b.readMessage(record, line[h.start:], marker-h.start+levelBytes)
-		return true
+		return record
 	}
 	start := record.readHeader(line[:marker])
 	if start > 0 && b.addLeadIn(line[:start], record) {
@@ -50,7 +47,7 @@ func (b *block) scanPlain(line []byte, marker int) bool {
 		h.text, h.host, h.start, h.pid, h.thread, h.device = line[:marker], record.Host, start, record.PID, record.Thread, record.Device
 	}
 	b.readMessage(record, line[start:], marker-start+levelBytes)
-	return true
+	return record
 }
 
 // newRecord appends a record to be overwritten in place, which is a good part faster than copying one there.

@@ -85,9 +85,8 @@ type Link struct {
 	// Again has a bit for each further channel of this connection in the thread's run of connection lines, which
 	// only other processes' messages may interrupt. Those lines have no records. A run is taken to be of one
 	// communicator, so their order is not kept. The last of them stands LastAfter lines on.
-	Again        uint64
-	LastAfter    int32
-	LastEvidence []byte
+	Again     uint64
+	LastAfter int32
 
 	From, To int32 // -1 for the switch's end of a CollNet connection
 	Relay    int32 // the rank whose NIC is used, where Route.PXN is true

@@ -3,6 +3,7 @@ package parse
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 )
 
 // Most lines of a log are connections. A thread prints its own in a run, between the lines of other processes, and most
@@ -19,13 +20,13 @@ const (
 // repeats indexes the connection lines of one block that a later line may repeat.
 type repeats struct {
 	links  []repeatable
-	bySlot [1 << linkSlotBits]int32 // into links; one that an earlier block has left fails on its hash
+	bySlot [1 << linkSlotBits]int32 // into links; one that an earlier block has left leads to another line
 	// runs has one slot for each process, and those that share a slot end each other's runs.
 	runs [1 << runSlotBits]linkRun
 	// Links are numbered through all blocks: links[0] has the number first, and those below open are of runs that have ended.
 	first, open int
-	// channelAt is where the line before had its channel's digits, or 0. The next one tends to have them there too.
-	channelAt int
+	// marker is where the line before had its marker if it was a connection, or else 0. The next tends to have it there too.
+	marker int
 }
 
 // linkRun is the connection lines that one thread has printed, with nothing but other processes' messages between them.
@@ -41,14 +42,14 @@ type linkRun struct {
 const ended = -1
 
 type repeatable struct {
-	hash     uint64
-	line     []byte
-	link     *Link
-	run      *linkRun
-	runStart int
-	// The record's line number, and where its evidence and its channel lie in the line.
-	number, from, to, channelAt int32
-	place, channel              uint8 // in the run; the highest so far
+	line           []byte // with its newline
+	link           *Link
+	run            *linkRun
+	runStart       int
+	number, marker int32
+	place          uint8 // in the run
+	channel        uint8 // the highest so far
+	sends          bool  // on a ring or a tree
 }
 
 func (r *repeats) startBlock() {
@@ -56,99 +57,125 @@ func (r *repeats) startBlock() {
 	r.endAllRuns()
 }
 
-func (r *repeats) endAllRuns() { r.open, r.channelAt = r.first+len(r.links), 0 }
+func (r *repeats) endAllRuns() { r.open, r.marker = r.first+len(r.links), 0 }
 
-// sampledBytes, from a channel's digits on, hold a connection's two ranks. No whole line is shorter.
-const sampledBytes = 26
+// linkSample is the part of a line that tells most links apart: the end of the header, and
+// from the channel's two digits on, as much as holds both ranks. No whole line is shorter.
+type linkSample [sampleDigits + 26]byte
 
-// readChannel returns the channel whose two digits stand at a place in a text, or -1. The hash
-// covers the two ranks and the end of the header, which tells the two ends of a connection apart.
-func readChannel(text []byte, at int) (channel int, hash uint64) {
-	if len(text)-at < sampledBytes {
-		return -1, 0
+const (
+	sampleMarker = 8
+	sampleDigits = sampleMarker + levelBytes + len(linkOpening)
+)
+
+// sampleOf returns nil where there is no room for one.
+func sampleOf(text []byte, marker int) *linkSample {
+	if start := marker - sampleMarker; start >= 0 && start <= len(text)-len(linkSample{}) {
+		return (*linkSample)(text[start:])
 	}
-	rest := (*[sampledBytes]byte)(text[at:])
-	if channel = int(rest[0]-'0')*10 + int(rest[1]-'0'); !isDigit(rest[0]) || !isDigit(rest[1]) || isDigit(rest[2]) || channel >= maxRunChannels {
-		return -1, 0
-	}
-	hash = wordAt(text, max(0, at-len(linkOpening)-levelBytes-8))<<3 ^ wordAt(rest[:], 2) ^ wordAt(rest[:], 10)<<1 ^ wordAt(rest[:], 18)<<2
-	return channel, (hash ^ hash>>32) * spread
+	return nil
 }
 
-func wordAt(text []byte, at int) uint64 { return binary.LittleEndian.Uint64(text[at : at+8]) }
+func (s *linkSample) slot() uint64 {
+	const ranks = sampleDigits + 2
+	hash := binary.LittleEndian.Uint64(s[:])<<3 ^ binary.LittleEndian.Uint64(s[ranks:]) ^
+		binary.LittleEndian.Uint64(s[ranks+8:])<<1 ^ binary.LittleEndian.Uint64(s[ranks+16:])<<2
+	return (hash ^ hash>>32) * spread >> (64 - linkSlotBits)
+}
+
+// channel returns maxRunChannels or more for what is no channel of a run.
+func (s *linkSample) channel() uint {
+	if !isDigit(s[sampleDigits+1]) {
+		return maxRunChannels
+	}
+	return uint(s[sampleDigits]-'0')*10 + uint(s[sampleDigits+1]-'0')
+}
 
 // noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's, so none may overtake it.
-func (l *repeatable) noteSend(channel int) bool {
-	if l.link.Receive || l.link.Peer {
+func (l *repeatable) noteSend(channel uint) bool {
+	if !l.sends {
 		return true
 	}
-	if l.run.sent>>uint(channel)&1 == 0 {
-		l.run.sent, l.run.firstSender[channel] = l.run.sent|1<<uint(channel), l.place
+	channel %= maxRunChannels
+	if l.run.sent>>channel&1 == 0 {
+		l.run.sent, l.run.firstSender[channel] = l.run.sent|1<<channel, l.place
 	}
 	return l.run.firstSender[channel] <= l.place
 }
 
-// startsText reports whether a text starts with the link's line, but for the channel's digits.
-func (l *repeatable) startsText(text []byte, channelAt int) bool {
-	if len(l.line) >= len(text) || text[len(l.line)] != '\n' || channelAt != int(l.channelAt) {
-		return false
+// join gives the lines that start a text to the links that they repeat, for as long as their marker stands in the same
+// place. It takes the number of the line before them, and returns that of the last with what follows it.
+func (r *repeats) join(text []byte, marker, number int) (int, []byte) {
+	for sample := sampleOf(text, marker); sample != nil; sample = sampleOf(text, marker) {
+		at, channel := uint(r.bySlot[sample.slot()]), sample.channel()
+		if at >= uint(len(r.links)) || channel >= maxRunChannels {
+			break
+		}
+		l := &r.links[at]
+		if l.runStart != l.run.start || l.runStart < r.open || int(l.marker) != marker || len(l.line) > len(text) {
+			break
+		}
+		// One long comparison is much quicker than two short ones, so the text borrows the link's digits for it.
+		digits := (*[2]byte)(sample[sampleDigits:])
+		own := *digits
+		*digits = [2]byte(l.line[marker+sampleDigits-sampleMarker:])
+		same := string(l.line) == string(text[:len(l.line)])
+		if *digits = own; !same {
+			break
+		}
+		// A channel that does not rise may be another communicator's.
+		if channel <= uint(l.channel) || !l.noteSend(channel) {
+			l.run.start = ended
+			break
+		}
+		number, text, r.marker = number+1, text[len(l.line):], marker
+		l.channel, l.link.Again, l.link.LastAfter = uint8(channel), l.link.Again|1<<channel, int32(number)-l.number
 	}
-	// One long comparison is much quicker than two short ones, so the text borrows the line's digits for it.
-	digits := (*[2]byte)(text[channelAt:])
-	own := *digits
-	*digits = [2]byte(l.line[channelAt:])
-	same := string(l.line) == string(text[:len(l.line)])
-	*digits = own
-	return same
+	return number, text
 }
 
-// join gives the line that starts a text to the link that it repeats, and returns its length with the newline, or 0.
-func (r *repeats) join(text []byte, channelAt, number int) int {
-	channel, hash := readChannel(text, channelAt)
-	at := int(r.bySlot[hash>>(64-linkSlotBits)])
-	if channel < 0 || at >= len(r.links) {
-		return 0
-	}
-	l := &r.links[at]
-	if l.hash != hash || l.runStart != l.run.start || l.runStart < r.open || !l.startsText(text, channelAt) {
-		return 0
-	}
-	// A channel that does not rise may be another communicator's.
-	if channel <= int(l.channel) || !l.noteSend(channel) {
-		l.run.start = ended
-		return 0
-	}
-	l.channel, r.channelAt = uint8(channel), channelAt
-	l.link.Again, l.link.LastAfter, l.link.LastEvidence = l.link.Again|1<<uint(channel), int32(number)-l.number, text[l.from:l.to]
-	return len(l.line) + 1
-}
-
-// note takes a line that has one record. A connection and nothing else extends its thread's run, and any other line ends it.
-func (r *repeats) note(record *Record, line []byte, marker int, ledIn bool) {
+func (r *repeats) runOf(record *Record) *linkRun {
 	process := uint64(record.PID)
 	// A torn line may have lost the start of its host's name.
 	if n := len(record.Host); n >= 2 {
 		process |= uint64(binary.LittleEndian.Uint16(record.Host[n-2:])) << 32
 	}
-	run, channelAt := &r.runs[process*spread>>(64-runSlotBits)], marker+levelBytes+len(linkOpening)
-	link, ok := record.Detail.(*Link)
-	channel, hash := -1, uint64(0)
-	if ok && link.Route != nil && !ledIn && (place{line, uint(marker + levelBytes)}).before(linkOpening) {
-		channel, hash = readChannel(line, channelAt)
+	return &r.runs[process*spread>>(64-runSlotBits)]
+}
+
+// endRun takes a message that no line can repeat.
+func (r *repeats) endRun(record *Record) {
+	if r.marker = 0; r.open < r.first+len(r.links) {
+		r.runOf(record).start = ended
 	}
-	if channel < 0 {
-		run.start, r.channelAt = ended, 0
+}
+
+// extendRun takes a line, with its newline, that holds a connection and nothing else.
+func (r *repeats) extendRun(record *Record, link *Link, line []byte, marker int) {
+	sample := sampleOf(line, marker)
+	if sample == nil || sample.channel() >= maxRunChannels || isDigit(sample[sampleDigits+2]) || string(sample[sampleDigits-len(linkOpening):sampleDigits]) != linkOpening {
+		r.endRun(record)
 		return
 	}
+	run := r.runOf(record)
 	if run.start < r.open || run.count == maxRunLinks || !bytes.Equal(run.header, line[:marker]) {
 		run.header, run.start, run.count, run.sent = line[:marker], r.first+len(r.links), 0, 0
 	}
-	r.bySlot[hash>>(64-linkSlotBits)], r.channelAt = int32(len(r.links)), channelAt
-	from := int32(cap(line) - cap(record.Evidence)) // a slice's capacity tells where in the line it starts
-	l := another(&r.links)
-	l.hash, l.line, l.link, l.run, l.runStart = hash, line, link, run, run.start
-	l.number, l.from, l.to, l.place, l.channel = int32(record.Number), from, from+int32(len(record.Evidence)), uint8(run.count), uint8(channel)
-	l.channelAt = int32(channelAt)
-	l.noteSend(channel)
+	r.bySlot[sample.slot()], r.marker = int32(len(r.links)), marker
+	r.links = append(r.links, repeatable{})
+	l := &r.links[len(r.links)-1]
+	l.line, l.link, l.run, l.runStart, l.number, l.marker = line, link, run, run.start, int32(record.Number), int32(marker)
+	l.place, l.channel, l.sends = uint8(run.count), uint8(sample.channel()), !link.Receive && !link.Peer
+	l.noteSend(sample.channel())
 	run.count++
+}
+
+// AppendLast appends the evidence of the last line that a record stands for: see Link.Again.
+func (r *Record) AppendLast(text []byte) []byte {
+	text = append(text, r.Evidence...)
+	if link, ok := r.Detail.(*Link); ok && link.Again != 0 {
+		channel, digits := byte(bits.Len64(link.Again)-1), text[len(text)-len(r.Text)+len(linkOpening):]
+		digits[0], digits[1] = '0'+channel/10, '0'+channel%10
+	}
+	return text
 }

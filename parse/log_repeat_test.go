@@ -23,10 +23,10 @@ func seeLinks(t *testing.T, text string) (seen linksSeen, joined int) {
 	seen = linksSeen{FirstSends: map[string]int32{}, LastLines: map[int32]string{}}
 	lines, last := strings.Split(text, "\n"), map[int32]int{}
 	_, contents := readRecords(t, text, func(r *Record) string {
-		number, evidence := r.Number, string(r.Evidence)
+		number, evidence := r.Number, string(r.AppendLast(nil))
 		link, ok := r.Detail.(*Link)
-		if ok && link.Again != 0 {
-			number, evidence = number+int(link.LastAfter), string(link.LastEvidence)
+		if ok {
+			number += int(link.LastAfter)
 		}
 		if !strings.Contains(lines[number-1], evidence) {
 			t.Errorf("line %d is %q, and is quoted as %q", number, lines[number-1], evidence)

@@ -119,15 +119,15 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	}
 	f.countLines(p, r, 1)
 	p.lastThread = max(p.lastThread, r.Thread)
-	number, text := r.Number, r.Evidence
-	if link, ok := r.Detail.(*parse.Link); ok && link.Again != 0 {
-		number, text = number+int(link.LastAfter), link.LastEvidence
+	number := r.Number
+	if link, ok := r.Detail.(*parse.Link); ok {
+		number += int(link.LastAfter)
 	}
 	if number < p.lastLine {
 		return // a later line has joined an earlier record
 	}
 	if p.lastLine = number; !f.large {
-		p.lastText = append(p.lastText[:0], text...)
+		p.lastText = r.AppendLast(p.lastText[:0])
 	} else {
 		p.lastText = p.lastText[:0]
 	}
