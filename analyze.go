@@ -65,11 +65,11 @@ func Examine(job *topo.Job) *Result {
 		runs[i] = engines.replayBenchmark(benchmark)
 		replayed[i] = runs[i].Replayed
 	}
+	surveying.Wait()
 	describing.Go(func() {
 		result = describeJob(job)
 		engines.addWorkloads(job, result.Communicators)
 	})
-	surveying.Wait()
 	findings := check(replayed)
 	describing.Wait()
 

@@ -79,24 +79,24 @@ func newKeywordIndex(formats []docFormat) *keywordIndex {
 // match returns a bit for each format that has a keyword in the line.
 func (x *keywordIndex) match(line []byte) uint32 {
 	var formats uint32
-	for at := x.skip(line, 0); at <= len(line)-4; at = x.skip(line, at+2) {
-		formats |= x.verify(x.slots[gramHash(line[at:])], line, at)
-	}
-	return formats
-}
-
-// skip passes over the probes that find nothing, four at a time where it can.
-func (x *keywordIndex) skip(line []byte, at int) int {
-	for ; uint(at) < uint(len(line)) && at+10 <= len(line); at += 8 {
-		ten := (*[10]byte)(line[at : at+10])
-		if x.slots[gramHash(ten[0:])]|x.slots[gramHash(ten[2:])]|x.slots[gramHash(ten[4:])]|x.slots[gramHash(ten[6:])] != 0 {
-			break
+	rest := line
+	for ; len(rest) >= 10; rest = rest[8:] {
+		// Hardly any probe finds a slot, so four share a branch.
+		if x.slots[gramHash(rest[0:4])]|x.slots[gramHash(rest[2:6])]|x.slots[gramHash(rest[4:8])]|x.slots[gramHash(rest[6:10])] != 0 {
+			formats |= x.probe(line, len(line)-len(rest))
 		}
 	}
-	for at >= 0 && at+4 <= len(line) && x.slots[gramHash(line[at:at+4])] == 0 {
-		at += 2
+	return formats | x.probe(line, len(line)-len(rest))
+}
+
+// probe makes four probes, or as many as fit.
+func (x *keywordIndex) probe(line []byte, from int) (formats uint32) {
+	for at := from; at <= min(from+6, len(line)-4); at += 2 {
+		if slot := x.slots[gramHash(line[at:at+4])]; slot != 0 {
+			formats |= x.verify(slot, line, at)
+		}
 	}
-	return at
+	return formats
 }
 
 func (x *keywordIndex) verify(slot uint16, line []byte, at int) uint32 {

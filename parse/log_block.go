@@ -21,7 +21,6 @@ type block struct {
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
-	header                               header // of the last plain line
 	hasReturns                           bool
 	partial                              [2]partialLine // of stdout and stderr
 	unwrapped                            []byte         // the text of those lines, once whole

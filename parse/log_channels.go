@@ -18,7 +18,7 @@ func (m *messageReader) readLink(r *Record, p place) bool {
 	to, toBus, p := p.endpoint()
 	receive, printer := p.before(" [rec"), from
 	if receive {
-		printer, bus, p = to, toBus, p.after(" [receive]")
+		printer, bus, p = to, toBus, p.after(" [rec").after("eive]")
 	} else {
 		p = p.afterAny(" [send]")
 	}

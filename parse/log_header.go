@@ -18,11 +18,29 @@ const maxSiteBytes = 512
 // maxMessagesInLine covers a paste that has lost its newlines.
 const maxMessagesInLine = 1 << 16
 
-// header is what stands before a marker, as it was read. The next line often has the same.
+// header is what stands before a marker, as it was read.
 type header struct {
 	text, host          []byte
-	start               int // after the launcher's prefix
+	block               int   // the text is valid only while this is headers.block
+	start               int32 // after the launcher's prefix
 	pid, thread, device int32
+}
+
+// headers holds those of a block's recent lines, since threads take turns.
+type headers struct {
+	block int // counts the blocks
+	slots [1 << headerSlotBits]header
+}
+
+const headerSlotBits = 8
+
+// slot tells headers apart by their ends, and by the ends of their host names where the ids have the usual length.
+func (h *headers) slot(text []byte) *header {
+	if len(text) < 8 {
+		return &h.slots[0]
+	}
+	hash := binary.LittleEndian.Uint64(text[len(text)-8:]) ^ binary.LittleEndian.Uint64(text[max(0, len(text)-24):])<<1
+	return &h.slots[(hash^hash>>32)*spread>>(64-headerSlotBits)]
 }
 
 // scanPlain scans the usual line, which has one marker. It returns the record, or nil for any other line.
@@ -32,10 +50,11 @@ func (b *block) scanPlain(line []byte, marker int) *Record {
 	}
 	record := b.newRecord()
 	*record = Record{}
-	h := &b.header
-	if marker > 0 && bytes.Equal(h.text, line[:marker]) {
+	known := &b.messages.headers
+	h := known.slot(line[:marker])
+	if h.block == known.block && bytes.Equal(h.text, line[:marker]) {
 		record.Host, record.PID, record.Thread, record.Device = h.host, h.pid, h.thread, h.device
-		b.readMessage(record, line[h.start:], marker-h.start+levelBytes)
+		b.readMessage(record, line[h.start:], marker-int(h.start)+levelBytes)
 		return record
 	}
 	start := record.readHeader(line[:marker])
@@ -44,7 +63,8 @@ func (b *block) scanPlain(line []byte, marker int) *Record {
 		b.records[last-1], b.records[last] = b.records[last], b.records[last-1]
 		record = &b.records[last]
 	} else if record.Site == nil {
-		h.text, h.host, h.start, h.pid, h.thread, h.device = line[:marker], record.Host, start, record.PID, record.Thread, record.Device
+		h.text, h.host, h.block, h.start = line[:marker], record.Host, known.block, int32(start)
+		h.pid, h.thread, h.device = record.PID, record.Thread, record.Device
 	}
 	b.readMessage(record, line[start:], marker-start+levelBytes)
 	return record
@@ -200,7 +220,9 @@ func trimMessage(text []byte) []byte {
 		return text
 	}
 	// Ray prints one line for many like it. Pastes may keep its colours without their escape byte.
-	text, _, _ = bytes.Cut(text, []byte(rayRepeats))
+	if bytes.Contains(text, []byte(rayRepeats[1:])) { // a search that starts with a space is slow
+		text, _, _ = bytes.Cut(text, []byte(rayRepeats))
+	}
 	for _, remnant := range [...]string{"[0m", "[32m", "^["} {
 		text = trimEnd(bytes.TrimSuffix(text, []byte(remnant)))
 	}

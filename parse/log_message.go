@@ -40,6 +40,7 @@ type memory struct {
 	// readings remembers the other messages by their text, since every process prints much the same ones.
 	readings [1 << 12]keptReading // by a hash of that text
 	repeats  repeats
+	headers  headers
 }
 
 var memories = sync.Pool{New: func() any { return new(memory) }}

@@ -115,10 +115,10 @@ var datatypeBytes = [...]int64{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}
 func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 	// Every field is checked, because the tail of another process's line can follow any of them.
 	opCount, p := p.after("opCount ").hex()
-	_, p = p.after(" sendbuff ").hex()
-	_, p = p.after(" recvbuff ").hex()
+	// A word of up to 8 bytes is compared in one instruction, and a longer one by a call.
+	p = p.after(" send").after("buff ").afterHex().after(" recv").after("buff ").afterHex()
 	if p.before(" acc ") {
-		_, p = p.after(" acc ").hex()
+		p = p.after(" acc ").afterHex()
 	}
 	elements, p := p.after(" count ").count()
 	if p.lost() || !m.callEnd.read(p) {

@@ -1,5 +1,7 @@
 package parse
 
+import "encoding/binary"
+
 // place is a position in one of the frequent messages. Unlike a cursor it is passed by value and so stays in
 // registers, which reads a COLL line three times as fast. Once it is lost, every step leaves it lost.
 type place struct {
@@ -114,6 +116,26 @@ func (p place) hex() (n uint64, _ place) {
 		at = nowhere
 	}
 	return n, place{p.text, at}
+}
+
+// afterHex is hex for a value that is not needed.
+func (p place) afterHex() place {
+	const usual = len("0x7f000fb00000")
+	if end := p.at + uint(usual); p.before("0x") && end < uint(len(p.text)) && p.text[end] == ' ' {
+		digits := (*[usual]byte)(p.text[p.at:end])
+		if allHex(binary.LittleEndian.Uint64(digits[2:])) && allHex(binary.LittleEndian.Uint64(digits[6:])) {
+			return place{p.text, end}
+		}
+	}
+	_, p = p.hex()
+	return p
+}
+
+// allHex reports whether 8 bytes are digits and the letters a to f. A sum sets a byte's high bit from some value on.
+func allHex(word uint64) bool {
+	digits := (word + (0x80-'0')*eachByte) &^ (word + (0x7f-'9')*eachByte)
+	letters := (word + (0x80-'a')*eachByte) &^ (word + (0x7f-'f')*eachByte)
+	return (digits|letters)&^word&(0x80*eachByte) == 0x80*eachByte
 }
 
 const notHex = 0xff

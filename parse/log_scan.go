@@ -7,7 +7,7 @@ func (b *block) scan(known *memory) {
 	b.messages.memory = known
 	data := stripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
-	b.header.text = nil
+	known.headers.block++
 	repeats := &known.repeats
 	repeats.startBlock()
 	marker := -1 // where the next "NCCL " stands, at or after the current line

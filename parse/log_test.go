@@ -327,3 +327,16 @@ func TestNumberBeforeReadsWhatStrconvReads(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterHexEndsWhereHexDoes(t *testing.T) {
+	const address = "0x7f000fb0a9f0 count"
+	for at := range len(address) {
+		for c := range 256 {
+			text := []byte(address)
+			text[at] = byte(c)
+			if _, want := (place{text: text}).hex(); (place{text: text}).afterHex().at != want.at {
+				t.Fatalf("%q: hex ends at %d, and afterHex does not", text, want.at)
+			}
+		}
+	}
+}

@@ -18,7 +18,6 @@ var (
 	collectHeading = regexp.MustCompile(`^# ncclscope collect on (\S+): (.*)`)
 	// DeepSpeed's launcher lists the variables that it passes on.
 	deepSpeedSetting = regexp.MustCompile(`launch\.py:\d+:main\] \d+ `)
-	shellWord        = regexp.MustCompile(`(?:[^\s'"]|'[^']*'|"[^"]*")+|['"]`)
 	quotedPart       = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
 	assignment       = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	ncclVariable     = regexp.MustCompile(`^\w*[NR]CCL_\w+$`)
@@ -133,14 +132,33 @@ func (b *commandBlock) add(text string, line Line) bool {
 	return strings.HasSuffix(strings.TrimSpace(text), `\`)
 }
 
-func shellWords(text string) []string {
-	if !strings.ContainsAny(text, `'"`) {
-		return strings.Fields(text)
+// shellWords splits at the spaces outside quotes. A quote that is never closed is a word by itself.
+func shellWords(text string) (words []string) {
+	start := 0
+	endWord := func(end int) {
+		if end > start {
+			words = append(words, text[start:end])
+		}
+		start = end + 1
 	}
-	return shellWord.FindAllString(text, -1)
+	for at := 0; at < len(text); at++ {
+		switch c := text[at]; c {
+		case ' ', '\t':
+			endWord(at)
+		case '\'', '"':
+			if length := strings.IndexByte(text[at+1:], c); length >= 0 {
+				at += length + 1
+			} else {
+				endWord(at)
+				words = append(words, string(c))
+			}
+		}
+	}
+	endWord(len(text))
+	return words
 }
 
-// unquote removes the quotes of a word that shellWord has matched.
+// unquote removes the quotes of a word from shellWords.
 func unquote(word string) string {
 	if !strings.ContainsAny(word, `'"`) {
 		return word

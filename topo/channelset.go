@@ -40,15 +40,11 @@ func (s ChannelSet) All() iter.Seq[int] {
 func (s *ChannelSet) add(channel int32) { s[uint32(channel)/64] |= 1 << (uint32(channel) % 64) }
 
 func (s *ChannelSet) addAll(other *ChannelSet) {
-	for i, word := range other {
-		s[i] |= word
-	}
+	s[0], s[1], s[2], s[3] = s[0]|other[0], s[1]|other[1], s[2]|other[2], s[3]|other[3]
 }
 
 func (s *ChannelSet) removeAll(other *ChannelSet) {
-	for i, word := range other {
-		s[i] &^= word
-	}
+	s[0], s[1], s[2], s[3] = s[0]&^other[0], s[1]&^other[1], s[2]&^other[2], s[3]&^other[3]
 }
 
 // Channels returns the channels that take the connection's route.

@@ -29,6 +29,7 @@ type processFold struct {
 	host                    *hostFold
 	warning                 int32 // 1 + the index in Messages of the last WARN
 	sawDriver, sawBootstrap bool
+	threadAt                uint8 // in threads, the last to be looked up
 	threads                 []threadFold
 	ranks                   []*rankFold
 	active                  *rankFold // the one last initialised or called
@@ -55,8 +56,12 @@ type messageKind struct {
 }
 
 func (p *processFold) thread(id int32) *threadFold {
+	if i := int(p.threadAt); i < len(p.threads) && p.threads[i].id == id {
+		return &p.threads[i]
+	}
 	for i := len(p.threads) - 1; i >= 0; i-- {
 		if p.threads[i].id == id {
+			p.threadAt = uint8(i)
 			return &p.threads[i]
 		}
 	}

@@ -42,7 +42,7 @@ func (r *rankFold) addRingHop(next int32, channels ChannelSet) {
 	for i := range r.Ring {
 		channels.removeAll(&r.Ring[i].Channels)
 	}
-	if channels == (ChannelSet{}) {
+	if channels[0]|channels[1]|channels[2]|channels[3] == 0 {
 		return
 	}
 	if r.Ring == nil {

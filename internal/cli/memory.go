@@ -7,11 +7,12 @@ import (
 	"runtime/metrics"
 )
 
-// memoryAim is what the program stays under for as long as the job fits in it: login nodes are shared.
-const memoryAim = 464 << 20
-
-// largeStart is what only a large job has kept by the first collection. A second before memoryAim would free little.
-const largeStart = 16 << 20
+const (
+	// memoryAim is what the program stays under for as long as the job fits in it: login nodes are shared.
+	memoryAim = 464 << 20
+	// largeStart is what only a large job has kept by the first collection.
+	largeStart = 16 << 20
+)
 
 // TuneMemory sets the garbage collector for a program that keeps most of what it allocates: it runs seldom
 // until memory nears memoryAim, and for a job that does not fit allows half as much again as is live. GOGC and GOMEMLIMIT win.
@@ -25,15 +26,20 @@ func TuneMemory() {
 
 // followLiveHeap sets the limit, and has the next collection call it again.
 func followLiveHeap(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	limit := int64(memoryAim)
-	switch bytes := int64(live[0].Value.Uint64()); {
-	case bytes > memoryAim*5/6:
-		limit = bytes * 3 / 2
-	case bytes > largeStart:
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := int64(sample[0].Value.Uint64())
+	if live > largeStart {
 		debug.SetGCPercent(-1)
 	}
-	debug.SetMemoryLimit(limit)
+	switch {
+	case live > memoryAim*5/6:
+		debug.SetMemoryLimit(live * 3 / 2)
+	case live > memoryAim/4:
+		debug.SetMemoryLimit(memoryAim)
+	default:
+		// The next collection may have ten times the work of the last, and the heap grows meanwhile.
+		debug.SetMemoryLimit(memoryAim * 7 / 8)
+	}
 	runtime.AddCleanup(new(*byte), followLiveHeap, struct{}{})
 }
