@@ -35,6 +35,7 @@ type folder struct {
 	supplies      supplies
 	lastID        uint64 // the commId that lastName spells
 	lastName      string
+	lastQuoted    parse.Line
 	lastListing   []parse.SystemNode
 	unrecognized  []parse.Line
 	unknownShapes []uint32

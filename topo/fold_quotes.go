@@ -34,7 +34,13 @@ func (f *folder) quote(number int, stretch []byte) parse.Line {
 	return parse.Line{Path: f.path, Number: number, Text: f.page.String()[start:]}
 }
 
-func (f *folder) wholeLine(r *parse.Record) parse.Line { return f.quote(r.Number, r.Evidence) }
+// wholeLine quotes a record once, though it may be the evidence for several things.
+func (f *folder) wholeLine(r *parse.Record) parse.Line {
+	if f.lastQuoted.Number != r.Number || f.lastQuoted.Text != string(r.Evidence) {
+		f.lastQuoted = f.quote(r.Number, r.Evidence)
+	}
+	return f.lastQuoted
+}
 
 // line returns a record as evidence. In a large job it leaves out the header, so that processes can share the text.
 func (f *folder) line(r *parse.Record) parse.Line {
