@@ -1,11 +1,15 @@
 package parse
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+)
 
 // scan turns the block's lines into records.
 func (b *block) scan(known *memory) {
 	b.messages.memory = known
-	data := stripEscapes(b.data)
+	data := words.StripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
 	known.headers.block++
 	repeats := &known.repeats

@@ -270,7 +270,7 @@ step 12 loss 0.25
 // checkRecordEvidence holds every record's evidence against the input.
 func checkRecordEvidence(t *testing.T, text string) {
 	t.Helper()
-	lines := strings.Split(string(stripEscapes([]byte(text))), "\n")
+	lines := strings.Split(string(words.StripEscapes([]byte(text))), "\n")
 	// A refusal is a right answer too.
 	_, _ = Read(t.Context(), "log", strings.NewReader(text), func(r *Record) {
 		line := r.Line("log")

@@ -9,50 +9,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-const escape = 0x1b
-
-// stripEscapes removes a terminal's control sequences, in place. It never removes a newline.
-func stripEscapes(data []byte) []byte {
-	at := bytes.IndexByte(data, escape)
-	if at < 0 {
-		return data
-	}
-	kept := data[:at]
-	for at < len(data) {
-		at = endOfEscape(data, at+1)
-		next := indexByteFrom(data, at, escape)
-		kept, at = append(kept, data[at:next]...), next
-	}
-	return kept
-}
-
-// endOfEscape follows ECMA-48: after "[" come parameters and a final byte, after "]" a string up to BEL.
-func endOfEscape(data []byte, at int) int {
-	if at == len(data) {
-		return at
-	}
-	parameters := byte('/')
-	switch data[at] {
-	case ']':
-		for at < len(data) && data[at] >= ' ' {
-			at++
-		}
-		if at < len(data) && data[at] == '\a' {
-			at++
-		}
-		return at
-	case '[':
-		at, parameters = at+1, '?'
-	}
-	for at < len(data) && data[at] >= ' ' && data[at] <= parameters {
-		at++
-	}
-	if at < len(data) && data[at] > parameters && data[at] <= '~' {
-		at++
-	}
-	return at
-}
-
 // entry is one line of a container runtime's log file.
 type entry struct {
 	payload []byte
@@ -181,7 +137,7 @@ func (b *block) flushPartial(stream int) {
 	}
 	b.partial[stream] = partialLine{pending.text[:0], pending.sources[:0]}
 	before, start := len(b.records), len(b.unwrapped)
-	b.unwrapped = append(b.unwrapped, stripEscapes(pending.text)...)
+	b.unwrapped = append(b.unwrapped, words.StripEscapes(pending.text)...)
 	for line := range bytes.SplitSeq(bytes.TrimSuffix(b.unwrapped[start:], []byte{'\n'}), []byte{'\n'}) {
 		if len(b.records)-before < maxMessagesInLine {
 			b.scanMixed(line)

@@ -58,7 +58,11 @@ var gdrUnused = &rule{
 		}
 		n := culprits[0]
 		finding := p.missingSupport(culprits)
-		finding.Message = "GPUDirect RDMA is not in use on " + p.nodeList(culprits)
+		where := p.nodeList(culprits)
+		if count, ok := strings.CutPrefix(where, "all "); ok {
+			where = "any of the " + count
+		}
+		finding.Message = "GPUDirect RDMA is not in use on " + where
 		finding.Detail = sentences(untagged(culprits)+", so all network traffic is copied through host memory.", finding.Detail)
 		switch why := p.stagingOf(n); {
 		case why == stagedBySwitch:

@@ -3,9 +3,7 @@ package rules
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -75,11 +73,9 @@ func (s *survey) shortfallOf(n *node) shortfall {
 	return shortfall{}
 }
 
-var foundNICs = regexp.MustCompile(`found (\d+) nics`)
-
 func (s *survey) fewerThanInstance(n *node) shortfall {
-	match := foundNICs.FindStringSubmatch(n.said(signOFIProvider).Text)
-	if match == nil {
+	found, counted := words.FoundNICs(n.said(signOFIProvider).Text)
+	if !counted {
 		return shortfall{}
 	}
 	system, known := n.platform()
@@ -87,7 +83,6 @@ func (s *survey) fewerThanInstance(n *node) shortfall {
 		return shortfall{}
 	}
 	// A container with some of the GPUs is given its share of the NICs.
-	found, _ := strconv.Atoi(match[1])
 	if due := system.NICs * min(n.gpus, system.GPUs) / system.GPUs; found >= due {
 		return shortfall{}
 	}

@@ -124,6 +124,9 @@ func (r *run) settleCollective(b *Benchmark) {
 // ClusterOf returns what a communicator ran on, as configured. The error says what to supply where too little is known.
 func (j *Job) ClusterOf(c *Communicator) (*Cluster, error) { return j.communicatorRun(c).resolve() }
 
+// ErrTooManyRanks is WhatIf's refusal of a number of nodes.
+var ErrTooManyRanks = fmt.Errorf("more than the limit of %d ranks", maxHintedRanks)
+
 // WhatIf returns the job's cluster as the hints would change it, with this many
 // of its most common kind of node. With 0 it keeps the job's own nodes.
 func (j *Job) WhatIf(nodes int) (*Cluster, error) {
@@ -165,7 +168,7 @@ func (r *run) whatIfOn(nodes int) (*Cluster, error) {
 		nodes = r.hints.Ranks.Value / perNode
 	}
 	if nodes > maxHintedRanks/perNode {
-		return nil, fmt.Errorf("%d nodes of %d GPUs are more than the limit of %d ranks", nodes, perNode, maxHintedRanks)
+		return nil, fmt.Errorf("%d nodes of %d GPUs are %w", nodes, perNode, ErrTooManyRanks)
 	}
 	if nodes == 0 || nodes == r.nodeCount.Value && nodes*perNode == r.ranks.Value {
 		return r.build()

@@ -1,11 +1,10 @@
 package topo
 
 import (
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -69,16 +68,10 @@ func observe(n node) usage {
 	return u
 }
 
-var foundCount = regexp.MustCompile(`\(found (\d{1,3}) nics\)`)
-
 func foundNICs(processes []*Process) int {
 	for _, process := range processes {
-		for _, message := range process.Messages {
-			if !strings.HasSuffix(message.Text, " nics)") {
-				continue
-			}
-			if match := foundCount.FindStringSubmatch(message.Text); match != nil {
-				count, _ := strconv.Atoi(match[1])
+		for i := range process.Messages {
+			if count, ok := words.FoundNICs(process.Messages[i].Text); ok {
 				return count
 			}
 		}

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,7 +13,7 @@ import (
 
 // No public log is near 1 GB, so these benchmarks copy real ones until they are, each time under other host names.
 
-const realBytes = 1e9
+const realBytes = 1_000_000_000
 
 func realFolder(b *testing.B) string {
 	dir := os.Getenv("NCCLSCOPE_BENCH_LOGS")
@@ -75,6 +76,32 @@ func BenchmarkRealManyFiles(b *testing.B) {
 			files++
 			return os.WriteFile(filepath.Join(dir, fmt.Sprintf("%05d.log", files)), log, 0o644)
 		})
+	}))
+	b.ReportMetric(float64(files), "files")
+}
+
+// BenchmarkRealPieces has the lines of RealOneFile cut into 16,384 files of about equal size, in the middle of their jobs.
+func BenchmarkRealPieces(b *testing.B) {
+	const pieces = 16384
+	logs, files, written := realFolder(b), 0, 0
+	againstGrep(b, generate(b, func(dir string) error {
+		var piece []byte
+		flush := func() error {
+			files++
+			return os.WriteFile(filepath.Join(dir, fmt.Sprintf("%05d.log", files)), piece, 0o644)
+		}
+		err := eachCopy(logs, func(log []byte) error {
+			for line := range bytes.Lines(log) {
+				if piece, written = append(piece, line...), written+len(line); written > (files+1)*(realBytes/pieces) && files < pieces-1 {
+					if err := flush(); err != nil {
+						return err
+					}
+					piece = piece[:0]
+				}
+			}
+			return nil
+		})
+		return errors.Join(err, flush())
 	}))
 	b.ReportMetric(float64(files), "files")
 }

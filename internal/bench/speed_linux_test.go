@@ -2,11 +2,9 @@ package bench
 
 import (
 	"bytes"
-	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -27,12 +25,13 @@ func generate(b *testing.B, write func(dir string) error) string {
 }
 
 // sideBySide runs the commands in turn, once to warm the caches and then
-// for each round. It returns the median times and the highest memory of each.
+// for each round. It returns the mean times and the highest memory of each.
+// A shared machine flips between a fast and a slow state, and a median would flip with it.
 func sideBySide(b *testing.B, commands ...[]string) []usage {
 	runs := make([][]usage, len(commands))
-	medians := make([]usage, len(commands))
+	means := make([]usage, len(commands))
 	for i, command := range commands {
-		medians[i].output = run(b, exec.Command(command[0], command[1:]...)).output
+		means[i].output = run(b, exec.Command(command[0], command[1:]...)).output
 	}
 	for b.Loop() {
 		for i, command := range commands {
@@ -42,16 +41,14 @@ func sideBySide(b *testing.B, commands ...[]string) []usage {
 		}
 	}
 	for i, all := range runs {
-		median := func(of func(usage) time.Duration) time.Duration {
-			slices.SortFunc(all, func(x, y usage) int { return cmp.Compare(of(x), of(y)) })
-			return of(all[len(all)/2])
+		for _, used := range all {
+			means[i].wall += used.wall / time.Duration(len(all))
+			means[i].cpu += used.cpu / time.Duration(len(all))
+			means[i].peakMB = max(means[i].peakMB, used.peakMB)
 		}
-		medians[i].wall = median(func(u usage) time.Duration { return u.wall })
-		medians[i].cpu = median(func(u usage) time.Duration { return u.cpu })
-		medians[i].peakMB = slices.MaxFunc(all, func(x, y usage) int { return cmp.Compare(x.peakMB, y.peakMB) }).peakMB
 	}
 	b.ReportMetric(0, "ns/op")
-	return medians
+	return means
 }
 
 func againstGrep(b *testing.B, dir string) (analysis []byte) {

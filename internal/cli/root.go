@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // The exit codes.
@@ -92,7 +93,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitDone
 	}
 	exit := &exitError{code: exitUnreadable, cause: err}
-	if !errors.As(err, &exit) && !started {
+	if !errors.As(err, &exit) && !started || errors.Is(err, topo.ErrTooManyRanks) {
 		exit.code = exitUsage
 	}
 	if exit.cause != nil {

@@ -2,14 +2,13 @@ package main
 
 import (
 	"math"
-	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/ncclscope/ncclscope/internal/calibration"
+	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/replay"
 )
@@ -75,19 +74,10 @@ func (f *fit) replay(t *table, logs []float64) replayed {
 	return r
 }
 
-func inParallel(n int, do func(int)) {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range n {
-		group.Go(func() error { do(i); return nil })
-	}
-	_ = group.Wait() // no function fails
-}
-
 // evaluate replays every table, under the constants of its cluster if it has its own.
 func (f *fit) evaluate(logs []float64, byCluster map[string][]float64) []replayed {
 	all := make([]replayed, len(f.tables))
-	inParallel(len(all), func(i int) {
+	parallel.Tasks(len(all), func(i int) {
 		if own := byCluster[f.tables[i].cluster]; own != nil {
 			all[i] = f.replay(f.tables[i], own)
 		} else {
@@ -130,7 +120,7 @@ func (f *fit) observations(r replayed) []observation {
 // linearise finds each row's slopes, for the constants that its replay reads.
 func (f *fit) linearise() []observation {
 	byTable := make([][]observation, len(f.tables))
-	inParallel(len(byTable), func(t int) {
+	parallel.Tasks(len(byTable), func(t int) {
 		base := f.replay(f.tables[t], f.logs)
 		rows := f.observations(base)
 		for i := range rows {

@@ -2,16 +2,17 @@ package report
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -56,15 +57,9 @@ func eachLine(ctx context.Context, text io.Reader, visit func(number int, line [
 	}
 }
 
-var terminalCodes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*\a?)`)
-
 // plain returns a line without its ending and its colours.
 func plain(line []byte) string {
-	text := strings.TrimRight(string(line), "\r\n")
-	if strings.Contains(text, "\x1b") {
-		return terminalCodes.ReplaceAllString(text, "")
-	}
-	return text
+	return string(words.StripEscapes(bytes.Clone(bytes.TrimRight(line, "\r\n"))))
 }
 
 // linesAround reads the lines next to the evidence.
