@@ -71,7 +71,7 @@ func (e *earlierFiles) condense(summary *Summary, place int) {
 		e.noDocuments = cmp.Or(e.noDocuments, summary.Input.Documents)
 		summary.Input.Documents = e.noDocuments
 	}
-	if at := slices.IndexFunc(e.setups, p.Setup.hasValuesOf); at >= 0 {
+	if at := slices.IndexFunc(e.setups, p.hasValuesOf); at >= 0 {
 		p.Setup = e.setups[at]
 	} else if len(e.setups) < maxShared {
 		e.setups = append(e.setups, p.Setup)
