@@ -13,27 +13,22 @@ type ringHop struct {
 	Channels ChannelSet
 }
 
-// ringListing is rank 0's listing of the ring that some channels have.
-type ringListing struct {
-	Channels ChannelSet
-	Ranks    []int32
-}
-
-// addRingOrder keeps the first listing of each channel.
+// addRingOrder keeps the first listing of each channel. Channels with the same ring share its ranks.
 func (r *rankFold) addRingOrder(order *parse.RingOrder) {
-	comm, at := r.comm(), -1
-	for i := range comm.Rings {
-		if comm.Rings[i].Channels.has(int(order.Channel)) {
+	comm := r.comm()
+	var ranks []int32
+	for _, earlier := range comm.Rings {
+		if earlier.Channel == order.Channel {
 			return
 		}
-		if at < 0 && slices.Equal(comm.Rings[i].Ranks, order.Ranks) {
-			at = i
+		if ranks == nil && slices.Equal(earlier.Ranks, order.Ranks) {
+			ranks = earlier.Ranks
 		}
 	}
-	if at < 0 {
-		at, comm.Rings = len(comm.Rings), append(comm.Rings, ringListing{Ranks: slices.Clone(order.Ranks)})
+	if ranks == nil {
+		ranks = slices.Clone(order.Ranks)
 	}
-	comm.Rings[at].Channels.add(order.Channel)
+	comm.Rings = append(comm.Rings, parse.RingOrder{Channel: order.Channel, Ranks: ranks})
 }
 
 // addRingHop takes a rank's first send on each channel for its ring's, since NCCL connects rings before
@@ -61,11 +56,9 @@ func (c *Communicator) Rings() [][]int {
 	size := c.Size.Value
 	var channels ChannelSet
 	listed, longest := map[int][]int32{}, 0
-	for _, listing := range c.ringListings {
-		channels.addAll(&listing.Channels)
-		for channel := range listing.Channels.All() {
-			listed[channel], longest = listing.Ranks, max(longest, len(listing.Ranks))
-		}
+	for _, order := range c.ringOrders {
+		channels.add(order.Channel)
+		listed[int(order.Channel)], longest = order.Ranks, max(longest, len(order.Ranks))
 	}
 	if size == 0 || size > longest+len(c.ringHops) {
 		return nil
