@@ -29,11 +29,11 @@ var chatterOpenings = []string{
 	"NET/IB: IbDev", "NET/IB: NCCL Dev", "NET/IB: Dev %d Port", "NET/OFI Libfabric provider associates", "NET/OFI NIC group", "NET/OFI GUID",
 	"GPU/%s", "NET/%d", "--%s->", "Paths from", "Protocol ", "Max NThreads", "AllToAllPivot |", "ncclTopoPopulateNics", "Retrieving state",
 	"RAS handling", "RAS finished", "RAS link", "RAS peer", "RAS new incoming", "RAS thread", "RAS %s connection with",
-	"P2P Chunksize", "CC %s", "Check P2P Type", "Launch mode",
+	"P2P Chunksize", "CC %s", "Check P2P Type",
 }
 
 // processOpenings are the starts of the entries whose Class is ProcessRemark.
-var processOpenings = []string{"Setting affinity", "%s: Affinity for GPU", "Affinity for GPU", "cuMem host allocations", "Rank %d has"}
+var processOpenings = []string{"Setting affinity", "%s: Affinity for GPU", "Affinity for GPU", "cuMem host allocations", "Rank %d has", "Launch mode"}
 
 // opening is an entry of the catalogue.
 type opening struct {
@@ -220,16 +220,18 @@ func (c *cursor) numberThen(literal string) bool {
 	return false
 }
 
+const fnvOffset, fnvPrime = 2166136261, 16777619
+
 // shapeOfUnknown hashes the first words of a message that hold no digit, with FNV-1a.
 func shapeOfUnknown(text []byte) uint32 {
 	const wordsHashed, aboveCatalogue = 5, 1 << 31
-	hash, hashed := uint32(2166136261), 0
+	hash, hashed := uint32(fnvOffset), 0
 	for word := range bytes.FieldsSeq(text) {
 		if bytes.ContainsAny(word, "0123456789") {
 			continue
 		}
 		for _, c := range word {
-			hash = (hash ^ uint32(c)) * 16777619
+			hash = (hash ^ uint32(c)) * fnvPrime
 		}
 		if hashed++; hashed == wordsHashed {
 			break

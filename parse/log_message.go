@@ -3,6 +3,7 @@ package parse
 import (
 	"bytes"
 	"hash/maphash"
+	"slices"
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -47,9 +48,9 @@ var memories = sync.Pool{New: func() any { return new(memory) }}
 
 // reading is what a message's text alone decides.
 type reading struct {
-	class  Class
-	shape  uint32
-	detail any
+	class          Class
+	shape, routine uint32
+	detail         any
 }
 
 type keptReading struct {
@@ -103,7 +104,7 @@ func (m *messageReader) read(r *Record) {
 	found := m.recall(r.Text)
 	r.Class, r.Shape = found.class, found.shape
 	if !r.Warn && !r.Cut {
-		r.Detail = found.detail
+		r.Detail, r.Routine = found.detail, found.routine
 	}
 }
 
@@ -148,7 +149,7 @@ func (m *messageReader) readFrequent(r *Record) bool {
 // readRare reads any other message.
 func readRare(text []byte) reading {
 	if isTrace(text) {
-		return reading{class: Trace, shape: shapeOfUnknown(text)}
+		return reading{class: Trace, shape: shapeOfUnknown(text), routine: hashWording(text)}
 	}
 	if detail := readGraphLine(text); detail != nil {
 		return reading{class: Fact, detail: detail}
@@ -162,7 +163,27 @@ func readRare(text []byte) reading {
 	} else if list := readNetList(text); list != nil {
 		found.detail, found.class = list, HostRemark
 	}
+	if (found.class == HostRemark || found.class == Unknown) && !tellsOwnTrouble(text) {
+		found.routine = hashWording(text)
+	}
 	return found
+}
+
+// ownTroubles stand in the INFO messages with which a process tells what it alone has met, in any release's or plugin's wording.
+var ownTroubles = [][]byte{[]byte("retrying"), []byte("wrong socket type"), []byte("without NVLS support")}
+
+func tellsOwnTrouble(text []byte) bool {
+	return slices.ContainsFunc(ownTroubles, func(trouble []byte) bool { return bytes.Contains(text, trouble) })
+}
+
+// hashWording is never 0, and the same in every run.
+func hashWording(text []byte) uint32 {
+	var room [256]byte
+	hash := uint32(fnvOffset)
+	for _, c := range words.AppendWording(room[:0], text[:min(len(text), len(room))]) {
+		hash = (hash ^ uint32(c)) * fnvPrime
+	}
+	return max(hash, 1)
 }
 
 // isTrace recognises "transport/net.cc:190 -> 2", with or without a "[Proxy Thread]" after it.

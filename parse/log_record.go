@@ -14,8 +14,11 @@ type Record struct {
 	RanksNearby int32
 	// Shape is equal for messages that differ only in their values. It may change between releases.
 	Shape uint32
-	Class Class
-	Warn  bool
+	// Routine is 0 unless this is an INFO that the processes of a host normally print alike.
+	// It is then equal for messages that differ only in their numbers, and may change between releases.
+	Routine uint32
+	Class   Class
+	Warn    bool
 	// Glued is true where other text runs into Host, so that only some end of it is the name.
 	Glued bool
 	// Cut is true where another process's output cut the message short. It then has no Detail.

@@ -248,7 +248,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 		return f
 	}
 	for _, fallback := range fallbackReasons {
-		if line := informing(odd[0], fallback.pattern); line.Seen() && !informing(usual[0], fallback.pattern).Seen() {
+		if line := informingOnHost(odd[0], fallback.pattern); line.Seen() && !informingOnHost(usual[0], fallback.pattern).Seen() {
 			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
 			break
 		}

@@ -172,8 +172,8 @@ func (s *harmlessSightings) collect(a *attempt, onSockets bool) {
 			see(harmlessRounding, table.Rows[i].Line, false)
 		}
 	}
-	var before []parse.Message // hosts mostly print the same texts in the same order
-	for _, process := range a.hosts {
+	var before []parse.Message // processes mostly print the same texts in the same order
+	for _, process := range a.processes {
 		for i, m := range process.Messages {
 			if m.Warn {
 				continue
@@ -185,6 +185,8 @@ func (s *harmlessSightings) collect(a *attempt, onSockets bool) {
 				see(harmlessRetry, m.Line, false)
 			}
 		}
-		before = process.Messages
+		if len(process.Messages) > 0 {
+			before = process.Messages
+		}
 	}
 }

@@ -100,7 +100,7 @@ func (t *tally) add(c *topo.Connection) {
 }
 
 func newSurvey(job *topo.Job) *survey {
-	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: &readings{byShape: map[string]reading{}}, symptoms: map[string]symptom{}}
+	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: &readings{byWording: map[string]reading{}}, symptoms: map[string]symptom{}}
 	s.listings = newListings(job.Inputs)
 	models := map[string]*topo.GPUModel{}
 	for _, host := range job.Hosts {

@@ -312,6 +312,17 @@ func informing(process *topo.Process, patterns ...string) parse.Line {
 	return parse.Line{}
 }
 
+// informingOnHost is informing for a routine line, which a large job keeps for only one process of the host.
+func informingOnHost(process *topo.Process, pattern string) parse.Line {
+	line := informing(process, pattern)
+	for _, other := range process.Host.Processes {
+		if !line.Seen() && other.Launch == process.Launch {
+			line = informing(other, pattern)
+		}
+	}
+	return line
+}
+
 // informing returns the first line of any process with one of these wordings.
 func (a *attempt) informing(patterns ...string) parse.Line {
 	for _, process := range a.processes {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -83,39 +84,25 @@ type reading struct {
 // readings holds what each kind of message says, for all cores: thousands of processes print the same ones.
 type readings struct {
 	mutex      sync.RWMutex
-	byShape    map[string]reading
+	byWording  map[string]reading
 	affinities affinityCache
 }
 
-// read looks a message up by its shape, so that the times and addresses of thousands of hosts make no new ones.
+// read looks a message up by its wording, so that the times and addresses of thousands of hosts make no new ones.
 func (r *readings) read(text string) reading {
 	var buffer [256]byte
-	shape := appendShape(buffer[:0], text)
+	wording := words.AppendWording(buffer[:0], text)
 	r.mutex.RLock()
-	found, seen := r.byShape[string(shape)]
+	found, seen := r.byWording[string(wording)]
 	r.mutex.RUnlock()
 	if !seen {
 		lower := strings.ToLower(text)
 		found = reading{signOf(lower), harmlessKind(lower), strings.Contains(lower, "affinity for gpu")}
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		r.byShape[string(shape)] = found
+		r.byWording[string(wording)] = found
 	}
 	return found
-}
-
-// appendShape leaves out the digits of a text, with the hexadecimal letters after them.
-// It keeps the last character: "GDR 0" is not "GDR 1". No other wording turns on a digit.
-func appendShape(shape []byte, text string) []byte {
-	inNumber := false
-	for i := range len(text) {
-		c := text[i]
-		inNumber = c-'0' < 10 || inNumber && (c-'a' < 6 || c == 'x')
-		if !inNumber || i == len(text)-1 {
-			shape = append(shape, c)
-		}
-	}
-	return shape
 }
 
 // readMessages notes a node's signs and affinities.

@@ -207,7 +207,7 @@ func (c *complaint) passesThrough(file string) bool {
 }
 
 func (c *complaint) usesMNNVL() bool {
-	return c.who.process != nil && informing(c.who.process, "MNNVL 1 ").Seen()
+	return c.who.process != nil && informingOnHost(c.who.process, "MNNVL 1 ").Seen()
 }
 
 // mayAllocateHostMemory reports whether the process can be one that takes its shared memory from cuMem.

@@ -9,6 +9,7 @@ import (
 	"unique"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -50,18 +51,18 @@ func Condense(summaries []*Summary) {
 type earlierFiles struct {
 	setups      []*Setup
 	vias        map[string]*Via // by route
-	remarks     map[string]int  // by their text without digits, the place of the first file with each
+	wordings    map[string]int  // the place of the first file with each
 	quoted      quotedRoutes
 	searched    bool
 	noDocuments *parse.Documents
 }
 
-var earlierFilesPool = sync.Pool{New: func() any { return &earlierFiles{vias: map[string]*Via{}, remarks: map[string]int{}} }}
+var earlierFilesPool = sync.Pool{New: func() any { return &earlierFiles{vias: map[string]*Via{}, wordings: map[string]int{}} }}
 
 func (e *earlierFiles) release() {
 	clear(e.vias)
-	clear(e.remarks)
-	*e = earlierFiles{vias: e.vias, remarks: e.remarks}
+	clear(e.wordings)
+	*e = earlierFiles{vias: e.vias, wordings: e.wordings}
 	earlierFilesPool.Put(e)
 }
 
@@ -76,7 +77,7 @@ func (e *earlierFiles) condense(summary *Summary, place int) {
 	} else if len(e.setups) < maxShared {
 		e.setups = append(e.setups, p.Setup)
 	}
-	if kept := slices.DeleteFunc(p.Messages, func(m parse.Message) bool { return m.Routine && e.remarkedBefore(m.Text, place) }); len(kept) < len(p.Messages) {
+	if kept := slices.DeleteFunc(p.Messages, func(m parse.Message) bool { return m.Routine && e.saidBefore(m.Text, place) }); len(kept) < len(p.Messages) {
 		p.Messages = append([]parse.Message(nil), kept...)
 	}
 	searched := e.searched
@@ -87,13 +88,21 @@ func (e *earlierFiles) condense(summary *Summary, place int) {
 		if e.searched = e.searched || rank.Searches != nil; searched {
 			rank.Searches = nil
 		}
+		_, message, whole := strings.Cut(rank.Started.Text, infoMarker)
+		startedAlike := whole && e.saidBefore(openingOf(message), place)
 		if place > 0 && !speaksInLargeJob(rank.Number) {
 			rank.Comm, rank.Trees = nil, nil
-			for _, line := range []*parse.Line{&rank.Started, &rank.Completed, &rank.Ended} {
-				line.Text = unique.Make(line.Text[startOfStage(line.Text):]).Value()
+			keepStage(&rank.Completed)
+			keepStage(&rank.Ended)
+			if startedAlike {
+				keepStage(&rank.Started)
 			}
 		}
 	}
+}
+
+func keepStage(line *parse.Line) {
+	line.Text = unique.Make(line.Text[startOfStage(line.Text):]).Value()
 }
 
 // share returns the host's first Via with a route. As in one file, few keep their whole line.
@@ -110,17 +119,12 @@ func (e *earlierFiles) share(via *Via) *Via {
 	return via
 }
 
-// remarkedBefore reports whether an earlier file has the message, with whatever numbers.
-func (e *earlierFiles) remarkedBefore(text string, place int) bool {
-	wording := make([]byte, 0, 256)
-	for _, c := range []byte(text) {
-		if c < '0' || c > '9' {
-			wording = append(wording, c)
-		}
-	}
-	first, known := e.remarks[string(wording)]
+// saidBefore reports whether an earlier file has the text, with whatever numbers.
+func (e *earlierFiles) saidBefore(text string, place int) bool {
+	wording := words.AppendWording(make([]byte, 0, 256), text)
+	first, known := e.wordings[string(wording)]
 	if !known {
-		e.remarks[string(wording)] = place
+		e.wordings[string(wording)] = place
 	}
 	return known && first < place
 }

@@ -2,6 +2,7 @@ package topo_test
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"regexp"
@@ -116,6 +117,31 @@ func TestCondensingInAnyGroupingChangesNothing(t *testing.T) {
 		}
 		if topo.Condense(summaries); !bytes.Equal(digestOf(summaries), want) {
 			t.Fatalf("round %d gives another digest", round)
+		}
+	}
+}
+
+func TestALargeJobKeepsEachWordingOnceForAHost(t *testing.T) {
+	files, whole := map[string]string{}, ""
+	for rank, state := range []string{"Enabled", "Enabled", "Disabled", "Disabled"} {
+		header := fmt.Sprintf("oak:%d:%[1]d [%d] NCCL INFO ", 70+rank, rank)
+		log := fmt.Sprintf("%[1]sncclCommInitRank comm 0x1 rank %[2]d nranks 8192 cudaDev %[2]d nvmlDev %[2]d busId 1000 commId 0x5eed - Init START\n"+
+			"%[1]sNET/IB : GPU Direct RDMA %[3]s for HCA %[2]d 'mlx5_%[2]d'\n%[1]sConnected all rings, use ring PXN 0 GDR %[4]d\n", header, rank, state, 1-rank/3)
+		files[fmt.Sprint(rank)], whole = log, whole+log
+	}
+	want := []string{
+		"NET/IB : GPU Direct RDMA Enabled for HCA 0 'mlx5_0'", "Connected all rings, use ring PXN 0 GDR 1",
+		"NET/IB : GPU Direct RDMA Disabled for HCA 2 'mlx5_2'", "Connected all rings, use ring PXN 0 GDR 0",
+	}
+	for _, layout := range []map[string]string{files, {"job": whole}} {
+		var kept []string
+		for _, process := range topo.Join(summarizeFiles(t, layout), topo.Hints{}).Hosts[0].Processes {
+			for _, message := range process.Messages {
+				kept = append(kept, message.Text)
+			}
+		}
+		if diff := cmp.Diff(want, kept); diff != "" {
+			t.Errorf("from %d files:\n%s", len(layout), diff)
 		}
 	}
 }

@@ -51,8 +51,8 @@ type threadFold struct {
 }
 
 type messageKind struct {
-	shape uint32
-	alike bool // an INFO that the processes of a host print alike
+	shape   uint32
+	routine bool
 }
 
 func (p *processFold) thread(id int32) *threadFold {
@@ -73,8 +73,8 @@ func (p *processFold) thread(id int32) *threadFold {
 }
 
 func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
-	kind := messageKind{shape: r.Shape, alike: isRoutine(r)}
-	if p.share != nil && kind.alike && !p.share.firstToPrint(kind.shape) {
+	kind := messageKind{shape: r.Shape, routine: r.Routine != 0}
+	if p.share != nil && kind.routine && !p.share.firstToPrint(r) {
 		return
 	}
 	at, kept := p.findMessage(kind, r)
@@ -90,10 +90,8 @@ func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
 	}
 }
 
-func isRoutine(r *parse.Record) bool { return !r.Warn && r.Class != parse.ProcessRemark }
-
 func (f *folder) message(r *parse.Record) parse.Message {
-	message := parse.Message{Warn: r.Warn, Known: r.Class != parse.Unknown, Routine: isRoutine(r), Device: int(r.Device), Line: f.line(r)}
+	message := parse.Message{Warn: r.Warn, Known: r.Class != parse.Unknown, Routine: r.Routine != 0, Device: int(r.Device), Line: f.line(r)}
 	if quoted := message.Line.Text; endsWith(quoted, r.Text) {
 		message.Text = quoted[len(quoted)-len(r.Text):]
 	} else {

@@ -118,12 +118,15 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 		rank.ID = f.lastName
 	}
 	var line parse.Line
-	if f.speaksForComm(p, rank) {
+	switch {
+	case f.speaksForComm(p, rank):
 		line = f.wholeLine(r)
 		if comm := rank.comm(); !comm.SizeLine.Seen() {
 			comm.SizeLine = line
 		}
-	} else if event.Stage != parse.Placed {
+	case event.Stage == parse.InitStarted && (p.share == nil || p.share.startsAnew(r.Text)):
+		line = f.wholeLine(r)
+	case event.Stage != parse.Placed:
 		line = f.sharedLine(r.Number, r.Evidence[startOfStage(r.Evidence):])
 	}
 	switch event.Stage {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -32,11 +33,15 @@ type deviceList struct {
 // hostShare is what the processes of one launch on one host have in common, in a large job.
 type hostShare struct {
 	setup      *setupFold
-	shapes     []uint32
+	remarks    []remark
+	opening    string // of the last Init START line
 	vias       []*Via
 	quoted     quotedRoutes
 	graphOwner *processFold
 }
+
+// remark is a routine message that the host has printed.
+type remark struct{ shape, wording uint32 }
 
 // quotedRoutes is whether a host's first network connection without GPUDirect, and its first with it, has come.
 type quotedRoutes struct{ staged, direct bool }
@@ -68,13 +73,43 @@ func (h *hostFold) shareFor(pid int32) *hostShare {
 	return h.share
 }
 
-// firstToPrint reports whether no process of the host has printed this kind of message yet.
-func (s *hostShare) firstToPrint(shape uint32) bool {
-	if len(s.shapes) == maxShared || slices.Contains(s.shapes, shape) {
+// firstToPrint reports whether no process of the host has printed a routine message in this wording yet.
+// The shape would not do: "GPU Direct RDMA Enabled" and "Disabled" have the same.
+func (s *hostShare) firstToPrint(r *parse.Record) bool {
+	wordings := 0
+	for _, earlier := range s.remarks {
+		if earlier.wording == r.Routine {
+			return false
+		}
+		if earlier.shape == r.Shape {
+			wordings++
+		}
+	}
+	if len(s.remarks) == maxShared || wordings == maxTextsOfKind {
 		return false
 	}
-	s.shapes = append(s.shapes, shape)
+	s.remarks = append(s.remarks, remark{r.Shape, r.Routine})
 	return true
+}
+
+// startsAnew reports whether an Init START line opens otherwise than the host's last. The opening dates the release.
+func (s *hostShare) startsAnew(text []byte) bool {
+	opening := openingOf(text)
+	if s.opening == string(opening) {
+		return false
+	}
+	s.opening = unique.Make(string(opening)).Value()
+	return true
+}
+
+// openingOf returns what stands before the first digit.
+func openingOf[Text string | []byte](text Text) Text {
+	for i := range len(text) {
+		if text[i]-'0' < 10 {
+			return text[:i]
+		}
+	}
+	return text
 }
 
 // mayWrite reports whether a process should write a value into its Setup. The first value stands, unless
