@@ -1,10 +1,11 @@
 package cli
 
 import (
+	"math"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 const (
@@ -15,31 +16,46 @@ const (
 )
 
 // TuneMemory sets the garbage collector for a program that keeps most of what it allocates: it runs seldom
-// until memory nears memoryAim, and for a job that does not fit allows half as much again as is live. GOGC and GOMEMLIMIT win.
+// until memory nears memoryAim, and as it does by default for a job that does not fit. GOGC and GOMEMLIMIT win.
 func TuneMemory() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
 	debug.SetGCPercent(1000)
-	followLiveHeap(struct{}{})
+	// The first collection near the limit may have ten times the work of the last, and the heap grows meanwhile.
+	debug.SetMemoryLimit(memoryAim * 7 / 8)
+	go followCollections()
 }
 
-// followLiveHeap sets the limit, and has the next collection call it again.
-func followLiveHeap(struct{}) {
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	live := int64(sample[0].Value.Uint64())
-	if live > largeStart {
-		debug.SetGCPercent(-1)
+// collection is the heap after the collector has run.
+type collection struct{ live, allocated uint64 }
+
+// outgrows reports whether further collections would be in vain.
+func (c collection) outgrows(earlier collection) bool {
+	keptMost := c.live > earlier.live+(c.allocated-earlier.allocated)*2/3
+	return c.live > memoryAim*5/6 || c.live > memoryAim*3/4 && keptMost
+}
+
+// followCollections polls, since a cleanup may not run until the next collection has begun.
+func followCollections() {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	var last collection
+	for range time.Tick(20 * time.Millisecond) {
+		metrics.Read(samples)
+		now := collection{samples[0].Value.Uint64(), samples[1].Value.Uint64()}
+		switch {
+		case now.live == last.live:
+			continue
+		case now.outgrows(last):
+			debug.SetGCPercent(100)
+			debug.SetMemoryLimit(math.MaxInt64)
+			return
+		case now.live > memoryAim/4:
+			debug.SetMemoryLimit(memoryAim)
+			fallthrough
+		case now.live > largeStart:
+			debug.SetGCPercent(-1)
+		}
+		last = now
 	}
-	switch {
-	case live > memoryAim*5/6:
-		debug.SetMemoryLimit(live * 3 / 2)
-	case live > memoryAim/4:
-		debug.SetMemoryLimit(memoryAim)
-	default:
-		// The next collection may have ten times the work of the last, and the heap grows meanwhile.
-		debug.SetMemoryLimit(memoryAim * 7 / 8)
-	}
-	runtime.AddCleanup(new(*byte), followLiveHeap, struct{}{})
 }
