@@ -25,7 +25,6 @@ type folder struct {
 	processes  []*processFold
 	otherNames map[otherName]int // counts lines
 	current    *processFold
-	recent     processCache
 	lines      int
 	large      bool
 	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
@@ -50,6 +49,8 @@ type bareRelease struct {
 // scratch is what one input's folder passes on to the next.
 type scratch struct {
 	quotes
+	recent           processCache
+	spareSetups      []*setupFold // blank
 	spareFolds       []*processFold
 	spareMessages    spareLists[parse.Message]
 	spareConnections [8][][]Connection // by capacity, in steps
@@ -159,7 +160,7 @@ func isDamagedCall(text []byte) bool {
 }
 
 func (f *folder) finish() inputLog {
-	defer scratches.Put(f.scratch)
+	defer f.release()
 	f.settleHosts()
 	f.packConnections()
 	release := f.claimReleases()
@@ -172,9 +173,16 @@ func (f *folder) finish() inputLog {
 		p.setup.finish() // processes may share one
 		f.quoteLastLines(p)
 	}
+	f.shareBlankSetups(kept)
 	log := inputLog{Release: release, Processes: parallel.Map(kept, f.finishProcess)}
 	f.recycle(kept)
 	return log
+}
+
+func (f *folder) release() {
+	clear(f.recent)
+	f.recent = f.recent[:0]
+	scratches.Put(f.scratch)
 }
 
 func (f *folder) quoteLastLines(p *processFold) {

@@ -86,7 +86,7 @@ func (f *folder) searchProcess(r *parse.Record) *processFold {
 		}
 		return f.mendHeader(r, f.current.host)
 	}
-	if f.recent != nil {
+	if len(f.recent) > 0 {
 		hash := headerHash(r.Host, r.PID)
 		if cached := f.recent.slot(hash); cached.hash == hash && cached.printed(r) {
 			return cached.processFold
@@ -108,7 +108,8 @@ func (f *folder) remember(p *processFold) {
 		return
 	}
 	if len(f.processes)*slotsPerProcess > len(f.recent) && len(f.recent) < mostSlots {
-		f.recent = make(processCache, max(4*len(f.recent), mostSlots/16))
+		slots := max(4*len(f.recent), mostSlots/16)
+		f.recent = append(f.recent[:0], make(processCache, slots)...)
 	}
 	hash := headerHash(p.hostName, p.pid)
 	*f.recent.slot(hash) = cachedProcess{hash, p}
@@ -212,9 +213,12 @@ func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
 		p.share = host.shareFor(pid)
 		p.setup = p.share.setup
 	} else {
-		p.setup = &setupFold{Setup: &Setup{}}
+		p.setup = f.newSetup()
 	}
 	p.Setup = p.setup.Setup
+	if earlier := f.byPID[pid]; earlier != nil {
+		earlier.sharesPID, p.sharesPID = true, true
+	}
 	if len(f.processes) == cap(f.processes) {
 		f.processes = slices.Grow(f.processes, max(len(f.processes), usualCards))
 	}
@@ -252,7 +256,7 @@ func (f *folder) settleHosts() {
 		}
 		// Containers give many real processes the same id.
 		const maxDoubted = 16
-		if f.unglue(p); p.host.name != "" && len(doubted[p.pid]) < maxDoubted {
+		if f.unglue(p); p.sharesPID && p.host.name != "" && len(doubted[p.pid]) < maxDoubted {
 			doubted[p.pid] = append(doubted[p.pid], p)
 		}
 	}

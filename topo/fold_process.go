@@ -29,6 +29,7 @@ type processFold struct {
 	host                    *hostFold
 	warning                 int32 // 1 + the index in Messages of the last WARN
 	sawDriver, sawBootstrap bool
+	sharesPID               bool  // with another process of the input
 	threadAt                uint8 // in threads, the last to be looked up
 	threads                 []threadFold
 	ranks                   []*rankFold

@@ -79,6 +79,30 @@ func (f *folder) newFold() *processFold {
 	return p
 }
 
+func (f *folder) newSetup() *setupFold {
+	if n := len(f.spareSetups); n > 0 {
+		setup := f.spareSetups[n-1]
+		f.spareSetups[n-1], f.spareSetups = nil, f.spareSetups[:n-1]
+		return setup
+	}
+	return &setupFold{Setup: &Setup{}}
+}
+
+// shareBlankSetups gives one Setup to the processes that printed nothing of theirs, as in the later files of a rotated log.
+func (f *folder) shareBlankSetups(folds []*processFold) {
+	var blank *Setup
+	for _, p := range folds {
+		if p.share != nil || !p.hasValuesOf(&Setup{}) {
+			continue
+		}
+		if blank == nil {
+			blank = p.Setup
+		} else if p.Setup = blank; len(f.spareSetups) < maxSpares {
+			f.spareSetups = append(f.spareSetups, p.setup)
+		}
+	}
+}
+
 // recycle keeps the folds of a small input for the next, and leaves each process its messages in a list of their exact size.
 func (f *folder) recycle(folds []*processFold) {
 	if len(f.spareFolds)+len(folds) > maxSpares || f.supplies.folds.next != nil {
