@@ -2,6 +2,7 @@ package topo
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -127,4 +128,31 @@ func (p *digestProcess) unpack(vias []*Via) (*processLog, error) {
 	}
 	process := p.processLog
 	return &process, nil
+}
+
+// MarshalJSON gives each channel a listing of its own, as format 1 has them.
+func (l ringListings) MarshalJSON() ([]byte, error) {
+	var orders []parse.RingOrder
+	for _, listing := range l {
+		for channel := range listing.Channels.All() {
+			orders = append(orders, parse.RingOrder{Channel: int32(channel), Ranks: listing.Ranks})
+		}
+	}
+	slices.SortFunc(orders, func(a, b parse.RingOrder) int { return cmp.Compare(a.Channel, b.Channel) })
+	return json.Marshal(orders)
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (l *ringListings) UnmarshalJSON(text []byte) error {
+	var orders []parse.RingOrder
+	if err := json.Unmarshal(text, &orders); err != nil {
+		return err
+	}
+	for i := range orders {
+		if uint32(orders[i].Channel) >= parse.MaxChannels {
+			return errDigestValue
+		}
+		l.add(&orders[i])
+	}
+	return nil
 }

@@ -129,8 +129,7 @@ func validRank(r *rankLog) bool {
 		r.History != nil && (len(r.History.Recent) == 0 || r.History.Count < len(r.History.Recent)) {
 		return false
 	}
-	return r.Comm == nil || uint(r.Comm.Counts.Coll) <= parse.MaxChannels &&
-		!slices.ContainsFunc(r.Comm.Rings, func(o parse.RingOrder) bool { return uint32(o.Channel) >= parse.MaxChannels })
+	return r.Comm == nil || uint(r.Comm.Counts.Coll) <= parse.MaxChannels
 }
 
 func checkInput(input *Input) error {

@@ -95,7 +95,7 @@ func (f *folder) add(r *parse.Record) {
 	case *parse.Trees:
 		f.addTrees(p, p.initialising(t, r, detail.Rank), detail)
 	case *parse.RingOrder:
-		p.initialising(t, r, -1).addRingOrder(detail)
+		p.initialising(t, r, -1).comm().Rings.add(detail)
 	case *parse.ChannelCounts:
 		f.addCounts(p, p.initialising(t, r, -1), r, detail)
 	case *parse.ListingLine:

@@ -91,8 +91,8 @@ type Communicator struct {
 	Choices  []parse.Choice // one for each distinct collective, size and choice, up to a bound
 	Workload []Workload
 
-	ringHops   [][]ringHop // of each of Ranks
-	ringOrders []parse.RingOrder
+	ringHops     [][]ringHop // of each of Ranks
+	ringListings ringListings
 }
 
 // Workload counts the operations of one kind and size that a rank of a communicator issued.

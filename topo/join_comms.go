@@ -325,7 +325,7 @@ func newCommunicator(seats []*seat, launch *Launch) *Communicator {
 			comm.ID = fmt.Sprintf("%#x", s.Address)
 		}
 	}
-	comm.Table, comm.Choices, comm.Workload, comm.ringOrders = said.Table, said.Choices, said.Workload, said.Rings
+	comm.Table, comm.Choices, comm.Workload, comm.ringListings = said.Table, said.Choices, said.Workload, said.Rings
 	if said.Counts.Line.Seen() {
 		comm.Counts = logged(said.Counts, said.Counts.Line)
 	}
@@ -372,7 +372,7 @@ func sortByKey[T any](items []*T, keyOf func(*T) int64) {
 }
 
 // listedSize returns the length of a ring listing that is too short to have been cut, if every rank seen is on it. Else it returns 0.
-func listedSize(seats []*seat, rings []parse.RingOrder) int {
+func listedSize(seats []*seat, rings ringListings) int {
 	const shortestCut = 20
 	if len(rings) == 0 || len(rings[0].Ranks) >= shortestCut {
 		return 0

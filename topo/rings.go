@@ -13,22 +13,29 @@ type ringHop struct {
 	Channels ChannelSet
 }
 
-// addRingOrder keeps the first listing of each channel. Channels with the same ring share its ranks.
-func (r *rankFold) addRingOrder(order *parse.RingOrder) {
-	comm := r.comm()
-	var ranks []int32
-	for _, earlier := range comm.Rings {
-		if earlier.Channel == order.Channel {
+// ringListing is rank 0's listing of the ring that some channels have.
+type ringListing struct {
+	Channels ChannelSet
+	Ranks    []int32
+}
+
+type ringListings []ringListing
+
+// add keeps the first listing of each channel.
+func (l *ringListings) add(order *parse.RingOrder) {
+	at := -1
+	for i, listing := range *l {
+		if listing.Channels.has(int(order.Channel)) {
 			return
 		}
-		if ranks == nil && slices.Equal(earlier.Ranks, order.Ranks) {
-			ranks = earlier.Ranks
+		if at < 0 && slices.Equal(listing.Ranks, order.Ranks) {
+			at = i
 		}
 	}
-	if ranks == nil {
-		ranks = slices.Clone(order.Ranks)
+	if at < 0 {
+		at, *l = len(*l), append(*l, ringListing{Ranks: slices.Clone(order.Ranks)})
 	}
-	comm.Rings = append(comm.Rings, parse.RingOrder{Channel: order.Channel, Ranks: ranks})
+	(*l)[at].Channels.add(order.Channel)
 }
 
 // addRingHop takes a rank's first send on each channel for its ring's, since NCCL connects rings before
@@ -56,9 +63,11 @@ func (c *Communicator) Rings() [][]int {
 	size := c.Size.Value
 	var channels ChannelSet
 	listed, longest := map[int][]int32{}, 0
-	for _, order := range c.ringOrders {
-		channels.add(order.Channel)
-		listed[int(order.Channel)], longest = order.Ranks, max(longest, len(order.Ranks))
+	for _, listing := range c.ringListings {
+		channels.addAll(&listing.Channels)
+		for channel := range listing.Channels.All() {
+			listed[channel], longest = listing.Ranks, max(longest, len(listing.Ranks))
+		}
 	}
 	if size == 0 || size > longest+len(c.ringHops) {
 		return nil

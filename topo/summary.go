@@ -87,7 +87,7 @@ type commLog struct {
 	Table               []parse.TuningEntry `json:",omitzero"`
 	Choices             []parse.Choice      `json:",omitzero"`
 	Workload            []Workload          `json:",omitzero"`
-	Rings               []parse.RingOrder   `json:",omitzero"`
+	Rings               ringListings        `json:",omitzero"`
 }
 
 // Summarize reads one input, which is UTF-8 text in any of the formats. Its memory
