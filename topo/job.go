@@ -67,6 +67,7 @@ type Process struct {
 
 // Setup is the software and the network that a process runs with. In a job of more than 4,096
 // ranks, the processes of a host share one unless they contradict it, and its lines are of any of them.
+// In any job, the processes of an input that print none of it may share one.
 type Setup struct {
 	Version    Fact[parse.Version] // Derived where only another process of the launch printed it
 	RCCL       bool
