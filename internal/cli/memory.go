@@ -31,9 +31,10 @@ func TuneMemory() {
 type collection struct{ live, allocated uint64 }
 
 // outgrows reports whether further collections would be in vain.
+// A job of 131,072 ranks fits: it has up to 355 MiB live when it is read, and up to 380 while it frees much.
 func (c collection) outgrows(earlier collection) bool {
 	keptMost := c.live > earlier.live+(c.allocated-earlier.allocated)*2/3
-	return c.live > memoryAim*5/6 || c.live > memoryAim*3/4 && keptMost
+	return c.live > memoryAim*5/6 || c.live > memoryAim*4/5 && keptMost
 }
 
 // followCollections polls, since a cleanup may not run until the next collection has begun.
