@@ -1,7 +1,6 @@
 package topo
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -49,13 +48,15 @@ func Condense(summaries []*Summary) {
 // earlierFiles is what the first files of a host have shown. A value gives way only to
 // the earliest of its kind, which is why the grouping of the calls does not matter.
 type earlierFiles struct {
-	setups      []*Setup
-	vias        map[string]*Via // by route
-	wordings    map[string]int  // the place of the first file with each
-	quoted      quotedRoutes
-	searched    bool
-	noDocuments *parse.Documents
+	setups   []*Setup
+	vias     map[string]*Via // by route
+	wordings map[string]int  // the place of the first file with each
+	quoted   quotedRoutes
+	searched bool
 }
+
+// noDocuments is shared by the files that have none, and is never written.
+var noDocuments parse.Documents
 
 var earlierFilesPool = sync.Pool{New: func() any { return &earlierFiles{vias: map[string]*Via{}, wordings: map[string]int{}} }}
 
@@ -69,8 +70,7 @@ func (e *earlierFiles) release() {
 func (e *earlierFiles) condense(summary *Summary, place int) {
 	p := summary.log.Processes[0]
 	if summary.Input.Documents.IsEmpty() {
-		e.noDocuments = cmp.Or(e.noDocuments, summary.Input.Documents)
-		summary.Input.Documents = e.noDocuments
+		summary.Input.Documents = &noDocuments
 	}
 	if at := slices.IndexFunc(e.setups, p.hasValuesOf); at >= 0 {
 		p.Setup = e.setups[at]

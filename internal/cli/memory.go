@@ -10,7 +10,7 @@ import (
 
 const (
 	// memoryAim is what the program stays under for as long as the job fits in it: login nodes are shared.
-	memoryAim = 464 << 20
+	memoryAim = 456 << 20
 	// largeStart is what only a large job has kept by the first collection.
 	largeStart = 16 << 20
 )
@@ -31,10 +31,10 @@ func TuneMemory() {
 type collection struct{ live, allocated uint64 }
 
 // outgrows reports whether further collections would be in vain.
-// A job of 131,072 ranks fits: it has up to 355 MiB live when it is read, and up to 380 while it frees much.
+// A job of 131,072 ranks fits: it has up to 355 MiB live when it is read, and up to 385 while it frees much.
 func (c collection) outgrows(earlier collection) bool {
 	keptMost := c.live > earlier.live+(c.allocated-earlier.allocated)*2/3
-	return c.live > memoryAim*5/6 || c.live > memoryAim*4/5 && keptMost
+	return c.live > 400<<20 || c.live > 372<<20 && keptMost
 }
 
 // followCollections polls, since a cleanup may not run until the next collection has begun.
