@@ -220,18 +220,16 @@ func (c *cursor) numberThen(literal string) bool {
 	return false
 }
 
-const fnvOffset, fnvPrime = 2166136261, 16777619
-
 // shapeOfUnknown hashes the first words of a message that hold no digit, with FNV-1a.
 func shapeOfUnknown(text []byte) uint32 {
 	const wordsHashed, aboveCatalogue = 5, 1 << 31
-	hash, hashed := uint32(fnvOffset), 0
+	hash, hashed := uint32(2166136261), 0
 	for word := range bytes.FieldsSeq(text) {
 		if bytes.ContainsAny(word, "0123456789") {
 			continue
 		}
 		for _, c := range word {
-			hash = (hash ^ uint32(c)) * fnvPrime
+			hash = (hash ^ uint32(c)) * 16777619
 		}
 		if hashed++; hashed == wordsHashed {
 			break

@@ -2,6 +2,7 @@ package parse
 
 import (
 	"bytes"
+	"hash/fnv"
 	"hash/maphash"
 	"slices"
 	"sync"
@@ -163,8 +164,12 @@ func readRare(text []byte) reading {
 	} else if list := readNetList(text); list != nil {
 		found.detail, found.class = list, HostRemark
 	}
-	if (found.class == HostRemark || found.class == Unknown) && !tellsOwnTrouble(text) {
-		found.routine = hashWording(text)
+	if found.class == HostRemark || found.class == Unknown {
+		if !tellsOwnTrouble(text) {
+			found.routine = hashWording(text)
+		} else if found.class == HostRemark {
+			found.class = ProcessRemark
+		}
 	}
 	return found
 }
@@ -178,12 +183,9 @@ func tellsOwnTrouble(text []byte) bool {
 
 // hashWording is never 0, and the same in every run.
 func hashWording(text []byte) uint32 {
-	var room [256]byte
-	hash := uint32(fnvOffset)
-	for _, c := range words.AppendWording(room[:0], text[:min(len(text), len(room))]) {
-		hash = (hash ^ uint32(c)) * fnvPrime
-	}
-	return max(hash, 1)
+	hash := fnv.New32a()
+	hash.Write(words.AppendWording(make([]byte, 0, 256), text[:min(len(text), maxMessageBytes)]))
+	return max(hash.Sum32(), 1)
 }
 
 // isTrace recognises "transport/net.cc:190 -> 2", with or without a "[Proxy Thread]" after it.

@@ -180,6 +180,8 @@ func TestCatalogueIsNoCatchAll(t *testing.T) {
 		"NET/gIB : No device found.":                              HostRemark,
 		"TUNER/Plugin: Could not find: libnccl-tuner.so":          HostRemark,
 		"NET/FasTrak 2031-02-03T04:05:06Z: Using interface eth0":  HostRemark,
+		"Launch mode Parallel":                                    ProcessRemark,
+		"Call to connect returned Connection refused, retrying":   ProcessRemark,
 		"Setting affinity for GPU 3 to ff":                        ProcessRemark,
 		"transport/p2p.cc:12 Cuda Alloc Size 64 pointer 0x7f00":   Chatter,
 		"group.cc:63 -> 2 [Async thread]":                         Trace,

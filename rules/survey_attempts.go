@@ -314,8 +314,12 @@ func informing(process *topo.Process, patterns ...string) parse.Line {
 
 // informingOnHost is informing for a routine line, which a large job keeps for only one process of the host.
 func informingOnHost(process *topo.Process, pattern string) parse.Line {
+	// Containers may give a whole job one host name, so only the nearest ids are searched.
+	const reach = 32
+	all := process.Host.Processes
+	at, _ := slices.BinarySearchFunc(all, process.PID, func(p *topo.Process, pid int) int { return p.PID - pid })
 	line := informing(process, pattern)
-	for _, other := range process.Host.Processes {
+	for _, other := range all[max(0, at-reach):min(len(all), at+reach)] {
 		if !line.Seen() && other.Launch == process.Launch {
 			line = informing(other, pattern)
 		}

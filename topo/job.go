@@ -34,8 +34,8 @@ type Input struct {
 
 // Host is one operating system instance, known by the name that it prints.
 type Host struct {
-	Name      string // empty where the lines have lost it
-	Processes []*Process
+	Name      string     // empty where the lines have lost it
+	Processes []*Process // by PID
 	// GDR is true if any network connection that it printed says GDRDMA, and unknown if it printed none.
 	GDR       Fact[bool]
 	NICsInUse int // by those connections

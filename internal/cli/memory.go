@@ -13,6 +13,9 @@ const (
 	memoryAim = 456 << 20
 	// largeStart is what only a large job has kept by the first collection.
 	largeStart = 16 << 20
+	// With nearlyFull bytes live, a job that keeps most of what it allocates will not fit; with full, none will. They lie just
+	// above what the benchmarks' 131,072 ranks have live: 355 MiB once read, and 385 while much is being freed.
+	nearlyFull, full = 372 << 20, 400 << 20
 )
 
 // TuneMemory sets the garbage collector for a program that keeps most of what it allocates: it runs seldom
@@ -31,10 +34,9 @@ func TuneMemory() {
 type collection struct{ live, allocated uint64 }
 
 // outgrows reports whether further collections would be in vain.
-// A job of 131,072 ranks fits: it has up to 355 MiB live when it is read, and up to 385 while it frees much.
 func (c collection) outgrows(earlier collection) bool {
 	keptMost := c.live > earlier.live+(c.allocated-earlier.allocated)*2/3
-	return c.live > 400<<20 || c.live > 372<<20 && keptMost
+	return c.live > full || c.live > nearlyFull && keptMost
 }
 
 // followCollections polls, since a cleanup may not run until the next collection has begun.
