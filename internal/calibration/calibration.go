@@ -1,4 +1,4 @@
-// Package calibration holds the replay's physical constants, which internal/refit fits to measured runs.
+// Package calibration holds the replay's physical constants, which internal/tools/refit fits to measured runs.
 package calibration
 
 import (

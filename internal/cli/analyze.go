@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/ncclscope/ncclscope/internal/text"
+	"github.com/ncclscope/ncclscope/internal/view/text"
 )
 
 func newAnalyzeCommand() *cobra.Command {

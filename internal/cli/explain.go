@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ncclscope/ncclscope/internal/explain"
-	"github.com/ncclscope/ncclscope/internal/text"
+	"github.com/ncclscope/ncclscope/internal/view/explain"
+	"github.com/ncclscope/ncclscope/internal/view/text"
 )
 
 func newExplainCommand() *cobra.Command {

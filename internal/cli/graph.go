@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ncclscope/ncclscope/internal/graph"
+	"github.com/ncclscope/ncclscope/internal/view/graph"
 )
 
 func newGraphCommand() *cobra.Command {

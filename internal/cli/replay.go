@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ncclscope/ncclscope/internal/replayview"
 	"github.com/ncclscope/ncclscope/internal/safefile"
+	"github.com/ncclscope/ncclscope/internal/view/replayview"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ncclscope/ncclscope/internal/report"
 	"github.com/ncclscope/ncclscope/internal/safefile"
+	"github.com/ncclscope/ncclscope/internal/view/report"
 )
 
 var reportWriters = map[string]func(*report.Report, io.Writer) error{

@@ -6,7 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/text"
+	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/rules"
 )

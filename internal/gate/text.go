@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/text"
+	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/rules"
 )
 

@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"github.com/ncclscope/ncclscope/internal/svg"
+	"github.com/ncclscope/ncclscope/internal/view/svg"
 )
 
 // The measures of the pictures, in pixels.

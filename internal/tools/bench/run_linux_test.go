@@ -18,7 +18,7 @@ import (
 // build compiles the program and returns its path.
 func build(tb testing.TB) string {
 	program := filepath.Join(tb.TempDir(), "ncclscope")
-	run(tb, exec.Command("go", "build", "-o", program, "../../cmd/ncclscope"))
+	run(tb, exec.Command("go", "build", "-o", program, "../../../cmd/ncclscope"))
 	return program
 }
 

@@ -1,6 +1,6 @@
 // Command genjob writes a synthetic job of package fixtures into a folder, or its log to standard output.
 //
-//	go run ./internal/genjob -nodes 16384 -fault no-gdr-on-node -by-host -o big
+//	go run ./internal/tools/genjob -nodes 16384 -fault no-gdr-on-node -by-host -o big
 package main
 
 import (

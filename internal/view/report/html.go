@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/graph"
-	"github.com/ncclscope/ncclscope/internal/svg"
+	"github.com/ncclscope/ncclscope/internal/view/graph"
+	"github.com/ncclscope/ncclscope/internal/view/svg"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 

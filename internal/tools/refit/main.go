@@ -1,7 +1,7 @@
 // Refit fits the replay's constants to a folder of measured runs, and prints
 // the error on each cluster when it is left out of the fit.
 //
-//	go run ./internal/refit [-write internal/calibration/constants.csv] RUNS
+//	go run ./internal/tools/refit [-write internal/calibration/constants.csv] RUNS
 //
 // docs/accuracy.md describes the folder.
 package main

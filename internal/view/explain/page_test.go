@@ -14,11 +14,11 @@ import (
 
 var update = flag.Bool("update", false, "rewrite docs/rules.md")
 
-const pagePath = "../../docs/rules.md"
+const pagePath = "../../../docs/rules.md"
 
 const pageHead = `# Rules
 
-<!-- Written from the rules' own texts by: go test ./internal/explain -update -->
+<!-- Written from the rules' own texts by: go test ./internal/view/explain -update -->
 
 Each finding of ` + "`ncclscope analyze`" + ` carries the id of a rule, and ` + "`ncclscope explain ID`" + ` prints its entry below.
 Ids do not change between releases. [Failed jobs](failures.md) says how a cause is told from its consequences.
@@ -66,6 +66,6 @@ func TestRulesPageIsCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, strings.ReplaceAll(string(got), "\r\n", "\n")); diff != "" {
-		t.Errorf("docs/rules.md is out of date; run go test ./internal/explain -update\n%s", diff)
+		t.Errorf("docs/rules.md is out of date; run go test ./internal/view/explain -update\n%s", diff)
 	}
 }

@@ -55,7 +55,7 @@ func TestSlurmRecipe(t *testing.T) {
 }
 
 func documentedRecipe(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/digests.md")
+	page, err := os.ReadFile("../../../docs/digests.md")
 	if err != nil {
 		t.Fatal(err)
 	}

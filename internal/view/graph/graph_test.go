@@ -259,9 +259,9 @@ func TestMarkupStaysText(t *testing.T) {
 	})
 }
 
-// TestReadmePicture keeps the picture true. Rewrite it with: go test ./internal/graph -run Readme -update
+// TestReadmePicture keeps the picture true. Rewrite it with: go test ./internal/view/graph -run Readme -update
 func TestReadmePicture(t *testing.T) {
-	const path = "../../docs/channels.svg"
+	const path = "../../../docs/channels.svg"
 	job := fixtures.Job{Nodes: 64, Fault: fixtures.NoGDROnNode}
 	g := draw(t, text(t, job.WriteLog, job.WriteTopology), Selection{Channel: new(0)})
 	g.Routes, g.Notes = routesOf(g, Ring), nil

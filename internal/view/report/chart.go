@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/internal/svg"
+	"github.com/ncclscope/ncclscope/internal/view/svg"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 

@@ -3,7 +3,7 @@ package graph
 import (
 	"slices"
 
-	"github.com/ncclscope/ncclscope/internal/svg"
+	"github.com/ncclscope/ncclscope/internal/view/svg"
 )
 
 // machineLayout places the PCIe tree from left to right, with all GPUs and NICs in the last column.

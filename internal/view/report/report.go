@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/internal/graph"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/redact"
+	"github.com/ncclscope/ncclscope/internal/view/graph"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
