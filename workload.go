@@ -8,6 +8,17 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
+// Workload is a communicator's operations of one kind and size.
+type Workload struct {
+	Collective     parse.Collective `json:"collective"`
+	Bytes          int64            `json:"bytes"`
+	Count          int              `json:"count"`
+	Algorithm      *parse.Algorithm `json:"algo"`
+	Protocol       *parse.Protocol  `json:"proto"`
+	ExpectedMicros *float64         `json:"expected_us"`
+	ExpectedBusBW  *float64         `json:"expected_busbw"`
+}
+
 // A job with tensor and pipeline parallelism has thousands of communicators of a few shapes.
 const (
 	replayedCommunicators = 8

@@ -1,7 +1,7 @@
 package report
 
 import (
-	_ "embed" // for the page's template and style sheet
+	"embed"
 	"fmt"
 	"html/template"
 	"io"
@@ -14,11 +14,30 @@ import (
 )
 
 var (
-	//go:embed page.html.tmpl
-	htmlSource string
+	//go:embed page.html.tmpl sections
+	templates embed.FS
 	//go:embed page.css
 	pageStyle string
 )
+
+// section is one part of the HTML page. Its body is the template sections/ID.html.tmpl, which is given the page.
+type section struct {
+	ID, Title string
+	shown     bool
+}
+
+// sections lists the parts that have something to show, in their order.
+func (p *page) sections() []section {
+	return slices.DeleteFunc([]section{
+		{"findings", "Findings", len(p.Findings) > 0},
+		{"bandwidth", "Bandwidth", len(p.Benchmarks) > 0},
+		{"notes", "Notes", len(p.Notes) > 0},
+		{"channels", "Channels", len(p.Graph.Routes) > 0},
+		{"machines", "Machines", len(p.Graph.Machines) > 0},
+		{"hosts", "Versions and variables", len(p.Hosts)+len(p.Variables) > 0},
+		{"coverage", "Assumptions and coverage", true},
+	}, func(s section) bool { return !s.shown })
+}
 
 // pictureBudget is the bytes that the pictures of further channels may take, which keeps a page under 2 MB.
 const pictureBudget = 800 << 10
@@ -46,14 +65,21 @@ type pickerChoice struct {
 
 // HTML writes one self-contained page. It has no script: the channel picker is a row of radio buttons.
 func (r *Report) HTML(w io.Writer) error {
-	page, err := template.New("page").Funcs(functions).Funcs(template.FuncMap{
+	content, layout := r.page(), template.New("page.html.tmpl")
+	_, err := layout.Funcs(functions).Funcs(template.FuncMap{
+		"sections": content.sections,
+		"body": func(s section) (template.HTML, error) {
+			var body strings.Builder
+			err := layout.ExecuteTemplate(&body, s.ID+".html.tmpl", content)
+			return template.HTML(body.String()), err
+		},
 		"style":   func() template.CSS { return template.CSS(pageStyle + svg.Style) },
 		"pickers": r.pickers,
 		"machine": func(m graph.Machine) template.HTML { return bothWidths(m.Title, m.Picture) },
 		"chart": func(b benchmark) template.HTML {
 			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas { return drawChart(b.Plotted, width) })
 		},
-	}).Parse(htmlSource)
+	}).ParseFS(templates, "page.html.tmpl", "sections/*")
 	if err != nil {
 		return err
 	}
@@ -61,7 +87,7 @@ func (r *Report) HTML(w io.Writer) error {
 	if _, err := fmt.Fprintf(w, "<!doctype html><!-- %s -->\n", marker); err != nil {
 		return err
 	}
-	return page.Execute(w, r.page())
+	return layout.Execute(w, content)
 }
 
 // bothWidths lays a picture out twice, since scaling it down to a phone would make its text unreadable.

@@ -2,12 +2,10 @@ package text
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/rules"
 )
 
@@ -19,58 +17,72 @@ type Options struct {
 	Unrecognized bool
 }
 
-// Without Verbose, so that the answer is not buried.
-const (
-	shownVerdicts = 12
-	shownCharts   = 2
-	shownProblems = 5
-)
+// sections lists the parts of an analysis, in the order in which they are printed: the verdict first, then the
+// measurements, and last what it all rests on. A section starts with an empty line, or prints nothing at all.
+var sections = []func(*page){
+	(*page).summary,
+	(*page).causes,
+	(*page).verdicts,
+	(*page).notes,
+	(*page).charts,
+	(*page).workloads,
+	(*page).assumed,
+	(*page).coverage,
+}
 
-// Analysis prints the verdict first, then the measurements, and last what it all rests on.
+// page is one analysis on its way to a terminal, with what its sections share.
+type page struct {
+	*Printer
+	Options
+	result *ncclscope.Result
+	// alarms counts the findings that come before the first plain note: errors, warnings and their consequences.
+	alarms int
+	// tables holds the benchmarks that get a verdict and a chart, the worst first, and moreTables counts the rest.
+	tables     []ncclscope.Benchmark
+	moreTables int
+	// assumptions gathers what the sections so far rest on.
+	assumptions []string
+}
+
+// Analysis prints a result.
 func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
-	p := NewPrinter(w)
-	p.Printf("%s\n", p.Faint(cmp.Or(result.Summary, result.Coverage.Summary)))
-	alarms := slices.IndexFunc(result.Findings, func(f ncclscope.Finding) bool { return f.Severity == rules.Note && f.CausedBy == nil })
-	if alarms < 0 {
-		alarms = len(result.Findings)
+	p := &page{Printer: NewPrinter(w), Options: options, result: result}
+	p.alarms = slices.IndexFunc(result.Findings, func(f ncclscope.Finding) bool {
+		return f.Severity == rules.Note && f.CausedBy == nil
+	})
+	if p.alarms < 0 {
+		p.alarms = len(result.Findings)
 	}
-	if alarms == 0 {
-		p.Printf("\n%s\n", p.Bold(result.Headline))
+	p.chooseTables()
+	for _, section := range sections {
+		section(p)
 	}
-	printFindings(p, result.Findings[:alarms], options.Verbose)
-	// Beside a cause, whatever does not bear on it takes as little room as it can.
-	terse := alarms > 0 && !options.Verbose
-	benchmarks := slices.DeleteFunc(slices.Clone(result.Benchmarks), func(b ncclscope.Benchmark) bool { return terse && len(b.Rows) == 0 })
-	benchmarks = printVerdicts(p, benchmarks, alarms > 0, options.Verbose)
-	if terse {
-		printBriefly(p, result.Findings[alarms:])
-	} else {
-		printFindings(p, result.Findings[alarms:], options.Verbose)
-	}
-
-	charts := 0
-	for _, benchmark := range benchmarks {
-		if (options.Verbose || charts < shownCharts) && printChart(p, benchmark, options.Verbose) {
-			charts++
-		}
-	}
-	var assumptions []string
-	for _, benchmark := range benchmarks {
-		if len(benchmark.Rows) > 0 {
-			assumptions = append(assumptions, benchmark.Assumptions...)
-		}
-	}
-	for _, communicator := range result.Communicators {
-		if terse && !slices.ContainsFunc(communicator.Workload, func(w ncclscope.Workload) bool { return w.ExpectedMicros != nil }) {
-			continue
-		}
-		printWorkload(p, communicator, options.Verbose)
-		assumptions = append(assumptions, communicator.Assumptions...)
-	}
-	printAssumptions(p, assumptions)
-	printCoverage(p, result, options)
 	return p.Err()
 }
+
+// terse reports whether there is a cause to show. Whatever does not bear on it then takes as little room as it can.
+func (p *page) terse() bool { return p.alarms > 0 && !p.Verbose }
+
+func (p *page) summary() {
+	p.Printf("%s\n", p.Faint(cmp.Or(p.result.Summary, p.result.Coverage.Summary)))
+}
+
+func (p *page) causes() {
+	if p.alarms == 0 {
+		p.Printf("\n%s\n", p.Bold(p.result.Headline))
+	}
+	printFindings(p.Printer, p.result.Findings[:p.alarms], p.Verbose)
+}
+
+func (p *page) notes() {
+	if notes := p.result.Findings[p.alarms:]; p.terse() {
+		printBriefly(p.Printer, notes)
+	} else {
+		printFindings(p.Printer, notes, p.Verbose)
+	}
+}
+
+func (p *page) assumed() { printAssumptions(p.Printer, p.assumptions) }
 
 func printAssumptions(p *Printer, assumptions []string) {
 	for i, assumption := range assumptions {
@@ -88,75 +100,5 @@ func printItem(p *Printer, text string) {
 	for _, line := range wrapped(text, Width-4) {
 		p.Printf("  %s %s\n", bullet, line)
 		bullet = " "
-	}
-}
-
-func printCoverage(p *Printer, result *ncclscope.Result, options Options) {
-	var lines, unrecognized, overlong, torn int
-	var problems []string
-	for _, input := range result.Inputs {
-		lines, unrecognized, overlong = lines+input.NCCLLines, unrecognized+input.UnrecognizedLines, overlong+input.OverlongLines
-		torn += input.TornLines
-		problems = append(problems, input.Problems...)
-	}
-	p.Printf("\n%s\n", p.Bold("Read"))
-	read := fmt.Sprintf("%s. %s", result.Coverage.Summary, words.Count(len(result.Inputs), "file"))
-	if lines > 0 {
-		read += ", " + words.Count(lines, "NCCL line")
-	}
-	if unrecognized > 0 {
-		read += fmt.Sprintf(", %d of no known shape (--unrecognized lists them)", unrecognized)
-	}
-	if torn > 0 {
-		read += fmt.Sprintf(", %d torn by another process's output", torn)
-	}
-	printItem(p, read+".")
-	if overlong > 0 {
-		printItem(p, fmt.Sprintf("Passed over: %s above the length limit.", words.Count(overlong, "line")))
-	}
-	for i, problem := range problems {
-		if i == shownProblems && !options.Verbose {
-			printItem(p, fmt.Sprintf("%d more like these; --verbose shows them.", len(problems)-i))
-			break
-		}
-		printItem(p, problem)
-	}
-	if !options.Unrecognized {
-		return
-	}
-	p.Printf("\n%s\n", p.Bold("NCCL lines of no known shape, one of each"))
-	for _, input := range result.Job.Inputs {
-		for _, line := range input.Unrecognized {
-			p.Printf("  %s  %s\n", p.Faint(line.String()), shortened(line.Text))
-		}
-	}
-	if unrecognized == 0 {
-		p.Printf("  none\n")
-	}
-}
-
-const shownOperations = 6
-
-func printWorkload(p *Printer, c ncclscope.Communicator, verbose bool) {
-	if len(c.Workload) == 0 {
-		return
-	}
-	title := "Logged operations of communicator " + orText(c.ID, "of unknown id")
-	if c.Ranks != nil {
-		title += ", " + words.Count(*c.Ranks, "rank")
-	}
-	p.Printf("\n%s\n", p.Bold(title))
-	const layout = "  %-15s %10s %8s  %-20s %13s %12s"
-	p.Printf("%s\n", p.Faint(fmt.Sprintf(layout, "collective", "size", "count", "runs as", "expected each", "in all")))
-	for i, w := range c.Workload {
-		if i == shownOperations && !verbose {
-			p.Printf("  %s\n", p.Faint(fmt.Sprintf("%d more; --verbose shows them", len(c.Workload)-i)))
-			break
-		}
-		each, all := unknown, unknown
-		if w.ExpectedMicros != nil {
-			each, all = words.Duration(*w.ExpectedMicros), words.Duration(w.TotalMicros())
-		}
-		p.Printf(layout+"\n", w.Collective, words.Size(w.Bytes), fmt.Sprint(w.Count), Choice(w.Algorithm, w.Protocol), each, all)
 	}
 }

@@ -70,8 +70,14 @@ func standingLabel(p *Printer, b ncclscope.Benchmark) Styled {
 	}
 }
 
-// printVerdicts prints each table's key size, measured beside expected. It returns the tables shown, the worst first.
-func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, alarmed, verbose bool) []ncclscope.Benchmark {
+// shownVerdicts bounds the tables without Verbose, so that the answer is not buried.
+const shownVerdicts = 12
+
+// chooseTables puts the worst tables first, and leaves out those that there is no room for.
+func (p *page) chooseTables() {
+	benchmarks := slices.DeleteFunc(slices.Clone(p.result.Benchmarks), func(b ncclscope.Benchmark) bool {
+		return p.terse() && len(b.Rows) == 0
+	})
 	urgency := func(b ncclscope.Benchmark) int {
 		if HeldBack(b) {
 			return 1
@@ -85,21 +91,27 @@ func printVerdicts(p *Printer, benchmarks []ncclscope.Benchmark, alarmed, verbos
 		}
 		return b.Rows[*b.KeyRow].Bytes
 	}
-	shown := slices.Clone(benchmarks)
-	slices.SortStableFunc(shown, func(a, b ncclscope.Benchmark) int {
+	slices.SortStableFunc(benchmarks, func(a, b ncclscope.Benchmark) int {
 		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), cmp.Compare(keyBytes(b), keyBytes(a)))
 	})
-	if !verbose {
-		shown = shown[:min(len(shown), shownVerdicts)]
+	if p.tables = benchmarks; !p.Verbose {
+		p.tables = benchmarks[:min(len(benchmarks), shownVerdicts)]
 	}
-	for _, b := range shown {
+	p.moreTables = len(benchmarks) - len(p.tables)
+}
+
+// verdicts prints each table's key size, measured beside expected.
+func (p *page) verdicts() {
+	for _, b := range p.tables {
 		p.Printf("\n")
-		printVerdict(p, b, alarmed)
+		printVerdict(p.Printer, b, p.alarms > 0)
+		if len(b.Rows) > 0 {
+			p.assumptions = append(p.assumptions, b.Assumptions...)
+		}
 	}
-	if left := len(benchmarks) - len(shown); left > 0 {
-		p.Printf("\n%*s%s\n", margin, "", p.Faint(words.Count(left, "more table")+"; --verbose shows them"))
+	if p.moreTables > 0 {
+		p.Printf("\n%*s%s\n", margin, "", p.Faint(words.Count(p.moreTables, "more table")+"; --verbose shows them"))
 	}
-	return shown
 }
 
 func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	shownCharts  = 2
 	chartColumns = 44
 	chartRows    = 14 // the largest sizes, unless all are asked for
 	chartLayout  = "  %9s  %-20s %9s %9s  "
@@ -23,6 +24,15 @@ const (
 	markRange    = '░'
 	markFixed    = '◇'
 )
+
+func (p *page) charts() {
+	drawn := 0
+	for _, benchmark := range p.tables {
+		if (p.Verbose || drawn < shownCharts) && printChart(p.Printer, benchmark, p.Verbose) {
+			drawn++
+		}
+	}
+}
 
 // printChart draws measured against expected busbw by size. It reports whether the table has a curve to draw.
 func printChart(p *Printer, b ncclscope.Benchmark, verbose bool) bool {
