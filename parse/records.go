@@ -38,27 +38,6 @@ type Message struct {
 	Line  Line
 }
 
-// SearchResult is a GRAPH "Pattern" line with the channels listed under it, or a graph of a graph dump.
-type SearchResult struct {
-	ID             int // NCCL's graph id (0 ring, 1 tree, ...), or -1
-	Pattern        int
-	CrossNIC       int
-	SameChannels   int
-	Channels       int
-	IntraBandwidth float64 // GB/s for each channel
-	InterBandwidth float64
-	IntraType      PathType
-	InterType      PathType
-	Orders         []ChannelOrder // may be fewer than Channels
-	Line           Line
-}
-
-// ChannelOrder is one channel's way through a node.
-type ChannelOrder struct {
-	GPUs          []int // positions among the node's ranks
-	NICIn, NICOut int   // NIC indexes, or -1
-}
-
 // ChannelCounts is the "N coll channels" line. A count that the version does not print is -1.
 type ChannelCounts struct {
 	Coll, CollNet, NVLS, P2P, P2PPerPeer int
@@ -95,18 +74,15 @@ type Operation struct {
 	Line           Line
 }
 
-// SystemListing is the machine as the GRAPH subsystem prints it, from "=== System" to the closing rule.
-type SystemListing struct {
-	Nodes []SystemNode
-	Line  Line
+// Release is the version line.
+type Release struct {
+	Version Version
+	Toolkit string
+	RCCL    bool
 }
 
-// SystemNode is one line of a SystemListing.
-type SystemNode struct {
-	Parent    int     // index into Nodes, or -1 for a CPU
-	Link      string  // from the parent: "PCI", "NVL", "XGMI", "C2C", "SYS", "NET"
-	Bandwidth float64 // of that link, GB/s
-	Kind      string  // "CPU", "PCI", "GPU", "NIC", "NET", "NVS"
-	ID        uint64  // bus id, NUMA id or device index, without the system id
-	Detail    string  // what stands in parentheses: a GPU's rank, a CPU's arch/vendor/model
-}
+// The limits on a log. A greater number is refused.
+const (
+	MaxRanks    = 1 << 20
+	MaxChannels = 256
+)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/alecthomas/participle/v2"
 	"github.com/alecthomas/participle/v2/lexer"
+
+	"github.com/ncclscope/ncclscope/internal/memo"
 )
 
 // The values of NCCL_ALGO, NCCL_PROTO and NCCL_IB_HCA. NCCL trims no blanks
@@ -32,7 +34,7 @@ var selectionParser = participle.MustBuild[selectionSyntax](
 )
 
 // parsedSelections spares the grammar, as every launch in a folder of runs asks about the same values.
-var parsedSelections sharedCache[parsedSelection]
+var parsedSelections memo.Cache[parsedSelection]
 
 type parsedSelection struct {
 	syntax *selectionSyntax
@@ -68,7 +70,7 @@ func readSelection[T ~string](value string, version Version, known []T) (Selecti
 		names, except := strings.CutPrefix(value, "^")
 		return Selection{[]selectionClause{{Except: except, Names: strings.Split(names, ",")}}}, nil
 	}
-	syntax, err := parsedSelections.get(value, func() (parsed parsedSelection) {
+	syntax, err := parsedSelections.Get(value, func() (parsed parsedSelection) {
 		parsed.syntax, parsed.err = selectionParser.ParseString("", value)
 		return parsed
 	}).result()

@@ -1,5 +1,5 @@
-// Package parse turns the text that an NCCL job leaves behind into typed
-// records, and defines NCCL's vocabulary for the packages above it.
+// Package parse defines NCCL's vocabulary, and the typed records that are read from
+// what a job leaves behind.
 package parse
 
 import (

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -132,19 +133,19 @@ func (p *digestProcess) unpack(vias []*Via) (*processLog, error) {
 
 // MarshalJSON gives each channel a listing of its own, as format 1 has them.
 func (l ringListings) MarshalJSON() ([]byte, error) {
-	var orders []parse.RingOrder
+	var orders []scan.RingOrder
 	for _, listing := range l {
 		for channel := range listing.Channels.All() {
-			orders = append(orders, parse.RingOrder{Channel: int32(channel), Ranks: listing.Ranks})
+			orders = append(orders, scan.RingOrder{Channel: int32(channel), Ranks: listing.Ranks})
 		}
 	}
-	slices.SortFunc(orders, func(a, b parse.RingOrder) int { return cmp.Compare(a.Channel, b.Channel) })
+	slices.SortFunc(orders, func(a, b scan.RingOrder) int { return cmp.Compare(a.Channel, b.Channel) })
 	return json.Marshal(orders)
 }
 
 // UnmarshalJSON undoes MarshalJSON.
 func (l *ringListings) UnmarshalJSON(text []byte) error {
-	var orders []parse.RingOrder
+	var orders []scan.RingOrder
 	if err := json.Unmarshal(text, &orders); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -62,7 +63,7 @@ func newFolder(path string) *folder {
 	return &folder{path: path, hosts: map[string]*hostFold{}, byPID: map[int32]*processFold{}, scratch: scratches.Get().(*scratch)}
 }
 
-func (f *folder) add(r *parse.Record) {
+func (f *folder) add(r *scan.Record) {
 	if r.Bare {
 		f.bare = append(f.bare, bareRelease{logged(r.Detail.(parse.Release), f.wholeLine(r)), f.current})
 		return
@@ -70,41 +71,41 @@ func (f *folder) add(r *parse.Record) {
 	f.large = f.large || r.RanksNearby > largeJobRanks || len(f.processes) > largeJobRanks
 	p := f.processOf(r)
 	f.markLine(p, r)
-	if link, ok := r.Detail.(*parse.Link); ok && link.Route != nil {
+	if link, ok := r.Detail.(*scan.Link); ok && link.Route != nil {
 		f.addLinks(p, r, link)
 		return
 	}
 	t := p.thread(r.Thread)
 	p.linker.rank = nil
-	if r.Class == parse.Unknown && !r.Cut && len(f.unrecognized) < maxUnrecognized && !slices.Contains(f.unknownShapes, r.Shape) {
+	if r.Class == scan.Unknown && !r.Cut && len(f.unrecognized) < maxUnrecognized && !slices.Contains(f.unknownShapes, r.Shape) {
 		f.unrecognized, f.unknownShapes = append(f.unrecognized, f.wholeLine(r)), append(f.unknownShapes, r.Shape)
 	}
-	if r.Class == parse.Trace && !r.Warn && p.addFrame(t, r) {
+	if r.Class == scan.Trace && !r.Warn && p.addFrame(t, r) {
 		return
 	}
 	t.warning = 0
 	switch detail := r.Detail.(type) {
-	case *parse.Link:
+	case *scan.Link:
 		p.initialising(t, r, detail.From).addRingHop(detail.To, channelsOf(detail))
-	case *parse.Call:
+	case *scan.Call:
 		f.addCall(p, r, detail)
-	case *parse.Decision:
+	case *scan.Decision:
 		f.addDecision(p, r, detail)
-	case *parse.CommEvent:
+	case *scan.CommEvent:
 		f.addEvent(p, t, r, detail)
-	case *parse.Trees:
+	case *scan.Trees:
 		f.addTrees(p, p.initialising(t, r, detail.Rank), detail)
-	case *parse.RingOrder:
+	case *scan.RingOrder:
 		p.initialising(t, r, -1).comm().Rings.add(detail)
 	case *parse.ChannelCounts:
 		f.addCounts(p, p.initialising(t, r, -1), r, detail)
-	case *parse.ListingLine:
+	case *scan.ListingLine:
 		f.addListingLine(p, r, detail)
 	case *parse.SearchResult:
 		f.addSearch(p, p.initialising(t, r, -1), r, detail)
-	case *parse.OrderLine:
+	case *scan.OrderLine:
 		p.initialising(t, r, -1).addOrder(detail)
-	case *parse.TableLine:
+	case *scan.TableLine:
 		p.initialising(t, r, -1).addTableLine(detail)
 	case nil:
 		f.addOther(p, t, r)
@@ -113,7 +114,7 @@ func (f *folder) add(r *parse.Record) {
 	}
 }
 
-func (f *folder) markLine(p *processFold, r *parse.Record) {
+func (f *folder) markLine(p *processFold, r *scan.Record) {
 	if p.lines == 0 {
 		if p.First = f.line(r); len(f.processes) > parse.MaxRanks {
 			f.refuse(fmt.Errorf("line %d: past the limit of %d processes", r.Number, parse.MaxRanks))
@@ -122,7 +123,7 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	f.countLines(p, r, 1)
 	p.lastThread = max(p.lastThread, r.Thread)
 	number := r.Number
-	if link, ok := r.Detail.(*parse.Link); ok {
+	if link, ok := r.Detail.(*scan.Link); ok {
 		number += int(link.LastAfter)
 	}
 	if number < p.lastLine {
@@ -135,7 +136,7 @@ func (f *folder) markLine(p *processFold, r *parse.Record) {
 	}
 }
 
-func (f *folder) countLines(p *processFold, r *parse.Record, lines int) {
+func (f *folder) countLines(p *processFold, r *scan.Record, lines int) {
 	f.lines += lines
 	if p.lines += lines; !r.Glued {
 		p.cleanLines += lines
@@ -143,13 +144,13 @@ func (f *folder) countLines(p *processFold, r *parse.Record, lines int) {
 }
 
 // addOther takes a message that has no detail.
-func (f *folder) addOther(p *processFold, t *threadFold, r *parse.Record) {
+func (f *folder) addOther(p *processFold, t *threadFold, r *scan.Record) {
 	switch {
 	case r.Warn:
 		f.addMessage(p, t, r)
 	case isDamagedCall(r.Text):
 		f.lostCalls = true
-	case r.Class != parse.Chatter && !r.Cut:
+	case r.Class != scan.Chatter && !r.Cut:
 		f.addMessage(p, t, r)
 	}
 }

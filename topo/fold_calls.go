@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"unique"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -32,7 +33,7 @@ func (r *rankFold) callFold() *callFold {
 	return r.calls
 }
 
-func (f *folder) addCall(p *processFold, r *parse.Record, call *parse.Call) {
+func (f *folder) addCall(p *processFold, r *scan.Record, call *scan.Call) {
 	rank := p.rankAt(call.Comm)
 	if rank == nil || rank.Size != call.Size {
 		if rank = p.latest(func(rank *rankFold) bool {
@@ -75,7 +76,7 @@ func (c *callFold) countWorkload(comm *commLog, kind Workload) {
 }
 
 // rememberCall keeps History.Recent as a ring, whose oldest entry is at Count once it is full.
-func (f *folder) rememberCall(r *rankFold, record *parse.Record, call *parse.Call) {
+func (f *folder) rememberCall(r *rankFold, record *scan.Record, call *scan.Call) {
 	if r.History == nil {
 		if r.History = f.supplies.histories.one(); f.large {
 			r.History.Recent = f.supplies.operations.take(recentCallsOfLarge)[:0]
@@ -134,7 +135,7 @@ func (r *rankFold) finishCalls(f *folder) {
 }
 
 // addDecision takes a TUNING line, which only rank 0 prints.
-func (f *folder) addDecision(p *processFold, r *parse.Record, decision *parse.Decision) {
+func (f *folder) addDecision(p *processFold, r *scan.Record, decision *scan.Decision) {
 	rank := p.active
 	if rank == nil || !rank.fits(-1, 0) {
 		if rank = p.latest(func(rank *rankFold) bool { return rank.fits(-1, 0) }); rank == nil {

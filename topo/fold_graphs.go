@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -34,7 +35,7 @@ func (p *processFold) keepsGraphs() bool {
 	return p.share.graphOwner == p
 }
 
-func (f *folder) addListingLine(p *processFold, r *parse.Record, line *parse.ListingLine) {
+func (f *folder) addListingLine(p *processFold, r *scan.Record, line *scan.ListingLine) {
 	switch listing := p.listings[r.Thread]; {
 	case line.First && p.keepsGraphs() && len(p.listings) < maxThreads:
 		if p.listings == nil {
@@ -57,7 +58,7 @@ func (f *folder) addListingLine(p *processFold, r *parse.Record, line *parse.Lis
 	}
 }
 
-func (l *listingFold) add(line *parse.ListingLine) {
+func (l *listingFold) add(line *scan.ListingLine) {
 	for len(l.ancestors) > 0 && l.ancestors[len(l.ancestors)-1].indent >= line.Indent {
 		l.ancestors = l.ancestors[:len(l.ancestors)-1]
 	}
@@ -78,9 +79,9 @@ func (l *listingFold) add(line *parse.ListingLine) {
 
 // graphFold is a rank's searches and cost table while their lines are read.
 type graphFold struct {
-	orders     [][]*parse.OrderLine // for each of Searches
-	open       bool                 // order lines belong to the last search
-	algorithms []parse.Algorithm    // of the table's last heading
+	orders     [][]*scan.OrderLine // for each of Searches
+	open       bool                // order lines belong to the last search
+	algorithms []parse.Algorithm   // of the table's last heading
 }
 
 func (r *rankFold) graphFold() *graphFold {
@@ -96,7 +97,7 @@ const (
 	graphOfRing, graphOfTree, graphOfChain, graphOfNVLS, graphOfDirect = 0, 1, 2, 3, 4
 )
 
-func (f *folder) addSearch(p *processFold, rank *rankFold, r *parse.Record, found *parse.SearchResult) {
+func (f *folder) addSearch(p *processFold, rank *rankFold, r *scan.Record, found *parse.SearchResult) {
 	if !p.keepsGraphs() {
 		return
 	}
@@ -120,7 +121,7 @@ func (f *folder) addSearch(p *processFold, rank *rankFold, r *parse.Record, foun
 	rank.Searches, graphs.orders = append(rank.Searches, search), append(graphs.orders, nil)
 }
 
-func (r *rankFold) addOrder(line *parse.OrderLine) {
+func (r *rankFold) addOrder(line *scan.OrderLine) {
 	if r.graphs == nil || !r.graphs.open {
 		return
 	}
@@ -171,7 +172,7 @@ func (r *rankFold) finishSearches(listing *parse.SystemListing) {
 	}
 }
 
-func (r *rankFold) addTableLine(line *parse.TableLine) {
+func (r *rankFold) addTableLine(line *scan.TableLine) {
 	graphs, comm := r.graphFold(), r.comm()
 	if line.Cells == nil {
 		graphs.algorithms = line.Algorithms

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/scan"
 )
 
 // hostFold is a host name in one input.
@@ -64,12 +64,12 @@ func headerHash[Name string | []byte](host Name, pid int32) uint64 {
 
 func (c processCache) slot(hash uint64) *cachedProcess { return &c[hash>>40&uint64(len(c)-1)] }
 
-func (p *processFold) printed(r *parse.Record) bool {
+func (p *processFold) printed(r *scan.Record) bool {
 	return p != nil && p.pid == r.PID && p.hostName == string(r.Host)
 }
 
 // processOf returns the process that printed a record.
-func (f *folder) processOf(r *parse.Record) *processFold {
+func (f *folder) processOf(r *scan.Record) *processFold {
 	if !f.current.printed(r) {
 		f.current = f.searchProcess(r)
 	}
@@ -79,7 +79,7 @@ func (f *folder) processOf(r *parse.Record) *processFold {
 	return f.current
 }
 
-func (f *folder) searchProcess(r *parse.Record) *processFold {
+func (f *folder) searchProcess(r *scan.Record) *processFold {
 	if f.current != nil && f.current.hostName == string(r.Host) {
 		if p := f.current.host.process(r.PID); p != nil {
 			return p
@@ -117,7 +117,7 @@ func (f *folder) remember(p *processFold) {
 
 // mendHeader finds the process behind a header not seen before. Torn output glues text to the
 // front of a host name or takes some away, and the process id then tells which host it was.
-func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
+func (f *folder) mendHeader(r *scan.Record, host *hostFold) *processFold {
 	other := f.byPID[r.PID]
 	longer := other != nil && r.PID != 0 && endsWith(other.hostName, r.Host) && other.host != host
 	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
@@ -152,7 +152,7 @@ func (f *folder) mendHeader(r *parse.Record, host *hostFold) *processFold {
 
 // underOtherName gives a process a line that has another form of its host's
 // name. If most of its lines have that form, the damaged one was the first.
-func (f *folder) underOtherName(p *processFold, r *parse.Record) *processFold {
+func (f *folder) underOtherName(p *processFold, r *scan.Record) *processFold {
 	if r.Glued || len(r.Host) == 0 || p.host.established() {
 		return p
 	}
@@ -185,11 +185,11 @@ func endsWith(name string, end []byte) bool {
 }
 
 // beginsProcess reports whether a record is one of those that a process prints once, at its start.
-func beginsProcess(r *parse.Record) bool {
+func beginsProcess(r *scan.Record) bool {
 	switch detail := r.Detail.(type) {
-	case parse.Driver:
+	case scan.Driver:
 		return true
-	case *parse.NetList:
+	case *scan.NetList:
 		return detail.Bootstrap.Name != ""
 	}
 	return false
@@ -228,11 +228,11 @@ func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
 }
 
 // restartsAt reports whether a record is the start of another process with the same name and id, as containers have.
-func (p *processFold) restartsAt(r *parse.Record) bool {
+func (p *processFold) restartsAt(r *scan.Record) bool {
 	switch detail := r.Detail.(type) {
-	case parse.Driver:
+	case scan.Driver:
 		return p.pid != 0 && p.sawDriver && len(p.ranks) > 0
-	case *parse.NetList:
+	case *scan.NetList:
 		return p.pid != 0 && detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap.Value.Address))
 	}
 	return false

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -23,33 +24,33 @@ type linker struct {
 	comm, bus                  uint64
 }
 
-func (l *linker) printed(r *parse.Record, link *parse.Link) bool {
+func (l *linker) printed(r *scan.Record, link *scan.Link) bool {
 	return l.rank != nil && l.thread == r.Thread && l.device == r.Device && l.own == printerOf(link) &&
 		l.comm == link.Comm && l.bus == link.Bus && max(link.From, link.To) < l.ranks
 }
 
-func printerOf(link *parse.Link) int32 {
+func printerOf(link *scan.Link) int32 {
 	if link.Receive {
 		return link.To
 	}
 	return link.From
 }
 
-func directionOf(link *parse.Link) Direction {
+func directionOf(link *scan.Link) Direction {
 	if link.Receive {
 		return Receive
 	}
 	return Send
 }
 
-func channelsOf(link *parse.Link) ChannelSet {
+func channelsOf(link *scan.Link) ChannelSet {
 	channels := ChannelSet{link.Again}
 	channels.add(link.Channel)
 	return channels
 }
 
 // addLinks takes a connection line and those that repeat it.
-func (f *folder) addLinks(p *processFold, r *parse.Record, link *parse.Link) {
+func (f *folder) addLinks(p *processFold, r *scan.Record, link *scan.Link) {
 	f.countLines(p, r, bits.OnesCount64(link.Again))
 	for !p.linker.printed(r, link) {
 		again := link.Again
@@ -62,7 +63,7 @@ func (f *folder) addLinks(p *processFold, r *parse.Record, link *parse.Link) {
 	f.connect(p, p.linker.rank, r, link)
 }
 
-func (f *folder) addLink(p *processFold, r *parse.Record, link *parse.Link) {
+func (f *folder) addLink(p *processFold, r *scan.Record, link *scan.Link) {
 	t := p.thread(r.Thread)
 	t.warning, p.linker.rank = 0, nil
 	own := printerOf(link)
@@ -82,7 +83,7 @@ func (f *folder) addLink(p *processFold, r *parse.Record, link *parse.Link) {
 	f.connect(p, rank, r, link)
 }
 
-func (f *folder) connect(p *processFold, rank *rankFold, r *parse.Record, link *parse.Link) {
+func (f *folder) connect(p *processFold, rank *rankFold, r *scan.Record, link *scan.Link) {
 	direction, channels := directionOf(link), channelsOf(link)
 	if direction == Send && !link.Peer && link.To >= 0 {
 		rank.addRingHop(link.To, channels)
@@ -103,7 +104,7 @@ func sameRoute(a, b *parse.Route) bool {
 }
 
 // via keeps the whole line for a rank's first connections, and in a large job for a host's first of each sort.
-func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *parse.Route) *Via {
+func (f *folder) via(p *processFold, rank *rankFold, r *scan.Record, route *parse.Route) *Via {
 	const maxQuoted = 32
 	whole := len(rank.Connections) < maxQuoted
 	if p.share != nil {
@@ -134,7 +135,7 @@ func (f *folder) via(p *processFold, rank *rankFold, r *parse.Record, route *par
 
 // rankOfLink finds the rank that made a connection. From 2.22 that happens at the first
 // use of an algorithm, on a thread of its own and long after Init COMPLETE.
-func (p *processFold) rankOfLink(t *threadFold, r *parse.Record, link *parse.Link, own int32) *rankFold {
+func (p *processFold) rankOfLink(t *threadFold, r *scan.Record, link *scan.Link, own int32) *rankFold {
 	if rank := p.rankAt(link.Comm); rank != nil && rank.fits(-1, own) {
 		return rank
 	}
@@ -161,22 +162,22 @@ func (p *processFold) rankOfLink(t *threadFold, r *parse.Record, link *parse.Lin
 	return p.newRank(r)
 }
 
-func (r *rankFold) mayHave(record *parse.Record, link *parse.Link) bool {
+func (r *rankFold) mayHave(record *scan.Record, link *scan.Link) bool {
 	return r.fits(record.Device, printerOf(link)) && !r.Ended.Seen() && (r.Size == 0 || max(link.From, link.To) < r.Size) && (r.Address == 0 || link.Comm == 0)
 }
 
-func (r *rankFold) hasLink(link *parse.Link) bool {
+func (r *rankFold) hasLink(link *scan.Link) bool {
 	at := r.findConnection(link)
 	return at >= 0 && r.Connections[at].Channels().Has(int(link.Channel))
 }
 
-func edgeOf(link *parse.Link) edge {
+func edgeOf(link *scan.Link) edge {
 	return edge{link.From, link.To, directionOf(link), link.Route.Text}
 }
 
 func (c *Connection) edge() edge { return edge{c.From, c.To, c.Direction, c.Route.Text} }
 
-func (r *rankFold) findConnection(link *parse.Link) int {
+func (r *rankFold) findConnection(link *scan.Link) int {
 	if r.edges != nil {
 		return int(r.edges[edgeOf(link)]) - 1
 	}

@@ -3,6 +3,7 @@ package topo
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -73,7 +74,7 @@ func (p *processFold) thread(id int32) *threadFold {
 	return &p.threads[len(p.threads)-1]
 }
 
-func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
+func (f *folder) addMessage(p *processFold, t *threadFold, r *scan.Record) {
 	kind := messageKind{shape: r.Shape, routine: r.Routine != 0}
 	if p.share != nil && kind.routine && !p.share.firstToPrint(r) {
 		return
@@ -91,8 +92,8 @@ func (f *folder) addMessage(p *processFold, t *threadFold, r *parse.Record) {
 	}
 }
 
-func (f *folder) message(r *parse.Record) parse.Message {
-	message := parse.Message{Warn: r.Warn, Known: r.Class != parse.Unknown, Routine: r.Routine != 0, Device: int(r.Device), Line: f.line(r)}
+func (f *folder) message(r *scan.Record) parse.Message {
+	message := parse.Message{Warn: r.Warn, Known: r.Class != scan.Unknown, Routine: r.Routine != 0, Device: int(r.Device), Line: f.line(r)}
 	if quoted := message.Line.Text; endsWith(quoted, r.Text) {
 		message.Text = quoted[len(quoted)-len(r.Text):]
 	} else {
@@ -105,7 +106,7 @@ func (f *folder) message(r *parse.Record) parse.Message {
 }
 
 // findMessage returns the message that stands for a record, or -1, and how many of its level are kept.
-func (p *processFold) findMessage(kind messageKind, r *parse.Record) (at, kept int) {
+func (p *processFold) findMessage(kind messageKind, r *scan.Record) (at, kept int) {
 	at, texts := -1, 0
 	for i := range p.kinds {
 		if p.Messages[i].Warn != r.Warn {
@@ -125,7 +126,7 @@ func (p *processFold) findMessage(kind messageKind, r *parse.Record) (at, kept i
 
 // addFrame adds a "file:line -> code" line to the WARN that it follows, and reports whether there is one.
 // An error surfaces on the thread that waited for the one that failed, so the frames may change threads.
-func (p *processFold) addFrame(t *threadFold, r *parse.Record) bool {
+func (p *processFold) addFrame(t *threadFold, r *scan.Record) bool {
 	const nearLines = 4
 	if t.warning == 0 {
 		if p.warning == 0 || !slices.ContainsFunc(p.threads, func(other threadFold) bool { return other.warning == p.warning }) &&

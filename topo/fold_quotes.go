@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -35,7 +36,7 @@ func (f *folder) quote(number int, stretch []byte) parse.Line {
 }
 
 // wholeLine quotes a record once, though it may be the evidence for several things.
-func (f *folder) wholeLine(r *parse.Record) parse.Line {
+func (f *folder) wholeLine(r *scan.Record) parse.Line {
 	if f.lastQuoted.Number != r.Number || f.lastQuoted.Text != string(r.Evidence) {
 		f.lastQuoted = f.quote(r.Number, r.Evidence)
 	}
@@ -43,7 +44,7 @@ func (f *folder) wholeLine(r *parse.Record) parse.Line {
 }
 
 // line returns a record as evidence. In a large job it leaves out the header, so that processes can share the text.
-func (f *folder) line(r *parse.Record) parse.Line {
+func (f *folder) line(r *scan.Record) parse.Line {
 	if f.large && !r.Warn {
 		return f.excerpt(r, infoMarker)
 	}
@@ -56,11 +57,11 @@ const (
 )
 
 // excerpt returns the end of a record's line, from where the given text stands.
-func (f *folder) excerpt(r *parse.Record, from string) parse.Line {
+func (f *folder) excerpt(r *scan.Record, from string) parse.Line {
 	return f.sharedLine(r.Number, stretchFrom(r, from))
 }
 
-func stretchFrom(r *parse.Record, from string) []byte {
+func stretchFrom(r *scan.Record, from string) []byte {
 	return r.Evidence[max(0, min(bytes.Index(r.Evidence, []byte(from)), len(r.Evidence)-shortestExcerpt)):]
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -24,7 +25,7 @@ type rankFold struct {
 	calls  *callFold
 }
 
-func (p *processFold) newRank(r *parse.Record) *rankFold {
+func (p *processFold) newRank(r *scan.Record) *rankFold {
 	rank := &p.firstRank
 	if len(p.ranks) > 0 {
 		rank = new(rankFold)
@@ -74,7 +75,7 @@ func (p *processFold) pending(t *threadFold, device, number int32) *rankFold {
 }
 
 // initialising returns the rank of a line that only initialisation prints. Before 2.18.3 no line marks its start.
-func (p *processFold) initialising(t *threadFold, r *parse.Record, number int32) *rankFold {
+func (p *processFold) initialising(t *threadFold, r *scan.Record, number int32) *rankFold {
 	if t.rank = p.pending(t, r.Device, number); t.rank == nil {
 		t.rank = p.newRank(r)
 	}
@@ -101,7 +102,7 @@ func speaksInLargeJob(rank int) bool {
 	return rank%spacing == 0
 }
 
-func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event *parse.CommEvent) {
+func (f *folder) addEvent(p *processFold, t *threadFold, r *scan.Record, event *scan.CommEvent) {
 	rank := p.rankOfEvent(t, r, event)
 	rank.Number, rank.Size = int(event.Rank), event.Size
 	rank.Address, rank.BusID = max(rank.Address, event.Comm), cmp.Or(event.BusID, rank.BusID)
@@ -124,21 +125,21 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *parse.Record, event 
 		if comm := rank.comm(); !comm.SizeLine.Seen() {
 			comm.SizeLine = line
 		}
-	case event.Stage == parse.InitStarted && (p.share == nil || p.share.startsAnew(r.Text)):
+	case event.Stage == scan.InitStarted && (p.share == nil || p.share.startsAnew(r.Text)):
 		line = f.wholeLine(r)
-	case event.Stage != parse.Placed:
+	case event.Stage != scan.Placed:
 		line = f.sharedLine(r.Number, r.Evidence[startOfStage(r.Evidence):])
 	}
 	switch event.Stage {
-	case parse.InitStarted:
+	case scan.InitStarted:
 		rank.Started, t.rank, p.active = line, rank, rank
-	case parse.InitCompleted:
+	case scan.InitCompleted:
 		if t.rank, p.active = rank, rank; !rank.Completed.Seen() {
 			rank.Completed = line
 		}
-	case parse.Ended:
+	case scan.Ended:
 		rank.Ended = line
-	case parse.Placed:
+	case scan.Placed:
 		if t.rank, rank.Nodes = rank, max(rank.Nodes, event.Nodes); event.Nodes > 0 && line.Seen() {
 			rank.comm().NodesLine = line
 		}
@@ -154,15 +155,15 @@ func startOfStage[Text string | []byte](line Text) int {
 	return max(0, min(at, len(line)-shortestExcerpt))
 }
 
-func (p *processFold) rankOfEvent(t *threadFold, r *parse.Record, event *parse.CommEvent) *rankFold {
+func (p *processFold) rankOfEvent(t *threadFold, r *scan.Record, event *scan.CommEvent) *rankFold {
 	known := p.rankAt(event.Comm)
 	if known != nil && (!known.fits(-1, event.Rank) || known.Size != event.Size) {
 		known = nil
 	}
-	if known != nil && (known.settingUp() && event.Stage != parse.InitStarted || event.Stage >= parse.Ending) {
+	if known != nil && (known.settingUp() && event.Stage != scan.InitStarted || event.Stage >= scan.Ending) {
 		return known
 	}
-	if event.Stage != parse.InitStarted {
+	if event.Stage != scan.InitStarted {
 		if rank := p.pending(t, knownOr(event.Device, r.Device), event.Rank); rank != nil && (rank.Address == 0 || event.Comm == 0) {
 			return rank
 		}
@@ -182,7 +183,7 @@ func knownOr(value, fallback int32) int32 {
 }
 
 // commID names a communicator as all its ranks would. A split prints no commId from 2.23, and is named after its parent.
-func (p *processFold) commID(event *parse.CommEvent) string {
+func (p *processFold) commID(event *scan.CommEvent) string {
 	if event.ID != 0 {
 		return "0x" + strconv.FormatUint(event.ID, 16)
 	}
@@ -197,7 +198,7 @@ func (p *processFold) commID(event *parse.CommEvent) string {
 	return fmt.Sprintf("%s/%d:%d", name, event.Split, event.Color)
 }
 
-func (f *folder) addCounts(p *processFold, rank *rankFold, r *parse.Record, counts *parse.ChannelCounts) {
+func (f *folder) addCounts(p *processFold, rank *rankFold, r *scan.Record, counts *parse.ChannelCounts) {
 	if f.speaksForComm(p, rank) {
 		comm := rank.comm()
 		comm.Counts = *counts
@@ -205,7 +206,7 @@ func (f *folder) addCounts(p *processFold, rank *rankFold, r *parse.Record, coun
 	}
 }
 
-func (f *folder) addTrees(p *processFold, rank *rankFold, trees *parse.Trees) {
+func (f *folder) addTrees(p *processFold, rank *rankFold, trees *scan.Trees) {
 	if !f.speaksForComm(p, rank) {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -75,7 +76,7 @@ func (h *hostFold) shareFor(pid int32) *hostShare {
 
 // firstToPrint reports whether no process of the host has printed a routine message in this wording yet.
 // The shape would not do: "GPU Direct RDMA Enabled" and "Disabled" have the same.
-func (s *hostShare) firstToPrint(r *parse.Record) bool {
+func (s *hostShare) firstToPrint(r *scan.Record) bool {
 	wordings := 0
 	for _, earlier := range s.remarks {
 		if earlier.wording == r.Routine {
@@ -132,18 +133,18 @@ func (p *processFold) mayWrite(known, same bool) bool {
 	return true
 }
 
-func (f *folder) addProcessFact(p *processFold, t *threadFold, r *parse.Record) {
+func (f *folder) addProcessFact(p *processFold, t *threadFold, r *scan.Record) {
 	line := func() parse.Line { return f.line(r) }
 	switch detail := r.Detail.(type) {
 	case parse.Release:
 		p.setRelease(detail, line)
-	case parse.Driver:
+	case scan.Driver:
 		if p.mayWrite(p.Driver.Known(), p.Driver.Value == int(detail)) {
 			p.Driver = logged(int(detail), line())
 		}
 		p.sawDriver = true
 		p.begin()
-	case parse.NetworkName:
+	case scan.NetworkName:
 		if p.mayWrite(p.Network.Known(), p.Network.Value == string(detail)) {
 			p.Network = logged(string(detail), line())
 		}
@@ -154,7 +155,7 @@ func (f *folder) addProcessFact(p *processFold, t *threadFold, r *parse.Record) 
 			}
 			p.Env[detail.Name] = logged(detail.Value, line())
 		}
-	case *parse.NetList:
+	case *scan.NetList:
 		p.addBootstrap(detail, line)
 		if detail.Network != "" {
 			p.addDevices(detail, line)
@@ -170,7 +171,7 @@ func (p *processFold) setRelease(release parse.Release, line func() parse.Line) 
 }
 
 // addBootstrap takes the Bootstrap line, or failing that the interface that a list of devices ends with.
-func (p *processFold) addBootstrap(list *parse.NetList, line func() parse.Line) {
+func (p *processFold) addBootstrap(list *scan.NetList, line func() parse.Line) {
 	if list.Bootstrap.Name == "" {
 		return
 	}
@@ -190,7 +191,7 @@ func (p *processFold) begin() {
 	}
 }
 
-func (p *processFold) addDevices(list *parse.NetList, line func() parse.Line) {
+func (p *processFold) addDevices(list *scan.NetList, line func() parse.Line) {
 	network := networkFamily(list.Network)
 	at := slices.IndexFunc(p.setup.lists, func(l deviceList) bool { return l.network == network })
 	if len(list.Devices) == 0 || at < 0 && len(p.setup.lists) == maxDeviceLists {
@@ -239,7 +240,7 @@ func networkFamily(name string) string {
 }
 
 // update takes in what a line says of some devices. The full list wins over lines about single ones.
-func (l *deviceList) update(list *parse.NetList, quote func() parse.Line) {
+func (l *deviceList) update(list *scan.NetList, quote func() parse.Line) {
 	l.devices, l.whole = slices.Grow(l.devices, max(0, len(list.Devices)-len(l.devices))), l.whole || list.Whole
 	var quoted parse.Line
 	line := func() parse.Line {

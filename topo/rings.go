@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/scan"
 )
 
 // ringHop is where a rank sends on the rings of some channels.
@@ -22,7 +22,7 @@ type ringListing struct {
 type ringListings []ringListing
 
 // add keeps the first listing of each channel.
-func (l *ringListings) add(order *parse.RingOrder) {
+func (l *ringListings) add(order *scan.RingOrder) {
 	at := -1
 	for i, listing := range *l {
 		if listing.Channels.has(int(order.Channel)) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -97,7 +98,7 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	f.refuse = refuse
-	contents, err := parse.Read(ctx, path, r, f.add)
+	contents, err := scan.Read(ctx, path, r, f.add)
 	if err != nil {
 		return nil, err
 	}

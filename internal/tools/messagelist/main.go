@@ -1,9 +1,9 @@
-// Command messagelist prints the catalogue of known messages, parse/messages.txt.
+// Command messagelist prints the catalogue of known messages, internal/scan/messages.txt.
 //
 // It reads the format string of every INFO and WARN call, in every tag and branch of the
 // git directories given, and keeps as much of its opening as tells it from other messages:
 //
-//	go run ./internal/tools/messagelist nccl/.git rccl/.git aws-ofi-nccl/.git > parse/messages.txt
+//	go run ./internal/tools/messagelist nccl/.git rccl/.git aws-ofi-nccl/.git > internal/scan/messages.txt
 package main
 
 import (

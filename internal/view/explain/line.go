@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
@@ -74,18 +75,18 @@ func soundsLikeWarning(message string) bool {
 
 func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, error) {
 	var readings []reading
-	contents, err := parse.Read(ctx, pastedPath, strings.NewReader(pasted+"\n"), func(record *parse.Record) {
+	contents, err := scan.Read(ctx, pastedPath, strings.NewReader(pasted+"\n"), func(record *scan.Record) {
 		switch {
 		case !headerAdded:
 			readings = append(readings, readMessage(record, readHeader(record)))
-			if link, ok := record.Detail.(*parse.Link); ok {
+			if link, ok := record.Detail.(*scan.Link); ok {
 				// The lines that repeat a connection on further channels have no records.
 				for again := link.Again; again != 0; again &= again - 1 {
 					link.Channel = int32(bits.TrailingZeros64(again))
 					readings = append(readings, readMessage(record, readHeader(record)))
 				}
 			}
-		case record.Class != parse.Unknown:
+		case record.Class != scan.Unknown:
 			readings = append(readings, readMessage(record, reading{}))
 		}
 	})

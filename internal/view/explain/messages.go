@@ -8,12 +8,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-func readHeader(record *parse.Record) reading {
+func readHeader(record *scan.Record) reading {
 	var r reading
 	if len(record.Host) > 0 {
 		r.add(string(record.Host), "the host")
@@ -33,26 +34,26 @@ func readHeader(record *parse.Record) reading {
 	return r
 }
 
-func readMessage(record *parse.Record, r reading) reading {
+func readMessage(record *scan.Record, r reading) reading {
 	message := record.Message()
 	switch detail := record.Detail.(type) {
-	case *parse.Link:
+	case *scan.Link:
 		r.link(detail)
-	case *parse.CommEvent:
+	case *scan.CommEvent:
 		r.communicator(detail)
-	case *parse.Call:
+	case *scan.Call:
 		r.call(detail)
-	case *parse.Decision:
+	case *scan.Decision:
 		r.decision(detail)
-	case *parse.Trees:
+	case *scan.Trees:
 		r.trees(detail)
-	case *parse.RingOrder:
+	case *scan.RingOrder:
 		r.summary = "The order of the ranks in one channel's ring, as rank 0 prints it. It is cut short on large jobs."
 		r.add(fmt.Sprintf("Channel %02d", detail.Channel), "the channel; a number after the slash is the count of channels")
 		r.add(strings.Trim(fmt.Sprint(detail.Ranks), "[]"), "each rank sends to the next, and the last to the first")
 	case *parse.ChannelCounts:
 		r.counts(detail)
-	case *parse.NetList:
+	case *scan.NetList:
 		r.devices(detail)
 	case *parse.SearchResult:
 		r.search(detail)
@@ -64,10 +65,10 @@ func readMessage(record *parse.Record, r reading) reading {
 		if detail.Toolkit != "" {
 			r.add(detail.Toolkit, "the toolkit that it was built with")
 		}
-	case parse.Driver:
+	case scan.Driver:
 		r.summary = "The newest CUDA that the driver supports. Its major version must not be below that of NCCL's build."
 		r.add(strconv.Itoa(int(detail)), "CUDA %d.%d", detail/1000, detail%1000/10)
-	case parse.NetworkName:
+	case scan.NetworkName:
 		r.summary = "The network that this communicator uses between hosts. Within one host it carries nothing."
 		r.add(string(detail), "%s", networkMeaning(string(detail)))
 	default:
@@ -95,7 +96,7 @@ var transportMeanings = map[parse.Transport]string{
 	parse.CollNet: "through switches that reduce the data (SHARP)",
 }
 
-func (r *reading) link(link *parse.Link) {
+func (r *reading) link(link *scan.Link) {
 	route := link.Route
 	if route == nil {
 		r.summary = fmt.Sprintf("The neighbours of rank %d in the ring of channel %d: it receives from the one before it and sends to the one after.", link.From, link.Channel)
@@ -135,15 +136,15 @@ func (r *reading) link(link *parse.Link) {
 	}
 }
 
-var stageSummaries = map[parse.Stage]string{
-	parse.Placed:        "A rank's place in a communicator.",
-	parse.InitStarted:   "A rank begins to create a communicator. It waits until all the others have done so too.",
-	parse.InitCompleted: "A rank's communicator is ready. From NCCL 2.22 its connections are made later, at first use, so this does not prove that data can flow.",
-	parse.Ending:        "A rank begins to close a communicator.",
-	parse.Ended:         "A rank has closed a communicator. Frameworks abort theirs after successful runs too.",
+var stageSummaries = map[scan.Stage]string{
+	scan.Placed:        "A rank's place in a communicator.",
+	scan.InitStarted:   "A rank begins to create a communicator. It waits until all the others have done so too.",
+	scan.InitCompleted: "A rank's communicator is ready. From NCCL 2.22 its connections are made later, at first use, so this does not prove that data can flow.",
+	scan.Ending:        "A rank begins to close a communicator.",
+	scan.Ended:         "A rank has closed a communicator. Frameworks abort theirs after successful runs too.",
 }
 
-func (r *reading) communicator(event *parse.CommEvent) {
+func (r *reading) communicator(event *scan.CommEvent) {
 	r.summary = stageSummaries[event.Stage]
 	if event.Comm != 0 {
 		r.add(fmt.Sprintf("comm %#x", event.Comm), "the communicator's address in this process; each rank has another")
@@ -171,7 +172,7 @@ func (r *reading) communicator(event *parse.CommEvent) {
 // datatypes are in the order of ncclDataType_t.
 var datatypes = []string{"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "bfloat16", "float8 e4m3", "float8 e5m2"}
 
-func (r *reading) call(call *parse.Call) {
+func (r *reading) call(call *scan.Call) {
 	r.summary = "The application called " + call.Name + ". The line is printed at the call, and does not say that the operation ran."
 	r.add(fmt.Sprintf("opCount %x", call.OpCount), "the communicator's counter, in hexadecimal: %d", call.OpCount)
 	r.add(fmt.Sprintf("count %d", call.Elements), "elements, not bytes; for AllGather and ReduceScatter, one rank's share")
@@ -187,7 +188,7 @@ func (r *reading) call(call *parse.Call) {
 	}
 }
 
-func (r *reading) decision(d *parse.Decision) {
+func (r *reading) decision(d *scan.Decision) {
 	r.summary = "The algorithm and protocol that NCCL chose for one operation."
 	r.add(fmt.Sprintf("%d Bytes", d.Bytes), "%s", words.Size(d.Bytes))
 	for _, name := range []string{string(d.Algorithm), string(d.Protocol)} {
@@ -204,7 +205,7 @@ func (r *reading) decision(d *parse.Decision) {
 	}
 }
 
-func (r *reading) trees(trees *parse.Trees) {
+func (r *reading) trees(trees *scan.Trees) {
 	const shown = 4
 	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.", trees.Rank)
 	places := slices.Collect(trees.Places)
@@ -241,7 +242,7 @@ func (r *reading) counts(counts *parse.ChannelCounts) {
 	}
 }
 
-func (r *reading) devices(list *parse.NetList) {
+func (r *reading) devices(list *scan.NetList) {
 	r.summary = "The network devices that this process may use. Connection lines refer to them by index."
 	if len(list.Devices) == 0 {
 		r.summary = "The interface through which the ranks find each other."
@@ -295,20 +296,20 @@ var summaries = []struct{ part, summary string }{
 	{"Plugin", "NCCL looks for an optional plugin."},
 }
 
-func summaryOf(record *parse.Record, message string) string {
+func summaryOf(record *scan.Record, message string) string {
 	for _, known := range summaries {
 		if strings.Contains(message, known.part) {
 			return known.summary
 		}
 	}
 	switch {
-	case record.Class == parse.Trace:
+	case record.Class == scan.Trace:
 		return "One frame of the call stack of an error. It is never the cause: that is in the WARN above it, if there is one. Frames with no WARN are common while a job ends."
-	case record.Class == parse.Unknown:
+	case record.Class == scan.Unknown:
 		return "A line with NCCL's header, whose message is not one that ncclscope knows. It may come from a plugin or a modified NCCL."
 	case record.Warn:
 		return "NCCL warns: " + message
-	case record.Class == parse.Chatter:
+	case record.Class == scan.Chatter:
 		return "A progress message, of no use in a diagnosis."
 	default:
 		return "A message of NCCL for information."

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -76,19 +76,19 @@ func classify(ctx context.Context, in *topo.Input, text io.Reader) (fates, error
 		}
 		last = number
 	}
-	contents, err := parse.Read(ctx, in.Path, text, func(record *parse.Record) {
+	contents, err := scan.Read(ctx, in.Path, text, func(record *scan.Record) {
 		reach(record.Number)
-		if link, ok := record.Detail.(*parse.Link); ok {
+		if link, ok := record.Detail.(*scan.Link); ok {
 			runsUntil = max(runsUntil, record.Number+int(link.LastAfter))
 		}
 		var key repeat
 		switch record.Detail.(type) {
-		case *parse.Call:
+		case *scan.Call:
 			key = repeat{host: string(record.Host), pid: record.PID}
-		case *parse.Decision:
+		case *scan.Decision:
 			key = repeat{text: string(record.Text)}
 		default:
-			if key.shape = record.Shape; record.Class != parse.Chatter {
+			if key.shape = record.Shape; record.Class != scan.Chatter {
 				lines.raise(record.Number, messageLine)
 				return
 			}

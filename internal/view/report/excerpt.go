@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -40,11 +41,11 @@ func eachLine(ctx context.Context, text io.Reader, visit func(number int, line [
 		line, err := reader.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			for long = append(long[:0], line...); errors.Is(err, bufio.ErrBufferFull); {
-				if line, err = reader.ReadSlice('\n'); len(long) <= parse.MaxLineBytes {
+				if line, err = reader.ReadSlice('\n'); len(long) <= scan.MaxLineBytes {
 					long = append(long, line...)
 				}
 			}
-			if line = long; len(long) > parse.MaxLineBytes {
+			if line = long; len(long) > scan.MaxLineBytes {
 				line = []byte{'\n'}
 			}
 		}

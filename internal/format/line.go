@@ -1,0 +1,47 @@
+package format
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Line is a line that some format may want.
+type Line struct {
+	parse.Line
+	Body string // without the launcher's prefix
+	From Origin
+	Cut  bool // an NCCL line broke into it
+}
+
+// typography undoes what web pages and word processors do to pasted text.
+var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'", "\u2019", "'", "\u201c", `"`, "\u201d", `"`, "\u200b", "", "\ufeff", "", `\_`, "_")
+
+// NewLine returns a line that is valid until the next call.
+func (in *Input) NewLine(number int, text []byte, cut bool) *Line {
+	quote := string(text)
+	body := quote
+	if needsCleaning(text) {
+		// Evidence is an unbroken stretch without control characters.
+		stretches := strings.FieldsFunc(strings.ToValidUTF8(quote, "\ufffd"), func(r rune) bool { return r != '\t' && unicode.IsControl(r) })
+		quote = slices.MaxFunc(append(stretches, ""), func(a, b string) int { return len(a) - len(b) })
+		body = typography.Replace(quote)
+	}
+	l := &in.line
+	*l = Line{Line: parse.Line{Path: in.Path, Number: number, Text: Shortened(strings.TrimSpace(quote))}, Cut: cut}
+	l.Body, l.From = splitOrigin(body)
+	return l
+}
+
+func needsCleaning(text []byte) bool {
+	for _, b := range text[words.PlainPrefix(text):] {
+		if b-' ' > '~'-' ' && b != '\t' {
+			return true
+		}
+	}
+	return bytes.IndexByte(text, '\\') >= 0
+}

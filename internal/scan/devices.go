@@ -1,0 +1,150 @@
+package scan
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/alecthomas/participle/v2"
+	"github.com/alecthomas/participle/v2/lexer"
+
+	"github.com/ncclscope/ncclscope/internal/memo"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// deviceListSyntax is "[0]mlx5_0:1/IB [1]={[1] mlx5_1:1/RoCE, [2] mlx5_2:1/RoCE}" or "[0]eth0:10.0.0.1<0>".
+type deviceListSyntax struct {
+	Entries []deviceEntry `parser:"@@*"`
+}
+
+type deviceEntry struct {
+	Index  string   `parser:"@Index"`
+	Device string   `parser:"( @Device"`
+	Merged []string `parser:"| '={' (Index @Device ','?)+ '}' )"`
+}
+
+var deviceListParser = sync.OnceValue(func() *participle.Parser[deviceListSyntax] {
+	return participle.MustBuild[deviceListSyntax](participle.Lexer(lexer.MustSimple([]lexer.SimpleRule{
+		{Name: "Index", Pattern: `\[\d{1,4}\]`},
+		{Name: "Mark", Pattern: `=\{|[,}]`},
+		{Name: "Device", Pattern: `[^\s,}]+`},
+		{Name: "space", Pattern: `\s+`},
+	})))
+})
+
+// deviceLists holds the lists already parsed. The hosts of a cluster differ only in the address after the list.
+var deviceLists memo.Cache[[]parse.NetDevice]
+
+// readNetList reads the lines that name network devices, and returns nil for any other.
+func readNetList(text []byte) *NetList {
+	c := cursor{text: text}
+	switch {
+	case c.accept("Bootstrap : Using ") || c.accept("Bootstrap: Using "):
+		c.accept("[0]")
+		return &NetList{Bootstrap: readInterface(printable(c.word()))}
+	case c.accept("NET : Using interface "):
+		device := readInterface(printable(c.word()))
+		list := &NetList{Network: "Socket", Devices: []parse.NetDevice{device}, Bootstrap: device}
+		list.Devices[0].Index = -1
+		return list
+	case c.accept("NET/"):
+		network, rest, _ := bytes.Cut(c.rest(), []byte{':'})
+		list := &NetList{Network: printable(bytes.TrimSpace(network))}
+		if list.readDevices(cursor{text: rest}) {
+			return list
+		}
+	}
+	return nil
+}
+
+func (l *NetList) readDevices(c cursor) bool {
+	var device parse.NetDevice
+	switch {
+	case c.accept(" Using"):
+		entries, bootstrap, _ := bytes.Cut(c.rest(), []byte("; OOB "))
+		if len(bootstrap) > 0 {
+			l.Bootstrap = readInterface(printable(bootstrap))
+		}
+		l.Devices = readDeviceList(bytes.TrimSuffix(bytes.TrimSpace(entries), []byte("[RO]")))
+		l.Whole = true
+		return l.Devices != nil || len(bootstrap) > 0
+	case c.accept(" Made virtual device ["):
+		device.Index = int(c.number())
+		c.expect("] name=")
+		device.Name = printable(c.word())
+	case c.accept(" ["):
+		device.Index = int(c.number())
+		c.expect("] ")
+		name := printable(c.word())
+		device.Name, _, _ = strings.Cut(name, ":")
+		_, device.LinkLayer, _ = strings.Cut(name, "/")
+	case c.accept(" GPU Direct RDMA Enabled for HCA ") || c.accept(" GPU Direct RDMA Disabled for HCA "):
+		device.Index = int(c.number())
+		c.expect(" '")
+		name, _, closed := bytes.Cut(c.rest(), []byte{'\''})
+		device.Name, c.failed = printable(name), c.failed || !closed
+	default:
+		return false
+	}
+	if c.seek(" speed=") {
+		device.Gbps = float64(max(c.number(), 0)) / 1000
+	}
+	l.Devices = []parse.NetDevice{device}
+	return !c.failed && device.Index >= 0
+}
+
+func readDeviceList(text []byte) []parse.NetDevice {
+	const maxListBytes = 4096
+	if len(text) > maxListBytes {
+		return nil
+	}
+	return deviceLists.Get(string(text), func() (devices []parse.NetDevice) {
+		if syntax, err := deviceListParser().ParseString("", printable(text)); err == nil {
+			for _, entry := range syntax.Entries {
+				devices = append(devices, entry.device())
+			}
+		}
+		return devices
+	})
+}
+
+func (e deviceEntry) device() parse.NetDevice {
+	var device parse.NetDevice
+	if e.Merged == nil {
+		device = readDevice(e.Device)
+	} else {
+		device = readDevice(e.Merged[0])
+		for _, member := range e.Merged[1:] {
+			device.Name += "+" + readDevice(member).Name
+		}
+	}
+	device.Index, _ = strconv.Atoi(strings.Trim(e.Index, "[]"))
+	return device
+}
+
+// readDevice reads an RDMA port, "mlx5_0:1/IB/SHARP", or an interface.
+func readDevice(text string) parse.NetDevice {
+	name, rest, _ := strings.Cut(text, ":")
+	port, layer, found := strings.Cut(rest, "/")
+	number, err := strconv.Atoi(port)
+	if !found || err != nil {
+		return readInterface(text)
+	}
+	layer, _, _ = strings.Cut(layer, "/")
+	return parse.NetDevice{Name: name, Port: number, LinkLayer: layer}
+}
+
+// readInterface reads "eth0:10.0.0.1<0>" or "ib0:fe80::1%ib0<0>".
+func readInterface(text string) parse.NetDevice {
+	name, address, _ := strings.Cut(text, ":")
+	address, _, whole := strings.Cut(address, "<")
+	if !whole {
+		address = "" // without its port, it may have lost its own end too
+	}
+	// An alias such as "eth0:1" has a colon of its own, which no IPv4 address does.
+	if alias, ip, found := strings.Cut(address, ":"); found && strings.Count(ip, ".") == 3 && !strings.Contains(ip, ":") {
+		name, address = name+":"+alias, ip
+	}
+	return parse.NetDevice{Name: name, LinkLayer: "Socket", Address: address}
+}

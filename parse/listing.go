@@ -1,0 +1,69 @@
+package parse
+
+// NVLinkStatus is one GPU of nvidia-smi nvlink -s.
+type NVLinkStatus struct {
+	GPU      int
+	Name     string
+	Speeds   []float64 // GB/s of each active link
+	Inactive []Line
+	Line     Line
+}
+
+// ListedGPU is a GPU model named by nvidia-smi, rocm-smi or an environment report.
+type ListedGPU struct {
+	Index       int    // -1 if not shown
+	Name        string // empty if not shown
+	BusID       string // "0000:03:00.0", or empty
+	PState      string // "P0" to "P15", or empty
+	Utilization int    // percent, or -1
+	Line        Line
+}
+
+// PCIDevice is one function in lspci -vvv. Address is empty for lines that grep has torn from their device.
+type PCIDevice struct {
+	Address     string // "0000:07:00.0"
+	Class, Name string
+	// SecondaryBus and SubordinateBus bound the buses below a bridge; -1 for other devices.
+	SecondaryBus, SubordinateBus int
+	Capable, Status              PCILink
+	Redirects                    bool // ACSCtl has ReqRedir+ or CmpltRedir+
+	ACS                          Line // the ACSCtl line
+	Line                         Line
+}
+
+// PCILink is a LnkCap or LnkSta line.
+type PCILink struct {
+	GTps  float64
+	Width int
+	Line  Line
+}
+
+// Port is an RDMA port in ibstat, ibstatus or ibv_devinfo.
+type Port struct {
+	Device    string
+	Number    int
+	State     string // "Active", "Down", "Init", "Armed"
+	Gbps      float64
+	LinkLayer string // "IB" or "RoCE"
+	Firmware  string
+	Line      Line
+}
+
+// Module is a loaded kernel module that bears on GPUs or RDMA.
+type Module struct {
+	Name string
+	Line Line
+}
+
+// Limit is a resource limit. Value is in bytes for "memlock", files for "nofile", and -1 for unlimited.
+type Limit struct {
+	Name  string
+	Value int64
+	Line  Line
+}
+
+// Setting is an NCCL variable with its value.
+type Setting struct {
+	Name, Value string
+	Line        Line
+}

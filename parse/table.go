@@ -1,0 +1,56 @@
+package parse
+
+// Table is one sweep over sizes by an nccl-tests program. A run with several types or operations gives several.
+type Table struct {
+	// Collective is empty where neither a name nor the columns tell.
+	Collective Collective
+	// CollectiveNamed is true where the text names the program, false where it was worked out.
+	CollectiveNamed bool
+	// Alternatives are other collectives that would have printed the same table. Collective is then only the likeliest.
+	Alternatives []Collective
+	// Ranks is the size of one communicator: from the device list, else from the count column or busbw/algbw. 0 if unknown.
+	Ranks   int
+	Groups  int // NCCL_TESTS_SPLIT groups; 1 without a split
+	Devices []TestDevice
+	// Threads and GPUsPerThread are -t and -g; 0 without a banner.
+	Threads, GPUsPerThread int
+	Iterations             int
+	MaxBytes               int64
+	CUDAGraph              bool
+	Registered             bool // -R: registered or symmetric buffers
+	Unchecked              bool // validation: 0
+	Version                Version
+	RCCL                   bool
+	Rows                   []Row
+	// Copies is above 1 where several independent processes printed their tables into each other.
+	// Each copy is a Table, and which of them printed a given row cannot be told.
+	Copies   int
+	Finished bool // the footer was printed
+	// OutOfBounds is the footer's count of failed checks.
+	OutOfBounds int
+	Settings    []Setting // NCCL variables on the command line that started it, and those exported before
+	Command     Line      // where that command line starts
+	Start       Line      // the banner, else the first line of the table
+	Footer      Line
+}
+
+// TestDevice is a line under "Using devices".
+type TestDevice struct {
+	Rank, Group, PID, Device int
+	Host, BusID, GPU         string
+	Line                     Line
+}
+
+// Row is one size of a Table.
+type Row struct {
+	Bytes, Elements     int64
+	Datatype, ReduceOp  string
+	OutOfPlace, InPlace Measurement
+	Line                Line
+}
+
+// Measurement is one half of a Row. Micros is 0 where that half is missing.
+type Measurement struct {
+	Micros, AlgBandwidth, BusBandwidth float64
+	Wrong                              int64 // #wrong; 0 for N/A and for the old error column
+}
