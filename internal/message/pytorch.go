@@ -1,0 +1,53 @@
+package message
+
+// torchGroup is "[Rank 3]", "[PG 2 Rank 3]" or "[PG ID 2 PG GUID 7(mesh_dp) Rank 3]". The ID is local to a rank, and the GUID is not.
+const torchGroup = `[{PG {ID {n} PG GUID |}{group}{~(?:\s?\([^)]*\))?} |}Rank {group_rank}]`
+
+// LibraryVersion is the release of NCCL that a framework names in an error.
+var LibraryVersion = field("library_version", Number, `\d+\.\d+(?:\.\d+)?`, "the release of NCCL that the program was built with")
+
+// errorDetails are the pieces of a framework's report of an error.
+var errorDetails = []string{torchGroup, "NCCL version {library_version}"}
+
+// What PyTorch's watchdog and its checks of collectives print.
+var (
+	WatchdogTimeout = define(Entry{
+		ID: "watchdog-timeout", Part: PyTorch, Event: EventTimeout, Effect: Echo, Precedence: Decisive,
+		Wordings: []string{"collective operation timeout…WorkNCCL({SeqNum={sequence}, |}{OpType={operation}|}{, NumelIn={elements}|}"},
+		Details:  errorDetails,
+		Meaning:  "PyTorch's watchdog gave up on a collective. The rank that prints this was waiting, so it is rarely the culprit.",
+	})
+	WatchdogProgress = define(Entry{
+		ID: "watchdog-progress", Part: PyTorch, Event: EventProgress, Precedence: Decisive,
+		Wordings: []string{
+			"ast enqueued NCCL work: {enqueued},…last completed NCCL work: {completed}",
+			"last enqueued work: {enqueued},…last completed work: {completed}",
+		},
+		Details: []string{torchGroup, "{Timeout|detected by watchdog} at {NCCL |}work: {sequence}", "work sequence id: {sequence}"},
+		Meaning: "How far this rank had got in one process group. A rank that has enqueued less than the others is behind.",
+	})
+	CollectivesDiffer = define(Entry{
+		ID: "collectives-differ", Part: PyTorch, Event: EventMismatch, Effect: Fatal, Precedence: Decisive,
+		Wordings: []string{"mismatch between collectives on ranks.{ Rank {group_rank} is running|}"},
+		Details:  []string{torchGroup},
+		Meaning:  "PyTorch compared the ranks' calls and found them different.",
+	})
+	UniqueIDMissing = define(Entry{
+		ID: "unique-id-missing", Part: PyTorch, Event: EventInitTimeout, Effect: Echo, Precedence: Decisive,
+		Wordings: []string{"[{group_rank}] is setting up NCCL communicator"},
+		Details:  errorDetails,
+		Meaning:  "This rank waited in vain for rank 0 of its group to publish NCCL's unique id.",
+	})
+	RanksLag = define(Entry{
+		ID: "ranks-lag", Part: PyTorch, Event: EventDesync, Effect: Fatal, Precedence: Decisive,
+		Wordings: []string{"didn't join collective #", "are the lagging ranks", "failed to pass monitoredBarrier"},
+		Details:  []string{torchGroup},
+		Meaning:  "PyTorch names the ranks of a process group that have not reached a collective.",
+	})
+	WatchdogStuck = define(Entry{
+		ID: "watchdog-stuck", Part: PyTorch, Event: EventNCCLError, Effect: Echo,
+		Wordings: []string{"atchdog got stuck for"},
+		Details:  errorDetails,
+		Meaning:  "PyTorch's watchdog is itself stuck in a call of CUDA or NCCL, or waits for Python's lock. That usually follows from a hang elsewhere.",
+	})
+)
