@@ -37,8 +37,8 @@ func (s Skipped) Unwrap() error { return s.Cause }
 // ErrUnrelated is the cause for a text that was read whole and has nothing of NCCL in it.
 var ErrUnrelated = errors.New("holds no NCCL log lines, nccl-tests output, topology or host listing")
 
-// reading is what became of one file, or of one member of an archive.
-type reading struct {
+// fileResult is what became of one file, or of one member of an archive.
+type fileResult struct {
 	path        string
 	summaries   []*topo.Summary
 	err         error
@@ -50,7 +50,7 @@ type reading struct {
 func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary, []Skipped, error) {
 	sources := list(paths, options)
 	progress := showProgress(options.Progress, sources)
-	results := make([][]reading, len(sources))
+	results := make([][]fileResult, len(sources))
 	var fresh condenser
 	parallel.Tasks(len(sources), func(i int) {
 		sources[i].open(ctx, progress, func(file file) {
@@ -63,9 +63,9 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	if err := ctx.Err(); err != nil {
 		return nil, nil, err
 	}
-	readings := slices.Concat(results...)
-	tieDumpsToHosts(readings)
-	summaries, skipped, err := sift(readings)
+	files := slices.Concat(results...)
+	tieDumpsToHosts(files)
+	summaries, skipped, err := sift(files)
 	topo.Condense(summaries) // so that a digest does not depend on how they fell into batches
 	return summaries, skipped, err
 }
@@ -88,14 +88,14 @@ func (c *condenser) add(summaries []*topo.Summary) {
 }
 
 // tieDumpsToHosts serves the dump that collect has NCCL write into a host's folder. A dump does not name its host.
-func tieDumpsToHosts(readings []reading) {
+func tieDumpsToHosts(files []fileResult) {
 	hosts := map[string]string{}
-	for _, r := range readings {
+	for _, r := range files {
 		if folder := filepath.Dir(r.path); r.collectedOn == filepath.Base(folder) {
 			hosts[folder] = r.collectedOn
 		}
 	}
-	for _, r := range readings {
+	for _, r := range files {
 		for _, summary := range r.summaries {
 			if docs := summary.Input.Documents; docs.Host == "" && len(docs.Dumps) > 0 {
 				docs.Host = hosts[filepath.Dir(summary.Input.Path)]
@@ -104,24 +104,24 @@ func tieDumpsToHosts(readings []reading) {
 	}
 }
 
-func summarize(ctx context.Context, file file) reading {
+func summarize(ctx context.Context, file file) fileResult {
 	if file.err != nil {
-		return reading{path: file.path, err: file.err}
+		return fileResult{path: file.path, err: file.err}
 	}
 	if file.digest {
 		summaries, err := topo.ReadDigest(file.content)
-		return reading{path: file.path, summaries: summaries, err: plain(err)}
+		return fileResult{path: file.path, summaries: summaries, err: plain(err)}
 	}
 	text := &untilCut{Reader: file.content}
 	summary, err := topo.Summarize(ctx, file.path, text)
 	if err != nil {
-		return reading{path: file.path, err: damaged(err)}
+		return fileResult{path: file.path, err: damaged(err)}
 	}
 	if text.cut {
 		problems := &summary.Input.Documents.Problems
 		*problems = append(*problems, parse.Problem{Cause: errCutShort.Error() + "; the part before the cut was read", Line: parse.Line{Path: file.path}, Lost: true})
 	}
-	result := reading{path: file.path, summaries: []*topo.Summary{summary}}
+	result := fileResult{path: file.path, summaries: []*topo.Summary{summary}}
 	if docs := summary.Input.Documents; file.collected {
 		if result.collectedOn = docs.Host; len(summary.Input.Kinds)+len(docs.Problems) == 0 {
 			result.summaries = nil // a command that had nothing to say
@@ -131,12 +131,12 @@ func summarize(ctx context.Context, file file) reading {
 }
 
 // sift parts the summaries that are of use from the files that are not.
-func sift(readings []reading) ([]*topo.Summary, []Skipped, error) {
+func sift(files []fileResult) ([]*topo.Summary, []Skipped, error) {
 	recognised := func(summary *topo.Summary) bool { return len(summary.Input.Kinds) > 0 }
-	anyRecognised := slices.ContainsFunc(readings, func(r reading) bool { return slices.ContainsFunc(r.summaries, recognised) })
+	anyRecognised := slices.ContainsFunc(files, func(r fileResult) bool { return slices.ContainsFunc(r.summaries, recognised) })
 	var summaries []*topo.Summary
 	var skipped []Skipped
-	for _, r := range readings {
+	for _, r := range files {
 		if r.err != nil {
 			skipped = append(skipped, Skipped{r.path, r.err})
 		}

@@ -21,6 +21,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -38,7 +40,7 @@ const (
 )
 
 // headBytes is enough to tell the formats apart, a tar with long names included.
-const headBytes = 4 << 10
+const headBytes = format.HeadBytes
 
 var (
 	errEmpty    = errors.New("the file is empty")
@@ -241,6 +243,7 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 	switch {
 	case len(start) == 0:
 		return errEmpty
+	case scan.IsWholeFile(name, start):
 	case isBinary(start):
 		return errBinary
 	case isOwnOutput(start):

@@ -9,6 +9,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -20,22 +21,35 @@ type Contents struct {
 	// match no known message, and TornLines were cut short by another process's output.
 	NCCLLines, UnrecognizedLines, TornLines int
 	OverlongLines                           int
+	// WholeFile is true for a format that is not read by lines. Such a file may be binary, and has no Documents.Used.
+	WholeFile bool
 }
 
-// Read reads UTF-8 text that may hold any of the formats. It calls visit for each NCCL message (but see Link.Again), in
+// Read reads a file of any format: UTF-8 text, or one of the fileFormats.
+// It calls visit for each NCCL message (but see Link.Again), in
 // order and never concurrently. The record and all that it points to are valid only during the call.
 //
 // The text is scanned in blocks on every core, and the result does not depend on their number.
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
-	source := &blockSource{reader: r}
 	seq := sequencers.Get().(*sequencer)
 	defer seq.release()
+	head, ended, err := readHead(r, seq.head[:])
+	if err != nil {
+		return Contents{}, err
+	}
+	if ended {
+		r = bytes.NewReader(nil) // a terminal would be asked again
+	}
+	if file := fileFormatOf(path, head); file != nil {
+		return readWholeFile(ctx, file, path, io.MultiReader(bytes.NewReader(head), r))
+	}
+	source := &blockSource{reader: r, carry: head}
 	seq.visit, seq.documents = visit, newLineReader(path)
 	// Most inputs are one block long, and are not worth starting workers for.
 	first, known := source.next(), memories.Get().(*memory)
 	first.scan(known)
 	memories.Put(known)
-	err := seq.deliver(first)
+	err = seq.deliver(first)
 	if err == nil && !source.done {
 		err = readInParallel(ctx, source, seq)
 	}
@@ -52,6 +66,7 @@ type sequencer struct {
 	documents lineReader
 	contents  Contents
 	lines     int
+	head      [format.HeadBytes]byte
 	// printers remembers the host names of recent processes, by the low bits of their ids.
 	printers [64]struct {
 		pid  int32
