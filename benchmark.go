@@ -18,12 +18,13 @@ type benchmarkRun struct {
 	caveats []string
 }
 
-func sizesOf(table *parse.Table) []int64 {
-	sizes := make([]int64, len(table.Rows))
-	for i, row := range table.Rows {
-		sizes[i] = row.Bytes
+// operationsOf returns what each row of a benchmark ran.
+func operationsOf(b *topo.Benchmark) []replay.Operation {
+	operations := make([]replay.Operation, len(b.Table.Rows))
+	for i, row := range b.Table.Rows {
+		operations[i] = replay.Operation{Collective: b.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp}
 	}
-	return sizes
+	return operations
 }
 
 func (e *engines) replayBenchmark(b *topo.Benchmark) benchmarkRun {
@@ -35,7 +36,7 @@ func (e *engines) replayBenchmark(b *topo.Benchmark) benchmarkRun {
 	default:
 		engine := e.on(b.Cluster)
 		var err error
-		if run.Outcomes, err = engine.sweep(b.Collective.Value, sizesOf(b.Table)); err != nil {
+		if run.Outcomes, err = engine.replay(operationsOf(b)); err != nil {
 			b.Lacks = fmt.Sprintf("The run cannot be replayed: %v.", err)
 		}
 		run.caveats = engine.caveats()
@@ -66,7 +67,7 @@ func (e *engines) onceFixed(run benchmarkRun, findings []rules.Finding) []replay
 	if fixed == nil {
 		return run.Outcomes
 	}
-	outcomes, _ := e.on(fixed).sweep(b.Collective.Value, sizesOf(b.Table))
+	outcomes, _ := e.on(fixed).replay(operationsOf(b))
 	return outcomes
 }
 

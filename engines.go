@@ -67,27 +67,36 @@ func fingerprint(cluster *topo.Cluster) [sha256.Size]byte {
 
 // sweep replays a collective at each size. The outcome for a size of 0 is zero.
 func (e *engine) sweep(collective parse.Collective, sizes []int64) ([]replay.Outcome, error) {
+	operations := make([]replay.Operation, len(sizes))
+	for i, bytes := range sizes {
+		operations[i] = replay.Operation{Collective: collective, Bytes: bytes}
+	}
+	return e.replay(operations)
+}
+
+// replay replays each operation. The outcome for a size of 0 is zero.
+func (e *engine) replay(operations []replay.Operation) ([]replay.Outcome, error) {
 	if e.err != nil {
 		return nil, e.err
 	}
-	outcomes, errs := make([]replay.Outcome, len(sizes)), make([]error, len(sizes))
+	count := len(operations)
+	outcomes, errs := make([]replay.Outcome, count), make([]error, count)
 	// Like sizes share a layout, which runs one at a time. So one core works upwards, and another down to meet it.
 	var taken atomic.Int32
-	parallel.Tasks(min(2, len(sizes)), func(end int) {
-		for step := 0; int(taken.Add(1)) <= len(sizes); step++ {
-			i := [...]int{step, len(sizes) - 1 - step}[end]
+	parallel.Tasks(min(2, count), func(end int) {
+		for step := 0; int(taken.Add(1)) <= count; step++ {
+			i := [...]int{step, count - 1 - step}[end]
 			var done bool
-			operation := replay.Operation{Collective: collective, Bytes: sizes[i]}
-			if outcomes[i], done = e.outcomes[operation]; !done && sizes[i] > 0 {
-				outcomes[i], errs[i] = e.replayer.Run(operation)
+			if outcomes[i], done = e.outcomes[operations[i]]; !done && operations[i].Bytes > 0 {
+				outcomes[i], errs[i] = e.replayer.Run(operations[i])
 			}
 		}
 	})
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
-	for i, bytes := range sizes {
-		e.outcomes[replay.Operation{Collective: collective, Bytes: bytes}] = outcomes[i]
+	for i, operation := range operations {
+		e.outcomes[operation] = outcomes[i]
 	}
 	return outcomes, nil
 }

@@ -19,12 +19,13 @@ const (
 // Choose returns how NCCL runs one operation, of the size that nccl-tests
 // prints. A choice that the log states for that size wins.
 func (p *Plan) Choose(collective parse.Collective, bytes int64) (Choice, error) {
-	return p.ChooseAmong(collective, bytes, "", "")
+	return p.ChooseFor(Operation{Collective: collective, Bytes: bytes})
 }
 
-// ChooseAmong is Choose as if NCCL_ALGO and NCCL_PROTO named that algorithm and
-// that protocol. An empty one is left to NCCL. The error says why they cannot run.
-func (p *Plan) ChooseAmong(collective parse.Collective, bytes int64, algorithm parse.Algorithm, protocol parse.Protocol) (Choice, error) {
+// ChooseFor is Choose for an operation that may also name a type, a reduction, an algorithm or a protocol.
+// The error says why it cannot run.
+func (p *Plan) ChooseFor(op Operation) (Choice, error) {
+	collective, bytes, algorithm, protocol := op.Collective, op.Bytes, op.Algorithm, op.Protocol
 	switch {
 	case bytes < 0:
 		return Choice{}, fmt.Errorf("%d is not a size", bytes)
@@ -36,7 +37,9 @@ func (p *Plan) ChooseAmong(collective parse.Collective, bytes int64, algorithm p
 		return Choice{Algorithm: parse.Ring, Protocol: parse.Simple, Channels: 1, Offered: 1, Threads: mostThreads, Origin: topo.Derived}, nil
 	}
 	if logged, ok := p.loggedChoice(collective, bytes); ok && cmp.Or(algorithm, logged.Algorithm) == logged.Algorithm && cmp.Or(protocol, logged.Protocol) == logged.Protocol {
-		if choice, err := p.cheapest(collective, bytes, logged.Algorithm, logged.Protocol); err == nil {
+		asLogged := op
+		asLogged.Algorithm, asLogged.Protocol = logged.Algorithm, logged.Protocol
+		if choice, err := p.cheapest(asLogged); err == nil {
 			choice.Origin, choice.Micros = topo.Logged, cmp.Or(logged.Micros, choice.Micros)
 			if logged.Channels > 0 && logged.Channels <= max(p.Counts.Coll, p.Counts.NVLS) {
 				choice.Channels = logged.Channels
@@ -44,9 +47,10 @@ func (p *Plan) ChooseAmong(collective parse.Collective, bytes int64, algorithm p
 			return choice, nil
 		}
 	}
-	choice, err := p.cheapest(collective, bytes, algorithm, protocol)
+	choice, err := p.cheapest(op)
 	if bySize := p.rcclProtocol(collective, bytes); err == nil && protocol == "" && bySize != "" && bySize != choice.Protocol {
-		choice, err = p.cheapest(collective, bytes, choice.Algorithm, bySize)
+		op.Algorithm, op.Protocol = choice.Algorithm, bySize
+		choice, err = p.cheapest(op)
 		choice.Micros = 0 // the model was overruled, so its figure means nothing
 	}
 	return choice, err
@@ -68,8 +72,10 @@ func (p *Plan) loggedChoice(collective parse.Collective, bytes int64) (found par
 	return found, ok && !ambiguous
 }
 
-func (p *Plan) cheapest(collective parse.Collective, bytes int64, algorithm parse.Algorithm, protocol parse.Protocol) (Choice, error) {
-	best, reason := Choice{Origin: topo.Derived}, ""
+func (p *Plan) cheapest(op Operation) (Choice, error) {
+	const lastResort = 1024 // NCCL's factor on the time of an algorithm that it would rather not use
+	collective, bytes, algorithm, protocol := op.Collective, op.Bytes, op.Algorithm, op.Protocol
+	best, lowest, reason := Choice{Origin: topo.Derived}, 0.0, ""
 	for _, c := range p.tables[collective].cells {
 		if cmp.Or(algorithm, c.Algorithm) != c.Algorithm || cmp.Or(protocol, c.Protocol) != c.Protocol {
 			continue
@@ -80,12 +86,19 @@ func (p *Plan) cheapest(collective parse.Collective, bytes int64, algorithm pars
 		if protocol != "" {
 			c.protocolOff = ""
 		}
-		if out := c.out(); out != "" {
+		if out := cmp.Or(c.out(), op.switchObstacle(c.Algorithm)); out != "" {
 			if algorithm != "" || c.Algorithm == parse.Ring {
 				reason = out
 			}
-		} else if micros := p.micros(collective, c.Cost, c.protocol, bytes); best.Algorithm == "" || micros < best.Micros {
-			best.Algorithm, best.Protocol, best.Micros = c.Algorithm, c.Protocol, micros
+			continue
+		}
+		micros := p.micros(collective, c.Cost, c.protocol, bytes)
+		cost := micros
+		if c.Algorithm == parse.Ring && p.avoidsRing(op) {
+			cost *= lastResort
+		}
+		if best.Algorithm == "" || cost < lowest {
+			best.Algorithm, best.Protocol, best.Micros, lowest = c.Algorithm, c.Protocol, micros, cost
 		}
 	}
 	switch {

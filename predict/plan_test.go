@@ -144,19 +144,19 @@ func TestSmallOperationsGetFewerChannelsAndThreads(t *testing.T) {
 	plan := mustPlan(t, a100.cluster(1, "2.21.5"))
 	// A thread wants 64 bytes, so a channel of 512 wants 32 KiB. One more warp synchronises.
 	for bytes, want := range map[int64][2]int{8 << 10: {1, 160}, 96 << 10: {3, 544}, 1 << 30: {24, 544}} {
-		choice, err := plan.ChooseAmong(parse.AllReduce, bytes, parse.Ring, parse.Simple)
+		choice, err := plan.ChooseFor(predict.Operation{Collective: parse.AllReduce, Bytes: bytes, Algorithm: parse.Ring, Protocol: parse.Simple})
 		if got := [2]int{choice.Channels, choice.Threads}; err != nil || got != want {
 			t.Errorf("%d bytes: channels and threads %v (%v), want %v", bytes, got, err, want)
 		}
 	}
 }
 
-func TestChooseAmongOverrulesSettingsButNotHardware(t *testing.T) {
+func TestChooseForOverrulesSettingsButNotHardware(t *testing.T) {
 	plan := mustPlan(t, pcieOnly.cluster(2, "2.27.7", "NCCL_ALGO=Ring"))
-	if choice, err := plan.ChooseAmong(parse.AllReduce, 1<<20, parse.Tree, parse.LL128); err != nil || choice.Algorithm != parse.Tree || choice.Protocol != parse.LL128 {
+	if choice, err := plan.ChooseFor(predict.Operation{Collective: parse.AllReduce, Bytes: 1 << 20, Algorithm: parse.Tree, Protocol: parse.LL128}); err != nil || choice.Algorithm != parse.Tree || choice.Protocol != parse.LL128 {
 		t.Errorf("got %+v, %v", choice, err)
 	}
-	if _, err := plan.ChooseAmong(parse.AllReduce, 1<<20, parse.NVLS, ""); err == nil || !strings.Contains(err.Error(), "NVSwitch") {
+	if _, err := plan.ChooseFor(predict.Operation{Collective: parse.AllReduce, Bytes: 1 << 20, Algorithm: parse.NVLS}); err == nil || !strings.Contains(err.Error(), "NVSwitch") {
 		t.Errorf("NVLS on PCIe: %v", err)
 	}
 }

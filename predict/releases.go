@@ -178,6 +178,7 @@ type costRules struct {
 	ll128C2CSwitch bool
 	ll128MixedGPUs bool // from Hopper on
 	fallback       fallbackRule
+	fp8AvoidsRing  bool
 }
 
 // nicLatencyRule says what becomes of the latency that a network plugin reports.
@@ -352,7 +353,7 @@ var changes = []struct {
 		r.loneRingLL128Share, r.patShare, r.gathersAtFullRate = 0.92, 0.85, true
 		r.allReduceCrossesAll, r.loneTreeLatency = false, true
 	}},
-	{22400, func(r *release) { r.patShare, r.fallback = 0.75, noFallback }},
+	{22400, func(r *release) { r.patShare, r.fallback, r.fp8AvoidsRing = 0.75, noFallback, true }},
 	{22500, func(r *release) {
 		r.aloneSpeeds[blackwell] = []float32{90, 80, 70, 60, 50, 40, 30, 24, 20, 19}
 		r.boundsTypes = true

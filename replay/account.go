@@ -15,6 +15,12 @@ import (
 // saturated is the share of an operation's time from which a link, or a channel's threads, count as its limit.
 const saturated = 0.5
 
+// An outcome is trusted from this size up, where its limit is at work for this share of the time.
+const (
+	plateauBytes = 128 << 20
+	trustedShare = 0.75
+)
+
 // account adds the launches to a tally, and says where the time went.
 func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels int) Breakdown {
 	launch := float64(max(1, kernels)) * e.constant("launch."+e.usual.runtime)
@@ -56,6 +62,11 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps), words.Duration(b.Micros)),
 		}
 	}
+	working := t.copying
+	if len(links) > 0 {
+		working = max(working, links[0].micros)
+	}
+	b.Trusted = op.Bytes >= plateauBytes && working >= trustedShare*b.Micros && !b.Limit.Latency
 	b.Low, b.High = e.bounds(op.Collective, b.Outcome, links)
 	return b
 }

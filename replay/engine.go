@@ -53,10 +53,27 @@ func (e *Engine) network() string { return string(cmp.Or(e.plan.Cluster.Network,
 // Run replays one operation. It fails where NCCL could not run it with that algorithm and protocol.
 func (e *Engine) Run(op Operation) (Outcome, error) {
 	breakdown, err := e.Explain(op)
+	if err == nil && op.Bytes >= plateauBytes && op.Algorithm == "" {
+		breakdown.Alternative = e.ringAlternative(op, breakdown.Outcome)
+	}
 	return breakdown.Outcome, err
 }
 
-// Explain is Run, with the time by link and by phase.
+// ringAlternative replays Ring where a sound job may have run it, and where that would be slower than the plan's choice.
+func (e *Engine) ringAlternative(op Operation, planned Outcome) *Alternative {
+	why := e.plan.WhyRingIsOpen(planned.Choice)
+	if why == "" {
+		return nil
+	}
+	op.Algorithm = parse.Ring
+	ring, err := e.Explain(op)
+	if err != nil || ring.Low >= planned.Low {
+		return nil
+	}
+	return &Alternative{ring.Choice, ring.Micros, ring.BusBandwidth, ring.Low, ring.High, why}
+}
+
+// Explain is Run with the time by link and by phase, and without an Alternative.
 func (e *Engine) Explain(op Operation) (Breakdown, error) {
 	choice, err := e.choose(op)
 	if err != nil {
@@ -83,14 +100,10 @@ func (e *Engine) Explain(op Operation) (Breakdown, error) {
 
 func (e *Engine) choose(op Operation) (predict.Choice, error) {
 	const largest = 1 << 44
-	switch {
-	case op.Bytes < 0 || op.Bytes > largest:
+	if op.Bytes < 0 || op.Bytes > largest {
 		return predict.Choice{}, fmt.Errorf("cannot replay %d bytes", op.Bytes)
-	case op.Algorithm == "" && op.Protocol == "":
-		return e.plan.Choose(op.Collective, op.Bytes)
-	default:
-		return e.plan.ChooseAmong(op.Collective, op.Bytes, op.Algorithm, op.Protocol)
 	}
+	return e.plan.ChooseFor(op)
 }
 
 // kernel is one launch. Its bytes are the operation's, or for sends and receives one pair's.

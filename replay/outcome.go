@@ -8,12 +8,7 @@ import (
 )
 
 // Operation is one collective to replay. An empty Algorithm or Protocol leaves it to the plan.
-type Operation struct {
-	Collective parse.Collective
-	Bytes      int64 // the size that nccl-tests prints
-	Algorithm  parse.Algorithm
-	Protocol   parse.Protocol
-}
+type Operation = predict.Operation
 
 // Outcome is the result of one replay. Bandwidths are busbw, in GB/s.
 type Outcome struct {
@@ -24,6 +19,20 @@ type Outcome struct {
 	// Low and High bound what a run with no hidden fault should measure.
 	Low, High float64
 	Limit     Limit
+	// Trusted is true where bandwidth and not latency decides the time, so that a run under Low is short of bandwidth.
+	// Elsewhere sound runs can take several times as long as the replay.
+	Trusted bool
+	// Alternative is a slower way in which a sound job may have run the operation, or nil where the inputs leave none open.
+	Alternative *Alternative
+}
+
+// Alternative is the replay of an algorithm that the plan did not choose, but that no input rules out.
+type Alternative struct {
+	Choice                  predict.Choice
+	Micros                  float64
+	BusBandwidth, Low, High float64
+	// Why is a clause that says what leaves it open: "a tuner plugin chooses the algorithm".
+	Why string
 }
 
 // Limit is what keeps an operation from going faster.

@@ -17,6 +17,7 @@ const (
 	EFA        Network = "efa"
 	Slingshot  Network = "slingshot"
 	TCPX       Network = "tcpx"
+	OmniPath   Network = "opa"
 	Socket     Network = "socket"
 )
 
