@@ -19,16 +19,21 @@ type Options struct {
 	Stdin io.Reader
 	// Progress, if not nil, is a terminal on which long reads show how far they are.
 	Progress io.Writer
+	// Channels, if not nil, asks for Result.Channels, which takes time in a large job.
+	Channels *ChannelSelection
 }
 
 // Analyze reads files, folders and archives, and examines the job that they
-// describe. It fails only if none of them holds anything that it can use.
+// describe. It is Load followed by Examine, and fails if no input holds anything that it can use.
 func Analyze(ctx context.Context, paths []string, options Options) (*Result, error) {
 	job, skipped, err := Load(ctx, paths, options)
 	if err != nil {
 		return nil, err
 	}
-	result := Examine(job)
+	result, err := Examine(job, options)
+	if err != nil {
+		return nil, err
+	}
 	result.Skipped = append(result.Skipped, skipped...)
 	return result, nil
 }
@@ -50,8 +55,9 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 	return topo.Join(summaries, input.WithBundledHints(paths, options.Hints)), skipped, nil
 }
 
-// Examine replays the job as it was configured, runs the rules, and replays it again with their repairs.
-func Examine(job *topo.Job) *Result {
+// Examine replays the job as it was configured, runs the rules, and replays it again with their repairs. It leaves
+// the job as it is. Of the options it heeds only Channels, and it fails only if the job has no such channels.
+func Examine(job *topo.Job, options Options) (*Result, error) {
 	// The rules' survey needs no replay and the description needs no finding, so other cores make them meanwhile.
 	var check func([]rules.Replayed) []rules.Finding
 	var result *Result
@@ -80,6 +86,12 @@ func Examine(job *topo.Job) *Result {
 	for _, finding := range findings {
 		result.Findings = append(result.Findings, describeFinding(finding, engines.cost(finding, subjects)))
 	}
-	result.Summary, result.Headline = summaryOf(result), headlineOf(result)
-	return result
+	result.Summary, result.Headline = summaryOf(job, result), headlineOf(job, result)
+	if options.Channels != nil {
+		var err error
+		if result.Channels, err = mapChannels(job, findings, result, *options.Channels); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
 	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 func textOf(t *testing.T, write func(io.Writer) error) string {
@@ -109,7 +108,7 @@ func TestHealthyTwinIsLeftInPeace(t *testing.T) {
 func TestExpectationIgnoresTheMeasurement(t *testing.T) {
 	full := analyzeText(t, textOf(t, fixtures.Job{}.WriteLog), "nic-gbps=200").Benchmarks[0]
 	half := analyzeText(t, textOf(t, fixtures.Job{Fault: fixtures.HalfBandwidth}.WriteLog), "nic-gbps=200").Benchmarks[0]
-	measured := cmpopts.IgnoreFields(ncclscope.Row{}, "MeasuredMicros", "MeasuredBusBW", "InPlaceMicros", "InPlaceBusBW")
+	measured := cmpopts.IgnoreFields(ncclscope.Row{}, "MeasuredMicros", "MeasuredBusBW", "InPlaceMicros", "InPlaceBusBW", "Source")
 	if diff := cmp.Diff(full.Rows, half.Rows, measured); diff != "" {
 		t.Errorf("the expectation moved with the measurement:\n%s", diff)
 	}
@@ -121,7 +120,7 @@ func TestExpectationIgnoresTheMeasurement(t *testing.T) {
 func TestDecimalCommas(t *testing.T) {
 	log := regexp.MustCompile(`( \d+)\.(\d\d? )`).ReplaceAllString(textOf(t, fixtures.Job{}.WriteTable), "$1,$2")
 	got, want := analyzeText(t, log).Benchmarks[0].Rows, analyzeText(t, textOf(t, fixtures.Job{}.WriteTable)).Benchmarks[0].Rows
-	if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(log, ",") {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(ncclscope.Row{}, "Source")); diff != "" || !strings.Contains(log, ",") {
 		t.Error(diff)
 	}
 }
@@ -151,7 +150,7 @@ func TestResultSurvivesJSON(t *testing.T) {
 	if err := json.Unmarshal(saved, &loaded); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(*result, loaded, cmpopts.IgnoreTypes(&topo.Job{}, &topo.Benchmark{})); diff != "" {
+	if diff := cmp.Diff(*result, loaded); diff != "" {
 		t.Error(diff)
 	}
 }

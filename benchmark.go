@@ -76,14 +76,15 @@ func (run benchmarkRun) describe(healthy []replay.Outcome) Benchmark {
 	described := Benchmark{
 		Collective: known(b.Collective), Ranks: nonZero(table.Ranks), Nodes: nonZero(len(b.Hosts)), Source: &table.Start,
 		Hosts: []string{}, Options: optionsOf(table), Finished: table.Finished,
-		Standing: &run.verdict.Standing, Reason: run.verdict.Reason, Assumptions: []string{}, Model: b,
+		Standing: &run.verdict.Standing, Reason: run.verdict.Reason, Assumptions: []string{},
+		Devices: len(table.Devices), Alone: table.Copies > 1 || table.Ranks == 1,
 		Rows: make([]Row, len(table.Rows)),
 	}
 	for _, host := range b.Hosts {
 		described.Hosts = append(described.Hosts, host.Name)
 	}
 	for i, row := range table.Rows {
-		described.Rows[i].Bytes = row.Bytes
+		described.Rows[i].Bytes, described.Rows[i].Source = row.Bytes, new(row.Line)
 		described.Rows[i].MeasuredMicros, described.Rows[i].MeasuredBusBW = measured(row.OutOfPlace)
 		described.Rows[i].InPlaceMicros, described.Rows[i].InPlaceBusBW = measured(row.InPlace)
 	}

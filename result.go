@@ -1,6 +1,7 @@
 package ncclscope
 
 import (
+	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -8,8 +9,8 @@ import (
 const Schema = 1
 
 // Result is the whole analysis, from which every view is drawn. It survives a
-// round trip through JSON, but for the fields that point into the model. What
-// is not known is nil, never 0. Bandwidths are GB/s.
+// round trip through JSON. What is not known
+// is nil, never 0. Bandwidths are GB/s.
 type Result struct {
 	Schema int `json:"schema"`
 	// Summary describes the job in one line: "2 nodes × 8 A100, NCCL 2.11.4, InfiniBand 4 × 200 Gb/s". It is empty if nothing is known.
@@ -27,8 +28,14 @@ type Result struct {
 	Inputs    []Input           `json:"inputs"`
 	// Skipped names the inputs that could not be read.
 	Skipped []Skipped `json:"skipped"`
-
-	Job *topo.Job `json:"-"`
+	// Stated holds the hardware that the user stated, in the keys of --assume.
+	Stated map[string]string `json:"stated"`
+	// Observations holds what the inputs show of the hardware and the settings, each value once, with its evidence.
+	Observations []Observation `json:"observations"`
+	// FirstWarning is the earliest NCCL WARN of the first input that has one.
+	FirstWarning *parse.Line `json:"first_warning"`
+	// Channels is nil unless Options.Channels asked for it.
+	Channels *ChannelMap `json:"channels,omitempty"`
 }
 
 // Coverage says how much of the job the logs show.
@@ -44,12 +51,13 @@ type Coverage struct {
 // describeJob fills in the parts of a Result that only restate the inputs.
 func describeJob(job *topo.Job) *Result {
 	result := &Result{
-		Schema: Schema, Job: job, Coverage: coverageOf(job), Variables: valuesOf(job.Env),
+		Schema: Schema, Coverage: coverageOf(job), Variables: valuesOf(job.Env),
 		Findings: []Finding{}, Benchmarks: []Benchmark{}, Skipped: []Skipped{},
 		Inputs:        each(job.Inputs, describeInput),
 		Hosts:         each(job.Hosts, describeHost),
 		Communicators: each(job.Communicators, describeCommunicator),
 	}
+	result.Stated, result.Observations, result.FirstWarning = statedOf(job.Hints), observe(job), firstWarning(job)
 	result.Topologies = each(job.Topologies, func(t *topo.Topology) Topology { return describeTopology(job, t) })
 	for _, input := range job.Inputs {
 		result.Topologies = append(result.Topologies, describeLinkListings(input)...)

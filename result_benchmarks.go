@@ -16,6 +16,10 @@ type Benchmark struct {
 	Hosts  []string    `json:"hosts"`
 	// Options lists the flags of nccl-tests that change the figures: "-g 4", "-G". It is nil without a banner.
 	Options []string `json:"options"`
+	// Devices counts the GPUs of the table's device list, in all the groups of a split run.
+	Devices int `json:"devices"`
+	// Alone is true where no rank had a peer: there was one rank, or each process ran the benchmark by itself.
+	Alone bool `json:"alone"`
 	// Finished is true where the table's footer was printed.
 	Finished bool      `json:"finished"`
 	Hardware *Hardware `json:"hardware"`
@@ -28,9 +32,6 @@ type Benchmark struct {
 	Arithmetic  *string  `json:"arithmetic"`
 	Assumptions []string `json:"assumptions"`
 	Rows        []Row    `json:"rows"`
-
-	// Model is nil for a prediction.
-	Model *topo.Benchmark `json:"-"`
 }
 
 // Hardware is what a Benchmark's expectation takes the cluster to be, by its most common kind of node.
@@ -67,4 +68,6 @@ type Row struct {
 	// The replay with every finding fixed, and the low end of its range.
 	HealthyBusBW    *float64 `json:"healthy_busbw"`
 	HealthyLowBusBW *float64 `json:"healthy_low_busbw"`
+	// Source is the row as it was printed. It is nil for a prediction.
+	Source *parse.Line `json:"source,omitempty"`
 }

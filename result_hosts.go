@@ -10,7 +10,9 @@ import (
 
 // Host is one machine of the job.
 type Host struct {
-	Name   string  `json:"name"` // empty where the lines have lost it
+	Name string `json:"name"` // empty where the lines have lost it
+	// Logged is true where the host printed NCCL lines, and false where only a table or a listing names it.
+	Logged bool    `json:"logged"`
 	NCCL   *string `json:"nccl"`
 	GDRDMA *bool   `json:"gdrdma"` // nil if it printed no network connection
 	GPU    *string `json:"gpu"`
@@ -26,7 +28,7 @@ type Host struct {
 }
 
 func describeHost(host *topo.Host) Host {
-	described := Host{Name: host.Name, GDRDMA: known(host.GDR), GPU: known(host.GPU), NICs: []string{}, Variables: map[string]string{}}
+	described := Host{Name: host.Name, Logged: len(host.Processes) > 0, GDRDMA: known(host.GDR), GPU: known(host.GPU), NICs: []string{}, Variables: map[string]string{}}
 	if host.Version.Known() {
 		described.NCCL = new(host.Version.Value.String())
 	}

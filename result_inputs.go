@@ -1,7 +1,7 @@
 package ncclscope
 
 import (
-	"fmt"
+	"cmp"
 
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -18,8 +18,19 @@ type Input struct {
 	TornLines int `json:"torn_lines"`
 	// Problems names the parts that were passed over, each as "path:line: cause".
 	Problems []string `json:"problems"`
+	// Unread has the same problems, taken apart.
+	Unread []Unread `json:"unread,omitempty"`
 	// Unrecognized has one example of each shape of NCCL line that matches no known message, up to a bound.
 	Unrecognized []parse.Line `json:"unrecognized,omitempty"`
+}
+
+// Unread is a part of an input that was passed over.
+type Unread struct {
+	Cause string `json:"cause"`
+	// Line is zero where the whole file is meant.
+	Line parse.Line `json:"line"`
+	// Lost is true where a whole table, listing or part of the file is missing from the analysis.
+	Lost bool `json:"lost"`
 }
 
 // Skipped is an input that could not be read.
@@ -31,15 +42,36 @@ type Skipped struct {
 }
 
 func describeInput(input *topo.Input) Input {
-	return Input{
-		Path: input.Path, Kinds: orEmpty(input.Kinds),
-		NCCLLines: input.NCCLLines, UnrecognizedLines: input.UnrecognizedLines, OverlongLines: input.OverlongLines, TornLines: input.TornLines,
-		Unrecognized: input.Unrecognized,
-		Problems: each(input.Documents.Problems, func(p parse.Problem) string {
-			if !p.Line.Seen() {
-				return input.Path + ": " + p.Cause
-			}
-			return fmt.Sprintf("%s: %s", p.Line, p.Cause)
-		}),
+	described := Input{
+		Path: input.Path, Kinds: orEmpty(input.Kinds), Problems: []string{},
+		NCCLLines: input.NCCLLines, UnrecognizedLines: input.UnrecognizedLines, Unrecognized: input.Unrecognized,
+		OverlongLines: input.OverlongLines, TornLines: input.TornLines,
 	}
+	for _, problem := range input.Documents.Problems {
+		place := input.Path
+		if problem.Line.Seen() {
+			place = problem.Line.String()
+		}
+		described.Problems = append(described.Problems, place+": "+problem.Cause)
+		described.Unread = append(described.Unread, Unread{Cause: problem.Cause, Line: problem.Line, Lost: problem.Lost})
+	}
+	return described
+}
+
+func firstWarning(job *topo.Job) *parse.Line {
+	var first *parse.Line
+	for _, host := range job.Hosts {
+		for _, process := range host.Processes {
+			for _, m := range process.Messages {
+				if m.Warn && (first == nil || standsBefore(m.Line, *first)) {
+					first = &parse.Line{Path: m.Line.Path, Number: m.Line.Number, Text: cmp.Or(m.Line.Text, m.Text)}
+				}
+			}
+		}
+	}
+	return first
+}
+
+func standsBefore(a, b parse.Line) bool {
+	return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Number, b.Number)) < 0
 }

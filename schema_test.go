@@ -62,7 +62,11 @@ func TestOutputFollowsTheSchema(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cluster, err := whole.Job.WhatIf(4)
+	job, _, err := ncclscope.Load(t.Context(), []string{"fixtures/no-gdr"}, ncclscope.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	cluster, err := job.WhatIf(4)
 	if err != nil {
 		t.Fatal(err)
 	}

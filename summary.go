@@ -87,7 +87,7 @@ func library(rccl bool) string {
 }
 
 // summaryOf describes the largest benchmark's hardware or, without one, only what the inputs state.
-func summaryOf(result *Result) string {
+func summaryOf(job *topo.Job, result *Result) string {
 	var largest *Benchmark
 	for i, benchmark := range result.Benchmarks {
 		if benchmark.Hardware != nil && len(benchmark.Rows) > 0 && (largest == nil || *benchmark.Ranks > *largest.Ranks) {
@@ -98,7 +98,7 @@ func summaryOf(result *Result) string {
 		return largest.Hardware.Summary
 	}
 	var parts []string
-	if c := result.Job.Largest(); c != nil && c.Size.Known() {
+	if c := job.Largest(); c != nil && c.Size.Known() {
 		parts = append(parts, words.Count(c.Size.Value, "rank"))
 		if nodes := hostsOf(c); nodes > 0 {
 			parts[0] += " on " + words.Count(nodes, "node")
@@ -109,7 +109,7 @@ func summaryOf(result *Result) string {
 	}
 	var versions, networks []string
 	seen := map[parse.Version]bool{}
-	for _, host := range result.Job.Hosts {
+	for _, host := range job.Hosts {
 		for _, process := range host.Processes {
 			if version := process.Version; version.Known() && !seen[version.Value] {
 				seen[version.Value] = true
@@ -160,7 +160,7 @@ func kindsOf(inputs []Input) []string {
 	return kinds
 }
 
-func headlineOf(result *Result) string {
+func headlineOf(job *topo.Job, result *Result) string {
 	if len(result.Findings) > 0 && result.Findings[0].Severity != rules.Note {
 		return result.Findings[0].Message
 	}
@@ -169,7 +169,7 @@ func headlineOf(result *Result) string {
 		standings[*benchmark.Standing]++
 	}
 	switch tables := len(result.Benchmarks); {
-	case tables == 0 && len(result.Job.Hosts) > 0 && result.Job.Largest() == nil && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
+	case tables == 0 && len(job.Hosts) > 0 && job.Largest() == nil && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
 		return "No fault shows, but these few lines tell little. Rerun with NCCL_DEBUG=INFO, and pass the whole log."
 	case tables == 0 && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
 		return "No fault shows in the log. Without nccl-tests output, the speed cannot be judged."

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/view/graph"
 )
 
@@ -26,7 +28,7 @@ it, and is dashed or in parentheses. No format needs Graphviz.`,
 		Args: needPaths,
 	}
 	format, hints := addFormatFlag(cmd, "text", "dot", "svg", "json"), addHintFlags(cmd)
-	var selection graph.Selection
+	var selection ncclscope.ChannelSelection
 	cmd.Flags().StringVar(&selection.Communicator, "comm", "", "the communicator, by its `NUMBER` or the start of its id (default: the largest)")
 	cmd.Flags().StringVar(&selection.Host, "host", "", "draw the host of this `NAME` apart from its like, and only its machine")
 	channel := cmd.Flags().Int("channel", 0, "draw only the channel of this `NUMBER` (default: all)")
@@ -34,22 +36,28 @@ it, and is dashed or in parentheses. No format needs Graphviz.`,
 		if cmd.Flags().Changed("channel") {
 			selection.Channel = channel
 		}
-		result, err := analyzePaths(cmd, paths, hints)
+		options := readOptions(cmd, hints)
+		options.Channels = &selection
+		result, err := ncclscope.Analyze(cmd.Context(), paths, options)
+		if _, noSuch := errors.AsType[channels.SelectionError](err); noSuch {
+			return usageError("%w", err)
+		}
 		if err != nil {
 			return err
 		}
-		g, err := graph.New(result, selection)
-		if err != nil {
-			return usageError("%w", err)
-		}
+		nameSkipped(cmd, result.Skipped)
+		g := result.Channels
 		if g.Empty() {
 			return errors.New(strings.Join(append([]string{"nothing to draw: the inputs hold no topology, ring, tree or connection"}, g.Notes...), "\n"))
 		}
 		if *format == "json" {
-			return writeJSON(cmd.OutOrStdout(), g)
+			return writeJSON(cmd.OutOrStdout(), struct {
+				Schema int `json:"schema"`
+				*channels.Map
+			}{result.Schema, g})
 		}
-		draw := map[string]func() string{"text": g.Text, "dot": g.DOT, "svg": g.SVG}[*format]
-		_, err = io.WriteString(cmd.OutOrStdout(), draw())
+		draw := map[string]func(*channels.Map) string{"text": graph.Text, "dot": graph.DOT, "svg": graph.SVG}[*format]
+		_, err = io.WriteString(cmd.OutOrStdout(), draw(g))
 		return err
 	}
 	return cmd

@@ -176,8 +176,8 @@ const (
 func (j *judge) whyUndecided(b ncclscope.Benchmark, readings []reading) (Check, bool) {
 	check := Check{Status: Undecided, Evidence: rowEvidence(b, -1)}
 	name := benchmarkName(b)
-	switch table := b.Model.Table; {
-	case len(readings) == 0 || table.Copies > 1 || table.Ranks == 1:
+	switch {
+	case len(readings) == 0 || b.Alone:
 		check.Message, check.Advice = name+" cannot be held against an expectation", b.Reason
 	case !b.Hardware.Firm:
 		keys := boundingGuesses(b)

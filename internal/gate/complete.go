@@ -8,7 +8,6 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // checkInputs lets an unrelated file pass only beside a run: without one, that file may be all that the run printed.
@@ -20,8 +19,8 @@ func (j *judge) checkInputs() {
 			j.add(Check{ID: "inputs", Subject: skipped.Path, Status: Undecided, Message: skipped.Path + ": " + skipped.Cause, Advice: collectAgain})
 		}
 	}
-	for _, input := range j.job.Inputs {
-		for _, problem := range input.Documents.Problems {
+	for _, input := range j.result.Inputs {
+		for _, problem := range input.Unread {
 			check := Check{ID: "inputs", Subject: input.Path, Status: Warned, Message: input.Path + ": " + problem.Cause, Evidence: []parse.Line{problem.Line}}
 			if problem.Lost {
 				whole, check.Status, check.Advice = false, Undecided, collectAgain
@@ -51,10 +50,10 @@ func (j *judge) checkRanks() {
 	for _, b := range j.result.Benchmarks {
 		grow(b.Ranks, b.Nodes)
 		// The device list counts all the groups of a split run.
-		ranks, nodes = max(ranks, len(b.Model.Table.Devices)), max(nodes, len(b.Hosts))
+		ranks, nodes = max(ranks, b.Devices), max(nodes, len(b.Hosts))
 	}
 	const advice = "Check the launcher's host list and its count of tasks."
-	switch stated := j.job.Hints; {
+	switch stated := j.stated; {
 	case 0 < ranks && ranks < stated.Ranks.Value:
 		j.add(Check{ID: "ranks", Status: Failed, Message: fmt.Sprintf("the job ran on %s, not %d", words.Count(ranks, "rank"), stated.Ranks.Value), Advice: advice})
 	case 0 < nodes && nodes < stated.Nodes.Value:
@@ -88,7 +87,7 @@ func (j *judge) checkBenchmarks() {
 	}
 	switch tables, launches := len(j.result.Benchmarks), j.result.Coverage.Launches; {
 	case tables == 0:
-		j.add(Check{ID: "benchmark", Status: Undecided, Message: "the log ends before any nccl-tests table", Advice: CollectRun, Evidence: lastLine(j.job)})
+		j.add(Check{ID: "benchmark", Status: Undecided, Message: "the log ends before any nccl-tests table", Advice: CollectRun})
 	case tables < launches:
 		j.add(Check{ID: "benchmark", Status: Undecided, Message: fmt.Sprintf("the logs are of %d launches, with only %s", launches, words.Count(tables, "table")), Advice: unfinishedAdvice})
 	case whole:
@@ -97,16 +96,6 @@ func (j *judge) checkBenchmarks() {
 }
 
 const unfinishedAdvice = "Pass the whole output, down to \"Avg bus bandwidth\". If this is all of it, the run hung or was killed: look at the launcher's errors and time limit."
-
-// lastLine is where the log of the first host's last process ends.
-func lastLine(job *topo.Job) []parse.Line {
-	for _, host := range job.Hosts {
-		if len(host.Processes) > 0 {
-			return []parse.Line{slices.MaxFunc(host.Processes, func(a, b *topo.Process) int { return a.Last.Number - b.Last.Number }).Last}
-		}
-	}
-	return nil
-}
 
 func benchmarkName(b ncclscope.Benchmark) string {
 	name := cmp.Or(string(value(b.Collective)), "nccl-tests")
@@ -118,8 +107,8 @@ func benchmarkName(b ncclscope.Benchmark) string {
 
 // rowEvidence is a row's line, or the table's first where it has no such row.
 func rowEvidence(b ncclscope.Benchmark, row int) []parse.Line {
-	if rows := b.Model.Table.Rows; row >= 0 && row < len(rows) {
-		return []parse.Line{rows[row].Line}
+	if row >= 0 && row < len(b.Rows) {
+		return []parse.Line{value(b.Rows[row].Source)}
 	}
 	return []parse.Line{value(b.Source)}
 }

@@ -90,7 +90,7 @@ type Options struct {
 type judge struct {
 	Options
 	result *ncclscope.Result
-	job    *topo.Job
+	stated topo.Hints
 	checks []Check
 	// ran is false where the inputs only describe hardware.
 	ran bool
@@ -99,9 +99,12 @@ type judge struct {
 	usedWaivers map[int]bool
 }
 
-// Decide gates a fresh analysis, one that still has its Job.
+// Decide gates an analysis.
 func Decide(result *ncclscope.Result, options Options) *Report {
-	j := &judge{Options: options, result: result, job: result.Job, waivedRules: map[string]bool{}, usedWaivers: map[int]bool{}}
+	j := &judge{Options: options, result: result, waivedRules: map[string]bool{}, usedWaivers: map[int]bool{}}
+	for key, value := range result.Stated {
+		_ = j.stated.Assume(key, value) // the analysis took it
+	}
 	j.ran = slices.ContainsFunc(result.Inputs, func(input ncclscope.Input) bool {
 		return slices.ContainsFunc(input.Kinds, func(kind parse.Kind) bool {
 			return slices.Contains([]parse.Kind{parse.KindLog, parse.KindTests, parse.KindTorch, parse.KindRAS}, kind)

@@ -13,7 +13,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Objection returns the check that keeps a run from serving as the model for a policy, or nil.
@@ -115,27 +114,8 @@ func knownHardware(r *ncclscope.Result) map[string]string {
 		}
 	}
 	// What the user stated is what is installed, which may be more than this run used.
-	hints := r.Job.Hints
-	state(known, "machine", hints.Machine)
-	state(known, "gpu", hints.GPU)
-	state(known, "intra", hints.Intra)
-	state(known, "net", hints.Network)
-	state(known, "nics", hints.NICs)
-	state(known, "nic-gbps", hints.NICGbps)
-	state(known, "nodes", hints.Nodes)
-	state(known, "ranks", hints.Ranks)
-	state(known, "nccl", hints.Version)
-	state(known, "collective", hints.Collective)
-	for key, fact := range map[string]topo.Fact[bool]{"gdr": hints.GDR, "p2p": hints.P2P, "nvls": hints.NVLS, "sharp": hints.SHARP} {
-		state(known, key, topo.Fact[string]{Value: onOff(fact.Value), Origin: fact.Origin})
-	}
+	maps.Copy(known, r.Stated)
 	return known
-}
-
-func state[T any](known map[string]string, key string, fact topo.Fact[T]) {
-	if fact.Known() {
-		known[key] = fmt.Sprint(fact.Value)
-	}
 }
 
 func (d *draft) hardware(r *ncclscope.Result) {
@@ -170,7 +150,7 @@ func (d *draft) requirements(r *ncclscope.Result) {
 	ifOn := func(seen []sighting) string { return map[string]string{"on": "on"}[sole(seen)] }
 	network, nics := "", ""
 	if slices.Contains(used, string(parse.NET)) || len(r.Communicators) == 0 {
-		network, nics = quoted(sole(networks(r.Job))), least(nicCounts(r))
+		network, nics = quoted(sole(observed(r, ncclscope.SubjectNetwork))), least(nicCounts(r))
 	}
 	d.linef("")
 	d.linef("# What the inputs must show. A requirement that cannot be checked does not pass.")
@@ -179,10 +159,10 @@ func (d *draft) requirements(r *ncclscope.Result) {
 	d.setting("nics-per-node", nics, "8", "at least, as NCCL lists them")
 	d.setting("network", network, "IB", `as in "Using network"`)
 	d.setting("transports", allowed, "[P2P, NET]", "those allowed, of P2P, SHM, NET and COLLNET")
-	d.setting("gdr", ifOn(gdrStates(r.Job)), "on", "GPUDirect RDMA, on every host")
-	d.setting("nvls", ifOn(nvlsStates(r.Job)), "on", "NVLink SHARP")
-	d.setting("validation", ifOn(validationStates(r.Job)), "on", "nccl-tests checks its results")
-	d.setting("nccl", atLeastOldest(ncclVersions(r.Job)), `">=2.21, <2.28"`, "a range of versions")
+	d.setting("gdr", ifOn(observed(r, ncclscope.SubjectGDR)), "on", "GPUDirect RDMA, on every host")
+	d.setting("nvls", ifOn(observed(r, ncclscope.SubjectNVLS)), "on", "NVLink SHARP")
+	d.setting("validation", ifOn(observed(r, ncclscope.SubjectValidation)), "on", "nccl-tests checks its results")
+	d.setting("nccl", atLeastOldest(observed(r, ncclscope.SubjectNCCL)), `">=2.21, <2.28"`, "a range of versions")
 	d.setting("driver", atLeastOldest(drivers(r)), `">=12.4"`, "the CUDA driver")
 }
 
@@ -207,7 +187,7 @@ var debugging = []variablePattern{
 }
 
 func (d *draft) variables(r *ncclscope.Result) {
-	j := &judge{result: r, job: r.Job, ran: true}
+	j := &judge{result: r, ran: true}
 	logged := diff.LogsVariables(r)
 	d.linef("")
 	d.linef("# NAME or NAME=VALUE, as NCCL logs them.")

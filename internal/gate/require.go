@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -74,7 +75,7 @@ func (j *judge) checkDemand(d demand) {
 		} else if s.where != "" {
 			places = append(places, s.where)
 		}
-		if check.Status == Failed && s.line.Seen() && len(check.Evidence) < maxEvidence {
+		if check.Status == Failed && s.line.Seen() && len(check.Evidence) < maxEvidence && !slices.Contains(check.Evidence, s.line) {
 			check.Evidence = append(check.Evidence, s.line)
 		}
 	}
@@ -115,7 +116,7 @@ func (j *judge) checkRequirements() {
 		j.checkDemand(demand{"nics-per-node", "the number of NICs per node", fmt.Sprint(q.nicsPerNode, " or more"), atLeast(q.nicsPerNode), nicCounts(j.result), collectLog})
 	}
 	if q.network != "" {
-		j.checkDemand(demand{"network", "the network", q.network, isNetwork(q.network), networks(j.job), collectLog})
+		j.checkDemand(demand{"network", "the network", q.network, isNetwork(q.network), observed(j.result, ncclscope.SubjectNetwork), collectLog})
 	}
 	if q.transports != nil {
 		var allowed []string
@@ -126,16 +127,16 @@ func (j *judge) checkRequirements() {
 		j.checkDemand(demand{"transports", "the transport", strings.Join(allowed, " or "), holds, transports(j.result), collectLog})
 	}
 	if q.gdr != nil {
-		j.checkDemand(demand{"gdr", "GPUDirect RDMA", onOff(*q.gdr), equals(onOff(*q.gdr)), gdrStates(j.job), "Run on two nodes or more with NCCL_DEBUG=INFO."})
+		j.checkDemand(demand{"gdr", "GPUDirect RDMA", onOff(*q.gdr), equals(onOff(*q.gdr)), observed(j.result, ncclscope.SubjectGDR), "Run on two nodes or more with NCCL_DEBUG=INFO."})
 	}
 	if q.nvls != nil {
-		j.checkDemand(demand{"nvls", "NVLS", onOff(*q.nvls), equals(onOff(*q.nvls)), nvlsStates(j.job), collectLog})
+		j.checkDemand(demand{"nvls", "NVLS", onOff(*q.nvls), equals(onOff(*q.nvls)), observed(j.result, ncclscope.SubjectNVLS), collectLog})
 	}
 	if q.validation {
-		j.checkDemand(demand{"validation", "nccl-tests' validation", "on", equals("on"), validationStates(j.job), "Pass nccl-tests' output from its first line."})
+		j.checkDemand(demand{"validation", "nccl-tests' validation", "on", equals("on"), observed(j.result, ncclscope.SubjectValidation), "Pass nccl-tests' output from its first line."})
 	}
 	if q.nccl.bounds != nil {
-		j.checkDemand(demand{"nccl", "NCCL", q.nccl.text, q.nccl.contains, ncclVersions(j.job), collectLog})
+		j.checkDemand(demand{"nccl", "NCCL", q.nccl.text, q.nccl.contains, observed(j.result, ncclscope.SubjectNCCL), collectLog})
 	}
 	if q.driver.bounds != nil {
 		j.checkDemand(demand{"driver", "the CUDA driver", q.driver.text, q.driver.contains, drivers(j.result), "Run NCCL 2.13 or later with NCCL_DEBUG=INFO."})
@@ -145,7 +146,7 @@ func (j *judge) checkRequirements() {
 // checkHardware holds the stated hardware against the inputs: the expectation follows
 // what they show, so a lesser machine would otherwise pass as healthy for its kind.
 func (j *judge) checkHardware() {
-	stated := j.job.Hints
+	stated := j.stated
 	if system, ok := topo.SystemNamed(stated.Machine.Value); ok {
 		stated.GPU = stated.GPU.Or(topo.Fact[string]{Value: system.GPU})
 		stated.Intra = stated.Intra.Or(topo.Fact[topo.Intra]{Value: system.Intra})

@@ -57,34 +57,39 @@ var loggedAs = map[string]variablePattern{
 	"NCCL_P2P_DISABLE": {name: "NCCL_P2P_LEVEL", value: "LOC"},
 }
 
-// settings returns a variable's value on each host that logs its variables, or else for the job as a whole.
+// settings returns every value of a variable, wherever it stands: in a log, in a file, on a command line or in --env.
+// A host whose log would show the variable and does not has it "not set", unless the job as a whole has it.
 func (j *judge) settings(pattern variablePattern) []sighting {
-	jobWide, stated := j.job.Env[pattern.name]
-	if !diff.LogsVariables(j.result) {
-		if stated {
-			return []sighting{{value: jobWide.Value, line: jobWide.Line}}
-		}
-		if slices.ContainsFunc(j.result.Inputs, func(in ncclscope.Input) bool { return !j.ran && slices.Contains(in.Kinds, parse.KindSettings) }) {
-			return []sighting{{value: notSet}}
-		}
-		return nil
-	}
 	var seen []sighting
-	for _, host := range j.job.Hosts {
-		setting := jobWide
-		for _, process := range host.Processes {
-			if alias, ok := loggedAs[pattern.name]; ok && process.Env[alias.name].Value == alias.value {
-				setting = process.Env[alias.name]
-				setting.Value = "1"
+	alias := loggedAs[pattern.name]
+	for _, o := range j.result.Observations {
+		switch {
+		case o.Subject != ncclscope.SubjectVariable:
+		case o.Name == pattern.name:
+			seen = append(seen, sightingsOf(o)...)
+		case o.Name == alias.name && o.Value == alias.value:
+			o.Value = "1"
+			seen = append(seen, sightingsOf(o)...)
+		}
+	}
+	shownOn := map[string]bool{}
+	for _, s := range seen {
+		shownOn[s.host] = true
+	}
+	if jobWide, stated := j.result.Variables[pattern.name]; stated && !shownOn[""] {
+		return append(seen, sighting{value: jobWide})
+	}
+	listsVariables := func(in ncclscope.Input) bool { return slices.Contains(in.Kinds, parse.KindSettings) }
+	switch {
+	case shownOn[""]:
+	case diff.LogsVariables(j.result):
+		for _, host := range j.result.Hosts {
+			if host.Logged && !shownOn[host.Name] {
+				seen = append(seen, sighting{value: notSet, host: host.Name})
 			}
-			setting = process.Env[pattern.name].Or(setting)
 		}
-		if !setting.Known() {
-			setting.Value = notSet
-		}
-		if len(host.Processes) > 0 {
-			seen = append(seen, sighting{value: setting.Value, host: host.Name, line: setting.Line})
-		}
+	case !j.ran && len(seen) == 0 && slices.ContainsFunc(j.result.Inputs, listsVariables):
+		return []sighting{{value: notSet}}
 	}
 	return seen
 }

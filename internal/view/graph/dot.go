@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -21,9 +22,9 @@ func quote(lines ...string) string {
 	return `"` + strings.Join(kept, `\n`) + `"`
 }
 
-var dotMarks = map[Mark]string{Fault: `, color="#c4202c", fontcolor="#c4202c", penwidth=3`, Limit: `, color="#9a6700", fontcolor="#9a6700", penwidth=3`}
+var dotMarks = map[channels.Mark]string{channels.Fault: `, color="#c4202c", fontcolor="#c4202c", penwidth=3`, channels.Limit: `, color="#9a6700", fontcolor="#9a6700", penwidth=3`}
 
-var dotKinds = map[StopKind]string{GPU: `, style="rounded,filled", fillcolor="#dcebfa"`, Peer: ", shape=plaintext"}
+var dotKinds = map[channels.StopKind]string{channels.GPU: `, style="rounded,filled", fillcolor="#dcebfa"`, channels.Peer: ", shape=plaintext"}
 
 type dotWriter struct {
 	strings.Builder
@@ -34,7 +35,7 @@ func (d *dotWriter) line(format string, args ...any) {
 	fmt.Fprintf(d, strings.Repeat("  ", d.depth)+format+"\n", args...)
 }
 
-func (d *dotWriter) cluster(label string, mark Mark, body func()) {
+func (d *dotWriter) cluster(label string, mark channels.Mark, body func()) {
 	d.clusters++
 	d.line("subgraph cluster_%d {", d.clusters)
 	d.depth++
@@ -44,66 +45,66 @@ func (d *dotWriter) cluster(label string, mark Mark, body func()) {
 	d.line("}")
 }
 
-func (d *dotWriter) node(kind StopKind, mark Mark, lines ...string) int {
+func (d *dotWriter) node(kind channels.StopKind, mark channels.Mark, lines ...string) int {
 	d.nodes++
-	lines[0] = mark.symbol() + lines[0]
+	lines[0] = symbol(mark) + lines[0]
 	d.line("n%d [label=%s%s%s];", d.nodes, quote(lines...), dotKinds[kind], dotMarks[mark])
 	return d.nodes
 }
 
-func (d *dotWriter) hop(from, to int, hop Hop, more string) {
+func (d *dotWriter) hop(from, to int, hop channels.Hop, more string) {
 	if hop.Planned {
 		more += ", style=dashed"
 	}
-	d.line("n%d -> n%d [label=%s%s%s];", from, to, quote(hop.Mark.symbol()+hop.label()), dotMarks[hop.Mark], more)
+	d.line("n%d -> n%d [label=%s%s%s];", from, to, quote(symbol(hop.Mark)+hop.Label()), dotMarks[hop.Mark], more)
 }
 
 // DOT writes the graph for Graphviz.
-func (g *Graph) DOT() string {
+func DOT(g *channels.Map) string {
 	d := &dotWriter{}
 	caption := []string{g.Subject()}
 	for _, legend := range g.Marks {
-		caption = append(caption, legend.Mark.symbol()+legend.String())
+		caption = append(caption, symbol(legend.Mark)+legend.String())
 	}
-	families, notes := g.overview()
+	families, notes := overview(g)
 	d.line("digraph ncclscope {")
 	d.depth++
 	d.line("graph [rankdir=LR, labelloc=t, labeljust=l, fontname=Helvetica, label=%s];", quote(append(caption, notes...)...))
 	d.line("node [shape=box, fontname=Helvetica, fontsize=11, height=0.3];")
 	d.line("edge [fontname=Helvetica, fontsize=10];")
 	for _, f := range families {
-		label := []string{f.Title() + ": " + f.Source(), f.remark()}
+		label := []string{f.Title() + ": " + f.Source(), remarkOn(f.Route)}
 		if len(f.Like) > 0 {
 			label = append(append(label, f.likeHeading()), f.likeLines()...)
 		}
 		d.cluster(quote(label...), "", func() { d.route(f.Route) })
 	}
 	for _, m := range g.Machines {
-		d.cluster(quote(m.Mark.symbol()+m.Title, m.Caption()), m.Mark, func() { d.machine(m) })
+		d.cluster(quote(symbol(m.Mark)+m.Title, m.Caption()), m.Mark, func() { d.machine(m) })
 	}
 	d.depth--
 	d.line("}")
 	return d.String()
 }
 
-func (d *dotWriter) route(r Route) {
+func (d *dotWriter) route(r channels.Route) {
 	direction := ""
-	if r.Kind == Tree {
+	if r.Kind == channels.Tree {
 		direction = ", dir=both"
 	}
 	first, last := make([]int, len(r.Nodes)), make([]int, len(r.Nodes))
 	for i, n := range r.Nodes {
 		first[i] = d.nodes + 1
-		d.cluster(quote(n.Mark.symbol()+n.Title, n.Place), n.Mark, func() {
+		d.cluster(quote(symbol(n.Mark)+n.Title, n.Place), n.Mark, func() {
 			// In a tree, the lanes of one node meet at its GPUs.
 			gpus := map[string]int{}
 			for _, lane := range n.Lanes {
 				for j, stop := range lane {
 					id, drawn := gpus[stop.Name]
-					if !drawn || stop.Kind != GPU {
-						id = d.node(stop.Kind, stop.Mark, stop.label())
+					if !drawn || stop.Kind != channels.GPU {
+						id = d.node(stop.Kind, stop.Mark, stop.Label())
 					}
-					if stop.Kind == GPU && r.Kind != Connections {
+					if stop.Kind == channels.GPU && r.Kind != channels.Connections {
 						gpus[stop.Name] = id
 					}
 					if j > 0 {
@@ -119,12 +120,12 @@ func (d *dotWriter) route(r Route) {
 		case n.Next != nil && r.InOrder:
 			d.hop(last[i], first[(i+1)%len(first)], *n.Next, ", constraint=false")
 		case n.Next != nil:
-			d.hop(last[i], d.node(Peer, "", "next node"), *n.Next, "")
+			d.hop(last[i], d.node(channels.Peer, "", "next node"), *n.Next, "")
 		}
 	}
 }
 
-func (d *dotWriter) machine(m Machine) {
+func (d *dotWriter) machine(m channels.Machine) {
 	base := d.nodes + 1
 	link := func(from, to int, kind string, gbps float64, more string) {
 		d.line("n%d -> n%d [dir=none, label=%s%s];", from, to, quote(fmt.Sprintf("%s %s GB/s", kind, bandwidth(gbps))), more)
@@ -149,7 +150,7 @@ func (d *dotWriter) machine(m Machine) {
 			continue
 		}
 		if nvswitch == 0 {
-			nvswitch = d.node(Switch, "", "NVSwitch")
+			nvswitch = d.node(channels.Switch, "", "NVSwitch")
 		}
 		link(base+l.From, nvswitch, m.Fabric, l.GBps, `, color="#3b78b5"`)
 	}

@@ -1,328 +1,37 @@
 package graph
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
-
-// Machine is the inside of all the nodes that are alike. Bandwidths are the GB/s that NCCL reckons with.
-type Machine struct {
-	Title string   `json:"title"`
-	Hosts []string `json:"hosts"`
-	Count int      `json:"count"`
-	// Source says where the layout comes from. Assumed is true where it is our guess.
-	Source  string `json:"source"`
-	Assumed bool   `json:"assumed"`
-	Mark    Mark   `json:"mark,omitempty"`
-	// WithoutGDR lists the nodes, named or not, on which no NIC has GPUDirect RDMA.
-	WithoutGDR []string `json:"without_gdr"`
-	// Devices lists the PCIe tree depth first.
-	Devices []Device `json:"devices"`
-	// Fabric is "NVLink" or "xGMI".
-	Fabric     string   `json:"fabric"`
-	NVLinks    []NVLink `json:"nvlinks"`
-	SocketGBps *float64 `json:"socket_gbps"` // between CPUs
-}
-
-// The kinds of Device that are not a StopKind too.
-const (
-	CPU    StopKind = "cpu"
-	Switch StopKind = "switch"
-)
-
-// Device is a CPU, a PCIe switch, a GPU, or the like NICs under one parent.
-type Device struct {
-	Kind   StopKind `json:"kind"`
-	Name   string   `json:"name"`
-	Detail string   `json:"detail,omitempty"`
-	// Parent is an index into Devices, and Link and GBps describe the way there.
-	Parent *int          `json:"parent,omitempty"`
-	Link   topo.LinkKind `json:"link,omitempty"`
-	GBps   float64       `json:"gbps,omitempty"`
-	Mark   Mark          `json:"mark,omitempty"`
-	depth  int
-	ports  []string
-}
-
-// NVLink is a bundle of links from a GPU. The ends are indexes into Devices, and To is nil for the NVSwitch.
-type NVLink struct {
-	From int     `json:"from"`
-	To   *int    `json:"to"`
-	GBps float64 `json:"gbps"`
-}
-
-// unlimited is the bandwidth that NCCL gives a link that it does not count.
-const unlimited = 5000
-
-// maxMachines bounds the kinds of machine that are drawn.
-const maxMachines = 6
-
-// machines draws the nodes of the communicator, and then the topologies that are of none of them.
-func machines(job *topo.Job, w *wiring, m *marker, host string) (drawn []Machine, omitted int) {
-	f := machineFolder{marker: m, host: host, index: map[string]int{}, seen: map[*topo.Machine]int{}, machines: []Machine{}, paths: map[*topo.Machine]*topo.Paths{}}
-	if c := w.cluster; c != nil && (w.comm != nil || len(job.Topologies) <= 1) {
-		f.version, f.env = c.Version, c.Env
-		source := map[topo.Origin]string{topo.Logged: "from the topology in the inputs", topo.Derived: "PCIe layout derived from the inputs, link speeds assumed", topo.Given: "as given"}[c.Basis.Layout]
-		for _, group := range c.Groups {
-			for i := range group.Count {
-				name := ""
-				if i < len(group.Hosts) {
-					name = group.Hosts[i]
-				}
-				f.add(group.Machine, name, cmp.Or(source, "PCIe layout assumed"), source == "")
-			}
-		}
-	}
-	if c := w.cluster; len(f.machines) == 0 || c.Basis.Layout <= topo.Assumed {
-		for _, topology := range job.Topologies {
-			if machine, _ := job.MachineOf(topology); machine != nil && (len(machine.GPUs) > 0 || len(f.machines) == 0) {
-				name := ""
-				if topology.Host != nil {
-					name = topology.Host.Name
-				}
-				source := "from " + topology.Path
-				if topology.Matrix != nil {
-					source += ", which gives no link speeds: those are assumed"
-				}
-				f.add(machine, name, source, false)
-			}
-		}
-	}
-	slices.SortStableFunc(f.machines, func(a, b Machine) int { return cmp.Or(cmp.Compare(b.Mark, a.Mark), cmp.Compare(b.Count, a.Count)) })
-	for i := range f.machines {
-		machine := &f.machines[i]
-		if machine.Title = "Machine"; len(machine.Hosts) > 0 {
-			machine.Title += " " + hostList(machine.Hosts)
-		}
-		if i >= maxMachines {
-			omitted += machine.Count
-		}
-	}
-	return f.machines[:min(len(f.machines), maxMachines)], omitted
-}
-
-type machineFolder struct {
-	marker   *marker
-	host     string
-	version  parse.Version
-	env      topo.Env
-	paths    map[*topo.Machine]*topo.Paths
-	index    map[string]int // by drawing
-	seen     map[*topo.Machine]int
-	machines []Machine
-}
-
-func (f *machineFolder) add(hardware *topo.Machine, host, source string, assumed bool) {
-	if f.host != "" && host != f.host && host != "" {
-		return
-	}
-	if f.paths[hardware] == nil {
-		f.paths[hardware] = topo.NewPaths(hardware, f.version, f.env)
-	}
-	blamed := f.marker.host(host) != ""
-	// Most hosts share their hardware with an earlier one, which spares describing it again.
-	i, ok := f.seen[hardware]
-	if !ok || blamed {
-		machine := describeMachine(f.paths[hardware])
-		machine.Source, machine.Assumed, machine.Mark = source, assumed, Fault
-		for j := range machine.Devices {
-			for _, port := range machine.Devices[j].ports {
-				machine.Devices[j].Mark = cmp.Or(machine.Devices[j].Mark, f.marker.nic(host, port))
-			}
-		}
-		key := fmt.Sprint(assumed, machine.lines())
-		if i, ok = f.index[key]; !ok {
-			i, f.index[key], f.machines = len(f.machines), len(f.machines), append(f.machines, machine)
-		}
-		if !blamed {
-			f.seen[hardware] = i
-		}
-	}
-	machine := &f.machines[i]
-	if machine.Count++; host != "" {
-		machine.Hosts = append(machine.Hosts, host)
-	}
-	if !blamed {
-		machine.Mark = ""
-	}
-	if len(hardware.NICs) > 0 && !anyGDR(hardware) {
-		machine.WithoutGDR = append(machine.WithoutGDR, host)
-	}
-}
-
-func anyGDR(hardware *topo.Machine) bool {
-	return slices.ContainsFunc(hardware.NICs, func(nic topo.NIC) bool { return nic.GDR })
-}
-
-// pciWalk lists a machine's devices by following NCCL's links down from each CPU.
-type pciWalk struct {
-	*topo.Paths
-	machine Machine
-	index   map[topo.Device]int
-}
-
-func describeMachine(paths *topo.Paths) Machine {
-	w := pciWalk{Paths: paths, machine: Machine{Hosts: []string{}, WithoutGDR: []string{}, NVLinks: []NVLink{}, Fabric: "NVLink"}, index: map[topo.Device]int{}}
-	for i := range paths.Machine.CPUs {
-		w.visit(topo.Link{To: topo.Device{Kind: topo.DeviceCPU, Index: i}}, nil)
-	}
-	for _, link := range paths.Links {
-		from, placed := w.index[link.From]
-		to, toPlaced := w.index[link.To]
-		switch {
-		case link.Kind == topo.LinkSocket && link.Bandwidth < unlimited:
-			w.machine.SocketGBps = &link.Bandwidth
-		case link.Kind != topo.LinkNVLink || link.From.Kind != topo.DeviceGPU || !placed:
-		case link.To.Kind == topo.DeviceNVSwitch:
-			w.machine.NVLinks = append(w.machine.NVLinks, NVLink{From: from, GBps: link.Bandwidth})
-		case link.To.Kind == topo.DeviceGPU && toPlaced && from < to:
-			w.machine.NVLinks = append(w.machine.NVLinks, NVLink{From: from, To: &to, GBps: link.Bandwidth})
-		}
-	}
-	slices.SortStableFunc(w.machine.NVLinks, func(a, b NVLink) int { return cmp.Compare(a.From, b.From) })
-	if gpus := paths.Machine.GPUs; len(gpus) > 0 && gpus[0].GFX != "" {
-		w.machine.Fabric = "xGMI"
-	}
-	return w.machine
-}
-
-func (w *pciWalk) visit(link topo.Link, parent *int) {
-	device := w.describe(link.To)
-	if device.Parent, device.Link = parent, link.Kind; link.Bandwidth < unlimited {
-		device.GBps = link.Bandwidth
-	}
-	at := len(w.machine.Devices)
-	if w.index[link.To] = at; parent != nil {
-		device.depth = w.machine.Devices[*parent].depth + 1
-	}
-	if device.Kind == NIC && w.joinLikeNIC(device) {
-		return
-	}
-	w.machine.Devices = append(w.machine.Devices, device)
-	if device.Kind == CPU || device.Kind == Switch {
-		for _, down := range w.linksBelow(link.To) {
-			if _, seen := w.index[down.To]; !seen {
-				w.visit(down, &at)
-			}
-		}
-		if len(w.machine.Devices) == at+1 && at > 0 && len(w.Machine.GPUs) > 0 { // nothing of the job's lies below it
-			w.machine.Devices = w.machine.Devices[:at]
-		}
-	}
-}
-
-// linksBelow returns the links from a CPU or a switch: to GPUs first, and the widest first where a GPU has both C2C and PCIe.
-func (w *pciWalk) linksBelow(from topo.Device) []topo.Link {
-	var links []topo.Link
-	for _, link := range w.Links {
-		if link.From == from && link.To.Kind != topo.DeviceCPU && !w.hasC2CElsewhere(link) {
-			links = append(links, link)
-		}
-	}
-	slices.SortStableFunc(links, func(a, b topo.Link) int {
-		return cmp.Or(cmp.Compare(a.To.Kind, b.To.Kind), cmp.Compare(a.To.Index, b.To.Index), cmp.Compare(b.Bandwidth, a.Bandwidth))
-	})
-	return links
-}
-
-func (w *pciWalk) hasC2CElsewhere(link topo.Link) bool {
-	return link.Kind != topo.LinkC2C && slices.ContainsFunc(w.Links, func(other topo.Link) bool {
-		return other.To == link.To && other.To.Kind == topo.DeviceGPU && other.Kind == topo.LinkC2C
-	})
-}
-
-// joinLikeNIC adds a card to the device before it, if that is a like card under the same parent.
-func (w *pciWalk) joinLikeNIC(card Device) bool {
-	last := &w.machine.Devices[len(w.machine.Devices)-1]
-	if last.Kind != NIC || *last.Parent != *card.Parent || last.GBps != card.GBps || last.Detail != card.Detail {
-		return false
-	}
-	last.ports = append(last.ports, card.ports...)
-	last.Name = portList(last.ports)
-	return true
-}
-
-func (w *pciWalk) describe(device topo.Device) Device {
-	switch m := w.Machine; device.Kind {
-	case topo.DeviceCPU:
-		if numa := m.CPUs[device.Index].NUMA; numa >= 0 {
-			return Device{Kind: CPU, Name: "CPU " + strconv.Itoa(numa)}
-		}
-		return Device{Kind: CPU, Name: "CPU"}
-	case topo.DeviceGPU:
-		gpu := m.GPUs[device.Index]
-		described := Device{Kind: GPU, Name: "GPU " + strconv.Itoa(gpu.Device), Detail: cmp.Or(gpu.Model, gpu.GFX)}
-		if described.Detail == "" && gpu.SM > 0 {
-			described.Detail = "sm_" + strconv.Itoa(gpu.SM)
-		}
-		return described
-	case topo.DeviceCard, topo.DeviceNIC:
-		return w.describeCard(device)
-	}
-	return Device{Kind: Switch, Name: "switch"}
-}
-
-func (w *pciWalk) describeCard(card topo.Device) Device {
-	described := Device{Kind: NIC}
-	ports := []int{card.Index}
-	for _, link := range w.Links {
-		if link.From == card && link.Kind == topo.LinkPort && link.To.Index != card.Index {
-			ports = append(ports, link.To.Index)
-		}
-	}
-	var details []string
-	for _, port := range ports {
-		nic := w.Machine.NICs[port]
-		detail := strconv.FormatFloat(nic.Gbps, 'f', -1, 64) + " Gb/s"
-		if !nic.GDR && anyGDR(w.Machine) {
-			detail += ", no GDR"
-		}
-		if described.ports = append(described.ports, nicName(w.Machine, port)); !slices.Contains(details, detail) {
-			details = append(details, detail)
-		}
-	}
-	described.Name, described.Detail = portList(described.ports), strings.Join(details, "; ")
-	return described
-}
 
 func bandwidth(gbps float64) string {
 	return strconv.FormatFloat(float64(int(gbps*10+0.5))/10, 'f', -1, 64)
 }
 
-// Caption says how many nodes the machine stands for, and how it is known.
-func (m Machine) Caption() string {
-	if m.Count > 1 {
-		return fmt.Sprintf("%d like nodes, %s", m.Count, m.Source)
-	}
-	return m.Source
-}
-
-// hub names the bar that stands for an NVSwitch, or for equal links between every pair of GPUs. It is empty for other meshes.
-func (m Machine) hub() string {
+// hubName names the bar that stands for an NVSwitch, or for equal links between every pair of GPUs. It is empty for other meshes.
+func hubName(m channels.Machine) string {
 	gpus := 0
 	for _, device := range m.Devices {
-		if device.Kind == GPU {
+		if device.Kind == channels.GPU {
 			gpus++
 		}
 	}
 	switch {
-	case slices.ContainsFunc(m.NVLinks, func(l NVLink) bool { return l.To == nil }):
+	case slices.ContainsFunc(m.NVLinks, func(l channels.NVLink) bool { return l.To == nil }):
 		return "NVSwitch"
-	case gpus > 3 && len(m.NVLinks) == gpus*(gpus-1)/2 && !slices.ContainsFunc(m.NVLinks, func(l NVLink) bool { return l.GBps != m.NVLinks[0].GBps }):
+	case gpus > 3 && len(m.NVLinks) == gpus*(gpus-1)/2 && !slices.ContainsFunc(m.NVLinks, func(l channels.NVLink) bool { return l.GBps != m.NVLinks[0].GBps }):
 		return "each pair"
 	}
 	return ""
 }
 
 // linkNotes says what the PCIe tree does not show.
-func (m Machine) linkNotes() []string {
+func linkNotes(m channels.Machine) []string {
 	var notes []string
 	var speeds []float64
 	for _, link := range m.NVLinks {
@@ -344,13 +53,13 @@ func (m Machine) linkNotes() []string {
 		if len(switched) > 0 {
 			notes = append(notes, lead+"GPU "+words.Ranks(switched)+" to the NVSwitch")
 		}
-		if m.hub() == "each pair" {
+		if hubName(m) == "each pair" {
 			notes = append(notes, lead+"between each pair of GPUs")
 		} else if len(pairs) > 0 {
 			notes = append(notes, lead+"GPU "+strings.Join(pairs, ", "))
 		}
 	}
-	if !slices.ContainsFunc(m.Devices, func(d Device) bool { return d.Kind == GPU }) {
+	if !slices.ContainsFunc(m.Devices, func(d channels.Device) bool { return d.Kind == channels.GPU }) {
 		notes = append(notes, "The file places devices by bus id and names no GPU; --assume gpu= fills them in")
 	}
 	if m.SocketGBps != nil {
@@ -362,4 +71,12 @@ func (m Machine) linkNotes() []string {
 		notes = append(notes, "No GPUDirect RDMA on "+words.Hosts(m.WithoutGDR))
 	}
 	return notes
+}
+
+// depth counts the devices between one and its CPU.
+func depth(m channels.Machine, device int) int {
+	if parent := m.Devices[device].Parent; parent != nil {
+		return depth(m, *parent) + 1
+	}
+	return 0
 }

@@ -3,12 +3,13 @@ package graph
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/view/svg"
 )
 
 // machineLayout places the PCIe tree from left to right, with all GPUs and NICs in the last column.
 type machineLayout struct {
-	Machine
+	channels.Machine
 	x, y, width []float64
 	// details is false where there is no room for a GPU's model.
 	details bool
@@ -16,13 +17,13 @@ type machineLayout struct {
 	bottom  float64
 }
 
-func (m Machine) layout(width float64) machineLayout {
+func layOut(m channels.Machine, width float64) machineLayout {
 	const rowHeight, groupGap = 28, 8
 	n := len(m.Devices)
 	l := machineLayout{Machine: m, x: make([]float64, n), y: make([]float64, n), width: make([]float64, n), details: width >= svg.Wide}
 	levels, leafWidth := 1, 0.0
 	for i, device := range m.Devices {
-		if levels = max(levels, device.depth); device.Kind == GPU || device.Kind == NIC {
+		if levels = max(levels, depth(m, i)); device.Kind == channels.GPU || device.Kind == channels.NIC {
 			leafWidth = max(leafWidth, svg.TextWidth(l.label(i))+16)
 		}
 	}
@@ -34,14 +35,14 @@ func (m Machine) layout(width float64) machineLayout {
 	column := max(innerWidth+36, min(220, (width-leafWidth-fabricRoom)/float64(levels)))
 	l.right = 1 + column*float64(levels) + leafWidth
 	for i, device := range m.Devices {
-		l.x[i], l.width[i] = 1+column*float64(device.depth), innerWidth
-		if device.Kind == GPU || device.Kind == NIC {
+		l.x[i], l.width[i] = 1+column*float64(depth(m, i)), innerWidth
+		if device.Kind == channels.GPU || device.Kind == channels.NIC {
 			l.x[i], l.width[i] = l.right-leafWidth, leafWidth
 		}
 		if device.Parent == nil && i > 0 {
 			l.bottom += groupGap
 		}
-		if i == n-1 || m.Devices[i+1].depth <= device.depth {
+		if i == n-1 || depth(m, i+1) <= depth(m, i) {
 			l.y[i], l.bottom = l.bottom+rowHeight/2+4, l.bottom+rowHeight
 		}
 	}
@@ -71,9 +72,9 @@ func (l machineLayout) label(i int) string {
 	return svg.Fit(device.Name, 180) + " · " + svg.Fit(device.Detail, 180)
 }
 
-// Picture draws a machine.
-func (m Machine) Picture(width float64) *svg.Canvas {
-	l := m.layout(width)
+// MachinePicture draws a machine.
+func MachinePicture(m channels.Machine, width float64) *svg.Canvas {
+	l := layOut(m, width)
 	c := &svg.Canvas{Height: l.bottom + 8}
 	c.Width = max(width, l.drawFabric(c))
 	previousCPU := -1
@@ -93,7 +94,7 @@ func (m Machine) Picture(width float64) *svg.Canvas {
 		}
 		box(c, device.Kind, device.Mark, l.x[i], l.y[i], l.width[i], l.label(i))
 	}
-	notes := append(m.linkNotes(), l.hiddenDetails()...)
+	notes := append(linkNotes(m), l.hiddenDetails()...)
 	for _, note := range append(notes, "Links are labelled with the GB/s that NCCL reckons with.") {
 		paragraph(c, "faint", "", note, width)
 	}
@@ -113,9 +114,9 @@ func (l machineLayout) linkLabel(i int) string {
 // hiddenDetails gives the details that the boxes have no room for, each once.
 func (l machineLayout) hiddenDetails() []string {
 	var notes []string
-	for _, kind := range []StopKind{GPU, NIC} {
+	for _, kind := range []channels.StopKind{channels.GPU, channels.NIC} {
 		for _, device := range l.Devices {
-			note := map[StopKind]string{GPU: "GPUs: ", NIC: "NICs: "}[kind] + device.Detail
+			note := map[channels.StopKind]string{channels.GPU: "GPUs: ", channels.NIC: "NICs: "}[kind] + device.Detail
 			if !l.details && device.Kind == kind && device.Detail != "" && !slices.Contains(notes, note) {
 				notes = append(notes, note)
 			}
@@ -126,7 +127,7 @@ func (l machineLayout) hiddenDetails() []string {
 
 // drawFabric draws the NVLinks to the right of the GPUs, and returns where they end.
 func (l machineLayout) drawFabric(c *svg.Canvas) float64 {
-	hub, end := l.hub(), l.right+2
+	hub, end := hubName(l.Machine), l.right+2
 	reach := 150.0
 	if !l.details {
 		reach = 40

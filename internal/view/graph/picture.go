@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/view/svg"
 )
 
@@ -12,10 +13,10 @@ const (
 )
 
 // SVG draws the graph as one picture.
-func (g *Graph) SVG() string {
+func SVG(g *channels.Map) string {
 	const margin = 20
 	page := &svg.Canvas{}
-	heading := func(mark Mark, title, caption string) {
+	heading := func(mark channels.Mark, title, caption string) {
 		page.Height += 14
 		paragraph(page, "large bold", mark, title, svg.Wide*0.8)
 		paragraph(page, "faint", "", caption, svg.Wide)
@@ -25,18 +26,18 @@ func (g *Graph) SVG() string {
 	for _, legend := range g.Marks {
 		paragraph(page, string(legend.Mark), legend.Mark, legend.String(), svg.Wide)
 	}
-	families, notes := g.overview()
+	families, notes := overview(g)
 	for _, f := range families {
-		heading("", f.Title(), f.Caption())
-		page.Place(f.Picture(svg.Wide), 0, page.Height)
+		heading("", f.Title(), Caption(f.Route))
+		page.Place(RoutePicture(f.Route, svg.Wide), 0, page.Height)
 		if len(f.Like) > 0 {
 			page.Height += 4
-			paragraph(page, "faint", "", "The same shape through other GPUs and NICs: "+ChannelList(f.likeChannels()), svg.Wide)
+			paragraph(page, "faint", "", "The same shape through other GPUs and NICs: "+channels.ChannelList(f.likeChannels()), svg.Wide)
 		}
 	}
 	for _, machine := range g.Machines {
 		heading(machine.Mark, machine.Title, machine.Caption())
-		page.Place(machine.Picture(svg.Wide), 0, page.Height)
+		page.Place(MachinePicture(machine, svg.Wide), 0, page.Height)
 	}
 	page.Height += 10
 	for _, note := range notes {
@@ -49,19 +50,19 @@ func (g *Graph) SVG() string {
 }
 
 // Caption says how a route is known, and how to read its picture.
-func (r Route) Caption() string {
+func Caption(r channels.Route) string {
 	caption := r.Source()
-	if r.has(isPlanned) {
+	if r.Has(channels.IsPlanned) {
 		caption += " (dashed)"
 	}
-	if remark := r.remark(); remark != "" {
+	if remark := remarkOn(r); remark != "" {
 		caption += ". " + remark
 	}
 	return caption
 }
 
 // paragraph adds wrapped text at the bottom of a canvas.
-func paragraph(c *svg.Canvas, class string, mark Mark, text string, width float64) {
+func paragraph(c *svg.Canvas, class string, mark channels.Mark, text string, width float64) {
 	x := 0.0
 	if mark != "" {
 		x = 20
@@ -74,24 +75,24 @@ func paragraph(c *svg.Canvas, class string, mark Mark, text string, width float6
 }
 
 // badge tells the marks apart by shape: a cross in a disc, or a triangle.
-func badge(c *svg.Canvas, mark Mark, at svg.Point) {
+func badge(c *svg.Canvas, mark channels.Mark, at svg.Point) {
 	near := func(dx, dy float64) svg.Point { return svg.Point{X: at.X + dx, Y: at.Y + dy} }
 	switch mark {
-	case Fault:
+	case channels.Fault:
 		c.Circle("tip fault", at, 7, "")
 		c.Path("cross", near(-2.6, -2.6), near(2.6, 2.6))
 		c.Path("cross", near(-2.6, 2.6), near(2.6, -2.6))
-	case Limit:
+	case channels.Limit:
 		c.Path("tip limit", near(0, -6), near(6.5, 5), near(-6.5, 5))
 	}
 }
 
-func box(c *svg.Canvas, kind StopKind, mark Mark, x, middle, width float64, label string) {
+func box(c *svg.Canvas, kind channels.StopKind, mark channels.Mark, x, middle, width float64, label string) {
 	switch kind {
-	case Peer:
+	case channels.Peer:
 		c.Text("faint", x+4, middle+4, label)
 		return
-	case GPU:
+	case channels.GPU:
 		c.Rect("gpu "+string(mark), x, middle-boxHeight/2, width, boxHeight, boxHeight/2)
 	default:
 		c.Rect("box "+string(mark), x, middle-boxHeight/2, width, boxHeight, 3)
@@ -103,7 +104,7 @@ func box(c *svg.Canvas, kind StopKind, mark Mark, x, middle, width float64, labe
 }
 
 // wire draws a hop along some points.
-func wire(c *svg.Canvas, hop Hop, arrow bool, points ...svg.Point) {
+func wire(c *svg.Canvas, hop channels.Hop, arrow bool, points ...svg.Point) {
 	class := "wire " + string(hop.Mark)
 	if hop.Planned {
 		class += " planned"
@@ -123,8 +124,8 @@ func wire(c *svg.Canvas, hop Hop, arrow bool, points ...svg.Point) {
 
 func sign(value float64) float64 { return max(-1, min(1, value*1e3)) }
 
-func labelWidth(hop Hop) float64 {
-	width := svg.TextWidth(hop.label())
+func labelWidth(hop channels.Hop) float64 {
+	width := svg.TextWidth(hop.Label())
 	if hop.Mark != "" {
 		width += 18
 	}
@@ -132,26 +133,26 @@ func labelWidth(hop Hop) float64 {
 }
 
 // hopLabel writes a hop's label from x on, after its badge.
-func hopLabel(c *svg.Canvas, hop Hop, x, baseline float64) {
+func hopLabel(c *svg.Canvas, hop channels.Hop, x, baseline float64) {
 	class := "mono faint"
 	if hop.Mark != "" {
 		badge(c, hop.Mark, svg.Point{X: x + 7, Y: baseline - 4})
 		class, x = "mono "+string(hop.Mark), x+18
 	}
-	c.Text(class, x, baseline, hop.label())
+	c.Text(class, x, baseline, hop.Label())
 }
 
-// Picture draws a route: a card for each Node, joined as the ring or the tree joins them.
-func (r Route) Picture(width float64) *svg.Canvas {
+// RoutePicture draws a route: a card for each Node, joined as the ring or the tree joins them.
+func RoutePicture(r channels.Route, width float64) *svg.Canvas {
 	const returnRoom, hopRoom, gap = 22, 40, 10
 	c := &svg.Canvas{Width: width}
-	linked := r.Kind == Ring && r.Nodes[0].Next != nil
+	linked := r.Kind == channels.Ring && r.Nodes[0].Next != nil
 	step := 24.0
 	if width < svg.Wide {
 		step = 14
 	}
 	corners := make([]svg.Point, len(r.Nodes)) // the bottom left of each card
-	for row, placed := range r.outlineOrder() {
+	for row, placed := range outlineOrder(r) {
 		n, x := r.Nodes[placed.index], 1+step*float64(min(placed.depth, 4))
 		if linked && r.InOrder {
 			x += returnRoom
@@ -160,7 +161,7 @@ func (r Route) Picture(width float64) *svg.Canvas {
 			c.Height += gap
 		}
 		top := c.Height + 1
-		c.Place(n.card(r.Kind, width-x-1), x, top)
+		c.Place(card(n, r.Kind, width-x-1), x, top)
 		corners[placed.index] = svg.Point{X: x, Y: c.Height}
 		if n.Parent != nil {
 			from := corners[*n.Parent]
@@ -187,7 +188,7 @@ func (r Route) Picture(width float64) *svg.Canvas {
 	return c
 }
 
-func (n Node) card(kind Kind, width float64) *svg.Canvas {
+func card(n channels.Node, kind channels.Kind, width float64) *svg.Canvas {
 	inside := &svg.Canvas{Height: 2}
 	room := width - 2*padding
 	paragraph(inside, "bold "+string(n.Mark), n.Mark, svg.Fit(n.Title, room-20), room)
@@ -198,7 +199,7 @@ func (n Node) card(kind Kind, width float64) *svg.Canvas {
 	}
 	inside.Height += 2
 	for _, lane := range n.Lanes {
-		lane.draw(inside, kind, room)
+		drawLane(inside, lane, kind, room)
 	}
 	c := &svg.Canvas{Width: width, Height: inside.Height + padding}
 	if n.Count > 1 {
@@ -214,8 +215,8 @@ func (n Node) card(kind Kind, width float64) *svg.Canvas {
 	return c
 }
 
-// draw adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row, on a bracket.
-func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
+// drawLane adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row, on a bracket.
+func drawLane(c *svg.Canvas, l channels.Lane, kind channels.Kind, width float64) {
 	const rowHeight = 42
 	// Where there is room, hops have lengths that line up the lanes of different nodes.
 	shortHop, longHop := 15.0, 20.0
@@ -231,9 +232,9 @@ func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
 		bracketFrom, bracketTo = 0, 0
 	}
 	for i, stop := range l {
-		continues := i > 1 && l.run(i-1) > 1
-		inRun := continues || i > 0 && l.run(i) > 1
-		label, length := stop.label(), 0.0
+		continues := i > 1 && likeHops(l, i-1) > 1
+		inRun := continues || i > 0 && likeHops(l, i) > 1
+		label, length := stop.Label(), 0.0
 		if inRun {
 			label, length = stop.Name, shortHop
 		} else if i > 0 {
@@ -251,7 +252,7 @@ func (l Lane) draw(c *svg.Canvas, kind Kind, width float64) {
 		}
 		middle := c.Height - boxHeight/2
 		if i > 0 {
-			wire(c, stop.Via, kind != Tree, svg.Point{X: x, Y: middle}, svg.Point{X: x + length, Y: middle})
+			wire(c, stop.Via, kind != channels.Tree, svg.Point{X: x, Y: middle}, svg.Point{X: x + length, Y: middle})
 		}
 		switch {
 		case continues:

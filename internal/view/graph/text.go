@@ -1,3 +1,4 @@
+// Package graph draws a map of channels as text, DOT or SVG.
 package graph
 
 import (
@@ -5,29 +6,30 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
 // Text draws the graph with characters.
-func (g *Graph) Text() string {
+func Text(g *channels.Map) string {
 	var blocks [][]string
 	head := []string{}
 	if subject := g.Subject(); subject != "" {
 		head = append(head, subject)
 	}
 	for _, legend := range g.Marks {
-		head = append(head, legend.Mark.symbol()+legend.String())
+		head = append(head, symbol(legend.Mark)+legend.String())
 	}
 	blocks = append(blocks, head)
-	families, notes := g.overview()
+	families, notes := overview(g)
 	for _, f := range families {
 		blocks = append(blocks, f.lines())
 	}
 	for _, m := range g.Machines {
-		blocks = append(blocks, slices.Concat([]string{m.Mark.symbol() + m.Title + ": " + m.Caption()}, indent("  ", m.lines())))
+		blocks = append(blocks, slices.Concat([]string{symbol(m.Mark) + m.Title + ": " + m.Caption()}, indent("  ", machineLines(m))))
 	}
 	if len(g.Communicators) > 1 {
-		notes = append(notes, "--comm chooses among "+listSome(len(g.Communicators), func(i int) string { return g.Communicators[i].String() })+".")
+		notes = append(notes, "--comm chooses among "+channels.ListCommunicators(g.Communicators)+".")
 	}
 	blocks = append(blocks, notes)
 	var text strings.Builder
@@ -52,20 +54,20 @@ func indent(prefix string, lines []string) []string {
 
 func (f family) lines() []string {
 	lines := []string{f.Title() + ": " + f.Source()}
-	if f.has(isPlanned) {
+	if f.Has(channels.IsPlanned) {
 		lines[0] += " (in parentheses)"
 	}
-	if remark := f.remark(); remark != "" {
+	if remark := remarkOn(f.Route); remark != "" {
 		lines = append(lines, "  "+remark)
 	}
-	for _, placed := range f.outlineOrder() {
+	for _, placed := range outlineOrder(f.Route) {
 		n, margin := f.Nodes[placed.index], strings.Repeat("    ", placed.depth)+"  "
-		lines = append(lines, margin+n.Mark.symbol()+n.Title+"  "+n.Place)
+		lines = append(lines, margin+symbol(n.Mark)+n.Title+"  "+n.Place)
 		for _, lane := range n.Lanes {
-			lines = append(lines, margin+"  "+lane.text(f.Kind))
+			lines = append(lines, margin+"  "+laneText(lane, f.Kind))
 		}
 		if n.Next != nil {
-			next := margin + "  ↓ " + n.Next.text()
+			next := margin + "  ↓ " + hopText(*n.Next)
 			if f.InOrder && placed.index == len(f.Nodes)-1 {
 				next += ", back to the start"
 			}
@@ -85,11 +87,11 @@ const maxLike = 15
 func (f family) likeLines() []string {
 	shown, width := f.Like[:min(len(f.Like), maxLike)], 0
 	for _, route := range shown {
-		width = max(width, len(ChannelList(route.Channels)))
+		width = max(width, len(channels.ChannelList(route.Channels)))
 	}
 	var lines []string
 	for _, route := range shown {
-		lines = append(lines, fmt.Sprintf("%-*s  %s", width, ChannelList(route.Channels), route.outline()))
+		lines = append(lines, fmt.Sprintf("%-*s  %s", width, channels.ChannelList(route.Channels), outline(route)))
 	}
 	if more := len(f.Like) - len(shown); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
@@ -101,7 +103,7 @@ func (f family) likeLines() []string {
 type placement struct{ index, depth int }
 
 // outlineOrder lists the Nodes with each followed by those below it.
-func (r Route) outlineOrder() []placement {
+func outlineOrder(r channels.Route) []placement {
 	var order []placement
 	var add func(parent *int, depth int)
 	add = func(parent *int, depth int) {
@@ -116,56 +118,56 @@ func (r Route) outlineOrder() []placement {
 	return order
 }
 
-// text puts a planned hop in parentheses.
-func (h Hop) text() string {
+// hopText puts a planned hop in parentheses.
+func hopText(h channels.Hop) string {
 	if h.Planned {
-		return h.Mark.symbol() + "(" + h.label() + ")"
+		return symbol(h.Mark) + "(" + h.Label() + ")"
 	}
-	return h.Mark.symbol() + h.label()
+	return symbol(h.Mark) + h.Label()
 }
 
-// run returns how many stops from the i-th on are GPUs that are reached from a GPU by the same hop.
-func (l Lane) run(i int) int {
+// likeHops returns how many stops from the i-th on are GPUs that are reached from a GPU by the same hop.
+func likeHops(l channels.Lane, i int) int {
 	n := 0
-	for i+n < len(l) && l[i+n].Kind == GPU && l[i-1].Kind == GPU && l[i+n].Via == l[i].Via {
+	for i+n < len(l) && l[i+n].Kind == channels.GPU && l[i-1].Kind == channels.GPU && l[i+n].Via == l[i].Via {
 		n++
 	}
 	return n
 }
 
-// text writes a lane, with a run of like hops named once: "mlx5_0 ─GDR→ GPU 0→3→2 [P2P/IPC] ─GDR→ mlx5_0".
-func (l Lane) text(kind Kind) string {
+// laneText writes a lane, with a run of like hops named once: "mlx5_0 ─GDR→ GPU 0→3→2 [P2P/IPC] ─GDR→ mlx5_0".
+func laneText(l channels.Lane, kind channels.Kind) string {
 	tip := "→"
-	if kind == Tree {
+	if kind == channels.Tree {
 		tip = "─"
 	}
-	text := l[0].Mark.symbol() + l[0].label()
+	text := symbol(l[0].Mark) + l[0].Label()
 	for i := 1; i < len(l); {
-		if run := l.run(i); run > 1 {
+		if run := likeHops(l, i); run > 1 {
 			for _, stop := range l[i : i+run] {
-				text += tip + stop.Mark.symbol() + stop.Name
+				text += tip + symbol(stop.Mark) + stop.Name
 			}
-			text += " [" + l[i].Via.text() + "]"
+			text += " [" + hopText(l[i].Via) + "]"
 			i += run
 			continue
 		}
-		text += " ─" + l[i].Via.text() + tip + " " + l[i].Mark.symbol() + l[i].label()
+		text += " ─" + hopText(l[i].Via) + tip + " " + symbol(l[i].Mark) + l[i].Label()
 		i++
 	}
 	return text
 }
 
-func (m Machine) lines() []string {
+func machineLines(m channels.Machine) []string {
 	var lines []string
 	margins := make([]string, len(m.Devices)) // what stands before the children of each device
 	for i, device := range m.Devices {
-		line := device.Mark.symbol() + device.Name
+		line := symbol(device.Mark) + device.Name
 		if device.Detail != "" {
 			line += "  " + device.Detail
 		}
 		if device.Parent != nil {
 			elbow, below := "└─ ", "   "
-			if slices.ContainsFunc(m.Devices[i+1:], func(d Device) bool { return d.Parent != nil && *d.Parent == *device.Parent }) {
+			if slices.ContainsFunc(m.Devices[i+1:], func(d channels.Device) bool { return d.Parent != nil && *d.Parent == *device.Parent }) {
 				elbow, below = "├─ ", "│  "
 			}
 			margins[i] = margins[*device.Parent] + below
@@ -176,5 +178,10 @@ func (m Machine) lines() []string {
 		}
 		lines = append(lines, line)
 	}
-	return append(lines, m.linkNotes()...)
+	return append(lines, linkNotes(m)...)
+}
+
+// symbol stands for a mark where there is no colour.
+func symbol(m channels.Mark) string {
+	return map[channels.Mark]string{channels.Fault: "✖ ", channels.Limit: "▲ "}[m]
 }

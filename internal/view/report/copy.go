@@ -53,7 +53,7 @@ func (r *Report) copyInputs(ctx context.Context, original *analysis, hide bool) 
 		}
 		c = &copier{original: original, scratch: r.scratch, depth: a.depth}
 		if hide {
-			c.redactor = redact.New(hostNames(original.Job), a.careful)
+			c.redactor = redact.New(hostNames(original.job), a.careful)
 		}
 		var err error
 		if copied, err = c.run(ctx); err != nil {
@@ -117,7 +117,7 @@ func (c *copier) run(ctx context.Context) (*analysis, error) {
 		return nil, err
 	}
 	unread := map[string]*topo.Input{}
-	for _, in := range c.original.Job.Inputs {
+	for _, in := range c.original.job.Inputs {
 		unread[in.Path] = in
 	}
 	var paths []string
@@ -157,10 +157,10 @@ func (c *copier) run(ctx context.Context) (*analysis, error) {
 }
 
 func (c *copier) hints() topo.Hints {
-	hints := c.original.Job.Hints
+	hints := c.original.job.Hints
 	if c.redactor != nil {
 		hints.Env = nil
-		for name, value := range c.original.Job.Hints.Env {
+		for name, value := range c.original.job.Hints.Env {
 			_, hidden, _ := strings.Cut(c.redactor.Line(name+"="+value.Value), "=")
 			hints.Setenv(name, hidden)
 		}

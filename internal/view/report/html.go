@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/channels"
 	"github.com/ncclscope/ncclscope/internal/view/graph"
 	"github.com/ncclscope/ncclscope/internal/view/svg"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -32,8 +33,8 @@ func (p *page) sections() []section {
 		{"findings", "Findings", len(p.Findings) > 0},
 		{"bandwidth", "Bandwidth", len(p.Benchmarks) > 0},
 		{"notes", "Notes", len(p.Notes) > 0},
-		{"channels", "Channels", len(p.Graph.Routes) > 0},
-		{"machines", "Machines", len(p.Graph.Machines) > 0},
+		{"channels", "Channels", len(p.Result.Channels.Routes) > 0},
+		{"machines", "Machines", len(p.Result.Channels.Machines) > 0},
 		{"hosts", "Versions and variables", len(p.Hosts)+len(p.Variables) > 0},
 		{"coverage", "Assumptions and coverage", true},
 	}, func(s section) bool { return !s.shown })
@@ -49,7 +50,7 @@ var functions = map[string]any{
 
 // picker is the routes of one kind, of which the reader sees one at a time.
 type picker struct {
-	Kind    graph.Kind
+	Kind    channels.Kind
 	Title   string
 	Choices []pickerChoice
 	// Rest names the channels that have no picture.
@@ -75,7 +76,9 @@ func (r *Report) HTML(w io.Writer) error {
 		},
 		"style":   func() template.CSS { return template.CSS(pageStyle + svg.Style) },
 		"pickers": r.pickers,
-		"machine": func(m graph.Machine) template.HTML { return bothWidths(m.Title, m.Picture) },
+		"machine": func(m channels.Machine) template.HTML {
+			return bothWidths(m.Title, func(width float64) *svg.Canvas { return graph.MachinePicture(m, width) })
+		},
 		"chart": func(b benchmark) template.HTML {
 			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas { return drawChart(b.Plotted, width) })
 		},
@@ -97,25 +100,25 @@ func bothWidths(title string, draw func(width float64) *svg.Canvas) template.HTM
 
 func (r *Report) pickers() []picker {
 	var pickers []picker
-	titles := map[graph.Kind]string{graph.Ring: "Rings", graph.Tree: "Trees", graph.Connections: "Logged connections"}
-	for _, route := range r.Graph.Routes {
+	titles := map[channels.Kind]string{channels.Ring: "Rings", channels.Tree: "Trees", channels.Connections: "Logged connections"}
+	for _, route := range r.Result.Channels.Routes {
 		if !slices.ContainsFunc(pickers, func(p picker) bool { return p.Kind == route.Kind }) {
 			pickers = append(pickers, picker{Kind: route.Kind, Title: titles[route.Kind]})
 		}
 	}
 	for i := range pickers {
-		pickers[i].fill(r.Graph.Routes, pictureBudget/len(pickers))
+		pickers[i].fill(r.Result.Channels.Routes, pictureBudget/len(pickers))
 	}
 	return pickers
 }
 
 // fill draws the routes of its kind while the budget lasts, those with a shape of their own first.
-func (p *picker) fill(routes []graph.Route, budget int) {
+func (p *picker) fill(routes []channels.Route, budget int) {
 	pictures := make([]template.HTML, len(routes))
 	for _, like := range []bool{false, true} {
 		for i, route := range routes {
 			if route.Kind == p.Kind && (route.LikeChannel != nil) == like && budget > 0 {
-				pictures[i] = bothWidths(route.Title(), route.Picture)
+				pictures[i] = bothWidths(route.Title(), func(width float64) *svg.Canvas { return graph.RoutePicture(route, width) })
 				budget -= len(pictures[i])
 			}
 		}
@@ -124,12 +127,12 @@ func (p *picker) fill(routes []graph.Route, budget int) {
 	for i, route := range routes {
 		switch {
 		case pictures[i] != "":
-			p.Choices = append(p.Choices, pickerChoice{words.Ranks(route.Channels), route.Title(), route.Caption(), route.LikeChannel != nil, pictures[i]})
+			p.Choices = append(p.Choices, pickerChoice{words.Ranks(route.Channels), route.Title(), graph.Caption(route), route.LikeChannel != nil, pictures[i]})
 		case route.Kind == p.Kind:
 			rest = append(rest, route.Channels...)
 		}
 	}
 	if len(rest) > 0 {
-		p.Rest = graph.ChannelList(rest)
+		p.Rest = channels.ChannelList(rest)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/view/graph"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -30,8 +31,8 @@ func (r *Report) Markdown(w io.Writer) error {
 		note.Fix = ""
 		blocks = append(blocks, note.markdown())
 	}
-	if !r.Graph.Empty() {
-		blocks = append(blocks, folded("Channels and topology", fenced(firstLines(r.Graph.Text(), maxMarkdown/4))))
+	if !r.Result.Channels.Empty() {
+		blocks = append(blocks, folded("Channels and topology", fenced(firstLines(graph.Text(r.Result.Channels), maxMarkdown/4))))
 	}
 	_, err := io.WriteString(w, fit(blocks, p.coverageMarkdown()))
 	return err
@@ -102,14 +103,11 @@ func (p *page) ticket() string {
 // versions gives the builds as NCCL printed them: "2.21.5+cuda12.4".
 func (p *page) versions() string {
 	var builds []string
-	for _, host := range p.Result.Job.Hosts {
-		for _, process := range host.Processes {
-			if process.Version.Known() && process.Toolkit != "" {
-				builds = append(builds, process.Version.Value.String()+"+"+process.Toolkit)
-			}
+	for _, seen := range p.Result.Observations {
+		if seen.Subject == ncclscope.SubjectBuild {
+			builds = append(builds, seen.Value)
 		}
 	}
-	slices.Sort(builds)
 	builds = slices.Compact(builds)
 	for _, group := range p.Hosts {
 		if group.NCCL != none && !slices.ContainsFunc(builds, func(build string) bool { return strings.HasPrefix(build, group.NCCL) }) {
@@ -128,19 +126,7 @@ func (p *page) firstWarning() string {
 			}
 		}
 	}
-	first := ""
-	var path string
-	number := 0
-	for _, host := range p.Result.Job.Hosts {
-		for _, process := range host.Processes {
-			for _, m := range process.Messages {
-				if m.Warn && (first == "" || cmp.Or(cmp.Compare(m.Line.Path, path), cmp.Compare(m.Line.Number, number)) < 0) {
-					first, path, number = cmp.Or(m.Line.Text, m.Text), m.Line.Path, m.Line.Number
-				}
-			}
-		}
-	}
-	return first
+	return valueOf(p.Result.FirstWarning).Text
 }
 
 func (b benchmark) comparison() string {

@@ -88,7 +88,7 @@ func (r *Report) page() *page {
 			p.Tone = "normal"
 		}
 	}
-	for _, note := range r.Graph.Notes {
+	for _, note := range r.Result.Channels.Notes {
 		if !slices.Contains(p.Assumptions, note) {
 			p.Assumptions = append(p.Assumptions, note)
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/redact"
-	"github.com/ncclscope/ncclscope/internal/view/graph"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -39,7 +38,6 @@ type Request struct {
 // Report is an analysis with all that its pages show. Close it after use.
 type Report struct {
 	Result   *ncclscope.Result
-	Graph    *graph.Graph
 	Version  string
 	Redacted bool
 	// Flags is the --assume and --env that the analysis ran with.
@@ -50,6 +48,7 @@ type Report struct {
 	Original *ncclscope.Result
 
 	lines    map[string]map[int]string // around the evidence, by path and number
+	hints    topo.Hints
 	redactor *redact.Redactor
 	scratch  string
 }
@@ -79,7 +78,7 @@ func (r *Report) build(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
-	r.Result, r.Original = original.Result, original.Result
+	r.Result, r.Original, r.hints = original.Result, original.Result, original.job.Hints
 	if request.Redact || request.Bundle {
 		copied, err := r.copyInputs(ctx, original, request.Redact)
 		if err != nil {
@@ -87,14 +86,11 @@ func (r *Report) build(ctx context.Context, request Request) error {
 		}
 		if request.Redact {
 			// Every page is then drawn from redacted text, and has no real name to leak.
-			r.Result, from = copied.Result, copied.sources
+			r.Result, r.hints, from = copied.Result, copied.job.Hints, copied.sources
 		}
 	}
-	r.Flags = shellWords(input.HintFlags(r.Result.Job.Hints))
+	r.Flags = shellWords(input.HintFlags(r.hints))
 	if r.lines, err = linesAround(ctx, from, r.Result.Findings); err != nil {
-		return err
-	}
-	if r.Graph, err = graph.New(r.Result, graph.Selection{}); err != nil {
 		return err
 	}
 	return context.Cause(ctx)
@@ -115,10 +111,12 @@ func (r *Report) json(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
+	result := *r.Result
+	result.Channels = nil // the pages draw them, and analyze does not print them
 	return encoder.Encode(struct {
 		Generator string `json:"generator"`
 		*ncclscope.Result
-	}{marker, r.Result})
+	}{marker, &result})
 }
 
 // Zip writes both pages, the JSON and the inputs. The report must have been requested with Bundle.
@@ -134,7 +132,7 @@ func (r *Report) Zip(w io.Writer) error {
 		}
 		return write(member)
 	}
-	err := errors.Join(archive.SetComment(input.BundleComment(r.Result.Job.Hints)), add("report.html", r.HTML), add("report.md", r.Markdown), add("report.json", r.json))
+	err := errors.Join(archive.SetComment(input.BundleComment(r.hints)), add("report.html", r.HTML), add("report.md", r.Markdown), add("report.json", r.json))
 	if err != nil {
 		return err
 	}
@@ -215,6 +213,7 @@ func spool(ctx context.Context, stream io.Reader, path string) error {
 // analysis is a result with what it was made from.
 type analysis struct {
 	*ncclscope.Result
+	job       *topo.Job
 	sources   sources
 	summaries []*topo.Summary
 }
@@ -237,7 +236,11 @@ func (all sources) analyze(ctx context.Context, hints topo.Hints) (*analysis, er
 	if len(a.summaries) == 0 {
 		return nil, errors.Join(failures...)
 	}
-	a.Result = ncclscope.Examine(topo.Join(parallel.Map(a.summaries, (*topo.Summary).Clone), hints))
+	a.job = topo.Join(parallel.Map(a.summaries, (*topo.Summary).Clone), hints)
+	var err error
+	if a.Result, err = ncclscope.Examine(a.job, ncclscope.Options{Channels: &ncclscope.ChannelSelection{}}); err != nil {
+		return nil, err
+	}
 	a.Skipped = append(a.Skipped, skipped...)
 	return a, nil
 }

@@ -1,4 +1,4 @@
-package graph
+package channels
 
 import (
 	"cmp"
@@ -15,19 +15,19 @@ const (
 
 // visit is one node's part in a route.
 type visit struct {
-	node  int
-	class *class
-	ranks []int
-	// peers holds the names of its peer stops, which its class leaves general.
+	node    int
+	passage *passage
+	ranks   []int
+	// peers holds the names of its peer stops, which its passage leaves general.
 	peers []string
 	// parent is the node above it in a tree.
 	parent int
 }
 
-// class is a way through a node, shared by all the visits that take it.
-type class struct {
+// passage is a way through a node, shared by all the visits that take it.
+type passage struct {
 	id    int
-	shape int // equal for classes that differ only in which GPUs and NICs they take
+	shape int // equal for passages that differ only in which GPUs and NICs they take
 	role  string
 	mark  Mark
 	// chosen is true for the host that the user asked for.
@@ -36,15 +36,15 @@ type class struct {
 	next   *Hop
 }
 
-// classes interns ways through a node, so that a large job holds each only once.
-type classes struct {
-	known  map[string]*class
+// passages interns ways through a node, so that a large job holds each only once.
+type passages struct {
+	known  map[string]*passage
 	shapes map[string]int
 	key    []byte
 }
 
 // intern copies what it keeps: the caller may reuse the draft's lanes.
-func (s *classes) intern(draft class) *class {
+func (s *passages) intern(draft passage) *passage {
 	s.key = draft.appendKey(s.key[:0], true)
 	if c := s.known[string(s.key)]; c != nil {
 		return c
@@ -68,7 +68,7 @@ func cloneLanes(lanes []Lane) []Lane {
 	return cloned
 }
 
-func (c *class) appendKey(key []byte, names bool) []byte {
+func (c *passage) appendKey(key []byte, names bool) []byte {
 	key = strconv.AppendBool(appendFields(key, c.role, string(c.mark)), c.chosen)
 	for _, lane := range c.lanes {
 		for i := range lane {
@@ -105,30 +105,30 @@ func signatures(visits []visit) (exact, shape string) {
 		for _, n := range []int{v.node, v.parent} {
 			a, b = strconv.AppendInt(append(a, ' '), int64(n), 36), strconv.AppendInt(append(b, ' '), int64(n), 36)
 		}
-		a, b = strconv.AppendInt(append(a, ' '), int64(v.class.id), 36), strconv.AppendInt(append(b, ' '), int64(v.class.shape), 36)
+		a, b = strconv.AppendInt(append(a, ' '), int64(v.passage.id), 36), strconv.AppendInt(append(b, ' '), int64(v.passage.shape), 36)
 	}
 	return string(a), string(b)
 }
 
-// runs gathers neighbours of one class.
+// runs gathers neighbours of one passage.
 func runs(visits []visit) [][]visit {
 	var groups [][]visit
 	for start, end := 0, 1; end <= len(visits); end++ {
-		if end == len(visits) || visits[end].class != visits[start].class || len(visits) <= maxUnfolded {
+		if end == len(visits) || visits[end].passage != visits[start].passage || len(visits) <= maxUnfolded {
 			groups, start = append(groups, visits[start:end]), end
 		}
 	}
 	return groups
 }
 
-// kinds gathers the visits of one class, wherever they lie.
+// kinds gathers the visits of one passage, wherever they lie.
 func kinds(visits []visit) [][]visit {
 	var groups [][]visit
-	index := map[*class]int{}
+	index := map[*passage]int{}
 	for _, v := range visits {
-		i, ok := index[v.class]
+		i, ok := index[v.passage]
 		if !ok || len(visits) <= maxUnfolded {
-			i, index[v.class], groups = len(groups), len(groups), append(groups, nil)
+			i, index[v.passage], groups = len(groups), len(groups), append(groups, nil)
 		}
 		groups[i] = append(groups[i], v)
 	}
@@ -140,19 +140,19 @@ func mostTelling(groups [][]visit) (kept [][]visit, omitted int) {
 	if len(groups) <= maxDrawn {
 		return groups, 0
 	}
-	commonest := slices.MaxFunc(groups, func(a, b []visit) int { return cmp.Compare(len(a), len(b)) })[0].class
+	commonest := slices.MaxFunc(groups, func(a, b []visit) int { return cmp.Compare(len(a), len(b)) })[0].passage
 	rank := func(group []visit) int {
-		c := group[0].class
+		c := group[0].passage
 		return slices.Index([]bool{c.chosen, c == commonest, c.mark != "", true}, true)
 	}
 	ranked := slices.Clone(groups)
 	slices.SortStableFunc(ranked, func(a, b []visit) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(len(a), len(b))) })
-	keep := map[*class]bool{}
+	keep := map[*passage]bool{}
 	for _, group := range ranked[:maxDrawn] {
-		keep[group[0].class] = true
+		keep[group[0].passage] = true
 	}
 	for _, group := range groups {
-		if keep[group[0].class] {
+		if keep[group[0].passage] {
 			kept = append(kept, group)
 		} else {
 			omitted += len(group)
@@ -183,7 +183,7 @@ func (t *tracer) fold(kind Kind, visits []visit) Route {
 }
 
 func (t *tracer) foldGroup(group []visit) Node {
-	c := group[0].class
+	c := group[0].passage
 	drawn := Node{Hosts: []string{}, Mark: c.mark, Lanes: cloneLanes(c.lanes), Next: c.next}
 	var ranks []int
 	counted := map[int]bool{nowhere: true}

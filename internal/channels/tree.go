@@ -1,4 +1,4 @@
-package graph
+package channels
 
 import (
 	"cmp"
@@ -84,7 +84,7 @@ func fromTheRoot(visits []visit) []visit {
 
 // treeVisit draws a node's chain of GPUs, and then a lane for each link to another node.
 func (t *tracer) treeVisit(channel, index int, branches map[int]branch) (visit, bool) {
-	p := pen{t, parse.Tree, t.nodes[index]}
+	p := nodeTracer{t, parse.Tree, t.nodes[index]}
 	v, draft := visit{node: index, ranks: p.at.ranks, parent: nowhere}, t.draft(index)
 	var ups, downs []Lane
 	var upNames, downNames []string
@@ -130,7 +130,7 @@ func (t *tracer) treeVisit(channel, index int, branches map[int]branch) (visit, 
 	if root || placed && len(drawn) == len(p.at.ranks) {
 		draft.role = role(root, len(ups), len(downs))
 	}
-	v.class = t.classes.intern(draft)
+	v.passage = t.passages.intern(draft)
 	return v, len(draft.lanes) > 0
 }
 
@@ -160,7 +160,7 @@ func (t *tracer) treeEdge(channel, from, to int) edge {
 }
 
 // treeLink draws a rank's end of its two-way link to a rank on another node.
-func (p pen) treeLink(channel, rank, peer int, relation string) Lane {
+func (p nodeTracer) treeLink(channel, rank, peer int, relation string) Lane {
 	out, in := p.edge(parse.Tree, channel, rank, peer), p.edge(parse.Tree, channel, peer, rank)
 	hop, end := out.Hop, out.send
 	if (out.Planned || out.Transport == "") && !in.Planned && in.Transport != "" {

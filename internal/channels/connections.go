@@ -1,4 +1,4 @@
-package graph
+package channels
 
 import (
 	"cmp"
@@ -44,7 +44,7 @@ type traffic struct {
 }
 
 func (t *tracer) nodeConnections(index int) (visit, bool) {
-	p := pen{tracer: t, at: t.nodes[index]}
+	p := nodeTracer{tracer: t, at: t.nodes[index]}
 	ways := map[way]*traffic{}
 	for _, number := range p.at.ranks {
 		rank := t.seen[number]
@@ -85,11 +85,11 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 			v.peers = append(v.peers, t.peerNames(slices.Sorted(maps.Keys(ways[w].peers))))
 		}
 	}
-	v.class = t.classes.intern(draft)
+	v.passage = t.passages.intern(draft)
 	return v, len(ways) > 0
 }
 
-func (p pen) trafficLane(w way, who *traffic) Lane {
+func (p nodeTracer) trafficLane(w way, who *traffic) Lane {
 	gpus, peers := Stop{Kind: GPU, Name: numberList(who.gpus)}, Stop{Kind: Peer, Name: "other ranks"}
 	if w.local {
 		peers = Stop{Kind: GPU, Name: numberList(who.peerGPUs)}

@@ -1,10 +1,9 @@
-package graph
+package channels
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/replay"
 	"github.com/ncclscope/ncclscope/rules"
@@ -62,21 +61,18 @@ func setOf[T comparable](items []T) map[T]bool {
 	return set
 }
 
-func newMarker(findings []ncclscope.Finding, w *wiring) *marker {
+func newMarker(analysis Analysis, w *wiring) *marker {
 	m := &marker{}
-	failed := false
-	for _, finding := range findings {
-		if finding.Severity == rules.Note || finding.CausedBy != nil {
+	for _, finding := range analysis.Findings {
+		if finding.Severity == rules.Note || finding.CausedBy != "" {
 			continue
 		}
-		failed = failed || finding.Severity == rules.Error && finding.Cost == nil
 		m.faults = append(m.faults, &blame{
 			Legend: Legend{Mark: Fault, Rule: finding.Rule, Text: finding.Message},
 			hosts:  setOf(finding.Hosts), ranks: setOf(finding.Ranks), hops: blamedHops[finding.Rule],
 		})
 	}
-	// What would limit the speed of a job that does not run is beside the point.
-	if w.plan != nil && !failed {
+	if w.plan != nil && !analysis.Failed {
 		m.limits = limits(w)
 	}
 	return m

@@ -1,4 +1,4 @@
-package graph
+package channels
 
 import (
 	"cmp"
@@ -15,13 +15,13 @@ type tracer struct {
 	*wiring
 	marker    *marker
 	selection Selection
-	classes   classes
+	passages  passages
 	// contradicted is true where the log shows other routes than the plan, which then gives no ring or tree.
 	contradicted bool
 }
 
 func newTracer(w *wiring, m *marker, selection Selection) *tracer {
-	return &tracer{wiring: w, marker: m, selection: selection, classes: classes{known: map[string]*class{}, shapes: map[string]int{}}}
+	return &tracer{wiring: w, marker: m, selection: selection, passages: passages{known: map[string]*passage{}, shapes: map[string]int{}}}
 }
 
 func (t *tracer) routes() []Route {
@@ -110,34 +110,34 @@ func (t *tracer) foldChannels(kind Kind, channels []int, trace func(channel int)
 	return routes
 }
 
-// draft starts the class of a visit to a node.
-func (t *tracer) draft(index int) class {
+// draft starts the passage of a visit to a node.
+func (t *tracer) draft(index int) passage {
 	if index == nowhere {
-		return class{}
+		return passage{}
 	}
 	name := t.nodes[index].name
-	return class{mark: t.marker.host(name), chosen: name == t.selection.Host}
+	return passage{mark: t.marker.host(name), chosen: name == t.selection.Host}
 }
 
-// pen draws the stops of one node, with their marks.
-type pen struct {
+// nodeTracer makes the stops of one node, with their marks.
+type nodeTracer struct {
 	*tracer
 	algorithm parse.Algorithm
 	at        node
 }
 
-func (p pen) hop(hop Hop) Hop { return p.marker.hop(p.algorithm, p.at.name, hop) }
+func (p nodeTracer) hop(hop Hop) Hop { return p.marker.hop(p.algorithm, p.at.name, hop) }
 
-func (p pen) gpu(via Hop, rank int) Stop {
+func (p nodeTracer) gpu(via Hop, rank int) Stop {
 	return Stop{Via: p.hop(via), Kind: GPU, Name: p.gpuName(rank), Mark: p.marker.gpu(p.at, rank)}
 }
 
-func (p pen) nic(via Hop, name string) Stop {
+func (p nodeTracer) nic(via Hop, name string) Stop {
 	return Stop{Via: p.hop(via), Kind: NIC, Name: cmp.Or(name, "NIC ?"), Mark: p.marker.nic(p.at.name, name)}
 }
 
 // step extends a lane to another GPU of the node, through the NICs if that is the way.
-func (p pen) step(lane Lane, e edge, rank int) Lane {
+func (p nodeTracer) step(lane Lane, e edge, rank int) Lane {
 	if e.Transport != parse.NET {
 		return append(lane, p.gpu(e.Hop, rank))
 	}
@@ -199,7 +199,7 @@ func (t *tracer) traceRing(channel int) ([]visit, bool) {
 			}
 			draft.next = &next
 		}
-		v.class = t.classes.intern(draft)
+		v.passage = t.passages.intern(draft)
 		visits, from = append(visits, v), to+1
 	}
 	return visits, planned
@@ -210,7 +210,7 @@ func (t *tracer) ringLane(lane Lane, v visit, leaving func(i int) edge, closed b
 	if v.node == nowhere {
 		return append(lane, Stop{Kind: Peer, Name: "GPUs and NICs unknown"})
 	}
-	p := pen{t, parse.Ring, t.nodes[v.node]}
+	p := nodeTracer{t, parse.Ring, t.nodes[v.node]}
 	in, out := leaving(-1), leaving(len(v.ranks)-1)
 	if in.Transport == parse.NET && !closed {
 		lane = append(lane, p.nic(Hop{}, in.receive.nic), p.gpu(in.receive.leg, v.ranks[0]))
@@ -242,22 +242,22 @@ func (t *tracer) peerNames(ranks []int) string {
 	return words.Hosts(hosts)
 }
 
-func (t *tracer) notes(g *Graph) []string {
+func (t *tracer) notes(m *Map) []string {
 	var notes []string
-	if c := g.Communicator; c != nil && c.Ranks != nil && c.RanksSeen < *c.Ranks {
+	if c := m.Communicator; c != nil && c.Ranks != nil && c.RanksSeen < *c.Ranks {
 		notes = append(notes, fmt.Sprintf("The log shows %d of this communicator's %d ranks.", c.RanksSeen, *c.Ranks))
 	}
-	switch hasRing := slices.ContainsFunc(g.Routes, func(r Route) bool { return r.Kind == Ring }); {
+	switch hasRing := slices.ContainsFunc(m.Routes, func(r Route) bool { return r.Kind == Ring }); {
 	case !hasRing && t.contradicted:
 		notes = append(notes, "No ring is logged in full, and the planned ones are not drawn because the log shows other routes.")
 	case !hasRing && t.unplanned != "":
 		notes = append(notes, "No ring is logged in full, and none can be planned: "+t.unplanned+".")
-	case len(g.Machines) == 0 && t.unplanned != "":
+	case len(m.Machines) == 0 && t.unplanned != "":
 		notes = append(notes, "The machine is not drawn: "+t.unplanned+".")
 	case t.comm == nil && len(t.nodes) == 1:
 		notes = append(notes, "This is one node alone; --assume nodes=2 shows the routes through its NICs.")
 	}
-	if g.restsOnHardware() && t.cluster != nil {
+	if m.restsOnHardware() && t.cluster != nil {
 		notes = append(notes, t.cluster.Assumptions...)
 		if t.plan != nil {
 			notes = append(notes, t.plan.Caveats...)

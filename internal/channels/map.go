@@ -1,22 +1,19 @@
-// Package graph draws a job's machines and the route of each channel, with
-// like nodes and like channels folded into one.
-package graph
+// Package channels works out a job's machines and the route of each channel, with like nodes and like channels
+// folded into one. What the log does not show is planned. The result is plain data, which view/graph draws.
+package channels
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// Graph is all that is drawn, in any format.
-type Graph struct {
-	Schema int `json:"schema"`
+// Map is one communicator's routes and machines: all that is drawn, in any format.
+type Map struct {
 	// Communicator is the one drawn, or nil where the inputs log none.
 	Communicator  *Communicator  `json:"communicator"`
 	Communicators []Communicator `json:"communicators"`
@@ -138,50 +135,51 @@ type Hop struct {
 	Mark    Mark   `json:"mark,omitempty"`
 }
 
-// Selection narrows a Graph. The zero Selection is the largest communicator, with all its channels and hosts.
-type Selection struct {
-	Communicator string // a number, or the start of an id
-	Channel      *int
-	Host         string
+// Analysis is what a Map is made from.
+type Analysis struct {
+	Job      *topo.Job
+	Findings []rules.Finding
+	// Failed is true for a job that did not run. What would limit its speed is then beside the point.
+	Failed bool
 }
 
-// SelectionError says that the job has no such communicator, channel or host.
-type SelectionError string
-
-func (e SelectionError) Error() string { return string(e) }
-
-// New works out what there is to draw. Its only error is a SelectionError.
-func New(result *ncclscope.Result, selection Selection) (*Graph, error) {
-	job := result.Job
-	g := &Graph{Schema: ncclscope.Schema, Communicators: []Communicator{}, Routes: []Route{}, Marks: []Legend{}, Notes: []string{}}
-	for i, comm := range job.Communicators {
-		g.Communicators = append(g.Communicators, describe(i+1, comm))
-	}
+// New maps the selected communicator of a job. Its only error is a SelectionError.
+func New(analysis Analysis, selection Selection) (*Map, error) {
+	job := analysis.Job
+	m := &Map{Communicators: describeAll(job), Routes: []Route{}, Marks: []Legend{}, Notes: []string{}}
 	index, err := chooseCommunicator(job, selection)
 	if err != nil {
 		return nil, err
 	}
 	var comm *topo.Communicator
 	if index >= 0 {
-		comm, g.Communicator = job.Communicators[index], &g.Communicators[index]
+		comm, m.Communicator = job.Communicators[index], &m.Communicators[index]
 	}
 	w := newWiring(job, comm)
 	if err := w.check(job, selection); err != nil {
 		return nil, err
 	}
-	t := newTracer(w, newMarker(result.Findings, w), selection)
-	g.Routes = append(g.Routes, t.routes()...)
+	t := newTracer(w, newMarker(analysis, w), selection)
+	m.Routes = append(m.Routes, t.routes()...)
 	var omitted int
-	if g.Machines, omitted = machines(job, w, t.marker, selection.Host); omitted > 0 {
-		g.Notes = append(g.Notes, "Machines not drawn: "+words.Count(omitted, "node")+" of other kinds; choose one with --host.")
+	if m.Machines, omitted = machines(job, w, t.marker, selection.Host); omitted > 0 {
+		m.Notes = append(m.Notes, "Machines not drawn: "+words.Count(omitted, "node")+" of other kinds; choose one with --host.")
 	}
-	g.Marks = append(g.Marks, t.marker.legends()...)
-	g.Notes = append(g.Notes, t.notes(g)...)
-	return g, nil
+	m.Marks = append(m.Marks, t.marker.legends()...)
+	m.Notes = append(m.Notes, t.notes(m)...)
+	return m, nil
 }
 
 // Empty reports whether there is nothing to draw.
-func (g *Graph) Empty() bool { return len(g.Machines) == 0 && len(g.Routes) == 0 }
+func (m *Map) Empty() bool { return len(m.Machines) == 0 && len(m.Routes) == 0 }
+
+func describeAll(job *topo.Job) []Communicator {
+	all := make([]Communicator, len(job.Communicators))
+	for i, comm := range job.Communicators {
+		all[i] = describe(i+1, comm)
+	}
+	return all
+}
 
 func describe(number int, comm *topo.Communicator) Communicator {
 	described := Communicator{Number: number, RanksSeen: len(comm.Ranks)}
@@ -208,59 +206,4 @@ func (c Communicator) String() string {
 		facts = append(facts, fmt.Sprintf("%d of %s seen", c.RanksSeen, words.Count(*c.Ranks, "rank")))
 	}
 	return fmt.Sprintf("%d (%s)", c.Number, strings.Join(facts, ", "))
-}
-
-// chooseCommunicator returns an index into the job's communicators, or -1 if it has none.
-func chooseCommunicator(job *topo.Job, selection Selection) (int, error) {
-	if selection.Communicator == "" {
-		return richestCommunicator(job, selection.Host), nil
-	}
-	var matches []int
-	for i, comm := range job.Communicators {
-		if fmt.Sprint(i+1) == selection.Communicator {
-			return i, nil
-		}
-		if strings.HasPrefix(comm.ID, selection.Communicator) {
-			matches = append(matches, i)
-		}
-	}
-	switch {
-	case len(matches) == 1:
-		return matches[0], nil
-	case len(job.Communicators) == 0:
-		return 0, SelectionError("the inputs log no communicator")
-	}
-	return 0, SelectionError(fmt.Sprintf("%q names no single communicator; there are %s", selection.Communicator,
-		listSome(len(job.Communicators), func(i int) string { return describe(i+1, job.Communicators[i]).String() })))
-}
-
-// richestCommunicator prefers one that has the host, then one with connections, then the largest.
-func richestCommunicator(job *topo.Job, host string) int {
-	best, bestScore := -1, []int(nil)
-	for i, comm := range job.Communicators {
-		hasHost, connections := 0, 0
-		for _, rank := range comm.Ranks {
-			connections += len(rank.Connections)
-			if host != "" && rank.Process.Host.Name == host {
-				hasHost = 1
-			}
-		}
-		score := []int{hasHost, min(connections, 1), cmp.Or(comm.Size.Value, len(comm.Ranks)), connections}
-		if slices.Compare(score, bestScore) > 0 {
-			best, bestScore = i, score
-		}
-	}
-	return best
-}
-
-func listSome(n int, item func(int) string) string {
-	const most = 6
-	var items []string
-	for i := range min(n, most) {
-		items = append(items, item(i))
-	}
-	if n > most {
-		items = append(items, fmt.Sprintf("%d more", n-most))
-	}
-	return words.List(items)
 }

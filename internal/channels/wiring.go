@@ -1,4 +1,4 @@
-package graph
+package channels
 
 import (
 	"cmp"
@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -172,36 +171,6 @@ func (w *wiring) connected() topo.ChannelSet {
 		}
 	}
 	return set
-}
-
-func (w *wiring) check(job *topo.Job, selection Selection) error {
-	if channel := selection.Channel; channel != nil {
-		known := slices.AppendSeq(w.channels(), w.connected().All())
-		if len(known) == 0 {
-			return SelectionError("the inputs show no channels")
-		}
-		if !slices.Contains(known, *channel) {
-			return SelectionError(fmt.Sprintf("there is no channel %d; the channels are %s", *channel, words.Ranks(known)))
-		}
-	}
-	var names []string
-	for _, n := range w.nodes {
-		if n.named {
-			names = append(names, n.name)
-		}
-	}
-	if selection.Communicator == "" {
-		for _, host := range job.Hosts {
-			names = append(names, host.Name)
-		}
-	}
-	switch {
-	case selection.Host == "" || slices.Contains(names, selection.Host):
-		return nil
-	case len(names) == 0:
-		return SelectionError("the inputs name no hosts")
-	}
-	return SelectionError(fmt.Sprintf("there is no host %q; the hosts are %s", selection.Host, words.Hosts(names)))
 }
 
 // route finds what a rank logged of an edge. Sends and receives connect the

@@ -1,0 +1,212 @@
+package ncclscope
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// Observation is one value that the inputs show, with all the hosts that show it. What a flag states or what we
+// assume is never one, so a requirement can be held against it.
+type Observation struct {
+	Subject Subject `json:"subject"`
+	// Name is the variable's, where the Subject is a variable.
+	Name  string `json:"name,omitempty"`
+	Value string `json:"value"`
+	// Hosts is empty where the value is of the job as a whole, or its host cannot be told.
+	Hosts []string `json:"hosts"`
+	// Evidence has the first line that shows it, if one does.
+	Evidence []parse.Line `json:"evidence"`
+}
+
+// Subject says what an Observation is of.
+type Subject string
+
+// The subjects. A feature has the value "on" or "off".
+const (
+	SubjectGPU         Subject = "gpu"           // the model
+	SubjectGPUsPerNode Subject = "gpus-per-node" // the most that one run used on a host
+	SubjectNetwork     Subject = "network"       // as in "Using network"
+	SubjectNCCL        Subject = "nccl"          // the version
+	SubjectBuild       Subject = "build"         // "2.21.5+cuda12.4"
+	SubjectGDR         Subject = "gdr"
+	SubjectNVLS        Subject = "nvls"
+	SubjectValidation  Subject = "validation" // whether nccl-tests checked its results
+	SubjectVariable    Subject = "variable"
+)
+
+// observer gathers observations, each value once.
+type observer struct {
+	all   []Observation
+	index map[observationKey]int
+}
+
+type observationKey struct {
+	subject     Subject
+	name, value string
+	onHost      bool
+}
+
+func (o *observer) add(subject Subject, name, value, host string, line parse.Line) {
+	key := observationKey{subject, name, value, host != ""}
+	i, known := o.index[key]
+	if !known {
+		i, o.index[key] = len(o.all), len(o.all)
+		o.all = append(o.all, Observation{Subject: subject, Name: name, Value: value, Hosts: []string{}, Evidence: []parse.Line{}})
+	}
+	seen := &o.all[i]
+	if host != "" && (len(seen.Hosts) == 0 || seen.Hosts[len(seen.Hosts)-1] != host) {
+		seen.Hosts = append(seen.Hosts, host)
+	}
+	if len(seen.Evidence) == 0 && line.Seen() {
+		seen.Evidence = append(seen.Evidence, line)
+	}
+}
+
+func observe(job *topo.Job) []Observation {
+	o := &observer{all: []Observation{}, index: map[observationKey]int{}}
+	for _, host := range job.Hosts {
+		o.host(host)
+	}
+	for _, launch := range job.Launches {
+		o.nvls(launch)
+	}
+	for _, benchmark := range job.Benchmarks {
+		o.table(benchmark.Table)
+	}
+	o.gpusPerNode(job)
+	for name, setting := range job.Env {
+		if setting.Origin != topo.Given {
+			o.variable(name, setting.Value, "", setting.Line)
+		}
+	}
+	for i := range o.all {
+		slices.Sort(o.all[i].Hosts)
+		o.all[i].Hosts = slices.Compact(o.all[i].Hosts)
+	}
+	slices.SortFunc(o.all, func(a, b Observation) int {
+		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Value, b.Value),
+			cmp.Compare(len(b.Hosts), len(a.Hosts)))
+	})
+	return o.all
+}
+
+// shown reports whether an input shows a fact, or it follows from what one shows.
+func shown[T any](fact topo.Fact[T]) bool {
+	return fact.Origin == topo.Logged || fact.Origin == topo.Derived
+}
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
+
+func (o *observer) host(host *topo.Host) {
+	if host.GPU.Origin == topo.Logged {
+		o.add(SubjectGPU, "", host.GPU.Value, host.Name, host.GPU.Line)
+	}
+	if host.GDR.Known() {
+		o.add(SubjectGDR, "", onOff(host.GDR.Value), host.Name, host.GDR.Line)
+	}
+	for i, process := range host.Processes {
+		if i > 0 && host.Processes[i-1].Setup == process.Setup {
+			continue
+		}
+		if network := process.Network; shown(network) {
+			o.add(SubjectNetwork, "", network.Value, host.Name, network.Line)
+		}
+		if version := process.Version; shown(version) {
+			o.add(SubjectNCCL, "", version.Value.String(), host.Name, version.Line)
+			if process.Toolkit != "" {
+				o.add(SubjectBuild, "", version.Value.String()+"+"+process.Toolkit, host.Name, version.Line)
+			}
+		}
+		for name, setting := range process.Env {
+			o.variable(name, setting.Value, host.Name, setting.Line)
+		}
+	}
+}
+
+// variable quotes only the assignment from a command line, the rest of which is none of NCCL's business.
+func (o *observer) variable(name, value, host string, line parse.Line) {
+	if assignment := name + "=" + value; strings.Contains(line.Text, assignment) {
+		line.Text = assignment
+	} else if host == "" {
+		line.Text = ""
+	}
+	o.add(SubjectVariable, name, value, host, line)
+}
+
+// nvls judges a launch by its communicator with the most NVLS channels, as small ones never have any.
+func (o *observer) nvls(launch *topo.Launch) {
+	var best topo.Fact[parse.ChannelCounts]
+	for _, comm := range launch.Communicators {
+		if !best.Known() || comm.Counts.Value.NVLS > max(0, best.Value.NVLS) {
+			best = comm.Counts
+		}
+	}
+	if best.Known() {
+		o.add(SubjectNVLS, "", onOff(best.Value.NVLS > 0), "", best.Line)
+	}
+}
+
+func (o *observer) table(table *parse.Table) {
+	if table.Version != 0 {
+		o.add(SubjectNCCL, "", table.Version.String(), "", table.Start)
+	}
+	if hasBanner := table.Threads > 0; hasBanner {
+		o.add(SubjectValidation, "", onOff(!table.Unchecked), "", table.Start)
+	}
+	for _, setting := range table.Settings {
+		o.variable(setting.Name, setting.Value, "", setting.Line)
+	}
+}
+
+func (o *observer) gpusPerNode(job *topo.Job) {
+	most := map[string]int{}
+	keepMost := func(counts map[string]int) {
+		for host, count := range counts {
+			most[host] = max(most[host], count)
+		}
+	}
+	for _, benchmark := range job.Benchmarks {
+		counts := map[string]int{}
+		for _, device := range benchmark.Table.Devices {
+			counts[device.Host]++
+		}
+		keepMost(counts)
+	}
+	for _, comm := range job.Communicators {
+		// Lines that are missing are no proof of GPUs that are.
+		if len(comm.Ranks) != comm.Size.Value {
+			continue
+		}
+		counts := map[string]int{}
+		for _, rank := range comm.Ranks {
+			counts[rank.Process.Host.Name]++
+		}
+		keepMost(counts)
+	}
+	for _, host := range job.Hosts {
+		if count := most[host.Name]; count > 0 && host.Name != "" {
+			o.add(SubjectGPUsPerNode, "", strconv.Itoa(count), host.Name, parse.Line{})
+		}
+	}
+}
+
+func statedOf(hints topo.Hints) map[string]string {
+	stated := map[string]string{}
+	for flag := range slices.Chunk(input.HintFlags(hints), 2) {
+		if key, value, _ := strings.Cut(flag[1], "="); flag[0] == "--assume" {
+			stated[key] = value
+		}
+	}
+	return stated
+}
