@@ -1,26 +1,28 @@
 package parse
 
+import "github.com/ncclscope/ncclscope/internal/message"
+
 // EventKind says what an Event reports.
-type EventKind string
+type EventKind = message.EventKind
 
 // The kinds of Event.
 const (
-	EventTimeout     EventKind = "timeout"      // PyTorch's watchdog caught a collective timeout
-	EventProgress    EventKind = "progress"     // last enqueued and last completed work
-	EventMismatch    EventKind = "mismatch"     // PyTorch detected a mismatch between collectives
-	EventInitTimeout EventKind = "init-timeout" // waiting for the ncclUniqueId
-	EventNCCLError   EventKind = "nccl-error"   // a framework or nccl-tests reports an NCCL error, or quotes its "Last error"
-	EventCUDAError   EventKind = "cuda-error"
-	EventException   EventKind = "exception" // the last line of another traceback
-	EventExit        EventKind = "exit"      // a launcher reports a process's exit code or signal
-	EventXid         EventKind = "xid"
-	EventKernel      EventKind = "kernel" // OOM kill, GPU fallen off the bus, IOMMU fault, segfault
-	EventRAS         EventKind = "ras"
-	EventDiag        EventKind = "diag"
-	EventDesync      EventKind = "desync"    // PyTorch names the ranks that did not join
-	EventNotice      EventKind = "notice"    // looks like an error and is none
-	EventStopped     EventKind = "stopped"   // the job was ended from outside
-	EventPlacement   EventKind = "placement" // an application says which host a rank runs on
+	EventTimeout     = message.EventTimeout
+	EventProgress    = message.EventProgress
+	EventMismatch    = message.EventMismatch
+	EventInitTimeout = message.EventInitTimeout
+	EventNCCLError   = message.EventNCCLError
+	EventCUDAError   = message.EventCUDAError
+	EventException   = message.EventException
+	EventExit        = message.EventExit
+	EventXid         = message.EventXid
+	EventKernel      = message.EventKernel
+	EventRAS         = message.EventRAS
+	EventDiag        = message.EventDiag
+	EventDesync      = message.EventDesync
+	EventNotice      = message.EventNotice
+	EventStopped     = message.EventStopped
+	EventPlacement   = message.EventPlacement
 )
 
 // Event is something that a framework, a launcher or the kernel reported.
@@ -40,4 +42,23 @@ type Event struct {
 	BusID                         string // Xid: "0000:3b:00"
 	Time                          string // as printed
 	Line                          Line
+	// Match is the line's entry in the table of messages, with its fields. It is nil for a part of a longer report.
+	// Quotes is the error of NCCL, CUDA or the system that Text passes on, or nil. Neither is ever stored.
+	Match, Quotes *message.Match `json:"-"`
+}
+
+// Identify sets Match and Quotes of an event that was stored.
+func (e *Event) Identify() {
+	if match := message.IdentifyEvent(e.Text); match.Entry().Event == e.Kind {
+		e.Match = match
+	}
+	e.IdentifyQuote()
+}
+
+// IdentifyQuote sets Quotes.
+func (e *Event) IdentifyQuote() {
+	// Every rank of a large job prints these kinds, and they quote nothing.
+	if e.Kind != EventTimeout && e.Kind != EventProgress && e.Kind != EventPlacement {
+		e.Quotes = message.Identify(e.Text)
+	}
 }

@@ -1,5 +1,7 @@
 package parse
 
+import "github.com/ncclscope/ncclscope/internal/message"
+
 // Route is what follows "via" on a connection line.
 type Route struct {
 	Text      string // as logged, with "(PXN)" for another rank's number: "NET/IB/3(PXN)/GDRDMA/Shared"
@@ -36,7 +38,12 @@ type Message struct {
 	Trace []string
 	Count int // how many lines this one stands for
 	Line  Line
+	// Match is its entry in the table of messages, with its fields, or nil. It is never stored.
+	Match *message.Match `json:"-"`
 }
+
+// Identify sets Match from the text.
+func (m *Message) Identify() { m.Match = message.Identify(m.Text) }
 
 // ChannelCounts is the "N coll channels" line. A count that the version does not print is -1.
 type ChannelCounts struct {

@@ -46,6 +46,11 @@ func (m *mender) walk(v reflect.Value) error {
 				return err
 			}
 		}
+		if v.CanAddr() && v.CanInterface() {
+			if record, ok := v.Addr().Interface().(interface{ Identify() }); ok {
+				record.Identify()
+			}
+		}
 	case reflect.Slice:
 		if v.Cap() > v.Len() && v.CanSet() {
 			v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))

@@ -99,6 +99,7 @@ func (f *folder) message(r *scan.Record) parse.Message {
 	} else {
 		message.Text = r.Message()
 	}
+	message.Identify()
 	if len(r.Site) > 0 {
 		message.Site = f.intern(words.Printable(string(r.Site)))
 	}

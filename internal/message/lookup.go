@@ -3,9 +3,11 @@ package message
 import (
 	"cmp"
 	"encoding/binary"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // maxTextBytes bounds the work on a line: a message says what it is long before that.
@@ -16,7 +18,27 @@ func IdentifyEvent(text string) *Match { return lookup().match(&lookup().events,
 
 // Identify looks up a message of NCCL or a plugin: what follows "NCCL WARN " or "NCCL INFO ", or another program's line
 // that may quote one. It returns nil for any other.
-func Identify(text string) *Match { return lookup().match(&lookup().library, text) }
+func Identify(text string) *Match {
+	text = text[:min(len(text), maxTextBytes)]
+	slot := &recent[maphash.String(recentSeed, text)%uint64(len(recent))]
+	if known := slot.Load(); known != nil && known.text == text {
+		return known.match
+	}
+	match := lookup().match(&lookup().library, text)
+	slot.Store(&identified{strings.Clone(text), match})
+	return match
+}
+
+// recent saves the work on texts that come again, as the processes of a job print much the same ones.
+var (
+	recent     [1 << 12]atomic.Pointer[identified]
+	recentSeed = maphash.MakeSeed()
+)
+
+type identified struct {
+	text  string
+	match *Match
+}
 
 // Keyword is text that every line of some event holds.
 type Keyword struct {
@@ -150,12 +172,15 @@ func (x *index) detailsIn(entry *Entry, text string) []Span {
 }
 
 func newMatch(w *wording, text string, spans []Span) *Match {
-	match := &Match{wording: w}
+	var values []Value
 	for _, span := range spans {
 		if span.Field != nil {
 			// A copy, so that a record does not hold on to the whole line.
-			match.values = append(match.values, Value{span.Field, strings.Clone(text[span.Start:span.End])})
+			values = append(values, Value{span.Field, strings.Clone(text[span.Start:span.End])})
 		}
 	}
-	return match
+	if values == nil {
+		return &w.bare
+	}
+	return &Match{w, values}
 }

@@ -59,6 +59,19 @@ func (m *Match) Int(field *Field) (int, bool) {
 	return number, err == nil
 }
 
+// WithoutValues returns the match that all lines of this wording share, for a record that has copied the fields.
+func (m *Match) WithoutValues() *Match {
+	if m == nil {
+		return nil
+	}
+	return &m.wording.bare
+}
+
+// Equal reports whether two lines are the same message with the same values.
+func (m *Match) Equal(other *Match) bool {
+	return m.Entry() == other.Entry() && slices.Equal(m.Values(), other.Values())
+}
+
 // Releases returns the releases of NCCL that word the line so, as in DatedWording. Both are 0 where any may.
 func (m *Match) Releases() (since, until int) {
 	if m == nil {

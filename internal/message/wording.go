@@ -30,10 +30,12 @@ type wording struct {
 	// pattern is compiled at first use, as a log has few of the table's messages.
 	pattern func() *regexp.Regexp
 	groups  []*Field // of the pattern, from 1; nil for a run of fixed text
+	bare    Match    // with no values
 }
 
 func newWording(entry *Entry, text string) *wording {
 	w := &wording{entry: entry}
+	w.bare.wording = w
 	var start, end string
 	if entry.Event == "" {
 		start = "(?i)"

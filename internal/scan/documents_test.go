@@ -277,6 +277,9 @@ func fuzzDocuments(f *testing.F, names ...string) {
 
 // checkEvidence checks that every Line quotes the line that it names, without control characters.
 func checkEvidence(t *testing.T, value reflect.Value, lines []string) {
+	if !value.IsValid() || !value.CanInterface() {
+		return
+	}
 	switch value.Kind() {
 	case reflect.Pointer:
 		checkEvidence(t, value.Elem(), lines)

@@ -6,120 +6,24 @@ import (
 	"cmp"
 	"hash/fnv"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unique"
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Reports are what frameworks, launchers and the kernel say of a job.
 var Reports = format.LineFormat{Keywords: eventKeywords(), Read: readEvent}
 
-// eventForm is one message of a framework, a launcher or the kernel. The groups
-// of its pattern are named after fields of Event; "signal" is a number or a name.
-type eventForm struct {
-	kind    parse.EventKind
-	source  parse.Kind // empty for what any program might print
-	keyword string
-	pattern *regexp.Regexp // nil if the keyword is enough
-}
-
-func event(kind parse.EventKind, source parse.Kind, keyword, pattern string) eventForm {
-	form := eventForm{kind: kind, source: source, keyword: keyword}
-	if pattern != "" {
-		form.pattern = regexp.MustCompile(pattern)
-	}
-	return form
-}
-
-const busPattern = `(?P<bus>[[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2})`
-
-// eventForms is tried in order, and the first that matches takes the line.
-var eventForms = []eventForm{
-	event(parse.EventDiag, parse.KindDiag, "NCCL DIAG ", `(?:(?P<host>[\w.-]+):(?P<pid>\d+) )?NCCL DIAG (?P<text>.*)`),
-
-	event(parse.EventTimeout, parse.KindTorch, "collective operation timeout",
-		`WorkNCCL\((?:SeqNum=(?P<sequence>\d+), )?(?:OpType=(?P<operation>\w+))?(?:, NumelIn=(?P<elements>\d+))?`),
-	event(parse.EventProgress, parse.KindTorch, "enqueued NCCL work",
-		`(?:(?:Timeout|detected by watchdog) at (?:NCCL )?work: (?P<sequence>\d+).*)?ast enqueued NCCL work: (?P<enqueued>-?\d+),.*?last completed NCCL work: (?P<completed>-?\d+)`),
-	event(parse.EventProgress, parse.KindTorch, "last enqueued work",
-		`(?:work sequence id: (?P<sequence>\d+).*)?last enqueued work: (?P<enqueued>-?\d+),.*?last completed work: (?P<completed>-?\d+)`),
-	event(parse.EventMismatch, parse.KindTorch, "mismatch between collectives", `on ranks\.(?: Rank (?P<grouprank>\d+) is running)?`),
-	event(parse.EventInitTimeout, parse.KindTorch, "setting up NCCL communicator", `\[(?P<grouprank>\d+)\] is setting up`),
-	event(parse.EventDesync, parse.KindTorch, "didn't join collective #", ""),
-	event(parse.EventDesync, parse.KindTorch, "are the lagging ranks", ""),
-	event(parse.EventDesync, parse.KindTorch, "failed to pass monitoredBarrier", ""),
-	event(parse.EventNotice, parse.KindTorch, "allocation failed with OOM", ""),
-
-	event(parse.EventNCCLError, parse.KindTests, "Test NCCL failure", `(?:(?P<host>[\w.-]+): )?Test NCCL failure`),
-	event(parse.EventNCCLError, parse.KindTests, "Test CUDA failure", `(?:(?P<host>[\w.-]+): )?Test CUDA failure`),
-	event(parse.EventNCCLError, parse.KindTests, "Test HIP failure", `(?:(?P<host>[\w.-]+): )?Test HIP failure`),
-	event(parse.EventNCCLError, parse.KindTorch, "NCCL error", `NCCL error(?: in)?:|NCCL error[ (]\d|Failed, NCCL error \S+:\d+ '`),
-	event(parse.EventNCCLError, parse.KindTorch, "NCCL Error ", `NCCL Error \d`),
-	event(parse.EventNCCLError, parse.KindTorch, "NCCL operation nccl", ` failed: `),
-	event(parse.EventNCCLError, parse.KindTorch, "communicator was aborted", `NCCL communicator`),
-	event(parse.EventNCCLError, parse.KindTorch, " failed: ", `\bnccl[A-Z]\w+ failed: `),
-	event(parse.EventNCCLError, parse.KindTorch, "Error: ", `\bnccl(?:UnhandledCuda|System|Internal|Remote)Error: `),
-	event(parse.EventNCCLError, parse.KindTorch, "ncclInvalid", `ncclInvalid(?:Usage|Argument): `),
-	event(parse.EventNCCLError, parse.KindTorch, "NcclError: NCCL_ERROR", ""),
-	event(parse.EventNCCLError, parse.KindTorch, "NCCL: unhandled ", ""),
-	event(parse.EventNCCLError, parse.KindTorch, "atchdog got stuck for", ""),
-	event(parse.EventCUDAError, parse.KindTorch, "CUDA error: ", ""),
-	event(parse.EventCUDAError, parse.KindTorch, "HIP error: ", ""),
-	// As a UserWarning, these two leave the job running on the CPU.
-	event(parse.EventCUDAError, parse.KindTorch, "error from cudaGetDeviceCount", `Error: .*Unexpected error from cudaGetDeviceCount`),
-	event(parse.EventCUDAError, parse.KindTorch, "your system is too old", `Error: .*NVIDIA driver on your system is too old`),
-	event(parse.EventCUDAError, parse.KindTorch, "CUDA out of memory", `Error: CUDA out of memory|CUDA out of memory\. Tried`),
-	event(parse.EventCUDAError, parse.KindTorch, "HIP out of memory", `Error: HIP out of memory|HIP out of memory\. Tried`),
-
-	event(parse.EventXid, parse.KindKernel, "NVRM: Xid", `Xid \((?:PCI:)?`+busPattern+`[^)]*\): (?P<code>\d+)(?:, pid=(?P<pid>\d+))?`),
-	event(parse.EventKernel, parse.KindKernel, "SXid (PCI:", `SXid \(PCI:`+busPattern+`[^)]*\): (?P<code>\d+)`),
-	event(parse.EventKernel, parse.KindKernel, "fallen off the bus", `NVRM: .*?`+busPattern+`|NVRM: |GPU has fallen`),
-	event(parse.EventKernel, parse.KindKernel, "Killed process", `ut of memory.*Killed process (?P<pid>\d+)|Killed process (?P<pid>\d+) \(`),
-	event(parse.EventKernel, parse.KindKernel, "IO_PAGE_FAULT", `AMD-Vi`),
-	event(parse.EventKernel, parse.KindKernel, "DMAR: [DMA", `Request device`),
-	event(parse.EventKernel, parse.KindKernel, "segfault at", `\[(?P<pid>\d+)\]: segfault at`),
-
-	event(parse.EventExit, parse.KindLauncher, "failed (exitcode", `exitcode: (?P<code>-?\d+)\) local_rank: \d+ \(pid: (?P<pid>\d+)\)`),
-	event(parse.EventExit, parse.KindLauncher, "srun: error: ",
-		`srun: error: (?P<host>[\w.-]+): tasks? [\d,-]+: (?:Exited with exit code (?P<code>\d+)|(?P<signal>Killed|Segmentation fault|Aborted|Bus error|Out Of Memory|Terminated|Illegal instruction|Floating point exception))`),
-	event(parse.EventExit, parse.KindLauncher, "exited on signal", `rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+) exited on signal (?P<signal>\d+)`),
-	event(parse.EventExit, parse.KindLauncher, "Caught signal ", `(?:\[(?P<host>[\w.-]+):(?P<pid>\d+)\s*:\d+(?::\d+)?\] )?Caught signal (?P<signal>\d+)`),
-	event(parse.EventExit, parse.KindLauncher, "] Signal: ", `\[(?P<host>[\w.-]+):(?P<pid>\d+)\] Signal: .*\((?P<signal>\d+)\)`),
-	event(parse.EventExit, parse.KindLauncher, "killed by signal", `(?:(?:process|pid) (?P<pid>\d+)\)? (?:was|is) )?killed by signal:? (?P<signal>\w+(?: fault| error)?)`),
-	event(parse.EventExit, parse.KindLauncher, "terminated with signal", `process \d+ terminated with signal (?P<signal>SIG\w+)`),
-	event(parse.EventExit, parse.KindLauncher, "exits with return code", `exits with return code = (?P<code>-?\d+)`),
-	event(parse.EventExit, parse.KindLauncher, "Fatal Python error", `Fatal Python error: (?P<signal>Bus error|Segmentation fault|Illegal instruction)`),
-	event(parse.EventExit, parse.KindLauncher, ": line ", `: line \d+: +(?P<pid>\d+) (?P<signal>Killed|Segmentation fault|Bus error|Aborted|Illegal instruction)`),
-	event(parse.EventExit, "", "Killed", `^\s*(?P<signal>Killed)\s*$`),
-	event(parse.EventExit, "", "(core dumped)", `^\s*(?P<signal>Segmentation fault|Bus error|Illegal instruction) \(core dumped\)`),
-	event(parse.EventKernel, parse.KindLauncher, "kill event", `Detected \d+ oom.kill event`),
-	event(parse.EventStopped, parse.KindLauncher, " CANCELLED AT ", `(?:JOB|STEP) \S+ ON \S+ CANCELLED AT (?P<time>[\dT:.-]+)`),
-	event(parse.EventStopped, "", "KeyboardInterrupt", `^\s*KeyboardInterrupt\s*$`),
-
-	event(parse.EventException, parse.KindTorch, "clients joined", `Timed out after`),
-	event(parse.EventException, "", "Error: ", `^\s*(?:\w+\.)*[A-Z]\w*Error: \S`),
-	event(parse.EventException, "", "Exception: ", `^\s*(?:\w+\.)*\w*Exception: \S`),
-	event(parse.EventException, "", "AssertionError", `^\s*AssertionError\s*$`),
-	event(parse.EventPlacement, "", placementKeyword, `\b[Rr]ank (?P<rank>\d+)(?:(?: of | out of |/)\d+)? (?:is )?(?:running )?on (?:host |node )?(?P<host>[a-z][\w.-]*\d[\w-]*)(?:$|[\s,;.])`),
-	event(parse.EventPlacement, "", "from processor ", `from processor (?P<host>[\w.-]+), rank (?P<rank>\d+)`),
-}
-
-// Applications print "rank 3" all the time, so this keyword is confirmed by an " on " shortly after it.
-const placementKeyword = "ank "
-
 func eventKeywords() []format.Keyword {
-	keywords := format.ConfirmedKeywords(func(_, after []byte) bool {
-		return len(after) > 0 && after[0]-'0' < 10 && bytes.Contains(after[:min(len(after), 40)], []byte(" on "))
-	}, "r"+placementKeyword, "R"+placementKeyword)
-	keywords = append(keywords, format.Keywords("Last error:", "Failures:", "Root Cause (", "Process name: [[")...)
-	for _, form := range eventForms {
-		if form.keyword != placementKeyword {
-			keywords = append(keywords, format.Keyword{Text: form.keyword})
-		}
+	keywords := format.Keywords("Last error:", "Failures:", "Root Cause (", "Process name: [[")
+	for _, keyword := range message.EventKeywords() {
+		keywords = append(keywords, format.Keyword(keyword))
 	}
 	return keywords
 }
@@ -131,9 +35,7 @@ var signalNumbers = map[string]int{
 }
 
 var (
-	// "[Rank 3]", "[PG 2 Rank 3]", "[PG ID 2 PG GUID 7(mesh_dp) Rank 3]". The ID is local to a rank, and the GUID is not.
-	torchGroup = regexp.MustCompile(`\[(?:PG (?:ID \d+ PG GUID )?(\w+)(?:\s?\([^)]*\))? )?Rank (\d+)\]`)
-	eventTime  = regexp.MustCompile(`\d{4}-\d\d-\d\d[T _]\d\d:\d\d:\d\d|\b[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ \d\d:\d\d:\d\d \d{4}|\b[EWF]\d{3,4} \d\d:\d\d:\d\d(?:\.\d+)?`)
+	eventTime = regexp.MustCompile(`\d{4}-\d\d-\d\d[T _]\d\d:\d\d:\d\d|\b[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ \d\d:\d\d:\d\d \d{4}|\b[EWF]\d{3,4} \d\d:\d\d:\d\d(?:\.\d+)?`)
 	// JAX and nccl-tests quote NCCL's last warning within their own line.
 	quotedWarning = regexp.MustCompile(`log entry \(may be unrelated\) '(.+)'|Test NCCL failure \S+ '.*? / (.+)'`)
 	mpiProcess    = regexp.MustCompile(`Process name: \[\[\d+,\d+\],(\d+)\]`)
@@ -163,13 +65,10 @@ func timeOf(kind parse.EventKind, text string) string {
 
 func readEvent(in *format.Input, l *format.Line) bool {
 	text := l.Body[:min(len(l.Body), maxEventBytes)]
-	taken := false
-	for i := range eventForms {
-		if event, ok := eventForms[i].read(text, l); ok {
-			addEvent(in, event, eventForms[i].source)
-			taken = true
-			break
-		}
+	match := message.IdentifyEvent(text)
+	taken := match != nil
+	if taken {
+		addEvent(in, eventOf(match, l), parse.Kind(match.Entry().Part.Input))
 	}
 	if taken && logOf(in).last.Kind == parse.EventNCCLError {
 		if match := format.SubmatchWith(text, "'", quotedWarning); match != nil {
@@ -204,59 +103,49 @@ func openEventBlock(in *format.Input, text string, l *format.Line, reported bool
 	return true
 }
 
-func (f *eventForm) read(text string, l *format.Line) (parse.Event, bool) {
-	holdsKeyword := strings.Contains(text, f.keyword)
-	if !holdsKeyword || f.kind == parse.EventException && strings.Contains(text, "ChildFailedError") {
-		return parse.Event{}, false
+// eventOf makes the record of a line that is in the table of messages.
+func eventOf(match *message.Match, l *format.Line) parse.Event {
+	event := New(match.Entry().Event, l)
+	event.Match = match
+	// Of two values of one field the first counts, as the wording's come before those of its details.
+	for _, value := range slices.Backward(match.Values()) {
+		set(&event, value.Field, value.Text)
 	}
-	var match []string
-	if f.pattern != nil {
-		if match = f.pattern.FindStringSubmatch(text); match == nil {
-			return parse.Event{}, false
-		}
-	}
-	event := New(f.kind, l)
-	if group := format.SubmatchWith(text, "Rank ", torchGroup); group != nil {
-		event.Group, event.GroupRank = group[1], format.WholeNumber(group[2])
-	}
-	for i, value := range match {
-		if value != "" {
-			set(&event, f.pattern.SubexpNames()[i], value)
-		}
-	}
-	return event, true
+	return event
 }
 
-func set(e *parse.Event, field, value string) {
+func set(e *parse.Event, field *message.Field, value string) {
 	number := format.WholeNumber(value)
 	switch field {
-	case "text":
+	case message.Text:
 		e.Text = format.Shortened(strings.TrimSpace(value))
-	case "host":
+	case message.Host:
 		e.Host = value
-	case "rank":
+	case message.Rank:
 		e.Rank = number
-	case "grouprank":
+	case message.Group:
+		e.Group = value
+	case message.GroupRank:
 		e.GroupRank = number
-	case "pid":
+	case message.PID:
 		e.PID = number
-	case "sequence":
+	case message.Sequence:
 		e.Sequence = int64(number)
-	case "enqueued":
+	case message.Enqueued:
 		e.Enqueued = int64(number)
-	case "completed":
+	case message.Completed:
 		e.Completed = int64(number)
-	case "operation":
+	case message.Operation:
 		e.Operation = value
-	case "elements":
+	case message.Elements:
 		e.Elements = int64(number)
-	case "code":
+	case message.Code:
 		e.Code = number
-	case "signal":
+	case message.Signal:
 		e.Code = -cmp.Or(signalNumbers[value], number)
-	case "bus":
+	case message.Bus:
 		e.BusID = format.PCIAddress(value)
-	case "time":
+	case message.Time:
 		e.Time = value
 	}
 }
@@ -314,6 +203,7 @@ func (log *eventLog) isNew(e parse.Event) bool {
 // abridged keeps only the words that all ranks of a large job share. The fields hold the rest.
 func abridged(e parse.Event) parse.Event {
 	const keep = 96
+	e.Match = e.Match.WithoutValues()
 	if _, message, found := strings.Cut(e.Line.Text, "Rank "+strconv.Itoa(e.GroupRank)+"] "); found {
 		e.Line.Text = strings.ToValidUTF8(message[:min(len(message), keep)], "")
 		e.Text = e.Line.Text
@@ -344,6 +234,7 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) {
 	if !in.Afford(event.Line) {
 		return
 	}
+	event.IdentifyQuote()
 	if event.Kind == parse.EventExit && event.PID != 0 {
 		if logOf(in).exits == nil {
 			logOf(in).exits = map[[2]int]int{}
@@ -355,6 +246,7 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) {
 
 func addLastError(in *format.Input, report parse.Event, warning string, l *format.Line) {
 	report.Kind, report.Operation, report.Text, report.Line = parse.EventNCCLError, LastErrorQuote, format.Shortened(strings.TrimSpace(warning)), l.Line
+	report.Match = nil
 	addEvent(in, report, parse.KindTorch)
 }
 
