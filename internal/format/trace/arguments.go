@@ -143,7 +143,9 @@ var datatypes = map[string]datatype{
 	"float8_e4m3fn": {"f8e4m3", 1}, "float8_e4m3fnuz": {"f8e4m3", 1}, "float8_e5m2": {"f8e5m2", 1}, "float8_e5m2fnuz": {"f8e5m2", 1},
 }
 
-func datatypeNamed(name string) datatype { return datatypes[strings.ToLower(strings.TrimPrefix(name, "c10::"))] }
+func datatypeNamed(name string) datatype {
+	return datatypes[strings.ToLower(strings.TrimPrefix(name, "c10::"))]
+}
 
 // kernelName is what the name of an NCCL kernel tells. That is not the algorithm or the protocol, although the
 // name has both: NCCL builds a few kernels, which serve them all. RCCL's kernels do not even name the collective.
