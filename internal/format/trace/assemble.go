@@ -15,9 +15,9 @@ import (
 
 // The reasons for which a whole, sound trace is of no use.
 var (
-	ErrForeign   = errors.New("this trace is in Chrome's format, but not from the PyTorch profiler")
-	ErrNoKernels = errors.New("this profiler trace has no GPU kernels; record it with ProfilerActivity.CUDA as well as CPU")
-	ErrNoNCCL    = errors.New("this profiler trace has no NCCL kernel, so the GPU did not wait for NCCL while it was recorded")
+	errForeign   = errors.New("this trace is in Chrome's format, but not from the PyTorch profiler")
+	errNoKernels = errors.New("this profiler trace has no GPU kernels; record it with ProfilerActivity.CUDA as well as CPU")
+	errNoNCCL    = errors.New("this profiler trace has no NCCL kernel, so the GPU did not wait for NCCL while it was recorded")
 	errManyGPUs  = errors.New("this profiler trace is of one process that drives several GPUs; only traces with one GPU for each process are read")
 )
 
@@ -26,11 +26,11 @@ func (e *events) trace(h *header) (*parse.Trace, error) {
 	switch {
 	case len(e.kernels) > 0:
 	case len(e.computing) > 0:
-		return nil, ErrNoNCCL
+		return nil, errNoNCCL
 	case e.sawProgram:
-		return nil, ErrNoKernels
+		return nil, errNoKernels
 	default:
-		return nil, ErrForeign
+		return nil, errForeign
 	}
 	slices.SortStableFunc(e.kernels, func(a, b kernel) int { return cmp.Compare(a.start, b.start) })
 	device := e.kernels[0].Device

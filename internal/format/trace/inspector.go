@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -25,7 +26,6 @@ type inspectorRecord struct {
 		Nodes int    `json:"nnodes"`
 	} `json:"header"`
 	Metadata struct {
-		Format  string  `json:"inspector_output_format_version"`
 		Host    string  `json:"hostname"`
 		PID     int     `json:"pid"`
 		Written float64 `json:"dump_timestamp_us"`
@@ -47,26 +47,25 @@ type inspectorRecord struct {
 // timedByEnqueue marks a record whose time is how long the call took to enqueue, which says nothing of the transfer.
 const timedByEnqueue = "collective_cpu"
 
-// IsInspector reports whether a file that starts with these bytes holds NCCL Inspector's records.
-func IsInspector(head []byte) bool {
-	first, _, _ := bytes.Cut(bytes.TrimLeft(head, "\ufeff \t\r\n"), newline)
+// isInspector reports whether a file that starts with these bytes holds NCCL Inspector's records.
+func isInspector(head []byte) bool {
+	first, _, _ := bytes.Cut(bytes.TrimLeft(head, " \t\r\n"), newline)
 	return bytes.HasPrefix(first, []byte("{")) && bytes.Contains(first, []byte(`"inspector_output_format_version"`))
 }
 
-// IsInspectorMetrics reports whether a file is what the Inspector writes for Prometheus.
-func IsInspectorMetrics(head []byte) bool {
-	head = bytes.TrimLeft(head, "\ufeff \t\r\n")
+// isInspectorMetrics reports whether a file is what the Inspector writes for Prometheus.
+func isInspectorMetrics(head []byte) bool {
+	head = bytes.TrimLeft(head, " \t\r\n")
 	return bytes.HasPrefix(head, []byte("nccl_bus_bandwidth_gbs{")) || bytes.HasPrefix(head, []byte("nccl_p2p_bus_bandwidth_gbs{"))
 }
 
-// ErrInspectorMetrics is why such a file is of no use.
-var ErrInspectorMetrics = errors.New("these are NCCL Inspector's averages for Prometheus, in which waiting " +
+// errInspectorMetrics is why such a file is of no use.
+var errInspectorMetrics = errors.New("these are NCCL Inspector's averages for Prometheus, in which waiting " +
 	"cannot be told from transfer; unset NCCL_INSPECTOR_PROM_DUMP to get its records")
 
-// ReadInspector reads NCCL Inspector's records, and gives a trace for each process. A line that is
+// readInspector reads NCCL Inspector's records, and gives a trace for each process. A line that is
 // no record is a problem, and the others still count: a job that is killed leaves its last line cut.
-func ReadInspector(path string, r io.Reader) ([]*parse.Trace, []parse.Problem, error) {
-	var problems []parse.Problem
+func readInspector(in *format.Input, r io.Reader) error {
 	processes := inspectedProcesses{byID: map[processID]*inspectedProcess{}}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxValueBytes)
@@ -75,23 +74,24 @@ func ReadInspector(path string, r io.Reader) ([]*parse.Trace, []parse.Problem, e
 			continue
 		}
 		if number > maxOperations {
-			return nil, nil, fmt.Errorf("this file is past the limit of %d NCCL Inspector records; pass a part of it", maxOperations)
+			return fmt.Errorf("this file is past the limit of %d NCCL Inspector records; pass a part of it", maxOperations)
 		}
 		var record inspectorRecord
 		if json.Unmarshal(lines.Bytes(), &record, lenient) == nil && record.isSound() {
-			processes.add(&record, parse.Line{Path: path, Number: number, Text: timeField(lines.Bytes())})
-		} else if problems == nil {
-			const cause = "this line is not a whole record of NCCL Inspector; it and any like it were passed over"
-			problems = []parse.Problem{{Cause: cause, Line: parse.Line{Path: path, Number: number}}}
+			processes.add(&record, parse.Line{Path: in.Path, Number: number, Text: timeField(lines.Bytes())})
+		} else {
+			in.Doubt(parse.Line{Path: in.Path, Number: number}, "this line is not a whole record of NCCL Inspector; it and any like it were passed over")
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return nil, nil, fmt.Errorf("NCCL Inspector's records cannot be read: %w", err)
+		return fmt.Errorf("NCCL Inspector's records cannot be read: %w", err)
 	}
 	if len(processes.traces) == 0 {
-		return nil, nil, errors.New("none of these NCCL Inspector records is whole and has a kernel's time")
+		return errors.New("none of these NCCL Inspector records is whole and has a kernel's time")
 	}
-	return processes.traces, problems, nil
+	in.Found(parse.KindInspector)
+	in.Docs.Traces = processes.traces
+	return nil
 }
 
 func (r *inspectorRecord) isSound() bool {

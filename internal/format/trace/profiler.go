@@ -1,5 +1,3 @@
-// Package trace reads the files that time a job's own collectives: the PyTorch profiler's traces, and
-// NCCL Inspector's records. It streams them, and keeps only what concerns communication.
 package trace
 
 import (
@@ -17,15 +15,15 @@ import (
 // The limits on one file. They stand in docs/training.md.
 const (
 	maxValueBytes = 64 << 20
-	maxOperations = 2_000_000
+	maxOperations = 500_000
 )
 
 // The profiler copies names from the program without checking them, and may write a key twice.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// IsProfile reports whether a file that starts with these bytes is a trace in Chrome's format, as the profiler writes it.
-func IsProfile(head []byte) bool {
-	decoder := jsontext.NewDecoder(bytes.NewReader(bytes.TrimPrefix(head, []byte("\ufeff"))), lenient)
+// isProfile reports whether a file that starts with these bytes is a trace in Chrome's format, as the profiler writes it.
+func isProfile(head []byte) bool {
+	decoder := jsontext.NewDecoder(bytes.NewReader(head), lenient)
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return false
 	}
@@ -52,7 +50,6 @@ type header struct {
 		Name string `json:"name"`
 	}
 	distributed struct {
-		Backend   string        `json:"backend"`
 		Rank      *int          `json:"rank"`
 		WorldSize int           `json:"world_size"`
 		Version   string        `json:"nccl_version"`
@@ -75,8 +72,8 @@ type profileReader struct {
 	events  events
 }
 
-// ReadProfile reads a trace of the PyTorch profiler, as UTF-8. The error says why a file is of no use.
-func ReadProfile(path string, r io.Reader) (*parse.Trace, error) {
+// readProfile reads a trace of the PyTorch profiler, as UTF-8. The error says why a file is of no use.
+func readProfile(path string, r io.Reader) (*parse.Trace, error) {
 	p := &profileReader{path: path, source: &lineCounter{reader: r}}
 	p.decoder = jsontext.NewDecoder(p.source, lenient)
 	if err := p.readObject(); err != nil {
