@@ -7,24 +7,26 @@ type Kind string
 
 // The formats. One file may hold several.
 const (
-	KindLog      Kind = "nccl-log"
-	KindTests    Kind = "nccl-tests"
-	KindTopology Kind = "topology-xml"
-	KindGraph    Kind = "graph-xml"
-	KindMatrix   Kind = "topology-matrix"
-	KindP2P      Kind = "p2p-matrix"
-	KindNVLink   Kind = "nvlink-status"
-	KindGPUList  Kind = "gpu-list"
-	KindTorch    Kind = "pytorch"
-	KindLauncher Kind = "launcher"
-	KindRAS      Kind = "nccl-ras"
-	KindDiag     Kind = "nccl-diag"
-	KindPCI      Kind = "lspci"
-	KindPorts    Kind = "rdma-ports"
-	KindModules  Kind = "lsmod"
-	KindKernel   Kind = "dmesg"
-	KindLimits   Kind = "limits"
-	KindSettings Kind = "nccl-variables"
+	KindLog       Kind = "nccl-log"
+	KindTests     Kind = "nccl-tests"
+	KindTopology  Kind = "topology-xml"
+	KindGraph     Kind = "graph-xml"
+	KindMatrix    Kind = "topology-matrix"
+	KindP2P       Kind = "p2p-matrix"
+	KindNVLink    Kind = "nvlink-status"
+	KindGPUList   Kind = "gpu-list"
+	KindTorch     Kind = "pytorch"
+	KindLauncher  Kind = "launcher"
+	KindRAS       Kind = "nccl-ras"
+	KindDiag      Kind = "nccl-diag"
+	KindPCI       Kind = "lspci"
+	KindPorts     Kind = "rdma-ports"
+	KindModules   Kind = "lsmod"
+	KindKernel    Kind = "dmesg"
+	KindLimits    Kind = "limits"
+	KindProfile   Kind = "pytorch-profiler"
+	KindInspector Kind = "nccl-inspector"
+	KindSettings  Kind = "nccl-variables"
 )
 
 // Documents is everything in one input that is not an NCCL INFO or WARN line. It is plain data.
@@ -45,6 +47,7 @@ type Documents struct {
 	Limits      []Limit
 	Settings    []Setting
 	Events      []Event
+	Traces      []*Trace
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem
 	// Used lists the lines that all this was read from. The other lines change nothing.

@@ -8,10 +8,15 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format/ras"
 	"github.com/ncclscope/ncclscope/internal/format/shell"
 	"github.com/ncclscope/ncclscope/internal/format/topology"
+	"github.com/ncclscope/ncclscope/internal/format/trace"
 )
 
 // fileFormats are the formats that fill a whole file. The first that recognises a file reads it.
-var fileFormats = []format.FileFormat{}
+var fileFormats = []format.FileFormat{
+	trace.Profile,
+	trace.Inspector,
+	trace.InspectorMetrics,
+}
 
 // lineFormats are the formats that may stand anywhere in a text. They are tried in order.
 // Commands come last, as their keywords also stand in error messages.

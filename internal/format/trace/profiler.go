@@ -149,6 +149,8 @@ func (p *profileReader) explain(err error) error {
 	var syntax *jsontext.SyntacticError
 	var meaning *json.SemanticError
 	switch {
+	case p.source.sinceValue > maxValueBytes:
+		return errValueTooLarge
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("this profiler trace is cut off at line %d; copy it again, or let the profiler finish writing it", p.line())
 	case errors.As(err, &syntax):
@@ -159,6 +161,8 @@ func (p *profileReader) explain(err error) error {
 	}
 	return fmt.Errorf("this profiler trace cannot be read: %w", err)
 }
+
+var errValueTooLarge = fmt.Errorf("one value in this profiler trace is past the limit of %d MiB", maxValueBytes>>20)
 
 var newline = []byte{'\n'}
 
@@ -171,7 +175,7 @@ type lineCounter struct {
 
 func (c *lineCounter) Read(buffer []byte) (int, error) {
 	if c.sinceValue > maxValueBytes {
-		return 0, fmt.Errorf("one of its values is past the limit of %d MiB", maxValueBytes>>20)
+		return 0, errValueTooLarge
 	}
 	n, err := c.reader.Read(buffer)
 	c.newlines += bytes.Count(buffer[:n], newline)
