@@ -189,7 +189,12 @@ func headlineOf(job *topo.Job, result *Result) string {
 }
 
 func coverageOf(job *topo.Job) Coverage {
-	coverage := Coverage{Launches: len(job.Launches), Summary: "No NCCL_DEBUG=INFO log"}
+	coverage := Coverage{Summary: "No NCCL_DEBUG=INFO log"}
+	for _, launch := range job.Launches {
+		if len(launch.Processes) > 0 {
+			coverage.Launches++
+		}
+	}
 	hosts := 0
 	for _, host := range job.Hosts {
 		hosts += min(1, len(host.Processes))

@@ -1,76 +1,58 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
-// failureRules lists the rules for jobs that crash or hang. Their order is that of the diagnosis:
-// a fault that a process meets by itself, then processes that disagree, then a peer that cannot be
-// reached, and last the question of who is silent. The later ones leave an explained attempt alone.
-func failureRules() []*rule {
-	return []*rule{
-		wrongResults,
-		driverTooOld, duplicateGPU, fdLimit, shmTooSmall, mnnvlIMEX, gpuFault,
-		cumemHost, nvlsFailed, outOfMemory, memlockLimit, ibProtectionError,
-		versionMismatch, netMismatch, linkLayerMixed, nicDown, socketInterface, envMismatch, collectiveMismatch,
-		peerDied, roceGID, connectFailed, ibRetryExceeded, straggler, initIncomplete, p2pHang,
-		unexplainedFailure, selfCheckFailed, collNetFailed, unknownWarning, harmlessLines,
-	}
-}
-
-// diagnosing makes a rule's run function from a check of one attempt. The check's findings for
-// all attempts become one for each severity, and an error marks its attempt as explained.
-func diagnosing(check func(*attempt) *Finding) func(*pass) {
-	return func(p *pass) {
-		found := map[Severity][]*Finding{}
-		for _, a := range p.attempts {
-			finding := check(a)
-			if finding == nil {
-				continue
-			}
-			if finding.Severity == "" {
-				finding.Severity = p.rule.Severity
-			}
-			if finding.Severity == Error && a.cause == "" {
-				a.cause = p.rule.ID
-				finding.Detail = sentences(finding.Detail, a.fallout(finding))
-			}
-			a.suspected = a.suspected || finding.Severity == Warning && p.rule.stage == stageFailure
-			found[finding.Severity] = append(found[finding.Severity], finding)
+// diagnoseEach runs a check on each launch. Its findings become one for each severity.
+func (p *pass) diagnoseEach(check func(*launch) *Finding) {
+	explained, suspected := map[*topo.Launch]bool{}, map[*topo.Launch]bool{}
+	for _, f := range p.earlier {
+		for _, l := range f.Launches {
+			explained[l] = explained[l] || f.Severity == Error
+			suspected[l] = suspected[l] || f.Severity == Warning && f.rule.aboutFailure() && f.rule.stage <= stageConnection
 		}
-		for _, severity := range []Severity{Error, Warning, Note} {
-			if alike := found[severity]; len(alike) > 0 {
-				p.report(acrossAttempts(alike))
-			}
+	}
+	found := map[Severity][]*Finding{}
+	for _, shared := range p.launches {
+		l := *shared
+		if l.explained = explained[l.Launch]; l.explained && p.rule.yields {
+			continue
+		}
+		finding := check(&l)
+		if finding == nil {
+			continue
+		}
+		finding.Severity, finding.Launches = cmp.Or(finding.Severity, p.rule.Severity), []*topo.Launch{l.Launch}
+		if finding.Severity != Error && p.rule.yields && suspected[l.Launch] {
+			continue
+		}
+		if finding.Severity == Error && !l.explained {
+			finding.Detail = sentences(finding.Detail, l.fallout(finding))
+		}
+		found[finding.Severity] = append(found[finding.Severity], finding)
+	}
+	for _, severity := range []Severity{Error, Warning, Note} {
+		if alike := found[severity]; len(alike) > 0 {
+			p.report(acrossLaunches(alike))
 		}
 	}
 }
 
-// unlessExplained keeps a check from attempts whose cause is known, and from adding a second suspicion to a likelier one.
-func unlessExplained(check func(*attempt) *Finding) func(*attempt) *Finding {
-	return func(a *attempt) *Finding {
-		if a.cause != "" {
-			return nil
-		}
-		if f := check(a); f != nil && (!a.suspected || f.Severity == "" || f.Severity == Error) {
-			return f
-		}
-		return nil
-	}
-}
-
-func acrossAttempts(alike []*Finding) Finding {
+func acrossLaunches(alike []*Finding) Finding {
 	merged := *alike[0]
 	if len(alike) == 1 {
 		return merged
 	}
 	var hosts []string
 	for _, other := range alike[1:] {
-		hosts = append(hosts, other.Hosts...)
+		hosts, merged.Launches = append(hosts, other.Hosts...), append(merged.Launches, other.Launches...)
 	}
 	where := ""
 	if len(hosts) > 0 {
@@ -83,15 +65,15 @@ func acrossAttempts(alike []*Finding) Finding {
 }
 
 // fallout names the hosts that only report the failure of another.
-func (a *attempt) fallout(cause *Finding) string {
+func (l *launch) fallout(cause *Finding) string {
 	if len(cause.Hosts) == 0 {
 		return ""
 	}
 	guilty := setOf(cause.Hosts)
 	var innocent []string
-	for _, c := range a.complaints {
-		if c.symptom.weight() == echo && c.who.host != "" && !guilty[c.who.host] {
-			innocent = append(innocent, c.who.host)
+	for _, c := range l.warns {
+		if c.symptom.weight() == echo && c.who.Host != "" && !guilty[c.who.Host] {
+			innocent = append(innocent, c.who.Host)
 		}
 	}
 	if len(innocent) == 0 {
@@ -100,35 +82,35 @@ func (a *attempt) fallout(cause *Finding) string {
 	return "The errors on " + words.Hosts(innocent) + " follow from this."
 }
 
-// blaming starts a finding whose culprits are the processes that complained.
-func blaming(complaints []*complaint) *Finding {
-	finding := accusing(complainers(complaints))
-	finding.Evidence = quoting(complaints)
+// blameWarns starts a finding whose culprits are the processes that complained.
+func blameWarns(complaints []*warn) *Finding {
+	finding := blame(workersOfWarns(complaints))
+	finding.Evidence = quoteWarns(complaints)
 	return finding
 }
 
-// accusing starts a finding with these culprits.
-func accusing(culprits []party) *Finding {
+// blame starts a finding with these culprits.
+func blame(culprits []topo.Worker) *Finding {
 	finding := &Finding{}
 	for _, culprit := range culprits {
-		if culprit.host != "" {
-			finding.Hosts = append(finding.Hosts, culprit.host)
+		if culprit.Host != "" {
+			finding.Hosts = append(finding.Hosts, culprit.Host)
 		}
-		if culprit.rank >= 0 {
-			finding.Ranks = append(finding.Ranks, culprit.rank)
+		if culprit.Rank >= 0 {
+			finding.Ranks = append(finding.Ranks, culprit.Rank)
 		}
 	}
 	return finding
 }
 
-// quoting picks the first complaint, and the first from another host.
-func quoting(complaints []*complaint) []parse.Line {
+// quoteWarns picks the first complaint, and the first from another host.
+func quoteWarns(complaints []*warn) []parse.Line {
 	if len(complaints) == 0 {
 		return nil
 	}
 	first := complaints[0]
 	for _, c := range complaints {
-		if c.who.host != first.who.host && c.who.host != "" {
+		if c.who.Host != first.who.Host && c.who.Host != "" {
 			return []parse.Line{first.line, c.line}
 		}
 	}

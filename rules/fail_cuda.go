@@ -12,28 +12,28 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var driverTooOld = &rule{
+var driverTooOld = register(&rule{
 	Doc: Doc{
 		ID: "driver-too-old", Severity: Error, Title: "The GPU driver is older than NCCL's CUDA runtime",
 		Evidence: "\"CUDA driver version is insufficient for CUDA runtime version\", from NCCL, nccl-tests or the framework.",
 		NotThis:  "A driver of a lower minor version within one major, such as cudaDriverVersion 12020 with +cuda12.4, which works. \"CUDA driver is a stub library\".",
 		Fix:      "Upgrade the driver, or install the build of NCCL for the driver's major version of CUDA.",
 	},
-	stage: stageFailure, run: diagnosing(checkDriver),
-}
+	stage: stageOwnFault, diagnose: checkDriver,
+})
 
-func checkDriver(a *attempt) *Finding {
-	complaints := a.saying(sayDriverTooOld)
+func checkDriver(l *launch) *Finding {
+	complaints := l.warnsOf(sayDriverTooOld)
 	if len(complaints) == 0 {
 		return nil
 	}
-	f := blaming(complaints)
+	f := blameWarns(complaints)
 	f.Message = "The GPU driver" + atHosts(f.Hosts) + " is too old for this build of NCCL"
 	f.Detail = "The CUDA runtime refuses to start on it; a crash after that is a consequence. A container that was started without its GPUs gives the same error."
-	if process := complaints[0].who.process; process != nil && process.Driver.Known() {
+	if process := complaints[0].who.Process; process != nil && process.Driver.Known() {
 		driver := fmt.Sprintf("The driver supports CUDA %d.%d", process.Driver.Value/1000, process.Driver.Value%1000/10)
-		if built := slices.IndexFunc(a.processes, func(p *topo.Process) bool { return p.Toolkit != "" }); built >= 0 {
-			driver += ", and NCCL was built for " + a.processes[built].Toolkit
+		if built := slices.IndexFunc(l.Processes, func(p *topo.Process) bool { return p.Toolkit != "" }); built >= 0 {
+			driver += ", and NCCL was built for " + l.Processes[built].Toolkit
 		}
 		f.Detail = driver + ". A crash after this error is a consequence."
 		f.Evidence = append(f.Evidence, process.Driver.Line)
@@ -43,24 +43,24 @@ func checkDriver(a *attempt) *Finding {
 	return f
 }
 
-var duplicateGPU = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "duplicate-gpu", Severity: Error, Title: "Two ranks of one communicator are on one GPU",
 		Evidence: "\"Duplicate GPU detected\" or, from 2.30, \"Multiple Ranks are using the same GPU\".",
 		NotThis:  "cudaDev 0 on every rank with different bus ids, which comes from CUDA_VISIBLE_DEVICES. One bus id on different hosts. Several communicators on one GPU.",
 		Fix:      "Start one process for each GPU, and select its device from the local rank before the first collective: torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])).",
 	},
-	stage: stageFailure, run: diagnosing(checkDuplicateGPU),
-}
+	stage: stageOwnFault, diagnose: checkDuplicateGPU,
+})
 
 var duplicateRanks = regexp.MustCompile(`rank (\d+) and rank (\d+) both on CUDA device ([0-9a-f]+)`)
 
-func checkDuplicateGPU(a *attempt) *Finding {
-	complaints := a.saying(sayDuplicateGPU)
+func checkDuplicateGPU(l *launch) *Finding {
+	complaints := l.warnsOf(sayDuplicateGPU)
 	if len(complaints) == 0 {
 		return nil
 	}
-	f := blaming(complaints)
+	f := blameWarns(complaints)
 	f.Message = "Several ranks share one GPU" + atHosts(f.Hosts)
 	f.Detail = "NCCL needs a GPU of its own for each rank of a communicator."
 	shared := map[string]bool{} // the GPUs of the first host that complains
@@ -73,9 +73,9 @@ func checkDuplicateGPU(a *attempt) *Finding {
 		first, second := decimal(found[1]), decimal(found[2])
 		if named = append(named, first, second); len(named) == 2 {
 			busID, _ := strconv.ParseUint(found[3], 16, 64) // too long a number is no address, and reads as the largest
-			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.who.host}))
+			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.who.Host}))
 		}
-		if c.who.host == complaints[0].who.host {
+		if c.who.Host == complaints[0].who.Host {
 			shared[found[3]] = true
 		}
 	}
@@ -92,32 +92,32 @@ func checkDuplicateGPU(a *attempt) *Finding {
 	return f
 }
 
-var nvlsFailed = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "nvls-failed", Severity: Error, Title: "NVLink SHARP or the NVSwitch fabric could not be set up",
 		Evidence: "A CUDA failure in transport/nvls.cc, \"Failed to bind NVLink SHARP (NVLS) Multicast memory\", or CUDA error 802, \"system not yet initialized\". Typically two GPUs work and three fail.",
 		NotThis:  "\"NVLS multicast support is not available\". A failure to bind that ends in \"Proceeding without NVLS support\" is only noted. \"invalid argument\" from other files.",
 		Fix:      "Start Fabric Manager, of the same version as the driver. If it was restarted while the GPUs were in use, stop it, reset the GPUs (nvidia-smi -r) and start it again, or reboot.",
 	},
-	stage: stageFailure, run: diagnosing(checkNVLS),
-}
+	stage: stageOwnFault, diagnose: checkNVLS,
+})
 
-func checkNVLS(a *attempt) *Finding {
+func checkNVLS(l *launch) *Finding {
 	wentWithout := func(p *topo.Process) bool {
-		return a.byHost[p.Host].has(signMulticastUnbound) && informing(p, withoutNVLS).Seen()
+		return l.byHost[p.Host].has(signMulticastUnbound) && firstMessage(p, withoutNVLS).Seen()
 	}
 	var f *Finding
-	if complaints := a.saying(sayNoFabricManager); len(complaints) > 0 {
-		f = blaming(complaints)
+	if complaints := l.warnsOf(sayNoFabricManager); len(complaints) > 0 {
+		f = blameWarns(complaints)
 		f.Message = "The NVSwitch fabric is not up" + atHosts(f.Hosts)
 		f.Detail = "CUDA error 802 means that Fabric Manager has not set up the NVSwitches. No NCCL variable gets round it."
-	} else if complaints := a.saying(sayNVLS); len(complaints) > 0 {
-		f = blaming(complaints)
+	} else if complaints := l.warnsOf(sayNVLS); len(complaints) > 0 {
+		f = blameWarns(complaints)
 		f.Message = "NVLink SHARP (NVLS) could not be set up" + atHosts(f.Hosts)
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
-	} else if degraded := keeping(a.hosts, wentWithout); len(degraded) > 0 {
-		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{informing(degraded[0], withoutNVLS)}}
+	} else if degraded := filter(l.onePerHost, wentWithout); len(degraded) > 0 {
+		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{firstMessage(degraded[0], withoutNVLS)}}
 		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."
 	} else {
@@ -129,22 +129,22 @@ func checkNVLS(a *attempt) *Finding {
 
 const withoutNVLS = "Proceeding without NVLS support"
 
-var mnnvlIMEX = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "mnnvl-imex", Severity: Error, Title: "Multi-node NVLink lacks its IMEX channel or daemon",
 		Evidence: "\"MNNVL is available but not working\". Its tail tells a missing channel device from a fault of the daemon. In older releases, CUDA's \"operation not permitted\" after \"MNNVL 1\".",
 		NotThis:  "\"MNNVL 0\", or a fabric UUID of 0.0, on ordinary NVSwitch hosts.",
 		Fix:      "Run nvidia-imex on every node of the NVLink domain, and give the job a device under /dev/nvidia-caps-imex-channels (on Kubernetes, through a ComputeDomain).",
 	},
-	stage: stageFailure, run: diagnosing(checkIMEX),
-}
+	stage: stageOwnFault, diagnose: checkIMEX,
+})
 
-func checkIMEX(a *attempt) *Finding {
-	complaints := a.saying(sayIMEX)
+func checkIMEX(l *launch) *Finding {
+	complaints := l.warnsOf(sayIMEX)
 	if len(complaints) == 0 {
 		return nil
 	}
-	f := blaming(complaints)
+	f := blameWarns(complaints)
 	f.Message = "Multi-node NVLink does not work" + atHosts(f.Hosts)
 	f.Detail = "The GPUs share an NVLink domain, but NCCL cannot share memory across it. IMEX provides that."
 	f.Confirm = "Run ls /dev/nvidia-caps-imex-channels inside the job's container, and nvidia-imex-ctl -N on the host."

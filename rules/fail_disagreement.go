@@ -14,15 +14,15 @@ import (
 
 // mustAgree returns the sets of processes that are known to work together: each communicator's, and the
 // whole launch where it failed before its communicators can be told. Several jobs in one file need not agree.
-func (a *attempt) mustAgree() [][]*topo.Process {
+func (l *launch) mustAgree() [][]*topo.Process {
 	unplaced := func(p *topo.Process) bool {
 		return !slices.ContainsFunc(p.Ranks, func(rank *topo.Rank) bool { return rank.Communicator.ID != "" })
 	}
-	if a.mayHang() && (!a.seesEveryRank() || slices.ContainsFunc(a.processes, unplaced)) {
-		return [][]*topo.Process{a.processes}
+	if l.mayHang() && (!l.SeesEveryRank() || slices.ContainsFunc(l.Processes, unplaced)) {
+		return [][]*topo.Process{l.Processes}
 	}
 	var sets [][]*topo.Process
-	for _, comm := range a.communicators {
+	for _, comm := range l.Communicators {
 		if comm.ID == "" || len(comm.Ranks) < 2 {
 			continue
 		}
@@ -35,23 +35,23 @@ func (a *attempt) mustAgree() [][]*topo.Process {
 	return sets
 }
 
-var versionMismatch = &rule{
+var versionMismatch = register(&rule{
 	Doc: Doc{
 		ID: "version-mismatch", Severity: Error, Title: "The ranks run different versions of NCCL",
 		Evidence: "Processes of one job print different versions, or NCCL says \"Mismatched NCCL version\". Before 2.22 only rank 0 prints its version, so the others are dated by the wording of their messages.",
 		NotThis:  "Different \"+cuda\" suffixes or drivers. Several jobs in one file. \"Message truncated\" alone, which equal versions can give too.",
 		Fix:      "Load one build of NCCL everywhere. Check LD_LIBRARY_PATH, LD_PRELOAD and the copy that a Python wheel bundles.",
 	},
-	stage: stageFailure, run: diagnosing(checkVersions),
-}
+	stage: stageDisagreement, diagnose: checkVersions,
+})
 
 var mismatchedVersions = regexp.MustCompile(`rank (\d+) version (\d+) rank (\d+) version (\d+)`)
 
-func checkVersions(a *attempt) *Finding {
-	told := a.saying(sayOtherVersion)
+func checkVersions(l *launch) *Finding {
+	told := l.warnsOf(sayOtherVersion)
 	var f *Finding
-	for _, processes := range a.mustAgree() {
-		if f = oddVersion(processes, a.mayHang() && a.cause == ""); f != nil {
+	for _, processes := range l.mustAgree() {
+		if f = oddVersion(processes, l.mayHang() && !l.explained); f != nil {
 			break
 		}
 	}
@@ -59,11 +59,11 @@ func checkVersions(a *attempt) *Finding {
 		return nil
 	}
 	if f == nil {
-		f = a.versionsFromWarnings(told)
+		f = l.versionsFromWarnings(told)
 	}
-	f.Severity = errorIf(a.troubled)
+	f.Severity = errorIf(l.troubled)
 	f.Detail = sentences(f.Detail, "Ranks exchange structures whose layout changes between releases, so they fail or hang.")
-	f.Evidence = append(f.Evidence, quoting(a.saying(sayOtherVersion, sayTruncated))...)
+	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(sayOtherVersion, sayTruncated))...)
 	f.Confirm = "While the job runs, compare grep -m1 libnccl /proc/PID/maps for a rank on each host."
 	return f
 }
@@ -84,12 +84,12 @@ func oddVersion(processes []*topo.Process, byWording bool) *Finding {
 		}
 	}
 	// The reference is the printed version that most processes can be running.
-	groups := camps(all, func(d dated) [2]parse.Version { return [2]parse.Version{d.span.since, d.span.until} })
+	groups := groupBy(all, func(d dated) [2]parse.Version { return [2]parse.Version{d.span.since, d.span.until} })
 	var usual releaseSpan
 	most := 0
 	for _, group := range groups[:min(len(groups), maxVersions)] {
 		span := group[0].span
-		agreeing := len(keeping(all, func(d dated) bool { return d.span.overlaps(span) }))
+		agreeing := len(filter(all, func(d dated) bool { return d.span.overlaps(span) }))
 		if agreeing < len(all) && (agreeing > most || agreeing == most && span.until-span.since < usual.until-usual.since) {
 			usual, most = span, agreeing
 		}
@@ -97,12 +97,12 @@ func oddVersion(processes []*topo.Process, byWording bool) *Finding {
 	if most == 0 {
 		return nil
 	}
-	odd := keeping(all, func(d dated) bool { return !d.span.overlaps(usual) })
-	var culprits []party
+	odd := filter(all, func(d dated) bool { return !d.span.overlaps(usual) })
+	var culprits []topo.Worker
 	for _, d := range odd {
-		culprits = append(culprits, partyOf(d.process, -1))
+		culprits = append(culprits, d.process.Worker(-1))
 	}
-	f := accusing(culprits)
+	f := blame(culprits)
 	f.Message = fmt.Sprintf("NCCL is %s%s, and %s on the other ranks", odd[0].span, atHosts(f.Hosts), usual)
 	if odd[0].process.Version.Origin != topo.Logged {
 		f.Detail = "That process prints no version, but only those releases word this line as it does."
@@ -127,7 +127,7 @@ func printOneVersion(processes []*topo.Process) bool {
 const maxVersions = 16
 
 // versionsFromWarnings reads "Mismatched NCCL version detected", in which each rank names itself and the first that differs.
-func (a *attempt) versionsFromWarnings(told []*complaint) *Finding {
+func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 	type sighting struct{ rank, version int }
 	var sightings []sighting
 	for _, c := range told {
@@ -136,33 +136,34 @@ func (a *attempt) versionsFromWarnings(told []*complaint) *Finding {
 		}
 	}
 	var distinct []sighting
-	for _, same := range camps(sightings, func(s sighting) int { return s.rank }) {
+	for _, same := range groupBy(sightings, func(s sighting) int { return s.rank }) {
 		distinct = append(distinct, same[0])
 	}
 	slices.SortFunc(distinct, func(a, b sighting) int { return cmp.Compare(a.rank, b.rank) })
-	groups := camps(distinct, func(s sighting) int { return s.version })
+	groups := groupBy(distinct, func(s sighting) int { return s.version })
 	if len(groups) < 2 {
 		return &Finding{Message: "The ranks run different versions of NCCL"}
 	}
-	var culprits []party
+	var culprits []topo.Worker
 	for _, s := range slices.Concat(groups[1:]...) {
-		culprits = append(culprits, a.whois().rank(s.rank))
+		culprits = append(culprits, l.WorkerOfRank(s.rank))
 	}
-	f := accusing(culprits)
-	name, _ := naming(culprits)
+	f := blame(culprits)
+	name, _ := nameWorkers(culprits)
 	f.Message = fmt.Sprintf("NCCL is %s in %s, and %s on the other ranks", parse.Version(groups[1][0].version), name, parse.Version(groups[0][0].version))
 	return f
 }
 
-var netMismatch = &rule{
+var netMismatch = register(&rule{
 	Doc: Doc{
 		ID: "net-mismatch", Severity: Error, Title: "The hosts use different networks",
 		Evidence: "\"Using network\" differs between the ranks of one communicator, or \"wrong type 3 != 4\" (3 is Socket, 4 is IB). Old versions just hang, and so does 2.30, after an INFO line \"wrong socket type\".",
 		NotThis:  "Sockets on every host, which is slow and not broken (socket-fallback). Different networks for different communicators.",
 		Fix:      "Repair the RDMA stack or the plugin's path on the host that fell back, so that all hosts print the same \"Using network\". NCCL_NET=IB turns such a fallback into a clear error.",
+		Traits:   Traits{Hops: HopsSocket},
 	},
-	stage: stageFailure, run: diagnosing(checkNetworks),
-}
+	stage: stageDisagreement, diagnose: checkNetworks,
+})
 
 // fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
 var fallbackReasons = []struct{ pattern, reason string }{
@@ -174,13 +175,13 @@ var fallbackReasons = []struct{ pattern, reason string }{
 	{"NET/Plugin…Could not find", "It did not find the network plugin."},
 }
 
-func checkNetworks(a *attempt) *Finding {
-	if a.finished || a.movedData() {
+func checkNetworks(l *launch) *Finding {
+	if l.finished || l.MovedData() {
 		return nil
 	}
-	told := append(a.saying(sayOtherNetwork), a.discardedSockets()...)
+	told := append(l.warnsOf(sayOtherNetwork), l.discardedSockets()...)
 	var f *Finding
-	for _, processes := range a.mustAgree() {
+	for _, processes := range l.mustAgree() {
 		if f = oddNetwork(processes); f != nil {
 			break
 		}
@@ -190,28 +191,28 @@ func checkNetworks(a *attempt) *Finding {
 	}
 	if f == nil {
 		// The line holds the type received and then the process's own.
-		f = &Finding{Hosts: blaming(keeping(told, func(c *complaint) bool { return matchesAnyWording(c.text, "!= 3", "expected 3") })).Hosts}
+		f = &Finding{Hosts: blameWarns(filter(told, func(c *warn) bool { return matchesAnyWording(c.text, "!= 3", "expected 3") })).Hosts}
 		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
 		f.Detail = "Of the types in that line, 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
 	// Two plugins for one fabric may understand each other. Sockets and RDMA never do.
-	f.Severity = errorIf(a.troubled || a.usesSockets() || len(told) > 0)
-	f.Evidence = append(f.Evidence, quoting(told)...)
+	f.Severity = errorIf(l.troubled || l.usesSockets() || len(told) > 0)
+	f.Evidence = append(f.Evidence, quoteWarns(told)...)
 	f.Confirm = "Run ibv_devinfo inside the job on that host, and compare it with a good host's."
 	f.Workaround = "NCCL_NET=Socket on every rank moves the whole job to TCP sockets, which are several times slower."
 	return f
 }
 
 // discardedSockets returns the INFO lines with which 2.30 drops a connection of the other network, and waits on.
-func (a *attempt) discardedSockets() []*complaint {
-	if !slices.ContainsFunc(a.hosts, func(p *topo.Process) bool { return a.byHost[p.Host].has(signWrongSocketType) }) {
+func (l *launch) discardedSockets() []*warn {
+	if !slices.ContainsFunc(l.onePerHost, func(p *topo.Process) bool { return l.byHost[p.Host].has(signWrongSocketType) }) {
 		return nil
 	}
-	var told []*complaint
-	for _, process := range a.processes {
+	var told []*warn
+	for _, process := range l.Processes {
 		for _, m := range process.Messages {
-			if !m.Warn && a.symptomOf(m.Text) == sayOtherNetwork {
-				told = append(told, a.complaintOf(process, m))
+			if !m.Warn && l.symptomOf(m.Text) == sayOtherNetwork {
+				told = append(told, l.warnOf(process, m))
 			}
 		}
 	}
@@ -224,8 +225,8 @@ func oddNetwork(processes []*topo.Process) *Finding {
 	if slices.ContainsFunc(processes, func(p *topo.Process) bool { return p.Network.Origin == topo.Logged }) {
 		least = topo.Logged
 	}
-	known := keeping(processes, func(p *topo.Process) bool { return p.Network.Origin >= least })
-	groups := camps(known, func(p *topo.Process) string { return p.Network.Value })
+	known := filter(processes, func(p *topo.Process) bool { return p.Network.Origin >= least })
+	groups := groupBy(known, func(p *topo.Process) string { return p.Network.Value })
 	if len(groups) < 2 {
 		return nil
 	}
@@ -236,7 +237,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 	} else if i == 0 || len(usual) == len(odd) && usual[0].Network.Value == "IB" {
 		usual, odd = odd, usual
 	}
-	if len(firstOfEachHost(slices.Concat(usual, odd))) < 2 {
+	if len(topo.OnePerHost(slices.Concat(usual, odd))) < 2 {
 		return nil // one host needs no network
 	}
 	f := &Finding{Hosts: hostsOfProcesses(odd)}
@@ -248,7 +249,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 		return f
 	}
 	for _, fallback := range fallbackReasons {
-		if line := informingOnHost(odd[0], fallback.pattern); line.Seen() && !informingOnHost(usual[0], fallback.pattern).Seen() {
+		if line := firstMessageOnHost(odd[0], fallback.pattern); line.Seen() && !firstMessageOnHost(usual[0], fallback.pattern).Seen() {
 			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
 			break
 		}
@@ -256,15 +257,15 @@ func oddNetwork(processes []*topo.Process) *Finding {
 	return f
 }
 
-var envMismatch = &rule{
+var envMismatch = register(&rule{
 	Doc: Doc{
 		ID: "env-mismatch", Severity: Error, Title: "The ranks disagree on a variable that shapes the protocol",
 		Evidence: "NCCL_PROTO, NCCL_ALGO, a buffer size or a channel count differs between ranks, or NCCL_IB_HCA within one host, and messages are truncated, a ring does not close or the job hangs.",
 		NotThis:  "NCCL_SOCKET_IFNAME, NCCL_IB_HCA or NCCL_IB_GID_INDEX that differ between hosts. Debugging variables. A line that is merely missing in a job that runs: variables are printed on first use.",
 		Fix:      "Give every rank the same value: mpirun passes on only the variables named with -x, while /etc/nccl.conf reaches all. Remove tuning variables that you cannot justify.",
 	},
-	stage: stageFailure, run: diagnosing(unlessExplained(checkVariables)),
-}
+	stage: stageOtherCalls, yields: true, diagnose: checkVariables,
+})
 
 // shapingVariables decide how data is cut up and routed, so both ends of a connection must have the same.
 var shapingVariables = []string{
@@ -277,43 +278,43 @@ var shapingVariables = []string{
 // perHostVariables may differ between hosts. Within one they give its ranks different pictures of the same machine.
 var perHostVariables = []string{"NCCL_IB_HCA", "NCCL_TOPO_FILE", "NCCL_P2P_LEVEL", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"}
 
-func checkVariables(a *attempt) *Finding {
-	if a.finished {
+func checkVariables(l *launch) *Finding {
+	if l.finished {
 		return nil
 	}
-	symptoms := a.saying(sayOtherSize, sayTruncated, sayBrokenRing)
-	hangs := a.troubled && !a.movedData() && len(a.deaths()) == 0 && !a.hasClues()
+	symptoms := l.warnsOf(sayOtherSize, sayTruncated, sayBrokenRing)
+	hangs := l.troubled && !l.MovedData() && len(l.deaths()) == 0 && !l.hasClues()
 	hurt := len(symptoms) > 0 || hangs
 	var f *Finding
 	// A variable is printed on first use, so its absence is weak evidence.
-	suspicious := hurt || a.emptyTable() != nil
+	suspicious := hurt || l.EmptyTable() != nil
 	wouldHavePrinted := func(p *topo.Process) bool {
-		return suspicious && initialized(p) || len(symptoms) > 0 && heardFromAll(p)
+		return suspicious && p.Initialized() || len(symptoms) > 0 && heardFromAll(p)
 	}
-	printed := a.printedVariables()
-	for _, name := range keeping(shapingVariables, func(name string) bool { return printed[name] }) {
-		for _, processes := range a.mustAgree() {
+	printed := l.printedVariables()
+	for _, name := range filter(shapingVariables, func(name string) bool { return printed[name] }) {
+		for _, processes := range l.mustAgree() {
 			f = cmp.Or(f, oddVariable(processes, name, wouldHavePrinted))
 		}
 	}
-	for _, name := range keeping(perHostVariables, func(name string) bool { return printed[name] }) {
+	for _, name := range filter(perHostVariables, func(name string) bool { return printed[name] }) {
 		if f == nil && hurt {
-			f = a.oddWithinHosts(name)
+			f = l.oddWithinHosts(name)
 		}
 	}
 	if f == nil {
 		return nil
 	}
 	f.Severity = errorIf(hurt)
-	f.Evidence = append(f.Evidence, quoting(symptoms)...)
+	f.Evidence = append(f.Evidence, quoteWarns(symptoms)...)
 	f.Confirm = "Compare env | grep NCCL_ as the launcher runs it on each rank."
 	return f
 }
 
-func (a *attempt) printedVariables() map[string]bool {
+func (l *launch) printedVariables() map[string]bool {
 	printed := map[string]bool{}
-	for i, process := range a.processes {
-		if i > 0 && process.Setup == a.processes[i-1].Setup {
+	for i, process := range l.Processes {
+		if i > 0 && process.Setup == l.Processes[i-1].Setup {
 			continue
 		}
 		for name := range process.Env {
@@ -323,9 +324,9 @@ func (a *attempt) printedVariables() map[string]bool {
 	return printed
 }
 
-func (a *attempt) oddWithinHosts(name string) *Finding {
+func (l *launch) oddWithinHosts(name string) *Finding {
 	var f *Finding
-	for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
+	for _, neighbours := range groupBy(l.Processes, func(p *topo.Process) *topo.Host { return p.Host }) {
 		if odd := oddVariable(neighbours, name, func(*topo.Process) bool { return false }); f == nil {
 			f = odd
 		} else if odd != nil {
@@ -351,11 +352,11 @@ func oddVariable(processes []*topo.Process, name string, wouldHavePrinted func(*
 	if len(printed) == 0 {
 		return nil
 	}
-	witnesses := keeping(processes, func(p *topo.Process) bool {
+	witnesses := filter(processes, func(p *topo.Process) bool {
 		return p.Env[name].Known() || !printed[p.Host] && wouldHavePrinted(p)
 	})
 	value := func(p *topo.Process) string { return cmp.Or(strings.ToLower(p.Env[name].Value), "unset") }
-	groups := camps(witnesses, value)
+	groups := groupBy(witnesses, value)
 	if len(groups) < 2 {
 		return nil
 	}
@@ -363,10 +364,10 @@ func oddVariable(processes []*topo.Process, name string, wouldHavePrinted func(*
 		groups[0], groups[1] = groups[1], groups[0] // of two equal camps, the one that set it is the odd one
 	}
 	odd := slices.Concat(groups[1:]...)
-	f := accusing(partiesOf(odd))
+	f := blame(workersOf(odd))
 	var views []string
 	for _, group := range groups[:min(len(groups), 3)] {
-		who, _ := naming(partiesOf(group))
+		who, _ := nameWorkers(workersOf(group))
 		views = append(views, cmp.Or(group[0].Env[name].Value, "not set")+" in "+who)
 		f.Evidence = append(f.Evidence, group[0].Env[name].Line)
 	}

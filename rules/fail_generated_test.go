@@ -35,7 +35,7 @@ func TestPlantedFailuresInEveryVersion(t *testing.T) {
 func TestAHealthyLogCutAnywhereIsNoFailure(t *testing.T) {
 	const cuts = 24
 	failures := map[string]bool{}
-	for _, r := range failureRules() {
+	for _, r := range filter(registry, func(r *rule) bool { return r.diagnose != nil || r.aboutFailure() || r.stage == stageWrongResults }) {
 		failures[r.ID] = true
 	}
 	for _, version := range []string{"2.14.3", "2.27.7"} {

@@ -10,17 +10,18 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
-var gpuFault = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "gpu-fault", Severity: Error, Title: "A GPU or an NVLink has failed",
 		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, or the kernel log has an Xid of the hardware (such as 48, 74, 79, 94, 119, 145, 149 or 171), a fatal SXid of an NVSwitch, or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids.",
 		NotThis:  "Xids 13, 31 and 43 and \"illegal memory access\", which are usually the application's. Xid 45 and non-fatal NVLink Xids. An Xid of another day or another GPU is a warning, and not the cause.",
 		Fix:      "Drain the node, then reset the GPU (nvidia-smi -r) or reboot. Have it replaced if the error returns.",
 	},
-	stage: stageFailure, run: runGPUFault,
-}
+	stage: stageOwnFault, run: runGPUFault,
+})
 
 // hardwareXids are those that call for a reset or for service. The numbers are from nverror.h in NVIDIA's kernel modules.
 var hardwareXids = map[int]string{
@@ -36,10 +37,10 @@ var hardwareXids = map[int]string{
 // xidRecoveryAction reports a change in what the GPU needs, which may be a change to nothing.
 const xidRecoveryAction = 154
 
-func isSwitchFault(r report) bool { return matchesWording(r.Text, "SXid…, Fatal") }
+func isSwitchFault(r topo.Event) bool { return matchesWording(r.Text, "SXid…, Fatal") }
 
 // hardwareFault says what a line of the kernel log reports, or nothing if it is not a fault of a GPU.
-func hardwareFault(r report) string {
+func hardwareFault(r topo.Event) string {
 	switch {
 	case r.Kind == parse.EventXid && hardwareXids[r.Code] != "" && !strings.Contains(r.Text, "Nonfatal"):
 		return fmt.Sprintf("Xid %d, %s", r.Code, hardwareXids[r.Code])
@@ -54,19 +55,19 @@ func hardwareFault(r report) string {
 }
 
 func runGPUFault(p *pass) {
-	faults := keeping(p.kernel, func(r report) bool { return hardwareFault(r) != "" })
-	diagnosing(func(a *attempt) *Finding { return checkGPU(a, faults) })(p)
+	faults := filter(p.job.KernelLog, func(r topo.Event) bool { return hardwareFault(r) != "" })
+	p.diagnoseEach(func(l *launch) *Finding { return checkGPU(l, faults) })
 	if len(p.findings) > 0 {
 		return
 	}
 	if len(faults) > 0 {
-		f := kernelFault(faults, nobody)
+		f := kernelFault(faults, topo.NoWorker)
 		if len(p.job.Launches) > 0 {
 			f.Severity = Warning
 			f.Detail = sentences(f.Detail, "Nothing ties it to this job, so check its date.")
 		}
 		p.report(*f)
-	} else if others := keeping(p.kernel, func(r report) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
+	} else if others := filter(p.job.KernelLog, func(r topo.Event) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
 		p.report(Finding{
 			Severity: Note, Evidence: []parse.Line{others[0].Line},
 			Message: fmt.Sprintf("The kernel log has Xid %d, which does not prove a hardware fault", others[0].Code),
@@ -76,20 +77,20 @@ func runGPUFault(p *pass) {
 	}
 }
 
-func checkGPU(a *attempt, faults []report) *Finding {
-	complaints := a.saying(sayGPUFault)
-	if len(faults) > 0 && (a.failed || len(a.deaths()) > 0) {
-		if own, gpu := a.faultsOfOwnGPUs(faults); len(own) > 0 {
+func checkGPU(l *launch, faults []topo.Event) *Finding {
+	complaints := l.warnsOf(sayGPUFault)
+	if len(faults) > 0 && (l.failed || len(l.deaths()) > 0) {
+		if own, gpu := l.faultsOfOwnGPUs(faults); len(own) > 0 {
 			f := kernelFault(own, gpu)
-			f.Evidence = slices.Concat(f.Evidence, quoting(complaints), []parse.Line{a.firstFailure()})
+			f.Evidence = slices.Concat(f.Evidence, quoteWarns(complaints), []parse.Line{l.firstFailure()})
 			return f
 		}
 	}
 	if len(complaints) == 0 {
 		return nil
 	}
-	f := blaming(complaints)
-	name, count := naming(complainers(complaints))
+	f := blameWarns(complaints)
+	name, count := nameWorkers(workersOfWarns(complaints))
 	f.Message = "A hardware error struck the GPU of " + name
 	f.Detail = fmt.Sprintf("CUDA reported it to %s. NCCL and its watchdog only pass it on.", complaints[0].who)
 	if count > 1 {
@@ -100,60 +101,60 @@ func checkGPU(a *attempt, faults []report) *Finding {
 	return f
 }
 
-func (a *attempt) firstFailure() parse.Line {
-	return a.firstReport(parse.EventCUDAError, parse.EventTimeout, parse.EventNCCLError, parse.EventExit)
+func (l *launch) firstFailure() parse.Line {
+	return l.FirstEvent(parse.EventCUDAError, parse.EventTimeout, parse.EventNCCLError, parse.EventExit)
 }
 
 const confirmGPU = "On that host, run dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER."
 
 // faultsOfOwnGPUs keeps the faults that can have ended the attempt, and identifies the GPU of the first.
-func (a *attempt) faultsOfOwnGPUs(faults []report) (own []report, gpu party) {
+func (l *launch) faultsOfOwnGPUs(faults []topo.Event) (own []topo.Event, gpu topo.Worker) {
 	type slot struct{ host, address string }
-	gpus := map[slot][]party{}
+	gpus := map[slot][]topo.Worker{}
 	hosts := map[string]bool{"": true}
-	for _, process := range a.processes {
+	for _, process := range l.Processes {
 		hosts[process.Host.Name] = true
 		for _, rank := range process.Ranks {
 			if address := strings.TrimSuffix(words.PCIAddress(rank.BusID), ".0"); rank.BusID != 0 {
-				who := partyOf(process, rank.Device)
-				gpus[slot{who.host, address}] = append(gpus[slot{who.host, address}], who)
+				who := process.Worker(rank.Device)
+				gpus[slot{who.Host, address}] = append(gpus[slot{who.Host, address}], who)
 				gpus[slot{"", address}] = append(gpus[slot{"", address}], who)
 			}
 		}
 	}
-	failure := a.firstFailure()
-	everyGPUKnown := len(gpus) > 0 && a.seesEveryRank()
+	failure := l.firstFailure()
+	everyGPUKnown := len(gpus) > 0 && l.SeesEveryRank()
 	for _, fault := range faults {
-		users := gpus[slot{fault.who.host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]
-		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.who.host])
+		users := gpus[slot{fault.Who.Host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]
+		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.Who.Host])
 		if elsewhere || daysApart(fault.Line.Text, failure.Text) {
 			continue
 		}
 		if own = append(own, fault); len(own) == 1 {
-			gpu = likeliestUser(users, fault, a.saying(sayGPUFault))
+			gpu = likeliestUser(users, fault, l.warnsOf(sayGPUFault))
 		}
 	}
 	return own, gpu
 }
 
 // likeliestUser picks the rank that an Xid is about. Hosts of one model have the same bus ids, and a kernel log rarely names its host.
-func likeliestUser(users []party, fault report, complaints []*complaint) party {
-	if len(users) > 0 && !slices.ContainsFunc(users, func(p party) bool { return p.host != users[0].host }) {
+func likeliestUser(users []topo.Worker, fault topo.Event, complaints []*warn) topo.Worker {
+	if len(users) > 0 && !slices.ContainsFunc(users, func(p topo.Worker) bool { return p.Host != users[0].Host }) {
 		return users[0]
 	}
 	for _, user := range users {
-		if user.pid == fault.PID || len(complaints) > 0 && user.host == complaints[0].who.host {
+		if user.PID == fault.PID || len(complaints) > 0 && user.Host == complaints[0].who.Host {
 			return user
 		}
 	}
 	if len(complaints) > 0 {
 		return complaints[0].who
 	}
-	return nobody
+	return topo.NoWorker
 }
 
-func kernelFault(faults []report, gpu party) *Finding {
-	f := accusing(append(reporters(faults), gpu))
+func kernelFault(faults []topo.Event, gpu topo.Worker) *Finding {
+	f := blame(append(workersOfEvents(faults), gpu))
 	first := faults[0]
 	where := "A GPU"
 	if isSwitchFault(first) {
@@ -162,12 +163,12 @@ func kernelFault(faults []report, gpu party) *Finding {
 	} else if first.BusID != "" {
 		where = "The GPU at " + first.BusID
 	}
-	f.Message = where + atHosts([]string{cmp.Or(first.who.host, gpu.host)}) + " has failed"
+	f.Message = where + atHosts([]string{cmp.Or(first.Who.Host, gpu.Host)}) + " has failed"
 	f.Detail = "The kernel reports " + hardwareFault(first) + "."
-	if gpu.known() && !isSwitchFault(first) {
+	if gpu.Known() && !isSwitchFault(first) {
 		f.Detail += fmt.Sprintf(" That GPU ran %s.", gpu)
 	}
-	gpus := camps(faults, func(r report) [2]string { return [2]string{r.who.host, strings.TrimSuffix(r.BusID, ".0")} })
+	gpus := groupBy(faults, func(r topo.Event) [2]string { return [2]string{r.Who.Host, strings.TrimSuffix(r.BusID, ".0")} })
 	if len(gpus) > 1 {
 		f.Detail += " It reports faults of " + words.Count(len(gpus)-1, "other GPU") + " too."
 	}

@@ -12,23 +12,23 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var straggler = &rule{
+var straggler = register(&rule{
 	Doc: Doc{
 		ID: "straggler", Severity: Error, Title: "Some ranks never reach the collective that the others wait in",
 		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. PyTorch's desync report or monitored barrier names them. COLL lines that end early on some ranks. RAS counts that are lower on some.",
 		NotThis:  "All ranks enqueued the operation: then look at the network or a GPU. Ranks whose logs are absent. Counters of another process group. RAS counts that move between queries.",
 		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that wait are its victims.",
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkLag)),
-}
+	stage: stageHang, yields: true, diagnose: checkLag,
+})
 
 const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch -ex 'thread apply all bt'."
 
-func checkLag(a *attempt) *Finding {
-	f := cmp.Or(checkDesyncReport(a), checkWatchdogLag(a), checkRASLag(a), checkCollLag(a))
+func checkLag(l *launch) *Finding {
+	f := cmp.Or(checkDesyncReport(l), checkWatchdogLag(l), checkRASLag(l), checkCollLag(l))
 	if f != nil {
 		f.Confirm = cmp.Or(f.Confirm, confirmStack)
-		if a.reported(parse.EventTimeout) {
+		if l.HasEvent(parse.EventTimeout) {
 			f.Workaround = "A longer timeout in init_process_group helps if that rank is slow and not stuck, at the price of noticing real hangs later."
 		}
 	}
@@ -36,51 +36,51 @@ func checkLag(a *attempt) *Finding {
 }
 
 // awaited names the operation of a timeout. Old versions of PyTorch print no number for it.
-func (r report) awaited() string {
+func awaitedBy(r topo.Event) string {
 	if r.Sequence < 0 {
 		return "the " + cmp.Or(r.Operation, "collective")
 	}
 	return fmt.Sprintf("operation %d (%s)", r.Sequence, cmp.Or(r.Operation, "unnamed"))
 }
 
-func checkWatchdogLag(a *attempt) *Finding {
-	groups := a.timeoutsByGroup()
+func checkWatchdogLag(l *launch) *Finding {
+	groups := l.timeoutsByGroup()
 	if len(groups) == 0 {
 		return nil
 	}
-	shared := a.outputIsShared()
-	complained := setOf(accusing(reporters(slices.Concat(a.reports[parse.EventTimeout], slices.Concat(groups...)))).Ranks)
-	bystanders := keeping(a.reports[parse.EventProgress], func(r report) bool { return !complained[r.who.rank] })
+	shared := l.outputIsShared()
+	complained := setOf(blame(workersOfEvents(slices.Concat(l.Events[parse.EventTimeout], slices.Concat(groups...)))).Ranks)
+	bystanders := filter(l.Events[parse.EventProgress], func(r topo.Event) bool { return !complained[r.Who.Rank] })
 	for _, waiting := range groups {
-		first := slices.MinFunc(waiting, func(a, b report) int { return cmp.Compare(a.Sequence, b.Sequence) })
-		lagging := keeping(bystanders, func(r report) bool {
+		first := slices.MinFunc(waiting, func(a, b topo.Event) int { return cmp.Compare(a.Sequence, b.Sequence) })
+		lagging := filter(bystanders, func(r topo.Event) bool {
 			// Dump lines count the default group. Where the timeout names none, only a count just short of it shows that they are the same.
 			sameGroup := r.Group == first.Group || first.Group == "" && max(r.Enqueued, 0) == first.Sequence-1
 			return sameGroup && r.Enqueued >= -1 && r.Enqueued < first.Sequence
 		})
-		behind, why := reporters(lagging), ""
+		behind, why := workersOfEvents(lagging), ""
 		if len(lagging) > 0 {
-			why = fmt.Sprintf("The last that %s enqueued was %d.", lagging[0].who, lagging[0].Enqueued)
-		} else if a.firstAlarm() == nil {
-			if members := a.subgroupOf(waiting); members != nil {
-				behind = a.silentMembers(members, waiting, complained, shared)
+			why = fmt.Sprintf("The last that %s enqueued was %d.", lagging[0].Who, lagging[0].Enqueued)
+		} else if l.firstSeriousWarn() == nil {
+			if members := l.subgroupOf(waiting); members != nil {
+				behind = l.silentMembers(members, waiting, complained, shared)
 			} else if len(groups) == 1 {
-				behind = a.silentRanks(waiting, shared)
+				behind = l.silentRanks(waiting, shared)
 			}
 			why = "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
 		}
 		if len(behind) == 0 {
 			continue
 		}
-		f := accusing(behind)
-		name, _ := naming(behind)
-		others, count := naming(reporters(waiting))
-		f.Message = capitalized(name) + " never reached " + first.awaited()
+		f := blame(behind)
+		name, _ := nameWorkers(behind)
+		others, count := nameWorkers(workersOfEvents(waiting))
+		f.Message = capitalized(name) + " never reached " + awaitedBy(first)
 		f.Detail = sentences(fmt.Sprintf("%s %s in it until the watchdog's timeout.", capitalized(others), agree(count, "waits", "wait")), why)
 		if len(lagging) > 0 {
 			f.Evidence = []parse.Line{lagging[0].Line}
 		} else {
-			f.Message = capitalized(name) + " probably never reached " + first.awaited()
+			f.Message = capitalized(name) + " probably never reached " + awaitedBy(first)
 		}
 		f.Evidence = append(f.Evidence, first.Line)
 		return f
@@ -89,39 +89,39 @@ func checkWatchdogLag(a *attempt) *Finding {
 }
 
 // checkCollLag finds ranks whose COLL lines end before the others'. So do those of any log that was cut while the job ran.
-func checkCollLag(a *attempt) *Finding {
-	if a.finished {
+func checkCollLag(l *launch) *Finding {
+	if l.finished {
 		return nil
 	}
-	for _, comm := range a.communicators {
+	for _, comm := range l.Communicators {
 		ranks := loggingRanks(comm)
 		tracks := tracksByPosition(ranks)
 		if counts := tracksByOpCount(ranks); tracks == nil {
 			tracks = counts
-		} else if counts != nil && len(camps(counts, func(t track) [2]any { return [2]any{t.last.OpCount, callOf(t.last)} })) == 1 {
+		} else if counts != nil && len(groupBy(counts, func(t track) [2]any { return [2]any{t.last.OpCount, callOf(t.last)} })) == 1 {
 			continue // all end at one call, so a line before it was lost
 		}
-		ends := camps(tracks, func(t track) int { return len(t.ops) })
+		ends := groupBy(tracks, func(t track) int { return len(t.ops) })
 		if len(ends) < 2 {
 			continue
 		}
 		furthest := slices.MaxFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
 		last := slices.MinFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
-		behind := keeping(tracks, func(t track) bool { return len(t.ops) == len(last.ops) })
-		hung := a.troubled
+		behind := filter(tracks, func(t track) bool { return len(t.ops) == len(last.ops) })
+		hung := l.troubled
 		if !hung && (len(ends) > 2 || 2*len(behind) > len(tracks)) {
 			continue
 		}
 		awaited := furthest.ops[len(last.ops)]
-		f := accusing(partiesOfTracks(behind))
-		name, count := naming(partiesOfTracks(behind))
+		f := blame(partiesOfTracks(behind))
+		name, count := nameWorkers(partiesOfTracks(behind))
 		f.Message = fmt.Sprintf("%s never %s the %s that the others wait in", capitalized(name), agree(count, "calls", "call"), awaited.Name)
-		f.Detail = fmt.Sprintf("The COLL lines of %s end with %s at opCount %x.", partyOfRank(last.rank), last.last.Name, last.last.OpCount)
+		f.Detail = fmt.Sprintf("The COLL lines of %s end with %s at opCount %x.", last.rank.Worker(), last.last.Name, last.last.OpCount)
 		f.Evidence = []parse.Line{last.last.Line, awaited.Line}
 		if !hung {
 			f.Severity, f.Message = Note, "If the job hung where the log ends, "+name+agree(count, " is", " are")+" behind"
 			f.Detail += " A job that was stopped while it ran, or a log that was cut, looks the same."
-			if a.reported(parse.EventStopped) {
+			if l.HasEvent(parse.EventStopped) {
 				f.Severity = Warning
 			}
 		}
@@ -130,20 +130,20 @@ func checkCollLag(a *attempt) *Finding {
 	return nil
 }
 
-var initIncomplete = &rule{
+var initIncomplete = register(&rule{
 	Doc: Doc{
 		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
 		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group, or while it waits for clients to join its store.",
 		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
 		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkInit)),
-}
+	stage: stageHang, needs: []*rule{straggler}, yields: true, diagnose: checkInit,
+})
 
-func checkInit(a *attempt) *Finding {
-	f := cmp.Or(checkUniqueID(a), checkRendezvous(a))
-	if f == nil && a.firstAlarm() == nil && !a.finished {
-		f = cmp.Or(checkAbsentRanks(a), checkAbsentProcesses(a))
+func checkInit(l *launch) *Finding {
+	f := cmp.Or(checkUniqueID(l), checkRendezvous(l))
+	if f == nil && l.firstSeriousWarn() == nil && !l.finished {
+		f = cmp.Or(checkAbsentRanks(l), checkAbsentProcesses(l))
 	}
 	if f != nil {
 		f.Confirm = cmp.Or(f.Confirm, confirmStack)
@@ -154,8 +154,8 @@ func checkInit(a *attempt) *Finding {
 var clientsJoined = regexp.MustCompile(`(\d+)/(\d+) clients joined`)
 
 // checkRendezvous covers the wait in init_process_group, which comes before any call of NCCL.
-func checkRendezvous(a *attempt) *Finding {
-	for _, r := range a.reports[parse.EventException] {
+func checkRendezvous(l *launch) *Finding {
+	for _, r := range l.Events[parse.EventException] {
 		if found := clientsJoined.FindStringSubmatch(r.Text); found != nil {
 			return &Finding{
 				Message:  fmt.Sprintf("Only %s of %s processes reach PyTorch's rendezvous", found[1], found[2]),
@@ -171,8 +171,8 @@ func checkRendezvous(a *attempt) *Finding {
 
 var storeKey = regexp.MustCompile(`by key '([^']*)'`)
 
-func checkUniqueID(a *attempt) *Finding {
-	waiting := a.reports[parse.EventInitTimeout]
+func checkUniqueID(l *launch) *Finding {
+	waiting := l.Events[parse.EventInitTimeout]
 	if len(waiting) == 0 {
 		return nil
 	}
@@ -182,9 +182,9 @@ func checkUniqueID(a *attempt) *Finding {
 	key := storeKey.FindStringSubmatch(first.Text)
 	subgroup := first.Rank >= 0 && first.Rank != first.GroupRank
 	if !subgroup && (key == nil || !strings.Contains(key[1], ":")) {
-		root := a.whois().resolve(&parse.Event{Rank: 0})
-		f = accusing([]party{root})
-		f.Message = capitalized(root.name()) + " never began to create the communicator"
+		root := l.Identify(0, "", 0)
+		f = blame([]topo.Worker{root})
+		f.Message = capitalized(root.Name()) + " never began to create the communicator"
 	}
 	f.Detail = "The other ranks wait for it to publish NCCL's unique id, which it does at its first collective."
 	if matchesAnyWording(first.Text, "reset by peer", "Broken pipe", "failed to recv", "Connection closed") {
@@ -196,26 +196,26 @@ func checkUniqueID(a *attempt) *Finding {
 	return f
 }
 
-func checkAbsentRanks(a *attempt) *Finding {
-	hung := a.troubled || a.reported(parse.EventStopped)
-	if !hung && !a.stuckInInit() {
+func checkAbsentRanks(l *launch) *Finding {
+	hung := l.troubled || l.HasEvent(parse.EventStopped)
+	if !hung && !l.StuckInInit() {
 		return nil
 	}
-	for _, comm := range a.communicators {
-		started := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
+	for _, comm := range l.Communicators {
+		started := filter(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
 		size := comm.Size.Value
 		// A rank that has printed its trees or connections has heard from all the others.
 		if len(started) == 0 || len(started) >= size || size > parse.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
 			continue
 		}
-		absent := a.absentFrom(comm, started)
-		f := accusing(absent)
-		name, count := naming(absent)
+		absent := l.absentFrom(comm, started)
+		f := blame(absent)
+		name, count := nameWorkers(absent)
 		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
 		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
-		f.Evidence = []parse.Line{started[0].Started, a.firstReport(parse.EventStopped, parse.EventTimeout)}
-		located := slices.ContainsFunc(absent, func(p party) bool { return p.host != "" }) || len(a.processes) > len(started)
-		switch oneLog := !located && !a.manyHosts() && size%len(started) == 0; {
+		f.Evidence = []parse.Line{started[0].Started, l.FirstEvent(parse.EventStopped, parse.EventTimeout)}
+		located := slices.ContainsFunc(absent, func(p topo.Worker) bool { return p.Host != "" }) || len(l.Processes) > len(started)
+		switch oneLog := !located && !l.SpansHosts() && size%len(started) == 0; {
 		case oneLog:
 			f = &Finding{Severity: errorIf(hung), Evidence: f.Evidence, Message: "Start-up does not finish, and the input has the log of one node only"}
 			f.Detail = fmt.Sprintf("It shows %d of %d ranks. The others may be late, dead or unreachable.", len(started), size)
@@ -240,23 +240,23 @@ func heardFromAll(process *topo.Process) bool {
 	return slices.ContainsFunc(process.Ranks, pastBootstrap)
 }
 
-func (a *attempt) absentFrom(comm *topo.Communicator, started []*topo.Rank) []party {
+func (l *launch) absentFrom(comm *topo.Communicator, started []*topo.Rank) []topo.Worker {
 	present := map[int]bool{}
 	joined := map[*topo.Process]bool{}
 	for _, rank := range started {
 		present[rank.Number], joined[rank.Process] = true, true
 	}
-	idle := firstOfEachHost(keeping(a.processes, func(p *topo.Process) bool { return !joined[p] }))
-	var absent []party
+	idle := topo.OnePerHost(filter(l.Processes, func(p *topo.Process) bool { return !joined[p] }))
+	var absent []topo.Worker
 	for number := range comm.Size.Value {
 		if present[number] {
 			continue
 		}
-		who := party{rank: number, device: -1}
-		if comm.Size.Value == a.worldSize() {
-			who = a.whois().rank(number)
-			if who.host == "" && len(idle) == 1 {
-				who.host = idle[0].Host.Name
+		who := topo.Worker{Rank: number, Device: -1}
+		if comm.Size.Value == l.WorldSize() {
+			who = l.WorkerOfRank(number)
+			if who.Host == "" && len(idle) == 1 {
+				who.Host = idle[0].Host.Name
 			}
 		}
 		absent = append(absent, who)
@@ -265,34 +265,34 @@ func (a *attempt) absentFrom(comm *topo.Communicator, started []*topo.Rank) []pa
 }
 
 // checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
-func checkAbsentProcesses(a *attempt) *Finding {
-	table := a.emptyTable()
-	if table == nil || !a.troubled || !a.stuckInInit() || slices.ContainsFunc(a.processes, heardFromAll) {
+func checkAbsentProcesses(l *launch) *Finding {
+	table := l.EmptyTable()
+	if table == nil || !l.troubled || !l.StuckInInit() || slices.ContainsFunc(l.Processes, heardFromAll) {
 		return nil
 	}
-	var absent []party
+	var absent []topo.Worker
 	var line parse.Line
 	for _, device := range table.Devices {
-		if a.whois().byPID[hostAndPID{pid: device.PID}] == nil && a.whois().byPID[hostAndPID{device.Host, device.PID}] == nil {
-			absent, line = append(absent, a.whois().rank(device.Rank)), cmp.Or(line, device.Line)
+		if l.ProcessWithPID("", device.PID) == nil && l.ProcessWithPID(device.Host, device.PID) == nil {
+			absent, line = append(absent, l.WorkerOfRank(device.Rank)), cmp.Or(line, device.Line)
 		}
 	}
 	if len(absent) == 0 {
 		return nil
 	}
-	f := accusing(absent)
-	name, count := naming(absent)
+	f := blame(absent)
+	name, count := nameWorkers(absent)
 	f.Message = fmt.Sprintf("%s %s no NCCL line, and start-up does not finish", capitalized(name), agree(count, "prints", "print"))
 	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs -x NCCL_DEBUG) and its error is hidden."
-	f.Evidence = []parse.Line{line, a.firstReport(parse.EventStopped)}
+	f.Evidence = []parse.Line{line, l.FirstEvent(parse.EventStopped)}
 	return f
 }
 
 // coverage says how much of the job the input shows, where that is not all of it.
-func (a *attempt) coverage() string {
-	size, seen := a.worldSize(), 0
-	for _, who := range a.whois().byRank {
-		if who.process != nil {
+func (l *launch) coverage() string {
+	size, seen := l.WorldSize(), 0
+	for who := range l.Workers() {
+		if who.Process != nil {
 			seen++
 		}
 	}

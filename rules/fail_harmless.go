@@ -84,7 +84,7 @@ var (
 	harmlessRounding  = &harmlessLine{name: "Small values in the error column", meaning: "floating-point rounding, as \"Out of bounds values : 0 OK\" shows"}
 )
 
-var harmlessLines = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "harmless-lines", Severity: Note, Title: "Lines that look alarming and are harmless",
 		Evidence: "Missing optional plugins and libraries, features that the hardware lacks, RCCL's advice, retries that worked, and socket errors while a job ends.",
@@ -92,7 +92,7 @@ var harmlessLines = &rule{
 		Fix:      "Nothing to fix.",
 	},
 	stage: stageRemark, run: runHarmless,
-}
+})
 
 // harmlessSighting is the first line of a harmless kind.
 type harmlessSighting struct {
@@ -114,11 +114,11 @@ func runHarmless(p *pass) {
 			s.settled[p.read(line.Text).harmless] = true
 		}
 	}
-	s.settled[harmlessUnusedNIC] = p.fired("nic-down", "nics-underused")
-	s.settled[p.read("NVLS multicast support is not available").harmless] = p.fired("nvls-off")
-	onSockets := p.fired("socket-fallback", "net-plugin-missing", "net-mismatch")
-	for _, a := range p.attempts {
-		s.collect(a, onSockets || a.manyHosts() && a.usesSockets())
+	s.settled[harmlessUnusedNIC] = p.fired(nicDown, nicsUnderused)
+	s.settled[p.read("NVLS multicast support is not available").harmless] = p.fired(nvlsOff)
+	onSockets := p.fired(socketFallback, netPluginMissing, netMismatch)
+	for _, l := range p.launches {
+		s.collect(l, onSockets || l.SpansHosts() && l.usesSockets())
 	}
 	if len(s.sightings) == 0 {
 		return
@@ -140,48 +140,48 @@ func runHarmless(p *pass) {
 	p.report(f)
 }
 
-func (a *attempt) usesSockets() bool {
-	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Network.Value == "Socket" })
+func (l *launch) usesSockets() bool {
+	return slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return p.Network.Value == "Socket" })
 }
 
-func (s *harmlessSightings) collect(a *attempt, onSockets bool) {
+func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 	see := func(kind *harmlessLine, line parse.Line, loud bool) {
 		if !s.settled[kind] && line.Seen() && (!kind.unlessOnSockets || !onSockets) {
 			s.settled[kind], s.sightings = true, append(s.sightings, harmlessSighting{kind, line, loud})
 		}
 	}
-	for _, c := range a.complaints {
+	for _, c := range l.warns {
 		switch {
-		case c.symptom == sayCannotOpenNIC && !a.failed:
+		case c.symptom == sayCannotOpenNIC && !l.failed:
 			see(harmlessUnusedNIC, c.line, true)
-		case c.symptom == sayHarmless && (!a.troubled || !matchesAnyWording(c.text, "iommu=pt", "Rem Allocator", "wrong magic")):
-			see(a.read(c.text).harmless, c.line, true)
-		case a.inTeardown(c):
+		case c.symptom == sayHarmless && (!l.troubled || !matchesAnyWording(c.text, "iommu=pt", "Rem Allocator", "wrong magic")):
+			see(l.read(c.text).harmless, c.line, true)
+		case l.inTeardown(c):
 			see(harmlessTeardown, c.line, true)
 		}
 	}
-	if !a.reported(parse.EventCUDAError) {
-		see(harmlessAllocator, a.firstReport(parse.EventNotice), true)
+	if !l.HasEvent(parse.EventCUDAError) {
+		see(harmlessAllocator, l.FirstEvent(parse.EventNotice), true)
 	}
-	if stalled, _ := a.stalledRASCounts(); len(stalled) == 0 && len(a.rasCounts()) > 0 {
-		see(harmlessRASSkew, a.rasCounts()[0].levels[0].line, true)
+	if stalled, _ := l.stalledRASCounts(); len(stalled) == 0 && len(l.rasCounts()) > 0 {
+		see(harmlessRASSkew, l.rasCounts()[0].levels[0].line, true)
 	}
-	for _, table := range a.tables {
+	for _, table := range l.Tables {
 		i := slices.IndexFunc(table.Rows, func(row parse.Row) bool { return strings.Contains(row.Line.Text, "e-0") })
 		if i >= 0 && table.Finished && table.OutOfBounds == 0 {
 			see(harmlessRounding, table.Rows[i].Line, false)
 		}
 	}
 	var before []parse.Message // processes mostly print the same texts in the same order
-	for _, process := range a.processes {
+	for _, process := range l.Processes {
 		for i, m := range process.Messages {
 			if m.Warn {
 				continue
 			}
 			if i >= len(before) || before[i].Warn || before[i].Text != m.Text {
-				see(a.read(m.Text).harmless, m.Line, false)
+				see(l.read(m.Text).harmless, m.Line, false)
 			}
-			if strings.Contains(m.Text, "retrying") && a.symptomOf(m.Text) == sayCannotConnect && completedAfter(process, m.Line) {
+			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && completedAfter(process, m.Line) {
 				see(harmlessRetry, m.Line, false)
 			}
 		}

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,36 +9,37 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var p2pHang = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "p2p-hang", Severity: Error, Title: "Peer-to-peer transfers over PCIe do not arrive",
 		Evidence: "Every rank reaches Init COMPLETE, channels go via P2P over PCIe, nothing warns, and the first collective never ends. ACS redirection or IOMMU faults support it. From a log alone it is a suspicion.",
 		NotThis:  "GPUs that are joined by NVLink. Some ranks missing from the timeout (straggler). ACS on a machine that works.",
 		Fix:      "Turn off PCI ACS, or IO virtualization (VT-d, AMD-Vi), in the BIOS, or boot with iommu=pt; then power-cycle. On GeForce cards, which have no peer-to-peer, update the driver.",
+		Traits:   Traits{Hops: HopsP2P},
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkP2P)),
-}
+	stage: stageHang, needs: []*rule{initIncomplete}, yields: true, diagnose: checkP2P,
+})
 
-func checkP2P(a *attempt) *Finding {
-	stall := a.firstCollectiveStalls()
-	if !stall.Seen() || a.firstAlarm() != nil || a.manyHosts() && !a.redirection.Seen() {
+func checkP2P(l *launch) *Finding {
+	stall := l.firstCollectiveStalls()
+	if !stall.Seen() || l.firstSeriousWarn() != nil || l.SpansHosts() && !l.redirection.Seen() {
 		return nil
 	}
-	f := a.peerToPeerOverPCIe()
+	f := l.peerToPeerOverPCIe()
 	if f == nil {
 		return nil
 	}
 	f.Evidence = append(f.Evidence, stall)
-	f.Severity = errorIf(a.troubled)
+	f.Severity = errorIf(l.troubled)
 	f.Message = "The first collective hangs" + atHosts(f.Hosts) + ", probably in peer-to-peer over PCIe"
 	f.Detail = "No rank is missing and none reports an error. That is how it looks when ACS or an IOMMU diverts the writes between GPUs."
-	if acs := a.redirection; acs.Seen() {
+	if acs := l.redirection; acs.Seen() {
 		f.Detail, f.Evidence = f.Detail+" lspci shows ACS redirection on a bridge.", append(f.Evidence, acs)
 	}
-	if i := slices.IndexFunc(a.kernel, func(r report) bool { return matchesAnyWording(r.Text, "IO_PAGE_FAULT", "DMAR") }); i >= 0 {
-		f.Detail, f.Evidence = f.Detail+" The kernel log has faults of the IOMMU.", append(f.Evidence, a.kernel[i].Line)
+	if i := slices.IndexFunc(l.job.KernelLog, func(r topo.Event) bool { return matchesAnyWording(r.Text, "IO_PAGE_FAULT", "DMAR") }); i >= 0 {
+		f.Detail, f.Evidence = f.Detail+" The kernel log has faults of the IOMMU.", append(f.Evidence, l.job.KernelLog[i].Line)
 	}
-	if !a.troubled {
+	if !l.troubled {
 		f.Detail += " A log that was cut at this point looks the same."
 	}
 	f.Confirm = "Run again with NCCL_P2P_DISABLE=1. If that works, peer-to-peer is the cause."
@@ -48,16 +48,16 @@ func checkP2P(a *attempt) *Finding {
 }
 
 // peerToPeerOverPCIe starts the finding if every rank is set up to use that. Without an INFO log, a matrix with no NVLink has to do.
-func (a *attempt) peerToPeerOverPCIe() *Finding {
-	if p2p := a.connectionBy(parse.P2P); p2p != nil {
-		if a.usesNVLink() || slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return !initialized(p) }) {
+func (l *launch) peerToPeerOverPCIe() *Finding {
+	if p2p := l.ConnectionBy(parse.P2P); p2p != nil {
+		if l.usesNVLink() || slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return !p.Initialized() }) {
 			return nil
 		}
-		return &Finding{Hosts: hostsOfProcesses(a.processes), Evidence: []parse.Line{p2p.Line}}
+		return &Finding{Hosts: hostsOfProcesses(l.Processes), Evidence: []parse.Line{p2p.Line}}
 	}
-	matrix := a.gpuMatrix
-	hosts := accusing(slices.Collect(maps.Values(a.whois().byRank))).Hosts
-	if a.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(a.reports[parse.EventTimeout]) > len(matrix.GPUs) ||
+	matrix := l.gpuMatrix
+	hosts := blame(slices.Collect(l.Workers())).Hosts
+	if l.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(l.Events[parse.EventTimeout]) > len(matrix.GPUs) ||
 		slices.ContainsFunc(slices.Concat(matrix.Cells...), isGPULink) {
 		return nil
 	}
@@ -67,33 +67,33 @@ func (a *attempt) peerToPeerOverPCIe() *Finding {
 func isGPULink(cell string) bool { return strings.HasPrefix(cell, "NV") || cell == "XGMI" }
 
 // firstCollectiveStalls returns the line that shows that no collective has ever finished.
-func (a *attempt) firstCollectiveStalls() parse.Line {
-	if table := a.emptyTable(); table != nil && !a.movedData() && !a.reported(parse.EventNCCLError, parse.EventCUDAError) {
-		return cmp.Or(a.firstReport(parse.EventStopped), table.Start)
+func (l *launch) firstCollectiveStalls() parse.Line {
+	if table := l.EmptyTable(); table != nil && !l.MovedData() && !l.HasEvent(parse.EventNCCLError, parse.EventCUDAError) {
+		return cmp.Or(l.FirstEvent(parse.EventStopped), table.Start)
 	}
-	timeouts := a.reports[parse.EventTimeout]
-	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r report) bool { return r.Sequence > 1 || r.Sequence < 0 }) {
+	timeouts := l.Events[parse.EventTimeout]
+	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r topo.Event) bool { return r.Sequence > 1 || r.Sequence < 0 }) {
 		return parse.Line{}
 	}
 	return timeouts[0].Line
 }
 
 // usesNVLink reports whether the GPUs of the attempt are known to be joined by NVLink or xGMI alone.
-func (a *attempt) usesNVLink() bool {
-	if matrix := a.gpuMatrix; matrix != nil {
-		return !a.crossesPCIe(matrix)
+func (l *launch) usesNVLink() bool {
+	if matrix := l.gpuMatrix; matrix != nil {
+		return !l.crossesPCIe(matrix)
 	}
-	n, intra := a.byHost[a.processes[0].Host], a.job.Hints.Intra.Value
-	return n.onBoard() || n.has(signMulticast) || intra == topo.IntraNVSwitch || intra == topo.IntraNVLink || intra == topo.IntraXGMI || !a.hasConnection(func(c *topo.Connection) bool {
+	n, intra := l.byHost[l.Processes[0].Host], l.job.Hints.Intra.Value
+	return n.onBoard() || n.has(signMulticast) || intra == topo.IntraNVSwitch || intra == topo.IntraNVLink || intra == topo.IntraXGMI || !l.hasConnection(func(c *topo.Connection) bool {
 		// NCCL reads instead of writing only between Ampere GPUs that NVLink joins.
 		return c.Route.Transport == parse.P2P && !strings.HasSuffix(c.Route.Text, "/read")
 	})
 }
 
 // crossesPCIe reports whether the matrix has no NVLink between two GPUs that a P2P connection joins.
-func (a *attempt) crossesPCIe(matrix *parse.Matrix) bool {
-	return a.hasConnection(func(c *topo.Connection) bool {
-		from, to := a.whois().rank(int(c.From)).device, a.whois().rank(int(c.To)).device
+func (l *launch) crossesPCIe(matrix *parse.Matrix) bool {
+	return l.hasConnection(func(c *topo.Connection) bool {
+		from, to := l.WorkerOfRank(int(c.From)).Device, l.WorkerOfRank(int(c.To)).Device
 		if min(from, to) < 0 || max(from, to) >= len(matrix.GPUs) {
 			from, to = 0, 1
 		}
@@ -101,8 +101,8 @@ func (a *attempt) crossesPCIe(matrix *parse.Matrix) bool {
 	})
 }
 
-func (a *attempt) hasConnection(test func(*topo.Connection) bool) bool {
-	for _, connection := range a.connections {
+func (l *launch) hasConnection(test func(*topo.Connection) bool) bool {
+	for _, connection := range l.Connections {
 		if test(connection) {
 			return true
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // rasCounts is one "Communicator ranks have different operation counts" of a RAS report.
@@ -20,7 +21,7 @@ type rasCounts struct {
 // rasLevel is the ranks that have launched one number of operations. RAS lists them only where they are few.
 type rasLevel struct {
 	operations, ranks int
-	listed            []party
+	listed            []topo.Worker
 	line              parse.Line
 }
 
@@ -33,10 +34,10 @@ var (
 	rasLaunched = regexp.MustCompile(`(?:(\d+) ranks have|Rank \d+ has) (?:launched up to operation (\d+)|not launched any)`)
 )
 
-func (a *attempt) rasCounts() []rasCounts {
+func (l *launch) rasCounts() []rasCounts {
 	var all []rasCounts
 	open := false
-	for _, r := range a.reports[parse.EventRAS] {
+	for _, r := range l.Events[parse.EventRAS] {
 		if heading := rasHeading.FindStringSubmatch(r.Text); heading != nil {
 			all, open = append(all, rasCounts{communicator: r.Group, collective: heading[1]}), true
 			continue
@@ -50,18 +51,18 @@ func (a *attempt) rasCounts() []rasCounts {
 			*levels = append(*levels, rasLevel{operations: decimal(launched[2]), ranks: max(1, decimal(launched[1])), line: r.Line})
 		}
 		if last := len(*levels) - 1; last >= 0 && r.Rank >= 0 {
-			(*levels)[last].listed = append((*levels)[last].listed, party{host: a.whois().hostAt(r.Host), rank: r.Rank, pid: r.PID, device: -1})
+			(*levels)[last].listed = append((*levels)[last].listed, topo.Worker{Host: l.HostAt(r.Host), Rank: r.Rank, PID: r.PID, Device: -1})
 		}
 	}
 	for _, counts := range all {
 		slices.SortStableFunc(counts.levels, func(a, b rasLevel) int { return cmp.Compare(b.operations, a.operations) })
 	}
-	return keeping(all, func(counts rasCounts) bool { return len(counts.levels) > 1 })
+	return filter(all, func(counts rasCounts) bool { return len(counts.levels) > 1 })
 }
 
 // stalledRASCounts returns the last report of the counts that did not move between queries, and whether any was queried twice.
-func (a *attempt) stalledRASCounts() (stalled []rasCounts, repeated bool) {
-	for _, queries := range camps(a.rasCounts(), func(c rasCounts) [2]string { return [2]string{c.communicator, c.collective} }) {
+func (l *launch) stalledRASCounts() (stalled []rasCounts, repeated bool) {
+	for _, queries := range groupBy(l.rasCounts(), func(c rasCounts) [2]string { return [2]string{c.communicator, c.collective} }) {
 		last := queries[len(queries)-1]
 		if len(queries) > 1 {
 			if !slices.EqualFunc(last.levels, queries[len(queries)-2].levels, rasLevel.equal) {
@@ -75,7 +76,7 @@ func (a *attempt) stalledRASCounts() (stalled []rasCounts, repeated bool) {
 }
 
 // behind returns the ranks that are not at the furthest level. Where RAS lists only those ahead, they are all the others.
-func (c rasCounts) behind(d *directory) (ranks []party, count int) {
+func (c rasCounts) behind(d *topo.Launch) (ranks []topo.Worker, count int) {
 	for _, level := range c.levels[1:] {
 		ranks, count = append(ranks, level.listed...), count+min(level.ranks, parse.MaxRanks)
 	}
@@ -83,35 +84,35 @@ func (c rasCounts) behind(d *directory) (ranks []party, count int) {
 	if len(ranks) == count || len(ahead.listed) != ahead.ranks || count >= parse.MaxRanks {
 		return ranks, count
 	}
-	listed := setOf(accusing(ahead.listed).Ranks)
+	listed := setOf(blame(ahead.listed).Ranks)
 	ranks = nil
 	for rank := range count + ahead.ranks {
 		if !listed[rank] {
-			ranks = append(ranks, d.rank(rank))
+			ranks = append(ranks, d.WorkerOfRank(rank))
 		}
 	}
 	return ranks, count
 }
 
-func checkRASLag(a *attempt) *Finding {
-	stalled, repeated := a.stalledRASCounts()
+func checkRASLag(l *launch) *Finding {
+	stalled, repeated := l.stalledRASCounts()
 	if len(stalled) == 0 {
 		return nil
 	}
 	counts := stalled[0]
 	ahead, next := counts.levels[0], counts.levels[1]
-	behind, count := counts.behind(a.whois())
-	f := accusing(behind)
+	behind, count := counts.behind(l.Launch)
+	f := blame(behind)
 	name := words.Count(count, "rank")
 	if len(behind) == count {
-		name, _ = naming(behind)
+		name, _ = nameWorkers(behind)
 	}
 	f.Message = fmt.Sprintf("%s %s not launched %s %d", capitalized(name), agree(count, "has", "have"), cmp.Or(counts.collective, "operation"), next.operations+1)
 	if len(ahead.listed) > 0 {
-		leaders, n := naming(ahead.listed)
+		leaders, n := nameWorkers(ahead.listed)
 		f.Detail = fmt.Sprintf("RAS names %s, which %s ahead and waiting.", leaders, agree(n, "is", "are"))
 	}
-	if f.Severity = errorIf(repeated || a.troubled); f.Severity != Error {
+	if f.Severity = errorIf(repeated || l.troubled); f.Severity != Error {
 		f.Detail = sentences(f.Detail, "One snapshot cannot tell a hang from a job in motion.")
 		f.Confirm = "Run ncclras again in a minute. If the counts have not moved, take the stack of a rank that is behind (py-spy dump --pid PID)."
 	}
@@ -120,9 +121,9 @@ func checkRASLag(a *attempt) *Finding {
 }
 
 // checkRASCalls finds ranks that are ahead in one kind of collective and behind in another: they called one for the other.
-func checkRASCalls(a *attempt) *Finding {
-	stalled, repeated := a.stalledRASCounts()
-	for _, kinds := range camps(stalled, func(c rasCounts) string { return c.communicator }) {
+func checkRASCalls(l *launch) *Finding {
+	stalled, repeated := l.stalledRASCounts()
+	for _, kinds := range groupBy(stalled, func(c rasCounts) string { return c.communicator }) {
 		leading := slices.IndexFunc(kinds, func(c rasCounts) bool {
 			return len(c.levels[0].listed) > 0 && c.levels[0].ranks <= c.levels[1].ranks
 		})
@@ -132,9 +133,9 @@ func checkRASCalls(a *attempt) *Finding {
 		odd := kinds[leading].levels[0]
 		for _, other := range kinds {
 			if last := other.levels[len(other.levels)-1]; slices.Equal(last.listed, odd.listed) {
-				f := accusing(odd.listed)
-				name, _ := naming(odd.listed)
-				f.Severity, f.Evidence = errorIf(repeated || a.troubled), []parse.Line{odd.line, last.line}
+				f := blame(odd.listed)
+				name, _ := nameWorkers(odd.listed)
+				f.Severity, f.Evidence = errorIf(repeated || l.troubled), []parse.Line{odd.line, last.line}
 				f.Message = fmt.Sprintf("%s called %s where the others called %s", capitalized(name), kinds[leading].collective, other.collective)
 				f.Detail = "RAS shows the same ranks ahead in the one and behind in the other, which lag alone cannot produce."
 				return f
@@ -147,23 +148,23 @@ func checkRASCalls(a *attempt) *Finding {
 var rasProcess = regexp.MustCompile(`Process (\d+) on node (\S+)`)
 
 // processListed identifies the process of a match of rasProcess.
-func (a *attempt) processListed(found []string) party {
-	return a.whois().resolve(&parse.Event{Rank: -1, GroupRank: -1, PID: decimal(found[1]), Host: found[2]})
+func (l *launch) processListed(found []string) topo.Worker {
+	return l.Identify(-1, found[2], decimal(found[1]))
 }
 
 // rasDeaths returns the processes that RAS lists as dead, or its count of them where it lists none.
-func (a *attempt) rasDeaths() []report {
-	var dead []report
+func (l *launch) rasDeaths() []topo.Event {
+	var dead []topo.Event
 	listing := false
-	for _, r := range a.reports[parse.EventRAS] {
+	for _, r := range l.Events[parse.EventRAS] {
 		switch found := rasProcess.FindStringSubmatch(r.Text); {
 		case strings.Contains(r.Text, "considered dead"):
-			dead, listing = append(dead, report{r.Event, nobody}), true
+			dead, listing = append(dead, topo.Event{Event: r.Event, Who: topo.NoWorker}), true
 		case listing && found != nil:
-			if len(dead) > 0 && !dead[len(dead)-1].who.known() {
+			if len(dead) > 0 && !dead[len(dead)-1].Who.Known() {
 				dead = dead[:len(dead)-1]
 			}
-			dead = append(dead, report{r.Event, a.processListed(found)})
+			dead = append(dead, topo.Event{Event: r.Event, Who: l.processListed(found)})
 		default:
 			listing = false
 		}

@@ -20,35 +20,36 @@ var (
 )
 
 // extract returns what a pattern's first group finds in the complaint, or nothing.
-func (c *complaint) extract(pattern *regexp.Regexp) string {
+func (c *warn) extract(pattern *regexp.Regexp) string {
 	if found := pattern.FindStringSubmatch(c.text); found != nil {
 		return found[1]
 	}
 	return ""
 }
 
-var ibProtectionError = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "ib-protection-error", Severity: Error, Title: "The NIC may not access GPU memory",
 		Evidence: "A completion with status 4 (vendor error 81), typically on the first transfers over GDRDMA channels. ACS redirection in lspci supports it.",
 		NotThis:  "Status 5 or 12 on the peers, which follows from it. ACSCap lines, which show only what a bridge can do.",
 		Fix:      "On bare metal, turn off PCI ACS and the IOMMU (VT-d) in the BIOS; a change with setpci is lost at reboot. A virtual machine needs ACS, so enable ATS on its NICs instead.",
+		Traits:   Traits{Hops: HopsGDR},
 	},
-	stage: stageFailure, run: diagnosing(checkProtection),
-}
+	stage: stageOwnFault, diagnose: checkProtection,
+})
 
-func checkProtection(a *attempt) *Finding {
-	complaints := a.saying(sayProtection)
+func checkProtection(l *launch) *Finding {
+	complaints := l.warnsOf(sayProtection)
 	if len(complaints) == 0 {
 		return nil
 	}
-	f := blaming(complaints)
+	f := blameWarns(complaints)
 	f.Message = "The NIC" + atHosts(f.Hosts) + " is denied access to the memory that it transfers"
 	f.Detail = "Completion status 4 is a protection error of the host that prints it. The likely cause is that PCI ACS or the IOMMU redirects GPUDirect RDMA; lspci -vvv, run as root, would show it."
 	f.Confirm = "Run again with NCCL_NET_GDR_LEVEL=0. If that works, the fault is on the path between GPU and NIC."
 	f.Workaround = "Keep NCCL_NET_GDR_LEVEL=0. Traffic then goes through host memory, often at half the bandwidth or less."
-	process := complaints[0].who.process
-	switch acs := a.redirection; {
+	process := complaints[0].who.Process
+	switch acs := l.redirection; {
 	case process != nil && process.Host.GDR.Known() && !process.Host.GDR.Value:
 		f.Detail = "Completion status 4 is a protection error of the host that prints it. None of its connections uses GPUDirect RDMA, so suspect the IOMMU or the NIC's driver, and not ACS."
 		f.Fix, f.Confirm, f.Workaround = "Boot with iommu=pt, and update the NIC's driver and firmware.", "Run ib_write_bw -a between the two hosts.", socketsInstead
@@ -59,24 +60,25 @@ func checkProtection(a *attempt) *Finding {
 	return f
 }
 
-var linkLayerMixed = &rule{
+var linkLayerMixed = register(&rule{
 	Doc: Doc{
 		ID: "link-layer-mixed", Severity: Error, Title: "An InfiniBand port is paired with a RoCE port",
 		Evidence: "The two ends of a connection use ports of different link layers, and ibv_modify_qp or the first transfer fails. From 2.24 NCCL says so itself.",
 		NotThis:  "A mixed list of ports on a single host, or one whose odd port carries no channel.",
 		Fix:      "Restrict NCCL_IB_HCA to the ports of one fabric, on every host. ^ and = go once, at the front, as in ^=mlx5_2,mlx5_7.",
+		Traits:   Traits{Hops: HopsNetwork},
 	},
-	stage: stageFailure, run: diagnosing(checkLinkLayers),
-}
+	stage: stageDisagreement, needs: []*rule{versionMismatch, netMismatch}, diagnose: checkLinkLayers,
+})
 
-func checkLinkLayers(a *attempt) *Finding {
-	told, failures := a.saying(sayOtherLinkLayer), a.saying(sayQueuePair, sayRetryExceeded)
-	if len(told) == 0 && (len(failures) == 0 || a.cause != "" || a.movedData()) {
+func checkLinkLayers(l *launch) *Finding {
+	told, failures := l.warnsOf(sayOtherLinkLayer), l.warnsOf(sayQueuePair, sayRetryExceeded)
+	if len(told) == 0 && (len(failures) == 0 || l.explained || l.MovedData()) {
 		return nil
 	}
 	f := &Finding{Message: "InfiniBand and RoCE ports are mixed in one job", Confirm: "Run ibv_devinfo | grep -E 'hca_id|link_layer' on each host."}
-	crossing, checked := a.crossingOfLinkLayers()
-	listed := a.portsByLinkLayer()
+	crossing, checked := l.crossingOfLinkLayers()
+	listed := l.portsByLinkLayer()
 	switch {
 	case len(crossing) > 0:
 		from, to := crossing[0], crossing[1]
@@ -92,13 +94,13 @@ func checkLinkLayers(a *attempt) *Finding {
 	default:
 		return nil
 	}
-	f.Evidence = append(f.Evidence, quoting(slices.Concat(told, failures))...)
+	f.Evidence = append(f.Evidence, quoteWarns(slices.Concat(told, failures))...)
 	if len(listed) > 1 {
 		var names []string
 		for _, port := range listed[1] {
 			names, f.Hosts = append(names, port.device.Name), append(f.Hosts, port.host)
 		}
-		f.Hosts = keeping(f.Hosts, func(name string) bool { return name != "" })
+		f.Hosts = filter(f.Hosts, func(name string) bool { return name != "" })
 		names = slices.Compact(slices.Sorted(slices.Values(names)))
 		if !slices.ContainsFunc(listed[0], func(port portInUse) bool { return slices.Contains(names, port.device.Name) }) {
 			f.Fix = fmt.Sprintf("Set NCCL_IB_HCA=%s on every host, to leave the %s ports out.", words.ShellWord("^="+strings.Join(names, ",")), listed[1][0].device.LinkLayer)
@@ -123,26 +125,26 @@ func isRDMA(device parse.NetDevice) bool {
 }
 
 // portsByLinkLayer groups the ports that the hosts list, the commoner kind first.
-func (a *attempt) portsByLinkLayer() [][]portInUse {
+func (l *launch) portsByLinkLayer() [][]portInUse {
 	var ports []portInUse
-	for _, process := range a.hosts {
-		for _, device := range keeping(process.NetDevices, isRDMA) {
+	for _, process := range l.onePerHost {
+		for _, device := range filter(process.NetDevices, isRDMA) {
 			ports = append(ports, portInUse{host: process.Host.Name, device: device})
 		}
 	}
-	return camps(ports, func(port portInUse) string { return port.device.LinkLayer })
+	return groupBy(ports, func(port portInUse) string { return port.device.LinkLayer })
 }
 
 // crossingOfLinkLayers returns the sending and the receiving end of a connection whose link layers differ. It
 // has checked the matter if it found none while both ends of each connection are known, or all use one link layer on several hosts.
-func (a *attempt) crossingOfLinkLayers() (ends []portInUse, checked bool) {
+func (l *launch) crossingOfLinkLayers() (ends []portInUse, checked bool) {
 	type edge struct {
 		from, to  int32
 		direction topo.Direction
 	}
 	seen := map[edge][]portInUse{}
 	layers, hosts := map[string]bool{}, map[string]bool{}
-	for rank, connection := range a.connections {
+	for rank, connection := range l.Connections {
 		device, ok := netDeviceOf(rank, connection)
 		if !ok || !isRDMA(device) {
 			continue
@@ -183,31 +185,32 @@ func shareChannel(a, b topo.ChannelSet) bool {
 	return false
 }
 
-var roceGID = &rule{
+var roceGID = register(&rule{
 	Doc: Doc{
 		ID: "roce-gid", Severity: Error, Title: "RoCE uses a GID that is not routed between the hosts",
 		Evidence: "The first RoCE transfer or ibv_modify_qp fails, and the GID is link-local or empty, or NCCL is older than 2.21 and NCCL_IB_GID_INDEX is not set.",
 		NotThis:  "InfiniBand ports. A failure after hours of work. IPv4 GIDs (::ffff:a.b.c.d) on both ends.",
 		Fix:      "Set NCCL_IB_GID_INDEX to the index that show_gids lists as RoCE v2 with an IPv4 address (often 3), or upgrade to NCCL 2.21 or later, which finds it by itself.",
+		Traits:   Traits{Hops: HopsNetwork},
 	},
-	stage: stageFailure, run: diagnosing(unlessExplained(checkGID)),
-}
+	stage: stageConnection, yields: true, diagnose: checkGID,
+})
 
-func checkGID(a *attempt) *Finding {
-	failures := a.saying(sayRetryExceeded, sayQueuePair)
-	if len(failures) == 0 || a.movedData() {
+func checkGID(l *launch) *Finding {
+	failures := l.warnsOf(sayRetryExceeded, sayQueuePair)
+	if len(failures) == 0 || l.MovedData() {
 		return nil
 	}
 	const name = "NCCL_IB_GID_INDEX"
-	first, index := failures[0], a.variable(name)
+	first, index := failures[0], l.Variable(name)
 	local, remote := first.extract(localGID), first.extract(remoteGID)
-	ports := a.portsByLinkLayer()
+	ports := l.portsByLinkLayer()
 	listsRoCE := slices.ContainsFunc(ports, func(p []portInUse) bool { return p[0].device.LinkLayer == "RoCE" })
 	// Without a list, a GID in the line has to do: NCCL prints one in a completion only for RoCE.
 	if !listsRoCE && (len(ports) > 0 || local == "") {
 		return nil
 	}
-	chooses := mayChooseGID(first.who.process)
+	chooses := mayChooseGID(first.who.Process)
 	f := &Finding{Message: "RoCE probably uses the wrong GID", Evidence: []parse.Line{first.line}}
 	switch {
 	case unroutable(local) || unroutable(remote):
@@ -228,7 +231,7 @@ func checkGID(a *attempt) *Finding {
 	}
 	if chooses && index.Known() {
 		f.Fix = "Unset " + name + ": from 2.21 NCCL finds the RoCE v2 GID by itself. Each port needs an IP address for that."
-	} else if chooses && first.who.process != nil && first.who.process.Version.Known() {
+	} else if chooses && first.who.Process != nil && first.who.Process.Version.Known() {
 		f.Fix = "Give each RoCE port an IP address, inside the container too, so that it has a RoCE v2 GID for NCCL to find."
 	}
 	f.Confirm = "Run show_gids on both hosts, then ib_write_bw -x INDEX between them with the RoCE v2 index."
@@ -249,26 +252,27 @@ func unroutable(gid string) bool {
 	return err == nil && (address.IsUnspecified() || address.Is6() && !address.Is4In6() && address.IsLinkLocalUnicast())
 }
 
-var ibRetryExceeded = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "ib-retry-exceeded", Severity: Error, Title: "RDMA packets between two NICs get no answer",
 		Evidence: "A completion with status 12 (vendor error 129), or ibv_modify_qp that times out. A host is blamed only if it is common to all the pairs that fail.",
 		NotThis:  "Status 5, which is the flush after another error. Where peer-died, nic-down, link-layer-mixed or roce-gid has evidence, that is reported instead.",
 		Fix:      "Mend the path between the two NICs: addresses, routes, cables and switch ports. If the rails are not connected to each other, set NCCL_CROSS_NIC=0.",
+		Traits:   Traits{Hops: HopsNetwork},
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkRetries)),
-}
+	stage: stageConnection, needs: []*rule{connectFailed}, yields: true, diagnose: checkRetries,
+})
 
-func checkRetries(a *attempt) *Finding {
-	failures := keeping(a.saying(sayRetryExceeded, sayQueuePair), func(c *complaint) bool {
+func checkRetries(l *launch) *Finding {
+	failures := filter(l.warnsOf(sayRetryExceeded, sayQueuePair), func(c *warn) bool {
 		return c.symptom == sayRetryExceeded || matchesAnyWording(c.text, "timed out", "unreachable")
 	})
 	if len(failures) == 0 {
 		return nil
 	}
 	first := failures[0]
-	f := &Finding{Evidence: quoting(failures), Message: "RDMA packets get no answer" + atHosts(blaming(failures).Hosts)}
-	switch pairs, common := a.failingPairs(failures); {
+	f := &Finding{Evidence: quoteWarns(failures), Message: "RDMA packets get no answer" + atHosts(blameWarns(failures).Hosts)}
+	switch pairs, common := l.failingPairs(failures); {
 	case len(pairs) == 1:
 		f.Message, f.Hosts = fmt.Sprintf("RDMA packets between %s and %s get no answer", cmp.Or(pairs[0][0], "this host"), pairs[0][1]), common
 		f.Detail = "One pair fails, so the log cannot tell which end is at fault."
@@ -279,16 +283,16 @@ func checkRetries(a *attempt) *Finding {
 		f.Message = fmt.Sprintf("RDMA packets get no answer between %d pairs of hosts", len(pairs))
 		f.Detail = "No host is common to them, which points to the fabric or its configuration."
 	}
-	f.Hosts = keeping(f.Hosts, func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
+	f.Hosts = filter(f.Hosts, func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
 	if local, remote := first.extract(localGID), first.extract(remoteGID); local != "" && remote != "" {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The path that fails is from %s to %s; the \"peer\" in the line is only the address used for start-up.",
 			strings.TrimPrefix(local, "::ffff:"), strings.TrimPrefix(remote, "::ffff:")))
 	}
 	f.Confirm = "Run ib_write_bw between the two NICs, with the GID index and traffic class that NCCL uses."
 	if device := first.extract(namedHCA); device != "" {
-		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.who.host}))
+		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.who.Host}))
 	}
-	if a.movedData() {
+	if l.MovedData() {
 		f.Detail = sentences(f.Detail, "The job had been running, so suspect packet loss, a link that dropped or a peer that died.")
 		f.Fix = "Read the peer's log and dmesg for that moment, and the error counters of both ports and their switches. On RoCE, check PFC and ECN."
 		f.Workaround = "NCCL_IB_TIMEOUT=22 rides out a short loss, at the price of minutes before a real failure is noticed."
@@ -299,19 +303,19 @@ func checkRetries(a *attempt) *Finding {
 }
 
 // failingPairs returns the distinct pairs of hosts that the complaints name, and the hosts that are in all of them.
-func (a *attempt) failingPairs(complaints []*complaint) (pairs [][2]string, common []string) {
+func (l *launch) failingPairs(complaints []*warn) (pairs [][2]string, common []string) {
 	seen := map[[2]string]bool{}
 	for _, c := range complaints {
 		address, _ := c.peer()
 		if address == "" {
 			continue
 		}
-		peer := a.whois().hostAt(address)
-		if pair := [2]string{min(c.who.host, peer), max(c.who.host, peer)}; !seen[pair] {
+		peer := l.HostAt(address)
+		if pair := [2]string{min(c.who.Host, peer), max(c.who.Host, peer)}; !seen[pair] {
 			if seen[pair], pairs = true, append(pairs, pair); len(pairs) == 1 {
 				common = []string{pair[0], pair[1]}
 			}
-			common = keeping(common, func(host string) bool { return slices.Contains(pair[:], host) })
+			common = filter(common, func(host string) bool { return slices.Contains(pair[:], host) })
 		}
 	}
 	return pairs, common

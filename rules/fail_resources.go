@@ -13,71 +13,72 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var fdLimit = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "fd-limit", Severity: Error, Title: "NCCL ran out of file descriptors",
 		Evidence: "An NCCL WARN ends in \"Too many open files\". It often appears only beyond some number of nodes.",
 		NotThis:  "The same text from a data loader. A count that grows for hours comes from leaked communicators, and a higher limit only delays it.",
 		Fix:      "Raise the limit where the ranks start: put ulimit -n \"$(ulimit -Hn)\" in the batch script. If the count grows over time, destroy the communicators that you no longer use.",
 	},
-	stage: stageFailure, run: diagnosing(checkOpenFiles),
-}
+	stage: stageOwnFault, diagnose: checkOpenFiles,
+})
 
-func checkOpenFiles(a *attempt) *Finding {
-	complaints := a.saying(sayNoFiles)
+func checkOpenFiles(l *launch) *Finding {
+	complaints := l.warnsOf(sayNoFiles)
 	if len(complaints) == 0 {
 		return nil
 	}
-	f := blaming(complaints)
+	f := blameWarns(complaints)
 	f.Message = "NCCL ran out of file descriptors" + atHosts(f.Hosts)
 	f.Detail = "NCCL keeps sockets open for each peer and communicator. The limit is normally the same on every host of a job, so raise it on all."
-	if limit := a.lowestLimit["nofile"]; limit.Line.Seen() {
+	if limit := l.lowestLimit["nofile"]; limit.Line.Seen() {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The input shows a limit of %d.", limit.Value))
 		f.Evidence = append(f.Evidence, limit.Line)
 	}
 	f.Confirm = "Print the limit as the ranks see it: srun sh -c 'ulimit -n', or the same under mpirun."
-	if a.variable("NCCL_NSOCKS_PERTHREAD").Known() {
+	if l.Variable("NCCL_NSOCKS_PERTHREAD").Known() {
 		f.Workaround = "Lower NCCL_NSOCKS_PERTHREAD, at the price of socket bandwidth."
 	}
 	return f
 }
 
-var shmTooSmall = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "shm-too-small", Severity: Error, Title: "/dev/shm is too small",
 		Evidence: "\"No space left on device\" while NCCL creates a shared memory segment, or a process that dies of SIGBUS while it uses the SHM transport.",
 		NotThis:  "\"Error while attaching to\" a segment (see cumem-host). A CUDA failure just before the error: then the segment was made, and could not be pinned.",
 		Fix: "Enlarge /dev/shm: docker run --shm-size=1g or --ipc=host; on Kubernetes, mount an emptyDir with medium: Memory there. " +
 			"On bare metal, delete the nccl-* files that dead jobs left in it.",
+		Traits: Traits{Hops: HopsSHM},
 	},
-	stage: stageFailure, run: diagnosing(checkSharedMemory),
-}
+	stage: stageOwnFault, diagnose: checkSharedMemory,
+})
 
 var segmentSize = regexp.MustCompile(`(?:\(size | to )(\d+)`)
 
-func checkSharedMemory(a *attempt) *Finding {
+func checkSharedMemory(l *launch) *Finding {
 	var f *Finding
-	complaints := a.saying(sayNoSHM)
-	crashes := keeping(a.reports[parse.EventExit], func(r report) bool { return signalOf(r.Code) == sigBus })
+	complaints := l.warnsOf(sayNoSHM)
+	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return signalOf(r.Code) == sigBus })
 	switch {
 	case len(complaints) > 0:
-		f = blaming(complaints)
+		f = blameWarns(complaints)
 		f.Message = "/dev/shm is full" + atHosts(f.Hosts)
 		f.Detail = "NCCL could not create a shared memory segment"
 		if size := numberIn(segmentSize, complaints); size > 0 {
 			f.Detail += " of " + words.Size(size)
 		}
 		f.Detail += ". It needs several for each GPU, and a container gets 64 MiB by default."
-	case len(crashes) > 0 && a.connectionBy(parse.SHM) != nil:
-		f = accusing(reporters(crashes))
+	case len(crashes) > 0 && l.ConnectionBy(parse.SHM) != nil:
+		f = blame(workersOfEvents(crashes))
 		f.Message = "/dev/shm is probably full" + atHosts(f.Hosts)
 		f.Detail = "A process died of SIGBUS while it used NCCL's shared memory transport. That is what touching a page does when /dev/shm has no room for it."
-		f.Evidence = []parse.Line{crashes[0].Line, a.connectionBy(parse.SHM).Line}
+		f.Evidence = []parse.Line{crashes[0].Line, l.ConnectionBy(parse.SHM).Line}
 	default:
 		return nil
 	}
 	for _, name := range []string{"NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL"} {
-		if value := a.variable(name); value.Value == "1" || value.Value == "LOC" {
+		if value := l.Variable(name); value.Value == "1" || value.Value == "LOC" {
 			f.Detail = sentences(f.Detail, name+"="+value.Value+" sends all traffic between its GPUs through shared memory: check that you meant it.")
 			f.Evidence = append(f.Evidence, value.Line)
 		}
@@ -88,7 +89,7 @@ func checkSharedMemory(a *attempt) *Finding {
 }
 
 // numberIn returns the first number that a pattern's group finds in the complaints, or 0.
-func numberIn(pattern *regexp.Regexp, complaints []*complaint) int64 {
+func numberIn(pattern *regexp.Regexp, complaints []*warn) int64 {
 	for _, c := range complaints {
 		if found := pattern.FindStringSubmatch(c.text); found != nil {
 			if number, err := strconv.ParseInt(found[1], 10, 64); err == nil {
@@ -99,39 +100,40 @@ func numberIn(pattern *regexp.Regexp, complaints []*complaint) int64 {
 	return 0
 }
 
-var cumemHost = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "cumem-host", Severity: Error, Title: "cuMem host allocations do not work",
 		Evidence: "From NCCL 2.24, a CUDA failure under transport/shm.cc. Or only some ranks of a host say that cuMem host allocations do not appear to be working, and then one cannot attach to a segment of size 0.",
 		NotThis:  "The fallback line on every rank, which is harmless. It is not a lack of GPU memory, whatever the CUDA error says.",
 		Fix:      "Give every rank the same working view of NUMA: add --cap-add SYS_NICE to the container, and do not confine ranks to different memory nodes.",
+		Traits:   Traits{Hops: HopsSHM},
 	},
-	stage: stageFailure, run: diagnosing(checkHostAllocations),
-}
+	stage: stageOwnFault, diagnose: checkHostAllocations,
+})
 
 const hostFallback = "cuMem host allocations do not appear to be working"
 
-func checkHostAllocations(a *attempt) *Finding {
+func checkHostAllocations(l *launch) *Finding {
 	var f *Finding
-	attaching := a.saying(sayCannotAttach)
-	nameless := keeping(attaching, func(c *complaint) bool { return strings.Contains(c.text, "(size 0)") })
+	attaching := l.warnsOf(sayCannotAttach)
+	nameless := filter(attaching, func(c *warn) bool { return strings.Contains(c.text, "(size 0)") })
 	var odd []*topo.Process
 	if len(attaching) > 0 {
-		odd = a.loneFallbacks()
+		odd = l.loneFallbacks()
 	}
 	const misread = "A rank that falls back to /dev/shm takes its neighbour's cuMem handle for the name of a file, and fails to open it."
-	switch failures := a.saying(sayHostMemory); {
+	switch failures := l.warnsOf(sayHostMemory); {
 	case len(failures) > 0:
-		f = blaming(failures)
+		f = blameWarns(failures)
 		f.Message = "NCCL cannot allocate host memory through cuMem" + atHosts(f.Hosts)
 		f.Detail = "The CUDA call failed while NCCL set up its shared memory transport, so this is about host memory and not the GPU's. From 2.24 that allocation needs NUMA support, which containers and virtual machines often lack."
 	case len(odd) > 0:
-		f = accusing(partiesOf(odd))
-		name, _ := naming(partiesOf(odd))
+		f = blame(workersOf(odd))
+		name, _ := nameWorkers(workersOf(odd))
 		f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
-		f.Detail, f.Evidence = misread, []parse.Line{informing(odd[0], hostFallback), attaching[0].line}
+		f.Detail, f.Evidence = misread, []parse.Line{firstMessage(odd[0], hostFallback), attaching[0].line}
 	case len(nameless) > 0:
-		f = blaming(nameless)
+		f = blameWarns(nameless)
 		f.Message, f.Detail = "Ranks"+atHosts(f.Hosts)+" probably disagree on cuMem host allocations", misread
 	default:
 		return nil
@@ -142,11 +144,11 @@ func checkHostAllocations(a *attempt) *Finding {
 }
 
 // loneFallbacks returns the processes that gave up cuMem host allocations while others on their host did not.
-func (a *attempt) loneFallbacks() []*topo.Process {
+func (l *launch) loneFallbacks() []*topo.Process {
 	var odd []*topo.Process
-	for _, neighbours := range camps(a.processes, func(p *topo.Process) *topo.Host { return p.Host }) {
-		fellBack := keeping(neighbours, func(p *topo.Process) bool {
-			return informing(p, hostFallback).Seen()
+	for _, neighbours := range groupBy(l.Processes, func(p *topo.Process) *topo.Host { return p.Host }) {
+		fellBack := filter(neighbours, func(p *topo.Process) bool {
+			return firstMessage(p, hostFallback).Seen()
 		})
 		if len(fellBack) < len(neighbours) {
 			odd = append(odd, fellBack...)
@@ -155,7 +157,7 @@ func (a *attempt) loneFallbacks() []*topo.Process {
 	return odd
 }
 
-var outOfMemory = &rule{
+var outOfMemory = register(&rule{
 	Doc: Doc{
 		ID: "out-of-memory", Severity: Error, Title: "A GPU has no memory left",
 		Evidence: "NCCL reports the CUDA failure \"out of memory\", or the framework quotes \"Failed to CUDA calloc\". NCCL asks for a few megabytes at a time, from 2.22 at a connection's first use, so this can strike in mid-run.",
@@ -163,25 +165,25 @@ var outOfMemory = &rule{
 			"PyTorch's \"memory allocation failed with OOM\", after which it retries. A request for more than 1 EB, which is a size read from a failed collective.",
 		Fix: "Leave a gigabyte or two free on each GPU: lower the batch size or the framework's memory fraction, and empty its cache before it creates a communicator.",
 	},
-	stage: stageFailure, run: diagnosing(checkGPUMemory),
-}
+	stage: stageExhaustion, diagnose: checkGPUMemory,
+})
 
 var allocationSize = regexp.MustCompile(`Failed to CUDA (?:calloc|malloc)(?: async)? (\d+) bytes`)
 
-func checkGPUMemory(a *attempt) *Finding {
-	complaints := a.saying(sayNoGPUMemory)
-	if len(complaints) == 0 && a.cause == "" && a.reported(parse.EventNCCLError) {
+func checkGPUMemory(l *launch) *Finding {
+	complaints := l.warnsOf(sayNoGPUMemory)
+	if len(complaints) == 0 && !l.explained && l.HasEvent(parse.EventNCCLError) {
 		// Up to 2.11 a neighbour's buffers come from the Rem Allocator, whose failure matters if the job then fails.
-		complaints = keeping(a.saying(sayHarmless), func(c *complaint) bool { return a.symptomOf(c.text) == sayNoGPUMemory })
+		complaints = filter(l.warnsOf(sayHarmless), func(c *warn) bool { return l.symptomOf(c.text) == sayNoGPUMemory })
 	}
 	if len(complaints) == 0 {
-		return cmp.Or(checkFrameworkMemory(a), checkQuotedAllocation(a))
+		return cmp.Or(checkFrameworkMemory(l), checkQuotedAllocation(l))
 	}
-	f := blaming(complaints)
-	name, _ := naming(complainers(complaints))
+	f := blameWarns(complaints)
+	name, _ := nameWorkers(workersOfWarns(complaints))
 	f.Message = "No GPU memory is left for NCCL in " + name
 	size := "its buffers"
-	if bytes := numberIn(allocationSize, a.complaints); bytes > 0 {
+	if bytes := numberIn(allocationSize, l.warns); bytes > 0 {
 		size = words.Size(bytes)
 	}
 	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", complaints[0].who, size)
@@ -194,13 +196,13 @@ func checkGPUMemory(a *attempt) *Finding {
 }
 
 // checkQuotedAllocation covers a job without NCCL_DEBUG. The framework quotes only the last WARN, and CUDA's reason was in the one before.
-func checkQuotedAllocation(a *attempt) *Finding {
-	quoted := keeping(a.saying(sayKnockOn), func(c *complaint) bool { return c.quoted && allocationSize.MatchString(c.text) })
-	if len(quoted) == 0 || a.cause != "" || a.firstAlarm() != nil || a.reported(parse.EventCUDAError) {
+func checkQuotedAllocation(l *launch) *Finding {
+	quoted := filter(l.warnsOf(sayKnockOn), func(c *warn) bool { return c.quoted && allocationSize.MatchString(c.text) })
+	if len(quoted) == 0 || l.explained || l.firstSeriousWarn() != nil || l.HasEvent(parse.EventCUDAError) {
 		return nil
 	}
-	f := blaming(quoted)
-	name, _ := naming(complainers(quoted))
+	f := blameWarns(quoted)
+	name, _ := nameWorkers(workersOfWarns(quoted))
 	f.Message = "Probably no GPU memory is left for NCCL in " + name
 	f.Detail = fmt.Sprintf("It could not allocate %s. CUDA's reason is not in the input; an earlier fault of a kernel can fail an allocation too.", words.Size(numberIn(allocationSize, quoted)))
 	f.Confirm = "Run again with NCCL_DEBUG=WARN: the line before this one then gives CUDA's reason."
@@ -208,15 +210,15 @@ func checkQuotedAllocation(a *attempt) *Finding {
 }
 
 // checkFrameworkMemory reports the application's own lack of memory, unless peer-died will: that shows how other ranks came to fail.
-func checkFrameworkMemory(a *attempt) *Finding {
-	exhausted := keeping(a.reports[parse.EventCUDAError], func(r report) bool {
+func checkFrameworkMemory(l *launch) *Finding {
+	exhausted := filter(l.Events[parse.EventCUDAError], func(r topo.Event) bool {
 		return strings.Contains(r.Text, "out of memory") && !strings.Contains(r.Text, "1EB")
 	})
-	if len(exhausted) == 0 || a.cause != "" || a.lossOfPeer().Seen() {
+	if len(exhausted) == 0 || l.explained || l.lossOfPeer().Seen() {
 		return nil
 	}
-	f := accusing(reporters(exhausted))
-	name, _ := naming(reporters(exhausted))
+	f := blame(workersOfEvents(exhausted))
+	name, _ := nameWorkers(workersOfEvents(exhausted))
 	f.Message = "The application ran out of GPU memory in " + name
 	f.Detail = "The allocation that failed was the framework's own. The input has no error of NCCL."
 	f.Evidence = []parse.Line{exhausted[0].Line}
@@ -225,7 +227,7 @@ func checkFrameworkMemory(a *attempt) *Finding {
 	return f
 }
 
-var memlockLimit = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "memlock-limit", Severity: Error, Title: "The limit on locked memory is too low for RDMA",
 		Evidence: "ibv_reg_mr, ibv_create_cq or ibv_create_qp fails with \"Cannot allocate memory\", or the OFI plugin cannot register memory. A finite ulimit -l in the input proves it.",
@@ -233,16 +235,16 @@ var memlockLimit = &rule{
 		Fix: "Make memlock unlimited inside the launched processes: --ulimit memlock=-1 for Docker, the IPC_LOCK capability on Kubernetes, LimitMEMLOCK=infinity for slurmd or sshd. " +
 			"A change to limits.conf does not reach daemons that are already running.",
 	},
-	stage: stageFailure, run: diagnosing(checkLockedMemory),
-}
+	stage: stageExhaustion, diagnose: checkLockedMemory,
+})
 
-func checkLockedMemory(a *attempt) *Finding {
-	complaints := a.saying(sayCannotPin)
-	limit, unlimited := a.lowestLimit["memlock"], a.unlimited["memlock"]
+func checkLockedMemory(l *launch) *Finding {
+	complaints := l.warnsOf(sayCannotPin)
+	limit, unlimited := l.lowestLimit["memlock"], l.unlimited["memlock"]
 	if len(complaints) == 0 || unlimited && !limit.Line.Seen() {
 		return nil
 	}
-	f := blaming(complaints)
+	f := blameWarns(complaints)
 	f.Message = "The limit on locked memory is probably too low" + atHosts(f.Hosts)
 	f.Detail = "The NIC's driver refused to pin memory. The input does not show the limit; if it is unlimited, the NIC has run out of resources or the pages cannot be pinned."
 	if limit.Line.Seen() {
@@ -251,7 +253,7 @@ func checkLockedMemory(a *attempt) *Finding {
 		f.Evidence = append(f.Evidence, limit.Line)
 	}
 	f.Confirm = "Print the limit as the ranks see it: mpirun sh -c 'ulimit -l', or the same under srun. A login shell's can differ."
-	if !slices.ContainsFunc(complaints, func(c *complaint) bool { return strings.Contains(c.text, "NET/OFI") }) {
+	if !slices.ContainsFunc(complaints, func(c *warn) bool { return strings.Contains(c.text, "NET/OFI") }) {
 		f.Workaround = socketsInstead
 	}
 	return f

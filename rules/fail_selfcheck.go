@@ -6,46 +6,47 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
-var selfCheckFailed = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "self-check-failed", Severity: Warning, Title: "NCCL's own diagnostics or RAS report a problem",
 		Evidence: "An NCCL DIAG result that is tagged [INFO] instead of [OK] (from 2.31). A RAS report of ranks that do not answer, are in error or differ in status.",
 		NotThis:  "Operation counts that differ (straggler), and processes that RAS holds dead (peer-died).",
 		Fix:      "Look at the ranks, GPUs or hosts that the report names.",
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkOwnReports)),
+	stage: stageUnexplained, needs: []*rule{unexplainedFailure}, yields: true, diagnose: checkOwnReports,
+})
+
+func checkOwnReports(l *launch) *Finding {
+	return cmp.Or(checkRASErrors(l), checkDiagnostics(l))
 }
 
-func checkOwnReports(a *attempt) *Finding {
-	return cmp.Or(checkRASErrors(a), checkDiagnostics(a))
-}
-
-func checkRASErrors(a *attempt) *Finding {
-	reports := a.reports[parse.EventRAS]
-	at := slices.IndexFunc(reports, func(r report) bool {
+func checkRASErrors(l *launch) *Finding {
+	reports := l.Events[parse.EventRAS]
+	at := slices.IndexFunc(reports, func(r topo.Event) bool {
 		return matchesAnyWording(r.Text, "Missing communicator data", "Initialization error", "Asynchronous error", "have different status")
 	})
 	if at < 0 {
 		return nil
 	}
 	lines := []parse.Line{reports[at].Line}
-	var named []party
+	var named []topo.Worker
 	for _, r := range reports[at+1:] {
 		if found := rasProcess.FindStringSubmatch(r.Text); found != nil {
-			named = append(named, a.processListed(found))
+			named = append(named, l.processListed(found))
 		} else if r.Rank >= 0 {
-			named = append(named, r.who)
+			named = append(named, r.Who)
 		} else if !strings.Contains(r.Text, " ranks ") || rasHeading.MatchString(r.Text) {
 			break
 		}
 		lines = append(lines, r.Line)
 	}
-	f := accusing(named)
+	f := blame(named)
 	f.Message, f.Evidence = "RAS reports: "+excerpt(reports[at].Text), lines
 	if len(named) > 0 {
-		name, _ := naming(named)
+		name, _ := nameWorkers(named)
 		f.Detail = "It names " + name + "."
 	}
 	f.Detail = sentences(f.Detail, "A job that is starting or ending shows this for a moment too.")
@@ -53,13 +54,13 @@ func checkRASErrors(a *attempt) *Finding {
 	return f
 }
 
-func checkDiagnostics(a *attempt) *Finding {
-	results := keeping(a.reports[parse.EventDiag], func(r report) bool { return strings.HasPrefix(r.Text, "[INFO]") })
+func checkDiagnostics(l *launch) *Finding {
+	results := filter(l.Events[parse.EventDiag], func(r topo.Event) bool { return strings.HasPrefix(r.Text, "[INFO]") })
 	if len(results) == 0 {
 		return nil
 	}
 	// The tag also marks a check that could not be run.
-	faults := keeping(results, func(r report) bool {
+	faults := filter(results, func(r topo.Event) bool {
 		return !matchesAnyWording(strings.ToLower(r.Text), "unavailable", "not available", "skipped", "not supported")
 	})
 	f := &Finding{Detail: "They only inform, so the job goes on whatever they find."}

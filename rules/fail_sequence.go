@@ -45,7 +45,7 @@ type track struct {
 }
 
 func loggingRanks(comm *topo.Communicator) []*topo.Rank {
-	ranks := keeping(comm.Ranks, func(rank *topo.Rank) bool { return rank.History != nil && len(rank.History.Recent) > 0 })
+	ranks := filter(comm.Ranks, func(rank *topo.Rank) bool { return rank.History != nil && len(rank.History.Recent) > 0 })
 	// More ranks than the communicator has are those of several that could not be told apart.
 	if len(ranks) < 2 || len(ranks) > comm.Size.Value {
 		return nil
@@ -109,14 +109,14 @@ func firstDivergence(tracks []track, byOpCount bool) *divergence {
 		}
 		lowest := slices.MinFunc(tracks, func(a, b track) int { return cmp.Compare(a.ops[0].OpCount, b.ops[0].OpCount) }).ops[0].OpCount
 		due := func(t track) bool { return !byOpCount || t.ops[0].OpCount == lowest }
-		present := keeping(tracks, due)
+		present := filter(tracks, due)
 		if slices.ContainsFunc(present, func(t track) bool { return callOf(t.ops[0]) != callOf(present[0].ops[0]) }) {
 			torn := slices.ContainsFunc(present, func(t track) bool { return t.rank.History.Gaps })
-			if byOpCount && torn && len(camps(present, func(t track) int { return groupSize(t.ops) })) > 1 {
+			if byOpCount && torn && len(groupBy(present, func(t track) int { return groupSize(t.ops) })) > 1 {
 				return nil // a line of the group is lost
 			}
 			shortest := slices.MinFunc(present, func(a, b track) int { return len(a.ops) - len(b.ops) })
-			return &divergence{camps(present, func(t track) call { return callOf(t.ops[0]) }), len(shortest.ops) - 1}
+			return &divergence{groupBy(present, func(t track) call { return callOf(t.ops[0]) }), len(shortest.ops) - 1}
 		}
 		for i, t := range tracks {
 			if due(t) {
@@ -135,18 +135,18 @@ const nearTheEnd = 8
 
 // divergenceOf compares the COLL lines of a communicator. Either way of lining them up can
 // mislead, one by a lost line and the other by sends and receives, so both must agree where both are possible.
-func (a *attempt) divergenceOf(comm *topo.Communicator) *divergence {
+func (l *launch) divergenceOf(comm *topo.Communicator) *divergence {
 	ranks := loggingRanks(comm)
 	positions, counts := tracksByPosition(ranks), tracksByOpCount(ranks)
 	byPosition, byCount := firstDivergence(positions, false), firstDivergence(counts, true)
 	switch {
-	case positions == nil && counts == nil && a.troubled && sameLength(ranks):
+	case positions == nil && counts == nil && l.troubled && sameLength(ranks):
 		return firstDivergence(cutTracks(ranks, func(*topo.History) int { return 0 }), false)
 	case positions == nil:
 		return byCount
 	case byPosition == nil, counts != nil && byCount == nil && len(counts[0].ops) > 0:
 		return nil
-	case a.troubled || byPosition.after <= nearTheEnd:
+	case l.troubled || byPosition.after <= nearTheEnd:
 		return byPosition
 	}
 	return nil
@@ -156,15 +156,15 @@ func sameLength(ranks []*topo.Rank) bool {
 	return len(ranks) > 0 && !slices.ContainsFunc(ranks, func(rank *topo.Rank) bool { return rank.History.Count != ranks[0].History.Count })
 }
 
-func partiesOfTracks(tracks []track) []party {
-	parties := make([]party, len(tracks))
+func partiesOfTracks(tracks []track) []topo.Worker {
+	parties := make([]topo.Worker, len(tracks))
 	for i, t := range tracks {
-		parties[i] = partyOfRank(t.rank)
+		parties[i] = t.rank.Worker()
 	}
 	return parties
 }
 
-var collectiveMismatch = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "collective-mismatch", Severity: Error, Title: "The ranks do not issue the same collectives",
 		Evidence: "At one position in a communicator the ranks differ in operation, count, datatype or root: in COLL lines, in PyTorch's watchdog lines or by PyTorch's own check. " +
@@ -172,12 +172,12 @@ var collectiveMismatch = &rule{
 		NotThis: "Sends, receives and all-to-all, whose sizes may differ. Different process groups. Sizes that differ because variables do (env-mismatch).",
 		Fix:     "Make every rank issue the same collectives in the same order and with the same counts: remove branches that depend on the rank or its data, and pad uneven tensors.",
 	},
-	stage: stageFailure, run: diagnosing(unlessExplained(checkCalls)),
-}
+	stage: stageOtherCalls, needs: []*rule{envMismatch}, yields: true, diagnose: checkCalls,
+})
 
-func checkCalls(a *attempt) *Finding {
-	hints := a.saying(sayOtherSize, sayOtherCall)
-	f := cmp.Or(checkCollLines(a), checkWatchdogCalls(a), checkFingerprints(a), checkExtraCall(a), checkRASCalls(a))
+func checkCalls(l *launch) *Finding {
+	hints := l.warnsOf(sayOtherSize, sayOtherCall)
+	f := cmp.Or(checkCollLines(l), checkWatchdogCalls(l), checkFingerprints(l), checkExtraCall(l), checkRASCalls(l))
 	if f == nil && len(hints) == 0 {
 		return nil
 	}
@@ -186,20 +186,20 @@ func checkCalls(a *attempt) *Finding {
 		f.Detail = "Most often they called different collectives or counts; variables that differ between ranks, or a faulty NIC, can do the same. The rank that prints this only noticed it."
 		f.Confirm = "Run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL and analyse the logs of all ranks: they show the first call that differs."
 	}
-	f.Evidence = append(f.Evidence, quoting(hints)...)
+	f.Evidence = append(f.Evidence, quoteWarns(hints)...)
 	f.Confirm = cmp.Or(f.Confirm, "With PyTorch, TORCH_DISTRIBUTED_DEBUG=DETAIL checks each call and raises at the first that differs, with its stack.")
 	return f
 }
 
-func checkCollLines(a *attempt) *Finding {
-	if a.finished {
+func checkCollLines(l *launch) *Finding {
+	if l.finished {
 		return nil
 	}
-	for _, comm := range a.communicators {
-		if f := checkEarlierCalls(a, loggingRanks(comm)); f != nil {
+	for _, comm := range l.Communicators {
+		if f := checkEarlierCalls(l, loggingRanks(comm)); f != nil {
 			return f
 		}
-		d := a.divergenceOf(comm)
+		d := l.divergenceOf(comm)
 		if d == nil {
 			continue
 		}
@@ -217,23 +217,23 @@ func checkCollLines(a *attempt) *Finding {
 }
 
 // checkEarlierCalls finds a difference before the calls that are kept in full. Calls return at once, so a rank can issue many after the one that hangs.
-func checkEarlierCalls(a *attempt, ranks []*topo.Rank) *Finding {
-	if !a.troubled || !sameLength(ranks) || tracksByPosition(ranks) == nil {
+func checkEarlierCalls(l *launch, ranks []*topo.Rank) *Finding {
+	if !l.troubled || !sameLength(ranks) || tracksByPosition(ranks) == nil {
 		return nil
 	}
-	groups := camps(ranks, func(rank *topo.Rank) uint64 { return rank.History.Hash })
+	groups := groupBy(ranks, func(rank *topo.Rank) uint64 { return rank.History.Hash })
 	if len(groups) < 2 {
 		return nil
 	}
-	var odd []party
+	var odd []topo.Worker
 	for _, rank := range slices.Concat(groups[1:]...) {
-		odd = append(odd, partyOfRank(rank))
+		odd = append(odd, rank.Worker())
 	}
 	f, history := &Finding{}, groups[1][0].History
 	if len(odd) < len(groups[0]) {
-		f = accusing(odd)
+		f = blame(odd)
 	}
-	name, _ := naming(odd)
+	name, _ := nameWorkers(odd)
 	f.Message = "The collectives of " + name + " differ from those of the other ranks"
 	f.Detail = fmt.Sprintf("The difference is among the first %d calls, before the line below, of which only a checksum is kept.", history.Count-len(history.Recent))
 	f.Confirm = "Compare the operation, count and datatype on the COLL lines of that rank and another, from the start."
@@ -242,15 +242,15 @@ func checkEarlierCalls(a *attempt, ranks []*topo.Rank) *Finding {
 }
 
 // differing words a disagreement between the majority and the rest.
-func differing(most, rest []party, usual, odd string) *Finding {
-	f := accusing(rest)
-	name, count := naming(rest)
+func differing(most, rest []topo.Worker, usual, odd string) *Finding {
+	f := blame(rest)
+	name, count := nameWorkers(rest)
 	f.Message = fmt.Sprintf("%s %s %s where the others call %s", capitalized(name), agree(count, "calls", "call"), odd, usual)
 	if count == 1 {
 		f.Detail = fmt.Sprintf("The odd one is %s.", rest[0])
 	}
 	if len(most) <= len(rest) {
-		others, _ := naming(most)
+		others, _ := nameWorkers(most)
 		f.Message = fmt.Sprintf("The ranks call different collectives: %s in %s, and %s in %s", usual, others, odd, name)
 		f.Detail, f.Hosts, f.Ranks = "Neither side is a majority, so the log cannot tell which is wrong.", nil, nil
 	}
@@ -258,7 +258,7 @@ func differing(most, rest []party, usual, odd string) *Finding {
 }
 
 // watchdogCall is what ranks must agree on in a watchdog line. It is empty for operations in which they need not.
-func watchdogCall(r report) string {
+func watchdogCall(r topo.Event) string {
 	operation := strings.Trim(r.Operation, "_")
 	switch {
 	case matchesAnyWording(operation, "SEND", "RECV", "COALESCED"):
@@ -269,14 +269,14 @@ func watchdogCall(r report) string {
 	return operation
 }
 
-func checkWatchdogCalls(a *attempt) *Finding {
-	for _, group := range a.timeoutsByGroup() {
-		for _, peers := range camps(group, func(r report) int64 { return r.Sequence }) {
-			calls := camps(keeping(peers, func(r report) bool { return watchdogCall(r) != "" && r.Sequence >= 0 }), watchdogCall)
+func checkWatchdogCalls(l *launch) *Finding {
+	for _, group := range l.timeoutsByGroup() {
+		for _, peers := range groupBy(group, func(r topo.Event) int64 { return r.Sequence }) {
+			calls := groupBy(filter(peers, func(r topo.Event) bool { return watchdogCall(r) != "" && r.Sequence >= 0 }), watchdogCall)
 			if len(calls) < 2 {
 				continue
 			}
-			f := differing(reporters(calls[0]), reporters(slices.Concat(calls[1:]...)), watchdogCall(calls[0][0]), watchdogCall(calls[1][0]))
+			f := differing(workersOfEvents(calls[0]), workersOfEvents(slices.Concat(calls[1:]...)), watchdogCall(calls[0][0]), watchdogCall(calls[1][0]))
 			f.Detail = sentences(fmt.Sprintf("All of them time out in operation %d of one process group.", peers[0].Sequence), f.Detail)
 			f.Evidence = []parse.Line{calls[1][0].Line, calls[0][0].Line}
 			return f
@@ -286,32 +286,32 @@ func checkWatchdogCalls(a *attempt) *Finding {
 }
 
 // timeoutsByGroup returns each rank's first timeout, by process group. The watchdog's line names no group, but the rank's next line does.
-func (a *attempt) timeoutsByGroup() [][]report {
+func (l *launch) timeoutsByGroup() [][]topo.Event {
 	type member struct{ rank, groupRank int }
 	groupOf := map[member]string{}
-	for _, r := range slices.Backward(a.reports[parse.EventProgress]) {
+	for _, r := range slices.Backward(l.Events[parse.EventProgress]) {
 		if r.Sequence >= 0 {
 			groupOf[member{r.Rank, r.GroupRank}] = r.Group
 		}
 	}
-	var firsts []report
-	for _, same := range camps(a.reports[parse.EventTimeout], func(r report) member { return member{r.Rank, r.GroupRank} }) {
-		first := slices.MinFunc(same, func(a, b report) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	var firsts []topo.Event
+	for _, same := range groupBy(l.Events[parse.EventTimeout], func(r topo.Event) member { return member{r.Rank, r.GroupRank} }) {
+		first := slices.MinFunc(same, func(a, b topo.Event) int { return cmp.Compare(a.Sequence, b.Sequence) })
 		event := *first.Event
 		event.Group = cmp.Or(event.Group, groupOf[member{event.Rank, event.GroupRank}])
-		if first.Event = &event; first.who.rank < 0 {
-			first.who.rank = event.GroupRank
+		if first.Event = &event; first.Who.Rank < 0 {
+			first.Who.Rank = event.GroupRank
 		}
 		firsts = append(firsts, first)
 	}
 	// Where two ranks have one number in their groups, several groups go by one name and cannot be told apart.
-	return keeping(camps(firsts, func(r report) string { return r.Group }), func(group []report) bool {
-		return len(camps(group, func(r report) int { return r.GroupRank })) == len(group)
+	return filter(groupBy(firsts, func(r topo.Event) string { return r.Group }), func(group []topo.Event) bool {
+		return len(groupBy(group, func(r topo.Event) int { return r.GroupRank })) == len(group)
 	})
 }
 
-func checkFingerprints(a *attempt) *Finding {
-	reports := a.reports[parse.EventMismatch]
+func checkFingerprints(l *launch) *Finding {
+	reports := l.Events[parse.EventMismatch]
 	if len(reports) == 0 {
 		return nil
 	}
@@ -333,16 +333,16 @@ func excerpt(text string) string {
 }
 
 // checkExtraCall finds a minority that waits in a collective after all other ranks have destroyed their communicators.
-func checkExtraCall(a *attempt) *Finding {
-	groups := a.timeoutsByGroup()
+func checkExtraCall(l *launch) *Finding {
+	groups := l.timeoutsByGroup()
 	if len(groups) != 1 {
 		return nil
 	}
 	waiting := groups[0]
-	late := setOf(accusing(reporters(waiting)).Ranks)
+	late := setOf(blame(workersOfEvents(waiting)).Ranks)
 	var ended []parse.Line
-	for _, process := range a.processes {
-		if who := partyOf(process, -1); who.rank >= 0 && !late[who.rank] {
+	for _, process := range l.Processes {
+		if who := process.Worker(-1); who.Rank >= 0 && !late[who.Rank] {
 			// A rank that the timeout woke aborts its communicator too, but later.
 			i := slices.IndexFunc(process.Ranks, func(rank *topo.Rank) bool {
 				return precedes(rank.Ended, waiting[0].Line) || strings.Contains(rank.Ended.Text, "Destroy") && !precedes(waiting[0].Line, rank.Ended)
@@ -353,13 +353,13 @@ func checkExtraCall(a *attempt) *Finding {
 			ended = append(ended, process.Ranks[i].Ended)
 		}
 	}
-	if len(ended) < len(waiting) || len(a.deaths()) > 0 {
+	if len(ended) < len(waiting) || len(l.deaths()) > 0 {
 		return nil
 	}
-	f := accusing(reporters(waiting))
-	name, count := naming(reporters(waiting))
+	f := blame(workersOfEvents(waiting))
+	name, count := nameWorkers(workersOfEvents(waiting))
 	f.Message = fmt.Sprintf("%s %s in a collective that the other ranks never call", capitalized(name), agree(count, "waits", "wait"))
-	f.Detail = fmt.Sprintf("The others had closed their communicators when %s timed out. Uneven numbers of batches are the usual cause.", waiting[0].awaited())
+	f.Detail = fmt.Sprintf("The others had closed their communicators when %s timed out. Uneven numbers of batches are the usual cause.", awaitedBy(waiting[0]))
 	f.Evidence = []parse.Line{waiting[0].Line, ended[0]}
 	return f
 }

@@ -13,55 +13,56 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var socketInterface = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "socket-interface", Severity: Error, Title: "NCCL uses an interface that the other hosts cannot reach",
 		Evidence: "A host of a multi-host job advertises a loopback, bridge or link-local address, or the same address as another, and a connection to it fails or start-up stops. Or NCCL_SOCKET_IFNAME matches no interface.",
 		NotThis:  "lo or a bridge on one host. A stray interface that is listed while data goes another way. A container's only interface. Different subnets or names alone: routed networks are normal.",
 		Fix: "Set NCCL_SOCKET_IFNAME on every rank to the interface that connects the hosts. A name is a prefix, =eth0 is exact, and ^docker0 alone lets lo back in. " +
 			"Containers on different hosts need host networking or a routed overlay.",
+		Traits: Traits{Hops: HopsSocket},
 	},
-	stage: stageFailure, run: diagnosing(checkInterface),
-}
+	stage: stageUnreachable, needs: []*rule{nicDown}, diagnose: checkInterface,
+})
 
 const confirmInterface = "Run ip -br addr inside the job on each host, and ping one host's address on that interface from another."
 
-func checkInterface(a *attempt) *Finding {
-	if f := checkMissingInterface(a); f != nil {
+func checkInterface(l *launch) *Finding {
+	if f := checkMissingInterface(l); f != nil {
 		return f
 	}
-	if a.cause != "" || a.finished {
+	if l.explained || l.finished {
 		return nil
 	}
-	if f := checkUnreachableTarget(a); f != nil {
+	if f := checkUnreachableTarget(l); f != nil {
 		return f
 	}
-	return checkUnreachableOffer(a)
+	return checkUnreachableOffer(l)
 }
 
 // checkMissingInterface finds hosts on which NCCL has no interface at all. Some versions do not say so, and go on with an address of garbage.
-func checkMissingInterface(a *attempt) *Finding {
+func checkMissingInterface(l *launch) *Finding {
 	const name = "NCCL_SOCKET_IFNAME"
 	var f *Finding
-	without := keeping(a.processes, func(p *topo.Process) bool { return p.Env[name].Known() && !p.Bootstrap.Known() })
-	switch missing, garbage := a.saying(sayNoInterface), a.saying(sayBadAddress); {
+	without := filter(l.Processes, func(p *topo.Process) bool { return p.Env[name].Known() && !p.Bootstrap.Known() })
+	switch missing, garbage := l.warnsOf(sayNoInterface), l.warnsOf(sayBadAddress); {
 	case len(missing) > 0:
-		f = &Finding{Hosts: blaming(missing).Hosts, Evidence: quoting(missing)}
+		f = &Finding{Hosts: blameWarns(missing).Hosts, Evidence: quoteWarns(missing)}
 		f.Detail = "It needs an IP interface to start up, even where the data goes over NVLink or InfiniBand."
 	case len(garbage) > 0 && len(without) > 0:
-		f = &Finding{Hosts: hostsOfProcesses(without), Evidence: quoting(garbage)}
+		f = &Finding{Hosts: hostsOfProcesses(without), Evidence: quoteWarns(garbage)}
 		f.Detail = "No Bootstrap line follows the setting, and NCCL then tries to use an address of garbage."
-	case len(garbage) > 0 && !slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Bootstrap.Known() }):
+	case len(garbage) > 0 && !slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return p.Bootstrap.Known() }):
 		return &Finding{
-			Hosts: blaming(garbage).Hosts, Evidence: quoting(garbage), Confirm: confirmInterface,
-			Message: "NCCL probably found no network interface" + atHosts(blaming(garbage).Hosts),
+			Hosts: blameWarns(garbage).Hosts, Evidence: quoteWarns(garbage), Confirm: confirmInterface,
+			Message: "NCCL probably found no network interface" + atHosts(blameWarns(garbage).Hosts),
 			Detail:  "It tried to use an address of garbage, as it does when " + name + " matches no interface. A unique id that was not passed on intact looks the same.",
 		}
 	default:
 		return nil
 	}
 	f.Message, f.Confirm = "NCCL found no network interface"+atHosts(f.Hosts), "Run ip -br addr inside the job there: the interface must be up and have an address."
-	setting := a.variable(name)
+	setting := l.Variable(name)
 	if len(without) > 0 {
 		setting = without[0].Env[name]
 	}
@@ -85,15 +86,15 @@ var dockerBridge = regexp.MustCompile(`^br-[0-9a-f]{12}$`)
 var containerRanges = []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("10.88.0.0/16")}
 
 // flawOf says why other hosts cannot reach an address, or nothing if they may.
-func (a *attempt) flawOf(device parse.NetDevice) (flaw string, certain bool) {
-	address, _ := netip.ParseAddr(bareAddress(device.Address)) // a host name is the zero address, which has no flaw
+func (l *launch) flawOf(device parse.NetDevice) (flaw string, certain bool) {
+	address, _ := netip.ParseAddr(topo.BareAddress(device.Address)) // a host name is the zero address, which has no flaw
 	switch {
 	case address.IsLoopback():
 		return "a loopback address", true
 	case slices.ContainsFunc(hostLocalNames, func(prefix string) bool { return strings.HasPrefix(device.Name, prefix) }),
 		dockerBridge.MatchString(device.Name), slices.Contains(wellKnownBridges, device.Address):
 		return "an address that exists only inside its host", true
-	case address.IsValid() && len(a.whois().byAddress[bareAddress(device.Address)]) > 1:
+	case address.IsValid() && len(l.ProcessesAt(device.Address)) > 1:
 		// Containers that share one machine's network have its address under several names.
 		return "an address that several hosts have", slices.ContainsFunc(containerRanges, func(r netip.Prefix) bool { return r.Contains(address) })
 	case address.IsLinkLocalUnicast():
@@ -105,7 +106,7 @@ func (a *attempt) flawOf(device parse.NetDevice) (flaw string, certain bool) {
 }
 
 func socketDevices(process *topo.Process) []parse.NetDevice {
-	devices := keeping(process.NetDevices, func(device parse.NetDevice) bool { return device.Address != "" })
+	devices := filter(process.NetDevices, func(device parse.NetDevice) bool { return device.Address != "" })
 	if !process.Bootstrap.Known() {
 		return devices
 	}
@@ -115,23 +116,23 @@ func socketDevices(process *topo.Process) []parse.NetDevice {
 }
 
 // checkUnreachableTarget explains a failed connection by the address that it went to.
-func checkUnreachableTarget(a *attempt) *Finding {
-	manyHosts, died := a.manyHosts(), len(a.deaths()) > 0
-	mayHaveManyHosts := manyHosts || !a.seesEveryRank()
-	for _, c := range a.connectFailures() {
+func checkUnreachableTarget(l *launch) *Finding {
+	manyHosts, died := l.SpansHosts(), len(l.deaths()) > 0
+	mayHaveManyHosts := manyHosts || !l.SeesEveryRank()
+	for _, c := range l.connectFailures() {
 		address, _ := c.peer()
 		if address == "" {
 			continue
 		}
-		owners := a.whois().byAddress[bareAddress(address)]
+		owners := l.ProcessesAt(address)
 		device, secondary := parse.NetDevice{Address: address}, false
 		if len(owners) > 0 {
 			devices := socketDevices(owners[0])
-			if i := slices.IndexFunc(devices, func(d parse.NetDevice) bool { return bareAddress(d.Address) == bareAddress(address) }); i >= 0 {
+			if i := slices.IndexFunc(devices, func(d parse.NetDevice) bool { return topo.BareAddress(d.Address) == topo.BareAddress(address) }); i >= 0 {
 				device, secondary = devices[i], devices[i].Name != devices[0].Name
 			}
 		}
-		flaw, certain := a.flawOf(device)
+		flaw, certain := l.flawOf(device)
 		if died && (!certain || !manyHosts) {
 			continue // the peer's end explains a refusal better
 		}
@@ -139,18 +140,18 @@ func checkUnreachableTarget(a *attempt) *Finding {
 			flaw = "on another interface than the one that start-up used"
 		}
 		// A process whose own addresses are known, and do not include this one, was handed it by another host.
-		foreign := len(owners) == 0 && c.who.process != nil && c.who.process.Bootstrap.Known()
+		foreign := len(owners) == 0 && c.who.Process != nil && c.who.Process.Bootstrap.Known()
 		mayBeOwn := len(owners) > 0 || strings.HasPrefix(address, "127.") && !foreign
 		if flaw == "" || mayBeOwn && !mayHaveManyHosts {
 			continue
 		}
 		// Every host has 127.0.0.1, but the one that could not connect is innocent unless the others fail too.
-		others := keeping(owners, func(p *topo.Process) bool { return p.Host.Name != c.who.host })
-		if len(others) > 0 && !a.complainsOf(address, others) {
+		others := filter(owners, func(p *topo.Process) bool { return p.Host.Name != c.who.Host })
+		if len(others) > 0 && !l.complainsOf(address, others) {
 			owners = others
 		}
 		f := unreachable(owners, device, flaw)
-		f.Detail = sentences(f.Detail, "A connection to it fails"+atHosts([]string{c.who.host})+".")
+		f.Detail = sentences(f.Detail, "A connection to it fails"+atHosts([]string{c.who.Host})+".")
 		f.Evidence = append(f.Evidence, c.line)
 		return f
 	}
@@ -158,29 +159,29 @@ func checkUnreachableTarget(a *attempt) *Finding {
 }
 
 // complainsOf reports whether one of these hosts fails to connect to the address too.
-func (a *attempt) complainsOf(address string, hosts []*topo.Process) bool {
+func (l *launch) complainsOf(address string, hosts []*topo.Process) bool {
 	names := setOf(hostsOfProcesses(hosts))
-	return slices.ContainsFunc(a.saying(sayCannotConnect), func(c *complaint) bool {
+	return slices.ContainsFunc(l.warnsOf(sayCannotConnect), func(c *warn) bool {
 		target, _ := c.peer()
-		return names[c.who.host] && target == address
+		return names[c.who.Host] && target == address
 	})
 }
 
 // checkUnreachableOffer explains a start-up that stops, with no address in any error, by the addresses that the hosts use.
-func checkUnreachableOffer(a *attempt) *Finding {
-	named := slices.ContainsFunc(a.connectFailures(), func(c *complaint) bool { address, _ := c.peer(); return address != "" })
-	if named || !a.manyHosts() || a.movedData() || !a.mayHang() && !a.stuckConnecting() {
+func checkUnreachableOffer(l *launch) *Finding {
+	named := slices.ContainsFunc(l.connectFailures(), func(c *warn) bool { address, _ := c.peer(); return address != "" })
+	if named || !l.SpansHosts() || l.MovedData() || !l.mayHang() && !l.stuckConnecting() {
 		return nil
 	}
-	inUse, cannotConnect, quiet := a.socketsInUse(), a.says(sayCannotConnect), a.firstAlarm() == nil
+	inUse, cannotConnect, quiet := l.socketsInUse(), l.hasWarn(sayCannotConnect), l.firstSeriousWarn() == nil
 	var owners []*topo.Process
 	var first parse.NetDevice
 	var firstFlaw string
-	for _, process := range a.hosts {
+	for _, process := range l.onePerHost {
 		for i, device := range socketDevices(process) {
 			used := i == 0 && !heardFromAll(process) || inUse[hostInterface{process.Host, device.Name}]
 			// A doubtful address may work, so it counts only beside a failed connection, or as a second interface in a silent hang.
-			flaw, certain := a.flawOf(device)
+			flaw, certain := l.flawOf(device)
 			likely := certain || cannotConnect || quiet && device.Name != process.Bootstrap.Value.Name
 			if flaw != "" && used && likely {
 				if owners = append(owners, process); len(owners) == 1 {
@@ -194,17 +195,17 @@ func checkUnreachableOffer(a *attempt) *Finding {
 		return nil
 	}
 	f := unreachable(owners, first, firstFlaw)
-	f.Severity = errorIf(a.troubled)
-	f.Evidence = append(f.Evidence, quoting(a.saying(sayCannotConnect))...)
-	if !a.troubled {
+	f.Severity = errorIf(l.troubled)
+	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(sayCannotConnect))...)
+	if !l.troubled {
 		f.Detail = sentences(f.Detail, "The log ends before any data has moved.")
 	}
 	return f
 }
 
 // stuckConnecting reports whether a release that connects at first use has begun to, and no ring is seen to close.
-func (a *attempt) stuckConnecting() bool {
-	return a.processes[0].Version.Value >= connectsLateSince && a.connectionBy(parse.NET) != nil && !a.informing("Connected all").Seen()
+func (l *launch) stuckConnecting() bool {
+	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil && !l.firstMessage("Connected all").Seen()
 }
 
 type hostInterface struct {
@@ -213,9 +214,9 @@ type hostInterface struct {
 }
 
 // socketsInUse returns the interfaces that carry a channel.
-func (a *attempt) socketsInUse() map[hostInterface]bool {
+func (l *launch) socketsInUse() map[hostInterface]bool {
 	inUse := map[hostInterface]bool{}
-	for rank, connection := range a.connections {
+	for rank, connection := range l.Connections {
 		if device, ok := netDeviceOf(rank, connection); ok && device.Address != "" {
 			inUse[hostInterface{rank.Process.Host, device.Name}] = true
 		}
@@ -244,19 +245,19 @@ func unreachable(owners []*topo.Process, device parse.NetDevice, flaw string) *F
 }
 
 // connectFailures returns the WARNs of failed connections or else, while start-up has not got further, the INFO lines of retries.
-func (a *attempt) connectFailures() []*complaint {
-	failures := a.saying(sayCannotConnect)
-	if len(failures) > 0 || a.finished {
+func (l *launch) connectFailures() []*warn {
+	failures := l.warnsOf(sayCannotConnect)
+	if len(failures) > 0 || l.finished {
 		return failures
 	}
-	stalled := a.emptyTable() != nil || a.troubled || len(a.processes) > 0 && a.stuckConnecting()
-	for _, process := range a.processes {
-		if !stalled && initialized(process) {
+	stalled := l.EmptyTable() != nil || l.troubled || len(l.Processes) > 0 && l.stuckConnecting()
+	for _, process := range l.Processes {
+		if !stalled && process.Initialized() {
 			continue
 		}
 		for _, m := range slices.Backward(process.Messages) {
-			if strings.Contains(m.Text, "retrying") && a.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line) {
-				failures = append(failures, a.complaintOf(process, m))
+			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line) {
+				failures = append(failures, l.warnOf(process, m))
 				break
 			}
 		}
@@ -269,15 +270,16 @@ func completedAfter(process *topo.Process, line parse.Line) bool {
 	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return precedes(line, rank.Completed) })
 }
 
-var connectFailed = &rule{
+var connectFailed = register(&rule{
 	Doc: Doc{
 		ID: "connect-failed", Severity: Error, Title: "A connection between ranks is blocked",
 		Evidence: "A connect to an ordinary address ends in \"No route to host\", \"Connection timed out\" or \"Connection refused\", or runs out of retries. On EFA, a request that completes with an error on first use.",
 		NotThis:  "A few retries before Init COMPLETE. A refusal after the peer has died (peer-died). A loopback or bridge address (socket-interface).",
 		Fix:      "Open TCP between the job's hosts on the whole range in net.ipv4.ip_local_port_range, both ways, or narrow that range to ports that are open. NCCL listens on random ports, so MASTER_PORT is not enough.",
+		Traits:   Traits{Hops: HopsNetwork},
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkConnect)),
-}
+	stage: stageConnection, needs: []*rule{roceGID}, yields: true, diagnose: checkConnect,
+})
 
 var connectCauses = []struct{ errno, meaning string }{
 	{"No route to host", "\"No route to host\" is also how firewalld rejects a connection, so it does not prove a routing fault."},
@@ -288,12 +290,12 @@ var connectCauses = []struct{ errno, meaning string }{
 	{"connection abort", "\"Software caused connection abort\" is what a repeated attempt gets after the first was rejected."},
 }
 
-func checkConnect(a *attempt) *Finding {
-	failures := a.connectFailures()
+func checkConnect(l *launch) *Finding {
+	failures := l.connectFailures()
 	if len(failures) == 0 {
-		return checkEFA(a)
+		return checkEFA(l)
 	}
-	f := &Finding{Severity: errorIf(a.troubled), Evidence: quoting(failures), Message: "A TCP connection fails" + atHosts(blaming(failures).Hosts)}
+	f := &Finding{Severity: errorIf(l.troubled), Evidence: quoteWarns(failures), Message: "A TCP connection fails" + atHosts(blameWarns(failures).Hosts)}
 	f.Confirm = "Run nc -l 45678 on one host and nc -vz HOST 45678 on another, both ways."
 	var targets []string
 	for _, c := range failures {
@@ -301,16 +303,16 @@ func checkConnect(a *attempt) *Finding {
 		if address == "" {
 			continue
 		}
-		owner := a.whois().owner(address)
+		owner := l.ProcessAt(address)
 		if owner != nil && owner.Host.Name != "" {
 			f.Hosts = append(f.Hosts, owner.Host.Name)
 		}
-		if targets = append(targets, a.whois().hostAt(address)); len(targets) > 1 {
+		if targets = append(targets, l.HostAt(address)); len(targets) > 1 {
 			continue
 		}
-		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.", capitalized(c.who.name()), address, port)
+		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.", capitalized(c.who.Name()), address, port)
 		if owner != nil {
-			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.who.name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
+			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.who.Name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
 			f.Evidence = append(f.Evidence, owner.Bootstrap.Line)
 		}
 		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port, words.ShellWord(address), port)
@@ -324,10 +326,10 @@ func checkConnect(a *attempt) *Finding {
 			break
 		}
 	}
-	if !a.says(sayCannotConnect) {
+	if !l.hasWarn(sayCannotConnect) {
 		f.Detail = sentences(f.Detail, "NCCL is still retrying where the log ends.")
 	}
-	if len(a.processes) > 0 && !a.manyHosts() && len(f.Hosts) > 0 && a.seesEveryRank() {
+	if len(l.Processes) > 0 && !l.SpansHosts() && len(f.Hosts) > 0 && l.SeesEveryRank() {
 		f.Workaround = "NCCL_SOCKET_IFNAME=lo avoids the firewall, but only for jobs on one host."
 	}
 	return f
@@ -335,19 +337,19 @@ func checkConnect(a *attempt) *Finding {
 
 var efaPeer = regexp.MustCompile(`Peer host id: (i-[0-9a-f]+)`)
 
-func checkEFA(a *attempt) *Finding {
-	complaints := a.saying(sayEFAUnreachable)
+func checkEFA(l *launch) *Finding {
+	complaints := l.warnsOf(sayEFAUnreachable)
 	if len(complaints) == 0 {
 		return nil
 	}
-	efa := a.informing("rovider is efa").Seen() || slices.ContainsFunc(complaints, func(c *complaint) bool {
+	efa := l.firstMessage("rovider is efa").Seen() || slices.ContainsFunc(complaints, func(c *warn) bool {
 		return matchesAnyWording(c.text, "EFA", "Unresponsive receiver", "nreachable remote")
 	})
-	otherFabric := a.informing("rovider is cxi", "rovider is tcp", "rovider is verbs").Seen()
-	if a.movedData() || otherFabric || !efa && !a.informing("aws-ofi-nccl", "AWS Libfabric").Seen() {
+	otherFabric := l.firstMessage("rovider is cxi", "rovider is tcp", "rovider is verbs").Seen()
+	if l.MovedData() || otherFabric || !efa && !l.firstMessage("aws-ofi-nccl", "AWS Libfabric").Seen() {
 		return nil
 	}
-	f := &Finding{Message: "EFA traffic" + atHosts(blaming(complaints).Hosts) + " does not reach its peer", Evidence: quoting(complaints)}
+	f := &Finding{Message: "EFA traffic" + atHosts(blameWarns(complaints).Hosts) + " does not reach its peer", Evidence: quoteWarns(complaints)}
 	f.Detail = "A request failed before any collective is known to have worked. A security group that blocks EFA looks like this, and so does a peer that has died."
 	if found := efaPeer.FindStringSubmatch(complaints[0].text); found != nil {
 		f.Detail += " The peer is the instance " + found[1] + "."

@@ -13,34 +13,34 @@ import (
 
 const rerunWithLogs = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET NCCL_DEBUG_FILE=nccl.%h.%p.log"
 
-var unexplainedFailure = &rule{
+var unexplainedFailure = register(&rule{
 	Doc: Doc{
 		ID: "unexplained-failure", Severity: Error, Title: "The job failed, and the input does not tell why",
 		Evidence: "An error of NCCL or CUDA, a timeout, a crash, or a job stopped before it did any work, and no other rule has the cause. The first WARN that is not a consequence is shown.",
 		NotThis:  "Errors while a finished job tears down. \"unhandled system error\", \"internal error\" and torchrun's \"Root Cause\" are never taken for a cause.",
 		Fix:      "Run again with " + rerunWithLogs + " on every rank, and analyse those files together with the job's own output.",
 	},
-	stage: stageFailureSymptom, run: diagnosing(unlessExplained(checkAnyFailure)),
-}
+	stage: stageUnexplained, yields: true, diagnose: checkAnyFailure,
+})
 
-// firstAlarm returns the first complaint that is neither harmless nor a consequence of another, or nil.
-func (a *attempt) firstAlarm() *complaint {
-	for _, c := range a.complaints {
-		if weight := c.symptom.weight(); !c.late && weight != echo && weight != tolerated && !a.shrugsOff(c) {
+// firstSeriousWarn returns the first complaint that is neither harmless nor a consequence of another, or nil.
+func (l *launch) firstSeriousWarn() *warn {
+	for _, c := range l.warns {
+		if weight := c.symptom.weight(); !c.late && weight != echo && weight != tolerated && !l.survived(c) {
 			return c
 		}
 	}
 	return nil
 }
 
-// shrugsOff reports whether the process is known to have gone on after a WARN that no rule knows.
-func (a *attempt) shrugsOff(c *complaint) bool {
-	process := c.who.process
+// survived reports whether the process is known to have gone on after a WARN that no rule knows.
+func (l *launch) survived(c *warn) bool {
+	process := c.who.Process
 	if c.symptom != sayUnknown || c.quoted || process == nil {
 		return false
 	}
-	return a.finished || completedAfter(process, c.line) ||
-		slices.ContainsFunc(a.tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(c.line, t.Rows[len(t.Rows)-1].Line) })
+	return l.finished || completedAfter(process, c.line) ||
+		slices.ContainsFunc(l.Tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(c.line, t.Rows[len(t.Rows)-1].Line) })
 }
 
 // leads say what is known of symptoms that no rule could pin down.
@@ -75,7 +75,7 @@ var leadsByWording = []struct {
 	{[]string{"verify nccl_oob_net_ifname"}, "NCCL_OOB_NET_IFNAME matches no network device."},
 }
 
-func leadFor(c *complaint) string {
+func leadFor(c *warn) string {
 	for _, known := range leadsByWording {
 		if matchesAnyWording(strings.ToLower(c.text), known.patterns...) {
 			return known.lead
@@ -84,71 +84,71 @@ func leadFor(c *complaint) string {
 	return leads[c.symptom]
 }
 
-func checkAnyFailure(a *attempt) *Finding {
-	f := cmp.Or(checkUnknownError(a), checkTimeouts(a), checkBareError(a), checkApplication(a), checkStopped(a))
+func checkAnyFailure(l *launch) *Finding {
+	f := cmp.Or(checkUnknownError(l), checkTimeouts(l), checkBareError(l), checkApplication(l), checkStopped(l))
 	if f != nil {
-		f.Detail = sentences(f.Detail, a.coverage())
+		f.Detail = sentences(f.Detail, l.coverage())
 	}
 	return f
 }
 
-func checkUnknownError(a *attempt) *Finding {
-	first := a.firstAlarm()
-	if first == nil || !a.failed && !a.crashed() {
+func checkUnknownError(l *launch) *Finding {
+	first := l.firstSeriousWarn()
+	if first == nil || !l.failed && !l.crashed() {
 		return nil
 	}
-	f := blaming(keeping(a.complaints, func(c *complaint) bool { return c.text == first.text }))
+	f := blameWarns(filter(l.warns, func(c *warn) bool { return c.text == first.text }))
 	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.text)
 	f.Detail = cmp.Or(leadFor(first), "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
-	f.Evidence = append(f.Evidence, a.firstReport(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
-	if first.site != "" && a.hasInfoLog() {
+	f.Evidence = append(f.Evidence, l.FirstEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
+	if first.site != "" && l.hasInfoLog() {
 		f.Fix = "Read NCCL's source at " + first.site + " for the condition, and search NCCL's issues for this text. For more of the context, run again with " + rerunWithLogs + " on every rank."
 	}
 	return f
 }
 
-func (a *attempt) hasInfoLog() bool {
-	return slices.ContainsFunc(a.processes, func(p *topo.Process) bool { return p.Bootstrap.Known() || p.Network.Known() || len(p.Ranks) > 0 })
+func (l *launch) hasInfoLog() bool {
+	return slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return p.Bootstrap.Known() || p.Network.Known() || len(p.Ranks) > 0 })
 }
 
 // crashed reports whether the launcher saw a process fail, other than by its own request to stop.
-func (a *attempt) crashed() bool { return a.firstBadExit() != nil }
+func (l *launch) crashed() bool { return l.firstBadExit() != nil }
 
-func (a *attempt) firstBadExit() *report {
+func (l *launch) firstBadExit() *topo.Event {
 	const sigInt, sigTerm = 2, 15
-	stop := a.firstReport(parse.EventStopped)
-	for i, r := range a.reports[parse.EventExit] {
+	stop := l.FirstEvent(parse.EventStopped)
+	for i, r := range l.Events[parse.EventExit] {
 		if signal := signalOf(r.Code); r.Code != 0 && signal != sigInt && signal != sigTerm && !precedes(stop, r.Line) {
-			return &a.reports[parse.EventExit][i]
+			return &l.Events[parse.EventExit][i]
 		}
 	}
 	return nil
 }
 
-func checkTimeouts(a *attempt) *Finding {
-	timeouts := a.reports[parse.EventTimeout]
+func checkTimeouts(l *launch) *Finding {
+	timeouts := l.Events[parse.EventTimeout]
 	if len(timeouts) == 0 {
 		return nil
 	}
-	first := camps(timeouts, func(r report) int64 { return r.Sequence })[0][0]
-	waiting := len(camps(timeouts, func(r report) [2]int { return [2]int{r.Rank, r.GroupRank} }))
+	first := groupBy(timeouts, func(r topo.Event) int64 { return r.Sequence })[0][0]
+	waiting := len(groupBy(timeouts, func(r topo.Event) [2]int { return [2]int{r.Rank, r.GroupRank} }))
 	f := &Finding{Evidence: []parse.Line{first.Line}, Message: "A collective timed out, and the input cannot tell why"}
 	f.Detail = fmt.Sprintf("It has the timeout of %s, in %s. The watchdog reports the ranks that wait; the culprit is among those that report nothing, or is a link or a GPU.",
-		words.Count(waiting, "rank"), first.awaited())
-	if size := a.worldSize(); size > 1 && waiting >= size && len(camps(timeouts, func(r report) int64 { return r.Sequence })) == 1 {
-		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why", size, first.awaited())
+		words.Count(waiting, "rank"), awaitedBy(first))
+	if size := l.WorldSize(); size > 1 && waiting >= size && len(groupBy(timeouts, func(r topo.Event) int64 { return r.Sequence })) == 1 {
+		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why", size, awaitedBy(first))
 		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
 	}
-	if stops := camps(timeouts, func(r report) int64 { return r.Sequence }); len(stops) > 1 {
-		f.Detail += fmt.Sprintf(" Others wait in %s: within one process group, that points to ranks that issue different calls.", stops[1][0].awaited())
+	if stops := groupBy(timeouts, func(r topo.Event) int64 { return r.Sequence }); len(stops) > 1 {
+		f.Detail += fmt.Sprintf(" Others wait in %s: within one process group, that points to ranks that issue different calls.", awaitedBy(stops[1][0]))
 		f.Evidence = append(f.Evidence, stops[1][0].Line)
 	}
-	if behind, ahead := a.stuckEarlier(); behind != nil {
-		culprits := accusing(reporters(behind))
-		name, count := naming(reporters(behind))
+	if behind, ahead := l.stuckEarlier(); behind != nil {
+		culprits := blame(workersOfEvents(behind))
+		name, count := nameWorkers(workersOfEvents(behind))
 		f.Hosts, f.Ranks, f.Evidence = culprits.Hosts, culprits.Ranks, []parse.Line{behind[0].Line, ahead.Line}
-		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(name), agree(count, "is", "are"), behind[0].awaited())
-		f.Detail = fmt.Sprintf("They wait in %s. Either the ranks made different calls there, or a GPU or a link of the one that is behind has stalled: the input cannot tell which.", ahead.awaited())
+		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(name), agree(count, "is", "are"), awaitedBy(behind[0]))
+		f.Detail = fmt.Sprintf("They wait in %s. Either the ranks made different calls there, or a GPU or a link of the one that is behind has stalled: the input cannot tell which.", awaitedBy(ahead))
 	}
 	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log on every rank."
 	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
@@ -156,31 +156,31 @@ func checkTimeouts(a *attempt) *Finding {
 }
 
 // stuckEarlier returns the minority of the one process group that times out in an earlier operation than all the rest, and one of those.
-func (a *attempt) stuckEarlier() (behind []report, ahead report) {
-	groups := a.timeoutsByGroup()
+func (l *launch) stuckEarlier() (behind []topo.Event, ahead topo.Event) {
+	groups := l.timeoutsByGroup()
 	if len(groups) != 1 {
-		return nil, report{}
+		return nil, topo.Event{}
 	}
-	stops := camps(groups[0], func(r report) int64 { return r.Sequence })
+	stops := groupBy(groups[0], func(r topo.Event) int64 { return r.Sequence })
 	if len(stops) != 2 || len(stops[1]) == len(stops[0]) || stops[1][0].Sequence < 0 || stops[1][0].Sequence > stops[0][0].Sequence {
-		return nil, report{}
+		return nil, topo.Event{}
 	}
 	return stops[1], stops[0][0]
 }
 
-func checkBareError(a *attempt) *Finding {
-	reports := a.reports[parse.EventNCCLError]
+func checkBareError(l *launch) *Finding {
+	reports := l.Events[parse.EventNCCLError]
 	if len(reports) == 0 {
 		return nil
 	}
-	f := &Finding{Message: "NCCL returned an error" + atHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
+	f := &Finding{Message: "NCCL returned an error" + atHosts(blame(workersOfEvents(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
 	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
 	if strings.Contains(reports[0].Text, "atchdog got stuck") {
-		f.Message = "PyTorch's watchdog is itself stuck" + atHosts(accusing(reporters(reports)).Hosts) + ", and the input cannot tell why"
+		f.Message = "PyTorch's watchdog is itself stuck" + atHosts(blame(workersOfEvents(reports)).Hosts) + ", and the input cannot tell why"
 		f.Detail = "A call of CUDA or NCCL does not return, or another thread holds Python's lock. That is usually a consequence of a hang elsewhere."
 		f.Confirm = confirmStack
 	}
-	if echoes := a.saying(sayKnockOn, sayPeerGone); len(echoes) > 0 {
+	if echoes := l.warnsOf(sayKnockOn, sayPeerGone); len(echoes) > 0 {
 		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
 		if echoes[0].quoted {
 			f.Detail = "The framework quotes only a process's last WARN, and this one is a consequence of an earlier failure, in that rank or another."
@@ -190,12 +190,12 @@ func checkBareError(a *attempt) *Finding {
 	return f
 }
 
-func checkApplication(a *attempt) *Finding {
-	exit := a.firstBadExit()
-	raised := slices.Concat(a.reports[parse.EventCUDAError], a.reports[parse.EventException])
+func checkApplication(l *launch) *Finding {
+	exit := l.firstBadExit()
+	raised := slices.Concat(l.Events[parse.EventCUDAError], l.Events[parse.EventException])
 	switch {
 	case len(raised) > 0 && (exit != nil || raised[0].Kind == parse.EventCUDAError):
-		f := accusing([]party{raised[0].who})
+		f := blame([]topo.Worker{raised[0].Who})
 		f.Message = "The application failed outside NCCL: " + excerpt(raised[0].Text)
 		f.Detail, f.Evidence = "The input has no error of NCCL.", []parse.Line{raised[0].Line}
 		f.Fix = "Read the traceback above that line."
@@ -203,15 +203,15 @@ func checkApplication(a *attempt) *Finding {
 			f.Fix = "Run again with CUDA_LAUNCH_BLOCKING=1, so that the traceback shows the kernel that failed, and read dmesg for an Xid."
 		}
 		return f
-	case exit != nil && !slices.ContainsFunc(a.tables, hasWrongValues): // nccl-tests exits with 1 after those
-		f := accusing([]party{exit.who})
-		f.Message = fmt.Sprintf("%s ended with exit code %d, and the input cannot tell why", capitalized(exit.who.name()), exit.Code)
+	case exit != nil && !slices.ContainsFunc(l.Tables, hasWrongValues): // nccl-tests exits with 1 after those
+		f := blame([]topo.Worker{exit.Who})
+		f.Message = fmt.Sprintf("%s ended with exit code %d, and the input cannot tell why", capitalized(exit.Who.Name()), exit.Code)
 		if signal := signalOf(exit.Code); signal > 0 {
-			f.Message = fmt.Sprintf("%s ended by %s, and the input cannot tell why", capitalized(exit.who.name()), cmp.Or(fatalSignals[signal], fmt.Sprintf("signal %d", signal)))
+			f.Message = fmt.Sprintf("%s ended by %s, and the input cannot tell why", capitalized(exit.Who.Name()), cmp.Or(fatalSignals[signal], fmt.Sprintf("signal %d", signal)))
 		}
-		f.Severity, f.Detail, f.Evidence = errorIf(!a.finished), "The input has no error of NCCL.", []parse.Line{exit.Line}
+		f.Severity, f.Detail, f.Evidence = errorIf(!l.finished), "The input has no error of NCCL.", []parse.Line{exit.Line}
 		return f
-	case len(raised) > 0 && !a.finished:
+	case len(raised) > 0 && !l.finished:
 		return &Finding{
 			Severity: Warning, Message: "The output has an exception from outside NCCL: " + excerpt(raised[0].Text), Evidence: []parse.Line{raised[0].Line},
 			Detail: "Nothing shows whether it ended the job.", Fix: "Read the traceback above that line.",
@@ -220,75 +220,75 @@ func checkApplication(a *attempt) *Finding {
 	return nil
 }
 
-func checkStopped(a *attempt) *Finding {
-	if !a.troubled {
+func checkStopped(l *launch) *Finding {
+	if !l.troubled {
 		return nil
 	}
 	f := &Finding{Message: "The job was stopped before its first collective finished, and the input cannot tell why"}
-	if a.stuckInInit() {
+	if l.StuckInInit() {
 		f.Message = "The job was stopped while NCCL was starting up, and the input cannot tell why"
 		f.Detail = "No rank prints Init COMPLETE and none warns. A rank that never calls NCCL looks like this, and so does a firewall that drops packets."
 	}
-	f.Evidence = []parse.Line{a.firstReport(parse.EventStopped)}
-	if table := a.emptyTable(); table != nil {
+	f.Evidence = []parse.Line{l.FirstEvent(parse.EventStopped)}
+	if table := l.EmptyTable(); table != nil {
 		f.Evidence = append(f.Evidence, table.Start)
-	} else if len(a.processes) > 0 {
-		f.Evidence = append(f.Evidence, a.processes[0].Last)
+	} else if len(l.Processes) > 0 {
+		f.Evidence = append(f.Evidence, l.Processes[0].Last)
 	}
 	f.Confirm = "While the job hangs, take the stack of a rank on each host: gdb -p PID -batch -ex 'thread apply all bt'."
 	return f
 }
 
-var collNetFailed = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "collnet-failed", Severity: Warning, Title: "SHARP was asked for and could not be set up",
 		Evidence: "\"Cannot initialize CollNet\", or an error of the SHARP plugin as it starts. NCCL goes on with rings and trees.",
 		NotThis:  "\"Failed to find ncclCollNetPlugin symbol\", which only probes a plugin.",
 		Fix:      "Check that sharp_am runs on the fabric and that the job may reserve SHARP trees. If the fabric has no SHARP, unset NCCL_COLLNET_ENABLE.",
 	},
-	stage: stageRoute, run: diagnosing(checkCollNet),
-}
+	stage: stageTransport, diagnose: checkCollNet,
+})
 
-func checkCollNet(a *attempt) *Finding {
-	complaints := a.saying(sayNoCollNet)
-	if len(complaints) == 0 || a.cause != "" {
+func checkCollNet(l *launch) *Finding {
+	complaints := l.warnsOf(sayNoCollNet)
+	if len(complaints) == 0 || l.explained {
 		return nil
 	}
 	return &Finding{
 		Message:  "SHARP could not be set up, so the switches do not help with reductions",
 		Detail:   "The job runs on rings and trees instead. That costs all-reduce time, most of all on many nodes.",
-		Evidence: quoting(complaints), Confirm: "Run sharp_hello -d DEVICE:1 on one of the nodes.",
+		Evidence: quoteWarns(complaints), Confirm: "Run sharp_hello -d DEVICE:1 on one of the nodes.",
 	}
 }
 
-var unknownWarning = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "unknown-warning", Severity: Warning, Title: "NCCL printed a WARN that no rule knows",
 		Evidence: "A WARN that is neither a known cause, a consequence of one, nor known to be harmless. It is a note where the process is seen to go on after it.",
 		NotThis:  "WARNs that follow from a cause which is reported.",
 		Fix:      "Read NCCL's or the plugin's source at the place that the line names. If the job failed, run again with " + rerunWithLogs + " on every rank.",
 	},
-	stage: stageMeasurement, run: diagnosing(checkOtherWarnings),
-}
+	stage: stageComparison, diagnose: checkOtherWarnings,
+})
 
-func checkOtherWarnings(a *attempt) *Finding {
-	unknown := keeping(a.complaints, func(c *complaint) bool {
-		if a.cause != "" {
-			return c.symptom == sayUnknown && !c.late && a.shrugsOff(c)
+func checkOtherWarnings(l *launch) *Finding {
+	unknown := filter(l.warns, func(c *warn) bool {
+		if l.explained {
+			return c.symptom == sayUnknown && !c.late && l.survived(c)
 		}
-		return c.symptom == sayUnknown || c.symptom.weight() == echo && !a.inTeardown(c) && !a.says(sayPeerGone)
+		return c.symptom == sayUnknown || c.symptom.weight() == echo && !l.inTeardown(c) && !l.hasWarn(sayPeerGone)
 	})
 	if len(unknown) == 0 {
 		return nil
 	}
-	serious := keeping(unknown, func(c *complaint) bool { return !a.shrugsOff(c) })
+	serious := filter(unknown, func(c *warn) bool { return !l.survived(c) })
 	f := &Finding{Detail: "The input does not show whether the job went on after it."}
 	if len(serious) == 0 {
 		f.Severity, f.Detail, serious = Note, "The job went on after it.", unknown
 	}
-	kinds := camps(serious, func(c *complaint) string { return c.site })
-	slices.SortStableFunc(kinds, func(a, b []*complaint) int { return compareLines(a[0].line, b[0].line) })
-	f.Hosts = blaming(serious).Hosts
+	kinds := groupBy(serious, func(c *warn) string { return c.site })
+	slices.SortStableFunc(kinds, func(a, b []*warn) int { return compareLines(a[0].line, b[0].line) })
+	f.Hosts = blameWarns(serious).Hosts
 	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(kinds[0][0].text))
 	f.Detail = sentences(cmp.Or(leadFor(kinds[0][0]), "No rule knows the cause of this WARN"+atHosts(f.Hosts)+"."), f.Detail)
 	if kinds[0][0].symptom.weight() == echo {
@@ -308,9 +308,9 @@ var teardownWordings = []string{
 }
 
 // inTeardown reports whether a consequence of some closed connection belongs to the end of a job that did not fail.
-func (a *attempt) inTeardown(c *complaint) bool {
-	if c.symptom.weight() != echo || a.failed {
+func (l *launch) inTeardown(c *warn) bool {
+	if c.symptom.weight() != echo || l.failed {
 		return false
 	}
-	return a.finished || matchesAnyWording(c.text, teardownWordings...) || c.who.process != nil && tornDown(c.who.process)
+	return l.finished || matchesAnyWording(c.text, teardownWordings...) || c.who.Process != nil && c.who.Process.TornDown()
 }

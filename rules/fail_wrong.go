@@ -10,15 +10,15 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-var wrongResults = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "wrong-results", Severity: Error, Title: "A collective returned wrong values",
 		Evidence: "nccl-tests counts wrong values in a row, or ends with \"Out of bounds values : N FAILED\". This outranks every finding about speed.",
 		NotThis:  "N/A in that column. Values such as 5e-07 in the old error column. hypercube_perf with several GPUs in a thread, which fails by a fault of the test and is a warning.",
 		Fix:      "Do not train on these nodes until the cause is found. Narrow it down by running again with NCCL_PROTO=^LL128, then with NCCL_NVLS_ENABLE=0, then on each node alone.",
 	},
-	stage: stageWrongResults, run: runWrongResults,
-}
+	stage: stageWrongResults, reports: wrongValues, run: runWrongResults,
+})
 
 func isWrong(row parse.Row) bool { return row.OutOfPlace.Wrong > 0 || row.InPlace.Wrong > 0 }
 
@@ -33,18 +33,18 @@ func racesWithItself(table *parse.Table) bool {
 }
 
 func runWrongResults(p *pass) {
-	diagnosing(checkValues)(p)
-	diagnosing(checkHypercube)(p)
+	p.diagnoseEach(checkValues)
+	p.diagnoseEach(checkHypercube)
 }
 
-func checkValues(a *attempt) *Finding {
-	tables := keeping(a.tables, func(table *parse.Table) bool { return hasWrongValues(table) && !racesWithItself(table) })
+func checkValues(l *launch) *Finding {
+	tables := filter(l.Tables, func(table *parse.Table) bool { return hasWrongValues(table) && !racesWithItself(table) })
 	if len(tables) == 0 {
 		return nil
 	}
 	table := tables[0]
 	f := &Finding{Message: cmp.Or(string(table.Collective), "The collective") + " returned wrong values", Evidence: wrongLines(table)}
-	if rows := keeping(table.Rows, isWrong); len(rows) == 1 {
+	if rows := filter(table.Rows, isWrong); len(rows) == 1 {
 		f.Message += " at " + words.Size(rows[0].Bytes)
 	} else if len(rows) > 1 {
 		f.Message += fmt.Sprintf(" at %d sizes, from %s to %s", len(rows), words.Size(rows[0].Bytes), words.Size(rows[len(rows)-1].Bytes))
@@ -55,7 +55,7 @@ func checkValues(a *attempt) *Finding {
 	}
 	f.Confirm = "Repeat the failing sizes with -c 100, with and without NCCL_PROTO=^LL128."
 	f.Workaround = "If NCCL_PROTO=^LL128 cures it, keep that, at the price of speed for middle sizes."
-	if a.mayUseLL128OverC2C(table) {
+	if l.mayUseLL128OverC2C(table) {
 		f.Detail += " From 2.27 NCCL uses LL128 between a Grace Hopper GPU and its NIC, which has been seen to corrupt data."
 		f.Confirm = "Repeat the failing sizes with -c 100, with and without NCCL_LL128_C2C=0."
 		f.Workaround = "If NCCL_LL128_C2C=0 cures it, keep that, at the price of speed for middle sizes."
@@ -63,16 +63,16 @@ func checkValues(a *attempt) *Finding {
 	return f
 }
 
-func (a *attempt) mayUseLL128OverC2C(table *parse.Table) bool {
+func (l *launch) mayUseLL128OverC2C(table *parse.Table) bool {
 	version := table.Version
-	if len(a.processes) > 0 {
-		version = cmp.Or(a.processes[0].Version.Value, version)
+	if len(l.Processes) > 0 {
+		version = cmp.Or(l.Processes[0].Version.Value, version)
 	}
-	gpu := a.job.Hints.GPU.Value
+	gpu := l.job.Hints.GPU.Value
 	if len(table.Devices) > 0 {
 		gpu = table.Devices[0].GPU
 	}
-	return strings.Contains(strings.ToUpper(gpu), "GH200") && (version == 0 || version >= ll128OnC2CSince) && a.variable("NCCL_LL128_C2C").Value != "0"
+	return strings.Contains(strings.ToUpper(gpu), "GH200") && (version == 0 || version >= ll128OnC2CSince) && l.Variable("NCCL_LL128_C2C").Value != "0"
 }
 
 func wrongLines(table *parse.Table) []parse.Line {
@@ -86,13 +86,13 @@ func wrongLines(table *parse.Table) []parse.Line {
 	return lines
 }
 
-func checkHypercube(a *attempt) *Finding {
-	i := slices.IndexFunc(a.tables, func(table *parse.Table) bool { return hasWrongValues(table) && racesWithItself(table) })
+func checkHypercube(l *launch) *Finding {
+	i := slices.IndexFunc(l.Tables, func(table *parse.Table) bool { return hasWrongValues(table) && racesWithItself(table) })
 	if i < 0 {
 		return nil
 	}
 	return &Finding{
-		Severity: Warning, Evidence: wrongLines(a.tables[i]),
+		Severity: Warning, Evidence: wrongLines(l.Tables[i]),
 		Message: "hypercube_perf fails its check, probably by a fault of the test",
 		Detail:  "With several GPUs in a thread, nccl-tests puts all of hypercube's rounds in one group, so they run at once although each needs the result of the last. Neither its values nor its times mean anything.",
 		Fix:     "Run hypercube_perf with -g 1 and one process for each GPU.",

@@ -22,7 +22,8 @@ const (
 
 // Finding is one conclusion of a rule. Its texts are plain, and may quote a log.
 type Finding struct {
-	Rule     string
+	Rule string
+	Traits
 	Severity Severity
 	Message  string // the headline: what and where, in one short line
 	Detail   string // why we think so, in a sentence or three
@@ -37,6 +38,10 @@ type Finding struct {
 	// Repair, if not nil, changes a cluster to what it would be with this
 	// fault fixed. It reports whether the fault bears on that cluster at all.
 	Repair func(*topo.Cluster) bool
+	// Launches are those whose failure it is about. A finding on speed names none.
+	Launches []*topo.Launch
+
+	rule *rule
 }
 
 // Replayed is a benchmark with its replay as configured.

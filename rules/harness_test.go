@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -106,7 +107,20 @@ func (s scenario) inputs() map[string]string {
 func diagnose(t testing.TB, s scenario) []Finding {
 	t.Helper()
 	job := s.job(t)
-	return Check(job, replayAll(t, job))
+	replayed := replayAll(t, job)
+	findings := Check(job, replayed)
+	// Every scenario also shows that the order of the registry does not decide what is found.
+	if got, want := listFindings(checkShuffled(job, replayed, uint64(len(s.name)))), listFindings(findings); got != want {
+		t.Errorf("with the rules in another order the findings are\n%s\nand not\n%s", got, want)
+	}
+	return findings
+}
+
+// checkShuffled registers the rules in a random order.
+func checkShuffled(job *topo.Job, replayed []Replayed, seed uint64) []Finding {
+	shuffled := slices.Clone(registry)
+	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
+	return newSurvey(job).check(shuffled, replayed)
 }
 
 func (s scenario) job(t testing.TB) *topo.Job {

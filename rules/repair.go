@@ -114,7 +114,7 @@ func moveNICsBesideGPUs(machine *topo.Machine) bool {
 		ports[i] = &machine.NICs[i]
 	}
 	const functionBits = 4
-	cards := camps(ports, func(port *topo.NIC) uint64 { return port.BusID >> functionBits })
+	cards := groupBy(ports, func(port *topo.NIC) uint64 { return port.BusID >> functionBits })
 	for i, card := range cards {
 		gpu := &machine.GPUs[i*len(machine.GPUs)/len(cards)]
 		if gpu.Bridge < 0 {

@@ -3,8 +3,6 @@ package rules
 import (
 	"cmp"
 	"slices"
-
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Doc is a rule's one text. It feeds both the explain command and the rules page.
@@ -15,201 +13,174 @@ type Doc struct {
 	Evidence string // what makes it fire
 	NotThis  string // the look-alikes that do not
 	Fix      string
+	Traits
 }
 
-// stage orders findings of equal severity: a cause of an earlier stage leaves those of a later one no chance to matter.
+// Traits is what a view needs to know of a rule, so that it need not know the rule.
+type Traits struct {
+	Kind Kind
+	Hops Hops
+}
+
+// Kind says what sort of statement a rule makes.
+type Kind string
+
+// The kinds.
+const (
+	KindFault      Kind = ""            // something is wrong with the job or its machines
+	KindShortfall  Kind = "shortfall"   // it restates a benchmark's verdict
+	KindCurve      Kind = "curve"       // the shape of a table's curve is wrong
+	KindShortSweep Kind = "short-sweep" // a table ends before its curve has flattened
+	KindSkipped    Kind = "skipped"     // it lists what could not be checked
+)
+
+// FromTableAlone reports whether a table's figures are all the evidence that such a rule needs.
+func (k Kind) FromTableAlone() bool {
+	return k == KindShortfall || k == KindCurve || k == KindShortSweep
+}
+
+// Hops says which connections of a finding's culprits are at fault.
+type Hops string
+
+// The sets of connections.
+const (
+	HopsNone    Hops = ""
+	HopsStaged  Hops = "staged" // over the network, through host memory
+	HopsGDR     Hops = "gdr"    // over the network, with GPUDirect RDMA
+	HopsSocket  Hops = "socket"
+	HopsNetwork Hops = "network"
+	HopsSHM     Hops = "shm"
+	HopsP2P     Hops = "p2p"
+)
+
+// rule is one check. It says all there is to know about itself, and register makes it run.
+// It has either run or diagnose, and neither prints nor opens a file.
+type rule struct {
+	Doc
+	// stage places it among the others. It sees the findings of all earlier stages.
+	stage stage
+	// needs lists the rules of its own stage whose findings it sees too. It sees no others.
+	needs []*rule
+	// reports is the effect that its findings describe, if another fault can have that effect.
+	reports effect
+	// explains holds the effects of its fault. A finding that reports one of them is shown as its consequence.
+	explains effect
+	// local is true where only a fault of the same host can explain its findings.
+	local bool
+
+	// run examines the whole job, and calls the pass's report for each finding.
+	run func(*pass)
+	// byLaunch has run examine each launch by itself too, as it does in all stages from transport to guess.
+	byLaunch bool
+
+	// diagnose examines one launch, and returns nil if it finds nothing. An error explains that launch.
+	diagnose func(*launch) *Finding
+	// yields keeps diagnose from a launch that a rule which it sees has explained, and keeps its warning
+	// from a launch of which such a rule has warned.
+	yields bool
+}
+
+// stage orders the rules by how much their findings prove. A cause of an earlier stage leaves those of a later one
+// no chance to matter, so it also orders findings of equal severity.
 type stage int
 
 const (
 	stageWrongResults stage = iota
-	stageFailure
-	stageFailureSymptom
-	stageInvalidRun
-	stageHardware
-	stageRoute
-	stageTuning
-	stageMeasurement
-	stageRemark
+
+	// A job that crashes or hangs.
+	stageOwnFault     // a process met the fault itself, and says so
+	stageExhaustion   // it ran out of memory, which another fault can bring about
+	stageDisagreement // the processes run different software or networks
+	stageUnreachable  // a port or an interface leads nowhere
+	stageOtherCalls   // the processes are set up differently, or make different calls
+	stageDeath        // a process ended, for a reason outside NCCL
+	stageConnection   // a connection failed, although both ends live
+	stageHang         // who waits for whom
+	stageUnexplained  // what is left to say when no cause shows
+
+	// A job that runs.
+	stageInvalidRun  // the benchmark did not measure what it was meant to
+	stageHardware    // links and devices that are degraded
+	stageTransport   // the traffic takes a slower transport than it could
+	stageGDR         // it passes through host memory
+	stageNICs        // it uses too few NICs, or the wrong ones
+	stageTuning      // settings that hold NCCL back
+	stageGuess       // what may be at fault where nothing else is
+	stageComparison  // one host differs from the others
+	stageMeasurement // the figures themselves
+	stageAudit       // settings and runs that deserve a second look
+	stageRemark      // nothing to fix
+	stageCoverage    // what could not be checked
 )
 
-// rule is one check. Its run function reports through the pass, and never prints or opens a file.
-type rule struct {
-	Doc
-	stage stage
-	// explains lists the rules whose findings are consequences of this one's, when both fire.
-	explains []string
-	// local is true where only a fault of the same host can explain its findings.
-	local bool
-	// byLaunch has it check each launch by itself too, as all rules on routes and tuning do.
-	byLaunch bool
-	run      func(*pass)
+func (r *rule) aboutFailure() bool { return r.stage >= stageOwnFault && r.stage <= stageUnexplained }
+
+func (r *rule) runsByLaunch() bool {
+	return r.run != nil && (r.byLaunch || r.stage >= stageTransport && r.stage <= stageGuess)
 }
 
-// pass is one rule's view of the job.
-type pass struct {
-	*survey
-	// earlier holds the findings of the rules that have already run: those of earlier stages, and those listed before.
-	earlier  []Finding
-	rules    map[string]*rule // by id
-	rule     *rule
-	findings []Finding
+// sees reports whether a rule may read another's findings.
+func (r *rule) sees(other *rule) bool {
+	return other.stage < r.stage ||
+		slices.ContainsFunc(r.needs, func(needed *rule) bool { return needed == other || needed.sees(other) })
 }
 
-// maxEvidence keeps a finding on thousands of ranks as short as one on a single rank.
-const maxEvidence = 4
-
-// report adds a finding, with the rule's id, and its usual severity and fix unless the finding has its own.
-func (p *pass) report(finding Finding) {
-	finding.Rule = p.rule.ID
-	finding.Severity = cmp.Or(finding.Severity, p.rule.Severity)
-	finding.Fix = cmp.Or(finding.Fix, p.rule.Fix)
-	finding.Hosts = slices.Compact(slices.Sorted(slices.Values(finding.Hosts)))
-	finding.Ranks = slices.Compact(slices.Sorted(slices.Values(finding.Ranks)))
-	finding.Detail = sentences(finding.Detail, p.givenByFlag(finding))
-	quoted := finding.Evidence
-	finding.Evidence = nil
-	for _, line := range quoted {
-		if line.Seen() && line.Text != "" && len(finding.Evidence) < maxEvidence && !slices.Contains(finding.Evidence, line) {
-			finding.Evidence = append(finding.Evidence, line)
-		}
+// depth is the length of its longest chain of needs.
+func (r *rule) depth() int {
+	depth := 0
+	for _, needed := range r.needs {
+		depth = max(depth, needed.depth()+1)
 	}
-	p.findings = append(p.findings, finding)
+	return depth
 }
 
-// fired reports whether one of these rules has already raised an error or a warning.
-func (p *pass) fired(ids ...string) bool {
-	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return f.Severity != Note && slices.Contains(ids, f.Rule) })
+// effect is a set of things that go wrong as the result of some other fault.
+type effect uint32
+
+const (
+	lowBandwidth effect = 1 << iota
+	oneSlowHost
+	oneOddHost
+	curveWithCliff
+	curveStillRising
+	wrongValues
+	topologyFlat
+	trafficOnSockets
+	trafficOnSHM
+	gdrMissingOnHost
+	gdrOff
+	gdrOutOfReach
+	fewNICsUsed
+	railsCrossed
+	nvlsUnused
+	cpusFarFromGPU
+
+	// slowness is what any cause of lost bandwidth explains.
+	slowness = lowBandwidth | oneSlowHost
+)
+
+// registry holds every rule. Its order means nothing.
+var registry []*rule
+
+// register adds a rule. One that no other rule needs is declared as "var _ = register(...)".
+func register(r *rule) *rule {
+	registry = append(registry, r)
+	return r
 }
 
-// explained reports whether an alarm so far accounts for the findings of this rule.
-func (p *pass) explained(id string) bool {
-	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return f.Severity != Note && slices.Contains(p.rules[f.Rule].explains, id) })
-}
-
-// failed reports whether the job is found to have crashed or hung.
-func (p *pass) failed() bool {
-	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return f.Severity == Error && p.rules[f.Rule].aboutFailure() })
-}
-
-func (r *rule) aboutFailure() bool { return r.stage == stageFailure || r.stage == stageFailureSymptom }
-
-func allRules() []*rule {
-	all := slices.Concat(failureRules(), slownessRules())
-	slices.SortStableFunc(all, func(a, b *rule) int { return cmp.Compare(a.stage, b.stage) })
-	return all
+// inRunningOrder puts each rule after all that it sees.
+func inRunningOrder(all []*rule) []*rule {
+	return slices.SortedFunc(slices.Values(all), func(a, b *rule) int {
+		return cmp.Or(cmp.Compare(a.stage, b.stage), cmp.Compare(a.depth(), b.depth()), cmp.Compare(a.ID, b.ID))
+	})
 }
 
 // Docs describes every rule, by id.
 func Docs() []Doc {
 	var docs []Doc
-	for _, r := range allRules() {
+	for _, r := range registry {
 		docs = append(docs, r.Doc)
 	}
 	slices.SortFunc(docs, func(a, b Doc) int { return cmp.Compare(a.ID, b.ID) })
 	return docs
-}
-
-// Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
-func Check(job *topo.Job, replayed []Replayed) []Finding { return Prepare(job)(replayed) }
-
-// Prepare does the part of Check that needs no replay, so that a large job can be replayed meanwhile.
-// It returns the rest, to be called once.
-func Prepare(job *topo.Job) func([]Replayed) []Finding { return newSurvey(job).check }
-
-func (s *survey) check(replayed []Replayed) []Finding {
-	s.readReplays(replayed)
-	s.launches = s.separateLaunches()
-	all := allRules()
-	p := &pass{survey: s, rules: map[string]*rule{}}
-	for _, r := range all {
-		p.rules[r.ID] = r
-	}
-	for _, r := range all {
-		p.rule, p.findings = r, nil
-		r.run(p)
-		if r.byLaunch || r.stage == stageRoute || r.stage == stageTuning {
-			p.checkEachLaunch()
-		}
-		p.earlier = append(p.earlier, p.findings...)
-	}
-	p.linkCauses()
-	p.deferSpeed()
-	return causesFirst(p.earlier)
-}
-
-// linkCauses gives each alarm the first alarm that explains it.
-func (p *pass) linkCauses() {
-	for i := range p.earlier {
-		effect := &p.earlier[i]
-		for _, cause := range p.earlier {
-			if effect.CausedBy == "" && effect.Severity != Note && cause.Severity != Note && cause.CausedBy != effect.Rule &&
-				slices.Contains(p.rules[cause.Rule].explains, effect.Rule) && (!p.rules[effect.Rule].local || shareHost(cause, *effect)) {
-				effect.CausedBy = cause.Rule
-			}
-		}
-	}
-}
-
-// shareHost reports whether two findings may be about the same host.
-func shareHost(cause, effect Finding) bool {
-	return len(cause.Hosts) == 0 || len(effect.Hosts) == 0 || slices.ContainsFunc(effect.Hosts, func(host string) bool {
-		_, found := slices.BinarySearch(cause.Hosts, host)
-		return found
-	})
-}
-
-// deferSpeed makes notes of the findings about speed in a job that failed before it measured anything, unless they bear on the failure.
-func (p *pass) deferSpeed() {
-	if !p.failed() || slices.ContainsFunc(p.job.Benchmarks, func(b *topo.Benchmark) bool { return len(b.Table.Rows) > 0 }) {
-		return
-	}
-	causes := map[string]bool{}
-	for _, f := range p.earlier {
-		if p.rules[f.Rule].aboutFailure() {
-			causes[f.CausedBy] = true
-		}
-	}
-	for i, f := range p.earlier {
-		cause := p.rules[f.CausedBy]
-		if p.rules[f.Rule].stage >= stageHardware && !causes[f.Rule] && (cause == nil || !cause.aboutFailure()) {
-			p.earlier[i].Severity = Note
-		}
-	}
-}
-
-// causesFirst orders the findings that have no cause by the gravest severity among them and their consequences.
-func causesFirst(findings []Finding) []Finding {
-	placed := make([]bool, len(findings))
-	var family func(i int) []Finding
-	family = func(i int) []Finding {
-		placed[i] = true
-		members := []Finding{findings[i]}
-		for j, f := range findings {
-			if !placed[j] && f.CausedBy == findings[i].Rule {
-				members = append(members, family(j)...)
-			}
-		}
-		return members
-	}
-	var families [][]Finding
-	for _, rootsOnly := range []bool{true, false} {
-		for i := range findings {
-			if !placed[i] && (!rootsOnly || findings[i].CausedBy == "") {
-				// What is left for the second round names a cause that is not among the findings.
-				findings[i].CausedBy = ""
-				families = append(families, family(i))
-			}
-		}
-	}
-	slices.SortStableFunc(families, func(a, b []Finding) int { return cmp.Compare(gravest(a), gravest(b)) })
-	return slices.Concat(families...)
-}
-
-func gravest(findings []Finding) int {
-	order := []Severity{Error, Warning, Note}
-	place := len(order)
-	for _, f := range findings {
-		place = min(place, slices.Index(order, f.Severity))
-	}
-	return place
 }

@@ -9,15 +9,21 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func TestRulesAreDocumentedAndNameOnlyRules(t *testing.T) {
-	all := allRules()
+func TestRulesAreDocumentedAndWellFormed(t *testing.T) {
+	all := registry
 	for i, r := range all {
 		if r.Title == "" || r.Evidence == "" || r.NotThis == "" || r.Fix == "" {
 			t.Errorf("%s lacks a part of its text", r.ID)
 		}
-		for _, id := range append([]string{r.ID}, r.explains...) {
-			if place := slices.IndexFunc(all, func(other *rule) bool { return other.ID == id }); place < 0 || id == r.ID && place != i {
-				t.Errorf("%s is not the id of exactly one rule, but %s uses it", id, r.ID)
+		if slices.IndexFunc(all, func(other *rule) bool { return other.ID == r.ID }) != i {
+			t.Errorf("two rules have the id %s", r.ID)
+		}
+		if (r.run == nil) == (r.diagnose == nil) {
+			t.Errorf("%s must have either run or diagnose", r.ID)
+		}
+		for _, needed := range r.needs {
+			if needed.stage != r.stage {
+				t.Errorf("%s needs %s, which is of another stage", r.ID, needed.ID)
 			}
 		}
 	}

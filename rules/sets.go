@@ -10,8 +10,8 @@ func setOf[T comparable](items []T) map[T]bool {
 	return set
 }
 
-// keeping returns the items that pass a test.
-func keeping[T any](items []T, test func(T) bool) []T {
+// filter returns the items that pass a test.
+func filter[T any](items []T, test func(T) bool) []T {
 	var kept []T
 	for _, item := range items {
 		if test(item) {
@@ -21,8 +21,8 @@ func keeping[T any](items []T, test func(T) bool) []T {
 	return kept
 }
 
-// camps groups items by a key: the largest group first, and groups of one size in the order of their first items.
-func camps[T any, K comparable](items []T, key func(T) K) [][]T {
+// groupBy groups items by a key: the largest group first, and groups of one size in the order of their first items.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	place := map[K]int{}
 	var groups [][]T
 	for _, item := range items {

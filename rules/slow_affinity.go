@@ -13,7 +13,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var cpuBinding = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "cpu-binding", Severity: Warning,
 		Title:    "The launcher confines a process to one core, or to the wrong socket",
@@ -21,7 +21,7 @@ var cpuBinding = &rule{
 		NotThis:  "A whole NUMA node or several cores, and one core for each GPU in a run that reaches the expected rate.",
 		Fix:      "Launch with mpirun --bind-to none (or numa), or give each Slurm task more cores with --cpus-per-task.",
 	},
-	stage: stageTuning, explains: slowSymptoms,
+	stage: stageTuning, reports: cpusFarFromGPU, explains: slowness,
 	run: func(p *pass) {
 		finding := Finding{
 			Confirm:    "grep Cpus_allowed_list /proc/self/status, started by the same launcher with the same options",
@@ -55,7 +55,7 @@ var cpuBinding = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // affinity is a line in which NCCL reports the CPUs that a GPU's threads may run on.
 type affinity struct {
@@ -80,7 +80,7 @@ type affinityText struct {
 type affinityCache struct{ sync.Map }
 
 func (c *affinityCache) of(text string, n *node) affinity {
-	key := affinityText{text, n.host.Version.Value.AtLeast(2, 27) && !n.runsRCCL()}
+	key := affinityText{text, n.Host.Version.Value.AtLeast(2, 27) && !n.runsRCCL()}
 	found, seen := c.Load(key)
 	if !seen {
 		found, _ = c.LoadOrStore(key, readAffinity(text, key.isList))
@@ -183,10 +183,10 @@ func (n *node) farSocket(affinities *affinityCache) parse.Line {
 			bound = append(bound, found.gpu)
 		}
 	}
-	if len(bound) == 0 || 2*len(bound) > n.gpus || !n.fullyLogged {
+	if len(bound) == 0 || 2*len(bound) > n.GPUs || !n.FullyLogged {
 		return parse.Line{}
 	}
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if rank.Device >= 0 && rank.Completed.Seen() && !slices.Contains(bound, rank.Device) {
 				return rank.Completed

@@ -12,7 +12,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var envAudit = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "env-audit", Severity: Note,
 		Title:    "Variables that are misspelt, obsolete, or meant for debugging",
@@ -20,7 +20,7 @@ var envAudit = &rule{
 		NotThis:  "Site settings such as NCCL_SOCKET_IFNAME, NCCL_IB_HCA and NCCL_CROSS_NIC, the variables of PyTorch and of plugins, and a switch that another finding already names.",
 		Fix:      "Correct or remove them. ncclscope explain NAME says what each does.",
 	},
-	stage: stageMeasurement,
+	stage: stageAudit,
 	run: func(p *pass) {
 		var misspelt, ignored, debugging remarks
 		version, quoted := p.commonVersion(), p.namedByEarlier()
@@ -44,7 +44,7 @@ var envAudit = &rule{
 		ignored.report(p, Note, "%s has no effect", "%s have no effect", "Remove or rename, so that nobody relies on it.")
 		debugging.report(p, Note, "%s is a debugging switch", "%s are debugging switches", "Keep such a switch only while it works around a known fault, and try without it after each upgrade.")
 	},
-}
+})
 
 // remarks collects variables of which the audit says the same.
 type remarks struct {
@@ -78,7 +78,7 @@ func (r *remarks) report(p *pass, severity Severity, one, many, fix string) {
 func (s *survey) commonVersion() parse.Version {
 	versions := map[parse.Version]bool{s.job.Hints.Version.Value: true}
 	for _, n := range s.nodes {
-		versions[n.host.Version.Value] = true
+		versions[n.Host.Version.Value] = true
 	}
 	for _, b := range s.job.Benchmarks {
 		versions[b.Table.Version] = true
@@ -105,7 +105,7 @@ func (s *survey) setByPlugin(found *setting) bool {
 		return false
 	}
 	return s.job.Hints.Network.Value == topo.EFA || s.some(func(n *node) bool {
-		networks := n.network.Value + n.direct.network() + n.staged.network()
+		networks := n.Network.Value + n.Direct.Network() + n.Staged.Network()
 		return n.has(signPluginSetsProtocol) || n.has(signOFIProvider) || strings.Contains(networks, "Libfabric")
 	})
 }

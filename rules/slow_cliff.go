@@ -103,15 +103,16 @@ func steepestFall(c curve, start, end int) int {
 	return steepest
 }
 
-var busbwCliff = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "busbw-cliff", Severity: Warning,
 		Title:    "The bandwidth falls as the size grows",
 		Evidence: "Both halves of a row lie a third or more under a smaller size, at 1 MiB or above. A dip that recovers suggests a change of algorithm or protocol; one that lasts suggests the network or host memory.",
 		NotThis:  "Steps of 10 to 15%, one noisy cell, rows that latency bounds, and a second sweep that starts again at a small size.",
 		Fix:      "Find which algorithm and protocol NCCL picks at those sizes, force each of the others in turn, and report the result to NCCL's or the network plugin's maintainers.",
+		Traits:   Traits{Kind: KindCurve},
 	},
-	stage: stageMeasurement,
+	stage: stageMeasurement, reports: curveWithCliff,
 	run: func(p *pass) {
 		cliffs := cliffsOf(p.job.Benchmarks)
 		// A folder of like runs gets one finding for each collective.
@@ -138,7 +139,7 @@ var busbwCliff = &rule{
 			count[name] = 0
 		}
 	},
-}
+})
 
 // cliffCause says what the shape of a cliff, and the replay's choices around it, point to.
 func (p *pass) cliffCause(c cliff) string {
@@ -164,7 +165,7 @@ func (p *pass) cliffCause(c cliff) string {
 	return "It recovers at larger sizes, which points to an algorithm or protocol that does badly on this network, or to a passing disturbance."
 }
 
-var roceLossy = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "roce-lossy", Severity: Error,
 		Title:    "A RoCE network probably drops packets under load",
@@ -172,7 +173,7 @@ var roceLossy = &rule{
 		NotThis:  "A dip that recovers, and InfiniBand, which does not drop packets for congestion.",
 		Fix:      "Enable PFC and ECN for the RoCE traffic class on the NICs and on every switch, and put NCCL in that class with NCCL_IB_TC.",
 	},
-	stage: stageMeasurement, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff"}),
+	stage: stageComparison, explains: slowness | curveWithCliff,
 	run: func(p *pass) {
 		const collapseShare = 0.2
 		line := p.roceInUse()
@@ -192,16 +193,16 @@ var roceLossy = &rule{
 			return
 		}
 	},
-}
+})
 
 // roceInUse returns a line that shows that the job's traffic crosses RoCE, if there is one.
 func (s *survey) roceInUse() parse.Line {
 	_, line := s.whereShown(func(n *node) parse.Line {
-		if !n.multiNode || s.onSockets(n) {
+		if !n.MultiNode || s.onSockets(n) {
 			return parse.Line{}
 		}
-		for _, device := range n.listed {
-			if device.LinkLayer == "RoCE" && (n.usedNICs.has(device.Index) || n.usedNICs.count() == 0 && !slices.ContainsFunc(n.listed, func(d parse.NetDevice) bool { return d.LinkLayer == "IB" })) {
+		for _, device := range n.NetDevices {
+			if device.LinkLayer == "RoCE" && (n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, func(d parse.NetDevice) bool { return d.LinkLayer == "IB" })) {
 				return device.Line
 			}
 		}

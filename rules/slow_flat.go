@@ -8,15 +8,16 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var flatTopology = &rule{
+var flatTopology = register(&rule{
 	Doc: Doc{
 		ID: "flat-topology", Severity: Warning,
 		Title:    "A virtual machine hides the PCIe switches between GPUs and NICs",
 		Evidence: "On an NVSwitch node, whose GPUs and NICs always share PCIe switches, the topology puts the CPU between every GPU and every NIC, or NCCL finds all of them too far apart. It is an error where the log shows the traffic staged through host memory.",
 		NotThis:  "Workstations, Grace systems and other machines that have no switches, and a guest whose NCCL_TOPO_FILE already yields GDRDMA, since nvidia-smi stays flat there.",
 		Fix:      "Set NCCL_TOPO_FILE to a file with the host's PCIe tree and the guest's bus ids; most clouds publish one. Also expose the NUMA nodes to the guest, and enable ATS on the NICs.",
+		Traits:   Traits{Hops: HopsStaged},
 	},
-	byLaunch: true, stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far", "nics-underused", "cpu-binding"}),
+	byLaunch: true, stage: stageHardware, reports: topologyFlat, explains: slowness | gdrOutOfReach | fewNICsUsed | cpusFarFromGPU,
 	run: func(p *pass) {
 		finding := Finding{Confirm: "Rerun with the topology file and NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA."}
 		hosts := p.flatInLog(&finding)
@@ -34,7 +35,7 @@ var flatTopology = &rule{
 		}))
 		p.report(finding)
 	},
-}
+})
 
 // railNICs is the number of NICs from which they are the GPUs' own, and not a front end that may well hang off the CPU.
 const railNICs = 4
@@ -55,7 +56,7 @@ func (p *pass) flatInLog(finding *Finding) []*topo.Host {
 		if n.layout != nil {
 			return n.layout.flat()
 		}
-		return n.has(signGPUTooFar) && n.nvlinked() && n.gpus >= switchedGPUs && len(n.listed) >= railNICs
+		return n.has(signGPUTooFar) && n.nvlinked() && n.GPUs >= switchedGPUs && len(n.NetDevices) >= railNICs
 	})
 	if len(flat) == 0 {
 		return nil
@@ -65,13 +66,13 @@ func (p *pass) flatInLog(finding *Finding) []*topo.Host {
 	if n.layout != nil {
 		finding.Evidence = []parse.Line{n.layout.lineOf(0)}
 	}
-	finding.Evidence = append(finding.Evidence, n.said(signGPUTooFar).Line, n.staged.line())
+	finding.Evidence = append(finding.Evidence, n.said(signGPUTooFar).Line, n.Staged.Line())
 	return hostsOfNodes(flat)
 }
 
 func (p *pass) flatInTopology(finding *Finding) []*topo.Host {
 	flat := p.layoutsWhere((*layout).flat)
-	mended := p.setting("NCCL_TOPO_FILE", anyValue) != nil || p.some(func(n *node) bool { return n.direct.count > 0 })
+	mended := p.setting("NCCL_TOPO_FILE", anyValue) != nil || p.some(func(n *node) bool { return n.Direct.Count > 0 })
 	if len(flat) == 0 || mended {
 		return nil
 	}

@@ -18,7 +18,7 @@ import (
 // fleetHosts is the number of hosts from which one can be told to be the odd one.
 const fleetHosts = 3
 
-var oddOneOut = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "odd-one-out", Severity: Warning,
 		Title:    "A few hosts differ from the rest of the fleet",
@@ -26,7 +26,7 @@ var oddOneOut = &rule{
 		NotThis:  "A host whose log just lacks the line, variables that differ by design (NCCL_DEBUG_FILE, NCCL_HOSTID, interface names), and a difference that another finding already names.",
 		Fix:      "Bring these hosts in line with the others, or keep them out of the job.",
 	},
-	stage: stageMeasurement, explains: slowSymptoms, local: true,
+	stage: stageComparison, reports: oneOddHost, explains: slowness, local: true,
 	run: func(p *pass) {
 		if len(p.nodes) < fleetHosts {
 			return
@@ -37,7 +37,7 @@ var oddOneOut = &rule{
 			}
 		}
 	},
-}
+})
 
 // trait is something in which the hosts of a fleet should be alike.
 type trait struct {
@@ -45,24 +45,24 @@ type trait struct {
 	// of returns a host's value with the line that shows it, or "" if that is unknown.
 	of        func(*node) (string, parse.Line)
 	severity  Severity
-	coveredBy []string // the rules that say it better
+	coveredBy []*rule // the rules that say it better
 }
 
 func (p *pass) traits() []trait {
 	traits := []trait{
-		{"NCCL version", versionTrait, Warning, []string{"version-mismatch"}},
-		{"GPU model", func(n *node) (string, parse.Line) { return n.host.GPU.Value, n.host.GPU.Line }, Warning, nil},
-		{"NICs", listedTrait, Warning, []string{"net-mismatch", "nic-down", "link-layer-mixed", "socket-fallback"}},
-		{"active ports", portsTrait, Warning, []string{"nic-down", "nic-speed-mixed"}},
-		{"topology", layoutTrait, Warning, []string{"nvlink-degraded", "flat-topology"}},
-		{"CUDA driver", driverTrait, Note, []string{"driver-too-old"}},
+		{"NCCL version", versionTrait, Warning, []*rule{versionMismatch}},
+		{"GPU model", func(n *node) (string, parse.Line) { return n.Host.GPU.Value, n.Host.GPU.Line }, Warning, nil},
+		{"NICs", listedTrait, Warning, []*rule{netMismatch, nicDown, linkLayerMixed, socketFallback}},
+		{"active ports", portsTrait, Warning, []*rule{nicDown, nicSpeedMixed}},
+		{"topology", layoutTrait, Warning, []*rule{nvlinkDegraded, flatTopology}},
+		{"CUDA driver", driverTrait, Note, []*rule{driverTooOld}},
 		{"NIC firmware", firmwareTrait, Note, nil},
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.settings)) {
 		variable, _ := variables.Lookup(name)
 		mayDiffer := len(p.settings[name]) > 1 || variable.Kind == variables.Debugging
 		if mayDiffer && !variable.PerHost && len(p.settings[name][0].hosts) > 0 {
-			traits = append(traits, trait{name, p.variableTrait(name, variable), Warning, []string{"env-mismatch"}})
+			traits = append(traits, trait{name, p.variableTrait(name, variable), Warning, []*rule{envMismatch}})
 		}
 	}
 	return traits
@@ -70,7 +70,7 @@ func (p *pass) traits() []trait {
 
 func (p *pass) reportOdd(t trait) {
 	shown := parallel.Map(p.nodes, func(n *node) (value string) {
-		if n.host.Name != "" {
+		if n.Host.Name != "" {
 			value, _ = t.of(n)
 		}
 		return value
@@ -116,14 +116,14 @@ func (p *pass) reportOdd(t trait) {
 }
 
 func versionTrait(n *node) (string, parse.Line) {
-	if version := n.host.Version; version.Origin == topo.Logged {
+	if version := n.Host.Version; version.Origin == topo.Logged {
 		return version.Value.String(), version.Line
 	}
 	return "", parse.Line{}
 }
 
 func driverTrait(n *node) (string, parse.Line) {
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		if driver := process.Driver; driver.Known() {
 			return fmt.Sprintf("CUDA %d.%d", driver.Value/1000, driver.Value%1000/10), driver.Line
 		}
@@ -147,15 +147,15 @@ func counted(items []string) string {
 // listedTrait leaves out the devices' names, which follow the order of probing.
 func listedTrait(n *node) (string, parse.Line) {
 	kinds := make([]string, 0, 16)
-	for i := range n.listed {
-		if layer := n.listed[i].LinkLayer; layer != "Socket" {
+	for i := range n.NetDevices {
+		if layer := n.NetDevices[i].LinkLayer; layer != "Socket" {
 			kinds = append(kinds, layer)
 		}
 	}
 	if len(kinds) == 0 {
 		return "", parse.Line{}
 	}
-	return counted(kinds), n.listed[0].Line
+	return counted(kinds), n.NetDevices[0].Line
 }
 
 func portsTrait(n *node) (string, parse.Line) {
@@ -191,7 +191,7 @@ func firmwareTrait(n *node) (string, parse.Line) {
 // layoutTrait passes over GRAPH listings, which hold only what one communicator uses.
 func layoutTrait(n *node) (string, parse.Line) {
 	l := n.layout
-	if l == nil || l.source.Host != n.host || l.source.Listing != nil {
+	if l == nil || l.source.Host != n.Host || l.source.Listing != nil {
 		return "", parse.Line{}
 	}
 	widest := 0
@@ -209,7 +209,7 @@ func (s *survey) variableTrait(name string, variable variables.Variable) func(*n
 		if value, set := n.printed(name); set {
 			return "set to " + words.Printable(value.Value), value.Line
 		}
-		if variable.Kind == variables.Debugging && n.fullyLogged && !printedByRankZero(name) {
+		if variable.Kind == variables.Debugging && n.FullyLogged && !printedByRankZero(name) {
 			if completed := n.completed(); completed.Seen() {
 				return "not set", completed
 			}
@@ -223,7 +223,7 @@ func printedByRankZero(name string) bool {
 	return name == "NCCL_ALGO" || name == "NCCL_PROTO" || strings.HasSuffix(name, "_FILE")
 }
 
-var slowHost = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "slow-host", Severity: Warning,
 		Title:    "One host is slow in every run that it is part of",
@@ -231,7 +231,7 @@ var slowHost = &rule{
 		NotThis:  "Runs of different collectives, GPUs or rank counts, and a host that does well in any one run.",
 		Fix:      "Take the host out of service, and look at its NICs, cables, PCIe links and kernel log. ncclscope collect gathers them.",
 	},
-	stage: stageMeasurement, explains: []string{"busbw-below-expected"}, local: true,
+	stage: stageComparison, reports: oneSlowHost, explains: lowBandwidth, local: true,
 	run: func(p *pass) {
 		for _, runs := range likeRuns(p.job.Benchmarks) {
 			if slow := slowestHosts(runs); len(slow.hosts) > 0 {
@@ -240,7 +240,7 @@ var slowHost = &rule{
 			}
 		}
 	},
-}
+})
 
 // run is a benchmark at its largest size.
 type run struct {
@@ -333,7 +333,7 @@ func (l laggards) finding() Finding {
 
 // completed returns its first Init COMPLETE line.
 func (n *node) completed() parse.Line {
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if rank.Completed.Seen() {
 				return rank.Completed

@@ -12,48 +12,48 @@ import (
 
 const loadPeermem = "run modprobe nvidia-peermem, and load it at boot from /etc/modules-load.d."
 
-var gdrMissingOnNode = &rule{
+var gdrMissingOnNode = register(&rule{
 	Doc: Doc{
 		ID: "gdr-missing-on-node", Severity: Error,
 		Title:    "Some hosts lack GPUDirect RDMA while their peers have it",
 		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring.",
 		NotThis:  "A host whose GPUs are far from its NICs (gdr-too-far), a host with no network line in the log, and send lines alone where the GPUs may lack NVLink.",
 		Fix:      "On that host, " + loadPeermem,
+		Traits:   Traits{Hops: HopsStaged},
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused", "odd-one-out", "cross-nic-rails"}),
+	stage: stageGDR, reports: gdrMissingOnHost, explains: slowness | fewNICsUsed | oneOddHost | railsCrossed,
 	run: func(p *pass) {
-		direct := p.where(func(n *node) bool { return n.direct.count > 0 })
+		direct := p.where(func(n *node) bool { return n.Direct.Count > 0 })
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(direct) == 0 || len(culprits) == 0 {
 			return
 		}
 		finding := p.missingSupport(culprits)
 		finding.Message = fmt.Sprintf("%s %s no GPUDirect RDMA", p.nodeList(culprits), agree(len(culprits), "has", "have"))
-		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].direct.count, p.nodeList(direct[:1]), agree(direct[0].direct.count, "does", "do")),
+		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].Direct.Count, p.nodeList(direct[:1]), agree(direct[0].Direct.Count, "does", "do")),
 			"Its traffic is copied through host memory, and every ring waits for it.", finding.Detail)
-		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].direct.line())
+		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].Direct.Line())
 		p.report(finding)
 	},
-}
+})
 
-var gdrUnused = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "gdr-unused", Severity: Error,
 		Title:    "No host uses GPUDirect RDMA",
 		Evidence: "No RDMA connection says GDRDMA, or a topology dump has gdr=\"0\" on the NICs beside the GPUs. It is an error where a NIC is known to share a PCIe switch with a GPU or a variable turns it off, and a warning where the topology is unknown.",
 		NotThis:  "Sockets, one node, NICs that are far from every GPU (gdr-too-far), and GeForce cards, which do not support it. An lsmod without nvidia_peermem is fine where DMA-BUF is in use.",
 		Fix:      "On every host, " + loadPeermem,
+		Traits:   Traits{Hops: HopsStaged},
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
+	stage: stageGDR, needs: []*rule{gdrMissingOnNode}, reports: gdrOff, explains: slowness | fewNICsUsed,
 	run: func(p *pass) {
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(culprits) == 0 && !p.gdrOffInDumps() {
 			p.gdrOffInRings()
 		}
-		named := func(f Finding) bool {
-			return f.Rule == "gdr-missing-on-node" && shareHost(f, Finding{Hosts: nodeNames(culprits)})
-		}
-		if len(culprits) == 0 || p.some(func(n *node) bool { return n.direct.count > 0 }) || slices.ContainsFunc(p.earlier, named) {
+		named := func(f Finding) bool { return shareHost(f, Finding{Hosts: nodeNames(culprits)}) }
+		if len(culprits) == 0 || p.some(func(n *node) bool { return n.Direct.Count > 0 }) || slices.ContainsFunc(p.alarmsOf(gdrMissingOnNode), named) {
 			return
 		}
 		n := culprits[0]
@@ -79,17 +79,18 @@ var gdrUnused = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
-var gdrTooFar = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "gdr-too-far", Severity: Warning,
 		Title:    "The GPUs are too far from the NICs for GPUDirect RDMA",
 		Evidence: "Connections lack GDRDMA, and NCCL logs \"distance a > b\" or the topology puts the CPU between the GPUs in use and every NIC. By default NCCL allows GPUDirect RDMA only through PCIe switches (PIX or PXB), and not through the CPU.",
 		NotThis:  "Distance lines for far pairs while the pairs in use say GDRDMA. An NVSwitch node in a virtual machine that hides its switches is flat-topology.",
 		Fix:      "Use the GPUs that nvidia-smi topo -m shows as PIX or PXB to a NIC, or move the NIC beside them.",
+		Traits:   Traits{Hops: HopsStaged},
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
+	stage: stageGDR, reports: gdrOutOfReach, explains: slowness | fewNICsUsed,
 	run: func(p *pass) {
 		finding := Finding{
 			Workaround: "NCCL_NET_GDR_LEVEL=SYS forces it through the CPU. Measure both ways: on many x86 machines that is no faster, or far slower.",
@@ -104,7 +105,7 @@ var gdrTooFar = &rule{
 		finding.Hosts = nodeNames(culprits)
 		finding.Repair = betweenNodes(onHosts(finding.Hosts, moveNICsBesideGPUs))
 		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
-		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.staged.line()}
+		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.Staged.Line()}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
 		switch {
 		case p.stagingOf(n) == stagedProbablyFar:
@@ -118,18 +119,18 @@ var gdrTooFar = &rule{
 		finding.Detail = sentences(untagged(culprits)+", so the traffic is copied through host memory.", reason)
 		p.report(finding)
 	},
-}
+})
 
 // likelySwitchless reports whether a host looks like one without PCIe switches: its GPUs talk through
 // host memory unasked, or they are workstation cards, or PCIe cards in a cloud instance.
 func (s *survey) likelySwitchless(n *node) bool {
 	card := n.model.Name != "" && !n.onBoard()
-	return !n.nvlinked() && (n.shm.count > 0 && s.p2pSwitch(n) == nil || strings.Contains(n.model.Name, "RTX") || card && n.has(signOFIProvider))
+	return !n.nvlinked() && (n.SHM.Count > 0 && s.p2pSwitch(n) == nil || strings.Contains(n.model.Name, "RTX") || card && n.has(signOFIProvider))
 }
 
 // farInTopology reports a machine with no NIC beside any GPU, where no log says what NCCL made of it.
 func (p *pass) farInTopology(finding Finding) {
-	if !p.usesNetwork() || p.some((*node).printedConnections) || p.fired("flat-topology") || p.setting("NCCL_NET_GDR_LEVEL", anyValue) != nil {
+	if !p.usesNetwork() || p.some((*node).PrintedConnections) || p.fired(flatTopology) || p.setting("NCCL_NET_GDR_LEVEL", anyValue) != nil {
 		return
 	}
 	far := p.layoutsWhere(func(l *layout) bool {
@@ -152,7 +153,7 @@ func (p *pass) farInTopology(finding Finding) {
 // gdrOffInRings reports NCCL's summary of its rings, where the connection lines are missing. The summary is of the whole job, and names no host.
 func (p *pass) gdrOffInRings() {
 	nodes := p.where(func(n *node) bool {
-		return n.has(signRingsWithoutGDR) && n.multiNode && n.nvlinked() && strings.HasPrefix(n.network.Value, "IB")
+		return n.has(signRingsWithoutGDR) && n.MultiNode && n.nvlinked() && strings.HasPrefix(n.Network.Value, "IB")
 	})
 	if len(nodes) == 0 || p.some(func(n *node) bool { return n.printedNetwork() || p.staged(n) }) {
 		return
@@ -235,7 +236,7 @@ func (s *survey) stagingOf(n *node) staging {
 		return stagedUnexplained
 	case n.has(signNICWithGDR):
 		return stagedProbablyFar
-	case n.has(signDMABuf) && n.gpus > 0 && n.gpus <= 2:
+	case n.has(signDMABuf) && n.GPUs > 0 && n.GPUs <= 2:
 		// A job on a GPU or two of a node may well be given ones far from its NIC.
 		return stagedProbablyFar
 	default:
@@ -246,22 +247,22 @@ func (s *survey) stagingOf(n *node) staging {
 // staged reports whether a host is shown to use RDMA and no GPUDirect RDMA.
 func (s *survey) staged(n *node) bool {
 	switch {
-	case n.direct.count > 0:
+	case n.Direct.Count > 0:
 		return false
-	case n.staged.count == 0:
+	case n.Staged.Count == 0:
 		refused := n.has(signNICWithoutGDR) && !n.has(signNICWithGDR) || n.has(signGPUTooFar) && !n.has(signGPUNear)
-		return refused && n.multiNode && !n.printedNetwork() && strings.HasPrefix(n.network.Value, "IB")
-	case n.stagedReceive.Seen():
+		return refused && n.MultiNode && !n.printedNetwork() && strings.HasPrefix(n.Network.Value, "IB")
+	case n.StagedReceive.Seen():
 		return true
 	case s.switchOn(n, isZero, "NCCL_NET_GDR_READ") != nil:
 		return false
 	default:
 		// NCCL sends from GPU memory only where the GPU has NVLink, is alone, or is Ampere or later under 2.19 or later.
-		return n.gpus == 1 || n.nvlinked() || n.model.SM >= 80 && n.host.Version.Value.AtLeast(2, 19)
+		return n.GPUs == 1 || n.nvlinked() || n.model.SM >= 80 && n.Host.Version.Value.AtLeast(2, 19)
 	}
 }
 
-func (n *node) printedNetwork() bool { return n.direct.count+n.staged.count+n.sockets.count > 0 }
+func (n *node) printedNetwork() bool { return n.Direct.Count+n.Staged.Count+n.Sockets.Count > 0 }
 
 func (s *survey) gdrSwitch(n *node) *setting {
 	return s.switchOn(n, isLevelOff, "NCCL_NET_GDR_LEVEL")
@@ -284,14 +285,14 @@ func (n *node) devicesInUse() []int {
 		return nil
 	}
 	var devices []int
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if rank.Device >= 0 && !slices.Contains(devices, rank.Device) {
 				devices = append(devices, rank.Device)
 			}
 		}
 	}
-	if len(devices) < n.gpus {
+	if len(devices) < n.GPUs {
 		return nil
 	}
 	return devices
@@ -304,10 +305,10 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		Hosts:    nodeNames(culprits),
 		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), loadPeermem),
 		Confirm:  "Rerun with NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA.",
-		Evidence: []parse.Line{cmp.Or(n.stagedReceive, n.staged.line()), n.said(signNICWithoutGDR).Line},
+		Evidence: []parse.Line{cmp.Or(n.StagedReceive, n.Staged.Line()), n.said(signNICWithoutGDR).Line},
 		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
 	}
-	version := n.host.Version.Value
+	version := n.Host.Version.Value
 	switch off, module := s.gdrSwitch(n), s.peermemOn(n); {
 	case off != nil:
 		finding.Detail, finding.Fix = off.String()+" turns it off.", "Unset "+off.name+"."
@@ -315,7 +316,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		finding.Repair = betweenNodes(together(unset(off.name), finding.Repair))
 	case n.runsRCCL():
 		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", s.nodeList(culprits))
-	case !strings.HasPrefix(n.staged.network(), "IB") && n.staged.count > 0:
+	case !strings.HasPrefix(n.Staged.Network(), "IB") && n.Staged.Count > 0:
 		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin. On EFA that is the efa_nv_peermem module.", s.nodeList(culprits))
 	case module.Seen() && version != 0 && !version.AtLeast(2, 23):
 		finding.Detail = fmt.Sprintf("An lsmod shows the module, but NCCL %s looks for it only under /sys/kernel/mm/memory_peers, which some RDMA drivers do not create.", version)
@@ -341,7 +342,7 @@ func (s *survey) peermemOn(n *node) parse.Line {
 func untagged(nodes []*node) string {
 	count := 0
 	for _, n := range nodes {
-		count += n.staged.count
+		count += n.Staged.Count
 	}
 	switch their := agree(len(nodes), "its", "their"); count {
 	case 0:
@@ -353,7 +354,7 @@ func untagged(nodes []*node) string {
 	}
 }
 
-var sharedIsPooledBuffer = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "shared-is-pooled-buffer", Severity: Note,
 		Title:    "\"Shared\" on a connection means pooled buffers",
@@ -365,14 +366,14 @@ var sharedIsPooledBuffer = &rule{
 	run: func(p *pass) {
 		var pooled tally
 		for _, n := range p.nodes {
-			pooled.count, pooled.example = pooled.count+n.pooled.count, cmp.Or(pooled.example, n.pooled.example)
+			pooled.Count, pooled.Example = pooled.Count+n.Pooled.Count, cmp.Or(pooled.Example, n.Pooled.Example)
 		}
-		if pooled.count > 0 {
+		if pooled.Count > 0 {
 			p.report(Finding{
-				Message:  fmt.Sprintf("\"Shared\" on %s means pooled buffers", words.Count(pooled.count, "connection")),
+				Message:  fmt.Sprintf("\"Shared\" on %s means pooled buffers", words.Count(pooled.Count, "connection")),
 				Detail:   "Sends and receives draw their buffers from one pool. It says nothing about RDMA.",
-				Evidence: []parse.Line{pooled.line()},
+				Evidence: []parse.Line{pooled.Line()},
 			})
 		}
 	},
-}
+})

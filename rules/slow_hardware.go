@@ -11,7 +11,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var nvlinkDegraded = &rule{
+var nvlinkDegraded = register(&rule{
 	Doc: Doc{
 		ID: "nvlink-degraded", Severity: Error,
 		Title:    "A GPU has fewer NVLinks than its twins",
@@ -19,7 +19,7 @@ var nvlinkDegraded = &rule{
 		NotThis:  "PCIe cards whose bridges use some links by design, cards without a bridge, four-GPU boards, and the V100's cube mesh, whose cells differ while its sums do not.",
 		Fix:      "Drain the node and reset its GPUs (nvidia-smi -r), or power-cycle it. If the links stay down, have the board reseated or serviced.",
 	},
-	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"shm-instead-of-p2p", "nvls-off", "odd-one-out"}),
+	stage: stageHardware, explains: slowness | trafficOnSHM | nvlsUnused | oneOddHost,
 	run: func(p *pass) {
 		var found []lostLinks
 		for _, input := range p.job.Inputs {
@@ -57,7 +57,7 @@ var nvlinkDegraded = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // lostLinks names the GPUs of one machine that are short of NVLinks. The counts are those of the first.
 type lostLinks struct {
@@ -160,7 +160,7 @@ func (s *survey) ownTopoFile() *setting {
 	return s.setting("NCCL_TOPO_FILE", func(found *setting) bool { return found.value != "" && !strings.Contains(found.value, "ofi-nccl") })
 }
 
-var topoFileWrong = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "topo-file-wrong", Severity: Warning,
 		Title:    "NCCL_TOPO_FILE may not describe this machine",
@@ -168,7 +168,7 @@ var topoFileWrong = &rule{
 		NotThis:  "The file that the AWS plugin sets, and a vendor's file on a job that runs at the expected rate.",
 		Fix:      "Use the file made for this instance type, or none on bare metal.",
 	},
-	stage: stageTuning, explains: slices.Concat(slowSymptoms, []string{"gdr-too-far", "flat-topology", "nics-underused"}),
+	stage: stageGuess, explains: slowness | gdrOutOfReach | topologyFlat | fewNICsUsed,
 	run: func(p *pass) {
 		file := p.ownTopoFile()
 		if file == nil {
@@ -193,14 +193,14 @@ var topoFileWrong = &rule{
 			finding.Detail = "The topology that NCCL logs has more NVLink bandwidth from one GPU to another than back. NCCL plans its channels for the narrower way."
 			finding.Evidence = append(finding.Evidence, lopsided[0].source.Line)
 			finding.Repair = onHosts(nil, evenNVLinks)
-		case p.judged(Slow) && !p.explained("busbw-below-expected"):
+		case p.judged(Slow) && !p.explained(lowBandwidth):
 			finding.Detail = "The run is slow and nothing else explains it. NCCL plans from that file and does not check it against the hardware."
 		default:
 			return
 		}
 		p.report(finding)
 	},
-}
+})
 
 // lopsided reports whether two GPUs disagree on the number of NVLinks between them.
 func (l *layout) lopsided() bool {
@@ -214,7 +214,7 @@ func (l *layout) lopsided() bool {
 	return false
 }
 
-var amdNPS1 = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "amd-nps1", Severity: Warning,
 		Title:    "AMD EPYC with one NUMA node a socket copies slowly through host memory",
@@ -222,10 +222,10 @@ var amdNPS1 = &rule{
 		NotThis:  "Jobs whose traffic is all on NVLink and GPUDirect RDMA, desktop CPUs, and sockets that are already split.",
 		Fix:      "Set NUMA nodes per socket (NPS) to 4 in the BIOS. The gain has ranged from slight to eightfold.",
 	},
-	byLaunch: true, stage: stageHardware, explains: slowSymptoms,
+	byLaunch: true, stage: stageHardware, explains: slowness,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
-			return n.ncclsView != nil && n.ncclsView.unsplitEPYC() && (n.shm.count > 0 || n.staged.count > 0 && n.direct.count == 0) && n.sockets.count == 0
+			return n.ncclsView != nil && n.ncclsView.unsplitEPYC() && (n.SHM.Count > 0 || n.Staged.Count > 0 && n.Direct.Count == 0) && n.Sockets.Count == 0
 		})
 		crawling := slices.IndexFunc(p.replayed, crawls)
 		if len(nodes) == 0 || crawling < 0 {
@@ -239,10 +239,10 @@ var amdNPS1 = &rule{
 			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
 				words.Figure(at.busbw)),
 			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
-			Evidence: []parse.Line{n.ncclsView.cpuLine(), cmp.Or(n.staged.line(), n.shm.line()), table.Rows[at.row].Line},
+			Evidence: []parse.Line{n.ncclsView.cpuLine(), cmp.Or(n.Staged.Line(), n.SHM.Line()), table.Rows[at.row].Line},
 		})
 	},
-}
+})
 
 // crawls reports whether a benchmark levels off at the rate of a slow copy, and not for a reason that its replay knows.
 func crawls(r Replayed) bool {

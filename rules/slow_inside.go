@@ -5,22 +5,22 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
-	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var shmInsteadOfP2P = &rule{
+var shmInsteadOfP2P = register(&rule{
 	Doc: Doc{
 		ID: "shm-instead-of-p2p", Severity: Error,
 		Title:    "GPUs of one node talk through host memory instead of directly",
 		Evidence: "Connections inside a node say SHM (\"direct shared memory\" up to 2.12) although the GPUs have NVLink, a variable turns peer access off, or each rank sees only its own GPU. NCCL_P2P_DISABLE=1 is logged as NCCL_P2P_LEVEL LOC by many versions. It is a warning where NVLink is not proven.",
 		NotThis:  "GeForce cards, PCIe cards that the CPU separates, and hops between NVLink pairs.",
 		Fix:      "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and let every rank see all the GPUs of its node.",
+		Traits:   Traits{Hops: HopsSHM},
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"nvls-off", "nics-underused"}),
+	stage: stageTransport, reports: trafficOnSHM, explains: slowness | nvlsUnused | fewNICsUsed,
 	run: func(p *pass) {
 		nodes := p.where(p.avoidsP2P)
 		if len(nodes) == 0 {
@@ -31,7 +31,7 @@ var shmInsteadOfP2P = &rule{
 			Hosts:    nodeNames(nodes),
 			Message:  fmt.Sprintf("The GPUs on %s talk through host memory instead of NVLink", p.nodeList(nodes)),
 			Confirm:  "Rerun with NCCL_DEBUG=INFO: the connections inside a node should then say P2P.",
-			Evidence: []parse.Line{cmp.Or(n.shm.line(), n.inside.line())},
+			Evidence: []parse.Line{cmp.Or(n.SHM.Line(), n.Inside.Line())},
 			Repair:   together(unset("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"), (*topo.Cluster).RestoreP2P),
 		}
 		switch off, isolated := p.p2pSwitch(n), n.isolatedRanks(); {
@@ -59,7 +59,7 @@ var shmInsteadOfP2P = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 func (s *survey) p2pSwitch(n *node) *setting {
 	return cmp.Or(s.switchOn(n, isOne, "NCCL_P2P_DISABLE"), s.switchOn(n, isLevelOff, "NCCL_P2P_LEVEL"))
@@ -70,23 +70,23 @@ func (s *survey) avoidsP2P(n *node) bool {
 	case n.consumer():
 		return false
 	case s.p2pSwitch(n) != nil:
-		return n.shm.count+n.inside.count > 0 || n.p2p.count == 0 && n.gpus > 1
-	case n.shm.count == 0:
+		return n.SHM.Count+n.Inside.Count > 0 || n.P2P.Count == 0 && n.GPUs > 1
+	case n.SHM.Count == 0:
 		return false
 	case n.layout != nil && len(n.layout.links) > 1:
 		return n.layout.allLinked()
 	case len(n.isolatedRanks()) > 0:
-		return n.p2p.count == 0 && (n.model.Name == "" || n.model.NVLinks > 0)
+		return n.P2P.Count == 0 && (n.model.Name == "" || n.model.NVLinks > 0)
 	default:
 		// Some GPUs of a V100 or MI250 board are not joined, and NCCL may route a hop between them through the host.
-		return n.onBoard() && n.p2p.count == 0
+		return n.onBoard() && n.P2P.Count == 0
 	}
 }
 
 // isolatedRanks returns the lines of two ranks that each take a different GPU for device 0, if the host has such.
 func (n *node) isolatedRanks() []parse.Line {
 	first := map[*topo.Communicator]*topo.Rank{}
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if rank.Device != 0 || rank.BusID == 0 {
 				continue
@@ -100,7 +100,7 @@ func (n *node) isolatedRanks() []parse.Line {
 	return nil
 }
 
-var sameHostSplit = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "same-host-split", Severity: Warning,
 		Title:    "Containers on one machine count as separate nodes",
@@ -108,7 +108,7 @@ var sameHostSplit = &rule{
 		NotThis:  "Real nodes, whose GPUs repeat the same bus ids, and jobs where NCCL_SHM_DISABLE sends local traffic to the network.",
 		Fix:      "Run all the ranks of a machine in one container that sees all its GPUs.",
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"socket-fallback", "gdr-unused", "gdr-too-far", "gdr-missing-on-node", "nics-underused"}),
+	stage: stageTransport, explains: slowness | trafficOnSockets | gdrOff | gdrOutOfReach | gdrMissingOnHost | fewNICsUsed,
 	run: func(p *pass) {
 		finding := Finding{
 			Confirm:    "Compare cat /proc/sys/kernel/random/boot_id in the containers: it is the same on one machine.",
@@ -122,16 +122,16 @@ var sameHostSplit = &rule{
 			}
 		}
 	},
-}
+})
 
 func (p *pass) splitUnderOneName(finding *Finding) []*node {
 	nodes := p.where(func(n *node) bool {
-		return n.inside.count > 0 && n.p2p.count+n.shm.count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil && n.distinctGPUs()
+		return n.Inside.Count > 0 && n.P2P.Count+n.SHM.Count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil && n.distinctGPUs()
 	})
 	if len(nodes) > 0 {
 		finding.Message = fmt.Sprintf("Ranks on %s talk to each other over the network", p.nodeList(nodes))
 		finding.Detail = "They print one host name and use different GPUs, but NCCL takes them for separate nodes, as it does containers that share neither /dev/shm nor their GPUs."
-		finding.Evidence = []parse.Line{nodes[0].inside.line()}
+		finding.Evidence = []parse.Line{nodes[0].Inside.Line()}
 	}
 	return nodes
 }
@@ -143,7 +143,7 @@ func (n *node) distinctGPUs() bool {
 		busID uint64
 	}
 	seen := map[use]bool{}
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if seen[use{rank.Communicator, rank.BusID}] {
 				return false
@@ -155,7 +155,7 @@ func (n *node) distinctGPUs() bool {
 }
 
 func (n *node) maybeContainer() bool {
-	name := n.host.Name
+	name := n.Host.Name
 	return (words.LikeNumberedPod(name) || words.LikeContainer(name)) && n.bootstrap().Name == "eth0"
 }
 
@@ -164,7 +164,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	const machinePrefix = 24
 	bySubnet := map[netip.Prefix][]*node{}
 	for _, n := range p.nodes {
-		if !n.multiNode || !n.maybeContainer() {
+		if !n.MultiNode || !n.maybeContainer() {
 			continue
 		}
 		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil {
@@ -175,7 +175,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 	split := map[*node]bool{}
 	for _, neighbours := range bySubnet {
 		// Two real hosts may well give a job a different GPU each.
-		surely := words.LikeContainer(neighbours[0].host.Name) || len(neighbours)*neighbours[0].gpus > 2
+		surely := words.LikeContainer(neighbours[0].Host.Name) || len(neighbours)*neighbours[0].GPUs > 2
 		if len(neighbours) > 1 && surely && noBusIDInCommon(neighbours) {
 			for _, n := range neighbours {
 				split[n] = true
@@ -187,7 +187,7 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 		n := nodes[0]
 		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", p.nodeList(nodes))
 		finding.Detail = "They have the names of containers, addresses in one subnet, and no GPU bus id in common. NCCL takes each for a node, and so uses neither NVLink nor shared memory between them."
-		finding.Evidence = []parse.Line{cmp.Or(n.direct.line(), n.staged.line(), n.sockets.line()), n.bootstrap().Line, nodes[1].bootstrap().Line}
+		finding.Evidence = []parse.Line{cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Sockets.Line()), n.bootstrap().Line, nodes[1].bootstrap().Line}
 	}
 	return nodes
 }
@@ -196,7 +196,7 @@ func noBusIDInCommon(nodes []*node) bool {
 	owner := map[uint64]*node{}
 	for _, n := range nodes {
 		before := len(owner)
-		for _, process := range n.host.Processes {
+		for _, process := range n.Host.Processes {
 			for _, rank := range process.Ranks {
 				if other := owner[rank.BusID]; other != nil && other != n {
 					return false
@@ -214,13 +214,13 @@ func noBusIDInCommon(nodes []*node) bool {
 
 func (p *pass) splitInstance(finding *Finding) []*node {
 	nodes := p.where(func(n *node) bool {
-		return multiGPUInstance.MatchString(n.instanceType()) && n.gpus == 1 && n.multiNode && n.maybeContainer()
+		return multiGPUInstance.MatchString(n.instanceType()) && n.GPUs == 1 && n.MultiNode && n.maybeContainer()
 	})
 	if len(nodes) > 0 {
 		n := nodes[0]
 		finding.Message = "Each rank has a container of its own, so ranks on one machine talk over the network"
 		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.instanceType())
-		finding.Evidence = []parse.Line{n.said(signPlatform).Line, cmp.Or(n.direct.line(), n.staged.line(), n.inside.line())}
+		finding.Evidence = []parse.Line{n.said(signPlatform).Line, cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
 	}
 	return nodes
 }

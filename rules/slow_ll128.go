@@ -10,7 +10,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var ll128Unsupported = &rule{
+var ll128Unsupported = register(&rule{
 	Doc: Doc{
 		ID: "ll128-unsupported", Severity: Error,
 		Title:    "LL128 is forced where it can corrupt data",
@@ -18,7 +18,7 @@ var ll128Unsupported = &rule{
 		NotThis:  "NCCL_PROTO=^LL128, and NVLink with GPUDirect RDMA under one PCIe switch, where NCCL would use LL128 by itself.",
 		Fix:      "Unset NCCL_PROTO, or add LL128 to what it excludes, and distrust the results computed with it.",
 	},
-	byLaunch: true, stage: stageWrongResults, explains: slices.Concat(slowSymptoms, []string{"wrong-results"}),
+	byLaunch: true, stage: stageWrongResults, explains: slowness | wrongValues,
 	run: func(p *pass) {
 		if p.setting("NCCL_PROTO", mayEnableLL128) == nil {
 			return
@@ -45,7 +45,7 @@ var ll128Unsupported = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // mayEnableLL128 spares each launch a plan where the value, in the old grammar and the new, leaves LL128 off.
 func mayEnableLL128(protocols *setting) bool {
@@ -79,7 +79,7 @@ func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
 		if protocols == nil || !n.indirectRoute().Seen() || n.runsRCCL() {
 			continue
 		}
-		selected, err := parse.SelectProtocols(protocols.value, n.host.Version.Value)
+		selected, err := parse.SelectProtocols(protocols.value, n.Host.Version.Value)
 		if err != nil {
 			continue
 		}
@@ -91,10 +91,10 @@ func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
 }
 
 func (n *node) indirectRoute() parse.Line {
-	if n.direct.count > 0 {
-		return cmp.Or(n.shm.line(), n.sockets.line())
+	if n.Direct.Count > 0 {
+		return cmp.Or(n.SHM.Line(), n.Sockets.Line())
 	}
-	return cmp.Or(n.shm.line(), n.sockets.line(), n.stagedReceive)
+	return cmp.Or(n.SHM.Line(), n.Sockets.Line(), n.StagedReceive)
 }
 
 // indirectRoute returns a connection that goes through host memory, if the log has one.

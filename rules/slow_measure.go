@@ -27,15 +27,16 @@ func alsoIn(more int) string {
 
 const narrowDown = "Narrow it down: one node alone, then one NIC at a time, then other pairs of nodes. Check ACS, the IOMMU and the PCIe links with sudo lspci -vvv, on the hypervisor if there is one."
 
-var busbwBelowExpected = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "busbw-below-expected", Severity: Warning,
 		Title:    "The bandwidth is well under what this configuration should give",
 		Evidence: "A curve that has flattened stays under the range of its replay, at 75% of the expectation or less, on hardware that is known. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error.",
 		NotThis:  "Assumed NICs or GPUs, a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
 		Fix:      narrowDown,
+		Traits:   Traits{Kind: KindShortfall},
 	},
-	stage: stageMeasurement,
+	stage: stageMeasurement, reports: lowBandwidth,
 	run: func(p *pass) {
 		worst, slow := -1, 0
 		share := func(i int) float64 {
@@ -59,7 +60,7 @@ var busbwBelowExpected = &rule{
 			Detail:   sentences(fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.", 100*share(worst)), alsoIn(slow-1)),
 			Evidence: []parse.Line{row.Line},
 		}
-		if !p.explained(p.rule.ID) {
+		if !p.explained(lowBandwidth) {
 			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.")
 		}
 		finding.Fix, finding.Confirm = p.nextMeasurement(b)
@@ -69,7 +70,7 @@ var busbwBelowExpected = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // nextMeasurement returns how to look for a fault that no input shows, and the first run to make.
 func (s *survey) nextMeasurement(b *topo.Benchmark) (plan, first string) {
@@ -80,21 +81,22 @@ func (s *survey) nextMeasurement(b *topo.Benchmark) (plan, first string) {
 		plan = narrowDown
 		first = "Run it on each node alone: if that is normal, the fault is between the GPUs and the network."
 	}
-	if !s.some((*node).printedConnections) {
+	if !s.some((*node).PrintedConnections) {
 		first = "Rerun with NCCL_DEBUG=INFO and analyse the log, which shows the transport, the NICs in use and GPUDirect RDMA."
 	}
 	return plan, first
 }
 
-var sweepTooShort = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "sweep-too-short", Severity: Warning,
 		Title:    "The sweep ends before the bandwidth peaks",
 		Evidence: "The last doubling of the size still gains 5% or more, below 8 GiB. The last row is then not the peak, and cannot be held against a data sheet or another cluster's peak.",
 		NotThis:  "A short sweep that has already flattened, a single size, and a table that was cut off.",
 		Fix:      "Rerun with " + longSweep + ".",
+		Traits:   Traits{Kind: KindShortSweep},
 	},
-	stage: stageMeasurement,
+	stage: stageAudit, reports: curveStillRising,
 	run: func(p *pass) {
 		const longEnough = 8e9
 		short := slices.DeleteFunc(slices.Clone(p.job.Benchmarks), func(b *topo.Benchmark) bool {
@@ -105,7 +107,7 @@ var sweepTooShort = &rule{
 			gain, _ := c.finalGain()
 			return gain < risingGain
 		})
-		if len(short) == 0 || p.fired("tests-not-mpi") {
+		if len(short) == 0 || p.fired(testsNotMPI) {
 			return
 		}
 		b, c := short[0], curveOf(short[0].Table)
@@ -116,9 +118,9 @@ var sweepTooShort = &rule{
 			Evidence: []parse.Line{b.Table.Rows[c[len(c)-2].row].Line, b.Table.Rows[c.last().row].Line},
 		})
 	},
-}
+})
 
-var testsNotMPI = &rule{
+var testsNotMPI = register(&rule{
 	Doc: Doc{
 		ID: "tests-not-mpi", Severity: Error,
 		Title:    "nccl-tests was built without MPI, so each process measured only itself",
@@ -126,7 +128,7 @@ var testsNotMPI = &rule{
 		NotThis:  "Runs that were pasted one after another, and NCCL_TESTS_SPLIT groups.",
 		Fix:      "Rebuild nccl-tests with make clean && make MPI=1 MPI_HOME=..., and start it with that MPI's launcher. Under srun, pass --mpi=pmix.",
 	},
-	stage: stageInvalidRun, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff", "sweep-too-short"}),
+	stage: stageInvalidRun, explains: slowness | curveWithCliff | curveStillRising,
 	run: func(p *pass) {
 		for i, b := range p.job.Benchmarks {
 			copies := copiesOf(b.Table)
@@ -146,7 +148,7 @@ var testsNotMPI = &rule{
 			return
 		}
 	},
-}
+})
 
 // copiesOf returns how many processes ran a table's benchmark each by itself, or less than 2 where they ran it together.
 func copiesOf(table *parse.Table) int {

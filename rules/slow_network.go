@@ -12,18 +12,19 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var socketFallback = &rule{
+var socketFallback = register(&rule{
 	Doc: Doc{
 		ID: "socket-fallback", Severity: Error,
 		Title:    "Traffic between hosts goes over TCP sockets instead of RDMA",
 		Evidence: "Connections between hosts say NET/Socket. It is an error where the inputs show an RDMA fabric (an ib0 interface, an active port, a peer that uses it), a warning where NCCL_IB_DISABLE, NCCL_IB_HCA or the class of GPU suggests one, and a note otherwise.",
 		NotThis:  "A job on one node, where no socket carries data, and an Ethernet-only cluster. Connection lines outrank NCCL_IB_DISABLE, which some plugins ignore.",
 		Fix:      "Install the verbs library, pass /dev/infiniband into the container, correct NCCL_IB_HCA, or unset NCCL_IB_DISABLE, whichever the log points to.",
+		Traits:   Traits{Hops: HopsSocket},
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	stage: stageTransport, needs: []*rule{netPluginMissing}, reports: trafficOnSockets, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		nodes := p.where(p.onSockets)
-		if len(nodes) == 0 || p.fired("net-plugin-missing") {
+		if len(nodes) == 0 || p.fired(netPluginMissing) {
 			return
 		}
 		n := nodes[0]
@@ -54,7 +55,7 @@ var socketFallback = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // asksForRDMA reports whether NCCL_IB_HCA names devices to use, as opposed to ones to leave out.
 func (s *survey) asksForRDMA(n *node) bool {
@@ -63,23 +64,23 @@ func (s *survey) asksForRDMA(n *node) bool {
 
 // builtForRDMA reports whether a host is of a class that is seldom sold with only plain Ethernet.
 func (n *node) builtForRDMA() bool {
-	return n.nvlinked() && n.gpus > 2 || n.gpus >= switchedGPUs && n.p2p.count > 0 && n.shm.count == 0 && len(n.listed) >= n.gpus
+	return n.nvlinked() && n.GPUs > 2 || n.GPUs >= switchedGPUs && n.P2P.Count > 0 && n.SHM.Count == 0 && len(n.NetDevices) >= n.GPUs
 }
 
 // onSockets reports whether a host talks to others over NCCL's own TCP transport.
 func (s *survey) onSockets(n *node) bool {
-	switch network := n.network; {
+	switch network := n.Network; {
 	case n.printedNetwork():
-		return n.sockets.count > 0
+		return n.Sockets.Count > 0
 	case network.Known():
 		// Multi-node NVLink carries the data whatever the network is.
-		return n.multiNode && network.Value == "Socket" && !n.multiNodeNVLink
+		return n.MultiNode && network.Value == "Socket" && !n.MultiNodeNVLink
 	default:
-		return n.multiNode && s.socketSwitch(n) != nil
+		return n.MultiNode && s.socketSwitch(n) != nil
 	}
 }
 
-func (n *node) socketLine() parse.Line { return cmp.Or(n.sockets.line(), n.network.Line) }
+func (n *node) socketLine() parse.Line { return cmp.Or(n.Sockets.Line(), n.Network.Line) }
 
 func (s *survey) socketSwitch(n *node) *setting {
 	isSocket := func(s *setting) bool { return strings.EqualFold(s.value, "Socket") }
@@ -108,7 +109,7 @@ var ipOverIB = regexp.MustCompile(`^ib(\d|[posP]\d)`)
 
 // rdmaFabric says what shows that a host has InfiniBand or RoCE, if anything does.
 func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
-	for _, device := range append([]parse.NetDevice{n.bootstrap()}, n.listed...) {
+	for _, device := range append([]parse.NetDevice{n.bootstrap()}, n.NetDevices...) {
 		if ipOverIB.MatchString(device.Name) {
 			return fmt.Sprintf("The interface %s shows that the hosts have InfiniBand.", device.Name), device.Line
 		}
@@ -116,8 +117,8 @@ func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
 	if active := activePorts(n.ports); len(active) > 0 {
 		return fmt.Sprintf("The RDMA port %s is active.", active[0].Device), active[0].Line
 	}
-	if peers := s.where(func(peer *node) bool { return strings.HasPrefix(peer.network.Value, "IB") }); len(peers) > 0 {
-		return fmt.Sprintf("%s can use RDMA.", s.nodeList(peers[:1])), peers[0].network.Line
+	if peers := s.where(func(peer *node) bool { return strings.HasPrefix(peer.Network.Value, "IB") }); len(peers) > 0 {
+		return fmt.Sprintf("%s can use RDMA.", s.nodeList(peers[:1])), peers[0].Network.Line
 	}
 	switch hinted := s.job.Hints.Network.Value; {
 	case n.layout != nil && len(n.layout.nics) > 0:
@@ -130,18 +131,19 @@ func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
 	return "", parse.Line{}
 }
 
-var netPluginMissing = &rule{
+var netPluginMissing = register(&rule{
 	Doc: Doc{
 		ID: "net-plugin-missing", Severity: Error,
 		Title:    "The fabric needs a network plugin, and none is working",
 		Evidence: "Traffic between hosts goes over TCP, and there is a sign of EFA, Slingshot or GPUDirect-TCPX: the OFI plugin failed or chose its tcp provider, the interfaces are those of Slingshot or a Google Cloud A3, the GPUs have the bus ids of an AWS p4d, or --assume net= says so.",
 		NotThis:  "\"No plugin found\" followed by a working NET/IB, and OFI warnings in a job on one node.",
 		Fix:      "Put the fabric's plugin (aws-ofi-nccl, or TCPX on Google Cloud) on LD_LIBRARY_PATH, and attach the fabric's devices to both the instance and the container.",
+		Traits:   Traits{Hops: HopsSocket},
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	stage: stageTransport, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
-			if !n.multiNode || !n.has(signTCPProvider) && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
+			if !n.MultiNode || !n.has(signTCPProvider) && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
 				return false
 			}
 			reason, _ := p.pluginFabric(n)
@@ -165,7 +167,7 @@ var netPluginMissing = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // p4dBusIDs are those of the GPUs of an AWS p4d or p4de.
 var p4dBusIDs = []uint64{0x101c0, 0x101d0, 0x201c0, 0x201d0, 0x901c0, 0x901d0, 0xa01c0, 0xa01d0}
@@ -187,7 +189,7 @@ func (s *survey) pluginFabric(n *node) (string, parse.Line) {
 	case hinted == topo.EFA || hinted == topo.Slingshot || hinted == topo.TCPX:
 		return fmt.Sprintf("The cluster is said to have net=%s, which NCCL drives only through a plugin.", hinted), parse.Line{}
 	}
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if slices.Contains(p4dBusIDs, rank.BusID) {
 				return "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.", cmp.Or(rank.Started, rank.Completed)

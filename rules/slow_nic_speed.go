@@ -13,7 +13,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var nicSpeedMixed = &rule{
+var nicSpeedMixed = register(&rule{
 	Doc: Doc{
 		ID: "nic-speed-mixed", Severity: Warning,
 		Title:    "The ports that carry the traffic differ in speed",
@@ -21,7 +21,7 @@ var nicSpeedMixed = &rule{
 		NotThis:  "A slow port that is listed and carries nothing, a port that is down, and \"4X\", which is the width of a cable.",
 		Fix:      "If the port should be faster, check its cable and its switch port. If it belongs to another network, leave it out with NCCL_IB_HCA.",
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	stage: stageNICs, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		ports := p.portsInUse()
 		if len(ports) == 0 && p.usesNetwork() {
@@ -59,7 +59,7 @@ var nicSpeedMixed = &rule{
 			})),
 		})
 	},
-}
+})
 
 // ratedPort is a port of known speed.
 type ratedPort struct {
@@ -91,11 +91,11 @@ func (s *survey) portsInUse() []ratedPort {
 
 func (s *survey) eachPortInUse(yield func(ratedPort) bool) {
 	for _, n := range s.nodes {
-		for _, device := range n.listed {
-			if !n.usedNICs.has(device.Index) {
+		for _, device := range n.NetDevices {
+			if !n.UsedNICs.Has(device.Index) {
 				continue
 			}
-			if gbps, line := n.speedOf(device); gbps > 0 && !yield(ratedPort{n.host, device.Name, gbps, line}) {
+			if gbps, line := n.speedOf(device); gbps > 0 && !yield(ratedPort{n.Host, device.Name, gbps, line}) {
 				return
 			}
 		}
@@ -123,7 +123,7 @@ func (s *survey) portsBesideGPUs() []ratedPort {
 	return ports
 }
 
-var crossNICRails = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "cross-nic-rails", Severity: Warning,
 		Title:    "Hosts disagree on whether a ring may change NIC",
@@ -131,7 +131,7 @@ var crossNICRails = &rule{
 		NotThis:  "Hosts that all have the same crossNic. On a fabric without rails it is harmless.",
 		Fix:      "Set NCCL_CROSS_NIC=0 on a rail-optimised fabric, and find out why the hosts' topologies differ.",
 	},
-	stage: stageTuning, explains: slowSymptoms,
+	stage: stageGuess, reports: railsCrossed, explains: slowness,
 	run: func(p *pass) {
 		for _, comm := range p.job.Communicators {
 			var hosts [2][]*topo.Host // those that keep to one NIC, and those that cross
@@ -155,7 +155,7 @@ var crossNICRails = &rule{
 			return
 		}
 	},
-}
+})
 
 // ringPattern is NCCL_TOPO_PATTERN_RING.
 const ringPattern = 4

@@ -11,7 +11,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var nicsUnderused = &rule{
+var nicsUnderused = register(&rule{
 	Doc: Doc{
 		ID: "nics-underused", Severity: Warning,
 		Title:    "The job uses fewer NICs than the nodes have",
@@ -19,7 +19,7 @@ var nicsUnderused = &rule{
 		NotThis:  "The connections of only some ranks, one GPU a node, nodes without NVLink, storage ports, and ports that NCCL has merged.",
 		Fix:      "Widen or unset NCCL_IB_HCA, and attach all the NICs to the instance and the container.",
 	},
-	stage: stageRoute, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	stage: stageNICs, reports: fewNICsUsed, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		var nodes []*node
 		var first shortfall
@@ -42,13 +42,13 @@ var nicsUnderused = &rule{
 			Evidence: first.evidence,
 			Repair:   betweenNodes(together(unset("NCCL_IB_HCA"), (*topo.Cluster).RestoreNetwork)),
 		}
-		if p.outrun && len(nodes[0].listed) == 0 {
+		if p.outrun && len(nodes[0].NetDevices) == 0 {
 			finding.Severity, finding.Repair = Note, nil
 			finding.Detail = sentences(first.reason, "The benchmark is faster than that allows, so the job may have seen other ports or another value.")
 		}
 		p.report(finding)
 	},
-}
+})
 
 // shortfall is a host's use of fewer NICs than it has. The zero value is none.
 type shortfall struct {
@@ -58,7 +58,7 @@ type shortfall struct {
 }
 
 func (s *survey) shortfallOf(n *node) shortfall {
-	if !n.multiNode || n.gpus < 2 || s.onSockets(n) {
+	if !n.MultiNode || n.GPUs < 2 || s.onSockets(n) {
 		return shortfall{}
 	}
 	// An instance type says by itself how many NICs its GPUs can use.
@@ -83,7 +83,7 @@ func (s *survey) fewerThanInstance(n *node) shortfall {
 		return shortfall{}
 	}
 	// A container with some of the GPUs is given its share of the NICs.
-	if due := system.NICs * min(n.gpus, system.GPUs) / system.GPUs; found >= due {
+	if due := system.NICs * min(n.GPUs, system.GPUs) / system.GPUs; found >= due {
 		return shortfall{}
 	}
 	return shortfall{
@@ -102,8 +102,8 @@ func (s *survey) fewerThanInstalled(n *node) shortfall {
 		return shortfall{}
 	}
 	found := shortfall{fix: "Check that the missing ports are active, and pass them all into the container."}
-	if len(n.listed) > 0 {
-		found.evidence = append(found.evidence, n.listed[0].Line)
+	if len(n.NetDevices) > 0 {
+		found.evidence = append(found.evidence, n.NetDevices[0].Line)
 	}
 	if filter != nil {
 		found.fix = "Unset NCCL_IB_HCA, or make it name every port of the GPUs' fabric."
@@ -112,7 +112,7 @@ func (s *survey) fewerThanInstalled(n *node) shortfall {
 	var source string
 	var line parse.Line
 	found.used, found.available, source, line = s.countInstalled(n, usable)
-	if found.used == 0 || 2*found.used > min(found.available, n.gpus) {
+	if found.used == 0 || 2*found.used > min(found.available, n.GPUs) {
 		return shortfall{}
 	}
 	found.reason = fmt.Sprintf("NCCL lists %s, where %s.", words.Count(found.used, "port"), source)
@@ -139,7 +139,7 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 		used, available = n.layout.switchesWithNIC(usable), n.layout.switchesWithNIC(func(string, int) bool { return true })
 		return used, available, fmt.Sprintf("the topology has NICs beside the GPUs on %d PCIe switches", available), n.layout.source.Line
 	}
-	for _, device := range n.listed {
+	for _, device := range n.NetDevices {
 		used += len(strings.Split(device.Name, "+"))
 	}
 	if hinted := s.job.Hints.NICs; hinted.Known() {
@@ -150,10 +150,10 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 
 // usablePorts returns a test for the ports that NCCL may use, or nil where the inputs do not tell.
 func (n *node) usablePorts(filter *setting) func(name string, port int) bool {
-	if len(n.listed) > 0 {
+	if len(n.NetDevices) > 0 {
 		return func(name string, _ int) bool {
-			for i := range n.listed {
-				if own := n.listed[i].Name; own == name || len(own) > len(name) && slices.Contains(strings.Split(own, "+"), name) {
+			for i := range n.NetDevices {
+				if own := n.NetDevices[i].Name; own == name || len(own) > len(name) && slices.Contains(strings.Split(own, "+"), name) {
 					return true
 				}
 			}
@@ -183,26 +183,26 @@ func (l *layout) switchesWithNIC(usable func(name string, port int) bool) int {
 
 // fewerThanListed compares the NICs that a host's channels can be using with those that NCCL listed.
 func (s *survey) fewerThanListed(n *node) shortfall {
-	used := n.usedNICs.count()
-	if !n.fullyLogged {
+	used := n.UsedNICs.Count()
+	if !n.FullyLogged {
 		// Each NIC in use carries a ring, and NCCL runs every ring as two channels.
-		used = n.channels.Value.Coll / 2
+		used = n.Channels.Value.Coll / 2
 	}
-	if used == 0 || used < n.usedNICs.count() || 2*used > min(len(n.listed), n.gpus) || n.direct.count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
+	if used == 0 || used < n.UsedNICs.Count() || 2*used > min(len(n.NetDevices), n.GPUs) || n.Direct.Count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
 		return shortfall{}
 	}
 	if 2*used > n.worthUsing(used) {
 		return shortfall{}
 	}
 	proof := fmt.Sprintf("the connections of all the host's ranks use %d", used)
-	if !n.fullyLogged {
-		proof = fmt.Sprintf("its %d channels can use at most %d", n.channels.Value.Coll, used)
+	if !n.FullyLogged {
+		proof = fmt.Sprintf("its %d channels can use at most %d", n.Channels.Value.Coll, used)
 	}
 	return shortfall{
-		used: used, available: len(n.listed),
-		reason:   fmt.Sprintf("NCCL lists %s, but %s. NCCL leaves out NICs that it believes share one PCIe link, or lie far from the GPUs.", words.Count(len(n.listed), "port"), proof),
+		used: used, available: len(n.NetDevices),
+		reason:   fmt.Sprintf("NCCL lists %s, but %s. NCCL leaves out NICs that it believes share one PCIe link, or lie far from the GPUs.", words.Count(len(n.NetDevices), "port"), proof),
 		fix:      "Compare NCCL's view (NCCL_TOPO_DUMP_FILE=topo.xml) with lspci -tv. If it is wrong, correct it with NCCL_TOPO_FILE; if not, give each NIC a slot of its own beside a GPU.",
-		evidence: []parse.Line{n.listed[0].Line, n.direct.line()},
+		evidence: []parse.Line{n.NetDevices[0].Line, n.Direct.Line()},
 	}
 }
 
@@ -215,7 +215,7 @@ func (n *node) worthUsing(used int) int {
 	speeds := n.listedSpeeds()
 	fastest := slices.Max(append(slices.Collect(maps.Values(speeds)), 0))
 	switch {
-	case n.ncclsView != nil && len(speeds) == len(n.listed):
+	case n.ncclsView != nil && len(speeds) == len(n.NetDevices):
 		// The functions of a card differ in the last digit of their bus id, and ports that share a cable have one GUID.
 		cards, guids := map[uint64]bool{}, map[uint64]bool{}
 		for _, nic := range n.ncclsView.machine.NICs {
@@ -229,11 +229,11 @@ func (n *node) worthUsing(used int) int {
 			gbps, _ := n.speedOf(parse.NetDevice{Name: name})
 			return listed(name, port) && (gbps == 0 || gbps == fastest)
 		})
-	case len(speeds) == len(n.listed) && used == 1:
+	case len(speeds) == len(n.NetDevices) && used == 1:
 		maps.DeleteFunc(speeds, func(_ int, gbps float64) bool { return gbps < fastest })
 		return len(speeds)
 	default:
-		return len(n.listed) / 2
+		return len(n.NetDevices) / 2
 	}
 }
 
@@ -275,7 +275,7 @@ func (n *node) speedOf(device parse.NetDevice) (float64, parse.Line) {
 // listedSpeeds returns the known speeds by device index.
 func (n *node) listedSpeeds() map[int]float64 {
 	speeds := map[int]float64{}
-	for _, device := range n.listed {
+	for _, device := range n.NetDevices {
 		if gbps, _ := n.speedOf(device); gbps > 0 {
 			speeds[device.Index] = gbps
 		}

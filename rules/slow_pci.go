@@ -134,7 +134,7 @@ func (t *pciTree) topSwitch(port int) int {
 	return port
 }
 
-var acsEnabled = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "acs-enabled", Severity: Warning,
 		Title:    "ACS sends traffic between GPUs and NICs up through the CPU",
@@ -142,7 +142,7 @@ var acsEnabled = &rule{
 		NotThis:  "ACSCap lines, root ports, and ports that lead to neither a GPU nor a NIC. A bare grep for ACSCtl loses the device, so it only makes this possible. Virtual machines need ACS, and use ATS instead.",
 		Fix:      "Turn off ACS in the BIOS, where it often goes with the IOMMU (VT-d, AMD-Vi), or boot with the IOMMU off.",
 	},
-	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff"}),
+	stage: stageHardware, explains: slowness | curveWithCliff,
 	run: func(p *pass) {
 		trees := slices.DeleteFunc(p.pciTrees(), func(t *pciTree) bool {
 			ports, _ := t.redirectingPorts()
@@ -184,14 +184,14 @@ var acsEnabled = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 // firmlyJudged reports whether every verdict rests on known hardware.
 func (s *survey) firmlyJudged() bool {
 	return !slices.ContainsFunc(s.job.Benchmarks, func(b *topo.Benchmark) bool { return b.Cluster == nil || !b.Cluster.Firm() })
 }
 
-var pcieDowngraded = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "pcie-downgraded", Severity: Warning,
 		Title:    "A PCIe link runs below what the device can do",
@@ -199,7 +199,7 @@ var pcieDowngraded = &rule{
 		NotThis:  "An idle GPU, which drops to 2.5 GT/s to save power; a slot of an older generation; emulated bridges; and GPUs on NVLink-C2C. A dump holds what a link can do, so it never shows one that trained down.",
 		Fix:      "Reseat the card and its riser or cable, retrain the link, or move the card to a full x16 slot.",
 	},
-	stage: stageHardware, explains: slices.Concat(slowSymptoms, []string{"odd-one-out"}),
+	stage: stageHardware, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		var faults, doubts []weakLink
 		states := p.gpuStates()
@@ -222,7 +222,7 @@ var pcieDowngraded = &rule{
 			p.report(finding)
 		}
 	},
-}
+})
 
 // weakLink is a device whose link is below its capability.
 type weakLink struct {

@@ -7,17 +7,18 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var checkSkipped = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "check-skipped", Severity: Note,
 		Title:    "Some checks had too little to go on",
 		Evidence: "The inputs lack the connection lines, the topology, the port speeds, lspci or a benchmark. The note lists what went unchecked, and the command or NCCL_DEBUG_SUBSYS value that would supply it.",
 		NotThis:  "It is no sign of a fault. A job that failed gets no such note about speed.",
 		Fix:      "Add the output of the commands that it names. ncclscope collect gathers all of a node's facts.",
+		Traits:   Traits{Kind: KindSkipped},
 	},
-	stage: stageRemark,
+	stage: stageCoverage,
 	run: func(p *pass) {
-		if p.failed() || len(p.job.Benchmarks) == 0 && !p.some(func(n *node) bool { return n.gpus > 1 || n.multiNode }) {
+		if p.failed() || len(p.job.Benchmarks) == 0 && !p.some(func(n *node) bool { return n.GPUs > 1 || n.MultiNode }) {
 			return
 		}
 		gaps := slices.DeleteFunc(p.gaps(), func(g gap) bool { return !g.open })
@@ -33,7 +34,7 @@ var checkSkipped = &rule{
 		}
 		p.report(Finding{Message: "Not checked: " + words.List(subjects), Detail: sentences(remedies...), Fix: "Next, " + gaps[0].remedy + "."})
 	},
-}
+})
 
 // gap is a check that needs an input, and what supplies it.
 type gap struct {
@@ -43,8 +44,8 @@ type gap struct {
 
 // gaps lists the checks by how much they would tell.
 func (p *pass) gaps() []gap {
-	logged := p.some(func(n *node) bool { return len(n.host.Processes) > 0 })
-	connections := p.some((*node).printedConnections)
+	logged := p.some(func(n *node) bool { return len(n.Host.Processes) > 0 })
+	connections := p.some((*node).PrintedConnections)
 	network := p.usesNetwork() && !p.some(p.onSockets)
 	speeds := p.job.Hints.NICGbps.Known() || len(p.unnamedPorts) > 0 || p.some(func(n *node) bool {
 		_, cloud := n.platform()
@@ -66,5 +67,5 @@ func (p *pass) gaps() []gap {
 
 // gdrUnknown reports whether a host that takes part in the network has left no line that settles it.
 func (s *survey) gdrUnknown() bool {
-	return s.some(func(n *node) bool { return n.multiNode && !n.multiNodeNVLink && n.direct.count == 0 && !s.staged(n) })
+	return s.some(func(n *node) bool { return n.MultiNode && !n.MultiNodeNVLink && n.Direct.Count == 0 && !s.staged(n) })
 }

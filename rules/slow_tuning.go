@@ -16,7 +16,7 @@ const usualChannels = 16
 
 var channelCaps = []string{"NCCL_MAX_NCHANNELS", "NCCL_MAX_CTAS", "NCCL_MAX_NRINGS"}
 
-var channelsCapped = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "channels-capped", Severity: Warning,
 		Title:    "A variable holds NCCL to too few channels",
@@ -24,7 +24,7 @@ var channelsCapped = &rule{
 		NotThis:  "The 2 to 4 channels that PCIe, sockets or a single NIC get anyway, a MIN variable, and sends and receives, which have a variable of their own.",
 		Fix:      "Unset it, unless it is there to leave SMs for computation that overlaps.",
 	},
-	stage: stageTuning, explains: slices.Concat(slowSymptoms, []string{"nics-underused"}),
+	stage: stageTuning, explains: slowness | fewNICsUsed,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool { return p.bindingCap(n) != nil })
 		if len(nodes) == 0 {
@@ -37,11 +37,11 @@ var channelsCapped = &rule{
 			Detail:   "Each channel is one block of threads on one SM, and this few cannot fill the links that these GPUs have.",
 			Fix:      fmt.Sprintf("Unset %s, unless it is there to leave SMs for computation that overlaps.", limit.name),
 			Confirm:  "Rerun without it, and compare the \"coll channels\" line and the bandwidth.",
-			Evidence: []parse.Line{p.quote(limit), cmp.Or(n.channels.Line, n.channels.Value.Line)},
+			Evidence: []parse.Line{p.quote(limit), cmp.Or(n.Channels.Line, n.Channels.Value.Line)},
 			Repair:   unset(channelCaps...),
 		})
 	},
-}
+})
 
 // bindingCap returns the variable that keeps a host below the channels that it would have, or nil.
 func (s *survey) bindingCap(n *node) *setting {
@@ -52,20 +52,20 @@ func (s *survey) bindingCap(n *node) *setting {
 		switch {
 		case !ok || channels < 1 || channels >= usualChannels || s.onSockets(n):
 			return false
-		case n.channels.Known() && n.channels.Value.Coll != channels:
+		case n.Channels.Known() && n.Channels.Value.Coll != channels:
 			return false
-		case n.multiNode && len(n.listed) > 0 && channels >= max(2*len(n.listed), fewChannels):
+		case n.MultiNode && len(n.NetDevices) > 0 && channels >= max(2*len(n.NetDevices), fewChannels):
 			return false
 		case n.nvlinked():
-			return n.gpus != 1
+			return n.GPUs != 1
 		default:
 			raised := s.switchOn(n, anyValue, "NCCL_MIN_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MIN_NRINGS") != nil
-			return n.channels.Known() && channels > fewChannels && !raised && n.shm.count == 0
+			return n.Channels.Known() && channels > fewChannels && !raised && n.SHM.Count == 0
 		}
 	}, channelCaps...)
 }
 
-var nvlsOff = &rule{
+var nvlsOff = register(&rule{
 	Doc: Doc{
 		ID: "nvls-off", Severity: Warning,
 		Title:    "NVLink SHARP is off on hardware that has it",
@@ -73,11 +73,11 @@ var nvlsOff = &rule{
 		NotThis:  "A100s, PCIe cards, boards without NVSwitches, and four GPUs or fewer, which gain nothing.",
 		Fix:      "Unset NCCL_NVLS_ENABLE, but first ask why it was set: frameworks and sites use it to get past hangs and wrong results.",
 	},
-	stage: stageTuning, explains: slowSymptoms,
+	stage: stageTuning, reports: nvlsUnused, explains: slowness,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
 			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.has(signNoMulticast) && !n.has(signMulticast)
-			return off && n.channels.Value.NVLS <= 0 && n.couldUseNVLS() || n.has(signMulticastUnbound) && n.gpus >= switchedGPUs
+			return off && n.Channels.Value.NVLS <= 0 && n.couldUseNVLS() || n.has(signMulticastUnbound) && n.GPUs >= switchedGPUs
 		})
 		if len(nodes) == 0 {
 			return
@@ -103,29 +103,29 @@ var nvlsOff = &rule{
 			finding.Message = fmt.Sprintf("The driver on %s offers no NVLink SHARP", p.nodeList(nodes))
 			finding.Fix = "Use a driver for CUDA 12.1 or later, with nvidia-fabricmanager of the same version running. A virtual machine needs the NVSwitches passed through."
 		}
-		finding.Evidence = append(finding.Evidence, cmp.Or(n.channels.Line, n.channels.Value.Line))
+		finding.Evidence = append(finding.Evidence, cmp.Or(n.Channels.Line, n.Channels.Value.Line))
 		if p.widestSpan() > 2 || p.measuredWithout(parse.AllReduce) {
 			finding.Severity, finding.Detail = Note, sentences(finding.Detail, "This job would gain little.")
 		}
 		p.report(finding)
 	},
-}
+})
 
 // couldUseNVLS reports whether the host has enough GPUs of Hopper or later, on NVSwitches, to gain from NVLS.
 func (n *node) couldUseNVLS() bool {
-	if version := n.host.Version.Value; n.gpus < switchedGPUs || version != 0 && !version.AtLeast(2, 17) {
+	if version := n.Host.Version.Value; n.GPUs < switchedGPUs || version != 0 && !version.AtLeast(2, 17) {
 		return false
 	}
 	if n.model.Name != "" {
 		return n.model.SM >= 90 && n.onBoard()
 	}
 	// Only NVSwitches give five GPUs so many channels, and NCCL would read from its peers on A100s.
-	return !n.runsRCCL() && !n.multiNode && n.channels.Value.Coll >= usualChannels && n.p2p.count > 0 && n.shm.count == 0 && !n.p2pReads && n.channelsAreNCCLs()
+	return !n.runsRCCL() && !n.MultiNode && n.Channels.Value.Coll >= usualChannels && n.P2P.Count > 0 && n.SHM.Count == 0 && !n.P2PReads && n.channelsAreNCCLs()
 }
 
 // channelsAreNCCLs reports whether the number of channels is NCCL's own choice.
 func (n *node) channelsAreNCCLs() bool {
-	return !slices.ContainsFunc(n.host.Processes, func(p *topo.Process) bool {
+	return !slices.ContainsFunc(n.Host.Processes, func(p *topo.Process) bool {
 		return p.Env["NCCL_MIN_NCHANNELS"].Known() || p.Env["NCCL_MIN_CTAS"].Known() || p.Env["NCCL_P2P_READ_ENABLE"].Known()
 	})
 }
@@ -149,7 +149,7 @@ func (s *survey) measuredWithout(collective parse.Collective) bool {
 	})
 }
 
-var debugEnvForced = &rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "debug-env-forced", Severity: Warning,
 		Title:    "A debugging switch overrides NCCL's own choice",
@@ -157,7 +157,7 @@ var debugEnvForced = &rule{
 		NotThis:  "NCCL_PROTO=^LL128, the value that the AWS plugin sets, and site settings such as NCCL_SOCKET_IFNAME. Ring on two nodes is a note: it is how the network is measured there.",
 		Fix:      "Unset it, and compare.",
 	},
-	stage: stageTuning, explains: slices.Concat(slowSymptoms, []string{"busbw-cliff"}),
+	stage: stageTuning, explains: slowness | curveWithCliff,
 	run: func(p *pass) {
 		forced := p.forcedSwitches()
 		if len(forced) == 0 {
@@ -180,7 +180,7 @@ var debugEnvForced = &rule{
 		}
 		p.report(finding)
 	},
-}
+})
 
 var forcedEffects = map[string]string{
 	"NCCL_ALGO":        "NCCL picks an algorithm for each size: Tree has the lower latency at scale, and NVLS the higher peak on NVSwitch nodes from Hopper on.",
@@ -192,10 +192,10 @@ func (p *pass) forcedSwitches() []*setting {
 	forced := []*setting{
 		p.setting("NCCL_ALGO", anyValue),
 		p.setting("NCCL_PROTO", func(s *setting) bool {
-			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.setByPlugin(s) && !p.fired("ll128-unsupported")
+			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.setByPlugin(s) && !p.fired(ll128Unsupported)
 		}),
 		p.setting("NCCL_SHM_DISABLE", func(s *setting) bool {
-			return isOne(s) && !p.fired("shm-instead-of-p2p") && p.some(func(n *node) bool { return n.inside.count > 0 })
+			return isOne(s) && !p.fired(shmInsteadOfP2P) && p.some(func(n *node) bool { return n.Inside.Count > 0 })
 		}),
 	}
 	return slices.DeleteFunc(forced, func(s *setting) bool { return s == nil })

@@ -14,17 +14,16 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// survey indexes a job once for all rules: by host for what is slow, and by attempt for what failed.
+// survey indexes a job once for all rules: by host for what is slow, and by launch for what failed.
 type survey struct {
 	listings
-	job      *topo.Job
-	nodes    []*node // one for each of the job's hosts
-	byHost   map[*topo.Host]*node
-	attempts []*attempt
-	kernel   []report       // kernel logs belong to a host, and to no launch
-	launches []launchSurvey // each by itself, where there are several
-	layouts  []*layout
-	settings map[string][]*setting
+	job           *topo.Job
+	nodes         []*node // one for each of the job's hosts
+	byHost        map[*topo.Host]*node
+	launches      []*launch
+	launchSurveys []launchSurvey // each by itself, where there are several
+	layouts       []*layout
+	settings      map[string][]*setting
 	*readings
 	symptoms map[string]symptom // by text
 	// unnamedPorts is a port listing that names no host.
@@ -38,64 +37,64 @@ type survey struct {
 
 // node is what the inputs show of one host, over all its launches.
 type node struct {
-	host *topo.Host
+	Host *topo.Host
 	extent
 	// byLogs is the extent without the benchmarks, once its logs are read.
 	byLogs *extent
-	// fullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
-	fullyLogged bool
+	// FullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
+	FullyLogged bool
 	model       *topo.GPUModel    // shared; the zero model where it is unknown
 	layout      *layout           // nil without a topology
 	ncclsView   *layout           // the fullest of its layouts that is a dump or a listing, or nil
 	ports       []parse.Port      // from ibstat and its kin
-	network     topo.Fact[string] // NCCL's name for the one in use
-	listed      []parse.NetDevice
+	Network     topo.Fact[string] // NCCL's name for the one in use
+	NetDevices  []parse.NetDevice
 	envs        []topo.Env                     // of its processes
-	channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
+	Channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
 
 	// The connections that it printed, by route. Those of the network are split into direct, staged and sockets.
-	direct, staged, sockets, shm, p2p, pooled tally
-	// inside counts the network connections between two of its own ranks.
-	inside          tally
-	stagedReceive   parse.Line
-	p2pReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
-	multiNodeNVLink bool
-	usedNICs        nicSet                    // indexes into listed
+	Direct, Staged, Sockets, SHM, P2P, Pooled tally
+	// Inside counts the network connections between two of its own ranks.
+	Inside          tally
+	StagedReceive   parse.Line
+	P2PReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
+	MultiNodeNVLink bool
+	UsedNICs        nicSet                    // indexes into listed
 	signs           [signCount]*parse.Message // the first of each
 	affinities      []affinityMessage
 }
 
 // extent is how far a host's communicators and benchmarks reach.
 type extent struct {
-	gpus      int  // the most that one of them uses on it; 0 if unknown
-	multiNode bool // one of them spans hosts
+	GPUs      int  // the most that one of them uses on it; 0 if unknown
+	MultiNode bool // one of them spans hosts
 }
 
 // tally counts connections and keeps an example.
 type tally struct {
-	count   int
-	example *topo.Via // nil while count is 0
+	Count   int
+	Example *topo.Via // nil while count is 0
 }
 
-func (t tally) line() parse.Line {
-	if t.example == nil {
+func (t tally) Line() parse.Line {
+	if t.Example == nil {
 		return parse.Line{}
 	}
-	return t.example.Line
+	return t.Example.Line
 }
 
-// network returns the name of the network of its example, if it has one.
-func (t tally) network() string {
-	if t.example == nil {
+// Network returns the name of the network of its example, if it has one.
+func (t tally) Network() string {
+	if t.Example == nil {
 		return ""
 	}
-	return t.example.Route.Network
+	return t.Example.Route.Network
 }
 
 func (t *tally) add(c *topo.Connection) {
-	t.count += max(1, c.ChannelCount())
-	if t.example == nil || t.example.Line.Text == "" {
-		t.example = c.Via
+	t.Count += max(1, c.ChannelCount())
+	if t.Example == nil || t.Example.Line.Text == "" {
+		t.Example = c.Via
 	}
 }
 
@@ -109,11 +108,11 @@ func newSurvey(job *topo.Job) *survey {
 			model, _ := topo.GPUModelNamed(name)
 			models[name] = &model
 		}
-		n := &node{host: host, model: models[name]}
+		n := &node{Host: host, model: models[name]}
 		s.nodes, s.byHost[host] = append(s.nodes, n), n
 	}
 	var others sync.WaitGroup
-	others.Go(s.readAttempts)
+	others.Go(s.readLaunches)
 	others.Go(s.attachLayouts)
 	s.attachPorts()
 	s.readRuns()
@@ -129,8 +128,8 @@ func (s *survey) readRuns() {
 		if n.byLogs != nil {
 			return
 		}
-		for k, process := range n.host.Processes {
-			if k == 0 || process.Setup != n.host.Processes[k-1].Setup {
+		for k, process := range n.Host.Processes {
+			if k == 0 || process.Setup != n.Host.Processes[k-1].Setup {
 				n.readSetup(process.Setup)
 			}
 		}
@@ -161,8 +160,8 @@ func (s *survey) readReplays(replayed []Replayed) {
 }
 
 func (n *node) readSetup(setup *topo.Setup) {
-	if n.network = n.network.Or(setup.Network); len(setup.NetDevices) > len(n.listed) {
-		n.listed = setup.NetDevices
+	if n.Network = n.Network.Or(setup.Network); len(setup.NetDevices) > len(n.NetDevices) {
+		n.NetDevices = setup.NetDevices
 	}
 	n.noteVariables(setup.Env)
 }
@@ -203,12 +202,12 @@ func (s *survey) readCommunicator(comm *topo.Communicator) {
 			ranks = max(ranks, comm.Size.Value/comm.Nodes.Value)
 		}
 		if comm.ID != "" {
-			n.gpus = max(n.gpus, ranks)
-			n.fullyLogged = n.fullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connected == ranks
-			n.multiNode = n.multiNode || len(present) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
+			n.GPUs = max(n.GPUs, ranks)
+			n.FullyLogged = n.FullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connected == ranks
+			n.MultiNode = n.MultiNode || len(present) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
 		}
-		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= n.gpus && comm.Counts.Value.Coll > n.channels.Value.Coll {
-			n.channels = comm.Counts
+		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= n.GPUs && comm.Counts.Value.Coll > n.Channels.Value.Coll {
+			n.Channels = comm.Counts
 		}
 	})
 }
@@ -236,7 +235,7 @@ func (p presence) staysOn(comm *topo.Communicator, c *topo.Connection) bool {
 	if c.Direction == topo.Receive {
 		peer = int(c.From)
 	}
-	if p.node.host.Name == "" || comm.ID == "" || peer < 0 {
+	if p.node.Host.Name == "" || comm.ID == "" || peer < 0 {
 		return false
 	}
 	at := sort.Search(len(p.stretches), func(i int) bool { return p.stretches[i][len(p.stretches[i])-1].Number >= peer })
@@ -250,52 +249,52 @@ func (p presence) staysOn(comm *topo.Communicator, c *topo.Connection) bool {
 func (n *node) readConnection(c *topo.Connection, inside bool) {
 	route := c.Route
 	if route.Shared {
-		n.pooled.add(c)
+		n.Pooled.add(c)
 	}
 	switch {
 	case route.Transport == parse.P2P:
-		n.p2p.add(c)
-		n.multiNodeNVLink = n.multiNodeNVLink || route.Mode == "MNNVL"
-		n.p2pReads = n.p2pReads || strings.Contains(route.Text, "/read")
+		n.P2P.add(c)
+		n.MultiNodeNVLink = n.MultiNodeNVLink || route.Mode == "MNNVL"
+		n.P2PReads = n.P2PReads || strings.Contains(route.Text, "/read")
 	case route.Transport == parse.SHM:
-		n.shm.add(c)
+		n.SHM.add(c)
 	case route.Transport == parse.NET && inside:
-		n.inside.add(c)
+		n.Inside.add(c)
 	case route.Transport == parse.NET:
 		n.readNetConnection(c)
 	case route.GDR:
-		n.direct.add(c)
+		n.Direct.add(c)
 	}
 }
 
 func (n *node) readNetConnection(c *topo.Connection) {
-	n.multiNode = true
+	n.MultiNode = true
 	switch {
 	case c.Route.Network == "Socket":
-		n.sockets.add(c)
+		n.Sockets.add(c)
 		return
 	case c.Route.GDR:
-		n.direct.add(c)
+		n.Direct.add(c)
 	case strings.Contains(c.Route.Network, "Socket") || n.has(signTCPProvider):
 		// A TCP plugin never has GPUDirect RDMA, so its lack is no finding.
 		return
 	default:
-		n.staged.add(c)
-		if c.Direction == topo.Receive && n.stagedReceive.Text == "" {
-			n.stagedReceive = c.Line
+		n.Staged.add(c)
+		if c.Direction == topo.Receive && n.StagedReceive.Text == "" {
+			n.StagedReceive = c.Line
 		}
 	}
 	if c.Route.Device >= 0 {
-		n.usedNICs |= 1 << c.Route.Device
+		n.UsedNICs |= 1 << c.Route.Device
 	}
 }
 
 // nicSet is a set of the first 64 device indexes.
 type nicSet uint64
 
-func (s nicSet) has(index int) bool { return index >= 0 && s&(1<<index) != 0 }
+func (s nicSet) Has(index int) bool { return index >= 0 && s&(1<<index) != 0 }
 
-func (s nicSet) count() int { return bits.OnesCount64(uint64(s)) }
+func (s nicSet) Count() int { return bits.OnesCount64(uint64(s)) }
 
 func (s *survey) readBenchmark(benchmark *topo.Benchmark) {
 	if benchmark.Table.Copies > 1 {
@@ -303,14 +302,14 @@ func (s *survey) readBenchmark(benchmark *topo.Benchmark) {
 	}
 	for _, host := range benchmark.Hosts {
 		if n := s.byHost[host]; n != nil {
-			n.gpus = max(n.gpus, len(benchmark.Table.Devices)/len(benchmark.Hosts))
-			n.multiNode = n.multiNode || len(benchmark.Hosts) > 1
+			n.GPUs = max(n.GPUs, len(benchmark.Table.Devices)/len(benchmark.Hosts))
+			n.MultiNode = n.MultiNode || len(benchmark.Hosts) > 1
 		}
 	}
 }
 
 // where returns the nodes that pass a test, in the job's order.
-func (s *survey) where(test func(*node) bool) []*node { return keeping(s.nodes, test) }
+func (s *survey) where(test func(*node) bool) []*node { return filter(s.nodes, test) }
 
 // whereShown returns the nodes for which find has a line, with the first of those lines.
 func (s *survey) whereShown(find func(*node) parse.Line) (nodes []*node, first parse.Line) {
@@ -336,17 +335,17 @@ func (s *survey) measuresUp() bool {
 
 // hardwareOnly reports whether the inputs describe machines and no job.
 func (s *survey) hardwareOnly() bool {
-	return len(s.job.Benchmarks) == 0 && !s.some(func(n *node) bool { return len(n.host.Processes) > 0 })
+	return len(s.job.Benchmarks) == 0 && !s.some(func(n *node) bool { return len(n.Host.Processes) > 0 })
 }
 
 // usesNetwork reports whether the network may matter: the job spans hosts, or there is no job to say otherwise.
 func (s *survey) usesNetwork() bool {
 	spans := func(b *topo.Benchmark) bool { return b.Cluster != nil && b.Cluster.Nodes() > 1 }
-	return s.hardwareOnly() || s.some(func(n *node) bool { return n.multiNode }) || slices.ContainsFunc(s.job.Benchmarks, spans)
+	return s.hardwareOnly() || s.some(func(n *node) bool { return n.MultiNode }) || slices.ContainsFunc(s.job.Benchmarks, spans)
 }
 
-func (n *node) printedConnections() bool {
-	return n.direct.count+n.staged.count+n.sockets.count+n.shm.count+n.p2p.count+n.inside.count > 0
+func (n *node) PrintedConnections() bool {
+	return n.Direct.Count+n.Staged.Count+n.Sockets.Count+n.SHM.Count+n.P2P.Count+n.Inside.Count > 0
 }
 
 // onBoard reports whether its GPUs are modules on an NVLink or xGMI baseboard, as opposed to PCIe cards.
@@ -357,20 +356,20 @@ func (n *node) nvlinked() bool {
 	if n.layout != nil && len(n.layout.links) > 1 {
 		return n.layout.allLinked()
 	}
-	return n.onBoard() || n.has(signMulticast) || n.p2pReads && n.shm.count == 0
+	return n.onBoard() || n.has(signMulticast) || n.P2PReads && n.SHM.Count == 0
 }
 
 // consumer reports whether its GPUs are of the kind that has neither peer access nor GPUDirect RDMA.
 func (n *node) consumer() bool {
-	return n.model.NoP2P || strings.Contains(n.host.GPU.Value, "GeForce") || n.has(signP2PRefused)
+	return n.model.NoP2P || strings.Contains(n.Host.GPU.Value, "GeForce") || n.has(signP2PRefused)
 }
 
 func (n *node) runsRCCL() bool {
-	return n.model.GFX != "" || slices.ContainsFunc(n.host.Processes, func(p *topo.Process) bool { return p.RCCL })
+	return n.model.GFX != "" || slices.ContainsFunc(n.Host.Processes, func(p *topo.Process) bool { return p.RCCL })
 }
 
 func (n *node) bootstrap() parse.NetDevice {
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		if process.Bootstrap.Known() {
 			device := process.Bootstrap.Value
 			device.Line = cmp.Or(device.Line, process.Bootstrap.Line)
@@ -383,7 +382,7 @@ func (n *node) bootstrap() parse.NetDevice {
 func hostsOfNodes(nodes []*node) []*topo.Host {
 	hosts := make([]*topo.Host, len(nodes))
 	for i, n := range nodes {
-		hosts[i] = n.host
+		hosts[i] = n.Host
 	}
 	return hosts
 }

@@ -19,7 +19,7 @@ type launchSurvey struct {
 // separateLaunches surveys each launch by itself, if there are several.
 func (s *survey) separateLaunches() []launchSurvey {
 	// Lines that belong to no known communicator may be a stray part of another launch.
-	launches := keeping(s.job.Launches, func(launch *topo.Launch) bool {
+	launches := filter(s.job.Launches, func(launch *topo.Launch) bool {
 		return len(launch.Processes) > 0 && slices.ContainsFunc(launch.Communicators, func(c *topo.Communicator) bool { return c.ID != "" })
 	})
 	if len(launches) < 2 {
@@ -53,18 +53,18 @@ func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
 		if n == nil {
 			whole, host := s.byHost[process.Host], *process.Host
 			host.Processes, host.Version = nil, process.Version.Or(host.Version)
-			n = &node{host: &host, model: whole.model, layout: whole.layout, ncclsView: whole.ncclsView, ports: whole.ports}
+			n = &node{Host: &host, model: whole.model, layout: whole.layout, ncclsView: whole.ncclsView, ports: whole.ports}
 			part.nodes, part.byHost[process.Host], job.Hosts = append(part.nodes, n), n, append(job.Hosts, &host)
 		}
-		n.host.Processes = append(n.host.Processes, process)
+		n.Host.Processes = append(n.Host.Processes, process)
 	}
 	taken := map[*layout]bool{nil: true}
 	for _, n := range part.nodes {
 		// A host of no other launch has been read already.
-		if whole := s.byHost[n.host.Processes[0].Host]; len(whole.host.Processes) == len(n.host.Processes) {
-			host := n.host
+		if whole := s.byHost[n.Host.Processes[0].Host]; len(whole.Host.Processes) == len(n.Host.Processes) {
+			host := n.Host
 			*n = *whole
-			n.host, n.extent = host, *whole.byLogs
+			n.Host, n.extent = host, *whole.byLogs
 		}
 		if own := s.loggedLayout(n); own != nil {
 			if n.ncclsView = own; n.layout == nil || n.layout.source.Listing != nil {
@@ -84,7 +84,7 @@ func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
 
 // loggedLayout returns the fullest GRAPH listing of a node's processes, or nil.
 func (s *survey) loggedLayout(n *node) *layout {
-	logging := keeping(n.host.Processes, func(p *topo.Process) bool { return p.Listing != nil })
+	logging := filter(n.Host.Processes, func(p *topo.Process) bool { return p.Listing != nil })
 	if len(logging) == 0 {
 		return nil
 	}
@@ -101,15 +101,15 @@ func (p *pass) checkEachLaunch() {
 	var hidden []*Finding
 	var clean []launchSurvey
 	var faulty launchSurvey
-	raised := make([][]Finding, len(p.launches))
+	raised := make([][]Finding, len(p.launchSurveys))
 	parallel.Tasks(len(raised), func(i int) {
 		part := *p
-		part.survey, part.findings = p.launches[i].survey, nil
+		part.survey, part.findings = p.launchSurveys[i].survey, nil
 		p.rule.run(&part)
-		raised[i] = keeping(part.findings, isAlarm)
+		raised[i] = filter(part.findings, isAlarm)
 	})
 	for i, alarms := range raised {
-		r := p.launches[i]
+		r := p.launchSurveys[i]
 		if len(alarms) == 0 {
 			clean = append(clean, r)
 		}
@@ -124,13 +124,11 @@ func (p *pass) checkEachLaunch() {
 	if len(hidden) == 0 {
 		return
 	}
-	f := acrossAttempts(hidden)
+	f := acrossLaunches(hidden)
 	f.Detail = sentences(f.Detail, fmt.Sprintf("That is the launch at %s.", faulty.start), faulty.contrast(clean))
-	p.findings = keeping(p.findings, isAlarm)
+	p.findings = filter(p.findings, isAlarm)
 	p.report(f)
 }
-
-func isAlarm(f Finding) bool { return f.Severity != Note }
 
 // contrast points to a launch that has a host in common with this one.
 func (r launchSurvey) contrast(clean []launchSurvey) string {

@@ -28,7 +28,7 @@ func TestALaunchBeforeARepairIsStillReported(t *testing.T) {
 
 func TestAHealthyRunHidesNoFault(t *testing.T) {
 	alarms := func(files map[string]string) (ids []string) {
-		for _, f := range keeping(diagnose(t, scenario{files: files}), isAlarm) {
+		for _, f := range filter(diagnose(t, scenario{files: files}), isAlarm) {
 			ids = append(ids, f.Rule)
 		}
 		return ids

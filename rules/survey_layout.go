@@ -216,7 +216,7 @@ func (l *layout) lineOf(gpu int) parse.Line {
 }
 
 // layoutsWhere returns the layouts that pass a test, in the job's order.
-func (s *survey) layoutsWhere(test func(*layout) bool) []*layout { return keeping(s.layouts, test) }
+func (s *survey) layoutsWhere(test func(*layout) bool) []*layout { return filter(s.layouts, test) }
 
 func layoutHosts(layouts []*layout) []*topo.Host {
 	var hosts []*topo.Host

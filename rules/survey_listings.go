@@ -44,7 +44,7 @@ func (l *listings) addInput(input *topo.Input) {
 	}
 	for _, port := range input.Documents.Ports {
 		if port.State != "" && port.State != "Active" && port.Device != "" {
-			l.portsDown = append(l.portsDown, portOfHost{port, inputHost(input)})
+			l.portsDown = append(l.portsDown, portOfHost{port, input.HostName()})
 		}
 	}
 	for _, matrix := range input.Documents.Matrices {

@@ -156,8 +156,8 @@ func (s *survey) quote(found *setting) parse.Line {
 		start = cmp.Or(start, benchmark.Table.Start)
 	}
 	for _, n := range s.nodes {
-		if len(n.host.Processes) > 0 {
-			return cmp.Or(start, n.host.Processes[0].First)
+		if len(n.Host.Processes) > 0 {
+			return cmp.Or(start, n.Host.Processes[0].First)
 		}
 	}
 	return start

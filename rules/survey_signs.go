@@ -110,7 +110,7 @@ func (r *readings) readMessages(n *node) {
 	// The processes of a host mostly print the same texts in the same order.
 	var before []parse.Message
 	found := make([]reading, 0, 64) // for each of those
-	for _, process := range n.host.Processes {
+	for _, process := range n.Host.Processes {
 		for i := range process.Messages {
 			message := &process.Messages[i]
 			if i == len(found) {

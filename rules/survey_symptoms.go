@@ -179,8 +179,8 @@ func symptomOf(text string) symptom {
 
 // inContext corrects a symptom by where the message was raised and by its neighbours in the process.
 // The CUDA runtime has one text for many causes.
-func inContext(c, previous, next *complaint) symptom {
-	cudaFailure := func(c *complaint) bool { return c != nil && matchesAnyWording(c.text, "Cuda failure", "HIP failure") }
+func inContext(c, previous, next *warn) symptom {
+	cudaFailure := func(c *warn) bool { return c != nil && matchesAnyWording(c.text, "Cuda failure", "HIP failure") }
 	switch {
 	case c.symptom == sayNoSHM && cudaFailure(previous) && !strings.Contains(c.text, "No space"):
 		return sayKnockOn // pinning the segment failed, so there was room for it
@@ -202,17 +202,17 @@ func inContext(c, previous, next *complaint) symptom {
 	return c.symptom
 }
 
-func (c *complaint) passesThrough(file string) bool {
+func (c *warn) passesThrough(file string) bool {
 	return strings.Contains(c.site, file) || slices.ContainsFunc(c.trace, func(frame string) bool { return strings.Contains(frame, file) })
 }
 
-func (c *complaint) usesMNNVL() bool {
-	return c.who.process != nil && informingOnHost(c.who.process, "MNNVL 1 ").Seen()
+func (c *warn) usesMNNVL() bool {
+	return c.who.Process != nil && firstMessageOnHost(c.who.Process, "MNNVL 1 ").Seen()
 }
 
 // mayAllocateHostMemory reports whether the process can be one that takes its shared memory from cuMem.
-func (c *complaint) mayAllocateHostMemory() bool {
-	process := c.who.process
+func (c *warn) mayAllocateHostMemory() bool {
+	process := c.who.Process
 	if process == nil || process.RCCL {
 		return false
 	}

@@ -37,12 +37,12 @@ func agree(n int, one, many string) string {
 
 // sentences joins those that are not empty.
 func sentences(all ...string) string {
-	return strings.Join(keeping(all, func(sentence string) bool { return sentence != "" }), " ")
+	return strings.Join(filter(all, func(sentence string) bool { return sentence != "" }), " ")
 }
 
 // atHosts returns " on node[1-3]", or nothing where no host is known by name.
 func atHosts(names []string) string {
-	if names = keeping(names, func(name string) bool { return name != "" }); len(names) == 0 {
+	if names = filter(names, func(name string) bool { return name != "" }); len(names) == 0 {
 		return ""
 	}
 	return " on " + words.Hosts(names)

@@ -11,6 +11,7 @@ type Job struct {
 	Communicators []*Communicator
 	Benchmarks    []*Benchmark
 	Topologies    []*Topology
+	KernelLog     []Event // Xids and other lines of dmesg, which belong to a host and to no launch
 	// Env holds the variables that no process printed: from --env, nccl.conf and pasted command lines.
 	Env   Env
 	Hints Hints
@@ -43,12 +44,6 @@ type Host struct {
 	GPU       Fact[string] // the model, as an input names it
 	// Topology is the dump, listing or matrix known to be of this host, or nil.
 	Topology *Topology
-}
-
-// Launch is a set of processes that ran together. Several runs in one folder are several launches.
-type Launch struct {
-	Processes     []*Process
-	Communicators []*Communicator
 }
 
 // Process is one process on a host.
@@ -167,6 +162,7 @@ type History struct {
 type Benchmark struct {
 	Table      *parse.Table
 	Path       string
+	Launch     *Launch
 	Collective Fact[parse.Collective]
 	Hosts      []*Host // from the device list; empty where the table names none
 	// Communicator is the one that ran this table, or nil where the log is of another launch or missing.

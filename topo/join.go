@@ -57,6 +57,7 @@ func Join(summaries []*Summary, hints Hints) *Job {
 	deriveVersions(launches, releases)
 	parallel.Each(len(job.Hosts), func(i int) { job.Hosts[i].sumUp() })
 	job.attachDocuments()
+	job.completeLaunches()
 	return job
 }
 

@@ -1,0 +1,201 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// launch is the model's launch as one rule sees it.
+type launch struct {
+	*topo.Launch
+	*survey
+	onePerHost []*topo.Process
+	warns      []*warn
+	// failed: NCCL, CUDA or a framework is known to have given up. troubled: it failed, or was stopped
+	// before it had done any work. finished: it is known to have run to its end.
+	failed, troubled, finished bool
+	// explained is true where a rule that this one sees has found an error in the launch.
+	explained bool
+}
+
+// warn is a WARN, or a framework's quotation of one or of a CUDA error.
+type warn struct {
+	symptom symptom
+	text    string
+	site    string
+	trace   []string
+	line    parse.Line
+	who     topo.Worker
+	quoted  bool // by a framework
+	late    bool // its process had already met a fault of its own
+}
+
+// readLaunches reads the WARNs of each launch. Inputs that describe only machines get one launch that is empty.
+func (s *survey) readLaunches() {
+	launches := s.job.Launches
+	if len(launches) == 0 {
+		launches = []*topo.Launch{{Env: s.job.Env, Outcome: topo.OutcomeUnknown}}
+	}
+	for _, model := range launches {
+		l := &launch{Launch: model, survey: s, onePerHost: topo.OnePerHost(model.Processes)}
+		for _, process := range l.Processes {
+			l.addWarnings(process)
+		}
+		slices.SortStableFunc(l.warns, func(x, y *warn) int { return compareLines(x.line, y.line) })
+		l.addQuotedWarnings()
+		l.settle()
+		s.launches = append(s.launches, l)
+	}
+}
+
+func compareLines(a, b parse.Line) int {
+	return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(a.Number, b.Number))
+}
+
+// precedes reports whether a is known to have been printed before b.
+func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
+
+func (s *survey) warnOf(process *topo.Process, m parse.Message) *warn {
+	return &warn{symptom: s.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: process.Worker(m.Device)}
+}
+
+func (l *launch) addWarnings(process *topo.Process) {
+	var own []*warn
+	for i := range process.Messages {
+		if m := &process.Messages[i]; m.Warn {
+			own = append(own, l.warnOf(process, *m))
+		}
+	}
+	if len(own) == 0 {
+		return
+	}
+	faulted := map[int]bool{} // by device: one process may drive several GPUs
+	for i, c := range own {
+		var previous, next *warn
+		if i > 0 {
+			previous = own[i-1]
+		}
+		if i+1 < len(own) {
+			next = own[i+1]
+		}
+		c.symptom, c.late = inContext(c, previous, next), faulted[c.who.Device]
+		faulted[c.who.Device] = c.late || c.symptom.weight() == ownFault
+	}
+	l.warns = append(l.warns, own...)
+}
+
+// addQuotedWarnings adds the errors that frameworks quote. Without NCCL_DEBUG there are no others.
+func (l *launch) addQuotedWarnings() {
+	l.rankFromTables()
+	warned := map[symptom]bool{}
+	for _, c := range l.warns {
+		warned[c.symptom], warned[l.symptomOf(c.text)] = true, true
+	}
+	for _, r := range slices.Concat(l.Events[parse.EventNCCLError], l.Events[parse.EventCUDAError], l.Events[parse.EventException]) {
+		c := &warn{symptom: l.symptomOf(r.Text), text: r.Text, line: r.Line, who: r.Who, quoted: true}
+		relevant := c.symptom != sayUnknown || r.Operation == lastError
+		if r.Kind == parse.EventException {
+			// An application's own sockets and files are not NCCL's, but its CUDA is.
+			relevant = slices.Contains([]symptom{sayDriverTooOld, sayNoFabricManager, sayGPUFault}, c.symptom)
+		}
+		if relevant && !warned[c.symptom] {
+			l.warns = append(l.warns, c)
+		}
+	}
+}
+
+// rankFromTables numbers the processes that fail before NCCL prints their rank, which nccl-tests has listed.
+func (l *launch) rankFromTables() {
+	unranked := filter(l.warns, func(c *warn) bool { return c.who.Rank < 0 })
+	if len(unranked) == 0 {
+		return
+	}
+	listed := map[topo.Worker]int{}
+	for _, table := range l.Tables {
+		for _, device := range table.Devices {
+			listed[topo.Worker{Host: device.Host, PID: device.PID, Device: device.Device}] = device.Rank
+		}
+	}
+	for _, c := range unranked {
+		if rank, ok := listed[topo.Worker{Host: c.who.Host, PID: c.who.PID, Device: c.who.Device}]; ok {
+			c.who.Rank = rank
+		}
+	}
+}
+
+// lastError marks the event that holds the WARN which PyTorch quotes.
+const lastError = "last-error"
+
+// warnsOf returns the complaints with one of these symptoms, but for those that follow from an earlier one.
+func (l *launch) warnsOf(symptoms ...symptom) []*warn {
+	return filter(l.warns, func(c *warn) bool { return !c.late && slices.Contains(symptoms, c.symptom) })
+}
+
+func (l *launch) hasClues() bool {
+	return slices.ContainsFunc(l.warns, func(c *warn) bool { return c.symptom.weight() == clue })
+}
+
+func (l *launch) hasWarn(symptoms ...symptom) bool { return len(l.warnsOf(symptoms...)) > 0 }
+
+// settle works out how the attempt ended.
+func (l *launch) settle() {
+	l.failed = l.HasEvent(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
+		slices.ContainsFunc(l.warns, (*warn).fatal)
+	l.troubled = l.failed || l.HasEvent(parse.EventStopped) && (l.StuckInInit() || l.EmptyTable() != nil)
+	l.finished = l.RanToEnd() && (len(l.Tables) > 0 || !l.failed)
+}
+
+// fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.
+func (c *warn) fatal() bool {
+	switch c.symptom.weight() {
+	case ownFault, clue:
+		return c.symptom != sayPortDown
+	case tolerated:
+		return false
+	default:
+		returned := slices.ContainsFunc(c.trace, func(frame string) bool { return matchesAnyWording(frame, "group.c", "enqueue.c", "bootstrap.c") })
+		return returned && !matchesAnyWording(c.text, teardownWordings...) && !completedAfter(c.who.Process, c.line)
+	}
+}
+
+// mayHang reports whether the attempt is troubled, or its log ends before it has done any work. So does a log that was cut.
+func (l *launch) mayHang() bool { return l.troubled || l.StuckInInit() || l.EmptyTable() != nil }
+
+// firstMessage returns the first INFO line of a process with one of these wordings.
+func firstMessage(process *topo.Process, patterns ...string) parse.Line {
+	for _, m := range process.Messages {
+		if matchesAnyWording(m.Text, patterns...) {
+			return m.Line
+		}
+	}
+	return parse.Line{}
+}
+
+// firstMessageOnHost is informing for a routine line, which a large job keeps for only one process of the host.
+func firstMessageOnHost(process *topo.Process, pattern string) parse.Line {
+	// Containers may give a whole job one host name, so only the nearest ids are searched.
+	const reach = 32
+	all := process.Host.Processes
+	at, _ := slices.BinarySearchFunc(all, process.PID, func(p *topo.Process, pid int) int { return p.PID - pid })
+	line := firstMessage(process, pattern)
+	for _, other := range all[max(0, at-reach):min(len(all), at+reach)] {
+		if !line.Seen() && other.Launch == process.Launch {
+			line = firstMessage(other, pattern)
+		}
+	}
+	return line
+}
+
+// firstMessage returns the first line of any process with one of these wordings.
+func (l *launch) firstMessage(patterns ...string) parse.Line {
+	for _, process := range l.Processes {
+		if line := firstMessage(process, patterns...); line.Seen() {
+			return line
+		}
+	}
+	return parse.Line{}
+}

@@ -1,0 +1,208 @@
+package topo
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// completeLaunches gives each table and event to a launch, adds the launches that printed no NCCL line,
+// and works out how each ended.
+func (j *Job) completeLaunches() {
+	for _, launch := range j.Launches {
+		launch.Start = slices.MinFunc(launch.Processes, func(a, b *Process) int { return compareLines(a.First, b.First) }).First
+	}
+	index := newLaunchIndex(j)
+	for _, benchmark := range j.Benchmarks {
+		index.addTable(benchmark)
+	}
+	for _, openings := range index.byPath {
+		slices.SortStableFunc(openings, func(a, b opening) int { return a.line - b.line })
+	}
+	for _, input := range j.Inputs {
+		index.addEvents(input)
+	}
+	parallel.Tasks(len(j.Launches), func(i int) { j.Launches[i].complete(j.Env) })
+	slices.SortStableFunc(j.Launches, func(a, b *Launch) int { return compareLines(a.Start, b.Start) })
+}
+
+func compareLines(a, b parse.Line) int {
+	return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(a.Number, b.Number))
+}
+
+// launchIndex tells to which launch a line belongs that is not NCCL's.
+type launchIndex struct {
+	job    *Job
+	logged []*Launch              // those with NCCL lines
+	byPID  map[hostAndPID]*Launch // built when it is first needed
+	byHost map[string]*Launch     // nil for a host of several launches
+	byPath map[string][]opening
+	strays *Launch // holds the events that belong to no other
+}
+
+// opening is the first line of a launch in a file.
+type opening struct {
+	line   int
+	launch *Launch
+}
+
+func newLaunchIndex(j *Job) *launchIndex {
+	x := &launchIndex{job: j, logged: slices.Clone(j.Launches), byHost: map[string]*Launch{}, byPath: map[string][]opening{}}
+	for _, launch := range j.Launches {
+		first := map[string]int{}
+		for _, process := range launch.Processes {
+			if number, ok := first[process.First.Path]; !ok || process.First.Number < number {
+				first[process.First.Path] = process.First.Number
+			}
+		}
+		for path, number := range first {
+			x.byPath[path] = append(x.byPath[path], opening{number, launch})
+		}
+		for _, process := range OnePerHost(launch.Processes) {
+			if other, taken := x.byHost[process.Host.Name]; taken && other != launch {
+				x.byHost[process.Host.Name] = nil
+			} else {
+				x.byHost[process.Host.Name] = launch
+			}
+		}
+	}
+	return x
+}
+
+func (x *launchIndex) ofProcess(host string, pid int) *Launch {
+	if pid == 0 {
+		return nil
+	}
+	if x.byPID == nil {
+		x.byPID = map[hostAndPID]*Launch{}
+		for _, launch := range x.logged {
+			for _, process := range launch.Processes {
+				x.byPID[hostAndPID{process.Host.Name, process.PID}] = launch
+			}
+		}
+	}
+	return x.byPID[hostAndPID{BareAddress(host), pid}]
+}
+
+func (x *launchIndex) open(start parse.Line) *Launch {
+	launch := &Launch{Start: start}
+	x.job.Launches = append(x.job.Launches, launch)
+	return launch
+}
+
+func (x *launchIndex) addTable(benchmark *Benchmark) {
+	table := benchmark.Table
+	launch := x.launchOfTable(benchmark)
+	if launch == nil {
+		launch = x.open(table.Start)
+	}
+	if launch.Start.Path == table.Start.Path && table.Start.Number < launch.Start.Number {
+		launch.Start = table.Start
+	}
+	benchmark.Launch = launch
+	launch.Tables, launch.Benchmarks = append(launch.Tables, table), append(launch.Benchmarks, benchmark)
+	x.byPath[table.Start.Path] = append(x.byPath[table.Start.Path], opening{table.Start.Number, launch})
+}
+
+// launchOfTable returns the launch that printed a table, or nil where the table is all that is left of it.
+func (x *launchIndex) launchOfTable(benchmark *Benchmark) *Launch {
+	table := benchmark.Table
+	if comm := benchmark.Communicator; comm != nil && (len(comm.Launch.Tables) == 0 || len(table.Devices) > 0) {
+		return comm.Launch
+	}
+	for _, device := range table.Devices {
+		if launch := x.ofProcess(device.Host, device.PID); launch != nil {
+			return launch
+		}
+	}
+	// Without pids to compare, a log that has no table yet is taken for this one's.
+	fits := func(launch *Launch) bool {
+		comparable := len(table.Devices) > 0 && table.Devices[0].PID != 0 && launch.Processes[0].PID != 0 &&
+			launch.Processes[0].Host.Name != ""
+		return len(launch.Tables) == 0 && !comparable
+	}
+	var nearest *Launch
+	for _, o := range x.byPath[table.Start.Path] {
+		if len(o.launch.Processes) > 0 && fits(o.launch) && (nearest == nil || o.line < table.Start.Number) {
+			nearest = o.launch
+		}
+	}
+	if nearest == nil && len(x.logged) == 1 && fits(x.logged[0]) {
+		return x.logged[0]
+	}
+	return nearest
+}
+
+func (x *launchIndex) addEvents(input *Input) {
+	for i := range input.Documents.Events {
+		event := &input.Documents.Events[i]
+		if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
+			who := Worker{Host: cmp.Or(event.Host, input.HostName()), Rank: -1, PID: event.PID, Device: -1}
+			x.job.KernelLog = append(x.job.KernelLog, Event{event, who})
+			continue
+		}
+		launch := x.launchOfEvent(event)
+		if launch.Events == nil {
+			launch.Events = map[parse.EventKind][]Event{}
+		}
+		launch.Events[event.Kind] = append(launch.Events[event.Kind], Event{Event: event})
+	}
+}
+
+func (x *launchIndex) launchOfEvent(event *parse.Event) *Launch {
+	if len(x.job.Launches) == 1 {
+		return x.job.Launches[0]
+	}
+	if launch := x.ofProcess(event.Host, event.PID); launch != nil {
+		return launch
+	}
+	if launch := x.byHost[event.Host]; launch != nil && event.Host != "" {
+		return launch
+	}
+	if openings := x.byPath[event.Line.Path]; len(openings) > 0 {
+		after, _ := slices.BinarySearchFunc(openings, event.Line.Number, func(o opening, line int) int { return o.line - line })
+		return openings[max(after-1, 0)].launch
+	}
+	if x.strays == nil {
+		x.strays = x.open(event.Line)
+	}
+	return x.strays
+}
+
+// HostName returns the name of the machine that the input's documents describe, or "".
+func (i *Input) HostName() string {
+	if i.Host != nil {
+		return i.Host.Name
+	}
+	return i.Documents.Host
+}
+
+// complete fills in what follows from a launch's processes, tables and events.
+func (l *Launch) complete(everywhere Env) {
+	hosts := map[string]bool{}
+	for event := range l.allEvents() {
+		event.Who = l.subjectOf(event.Event)
+		hosts[BareAddress(event.Who.Host)] = true
+	}
+	for _, benchmark := range l.Benchmarks {
+		for _, host := range benchmark.Hosts {
+			hosts[host.Name] = true
+		}
+	}
+	l.Env = maps.Clone(everywhere)
+	for i, process := range slices.Backward(l.Processes) {
+		if i == 0 || process.Setup != l.Processes[i-1].Setup {
+			maps.Copy(l.Env, process.Env)
+		}
+		if i == 0 || process.Host != l.Processes[i-1].Host {
+			hosts[process.Host.Name] = true
+		}
+	}
+	delete(hosts, "")
+	l.Hosts = slices.Sorted(maps.Keys(hosts))
+	l.settle()
+}
