@@ -86,6 +86,7 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 	for _, finding := range findings {
 		result.Findings = append(result.Findings, describeFinding(finding, engines.cost(finding, subjects)))
 	}
+	result.Launches = describeLaunches(job, findings)
 	result.Summary, result.Headline = summaryOf(job, result), headlineOf(job, result)
 	if options.Channels != nil {
 		var err error

@@ -18,6 +18,7 @@ type Result struct {
 	// Headline is the answer in one sentence: the root cause, or that all is normal, or what cannot be told.
 	Headline      string         `json:"headline"`
 	Coverage      Coverage       `json:"coverage"`
+	Launches      []Launch       `json:"launches"`
 	Findings      []Finding      `json:"findings"`
 	Benchmarks    []Benchmark    `json:"benchmarks"`
 	Hosts         []Host         `json:"hosts"`

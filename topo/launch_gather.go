@@ -119,11 +119,12 @@ func (x *launchIndex) launchOfTable(benchmark *Benchmark) *Launch {
 			return launch
 		}
 	}
-	// Without pids to compare, a log that has no table yet is taken for this one's.
+	// Without pids to compare, a log is taken for this table's if it has none yet, or if this is only a piece of one.
 	fits := func(launch *Launch) bool {
-		comparable := len(table.Devices) > 0 && table.Devices[0].PID != 0 && launch.Processes[0].PID != 0 &&
-			launch.Processes[0].Host.Name != ""
-		return len(launch.Tables) == 0 && !comparable
+		first := launch.Processes[0]
+		hasPIDs := len(table.Devices) > 0 && table.Devices[0].PID != 0 && first.PID != 0 && first.Host.Name != ""
+		isPiece := table.Threads == 0 || len(table.Rows) == 0 && len(table.Devices) == 0
+		return !hasPIDs && (len(launch.Tables) == 0 || isPiece)
 	}
 	var nearest *Launch
 	for _, o := range x.byPath[table.Start.Path] {
