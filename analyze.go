@@ -50,7 +50,9 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 	}
 	var skipped []Skipped
 	for _, file := range unread {
-		skipped = append(skipped, Skipped{Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file.Cause, input.ErrUnrelated)})
+		skipped = append(skipped, Skipped{
+			Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
+		})
 	}
 	return topo.Join(summaries, input.WithBundledHints(paths, options.Hints)), skipped, nil
 }

@@ -80,6 +80,9 @@ func (run benchmarkRun) describe(healthy []replay.Outcome) Benchmark {
 		Devices: len(table.Devices), Alone: table.Copies > 1 || table.Ranks == 1,
 		Rows: make([]Row, len(table.Rows)),
 	}
+	if len(table.Rows) > 0 {
+		described.Datatype, described.ReduceOp = nonZero(table.Rows[0].Datatype), nonZero(table.Rows[0].ReduceOp)
+	}
 	for _, host := range b.Hosts {
 		described.Hosts = append(described.Hosts, host.Name)
 	}
@@ -104,22 +107,25 @@ func measured(m parse.Measurement) (micros, busbw *float64) {
 	return &m.Micros, &m.BusBandwidth
 }
 
+// optionsOf lists the options of nccl-tests that are not at their defaults and change what its figures mean.
 func optionsOf(table *parse.Table) []string {
-	if table.Threads == 0 {
-		return nil
-	}
 	options := []string{}
-	if table.GPUsPerThread > 1 {
-		options = append(options, fmt.Sprintf("-g %d", table.GPUsPerThread))
+	add := func(given bool, option ...any) {
+		if given {
+			options = append(options, fmt.Sprint(option...))
+		}
 	}
-	if table.Threads > 1 {
-		options = append(options, fmt.Sprintf("-t %d", table.Threads))
-	}
-	if table.CUDAGraph {
-		options = append(options, "-G")
-	}
-	if table.Registered {
-		options = append(options, "-R")
+	add(table.GPUsPerThread > 1, "-g ", table.GPUsPerThread)
+	add(table.Threads > 1, "-t ", table.Threads)
+	add(table.CUDAGraph, "-G")
+	add(table.Registered, "-R")
+	add(table.CPUTime, "-C 1")
+	add(table.Blocking, "-z")
+	add(table.Aggregated > 1, "-m ", table.Aggregated)
+	add(table.Unaligned > 0, "-u ", table.Unaligned)
+	add(table.DeviceKernel > 0, "-D ", table.DeviceKernel)
+	if hasBanner := table.Threads > 0; !hasBanner && len(options) == 0 {
+		return nil
 	}
 	return options
 }

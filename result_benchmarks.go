@@ -16,6 +16,9 @@ type Benchmark struct {
 	Hosts  []string    `json:"hosts"`
 	// Options lists the flags of nccl-tests that change the figures: "-g 4", "-G". It is nil without a banner.
 	Options []string `json:"options"`
+	// Datatype and ReduceOp are as the rows name them: "float" and "sum".
+	Datatype *string `json:"datatype"`
+	ReduceOp *string `json:"redop"`
 	// Devices counts the GPUs of the table's device list, in all the groups of a split run.
 	Devices int `json:"devices"`
 	// Alone is true where no rank had a peer: there was one rank, or each process ran the benchmark by itself.

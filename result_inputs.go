@@ -39,6 +39,8 @@ type Skipped struct {
 	Cause string `json:"cause"`
 	// Unrelated is true for a file that was read whole and holds nothing of NCCL, as against one that is missing or damaged.
 	Unrelated bool `json:"unrelated"`
+	// Clutter is true for what is plainly no part of a run, such as a plot or an empty job.err.
+	Clutter bool `json:"clutter"`
 }
 
 func describeInput(input *topo.Input) Input {

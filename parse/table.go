@@ -19,9 +19,16 @@ type Table struct {
 	CUDAGraph              bool
 	Registered             bool // -R: registered or symmetric buffers
 	Unchecked              bool // validation: 0
-	Version                Version
-	RCCL                   bool
-	Rows                   []Row
+	// CPUTime is -C 1: the time column held the CPU's time. The rows' times are then worked out from algbw.
+	CPUTime    bool `json:",omitzero"`
+	Blocking   bool `json:",omitzero"` // -z: each operation was waited for
+	Aggregated int  `json:",omitzero"` // -m, where it is above 1: the operations in one group
+	Unaligned  int  `json:",omitzero"` // -u: the buffers' offset, in elements
+	// DeviceKernel is -D: the test ran a kernel of its own, and not NCCL's. Only the command line shows it.
+	DeviceKernel int `json:",omitzero"`
+	Version      Version
+	RCCL         bool
+	Rows         []Row
 	// Copies is above 1 where several independent processes printed their tables into each other.
 	// Each copy is a Table, and which of them printed a given row cannot be told.
 	Copies   int

@@ -158,3 +158,12 @@ func TestItReplacesOnlyItsOwnFiles(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAToolThatPrintsNothingGivesWayToTheNext(t *testing.T) {
+	options := node(t, map[string]string{"ibstat": "echo", "ibstatus": "exit 1", "ibv_devinfo": "echo 'hca_id: rdmap16s27'"})
+	statuses, _ := run(t, options)
+	saved, err := os.ReadFile(filepath.Join(options.Dir, options.Host, "ports.txt"))
+	if err != nil || statuses["ports.txt"] != collect.Saved || !strings.Contains(string(saved), "rdmap16s27") {
+		t.Errorf("ports.txt is %s and holds %q (%v)", statuses["ports.txt"], saved, err)
+	}
+}

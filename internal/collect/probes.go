@@ -15,7 +15,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// probe is one fact, with the read-only commands that can give it. The first that succeeds is kept.
+// probe is one fact, with the read-only commands that can give it. The first that has something to say is kept.
 type probe struct {
 	file     string
 	tells    string
@@ -49,7 +49,8 @@ func (p probe) run(ctx context.Context, options Options) Item {
 		}
 		item := execute(ctx, path, args[1:], options)
 		item.File, item.Command = p.file, command
-		if item.Status == Saved {
+		// ibstat succeeds and prints nothing where no device is InfiniBand's kind, as on EFA.
+		if item.Status == Saved && len(bytes.TrimSpace(item.output)) > 0 {
 			return item
 		}
 		tried = cmp.Or(tried, &item)

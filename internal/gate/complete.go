@@ -10,14 +10,15 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// checkInputs lets an unrelated file pass only beside a run: without one, that file may be all that the run printed.
+// checkInputs names each file that was passed over. Clutter passes only beside a run: without one, it may be all that the run printed.
 func (j *judge) checkInputs() {
 	whole := true
 	for _, skipped := range j.result.Skipped {
-		if !skipped.Unrelated || !j.ran && !j.HardwareOnly {
-			whole = false
-			j.add(Check{ID: "inputs", Subject: skipped.Path, Status: Undecided, Message: skipped.Path + ": " + skipped.Cause, Advice: collectAgain})
+		check := Check{ID: "inputs", Subject: skipped.Path, Status: Skipped, Message: skipped.Path + ": " + skipped.Cause}
+		if !skipped.Clutter || !j.ran && !j.HardwareOnly {
+			whole, check.Status, check.Advice = false, Undecided, collectAgain
 		}
+		j.add(check)
 	}
 	for _, input := range j.result.Inputs {
 		for _, problem := range input.Unread {

@@ -88,7 +88,8 @@ var sarifLevels = map[Status]string{Failed: "error", Undecided: "error", Warned:
 // SARIF gives a result for each check that did not simply pass. One without evidence
 // points at the first input, or else at the fallback path, as GitHub demands a location.
 func (r *Report) SARIF(toolVersion, fallback string) SARIFLog {
-	run := sarifRun{Invocations: []sarifInvocation{{ExecutionSuccessful: r.Status != Undecided}}, Results: []sarifResult{}}
+	// An undecided gate has run too. GitHub shows no result of a run that is marked unsuccessful.
+	run := sarifRun{Invocations: []sarifInvocation{{ExecutionSuccessful: true}}, Results: []sarifResult{}}
 	driver := sarifDriver{Name: "ncclscope", Version: toolVersion, Rules: []sarifRule{}}
 	if r.Analysis != nil && len(r.Analysis.Inputs) > 0 {
 		fallback = r.Analysis.Inputs[0].Path

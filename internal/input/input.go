@@ -29,6 +29,8 @@ type Options struct {
 type Skipped struct {
 	Path  string
 	Cause error
+	// Clutter is true for what is plainly no part of a run, such as a plot or an empty job.err.
+	Clutter bool
 }
 
 func (s Skipped) Error() string { return s.Path + ": " + s.Cause.Error() }
@@ -138,18 +140,18 @@ func sift(files []fileResult) ([]*topo.Summary, []Skipped, error) {
 	var skipped []Skipped
 	for _, r := range files {
 		if r.err != nil {
-			skipped = append(skipped, Skipped{r.path, r.err})
+			skipped = append(skipped, Skipped{Path: r.path, Cause: r.err})
 		}
 		for _, summary := range r.summaries {
 			// A bare traceback says nothing of NCCL, but beside a job's log it may tell why a rank died.
 			if recognised(summary) || anyRecognised && len(summary.Input.Documents.Events) > 0 {
 				summaries = append(summaries, summary)
 			} else {
-				skipped = append(skipped, Skipped{summary.Input.Path, whyUnrelated(&summary.Input)})
+				skipped = append(skipped, Skipped{Path: summary.Input.Path, Cause: whyUnrelated(&summary.Input)})
 			}
 		}
 	}
-	skipped = abridge(skipped)
+	skipped = abridge(markClutter(skipped, summaries))
 	if anyRecognised {
 		return summaries, skipped, nil
 	}
@@ -176,26 +178,6 @@ func whyUnrelated(input *topo.Input) error {
 	return ErrUnrelated
 }
 
-// abridge keeps a folder full of other files from filling the screen. Files that could not be read are all named.
-func abridge(skipped []Skipped) []Skipped {
-	const maxNamed = 20
-	var named []Skipped
-	irrelevant, last := 0, 0
-	for _, file := range skipped {
-		if errors.Is(file, ErrUnrelated) || errors.Is(file, errEmpty) || errors.Is(file, errBinary) {
-			if irrelevant++; irrelevant > maxNamed {
-				continue
-			}
-			last = len(named)
-		}
-		named = append(named, file)
-	}
-	if irrelevant > maxNamed {
-		named[last].Cause = fmt.Errorf("%w (and %d more files are empty, binary or unrelated)", named[last].Cause, irrelevant-maxNamed)
-	}
-	return named
-}
-
 // Walk calls visit with the text of each file in turn, under the names that Read gives them.
 // Digests hold no text and are left out. An error from visit ends the walk.
 func Walk(ctx context.Context, paths []string, options Options, visit func(path string, text io.Reader) error) ([]Skipped, error) {
@@ -207,7 +189,7 @@ func Walk(ctx context.Context, paths []string, options Options, visit func(path 
 			switch {
 			case ctx.Err() != nil, file.digest:
 			case file.err != nil:
-				skipped = append(skipped, Skipped{file.path, file.err})
+				skipped = append(skipped, Skipped{Path: file.path, Cause: file.err})
 			default:
 				if err := visit(file.path, &untilCut{Reader: file.content}); err != nil {
 					cancel(err)

@@ -73,37 +73,76 @@ func expand(path string, options Options) []source {
 		return []source{{name: path, location: location, identity: identityOf(location), named: true}}
 	}
 	sources := inFolder(path, location)
-	if len(sources) == 0 {
-		return []source{{name: path, err: errors.New("the folder holds no files")}}
+	if !slices.ContainsFunc(sources, func(s source) bool { return !errors.Is(s.err, errEmptyFolder) }) {
+		return []source{{name: path, err: errors.New(errEmptyFolder.Error())}} // never clutter, as the user named it
 	}
 	return sources
 }
 
-// inFolder leaves out hidden names, links to folders, which may loop, and pipes and devices, which may never end.
+// folderWalk lists the files under a folder. It leaves out hidden names, and pipes and devices, which may never end.
 // It asks the file system about links alone, since each question is a round trip on a cluster's shared one.
+type folderWalk struct {
+	sources []source
+	// links holds the links to folders. They are followed last, so that a file keeps its own name.
+	links   []source
+	entered map[string]bool // by identity
+}
+
 func inFolder(name, location string) []source {
-	entries, err := os.ReadDir(location)
-	if err != nil {
-		return []source{{name: name, err: plain(err)}}
+	walk := folderWalk{entered: map[string]bool{}}
+	walk.enter(name, location)
+	for i := 0; i < len(walk.links); i++ {
+		walk.enter(walk.links[i].name, walk.links[i].location)
 	}
-	sources, folder := make([]source, 0, len(entries)), cmp.Or(identityOf(location), location)
+	return walk.sources
+}
+
+func (w *folderWalk) enter(name, location string) {
+	folder := cmp.Or(identityOf(location), location)
+	if w.entered[folder] {
+		return
+	}
+	w.entered[folder] = true
+	entries, err := os.ReadDir(location)
+	if err == nil && len(entries) == 0 {
+		err = errEmptyFolder
+	}
+	if err != nil {
+		w.sources = append(w.sources, source{name: name, err: plain(err)})
+		return
+	}
+	w.sources = slices.Grow(w.sources, len(entries))
 	for _, entry := range entries {
 		s := source{name: filepath.Join(name, entry.Name()), location: filepath.Join(location, entry.Name()), identity: filepath.Join(folder, entry.Name())}
 		switch {
 		case isHidden(entry.Name()):
 		case entry.IsDir():
-			sources = append(sources, inFolder(s.name, s.location)...)
+			w.enter(s.name, s.location)
 		case entry.Type().IsRegular():
-			sources = append(sources, s)
+			w.sources = append(w.sources, s)
 		default:
-			if info, err := os.Stat(s.location); err != nil {
-				sources = append(sources, source{name: s.name, err: plain(err)})
-			} else if s.identity = identityOf(s.location); info.Mode().IsRegular() {
-				sources = append(sources, s)
-			}
+			w.follow(s, folder)
 		}
 	}
-	return sources
+}
+
+// follow takes what a link in a folder leads to. One that leads back up is a loop, and would bring in all that lies beside.
+func (w *folderWalk) follow(link source, folder string) {
+	info, err := os.Stat(link.location)
+	switch link.identity = identityOf(link.location); {
+	case err != nil:
+		w.sources = append(w.sources, source{name: link.name, err: plain(err)})
+	case info.Mode().IsRegular():
+		w.sources = append(w.sources, link)
+	case info.IsDir() && !holds(link.identity, folder):
+		w.links = append(w.links, link)
+	}
+}
+
+// holds reports whether a path is that of a folder or lies in it.
+func holds(folder, path string) bool {
+	inside, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(inside)
 }
 
 // isHidden is true of .git, of an editor's copies, and of what macOS adds to an archive.

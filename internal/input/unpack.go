@@ -182,7 +182,13 @@ func (u *unpacker) extract(ctx context.Context, name string, format archives.Ext
 			return limitError(fmt.Sprintf("the archive exceeds the limit of %d members", maxMembers))
 		}
 		inside := strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(member.NameInArchive, `\`, "/")), "/")
-		if !member.Mode().IsRegular() || member.LinkTarget != "" || slices.ContainsFunc(strings.Split(inside, "/"), isHidden) {
+		if slices.ContainsFunc(strings.Split(inside, "/"), isHidden) {
+			return nil
+		}
+		if member.Mode()&os.ModeSymlink != 0 && leavesArchive(inside, member.LinkTarget) {
+			u.visit(file{path: name + "/" + inside, err: errLinkOut})
+		}
+		if !member.Mode().IsRegular() || member.LinkTarget != "" {
 			return nil
 		}
 		files++

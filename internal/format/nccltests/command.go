@@ -3,6 +3,7 @@ package nccltests
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
@@ -16,7 +17,8 @@ func NoteCommand(in *format.Input, words []string, settings []parse.Setting, lin
 	EndRuns(in)
 	NoteProgram(in, words[0])
 	next := &testsOf(in).next
-	next.Command, next.own, next.Registered = line, settings, registersBuffers(words[1:])
+	next.Command, next.own = line, settings
+	next.takeOptions(words[1:])
 }
 
 // PendingSettings returns the variables of a command whose output has not come.
@@ -25,20 +27,39 @@ func PendingSettings(in *format.Input) []parse.Setting { return testsOf(in).next
 // IsProgram reports whether a word of a command names a program of nccl-tests.
 func IsProgram(word string) bool { return format.SubmatchWith(word, "_perf", testProgramName) != nil }
 
-func registersBuffers(options []string) bool {
+// takeOptions reads the options that the output does not repeat, or that older releases do not.
+func (r *testRun) takeOptions(options []string) {
+	registration := optionValue(options, "-R", "--local_register")
+	r.Registered = registration == 1 || registration == 2
+	r.DeviceKernel = optionValue(options, "-D", "--device_implementation")
+	r.Unaligned = optionValue(options, "-u", "--unalign")
+	r.Blocking = optionValue(options, "-z", "--blocking") > 0
+	r.aggregate(optionValue(options, "-m", "--agg_iters"))
+}
+
+func (r *testRun) aggregate(operations int) {
+	if r.Aggregated = 0; operations > 1 {
+		r.Aggregated = operations
+	}
+}
+
+// optionValue returns the last number given to an option, in any form that getopt_long takes, or 0.
+func optionValue(options []string, short, long string) int {
+	number := 0
 	for i, option := range options {
-		value, short := strings.CutPrefix(option, "-R")
-		if long, ok := strings.CutPrefix(option, "--local_register"); ok {
-			value = strings.TrimPrefix(long, "=")
-		} else if !short {
-			continue
+		value, found := strings.CutPrefix(option, short)
+		if !found {
+			value, found = strings.CutPrefix(option, long)
+			value = strings.TrimPrefix(value, "=")
 		}
 		if value == "" && i+1 < len(options) {
 			value = options[i+1]
 		}
-		return value == "1" || value == "2"
+		if n, err := strconv.ParseInt(value, 0, 32); found && err == nil {
+			number = max(0, int(n))
+		}
 	}
-	return false
+	return number
 }
 
 // NoteProgram remembers the nccl-tests programs that a text names, for the table to come.

@@ -157,7 +157,7 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 	*next = testRun{}
 	if len(report.Args) > 0 {
 		next.program = report.Args[0][strings.LastIndexAny(report.Args[0], `/\`)+1:]
-		next.Registered = registersBuffers(report.Args[1:])
+		next.takeOptions(report.Args[1:])
 	}
 	for _, variable := range report.Env {
 		if name, value, _ := strings.Cut(variable, "="); format.IsVariable(name) {
@@ -184,6 +184,7 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 	for _, result := range report.Results {
 		row := &testRow{Row: parse.Row{Bytes: result.Size, Elements: result.Count, Datatype: result.Type, ReduceOp: result.ReduceOp, Line: line},
 			root: format.WholeNumber(strings.TrimSpace(result.Root)), hasRoot: true, halves: 2}
+		run.layout.cpuTime = run.layout.cpuTime || result.InPlace != nil && result.InPlace.CPUTime > 0
 		row.OutOfPlace, row.unchecked[0] = result.OutOfPlace.measurement()
 		row.InPlace, row.unchecked[1] = result.InPlace.measurement()
 		if result.OutOfPlace == nil {

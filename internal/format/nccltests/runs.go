@@ -3,6 +3,7 @@ package nccltests
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,18 +16,20 @@ import (
 var Output = format.LineFormat{Keywords: testsKeywords, Read: readTests}
 
 var testsKeywords = append(rowKeywords(), format.Keywords("nThread", " Pid ", "\tPid\t", "busbw", "Out of bounds values", "Avg bus bandwidth",
-	"Collective test", "ccl-tests version", "rccl-tests: Version", "CCL version", "Reducing maxBytes")...)
+	"Collective test", "ccl-tests version", "rccl-tests: Version", "CCL version", "Reducing maxBytes", "Blocking Enabled")...)
 
 var (
 	testsBanner = regexp.MustCompile(`nThread\s+(\d{1,4})\s+nGpus\s+(\d{1,4})\s+minBytes\s+\d+\s+maxBytes\s+(\d+)` +
 		`(?:.*?warmup iters:\s+\d+\s+iters:\s+(\d+))?(?:.*?validation:\s+(\d+))?(?:\s+graph:\s+(\d+))?`)
-	testsColumns = regexp.MustCompile(`\b(?:size\W+count|(bytes)\W+N)\W+type\b.*\bbusbw\b`)
-	testsFooter  = regexp.MustCompile(`Out of bounds values\s*:\s*(\d+)`)
-	testsAverage = regexp.MustCompile(`Avg bus bandwidth\s*:\s*\S`)
-	testsProgram = regexp.MustCompile(`Collective test (starting|concluded): (\w+)`)
-	testsLibrary = regexp.MustCompile(`([nr])ccl-tests(?: version .*-library=(\d{4,6})|: Version)`)
-	testsVersion = regexp.MustCompile(`^\W*([NR])CCL version\s*:?\s*(\d+\.\d+\.\d+)(\+hip)?`)
-	testsReduced = regexp.MustCompile(`Reducing maxBytes to (\d+)`)
+	testsAggregated = regexp.MustCompile(`agg iters:\s+(\d{1,9})`)
+	testsUnaligned  = regexp.MustCompile(`unalign:\s+(\d{1,9})`)
+	testsColumns    = regexp.MustCompile(`\b(?:size\W+count|(bytes)\W+N)\W+type\b.*\bbusbw\b`)
+	testsFooter     = regexp.MustCompile(`Out of bounds values\s*:\s*(\d+)`)
+	testsAverage    = regexp.MustCompile(`Avg bus bandwidth\s*:\s*\S`)
+	testsProgram    = regexp.MustCompile(`Collective test (starting|concluded): (\w+)`)
+	testsLibrary    = regexp.MustCompile(`([nr])ccl-tests(?: version .*-library=(\d{4,6})|: Version)`)
+	testsVersion    = regexp.MustCompile(`^\W*([NR])CCL version\s*:?\s*(\d+\.\d+\.\d+)(\+hip)?`)
+	testsReduced    = regexp.MustCompile(`Reducing maxBytes to (\d+)`)
 )
 
 // maxOverlappingRuns bounds the search for the run that a line belongs to.
@@ -87,12 +90,13 @@ type Reader struct {
 func readTests(in *format.Input, l *format.Line) bool {
 	// Markdown joins lines, so one may hold several of these.
 	preamble, banner := readTestsPreamble(in, l), readBanner(in, l)
+	blocking := readBlocking(in, l)
 	devices, more := readDevices(in, l)
 	if !more {
 		return true
 	}
 	columns, rows, footer := readColumns(in, l), readRows(in, l), readFooter(in, l)
-	return preamble || banner || devices || columns || rows || footer
+	return preamble || banner || blocking || devices || columns || rows || footer
 }
 
 func readTestsPreamble(in *format.Input, l *format.Line) bool {
@@ -149,6 +153,22 @@ func readBanner(in *format.Input, l *format.Line) bool {
 	run.Threads, run.GPUsPerThread = format.WholeNumber(match[1]), format.WholeNumber(match[2])
 	run.MaxBytes, run.Iterations = int64(format.WholeNumber(match[3])), format.WholeNumber(match[4])
 	run.Unchecked, run.CUDAGraph = match[5] == "0", format.WholeNumber(match[6]) > 0
+	if match := testsAggregated.FindStringSubmatch(l.Body); match != nil {
+		run.aggregate(format.WholeNumber(match[1]))
+	}
+	if match := testsUnaligned.FindStringSubmatch(l.Body); match != nil {
+		run.Unaligned = format.WholeNumber(match[1])
+	}
+	return true
+}
+
+// readBlocking reads the line that follows the banner with -z.
+func readBlocking(in *format.Input, l *format.Line) bool {
+	running := testsOf(in).running
+	if len(running) == 0 || !strings.Contains(l.Body, "Blocking Enabled: wait") {
+		return false
+	}
+	running[len(running)-1].Blocking = true
 	return true
 }
 
@@ -182,7 +202,7 @@ func (r *testRun) inherit(before *testRun) {
 		return
 	}
 	if r.hints = before.hints; !before.Finished {
-		r.Command, r.own, r.Registered = before.Command, before.own, before.Registered
+		r.Command, r.own, r.Registered, r.DeviceKernel = before.Command, before.own, before.Registered, before.DeviceKernel
 		r.program, r.Version, r.RCCL = before.program, cmp.Or(r.Version, before.Version), r.RCCL || before.RCCL
 	}
 }
@@ -338,7 +358,28 @@ func (r *testRun) table(rows []*testRow, path string) *parse.Table {
 		table.Rows = append(table.Rows, row.Row)
 	}
 	r.identify(&table, rows, path)
+	if table.CPUTime = r.layout.cpuTime; table.CPUTime {
+		timesFromBandwidth(&table)
+	}
 	return &table
+}
+
+// timesFromBandwidth replaces the CPU's times with those of the operations. Where algbw is printed with too few
+// digits for that, the half has no time.
+func timesFromBandwidth(table *parse.Table) {
+	const leastGBps = 0.1
+	share := 1.0
+	if table.Collective == parse.Hypercube && table.Ranks > 1 {
+		share = float64(table.Ranks-1) / float64(table.Ranks) // it leaves a rank's own part out of algbw
+	}
+	for i := range table.Rows {
+		row := &table.Rows[i]
+		for _, half := range []*parse.Measurement{&row.OutOfPlace, &row.InPlace} {
+			if half.Micros = 0; half.AlgBandwidth >= leastGBps {
+				half.Micros = math.Round(share*float64(row.Bytes)/half.AlgBandwidth/10) / 100
+			}
+		}
+	}
 }
 
 func testsOf(in *format.Input) *Reader { return format.State[Reader](in) }

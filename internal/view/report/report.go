@@ -229,7 +229,9 @@ func (all sources) analyze(ctx context.Context, hints topo.Hints) (*analysis, er
 			skipped = append(skipped, ncclscope.Skipped{Path: strings.Join(s.paths, " "), Cause: "it holds nothing to analyse"})
 		}
 		for _, file := range unread {
-			skipped = append(skipped, ncclscope.Skipped{Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated)})
+			skipped = append(skipped, ncclscope.Skipped{
+				Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
+			})
 		}
 		a.summaries = append(a.summaries, summaries...)
 	}
