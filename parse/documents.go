@@ -19,6 +19,7 @@ const (
 	KindLauncher  Kind = "launcher"
 	KindRAS       Kind = "nccl-ras"
 	KindDiag      Kind = "nccl-diag"
+	KindFlight    Kind = "flight-recorder"
 	KindPCI       Kind = "lspci"
 	KindPorts     Kind = "rdma-ports"
 	KindModules   Kind = "lsmod"
@@ -47,6 +48,7 @@ type Documents struct {
 	Limits      []Limit
 	Settings    []Setting
 	Events      []Event
+	Flights     []*FlightDump
 	Traces      []*Trace
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem

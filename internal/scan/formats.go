@@ -3,6 +3,7 @@ package scan
 import (
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/events"
+	"github.com/ncclscope/ncclscope/internal/format/flight"
 	"github.com/ncclscope/ncclscope/internal/format/listing"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/format/ras"
@@ -13,6 +14,7 @@ import (
 
 // fileFormats are the formats that fill a whole file. The first that recognises a file reads it.
 var fileFormats = []format.FileFormat{
+	flight.Dump,
 	trace.Profile,
 	trace.Inspector,
 	trace.InspectorMetrics,
