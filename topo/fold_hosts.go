@@ -3,8 +3,11 @@ package topo
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/ncclscope/ncclscope/internal/scan"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
 )
 
 // hostFold is a host name in one input.
@@ -263,11 +266,43 @@ func (f *folder) settleHosts() {
 	// The rest of a torn line may start in the middle of a name.
 	for _, whole := range f.processes {
 		for _, p := range doubted[whole.pid] {
-			if whole.lines > p.lines*fewAmong && strings.HasSuffix(whole.host.name, p.host.name) {
+			if whole.lines > p.lines*fewAmong && (strings.HasSuffix(whole.host.name, p.host.name) || f.isOverwritten(p, whole)) {
 				p.host = whole.host
 			}
 		}
 	}
+}
+
+// isOverwritten reports whether the few lines of p are really those of whole, which has the same process id, with
+// the start or the middle of the host name overwritten by another writer of the file.
+func (f *folder) isOverwritten(p, whole *processFold) bool {
+	sameThreads := !slices.ContainsFunc(p.threads, func(own threadFold) bool {
+		return !slices.ContainsFunc(whole.threads, func(other threadFold) bool { return other.id == own.id })
+	})
+	if p.host == whole.host || p.host.begun > 0 || p.host.cleanLines > fewLines || !sameThreads {
+		return false
+	}
+	name := p.host.name
+	start := len(name)
+	for start > 0 && strings.HasSuffix(whole.host.name, name[start-1:]) {
+		start--
+	}
+	if start == len(name) {
+		return false
+	}
+	// Containers repeat low ids, and there a name like its neighbours' is a real host that has said little.
+	// Nor may a warning be laid on another host by a guess.
+	const containerPIDs = 1024
+	warns := slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn })
+	if p.pid >= containerPIDs && !warns && !words.LikeContainer(whole.host.name) {
+		return true
+	}
+	return strings.HasPrefix(whole.host.name, name[:start]) && withoutNumbers(name) != withoutNumbers(whole.host.name)
+}
+
+// withoutNumbers returns what the names of a cluster's hosts have in common.
+func withoutNumbers(name string) string {
+	return strings.Join(strings.FieldsFunc(name, unicode.IsDigit), "#")
 }
 
 // unglue moves a process to the host whose name ends its own, where the rest is other output.

@@ -105,7 +105,10 @@ func machineFromListing(listing *parse.SystemListing, model GPUModel) *Machine {
 	}
 	slices.SortStableFunc(m.NICs, func(a, b NIC) int { return cmp.Compare(a.Device, b.Device) })
 	order := upTo(len(m.GPUs))
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
+	// From 2.30.3 the listing has no ranks, and they usually follow the bus ids.
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(m.GPUs[a].BusID, m.GPUs[b].BusID))
+	})
 	m = m.withGPUs(order)
 	for i := range m.GPUs {
 		m.GPUs[i].Device = i

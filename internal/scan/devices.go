@@ -124,9 +124,11 @@ func (e deviceEntry) device() parse.NetDevice {
 }
 
 // readDevice reads an RDMA port, "mlx5_0:1/IB/SHARP", or an interface.
+// From 2.30.7 a rail and a plane may follow the port's number, as in "mlx5_0:1:3:0/IB".
 func readDevice(text string) parse.NetDevice {
 	name, rest, _ := strings.Cut(text, ":")
 	port, layer, found := strings.Cut(rest, "/")
+	port, _, _ = strings.Cut(port, ":")
 	number, err := strconv.Atoi(port)
 	if !found || err != nil {
 		return readInterface(text)

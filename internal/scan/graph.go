@@ -89,7 +89,11 @@ func readListingLine(text []byte, indent int) any {
 		return nil
 	}
 	node := parse.SystemNode{Link: syntax.Link, Detail: strings.Trim(syntax.Detail, "()")}
-	node.Kind, node.ID, _ = readNodeName(syntax.Node)
+	// From 2.30.3 a DEV node has the GPU's place and links, and a PCI id where the GPU had its rank.
+	// The GPU nodes hang from it by LOC links, and tell nothing more.
+	if node.Kind, node.ID, _ = readNodeName(syntax.Node); node.Kind == "DEV" {
+		node.Kind, node.Detail = "GPU", ""
+	}
 	c := cursor{text: []byte(syntax.Bandwidth)}
 	node.Bandwidth = c.decimal()
 	return &ListingLine{Indent: indent, Node: node}
@@ -102,7 +106,11 @@ func readNodeName(name string) (kind string, id uint64, withSystem bool) {
 		digits, withSystem = local, true
 	}
 	c := cursor{text: []byte(digits)}
-	const localBits = 56
+	// Above its bus id, a GPU has its number among the ranks that share the device.
+	const localBits, busBits = 56, 40
+	if kind == "GPU" {
+		return kind, c.hex() & (1<<busBits - 1), withSystem
+	}
 	return kind, c.hex() & (1<<localBits - 1), withSystem
 }
 
