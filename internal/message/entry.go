@@ -38,6 +38,8 @@ type Entry struct {
 	Advice  string // what to do about it, where no rule says so
 	// Label is how people quote a harmless line, as in a list of those that a log has.
 	Label string
+	// LeadsToSockets marks a harmless line that does matter where TCP sockets carry the traffic between hosts.
+	LeadsToSockets bool
 }
 
 // DatedWording is printed from the release Since up to, but not including, Until. Both count as NCCL_VERSION_CODE
@@ -78,15 +80,17 @@ type Part struct {
 	Name string // fits after "It comes from"
 	// Input is the kind of input that holding such a line makes a file, or empty for what any program might print.
 	Input string
+	// Advice is what to do about a failure in it, where the message has no advice of its own.
+	Advice string
 }
 
 // The programs around NCCL.
 var (
-	PyTorch     = Part{"PyTorch", "pytorch"}
-	Launcher    = Part{"the launcher", "launcher"}
-	NCCLTests   = Part{"nccl-tests", "nccl-tests"}
-	Kernel      = Part{"the kernel", "dmesg"}
-	Diagnostics = Part{"NCCL's diagnostics", "nccl-diag"}
+	PyTorch     = Part{Name: "PyTorch", Input: "pytorch"}
+	Launcher    = Part{Name: "the launcher", Input: "launcher"}
+	NCCLTests   = Part{Name: "nccl-tests", Input: "nccl-tests"}
+	Kernel      = Part{Name: "the kernel", Input: "dmesg"}
+	Diagnostics = Part{Name: "NCCL's diagnostics", Input: "nccl-diag"}
 	Shell       = Part{Name: "the shell"}
 	Application = Part{Name: "the application"}
 )

@@ -4,8 +4,9 @@ package message
 type Field struct {
 	Name    string
 	Kind    FieldKind
-	Meaning string // empty for one that needs no explanation
-	shape   string // a regular expression
+	Meaning string            // empty for one that needs no explanation
+	Values  map[string]string // the meaning of each value, for a code
+	shape   string            // a regular expression
 }
 
 // FieldKind says what a field holds, and so whether it may leave the cluster in a report.
@@ -37,6 +38,11 @@ func field(name string, kind FieldKind, shape, meaning string) *Field {
 	}
 	fields[name] = &Field{Name: name, Kind: kind, Meaning: meaning, shape: shape}
 	return fields[name]
+}
+
+func (f *Field) withValues(meanings map[string]string) *Field {
+	f.Values = meanings
+	return f
 }
 
 // The fields that a reader copies into an event's record.

@@ -3,7 +3,7 @@ package message
 // Symptom is what a message shows of a failure. Messages of many releases and plugins share one.
 type Symptom uint8
 
-// The symptoms, in three blocks that their methods tell apart.
+// The symptoms, in four blocks.
 const (
 	NoSymptom Symptom = iota
 
@@ -24,6 +24,9 @@ const (
 	SaysOtherNetwork
 	SaysOtherLinkLayer
 	SaysNoInterface
+	SaysNoAlgorithm
+	SaysWrongFile
+	SaysOtherLibrary
 
 	// Several causes look like this.
 	SaysBadAddress
