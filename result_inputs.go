@@ -65,8 +65,9 @@ func firstWarning(job *topo.Job) *parse.Line {
 	for _, host := range job.Hosts {
 		for _, process := range host.Processes {
 			for _, m := range process.Messages {
-				if m.Warn && (first == nil || standsBefore(m.Line, *first)) {
-					first = &parse.Line{Path: m.Line.Path, Number: m.Line.Number, Text: cmp.Or(m.Line.Text, m.Text)}
+				if m.Warn && (first == nil || standsBefore(m.Line(), *first)) {
+					first = new(m.Line())
+					first.Text = cmp.Or(first.Text, m.Text)
 				}
 			}
 		}

@@ -172,17 +172,17 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 			see(harmlessRounding, table.Rows[i].Line, false)
 		}
 	}
-	var before []parse.Message // processes mostly print the same texts in the same order
+	var before []topo.Message // processes mostly print the same texts in the same order
 	for _, process := range l.Processes {
 		for i, m := range process.Messages {
 			if m.Warn {
 				continue
 			}
 			if i >= len(before) || before[i].Warn || before[i].Text != m.Text {
-				see(l.read(m.Text).harmless, m.Line, false)
+				see(l.read(m.Text).harmless, m.Line(), false)
 			}
-			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && completedAfter(process, m.Line) {
-				see(harmlessRetry, m.Line, false)
+			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && completedAfter(process, m.Line()) {
+				see(harmlessRetry, m.Line(), false)
 			}
 		}
 		if len(process.Messages) > 0 {

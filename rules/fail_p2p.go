@@ -53,7 +53,7 @@ func (l *launch) peerToPeerOverPCIe() *Finding {
 		if l.usesNVLink() || slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return !p.Initialized() }) {
 			return nil
 		}
-		return &Finding{Hosts: hostsOfProcesses(l.Processes), Evidence: []parse.Line{p2p.Line}}
+		return &Finding{Hosts: hostsOfProcesses(l.Processes), Evidence: []parse.Line{p2p.Line()}}
 	}
 	matrix := l.gpuMatrix
 	hosts := blame(slices.Collect(l.Workers())).Hosts

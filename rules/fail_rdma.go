@@ -84,7 +84,7 @@ func checkLinkLayers(l *launch) *Finding {
 		from, to := crossing[0], crossing[1]
 		f.Detail = fmt.Sprintf("Rank %d sends through %s, and rank %d receives through %s. The two kinds cannot talk to each other.",
 			from.connection.From, from, to.connection.To, to)
-		f.Evidence = []parse.Line{from.connection.Line, to.connection.Line, to.device.Line}
+		f.Evidence = []parse.Line{from.connection.Line(), to.connection.Line(), to.device.Line}
 	case len(told) > 0:
 		f.Detail = "NCCL was about to join ports of the two kinds, which cannot talk to each other."
 	case len(listed) > 1 && !checked:

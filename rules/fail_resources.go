@@ -73,7 +73,7 @@ func checkSharedMemory(l *launch) *Finding {
 		f = blame(workersOfEvents(crashes))
 		f.Message = "/dev/shm is probably full" + atHosts(f.Hosts)
 		f.Detail = "A process died of SIGBUS while it used NCCL's shared memory transport. That is what touching a page does when /dev/shm has no room for it."
-		f.Evidence = []parse.Line{crashes[0].Line, l.ConnectionBy(parse.SHM).Line}
+		f.Evidence = []parse.Line{crashes[0].Line, l.ConnectionBy(parse.SHM).Line()}
 	default:
 		return nil
 	}

@@ -256,7 +256,7 @@ func (l *launch) connectFailures() []*warn {
 			continue
 		}
 		for _, m := range slices.Backward(process.Messages) {
-			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line) {
+			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line()) {
 				failures = append(failures, l.warnOf(process, m))
 				break
 			}

@@ -59,8 +59,8 @@ func compareLines(a, b parse.Line) int {
 // precedes reports whether a is known to have been printed before b.
 func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
 
-func (s *survey) warnOf(process *topo.Process, m parse.Message) *warn {
-	return &warn{symptom: s.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line, who: process.Worker(m.Device)}
+func (s *survey) warnOf(process *topo.Process, m topo.Message) *warn {
+	return &warn{symptom: s.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line(), who: process.Worker(m.Device)}
 }
 
 func (l *launch) addWarnings(process *topo.Process) {
@@ -169,7 +169,7 @@ func (l *launch) mayHang() bool { return l.troubled || l.StuckInInit() || l.Empt
 func firstMessage(process *topo.Process, patterns ...string) parse.Line {
 	for _, m := range process.Messages {
 		if matchesAnyWording(m.Text, patterns...) {
-			return m.Line
+			return m.Line()
 		}
 	}
 	return parse.Line{}

@@ -65,7 +65,7 @@ type affinity struct {
 }
 
 type affinityMessage struct {
-	*parse.Message
+	*topo.Message
 	launch *topo.Launch
 }
 
@@ -165,7 +165,7 @@ func (n *node) crampedCore(affinities *affinityCache, oneIsTooMany bool) parse.L
 		}
 		key := core{message.launch, found.cpus[0]}
 		if other, taken := gpuOn[key]; taken && other != found.gpu || oneIsTooMany {
-			return message.Line
+			return message.Line()
 		}
 		gpuOn[key] = found.gpu
 	}
@@ -178,7 +178,7 @@ func (n *node) farSocket(affinities *affinityCache) parse.Line {
 	var bound []int
 	for _, message := range n.affinities {
 		if found := affinities.of(message.Text, n); found.ok && found.cpus == nil {
-			return message.Line
+			return message.Line()
 		} else if found.ok && !slices.Contains(bound, found.gpu) {
 			bound = append(bound, found.gpu)
 		}

@@ -59,8 +59,8 @@ type node struct {
 	StagedReceive   parse.Line
 	P2PReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
 	MultiNodeNVLink bool
-	UsedNICs        nicSet                    // indexes into listed
-	signs           [signCount]*parse.Message // the first of each
+	UsedNICs        nicSet                   // indexes into listed
+	signs           [signCount]*topo.Message // the first of each
 	affinities      []affinityMessage
 }
 
@@ -73,14 +73,14 @@ type extent struct {
 // tally counts connections and keeps an example.
 type tally struct {
 	Count   int
-	Example *topo.Via // nil while count is 0
+	Example *topo.Connection // nil while count is 0
 }
 
 func (t tally) Line() parse.Line {
 	if t.Example == nil {
 		return parse.Line{}
 	}
-	return t.Example.Line
+	return t.Example.Line()
 }
 
 // Network returns the name of the network of its example, if it has one.
@@ -93,8 +93,8 @@ func (t tally) Network() string {
 
 func (t *tally) add(c *topo.Connection) {
 	t.Count += max(1, c.ChannelCount())
-	if t.Example == nil || t.Example.Line.Text == "" {
-		t.Example = c.Via
+	if t.Example == nil {
+		t.Example = c
 	}
 }
 
@@ -281,7 +281,7 @@ func (n *node) readNetConnection(c *topo.Connection) {
 	default:
 		n.Staged.add(c)
 		if c.Direction == topo.Receive && n.StagedReceive.Text == "" {
-			n.StagedReceive = c.Line
+			n.StagedReceive = c.Line()
 		}
 	}
 	if c.Route.Device >= 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // sign is a kind of message that tells how a host is set up.
@@ -108,7 +109,7 @@ func (r *readings) read(text string) reading {
 // readMessages notes a node's signs and affinities.
 func (r *readings) readMessages(n *node) {
 	// The processes of a host mostly print the same texts in the same order.
-	var before []parse.Message
+	var before []topo.Message
 	found := make([]reading, 0, 64) // for each of those
 	for _, process := range n.Host.Processes {
 		for i := range process.Messages {
@@ -146,5 +147,7 @@ func (n *node) said(s sign) parse.Message {
 	if !n.has(s) {
 		return parse.Message{}
 	}
-	return *n.signs[s]
+	said := *n.signs[s].Message
+	said.Line = n.signs[s].Line()
+	return said
 }

@@ -91,7 +91,7 @@ func releasesByWording(process *topo.Process) releaseSpan {
 	}
 	lines := []parse.Line{process.Bootstrap.Line}
 	for _, message := range process.Messages {
-		lines = append(lines, message.Line)
+		lines = append(lines, message.Line())
 	}
 	if len(process.Ranks) > 0 {
 		lines = append(lines, process.Ranks[0].Started)

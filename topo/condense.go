@@ -77,8 +77,8 @@ func (e *earlierFiles) condense(summary *Summary, place int) {
 	} else if len(e.setups) < maxShared {
 		e.setups = append(e.setups, p.Setup)
 	}
-	if kept := slices.DeleteFunc(p.Messages, func(m parse.Message) bool { return m.Routine && e.saidBefore(m.Text, place) }); len(kept) < len(p.Messages) {
-		p.Messages = append([]parse.Message(nil), kept...)
+	if kept := slices.DeleteFunc(p.Messages, func(m Message) bool { return m.Routine && e.saidBefore(m.Text, place) }); len(kept) < len(p.Messages) {
+		p.Messages = append([]Message(nil), kept...)
 	}
 	searched := e.searched
 	for _, rank := range p.Members {

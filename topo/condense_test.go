@@ -64,7 +64,7 @@ func TestAHostsFilesShareAllButWhatSetsThemApart(t *testing.T) {
 	for _, rank := range job.Communicators[0].Ranks {
 		lines := []parse.Line{rank.Started, rank.Completed, rank.Process.Driver.Line}
 		for _, c := range rank.Connections {
-			lines = append(lines, c.Line)
+			lines = append(lines, c.Line())
 		}
 		for _, line := range lines {
 			if source := strings.Split(files[line.Path], "\n")[line.Number-1]; line.Text == "" || !strings.Contains(source, line.Text) {

@@ -53,7 +53,7 @@ type scratch struct {
 	recent           processCache
 	spareSetups      []*setupFold // blank
 	spareFolds       []*processFold
-	spareMessages    spareLists[parse.Message]
+	spareMessages    spareLists[Message]
 	spareConnections [8][][]Connection // by capacity, in steps
 }
 
@@ -168,7 +168,7 @@ func (f *folder) finish() inputLog {
 	kept := slices.DeleteFunc(f.processes, func(p *processFold) bool {
 		// In an input whose lines have headers, the few that lack one are the ends of torn lines.
 		const fewAmong = 10
-		return p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn })
+		return p.host.name == "" && p.lines*fewAmong < f.lines && !slices.ContainsFunc(p.Messages, func(m Message) bool { return m.Warn })
 	})
 	for _, p := range kept {
 		p.setup.finish() // processes may share one

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // hostFold is a host name in one input.
@@ -293,7 +292,7 @@ func (f *folder) isOverwritten(p, whole *processFold) bool {
 	// Containers repeat low ids, and there a name like its neighbours' is a real host that has said little.
 	// Nor may a warning be laid on another host by a guess.
 	const containerPIDs = 1024
-	warns := slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return m.Warn })
+	warns := slices.ContainsFunc(p.Messages, func(m Message) bool { return m.Warn })
 	if p.pid >= containerPIDs && !warns && !words.LikeContainer(whole.host.name) {
 		return true
 	}

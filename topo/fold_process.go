@@ -83,7 +83,7 @@ func (f *folder) addMessage(p *processFold, t *threadFold, r *scan.Record) {
 	if at < 0 && kept < maxMessages {
 		at = len(p.Messages)
 		p.kinds = append(p.kinds, kind)
-		p.Messages = append(f.spareMessages.withRoom(p.Messages), f.message(r))
+		p.Messages = append(f.spareMessages.withRoom(p.Messages), Message{new(f.message(r))})
 	}
 	if at >= 0 {
 		if p.Messages[at].Count++; r.Warn {
@@ -131,7 +131,7 @@ func (p *processFold) addFrame(t *threadFold, r *scan.Record) bool {
 	const nearLines = 4
 	if t.warning == 0 {
 		if p.warning == 0 || !slices.ContainsFunc(p.threads, func(other threadFold) bool { return other.warning == p.warning }) &&
-			r.Number-p.Messages[p.warning-1].Line.Number > nearLines {
+			r.Number-p.Messages[p.warning-1].Line().Number > nearLines {
 			return false
 		}
 		t.warning = p.warning

@@ -56,7 +56,7 @@ type Process struct {
 	// Messages keeps, in order, the first few distinct texts of each kind of
 	// message that has no field of its own, WARNs included. In a job of more than 4,096
 	// ranks, an INFO message that a host's processes print alike is kept for only one of them.
-	Messages    []parse.Message `json:",omitzero"`
+	Messages    []Message `json:",omitzero"`
 	First, Last parse.Line
 }
 
@@ -183,3 +183,22 @@ type Topology struct {
 	Host       *Host // nil where that cannot be told
 	Line       parse.Line
 }
+
+// Message is an INFO or a WARN of one process.
+type Message struct {
+	*parse.Message // shared by the processes that print the same text
+}
+
+// Line returns the process's first line with the message.
+func (m Message) Line() parse.Line {
+	if m.Message == nil {
+		return parse.Line{}
+	}
+	return m.Message.Line
+}
+
+// Line returns the rank's first line that shows the connection.
+func (c *Connection) Line() parse.Line { return c.Via.Line }
+
+// CallLine returns the rank's own COLL line for History.Recent[i].
+func (r *Rank) CallLine(i int) parse.Line { return r.History.Recent[i].Line }

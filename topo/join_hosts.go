@@ -134,8 +134,8 @@ func (h *Host) sumUp() {
 					used = append(used, c.Route.Device)
 				}
 				// Of the lines that decide it, the longest is one that has kept its header.
-				if !h.GDR.Known() || c.Route.GDR && !h.GDR.Value || c.Route.GDR == h.GDR.Value && len(c.Line.Text) > 2*len(h.GDR.Line.Text) {
-					h.GDR = logged(c.Route.GDR, c.Line)
+				if !h.GDR.Known() || c.Route.GDR && !h.GDR.Value || c.Route.GDR == h.GDR.Value && len(c.Line().Text) > 2*len(h.GDR.Line.Text) {
+					h.GDR = logged(c.Route.GDR, c.Line())
 				}
 			}
 		}

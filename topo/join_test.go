@@ -168,7 +168,7 @@ func TestNoiseDoesNotPushOutTheFatalWarning(t *testing.T) {
 	for _, message := range messages {
 		lines += message.Count
 	}
-	got := fmt.Sprintf("%d messages for %d lines: %s %s %d %q line %d", len(messages), lines, last.Site, last.Text, last.Device, last.Trace, last.Line.Number)
+	got := fmt.Sprintf("%d messages for %d lines: %s %s %d %q line %d", len(messages), lines, last.Site, last.Text, last.Device, last.Trace, last.Line().Number)
 	if want := `9 messages for 1001 lines: misc/shm.cc:7 Cuda failure 2 'out of memory' 1 ["transport/shm.cc:8 -> 1" "group.cc:63 -> 1 [Async thread]"] line 1001`; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -253,7 +253,7 @@ func TestLargeJobSharesSetupUntilContradicted(t *testing.T) {
 		oak:2 1 Setting affinity for GPU 1 to 01
 		oak:1 0 comm 0xa rank 0 nranks 8192 cudaDev 0 busId 100 commId 0x11 - Init START`)
 	p := job.Hosts[0].Processes
-	got := fmt.Sprint(p[0].Setup == p[1].Setup, " ", p[1].Env["NCCL_PROTO"].Value, " ", p[2].Env["NCCL_PROTO"].Value, " ", p[0].Messages[0].Line.Text, "; ", len(p[1].Messages), " ", p[1].Messages[0].Text)
+	got := fmt.Sprint(p[0].Setup == p[1].Setup, " ", p[1].Env["NCCL_PROTO"].Value, " ", p[2].Env["NCCL_PROTO"].Value, " ", p[0].Messages[0].Line().Text, "; ", len(p[1].Messages), " ", p[1].Messages[0].Text)
 	if want := "true Simple LL NCCL INFO Failed to open libibverbs.so[.1]; 1 Setting affinity for GPU 1 to 01"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

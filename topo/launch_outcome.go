@@ -59,7 +59,7 @@ func (p *Process) TornDown() bool {
 // The ncclCommInitAll of 2.4 does not say so, but its first launch does.
 func (p *Process) Initialized() bool {
 	return slices.ContainsFunc(p.Ranks, func(rank *Rank) bool { return rank.Completed.Seen() }) ||
-		slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return strings.Contains(m.Text, "Launch mode") })
+		slices.ContainsFunc(p.Messages, func(m Message) bool { return strings.Contains(m.Text, "Launch mode") })
 }
 
 // StuckInInit reports whether the INFO log begins, and ends before any communicator is ready.

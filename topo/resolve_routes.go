@@ -160,6 +160,6 @@ func networkNamed(name string, u usage, processes []*Process) Fact[Network] {
 // said reports whether any of the processes printed a message that holds the text.
 func said(processes []*Process, text string) bool {
 	return slices.ContainsFunc(processes, func(p *Process) bool {
-		return slices.ContainsFunc(p.Messages, func(m parse.Message) bool { return strings.Contains(m.Text, text) })
+		return slices.ContainsFunc(p.Messages, func(m Message) bool { return strings.Contains(m.Text, text) })
 	})
 }
