@@ -28,6 +28,8 @@ const (
 	KindProfile   Kind = "pytorch-profiler"
 	KindInspector Kind = "nccl-inspector"
 	KindSettings  Kind = "nccl-variables"
+	KindSwitches  Kind = "switch-map"
+	KindResult    Kind = "saved-result"
 )
 
 // Documents is everything in one input that is not an NCCL INFO or WARN line. It is plain data.
@@ -50,6 +52,8 @@ type Documents struct {
 	Events      []Event
 	Flights     []*FlightDump
 	Traces      []*Trace
+	Switches    []Switch
+	SavedRuns   []SavedRun
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem
 	// Used lists the lines that all this was read from. The other lines change nothing.

@@ -18,13 +18,12 @@ type inventory struct {
 	common   []*Topology
 	gpuNames []Fact[string]       // the first of each
 	searches []parse.SearchResult // from graph XML
-	// settings holds the variables that belong to no one table.
-	settings map[string][]parse.Setting
-	noP2P    bool // a P2P matrix has no pair that is OK
+	*looseSettings
+	noP2P bool // a P2P matrix has no pair that is OK
 }
 
 func takeInventory(j *Job) *inventory {
-	inv := &inventory{hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parse.Port{}, settings: map[string][]parse.Setting{}}
+	inv := &inventory{hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parse.Port{}, looseSettings: tieSettings(j)}
 	for _, host := range j.Hosts {
 		inv.hosts[host.Name] = append(inv.hosts[host.Name], host)
 	}
@@ -55,33 +54,8 @@ func takeInventory(j *Job) *inventory {
 			// With "n" the matrix asks for NVLink, which says nothing of PCIe.
 			inv.noP2P = inv.noP2P || matrix.Capability != "n" && len(matrix.Cells) > 1 && !slices.Contains(slices.Concat(matrix.Cells...), "OK")
 		}
-		inv.addSettings(documents)
 	}
 	return inv
-}
-
-func (inv *inventory) addSettings(documents *parse.Documents) {
-	ofTable := map[parse.Setting]bool{}
-	for _, table := range documents.Tables {
-		for _, setting := range table.Settings {
-			ofTable[setting] = true
-		}
-	}
-	for _, setting := range documents.Settings {
-		if !ofTable[setting] {
-			inv.settings[setting.Name] = append(inv.settings[setting.Name], setting)
-		}
-	}
-}
-
-// envNear returns the loose variables, each with the value that stands nearest to a line.
-func (inv *inventory) envNear(line parse.Line) Env {
-	env := Env{}
-	for name := range inv.settings {
-		setting, _ := nearest(line, inv.settings[name], func(s parse.Setting) parse.Line { return s.Line })
-		env[name] = logged(setting.Value, setting.Line)
-	}
-	return env
 }
 
 // hostOf returns the host of a table's device, or nil.

@@ -1,0 +1,185 @@
+package fleet
+
+import (
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/hostlist"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Analysis is what a set of runs shows.
+type Analysis struct {
+	// Results has the runs that were judged, in the order given. Those of earlier sweeps are only in History.
+	Results []*Result
+	// Series is sorted by size, the largest first.
+	Series   []*Series
+	Culprits []*Culprit
+	Hosts    []HostVerdict
+	Doubts   []Doubt
+	// History has each sweep over the fleet, the judged one last. It is empty if there is only that one.
+	History []Sweep
+
+	switches *switchMap
+}
+
+// Analyze compares runs. The switches may be none.
+func Analyze(runs []*Run, switches []parse.Switch) *Analysis {
+	sweeps := splitSweeps(runs)
+	cabling := newSwitchMap(switches)
+	if len(sweeps) < 2 {
+		return analyzeSweep(runs, cabling)
+	}
+	var history []Sweep
+	for _, sweep := range sweeps {
+		history = append(history, Sweep{Sources: sourcesOf(sweep), Analysis: analyzeSweep(sweep, cabling)})
+	}
+	latest := *history[len(history)-1].Analysis
+	latest.History = history
+	latest.recallRelapses()
+	return &latest
+}
+
+func analyzeSweep(runs []*Run, switches *switchMap) *Analysis {
+	a := &Analysis{switches: switches, Results: resultsOf(runs)}
+	a.Series = formSeries(a.Results)
+	compared := a.Compared()
+	for _, s := range compared {
+		s.explain(switches)
+	}
+	blameRepeatedLinks(compared)
+	for _, s := range compared {
+		s.blameLinks()
+	}
+	blameRails(a.Series)
+	a.Culprits = gatherCulprits(a.Series)
+	a.Hosts = a.judgeHosts()
+	a.Doubts = a.findDoubts()
+	return a
+}
+
+func resultsOf(runs []*Run) []*Result {
+	results := make([]*Result, len(runs))
+	for i, run := range runs {
+		results[i] = &Result{Run: run}
+	}
+	return results
+}
+
+// Compared returns the series in which hosts were compared.
+func (a *Analysis) Compared() []*Series {
+	return filter(a.Series, func(s *Series) bool { return s.Compared })
+}
+
+// CulpritsOf returns the culprits of one kind.
+func (a *Analysis) CulpritsOf(kind Kind) []*Culprit {
+	return filter(a.Culprits, func(c *Culprit) bool { return c.Kind == kind })
+}
+
+// Differing returns the names of the settings in which the series are not all alike.
+func (a *Analysis) Differing() []string {
+	var measured []Settings
+	for _, s := range filter(a.Series, func(s *Series) bool { return s.Bytes > 0 }) {
+		measured = append(measured, s.Settings)
+	}
+	names := differing(measured...)
+	for _, s := range filter(a.Series, func(s *Series) bool { return s.Bytes == 0 }) {
+		shown := func(name string) bool { return !s.Results[0].printedLate(name) }
+		names = append(names, filter(differing(a.Series[0].Settings, s.Settings), shown)...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// Verdict says what to do with a host.
+type Verdict string
+
+// The verdicts.
+const (
+	// Healthy: it reached the usual figure, and nothing is put down to it.
+	Healthy Verdict = "healthy"
+	// Drain: the runs prove it slow or failing, always or at times, on all rails or on one.
+	Drain Verdict = "drain"
+	// Retest: it is a suspect, or it was only in bad runs that something else may explain.
+	Retest Verdict = "retest"
+	// Untested: none of its runs could be compared with those of other hosts.
+	Untested Verdict = "untested"
+)
+
+// HostVerdict is the verdict on one host.
+type HostVerdict struct {
+	Name    string
+	Verdict Verdict
+	// Culprit is the reason for Drain or Retest, if there is one.
+	Culprit *Culprit
+	// Results holds all of its runs.
+	Results []*Result
+}
+
+func (a *Analysis) judgeHosts() []HostVerdict {
+	blamed := map[string]*Culprit{}
+	for _, c := range a.Culprits {
+		for _, host := range c.Hosts {
+			if earlier := blamed[host]; c.Kind != Link && (earlier == nil || c.Proven && !earlier.Proven) {
+				blamed[host] = c
+			}
+		}
+	}
+	runsOf, names := byHost(a.Results), hostsOf(a.Results)
+	for _, r := range a.Results {
+		for _, host := range r.Mentioned {
+			runsOf[host], names = append(runsOf[host], r), append(names, host)
+		}
+	}
+	var verdicts []HostVerdict
+	for _, name := range hostlist.Sorted(names) {
+		host := HostVerdict{Name: name, Culprit: blamed[name], Results: runsOf[name]}
+		compared := filter(host.Results, (*Result).isCompared)
+		switch {
+		case host.Culprit != nil && host.Culprit.Proven:
+			host.Verdict = Drain
+		case host.Culprit != nil:
+			host.Verdict = Retest
+		case slices.ContainsFunc(compared, func(r *Result) bool { return !r.Bad() }):
+			host.Verdict = Healthy
+		case slices.ContainsFunc(host.Results, (*Result).Bad):
+			host.Verdict = Retest
+		default:
+			host.Verdict = Untested
+		}
+		verdicts = append(verdicts, host)
+	}
+	return verdicts
+}
+
+func (r *Result) isCompared() bool { return r.Series != nil && r.Series.Compared && len(r.Hosts) > 0 }
+
+// Order returns the hosts of a series so that its structure shows: group by group, or else switch by switch, with the
+// hosts that are to blame last. It also returns where each group ends.
+func (a *Analysis) Order(s *Series) (hosts []string, ends []int) {
+	groups := s.Groups
+	if boundaries := a.CulpritsOf(Boundary); len(boundaries) > 0 && groups == nil {
+		groups = boundaries[0].Groups // so that all matrices of a fleet look alike
+	}
+	if groups == nil {
+		groups = a.switches.leafGroups(s.Hosts)
+	}
+	verdicts := map[string]Verdict{}
+	for _, host := range a.Hosts {
+		verdicts[host.Name] = host.Verdict
+	}
+	p := partitionOf(groups)
+	blocks := make([][]string, len(groups)+1)
+	for _, last := range []bool{false, true} {
+		for _, host := range filter(s.Hosts, func(host string) bool { return (verdicts[host] == Drain) == last }) {
+			block, placed := p[host]
+			if !placed {
+				block = len(groups)
+			}
+			blocks[block] = append(blocks[block], host)
+		}
+	}
+	for _, block := range filter(blocks, func(block []string) bool { return len(block) > 0 }) {
+		hosts = append(hosts, block...)
+		ends = append(ends, len(hosts))
+	}
+	return hosts, ends
+}
