@@ -1,5 +1,7 @@
 package parse
 
+import "github.com/ncclscope/ncclscope/internal/message"
+
 // NVLinkStatus is one GPU of nvidia-smi nvlink -s.
 type NVLinkStatus struct {
 	GPU      int
@@ -67,3 +69,6 @@ type Setting struct {
 	Name, Value string
 	Line        Line
 }
+
+// Kind returns what the device is to NCCL.
+func (d PCIDevice) Kind() message.Device { return message.IdentifyDevice(d.Class, d.Name) }

@@ -1,6 +1,10 @@
 package parse
 
-import "github.com/ncclscope/ncclscope/internal/message"
+import (
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+)
 
 // Route is what follows "via" on a connection line.
 type Route struct {
@@ -14,6 +18,9 @@ type Route struct {
 	Mode      string // P2P and SHM: "IPC", "CUMEM", "direct pointer", "MNNVL", "direct/direct"
 }
 
+// Reads reports whether the receiver reads from its peer's memory, as NCCL has it do only between A100s on NVLink.
+func (r *Route) Reads() bool { return strings.Contains(r.Text, "/read") }
+
 // NetDevice is one entry of a process's list of network devices.
 type NetDevice struct {
 	Index     int
@@ -24,6 +31,9 @@ type NetDevice struct {
 	Gbps      float64 // 0 unless a line states it
 	Line      Line
 }
+
+// Kind returns what the device's name says of it.
+func (d NetDevice) Kind() message.Interface { return message.IdentifyInterface(d.Name) }
 
 // Message is the text of an NCCL line after INFO or WARN.
 type Message struct {
@@ -41,6 +51,12 @@ type Message struct {
 	// Match is its entry in the table of messages, with its fields, or nil. It is never stored.
 	Match *message.Match `json:"-"`
 }
+
+// Match looks up a line that the model keeps only as the evidence for a fact.
+func (l Line) Match() *message.Match { return message.Identify(l.Text) }
+
+// DayOfYear returns the day with which the line is stamped, from 1, or 0.
+func (l Line) DayOfYear() int { return message.DayOfYear(l.Text) }
 
 // Identify sets Match from the text.
 func (m *Message) Identify() { m.Match = message.Identify(m.Text) }

@@ -1,5 +1,7 @@
 package parse
 
+import "strings"
+
 // Table is one sweep over sizes by an nccl-tests program. A run with several types or operations gives several.
 type Table struct {
 	// Collective is empty where neither a name nor the columns tell.
@@ -61,3 +63,6 @@ type Measurement struct {
 	Micros, AlgBandwidth, BusBandwidth float64
 	Wrong                              int64 // #wrong; 0 for N/A and for the old error column
 }
+
+// ShowsRounding reports whether the error column of an old nccl-tests holds a value such as 5e-07.
+func (r Row) ShowsRounding() bool { return strings.Contains(r.Line.Text, "e-0") }

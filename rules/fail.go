@@ -72,7 +72,7 @@ func (l *launch) fallout(cause *Finding) string {
 	guilty := setOf(cause.Hosts)
 	var innocent []string
 	for _, c := range l.warns {
-		if c.symptom.weight() == echo && c.who.Host != "" && !guilty[c.who.Host] {
+		if c.weight() == echo && c.who.Host != "" && !guilty[c.who.Host] {
 			innocent = append(innocent, c.who.Host)
 		}
 	}

@@ -2,11 +2,10 @@ package rules
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -23,7 +22,7 @@ var driverTooOld = register(&rule{
 })
 
 func checkDriver(l *launch) *Finding {
-	complaints := l.warnsOf(sayDriverTooOld)
+	complaints := l.warnsOf(message.SaysDriverTooOld)
 	if len(complaints) == 0 {
 		return nil
 	}
@@ -53,10 +52,8 @@ var _ = register(&rule{
 	stage: stageOwnFault, diagnose: checkDuplicateGPU,
 })
 
-var duplicateRanks = regexp.MustCompile(`rank (\d+) and rank (\d+) both on CUDA device ([0-9a-f]+)`)
-
 func checkDuplicateGPU(l *launch) *Finding {
-	complaints := l.warnsOf(sayDuplicateGPU)
+	complaints := l.warnsOf(message.SaysDuplicateGPU)
 	if len(complaints) == 0 {
 		return nil
 	}
@@ -66,17 +63,17 @@ func checkDuplicateGPU(l *launch) *Finding {
 	shared := map[string]bool{} // the GPUs of the first host that complains
 	var named []int
 	for _, c := range complaints {
-		found := duplicateRanks.FindStringSubmatch(c.text)
-		if found == nil {
+		first, _ := c.match.Int(message.Rank)
+		second, ok := c.match.Int(message.OtherRank)
+		if !ok {
 			continue
 		}
-		first, second := decimal(found[1]), decimal(found[2])
 		if named = append(named, first, second); len(named) == 2 {
-			busID, _ := strconv.ParseUint(found[3], 16, 64) // too long a number is no address, and reads as the largest
+			busID, _ := strconv.ParseUint(c.match.Text(message.BusID), 16, 64) // too long a number is no address, and reads as the largest
 			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.who.Host}))
 		}
 		if c.who.Host == complaints[0].who.Host {
-			shared[found[3]] = true
+			shared[c.match.Text(message.BusID)] = true
 		}
 	}
 	if len(named) > 0 {
@@ -104,20 +101,20 @@ var _ = register(&rule{
 
 func checkNVLS(l *launch) *Finding {
 	wentWithout := func(p *topo.Process) bool {
-		return l.byHost[p.Host].has(signMulticastUnbound) && firstMessage(p, withoutNVLS).Seen()
+		return l.byHost[p.Host].has(message.WithoutNVLS) && firstMessage(p, message.WithoutNVLS).Seen()
 	}
 	var f *Finding
-	if complaints := l.warnsOf(sayNoFabricManager); len(complaints) > 0 {
+	if complaints := l.warnsOf(message.SaysNoFabricManager); len(complaints) > 0 {
 		f = blameWarns(complaints)
 		f.Message = "The NVSwitch fabric is not up" + atHosts(f.Hosts)
 		f.Detail = "CUDA error 802 means that Fabric Manager has not set up the NVSwitches. No NCCL variable gets round it."
-	} else if complaints := l.warnsOf(sayNVLS); len(complaints) > 0 {
+	} else if complaints := l.warnsOf(message.SaysNVLS); len(complaints) > 0 {
 		f = blameWarns(complaints)
 		f.Message = "NVLink SHARP (NVLS) could not be set up" + atHosts(f.Hosts)
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
 	} else if degraded := filter(l.onePerHost, wentWithout); len(degraded) > 0 {
-		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{firstMessage(degraded[0], withoutNVLS)}}
+		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{firstMessage(degraded[0], message.WithoutNVLS)}}
 		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."
 	} else {
@@ -126,8 +123,6 @@ func checkNVLS(l *launch) *Finding {
 	f.Confirm = "Run systemctl status nvidia-fabricmanager there, and read /var/log/fabricmanager.log."
 	return f
 }
-
-const withoutNVLS = "Proceeding without NVLS support"
 
 var _ = register(&rule{
 	Doc: Doc{
@@ -140,7 +135,7 @@ var _ = register(&rule{
 })
 
 func checkIMEX(l *launch) *Finding {
-	complaints := l.warnsOf(sayIMEX)
+	complaints := l.warnsOf(message.SaysIMEX)
 	if len(complaints) == 0 {
 		return nil
 	}
@@ -148,12 +143,12 @@ func checkIMEX(l *launch) *Finding {
 	f.Message = "Multi-node NVLink does not work" + atHosts(f.Hosts)
 	f.Detail = "The GPUs share an NVLink domain, but NCCL cannot share memory across it. IMEX provides that."
 	f.Confirm = "Run ls /dev/nvidia-caps-imex-channels inside the job's container, and nvidia-imex-ctl -N on the host."
-	switch text := complaints[0].text; {
-	case strings.Contains(text, "imex-channels"):
+	switch {
+	case complaints[0].is(message.NoIMEXChannel):
 		f.Message = "The job has no IMEX channel" + atHosts(f.Hosts) + ", so multi-node NVLink fails"
 		f.Detail = "The GPUs share an NVLink domain, but NCCL may not allocate fabric memory without a channel device."
 		f.Fix = "Give the job a device under /dev/nvidia-caps-imex-channels: on Kubernetes through a ComputeDomain, with Docker through NVIDIA_IMEX_CHANNELS."
-	case strings.Contains(text, "nvidia-imex-ctl"):
+	case complaints[0].is(message.NoIMEXDaemon):
 		f.Message = "The IMEX daemon does not work" + atHosts(f.Hosts) + ", so multi-node NVLink fails"
 		f.Detail = "NCCL could allocate fabric memory, so the channel device is there, but could not export and import it."
 		f.Fix = "Run nvidia-imex on every node of the NVLink domain, with the same nodes_config.cfg."

@@ -3,10 +3,10 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -45,10 +45,8 @@ var versionMismatch = register(&rule{
 	stage: stageDisagreement, diagnose: checkVersions,
 })
 
-var mismatchedVersions = regexp.MustCompile(`rank (\d+) version (\d+) rank (\d+) version (\d+)`)
-
 func checkVersions(l *launch) *Finding {
-	told := l.warnsOf(sayOtherVersion)
+	told := l.warnsOf(message.SaysOtherVersion)
 	var f *Finding
 	for _, processes := range l.mustAgree() {
 		if f = oddVersion(processes, l.mayHang() && !l.explained); f != nil {
@@ -63,7 +61,7 @@ func checkVersions(l *launch) *Finding {
 	}
 	f.Severity = errorIf(l.troubled)
 	f.Detail = sentences(f.Detail, "Ranks exchange structures whose layout changes between releases, so they fail or hang.")
-	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(sayOtherVersion, sayTruncated))...)
+	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(message.SaysOtherVersion, message.SaysTruncated))...)
 	f.Confirm = "While the job runs, compare grep -m1 libnccl /proc/PID/maps for a rank on each host."
 	return f
 }
@@ -131,8 +129,10 @@ func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 	type sighting struct{ rank, version int }
 	var sightings []sighting
 	for _, c := range told {
-		if found := mismatchedVersions.FindStringSubmatch(c.text); found != nil {
-			sightings = append(sightings, sighting{decimal(found[3]), decimal(found[4])}, sighting{decimal(found[1]), decimal(found[2])})
+		if c.match.Has(message.OtherVersion) {
+			number := func(field *message.Field) int { return decimal(c.match.Text(field)) }
+			sightings = append(sightings,
+				sighting{number(message.OtherRank), number(message.OtherVersion)}, sighting{number(message.Rank), number(message.Version)})
 		}
 	}
 	var distinct []sighting
@@ -166,20 +166,22 @@ var netMismatch = register(&rule{
 })
 
 // fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
-var fallbackReasons = []struct{ pattern, reason string }{
-	{" open libibverbs", "It cannot load libibverbs."},
-	{"Unable to open device", "It cannot open its RDMA device."},
-	{"NET/OFI…fail", "Its OFI plugin failed to start."},
-	{"No device found", "It sees no active RDMA port."},
-	{"NET/Plugin…o plugin found", "It did not find the network plugin."},
-	{"NET/Plugin…Could not find", "It did not find the network plugin."},
+var fallbackReasons = []struct {
+	entry  *message.Entry
+	reason string
+}{
+	{message.NoVerbsLibrary, "It cannot load libibverbs."},
+	{message.CannotOpenNIC, "It cannot open its RDMA device."},
+	{message.OFIGaveUp, "Its OFI plugin failed to start."},
+	{message.NoRDMADevice, "It sees no active RDMA port."},
+	{message.NoNetPlugin, "It did not find the network plugin."},
 }
 
 func checkNetworks(l *launch) *Finding {
 	if l.finished || l.MovedData() {
 		return nil
 	}
-	told := append(l.warnsOf(sayOtherNetwork), l.discardedSockets()...)
+	told := append(l.warnsOf(message.SaysOtherNetwork), l.discardedSockets()...)
 	var f *Finding
 	for _, processes := range l.mustAgree() {
 		if f = oddNetwork(processes); f != nil {
@@ -191,7 +193,7 @@ func checkNetworks(l *launch) *Finding {
 	}
 	if f == nil {
 		// The line holds the type received and then the process's own.
-		f = &Finding{Hosts: blameWarns(filter(told, func(c *warn) bool { return matchesAnyWording(c.text, "!= 3", "expected 3") })).Hosts}
+		f = &Finding{Hosts: blameWarns(filter(told, func(c *warn) bool { return c.match.Text(message.OwnSocketType) == message.SocketNetwork })).Hosts}
 		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
 		f.Detail = "Of the types in that line, 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
@@ -205,14 +207,14 @@ func checkNetworks(l *launch) *Finding {
 
 // discardedSockets returns the INFO lines with which 2.30 drops a connection of the other network, and waits on.
 func (l *launch) discardedSockets() []*warn {
-	if !slices.ContainsFunc(l.onePerHost, func(p *topo.Process) bool { return l.byHost[p.Host].has(signWrongSocketType) }) {
+	if !slices.ContainsFunc(l.onePerHost, func(p *topo.Process) bool { return l.byHost[p.Host].has(message.OtherNetwork) }) {
 		return nil
 	}
 	var told []*warn
 	for _, process := range l.Processes {
 		for _, m := range process.Messages {
-			if !m.Warn && l.symptomOf(m.Text) == sayOtherNetwork {
-				told = append(told, l.warnOf(process, m))
+			if !m.Warn && m.Match.Is(message.OtherNetwork) {
+				told = append(told, warnOf(process, m))
 			}
 		}
 	}
@@ -249,7 +251,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 		return f
 	}
 	for _, fallback := range fallbackReasons {
-		if line := firstMessageOnHost(odd[0], fallback.pattern); line.Seen() && !firstMessageOnHost(usual[0], fallback.pattern).Seen() {
+		if line := firstMessageOnHost(odd[0], fallback.entry); line.Seen() && !firstMessageOnHost(usual[0], fallback.entry).Seen() {
 			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
 			break
 		}
@@ -282,7 +284,7 @@ func checkVariables(l *launch) *Finding {
 	if l.finished {
 		return nil
 	}
-	symptoms := l.warnsOf(sayOtherSize, sayTruncated, sayBrokenRing)
+	symptoms := l.warnsOf(message.SaysOtherSize, message.SaysTruncated, message.SaysBrokenRing)
 	hangs := l.troubled && !l.MovedData() && len(l.deaths()) == 0 && !l.hasClues()
 	hurt := len(symptoms) > 0 || hangs
 	var f *Finding

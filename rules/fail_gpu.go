@@ -3,11 +3,10 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -37,18 +36,20 @@ var hardwareXids = map[int]string{
 // xidRecoveryAction reports a change in what the GPU needs, which may be a change to nothing.
 const xidRecoveryAction = 154
 
-func isSwitchFault(r topo.Event) bool { return matchesWording(r.Text, "SXid…, Fatal") }
+func isSwitchFault(r topo.Event) bool {
+	return r.Match.Is(message.SwitchXid) && r.Match.Has(message.Fatality)
+}
 
 // hardwareFault says what a line of the kernel log reports, or nothing if it is not a fault of a GPU.
 func hardwareFault(r topo.Event) string {
 	switch {
-	case r.Kind == parse.EventXid && hardwareXids[r.Code] != "" && !strings.Contains(r.Text, "Nonfatal"):
+	case r.Kind == parse.EventXid && hardwareXids[r.Code] != "" && !r.Match.Has(message.Fatality):
 		return fmt.Sprintf("Xid %d, %s", r.Code, hardwareXids[r.Code])
-	case r.Kind == parse.EventXid && r.Code == xidRecoveryAction && matchesAnyWording(r.Text, " to …Reset Required", " to …Reboot Required", " to …Drain"):
+	case r.Kind == parse.EventXid && r.Code == xidRecoveryAction && r.Match.Has(message.Recovery):
 		return fmt.Sprintf("Xid %d, that the GPU needs a reset", r.Code)
 	case isSwitchFault(r):
 		return fmt.Sprintf("SXid %d, a fatal error of an NVSwitch", r.Code)
-	case strings.Contains(r.Text, "fallen off the bus"):
+	case r.Match.Is(message.GPUOffTheBus):
 		return hardwareXids[79]
 	}
 	return ""
@@ -78,7 +79,7 @@ func runGPUFault(p *pass) {
 }
 
 func checkGPU(l *launch, faults []topo.Event) *Finding {
-	complaints := l.warnsOf(sayGPUFault)
+	complaints := l.warnsOf(message.SaysGPUFault)
 	if len(faults) > 0 && (l.failed || len(l.deaths()) > 0) {
 		if own, gpu := l.faultsOfOwnGPUs(faults); len(own) > 0 {
 			f := kernelFault(own, gpu)
@@ -127,11 +128,11 @@ func (l *launch) faultsOfOwnGPUs(faults []topo.Event) (own []topo.Event, gpu top
 	for _, fault := range faults {
 		users := gpus[slot{fault.Who.Host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]
 		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.Who.Host])
-		if elsewhere || daysApart(fault.Line.Text, failure.Text) {
+		if elsewhere || daysApart(fault.Line, failure) {
 			continue
 		}
 		if own = append(own, fault); len(own) == 1 {
-			gpu = likeliestUser(users, fault, l.warnsOf(sayGPUFault))
+			gpu = likeliestUser(users, fault, l.warnsOf(message.SaysGPUFault))
 		}
 	}
 	return own, gpu
@@ -176,26 +177,9 @@ func kernelFault(faults []topo.Event, gpu topo.Worker) *Finding {
 	return f
 }
 
-const monthNames = "JanFebMarAprMayJunJulAugSepOctNovDec"
-
-// loggedDay finds the month and day in an ISO date, in the date of syslog or dmesg -T, and in glog's "E0603 17:48".
-var loggedDay = regexp.MustCompile(`\d{4}-(\d\d)-(\d\d)|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +(\d\d?) \d\d:|\b[EWIF](\d\d?)(\d\d) \d\d:`)
-
 // daysApart reports whether two lines are dated further apart than time zones and a timeout account for.
-func daysApart(a, b string) bool {
-	var days [2]int
-	for i, text := range []string{a, b} {
-		found := loggedDay.FindStringSubmatch(text)
-		if found == nil {
-			return false
-		}
-		month := decimal(found[1] + found[5])
-		if found[3] != "" {
-			month = strings.Index(monthNames, found[3])/len("Jan") + 1
-		}
-		// Most of these formats have no year.
-		days[i] = time.Date(1, time.Month(month), decimal(found[2]+found[4]+found[6]), 0, 0, 0, 0, time.UTC).YearDay()
-	}
-	apart := max(days[0]-days[1], days[1]-days[0])
-	return min(apart, 365-apart) > 1
+func daysApart(a, b parse.Line) bool {
+	first, second := a.DayOfYear(), b.DayOfYear()
+	apart := max(first-second, second-first)
+	return first != 0 && second != 0 && min(apart, 365-apart) > 1
 }

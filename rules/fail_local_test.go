@@ -106,7 +106,7 @@ func TestFaultsOfOneProcess(t *testing.T) {
 			name:  "memlock is unlimited",
 			log:   pair + two[1].warn("misc/ibvwrap.cc:150", noMemory),
 			files: map[string]string{"limits.txt": "max locked memory       (kbytes, -l) unlimited\n"},
-			want:  []want{{rule: "unexplained-failure", says: "although memlock is unlimited"}},
+			want:  []want{{rule: "unexplained-failure", says: "has run out of resources"}},
 		},
 		{
 			name: "registration fails for a bad address",

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -36,7 +37,7 @@ func checkP2P(l *launch) *Finding {
 	if acs := l.redirection; acs.Seen() {
 		f.Detail, f.Evidence = f.Detail+" lspci shows ACS redirection on a bridge.", append(f.Evidence, acs)
 	}
-	if i := slices.IndexFunc(l.job.KernelLog, func(r topo.Event) bool { return matchesAnyWording(r.Text, "IO_PAGE_FAULT", "DMAR") }); i >= 0 {
+	if i := slices.IndexFunc(l.job.KernelLog, func(r topo.Event) bool { return r.Match.Is(message.IOMMUFault) }); i >= 0 {
 		f.Detail, f.Evidence = f.Detail+" The kernel log has faults of the IOMMU.", append(f.Evidence, l.job.KernelLog[i].Line)
 	}
 	if !l.troubled {
@@ -84,9 +85,9 @@ func (l *launch) usesNVLink() bool {
 		return !l.crossesPCIe(matrix)
 	}
 	n, intra := l.byHost[l.Processes[0].Host], l.job.Hints.Intra.Value
-	return n.onBoard() || n.has(signMulticast) || intra == topo.IntraNVSwitch || intra == topo.IntraNVLink || intra == topo.IntraXGMI || !l.hasConnection(func(c *topo.Connection) bool {
+	return n.onBoard() || n.has(message.Multicast) || intra == topo.IntraNVSwitch || intra == topo.IntraNVLink || intra == topo.IntraXGMI || !l.hasConnection(func(c *topo.Connection) bool {
 		// NCCL reads instead of writing only between Ampere GPUs that NVLink joins.
-		return c.Route.Transport == parse.P2P && !strings.HasSuffix(c.Route.Text, "/read")
+		return c.Route.Transport == parse.P2P && !c.Route.Reads()
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -47,7 +48,7 @@ func (l *launch) victims() victims {
 		}
 	}
 	for _, c := range l.warns {
-		if c.symptom.weight() != tolerated && !l.survived(c) {
+		if c.weight() != tolerated && !l.survived(c) {
 			add(c.who, c.line)
 		}
 	}
@@ -125,7 +126,7 @@ func (l *launch) killedForMemory() []topo.Event {
 
 // lossOfPeer returns a line in which a process finds that another is gone or does not answer.
 func (l *launch) lossOfPeer() parse.Line {
-	if lost := l.warnsOf(sayPeerGone, sayRetryExceeded, sayCannotConnect, sayEFAUnreachable); len(lost) > 0 {
+	if lost := l.warnsOf(message.SaysPeerGone, message.SaysRetryExceeded, message.SaysCannotConnect, message.SaysFabricError); len(lost) > 0 {
 		return lost[0].line
 	}
 	for _, r := range l.Events[parse.EventNCCLError] {
@@ -215,7 +216,7 @@ func (l *launch) identify(death topo.Event) topo.Worker {
 func (l *launch) lostPeers() (lost []*warn, gone []string) {
 	timeout := l.FirstEvent(parse.EventTimeout)
 	var peers []string
-	for _, c := range l.warnsOf(sayPeerGone) {
+	for _, c := range l.warnsOf(message.SaysPeerGone) {
 		address, _ := c.peer()
 		peer := l.HostAt(address)
 		ownProxy := peer != "" && topo.BareAddress(peer) == topo.BareAddress(c.who.Host)

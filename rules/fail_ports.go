@@ -3,10 +3,10 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -30,18 +30,18 @@ func checkNICs(l *launch) *Finding {
 	if f != nil {
 		f.Confirm = "Run ibv_devinfo inside the job there, and compare it with a good host's."
 		f.Workaround = "Leave that rail out on every host with NCCL_IB_HCA, at the price of its bandwidth."
-		f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(sayRetryExceeded))...)
+		f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(message.SaysRetryExceeded))...)
 	}
 	return f
 }
 
 func checkPortEvents(l *launch) *Finding {
-	events := filter(l.warns, func(c *warn) bool { return c.symptom == sayPortDown })
+	events := filter(l.warns, func(c *warn) bool { return c.symptom == message.SaysPortDown })
 	if len(events) == 0 {
 		return nil
 	}
 	f := &Finding{Hosts: blameWarns(events).Hosts, Evidence: quoteWarns(events)}
-	f.Message = cmp.Or(events[0].extract(namedHCA), "An RDMA port") + " went down" + atHosts(f.Hosts)
+	f.Message = cmp.Or(events[0].match.Text(message.HCA), "An RDMA port") + " went down" + atHosts(f.Hosts)
 	f.Detail = "The NIC's driver reported it. Transfers through it then run out of retries, mostly on other hosts."
 	if len(setOf(f.Hosts)) > 2 {
 		f.Detail += " So many hosts at once point to a switch."
@@ -53,25 +53,23 @@ func checkPortEvents(l *launch) *Finding {
 	return f
 }
 
-var fewerNICs = regexp.MustCompile(`Rank (\d+) has \d+ local Net devices`)
-
 // checkMissingNICs finds the hosts that lack a device which their peers have.
 func checkMissingNICs(l *launch) *Finding {
 	short, lacking := l.hostsShortOfNICs()
-	counted := l.firstMessage("Rank … local Net devices")
+	counted := l.firstMessage(message.FewerNICs)
 	f := &Finding{Hosts: hostsOfProcesses(short)}
-	if found := fewerNICs.FindStringSubmatch(counted.Text); found != nil {
-		culprit := blame([]topo.Worker{l.WorkerOfRank(decimal(found[1]))})
+	if rank, named := l.firstMatch(message.FewerNICs).Int(message.Rank); named {
+		culprit := blame([]topo.Worker{l.WorkerOfRank(rank)})
 		f.Hosts, f.Ranks = append(f.Hosts, culprit.Hosts...), culprit.Ranks
 	}
 	if len(f.Hosts) == 0 {
 		f.Hosts = l.aloneInNotOpening()
 	}
 	culprits := setOf(f.Hosts)
-	unopened := filter(l.warnsOf(sayCannotOpenNIC), func(c *warn) bool { return culprits[c.who.Host] && c.extract(namedHCA) != "" })
-	refused := l.warnsOf(sayOtherNICCount)
-	hangs := (l.troubled || l.EmptyTable() != nil) && !l.MovedData() && !l.hasWarn(sayCannotConnect, sayPeerGone)
-	hurt := hangs || l.hasWarn(sayRetryExceeded, sayQueuePair, sayBrokenRing, sayOtherSize)
+	unopened := filter(l.warnsOf(message.SaysCannotOpenNIC), func(c *warn) bool { return culprits[c.who.Host] && c.match.Text(message.HCA) != "" })
+	refused := l.warnsOf(message.SaysOtherNICCount)
+	hangs := (l.troubled || l.EmptyTable() != nil) && !l.MovedData() && !l.hasWarn(message.SaysCannotConnect, message.SaysPeerGone)
+	hurt := hangs || l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair, message.SaysBrokenRing, message.SaysOtherSize)
 	differ := len(f.Hosts) > 0 || len(short) > 0 || counted.Seen()
 	if matters := differ && (hurt || len(unopened) > 0); !matters && len(refused) == 0 {
 		return nil
@@ -80,7 +78,7 @@ func checkMissingNICs(l *launch) *Finding {
 	f.Message = "An RDMA device is missing" + atHosts(f.Hosts)
 	f.Detail = "The hosts do not have the same devices, so channels that the others put on that rail find no NIC at the far end."
 	if len(unopened) > 0 {
-		lacking = unopened[0].extract(namedHCA)
+		lacking = unopened[0].match.Text(message.HCA)
 		f.Message, f.Evidence = "NCCL cannot open "+lacking+atHosts(f.Hosts), []parse.Line{unopened[0].line}
 		f.Fix = "Let the job open that device: in a container, pass in its /dev/infiniband/uverbs file; on bare metal, check that file's permissions and dmesg."
 	} else if lacking != "" {
@@ -98,8 +96,8 @@ func checkMissingNICs(l *launch) *Finding {
 
 // aloneInNotOpening returns the hosts that cannot open a device while most can, where transfers fail and no list of devices is logged.
 func (l *launch) aloneInNotOpening() []string {
-	unopened := blameWarns(l.warnsOf(sayCannotOpenNIC)).Hosts
-	if l.hasInfoLog() || !l.hasWarn(sayRetryExceeded, sayQueuePair) || 2*len(setOf(unopened)) > len(l.onePerHost) {
+	unopened := blameWarns(l.warnsOf(message.SaysCannotOpenNIC)).Hosts
+	if l.hasInfoLog() || !l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair) || 2*len(setOf(unopened)) > len(l.onePerHost) {
 		return nil
 	}
 	return unopened
@@ -140,7 +138,7 @@ func portNames(process *topo.Process) []string {
 
 // checkPortStates looks in ibstat's output for a port that NCCL was using when transfers failed.
 func checkPortStates(l *launch) *Finding {
-	if len(l.portsDown) == 0 || !l.hasWarn(sayRetryExceeded, sayQueuePair) {
+	if len(l.portsDown) == 0 || !l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair) {
 		return nil
 	}
 	needed := map[string]int{}
@@ -149,8 +147,8 @@ func checkPortStates(l *launch) *Finding {
 			needed[device.Name] = device.Port
 		}
 	}
-	for _, c := range l.warnsOf(sayRetryExceeded, sayQueuePair) {
-		if name := c.extract(namedHCA); needed[name] == 0 {
+	for _, c := range l.warnsOf(message.SaysRetryExceeded, message.SaysQueuePair) {
+		if name := c.match.Text(message.HCA); needed[name] == 0 {
 			needed[name] = 1
 		}
 	}

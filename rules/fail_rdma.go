@@ -4,28 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
-
-var (
-	localGID  = regexp.MustCompile(`(?:localGid|local GID) ([0-9a-f.]*:[0-9a-f:.]+)`)
-	remoteGID = regexp.MustCompile(`(?:remoteGids?|remote GID) ?([0-9a-f.]*:[0-9a-f:.]+)`)
-	namedHCA  = regexp.MustCompile(`(?:\bhca |on dev |open device |NET/IB : )([a-z]\w*\d\w*)`)
-)
-
-// extract returns what a pattern's first group finds in the complaint, or nothing.
-func (c *warn) extract(pattern *regexp.Regexp) string {
-	if found := pattern.FindStringSubmatch(c.text); found != nil {
-		return found[1]
-	}
-	return ""
-}
 
 var _ = register(&rule{
 	Doc: Doc{
@@ -39,7 +25,7 @@ var _ = register(&rule{
 })
 
 func checkProtection(l *launch) *Finding {
-	complaints := l.warnsOf(sayProtection)
+	complaints := l.warnsOf(message.SaysProtection)
 	if len(complaints) == 0 {
 		return nil
 	}
@@ -72,7 +58,7 @@ var linkLayerMixed = register(&rule{
 })
 
 func checkLinkLayers(l *launch) *Finding {
-	told, failures := l.warnsOf(sayOtherLinkLayer), l.warnsOf(sayQueuePair, sayRetryExceeded)
+	told, failures := l.warnsOf(message.SaysOtherLinkLayer), l.warnsOf(message.SaysQueuePair, message.SaysRetryExceeded)
 	if len(told) == 0 && (len(failures) == 0 || l.explained || l.MovedData()) {
 		return nil
 	}
@@ -197,13 +183,13 @@ var roceGID = register(&rule{
 })
 
 func checkGID(l *launch) *Finding {
-	failures := l.warnsOf(sayRetryExceeded, sayQueuePair)
+	failures := l.warnsOf(message.SaysRetryExceeded, message.SaysQueuePair)
 	if len(failures) == 0 || l.MovedData() {
 		return nil
 	}
 	const name = "NCCL_IB_GID_INDEX"
 	first, index := failures[0], l.Variable(name)
-	local, remote := first.extract(localGID), first.extract(remoteGID)
+	local, remote := first.match.Text(message.LocalGID), first.match.Text(message.RemoteGID)
 	ports := l.portsByLinkLayer()
 	listsRoCE := slices.ContainsFunc(ports, func(p []portInUse) bool { return p[0].device.LinkLayer == "RoCE" })
 	// Without a list, a GID in the line has to do: NCCL prints one in a completion only for RoCE.
@@ -220,7 +206,7 @@ func checkGID(l *launch) *Finding {
 		return nil
 	case !chooses && (!index.Known() || index.Value == "0"):
 		f.Detail = "Before 2.21 NCCL takes GID index 0 unless told otherwise. That is RoCE v1 with a link-local address, which does not cross a router, and the first use of it fails."
-	case index.Known() && first.symptom == sayQueuePair:
+	case index.Known() && first.symptom == message.SaysQueuePair:
 		f.Detail = fmt.Sprintf("%s is %s, and the NIC refuses the address. The index of a GID differs between hosts and inside containers.", name, index.Value)
 	default:
 		return nil
@@ -264,8 +250,8 @@ var _ = register(&rule{
 })
 
 func checkRetries(l *launch) *Finding {
-	failures := filter(l.warnsOf(sayRetryExceeded, sayQueuePair), func(c *warn) bool {
-		return c.symptom == sayRetryExceeded || matchesAnyWording(c.text, "timed out", "unreachable")
+	failures := filter(l.warnsOf(message.SaysRetryExceeded, message.SaysQueuePair), func(c *warn) bool {
+		return c.symptom == message.SaysRetryExceeded || c.match.Has(message.NoAnswer)
 	})
 	if len(failures) == 0 {
 		return nil
@@ -284,12 +270,12 @@ func checkRetries(l *launch) *Finding {
 		f.Detail = "No host is common to them, which points to the fabric or its configuration."
 	}
 	f.Hosts = filter(f.Hosts, func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
-	if local, remote := first.extract(localGID), first.extract(remoteGID); local != "" && remote != "" {
+	if local, remote := first.match.Text(message.LocalGID), first.match.Text(message.RemoteGID); local != "" && remote != "" {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The path that fails is from %s to %s; the \"peer\" in the line is only the address used for start-up.",
 			strings.TrimPrefix(local, "::ffff:"), strings.TrimPrefix(remote, "::ffff:")))
 	}
 	f.Confirm = "Run ib_write_bw between the two NICs, with the GID index and traffic class that NCCL uses."
-	if device := first.extract(namedHCA); device != "" {
+	if device := first.match.Text(message.HCA); device != "" {
 		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.who.Host}))
 	}
 	if l.MovedData() {

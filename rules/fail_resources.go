@@ -3,11 +3,9 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -24,7 +22,7 @@ var _ = register(&rule{
 })
 
 func checkOpenFiles(l *launch) *Finding {
-	complaints := l.warnsOf(sayNoFiles)
+	complaints := l.warnsOf(message.SaysNoFiles)
 	if len(complaints) == 0 {
 		return nil
 	}
@@ -54,18 +52,16 @@ var _ = register(&rule{
 	stage: stageOwnFault, diagnose: checkSharedMemory,
 })
 
-var segmentSize = regexp.MustCompile(`(?:\(size | to )(\d+)`)
-
 func checkSharedMemory(l *launch) *Finding {
 	var f *Finding
-	complaints := l.warnsOf(sayNoSHM)
+	complaints := l.warnsOf(message.SaysNoSHM)
 	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return signalOf(r.Code) == sigBus })
 	switch {
 	case len(complaints) > 0:
 		f = blameWarns(complaints)
 		f.Message = "/dev/shm is full" + atHosts(f.Hosts)
 		f.Detail = "NCCL could not create a shared memory segment"
-		if size := numberIn(segmentSize, complaints); size > 0 {
+		if size := failedBytes(complaints); size > 0 {
 			f.Detail += " of " + words.Size(size)
 		}
 		f.Detail += ". It needs several for each GPU, and a container gets 64 MiB by default."
@@ -88,13 +84,11 @@ func checkSharedMemory(l *launch) *Finding {
 	return f
 }
 
-// numberIn returns the first number that a pattern's group finds in the complaints, or 0.
-func numberIn(pattern *regexp.Regexp, complaints []*warn) int64 {
-	for _, c := range complaints {
-		if found := pattern.FindStringSubmatch(c.text); found != nil {
-			if number, err := strconv.ParseInt(found[1], 10, 64); err == nil {
-				return number
-			}
+// failedBytes returns the first size that the WARNs give of an allocation, or 0.
+func failedBytes(warns []*warn) int64 {
+	for _, c := range warns {
+		if size, given := c.match.Int(message.AllocationBytes); given {
+			return int64(size)
 		}
 	}
 	return 0
@@ -111,18 +105,16 @@ var _ = register(&rule{
 	stage: stageOwnFault, diagnose: checkHostAllocations,
 })
 
-const hostFallback = "cuMem host allocations do not appear to be working"
-
 func checkHostAllocations(l *launch) *Finding {
 	var f *Finding
-	attaching := l.warnsOf(sayCannotAttach)
-	nameless := filter(attaching, func(c *warn) bool { return strings.Contains(c.text, "(size 0)") })
+	attaching := l.warnsOf(message.SaysCannotAttach)
+	nameless := filter(attaching, func(c *warn) bool { return c.match.Text(message.AllocationBytes) == "0" })
 	var odd []*topo.Process
 	if len(attaching) > 0 {
 		odd = l.loneFallbacks()
 	}
 	const misread = "A rank that falls back to /dev/shm takes its neighbour's cuMem handle for the name of a file, and fails to open it."
-	switch failures := l.warnsOf(sayHostMemory); {
+	switch failures := l.warnsOf(message.SaysHostMemory); {
 	case len(failures) > 0:
 		f = blameWarns(failures)
 		f.Message = "NCCL cannot allocate host memory through cuMem" + atHosts(f.Hosts)
@@ -131,7 +123,7 @@ func checkHostAllocations(l *launch) *Finding {
 		f = blame(workersOf(odd))
 		name, _ := nameWorkers(workersOf(odd))
 		f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
-		f.Detail, f.Evidence = misread, []parse.Line{firstMessage(odd[0], hostFallback), attaching[0].line}
+		f.Detail, f.Evidence = misread, []parse.Line{firstMessage(odd[0], message.HostMemoryFallback), attaching[0].line}
 	case len(nameless) > 0:
 		f = blameWarns(nameless)
 		f.Message, f.Detail = "Ranks"+atHosts(f.Hosts)+" probably disagree on cuMem host allocations", misread
@@ -148,7 +140,7 @@ func (l *launch) loneFallbacks() []*topo.Process {
 	var odd []*topo.Process
 	for _, neighbours := range groupBy(l.Processes, func(p *topo.Process) *topo.Host { return p.Host }) {
 		fellBack := filter(neighbours, func(p *topo.Process) bool {
-			return firstMessage(p, hostFallback).Seen()
+			return firstMessage(p, message.HostMemoryFallback).Seen()
 		})
 		if len(fellBack) < len(neighbours) {
 			odd = append(odd, fellBack...)
@@ -168,13 +160,11 @@ var outOfMemory = register(&rule{
 	stage: stageExhaustion, diagnose: checkGPUMemory,
 })
 
-var allocationSize = regexp.MustCompile(`Failed to CUDA (?:calloc|malloc)(?: async)? (\d+) bytes`)
-
 func checkGPUMemory(l *launch) *Finding {
-	complaints := l.warnsOf(sayNoGPUMemory)
+	complaints := l.warnsOf(message.SaysNoGPUMemory)
 	if len(complaints) == 0 && !l.explained && l.HasEvent(parse.EventNCCLError) {
 		// Up to 2.11 a neighbour's buffers come from the Rem Allocator, whose failure matters if the job then fails.
-		complaints = filter(l.warnsOf(sayHarmless), func(c *warn) bool { return l.symptomOf(c.text) == sayNoGPUMemory })
+		complaints = filter(l.warnsOf(message.SaysHarmless), func(c *warn) bool { return c.is(message.NoGPUMemory) })
 	}
 	if len(complaints) == 0 {
 		return cmp.Or(checkFrameworkMemory(l), checkQuotedAllocation(l))
@@ -183,28 +173,30 @@ func checkGPUMemory(l *launch) *Finding {
 	name, _ := nameWorkers(workersOfWarns(complaints))
 	f.Message = "No GPU memory is left for NCCL in " + name
 	size := "its buffers"
-	if bytes := numberIn(allocationSize, l.warns); bytes > 0 {
+	if bytes := failedBytes(filter(l.warns, (*warn).isGPUAllocation)); bytes > 0 {
 		size = words.Size(bytes)
 	}
 	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", complaints[0].who, size)
 	f.Confirm = "Run nvidia-smi" + atHosts(f.Hosts[:min(1, len(f.Hosts))]) + " just before the failure, and look for a full GPU or a second process on it."
 	f.Workaround = "A smaller NCCL_BUFFSIZE or NCCL_MAX_NCHANNELS shrinks NCCL's buffers, at the price of bandwidth."
-	if complaints[0].passesThrough("nvls.cc") {
+	if complaints[0].passesThrough(message.NVLSTransport) {
 		f.Workaround = "This allocation was for NVLink SHARP. NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth inside the node."
 	}
 	return f
 }
 
+func (c *warn) isGPUAllocation() bool { return c.is(message.GPUAllocationFailed) }
+
 // checkQuotedAllocation covers a job without NCCL_DEBUG. The framework quotes only the last WARN, and CUDA's reason was in the one before.
 func checkQuotedAllocation(l *launch) *Finding {
-	quoted := filter(l.warnsOf(sayKnockOn), func(c *warn) bool { return c.quoted && allocationSize.MatchString(c.text) })
+	quoted := filter(l.warnsOf(message.SaysKnockOn), func(c *warn) bool { return c.quoted && c.isGPUAllocation() })
 	if len(quoted) == 0 || l.explained || l.firstSeriousWarn() != nil || l.HasEvent(parse.EventCUDAError) {
 		return nil
 	}
 	f := blameWarns(quoted)
 	name, _ := nameWorkers(workersOfWarns(quoted))
 	f.Message = "Probably no GPU memory is left for NCCL in " + name
-	f.Detail = fmt.Sprintf("It could not allocate %s. CUDA's reason is not in the input; an earlier fault of a kernel can fail an allocation too.", words.Size(numberIn(allocationSize, quoted)))
+	f.Detail = fmt.Sprintf("It could not allocate %s. CUDA's reason is not in the input; an earlier fault of a kernel can fail an allocation too.", words.Size(failedBytes(quoted)))
 	f.Confirm = "Run again with NCCL_DEBUG=WARN: the line before this one then gives CUDA's reason."
 	return f
 }
@@ -212,7 +204,7 @@ func checkQuotedAllocation(l *launch) *Finding {
 // checkFrameworkMemory reports the application's own lack of memory, unless peer-died will: that shows how other ranks came to fail.
 func checkFrameworkMemory(l *launch) *Finding {
 	exhausted := filter(l.Events[parse.EventCUDAError], func(r topo.Event) bool {
-		return strings.Contains(r.Text, "out of memory") && !strings.Contains(r.Text, "1EB")
+		return r.Match.Is(message.FrameworkOutOfMemory)
 	})
 	if len(exhausted) == 0 || l.explained || l.lossOfPeer().Seen() {
 		return nil
@@ -239,7 +231,7 @@ var _ = register(&rule{
 })
 
 func checkLockedMemory(l *launch) *Finding {
-	complaints := l.warnsOf(sayCannotPin)
+	complaints := l.warnsOf(message.SaysCannotPin)
 	limit, unlimited := l.lowestLimit["memlock"], l.unlimited["memlock"]
 	if len(complaints) == 0 || unlimited && !limit.Line.Seen() {
 		return nil
@@ -253,7 +245,7 @@ func checkLockedMemory(l *launch) *Finding {
 		f.Evidence = append(f.Evidence, limit.Line)
 	}
 	f.Confirm = "Print the limit as the ranks see it: mpirun sh -c 'ulimit -l', or the same under srun. A login shell's can differ."
-	if !slices.ContainsFunc(complaints, func(c *warn) bool { return strings.Contains(c.text, "NET/OFI") }) {
+	if !slices.ContainsFunc(complaints, func(c *warn) bool { return c.is(message.OFICannotPin) }) {
 		f.Workaround = socketsInstead
 	}
 	return f

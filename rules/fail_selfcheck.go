@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -55,19 +56,19 @@ func checkRASErrors(l *launch) *Finding {
 }
 
 func checkDiagnostics(l *launch) *Finding {
-	results := filter(l.Events[parse.EventDiag], func(r topo.Event) bool { return strings.HasPrefix(r.Text, "[INFO]") })
+	results := filter(l.Events[parse.EventDiag], func(r topo.Event) bool { return r.Quotes.Is(message.DiagnosticFinding, message.DiagnosticSkipped) })
 	if len(results) == 0 {
 		return nil
 	}
 	// The tag also marks a check that could not be run.
 	faults := filter(results, func(r topo.Event) bool {
-		return !matchesAnyWording(strings.ToLower(r.Text), "unavailable", "not available", "skipped", "not supported")
+		return r.Quotes.Is(message.DiagnosticFinding)
 	})
 	f := &Finding{Detail: "They only inform, so the job goes on whatever they find."}
 	if len(faults) == 0 {
 		f.Severity, faults = Note, results
 	}
-	f.Message = "NCCL's diagnostics report: " + excerpt(strings.TrimSpace(strings.TrimPrefix(faults[0].Text, "[INFO]")))
+	f.Message = "NCCL's diagnostics report: " + excerpt(faults[0].Quotes.Text(message.Text))
 	for _, r := range faults[:min(len(faults), maxEvidence)] {
 		f.Evidence = append(f.Evidence, r.Line)
 	}

@@ -7,6 +7,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -176,7 +177,7 @@ var _ = register(&rule{
 })
 
 func checkCalls(l *launch) *Finding {
-	hints := l.warnsOf(sayOtherSize, sayOtherCall)
+	hints := l.warnsOf(message.SaysOtherSize, message.SaysOtherCall)
 	f := cmp.Or(checkCollLines(l), checkWatchdogCalls(l), checkFingerprints(l), checkExtraCall(l), checkRASCalls(l))
 	if f == nil && len(hints) == 0 {
 		return nil

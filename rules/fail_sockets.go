@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -45,7 +45,7 @@ func checkMissingInterface(l *launch) *Finding {
 	const name = "NCCL_SOCKET_IFNAME"
 	var f *Finding
 	without := filter(l.Processes, func(p *topo.Process) bool { return p.Env[name].Known() && !p.Bootstrap.Known() })
-	switch missing, garbage := l.warnsOf(sayNoInterface), l.warnsOf(sayBadAddress); {
+	switch missing, garbage := l.warnsOf(message.SaysNoInterface), l.warnsOf(message.SaysBadAddress); {
 	case len(missing) > 0:
 		f = &Finding{Hosts: blameWarns(missing).Hosts, Evidence: quoteWarns(missing)}
 		f.Detail = "It needs an IP interface to start up, even where the data goes over NVLink or InfiniBand."
@@ -73,14 +73,8 @@ func checkMissingInterface(l *launch) *Finding {
 	return f
 }
 
-// hostLocalNames start the names of interfaces that lead to a host's own containers, virtual machines or management controller.
-var hostLocalNames = []string{"docker", "virbr", "lxcbr", "lxdbr", "podman", "vmnet", "vboxnet", "kube-ipvs", "nodelocaldns", "idrac"}
-
 // wellKnownBridges are the default addresses of docker0 and virbr0.
 var wellKnownBridges = []string{"172.17.0.1", "192.168.122.1"}
-
-// dockerBridge is the name of the bridge of a Docker network. Other names that start with "br-" are often a host's real uplink.
-var dockerBridge = regexp.MustCompile(`^br-[0-9a-f]{12}$`)
 
 // containerRanges are those from which Docker and Podman number the containers of every host alike.
 var containerRanges = []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("10.88.0.0/16")}
@@ -91,15 +85,14 @@ func (l *launch) flawOf(device parse.NetDevice) (flaw string, certain bool) {
 	switch {
 	case address.IsLoopback():
 		return "a loopback address", true
-	case slices.ContainsFunc(hostLocalNames, func(prefix string) bool { return strings.HasPrefix(device.Name, prefix) }),
-		dockerBridge.MatchString(device.Name), slices.Contains(wellKnownBridges, device.Address):
+	case device.Kind() == message.HostLocal, slices.Contains(wellKnownBridges, device.Address):
 		return "an address that exists only inside its host", true
 	case address.IsValid() && len(l.ProcessesAt(device.Address)) > 1:
 		// Containers that share one machine's network have its address under several names.
 		return "an address that several hosts have", slices.ContainsFunc(containerRanges, func(r netip.Prefix) bool { return r.Contains(address) })
 	case address.IsLinkLocalUnicast():
 		return "a link-local address that no router forwards", false
-	case matchesAnyWording(device.Name, "veth", "cni", "cali", "flannel", "tun"):
+	case device.Kind() == message.Virtual:
 		return "the address of a virtual interface", false
 	}
 	return "", false
@@ -161,7 +154,7 @@ func checkUnreachableTarget(l *launch) *Finding {
 // complainsOf reports whether one of these hosts fails to connect to the address too.
 func (l *launch) complainsOf(address string, hosts []*topo.Process) bool {
 	names := setOf(hostsOfProcesses(hosts))
-	return slices.ContainsFunc(l.warnsOf(sayCannotConnect), func(c *warn) bool {
+	return slices.ContainsFunc(l.warnsOf(message.SaysCannotConnect), func(c *warn) bool {
 		target, _ := c.peer()
 		return names[c.who.Host] && target == address
 	})
@@ -173,7 +166,7 @@ func checkUnreachableOffer(l *launch) *Finding {
 	if named || !l.SpansHosts() || l.MovedData() || !l.mayHang() && !l.stuckConnecting() {
 		return nil
 	}
-	inUse, cannotConnect, quiet := l.socketsInUse(), l.hasWarn(sayCannotConnect), l.firstSeriousWarn() == nil
+	inUse, cannotConnect, quiet := l.socketsInUse(), l.hasWarn(message.SaysCannotConnect), l.firstSeriousWarn() == nil
 	var owners []*topo.Process
 	var first parse.NetDevice
 	var firstFlaw string
@@ -196,7 +189,7 @@ func checkUnreachableOffer(l *launch) *Finding {
 	}
 	f := unreachable(owners, first, firstFlaw)
 	f.Severity = errorIf(l.troubled)
-	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(sayCannotConnect))...)
+	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(message.SaysCannotConnect))...)
 	if !l.troubled {
 		f.Detail = sentences(f.Detail, "The log ends before any data has moved.")
 	}
@@ -205,7 +198,7 @@ func checkUnreachableOffer(l *launch) *Finding {
 
 // stuckConnecting reports whether a release that connects at first use has begun to, and no ring is seen to close.
 func (l *launch) stuckConnecting() bool {
-	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil && !l.firstMessage("Connected all").Seen()
+	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil && !l.firstMessage(message.RingsConnected).Seen()
 }
 
 type hostInterface struct {
@@ -246,7 +239,7 @@ func unreachable(owners []*topo.Process, device parse.NetDevice, flaw string) *F
 
 // connectFailures returns the WARNs of failed connections or else, while start-up has not got further, the INFO lines of retries.
 func (l *launch) connectFailures() []*warn {
-	failures := l.warnsOf(sayCannotConnect)
+	failures := l.warnsOf(message.SaysCannotConnect)
 	if len(failures) > 0 || l.finished {
 		return failures
 	}
@@ -256,8 +249,8 @@ func (l *launch) connectFailures() []*warn {
 			continue
 		}
 		for _, m := range slices.Backward(process.Messages) {
-			if strings.Contains(m.Text, "retrying") && l.symptomOf(m.Text) == sayCannotConnect && !completedAfter(process, m.Line()) {
-				failures = append(failures, l.warnOf(process, m))
+			if m.Match.Is(message.ConnectRetry) && !completedAfter(process, m.Line()) {
+				failures = append(failures, warnOf(process, m))
 				break
 			}
 		}
@@ -280,15 +273,6 @@ var connectFailed = register(&rule{
 	},
 	stage: stageConnection, needs: []*rule{roceGID}, yields: true, diagnose: checkConnect,
 })
-
-var connectCauses = []struct{ errno, meaning string }{
-	{"No route to host", "\"No route to host\" is also how firewalld rejects a connection, so it does not prove a routing fault."},
-	{"Network is unreachable", "The host that connects has no route to that network."},
-	{"timed out", "A timeout means that packets are dropped, by a firewall or for want of a route."},
-	{"exceeded timeouts", "A timeout means that packets are dropped, by a firewall or for want of a route."},
-	{"Connection refused", "A refusal means that a firewall rejects the port, or that the process which listened there has ended: read its log too."},
-	{"connection abort", "\"Software caused connection abort\" is what a repeated attempt gets after the first was rejected."},
-}
 
 func checkConnect(l *launch) *Finding {
 	failures := l.connectFailures()
@@ -320,13 +304,8 @@ func checkConnect(l *launch) *Finding {
 	if len(targets) > 0 {
 		f.Message = "TCP connections to " + words.Hosts(targets) + " fail"
 	}
-	for _, cause := range connectCauses {
-		if strings.Contains(failures[0].text, cause.errno) {
-			f.Detail = sentences(f.Detail, cause.meaning)
-			break
-		}
-	}
-	if !l.hasWarn(sayCannotConnect) {
+	f.Detail = sentences(f.Detail, message.ConnectError.Values[failures[0].match.Text(message.ConnectError)])
+	if !l.hasWarn(message.SaysCannotConnect) {
 		f.Detail = sentences(f.Detail, "NCCL is still retrying where the log ends.")
 	}
 	if len(l.Processes) > 0 && !l.SpansHosts() && len(f.Hosts) > 0 && l.SeesEveryRank() {
@@ -335,24 +314,21 @@ func checkConnect(l *launch) *Finding {
 	return f
 }
 
-var efaPeer = regexp.MustCompile(`Peer host id: (i-[0-9a-f]+)`)
-
 func checkEFA(l *launch) *Finding {
-	complaints := l.warnsOf(sayEFAUnreachable)
+	complaints := l.warnsOf(message.SaysFabricError)
 	if len(complaints) == 0 {
 		return nil
 	}
-	efa := l.firstMessage("rovider is efa").Seen() || slices.ContainsFunc(complaints, func(c *warn) bool {
-		return matchesAnyWording(c.text, "EFA", "Unresponsive receiver", "nreachable remote")
-	})
-	otherFabric := l.firstMessage("rovider is cxi", "rovider is tcp", "rovider is verbs").Seen()
-	if l.MovedData() || otherFabric || !efa && !l.firstMessage("aws-ofi-nccl", "AWS Libfabric").Seen() {
+	provider := l.firstMatch(message.OFIProvider).Text(message.Provider)
+	namesEFA := slices.ContainsFunc(complaints, func(c *warn) bool { return c.match.Has(message.OfEFA) })
+	mayBeEFA := provider == "efa" || provider == "" && (namesEFA || l.firstMessage(message.OFIStarts).Seen() || l.usesNetworkNamed("AWS Libfabric"))
+	if l.MovedData() || !mayBeEFA {
 		return nil
 	}
 	f := &Finding{Message: "EFA traffic" + atHosts(blameWarns(complaints).Hosts) + " does not reach its peer", Evidence: quoteWarns(complaints)}
 	f.Detail = "A request failed before any collective is known to have worked. A security group that blocks EFA looks like this, and so does a peer that has died."
-	if found := efaPeer.FindStringSubmatch(complaints[0].text); found != nil {
-		f.Detail += " The peer is the instance " + found[1] + "."
+	if instance := complaints[0].match.Text(message.PeerInstance); instance != "" {
+		f.Detail += " The peer is the instance " + instance + "."
 	}
 	f.Fix = "Put all instances in one subnet and in one security group that allows all traffic from and to itself. The outbound rule must name the group too: 0.0.0.0/0 does not cover EFA."
 	f.Confirm = "Run fi_pingpong -p efa on one instance, and the same with that instance's address on the other."

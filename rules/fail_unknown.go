@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -26,7 +27,7 @@ var unexplainedFailure = register(&rule{
 // firstSeriousWarn returns the first complaint that is neither harmless nor a consequence of another, or nil.
 func (l *launch) firstSeriousWarn() *warn {
 	for _, c := range l.warns {
-		if weight := c.symptom.weight(); !c.late && weight != echo && weight != tolerated && !l.survived(c) {
+		if weight := c.weight(); !c.late && weight != echo && weight != tolerated && !l.survived(c) {
 			return c
 		}
 	}
@@ -36,53 +37,15 @@ func (l *launch) firstSeriousWarn() *warn {
 // survived reports whether the process is known to have gone on after a WARN that no rule knows.
 func (l *launch) survived(c *warn) bool {
 	process := c.who.Process
-	if c.symptom != sayUnknown || c.quoted || process == nil {
+	if c.symptom != message.NoSymptom || c.quoted || process == nil {
 		return false
 	}
 	return l.finished || completedAfter(process, c.line) ||
 		slices.ContainsFunc(l.Tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(c.line, t.Rows[len(t.Rows)-1].Line) })
 }
 
-// leads say what is known of symptoms that no rule could pin down.
-var leads = map[symptom]string{
-	sayCannotPin:      "The NIC's driver refused to pin memory although memlock is unlimited: it has run out of resources, or these pages cannot be pinned.",
-	sayBadAddress:     "The ranks were handed an address of garbage: check that the ncclUniqueId reaches each of them intact.",
-	sayEFAUnreachable: "A transfer failed in libfabric: its peer died, or the fabric lost it. FI_LOG_LEVEL=warn says more.",
-	sayTransferFailed: "The NIC ended a transfer with an error, which NCCL does not recover from. Read dmesg on both hosts.",
-	sayQueuePair:      "The NIC's driver refused a connection's parameters: check the port's state, the partition key and the GID.",
-	sayTruncated:      "Start-up data of the wrong size arrived: the ranks may differ in NCCL's version or in the number of ranks.",
-	sayBrokenRing:     "The ranks computed rings that do not fit together: they see different devices, topology files or variables.",
-	sayCannotAttach:   "A shared memory segment is gone: the ranks do not share one /dev/shm, or systemd's RemoveIPC deleted it.",
-}
-
-// leadsByWording do the same for messages that have no symptom. The patterns are in lower case.
-var leadsByWording = []struct {
-	patterns []string
-	lead     string
-}{
-	{[]string{"bootstrap root : mismatch in"}, "The processes disagree on the number of ranks, or two jobs use one unique id or NCCL_COMM_ID."},
-	{[]string{"has already checked in"}, "Two processes have the same rank, or two jobs use one unique id or NCCL_COMM_ID."},
-	{[]string{"no transport found", "has no transport for"}, "Every route between two ranks is ruled out: check NCCL_P2P_DISABLE, NCCL_SHM_DISABLE and NCCL_NET."},
-	{[]string{"cuda ipc handle", "cudaipcgetmemhandle failed", "failed to peer with device", "peer access is not supported"},
-		"One GPU may not map another's memory: the processes are in different containers or see different GPUs, or the cards have no peer access. NCCL_P2P_DISABLE=1 tests that."},
-	{[]string{"p2p is disabled between nvlink connected"}, "The driver refuses peer access between GPUs that NVLink joins, which points to the hardware: read nvidia-smi nvlink -s and dmesg."},
-	{[]string{"nvml…version mismatch"}, "The driver's libraries and its kernel module differ, as after an upgrade without a reboot."},
-	{[]string{"failed to open libnvidia-ml", "stub library"}, "The process does not get the driver's libraries: take CUDA's stubs folder off LD_LIBRARY_PATH, and start the container with its GPUs."},
-	{[]string{"illegal memory access", "device-side assert", "unspecified launch failure"}, "An earlier kernel has failed, usually the application's, and every CUDA call then returns its error. CUDA_LAUNCH_BLOCKING=1 shows which."},
-	{[]string{"call to recv…timed out", "call to send…timed out", "call to recv…no route", "call to send…no route"}, "An open connection stopped answering: the peer's host or its link went down."},
-	{[]string{"completion…with error 10,", "completion…with error 11,", "completion…status=10 ", "completion…status=11 ", "rem_access_err", "rem_op_err"},
-		"The peer's NIC refused the transfer, so read the peer's log: its memory was freed, or its NIC cannot reach the GPU. NCCL_NET_GDR_LEVEL=0 tests the second."},
-	{[]string{"verify nccl_oob_net_ifname"}, "NCCL_OOB_NET_IFNAME matches no network device."},
-}
-
-func leadFor(c *warn) string {
-	for _, known := range leadsByWording {
-		if matchesAnyWording(strings.ToLower(c.text), known.patterns...) {
-			return known.lead
-		}
-	}
-	return leads[c.symptom]
-}
+// leadFor says what is known of a WARN that no rule could pin down, or nothing.
+func leadFor(c *warn) string { return c.match.Entry().Meaning }
 
 func checkAnyFailure(l *launch) *Finding {
 	f := cmp.Or(checkUnknownError(l), checkTimeouts(l), checkBareError(l), checkApplication(l), checkStopped(l))
@@ -175,12 +138,12 @@ func checkBareError(l *launch) *Finding {
 	}
 	f := &Finding{Message: "NCCL returned an error" + atHosts(blame(workersOfEvents(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
 	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
-	if strings.Contains(reports[0].Text, "atchdog got stuck") {
+	if reports[0].Match.Is(message.WatchdogStuck) {
 		f.Message = "PyTorch's watchdog is itself stuck" + atHosts(blame(workersOfEvents(reports)).Hosts) + ", and the input cannot tell why"
 		f.Detail = "A call of CUDA or NCCL does not return, or another thread holds Python's lock. That is usually a consequence of a hang elsewhere."
 		f.Confirm = confirmStack
 	}
-	if echoes := l.warnsOf(sayKnockOn, sayPeerGone); len(echoes) > 0 {
+	if echoes := l.warnsOf(message.SaysKnockOn, message.SaysPeerGone); len(echoes) > 0 {
 		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
 		if echoes[0].quoted {
 			f.Detail = "The framework quotes only a process's last WARN, and this one is a consequence of an earlier failure, in that rank or another."
@@ -250,7 +213,7 @@ var _ = register(&rule{
 })
 
 func checkCollNet(l *launch) *Finding {
-	complaints := l.warnsOf(sayNoCollNet)
+	complaints := l.warnsOf(message.SaysNoCollNet)
 	if len(complaints) == 0 || l.explained {
 		return nil
 	}
@@ -274,9 +237,9 @@ var _ = register(&rule{
 func checkOtherWarnings(l *launch) *Finding {
 	unknown := filter(l.warns, func(c *warn) bool {
 		if l.explained {
-			return c.symptom == sayUnknown && !c.late && l.survived(c)
+			return c.symptom == message.NoSymptom && !c.late && l.survived(c)
 		}
-		return c.symptom == sayUnknown || c.symptom.weight() == echo && !l.inTeardown(c) && !l.hasWarn(sayPeerGone)
+		return c.symptom == message.NoSymptom || c.weight() == echo && !l.inTeardown(c) && !l.hasWarn(message.SaysPeerGone)
 	})
 	if len(unknown) == 0 {
 		return nil
@@ -291,7 +254,7 @@ func checkOtherWarnings(l *launch) *Finding {
 	f.Hosts = blameWarns(serious).Hosts
 	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(kinds[0][0].text))
 	f.Detail = sentences(cmp.Or(leadFor(kinds[0][0]), "No rule knows the cause of this WARN"+atHosts(f.Hosts)+"."), f.Detail)
-	if kinds[0][0].symptom.weight() == echo {
+	if kinds[0][0].weight() == echo {
 		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."
 		f.Fix = "Analyse the whole logs of all ranks."
 	}
@@ -301,16 +264,10 @@ func checkOtherWarnings(l *launch) *Finding {
 	return f
 }
 
-// teardownWordings are the WARNs of a process whose neighbours close their sockets first.
-var teardownWordings = []string{
-	"Failed to execute operation Close", "[Service thread] Could not receive type", "[Service thread] Accept failed",
-	"socket state (…is not ready", "deregister…failed",
-}
-
 // inTeardown reports whether a consequence of some closed connection belongs to the end of a job that did not fail.
 func (l *launch) inTeardown(c *warn) bool {
-	if c.symptom.weight() != echo || l.failed {
+	if c.weight() != echo || l.failed {
 		return false
 	}
-	return l.finished || matchesAnyWording(c.text, teardownWordings...) || c.who.Process != nil && c.who.Process.TornDown()
+	return l.finished || c.is(message.ClosedAtTeardown) || c.who.Process != nil && c.who.Process.TornDown()
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -24,7 +25,8 @@ type launch struct {
 
 // warn is a WARN, or a framework's quotation of one or of a CUDA error.
 type warn struct {
-	symptom symptom
+	symptom message.Symptom // the entry's, corrected by its context
+	match   *message.Match
 	text    string
 	site    string
 	trace   []string
@@ -59,15 +61,15 @@ func compareLines(a, b parse.Line) int {
 // precedes reports whether a is known to have been printed before b.
 func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
 
-func (s *survey) warnOf(process *topo.Process, m topo.Message) *warn {
-	return &warn{symptom: s.symptomOf(m.Text), text: m.Text, site: m.Site, trace: m.Trace, line: m.Line(), who: process.Worker(m.Device)}
+func warnOf(process *topo.Process, m topo.Message) *warn {
+	return &warn{symptom: m.Match.Entry().Symptom, match: m.Match, text: m.Text, site: m.Site, trace: m.Trace, line: m.Line(), who: process.Worker(m.Device)}
 }
 
 func (l *launch) addWarnings(process *topo.Process) {
 	var own []*warn
 	for i := range process.Messages {
 		if m := &process.Messages[i]; m.Warn {
-			own = append(own, l.warnOf(process, *m))
+			own = append(own, warnOf(process, *m))
 		}
 	}
 	if len(own) == 0 {
@@ -83,7 +85,7 @@ func (l *launch) addWarnings(process *topo.Process) {
 			next = own[i+1]
 		}
 		c.symptom, c.late = inContext(c, previous, next), faulted[c.who.Device]
-		faulted[c.who.Device] = c.late || c.symptom.weight() == ownFault
+		faulted[c.who.Device] = c.late || c.weight() == ownFault
 	}
 	l.warns = append(l.warns, own...)
 }
@@ -91,16 +93,16 @@ func (l *launch) addWarnings(process *topo.Process) {
 // addQuotedWarnings adds the errors that frameworks quote. Without NCCL_DEBUG there are no others.
 func (l *launch) addQuotedWarnings() {
 	l.rankFromTables()
-	warned := map[symptom]bool{}
+	warned := map[message.Symptom]bool{}
 	for _, c := range l.warns {
-		warned[c.symptom], warned[l.symptomOf(c.text)] = true, true
+		warned[c.symptom], warned[c.match.Entry().Symptom] = true, true
 	}
 	for _, r := range slices.Concat(l.Events[parse.EventNCCLError], l.Events[parse.EventCUDAError], l.Events[parse.EventException]) {
-		c := &warn{symptom: l.symptomOf(r.Text), text: r.Text, line: r.Line, who: r.Who, quoted: true}
-		relevant := c.symptom != sayUnknown || r.Operation == lastError
+		c := &warn{symptom: r.Quotes.Entry().Symptom, match: r.Quotes, text: r.Text, line: r.Line, who: r.Who, quoted: true}
+		relevant := c.symptom != message.NoSymptom || r.Operation == lastError
 		if r.Kind == parse.EventException {
 			// An application's own sockets and files are not NCCL's, but its CUDA is.
-			relevant = slices.Contains([]symptom{sayDriverTooOld, sayNoFabricManager, sayGPUFault}, c.symptom)
+			relevant = slices.Contains([]message.Symptom{message.SaysDriverTooOld, message.SaysNoFabricManager, message.SaysGPUFault}, c.symptom)
 		}
 		if relevant && !warned[c.symptom] {
 			l.warns = append(l.warns, c)
@@ -131,15 +133,15 @@ func (l *launch) rankFromTables() {
 const lastError = "last-error"
 
 // warnsOf returns the complaints with one of these symptoms, but for those that follow from an earlier one.
-func (l *launch) warnsOf(symptoms ...symptom) []*warn {
+func (l *launch) warnsOf(symptoms ...message.Symptom) []*warn {
 	return filter(l.warns, func(c *warn) bool { return !c.late && slices.Contains(symptoms, c.symptom) })
 }
 
 func (l *launch) hasClues() bool {
-	return slices.ContainsFunc(l.warns, func(c *warn) bool { return c.symptom.weight() == clue })
+	return slices.ContainsFunc(l.warns, func(c *warn) bool { return c.weight() == clue })
 }
 
-func (l *launch) hasWarn(symptoms ...symptom) bool { return len(l.warnsOf(symptoms...)) > 0 }
+func (l *launch) hasWarn(symptoms ...message.Symptom) bool { return len(l.warnsOf(symptoms...)) > 0 }
 
 // settle works out how the attempt ended.
 func (l *launch) settle() {
@@ -151,24 +153,24 @@ func (l *launch) settle() {
 
 // fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.
 func (c *warn) fatal() bool {
-	switch c.symptom.weight() {
+	switch c.weight() {
 	case ownFault, clue:
-		return c.symptom != sayPortDown
+		return c.symptom != message.SaysPortDown
 	case tolerated:
 		return false
 	default:
-		returned := slices.ContainsFunc(c.trace, func(frame string) bool { return matchesAnyWording(frame, "group.c", "enqueue.c", "bootstrap.c") })
-		return returned && !matchesAnyWording(c.text, teardownWordings...) && !completedAfter(c.who.Process, c.line)
+		returned := message.WayToCaller.In(c.trace...)
+		return returned && !c.is(message.ClosedAtTeardown) && !completedAfter(c.who.Process, c.line)
 	}
 }
 
 // mayHang reports whether the attempt is troubled, or its log ends before it has done any work. So does a log that was cut.
 func (l *launch) mayHang() bool { return l.troubled || l.StuckInInit() || l.EmptyTable() != nil }
 
-// firstMessage returns the first INFO line of a process with one of these wordings.
-func firstMessage(process *topo.Process, patterns ...string) parse.Line {
+// firstMessage returns the first line of a process that is one of these messages.
+func firstMessage(process *topo.Process, entries ...*message.Entry) parse.Line {
 	for _, m := range process.Messages {
-		if matchesAnyWording(m.Text, patterns...) {
+		if m.Match.Is(entries...) {
 			return m.Line()
 		}
 	}
@@ -176,26 +178,38 @@ func firstMessage(process *topo.Process, patterns ...string) parse.Line {
 }
 
 // firstMessageOnHost is informing for a routine line, which a large job keeps for only one process of the host.
-func firstMessageOnHost(process *topo.Process, pattern string) parse.Line {
+func firstMessageOnHost(process *topo.Process, entry *message.Entry) parse.Line {
 	// Containers may give a whole job one host name, so only the nearest ids are searched.
 	const reach = 32
 	all := process.Host.Processes
 	at, _ := slices.BinarySearchFunc(all, process.PID, func(p *topo.Process, pid int) int { return p.PID - pid })
-	line := firstMessage(process, pattern)
+	line := firstMessage(process, entry)
 	for _, other := range all[max(0, at-reach):min(len(all), at+reach)] {
 		if !line.Seen() && other.Launch == process.Launch {
-			line = firstMessage(other, pattern)
+			line = firstMessage(other, entry)
 		}
 	}
 	return line
 }
 
-// firstMessage returns the first line of any process with one of these wordings.
-func (l *launch) firstMessage(patterns ...string) parse.Line {
+// firstMessage returns the first line of any process that is one of these messages.
+func (l *launch) firstMessage(entries ...*message.Entry) parse.Line {
 	for _, process := range l.Processes {
-		if line := firstMessage(process, patterns...); line.Seen() {
+		if line := firstMessage(process, entries...); line.Seen() {
 			return line
 		}
 	}
 	return parse.Line{}
+}
+
+// firstMatch returns the fields of the first such message of any process, or nil.
+func (l *launch) firstMatch(entry *message.Entry) *message.Match {
+	for _, process := range l.Processes {
+		for _, m := range process.Messages {
+			if m.Match.Is(entry) {
+				return m.Match
+			}
+		}
+	}
+	return nil
 }

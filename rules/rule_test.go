@@ -132,11 +132,3 @@ func BenchmarkCheck(b *testing.B) {
 		})
 	}
 }
-
-func TestMessagesThatDifferInTheirLastDigitAreReadApart(t *testing.T) {
-	s := newSurvey(&topo.Job{})
-	const summary = "Connected all rings, use ring PXN 1 GDR "
-	if with, without := s.read(summary+"1").sign, s.read(summary+"0").sign; with != noSign || without != signRingsWithoutGDR {
-		t.Errorf("got the signs %d and %d", with, without)
-	}
-}

@@ -1,13 +1,14 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -27,7 +28,7 @@ var _ = register(&rule{
 			Confirm:    "grep Cpus_allowed_list /proc/self/status, started by the same launcher with the same options",
 			Workaround: "NCCL_IGNORE_CPU_AFFINITY=1 lets NCCL's own threads leave the binding, and take cores that were meant for something else.",
 		}
-		affinities, inDoubt, slow := &p.affinities, !p.measuresUp(), p.judged(Slow)
+		affinities, inDoubt, slow := p.affinities, !p.measuresUp(), p.judged(Slow)
 		cramped, crampedLine := p.whereShown(func(n *node) parse.Line { return n.crampedCore(affinities, inDoubt && n.printedNetwork()) })
 		astray, astrayLine := p.whereShown(func(n *node) parse.Line {
 			if !slow {
@@ -45,7 +46,7 @@ var _ = register(&rule{
 			finding.Hosts, finding.Evidence = nodeNames(cramped), []parse.Line{crampedLine}
 			finding.Message = fmt.Sprintf("A process on %s is confined to one CPU core", p.nodeList(cramped))
 			finding.Detail = fmt.Sprintf("Its threads take turns on CPU %s: those that launch the kernels, and those that move the data. Open MPI binds so by default for two processes or fewer.",
-				words.Ranks(affinities.of(crampedLine.Text, cramped[0]).cpus))
+				words.Ranks(affinities.of(cramped[0].affinityAt(crampedLine), cramped[0]).cpus))
 		case len(astray) > 0:
 			finding.Hosts, finding.Evidence = nodeNames(astray), []parse.Line{astrayLine}
 			finding.Message = fmt.Sprintf("Some GPUs on %s are driven from the far socket", p.nodeList(astray))
@@ -69,46 +70,29 @@ type affinityMessage struct {
 	launch *topo.Launch
 }
 
-var affinityLine = regexp.MustCompile(`[Aa]ffinity for GPU (\d+) (?:to|is) ([0-9a-f,-]*)(mpty)?`)
-
-type affinityText struct {
-	text   string
-	isList bool // by the host's release
-}
-
-// affinityCache maps an affinityText to its affinity.
+// affinityCache holds the affinity of each printed set, as thousands of hosts print the same few.
 type affinityCache struct{ sync.Map }
 
-func (c *affinityCache) of(text string, n *node) affinity {
-	key := affinityText{text, n.Host.Version.Value.AtLeast(2, 27) && !n.runsRCCL()}
-	found, seen := c.Load(key)
+// of reads a hexadecimal mask, as printed up to 2.26, or a list of ranges.
+func (c *affinityCache) of(match *message.Match, n *node) affinity {
+	type printedSet struct {
+		text   string
+		isMask bool
+	}
+	mask, printsLists := match.Text(message.CPUMask), n.Host.Version.Value.AtLeast(2, 27) && !n.runsRCCL()
+	set := printedSet{cmp.Or(mask, match.Text(message.CPUList)), mask != "" && !printsLists}
+	cpus, seen := c.Load(set)
 	if !seen {
-		found, _ = c.LoadOrStore(key, readAffinity(text, key.isList))
+		if cpus = cpusInRanges(set.text); set.isMask {
+			cpus = cpusInMask(set.text)
+		}
+		c.Store(set, cpus)
 	}
-	return found.(affinity)
-}
-
-// readAffinity reads a hexadecimal mask, as printed up to 2.26, or a list of ranges.
-func readAffinity(text string, isList bool) affinity {
-	match := affinityLine.FindStringSubmatch(text)
-	if match == nil {
-		return affinity{}
-	}
-	gpu, err := strconv.Atoi(match[1])
-	found := affinity{gpu: gpu, ok: err == nil}
-	switch set := match[2]; {
-	case match[3] != "":
-	case !isList && cpuMask.MatchString(set) && !strings.Contains(text, " is "):
-		found.cpus = cpusInMask(set)
-	default:
-		found.cpus = cpusInRanges(set)
-	}
-	found.ok = found.ok && (match[3] != "" || len(found.cpus) > 0)
+	gpu, numbered := match.Int(message.GPU)
+	found := affinity{gpu: gpu, cpus: cpus.([]int)}
+	found.ok = numbered && (match.Is(message.NoAffinity) || len(found.cpus) > 0)
 	return found
 }
-
-// cpuMask fits whole bytes, with a comma before each group of four. A lone "12" could be a list too, which only the release tells.
-var cpuMask = regexp.MustCompile(`^([0-9a-f]{2}){1,4}(,[0-9a-f]{8})*$`)
 
 func cpusInMask(mask string) []int {
 	digits := strings.ReplaceAll(mask, ",", "")
@@ -145,6 +129,10 @@ func cpusInRanges(list string) []int {
 	return cpus
 }
 
+func (n *node) affinityAt(line parse.Line) *message.Match {
+	return n.affinities[slices.IndexFunc(n.affinities, func(m affinityMessage) bool { return m.Line() == line })].Match
+}
+
 // oneCore reports whether the CPUs are one, or two that Linux has numbered as it does the threads of one core.
 func (a affinity) oneCore() bool {
 	return len(a.cpus) == 1 || len(a.cpus) == 2 && a.cpus[1]-a.cpus[0] >= 4
@@ -158,14 +146,14 @@ func (n *node) crampedCore(affinities *affinityCache, oneIsTooMany bool) parse.L
 		cpu    int
 	}
 	gpuOn := map[core]int{}
-	for _, message := range n.affinities {
-		found := affinities.of(message.Text, n)
+	for _, m := range n.affinities {
+		found := affinities.of(m.Match, n)
 		if !found.oneCore() {
 			continue
 		}
-		key := core{message.launch, found.cpus[0]}
+		key := core{m.launch, found.cpus[0]}
 		if other, taken := gpuOn[key]; taken && other != found.gpu || oneIsTooMany {
-			return message.Line()
+			return m.Line()
 		}
 		gpuOn[key] = found.gpu
 	}
@@ -176,9 +164,9 @@ func (n *node) crampedCore(affinities *affinityCache, oneIsTooMany bool) parse.L
 // for those, so they are the ranks that completed without the line while others of their host have it.
 func (n *node) farSocket(affinities *affinityCache) parse.Line {
 	var bound []int
-	for _, message := range n.affinities {
-		if found := affinities.of(message.Text, n); found.ok && found.cpus == nil {
-			return message.Line()
+	for _, m := range n.affinities {
+		if found := affinities.of(m.Match, n); found.ok && found.cpus == nil {
+			return m.Line()
 		} else if found.ok && !slices.Contains(bound, found.gpu) {
 			bound = append(bound, found.gpu)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -106,7 +107,7 @@ func (s *survey) setByPlugin(found *setting) bool {
 	}
 	return s.job.Hints.Network.Value == topo.EFA || s.some(func(n *node) bool {
 		networks := n.Network.Value + n.Direct.Network() + n.Staged.Network()
-		return n.has(signPluginSetsProtocol) || n.has(signOFIProvider) || strings.Contains(networks, "Libfabric")
+		return n.has(message.OFINeedsSimple) || n.has(message.OFIProvider) || strings.Contains(networks, "Libfabric")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -56,7 +57,7 @@ func (p *pass) flatInLog(finding *Finding) []*topo.Host {
 		if n.layout != nil {
 			return n.layout.flat()
 		}
-		return n.has(signGPUTooFar) && n.nvlinked() && n.GPUs >= switchedGPUs && len(n.NetDevices) >= railNICs
+		return n.has(message.GPUFarFromNIC) && n.nvlinked() && n.GPUs >= switchedGPUs && len(n.NetDevices) >= railNICs
 	})
 	if len(flat) == 0 {
 		return nil
@@ -66,7 +67,7 @@ func (p *pass) flatInLog(finding *Finding) []*topo.Host {
 	if n.layout != nil {
 		finding.Evidence = []parse.Line{n.layout.lineOf(0)}
 	}
-	finding.Evidence = append(finding.Evidence, n.said(signGPUTooFar).Line, n.Staged.Line())
+	finding.Evidence = append(finding.Evidence, n.lineOf(message.GPUFarFromNIC), n.Staged.Line())
 	return hostsOfNodes(flat)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -105,14 +106,14 @@ var _ = register(&rule{
 		finding.Hosts = nodeNames(culprits)
 		finding.Repair = betweenNodes(onHosts(finding.Hosts, moveNICsBesideGPUs))
 		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
-		finding.Evidence = []parse.Line{n.said(signGPUTooFar).Line, n.Staged.Line()}
+		finding.Evidence = []parse.Line{n.lineOf(message.GPUFarFromNIC), n.Staged.Line()}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
 		switch {
 		case p.stagingOf(n) == stagedProbablyFar:
 			finding.Message = fmt.Sprintf("%s %s without GPUDirect RDMA, probably for the distance from GPU to NIC", p.nodeList(culprits), agree(len(culprits), "runs", "run"))
 			reason = "The log shows that the support is there, which leaves distance as the likely reason."
-			finding.Evidence = append(finding.Evidence, n.said(signNICWithGDR).Line, n.said(signDMABuf).Line)
-		case !n.has(signGPUTooFar):
+			finding.Evidence = append(finding.Evidence, n.lineOf(message.NICWithGDR), n.lineOf(message.DMABufAvailable))
+		case !n.has(message.GPUFarFromNIC):
 			reason = "The topology puts the CPU between the GPUs in use and every NIC."
 			finding.Evidence = append(finding.Evidence, n.layout.lineOf(0))
 		}
@@ -125,7 +126,7 @@ var _ = register(&rule{
 // host memory unasked, or they are workstation cards, or PCIe cards in a cloud instance.
 func (s *survey) likelySwitchless(n *node) bool {
 	card := n.model.Name != "" && !n.onBoard()
-	return !n.nvlinked() && (n.SHM.Count > 0 && s.p2pSwitch(n) == nil || strings.Contains(n.model.Name, "RTX") || card && n.has(signOFIProvider))
+	return !n.nvlinked() && (n.SHM.Count > 0 && s.p2pSwitch(n) == nil || strings.Contains(n.model.Name, "RTX") || card && n.has(message.OFIProvider))
 }
 
 // farInTopology reports a machine with no NIC beside any GPU, where no log says what NCCL made of it.
@@ -153,7 +154,7 @@ func (p *pass) farInTopology(finding Finding) {
 // gdrOffInRings reports NCCL's summary of its rings, where the connection lines are missing. The summary is of the whole job, and names no host.
 func (p *pass) gdrOffInRings() {
 	nodes := p.where(func(n *node) bool {
-		return n.has(signRingsWithoutGDR) && n.MultiNode && n.nvlinked() && strings.HasPrefix(n.Network.Value, "IB")
+		return n.ringsLackGDR() && n.MultiNode && n.nvlinked() && strings.HasPrefix(n.Network.Value, "IB")
 	})
 	if len(nodes) == 0 || p.some(func(n *node) bool { return n.printedNetwork() || p.staged(n) }) {
 		return
@@ -164,7 +165,7 @@ func (p *pass) gdrOffInRings() {
 		Detail:   "NCCL reports GDR 0 for its rings, which one host is enough to cause.",
 		Fix:      "On each host whose \"via NET\" lines lack GDRDMA, " + loadPeermem,
 		Confirm:  "Analyse the full NCCL_DEBUG=INFO log of every host.",
-		Evidence: []parse.Line{nodes[0].said(signRingsWithoutGDR).Line},
+		Evidence: []parse.Line{nodes[0].lineOf(message.RingsConnected)},
 	})
 }
 
@@ -215,10 +216,10 @@ func (s staging) lacksSupport() bool { return s >= stagedBySwitch && s <= staged
 func (s staging) tooFar() bool { return s >= stagedFar }
 
 func (s *survey) stagingOf(n *node) staging {
-	if !s.staged(n) || n.consumer() || n.has(signPluginWithoutGDR) {
+	if !s.staged(n) || n.consumer() || n.has(message.OFIWithoutGDR) {
 		return notStaged
 	}
-	unsupported := n.has(signNICWithoutGDR) && !n.has(signNICWithGDR) || n.ncclsView != nil && n.ncclsView.nicsRefuseGDR()
+	unsupported := n.has(message.NICWithoutGDR) && !n.has(message.NICWithGDR) || n.ncclsView != nil && n.ncclsView.nicsRefuseGDR()
 	distance := parse.PathDIS
 	if n.layout != nil && !n.layout.coherent() {
 		distance = n.layout.nearest(n.devicesInUse())
@@ -226,7 +227,7 @@ func (s *survey) stagingOf(n *node) staging {
 	switch {
 	case s.gdrSwitch(n) != nil:
 		return stagedBySwitch
-	case n.has(signGPUTooFar) && !n.has(signGPUNear):
+	case n.has(message.GPUFarFromNIC) && !n.has(message.GPUNearNIC):
 		return stagedFar
 	case distance != parse.PathDIS && distance > s.gdrLevel(n):
 		return stagedFar
@@ -234,9 +235,9 @@ func (s *survey) stagingOf(n *node) staging {
 		return stagedUnsupported
 	case distance != parse.PathDIS:
 		return stagedUnexplained
-	case n.has(signNICWithGDR):
+	case n.has(message.NICWithGDR):
 		return stagedProbablyFar
-	case n.has(signDMABuf) && n.GPUs > 0 && n.GPUs <= 2:
+	case n.has(message.DMABufAvailable) && n.GPUs > 0 && n.GPUs <= 2:
 		// A job on a GPU or two of a node may well be given ones far from its NIC.
 		return stagedProbablyFar
 	default:
@@ -250,7 +251,7 @@ func (s *survey) staged(n *node) bool {
 	case n.Direct.Count > 0:
 		return false
 	case n.Staged.Count == 0:
-		refused := n.has(signNICWithoutGDR) && !n.has(signNICWithGDR) || n.has(signGPUTooFar) && !n.has(signGPUNear)
+		refused := n.has(message.NICWithoutGDR) && !n.has(message.NICWithGDR) || n.has(message.GPUFarFromNIC) && !n.has(message.GPUNearNIC)
 		return refused && n.MultiNode && !n.printedNetwork() && strings.HasPrefix(n.Network.Value, "IB")
 	case n.StagedReceive.Seen():
 		return true
@@ -305,7 +306,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		Hosts:    nodeNames(culprits),
 		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), loadPeermem),
 		Confirm:  "Rerun with NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA.",
-		Evidence: []parse.Line{cmp.Or(n.StagedReceive, n.Staged.Line()), n.said(signNICWithoutGDR).Line},
+		Evidence: []parse.Line{cmp.Or(n.StagedReceive, n.Staged.Line()), n.lineOf(message.NICWithoutGDR)},
 		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
 	}
 	version := n.Host.Version.Value

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -154,7 +155,7 @@ func (l *layout) deviceOf(gpu int) int {
 
 // ownTopoFile returns NCCL_TOPO_FILE, unless it is unset or the one that the AWS plugin brings.
 func (s *survey) ownTopoFile() *setting {
-	if s.some(func(n *node) bool { return n.has(signPluginSetsTopology) }) {
+	if s.some(func(n *node) bool { return n.pluginBringsTopology() }) {
 		return nil
 	}
 	return s.setting("NCCL_TOPO_FILE", func(found *setting) bool { return found.value != "" && !strings.Contains(found.value, "ofi-nccl") })
@@ -179,7 +180,7 @@ var _ = register(&rule{
 			Confirm:  "Run once without NCCL_TOPO_FILE, with NCCL_TOPO_DUMP_FILE=found.xml, and compare the bandwidth and the two files.",
 			Evidence: []parse.Line{p.quote(file)},
 		}
-		unopened := p.where(func(n *node) bool { return n.has(signTopologyNotOpened) })
+		unopened := p.where(func(n *node) bool { return n.has(message.TopologyNotOpened) })
 		lopsided := p.layoutsWhere(func(l *layout) bool { return l.source.Listing != nil && l.lopsided() })
 		switch {
 		case len(unopened) > 0:
@@ -187,7 +188,7 @@ var _ = register(&rule{
 			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + p.nodeList(unopened)
 			finding.Detail = "It goes on with the topology that it detects, which is what the file was meant to correct."
 			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", words.ShellWord(file.value))
-			finding.Evidence = []parse.Line{unopened[0].said(signTopologyNotOpened).Line, p.quote(file)}
+			finding.Evidence = []parse.Line{unopened[0].lineOf(message.TopologyNotOpened), p.quote(file)}
 		case len(lopsided) > 0:
 			finding.Message = "NCCL_TOPO_FILE describes NVLinks that cannot exist"
 			finding.Detail = "The topology that NCCL logs has more NVLink bandwidth from one GPU to another than back. NCCL plans its channels for the narrower way."

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"regexp"
+	"slices"
+	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -214,29 +216,27 @@ func noBusIDInCommon(nodes []*node) bool {
 
 func (p *pass) splitInstance(finding *Finding) []*node {
 	nodes := p.where(func(n *node) bool {
-		return multiGPUInstance.MatchString(n.instanceType()) && n.GPUs == 1 && n.MultiNode && n.maybeContainer()
+		return isMultiGPUInstance(n.instanceType()) && n.GPUs == 1 && n.MultiNode && n.maybeContainer()
 	})
 	if len(nodes) > 0 {
 		n := nodes[0]
 		finding.Message = "Each rank has a container of its own, so ranks on one machine talk over the network"
 		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.instanceType())
-		finding.Evidence = []parse.Line{n.said(signPlatform).Line, cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
+		finding.Evidence = []parse.Line{n.lineOf(message.OFIPlatform), cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
 	}
 	return nodes
 }
 
-var (
-	platformName = regexp.MustCompile(`(?:Running on|for platform :) ([a-z][\w.-]+)`)
-	// multiGPUInstance fits the sizes in which AWS sells several GPUs.
-	multiGPUInstance = regexp.MustCompile(`^[gp]\d[\w-]*\.(12|24|48)xlarge$`)
-)
+// isMultiGPUInstance reports whether an instance type is one of the sizes in which AWS sells several GPUs.
+func isMultiGPUInstance(name string) bool {
+	family, size, _ := strings.Cut(name, ".")
+	hasGPUs := strings.HasPrefix(family, "g") || strings.HasPrefix(family, "p")
+	return hasGPUs && slices.Contains([]string{"12xlarge", "24xlarge", "48xlarge"}, size)
+}
 
 // instanceType returns what the network plugin says that the host is, or "".
 func (n *node) instanceType() string {
-	if match := platformName.FindStringSubmatch(n.said(signPlatform).Text); match != nil {
-		return match[1]
-	}
-	return ""
+	return n.said(message.OFIPlatform).Text(message.InstanceType)
 }
 
 func (n *node) platform() (topo.System, bool) { return topo.SystemNamed(n.instanceType()) }

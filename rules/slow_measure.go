@@ -3,10 +3,9 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -153,7 +152,8 @@ var testsNotMPI = register(&rule{
 // copiesOf returns how many processes ran a table's benchmark each by itself, or less than 2 where they ran it together.
 func copiesOf(table *parse.Table) int {
 	if oneProcess(table) {
-		return max(table.Copies, processesLaunched(table.Command.Text))
+		launched, _ := table.Command.Match().Int(message.Processes)
+		return max(table.Copies, launched)
 	}
 	return table.Copies
 }
@@ -169,17 +169,4 @@ func firstRank(table *parse.Table) parse.Line {
 func oneProcess(table *parse.Table) bool {
 	complete := table.Threads > 0 && len(table.Devices) == table.Threads*table.GPUsPerThread && table.Ranks == len(table.Devices)
 	return complete && !slices.ContainsFunc(table.Devices, func(d parse.TestDevice) bool { return d.PID != table.Devices[0].PID })
-}
-
-// launcherCount takes only a count that stands before the program's name, as nccl-tests has an -n of its own.
-var launcherCount = regexp.MustCompile(`\b(?:mpirun|mpiexec|srun)\b.*?\s(?:--?np?|--ntasks)[ =]?(\d+)\s.*_perf`)
-
-// processesLaunched reads the number of processes from a pasted command line, or returns 0.
-func processesLaunched(command string) int {
-	match := launcherCount.FindStringSubmatch(command)
-	if match == nil {
-		return 0
-	}
-	count, _ := strconv.Atoi(match[1])
-	return count
 }

@@ -3,10 +3,10 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -92,25 +92,23 @@ func (s *survey) whyNoRDMA(n *node) (reason, fix string, line parse.Line) {
 	switch off, filter := s.socketSwitch(n), s.switchOn(n, anyValue, "NCCL_IB_HCA"); {
 	case off != nil:
 		return off.String() + " turns off both InfiniBand and RoCE.", "Unset " + off.name + ".", s.quote(off)
-	case n.has(signNoVerbsLibrary):
-		return "NCCL could not load the verbs library.", "Install libibverbs1 and ibverbs-providers (rdma-core) where the job runs.", n.said(signNoVerbsLibrary).Line
-	case n.has(signDeviceNotOpened):
-		return "NCCL saw RDMA devices and could not open them.", passDevices, n.said(signDeviceNotOpened).Line
+	case n.has(message.NoVerbsLibrary):
+		return "NCCL could not load the verbs library.", "Install libibverbs1 and ibverbs-providers (rdma-core) where the job runs.", n.lineOf(message.NoVerbsLibrary)
+	case n.has(message.CannotOpenNIC):
+		return "NCCL saw RDMA devices and could not open them.", passDevices, n.lineOf(message.CannotOpenNIC)
 	case filter != nil:
 		return fmt.Sprintf("No active RDMA port passes %s.", filter), "Make NCCL_IB_HCA name ports that ibv_devinfo shows as active, or unset it.", filter.line
-	case n.has(signNoRDMADevice):
-		return "NCCL found no active RDMA device.", "Check that ibv_devinfo shows an active port where the job runs. " + passDevices, n.said(signNoRDMADevice).Line
+	case n.has(message.NoRDMADevice):
+		return "NCCL found no active RDMA device.", "Check that ibv_devinfo shows an active port where the job runs. " + passDevices, n.lineOf(message.NoRDMADevice)
 	default:
 		return "The log does not say why.", "Check that ibv_devinfo shows an active port where the job runs.", parse.Line{}
 	}
 }
 
-var ipOverIB = regexp.MustCompile(`^ib(\d|[posP]\d)`)
-
 // rdmaFabric says what shows that a host has InfiniBand or RoCE, if anything does.
 func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
 	for _, device := range append([]parse.NetDevice{n.bootstrap()}, n.NetDevices...) {
-		if ipOverIB.MatchString(device.Name) {
+		if device.Kind() == message.IPOverIB {
 			return fmt.Sprintf("The interface %s shows that the hosts have InfiniBand.", device.Name), device.Line
 		}
 	}
@@ -123,7 +121,7 @@ func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
 	switch hinted := s.job.Hints.Network.Value; {
 	case n.layout != nil && len(n.layout.nics) > 0:
 		return fmt.Sprintf("The topology shows %s.", words.Count(len(n.layout.nics), "RDMA NIC")), n.layout.source.Line
-	case n.has(signDeviceNotOpened):
+	case n.has(message.CannotOpenNIC):
 		return "The hardware is there.", parse.Line{}
 	case hinted == topo.InfiniBand || hinted == topo.RoCE:
 		return fmt.Sprintf("The cluster is said to have net=%s.", hinted), parse.Line{}
@@ -143,7 +141,7 @@ var netPluginMissing = register(&rule{
 	stage: stageTransport, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
-			if !n.MultiNode || !n.has(signTCPProvider) && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
+			if !n.MultiNode || !n.onTCPProvider() && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
 				return false
 			}
 			reason, _ := p.pluginFabric(n)
@@ -162,7 +160,7 @@ var netPluginMissing = register(&rule{
 			Evidence: []parse.Line{line, n.socketLine()},
 			Repair:   betweenNodes((*topo.Cluster).RestoreNetwork),
 		}
-		if n.has(signOFIFailed) || n.has(signTCPProvider) {
+		if n.has(message.OFIGaveUp) || n.onTCPProvider() {
 			finding.Fix = "Attach the EFA or Slingshot devices to both the instance and the container, and use a libfabric that was built with their provider."
 		}
 		p.report(finding)
@@ -175,16 +173,16 @@ var p4dBusIDs = []uint64{0x101c0, 0x101d0, 0x201c0, 0x201d0, 0x901c0, 0x901d0, 0
 // pluginFabric says what shows that a host's fabric needs a plugin, if anything does.
 func (s *survey) pluginFabric(n *node) (string, parse.Line) {
 	switch bootstrap, hinted := n.bootstrap(), s.job.Hints.Network.Value; {
-	case n.has(signTCPProvider):
-		return "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, although the connections still say Libfabric.", n.said(signTCPProvider).Line
-	case ipOverIB.MatchString(bootstrap.Name):
+	case n.onTCPProvider():
+		return "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, although the connections still say Libfabric.", n.lineOf(message.OFIProvider)
+	case bootstrap.Kind() == message.IPOverIB:
 		// Many images carry the OFI plugin, which has nothing to do on an InfiniBand cluster.
 		return "", parse.Line{}
-	case n.has(signOFIFailed):
-		return "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.", n.said(signOFIFailed).Line
-	case strings.HasPrefix(bootstrap.Name, "hsn"):
+	case n.has(message.OFIGaveUp):
+		return "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.", n.lineOf(message.OFIGaveUp)
+	case bootstrap.Kind() == message.SlingshotPort:
 		return fmt.Sprintf("The interface %s is Slingshot, which NCCL drives only through the OFI plugin.", bootstrap.Name), bootstrap.Line
-	case bootstrap.Name == "enp0s12" && n.has(signMulticast):
+	case bootstrap.Name == "enp0s12" && n.has(message.Multicast):
 		return "The interface enp0s12 beside Hopper GPUs on NVSwitches is how a Google Cloud A3 looks, whose fast path needs the GPUDirect-TCPX plugin.", bootstrap.Line
 	case hinted == topo.EFA || hinted == topo.Slingshot || hinted == topo.TCPX:
 		return fmt.Sprintf("The cluster is said to have net=%s, which NCCL drives only through a plugin.", hinted), parse.Line{}

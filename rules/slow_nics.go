@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -74,7 +75,7 @@ func (s *survey) shortfallOf(n *node) shortfall {
 }
 
 func (s *survey) fewerThanInstance(n *node) shortfall {
-	found, counted := words.FoundNICs(n.said(signOFIProvider).Text)
+	found, counted := n.said(message.OFIProvider).Int(message.FoundNICs)
 	if !counted {
 		return shortfall{}
 	}
@@ -90,7 +91,7 @@ func (s *survey) fewerThanInstance(n *node) shortfall {
 		used: found, available: system.NICs,
 		reason:   fmt.Sprintf("The network plugin found %s on an instance type that takes %d.", words.Count(found, "NIC"), system.NICs),
 		fix:      fmt.Sprintf("Attach all %d EFA interfaces, one to each network card, when the instance is launched, and pass them all into the container.", system.NICs),
-		evidence: []parse.Line{n.said(signOFIProvider).Line, n.said(signPlatform).Line},
+		evidence: []parse.Line{n.lineOf(message.OFIProvider), n.lineOf(message.OFIPlatform)},
 	}
 }
 

@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,25 +21,6 @@ type pciTree struct {
 	// gpuBelow and deviceBelow mark the bridges that lead to a GPU, and to a GPU or a fast NIC.
 	gpuBelow, deviceBelow []bool
 	hasBuses              bool
-}
-
-var (
-	gpuClass  = regexp.MustCompile(`^(3D controller|VGA compatible|Display controller|Processing accelerators)`)
-	gpuMaker  = regexp.MustCompile(`NVIDIA|AMD/ATI`)
-	rdmaCard  = regexp.MustCompile(`ConnectX|BlueField|Mellanox|BCM57[56]|Pensando|Elastic Fabric|Cassini`)
-	pciSwitch = regexp.MustCompile(`Switch|PLX|PEX|Broadcom|Microchip|PMC-Sierra|Mellanox`)
-	// emulatedDevice fits what only a hypervisor presents. QEMU's switch poses as a Texas Instruments XIO3130.
-	emulatedDevice = regexp.MustCompile(`QEMU|Red Hat|Virtio|VMware|XIO3130|440FX|82G33|Hyper-V`)
-	// coherentGPU fits the GPUs whose data go over NVLink-C2C, and whose PCIe link is narrow by design.
-	coherentGPU = regexp.MustCompile(`GH200|GB200|GB300|GB10\b`)
-)
-
-func isGPUDevice(d parse.PCIDevice) bool {
-	return gpuClass.MatchString(d.Class) && gpuMaker.MatchString(d.Name)
-}
-
-func isRDMADevice(d parse.PCIDevice) bool {
-	return strings.HasPrefix(d.Class, "Infiniband") || strings.HasPrefix(d.Class, "Ethernet") && rdmaCard.MatchString(d.Name)
 }
 
 // pciBus names a bus within its domain.
@@ -86,9 +66,9 @@ func newPCITree(host *topo.Host, devices []parse.PCIDevice) *pciTree {
 		t.parent = append(t.parent, parent)
 	}
 	for i, d := range devices {
-		if gpu := isGPUDevice(d); gpu || isRDMADevice(d) {
+		if kind := d.Kind(); kind.GPU || kind.RDMA {
 			for above := t.parent[i]; above >= 0; above = t.parent[above] {
-				t.gpuBelow[above], t.deviceBelow[above] = t.gpuBelow[above] || gpu, true
+				t.gpuBelow[above], t.deviceBelow[above] = t.gpuBelow[above] || kind.GPU, true
 			}
 		}
 	}
@@ -105,7 +85,7 @@ func (t *pciTree) depth(device int) int {
 }
 
 func (t *pciTree) virtual() bool {
-	return slices.ContainsFunc(t.devices, func(d parse.PCIDevice) bool { return emulatedDevice.MatchString(d.Name) })
+	return slices.ContainsFunc(t.devices, func(d parse.PCIDevice) bool { return d.Kind().Emulated })
 }
 
 // redirectingPorts returns the switch ports that send peer traffic up to the CPU, and whether they are proven to lie between GPUs and NICs.
@@ -119,7 +99,7 @@ func (t *pciTree) redirectingPorts() (ports []parse.PCIDevice, proven bool) {
 			if t.deviceBelow[i] && t.gpuBelow[t.topSwitch(i)] {
 				ports, proven = append(ports, d), true
 			}
-		case strings.HasPrefix(d.Class, "PCI bridge") && pciSwitch.MatchString(d.Name) && (!t.hasBuses || t.deviceBelow[i]):
+		case d.Kind().Switch && (!t.hasBuses || t.deviceBelow[i]):
 			ports = append(ports, d)
 		}
 	}
@@ -290,15 +270,16 @@ func (t *pciTree) weakLinks(states map[gpuOnHost]parse.ListedGPU) []weakLink {
 
 // kindOf names a device whose link bears on NCCL, and is empty for the others.
 func (t *pciTree) kindOf(device int) string {
-	switch d := t.devices[device]; {
+	d := t.devices[device]
+	switch kind := d.Kind(); {
 	case d.Address == "" && d.Capable.Width == 16 && len(t.devices) == 1:
 		// A lone pair of lines is of a device that someone picked out.
 		return "The device"
-	case isGPUDevice(d) && !coherentGPU.MatchString(d.Name):
+	case kind.GPU && !kind.Coherent:
 		return "GPU"
-	case isRDMADevice(d):
+	case kind.RDMA:
 		return "NIC"
-	case t.depth(device) == 1 && t.gpuBelow[device] && !strings.Contains(d.Name, "AMD"):
+	case t.depth(device) == 1 && t.gpuBelow[device] && !kind.OfAMD:
 		// An AMD GPU has a switch of its own on the card, which idles with it.
 		return "PCIe switch"
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -76,8 +77,8 @@ var nvlsOff = register(&rule{
 	stage: stageTuning, reports: nvlsUnused, explains: slowness,
 	run: func(p *pass) {
 		nodes := p.where(func(n *node) bool {
-			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.has(signNoMulticast) && !n.has(signMulticast)
-			return off && n.Channels.Value.NVLS <= 0 && n.couldUseNVLS() || n.has(signMulticastUnbound) && n.GPUs >= switchedGPUs
+			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.has(message.NoMulticast) && !n.has(message.Multicast)
+			return off && n.Channels.Value.NVLS <= 0 && n.couldUseNVLS() || n.has(message.WithoutNVLS) && n.GPUs >= switchedGPUs
 		})
 		if len(nodes) == 0 {
 			return
@@ -94,12 +95,12 @@ var nvlsOff = register(&rule{
 		switch off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE"); {
 		case off != nil:
 			finding.Message, finding.Evidence = off.String()+" turns off NVLink SHARP", []parse.Line{p.quote(off)}
-		case n.has(signMulticastUnbound):
-			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.said(signMulticastUnbound).Line}
+		case n.has(message.WithoutNVLS):
+			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.lineOf(message.WithoutNVLS)}
 			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without", p.nodeList(nodes))
 			finding.Fix = "Reset the GPUs and restart nvidia-fabricmanager. If only the later of many communicators say it, the NVSwitches have run out of multicast groups."
 		default:
-			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.said(signNoMulticast).Line}
+			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.lineOf(message.NoMulticast)}
 			finding.Message = fmt.Sprintf("The driver on %s offers no NVLink SHARP", p.nodeList(nodes))
 			finding.Fix = "Use a driver for CUDA 12.1 or later, with nvidia-fabricmanager of the same version running. A virtual machine needs the NVSwitches passed through."
 		}

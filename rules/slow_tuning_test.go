@@ -3,6 +3,9 @@ package rules
 import (
 	"slices"
 	"testing"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 func TestTuningRules(t *testing.T) {
@@ -69,6 +72,7 @@ func TestCPUBinding(t *testing.T) {
 }
 
 func TestReadAffinity(t *testing.T) {
+	host := newSurvey(&topo.Job{Hosts: []*topo.Host{{}}}).nodes[0]
 	for text, want := range map[string][]int{
 		"Setting affinity for GPU 1 to 0f":               {0, 1, 2, 3},
 		"Setting affinity for GPU 1 to 01,00000002":      {1, 32},
@@ -77,7 +81,7 @@ func TestReadAffinity(t *testing.T) {
 		"Affinity for GPU 1 is 12. (GPU affinity = 0-9)": {12},
 		"Setting affinity for GPU 1 to 0-99999999":       nil,
 	} {
-		if got := readAffinity(text, false).cpus; !slices.Equal(got, want) {
+		if got := new(affinityCache).of(message.Identify(text), host).cpus; !slices.Equal(got, want) {
 			t.Errorf("%q: got CPUs %v, want %v", text, got, want)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -24,8 +25,7 @@ type survey struct {
 	launchSurveys []launchSurvey // each by itself, where there are several
 	layouts       []*layout
 	settings      map[string][]*setting
-	*readings
-	symptoms map[string]symptom // by text
+	affinities    *affinityCache
 	// unnamedPorts is a port listing that names no host.
 	unnamedPorts []parse.Port
 	replayed     []Replayed
@@ -59,8 +59,8 @@ type node struct {
 	StagedReceive   parse.Line
 	P2PReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
 	MultiNodeNVLink bool
-	UsedNICs        nicSet                   // indexes into listed
-	signs           [signCount]*topo.Message // the first of each
+	UsedNICs        nicSet          // indexes into listed
+	messages        []*topo.Message // the first of each kind
 	affinities      []affinityMessage
 }
 
@@ -99,7 +99,7 @@ func (t *tally) add(c *topo.Connection) {
 }
 
 func newSurvey(job *topo.Job) *survey {
-	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), readings: &readings{byWording: map[string]reading{}}, symptoms: map[string]symptom{}}
+	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), affinities: new(affinityCache)}
 	s.listings = newListings(job.Inputs)
 	models := map[string]*topo.GPUModel{}
 	for _, host := range job.Hosts {
@@ -133,7 +133,7 @@ func (s *survey) readRuns() {
 				n.readSetup(process.Setup)
 			}
 		}
-		s.readMessages(n)
+		n.readMessages()
 	})
 	if s.some(func(n *node) bool { return n.byLogs == nil }) {
 		for _, comm := range s.job.Communicators {
@@ -255,7 +255,7 @@ func (n *node) readConnection(c *topo.Connection, inside bool) {
 	case route.Transport == parse.P2P:
 		n.P2P.add(c)
 		n.MultiNodeNVLink = n.MultiNodeNVLink || route.Mode == "MNNVL"
-		n.P2PReads = n.P2PReads || strings.Contains(route.Text, "/read")
+		n.P2PReads = n.P2PReads || route.Reads()
 	case route.Transport == parse.SHM:
 		n.SHM.add(c)
 	case route.Transport == parse.NET && inside:
@@ -275,7 +275,7 @@ func (n *node) readNetConnection(c *topo.Connection) {
 		return
 	case c.Route.GDR:
 		n.Direct.add(c)
-	case strings.Contains(c.Route.Network, "Socket") || n.has(signTCPProvider):
+	case strings.Contains(c.Route.Network, "Socket") || n.onTCPProvider():
 		// A TCP plugin never has GPUDirect RDMA, so its lack is no finding.
 		return
 	default:
@@ -356,12 +356,12 @@ func (n *node) nvlinked() bool {
 	if n.layout != nil && len(n.layout.links) > 1 {
 		return n.layout.allLinked()
 	}
-	return n.onBoard() || n.has(signMulticast) || n.P2PReads && n.SHM.Count == 0
+	return n.onBoard() || n.has(message.Multicast) || n.P2PReads && n.SHM.Count == 0
 }
 
 // consumer reports whether its GPUs are of the kind that has neither peer access nor GPUDirect RDMA.
 func (n *node) consumer() bool {
-	return n.model.NoP2P || strings.Contains(n.Host.GPU.Value, "GeForce") || n.has(signP2PRefused)
+	return n.model.NoP2P || strings.Contains(n.Host.GPU.Value, "GeForce") || n.has(message.P2PRefused)
 }
 
 func (n *node) runsRCCL() bool {

@@ -47,7 +47,7 @@ func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
 	for _, r := range replayed {
 		job.Benchmarks = append(job.Benchmarks, r.Benchmark)
 	}
-	part := &survey{job: &job, byHost: map[*topo.Host]*node{}, readings: s.readings, unnamedPorts: s.unnamedPorts}
+	part := &survey{job: &job, byHost: map[*topo.Host]*node{}, affinities: s.affinities, unnamedPorts: s.unnamedPorts}
 	for _, process := range launch.Processes {
 		n := part.byHost[process.Host]
 		if n == nil {

@@ -1,9 +1,10 @@
 package rules
 
 import (
+	"cmp"
 	"math"
-	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -16,33 +17,6 @@ const (
 	ll128OnC2CSince   parse.Version = 22700 // NCCL_LL128_C2C exists, and is on
 	anyLaterVersion   parse.Version = math.MaxInt32
 )
-
-// datedWording is a message that only some releases print: from since, up to but not including until.
-type datedWording struct {
-	pattern      string
-	since, until parse.Version
-}
-
-// datedWordings is searched in order.
-var datedWordings = []datedWording{
-	{"Using internal Network ", 20300, 20400},
-	{"NET/Plugin : No plugin found (libnccl-net.so).", 20400, 20500},
-	{"NET/Plugin : dlerror=", 21900, 22100},
-	{"NET/Plugin : No plugin found (…), using internal", 20500, 21700},
-	{"NET/Plugin : Plugin load (", 21700, 21900},
-	{"NET/Plugin: No plugin found (", 22100, 22200},
-	{"NET/Plugin: Could not find:…Using internal network plugin", 22200, 22700},
-	{"NET/Plugin: Could not find:", 22200, anyLaterVersion},
-	{"Using non-device net plugin", 21900, 22200},
-	{"Bootstrap : Using [0]", 20400, 20800},
-	{"Bootstrap : Using", 20400, 22400},
-	{"Bootstrap: Using", 22400, anyLaterVersion},
-	{"INFO comm 0x…Init START", 21800, 22100},
-	{"INFO ncclCommInit…Init START", 22100, 22900},
-	{"INFO [Rank …Init START", 22900, anyLaterVersion},
-	{"net_ib.c…Got completion with error", 20300, 21000},
-	{"net_ib.c…Got completion from peer…with error", 21000, 22000},
-}
 
 // releaseSpan holds the releases that a process can be running, with the line that narrows them most.
 type releaseSpan struct {
@@ -89,22 +63,23 @@ func releasesByWording(process *topo.Process) releaseSpan {
 	if process.RCCL {
 		return span
 	}
-	lines := []parse.Line{process.Bootstrap.Line}
-	for _, message := range process.Messages {
-		lines = append(lines, message.Line())
-	}
-	if len(process.Ranks) > 0 {
-		lines = append(lines, process.Ranks[0].Started)
-	}
-	for _, line := range lines {
-		i := slices.IndexFunc(datedWordings, func(dated datedWording) bool { return matchesWording(line.Text, dated.pattern) })
-		if i < 0 {
-			continue
-		}
-		narrowed := releaseSpan{max(span.since, datedWordings[i].since), min(span.until, datedWordings[i].until), line}
+	narrow := func(match *message.Match, line parse.Line) {
+		since, until := match.Releases()
+		narrowed := releaseSpan{max(span.since, parse.Version(since)), min(span.until, cmp.Or(parse.Version(until), anyLaterVersion)), line}
 		if narrowed.since < narrowed.until && narrowed.until-narrowed.since < span.until-span.since {
 			span = narrowed
 		}
+	}
+	narrow(process.Bootstrap.Line.Match(), process.Bootstrap.Line)
+	for _, m := range process.Messages {
+		// Plugins copy the transport's messages, and keep them for years.
+		copied := m.Match.Entry().Part == message.Verbs && !message.VerbsTransport.In(m.Site)
+		if since, _ := m.Match.Releases(); since != 0 && !copied {
+			narrow(m.Match, m.Line())
+		}
+	}
+	if len(process.Ranks) > 0 {
+		narrow(process.Ranks[0].Started.Match(), process.Ranks[0].Started)
 	}
 	return span
 }

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
@@ -53,15 +52,4 @@ func hostsOfProcesses(processes []*topo.Process) []string {
 type hostAndPID struct {
 	host string
 	pid  int
-}
-
-// socketAddress is how NCCL prints a peer: an address or a name, and the port in angle brackets.
-var socketAddress = regexp.MustCompile(`([\w.:%-]+)<(\d+)>`)
-
-// peer returns the address and port that a complaint names, or empty strings.
-func (c *warn) peer() (address, port string) {
-	if found := socketAddress.FindStringSubmatch(c.text); found != nil {
-		return found[1], found[2]
-	}
-	return "", ""
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -60,8 +61,7 @@ func (j *Job) attachReportedVersion() {
 	var reported Fact[parse.Version]
 	for _, input := range j.Inputs {
 		for _, event := range input.Documents.Events {
-			_, name, _ := strings.Cut(event.Text, "NCCL version ")
-			version, ok := parse.VersionNamed(name)
+			version, ok := parse.VersionNamed(event.Match.Text(message.LibraryVersion))
 			if ok && reported.Known() && version != reported.Value {
 				return
 			}

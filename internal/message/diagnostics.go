@@ -6,3 +6,19 @@ var DiagnosticResult = define(Entry{
 	Wordings: []string{"{{host}:{pid} |}NCCL DIAG {text}"},
 	Meaning:  "A result of NCCL's diagnostics.",
 })
+
+// The results that are not [OK].
+var (
+	DiagnosticFinding = define(Entry{
+		ID: "diagnostic-finding", Part: Diagnostics, Effect: Survived, Precedence: Enclosing,
+		Wordings: []string{`^[INFO]{~\s*}{text}`}, Unless: []string{checkNotRun},
+		Meaning: "A check has found something amiss. The job goes on whatever it finds.",
+	})
+	DiagnosticSkipped = define(Entry{
+		ID: "diagnostic-skipped", Part: Diagnostics, Precedence: Enclosing,
+		Wordings: []string{`^[INFO]{~\s*}{text~.*(?:unavailable|not available|skipped|not supported).*}`},
+		Meaning:  "A check could not be run.",
+	})
+)
+
+const checkNotRun = "{unavailable|not available|skipped|not supported}"

@@ -41,6 +41,6 @@ var (
 var (
 	// Fatality is "Fatal" or "Nonfatal", where the driver says so.
 	Fatality = field("fatality", Word, "", "whether the driver holds the error fatal")
-	// Recovery is what the GPU needs after Xid 154: "None", "GPU Reset Required" and their like.
-	Recovery = field("recovery", Word, `[A-Za-z0-9 ]+`, "what the GPU now needs")
+	// Recovery is what the GPU needs after Xid 154, unless that is nothing.
+	Recovery = field("recovery", Word, `[\w ]*(?:Reset Required|Reboot Required|Drain)[\w ]*`, "what the GPU now needs")
 )
