@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -61,7 +62,7 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 // the job as it is. Of the options it heeds only Channels, and it fails only if the job has no such channels.
 func Examine(job *topo.Job, options Options) (*Result, error) {
 	// The rules' survey needs no replay and the description needs no finding, so other cores make them meanwhile.
-	var check func([]rules.Replayed) []rules.Finding
+	var check func([]rules.Replayed, ...*training.Recording) []rules.Finding
 	var result *Result
 	var surveying, describing sync.WaitGroup
 	surveying.Go(func() { check = rules.Prepare(job) })
@@ -73,12 +74,16 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 		runs[i] = engines.replayBenchmark(benchmark)
 		replayed[i] = runs[i].Replayed
 	}
+	traced, recordings := engines.replayTraces(job)
 	surveying.Wait()
 	describing.Go(func() {
 		result = describeJob(job)
 		engines.addWorkloads(job, result.Communicators)
+		for _, run := range traced {
+			result.Communicators = run.addTracedWorkloads(job, result.Communicators)
+		}
 	})
-	findings := check(replayed)
+	findings := check(replayed, recordings...)
 	describing.Wait()
 
 	for _, run := range runs {
@@ -86,8 +91,11 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 	}
 	subjects := costSubjects(job, runs)
 	for _, finding := range findings {
-		result.Findings = append(result.Findings, describeFinding(finding, engines.cost(finding, subjects)))
+		described := describeFinding(finding, engines.cost(finding, subjects))
+		described.StepCost = engines.stepCost(finding, traced)
+		result.Findings = append(result.Findings, described)
 	}
+	result.Training = each(traced, func(run tracedRun) Training { return engines.describeTraining(run, findings) })
 	result.Launches = describeLaunches(job, findings)
 	result.Summary, result.Headline = summaryOf(job, result), headlineOf(job, result)
 	if options.Channels != nil {

@@ -16,11 +16,13 @@ type Result struct {
 	// Summary describes the job in one line: "2 nodes × 8 A100, NCCL 2.11.4, InfiniBand 4 × 200 Gb/s". It is empty if nothing is known.
 	Summary string `json:"summary"`
 	// Headline is the answer in one sentence: the root cause, or that all is normal, or what cannot be told.
-	Headline      string         `json:"headline"`
-	Coverage      Coverage       `json:"coverage"`
-	Launches      []Launch       `json:"launches"`
-	Findings      []Finding      `json:"findings"`
-	Benchmarks    []Benchmark    `json:"benchmarks"`
+	Headline   string      `json:"headline"`
+	Coverage   Coverage    `json:"coverage"`
+	Launches   []Launch    `json:"launches"`
+	Findings   []Finding   `json:"findings"`
+	Benchmarks []Benchmark `json:"benchmarks"`
+	// Training has an entry for each run that traces show.
+	Training      []Training     `json:"training"`
 	Hosts         []Host         `json:"hosts"`
 	Communicators []Communicator `json:"communicators"`
 	Topologies    []Topology     `json:"topologies"`

@@ -17,6 +17,8 @@ type Communicator struct {
 	Channels   *int              `json:"channels"`
 	// NVLSChannels is nil where the version does not print the count.
 	NVLSChannels *int `json:"nvls_channels"`
+	// Group describes the process group, where traces show it: "the mesh_dp group of ranks 0,8".
+	Group *string `json:"group"`
 	// Workload lists the logged operations with their expected time, the costliest first, where no benchmark ran on it.
 	// Of communicators that are alike, only the first has it.
 	Workload []Workload `json:"workload"`

@@ -21,6 +21,7 @@ type Finding struct {
 	Workaround *string        `json:"workaround"`
 	CausedBy   *string        `json:"caused_by"`
 	Cost       *Cost          `json:"cost"`
+	StepCost   *StepCost      `json:"step_cost"`
 	Evidence   []parse.Line   `json:"evidence"`
 }
 

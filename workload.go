@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -17,6 +18,12 @@ type Workload struct {
 	Protocol       *parse.Protocol  `json:"proto"`
 	ExpectedMicros *float64         `json:"expected_us"`
 	ExpectedBusBW  *float64         `json:"expected_busbw"`
+	// From traces: the median time of the transfer, and that of a rank's wait for the last one.
+	MeasuredMicros *float64 `json:"measured_us"`
+	WaitedMicros   *float64 `json:"waited_us"`
+	// UpperBound is true where a rank has no trace, so that MeasuredMicros may include waiting.
+	UpperBound bool            `json:"upper_bound"`
+	Standing   *rules.Standing `json:"standing"`
 }
 
 // A job with tensor and pipeline parallelism has thousands of communicators of a few shapes.

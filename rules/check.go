@@ -4,25 +4,31 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
-func Check(job *topo.Job, replayed []Replayed) []Finding { return Prepare(job)(replayed) }
+func Check(job *topo.Job, replayed []Replayed) []Finding {
+	return Prepare(job)(replayed, training.Of(job)...)
+}
 
 // Prepare does the part of Check that needs no replay, so that a large job can be replayed meanwhile.
 // It returns the rest, to be called once.
-func Prepare(job *topo.Job) func([]Replayed) []Finding {
+func Prepare(job *topo.Job) func([]Replayed, ...*training.Recording) []Finding {
 	s := newSurvey(job)
-	return func(replayed []Replayed) []Finding { return s.check(registry, replayed) }
+	return func(replayed []Replayed, recordings ...*training.Recording) []Finding {
+		return s.check(registry, replayed, recordings...)
+	}
 }
 
-func (s *survey) check(rules []*rule, replayed []Replayed) []Finding {
+func (s *survey) check(rules []*rule, replayed []Replayed, recordings ...*training.Recording) []Finding {
 	s.readReplays(replayed)
 	s.launchSurveys = s.separateLaunches()
 	var findings []Finding
 	for _, r := range inRunningOrder(rules) {
-		p := &pass{survey: s, rule: r, earlier: filter(findings, func(f Finding) bool { return r.sees(f.rule) })}
+		earlier := filter(findings, func(f Finding) bool { return r.sees(f.rule) })
+		p := &pass{survey: s, recordings: recordings, rule: r, earlier: earlier}
 		if r.diagnose != nil {
 			p.diagnoseEach(r.diagnose)
 		} else {
@@ -41,9 +47,10 @@ func (s *survey) check(rules []*rule, replayed []Replayed) []Finding {
 // pass is one rule's view of the job.
 type pass struct {
 	*survey
-	rule     *rule
-	earlier  []Finding // of the rules that it sees
-	findings []Finding // its own
+	recordings []*training.Recording // the runs that traces show
+	rule       *rule
+	earlier    []Finding // of the rules that it sees
+	findings   []Finding // its own
 }
 
 // maxEvidence keeps a finding on thousands of ranks as short as one on a single rank.

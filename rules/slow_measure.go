@@ -30,13 +30,14 @@ var _ = register(&rule{
 	Doc: Doc{
 		ID: "busbw-below-expected", Severity: Warning,
 		Title:    "The bandwidth is well under what this configuration should give",
-		Evidence: "A curve that has flattened stays under the range of its replay, at 75% of the expectation or less, on hardware that is known. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error.",
+		Evidence: "A curve that has flattened stays under the range of its replay, at 75% of the expectation or less, on hardware that is known. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error. In traces of every rank, most transfers of one kind, from 1 MiB, take longer than the range and the allowance for training.",
 		NotThis:  "Assumed NICs or GPUs, a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
 		Fix:      narrowDown,
 		Traits:   Traits{Kind: KindShortfall},
 	},
 	stage: stageMeasurement, reports: lowBandwidth,
 	run: func(p *pass) {
+		p.reportSlowTransfers()
 		worst, slow := -1, 0
 		share := func(i int) float64 {
 			r, row := p.replayed[i], p.verdicts[i].Row

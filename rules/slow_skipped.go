@@ -58,7 +58,7 @@ func (p *pass) gaps() []gap {
 		{"the routes", "rerun with NCCL_DEBUG=INFO and add the log", !logged && !settled},
 		{"the routes", "add the log of every rank up to the first collective, with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,P2P,SHM", logged && !connections && !settled},
 		{"GPUDirect RDMA", "add the \"via NET\" lines of every host, both [send] and [receive]", connections && network && !settled && p.gdrUnknown()},
-		{"the bandwidth", "add a run of all_reduce_perf " + longSweep + " on the same nodes", len(p.job.Benchmarks) == 0},
+		{"the bandwidth", "add a run of all_reduce_perf " + longSweep + " on the same nodes", len(p.job.Benchmarks)+len(p.recordings) == 0},
 		{"the NICs' speed", "add the output of ibstat, or pass --assume nics= and --assume nic-gbps=", network && !speeds && !settled},
 		{"the topology", "add the output of nvidia-smi topo -m", len(p.job.Topologies) == 0 && !settled},
 		{"the PCIe set-up", "add the output of sudo lspci -vvv", !lspci && (p.judged(Slow) || p.judged(SlightlyLow))},

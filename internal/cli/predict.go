@@ -23,7 +23,8 @@ func newPredictCommand() *cobra.Command {
 		Short: "Say what nccl-tests should measure",
 		Long: `Predict replays a collective on a machine from the catalogue, or on the one that
 a log or topology describes, at any number of nodes. --assume and --env ask
-"what if": here they win over what the inputs show.
+"what if": here they win over what the inputs show. Given profiler traces,
+it predicts their training step.
 
 The machines of the catalogue:
 ` + machineList(),
@@ -49,6 +50,11 @@ The machines of the catalogue:
 		}
 		if len(*nodes) == 0 {
 			*nodes = []int{0}
+		}
+		if !cmd.Flags().Changed("collective") && !cmd.Flags().Changed("sizes") {
+			if traced, err := predictSteps(cmd, []*topo.Job{job}, *nodes, *format); traced {
+				return err
+			}
 		}
 		var predictions []ncclscope.Benchmark
 		for _, count := range *nodes {

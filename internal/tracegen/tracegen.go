@@ -34,9 +34,9 @@ type Form int
 
 // The forms.
 const (
-	WithArguments Form = iota // from 2.2
+	WithArguments Form = iota // on the kernel
 	WithSequence              // with the operation's number too
-	ShapesOnly                // before 2.2: only the tensor's shape, on the CPU's event
+	ShapesOnly                // as in 2023: only the tensor's shape, on the CPU's event
 )
 
 // GPUsPerNode is that of every generated job.
@@ -201,7 +201,7 @@ func (r *Run) transferMicros(g *group, bytes int64) float64 {
 	}
 	busBytes := float64(bytes) * 2 * (size - 1) / size
 	if onFirstNode == size {
-		return latencyMicros + busBytes/min(nvlinkRate, 120e3+40e3*size)
+		return latencyMicros + busBytes/min(nvlinkRate, 260e3+20e3*size)
 	}
 	return slowdown * (2*latencyMicros + busBytes/(nicRate*onFirstNode))
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -20,6 +21,21 @@ type Group struct {
 	Kinds   []*Kind // the costliest first
 
 	kernels [][]*kernel // of each of Traced, in order
+}
+
+// String names the group for a reader: "the mesh_dp group of ranks 0,8,16".
+func (g *Group) String() string {
+	name := "a group"
+	if g.Description != "" {
+		name = "the " + g.Description + " group"
+	}
+	switch {
+	case g.Members != nil:
+		return name + " of ranks " + words.Ranks(g.Members)
+	case g.Size > 0:
+		return name + " of " + words.Count(g.Size, "rank")
+	}
+	return name + " of unknown size"
 }
 
 // Kind is a group's operations of one collective, size and type.
@@ -237,4 +253,18 @@ func (k *Kind) Line() parse.Line {
 // last returns the kernel of the last rank to arrive.
 func (o *Operation) last() *kernel {
 	return slices.MinFunc(o.kernels, func(a, b *kernel) int { return cmp.Compare(a.Micros, b.Micros) })
+}
+
+// BusBandwidth returns the busbw, in GB/s, of one such operation that takes this long.
+func (k *Kind) BusBandwidth(micros float64) float64 {
+	return float64(k.Bytes) / micros / 1e3 * k.Collective.BusFactor(k.Group.Size)
+}
+
+// KernelMicros is how long the group's kernels ran in all, on the average traced rank.
+func (g *Group) KernelMicros() float64 {
+	total := 0.0
+	for _, kind := range g.Kinds {
+		total += kind.KernelMicros()
+	}
+	return total
 }

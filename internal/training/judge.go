@@ -1,7 +1,9 @@
 package training
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -23,8 +25,8 @@ type Expectation struct {
 const (
 	// coldFactor and launchMicros: a benchmark repeats one operation back to back, on the same buffers.
 	coldFactor, launchMicros = 1.15, 20
-	// SharingFactor: a kernel that runs beside computation competes with it for the GPU's cores and memory.
-	SharingFactor = 1.5
+	// sharingFactor: a kernel that runs beside computation competes with it for the GPU's cores and memory.
+	sharingFactor = 1.5
 	// crowdFactor: two of NCCL's kernels at once may share every link.
 	crowdFactor = 2
 	// smallestJudged: below it the time is latency, which the replay does not know well enough to call slow.
@@ -64,16 +66,14 @@ func (r *Recording) Kinds() []*Kind {
 }
 
 // Verdict judges the kind as the job was configured.
-func (k *Kind) Verdict() Verdict { return k.verdictBy(k.Expected) }
-
-func (k *Kind) verdictBy(expected *Expectation) Verdict {
-	if expected == nil {
+func (k *Kind) Verdict() Verdict {
+	if k.Expected == nil {
 		return CannotTell
 	}
 	operations, whole := k.measured()
 	over := 0
 	for _, o := range operations {
-		if o.transfer > o.allowance()*expected.Slowest+launchMicros {
+		if !o.inAllowance() {
 			over++
 		}
 	}
@@ -82,16 +82,20 @@ func (k *Kind) verdictBy(expected *Expectation) Verdict {
 	switch {
 	case 2*over <= len(operations):
 		return Normal
-	case whole && expected.Firm && !k.Group.Guessed && k.Bytes >= smallestJudged && !uneven && over > 1:
+	case whole && k.Expected.Firm && !k.Group.Guessed && k.Bytes >= smallestJudged && !uneven && over > 1:
 		return Slow
 	}
 	return CannotTell
 }
 
+func (o *Operation) inAllowance() bool {
+	return o.transfer <= o.allowance()*o.kind.Expected.Slowest+launchMicros
+}
+
 // allowance is the factor by which the transfer may be slower than a benchmark's. The most hindered rank sets the pace.
 func (o *Operation) allowance() float64 {
 	computing, communicating := o.company()
-	return coldFactor * (1 + (SharingFactor-1)*computing) * (1 + (crowdFactor-1)*communicating)
+	return coldFactor * (1 + (sharingFactor-1)*computing) * (1 + (crowdFactor-1)*communicating)
 }
 
 // company returns the shares of the transfer during which computation, and another kernel of NCCL, ran beside it.
@@ -135,3 +139,17 @@ func (k *kernel) exposed(from, to float64) float64 { return k.timeIn(&k.Overlap.
 func (k *kernel) exposedWait() float64 { return k.exposed(k.headStart, k.waited()) }
 
 func (k *kernel) exposedTransfer() float64 { return k.exposed(k.waited(), k.Micros) }
+
+// SlowKinds returns the kinds whose transfers are slow, those that lose most time first.
+func (r *Recording) SlowKinds() []*Kind {
+	var slow []*Kind
+	lost := map[*Kind]float64{}
+	for _, kind := range r.Kinds() {
+		if kind.Verdict() == Slow {
+			transfer, _ := kind.Transfer()
+			slow, lost[kind] = append(slow, kind), float64(kind.Count())*(transfer-kind.Expected.Micros)
+		}
+	}
+	slices.SortStableFunc(slow, func(a, b *Kind) int { return cmp.Compare(lost[b], lost[a]) })
+	return slow
+}

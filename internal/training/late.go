@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -180,4 +181,39 @@ func (r *Recording) lateAmong(peers []*standing) []*standing {
 		}
 	}
 	return late
+}
+
+// Numbers returns the late ranks' numbers, as far as they are known.
+func (l *Lateness) Numbers() (numbers []int) {
+	for _, rank := range l.Ranks {
+		if rank.Number >= 0 {
+			numbers = append(numbers, rank.Number)
+		}
+	}
+	return numbers
+}
+
+// Hosts returns the late ranks' hosts, as far as they are known.
+func (l *Lateness) Hosts() (hosts []string) {
+	for _, rank := range l.Ranks {
+		if rank.Host != "" {
+			hosts = append(hosts, rank.Host)
+		}
+	}
+	return hosts
+}
+
+// Who names the late ranks: "rank 3 on gpu07".
+func (l *Lateness) Who() string {
+	who := "ranks " + words.Ranks(l.Numbers())
+	switch {
+	case len(l.Numbers()) == 0:
+		who = words.Count(len(l.Ranks), "rank")
+	case len(l.Ranks) == 1:
+		who = "rank " + words.Ranks(l.Numbers())
+	}
+	if hosts := l.Hosts(); len(hosts) > 0 {
+		who += " on " + words.Hosts(hosts)
+	}
+	return who
 }

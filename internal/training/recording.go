@@ -20,11 +20,14 @@ type Recording struct {
 	Groups    []*Group
 	// Timeline is true for profiler traces, which show the computation too.
 	Timeline bool
+
+	placement
 }
 
 // Rank is one process of a Recording. It has several traces where the profiler's schedule repeats.
 type Rank struct {
-	Number  int // -1 if unknown
+	Number  int    // -1 if unknown
+	Host    string // empty if unknown
 	Traces  []*parse.Trace
 	kernels []*kernel // in order
 }
@@ -40,9 +43,6 @@ type kernel struct {
 }
 
 func (k *kernel) end() float64 { return k.Start + k.Micros }
-
-// Host returns the name of the rank's machine, if its trace gives one.
-func (r *Rank) Host() string { return r.Traces[0].Host }
 
 // steps counts the steps recorded. A trace that marks none counts as one.
 func (r *Rank) steps() float64 {
@@ -71,8 +71,8 @@ func (r *Recording) Steps() int {
 // Line returns where the first rank's trace shows its first operation.
 func (r *Recording) Line() parse.Line { return r.Ranks[0].Traces[0].Line }
 
-// Record sorts traces into the runs that they are of, and matches each run's operations across its ranks.
-func Record(traces []*parse.Trace) []*Recording {
+// record sorts traces into the runs that they are of, and matches each run's operations across its ranks.
+func record(traces []*parse.Trace) []*Recording {
 	traces = slices.SortedStableFunc(slices.Values(traces), func(a, b *parse.Trace) int { return cmp.Compare(a.Line.Path, b.Line.Path) })
 	var profiled, inspected []*parse.Trace
 	for _, t := range traces {

@@ -23,14 +23,13 @@ type Step struct {
 // Divide accounts for a step. Healthy gives a kind's expectation with every fault fixed, or nil.
 func (r *Recording) Divide(healthy func(*Kind) *Expectation) Step {
 	type yardstick struct {
-		*Expectation
+		healthy *Expectation
 		verdict Verdict
 	}
 	yardsticks := map[*Kind]yardstick{}
 	for _, kind := range r.Kinds() {
 		if kind.Expected != nil {
-			expected := healthy(kind)
-			yardsticks[kind] = yardstick{expected, kind.verdictBy(expected)}
+			yardsticks[kind] = yardstick{healthy(kind), kind.Verdict()}
 		}
 	}
 	var step Step
@@ -39,7 +38,7 @@ func (r *Recording) Divide(healthy func(*Kind) *Expectation) Step {
 		own, weight := rank.outline(), 1/rank.steps()
 		for _, k := range rank.kernels {
 			by := yardsticks[k.operation.kind]
-			own.addTransfer(k, by.Expectation, by.verdict)
+			own.addTransfer(k, by.healthy, by.verdict)
 		}
 		step.add(own, weight/float64(len(r.Ranks)))
 		step.HeadStart, slowest = max(step.HeadStart, own.HeadStart), max(slowest, own.Slow*weight)
@@ -71,19 +70,20 @@ func (r *Rank) outline() Step {
 }
 
 // addTransfer divides the exposed part of a kernel's transfer in the proportions of the whole transfer.
-func (s *Step) addTransfer(k *kernel, expected *Expectation, verdict Verdict) {
+func (s *Step) addTransfer(k *kernel, healthy *Expectation, verdict Verdict) {
 	exposed, o := k.exposedTransfer(), k.operation
 	if exposed == 0 {
 		return
 	}
 	sound := 0.0
-	if expected != nil {
-		sound = min(1, expected.Micros/o.transfer)
-		// A time inside the allowance is what this hardware does for a training job.
-		if verdict != Slow && o.whole && o.transfer <= o.allowance()*expected.Slowest+launchMicros {
-			sound = 1
+	if healthy != nil {
+		sound = min(1, healthy.Micros/o.transfer)
+		if verdict != Slow && o.whole && o.inAllowance() {
+			// A time inside the allowance is what this hardware does for a training job, but for what a proven fault adds.
+			byFault := max(0, min(o.transfer, o.kind.Expected.Micros)-healthy.Micros)
+			sound, verdict = 1-byFault/o.transfer, Slow
 		}
-		atPeak := min(1, expected.AtPeak/expected.Micros)
+		atPeak := min(1, healthy.AtPeak/healthy.Micros)
 		s.Hardware += exposed * sound * atPeak
 		s.Small += exposed * sound * (1 - atPeak)
 	}
@@ -108,9 +108,16 @@ func (s *Step) add(other Step, weight float64) {
 	}
 }
 
-// StepMicros returns the length of a step, or without a Timeline that of NCCL's part.
-func (r *Recording) StepMicros() float64 {
-	return r.Divide(func(k *Kind) *Expectation { return k.Expected }).Micros
+// AsConfigured accounts for a step against the job's own configuration, faults included.
+func (r *Recording) AsConfigured() Step {
+	return r.Divide(func(k *Kind) *Expectation { return k.Expected })
+}
+
+// Step accounts for one rank's average step. It gives the Waiting, and does not divide the transfers.
+func (r *Rank) Step() Step {
+	var step Step
+	step.add(r.outline(), 1/r.steps())
+	return step
 }
 
 // Saving returns by how much a step would shorten if these kinds took the time that the function gives

@@ -43,7 +43,7 @@ func secondIsLate() []*parse.Trace {
 
 func only(t *testing.T, traces []*parse.Trace) (*Recording, *Kind) {
 	t.Helper()
-	recordings := Record(traces)
+	recordings := record(traces)
 	if len(recordings) != 1 || len(recordings[0].Kinds()) != 1 {
 		t.Fatalf("want one recording of one kind, got %d recordings", len(recordings))
 	}
@@ -175,7 +175,7 @@ func TestTracesAreSortedIntoRuns(t *testing.T) {
 			[]string{"a/0/t 2 ranks 1 steps", "b/0/t 2 ranks 1 steps"}},
 	} {
 		var got []string
-		for _, r := range Record(c.traces) {
+		for _, r := range record(c.traces) {
 			got = append(got, fmt.Sprint(r.Line().Path, " ", len(r.Ranks), " ranks ", r.Steps(), " steps"))
 		}
 		if diff := cmp.Diff(c.want, got); diff != "" {

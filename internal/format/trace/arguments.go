@@ -29,7 +29,7 @@ type groupArgs struct {
 	size                     int
 }
 
-// collectiveArgs are the arguments of an NCCL kernel, and of the record_param_comms around its launch, from PyTorch 2.2.
+// collectiveArgs are the arguments of an NCCL kernel, and of the record_param_comms around its launch. Traces from 2023 lack them.
 type collectiveArgs struct {
 	Name        string `json:"Collective name"`
 	In          int64  `json:"In msg nelems"`

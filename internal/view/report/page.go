@@ -98,7 +98,7 @@ func (r *Report) page() *page {
 			p.Notes = append(p.Notes, finding{Finding: f, Excerpts: r.excerpts(f.Evidence, 0)})
 			continue
 		}
-		p.Findings = append(p.Findings, finding{Finding: f, Where: where(f), Price: price(f.Cost), Excerpts: r.excerpts(f.Evidence, contextLines)})
+		p.Findings = append(p.Findings, finding{Finding: f, Where: where(f), Price: price(f), Excerpts: r.excerpts(f.Evidence, contextLines)})
 		if p.Tone != string(rules.Error) {
 			p.Tone = string(f.Severity)
 		}
@@ -182,7 +182,11 @@ func where(f ncclscope.Finding) string {
 	return strings.Join(parts, ", ")
 }
 
-func price(cost *ncclscope.Cost) string {
+func price(f ncclscope.Finding) string {
+	if f.StepCost != nil {
+		return f.StepCost.String()
+	}
+	cost := f.Cost
 	if cost == nil {
 		return ""
 	}

@@ -21,11 +21,13 @@ type Options struct {
 // measurements, and last what it all rests on. A section starts with an empty line, or prints nothing at all.
 var sections = []func(*page){
 	(*page).summary,
+	(*page).trainingAnswer,
 	(*page).causes,
 	(*page).verdicts,
 	(*page).notes,
 	(*page).charts,
 	(*page).workloads,
+	(*page).trainingLacks,
 	(*page).assumed,
 	(*page).coverage,
 }
@@ -68,7 +70,7 @@ func (p *page) summary() {
 }
 
 func (p *page) causes() {
-	if p.alarms == 0 {
+	if p.alarms == 0 && !p.answeredByTraces() {
 		p.Printf("\n%s\n", p.Bold(p.result.Headline))
 	}
 	printFindings(p.Printer, p.result.Findings[:p.alarms], p.Verbose)
@@ -84,13 +86,16 @@ func (p *page) notes() {
 
 func (p *page) assumed() { printAssumptions(p.Printer, p.assumptions) }
 
-func printAssumptions(p *Printer, assumptions []string) {
-	for i, assumption := range assumptions {
+func printAssumptions(p *Printer, assumptions []string) { printList(p, "Assumed", assumptions) }
+
+// printList prints each distinct item under a title, or nothing if there are none.
+func printList(p *Printer, title string, items []string) {
+	for i, item := range items {
 		if i == 0 {
-			p.Printf("\n%s\n", p.Bold("Assumed"))
+			p.Printf("\n%s\n", p.Bold(title))
 		}
-		if !slices.Contains(assumptions[:i], assumption) {
-			printItem(p, assumption)
+		if !slices.Contains(items[:i], item) {
+			printItem(p, item)
 		}
 	}
 }

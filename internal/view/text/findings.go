@@ -38,7 +38,9 @@ func printFindings(p *Printer, findings []ncclscope.Finding, verbose bool) {
 			}
 			p.Printf("%*s%s  %s\n", margin, "", p.Faint(place(line, verbose)), line.Text)
 		}
-		if finding.Cost != nil {
+		if finding.StepCost != nil {
+			p.Wrap(margin, "Cost: "+finding.StepCost.String())
+		} else if finding.Cost != nil {
 			p.Wrap(margin, "Cost: "+finding.Cost.String())
 		}
 		if finding.CausedBy != nil {

@@ -13,7 +13,7 @@ const shownOperations = 6
 func (p *page) workloads() {
 	timed := func(w ncclscope.Workload) bool { return w.ExpectedMicros != nil }
 	for _, communicator := range p.result.Communicators {
-		if p.terse() && !slices.ContainsFunc(communicator.Workload, timed) {
+		if communicator.Group == nil && p.terse() && !slices.ContainsFunc(communicator.Workload, timed) {
 			continue
 		}
 		printWorkload(p.Printer, communicator, p.Verbose)
@@ -23,6 +23,10 @@ func (p *page) workloads() {
 
 func printWorkload(p *Printer, c ncclscope.Communicator, verbose bool) {
 	if len(c.Workload) == 0 {
+		return
+	}
+	if c.Group != nil {
+		printTracedWorkload(p, c, verbose)
 		return
 	}
 	title := "Logged operations of communicator " + orText(c.ID, "of unknown id")

@@ -1,0 +1,300 @@
+package training
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// usualGPUsPerNode stands in where each process sees only its own GPU.
+const usualGPUsPerNode = 8
+
+// placement says on which node each rank of a Recording ran.
+type placement struct {
+	job *topo.Job
+	// perNode is the number of ranks on a node. Launchers number a node's ranks together.
+	perNode topo.Fact[int]
+	// launch is the same run in an INFO log, or nil. processes are its ranks there.
+	launch    *topo.Launch
+	processes map[int]*topo.Rank
+	hosts     map[int]string // by rank, where an input names it
+	described map[string]*topo.Host
+}
+
+// Of returns the runs that a job's traces show.
+func Of(job *topo.Job) []*Recording {
+	var traces []*parse.Trace
+	for _, input := range job.Inputs {
+		traces = append(traces, input.Documents.Traces...)
+	}
+	recordings := record(traces)
+	for _, r := range recordings {
+		r.place(job)
+	}
+	return recordings
+}
+
+func (r *Recording) place(job *topo.Job) {
+	r.placement = placement{job: job, processes: map[int]*topo.Rank{}, hosts: map[int]string{}, described: map[string]*topo.Host{}}
+	for _, host := range job.Hosts {
+		r.described[host.Name] = host
+	}
+	delete(r.described, "")
+	world := r.loggedWorld()
+	if world != nil {
+		r.launch = world.Launch
+		for _, rank := range world.Ranks {
+			r.processes[rank.Number], r.hosts[rank.Number] = rank, rank.Process.Host.Name
+		}
+	}
+	for _, rank := range r.Ranks {
+		if rank.Host = cmp.Or(r.hosts[rank.Number], rank.Traces[0].Host); rank.Number >= 0 {
+			r.hosts[rank.Number] = rank.Host
+		}
+	}
+	r.perNode = r.ranksPerNode(world)
+}
+
+// loggedWorld returns the communicator of all ranks in an INFO log of this run, or nil. It is
+// one of the same size that no trace's host contradicts, if only one launch has such.
+func (r *Recording) loggedWorld() *topo.Communicator {
+	traced := map[int]string{}
+	for _, rank := range r.Ranks {
+		traced[rank.Number] = rank.Traces[0].Host
+	}
+	elsewhere := func(rank *topo.Rank) bool {
+		// NCCL prints a host's name up to the first dot.
+		name, _, _ := strings.Cut(traced[rank.Number], ".")
+		logged, _, _ := strings.Cut(rank.Process.Host.Name, ".")
+		return name != "" && logged != "" && name != logged
+	}
+	var world *topo.Communicator
+	for _, c := range r.job.Communicators {
+		if r.WorldSize == 0 || c.Size.Value != r.WorldSize || c.Launch.WorldSize() != r.WorldSize || len(c.Launch.Tables) > 0 ||
+			slices.ContainsFunc(c.Ranks, elsewhere) {
+			continue
+		}
+		if world != nil && world.Launch != c.Launch {
+			return nil
+		}
+		world = cmp.Or(world, c)
+	}
+	return world
+}
+
+func (r *Recording) ranksPerNode(world *topo.Communicator) topo.Fact[int] {
+	across := func(nodes int, origin topo.Origin) topo.Fact[int] {
+		if nodes < 1 || r.WorldSize%nodes != 0 || r.WorldSize == 0 {
+			return topo.Fact[int]{}
+		}
+		return topo.Fact[int]{Value: r.WorldSize / nodes, Origin: origin}
+	}
+	var known topo.Fact[int]
+	if world != nil && world.Nodes.Firm() {
+		known = across(world.Nodes.Value, topo.Logged)
+	}
+	for _, g := range r.Groups {
+		if g.Size == r.WorldSize {
+			known = known.Or(across(g.Nodes, topo.Logged))
+		}
+	}
+	devices, visible := 0, 0
+	for _, rank := range r.Ranks {
+		devices, visible = max(devices, rank.Traces[0].Device+1), max(visible, rank.Traces[0].Devices)
+	}
+	if len(r.Ranks) == r.WorldSize && !slices.ContainsFunc(r.Ranks, func(rank *Rank) bool { return rank.Host == "" }) {
+		known = known.Or(across(len(groupBy(r.Ranks, func(rank *Rank) string { return rank.Host })), topo.Derived))
+	}
+	known = known.Or(across(r.job.Hints.Nodes.Value, topo.Given))
+	// Each rank takes the GPU of its local rank, so the devices start again at 0 on each node.
+	if len(r.Ranks) == r.WorldSize && visible > 1 && devices > 1 && r.WorldSize%devices == 0 &&
+		!slices.ContainsFunc(r.Ranks, func(rank *Rank) bool { return rank.Traces[0].Device != rank.Number%devices }) {
+		known = known.Or(across(r.WorldSize/devices, topo.Derived))
+	}
+	if visible <= 1 {
+		visible = usualGPUsPerNode
+	}
+	return known.Or(topo.Fact[int]{Value: min(visible, cmp.Or(r.WorldSize, visible)), Origin: topo.Assumed})
+}
+
+// Nodes returns the number of nodes of the whole job.
+func (r *Recording) Nodes() topo.Fact[int] {
+	if r.WorldSize == 0 {
+		return topo.Fact[int]{}
+	}
+	return topo.Fact[int]{Value: (r.WorldSize + r.perNode.Value - 1) / r.perNode.Value, Origin: r.perNode.Origin}
+}
+
+// Hosts returns the hosts of a group's ranks, as far as they are known.
+func (r *Recording) Hosts(g *Group) []string {
+	var hosts []string
+	for _, rank := range g.Members {
+		hosts = append(hosts, r.hosts[rank])
+	}
+	for _, rank := range g.Traced {
+		hosts = append(hosts, rank.Host)
+	}
+	slices.Sort(hosts)
+	return slices.DeleteFunc(slices.Compact(hosts), func(host string) bool { return host == "" })
+}
+
+// Site is the hardware that a group ran on. Groups that ran on like hardware share one.
+type Site struct {
+	// Cluster is nil where too little is known, and Lacks then says what to supply.
+	Cluster *topo.Cluster
+	Lacks   error
+	// nicShare is the part of each node's NICs that falls to the group.
+	nicShare float64
+}
+
+// Sites gives each group its hardware as configured.
+func (r *Recording) Sites() map[*Group]*Site { return r.sites(false, 0) }
+
+// SitesIf gives each group the hardware that the hints describe, with the job on this many nodes, or with 0 on
+// its own. A group that spans nodes or holds every rank grows with the job, as a data parallel group does.
+func (r *Recording) SitesIf(nodes int) map[*Group]*Site { return r.sites(true, nodes) }
+
+func (r *Recording) sites(whatIf bool, jobNodes int) map[*Group]*Site {
+	sites, byShape := map[*Group]*Site{}, map[string]*Site{}
+	for _, g := range r.Groups {
+		traced, err := r.locate(g)
+		if err != nil {
+			sites[g] = &Site{Lacks: err}
+			continue
+		}
+		if traced.WhatIf = whatIf; jobNodes > 0 && (len(traced.Nodes) > 1 || g.Size == r.WorldSize) {
+			nodes := max(1, len(traced.Nodes)*jobNodes/max(1, r.Nodes().Value))
+			traced.Nodes = slices.Repeat(traced.Nodes[:1], min(nodes, parse.MaxRanks/len(traced.Nodes[0].Devices)))
+		}
+		shape := shapeOf(traced)
+		if byShape[shape] == nil {
+			traced.Communicator = r.Logged(g)
+			byShape[shape] = r.newSite(traced)
+		}
+		sites[g] = byShape[shape]
+	}
+	return sites
+}
+
+// shapeOf is equal for groups on like hardware. Between nodes it matters which hosts they are: one may lack GPUDirect RDMA.
+func shapeOf(traced topo.TracedGroup) string {
+	shape := []byte(traced.Trace.GPU + traced.Placement.String())
+	for _, node := range traced.Nodes {
+		if shape = fmt.Append(shape, " ", len(node.Devices)); node.Host != nil && len(traced.Nodes) > 1 {
+			shape = append(append(shape, '@'), node.Host.Name...)
+		}
+	}
+	return string(shape)
+}
+
+var errUnknownGroup = errors.New("these traces do not say which ranks are in each group; record them with a newer PyTorch")
+
+// locate sorts a group's ranks into nodes.
+func (r *Recording) locate(g *Group) (topo.TracedGroup, error) {
+	traced := topo.TracedGroup{Placement: r.perNode.Origin, Trace: g.Traced[0].Traces[0], Launch: r.launch}
+	members, perNode := g.Members, r.perNode.Value
+	nodeOf := func(rank int) string { return fmt.Sprint(rank / perNode) }
+	switch {
+	case members == nil && g.Nodes > 0 && g.Size%g.Nodes == 0:
+		// The Inspector gives the number of nodes, and not the ranks.
+		devices := make([]int, g.Size/g.Nodes)
+		for i := range devices {
+			devices[i] = i
+		}
+		traced.Nodes, traced.Placement = slices.Repeat([]topo.TracedNode{{Devices: devices}}, g.Nodes), topo.Logged
+		for i, host := range r.Hosts(g)[:min(g.Nodes, len(r.Hosts(g)))] {
+			traced.Nodes[i].Host = r.described[host]
+		}
+		return traced, nil
+	case members == nil:
+		return traced, errUnknownGroup
+	case !slices.ContainsFunc(members, func(rank int) bool { return r.hosts[rank] == "" }):
+		nodeOf, traced.Placement = func(rank int) string { return r.hosts[rank] }, topo.Derived
+	}
+	for _, ranks := range groupBy(members, nodeOf) {
+		node := topo.TracedNode{Host: r.described[r.hosts[ranks[0]]]}
+		for _, rank := range ranks {
+			node.Devices = append(node.Devices, rank%perNode)
+		}
+		traced.Nodes = append(traced.Nodes, node)
+	}
+	return traced, nil
+}
+
+// Logged returns the group's communicator in the INFO log, or nil.
+func (r *Recording) Logged(g *Group) *topo.Communicator {
+	if len(g.Members) == 0 || r.processes[g.Members[0]] == nil {
+		return nil
+	}
+	for _, own := range r.processes[g.Members[0]].Process.Ranks {
+		c := own.Communicator
+		if c.Size.Value == g.Size && slices.EqualFunc(c.Ranks, g.Members, func(rank *topo.Rank, member int) bool {
+			return r.processes[member] != nil && r.processes[member].Process == rank.Process
+		}) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (r *Recording) newSite(traced topo.TracedGroup) *Site {
+	site := &Site{nicShare: 1}
+	if site.Cluster, site.Lacks = r.job.ClusterOfTraced(traced); site.Lacks != nil {
+		return site
+	}
+	assume := func(format string, args ...any) {
+		site.Cluster.Assumptions = append(site.Cluster.Assumptions, fmt.Sprintf(format, args...))
+	}
+	if traced.Placement == topo.Assumed && !traced.WhatIf {
+		assume("The %d ranks are taken to be on %s; set --assume nodes=.", r.WorldSize, words.Count(r.Nodes().Value, "node"))
+	}
+	if own := len(traced.Nodes[0].Devices); len(traced.Nodes) > 1 && own < r.perNode.Value {
+		site.nicShare = float64(own) / float64(r.perNode.Value)
+		assume("A group with %d of a node's %d GPUs is taken to have that share of its NICs, as the other groups use theirs meanwhile.",
+			own, r.perNode.Value)
+	}
+	return site
+}
+
+// Shared returns the site's cluster, or a repaired copy of it, with only the group's share of the NICs: those nearest to its GPUs.
+func (s *Site) Shared(cluster *topo.Cluster) *topo.Cluster {
+	if s.nicShare == 1 || cluster.NVLinkDomain >= cluster.Nodes() {
+		return cluster
+	}
+	shared, done := cluster.Afresh(), map[*topo.Machine]bool{}
+	for _, group := range shared.Groups {
+		if m := group.Machine; !done[m] && len(m.NICs) > 0 {
+			done[m], m.NICs = true, nearestNICs(m, s.nicShare*float64(len(m.NICs)))
+		}
+	}
+	return shared
+}
+
+// nearestNICs picks a number of NICs for a machine's GPUs in turn. A fraction of a NIC is one that is that much slower.
+func nearestNICs(m *topo.Machine, count float64) []topo.NIC {
+	free := slices.Clone(m.NICs)
+	picked := make([]topo.NIC, max(1, int(count)))
+	for i := range picked {
+		gpu := m.GPUs[i%len(m.GPUs)]
+		distance := func(nic topo.NIC) int {
+			switch {
+			case nic.CPU != gpu.CPU:
+				return 2
+			case nic.Bridge != gpu.Bridge:
+				return 1
+			}
+			return 0
+		}
+		slices.SortStableFunc(free, func(a, b topo.NIC) int { return cmp.Or(cmp.Compare(b.Gbps, a.Gbps), distance(a)-distance(b)) })
+		picked[i], free = free[0], free[1:]
+		picked[i].Gbps *= min(1, count)
+	}
+	slices.SortFunc(picked, func(a, b topo.NIC) int { return a.Device - b.Device })
+	return picked
+}
