@@ -50,6 +50,7 @@ type Documents struct {
 	Limits      []Limit
 	Settings    []Setting
 	Events      []Event
+	RAS         []*RASReport
 	Flights     []*FlightDump
 	Traces      []*Trace
 	Switches    []Switch

@@ -24,6 +24,15 @@ type Launch struct {
 	// Events holds what the frameworks and the launcher reported, in the order of the inputs.
 	Events map[parse.EventKind][]Event
 
+	// Dumps and RAS hold its Flight Recorder dumps, by rank, and its reports of NCCL's RAS.
+	Dumps []*parse.FlightDump
+	RAS   []*parse.RASReport
+	// RASMoves is a count of RAS that differs between ranks, and changed from one query to the next.
+	RASMoves parse.Line
+	// Groups holds each rank's progress in each of its groups, the best evidence first. Participants are their members.
+	Groups       []*Group
+	Participants []*Participant
+
 	Outcome Outcome
 	Ending  parse.Line // the line that shows the outcome, if one does
 

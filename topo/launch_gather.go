@@ -25,7 +25,9 @@ func (j *Job) completeLaunches() {
 	}
 	for _, input := range j.Inputs {
 		index.addEvents(input)
+		index.addRAS(input)
 	}
+	j.attachDumps()
 	parallel.Tasks(len(j.Launches), func(i int) { j.Launches[i].complete(j.Env) })
 	slices.SortStableFunc(j.Launches, func(a, b *Launch) int { return compareLines(a.Start, b.Start) })
 }
@@ -205,5 +207,6 @@ func (l *Launch) complete(everywhere Env) {
 	}
 	delete(hosts, "")
 	l.Hosts = slices.Sorted(maps.Keys(hosts))
+	l.readProgress()
 	l.settle()
 }

@@ -6,6 +6,16 @@ const torchGroup = `[{PG {ID {n} PG GUID |}{group}{~(?:\s?\([^)]*\))?} |}Rank {g
 // LibraryVersion is the release of NCCL that a framework names in an error.
 var LibraryVersion = field("library_version", Number, `\d+\.\d+(?:\.\d+)?`, "the release of NCCL that the program was built with")
 
+// The fields of PyTorch's reports on ranks that are behind.
+var (
+	LaggingRanks = field("lagging_ranks", Number, `\d+(?:, ?\d+)*`, "the ranks that are behind, by their numbers in the process group")
+	AwaitedCall  = field("awaited_call", Number, `\d+`, "the collective that they have not reached")
+	// PeerInKey is present where the store's key is a pair of ranks, as it is for a send or receive.
+	PeerInKey = field("peer_in_key", Number, `\d+`, "")
+	// StoreLoss is present where the wait ended because the connection to the store broke.
+	StoreLoss = field("store_loss", Word, `reset by peer|Broken pipe|failed to recv|Connection closed|Connection was likely closed`, "")
+)
+
 // errorDetails are the pieces of a framework's report of an error.
 var errorDetails = []string{torchGroup, "NCCL version {library_version}"}
 
@@ -35,14 +45,18 @@ var (
 	UniqueIDMissing = define(Entry{
 		ID: "unique-id-missing", Part: PyTorch, Event: EventInitTimeout, Effect: Echo, Precedence: Decisive,
 		Wordings: []string{"[{group_rank}] is setting up NCCL communicator"},
-		Details:  errorDetails,
+		Details:  append([]string{"by key '{n}:{peer_in_key}'", "got error: …{store_loss}"}, errorDetails...),
 		Meaning:  "This rank waited in vain for rank 0 of its group to publish NCCL's unique id.",
 	})
 	RanksLag = define(Entry{
 		ID: "ranks-lag", Part: PyTorch, Event: EventDesync, Effect: Fatal, Precedence: Decisive,
-		Wordings: []string{"didn't join collective #", "are the lagging ranks", "failed to pass monitoredBarrier"},
-		Details:  []string{torchGroup},
-		Meaning:  "PyTorch names the ranks of a process group that have not reached a collective.",
+		Wordings: []string{
+			"{[{lagging_ranks}] finished collective #{n}, but |}didn't join collective #{awaited_call}",
+			"{[{lagging_ranks}] |}are the lagging ranks",
+			"{Rank{s|} {lagging_ranks} |}failed to pass monitoredBarrier",
+		},
+		Details: []string{torchGroup},
+		Meaning: "PyTorch names the ranks of a process group that have not reached a collective.",
 	})
 	WatchdogStuck = define(Entry{
 		ID: "watchdog-stuck", Part: PyTorch, Event: EventNCCLError, Effect: Echo,

@@ -1,0 +1,152 @@
+// Package waits works out who waits for whom in a launch, across all of its groups, and follows the waits to the ranks
+// that wait for nobody.
+package waits
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// Graph is the waits of one launch, and where they end.
+type Graph struct {
+	// Waits holds the operations that ranks are blocked in, by group and number.
+	Waits []*Wait
+	// Causes holds at most one of each kind. It is empty where nobody waits, or the input cannot tell for whom.
+	Causes []*Cause
+	// Moving is true where the dumps were taken of a job that was still running.
+	Moving bool
+
+	participants []*topo.Participant
+	states       []state // by a participant's Index
+	dumps        int     // how many are whole
+}
+
+// Wait is one operation that some ranks are blocked in: a collective, or a send with its receive.
+type Wait struct {
+	Group *topo.Group
+	Call  *parse.Call // as the first of In made it. Its Operation may be unknown
+	In    []topo.Progress
+	// For holds the members that have not reached it: they never called it, are held up before it, or called another.
+	For []topo.Progress
+	// Unplaced holds the members of which the input says nothing.
+	Unplaced []topo.Progress
+	// Passed holds the members that have finished it.
+	Passed []topo.Progress
+	// Doubtful is true where the input does not show that it failed to finish.
+	Doubtful bool
+	// Queued is true for an operation that its ranks have enqueued behind the one that blocks them.
+	Queued bool
+}
+
+// state is what has been worked out of one participant.
+type state struct {
+	pending []pendingCall // the first of each group, and of each peer and direction
+	waits   []*Wait       // those of them that block it
+	source  topo.Source   // the best that shows it
+	logged  bool          // its COLL lines are in the input
+	fault   Kind          // of a culprit
+}
+
+// pendingCall is a call that a rank has made and not finished.
+type pendingCall struct {
+	group    *topo.Group
+	member   int
+	call     *parse.Call
+	doubtful bool
+}
+
+// Follow builds the graph of a launch. Its time is linear in the number of calls that are kept.
+func Follow(launch *topo.Launch) *Graph {
+	g := &Graph{participants: launch.Participants, states: make([]state, len(launch.Participants))}
+	g.Moving = isMoving(launch)
+	for _, p := range launch.Participants {
+		if hasWholeDump(p) {
+			g.dumps++
+		}
+	}
+	for _, group := range launch.Groups {
+		for _, member := range group.Members {
+			s := g.state(member.Who)
+			s.source, s.logged = max(s.source, member.Source), s.logged || member.Source == topo.FromCollLines
+		}
+	}
+	var mismatches []*Mismatch
+	for _, group := range launch.Groups {
+		mismatch := firstMismatch(group)
+		if g.findPending(group, mismatch); mismatch != nil {
+			mismatches = append(mismatches, mismatch)
+		}
+	}
+	g.findWaits(launch.Groups)
+	g.findCauses(launch.Groups, mismatches)
+	return g
+}
+
+func (g *Graph) state(p *topo.Participant) *state { return &g.states[p.Index] }
+
+// WaitsOf returns the operations that block a rank. It has several where it left some to run in the background.
+func (g *Graph) WaitsOf(p *topo.Participant) []*Wait { return g.state(p).waits }
+
+// FaultOf returns what is wrong with a culprit, or "".
+func (g *Graph) FaultOf(p *topo.Participant) Kind { return g.state(p).fault }
+
+// Cause returns the cause of a kind, or nil.
+func (g *Graph) Cause(kind Kind) *Cause {
+	if at := slices.IndexFunc(g.Causes, func(c *Cause) bool { return c.Kind == kind }); at >= 0 {
+		return g.Causes[at]
+	}
+	return nil
+}
+
+// Idle returns the ranks whose dumps show nothing unfinished, and that nobody waits for.
+func (g *Graph) Idle() []*topo.Participant {
+	return g.where(func(p *topo.Participant, s *state) bool {
+		return hasWholeDump(p) && len(s.pending) == 0 && s.fault == ""
+	})
+}
+
+// Unplaced returns the ranks of which the input says nothing, and that are not held to be at fault.
+func (g *Graph) Unplaced() []*topo.Participant {
+	return g.where(func(_ *topo.Participant, s *state) bool { return s.source == topo.NoSource && s.fault == "" })
+}
+
+func (g *Graph) where(test func(*topo.Participant, *state) bool) []*topo.Participant {
+	var found []*topo.Participant
+	for _, p := range g.participants {
+		if test(p, g.state(p)) {
+			found = append(found, p)
+		}
+	}
+	return sorted(found)
+}
+
+func hasWholeDump(p *topo.Participant) bool { return p.Dump != nil && !p.Dump.Cut }
+
+// sorted returns participants by rank, each once. It reorders its argument.
+func sorted(participants []*topo.Participant) []*topo.Participant {
+	slices.SortFunc(participants, func(a, b *topo.Participant) int { return cmp.Or(a.Rank-b.Rank, a.Index-b.Index) })
+	return slices.Compact(participants)
+}
+
+// Who returns the participants of some members, by rank.
+func Who(members []topo.Progress) []*topo.Participant {
+	participants := make([]*topo.Participant, len(members))
+	for i, member := range members {
+		participants[i] = member.Who
+	}
+	return sorted(participants)
+}
+
+// needsAll reports whether no rank can finish an operation before every other has begun it.
+// The root of a broadcast can, and so can a sender whose data fits the buffers.
+func needsAll(operation parse.Collective) bool {
+	switch operation {
+	case parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.AllToAll, parse.Barrier:
+		return true
+	default:
+		return false
+	}
+}
