@@ -84,8 +84,8 @@ func looseIn(documents *parse.Documents) []parse.Setting {
 
 // tieSettings gives each file of variables to the runs that its name points to or, if it points to none, to all the
 // runs of the nearest folder that has any.
-func tieSettings(j *Job) *looseSettings {
-	s := &looseSettings{all: settingsByName{}, ofRun: map[string]settingsByName{}, ofFolder: map[string]settingsByName{}}
+func tieSettings(j *Job) looseSettings {
+	s := looseSettings{all: settingsByName{}, ofRun: map[string]settingsByName{}, ofFolder: map[string]settingsByName{}}
 	runs := runFiles{below: map[string][]string{}, byWord: map[string]map[string][]string{}}
 	for _, input := range j.Inputs {
 		if len(input.Documents.Tables) > 0 {

@@ -18,7 +18,7 @@ type inventory struct {
 	common   []*Topology
 	gpuNames []Fact[string]       // the first of each
 	searches []parse.SearchResult // from graph XML
-	*looseSettings
+	looseSettings
 	noP2P bool // a P2P matrix has no pair that is OK
 }
 
