@@ -14,6 +14,8 @@ type Job struct {
 	// TensorParallel is the size of the groups that reduce activations inside a node. With 1 the job is all data parallel.
 	TensorParallel int
 	Steps, Layers  int
+	// KernelsPerLayer divides each layer's computation. 0 counts as 1.
+	KernelsPerLayer int
 
 	// LateRanks each lose LateMicros in every step: in their kernels with SlowKernels, else before them, as to a data loader.
 	LateRanks   []int
@@ -159,9 +161,12 @@ func (r *Run) makeGroups() (tensor, data []*group) {
 
 func (r *Run) compute(rank *rankRun, micros float64) {
 	const gapMicros = 5
-	start := rank.now + gapMicros
-	rank.now = start + micros*(1+0.02*r.random.Float64())
-	rank.kernels = append(rank.kernels, kernel{start: start, end: rank.now})
+	kernels := max(1, r.job.KernelsPerLayer)
+	for range kernels {
+		start := rank.now + gapMicros
+		rank.now = start + micros/float64(kernels)*(1+0.02*r.random.Float64())
+		rank.kernels = append(rank.kernels, kernel{start: start, end: rank.now})
+	}
 }
 
 // reduce runs an all_reduce, which ends on all ranks together. A blocking one holds up the computation.

@@ -39,9 +39,13 @@ func (e *events) trace(h *header) (*parse.Trace, error) {
 	}
 	t := h.newTrace(device)
 	t.Line = e.kernels[0].line
-	e.rebase(device)
+	var kernelsOfApplication []span
+	if own := e.computing[device]; own != nil {
+		kernelsOfApplication = slices.Concat(*own...)
+	}
+	e.rebase(kernelsOfApplication)
 	e.keepBusySteps()
-	computing := newTimeline(e.computing[device])
+	computing := newTimeline(kernelsOfApplication)
 	recorded := e.recorded(computing)
 	t.Start, t.Micros, t.Steps = recorded.start, recorded.length(), len(e.steps)
 	t.ComputeMicros, t.ForeignMicros = computing.during(recorded), e.foreign[device]
@@ -82,14 +86,14 @@ func (h *header) newTrace(device int) *parse.Trace {
 }
 
 // rebase counts time from the first NCCL kernel. Microseconds since 1970 leave a float too few digits to slice a short kernel.
-func (e *events) rebase(device int) {
+func (e *events) rebase(computing []span) {
 	zero := e.kernels[0].start
 	shift := func(s *span) { s.start, s.end = s.start-zero, s.end-zero }
 	for i := range e.kernels {
 		shift(&e.kernels[i].span)
 	}
-	for i := range e.computing[device] {
-		shift(&e.computing[device][i])
+	for i := range computing {
+		shift(&computing[i])
 	}
 	for i := range e.calls {
 		shift(&e.calls[i].span)
@@ -97,18 +101,24 @@ func (e *events) rebase(device int) {
 	for i := range e.steps {
 		shift(&e.steps[i].span)
 	}
-	for i := range e.launches {
-		e.launches[i].at -= zero
+	for l := range e.launches.all {
+		l.at -= zero
 	}
 }
 
 // keepBusySteps sorts the steps, and drops the stub that follows the last call of prof.step().
 func (e *events) keepBusySteps() {
 	slices.SortFunc(e.steps, func(a, b step) int { return cmp.Compare(a.start, b.start) })
-	if last := len(e.steps) - 1; last > 0 && len(e.launches) > 0 &&
-		!slices.ContainsFunc(e.launches, func(l launch) bool { return e.steps[last].holds(l.at) }) {
-		e.steps = e.steps[:last]
+	last := len(e.steps) - 1
+	if last < 1 || len(e.launches) == 0 {
+		return
 	}
+	for l := range e.launches.all {
+		if e.steps[last].holds(l.at) {
+			return
+		}
+	}
+	e.steps = e.steps[:last]
 }
 
 // recorded returns the time that the steps took. Their marks are on the CPU, which may run ahead of the GPU.
@@ -137,9 +147,9 @@ func (e *events) launchesOfKernels() map[uint32]launch {
 	for _, k := range e.kernels {
 		wanted[uint32(k.Correlation)] = true
 	}
-	for _, l := range e.launches {
+	for l := range e.launches.all {
 		if wanted[l.correlation] {
-			found[l.correlation] = l
+			found[l.correlation] = *l
 		}
 	}
 	return found
