@@ -89,6 +89,12 @@ func TestAPlantedLateRankOrSlowLinkIsFoundUnderSkewedClocks(t *testing.T) {
 		if diff := cmp.Diff(want, alarmsWithRanks(result)); diff != "" {
 			t.Errorf("%+v: %s", job, diff)
 		}
+		if seed%3 == 1 {
+			// Every rank but the late one waits about as long as that one loses.
+			if waited := result.Training[0].Parts[0].Micros; math.Abs(waited/job.LateMicros-1) > 0.15 {
+				t.Errorf("%+v: the others wait %.0f µs", job, waited)
+			}
+		}
 		training, sum := result.Training[0], 0.0
 		if got := largestPart(training); part != "" && got != part || part == "" && (got == "waiting" || got == "slow") {
 			t.Errorf("%+v: the largest part is %s: %+v", job, got, training.Parts)

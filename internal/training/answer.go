@@ -25,6 +25,9 @@ func (r *Recording) Whole() string {
 // Answer says in a sentence or two whether the network makes the job slow.
 func (r *Recording) Answer(s Step) string {
 	answer := r.aboutNetwork(s)
+	if transfer := s.Exposed - s.Waiting; s.Waiting >= Noticeable*s.Micros && s.Waiting <= transfer && r.Timeline {
+		answer += fmt.Sprintf(" Waiting for late ranks takes %s.", words.Share(s.Waiting/s.Micros))
+	}
 	if s.Idle > s.Exposed && s.Idle > s.Micros/4 {
 		answer += fmt.Sprintf(" The larger loss is that the GPU runs no kernel for %s of the time.", words.Share(s.Idle/s.Micros))
 	}
@@ -113,7 +116,7 @@ func (r *Recording) Lacks(s Step, sites map[*Group]*Site) []string {
 	say(s.Foreign > Noticeable/5*s.Micros, "Kernels that seem to communicate without NCCL, such as an inference engine's own all-reduce, "+
 		"take %s of %s. They count as computation here.", words.Share(s.Foreign/max(s.Micros, 1)), r.Whole())
 	say(s.HeadStart > Noticeable*s.Micros, "The ranks' profilers did not start together. That made a rank wait up to %s in its "+
-		"first collective, which is left out of the step.", words.Duration(s.HeadStart))
+		"first step, which is left out.", words.Duration(s.HeadStart))
 	say(r.Timeline && r.Steps() == 0, "The traces mark no steps. Give the profiler a schedule, and call prof.step() after each.")
 	say(r.Steps() == 1, "One step cannot tell a habit from chance. Record three or more.")
 	say(!r.Timeline, "NCCL Inspector sees no computation, so how much of this a step waits for cannot be told.")

@@ -2,6 +2,7 @@ package training
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -25,13 +26,16 @@ type Group struct {
 
 // String names the group for a reader: "the mesh_dp group of ranks 0,8,16".
 func (g *Group) String() string {
+	const listedRanks = 8
 	name := "a group"
 	if g.Description != "" {
 		name = "the " + g.Description + " group"
 	}
 	switch {
-	case g.Members != nil:
+	case g.Members != nil && len(g.Members) <= listedRanks:
 		return name + " of ranks " + words.Ranks(g.Members)
+	case g.Members != nil:
+		return fmt.Sprintf("%s of %d ranks from %d to %d", name, len(g.Members), slices.Min(g.Members), slices.Max(g.Members))
 	case g.Size > 0:
 		return name + " of " + words.Count(g.Size, "rank")
 	}
@@ -58,6 +62,9 @@ type Operation struct {
 	// transfer is its shortest kernel. Unless whole, a rank that we do not see may have come later, and it is an upper bound.
 	transfer float64
 	whole    bool
+	// exposed is the part of the transfer that computation hides on no rank. A rank that has
+	// run out of work while another still computes is waiting for that one, and not for the network.
+	exposed float64
 }
 
 // groupID is equal on all ranks of a group. Groups that were split from one parent may share their name.

@@ -136,9 +136,11 @@ func (k *kernel) timeIn(shares *[16]uint8, from, to float64) float64 {
 
 func (k *kernel) exposed(from, to float64) float64 { return k.timeIn(&k.Overlap.Exposed, from, to) }
 
-func (k *kernel) exposedWait() float64 { return k.exposed(k.headStart, k.waited()) }
+func (k *kernel) exposedWait() float64 {
+	return max(0, k.exposed(0, k.Micros)-k.exposedTransfer()-k.headStart)
+}
 
-func (k *kernel) exposedTransfer() float64 { return k.exposed(k.waited(), k.Micros) }
+func (k *kernel) exposedTransfer() float64 { return k.operation.exposed }
 
 // SlowKinds returns the kinds whose transfers are slow, those that lose most time first.
 func (r *Recording) SlowKinds() []*Kind {

@@ -34,8 +34,10 @@ func (g *Group) match(r *Recording) {
 	for _, operation := range operations {
 		operation.transfer = operation.last().Micros
 		operation.whole = len(operation.kernels) == g.Size
+		operation.exposed = math.Inf(1)
 		for _, k := range operation.kernels {
 			k.operation = operation
+			operation.exposed = min(operation.exposed, k.exposed(k.waited(), k.Micros))
 		}
 	}
 	g.sortIntoKinds(operations)
@@ -182,52 +184,4 @@ func keepSimultaneous(operations []*Operation) []*Operation {
 
 func rooted(c parse.Collective) bool {
 	return c == parse.Broadcast || c == parse.Reduce || c == parse.Gather || c == parse.Scatter
-}
-
-// findHeadStarts marks the waiting that the profiler caused. Starting it holds each rank up for
-// a time of its own, and the quick ones then wait in their first collective of each group.
-func (r *Recording) findHeadStarts() {
-	if !r.Timeline {
-		return
-	}
-	sinceStart := func(k *kernel) float64 { return k.end() - k.trace.Start }
-	var firsts []*Operation
-	seen := map[*Operation]bool{}
-	for _, g := range r.Groups {
-		for _, kernels := range g.kernels {
-			for _, ofTrace := range groupBy(kernels, func(k *kernel) *parse.Trace { return k.trace }) {
-				at := slices.IndexFunc(ofTrace, func(k *kernel) bool { return len(k.operation.kernels) > 1 })
-				if at >= 0 && !seen[ofTrace[at].operation] {
-					seen[ofTrace[at].operation], firsts = true, append(firsts, ofTrace[at].operation)
-				}
-			}
-		}
-	}
-	slices.SortStableFunc(firsts, func(a, b *Operation) int { return cmp.Compare(sinceStart(a.last()), sinceStart(b.last())) })
-	spent := map[*parse.Trace]float64{}
-	for _, operation := range firsts {
-		latest := math.Inf(1)
-		for _, k := range operation.kernels {
-			latest = min(latest, sinceStart(k)-spent[k.trace])
-		}
-		for _, k := range operation.kernels {
-			k.headStart = max(0, min(sinceStart(k)-spent[k.trace]-latest, k.waited()-k.usualWait()))
-			spent[k.trace] += k.headStart
-		}
-	}
-}
-
-// usualWait is how long the rank waits in the first operation of this kind in its other steps, or 0.
-func (k *kernel) usualWait() float64 {
-	var later []*kernel
-	step := k.Step
-	for _, other := range k.rank.kernels {
-		if other.trace == k.trace && other.Step > step && other.operation.kind == k.operation.kind {
-			later, step = append(later, other), other.Step
-		}
-	}
-	if len(later) == 0 {
-		return 0
-	}
-	return median(later, (*kernel).waited)
 }

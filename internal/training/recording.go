@@ -38,7 +38,7 @@ type kernel struct {
 	trace     *parse.Trace
 	rank      *Rank
 	operation *Operation
-	// headStart is the waiting that comes only of this rank's profiler having started before another's.
+	// headStart is the exposed waiting that comes only of this rank's profiler having started before another's.
 	headStart float64
 }
 

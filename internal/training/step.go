@@ -59,7 +59,7 @@ func (r *Rank) outline() Step {
 		all.Micros, all.Computing, all.Foreign = all.Micros+t.Micros, all.Computing+t.ComputeMicros, all.Foreign+t.ForeignMicros
 	}
 	for _, k := range r.kernels {
-		all.HeadStart += k.exposed(0, k.headStart)
+		all.HeadStart += k.headStart
 		all.Communicating += k.Micros - k.headStart
 		all.Waiting += k.exposedWait()
 		all.Exposed += k.exposedWait() + k.exposedTransfer()
