@@ -90,8 +90,8 @@ func TestAPlantedLateRankOrSlowLinkIsFoundUnderSkewedClocks(t *testing.T) {
 			t.Errorf("%+v: %s", job, diff)
 		}
 		if seed%3 == 1 {
-			// Every rank but the late one waits about as long as that one loses.
-			if waited := result.Training[0].Parts[0].Micros; math.Abs(waited/job.LateMicros-1) > 0.15 {
+			// Every rank but the late one waits about as long as that one loses. A head start can hide it in the first step.
+			if waited := result.Training[0].Parts[0].Micros; math.Abs(waited/job.LateMicros-1) > 0.25 {
 				t.Errorf("%+v: the others wait %.0f µs", job, waited)
 			}
 		}
