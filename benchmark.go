@@ -32,12 +32,12 @@ func (e *engines) replayBenchmark(b *topo.Benchmark) benchmarkRun {
 	switch {
 	case b.Cluster == nil || b.Cluster.Ranks() < 2:
 	case !b.Collective.Known():
-		b.Lacks = "Neither a name nor the columns tell the collective; pass --assume collective=."
+		run.Lacks = "Neither a name nor the columns tell the collective; pass --assume collective=."
 	default:
 		engine := e.on(b.Cluster)
 		var err error
 		if run.Outcomes, err = engine.replay(operationsOf(b)); err != nil {
-			b.Lacks = fmt.Sprintf("The run cannot be replayed: %v.", err)
+			run.Lacks = fmt.Sprintf("The run cannot be replayed: %v.", err)
 		}
 		run.caveats = engine.caveats()
 	}
@@ -77,7 +77,8 @@ func (run benchmarkRun) describe(healthy []replay.Outcome) Benchmark {
 		Collective: known(b.Collective), Ranks: nonZero(table.Ranks), Nodes: nonZero(len(b.Hosts)), Source: &table.Start,
 		Hosts: []string{}, Options: optionsOf(table), Finished: table.Finished,
 		Standing: &run.verdict.Standing, Reason: run.verdict.Reason, Assumptions: []string{},
-		Devices: len(table.Devices), Alone: table.Copies > 1 || table.Ranks == 1,
+		Devices: len(table.Devices), Command: table.Command.Seen() || len(table.Settings) > 0,
+		Shortfall: run.verdict.Shortfall, Healthy: run.judgeOnceFixed(healthy),
 		Rows: make([]Row, len(table.Rows)),
 	}
 	if len(table.Rows) > 0 {

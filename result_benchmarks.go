@@ -16,19 +16,23 @@ type Benchmark struct {
 	Hosts  []string    `json:"hosts"`
 	// Options lists the flags of nccl-tests that change the figures: "-g 4", "-G". It is nil without a banner.
 	Options []string `json:"options"`
+	// Command is true where the command line that started it is in the inputs.
+	Command bool `json:"command"`
 	// Datatype and ReduceOp are as the rows name them: "float" and "sum".
 	Datatype *string `json:"datatype"`
 	ReduceOp *string `json:"redop"`
 	// Devices counts the GPUs of the table's device list, in all the groups of a split run.
 	Devices int `json:"devices"`
-	// Alone is true where no rank had a peer: there was one rank, or each process ran the benchmark by itself.
-	Alone bool `json:"alone"`
 	// Finished is true where the table's footer was printed.
 	Finished bool      `json:"finished"`
 	Hardware *Hardware `json:"hardware"`
 	// Standing and Reason are the verdict. Standing is nil for a prediction.
 	Standing *rules.Standing `json:"standing"`
 	Reason   string          `json:"reason"`
+	// Shortfall is the part of the table that falls short beside its plateau, or nil.
+	Shortfall *rules.Shortfall `json:"shortfall"`
+	// Healthy is the same verdict, against the replay with every finding fixed. It is nil where there is none to be had.
+	Healthy *Verdict `json:"healthy"`
 	// KeyRow is the index of the row that the verdict and the bottleneck speak of.
 	KeyRow      *int     `json:"key_row"`
 	Bottleneck  *string  `json:"bottleneck"`

@@ -10,7 +10,9 @@ import (
 
 // Finding is a conclusion of a rule.
 type Finding struct {
-	Rule       string         `json:"rule"`
+	Rule string `json:"rule"`
+	// Kind is empty for a fault, and else says what other statement the rule makes.
+	Kind       rules.Kind     `json:"kind,omitempty"`
 	Severity   rules.Severity `json:"severity"`
 	Message    string         `json:"message"`
 	Detail     string         `json:"detail"`
@@ -46,7 +48,7 @@ func (c Cost) String() string {
 
 func describeFinding(f rules.Finding, cost *Cost) Finding {
 	return Finding{
-		Rule: f.Rule, Severity: f.Severity, Message: f.Message, Detail: f.Detail,
+		Rule: f.Rule, Kind: f.Kind, Severity: f.Severity, Message: f.Message, Detail: f.Detail,
 		Hosts: orEmpty(f.Hosts), Ranks: orEmpty(f.Ranks), Evidence: orEmpty(f.Evidence),
 		Fix: f.Fix, Confirm: nonZero(f.Confirm), Workaround: nonZero(f.Workaround), CausedBy: nonZero(f.CausedBy), Cost: cost,
 	}

@@ -29,11 +29,14 @@ type Subject string
 
 // The subjects. A feature has the value "on" or "off".
 const (
-	SubjectGPU         Subject = "gpu"           // the model
-	SubjectGPUsPerNode Subject = "gpus-per-node" // the most that one run used on a host
-	SubjectNetwork     Subject = "network"       // as in "Using network"
-	SubjectNCCL        Subject = "nccl"          // the version
-	SubjectBuild       Subject = "build"         // "2.21.5+cuda12.4"
+	SubjectGPU         Subject = "gpu"             // the model
+	SubjectGPUsPerNode Subject = "gpus-per-node"   // the most that one run used on a host
+	SubjectNetwork     Subject = "network"         // as in "Using network"
+	SubjectLinkLayer   Subject = "link-layer"      // of the NICs that NCCL lists: "IB", "RoCE"
+	SubjectPortLayer   Subject = "port-link-layer" // of the active ports in ibstat and its kin
+	SubjectActivePorts Subject = "active-ports"    // how many those are
+	SubjectNCCL        Subject = "nccl"            // the version
+	SubjectBuild       Subject = "build"           // "2.21.5+cuda12.4"
 	SubjectGDR         Subject = "gdr"
 	SubjectNVLS        Subject = "nvls"
 	SubjectValidation  Subject = "validation" // whether nccl-tests checked its results
@@ -53,6 +56,9 @@ type observationKey struct {
 }
 
 func (o *observer) add(subject Subject, name, value, host string, line parse.Line) {
+	if value == "" && subject != SubjectVariable {
+		return
+	}
 	key := observationKey{subject, name, value, host != ""}
 	i, known := o.index[key]
 	if !known {
@@ -80,10 +86,8 @@ func observe(job *topo.Job) []Observation {
 		o.table(benchmark.Table)
 	}
 	o.gpusPerNode(job)
-	for name, setting := range job.Env {
-		if setting.Origin != topo.Given {
-			o.variable(name, setting.Value, "", setting.Line)
-		}
+	for _, input := range job.Inputs {
+		o.listings(input)
 	}
 	for i := range o.all {
 		slices.Sort(o.all[i].Hosts)
@@ -113,7 +117,7 @@ func (o *observer) host(host *topo.Host) {
 		o.add(SubjectGPU, "", host.GPU.Value, host.Name, host.GPU.Line)
 	}
 	if host.GDR.Known() {
-		o.add(SubjectGDR, "", onOff(host.GDR.Value), host.Name, host.GDR.Line)
+		o.gdr(host)
 	}
 	for i, process := range host.Processes {
 		if i > 0 && host.Processes[i-1].Setup == process.Setup {
@@ -128,9 +132,49 @@ func (o *observer) host(host *topo.Host) {
 				o.add(SubjectBuild, "", version.Value.String()+"+"+process.Toolkit, host.Name, version.Line)
 			}
 		}
+		for _, device := range process.NetDevices {
+			o.add(SubjectLinkLayer, "", device.LinkLayer, host.Name, device.Line)
+		}
 		for name, setting := range process.Env {
 			o.variable(name, setting.Value, host.Name, setting.Line)
 		}
+	}
+}
+
+// gdr judges each connection on which the host receives. NCCL sends through host memory on many sound machines.
+func (o *observer) gdr(host *topo.Host) {
+	for _, process := range host.Processes {
+		for _, rank := range process.Ranks {
+			for i := range rank.Connections {
+				c := &rank.Connections[i]
+				if host.GDR.Value && c.Direction == topo.Receive && c.Route.Transport == parse.NET && !c.Route.GDR {
+					o.add(SubjectGDR, "", "on for only some connections", host.Name, c.Line())
+					return
+				}
+			}
+		}
+	}
+	o.add(SubjectGDR, "", onOff(host.GDR.Value), host.Name, host.GDR.Line)
+}
+
+// listings reads an input's RDMA ports and variables.
+func (o *observer) listings(input *topo.Input) {
+	host := ""
+	if input.Host != nil {
+		host = input.Host.Name
+	}
+	active := map[parse.Port]bool{}
+	for _, port := range input.Documents.Ports {
+		if port.State == "Active" {
+			active[parse.Port{Device: port.Device, Number: port.Number}] = true
+			o.add(SubjectPortLayer, "", port.LinkLayer, host, port.Line)
+		}
+	}
+	if ports := input.Documents.Ports; len(ports) > 0 {
+		o.add(SubjectActivePorts, "", strconv.Itoa(len(active)), host, ports[0].Line)
+	}
+	for _, setting := range input.Documents.Settings {
+		o.variable(setting.Name, setting.Value, host, setting.Line)
 	}
 }
 
@@ -138,7 +182,7 @@ func (o *observer) host(host *topo.Host) {
 func (o *observer) variable(name, value, host string, line parse.Line) {
 	if assignment := name + "=" + value; strings.Contains(line.Text, assignment) {
 		line.Text = assignment
-	} else if host == "" {
+	} else if !strings.Contains(line.Text, "NCCL INFO") {
 		line.Text = ""
 	}
 	o.add(SubjectVariable, name, value, host, line)

@@ -179,6 +179,8 @@ func headlineOf(job *topo.Job, result *Result) string {
 		return "This is normal for the assumed hardware: no fault shows, and the bandwidth is as expected."
 	case standings[rules.Normal] == tables:
 		return "This is normal: no fault shows, and the bandwidth is as expected."
+	case slices.ContainsFunc(result.Benchmarks, func(b Benchmark) bool { return b.Shortfall != nil }):
+		return "No cause shows, but part of a table is well under the expected bandwidth."
 	case standings[rules.Normal]+standings[rules.SlightlyLow] == tables:
 		return "No fault shows. The bandwidth is a little under the usual range."
 	case standings[rules.Normal] > 0:

@@ -50,6 +50,8 @@ type Replayed struct {
 	// Outcomes has one entry for each row of the table, or none where the run cannot be replayed.
 	// The entry of a row of size 0 is zero.
 	Outcomes []replay.Outcome
+	// Lacks says in a sentence why there are no Outcomes, where the benchmark itself does not.
+	Lacks string
 }
 
 // Standing is how a measurement compares with its expectation.
@@ -71,4 +73,8 @@ type Verdict struct {
 	Standing Standing
 	Row      int    // the row that it rests on, or -1; its Outcome's Limit has the arithmetic
 	Reason   string // follows the measured and expected figures; for CannotTell, it names what would settle the question
+	// Compared is false where the table cannot be held against the replay at all.
+	Compared bool
+	// Shortfall is the part of the table that falls short beside its plateau, or nil.
+	Shortfall *Shortfall
 }

@@ -26,8 +26,8 @@ const (
 
 const longSweep = "-b 8 -e 8G -f 2"
 
-// Judge compares a benchmark's plateau with its replay as configured. It
-// calls nothing slow on assumed hardware or on a curve that is still rising.
+// Judge compares a whole table with a replay: first its plateau, then each half, size and cycle.
+// It calls nothing slow on assumed hardware.
 func Judge(r Replayed) Verdict {
 	c := curveOf(r.Benchmark.Table)
 	if len(c) == 0 {
@@ -37,18 +37,56 @@ func Judge(r Replayed) Verdict {
 	if reason := whyNotComparable(r, at); reason != "" {
 		return Verdict{Standing: CannotTell, Row: at.row, Reason: reason}
 	}
-	j := judgement{benchmark: r.Benchmark, curve: c, measured: at.busbw, outcome: r.Outcomes[at.row]}
-	if j.measured < printedGBps {
-		j.measured = j.outcome.BusBandwidth * j.outcome.Micros / r.Benchmark.Table.Rows[at.row].OutOfPlace.Micros
+	columns, outcome := columnsOf(r), r.Outcomes[at.row]
+	j := judgement{benchmark: r.Benchmark, curve: c, outcome: outcome}
+	j.measured = busbwOf(r.Benchmark.Table.Rows[at.row].OutOfPlace, outcome)
+	j.best = max(j.measured, columns[0].best().busbw, columns[1].best().busbw)
+	verdict := Verdict{Row: at.row, Compared: true}
+	verdict.Standing, verdict.Reason = j.plateau()
+
+	key := cell{outcome: outcome}
+	verdict.Shortfall = unevenness{columns: columns, key: key, scale: min(1, j.best/key.low())}.find()
+	if verdict.Shortfall == nil {
+		return verdict
 	}
-	verdict := Verdict{Row: at.row}
+	return j.withShortfall(verdict, r.Outcomes[verdict.Shortfall.Row])
+}
+
+func (j judgement) plateau() (Standing, string) {
 	switch {
 	case outruns(j.measured, j.outcome):
-		verdict.Standing, verdict.Reason = j.farAbove()
+		return j.farAbove()
 	case j.inRange():
-		verdict.Standing, verdict.Reason = Normal, j.normal()
+		return Normal, j.normal()
+	case j.fitsAlternative():
+		return Normal, j.alternative()
 	default:
-		verdict.Standing, verdict.Reason = j.below()
+		return j.below()
+	}
+}
+
+// withShortfall lowers the verdict on a plateau for a part of the table that falls short.
+func (j judgement) withShortfall(verdict Verdict, at replay.Outcome) Verdict {
+	part := verdict.Shortfall
+	gives := fmt.Sprintf("gives %s GB/s %s, where %s is expected", words.Figure(part.MeasuredBusBW), part.Where, words.Figure(at.BusBandwidth))
+	lone := len(j.benchmark.Table.Rows) == 1
+	switch doubt := j.doubt(); {
+	case verdict.Standing == Slow, part.Extent == ExtentDip && verdict.Standing != Normal && !lone:
+		// The plateau says more.
+		if verdict.Reason = sentences(verdict.Reason, "The table also "+gives+"."); part.Extent == ExtentDip {
+			verdict.Shortfall = nil
+		}
+	case doubt != "":
+		verdict.Standing, verdict.Reason = CannotTell, "The table "+gives+doubt
+	case lone:
+		verdict.Standing = CannotTell
+		verdict.Reason = "The table " + gives + ". With one row, that may be noise or a fault. Rerun with " + longSweep + "."
+	case part.Extent == ExtentDip:
+		verdict.Standing = SlightlyLow
+		verdict.Reason = "The peak is as expected, but the table " + gives + ". Repeat the run to see whether that dip stays."
+	default:
+		verdict.Standing, verdict.Row = Slow, part.Row
+		verdict.Reason = "The table " + gives + ", whatever its best figure is."
 	}
 	return verdict
 }
@@ -66,10 +104,12 @@ func whyNotComparable(r Replayed, at point) string {
 		return "Each process ran alone, so this is not the measurement that was meant. Rebuild nccl-tests with MPI=1."
 	case b.Collective.Value == parse.Hypercube && b.Table.GPUsPerThread > 1:
 		return "With several GPUs in a thread, hypercube_perf runs its rounds at once, so its times mean nothing. Run it with -g 1."
+	case b.Table.DeviceKernel > 0:
+		return "With -D the test runs a kernel of its own and not NCCL's, so the replay is no yardstick. Run it without -D."
 	case b.Cluster == nil:
 		return cmp.Or(b.Lacks, "Too little is known of the hardware: add the NCCL_DEBUG=INFO log, or --assume gpu=, nodes=, nics= and nic-gbps=.")
 	case at.row >= len(r.Outcomes) || r.Outcomes[at.row].BusBandwidth <= 0:
-		return cmp.Or(b.Lacks, "This run could not be replayed.")
+		return cmp.Or(r.Lacks, b.Lacks, "This run could not be replayed.")
 	}
 	return ""
 }
@@ -78,7 +118,8 @@ func whyNotComparable(r Replayed, at point) string {
 type judgement struct {
 	benchmark *topo.Benchmark
 	curve     curve
-	measured  float64
+	measured  float64 // out of place
+	best      float64 // of any size, in either half
 	outcome   replay.Outcome
 }
 
@@ -91,8 +132,20 @@ func (j judgement) comparison() string {
 // inRange reports whether the plateau is what the configuration should give. On assumed
 // hardware the range is too wide to say so, unless the limit is one that the log shows.
 func (j judgement) inRange() bool {
-	best := max(j.measured, j.curve.peak().busbw)
-	return best >= j.outcome.Low && (j.benchmark.Cluster.Firm() || j.outcome.Limit.Staged || best >= assumedShare*j.outcome.BusBandwidth)
+	narrow := j.benchmark.Cluster.Firm() || j.outcome.Limit.Staged
+	return j.best >= j.outcome.Low && (narrow || j.best >= assumedShare*j.outcome.BusBandwidth)
+}
+
+// fitsAlternative reports whether the plateau is what another algorithm gives, which no input rules out.
+func (j judgement) fitsAlternative() bool {
+	other := j.outcome.Alternative
+	return other != nil && j.benchmark.Cluster.Firm() && other.Low <= j.best && j.best <= other.High
+}
+
+func (j judgement) alternative() string {
+	other := j.outcome.Alternative
+	return fmt.Sprintf("That matches %s (%s GB/s) and not the %s that NCCL would choose: %s. NCCL_DEBUG_SUBSYS=TUNING shows which ran.",
+		other.Choice.Algorithm, words.Figure(other.BusBandwidth), j.outcome.Choice.Algorithm, other.Why)
 }
 
 func (j judgement) normal() string {
@@ -148,15 +201,30 @@ func (j judgement) firmwareAdvice() string {
 		"PXN helps latency and not the peak, and UCX plays no part."
 }
 
-func (j judgement) below() (Standing, string) {
-	cluster := j.benchmark.Cluster
-	switch {
+// doubt ends a sentence on a low figure with why it proves nothing, or is empty.
+func (j judgement) doubt() string {
+	switch cluster := j.benchmark.Cluster; {
 	case !cluster.Firm():
-		return CannotTell, sentences(j.comparison()+", but that rests on assumed hardware.", settleAssumptions(cluster))
+		return sentences(", but that rests on assumed hardware.", settleAssumptions(cluster))
 	case pcieUnseen(cluster):
-		return CannotTell, j.comparison() + ", but nothing shows how these PCIe cards are joined. Add the output of nvidia-smi topo -m, or the log with NCCL_DEBUG=INFO."
-	case j.curve.mayRise():
-		return CannotTell, fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.", j.comparison(), words.Size(j.curve.last().bytes), longSweep)
+		return ", but nothing shows how these PCIe cards are joined. Add the output of nvidia-smi topo -m, or the log with NCCL_DEBUG=INFO."
+	case j.benchmark.Table.Unaligned > 0:
+		return ", but -u misaligns the buffers, which the replay does not allow for. Run it without -u."
+	}
+	return ""
+}
+
+// risingExcuse is the share of the range's low end down to which a curve that still rises may be sound.
+const risingExcuse = 0.5
+
+func (j judgement) below() (Standing, string) {
+	hopeless := j.outcome.Trusted && j.best < risingExcuse*cell{outcome: j.outcome}.low()
+	switch doubt := j.doubt(); {
+	case doubt != "":
+		return CannotTell, j.comparison() + doubt
+	case j.curve.mayRise() && !hopeless:
+		return CannotTell, fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.",
+			j.comparison(), words.Size(j.curve.last().bytes), longSweep)
 	case j.share() <= slowShare:
 		return Slow, fmt.Sprintf("%s, and a run with no hidden fault reaches %s or more.", j.comparison(), words.Figure(j.outcome.Low))
 	case j.crossesRDMA():

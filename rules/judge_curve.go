@@ -1,7 +1,9 @@
 package rules
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -17,11 +19,11 @@ type point struct {
 	micros float64 // of that half
 }
 
-// curve is the last sweep of a table, by rising size. A table holds several where it covers several data types.
+// curve is the last sweep of a table, by rising size. Of the cycles of one size, it has the median.
 type curve []point
 
 func curveOf(table *parse.Table) curve {
-	var c curve
+	var all curve
 	for i, row := range table.Rows {
 		micros := row.OutOfPlace.Micros
 		if row.Bytes <= 0 || micros <= 0 {
@@ -31,16 +33,19 @@ func curveOf(table *parse.Table) curve {
 			micros = min(micros, row.InPlace.Micros)
 		}
 		next := point{row: i, bytes: row.Bytes, busbw: row.OutOfPlace.BusBandwidth, rate: float64(row.Bytes) / micros, micros: micros}
-		switch last := len(c) - 1; {
-		case last >= 0 && next.bytes < c[last].bytes:
-			c = curve{next}
-		case last >= 0 && next.bytes == c[last].bytes:
-			if next.rate > c[last].rate {
-				c[last] = next
-			}
-		default:
-			c = append(c, next)
+		if len(all) > 0 && next.bytes < all.last().bytes {
+			all = nil
 		}
+		all = append(all, next)
+	}
+	var c curve
+	for len(all) > 0 {
+		n := 1
+		for n < len(all) && all[n].bytes == all[0].bytes {
+			n++
+		}
+		slices.SortStableFunc(all[:n], func(a, b point) int { return cmp.Compare(a.rate, b.rate) })
+		c, all = append(c, all[n/2]), all[n:]
 	}
 	return c
 }

@@ -17,7 +17,7 @@ var gdrMissingOnNode = register(&rule{
 	Doc: Doc{
 		ID: "gdr-missing-on-node", Severity: Error,
 		Title:    "Some hosts lack GPUDirect RDMA while their peers have it",
-		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring.",
+		Evidence: "No network connection that a host printed says GDRDMA, and those of other hosts do. Or some of its GPUs and NICs lack the tag, while the same ones have it on a host that has it everywhere. The tag describes the host that printed the line, whichever way the arrow points. One such host slows every ring.",
 		NotThis:  "A host whose GPUs are far from its NICs (gdr-too-far), a host with no network line in the log, and send lines alone where the GPUs may lack NVLink.",
 		Fix:      "On that host, " + loadPeermem,
 		Traits:   Traits{Hops: HopsStaged},
@@ -27,6 +27,7 @@ var gdrMissingOnNode = register(&rule{
 		direct := p.where(func(n *node) bool { return n.Direct.Count > 0 })
 		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(direct) == 0 || len(culprits) == 0 {
+			p.reportPartialGDR()
 			return
 		}
 		finding := p.missingSupport(culprits)

@@ -30,47 +30,82 @@ var _ = register(&rule{
 	Doc: Doc{
 		ID: "busbw-below-expected", Severity: Warning,
 		Title:    "The bandwidth is well under what this configuration should give",
-		Evidence: "A curve that has flattened stays under the range of its replay, at 75% of the expectation or less, on hardware that is known. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error. In traces of every rank, most transfers of one kind, from 1 MiB, take longer than the range and the allowance for training.",
-		NotThis:  "Assumed NICs or GPUs, a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
+		Evidence: "On hardware that is known, a curve that has flattened stays under the range of its replay, at 75% of the expectation or less. Or a part of the table lies far under the range: one half, a stretch of large sizes, or a cycle. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error. In traces of every rank, most transfers of one kind, from 1 MiB, take longer than the range and the allowance for training.",
+		NotThis:  "Assumed NICs or GPUs, one noisy cell, a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
 		Fix:      narrowDown,
 		Traits:   Traits{Kind: KindShortfall},
 	},
 	stage: stageMeasurement, reports: lowBandwidth,
 	run: func(p *pass) {
 		p.reportSlowTransfers()
-		worst, slow := -1, 0
-		share := func(i int) float64 {
-			r, row := p.replayed[i], p.verdicts[i].Row
-			return r.Benchmark.Table.Rows[row].OutOfPlace.BusBandwidth / r.Outcomes[row].BusBandwidth
-		}
+		var slow []slowTable
 		for i, verdict := range p.verdicts {
-			if verdict.Standing == Slow {
-				if slow++; worst < 0 || share(i) < share(worst) {
-					worst = i
-				}
+			if table := (slowTable{p.replayed[i], verdict}); verdict.Standing == Slow && !table.isCliff() {
+				slow = append(slow, table)
 			}
 		}
-		if worst < 0 {
+		if len(slow) == 0 {
 			return
 		}
-		b, at := p.replayed[worst].Benchmark, p.verdicts[worst].Row
-		row, outcome := b.Table.Rows[at], p.replayed[worst].Outcomes[at]
-		finding := Finding{
-			Message:  fmt.Sprintf("%s reaches %s GB/s where %s is expected", nameOf(b), words.Figure(row.OutOfPlace.BusBandwidth), words.Figure(outcome.BusBandwidth)),
-			Detail:   sentences(fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.", 100*share(worst)), alsoIn(slow-1)),
-			Evidence: []parse.Line{row.Line},
-		}
+		worst := slices.MinFunc(slow, func(a, b slowTable) int { return cmp.Compare(a.share(), b.share()) })
+		finding := worst.describe()
+		finding.Detail = sentences(finding.Detail, alsoIn(len(slow)-1))
 		if !p.explained(lowBandwidth) {
 			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.")
 		}
-		finding.Fix, finding.Confirm = p.nextMeasurement(b)
+		finding.Fix, finding.Confirm = p.nextMeasurement(worst.Benchmark)
 		const graveShare = 0.5
-		if share(worst) <= graveShare {
+		if worst.share() <= graveShare {
 			finding.Severity = Error
 		}
 		p.report(finding)
 	},
 })
+
+// slowTable is a benchmark that is judged slow.
+type slowTable struct {
+	Replayed
+	Verdict
+}
+
+// part returns the shortfall that the verdict rests on, or nil where it rests on the plateau.
+func (t slowTable) part() *Shortfall {
+	if t.Shortfall != nil && t.Shortfall.Row == t.Row {
+		return t.Shortfall
+	}
+	return nil
+}
+
+func (t slowTable) measured() float64 {
+	if part := t.part(); part != nil {
+		return part.MeasuredBusBW
+	}
+	return t.Benchmark.Table.Rows[t.Row].OutOfPlace.BusBandwidth
+}
+
+func (t slowTable) share() float64 { return t.measured() / t.Outcomes[t.Row].BusBandwidth }
+
+// isCliff reports whether what falls short is a fall from a smaller size, of which the rules on cliffs say more.
+func (t slowTable) isCliff() bool {
+	fall, found := deepestCliff(t.Benchmark)
+	return found && t.part() != nil && slices.ContainsFunc(fall.fallen, func(at point) bool { return at.row == t.Row })
+}
+
+func (t slowTable) describe() Finding {
+	name, measured, expected := nameOf(t.Benchmark), words.Figure(t.measured()), words.Figure(t.Outcomes[t.Row].BusBandwidth)
+	finding := Finding{
+		Message:  fmt.Sprintf("%s reaches %s GB/s where %s is expected", name, measured, expected),
+		Detail:   fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.", 100*t.share()),
+		Evidence: []parse.Line{t.Benchmark.Table.Rows[t.Row].Line},
+	}
+	if part := t.part(); part != nil {
+		finding.Message = fmt.Sprintf("Part of the %s table gives %s GB/s where %s is expected", name, measured, expected)
+		finding.Detail = fmt.Sprintf("It gives %.0f%% of the expectation %s. The rest of the table is faster.", 100*t.share(), part.Where)
+	} else if curveOf(t.Benchmark.Table).mayRise() {
+		finding.Detail = fmt.Sprintf("That is %.0f%% of the expectation at that size, which a short sweep does not explain.", 100*t.share())
+	}
+	return finding
+}
 
 // nextMeasurement returns how to look for a fault that no input shows, and the first run to make.
 func (s *survey) nextMeasurement(b *topo.Benchmark) (plan, first string) {

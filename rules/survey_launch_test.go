@@ -51,7 +51,7 @@ func TestAHealthyRunHidesNoFault(t *testing.T) {
 func TestFaultsThatNoLogShows(t *testing.T) {
 	table := sweep{hosts: twoHosts, busbw: flatAt(40)}.String()
 	runScenarios(t, []scenario{
-		{name: "a dump beside a table", log: table, files: beside(strings.ReplaceAll(xmlDump{gpus: 8, nvswitch: true}.String(), `gdr="1"/>`, `gdr="0"/>`)),
+		{name: "a dump beside a table", log: sweep{hosts: twoHosts, busbw: flatAt(10)}.String(), files: beside(strings.ReplaceAll(xmlDump{gpus: 8, nvswitch: true}.String(), `gdr="1"/>`, `gdr="0"/>`)),
 			want: []want{{rule: "gdr-unused"}, {rule: "busbw-below-expected", causedBy: "gdr-unused"}}},
 		{name: "a variable from the command line", log: table, env: []string{"NCCL_PROTO=LL"}, want: []want{{rule: "debug-env-forced", says: "given with --env"}}},
 	})

@@ -10,32 +10,14 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-func staged(hop Hop) bool      { return hop.GDR == GDROff }
-func direct(hop Hop) bool      { return hop.GDR != "" && hop.GDR != GDROff }
-func overNetwork(hop Hop) bool { return hop.Transport == parse.NET }
-func overSockets(hop Hop) bool { return hop.Transport == parse.NET && hop.Detail == socketNetwork }
-func overSHM(hop Hop) bool     { return hop.Transport == parse.SHM }
-func overP2P(hop Hop) bool     { return hop.Transport == parse.P2P }
-
-// blamedHops tells, by rule, which hops of the culprits are at fault. Other rules mark only hosts, GPUs and NICs.
-var blamedHops = map[string]func(Hop) bool{
-	"gdr-missing-on-node": staged,
-	"gdr-unused":          staged,
-	"gdr-too-far":         staged,
-	"flat-topology":       staged,
-	"ib-protection-error": direct,
-	"socket-fallback":     overSockets,
-	"net-plugin-missing":  overSockets,
-	"net-mismatch":        overSockets,
-	"socket-interface":    overSockets,
-	"connect-failed":      overNetwork,
-	"ib-retry-exceeded":   overNetwork,
-	"roce-gid":            overNetwork,
-	"link-layer-mixed":    overNetwork,
-	"shm-instead-of-p2p":  overSHM,
-	"shm-too-small":       overSHM,
-	"cumem-host":          overSHM,
-	"p2p-hang":            overP2P,
+// blamedHops tells which hops of a finding's culprits are at fault. Without an entry, it marks only hosts, GPUs and NICs.
+var blamedHops = map[rules.Hops]func(Hop) bool{
+	rules.HopsStaged:  func(hop Hop) bool { return hop.GDR == GDROff },
+	rules.HopsGDR:     func(hop Hop) bool { return hop.GDR != "" && hop.GDR != GDROff },
+	rules.HopsSocket:  func(hop Hop) bool { return hop.Transport == parse.NET && hop.Detail == socketNetwork },
+	rules.HopsNetwork: func(hop Hop) bool { return hop.Transport == parse.NET },
+	rules.HopsSHM:     func(hop Hop) bool { return hop.Transport == parse.SHM },
+	rules.HopsP2P:     func(hop Hop) bool { return hop.Transport == parse.P2P },
 }
 
 // blame is one reason to mark parts of the pictures.
@@ -69,7 +51,7 @@ func newMarker(analysis Analysis, w *wiring) *marker {
 		}
 		m.faults = append(m.faults, &blame{
 			Legend: Legend{Mark: Fault, Rule: finding.Rule, Text: finding.Message},
-			hosts:  setOf(finding.Hosts), ranks: setOf(finding.Ranks), hops: blamedHops[finding.Rule],
+			hosts:  setOf(finding.Hosts), ranks: setOf(finding.Ranks), hops: blamedHops[finding.Hops],
 		})
 	}
 	if w.plan != nil && !analysis.Failed {

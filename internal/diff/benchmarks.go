@@ -12,7 +12,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// Benchmark compares the tables of one collective at one scale. Repeats are pooled.
+// Benchmark compares the tables of one collective at one scale. Repeats on the same hosts are pooled.
 type Benchmark struct {
 	Name string `json:"name"`
 	// TablesA and TablesB count the tables in each run. Where one is 0, nothing was compared.
@@ -21,12 +21,34 @@ type Benchmark struct {
 	// SameScale is false where the runs differ in ranks or nodes.
 	SameScale bool `json:"same_scale"`
 	// StopsShort is true where B's sweep ends at half of A's largest size, or less.
-	StopsShort bool    `json:"stops_short"`
-	Shifts     []Shift `json:"shifts"`
-	Sizes      []Size  `json:"sizes"`
+	StopsShort bool `json:"stops_short"`
+	// HostSets counts the different sets of hosts on which B ran it. Where there are several, Changed lists those that
+	// moved as the one did that moved most, and Shifts and Sizes are of that one.
+	HostSets int        `json:"host_sets"`
+	Changed  [][]string `json:"changed_hosts"`
+	Shifts   []Shift    `json:"shifts"`
+	Sizes    []Size     `json:"sizes"`
 }
 
 func (b Benchmark) differs() bool { return len(b.Sizes) == 0 || len(b.Shifts) > 0 }
+
+// MainShift returns the shift that matters most of those that pass a test, with its weight. That is 0 if there is none.
+func (b Benchmark) MainShift(counts func(Shift) bool) (main Shift, weight float64) {
+	for _, shift := range b.Shifts {
+		if own := shift.weight(b.Sizes[len(b.Sizes)-1].To); own > weight && counts(shift) {
+			main, weight = shift, own
+		}
+	}
+	return main, weight
+}
+
+func anyShift(Shift) bool { return true }
+
+// IsLoss reports whether B is the slower.
+func (s Shift) IsLoss() bool { return s.Direction == Slower }
+
+// Describe says a shift of this benchmark in full: what, by how much, and on which hosts.
+func (b Benchmark) Describe(shift Shift) string { return b.Name + " is " + shift.String() + b.where() }
 
 // Summary is the outcome in one line.
 func (b Benchmark) Summary() string {
@@ -44,18 +66,25 @@ func (b Benchmark) Summary() string {
 	for _, shift := range b.Shifts {
 		shifts = append(shifts, shift.String())
 	}
-	return b.Name + " is " + strings.Join(shifts, ", and ")
+	return b.Name + " is " + strings.Join(shifts, ", and ") + b.where()
 }
 
 // kind is what tables must share to be repeats of each other. Unknown parts are empty.
-type kind struct{ collective, ranks, nodes string }
+type kind struct{ collective, ranks, nodes, datatype, reduceOp, options string }
 
 func (k kind) name() string {
 	name := cmp.Or(k.collective, "an unnamed collective")
 	if ranks, err := strconv.Atoi(k.ranks); err == nil {
 		name += " on " + words.Count(ranks, "rank")
 	}
+	if k.datatype != "" && k.datatype != "float" || !slices.Contains([]string{"", "sum", "none"}, k.reduceOp) {
+		name += " (" + strings.TrimSuffix(k.datatype+" "+k.reduceOp, " none") + ")"
+	}
 	return name
+}
+
+func (k kind) sameData(other kind) bool {
+	return agree(k.datatype, other.datatype) && agree(k.reduceOp, other.reduceOp)
 }
 
 func agree(a, b string) bool { return a == b || a == "" || b == "" }
@@ -77,7 +106,7 @@ func seriesOf(r *ncclscope.Result) []*series {
 		if !slices.ContainsFunc(table.Rows, func(row ncclscope.Row) bool { return row.MeasuredMicros != nil }) {
 			continue
 		}
-		k := kind{known(table.Collective), known(table.Ranks), known(table.Nodes)}
+		k := kind{known(table.Collective), known(table.Ranks), known(table.Nodes), known(table.Datatype), known(table.ReduceOp), options(table)}
 		if byKind[k] == nil {
 			byKind[k] = &series{kind: k}
 			all = append(all, byKind[k])
@@ -90,6 +119,7 @@ func seriesOf(r *ncclscope.Result) []*series {
 // matches says which series belong together, the surest way first.
 var matches = []func(a, b kind) bool{
 	func(a, b kind) bool { return a == b },
+	func(a, b kind) bool { return agree(a.collective, b.collective) && a.sameScale(b) && a.sameData(b) },
 	func(a, b kind) bool { return agree(a.collective, b.collective) && a.sameScale(b) },
 	func(a, b kind) bool { return a.collective == b.collective },
 }
@@ -107,7 +137,7 @@ func (c *Comparison) compareBenchmarks(a, b *ncclscope.Result) {
 	}
 	for i, s := range inA {
 		if partners[i] == nil {
-			c.Benchmarks = append(c.Benchmarks, Benchmark{Name: s.name(), TablesA: len(s.tables), Shifts: []Shift{}, Sizes: []Size{}})
+			c.Benchmarks = append(c.Benchmarks, Benchmark{Name: s.name(), TablesA: len(s.tables), Changed: [][]string{}, Shifts: []Shift{}, Sizes: []Size{}})
 			continue
 		}
 		c.compareSeries(s, partners[i])
@@ -117,24 +147,49 @@ func (c *Comparison) compareBenchmarks(a, b *ncclscope.Result) {
 		}
 	}
 	for _, s := range inB {
-		c.Benchmarks = append(c.Benchmarks, Benchmark{Name: s.name(), TablesB: len(s.tables), Shifts: []Shift{}, Sizes: []Size{}})
+		c.Benchmarks = append(c.Benchmarks, Benchmark{Name: s.name(), TablesB: len(s.tables), Changed: [][]string{}, Shifts: []Shift{}, Sizes: []Size{}})
 	}
 }
 
 func (c *Comparison) compareSeries(a, b *series) {
 	c.note(Scale, "ranks", a.ranks, b.ranks)
 	c.note(Scale, "nodes", a.nodes, b.nodes)
-	c.note(Scale, "nccl-tests options", distinct(a.tables, options), distinct(b.tables, options))
-	samplesA, samplesB := samplesOf(a.tables), samplesOf(b.tables)
-	result := Benchmark{Name: b.name(), TablesA: len(a.tables), TablesB: len(b.tables), SameScale: a.sameScale(b.kind), Sizes: sizesOf(samplesA, samplesB)}
-	result.Shifts = markShifts(result.Sizes)
-	result.StopsShort = 2*largest(samplesB) <= largest(samplesA)
+	c.compareOptions(a, b)
+	result := Benchmark{Name: b.name(), TablesA: len(a.tables), TablesB: len(b.tables), SameScale: a.sameScale(b.kind)}
+	setsA, setsB := hostSetsOf(a.tables), hostSetsOf(b.tables)
+	result.compareHostSets(setsA, setsB)
+	if len(setsA) > 1 || len(setsB) > 1 {
+		c.note(Extent, "sets of hosts for "+result.Name, strconv.Itoa(len(setsA)), strconv.Itoa(len(setsB)))
+	}
+	largestA, largestB := samplesOf(a.tables).largest(), samplesOf(b.tables).largest()
+	if 2*min(largestA, largestB) <= max(largestA, largestB) {
+		result.StopsShort = result.StopsShort || largestB < largestA
+		c.note(Extent, "largest size of "+result.Name, words.Size(largestA), words.Size(largestB))
+	}
 	c.Benchmarks = append(c.Benchmarks, result)
 	c.compared++
 }
 
-func largest(s samples) int64 {
-	return slices.Max(slices.AppendSeq([]int64{0}, maps.Keys(s)))
+func (c *Comparison) compareOptions(a, b *series) {
+	optionsA, optionsB := a.options, b.options
+	// A result that was saved without the data type lacks most options too, and shows nothing of them.
+	if a.datatype == "" || b.datatype == "" {
+		optionsA, optionsB = launchOptions(a.tables[0]), launchOptions(b.tables[0])
+	} else {
+		c.note(Scale, "data type", a.datatype, b.datatype)
+	}
+	if a.reduceOp != "" && b.reduceOp != "" {
+		c.note(Scale, "reduction", a.reduceOp, b.reduceOp)
+	}
+	c.note(Scale, "nccl-tests options", optionsA, optionsB)
+}
+
+// launchOptions gives only -g, -t, -G and -R.
+func launchOptions(table ncclscope.Benchmark) string {
+	table.Options = slices.DeleteFunc(slices.Clone(table.Options), func(option string) bool {
+		return len(option) < 2 || !strings.Contains("gtGR", option[1:2])
+	})
+	return options(table)
 }
 
 func options(table ncclscope.Benchmark) string {

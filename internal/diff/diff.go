@@ -25,12 +25,14 @@ const (
 	Channels  Aspect = "channels"
 	Algorithm Aspect = "algorithm"
 	Toolkit   Aspect = "toolkit"
+	// Extent is how far a run got. It explains no change in speed.
+	Extent Aspect = "extent"
 	// Symptom is a finding that follows from another or from the measurement, and so explains nothing.
 	Symptom Aspect = "symptom"
 )
 
 // likelihood puts proven faults first, then what somebody changed, then what NCCL decided as a result.
-var likelihood = []Aspect{Finding, Scale, Hardware, Variable, Topology, Version, Transport, Channels, Algorithm, Toolkit, Symptom}
+var likelihood = []Aspect{Finding, Scale, Hardware, Variable, Topology, Version, Transport, Channels, Algorithm, Toolkit, Extent, Symptom}
 
 // Comparison is what differs between run A and run B.
 type Comparison struct {
@@ -119,9 +121,6 @@ func (c *Comparison) skip(name, shownBy string) {
 	}
 }
 
-// measurementRules fire on a table's figures alone.
-var measurementRules = []string{"busbw-below-expected", "busbw-cliff", "sweep-too-short"}
-
 // compareFindings compares the errors and warnings by rule, since their messages name hosts.
 func (c *Comparison) compareFindings(a, b *ncclscope.Result) {
 	c.compared += len(alarmsOnlyIn(b, &ncclscope.Result{})) // whether new or in both runs
@@ -129,7 +128,7 @@ func (c *Comparison) compareFindings(a, b *ncclscope.Result) {
 		c.Changes = append(c.Changes, Change{Aspect: aspectOf(f), Name: f.Rule, A: absent, B: f.Message})
 	}
 	for _, f := range alarmsOnlyIn(a, b) {
-		if hasLog(a) && !hasLog(b) && !slices.Contains(measurementRules, f.Rule) {
+		if hasLog(a) && !hasLog(b) && !f.Kind.FromTableAlone() {
 			c.skip(f.Rule, "A") // B lacks the evidence, not the fault
 			continue
 		}
@@ -138,7 +137,7 @@ func (c *Comparison) compareFindings(a, b *ncclscope.Result) {
 }
 
 func aspectOf(f ncclscope.Finding) Aspect {
-	if f.CausedBy != nil || slices.Contains(measurementRules, f.Rule) {
+	if f.CausedBy != nil || f.Kind.FromTableAlone() {
 		return Symptom
 	}
 	return Finding
@@ -165,7 +164,7 @@ func hasLog(r *ncclscope.Result) bool { return len(r.Communicators) > 0 }
 // Reason is the likeliest cause of a change in speed, as a sentence.
 func (c *Comparison) Reason() string {
 	switch {
-	case len(c.Changes) > 0 && c.Changes[0].Aspect != Symptom:
+	case len(c.Changes) > 0 && c.Changes[0].Aspect != Symptom && c.Changes[0].Aspect != Extent:
 		return fmt.Sprintf("Likely reason: %s.", c.Changes[0])
 	case len(c.NotCompared) > 0:
 		return "Nothing that both runs show explains it."
@@ -175,8 +174,8 @@ func (c *Comparison) Reason() string {
 }
 
 func (c *Comparison) headline() string {
-	if shift, name, found := c.largestShift(); found {
-		return fmt.Sprintf("%s is %s. %s", name, shift, c.Reason())
+	if shift := c.mainShift(); shift != "" {
+		return shift + ". " + c.Reason()
 	}
 	measured := slices.ContainsFunc(c.Benchmarks, func(b Benchmark) bool { return len(b.Sizes) > 0 })
 	switch lone := slices.IndexFunc(c.Benchmarks, Benchmark.differs); {
@@ -193,15 +192,13 @@ func (c *Comparison) headline() string {
 	}
 }
 
-// largestShift prefers a loss to a gain, and then the shift that reaches the largest size.
-func (c *Comparison) largestShift() (best Shift, benchmark string, found bool) {
+// mainShift describes the shift that matters most, or is empty.
+func (c *Comparison) mainShift() string {
+	described, most := "", 0.0
 	for _, b := range c.Benchmarks {
-		for _, shift := range b.Shifts {
-			slower := shift.Direction == Slower
-			if !found || slower && best.Direction != Slower || shift.Direction == best.Direction && shift.To > best.To {
-				best, benchmark, found = shift, b.Name, true
-			}
+		if shift, weight := b.MainShift(anyShift); weight > most {
+			described, most = b.Describe(shift), weight
 		}
 	}
-	return best, benchmark, found
+	return described
 }

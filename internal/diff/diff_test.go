@@ -23,7 +23,7 @@ const (
 
 // table sweeps 1 KiB to 4 GiB at 90 GB/s, with each half of each row sped up by a factor.
 func table(speed func(size int64, half int) float64) ncclscope.Benchmark {
-	b := ncclscope.Benchmark{Collective: new(parse.AllReduce), Ranks: new(16), Nodes: new(2)}
+	b := ncclscope.Benchmark{Collective: new(parse.AllReduce), Ranks: new(16), Nodes: new(2), Finished: true}
 	for size := int64(1 << 10); size <= 4*gib; size *= 2 {
 		micros := 30 + float64(size)/48e3
 		b.Rows = append(b.Rows, ncclscope.Row{Bytes: size, MeasuredMicros: new(micros / speed(size, 0)), InPlaceMicros: new(micros / speed(size, 1))})
@@ -49,7 +49,7 @@ func run(prefix string, tables ...ncclscope.Benchmark) *ncclscope.Result {
 	}
 	for _, number := range []string{"1", "2"} {
 		variables := map[string]string{"NCCL_IB_HCA": "mlx5", "NCCL_DEBUG_FILE": prefix + number, "NCCL_COMM_ID": prefix + "1:4000"}
-		r.Hosts = append(r.Hosts, ncclscope.Host{Name: prefix + number, NCCL: new("2.21.5"), GDRDMA: new(true), Variables: variables})
+		r.Hosts = append(r.Hosts, ncclscope.Host{Name: prefix + number, Logged: true, NCCL: new("2.21.5"), GDRDMA: new(true), Variables: variables})
 	}
 	return r
 }
@@ -71,7 +71,9 @@ func TestNoiseAndChange(t *testing.T) {
 		"3% at every size":        {between(0, 4*gib, 0.97), "within noise"},
 		"10% at small sizes":      {between(0, 8*mib, 0.9), "within noise"},
 		"30% at two sizes":        {between(mib, 2*mib, 0.7), "within noise"},
-		"one half of each row":    {func(_ int64, half int) float64 { return 1 - 0.6*float64(half) }, "within noise"},
+		"one half of each row":    {func(_ int64, half int) float64 { return 1 - 0.6*float64(half) }, "60% slower in place from 1 KiB to 4 GiB"},
+		"one noisy cell":          {func(size int64, half int) float64 { return between(4*gib, 4*gib, 1-0.9*float64(half))(size, half) }, "within noise"},
+		"one fast cell":           {func(size int64, half int) float64 { return 0.5 * between(4*gib, 4*gib, 1+float64(half))(size, half) }, "50% slower out of place from 1 KiB to 4 GiB"},
 		"10% at large sizes":      {between(0, 4*gib, 0.9), "10% slower from 32 MiB to 4 GiB (90.0 → 81.0 GB/s at 4 GiB)"},
 		"the largest size alone":  {between(4*gib, 4*gib, 0.8), "20% slower at 4 GiB"},
 		"latency":                 {between(0, 64<<10, 0.75), "25% slower from 1 KiB to 64 KiB"},
@@ -110,7 +112,6 @@ func TestJitterIsNeverADifference(t *testing.T) {
 }
 
 func TestRepeatsWidenTheNoise(t *testing.T) {
-	scaled := func(factor float64) ncclscope.Benchmark { return table(between(0, 4*gib, factor)) }
 	if c := compare(t, run("a", scaled(1), scaled(0.85), scaled(0.95)), run("b", scaled(0.88))); c.Different {
 		t.Errorf("a run within the spread of the repeats: %s", c.Headline)
 	}
@@ -118,7 +119,7 @@ func TestRepeatsWidenTheNoise(t *testing.T) {
 
 func TestTheCauseComesBeforeItsEffects(t *testing.T) {
 	a, b := run("a", table(steady)), run("b", table(between(0, 4*gib, 0.4)))
-	b.Findings = []ncclscope.Finding{{Rule: "busbw-below-expected", Severity: rules.Warning}, {Rule: "shared-is-pooled-buffer", Severity: rules.Note}}
+	b.Findings = []ncclscope.Finding{{Rule: "busbw-below-expected", Kind: rules.KindShortfall, Severity: rules.Warning}, {Rule: "shared-is-pooled-buffer", Severity: rules.Note}}
 	b.Communicators[0].Channels = new(4)
 	for i := range b.Hosts {
 		b.Hosts[i].GDRDMA, b.Hosts[i].Variables["NCCL_NET_GDR_LEVEL"] = new(false), "LOC"

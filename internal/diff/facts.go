@@ -1,7 +1,6 @@
 package diff
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // fact is a property of a run. Its value is the set of what the run's hosts,
@@ -31,6 +31,9 @@ var facts = []fact{
 	{Topology, "distance to the nearest NIC", ofTopologies(func(t ncclscope.Topology) string { return tally(t.NICDistances) })},
 	{Version, "NCCL", ofHosts(func(h ncclscope.Host) string { return known(h.NCCL) })},
 	{Transport, "network", ofHosts(func(h ncclscope.Host) string { return known(h.Network) })},
+	{Transport, "link layer", observed(ncclscope.SubjectLinkLayer)},
+	{Hardware, "link layer of the ports", observed(ncclscope.SubjectPortLayer)},
+	{Hardware, "active ports", observed(ncclscope.SubjectActivePorts)},
 	{Transport, "GPUDirect RDMA", gdr},
 	{Transport, "transports", transports},
 	{Transport, "NICs that NCCL found", ofHosts(func(h ncclscope.Host) string { return count(h.NICs) })},
@@ -39,6 +42,8 @@ var facts = []fact{
 	{Channels, "NVLS channels", ofCommunicators(func(c ncclscope.Communicator) string { return known(c.NVLSChannels) })},
 	{Toolkit, "CUDA driver", ofHosts(func(h ncclscope.Host) string { return known(h.Driver) })},
 	{Toolkit, "NCCL built for", ofHosts(func(h ncclscope.Host) string { return known(h.Toolkit) })},
+	{Extent, "tables", tableEnds},
+	{Extent, "launches", launchEnds},
 }
 
 func (c *Comparison) compareFacts(a, b *ncclscope.Result) {
@@ -112,6 +117,37 @@ func ofCommunicators(value func(ncclscope.Communicator) string) func(*ncclscope.
 	return func(r *ncclscope.Result) string { return distinct(r.Communicators, value) }
 }
 
+func observed(subject ncclscope.Subject) func(*ncclscope.Result) string {
+	return func(r *ncclscope.Result) string {
+		return distinct(r.Observations, func(o ncclscope.Observation) string {
+			if o.Subject != subject {
+				return ""
+			}
+			return o.Value
+		})
+	}
+}
+
+func tableEnds(r *ncclscope.Result) string {
+	cut := slices.DeleteFunc(slices.Clone(r.Benchmarks), func(b ncclscope.Benchmark) bool { return b.Finished })
+	switch {
+	case len(r.Benchmarks) == 0:
+		return ""
+	case len(cut) == 0:
+		return "whole"
+	}
+	return fmt.Sprintf("%d cut short", len(cut))
+}
+
+func launchEnds(r *ncclscope.Result) string {
+	return distinct(r.Launches, func(launch ncclscope.Launch) string {
+		if launch.Outcome == topo.OutcomeUnknown {
+			return ""
+		}
+		return string(launch.Outcome)
+	})
+}
+
 func gdr(r *ncclscope.Result) string {
 	hosts := map[string]int{}
 	for _, host := range r.Hosts {
@@ -138,58 +174,4 @@ func transports(r *ncclscope.Result) string {
 	}
 	slices.Sort(names)
 	return words.List(slices.Compact(names))
-}
-
-const notSet = "not set"
-
-func (c *Comparison) compareVariables(a, b *ncclscope.Result) {
-	inA, inB := variables(a), variables(b)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(inA)), maps.Keys(inB))
-	slices.Sort(names)
-	missingInA, missingInB := missingVariable(a, inA), missingVariable(b, inB)
-	for _, name := range slices.Compact(names) {
-		if !Incidental(name) {
-			c.note(Variable, name, cmp.Or(inA[name], missingInA), cmp.Or(inB[name], missingInB))
-		}
-	}
-}
-
-// Incidental reports whether a variable only steers NCCL's output, or names something of one launch.
-func Incidental(variable string) bool {
-	return strings.HasPrefix(variable, "NCCL_DEBUG") || strings.Contains(variable, "_DUMP_FILE") ||
-		slices.Contains([]string{"NCCL_COMM_ID", "NCCL_HOSTID", "NCCL_RAS_ADDR"}, variable)
-}
-
-// variables returns each variable's values over all hosts.
-func variables(r *ncclscope.Result) map[string]string {
-	values := map[string][]string{}
-	for _, host := range r.Hosts {
-		for name, value := range host.Variables {
-			values[name] = append(values[name], value)
-		}
-	}
-	joined := map[string]string{}
-	for name, value := range r.Variables {
-		joined[name] = cmp.Or(value, `""`)
-	}
-	for name, all := range values {
-		joined[name] = distinct(all, func(value string) string { return cmp.Or(value, `""`) })
-	}
-	return joined
-}
-
-// missingVariable is the value of a variable that a run does not show: not set if it would have shown it, else unknown.
-func missingVariable(r *ncclscope.Result, shown map[string]string) string {
-	if LogsVariables(r) || !hasLog(r) && len(r.Benchmarks) == 0 && len(shown) > 0 {
-		return notSet
-	}
-	return ""
-}
-
-// LogsVariables reports whether a run's log names the variables that NCCL read. Before 2.16 that takes NCCL_DEBUG_SUBSYS=ENV.
-func LogsVariables(r *ncclscope.Result) bool {
-	return hasLog(r) && slices.ContainsFunc(r.Hosts, func(host ncclscope.Host) bool {
-		version, _ := parse.VersionNamed(known(host.NCCL))
-		return version.AtLeast(2, 16) || len(host.Variables) > 0
-	})
 }

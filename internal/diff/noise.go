@@ -1,13 +1,12 @@
 package diff
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
-	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -28,9 +27,11 @@ type Size struct {
 	A         float64   `json:"a_busbw"` // medians
 	B         float64   `json:"b_busbw"`
 	Direction Direction `json:"direction"`
+	// Part is empty where the figures are of all that was measured. Else it names the part that moved, and they are of that.
+	Part string `json:"part,omitempty"`
 
-	// gap is the ratio of B to A between their nearer quartiles, or 1 where those overlap.
-	gap float64
+	// leaning is the direction in which it lies beyond its margin. It takes more than that to be part of a shift.
+	leaning Direction
 }
 
 // Shift is a run of sizes that moved one way by more than noise. Its figures are those at its largest size.
@@ -38,7 +39,8 @@ type Shift Size
 
 // String returns "59% slower from 8 MiB to 4 GiB (73.8 → 30.5 GB/s at 4 GiB)".
 func (s Shift) String() string {
-	return fmt.Sprintf("%s %s (%s → %s GB/s at %s)", s.amount(), sizeRange(s.From, s.To), figure(s.A), figure(s.B), words.Size(s.To))
+	where := strings.TrimSpace(s.Part + " " + sizeRange(s.From, s.To))
+	return fmt.Sprintf("%s %s (%s → %s GB/s at %s)", s.amount(), where, figure(s.A), figure(s.B), words.Size(s.To))
 }
 
 func (s Shift) amount() string {
@@ -64,41 +66,9 @@ const (
 	// A shift takes this many doublings in a row, unless it holds a jump, or ends the sweep at a large size.
 	shiftDoublings = 3
 	jump           = 2.0
+	// gross is a ratio that no spread of repeats explains away.
+	gross = 1.5
 )
-
-// samples holds, by size, the busbw of each half of each row.
-type samples map[int64][]float64
-
-// samplesOf works from the times, which keep their digits where busbw is printed as 0.00.
-func samplesOf(tables []ncclscope.Benchmark) samples {
-	all := samples{}
-	for _, table := range tables {
-		factor := cmp.Or(busFactor(table), 1) // one rank has no busbw, only an algbw
-		for _, row := range table.Rows {
-			for _, micros := range []*float64{row.MeasuredMicros, row.InPlaceMicros} {
-				if micros != nil && *micros > 0 && row.Bytes > 0 {
-					all[row.Bytes] = append(all[row.Bytes], factor*float64(row.Bytes) / *micros / 1e3)
-				}
-			}
-		}
-	}
-	return all
-}
-
-// busFactor is busbw over algbw: by definition, or else as the fastest row shows it.
-func busFactor(table ncclscope.Benchmark) float64 {
-	if table.Collective != nil && table.Ranks != nil && *table.Ranks > 0 {
-		return table.Collective.BusFactor(*table.Ranks)
-	}
-	var fastest, factor float64
-	for _, row := range table.Rows {
-		if row.MeasuredBusBW != nil && row.MeasuredMicros != nil && row.Bytes > 0 && *row.MeasuredBusBW > fastest {
-			fastest = *row.MeasuredBusBW
-			factor = fastest * *row.MeasuredMicros * 1e3 / float64(row.Bytes)
-		}
-	}
-	return factor
-}
 
 // sizesOf pools the sizes that both runs measured by their nearest power of two.
 func sizesOf(a, b samples) []Size {
@@ -106,62 +76,95 @@ func sizesOf(a, b samples) []Size {
 	shared := slices.DeleteFunc(slices.Sorted(maps.Keys(a)), func(size int64) bool { return b[size] == nil })
 	sizes := []Size{}
 	for len(shared) > 0 {
-		size := Size{From: shared[0], Direction: Noise, gap: 1}
-		var inA, inB []float64
-		for len(shared) > 0 && doubling(shared[0]) == doubling(size.From) {
-			size.To, shared = shared[0], shared[1:]
-			inA, inB = append(inA, a[size.To]...), append(inB, b[size.To]...)
+		n := 1
+		for n < len(shared) && doubling(shared[n]) == doubling(shared[0]) {
+			n++
 		}
-		lowA, medianA, highA := quartiles(inA)
-		lowB, medianB, highB := quartiles(inB)
-		size.A, size.B = medianA, medianB
-		switch {
-		case highB < lowA:
-			size.gap = highB / lowA
-		case lowB > highA:
-			size.gap = lowB / highA
-		}
-		sizes = append(sizes, size)
+		size := Size{From: shared[0], To: shared[n-1], Direction: Noise}
+		size.compare(a.over(shared[:n]), b.over(shared[:n]))
+		sizes, shared = append(sizes, size), shared[n:]
 	}
 	return sizes
 }
 
-// quartiles gives the least and the greatest of up to four values.
-func quartiles(values []float64) (low, median, high float64) {
-	slices.Sort(values)
-	last := len(values) - 1
-	return values[last/4], (values[last/2] + values[(last+1)/2]) / 2, values[last-last/4]
+// lean compares two medians. The lower must also lie clear of the other's quartiles, unless they are grossly apart.
+func lean(a, b spread, margin float64) Direction {
+	below := func(lower, upper spread) bool {
+		return lower.median*margin < upper.low || lower.median*max(gross, margin) < upper.median
+	}
+	switch {
+	case a.median == 0 || b.median == 0:
+		return Noise
+	case below(b, a):
+		return Slower
+	case below(a, b):
+		return Faster
+	}
+	return Noise
 }
 
-// leaning is the direction in which a size lies beyond its margin.
-func (s Size) leaning() Direction {
+// compare holds each half against its like. Where they do not move together, one half or the slowest repeat may
+// still have moved, by a wider margin.
+func (s *Size) compare(a, b []sample) {
 	margin := smallMargin
 	if s.To >= largeBytes {
 		margin = largeMargin
 	}
-	switch {
-	case s.gap > margin:
-		return Faster
-	case s.gap < 1/margin:
-		return Slower
-	default:
-		return Noise
+	outA, outB := spreadOf(a, sample.outOfPlace), spreadOf(b, sample.outOfPlace)
+	inA, inB := spreadOf(a, sample.inPlace), spreadOf(b, sample.inPlace)
+	s.A, s.B, s.leaning = spreadOf(a, sample.mean).median, spreadOf(b, sample.mean).median, lean(outA, outB, margin)
+	if oneHalfOnly := inA.median == 0 || inB.median == 0; s.leaning != Noise && (oneHalfOnly || s.leaning == lean(inA, inB, margin)) {
+		return
+	}
+	wider := margin * margin * margin
+	slowestA, slowestB := spreadOf(a, sample.faster).least, spreadOf(b, sample.faster).least
+	parts := []Size{
+		{Part: "out of place", A: outA.median, B: outB.median, leaning: lean(outA, outB, wider)},
+		{Part: "in place", A: inA.median, B: inB.median, leaning: lean(inA, inB, wider)},
+	}
+	if len(a) > 1 || len(b) > 1 {
+		alone := func(busbw float64) spread { return spread{busbw, busbw, busbw, busbw} }
+		parts = append(parts, Size{Part: slowestRepeat, A: slowestA, B: slowestB, leaning: lean(alone(slowestA), alone(slowestB), gross)})
+	}
+	s.leaning = Noise
+	for _, direction := range []Direction{Slower, Faster} {
+		if i := slices.IndexFunc(parts, func(part Size) bool { return part.leaning == direction }); i >= 0 {
+			s.Part, s.A, s.B, s.leaning = parts[i].Part, parts[i].A, parts[i].B, direction
+			return
+		}
 	}
 }
 
+const slowestRepeat = "in the slowest repeat"
+
+func (s Size) jumps() bool { return s.B >= jump*s.A || s.A >= jump*s.B }
+
+// isOneCell reports whether a single noisy figure would explain how it leans.
+func (s Size) isOneCell() bool { return s.Part != "" && s.Part != slowestRepeat }
+
+// isShift reports whether some sizes that lean the same way are more than noise.
+func isShift(run []Size, endsSweep, wholeSweep bool) bool {
+	last := run[len(run)-1]
+	jumping := slices.DeleteFunc(slices.Clone(run), func(s Size) bool { return !s.jumps() })
+	switch {
+	case len(run) >= shiftDoublings, len(jumping) > 1:
+		return true
+	case len(jumping) == 1 && (jumping[0].Part == "" || wholeSweep && last.To >= largeBytes):
+		return true
+	}
+	return endsSweep && last.To >= largeBytes && !last.isOneCell()
+}
+
 // markShifts sets the direction of the sizes that are part of a shift, and returns the shifts.
-func markShifts(sizes []Size) []Shift {
+func markShifts(all []Size) []Shift {
 	shifts := []Shift{}
-	for len(sizes) > 0 {
-		direction, n := sizes[0].leaning(), 1
-		for n < len(sizes) && sizes[n].leaning() == direction {
+	for sizes := all; len(sizes) > 0; {
+		direction, n := sizes[0].leaning, 1
+		for n < len(sizes) && sizes[n].leaning == direction {
 			n++
 		}
 		run := sizes[:n]
-		sizes = sizes[n:]
-		jumps := slices.ContainsFunc(run, func(s Size) bool { return s.gap >= jump || s.gap <= 1/jump })
-		plateau := len(sizes) == 0 && run[n-1].To >= largeBytes
-		if direction == Noise || n < shiftDoublings && !plateau && !jumps {
+		if sizes = sizes[n:]; direction == Noise || !isShift(run, len(sizes) == 0, n == len(all)) {
 			continue
 		}
 		for i := range run {
@@ -172,4 +175,26 @@ func markShifts(sizes []Size) []Shift {
 		shifts = append(shifts, shift)
 	}
 	return shifts
+}
+
+// weight says how much a shift matters. The plateau is the figure that people quote and that large jobs live by, so
+// a change there outweighs a dip at a few sizes, however deep. Of two like changes, the loss comes first.
+func (s Shift) weight(largest int64) float64 {
+	const (
+		plateauWeight = 10
+		mostDoublings = 6
+		deepestRatio  = 4
+		lossWeight    = 1.25
+	)
+	weight := math.Abs(math.Log(s.B / s.A))
+	if s.To == largest && s.To >= largeBytes {
+		weight *= plateauWeight
+	} else {
+		doublings := 1 + math.Round(math.Log2(float64(s.To)/float64(s.From)))
+		weight = min(weight, math.Log(deepestRatio)) * min(doublings, mostDoublings)
+	}
+	if s.Direction == Slower {
+		weight *= lossWeight
+	}
+	return weight
 }

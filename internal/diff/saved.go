@@ -3,6 +3,7 @@ package diff
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/rules"
 )
 
 // savedStart matches our JSON as we write it, and with its keys sorted. Logs and nccl-tests' JSON start otherwise.
@@ -52,5 +54,21 @@ func ReadSaved(r io.Reader) (*ncclscope.Result, error) {
 	case len(result.Inputs) == 0:
 		return nil, errors.New("the JSON holds no analysis of a run; save one with analyze --format json")
 	}
+	addKinds(result.Findings)
+	for i, host := range result.Hosts {
+		// Only a log names the network, which stands in where the result was saved before hosts said so themselves.
+		result.Hosts[i].Logged = host.Logged || host.Network != nil
+	}
 	return result, nil
+}
+
+// addKinds completes findings that were saved before they had a kind.
+func addKinds(findings []ncclscope.Finding) {
+	kinds := map[string]rules.Kind{}
+	for _, doc := range rules.Docs() {
+		kinds[doc.ID] = doc.Kind
+	}
+	for i := range findings {
+		findings[i].Kind = cmp.Or(findings[i].Kind, kinds[findings[i].Rule])
+	}
 }

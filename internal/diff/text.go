@@ -32,13 +32,17 @@ func (c *Comparison) WriteText(w io.Writer, nameA, nameB string) error {
 	return p.Err()
 }
 
+const shownHostSets = 10
+
 func (b Benchmark) writeText(p *text.Printer) {
 	if len(b.Sizes) == 0 {
 		p.Printf("\n%s\n", p.Bold(b.Summary()))
 		return
 	}
 	p.Printf("\n%s", p.Bold(b.Name))
-	if b.TablesA > 1 || b.TablesB > 1 {
+	if b.HostSets > 1 {
+		p.Printf(" (%d sets of hosts, %d changed; the figures are of one)", b.HostSets, len(b.Changed))
+	} else if b.TablesA > 1 || b.TablesB > 1 {
 		p.Printf(" (the median of %s in A and %d in B)", words.Count(b.TablesA, "table"), b.TablesB)
 	}
 	p.Printf("\n  %20s  %8s  %8s  %7s\n", "size", "A GB/s", "B GB/s", "change")
@@ -53,10 +57,17 @@ func (b Benchmark) writeText(p *text.Printer) {
 		if size.From != size.To {
 			label = words.Size(size.From) + " - " + label
 		}
-		p.Printf("  %20s  %8s  %8s  %+6d%%  %s\n", label, figure(size.A), figure(size.B), int(math.Round(100*(size.B/size.A-1))), size.Direction.styled(p))
+		p.Printf("  %20s  %8s  %8s  %+6d%%  %s%s\n", label, figure(size.A), figure(size.B), int(math.Round(100*(size.B/size.A-1))),
+			size.Direction.styled(p), strings.TrimRight(" "+size.Part, " "))
 	}
 	if quiet > 0 {
 		p.Printf("  %s\n", p.Faint(fmt.Sprintf("%s: within noise", words.Count(quiet, "other size"))))
+	}
+	for _, hosts := range b.Changed[:min(len(b.Changed), shownHostSets)] {
+		p.Printf("  changed on %s\n", words.Hosts(hosts))
+	}
+	if more := len(b.Changed) - shownHostSets; more > 0 {
+		p.Printf("  %s\n", p.Faint(fmt.Sprintf("and on %d more; --format json lists them", more)))
 	}
 	if b.StopsShort {
 		p.Printf("  B stops short of A's largest size.\n")

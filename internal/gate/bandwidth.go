@@ -11,38 +11,6 @@ import (
 	"github.com/ncclscope/ncclscope/rules"
 )
 
-// reading is one row's measurement beside what it should be.
-type reading struct {
-	row                     int
-	bytes                   int64
-	measured, expected, low float64
-}
-
-func (r reading) share() float64 { return r.measured / r.expected }
-
-// readingsOf takes the faster half of each row, so that one noisy cell fails nothing.
-func readingsOf(b ncclscope.Benchmark, asConfigured bool) []reading {
-	var readings []reading
-	for i, row := range b.Rows {
-		r := reading{row: i, bytes: row.Bytes, measured: value(row.MeasuredBusBW), expected: value(row.HealthyBusBW), low: value(row.HealthyLowBusBW)}
-		if asConfigured {
-			r.expected, r.low = value(row.ExpectedBusBW), value(row.LowBusBW)
-		}
-		if r.expected <= 0 || value(row.MeasuredMicros) <= 0 {
-			continue
-		}
-		// The times keep their digits where busbw is printed as 0.00.
-		if b.Collective != nil && b.Ranks != nil && r.measured < 1 {
-			r.measured = b.Collective.BusFactor(*b.Ranks) * float64(row.Bytes) / *row.MeasuredMicros / 1e3
-		}
-		if inPlace := value(row.InPlaceMicros); inPlace > 0 && inPlace < *row.MeasuredMicros {
-			r.measured *= *row.MeasuredMicros / inPlace
-		}
-		readings = append(readings, r)
-	}
-	return readings
-}
-
 func (j *judge) checkBandwidth() {
 	asConfigured := j.costsAreWaived()
 	served := make([]bool, len(j.Policy.floors))
@@ -71,32 +39,10 @@ func (j *judge) checkBandwidth() {
 	}
 }
 
-// reach holds the largest size that each benchmark was run to, on each set of hosts.
-type reach map[string]int64
-
-func sweepName(b ncclscope.Benchmark) string {
-	return benchmarkName(b) + " " + strings.Join(b.Hosts, " ")
-}
-
-func lastBytes(b ncclscope.Benchmark) int64 { return b.Rows[len(b.Rows)-1].Bytes }
-
-func reachOf(r *ncclscope.Result) reach {
-	sizes := reach{}
-	for _, b := range r.Benchmarks {
-		if len(b.Rows) > 0 {
-			sizes[sweepName(b)] = max(sizes[sweepName(b)], lastBytes(b))
-		}
-	}
-	return sizes
-}
-
-// endsSweep is false for a table that is only one step of a sweep: a single size, or small ones, where another table goes further.
-func (r reach) endsSweep(b ncclscope.Benchmark) bool {
-	return lastBytes(b) == r[sweepName(b)] || len(b.Rows) > 1 && lastBytes(b) >= leastBytes
-}
-
-// checkTable applies the policy's floors, marking those that serve, and the default range unless a floor replaces it.
+// checkTable applies the policy's floors, marking those that serve, and the verdict. A floor replaces only the
+// verdict on the plateau: a part of the table that falls short beside it fails all the same.
 func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, reach reach, served []bool) {
+	verdict := j.verdictOn(b)
 	key, replaced := keyReading(b, readings), false
 	ends, short := reach.endsSweep(b), onlyLatency(b, readings)
 	for i, f := range j.Policy.floors {
@@ -105,21 +51,87 @@ func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, reach reac
 			j.addBandwidth(b, f.check(b, covered))
 		}
 	}
+	if part := verdict.Shortfall; part != nil && !short {
+		check := checkShortfall(b, verdict, readings)
+		if check.Status == Failed || ends {
+			j.addBandwidth(b, check)
+		}
+		if check.Status != Warned {
+			return
+		}
+		verdict.Standing = rules.Normal // the verdict has a dip only beside a sound plateau
+	}
 	switch {
 	case ends && short:
 		j.addBandwidth(b, Check{
 			Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: longSweep,
 			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b), words.Size(largest(readings).bytes)),
 		})
-	case ends && !replaced:
-		check := checkRange(b, readings, key)
-		rising := slices.ContainsFunc(j.result.Findings, func(f ncclscope.Finding) bool { return f.Rule == "sweep-too-short" })
-		if rising && check.Status == Passed && 2*key.low < value(b.Rows[key.row].HighBusBW) {
-			check.Status, check.Advice = Undecided, longSweep
-			check.Message = key.describe(b) + ", but the range at that size is so wide that half the bandwidth would pass"
-		}
-		j.addBandwidth(b, check)
+	case replaced:
+	case ends || verdict.Standing == rules.Slow:
+		j.addBandwidth(b, j.checkPlateau(b, verdict, readings, key))
 	}
+}
+
+// verdictOn returns the verdict against healthy hardware, or against the job as it was configured where the policy accepts
+// that. A table that analyze calls slow is never let off.
+func (j *judge) verdictOn(b ncclscope.Benchmark) ncclscope.Verdict {
+	if j.costsAreWaived() || *b.Standing == rules.Slow && b.Healthy.Standing != rules.Slow {
+		return ncclscope.Verdict{Standing: *b.Standing, Reason: b.Reason, Row: *b.KeyRow, Shortfall: b.Shortfall}
+	}
+	return *b.Healthy
+}
+
+func checkShortfall(b ncclscope.Benchmark, verdict ncclscope.Verdict, readings []reading) Check {
+	part := verdict.Shortfall
+	at := readingOf(readings, part.Row)
+	check := Check{
+		Status: Failed, Evidence: rowEvidence(b, part.Row),
+		Message: fmt.Sprintf("%s gives %s GB/s %s, where a healthy run reaches %s or more",
+			benchmarkName(b), words.Figure(part.MeasuredBusBW), part.Where, words.Figure(at.low)),
+	}
+	switch verdict.Standing {
+	case rules.Slow:
+	case rules.SlightlyLow:
+		check.Status, check.Advice = Warned, "Repeat the run to see whether that dip stays."
+	default:
+		check.Status, check.Advice = Undecided, verdict.Reason
+	}
+	return check
+}
+
+// checkPlateau turns the verdict on a table's plateau into a check.
+func (j *judge) checkPlateau(b ncclscope.Benchmark, verdict ncclscope.Verdict, readings []reading, key reading) Check {
+	peak := slices.MaxFunc(readings, func(a, b reading) int { return cmp.Compare(a.measured, b.measured) })
+	at := key
+	if verdict.Standing == rules.Normal && key.measured < key.low && peak.measured >= key.low {
+		at = peak
+	}
+	check := Check{Status: Passed, Evidence: rowEvidence(b, at.row)}
+	check.Message = fmt.Sprintf("%s, and a healthy run reaches %s or more", at.describe(b), words.Figure(at.low))
+	high := value(b.Rows[peak.row].HighBusBW) * peak.expected / value(b.Rows[peak.row].ExpectedBusBW)
+	rising := slices.ContainsFunc(j.result.Findings, func(f ncclscope.Finding) bool { return f.Kind == rules.KindShortSweep })
+	switch standing := verdict.Standing; {
+	case standing == rules.Slow, standing == rules.SlightlyLow:
+		check.Status = Failed
+	case standing == rules.Normal && peak.measured < key.low:
+		check.Status, check.Message, check.Advice = Warned, at.describe(b)+", which another sound algorithm explains", verdict.Reason
+	case standing == rules.Normal && rising && 2*key.low < value(b.Rows[key.row].HighBusBW):
+		check.Status, check.Advice = Undecided, longSweep
+		check.Message = key.describe(b) + ", but the range at that size is so wide that half the bandwidth would pass"
+	case standing == rules.Normal:
+	case peak.measured < key.low/2:
+		check.Status = Failed // no doubt about the sweep or the slots excuses that much
+	case peak.measured < key.low:
+		check.Status, check.Advice = Undecided, verdict.Reason
+	default:
+		check.Status, check.Message = Warned, at.describe(b)+", far above what the known hardware allows"
+		check.Advice = "Check what the hardware was taken to be: if that is too little, so is the threshold."
+		if peak.measured > implausible*high {
+			check.Status = Undecided
+		}
+	}
+	return check
 }
 
 // costsAreWaived reports whether the policy accepts every fault that is known to cost bandwidth, and with them their cost.
@@ -155,7 +167,7 @@ func (j *judge) costlyFinding() *ncclscope.Finding {
 // slownessAdvice names the next measurement, for a low figure that no fault explains.
 func (j *judge) slownessAdvice() string {
 	for _, f := range j.result.Findings {
-		if f.Rule == slowRule {
+		if f.Kind == rules.KindShortfall {
 			return "The inputs show no cause (" + slowRule + "). " + f.Fix
 		}
 	}
@@ -177,7 +189,7 @@ func (j *judge) whyUndecided(b ncclscope.Benchmark, readings []reading) (Check, 
 	check := Check{Status: Undecided, Evidence: rowEvidence(b, -1)}
 	name := benchmarkName(b)
 	switch {
-	case len(readings) == 0 || b.Alone:
+	case len(readings) == 0 || b.Healthy == nil:
 		check.Message, check.Advice = name+" cannot be held against an expectation", b.Reason
 	case !b.Hardware.Firm:
 		keys := boundingGuesses(b)
@@ -206,104 +218,5 @@ func describeKeys(keys []string) []string {
 	return described
 }
 
-// largest is the last reading of the largest size.
-func largest(readings []reading) reading {
-	return slices.MaxFunc(readings, func(a, b reading) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), a.row-b.row) })
-}
-
-func onlyLatency(b ncclscope.Benchmark, readings []reading) bool {
-	first, last := readings[0], largest(readings)
-	return last.bytes < leastBytes ||
-		first.bytes <= tinyBytes && value(b.Rows[last.row].ExpectedMicros) < latencyMultiple*value(b.Rows[first.row].ExpectedMicros)
-}
-
-// keyReading is that of the row on which the analysis rests its verdict.
-func keyReading(b ncclscope.Benchmark, readings []reading) reading {
-	if i := slices.IndexFunc(readings, func(r reading) bool { return b.KeyRow != nil && r.row == *b.KeyRow }); i >= 0 {
-		return readings[i]
-	}
-	return largest(readings)
-}
-
-// collapse is the share of the range's low end under which the largest size fails whatever the peak was.
-const collapse = 0.75
-
 // implausible is the multiple of the range's high end that shows the hardware to be misjudged, and the threshold with it.
 const implausible = 1.5
-
-// checkRange is the check with no policy: the table's peak must reach the range, and its end must not collapse.
-func checkRange(b ncclscope.Benchmark, readings []reading, key reading) Check {
-	peak := slices.MaxFunc(readings, func(a, b reading) int { return cmp.Compare(a.measured, b.measured) })
-	status, at := Passed, key
-	switch last := largest(readings); {
-	case peak.measured < key.low:
-		status = Failed
-	case last.measured < collapse*last.low:
-		status, at = Failed, last
-	case key.measured < key.low:
-		at = peak
-	}
-	check := Check{Status: status, Evidence: rowEvidence(b, at.row), Message: fmt.Sprintf("%s, and a healthy run reaches %s or more", at.describe(b), words.Figure(at.low))}
-	switch standing, low := value(b.Standing), value(b.Rows[key.row].LowBusBW); {
-	case status == Failed && standing == rules.CannotTell && low/2 < peak.measured && peak.measured < low:
-		// The curve may still be rising, which excuses no more than half.
-		check.Status, check.Advice = Undecided, b.Reason
-	case status == Passed && peak.measured > value(b.Rows[peak.row].HighBusBW) && standing != rules.Normal:
-		check.Status, check.Message = Warned, at.describe(b)+", far above what the known hardware allows"
-		check.Advice = "Check what the hardware was taken to be: if that is too little, so is the threshold."
-		if peak.measured > implausible*value(b.Rows[peak.row].HighBusBW) {
-			check.Status = Undecided
-		}
-	}
-	return check
-}
-
-func (r reading) describe(b ncclscope.Benchmark) string {
-	return fmt.Sprintf("%s gives %s GB/s at %s, %.0f%% of the %s expected", benchmarkName(b), words.Figure(r.measured), words.Size(r.bytes), 100*r.share(), words.Figure(r.expected))
-}
-
-func (f floor) isFor(b ncclscope.Benchmark) bool {
-	return f.collective == "" || f.collective == value(b.Collective)
-}
-
-// rounding allows for nccl-tests, which rounds a size down to whole elements for each rank.
-const rounding = 0.99
-
-func (f floor) covered(b ncclscope.Benchmark, readings []reading, key reading) []reading {
-	switch {
-	case !f.isFor(b):
-		return nil
-	case f.from == 0 && f.to == 0:
-		return []reading{key}
-	}
-	return slices.DeleteFunc(slices.Clone(readings), func(r reading) bool {
-		return float64(r.bytes) < rounding*float64(f.from) || f.to > 0 && r.bytes > f.to
-	})
-}
-
-func worst(readings []reading) reading {
-	return slices.MinFunc(readings, func(a, b reading) int { return cmp.Compare(a.share(), b.share()) })
-}
-
-func (f floor) check(b ncclscope.Benchmark, covered []reading) Check {
-	at := worst(covered)
-	check := Check{Subject: benchmarkName(b) + f.sizes(), Status: Passed, Evidence: rowEvidence(b, at.row)}
-	check.Message = fmt.Sprintf("%s, and the policy asks for %.4g%%", at.describe(b), 100*f.share)
-	if at.share() < f.share {
-		check.Status = Failed
-	}
-	return check
-}
-
-func (f floor) sizes() string {
-	var sizes string
-	if f.from > 0 {
-		sizes = " from " + words.Size(f.from)
-	}
-	if f.to > 0 {
-		sizes += " up to " + words.Size(f.to)
-	}
-	return sizes
-}
-
-func (f floor) String() string { return cmp.Or(string(f.collective), "any collective") + f.sizes() }

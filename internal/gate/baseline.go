@@ -26,24 +26,28 @@ func (j *judge) checkBaseline() {
 			j.add(Check{ID: "baseline", Subject: change.Name, Status: Failed, Message: "since the baseline, " + change.String()})
 		}
 	}
+	failures := len(j.checks) - before
+	for _, change := range comparison.Changes {
+		if change.Aspect == diff.Scale || change.Aspect == diff.Extent {
+			j.add(Check{ID: "baseline", Subject: change.Name, Status: Warned, Message: "the run is not that of the baseline: " + change.String()})
+		}
+	}
 	switch measured := slices.ContainsFunc(comparison.Benchmarks, func(b diff.Benchmark) bool { return b.TablesA > 0 }); {
 	case j.ran && !measured:
 		j.add(Check{ID: "baseline", Status: Undecided, Message: "the baseline holds no nccl-tests table", Advice: "Take the baseline with the same commands as this run."})
-	case len(j.checks) == before:
+	case failures == 0:
 		j.pass("baseline", "nothing is worse than in the baseline")
 	}
 }
 
 func (j *judge) compareBenchmark(b diff.Benchmark, reason string) {
 	check := Check{ID: "baseline", Subject: b.Name, Advice: "Run the baseline's benchmarks again, at the same scale and over the same sizes."}
-	for _, shift := range b.Shifts {
-		if shift.Direction == diff.Slower && b.SameScale {
-			check.Status, check.Message, check.Advice = Failed, "since the baseline, "+b.Name+" is "+shift.String(), reason
-		}
+	if loss, weight := b.MainShift(diff.Shift.IsLoss); weight > 0 && b.SameScale {
+		check.Status, check.Message, check.Advice, check.Hosts = Failed, "since the baseline, "+b.Describe(loss), reason, b.Culprits()
 	}
 	switch {
 	case check.Status == Failed:
-		if check.Waiver = j.waive(slowRule, nil); check.Waiver != "" {
+		if check.Waiver = j.waive(slowRule, check.Hosts); check.Waiver != "" {
 			check.Status = Waived
 		}
 		j.add(check)

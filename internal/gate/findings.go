@@ -10,22 +10,24 @@ import (
 	"github.com/ncclscope/ncclscope/rules"
 )
 
-// slowRule says what the bandwidth check says, which also heeds the policy. Its waivers serve that check.
-const slowRule = "busbw-below-expected"
-
-// skippedRule is the note that lists what the rules had too little to go on for.
-const skippedRule = "check-skipped"
+// slowRule is the rule that says what the bandwidth check says, which also heeds the policy. Its waivers serve that check.
+var slowRule = func() string {
+	docs := rules.Docs()
+	return docs[slices.IndexFunc(docs, func(doc rules.Doc) bool { return doc.Kind == rules.KindShortfall })].ID
+}()
 
 func (j *judge) checkFindings() {
 	failed := false
+	// The bandwidth check speaks for a slow table. Traces can be slow too.
+	slowTable := slices.ContainsFunc(j.result.Benchmarks, func(b ncclscope.Benchmark) bool { return value(b.Standing) == rules.Slow })
 	// A cause comes before its consequences, so its waiver is known by then.
 	reasons := map[string]string{}
 	unwaived := map[string]bool{}
 	for _, f := range j.result.Findings {
-		if f.Rule == skippedRule {
+		if f.Kind == rules.KindSkipped {
 			j.add(Check{ID: f.Rule, Status: Skipped, Message: f.Message, Advice: f.Detail})
 		}
-		if f.Severity == rules.Note || f.Rule == slowRule {
+		if f.Severity == rules.Note || f.Kind == rules.KindShortfall && slowTable {
 			continue
 		}
 		check := Check{ID: f.Rule, Status: Warned, Message: f.Message, Advice: f.Fix, Hosts: f.Hosts, Evidence: f.Evidence}

@@ -48,7 +48,7 @@ var checkTitles = map[string]string{
 	"inputs":        "Every input can be read",
 	"findings":      "No finding is grave enough to fail",
 	"ranks":         "Every rank is there",
-	"benchmark":     "nccl-tests ran to its end",
+	"benchmark":     "Every launch of nccl-tests ran to its end",
 	"bandwidth":     "busbw is what the hardware gives when healthy",
 	"baseline":      "Nothing is worse than in the baseline",
 	"waiver":        "A waiver is in use and has not expired",
@@ -105,7 +105,7 @@ func Decide(result *ncclscope.Result, options Options) *Report {
 	for key, value := range result.Stated {
 		_ = j.stated.Assume(key, value) // the analysis took it
 	}
-	j.ran = slices.ContainsFunc(result.Inputs, func(input ncclscope.Input) bool {
+	j.ran = len(result.Launches) > 0 || slices.ContainsFunc(result.Inputs, func(input ncclscope.Input) bool {
 		return slices.ContainsFunc(input.Kinds, func(kind parse.Kind) bool {
 			return slices.Contains([]parse.Kind{parse.KindLog, parse.KindTests, parse.KindTorch, parse.KindRAS}, kind)
 		})
@@ -116,7 +116,7 @@ func Decide(result *ncclscope.Result, options Options) *Report {
 	j.checkRequirements()
 	j.checkVariables()
 	j.checkInputs()
-	j.checkBenchmarks()
+	j.checkLaunches()
 	j.checkBandwidth()
 	j.checkBaseline()
 	j.checkWaivers()

@@ -70,12 +70,12 @@ func positive(n int) string {
 	return strconv.Itoa(n)
 }
 
-// nicCounts gives the NICs that NCCL found on each host, or without a log those of each topology.
+// nicCounts gives the NICs that NCCL found on each host, or without a log its active ports and those of each topology.
 func nicCounts(r *ncclscope.Result) []sighting {
 	if seen := onHosts(r, func(h ncclscope.Host) string { return positive(len(h.NICs)) }); len(seen) > 0 {
 		return seen
 	}
-	return inTopologies(r, func(t ncclscope.Topology) string { return strconv.Itoa(t.NICs) })
+	return append(observed(r, ncclscope.SubjectActivePorts), inTopologies(r, func(t ncclscope.Topology) string { return strconv.Itoa(t.NICs) })...)
 }
 
 // fastNICCounts counts in units of the stated speed, since NCCL merges the ports of a card into one faster device.

@@ -157,6 +157,7 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 	*next = testRun{}
 	if len(report.Args) > 0 {
 		next.program = report.Args[0][strings.LastIndexAny(report.Args[0], `/\`)+1:]
+		next.Command = line
 		next.takeOptions(report.Args[1:])
 	}
 	for _, variable := range report.Env {

@@ -145,7 +145,7 @@ func firstLine(prose string, width int) (first, rest string) {
 // printFindings says what the rules make of the lines by themselves.
 func printFindings(p *text.Printer, findings []rules.Finding) {
 	for _, f := range findings {
-		if len(f.Evidence) == 0 || f.Rule == "check-skipped" {
+		if len(f.Evidence) == 0 || f.Kind == rules.KindSkipped {
 			continue
 		}
 		p.Printf("\n%s (%s)\n", p.Severity(f.Severity, string(f.Severity)), f.Rule)
