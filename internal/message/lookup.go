@@ -17,7 +17,7 @@ const maxTextBytes = 8 << 10
 func IdentifyEvent(text string) *Match { return lookup().match(&lookup().events, text) }
 
 // Identify looks up a message of NCCL or a plugin: what follows "NCCL WARN " or "NCCL INFO ", or another program's line
-// that may quote one. It returns nil for any other.
+// that may quote one. A WARN with no entry of its own gets that of its part. It returns nil for any other.
 func Identify(text string) *Match {
 	text = text[:min(len(text), maxTextBytes)]
 	slot := &recent[maphash.String(recentSeed, text)%uint64(len(recent))]
@@ -25,6 +25,11 @@ func Identify(text string) *Match {
 		return known.match
 	}
 	match := lookup().match(&lookup().library, text)
+	if match == nil {
+		if listing := Recognize([]byte(text)); listing != nil {
+			match = listing.match
+		}
+	}
 	slot.Store(&identified{strings.Clone(text), match})
 	return match
 }

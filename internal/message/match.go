@@ -89,7 +89,7 @@ type Span struct {
 // Spans takes apart the text that the match was made of. The spans are in order and do not overlap.
 // Nothing is known of what lies between them.
 func (m *Match) Spans(text string) []Span {
-	if m == nil || m.wording.pattern == nil {
+	if m == nil || m.IsGeneric() {
 		return nil
 	}
 	all, _ := m.wording.find(text)

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"hash/fnv"
 	"hash/maphash"
-	"slices"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -175,12 +175,8 @@ func readRare(text []byte) classified {
 	return found
 }
 
-// ownTroubles stand in the INFO messages with which a process tells what it alone has met, in any release's or plugin's wording.
-var ownTroubles = [][]byte{[]byte("retrying"), []byte("wrong socket type"), []byte("without NVLS support")}
-
-func tellsOwnTrouble(text []byte) bool {
-	return slices.ContainsFunc(ownTroubles, func(trouble []byte) bool { return bytes.Contains(text, trouble) })
-}
+// tellsOwnTrouble reports whether a process tells with this INFO what it alone has met.
+func tellsOwnTrouble(text []byte) bool { return message.Identify(string(text)).Entry().PerProcess }
 
 // hashWording is never 0, and the same in every run.
 func hashWording(text []byte) uint32 {

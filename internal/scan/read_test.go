@@ -199,20 +199,6 @@ func TestCatalogueIsNoCatchAll(t *testing.T) {
 	}
 }
 
-func TestEveryOpeningFindsAnEntry(t *testing.T) {
-	fill := strings.NewReplacer("%d", "7", "%s", "x")
-	for entry := range strings.Lines(extractedOpenings + assembledOpenings) {
-		if entry = strings.TrimSpace(entry); entry != "" && !strings.HasPrefix(entry, "# ") && classify([]byte(fill.Replace(entry))).class == Unknown {
-			t.Errorf("%q matches nothing", entry)
-		}
-	}
-	for _, start := range slices.Concat(chatterOpenings, processOpenings) {
-		if !strings.Contains(extractedOpenings+assembledOpenings, "\n"+start) {
-			t.Errorf("no entry starts with %q", start)
-		}
-	}
-}
-
 func TestNumbersPastALimitAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"comm 0x1 rank 0 nranks 2000000000 cudaDev 0 busId 100 - Init COMPLETE": "line 2: 2000000000 is past the limit of 1048576 ranks",

@@ -1,148 +1,120 @@
-// Command messagelist prints the catalogue of known messages, internal/scan/messages.txt.
+// Command messagelist prints the catalogue of the messages that ncclscope recognises, internal/message/catalogue.txt.
 //
-// It reads the format string of every INFO and WARN call, in every tag and branch of the
-// git directories given, and keeps as much of its opening as tells it from other messages:
+// It reads every INFO and WARN call in every tag and branch of the git directories given. Of each it keeps hashes of as
+// much of its opening as tells it from others, the part that prints it, and what the code does after a WARN:
 //
-//	go run ./internal/tools/messagelist nccl/.git rccl/.git aws-ofi-nccl/.git > internal/scan/messages.txt
+//	go run ./internal/tools/messagelist GIT_DIR... > internal/message/catalogue.txt
+//
+// docs/inputs.md names the repositories. With -words it prints each opening beside its row, for a look at what changed.
 package main
 
 import (
-	"bytes"
+	"cmp"
+	_ "embed"
+	"flag"
 	"fmt"
 	"log"
 	"maps"
-	"os"
-	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/ncclscope/ncclscope/internal/message"
 )
 
-const (
-	literals     = `((?:"(?:[^"\\\n]|\\.)*"[\s\\]*(?:#?\w+\s*)?)+)`
-	abseilPrefix = "NET/FasTrak %s: "
-)
+//go:embed assembled.txt
+var assembledOpenings string
 
-var (
-	sourceFile = regexp.MustCompile(`\.(c|cc|cpp|cu|h|hpp)$`)
-	notLibrary = regexp.MustCompile(`(^|/)(tests?|tools|examples?|contrib|docs)/`)
-	// A call's format is the run of string literals after its flags, with macros between them.
-	logCall = regexp.MustCompile(`\b(NCCL_OFI_)?(?:INFO|WARN|INFO_LOC|INFO_INSPECTOR)\s*\([^";]*?` + literals)
-	// FasTrak logs through Abseil, whose sink puts a label and a time before each message.
-	abseilCall = regexp.MustCompile(`\bLOG\((?:INFO|WARNING|ERROR)\)\s*<<\s*(?:absl::Str\w+\(\s*)?` + literals)
-	formatPart = regexp.MustCompile(`"((?:[^"\\\n]|\\.)*)"|#?\w+`)
-	conversion = regexp.MustCompile(` *%[-+#0-9.*']*(?:hh|h|ll|l|z|j|t|L)?[a-zA-Z%]`)
-	unescaper  = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`)
-)
+// chatterOpenings are the starts of the catalogue's entries that are of no use in a diagnosis.
+var chatterOpenings = []string{
+	"Channel %d", "Ring %d", "Tree %d", "Trees", "CollNet %d", "NVLS Head", "NVLS Trees", "NVLS comm", "comm %d rank", "%s comm %d", "[Rank %d]",
+	"%s: opCount", "%s: %d Bytes", "%d Bytes", "%s:%d Cuda", "%s:%d memory stack", "Init timings", "Bootstrap timings", "threadThresholds",
+	"Connected all trees", "Connected NVLS", "Connected binomial", "Connected to proxy", "Connection to proxy", "New proxy", "Received and initiated", "Memory used",
+	"proxyProgressAsync", "ncclPollProxyResponse", "resp.opId", "Queuing opId", "sendConnect", "recvConnect", "recvProxyProgress", "Mem Realloc",
+	"Allocated shareable", "Imported shareable", "Allocated %d bytes", "MMAP ", "CUMEM allocated", "CUMEM imported", "UDS: Creating", "Created %d queue",
+	"[Proxy Progress] Device", "[Proxy Service] Device", "[Proxy Service UDS] Device", "[Proxy Service UDS] exit", "[node_id =",
+	"NET/IB: IbDev", "NET/IB: NCCL Dev", "NET/IB: Dev %d Port", "NET/OFI Libfabric provider associates", "NET/OFI NIC group", "NET/OFI GUID",
+	"GPU/%s", "NET/%d", "--%s->", "Paths from", "Protocol ", "Max NThreads", "AllToAllPivot |", "ncclTopoPopulateNics", "Retrieving state",
+	"RAS handling", "RAS finished", "RAS link", "RAS peer", "RAS new incoming", "RAS thread", "RAS %s connection with",
+	"P2P Chunksize", "CC %s", "Check P2P Type",
+}
+
+// votes counts, over all versions of the source, what the calls with one opening say.
+type votes struct {
+	infos           int
+	parts, outcomes map[string]int // of the WARNs
+}
 
 func main() {
-	openings := map[string]bool{}
-	for _, dir := range os.Args[1:] {
-		source, err := readSources(dir)
-		if err != nil {
+	showWords := flag.Bool("words", false, "print the openings too")
+	flag.Parse()
+	openings := map[string]*votes{}
+	count := func(c call) {
+		if openings[c.opening] == nil {
+			openings[c.opening] = &votes{parts: map[string]int{}, outcomes: map[string]int{}}
+		}
+		if v := openings[c.opening]; c.warns {
+			v.parts[c.part]++
+			v.outcomes[c.outcome]++
+		} else {
+			v.infos++
+		}
+	}
+	for _, dir := range flag.Args() {
+		if err := readRepository(dir, count); err != nil {
 			log.Fatalf("%s: %v", dir, err)
 		}
-		for _, call := range logCall.FindAllSubmatch(source, -1) {
-			format := joinLiterals(string(call[2]))
-			if len(call[1]) > 0 {
-				format = "NET/OFI " + format
-			}
-			openings[openingOf(format)] = true
-		}
-		if bytes.Contains(source, []byte(abseilPrefix)) {
-			for _, call := range abseilCall.FindAllSubmatch(source, -1) {
-				openings[openingOf(abseilPrefix+joinLiterals(string(call[1])))] = true
-			}
+	}
+	for line := range strings.Lines(assembledOpenings) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "# ") && openings[line] == nil {
+			count(call{opening: line})
 		}
 	}
-	delete(openings, "")
-	fmt.Println("# Code generated by internal/tools/messagelist. DO NOT EDIT.")
-	for _, opening := range slices.Sorted(maps.Keys(openings)) {
-		fmt.Println(opening)
+	var rows []string
+	for opening, v := range openings {
+		row := v.use(opening) + " " + message.HashOpening(opening)
+		if *showWords {
+			row += "\t" + opening
+		}
+		rows = append(rows, row)
 	}
+	slices.Sort(rows)
+	fmt.Println("# Code generated by internal/tools/messagelist. DO NOT EDIT. catalogue.go has the notation.")
+	fmt.Println(strings.Join(rows, "\n"))
 }
 
-// readSources returns every version of the library's source files, end to end.
-func readSources(dir string) ([]byte, error) {
-	objects, err := exec.Command("git", "--git-dir", dir, "rev-list", "--objects", "--no-walk", "--missing=allow-any", "--tags", "--branches").Output()
-	if err != nil {
-		return nil, err
+// use returns the first column of a row.
+func (v *votes) use(opening string) string {
+	starts := func(start string) bool { return strings.HasPrefix(opening, start) }
+	if v.infos > 0 && slices.ContainsFunc(chatterOpenings, starts) {
+		return "chatter"
 	}
-	var wanted bytes.Buffer
-	for line := range strings.Lines(string(objects)) {
-		if id, path, _ := strings.Cut(strings.TrimSpace(line), " "); sourceFile.MatchString(path) && !notLibrary.MatchString(path) {
-			fmt.Fprintln(&wanted, id)
-		}
+	if len(v.parts) == 0 {
+		return "info"
 	}
-	cat := exec.Command("git", "--git-dir", dir, "cat-file", "--batch")
-	cat.Stdin = &wanted
-	sources, err := cat.Output()
-	// Keeping only the statements that may log spares the regular expression most of the text.
-	var statements []byte
-	for statement := range bytes.SplitSeq(sources, []byte(");\n")) {
-		if slices.ContainsFunc([]string{"INFO", "WARN", "LOG(", abseilPrefix}, func(word string) bool { return bytes.Contains(statement, []byte(word)) }) {
-			statements = append(append(statements, statement...), ';')
-		}
+	level := "warn"
+	if v.infos > 0 {
+		level = "either"
 	}
-	return statements, err
+	return level + "/" + commonest(v.parts) + "/" + v.outcome()
 }
 
-func joinLiterals(source string) string {
-	var format strings.Builder
-	for _, part := range formatPart.FindAllStringSubmatch(source, -1) {
-		switch {
-		case part[0][0] == '"':
-			format.WriteString(part[1])
-		case strings.HasPrefix(part[0], "PRI"):
-			format.WriteByte('d')
-		default:
-			format.WriteString("%s")
-		}
+// outcome is "unclear" where the calls with this opening, or their versions, disagree on whether they fail.
+func (v *votes) outcome() string {
+	all := 0
+	for _, count := range v.outcomes {
+		all += count
 	}
-	line, _, _ := strings.Cut(format.String(), `\n`)
-	line, _, _ = strings.Cut(line, `\t`)
-	return unescaper.Replace(line)
+	failures := maps.Clone(v.outcomes)
+	delete(failures, goesOn)
+	switch survived := v.outcomes[goesOn]; {
+	case 4*survived >= 3*all:
+		return goesOn
+	case 4*survived <= all:
+		return commonest(failures)
+	}
+	return unclear
 }
 
-// openingOf returns a format's first words in the catalogue's notation, or nothing where they would match too much.
-func openingOf(format string) string {
-	format = conversion.ReplaceAllStringFunc(format, func(spec string) string {
-		spaces, _, _ := strings.Cut(spec, "%")
-		switch spec[len(spec)-1] {
-		case '%':
-			return spaces + "%"
-		case 's', 'c', 'm':
-			return spaces + "%s"
-		}
-		return spaces + "%d"
-	})
-	const enoughLetters, fewestLetters = 22, 8
-	var opening string
-	for word := range strings.SplitAfterSeq(strings.TrimSpace(format), " ") {
-		if opening += word; fixedLetters(opening) >= enoughLetters {
-			break
-		}
-	}
-	for strings.HasSuffix(opening, "%s") || strings.HasSuffix(opening, " ") || strings.HasSuffix(opening, ".") {
-		opening = strings.TrimRight(strings.TrimSuffix(opening, "%s"), " .")
-	}
-	// The reader takes a leading %s for one word, which a space, a colon or a slash ends.
-	if rest, leading := strings.CutPrefix(opening, "%s"); fixedLetters(opening) < fewestLetters || leading && !strings.ContainsAny(rest[:1], " :/") {
-		return ""
-	}
-	return opening
-}
-
-// subsystem is the label that many messages share, and that therefore identifies none.
-var subsystem = regexp.MustCompile(`^([A-Z]+|%s)/\w+`)
-
-func fixedLetters(opening string) int {
-	letters := 0
-	for _, r := range strings.NewReplacer("%d", "", "%s", "").Replace(subsystem.ReplaceAllString(opening, "")) {
-		if unicode.IsLetter(r) {
-			letters++
-		}
-	}
-	return letters
+func commonest(counts map[string]int) string {
+	return slices.MaxFunc(slices.Sorted(maps.Keys(counts)), func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
 }
