@@ -307,7 +307,7 @@ func (f nicFitting) sockets(installed []NIC) []NIC {
 	return nics
 }
 
-var onePortName = regexp.MustCompile(`_\D*\d+(:\d+)?$`)
+var onePortName = regexp.MustCompile(`_\D*\d+(:\d*){0,3}$`) // a port, a rail and a plane may follow
 
 // namedPorts counts the entries of an NCCL_IB_HCA value that lists ports one by one, and is 0 for any other.
 func namedPorts(value string) int {

@@ -114,14 +114,13 @@ func summarize(ctx context.Context, file file) fileResult {
 		summaries, err := topo.ReadDigest(file.content)
 		return fileResult{path: file.path, summaries: summaries, err: plain(err)}
 	}
-	text := &untilCut{Reader: file.content}
-	summary, err := topo.Summarize(ctx, file.path, text)
+	summary, err := topo.Summarize(ctx, file.path, file.content)
 	if err != nil {
 		return fileResult{path: file.path, err: damaged(err)}
 	}
-	if text.cut {
+	for _, cause := range file.losses() {
 		problems := &summary.Input.Documents.Problems
-		*problems = append(*problems, parse.Problem{Cause: errCutShort.Error() + "; the part before the cut was read", Line: parse.Line{Path: file.path}, Lost: true})
+		*problems = append(*problems, parse.Problem{Cause: cause, Line: parse.Line{Path: file.path}, Lost: true})
 	}
 	result := fileResult{path: file.path, summaries: []*topo.Summary{summary}}
 	if docs := summary.Input.Documents; file.collected {
@@ -191,25 +190,11 @@ func Walk(ctx context.Context, paths []string, options Options, visit func(path 
 			case file.err != nil:
 				skipped = append(skipped, Skipped{Path: file.path, Cause: file.err})
 			default:
-				if err := visit(file.path, &untilCut{Reader: file.content}); err != nil {
+				if err := visit(file.path, file.content); err != nil {
 					cancel(err)
 				}
 			}
 		})
 	}
 	return skipped, context.Cause(ctx)
-}
-
-// untilCut ends a text where its compressed file was cut, as when a job is killed while it writes.
-type untilCut struct {
-	io.Reader
-	cut bool
-}
-
-func (u *untilCut) Read(p []byte) (int, error) {
-	n, err := u.Reader.Read(p)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		u.cut, err = true, io.EOF
-	}
-	return n, err
 }

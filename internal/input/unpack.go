@@ -23,6 +23,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/scan"
+	"github.com/ncclscope/ncclscope/internal/unwrap"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -67,7 +68,9 @@ type file struct {
 	content   io.Reader
 	digest    bool
 	collected bool // ncclscope collect wrote it
-	err       error
+	// losses says, once the content is read, what of the file is missing from it.
+	losses func() []string
+	err    error
 }
 
 // unpacker takes the layers off one source.
@@ -246,10 +249,11 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 	}
 	// What follows the head is not needed to judge it, so a character cut in two does not matter.
 	start, _, _ := transform.Append(unicode.BOMOverride(transform.Nop), u.head[:0], head)
+	whole := scan.IsWholeFile(name, start)
 	switch {
 	case len(start) == 0:
 		return errEmpty
-	case scan.IsWholeFile(name, start):
+	case whole:
 	case isBinary(start):
 		return errBinary
 	case isOwnOutput(start):
@@ -258,9 +262,30 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 		}
 		return nil
 	}
-	u.visit(file{path: name, content: transform.NewReader(content, unicode.BOMOverride(transform.Nop)), collected: bytes.HasPrefix(start, []byte(collectMark))})
+	decoded := &untilCut{Reader: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
+	if whole {
+		u.visit(file{path: name, content: decoded, losses: decoded.losses})
+		return nil
+	}
+	text, err := unwrap.Open(decoded)
+	if errors.Is(err, unwrap.ErrTooLargeToSort) {
+		return err
+	} else if err != nil {
+		return damaged(err)
+	}
+	defer text.Close()
+	if text.Renumbered {
+		name += renumberedMark
+	}
+	u.visit(file{
+		path: name, content: text.Reader, collected: bytes.HasPrefix(start, []byte(collectMark)),
+		losses: func() []string { return append(decoded.losses(), text.Losses()...) },
+	})
 	return nil
 }
+
+// renumberedMark ends the name of an export whose lines are counted in the order of their times, and not of the file.
+const renumberedMark = "#oldest-first"
 
 // isBinary counts a run of zeros once: a log that two nodes appended to over NFS has such holes.
 func isBinary(head []byte) bool {
@@ -272,4 +297,25 @@ func isBinary(head []byte) bool {
 		}
 	}
 	return odd*25 > len(head)-bytes.Count(head, []byte{0})
+}
+
+// untilCut ends a text where its compressed file was cut, as when a job is killed while it writes.
+type untilCut struct {
+	io.Reader
+	cut bool
+}
+
+func (u *untilCut) Read(p []byte) (int, error) {
+	n, err := u.Reader.Read(p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		u.cut, err = true, io.EOF
+	}
+	return n, err
+}
+
+func (u *untilCut) losses() []string {
+	if !u.cut {
+		return nil
+	}
+	return []string{errCutShort.Error() + "; the part before the cut was read"}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format/events"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/format/shell"
+	"github.com/ncclscope/ncclscope/internal/unwrap"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -20,11 +22,13 @@ type lineReader struct {
 	// The two readers that may want a line without a keyword.
 	tests *nccltests.Reader
 	shell *shell.Reader
+	// quoter is set where the text is not as its file has it.
+	quoter unwrap.Quoter
 }
 
 func newLineReader(path string) lineReader {
 	input := format.NewInput(path)
-	return lineReader{input, format.State[nccltests.Reader](input), format.State[shell.Reader](input)}
+	return lineReader{input: input, tests: format.State[nccltests.Reader](input), shell: format.State[shell.Reader](input)}
 }
 
 // feed takes one line, without its line ending. With cut set, text is what stood before an NCCL header.
@@ -58,6 +62,11 @@ func (r *lineReader) feedMatched(number int, text []byte, formats uint32, cut bo
 	l := in.NewLine(number, text, cut)
 	if strings.TrimSpace(l.Body) == "" {
 		return
+	}
+	if r.quoter != nil {
+		if inFile := string(r.quoter.Quote(number, []byte(l.Text))); inFile != l.Text {
+			l.Text = format.Shortened(words.Printable(inFile))
+		}
 	}
 	if in.OfferToBlock(l) || r.offerToFormats(l, formats) || continuesRow && nccltests.ContinueRow(in, l) || events.ReadInterrupt(in, l) {
 		in.MarkUsed(number)

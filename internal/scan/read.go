@@ -11,6 +11,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
+	"github.com/ncclscope/ncclscope/internal/unwrap"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -33,6 +34,7 @@ type Contents struct {
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
 	seq := sequencers.Get().(*sequencer)
 	defer seq.release()
+	quoter, _ := r.(unwrap.Quoter)
 	head, ended, err := readHead(r, seq.head[:])
 	if err != nil {
 		return Contents{}, err
@@ -45,6 +47,7 @@ func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (C
 	}
 	source := &blockSource{reader: r, carry: head}
 	seq.visit, seq.documents = visit, newLineReader(path)
+	seq.documents.quoter = quoter
 	// Most inputs are one block long, and are not worth starting workers for.
 	first, known := source.next(), memories.Get().(*memory)
 	first.scan(known)
@@ -108,6 +111,9 @@ func (s *sequencer) deliver(b *block) error {
 				p.pid, p.host = record.PID, record.Host
 			}
 			record.RanksNearby = b.messages.mostRanks
+			if quoter := s.documents.quoter; quoter != nil {
+				record.Evidence = quoter.Quote(record.Number, record.Evidence)
+			}
 			s.visit(record)
 		}
 	}

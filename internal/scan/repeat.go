@@ -174,8 +174,11 @@ func (r *repeats) extendRun(record *Record, link *Link, line []byte, marker int)
 func (r *Record) AppendLast(text []byte) []byte {
 	text = append(text, r.Evidence...)
 	if link, ok := r.Detail.(*Link); ok && link.Again != 0 {
-		channel, digits := byte(bits.Len64(link.Again)-1), text[len(text)-len(r.Text)+len(linkOpening):]
-		digits[0], digits[1] = '0'+channel/10, '0'+channel%10
+		// The evidence of a wrapped line may end before its channel.
+		if _, digits, _ := bytes.Cut(text[len(text)-len(r.Evidence):], []byte(linkOpening)); len(digits) >= 2 {
+			channel := byte(bits.Len64(link.Again) - 1)
+			digits[0], digits[1] = '0'+channel/10, '0'+channel%10
+		}
 	}
 	return text
 }
