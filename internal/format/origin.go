@@ -51,6 +51,12 @@ var launcherPrefixes = []launcherPrefix{
 // kernelDevices are drivers and devices, which start kernel messages in the way that pdsh writes a host.
 var kernelDevices = regexp.MustCompile(`^(?:mlx\d_|nvidia|python\d|ib\d|eth\d)`)
 
+// WithoutPrefixes returns the end of a line that follows the launchers' prefixes.
+func WithoutPrefixes(line string) string {
+	body, _ := splitOrigin(line)
+	return body
+}
+
 // splitOrigin takes the launchers' prefixes off a line.
 func splitOrigin(line string) (string, Origin) {
 	const maxPrefixes, maxPrefixBytes = 8, 256

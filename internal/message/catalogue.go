@@ -27,8 +27,8 @@ type Listing struct {
 	Shape uint32
 	// Chatter is printed for each buffer, connection or operation, and is of no use in a diagnosis.
 	Chatter bool
-	// AlwaysWarns is true where no release prints it as an INFO.
-	AlwaysWarns bool
+	// MayWarn is true where some release prints it as a WARN, and AlwaysWarns where none prints it as an INFO.
+	MayWarn, AlwaysWarns bool
 	// Fixed is how many bytes of fixed text were compared, and so how unlikely it is that another program printed them.
 	Fixed int
 
@@ -109,7 +109,8 @@ func readCatalogue(rows string) *catalogue {
 			matches[warning] = warningOfPart(warning)
 		}
 		shape++
-		listing := &Listing{Shape: shape, Chatter: level == "chatter", AlwaysWarns: level == "warn", Fixed: first.length, match: matches[warning]}
+		listing := &Listing{Shape: shape, Chatter: level == "chatter", Fixed: first.length, match: matches[warning]}
+		listing.MayWarn, listing.AlwaysWarns = warning != "", level == "warn"
 		for rest := columns[2:]; len(rest) > 0; rest = rest[2:] {
 			p := piece{rest[0] == "s", readFixed(rest[1])}
 			listing.pieces, listing.Fixed = append(listing.pieces, p), listing.Fixed+p.length

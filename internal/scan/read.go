@@ -50,7 +50,9 @@ func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (C
 	seq.documents.quoter = quoter
 	// Most inputs are one block long, and are not worth starting workers for.
 	first, known := source.next(), memories.Get().(*memory)
-	first.scan(known)
+	if data := first.scan(known); source.done {
+		first.addHeaderless(data)
+	}
 	memories.Put(known)
 	err = seq.deliver(first)
 	if err == nil && !source.done {

@@ -6,8 +6,8 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// scan turns the block's lines into records.
-func (b *block) scan(known *memory) {
+// scan turns the block's lines into records. It returns their text, without colour codes.
+func (b *block) scan(known *memory) []byte {
 	b.messages.memory = known
 	data := words.StripEscapes(b.data)
 	b.hasReturns = bytes.IndexByte(data, '\r') >= 0
@@ -73,6 +73,7 @@ func (b *block) scan(known *memory) {
 		b.flushPartial(stream)
 	}
 	b.count(b.records[before:])
+	return data
 }
 
 // joinRepeats returns the length of the lines at the start of a text that have joined earlier records.
