@@ -102,8 +102,8 @@ func (e *engine) replay(operations []replay.Operation) ([]replay.Outcome, error)
 }
 
 func (e *engine) caveats() []string {
-	if e.plan == nil {
+	if e.replayer == nil {
 		return nil
 	}
-	return e.plan.Caveats
+	return e.replayer.Caveats()
 }

@@ -13,7 +13,8 @@ import (
 )
 
 var networkNames = map[topo.Network]string{
-	topo.InfiniBand: "InfiniBand", topo.RoCE: "RoCE", topo.EFA: "EFA", topo.Slingshot: "Slingshot", topo.TCPX: "TCPX", topo.Socket: "TCP sockets",
+	topo.InfiniBand: "InfiniBand", topo.RoCE: "RoCE", topo.EFA: "EFA", topo.Slingshot: "Slingshot", topo.TCPX: "TCPX",
+	topo.OmniPath: "Omni-Path", topo.Socket: "TCP sockets",
 }
 
 func describeHardware(c *topo.Cluster) *Hardware {

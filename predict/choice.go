@@ -238,13 +238,6 @@ func (p *Plan) chooseP2P(collective parse.Collective, bytes int64, algorithm par
 		bytes /= int64(p.Ranks())
 	}
 	most := p.Counts.P2PPerPeer
-	// Connections over the network get no LL buffers unless asked to.
-	hasLL := p.rules.p2pHasLL && (p.nodes == 1 || p.setting("NCCL_ALLOC_P2P_NET_LL_BUFFERS", 0) == 1)
-	if protocol == "" {
-		if protocol = parse.Simple; hasLL && bytes <= int64(most*p.setting("NCCL_P2P_LL_THRESHOLD", 16<<10)) {
-			protocol = parse.LL
-		}
-	}
 	least := most
 	for least > 1 && least*p.Ranks() > p.Counts.P2P {
 		least /= 2
@@ -254,7 +247,23 @@ func (p *Plan) chooseP2P(collective parse.Collective, bytes int64, algorithm par
 	for channels <= most/2 && divideUp(bytes, int64(channels)) > largest {
 		channels *= 2
 	}
+	if protocol == "" {
+		protocol = p.p2pProtocol(bytes, channels)
+	}
 	return Choice{Protocol: protocol, Channels: channels, Offered: most, Threads: mostThreads, Origin: topo.Derived}, nil
+}
+
+// p2pProtocol returns LL for a send that is small enough for each of its channels, and else Simple.
+func (p *Plan) p2pProtocol(bytes int64, channels int) parse.Protocol {
+	// Connections over the network get no LL buffers unless asked to.
+	hasLL := p.rules.p2pHasLL && (p.nodes == 1 || p.setting("NCCL_ALLOC_P2P_NET_LL_BUFFERS", 0) == 1)
+	if p.rules.p2pLLCountsIdle {
+		channels = p.Counts.P2PPerPeer
+	}
+	if hasLL && bytes <= int64(channels*p.setting("NCCL_P2P_LL_THRESHOLD", 16<<10)) {
+		return parse.LL
+	}
+	return parse.Simple
 }
 
 // p2pPartSizes returns the sizes between which NCCL likes the part of a send that one channel carries.

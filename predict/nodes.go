@@ -104,7 +104,7 @@ func (p *Plan) hostKinds() ([]*hostKind, error) {
 }
 
 func (p *Plan) usesVerbs() bool {
-	return slices.Contains([]topo.Network{"", topo.InfiniBand, topo.RoCE}, p.Cluster.Network)
+	return slices.Contains([]topo.Network{"", topo.InfiniBand, topo.RoCE, topo.OmniPath}, p.Cluster.Network)
 }
 
 func (p *Plan) checkSelection(m *topo.Machine) error {

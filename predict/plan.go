@@ -130,7 +130,7 @@ func (p *Plan) count() error {
 		if g == 0 || oldest < p.oldestSM {
 			p.oldestSM = oldest
 		}
-		p.newestSM = max(p.newestSM, newest)
+		p.newestSM = max(p.newestSM, newest, p.Cluster.NewestSM)
 	}
 	return nil
 }

@@ -121,6 +121,7 @@ type channelRules struct {
 	peerChannelsScale bool // fewer in a large job, more for a GPU with several NICs
 	peerChannelsByBW  bool
 	p2pHasLL          bool
+	p2pLLCountsIdle   bool  // LL's limit on a send is for all the peer's channels, even those that it leaves idle
 	leastTraffic      int64 // bytes below which the scheduler does not spread work over another channel
 	weighsLL          bool  // and it counts LL's bytes four times
 	leastThreads      int
@@ -344,7 +345,7 @@ var changes = []struct {
 	{22200, func(r *release) {
 		r.heads, r.directGraph = headsDistinct, true
 		r.doublesForTCPX, r.collectivesSkipNVLS, r.leastTraffic, r.treeUsesAll = true, false, 512, true
-		r.fallback = ringAsAllowed
+		r.fallback, r.p2pLLCountsIdle = ringAsAllowed, true
 	}},
 	{22300, func(r *release) {
 		r.crossNICMode, r.leastTraffic = 2, 16<<10
@@ -391,7 +392,7 @@ var changes = []struct {
 	}},
 	{22900, func(r *release) {
 		r.addSpeeds(blackwell, []float32{45}, nil)
-		r.oldGPUsTryAll, r.peerChannelsByBW, r.leastTraffic = true, true, 32<<10
+		r.oldGPUsTryAll, r.peerChannelsByBW, r.leastTraffic, r.p2pLLCountsIdle = true, true, 32<<10, false
 		r.ringLL128Ceiling[blackwell], r.correctsNVLSTree = [3]float64{34.5, 34.6, 34.5}, true
 	}},
 	{22907, func(r *release) {

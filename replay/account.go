@@ -28,7 +28,7 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 		t.micros = 2 * float64(op.Bytes) / e.usual.memoryGBps / 1e3 // one rank reads and writes its own memory
 	}
 	host := float64(max(1, kernels)) * e.enqueueing(op.Collective)
-	steps := t.inSeries()
+	steps := e.inSeries(t)
 	b := Breakdown{Outcome: Outcome{Bytes: op.Bytes, Choice: choice, Micros: max(launch+steps, host)}, Alone: max(launch+t.micros, host)}
 	b.BusBandwidth = float64(op.Bytes) / b.Micros / 1e3 * op.Collective.BusFactor(e.plan.Ranks())
 
@@ -62,19 +62,14 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps), words.Duration(b.Micros)),
 		}
 	}
-	working := t.copying
-	if len(links) > 0 {
-		working = max(working, links[0].micros)
-	}
-	b.Trusted = op.Bytes >= plateauBytes && working >= trustedShare*b.Micros && !b.Limit.Latency
+	b.Trusted = op.Bytes >= plateauBytes && t.working() >= trustedShare*b.Micros && !b.Limit.Latency
 	b.Low, b.High = e.bounds(op.Collective, b.Outcome, links)
 	return b
 }
 
 // inSeries returns the time of each operation of a series, as nccl-tests times
 // them. A chain's first ranks begin the next while its last ones end this one.
-func (t tally) inSeries() float64 {
-	const iterations = 20
+func (e *Engine) inSeries(t tally) float64 {
 	if t.stay == 0 {
 		return t.micros
 	}
@@ -82,7 +77,7 @@ func (t tally) inSeries() float64 {
 	for _, u := range t.links {
 		stay = max(stay, u.micros)
 	}
-	return stay + max(0, t.micros-stay)/iterations
+	return stay + max(0, t.micros-stay)*min(1, e.constant("series.fill"))
 }
 
 // enqueueing returns a host thread's work for one launch on all its GPUs. It
@@ -102,7 +97,11 @@ func (e *Engine) enqueueing(collective parse.Collective) float64 {
 		calls = 2 * gpus
 	}
 	micros := float64(gpus) * e.constant("enqueue.gpu")
-	if calls > 0 {
+	oneCall := collective != parse.SendRecv && collective != parse.Hypercube && cluster.Version >= releases.nativeAllToAll
+	switch {
+	case calls > 0 && oneCall:
+		micros += float64(calls) * e.constant("enqueue.native")
+	case calls > 0:
 		micros += float64(calls) * e.constant("enqueue.peer")
 	}
 	return micros
@@ -159,6 +158,10 @@ func (e *Engine) linkName(u usage) string {
 		return "channel's host reads"
 	case mediumPort:
 		return "network port"
+	case mediumUplink:
+		return "leaf switch's uplink"
+	case mediumPeerChannel:
+		return "channel to a network peer"
 	default:
 		return "proxy thread"
 	}
@@ -169,7 +172,7 @@ func (e *Engine) linkLimit(links []usage, o Outcome) Limit {
 	const alike = 0.98
 	u, h := links[0], e.nodes[links[0].node]
 	limit := Limit{Node: -1, Transport: u.transport, Arithmetic: arithmetic(u, o)}
-	limit.Staged = u.transport == parse.NET && u.claim.link.medium != mediumPort && u.claim.link.medium != mediumProxy && u.claim.link.medium != mediumNVLink
+	limit.Staged = u.transport == parse.NET && u.claim.link.medium.onHost()
 	asBusy := 0
 	for _, other := range links {
 		if other.claim.link.medium == u.claim.link.medium && other.micros >= alike*u.micros {
@@ -181,7 +184,7 @@ func (e *Engine) linkLimit(links []usage, o Outcome) Limit {
 		limit.Node, where = u.node, e.where(h)
 	}
 	limit.Summary = e.summary(u, where)
-	if u.claim.link.medium == mediumProxy && e.plan.Cluster.Network != topo.Socket {
+	if u.claim.link.medium == mediumProxy && e.network() != topo.Socket && e.network() != topo.OmniPath {
 		limit.Latency, limit.Transport = true, ""
 		limit.Arithmetic = fmt.Sprintf("%.1f µs for each message keeps a thread at work for %s", u.claim.micros, words.Duration(u.micros))
 	}
@@ -210,6 +213,12 @@ func (e *Engine) summary(u usage, where string) string {
 		return "the network port " + portName(h, link) + on
 	case link.medium == mediumPort:
 		return "the network ports" + on
+	case link.medium == mediumUplink:
+		return "the oversubscribed uplinks of the leaf switches"
+	case link.medium == mediumPeerChannel:
+		return "the channels to each network peer, which NCCL_NCHANNELS_PER_NET_PEER sets"
+	case link.medium == mediumPCIe && e.plan.Cluster.ThroughRootComplex:
+		return "PCIe through the root complex" + on
 	case link.medium == mediumProxy && e.plan.Cluster.Network == topo.Socket:
 		return "the CPU threads that drive the TCP sockets" + on
 	case link.medium == mediumProxy:
@@ -241,9 +250,12 @@ func arithmetic(u usage, o Outcome) string {
 	if u.claim.link.medium == mediumProxy {
 		return fmt.Sprintf("%s for each GPU allows %s GB/s busbw", text, words.Figure(ceiling))
 	}
+	if u.claim.link.medium == mediumPeerChannel {
+		return fmt.Sprintf("%s × %s allows %s GB/s busbw", words.Count(o.Choice.Channels, "channel"), text, words.Figure(ceiling))
+	}
 	total := u.claim.gbps
 	switch u.claim.link.medium {
-	case mediumPort:
+	case mediumPort, mediumUplink:
 		total, text = total*float64(u.alike), words.Count(u.alike, "NIC")+" × "+text
 	case mediumHostReads:
 		total, text = total*float64(u.alike), words.Count(u.alike, "connection")+" × "+text

@@ -17,10 +17,12 @@ const (
 	alignment     = 16
 )
 
-// releases holds the versions in which NCCL's chunking changed.
-var releases = struct{ fixedTreeChunks, smallPairChunks parse.Version }{
-	fixedTreeChunks: parse.NewVersion(2, 20, 0),
-	smallPairChunks: parse.NewVersion(2, 13, 0),
+// releases holds the versions in which NCCL's chunks and calls changed.
+var releases = struct{ fixedTreeChunks, smallPairChunks, symmetricKernels, nativeAllToAll parse.Version }{
+	fixedTreeChunks:  parse.NewVersion(2, 20, 0),
+	smallPairChunks:  parse.NewVersion(2, 13, 0),
+	symmetricKernels: parse.NewVersion(2, 27, 0),
+	nativeAllToAll:   parse.NewVersion(2, 28, 0),
 }
 
 // cut is how one channel's data is cut: loops of one chunk in each step, then perhaps a loop of smaller ones.

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"math/bits"
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/calibration"
+	"github.com/ncclscope/ncclscope/internal/dataflow"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Engine replays operations on one planned cluster. It is safe for concurrent
@@ -44,11 +43,8 @@ func NewCalibrated(plan *predict.Plan, constant func(name string) float64) (*Eng
 	}
 	e := &Engine{plan: plan, constant: constant, layouts: map[shape]*layout{}}
 	e.sortHardware()
-	e.tabulateSpeeds()
 	return e, nil
 }
-
-func (e *Engine) network() string { return string(cmp.Or(e.plan.Cluster.Network, topo.InfiniBand)) }
 
 // Run replays one operation. It fails where NCCL could not run it with that algorithm and protocol.
 func (e *Engine) Run(op Operation) (Outcome, error) {
@@ -86,12 +82,11 @@ func (e *Engine) Explain(op Operation) (Breakdown, error) {
 	var total tally
 	for _, k := range kernels {
 		t, err := e.replay(k.shape, k.bytes)
+		if err == nil {
+			t, err = e.withJitter(k, t)
+		}
 		if err != nil {
 			return Breakdown{}, fmt.Errorf("cannot replay %s: %w", op.Collective, err)
-		}
-		if drain := e.drain(k); drain > 0 {
-			t.phases[phaseDrain] = Phase{Name: phaseNames[phaseDrain], Start: t.micros, End: t.micros + drain}
-			t.micros += drain
 		}
 		total = total.then(t)
 	}
@@ -155,6 +150,7 @@ func (e *Engine) layoutOf(s shape) *layout {
 		return l
 	}
 	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wiresOf: map[int][]int{}, tallies: map[cut]tally{}}
+	l.speeds = make([]dataflow.Cost, len(e.kinds))
 	l.lay()
 	l.wiresOf = nil
 	if len(e.layouts) >= maxRemembered {
@@ -183,24 +179,4 @@ func (l *layout) lay() {
 	default:
 		l.layRing(l.engine.sample(l.islands))
 	}
-}
-
-// drain returns the time by which the last channel ends after the others, where
-// all of them vie for the same links. The replay shares a link fairly. Real channels
-// drift apart as in a random walk, the more the more there are, up to a bound.
-func (e *Engine) drain(k kernel) float64 {
-	const usualChannels = 16
-	c := e.cutOf(k.shape, k.bytes)
-	stride, mostStrides, crowd := c.chunk, int64(4), float64(min(k.channels, 2*usualChannels))/usualChannels
-	var chunks float64
-	switch {
-	case k.ring():
-		chunks = e.constant("drain.ring")
-	case k.collective == parse.AllToAll || k.collective == parse.SendRecv:
-		chunks, stride, crowd = e.constant("drain.pairs"), slicesInChunk*stepsInSlice*c.chunk, 1
-	case k.algorithm == parse.NVLSTree || k.algorithm == parse.NVLS && len(e.nodes) > 1:
-		chunks, mostStrides = e.constant("drain.heads"), 256
-	}
-	walked := min(int64(c.loops)*c.chunk+c.tail, mostStrides*stride)
-	return chunks * math.Sqrt(crowd*float64(walked)*float64(stride)) * e.speedOf(e.usual, k.protocol).PerByte / 1e6
 }

@@ -63,13 +63,13 @@ func TestLimitNamesTheOddNode(t *testing.T) {
 func TestTreeLatencyIsLogarithmicAndRingLatencyLinear(t *testing.T) {
 	growth := func(algorithm parse.Algorithm) float64 {
 		var micros []float64
-		for _, nodes := range []int{16, 256, 4096} {
+		for _, nodes := range []int{64, 256, 1024} {
 			micros = append(micros, mustRun(t, engineOn(t, clusterOf(t, a100s, nodes, 8)), allReduce(8, algorithm, parse.LL)).Micros)
 		}
 		return (micros[2] - micros[1]) / (micros[1] - micros[0])
 	}
-	if tree, ring := growth(parse.Tree), growth(parse.Ring); math.Abs(tree-1) > 0.1 || math.Abs(ring-16) > 0.5 {
-		t.Errorf("the second sixteenfold growth adds %.2f times the first to Tree and %.2f times to Ring; want 1 and 16", tree, ring)
+	if tree, ring := growth(parse.Tree), growth(parse.Ring); math.Abs(tree-1) > 0.1 || math.Abs(ring-4) > 0.2 {
+		t.Errorf("the second fourfold growth adds %.2f times the first to Tree and %.2f times to Ring; want 1 and 4", tree, ring)
 	}
 }
 
@@ -171,7 +171,12 @@ func TestTimeline(t *testing.T) {
 			crossed += step.Bytes
 		}
 	}
-	if want := mustRun(t, e, op).Micros; math.Abs(end-want) > 1e-6 || crossed != 2*mib || len(timeline.Omissions) > 0 {
+	breakdown, err := e.Explain(op)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The steps end where the wait for late ones begins.
+	if want := breakdown.Phases[len(breakdown.Phases)-1].Start; math.Abs(end-want) > 1e-6 || crossed != 2*mib || len(timeline.Omissions) > 0 {
 		t.Errorf("ends at %.2f µs with %d bytes on the network and omits %q; want %.2f µs and 2 MiB", end, crossed, timeline.Omissions, want)
 	}
 

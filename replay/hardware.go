@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ncclscope/ncclscope/internal/dataflow"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -50,7 +49,6 @@ type hardware struct {
 	hosts      []string
 	named      func() string // the hosts, written out
 
-	speeds [len(protocols)]dataflow.Cost
 	links  map[linkName]*link
 	routes map[routeName]*route
 }

@@ -107,9 +107,12 @@ func (h *headed) addEnds(rank int) (ends member, bring, take [2]int) {
 	ends.up = h.addPlainTask(task{name: "scatter", rank: rank, channel: h.channel}, loads|sends, phaseReduceScatter, in, 1)
 	ends.down = h.addPlainTask(task{name: "gather", rank: rank, channel: h.channel}, receives|stores, phaseAllGather, out, 1)
 	if h.algorithm != parse.CollNetDirect {
-		// Each has only some of the channel's threads, and its flags must reach every GPU.
+		// Each has only some of the channel's threads, serves the heads one after another, and its flags must reach every GPU.
 		rate := dataflow.AtRate(h.engine.constant("copy.multicast." + h.engine.usual.multicast))
-		fixed := dataflow.FromMicros(h.engine.constant("step.multicast"))
+		fixed := dataflow.FromMicros(h.engine.constant("step.multicast") + float64(h.lanes)*h.engine.constant("step.head"))
+		if h.engine.plan.Cluster.Registered {
+			rate = dataflow.Cost{} // the heads reach registered buffers themselves, and only the flags remain
+		}
 		h.graph.Actors[ends.up].Cost = dataflow.Cost{Fixed: fixed, PerByte: rate.PerByte * in.share}
 		h.graph.Actors[ends.down].Cost = dataflow.Cost{Fixed: fixed, PerByte: rate.PerByte * out.share}
 	}

@@ -38,6 +38,7 @@ type layout struct {
 
 	err error // why it cannot run
 
+	speeds     []dataflow.Cost // of a step, by kind of node
 	plainRoles map[step]int
 	wiresOf    map[int][]int // by node and the link's number; 1 + its place in wires
 
@@ -109,8 +110,11 @@ func (l *layout) plainRole(does primitive, in phase) int {
 
 // addTask adds a task that copies at a part of one channel's rate.
 func (l *layout) addTask(t task, role int, threads float64) int {
-	e := l.engine
-	speed := e.speedOf(e.nodes[e.plan.Locate(t.rank).Node], l.protocol)
+	kind := l.engine.nodes[l.engine.plan.Locate(t.rank).Node]
+	if l.speeds[kind.number].PerByte == 0 {
+		l.speeds[kind.number] = l.engine.speedOf(kind, l.protocol)
+	}
+	speed := l.speeds[kind.number]
 	speed.PerByte *= t.share / threads
 	return l.addActor(t, dataflow.Actor{Role: role, Cost: speed})
 }
@@ -216,7 +220,7 @@ func (l *layout) connect(from, to, lane int, carries load) {
 	hop := plan.Hop(l.algorithm, lane, sender, receiver)
 	a, b := plan.Locate(sender), plan.Locate(receiver)
 	g := l.newLeg(from, to, carries, hop.Transport)
-	g.Grain = grainOf(l.protocol)
+	g.Grain = l.engine.grainOf(l.protocol)
 	switch {
 	case hop.Transport == parse.NET && min(hop.SendNIC, hop.ReceiveNIC) < 0:
 		l.err = fmt.Errorf("no NIC leads from rank %d to rank %d", sender, receiver)
@@ -247,6 +251,9 @@ func (l *layout) leave(from, to int, hop predict.Hop, carries load) *leg {
 	proxy := l.addRelay("proxy", sender.rank, sender.channel, carries.share)
 	buffer := l.newLeg(from, proxy, carries, parse.NET)
 	l.write(buffer, at.Node, name)
+	if l.algorithm == "" {
+		l.cross(buffer, &buffer.Push, at.Node, l.engine.route(at.Node, routeName{kind: toNetworkPeer}).near)
+	}
 	l.add(buffer)
 	g := l.newLeg(proxy, to, carries, parse.NET)
 	l.cross(g, &g.Push, at.Node, l.engine.route(at.Node, name).far)
@@ -260,7 +267,7 @@ func (l *layout) arrive(g *leg, hop predict.Hop) {
 	name := routeName{kind: fromNetwork, gpu: at.GPU, other: hop.ReceiveNIC, gdr: hop.ReceiveGDR}
 	l.cross(g, &g.Push, at.Node, e.route(at.Node, name).far)
 	l.read(g, at.Node, name)
-	g.micros += e.constant("latency." + e.network())
+	g.micros += e.networkLatency()
 	if hop.ReceiveGDR && l.protocol == parse.Simple {
 		g.micros += e.constant("proxy.flush")
 	}

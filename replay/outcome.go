@@ -10,6 +10,12 @@ import (
 // Operation is one collective to replay. An empty Algorithm or Protocol leaves it to the plan.
 type Operation = predict.Operation
 
+// Measured is an operation with the time that it really took. The replay never reads one; it is what replays are compared with.
+type Measured struct {
+	Operation
+	Micros float64
+}
+
 // Outcome is the result of one replay. Bandwidths are busbw, in GB/s.
 type Outcome struct {
 	Bytes        int64

@@ -23,8 +23,13 @@ const (
 	mediumHostReads // one channel's reads from host memory
 	mediumPort
 	mediumProxy
+	mediumUplink      // from a leaf switch to the spine
+	mediumPeerChannel // one channel's sends to one network peer
 	mediums
 )
+
+// onHost reports whether the medium lies between a GPU and its NIC.
+func (m medium) onHost() bool { return mediumPCIe <= m && m <= mediumHostReads }
 
 // linkName identifies one direction of a link inside a node.
 type linkName struct {
@@ -76,6 +81,7 @@ const (
 	fromHost
 	toNetwork
 	fromNetwork
+	toNetworkPeer
 )
 
 type routeName struct {
@@ -120,6 +126,8 @@ func (r router) make(name routeName) route {
 		return r.host(name.gpu, name.other, true)
 	case fromHost:
 		return r.host(name.gpu, name.other, false)
+	case toNetworkPeer:
+		return r.peerChannel()
 	case toNetwork:
 		return r.send(name)
 	default:
@@ -179,11 +187,11 @@ func (r router) peer(from, to int) route {
 	}
 	up, down, throughCPU := r.climb(r.gpuEnd(from), r.gpuEnd(to))
 	if !throughCPU {
-		return route{near: r.pcie(up, down, "pcie.peer"), micros: r.constant("hop.pcie")}
+		return route{near: r.pcie(up, down, "pcie.peer"), micros: r.pcieLatency()}
 	}
 	return route{
 		near:   append(r.pcie(up, down, "pcie.root"), r.socket(r.GPUs[from].CPU, r.GPUs[to].CPU)...),
-		micros: r.constant("hop.pcie"),
+		micros: r.pcieLatency(),
 	}
 }
 
@@ -216,6 +224,9 @@ func (r router) ancestry(from end) []end {
 // climb returns the links up from one device and down to another, as far as the first bridge above both.
 func (r router) climb(from, to end) (up, down []end, throughCPU bool) {
 	up, down = r.ancestry(from), r.ancestry(to)
+	if r.engine.plan.Cluster.ThroughRootComplex {
+		return up, down, true
+	}
 	for i, bridge := range up {
 		if j := slices.Index(down, bridge); j >= 0 {
 			return up[:i], down[:j], false
@@ -225,6 +236,14 @@ func (r router) climb(from, to end) (up, down []end, throughCPU bool) {
 }
 
 var upwards = topo.Device{Kind: topo.DeviceCPU, Index: -1}
+
+func (r router) pcieLatency() float64 {
+	const fifthGeneration = 32 // GT/s
+	if r.pcieGTps >= fifthGeneration {
+		return r.constant("hop.pcie5")
+	}
+	return r.constant("hop.pcie")
+}
 
 func (r router) pcie(up, down []end, payload string) []claim {
 	var claims []claim
@@ -259,7 +278,9 @@ func (r router) socket(from, to int) []claim {
 	if from == to {
 		return nil
 	}
-	gbps := r.constant("host.socket")
+	// The links between sockets have grown in step with PCIe.
+	line, _, _ := r.lineRate(topo.Slot{})
+	gbps := line * r.constant("host.socket")
 	return []claim{{link: r.link(mediumSocket, cpuDevice(from), cpuDevice(to)), gbps: gbps, rate: rateOf("%.0f GB/s", gbps)}}
 }
 
@@ -272,7 +293,7 @@ func (r router) host(gpu, cpu int, write bool) route {
 		from, to, across = to, from, r.socket(cpu, own.CPU)
 		up, down = down, up
 	}
-	way := route{near: across, micros: r.constant("hop.pcie") / 2}
+	way := route{near: across, micros: r.pcieLatency() / 2}
 	if line := cmp.Or(own.C2C, float64(r.bundle(gpu, topo.ToCPU))*r.linkGBps); line > 0 {
 		share := r.constant("link." + r.name)
 		way.near = append(way.near, claim{link: r.link(mediumC2C, from, to), gbps: line * share, rate: rateOf("%.0f GB/s × %.0f%%", line, 100*share)})
@@ -289,85 +310,6 @@ func (r router) host(gpu, cpu int, write bool) route {
 	if !write {
 		reads := r.constant("host.channel")
 		way.near = append(way.near, claim{link: r.link(mediumHostReads, from, to), gbps: reads, private: true, rate: rateOf("%.1f GB/s read from host memory", reads)})
-	}
-	return way
-}
-
-// dma is the way of a NIC's transfers to or from the buffer of a GPU, which lies in host memory without GDR.
-func (r router) dma(gpu, nic int, gdr, send bool) []claim {
-	card, own := r.cardEnd(nic), r.GPUs[gpu]
-	gpuSide, cardSide, throughCPU := r.climb(r.gpuEnd(gpu), card)
-	payload, more := "pcie.nic", []claim(nil)
-	switch {
-	case own.C2C > 0 && (throughCPU || !gdr):
-		gpuSide, cardSide = nil, r.ancestry(card)
-	case !gdr:
-		gpuSide, cardSide, more = nil, r.ancestry(card), []claim{r.rootPort(card)}
-	case throughCPU && own.GFX != "gfx90a": // an MI250X's NIC hangs on the GPU itself
-		payload = "pcie.nicroot"
-	}
-	up, down, from, to := gpuSide, cardSide, own.CPU, card.CPU
-	if !send {
-		up, down, from, to = down, up, to, from
-	}
-	claims := slices.Concat(r.pcie(up, down, payload), r.socket(from, to), more)
-	for i := range claims {
-		claims[i].staged = !gdr
-	}
-	return claims
-}
-
-// infiniBandData holds the data rates of QDR and FDR, whose nominal Gb/s include the line code.
-var infiniBandData = map[float64]float64{40: 32, 56: 54.5}
-
-func (r router) port(nic int, send bool) claim {
-	const unknownGbps = 10 // what NCCL takes for a port that reports no speed
-	from, to := topo.Device{Kind: topo.DeviceNIC, Index: nic}, upwards
-	if !send {
-		from, to = to, from
-	}
-	line, share := cmp.Or(max(0, r.NICs[nic].Gbps), unknownGbps), r.constant("port."+r.engine.network())
-	if data, ok := infiniBandData[line]; ok && r.engine.plan.Cluster.Network == topo.InfiniBand {
-		share *= data / line
-	}
-	return claim{link: r.link(mediumPort, from, to), gbps: line / 8 * share, rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share)}
-}
-
-// proxy is the work of the CPU thread that drives a GPU's network connections.
-func (r router) proxy(gpu int, checksFlags bool) claim {
-	work := claim{link: r.link(mediumProxy, gpuDevice(gpu), upwards), micros: r.constant("proxy.message")}
-	switch cluster := r.engine.plan.Cluster; {
-	case cluster.Network == topo.Socket:
-		threads := max(1, cluster.Env.Int("NCCL_SOCKET_NTHREADS", 1))
-		work.gbps = float64(threads) * r.constant("tcp.thread")
-		work.rate = rateOf("%s × %.1f GB/s", words.Count(threads, "thread"), r.constant("tcp.thread"))
-	case checksFlags:
-		work.gbps = r.constant("proxy.flags") / payloadOf(parse.LL)
-	}
-	return work
-}
-
-func (r router) send(name routeName) route {
-	// The proxy must read LL's flags, so that buffer lies in host memory even with GDR.
-	gdr := name.gdr && !name.ll
-	way := r.peer(name.gpu, name.relay)
-	if !gdr {
-		way = r.host(name.gpu, r.GPUs[name.relay].CPU, true)
-	}
-	way.far = append(r.dma(name.relay, name.other, gdr, true), r.port(name.other, true), r.proxy(name.relay, name.ll))
-	return way
-}
-
-func (r router) receive(name routeName) route {
-	var way route
-	if !name.gdr {
-		way = r.host(name.gpu, r.GPUs[name.gpu].CPU, false)
-	}
-	way.far = append(r.dma(name.gpu, name.other, name.gdr, false), r.port(name.other, false))
-	if r.engine.plan.Cluster.Network == topo.Socket {
-		receiving := r.proxy(name.gpu, false)
-		receiving.link = r.link(mediumProxy, upwards, gpuDevice(name.gpu))
-		way.far = append(way.far, receiving)
 	}
 	return way
 }

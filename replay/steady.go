@@ -29,6 +29,15 @@ type usage struct {
 	alike int // the links of its node that were nearly as busy
 }
 
+// working returns the longest that any link, or any task's threads, were at work.
+func (t tally) working() float64 {
+	longest := t.copying
+	for _, u := range t.links {
+		longest = max(longest, u.micros)
+	}
+	return longest
+}
+
 // extended returns t after so many more of the stretch between two other runs.
 func (t tally) extended(shorter, longer tally, times float64) tally {
 	slope := longer.micros - shorter.micros

@@ -32,12 +32,13 @@ func TestShortcutsMatchTheStepByStepRun(t *testing.T) {
 			op(ar, "", "", kib, 4*mib, 3*gib), op(ar, parse.Tree, parse.LL128, gib), op(parse.AllToAll, "", "", gib), op(parse.SendRecv, "", "", gib)}},
 		"long ring": {on(h100s+few, 12, 8), [][]Operation{
 			op(ar, parse.Ring, "", kib, 10*mib, 150*mib), op(parse.ReduceScatter, parse.Ring, simple, 200*mib), op(parse.Reduce, "", "", kib, 60*mib)}},
-		"deep tree":   {on(h100s+few, 21, 4), [][]Operation{op(ar, parse.Tree, "", kib, mib), op(ar, parse.Tree, simple, 40*mib), op(ar, parse.NVLSTree, "", mib, 100*mib)}},
-		"pruned tree": {on(h100s+" NCCL_MAX_NCHANNELS=2", 130, 8), [][]Operation{op(ar, parse.Tree, "", kib, 256*kib), op(ar, parse.NVLSTree, "", 64*kib)}},
-		"many pairs":  {on(h100s, 9, 8), [][]Operation{op(parse.AllToAll, "", "", 64*kib, 64*mib)}},
-		"one root":    {on(h100s, 40, 8), [][]Operation{op(parse.Gather, "", "", kib, gib), op(parse.Scatter, "", "", kib, gib)}},
-		"hypercube":   {on(h100s, 8, 8), [][]Operation{op(parse.Hypercube, "", "", 64*kib, 64*mib)}},
-		"PAT":         {on(h100s, 37, 1), [][]Operation{op(parse.AllGather, parse.PAT, "", kib, 10*mib, gib), op(parse.ReduceScatter, parse.PAT, "", 300*mib)}},
+		"deep tree":           {on(h100s+few, 21, 4), [][]Operation{op(ar, parse.Tree, "", kib, mib), op(ar, parse.Tree, simple, 40*mib), op(ar, parse.NVLSTree, "", mib, 100*mib)}},
+		"pruned tree":         {on(h100s+" NCCL_MAX_NCHANNELS=2", 130, 8), [][]Operation{op(ar, parse.Tree, "", kib), op(ar, parse.NVLSTree, "", 64*kib)}},
+		"pruned tree, larger": {on(h100s+" NCCL_NVLS_ENABLE=0 NCCL_MAX_NCHANNELS=4", 130, 8), [][]Operation{op(ar, parse.Tree, "", 256*kib)}},
+		"many pairs":          {on(h100s, 9, 8), [][]Operation{op(parse.AllToAll, "", "", 64*kib, 64*mib)}},
+		"one root":            {on(h100s, 40, 8), [][]Operation{op(parse.Gather, "", "", kib, gib), op(parse.Scatter, "", "", kib, gib)}},
+		"hypercube":           {on(h100s, 8, 8), [][]Operation{op(parse.Hypercube, "", "", 64*kib, 64*mib)}},
+		"PAT":                 {on(h100s, 37, 1), [][]Operation{op(parse.AllGather, parse.PAT, "", kib, 10*mib, gib), op(parse.ReduceScatter, parse.PAT, "", 300*mib)}},
 		"SHARP": {on(h100s+" sharp=on"+few, 6, 8), [][]Operation{
 			op(ar, parse.NVLS, "", kib, 300*mib), op(ar, parse.CollNetDirect, "", 100*mib), op(ar, parse.CollNetChain, "", 100*mib)}},
 		"one node without GDR": {withOddNode(on(a100s+few, 20, 8), 13, withoutGDR), [][]Operation{

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
@@ -58,11 +57,11 @@ const (
 	phaseAllGather
 	phaseSend
 	phaseReceive
-	phaseDrain
+	phaseJitter
 	phases
 )
 
-var phaseNames = [phases]string{"reduce-scatter", "reduce", "between nodes", "broadcast", "all-gather", "send", "receive", "last channels end"}
+var phaseNames = [phases]string{"reduce-scatter", "reduce", "between nodes", "broadcast", "all-gather", "send", "receive", "waits for late steps"}
 
 // step is a run of like steps.
 type step struct {
@@ -89,37 +88,24 @@ func payloadOf(protocol parse.Protocol) float64 {
 	}
 }
 
-// grainOf returns the data that a channel's threads move in one pass, after
-// which the receiver can begin. Under Simple it must wait for the whole slice.
-func grainOf(protocol parse.Protocol) int64 {
-	switch protocol {
-	case parse.LL:
-		return 512 * 8 // threads × bytes
-	case parse.LL128:
-		return 640 * 60
-	default:
+// grainOf returns the data that a channel's threads move before the receiver can begin.
+// Under Simple it must wait for the whole slice.
+func (e *Engine) grainOf(protocol parse.Protocol) int64 {
+	if protocol == parse.Simple {
 		return 0
 	}
+	return int64(e.constant("grain." + string(protocol)))
 }
 
 // speedOf returns what a step costs one channel's threads.
 func (e *Engine) speedOf(h *hardware, protocol parse.Protocol) dataflow.Cost {
-	return h.speeds[slices.Index(protocols[:], protocol)]
-}
-
-var protocols = [...]parse.Protocol{parse.Simple, parse.LL, parse.LL128}
-
-func (e *Engine) tabulateSpeeds() {
-	for _, h := range e.kinds {
-		for i, protocol := range protocols {
-			gbps := e.constant("copy." + h.name)
-			if protocol != parse.Simple {
-				gbps *= e.constant("copy." + string(protocol))
-			}
-			h.speeds[i] = dataflow.AtRate(gbps)
-			h.speeds[i].Fixed = dataflow.FromMicros(e.constant("step." + string(protocol)))
-		}
+	gbps := e.constant("copy." + h.name)
+	if protocol != parse.Simple {
+		gbps *= e.constant("copy."+string(protocol)) * e.constant("flags."+h.name)
 	}
+	speed := dataflow.AtRate(gbps)
+	speed.Fixed = dataflow.FromMicros(e.constant("step." + string(protocol)))
+	return speed
 }
 
 // programs writes out every role's steps for a whole run.

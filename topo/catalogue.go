@@ -38,6 +38,7 @@ type System struct {
 	NICGbps float64  `yaml:"nic_gbps"`
 }
 
+// gpuEntry is a GPUModel with what recognises it.
 type gpuEntry struct {
 	GPUModel `yaml:",inline"`
 	Match    []string `yaml:"match"`
@@ -45,6 +46,7 @@ type gpuEntry struct {
 	Sources  []string `yaml:"sources"`
 }
 
+// systemEntry is a System with its inner layout. catalogue.yaml explains the fields.
 type systemEntry struct {
 	System       `yaml:",inline"`
 	CPU          string            `yaml:"cpu"`
@@ -53,6 +55,9 @@ type systemEntry struct {
 	Mesh         [][3]int          `yaml:"mesh"`
 	NVLinkDomain int               `yaml:"nvlink_domain"`
 	Env          map[string]string `yaml:"env"`
+	Adapter      string            `yaml:"adapter"`
+	PluginEnv    map[string]string `yaml:"plugin"`
+	NoGDR        bool              `yaml:"no_gdr"`
 	Sources      []string          `yaml:"sources"`
 }
 

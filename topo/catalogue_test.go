@@ -9,6 +9,8 @@ func TestGPUModelNamed(t *testing.T) {
 		"NVIDIA GH200 120GB": "GH200", "NVIDIA H200": "H200", "NVIDIA H20-3e": "H20", "NVIDIA GB200": "GB200",
 		"Tesla V100-SXM2-32GB": "V100", "Tesla V100-SXM3-32GB": "V100-SXM3", "rtx4090": "RTX 4090",
 		"NVIDIA RTX 6000 Ada Generation": "RTX 6000 Ada", "NVIDIA RTX A6000": "RTX A6000", "AMD Instinct Mi325X VF": "MI325X",
+		"NVIDIA H800 NVL": "H800-NVL", "NVIDIA A800 40GB Active": "A800-Active", "Tesla P100-SXM2-16GB": "P100-SXM2",
+		"Tesla P100-PCIE-16GB": "P100", "NVIDIA RTX PRO 5000 Blackwell": "RTX PRO 5000", "AMD Instinct MI308X": "MI308X",
 		"AMD Radeon Graphics": "", "NVIDIA A1000": "", "": "",
 	} {
 		if got, _ := GPUModelNamed(name); got.Name != want {

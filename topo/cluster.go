@@ -30,6 +30,14 @@ type Cluster struct {
 	RCCL    bool
 	Env     Env
 	Network Network // the one in use; empty on one node
+	// Adapter is the NICs' generation on the fabrics where that matters: "efa1" to "efa3", "tcpx" or "tcpxo".
+	Adapter string
+	// Oversubscription is what a leaf switch's ports carry over what its uplinks do. 0 counts as 1.
+	Oversubscription float64
+	// ThroughRootComplex is true where ACS or the IOMMU sends the traffic between PCIe devices by way of the CPU.
+	ThroughRootComplex bool
+	// NewestSM is the highest compute capability where GPU models are mixed and the machines stand for the slowest, or 0.
+	NewestSM int
 	// NVLinkDomain is the number of nodes that multi-node NVLink joins, or 0.
 	NVLinkDomain int
 	// NoMulticast is true where the driver offers no NVLS although the hardware has it.
@@ -107,6 +115,9 @@ func (c *Cluster) Ranks() int {
 	}
 	return ranks
 }
+
+// InstalledNetwork returns the fabric that the nodes have, whether or not the job used it.
+func (c *Cluster) InstalledNetwork() Network { return c.installedNetwork }
 
 // Firm reports whether the hardware that bounds the bandwidth is known rather than guessed.
 func (c *Cluster) Firm() bool {

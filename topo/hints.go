@@ -40,6 +40,7 @@ type Hints struct {
 	Network               Fact[Network]
 	NICs                  Fact[int]
 	NICGbps               Fact[float64]
+	Oversubscription      Fact[float64]
 	Version               Fact[parse.Version]
 	Collective            Fact[parse.Collective]
 	GDR, P2P, NVLS, SHARP Fact[bool]
@@ -48,7 +49,10 @@ type Hints struct {
 
 // HintKeys lists the keys that Assume takes.
 func HintKeys() []string {
-	return []string{"machine", "gpu", "nodes", "ranks", "intra", "net", "nics", "nic-gbps", "nccl", "collective", "gdr", "p2p", "nvls", "sharp"}
+	return []string{
+		"machine", "gpu", "nodes", "ranks", "intra", "net", "nics", "nic-gbps", "oversubscription",
+		"nccl", "collective", "gdr", "p2p", "nvls", "sharp",
+	}
 }
 
 // Assume records one --assume key=value.
@@ -67,10 +71,12 @@ func (h *Hints) Assume(key, value string) error {
 		h.NICs, err = countHint(value, maxHintedNICs)
 	case "nic-gbps":
 		h.NICGbps, err = speedHint(value)
+	case "oversubscription":
+		h.Oversubscription, err = ratioHint(value)
 	case "intra":
 		h.Intra, err = choiceHint(value, IntraNVSwitch, IntraNVLink, IntraPCIe, IntraSHM, IntraXGMI, IntraMNNVL)
 	case "net":
-		h.Network, err = choiceHint(value, InfiniBand, RoCE, EFA, Slingshot, TCPX, Socket)
+		h.Network, err = choiceHint(value, InfiniBand, RoCE, EFA, Slingshot, TCPX, OmniPath, Socket)
 	case "nccl":
 		version, ok := parse.VersionNamed(value)
 		if h.Version = given(version); !ok {
@@ -142,6 +148,21 @@ func speedHint(value string) (Fact[float64], error) {
 		return Fact[float64]{}, fmt.Errorf("%q is not a port's speed in Gb/s, from 0.1 to %d", value, maxHintedGbps)
 	}
 	return given(gbps), nil
+}
+
+// ratioHint reads "2" or "2:1".
+func ratioHint(value string) (Fact[float64], error) {
+	const most = 64
+	down, up, hasColon := strings.Cut(value, ":")
+	if !hasColon {
+		up = "1"
+	}
+	ports, errPorts := strconv.ParseFloat(down, 64)
+	uplinks, errUplinks := strconv.ParseFloat(up, 64)
+	if ratio := ports / uplinks; errPorts == nil && errUplinks == nil && ports > 0 && ratio >= 1 && ratio <= most {
+		return given(ratio), nil
+	}
+	return Fact[float64]{}, fmt.Errorf("%q is not a ratio of ports to uplinks from 1 to %d, such as 2 or 3:1", value, most)
 }
 
 func choiceHint[T ~string](value string, choices ...T) (Fact[T], error) {

@@ -44,7 +44,7 @@ func (r *run) settleModel() error {
 		r.hints.Machine = Fact[string]{}
 		r.assume("The inputs name the GPU as %s, so the %s given with --assume is not used.", shown.Value.Name, hinted.Value.Name)
 	}
-	r.checkOneModel()
+	r.settleMixedModels()
 	return nil
 }
 
@@ -58,21 +58,51 @@ func (r *run) linkedOtherwise() bool {
 	return false
 }
 
-// checkOneModel owns up where a table lists unlike GPUs, which are all replayed as the first.
-func (r *run) checkOneModel() {
-	if r.table == nil || r.otherBoard {
+// settleMixedModels lets the slowest of unlike GPUs stand for all, since every rank waits for it.
+func (r *run) settleMixedModels() {
+	if r.otherBoard {
 		return
 	}
-	for i, device := range r.table.Devices {
-		if i == 0 || device.GPU == r.table.Devices[i-1].GPU {
-			continue
-		}
-		if other, ok := GPUModelNamed(device.GPU); ok && other.Name != r.model.Name {
-			r.cluster.Basis.GPU = Assumed
-			r.assume("The job mixes %s with %s GPUs, and is replayed as if all were %[1]s.", r.model.Name, other.Name)
-			return
+	var names []string
+	add := func(name string) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
+	for i := 0; r.table != nil && i < len(r.table.Devices); i++ {
+		add(r.table.Devices[i].GPU)
+	}
+	for _, n := range r.nodes {
+		if n.host != nil {
+			add(n.host.GPU.Value)
+		}
+	}
+	var models []GPUModel
+	for _, name := range names {
+		if model, ok := GPUModelNamed(name); ok && !slices.Contains(models, model) {
+			models = append(models, model)
+		}
+	}
+	if len(models) < 2 {
+		return
+	}
+	slices.SortFunc(models, bySpeed)
+	r.model, r.cluster.Basis.GPU = models[0], Assumed
+	for _, model := range models {
+		r.cluster.NewestSM = max(r.cluster.NewestSM, model.SM)
+	}
+	r.assume("The job mixes %s with %s GPUs, and is replayed as if all were %[1]s, the slower.", models[0].Name, models[1].Name)
+}
+
+// bySpeed orders GPUs by the links that they usually have, slowest first.
+func bySpeed(a, b GPUModel) int {
+	nvlink := func(model GPUModel) float64 {
+		if model.Board == "" {
+			return 0 // a card's bridges are optional
+		}
+		return float64(model.NVLinks) * model.NVLinkGBps
+	}
+	return cmp.Or(cmp.Compare(nvlink(a), nvlink(b)), cmp.Compare(a.PCIeGTps, b.PCIeGTps), cmp.Compare(a.SM, b.SM), cmp.Compare(a.Name, b.Name))
 }
 
 func (r *run) hintedModel() (Fact[GPUModel], error) {

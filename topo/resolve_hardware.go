@@ -105,14 +105,18 @@ func (r *run) settleSystem(perNode int) {
 		r.system = systemEntry{System: System{Intra: IntraPCIe, Network: InfiniBand, NICs: 1, NICGbps: 100}, CPU: "intel"}
 		return
 	}
-	network := prefer(r, observe(node{processes: r.speaker()}).network, r.hints.Network).Value
-	intra := r.hints.Intra.Value
+	shown := observe(node{processes: r.speaker()})
+	network := prefer(r, shown.network, r.hints.Network).Value
+	intra, nics := r.hints.Intra.Value, cmp.Or(r.hints.NICs.Value, len(shown.used))
 	wishes := []func(systemEntry) bool{
 		func(s systemEntry) bool { return s.GPUs >= perNode },
 		func(s systemEntry) bool { return s.Intra == intra },
 		// The clouds' and HPE's own fabrics each come with their own kind of node.
-		func(s systemEntry) bool { return s.Network == network && network != InfiniBand && network != RoCE },
+		func(s systemEntry) bool {
+			return s.Network == network && slices.Contains([]Network{EFA, TCPX, Slingshot}, network)
+		},
 		func(s systemEntry) bool { return s.GPUs == perNode && r.spansSockets() },
+		func(s systemEntry) bool { return s.Network == network && s.Adapter != "" && s.NICs == nics },
 		func(s systemEntry) bool { return s.GPU == r.model.Name },
 	}
 	kin := slices.DeleteFunc(slices.Clone(catalogue().Systems), func(s systemEntry) bool {

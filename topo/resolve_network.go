@@ -34,11 +34,36 @@ func (r *run) settleFabric(usages []usage) {
 	if c.installedNetwork = installed.Value; r.nodeCount.Value > 1 {
 		c.Network, c.Basis.Network = network.Value, network.Origin
 	}
+	r.settleAdapter()
+	r.settleOversubscription()
 	if r.networked() && !network.Firm() && len(r.job.Topologies) == 0 {
 		r.assume("The network is taken to be %s; set --assume net=.", network.Value)
 	}
 	if c.SHARP = prefer(r, Fact[bool]{Value: collNet, Origin: originIf(collNet || networked)}, r.hints.SHARP).Or(assumed(false)).Value; c.SHARP {
 		c.Env["NCCL_COLLNET_ENABLE"] = c.Env["NCCL_COLLNET_ENABLE"].Or(derived("1"))
+	}
+}
+
+// settleAdapter takes a cloud's generation of NIC, and the variables that its plugin sets, from the kind of node.
+func (r *run) settleAdapter() {
+	c := r.cluster
+	if c.Network != r.system.Network {
+		return
+	}
+	c.Adapter = r.system.Adapter
+	if len(r.speaker()) > 0 && !r.changed {
+		return // the log shows what this release of the plugin set
+	}
+	for name, value := range r.system.PluginEnv {
+		c.Env[name] = c.Env[name].Or(assumed(value))
+	}
+}
+
+func (r *run) settleOversubscription() {
+	if ratio := r.hints.Oversubscription.Value; ratio > 1 && r.networked() {
+		r.cluster.Oversubscription = ratio
+		r.assume("All traffic between nodes is taken to cross the leaf switches' uplinks, which carry 1/%.3g of what their ports do. "+
+			"A job under one leaf, or a ring whose ranks are ordered by leaf, can reach the top of the range.", ratio)
 	}
 }
 
@@ -70,13 +95,20 @@ func (r *run) installedNetwork(shown Fact[Network]) Fact[Network] {
 		host = r.nodes[0].host
 	}
 	if ports := fastestPorts(r.job.inventory.activePorts(host)); len(ports) > 0 {
-		if ports[0].LinkLayer == "RoCE" {
+		switch {
+		case isOmniPath(ports[0].Device):
+			return derived(OmniPath)
+		case ports[0].LinkLayer == "RoCE":
 			return derived(RoCE)
+		default:
+			return derived(InfiniBand)
 		}
-		return derived(InfiniBand)
 	}
 	return Fact[Network]{Value: r.system.Network, Origin: max(Assumed, r.hints.Machine.Origin)}
 }
+
+// isOmniPath goes by the driver's name, since its verbs devices call their link layer InfiniBand.
+func isOmniPath(device string) bool { return strings.HasPrefix(device, "hfi1") }
 
 func fastestPorts(ports []parse.Port) []parse.Port {
 	if len(ports) == 0 {
@@ -97,6 +129,9 @@ func (r *run) settleGDR(m *Machine, u usage) bool {
 	gdr := prefer(r, Fact[bool]{Value: u.gdr, Origin: originIf(telling)}, r.hints.GDR)
 	if c.Network == Socket {
 		gdr = derived(false)
+	}
+	if c.Network == OmniPath || c.Network == r.system.Network && r.system.NoGDR {
+		gdr = gdr.Or(assumed(false))
 	}
 	if !gdr.Known() {
 		c.Basis.GDR = min(c.Basis.GDR, Assumed)
@@ -174,7 +209,7 @@ func (c *Cluster) RestoreNetwork() bool {
 		delete(c.Env, name)
 	}
 	for _, group := range c.Groups {
-		nics := withGDR(group.installed, true)
+		nics := withGDR(group.installed, c.Network != OmniPath)
 		changed = changed || !slices.Equal(nics, group.Machine.NICs)
 		group.Machine.NICs = nics
 	}

@@ -62,7 +62,7 @@ func (f nicFitting) installed() []NIC {
 	}
 	for i := range nics {
 		nics[i].Gbps = speed.Value * float64(merged)
-		nics[i].GTps, nics[i].Width = slotFor(nics[i].Gbps), fullWidth
+		nics[i].GTps, nics[i].Width = slotFor(nics[i].Gbps)
 	}
 	return f.withCollNet(nics)
 }
@@ -177,19 +177,25 @@ func (f nicFitting) speed(ports int) Fact[float64] {
 	if blade, ok := findSystem(func(s systemEntry) bool { return s.Network == Slingshot }); ok && f.cluster.installedNetwork == Slingshot {
 		usual.Value = blade.NICGbps
 	}
+	if f.cluster.installedNetwork == OmniPath {
+		usual = assumed(100.0) // the only speed of the hfi1 driver's first cards
+	}
 	if listed := f.usage.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
 		usual = assumed(56.0) // that driver serves ConnectX-3, which ends at FDR
 	}
 	return prefer(f.run, shown, f.hints.NICGbps).Or(usual)
 }
 
-// slotFor returns the GT/s of the oldest x16 link that a card of this speed is made for.
-func slotFor(gbps float64) float64 {
-	gtps := 8.0
+// slotFor returns the oldest PCIe link that a card of this speed is made for. Up to FDR, that has eight lanes.
+func slotFor(gbps float64) (gtps float64, width int) {
+	const fastestOnEightLanes = 56
+	if gtps = 8; gbps <= fastestOnEightLanes {
+		return gtps, fullWidth / 2
+	}
 	for gtps*12.5 < gbps {
 		gtps *= 2
 	}
-	return gtps
+	return gtps, fullWidth
 }
 
 // inUse returns those of the installed NICs that the job's traffic took.
@@ -294,7 +300,10 @@ func (f nicFitting) sockets(installed []NIC) []NIC {
 	}
 	nics := f.machine.spreadNICs(count)
 	speed := assumed(float64(usualSocketGbps))
-	if c.installedNetwork == Socket || len(u.listed) > 0 && strings.HasPrefix(u.listed[0].Name, "ib") {
+	// NCCL takes an IPoIB interface before any other, and that runs at its port's speed.
+	overIB := len(u.listed) > 0 && strings.HasPrefix(u.listed[0].Name, "ib") ||
+		len(u.listed) == 0 && c.installedNetwork == InfiniBand && !c.Env["NCCL_SOCKET_IFNAME"].Known()
+	if c.installedNetwork == Socket || overIB {
 		speed = f.hints.NICGbps.Or(speed)
 	}
 	if !speed.Firm() {
@@ -302,7 +311,8 @@ func (f nicFitting) sockets(installed []NIC) []NIC {
 	}
 	c.Basis.NICSpeed = speed.Origin
 	for i := range nics {
-		nics[i].Gbps, nics[i].GTps, nics[i].Width = speed.Value, slotFor(speed.Value), fullWidth
+		nics[i].Gbps = speed.Value
+		nics[i].GTps, nics[i].Width = slotFor(speed.Value)
 	}
 	return nics
 }

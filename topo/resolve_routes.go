@@ -140,6 +140,9 @@ func networkNamed(name string, u usage, processes []*Process) Fact[Network] {
 	for _, devices := range [][]parse.NetDevice{u.carriers(), u.listed} {
 		roce, ib := 0, 0
 		for i := range devices {
+			if isOmniPath(devices[i].Name) {
+				return derived(OmniPath)
+			}
 			switch devices[i].LinkLayer {
 			case "RoCE":
 				roce++

@@ -88,6 +88,10 @@ func TestClusterOfBenchmark(t *testing.T) {
 		{"the log wins over too few NICs", "nics=2 nic-gbps=200", []string{written(t, healthy.WriteLog)}, "2×8 A100 nvswitch ib 4×200"},
 		{"another GPU's topology is not used", "", []string{table, written(t, fixtures.Job{Machine: fixtures.H100}.WriteTopology)}, "2×8 A100 nvswitch ib 8×200 (assumed)"},
 		{"another GPU's machine is not used", "machine=dgx-h100", []string{table}, "2×8 A100 nvswitch ib 8×200 (assumed)"},
+		{"hfi1 ports are Omni-Path, without GDR", "", []string{table, strings.ReplaceAll(strings.ReplaceAll(ports, "mlx5", "hfi1"), "Ethernet", "InfiniBand")},
+			"2×8 A100 nvswitch opa 2×100 no GDR"},
+		{"the slower of mixed GPUs stands for all, though listed last", "nics=4 nic-gbps=200", []string{strings.Replace(table, "A100-SXM4-80GB", "H100 80GB HBM3", 8)},
+			"2×8 A100 nvswitch ib 4×200 (assumed)"},
 		{"one host lacks GDR", "nic-gbps=200", []string{written(t, noGDR.WriteLog)}, "1×8 A100 nvswitch ib 4×200 + 1×8 A100 nvswitch ib 4×200 no GDR"},
 		{"sockets over IPoIB win over the installed fabric", "net=ib nics=4 nic-gbps=200", []string{written(t, fixtures.Job{Fault: fixtures.Sockets}.WriteLog)},
 			"2×8 A100 nvswitch socket 1×200 no GDR"},
@@ -100,7 +104,7 @@ func TestClusterOfBenchmark(t *testing.T) {
 			if got := outline(benchmark.Cluster); got != c.want {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
-			if !benchmark.Cluster.Firm() && !strings.Contains(strings.Join(benchmark.Cluster.Assumptions, ""), "--assume") {
+			if mixed := benchmark.Cluster.NewestSM > 0; !mixed && !benchmark.Cluster.Firm() && !strings.Contains(strings.Join(benchmark.Cluster.Assumptions, ""), "--assume") {
 				t.Errorf("the assumptions name no flag: %q", benchmark.Cluster.Assumptions)
 			}
 		})

@@ -36,16 +36,19 @@ func Shipped() []Constant {
 	return constants
 }
 
-var shippedValues = sync.OnceValue(func() map[string]float64 {
+// Values returns a look-up of the constants by name, which gives 0 for any other name.
+func Values(constants []Constant) func(name string) float64 {
 	values := map[string]float64{}
-	for _, c := range Shipped() {
+	for _, c := range constants {
 		values[c.Name] = c.Value
 	}
-	return values
-})
+	return func(name string) float64 { return values[name] }
+}
+
+var shippedValues = sync.OnceValue(func() func(string) float64 { return Values(Shipped()) })
 
 // Value returns a shipped constant, or 0 if there is none of that name.
-func Value(name string) float64 { return shippedValues()[name] }
+func Value(name string) float64 { return shippedValues()(name) }
 
 // Read reads what Write wrote.
 func Read(r io.Reader) ([]Constant, error) {

@@ -130,7 +130,7 @@ func (d *draft) hardware(r *ncclscope.Result) {
 	d.setting("nics", known["nics"], "8", "ports for each node")
 	d.setting("nic-gbps", known["nic-gbps"], "400", "the speed of each")
 	d.setting("nodes", known["nodes"], "2", "a run on fewer fails")
-	for _, key := range []string{"machine", "ranks", "nccl", "collective", "gdr", "p2p", "nvls", "sharp"} {
+	for _, key := range []string{"machine", "ranks", "oversubscription", "nccl", "collective", "gdr", "p2p", "nvls", "sharp"} {
 		if known[key] != "" {
 			d.setting(key, quoted(known[key]), "", "as given with --assume")
 		}

@@ -43,7 +43,7 @@ func (p *Policy) Hints(flags topo.Hints) topo.Hints {
 		Intra: flags.Intra.Or(own.Intra), Network: flags.Network.Or(own.Network), NICs: flags.NICs.Or(own.NICs), NICGbps: flags.NICGbps.Or(own.NICGbps),
 		Version: flags.Version.Or(own.Version), Collective: flags.Collective.Or(own.Collective),
 		GDR: flags.GDR.Or(own.GDR), P2P: flags.P2P.Or(own.P2P), NVLS: flags.NVLS.Or(own.NVLS), SHARP: flags.SHARP.Or(own.SHARP),
-		Env: flags.Env,
+		Oversubscription: flags.Oversubscription.Or(own.Oversubscription), Env: flags.Env,
 	}
 }
 

@@ -22,7 +22,7 @@ func TestPolicyMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"format: 1\nwaiver: []":                                           `p.yaml:2: unknown key "waiver"; the nearest is "waivers"`,
 		"hardware:\n  nics: 4\n  nic_gbps: 200":                           `p.yaml:3: unknown key "nic_gbps"; the nearest is "nic-gbps"`,
-		"hardware: {net: infiniband}":                                     `p.yaml:1: net: "infiniband" is not one of ib, roce, efa, slingshot, tcpx, socket`,
+		"hardware: {net: infiniband}":                                     `p.yaml:1: net: "infiniband" is not one of ib, roce, efa, slingshot, tcpx, opa, socket`,
 		"waivers:\n- rule: gdr_unused\n  hosts: a\n  reason: b":           `p.yaml:2: unknown rule "gdr_unused"; the nearest is "gdr-unused"`,
 		"waivers:\n- rule: gdr-unused\n  hosts: a":                        `p.yaml:2: "reason" is missing`,
 		"waivers: {rule: gdr-unused, hosts: a, reason: ' '}":              `p.yaml:1: expected one value`,
@@ -87,7 +87,7 @@ func TestFlagsWinOverThePolicy(t *testing.T) {
 // A key that --assume gains must reach the analysis from a policy too.
 func TestEveryHardwareKeyIsPassedOn(t *testing.T) {
 	policy := policyOf(t, "hardware: {machine: dgx-h100, gpu: H100, nodes: 2, ranks: 16, intra: nvswitch, net: ib, nics: 8, nic-gbps: 400,"+
-		" nccl: 2.21.5, collective: all_reduce, gdr: on, p2p: on, nvls: on, sharp: on}")
+		" nccl: 2.21.5, collective: all_reduce, gdr: on, p2p: on, nvls: on, sharp: on, oversubscription: 2}")
 	hints := reflect.ValueOf(policy.Hints(topo.Hints{Env: topo.Env{}}))
 	for i := range hints.NumField() {
 		if hints.Field(i).IsZero() {

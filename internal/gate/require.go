@@ -37,7 +37,7 @@ func equals(want string) func(string) bool {
 var networkNames = map[topo.Network][]string{
 	topo.InfiniBand: {"ib", "gib", "nccl rdma plugin"}, topo.RoCE: {"ib", "gib", "nccl rdma plugin"},
 	topo.EFA: {"aws libfabric", "libfabric"}, topo.Slingshot: {"aws libfabric", "libfabric"},
-	topo.TCPX: {"gpudirecttcpx", "fastrak"},
+	topo.TCPX: {"gpudirecttcpx", "fastrak"}, topo.OmniPath: {"ib", "libfabric"},
 }
 
 // isNetwork takes NCCL's own name for a network, or that of the fabric.

@@ -35,6 +35,7 @@ func HintFlags(h topo.Hints) []string {
 	assume("net", h.Network.Known(), string(h.Network.Value))
 	assume("nics", h.NICs.Known(), h.NICs.Value)
 	assume("nic-gbps", h.NICGbps.Known(), h.NICGbps.Value)
+	assume("oversubscription", h.Oversubscription.Known(), h.Oversubscription.Value)
 	assume("nccl", h.Version.Known(), h.Version.Value)
 	assume("collective", h.Collective.Known(), string(h.Collective.Value))
 	assume("gdr", h.GDR.Known(), h.GDR.Value)

@@ -17,6 +17,7 @@ func TestEveryHintSurvivesABundleAndTheUsersWin(t *testing.T) {
 	values := map[string]string{
 		"machine": topo.Systems()[0].Name, "gpu": "H100", "nodes": "2", "ranks": "16", "intra": "pcie", "net": "roce", "nics": "4",
 		"nic-gbps": "12.5", "nccl": "2.21.5", "collective": "alltoall", "gdr": "off", "p2p": "on", "nvls": "off", "sharp": "on",
+		"oversubscription": "3:2",
 	}
 	var bundled, own topo.Hints
 	bundled.Setenv("NCCL_IB_HCA", `=mlx5_0,"a b"`)

@@ -2,15 +2,16 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ncclscope/ncclscope/fixtures"
 	"github.com/ncclscope/ncclscope/internal/calibration"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // writeRuns writes a sound run on two A100 nodes for each cluster, and one run that is not to be predicted.
@@ -36,54 +37,49 @@ func writeRuns(t *testing.T, clusters ...string) string {
 }
 
 // plant replaces each table's rows with two large ones, as the replay gives them with its cluster's payload of an InfiniBand port.
-func plant(t *testing.T, payloads map[string]float64, clusters ...string) *fit {
+func plant(t *testing.T, payloads map[string]float64) (runs, []calibration.Constant, int) {
 	t.Helper()
-	tables, err := readRuns(t.Context(), writeRuns(t, clusters...), "", t.Output())
-	if err != nil || len(tables) != len(clusters) {
-		t.Fatalf("read %d tables, %v", len(tables), err)
+	all, err := readRuns(t.Context(), []string{writeRuns(t, slices.Collect(maps.Keys(payloads))...)}, "", t.Output())
+	if err != nil || len(all.tables) != len(payloads) {
+		t.Fatalf("read %d tables, %v", len(all.tables), err)
 	}
 	constants := calibration.Shipped()
+	port := slices.IndexFunc(constants, func(c calibration.Constant) bool { return c.Name == "port.ib" })
 	for i := range constants {
-		if constants[i].Value = constants[i].Prior; constants[i].Name == "port.ib" {
-			constants[i].Spread = 0.2
+		constants[i].Value, constants[i].Spread = constants[i].Prior, 0
+	}
+	constants[port].Spread = 0.2
+	for _, table := range all.tables {
+		table.Rows = table.Rows[:2]
+		table.Rows[0].Bytes, table.Rows[1].Bytes = 1<<30, 1<<32
+		truth := slices.Clone(constants)
+		truth[port].Value = payloads[table.Cluster]
+		for i, outcome := range table.Replay(truth) {
+			table.Rows[i].Micros = outcome.Micros
 		}
 	}
-	f := newFit(constants, tables)
-	port := f.index["port.ib"]
-	for _, table := range tables {
-		table.rows = []parse.Row{{Bytes: 1 << 30}, {Bytes: 1 << 32}}
-		truth := make([]float64, len(constants))
-		truth[port] = math.Log(payloads[table.cluster] / constants[port].Prior)
-		for i, outcome := range f.replay(table, truth).outcomes {
-			table.rows[i].OutOfPlace.Micros = outcome.Micros
-		}
-	}
-	for range 3 {
-		f.improve()
-	}
-	return f
+	return all, constants, port
 }
 
 func TestFitFindsAPlantedConstantBesideAFaultyCluster(t *testing.T) {
-	f := plant(t, map[string]float64{"north": 0.9, "south": 0.9, "slow": 0.45}, "north", "south", "slow")
-	if got := f.result()[f.index["port.ib"]].Value; math.Abs(got-0.9) > 0.01 {
+	all, constants, port := plant(t, map[string]float64{"north": 0.9, "south": 0.9, "slow": 0.45})
+	if got := fitted(constants, all.tables, 2)[port].Value; math.Abs(got-0.9) > 0.01 {
 		t.Errorf("port.ib is %.3f, want 0.9", got)
 	}
 }
 
 func TestALeftOutClusterHasNoSayInItsConstants(t *testing.T) {
-	f := plant(t, map[string]float64{"north": 0.92, "south": 0.86}, "north", "south")
-	for _, r := range f.leaveOneOut() {
-		if off, _ := largeError(r.rows[1], r.outcomes[1]); off < 0.055 || off > 0.08 {
-			t.Errorf("%s is missed by %.3f, want the 0.07 between the two", r.cluster, off)
-		}
+	all, constants, port := plant(t, map[string]float64{"north": 0.92, "south": 0.86})
+	byCluster := all.leftOut(constants, 2, 2)
+	if north, south := byCluster["north"][port].Value, byCluster["south"][port].Value; math.Abs(north-0.86) > 0.01 || math.Abs(south-0.92) > 0.01 {
+		t.Errorf("north is replayed with %.3f and south with %.3f, want each with the other's", north, south)
 	}
 }
 
 func TestReportAndWrittenFile(t *testing.T) {
 	var out strings.Builder
 	path := filepath.Join(t.TempDir(), "constants.csv")
-	if err := run(t.Context(), options{folder: writeRuns(t, "north"), write: path, rounds: 1}, &out); err != nil {
+	if err := run(t.Context(), options{folders: []string{writeRuns(t, "north")}, write: path, rounds: 1, folds: 1}, &out); err != nil {
 		t.Fatal(err)
 	}
 	if want := "Each cluster left out of the fit (1 table, 1 cluster)"; !strings.Contains(out.String(), want) {

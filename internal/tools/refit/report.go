@@ -10,46 +10,59 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/ncclscope/ncclscope/internal/fit"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/replay"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
+// replayed is a table with an outcome for each row. One that could not be replayed has no time.
+type replayed struct {
+	*fit.Table
+	outcomes []replay.Outcome
+}
+
+func large(row replay.Measured) bool { return row.Bytes >= fit.LargeBytes }
+
+// only keeps the tables that pass a test.
+func only(tables []replayed, passes func(replayed) bool) []replayed {
+	return slices.DeleteFunc(slices.Clone(tables), func(t replayed) bool { return !passes(t) })
+}
+
 // measure turns one row into a figure, or declines it.
-type measure func(parse.Row, replay.Outcome) (float64, bool)
+type measure func(replay.Measured, replay.Outcome) (float64, bool)
 
 // miss is the error of a time as a share of the measured bandwidth, at most 1.
-func miss(row parse.Row, micros float64) float64 {
+func miss(row replay.Measured, micros float64) float64 {
 	if micros == 0 {
 		return 1
 	}
-	return min(1, math.Abs(row.OutOfPlace.Micros/micros-1))
+	return min(1, math.Abs(row.Micros/micros-1))
 }
 
 func errorBetween(from, below int64) measure {
-	return func(row parse.Row, o replay.Outcome) (float64, bool) {
+	return func(row replay.Measured, o replay.Outcome) (float64, bool) {
 		return miss(row, o.Micros), row.Bytes >= from && row.Bytes < below
 	}
 }
 
 var (
 	anyError   = errorBetween(0, math.MaxInt64)
-	largeError = errorBetween(largeBytes, math.MaxInt64)
+	largeError = errorBetween(fit.LargeBytes, math.MaxInt64)
 )
 
-func ncclError(row parse.Row, o replay.Outcome) (float64, bool) {
+func ncclError(row replay.Measured, o replay.Outcome) (float64, bool) {
 	return miss(row, o.Choice.Micros), o.Choice.Micros > 0
 }
 
-func ncclLargeError(row parse.Row, o replay.Outcome) (float64, bool) {
+func ncclLargeError(row replay.Measured, o replay.Outcome) (float64, bool) {
 	return miss(row, o.Choice.Micros), o.Choice.Micros > 0 && large(row)
 }
 
 // inside compares times, since a small row's busbw is printed with too few digits.
 func inside(larges bool) measure {
-	return func(row parse.Row, o replay.Outcome) (float64, bool) {
-		busbw := o.BusBandwidth * o.Micros / row.OutOfPlace.Micros
+	return func(row replay.Measured, o replay.Outcome) (float64, bool) {
+		busbw := o.BusBandwidth * o.Micros / row.Micros
 		if o.Micros > 0 && o.Low <= busbw && busbw <= o.High {
 			return 1, large(row) == larges
 		}
@@ -57,7 +70,7 @@ func inside(larges bool) measure {
 	}
 }
 
-func width(row parse.Row, o replay.Outcome) (float64, bool) {
+func width(row replay.Measured, o replay.Outcome) (float64, bool) {
 	return (o.High - o.Low) / o.BusBandwidth, large(row) && o.BusBandwidth > 0
 }
 
@@ -78,13 +91,13 @@ func sampleOf(tables []replayed, of measure, reduce func([]float64) float64) sam
 	byCluster := map[string][]float64{}
 	for _, t := range tables {
 		var figures []float64
-		for i, row := range t.rows {
+		for i, row := range t.Rows {
 			if figure, ok := of(row, t.outcomes[i]); ok {
 				figures = append(figures, figure)
 			}
 		}
 		if len(figures) > 0 {
-			byCluster[t.cluster] = append(byCluster[t.cluster], reduce(figures))
+			byCluster[t.Cluster] = append(byCluster[t.Cluster], reduce(figures))
 		}
 	}
 	s := sample{clusters: len(byCluster)}
@@ -120,12 +133,17 @@ func printSummary(w io.Writer, title string, tables []replayed) {
 		plateau.quantile(0.5), plateau.quantile(0.9), sampleOf(tables, ncclLargeError, median).quantile(0.5))
 	fmt.Fprintf(w, "  error over all sizes   median %s, 90th percentile %s; NCCL's own model, median %s\n",
 		sweep.quantile(0.5), sweep.quantile(0.9), sampleOf(tables, ncclError, mean).quantile(0.5))
+	fmt.Fprintf(w, "  mean errors            %s from 128 MiB up, %s over all sizes\n", plateau.mean(), sweep.mean())
+	across := only(tables, func(t replayed) bool { return t.Plan.Nodes() > 1 })
+	many := only(tables, func(t replayed) bool { return t.Plan.Nodes() > 8 })
+	fmt.Fprintf(w, "  1 to 64 MiB across nodes, median %s; all sizes on more than 8 nodes, median %s\n",
+		sampleOf(across, errorBetween(1<<20, fit.LargeBytes), median).quantile(0.5), sampleOf(many, anyError, mean).quantile(0.5))
 	fmt.Fprintf(w, "  rows inside the range  %s from 128 MiB up, where its median width is %s; %s below\n",
 		sampleOf(tables, inside(true), mean).mean(), sampleOf(tables, width, median).quantile(0.5), sampleOf(tables, inside(false), mean).mean())
 }
 
-func hardwareOf(t *table) string {
-	cluster := t.plan.Cluster
+func hardwareOf(t *fit.Table) string {
+	cluster := t.Plan.Cluster
 	switch intra := cluster.Groups[0].Machine.Intra(); {
 	case cluster.RCCL && cluster.Nodes() == 1:
 		return "one node, AMD"
@@ -144,13 +162,13 @@ func hardwareOf(t *table) string {
 func printGroups(w io.Writer, tables []replayed) {
 	groups := map[string][]replayed{}
 	for _, t := range tables {
-		groups[hardwareOf(t.table)] = append(groups[hardwareOf(t.table)], t)
+		groups[hardwareOf(t.Table)] = append(groups[hardwareOf(t.Table)], t)
 	}
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "\nHardware\tClusters\tBelow 1 MiB\t1 to 64 MiB\tFrom 128 MiB")
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		fmt.Fprintf(columns, "%s\t%d", name, sampleOf(groups[name], anyError, mean).clusters)
-		for _, of := range []measure{errorBetween(0, 1<<20), errorBetween(1<<20, largeBytes), largeError} {
+		for _, of := range []measure{errorBetween(0, 1<<20), errorBetween(1<<20, fit.LargeBytes), largeError} {
 			fmt.Fprintf(columns, "\t%s", sampleOf(groups[name], of, median).quantile(0.5))
 		}
 		fmt.Fprintln(columns)
@@ -162,8 +180,8 @@ func printGroups(w io.Writer, tables []replayed) {
 func printClusters(w io.Writer, fitted, heldOut []replayed) {
 	byCluster := map[string][2][]replayed{}
 	for i, t := range fitted {
-		both := byCluster[t.cluster]
-		byCluster[t.cluster] = [2][]replayed{append(both[0], t), append(both[1], heldOut[i])}
+		both := byCluster[t.Cluster]
+		byCluster[t.Cluster] = [2][]replayed{append(both[0], t), append(both[1], heldOut[i])}
 	}
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "\nCluster\tFrom 128 MiB\tleft out\tAll sizes\tleft out")
@@ -178,11 +196,11 @@ func printClusters(w io.Writer, fitted, heldOut []replayed) {
 
 func printRows(w io.Writer, tables []replayed) {
 	for _, t := range tables {
-		fmt.Fprintf(w, "%s %s (%s)\n", t.run, t.collective, t.cluster)
-		for i, row := range t.rows {
+		fmt.Fprintf(w, "%s %s (%s)\n", t.Name, t.Rows[0].Collective, t.Cluster)
+		for i, row := range t.Rows {
 			o := t.outcomes[i]
-			fmt.Fprintf(w, "  %12d  %11.1f µs measured  %11.1f expected  %+4.0f%%  %s/%s × %d  %s\n", row.Bytes, row.OutOfPlace.Micros, o.Micros,
-				100*(o.Micros/row.OutOfPlace.Micros-1), o.Choice.Algorithm, o.Choice.Protocol, o.Choice.Channels, o.Limit.Summary)
+			fmt.Fprintf(w, "  %12d  %11.1f µs measured  %11.1f expected  %+4.0f%%  %s/%s × %d  %s\n", row.Bytes, row.Micros, o.Micros,
+				100*(o.Micros/row.Micros-1), o.Choice.Algorithm, o.Choice.Protocol, o.Choice.Channels, o.Limit.Summary)
 		}
 	}
 }

@@ -12,8 +12,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
+	"github.com/ncclscope/ncclscope/internal/fit"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -23,77 +22,62 @@ const descriptionFile = "case.json"
 type description struct {
 	Cluster     string         `json:"cluster"`
 	Predictable bool           `json:"predictable"` // the hardware is known and the run is sound
+	FitOnly     bool           `json:"fit_only"`    // it helps the fit, and stays out of the figures
 	Assume      map[string]any `json:"assume"`
 	Env         map[string]any `json:"env"`
 }
 
-// table is one measured sweep, with the plan of what it ran on.
-type table struct {
-	run, cluster string
-	collective   parse.Collective
-	plan         *predict.Plan
-	rows         []parse.Row
+// runs holds the tables to fit, and names the clusters whose error is not reported.
+type runs struct {
+	tables  []*fit.Table
+	fitOnly map[string]bool
 }
 
 // readRuns reads each folder that has a description, and names on w the tables that it cannot use.
-func readRuns(ctx context.Context, folder, only string, w io.Writer) ([]*table, error) {
-	entries, err := os.ReadDir(folder)
-	if err != nil {
-		return nil, err
-	}
-	var tables []*table
-	for _, entry := range entries {
-		if !entry.IsDir() || !strings.Contains(entry.Name(), only) {
-			continue
-		}
-		found, err := readRun(ctx, filepath.Join(folder, entry.Name()), w)
+func readRuns(ctx context.Context, folders []string, only string, w io.Writer) (runs, error) {
+	all := runs{fitOnly: map[string]bool{}}
+	for _, folder := range folders {
+		entries, err := os.ReadDir(folder)
 		if err != nil {
-			fmt.Fprintf(w, "Left out %s: %v\n", entry.Name(), err)
+			return all, err
 		}
-		tables = append(tables, found...)
+		for _, entry := range entries {
+			if !entry.IsDir() || !strings.Contains(entry.Name(), only) {
+				continue
+			}
+			if err := all.read(ctx, filepath.Join(folder, entry.Name()), w); err != nil {
+				fmt.Fprintf(w, "Left out %s: %v\n", entry.Name(), err)
+			}
+		}
 	}
-	if len(tables) == 0 {
-		return nil, fmt.Errorf("%s holds no run that can be predicted", folder)
+	if len(all.tables) == 0 {
+		return all, fmt.Errorf("%s holds no run that can be predicted", strings.Join(folders, ", "))
 	}
-	return tables, nil
+	return all, nil
 }
 
-func readRun(ctx context.Context, folder string, w io.Writer) ([]*table, error) {
+func (r *runs) read(ctx context.Context, folder string, w io.Writer) error {
 	text, err := os.ReadFile(filepath.Join(folder, descriptionFile))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var d description
 	if err := json.Unmarshal(text, &d); err != nil || !d.Predictable {
-		return nil, err
+		return err
 	}
 	job, err := load(ctx, folder, d)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var tables []*table
-	for _, b := range job.Benchmarks {
-		t := &table{run: filepath.Base(folder), cluster: d.Cluster, collective: b.Collective.Value}
-		t.rows = slices.DeleteFunc(slices.Clone(b.Table.Rows), func(row parse.Row) bool { return row.Bytes == 0 || row.OutOfPlace.Micros == 0 })
-		if b.Cluster == nil || len(t.rows) == 0 {
-			fmt.Fprintf(w, "Left out a table of %s. %s\n", t.run, b.Lacks)
-			continue
-		}
-		// Some runs launch once for each size.
-		if n := len(tables); n > 0 && tables[n-1].continuedBy(t, b.Cluster) {
-			tables[n-1].rows = append(tables[n-1].rows, t.rows...)
-			continue
-		}
-		if t.plan, err = predict.New(b.Cluster); err != nil {
-			return tables, err
-		}
-		tables = append(tables, t)
+	tables, skipped := fit.TablesOf(job.Benchmarks)
+	for _, reason := range skipped {
+		fmt.Fprintf(w, "Left out a table of %s. %s\n", filepath.Base(folder), reason)
 	}
-	return tables, nil
-}
-
-func (t *table) continuedBy(next *table, on *topo.Cluster) bool {
-	return t.collective == next.collective && t.plan.Ranks() == on.Ranks() && t.rows[len(t.rows)-1].Bytes < next.rows[0].Bytes
+	for _, t := range tables {
+		t.Name, t.Cluster = filepath.Base(folder), d.Cluster
+	}
+	r.tables, r.fitOnly[d.Cluster] = append(r.tables, tables...), d.FitOnly
+	return nil
 }
 
 func load(ctx context.Context, folder string, d description) (*topo.Job, error) {
