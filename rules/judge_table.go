@@ -27,7 +27,8 @@ type Shortfall struct {
 	Extent Extent `json:"extent"`
 	// Where follows a figure: "out of place at 4 GiB, the last of 6 slow sizes from 128 MiB".
 	Where string `json:"where"`
-	// Row is the one that the bandwidths are of.
+	// It lies from FirstRow to Row, whose bandwidth is given.
+	FirstRow      int     `json:"first_row"`
 	Row           int     `json:"row"`
 	MeasuredBusBW float64 `json:"measured_busbw"`
 }
@@ -139,7 +140,7 @@ func (u unevenness) find() *Shortfall {
 }
 
 func shortfallAt(extent Extent, where string, at cell) *Shortfall {
-	return &Shortfall{Extent: extent, Where: where, Row: at.row, MeasuredBusBW: at.busbw}
+	return &Shortfall{Extent: extent, Where: where, FirstRow: at.row, Row: at.row, MeasuredBusBW: at.busbw}
 }
 
 // slowHalf finds a half that never comes near what the other one reaches.
@@ -187,7 +188,9 @@ func (u unevenness) describe(extent Extent, found [2]column) *Shortfall {
 	if len(found[1-half]) == 0 && len(u.columns[1-half]) > 0 {
 		where = halfNames[half] + " " + where
 	}
-	return shortfallAt(extent, where, last)
+	part := shortfallAt(extent, where, last)
+	part.FirstRow = first.row
+	return part
 }
 
 // rowsUnder returns the faster cell of each row whose two halves are both under a share of the range.

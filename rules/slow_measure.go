@@ -88,7 +88,8 @@ func (t slowTable) share() float64 { return t.measured() / t.Outcomes[t.Row].Bus
 // isCliff reports whether what falls short is a fall from a smaller size, of which the rules on cliffs say more.
 func (t slowTable) isCliff() bool {
 	fall, found := deepestCliff(t.Benchmark)
-	return found && t.part() != nil && slices.ContainsFunc(fall.fallen, func(at point) bool { return at.row == t.Row })
+	part := t.part()
+	return found && part != nil && part.FirstRow <= fall.fallen.last().row && fall.fallen[0].row <= part.Row
 }
 
 func (t slowTable) describe() Finding {

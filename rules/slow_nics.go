@@ -144,9 +144,22 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 		used += len(strings.Split(device.Name, "+"))
 	}
 	if hinted := s.job.Hints.NICs; hinted.Known() {
+		if len(n.NetDevices) == 0 {
+			used = s.replayedNICs(n)
+		}
 		return used, hinted.Value, fmt.Sprintf("the node is said to have %d", hinted.Value), line
 	}
 	return 0, 0, "", line
+}
+
+// replayedNICs counts the NICs that a benchmark's variables leave a host, where no log lists them, or is 0.
+func (s *survey) replayedNICs(n *node) int {
+	for _, b := range s.job.Benchmarks {
+		if b.Cluster != nil && b.Cluster.Env["NCCL_IB_HCA"].Known() && len(b.Hosts) > 1 && slices.Contains(b.Hosts, n.Host) {
+			return len(b.Cluster.Groups[0].Machine.NICs)
+		}
+	}
+	return 0
 }
 
 // usablePorts returns a test for the ports that NCCL may use, or nil where the inputs do not tell.

@@ -28,16 +28,20 @@ var _ = register(&rule{
 		NotThis: "A variable that another finding names, a run that is as fast as it would be without, and NCCL_IB_HCA where the number of NICs is not stated.",
 		Fix:     "Unset it, unless this run is meant to measure just that.",
 	},
-	stage: stageGuess, explains: slowness,
+	stage: stageGuess, explains: slowness | curveWithCliff,
 	run: func(p *pass) {
 		// A folder of runs holds many tables of one configuration, so each is replayed once.
 		trials := map[string]*variableTrial{}
 		for i, r := range p.replayed {
-			cluster, verdict := r.Benchmark.Cluster, p.verdicts[i]
-			if !verdict.Compared || !cluster.Firm() || outruns(curveOf(r.Benchmark.Table).peak().busbw, r.Outcomes[verdict.Row]) {
+			cluster := r.Benchmark.Cluster
+			if !p.verdicts[i].Compared || !cluster.Firm() {
 				continue
 			}
-			trial := &variableTrial{Replayed: r, row: verdict.Row, repairs: p.repairs()}
+			// The largest size, and not the peak: a variable may cost only the protocol that large sizes take.
+			trial := &variableTrial{Replayed: r, row: curveOf(r.Benchmark.Table).last().row, repairs: p.repairs()}
+			if outruns(trial.measured(), r.Outcomes[trial.row]) {
+				continue
+			}
 			names, values := trial.variables(p.job.Hints)
 			if len(names) == 0 {
 				continue
@@ -114,9 +118,14 @@ func (t variableTrial) replay(without []string) replay.Outcome {
 // limitingGain is the speed-up from which a variable is said to limit a run.
 const limitingGain = 1.2
 
+func (t variableTrial) measured() float64 {
+	row := t.Benchmark.Table.Rows[t.row]
+	return max(row.OutOfPlace.BusBandwidth, row.InPlace.BusBandwidth)
+}
+
 func (t variableTrial) isHeldBack() bool {
 	gains := t.held.BusBandwidth > 0 && t.free.BusBandwidth >= limitingGain*t.held.BusBandwidth
-	return gains && curveOf(t.Benchmark.Table).peak().busbw < t.free.Low
+	return gains && t.measured() < t.free.Low
 }
 
 // blame names those of the variables that hold the run back each by itself, or else all.

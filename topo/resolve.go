@@ -231,7 +231,9 @@ func (r *run) settleShape() error {
 	if !r.whatIf || seen == 0 {
 		r.ranks, r.nodeCount = r.ranks.Or(r.hints.Ranks), r.nodeCount.Or(r.hints.Nodes)
 	}
-	if seen > 0 && seen == r.ranks.Value && (r.nodes[0].host != nil || !r.nodeCount.Known()) && len(r.nodes) >= r.nodeCount.Value {
+	// Where fewer nodes show than are stated, hosts may share a name. They do not if no GPU is met twice.
+	enough := len(r.nodes) >= r.nodeCount.Value || r.nodeCount.Origin == Given && !slices.ContainsFunc(r.nodes, node.mayBeSeveral)
+	if seen > 0 && seen == r.ranks.Value && (r.nodes[0].host != nil || !r.nodeCount.Known()) && enough {
 		r.nodeCount = derived(len(r.nodes))
 	}
 	if r.ranks.Known() && r.nodeCount.Known() {

@@ -24,6 +24,16 @@ type node struct {
 	processes []*Process
 }
 
+// mayBeSeveral reports whether it has no name, or two of its ranks seem to be on one GPU.
+func (n node) mayBeSeveral() bool {
+	for i, seat := range n.seats {
+		if slices.Contains(n.seats[:i], seat) {
+			return true
+		}
+	}
+	return n.host == nil || n.host.Name == ""
+}
+
 // maxGPUsPerNode is the most that NCCL runs on in one operating system: eight MI300X in eight partitions each.
 const maxGPUsPerNode = 64
 

@@ -8,7 +8,6 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // checkInputs names each file that was passed over. Clutter passes only beside a run: without one, it may be all that the run printed.
@@ -69,58 +68,6 @@ func (j *judge) checkRanks() {
 		j.pass("ranks", "%s, and none is missing", words.Count(ranks, "rank"))
 	}
 }
-
-// checkLaunches asks for positive evidence that each launch ran to its end. What one shows says nothing of another.
-func (j *judge) checkLaunches() {
-	if !j.ran {
-		return
-	}
-	before := len(j.checks)
-	for _, b := range j.result.Benchmarks {
-		if !b.Finished || len(b.Rows) == 0 {
-			j.add(unfinished(b))
-		}
-	}
-	tables := len(j.result.Benchmarks)
-	for _, launch := range j.result.Launches {
-		check := Check{ID: "benchmark", Subject: launchPlace(launch).String(), Hosts: launch.Hosts, Advice: unfinishedAdvice}
-		check.Evidence = []parse.Line{cmp.Or(value(launch.Ending), launchPlace(launch))}
-		switch ending, ended := badEndings[launch.Outcome]; {
-		case ended:
-			check.Status, check.Message = Failed, "the launch at "+check.Subject+" "+ending
-			if check.Advice = "Run it again, and pass the whole output."; launch.Cause != nil {
-				check.Advice = "A result of " + *launch.Cause + "."
-			}
-		case tables > 0 && len(launch.Benchmarks) == 0:
-			check.Status, check.Message = Undecided, "the launch at "+check.Subject+" has no nccl-tests table"
-		default:
-			continue
-		}
-		j.add(check)
-	}
-	switch {
-	case tables == 0:
-		j.add(Check{ID: "benchmark", Status: Undecided, Message: "the log ends before any nccl-tests table", Advice: CollectRun})
-	case len(j.checks) == before:
-		j.pass("benchmark", "%s ran to the end", words.Count(tables, "benchmark"))
-	}
-}
-
-var badEndings = map[topo.Outcome]string{topo.Failed: "failed", topo.Hung: "hung", topo.Stopped: "was stopped before its end"}
-
-func launchPlace(launch ncclscope.Launch) parse.Line {
-	return parse.Line{Path: launch.Source, Number: launch.Line}
-}
-
-func unfinished(b ncclscope.Benchmark) Check {
-	check := Check{ID: "benchmark", Subject: benchmarkName(b), Status: Undecided, Advice: unfinishedAdvice, Evidence: rowEvidence(b, len(b.Rows)-1)}
-	if check.Message = "the output ends before the table of " + check.Subject; len(b.Rows) > 0 {
-		check.Message = fmt.Sprintf("the table of %s ends at %s, without its closing lines", check.Subject, words.Size(lastBytes(b)))
-	}
-	return check
-}
-
-const unfinishedAdvice = "Pass the whole output, down to \"Avg bus bandwidth\". If this is all of it, the run hung or was killed: look at the launcher's errors and time limit."
 
 func benchmarkName(b ncclscope.Benchmark) string {
 	name := cmp.Or(string(value(b.Collective)), "nccl-tests")

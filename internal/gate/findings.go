@@ -20,8 +20,6 @@ func (j *judge) checkFindings() {
 	failed := false
 	// The bandwidth check speaks for a slow table. Traces can be slow too.
 	slowTable := slices.ContainsFunc(j.result.Benchmarks, func(b ncclscope.Benchmark) bool { return value(b.Standing) == rules.Slow })
-	// A cause comes before its consequences, so its waiver is known by then.
-	reasons := map[string]string{}
 	unwaived := map[string]bool{}
 	for _, f := range j.result.Findings {
 		if f.Kind == rules.KindSkipped {
@@ -38,11 +36,12 @@ func (j *judge) checkFindings() {
 			check.Advice = "A result of " + *f.CausedBy + "."
 		}
 		check.Waiver = j.waive(f.Rule, f.Hosts)
+		// A cause comes before its consequences, so its waiver is known by now.
 		if check.Waiver == "" && f.CausedBy != nil && j.waivedRules[*f.CausedBy] {
-			check.Waiver = reasons[*f.CausedBy]
+			check.Waiver = j.waiverReasons[*f.CausedBy]
 		}
 		if check.Waiver != "" {
-			check.Status, reasons[f.Rule] = Waived, check.Waiver
+			check.Status, j.waiverReasons[f.Rule] = Waived, check.Waiver
 		}
 		unwaived[f.Rule] = unwaived[f.Rule] || check.Status != Waived
 		j.waivedRules[f.Rule] = !unwaived[f.Rule]

@@ -95,13 +95,17 @@ type judge struct {
 	// ran is false where the inputs only describe hardware.
 	ran bool
 	// waivedRules holds the rules whose findings were all waived, and usedWaivers the policy's waivers that served.
-	waivedRules map[string]bool
-	usedWaivers map[int]bool
+	waivedRules   map[string]bool
+	usedWaivers   map[int]bool
+	waiverReasons map[string]string // by rule
 }
 
 // Decide gates an analysis.
 func Decide(result *ncclscope.Result, options Options) *Report {
-	j := &judge{Options: options, result: result, waivedRules: map[string]bool{}, usedWaivers: map[int]bool{}}
+	j := &judge{
+		Options: options, result: result,
+		waivedRules: map[string]bool{}, usedWaivers: map[int]bool{}, waiverReasons: map[string]string{},
+	}
 	for key, value := range result.Stated {
 		_ = j.stated.Assume(key, value) // the analysis took it
 	}

@@ -106,7 +106,10 @@ func readTestsPreamble(in *format.Input, l *format.Line) bool {
 	}
 	if match := format.SubmatchWith(l.Body, "Collective test", testsProgram); match != nil {
 		if match[1] == "starting" {
-			t.next.program = match[2]
+			if t.next.program != match[2] {
+				keepBareStart(in)
+			}
+			t.next.program, t.next.Start = match[2], l.Line
 		} else if n := len(t.runs); n > 0 {
 			t.runs[n-1].program = cmp.Or(t.runs[n-1].program, match[2])
 		}
@@ -133,6 +136,14 @@ func readTestsPreamble(in *format.Input, l *format.Line) bool {
 		}
 	}
 	return version != nil || reduced != nil
+}
+
+// keepBareStart makes a run of a program that said that it starts, and printed nothing more.
+func keepBareStart(in *format.Input) {
+	if start := testsOf(in).next.Start; start.Seen() {
+		settleRow(in)
+		beginRun(in, start, "")
+	}
 }
 
 // versionFromCode reads NCCL_VERSION_CODE, which had one digit less before 2.9.
@@ -316,6 +327,7 @@ func EndRuns(in *format.Input) {
 
 func Close(in *format.Input) {
 	settleRow(in)
+	keepBareStart(in)
 	for _, run := range testsOf(in).runs {
 		if strings.HasPrefix(run.program, "alltoallv") {
 			in.Loss(run.Start, "the table of %s was passed over: its sizes differ between ranks, and the output does not say how", run.program)

@@ -1,0 +1,55 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// judgeShares judges a table of 64 MiB to 8 GiB whose cells reach these shares of the replay's figures.
+func judgeShares(t *testing.T, outOfPlace, inPlace []float64) Verdict {
+	t.Helper()
+	table := sweep{hosts: oneHost, last: 8 << 30, busbw: slices.Repeat([]float64{100}, len(outOfPlace))}
+	r := replayAll(t, scenario{files: map[string]string{"table.txt": table.String()}}.job(t))[0]
+	for i, outcome := range r.Outcomes {
+		measure := func(share float64) parse.Measurement {
+			return parse.Measurement{Micros: outcome.Micros / share, BusBandwidth: outcome.BusBandwidth * share}
+		}
+		r.Benchmark.Table.Rows[i].OutOfPlace, r.Benchmark.Table.Rows[i].InPlace = measure(outOfPlace[i]), measure(inPlace[i])
+	}
+	return Judge(r)
+}
+
+func TestTheVerdictCoversTheTable(t *testing.T) {
+	sound := []float64{1, 1, 1, 1, 1, 1, 1, 1}
+	for _, c := range []struct {
+		name                string
+		outOfPlace, inPlace []float64
+		want                Standing
+		extent              Extent
+		says                string
+	}{
+		{"one noisy cell", []float64{1, 1, 1, 1, 0.1, 1, 1, 1}, sound, Normal, "", "100%"},
+		{"a noisy last cell", []float64{1, 1, 1, 1, 1, 1, 1, 0.1}, sound, Normal, "", "100%"},
+		{"a slow half", sound, slices.Repeat([]float64{0.7}, 8), Slow, ExtentHalf, "in place at best"},
+		{"two cells at a third", []float64{1, 1, 1, 0.3, 0.3, 1, 1, 1}, sound, Slow, ExtentStretch, "out of place at 1 GiB, the last of 2"},
+		{"three rows at half", []float64{1, 1, 0.5, 0.5, 0.5, 1, 1, 1}, nil, Slow, ExtentStretch, "3 slow sizes from 256 MiB"},
+		{"two rows at 60%", []float64{1, 1, 0.6, 0.6, 1, 1, 1, 1}, nil, SlightlyLow, ExtentDip, "whether that dip stays"},
+		{"one row at a tenth", []float64{1, 1, 1, 0.1, 1, 1, 1, 1}, nil, SlightlyLow, ExtentDip, "at 512 MiB"},
+		{"a slow last row", []float64{1, 1, 1, 1, 1, 1, 1, 0.6}, nil, Slow, ExtentEnd, "at 8 GiB"},
+		{"all alike slow", slices.Repeat([]float64{0.3}, 8), nil, Slow, "", "30%"},
+		{"a lone row whose halves disagree", []float64{0.1}, []float64{1}, CannotTell, ExtentDip, "noise or a fault"},
+	} {
+		if c.inPlace == nil {
+			c.inPlace = c.outOfPlace
+		}
+		verdict := judgeShares(t, c.outOfPlace, c.inPlace)
+		extent := cmp.Or(verdict.Shortfall, &Shortfall{}).Extent
+		if verdict.Standing != c.want || extent != c.extent || !strings.Contains(verdict.Reason, c.says) {
+			t.Errorf("%s: got %s %q (%s), want %s %q (%s)", c.name, verdict.Standing, extent, verdict.Reason, c.want, c.extent, c.says)
+		}
+	}
+}
