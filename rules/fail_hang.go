@@ -3,10 +3,9 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -14,290 +13,284 @@ import (
 
 var straggler = register(&rule{
 	Doc: Doc{
-		ID: "straggler", Severity: Error, Title: "Some ranks never reach the collective that the others wait in",
-		Evidence: "Most ranks time out in one operation while the rest are silent or have enqueued less. PyTorch's desync report or monitored barrier names them. COLL lines that end early on some ranks. RAS counts that are lower on some.",
-		NotThis:  "All ranks enqueued the operation: then look at the network or a GPU. Ranks whose logs are absent. Counters of another process group. RAS counts that move between queries.",
-		Fix:      "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. The ranks that wait are its victims.",
+		ID: "straggler", Severity: Error, Title: "Some ranks never make the call that the others wait in",
+		Evidence: "Others wait for a rank, directly or through other groups, and it waits for nobody. Its Flight Recorder dump " +
+			"has nothing unfinished, or it prints no timeout when the rest do, or its watchdog's counters, COLL lines or RAS " +
+			"counts end early. PyTorch's desync report and monitored barrier name it too.",
+		NotThis: "A rank that is behind because it waits in another group. Ranks whose logs are absent. Counters of another " +
+			"process group. RAS counts that move between queries, and dumps of a job that is running.",
+		Fix: "Find what keeps the rank that is behind: usually a checkpoint, an evaluation or data loading that only it does. " +
+			"The ranks that wait are its victims.",
 	},
-	stage: stageHang, yields: true, diagnose: checkLag,
+	stage: stageHang, diagnose: checkStraggler,
 })
 
 const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch -ex 'thread apply all bt'."
 
-func checkLag(l *launch) *Finding {
-	f := cmp.Or(checkDesyncReport(l), checkWatchdogLag(l), checkRASLag(l), checkCollLag(l))
-	if f != nil {
-		f.Confirm = cmp.Or(f.Confirm, confirmStack)
-		if l.HasEvent(parse.EventTimeout) {
-			f.Workaround = "A longer timeout in init_process_group helps if that rank is slow and not stuck, at the price of noticing real hangs later."
-		}
+func checkStraggler(l *launch) *Finding {
+	h := l.hang(waits.Absent)
+	if silent := l.hang(waits.Silent); h == nil && l.firstSeriousWarn() == nil {
+		h = silent
+	} else if h != nil && silent != nil {
+		h.Cause = waits.Joined(h.Cause, silent.Cause)
 	}
-	return f
-}
-
-// awaited names the operation of a timeout. Old versions of PyTorch print no number for it.
-func awaitedBy(r topo.Event) string {
-	if r.Sequence < 0 {
-		return "the " + cmp.Or(r.Operation, "collective")
-	}
-	return fmt.Sprintf("operation %d (%s)", r.Sequence, cmp.Or(r.Operation, "unnamed"))
-}
-
-func checkWatchdogLag(l *launch) *Finding {
-	groups := l.timeoutsByGroup()
-	if len(groups) == 0 {
+	if h == nil {
 		return nil
 	}
-	shared := l.outputIsShared()
-	complained := setOf(blame(workersOfEvents(slices.Concat(l.Events[parse.EventTimeout], slices.Concat(groups...)))).Ranks)
-	bystanders := filter(l.Events[parse.EventProgress], func(r topo.Event) bool { return !complained[r.Who.Rank] })
-	for _, waiting := range groups {
-		first := slices.MinFunc(waiting, func(a, b topo.Event) int { return cmp.Compare(a.Sequence, b.Sequence) })
-		lagging := filter(bystanders, func(r topo.Event) bool {
-			// Dump lines count the default group. Where the timeout names none, only a count just short of it shows that they are the same.
-			sameGroup := r.Group == first.Group || first.Group == "" && max(r.Enqueued, 0) == first.Sequence-1
-			return sameGroup && r.Enqueued >= -1 && r.Enqueued < first.Sequence
-		})
-		behind, why := workersOfEvents(lagging), ""
-		if len(lagging) > 0 {
-			why = fmt.Sprintf("The last that %s enqueued was %d.", lagging[0].Who, lagging[0].Enqueued)
-		} else if l.firstSeriousWarn() == nil {
-			if members := l.subgroupOf(waiting); members != nil {
-				behind = l.silentMembers(members, waiting, complained, shared)
-			} else if len(groups) == 1 {
-				behind = l.silentRanks(waiting, shared)
-			}
-			why = "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
-		}
-		if len(behind) == 0 {
-			continue
-		}
-		f := blame(behind)
-		name, _ := nameWorkers(behind)
-		others, count := nameWorkers(workersOfEvents(waiting))
-		f.Message = capitalized(name) + " never reached " + awaitedBy(first)
-		f.Detail = sentences(fmt.Sprintf("%s %s in it until the watchdog's timeout.", capitalized(others), agree(count, "waits", "wait")), why)
-		if len(lagging) > 0 {
-			f.Evidence = []parse.Line{lagging[0].Line}
-		} else {
-			f.Message = capitalized(name) + " probably never reached " + awaitedBy(first)
-		}
-		f.Evidence = append(f.Evidence, first.Line)
-		return f
+	f, first := h.finding(), h.Culprits[0]
+	awaited := h.awaiting(first)
+	never := "never"
+	if h.Kind == waits.Silent {
+		never = "probably never"
 	}
-	return nil
+	f.Message = fmt.Sprintf("%s %s %s", capitalized(h.name()), never, l.omission(awaited))
+	if h.isAtSeveralCalls() {
+		f.Message = fmt.Sprintf("%s %s made the calls that the others wait in", capitalized(h.name()), never)
+	}
+	f.Detail = sentences(h.omissions(), h.victims(), h.whyAbsent(awaited), h.callSite(awaited), h.unaccounted())
+	f.Evidence = []parse.Line{h.lineOf(first, awaited), lineOfWait(awaited)}
+	f.Confirm = confirmStack
+	if l.HasEvent(parse.EventTimeout) {
+		f.Workaround = "A longer timeout in init_process_group helps if that rank is slow and not stuck, at the price of " +
+			"noticing real hangs later."
+	}
+	switch {
+	case h.source == topo.FromCollLines && !l.troubled:
+		f.Message = "If the job hung where the log ends, " + h.name() + h.agree(" is", " are") + " behind"
+		f.Detail = sentences(f.Detail, "A job that was stopped while it ran, or a log that was cut, looks the same.")
+	case h.source == topo.FromRAS && f.Severity != Error:
+		f.Detail = sentences(f.Detail, "One snapshot cannot tell a hang from a job in motion.")
+		f.Confirm = "Run ncclras again in a minute. If the counts have not moved, take the stack of a rank that is behind " +
+			"(py-spy dump --pid PID)."
+	}
+	return h.placed(f)
 }
 
-// checkCollLag finds ranks whose COLL lines end before the others'. So do those of any log that was cut while the job ran.
-func checkCollLag(l *launch) *Finding {
-	if l.finished {
-		return nil
+// omission says what the rank that a wait needs has not done.
+func (l *launch) omission(w *waits.Wait) string {
+	if !w.Call.IsPointToPoint() {
+		return "called " + l.nameWait(w)
 	}
-	for _, comm := range l.Communicators {
-		ranks := loggingRanks(comm)
-		tracks := tracksByPosition(ranks)
-		if counts := tracksByOpCount(ranks); tracks == nil {
-			tracks = counts
-		} else if counts != nil && len(groupBy(counts, func(t track) [2]any { return [2]any{t.last.OpCount, callOf(t.last)} })) == 1 {
-			continue // all end at one call, so a line before it was lost
-		}
-		ends := groupBy(tracks, func(t track) int { return len(t.ops) })
-		if len(ends) < 2 {
-			continue
-		}
-		furthest := slices.MaxFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
-		last := slices.MinFunc(tracks, func(a, b track) int { return len(a.ops) - len(b.ops) })
-		behind := filter(tracks, func(t track) bool { return len(t.ops) == len(last.ops) })
-		hung := l.troubled
-		if !hung && (len(ends) > 2 || 2*len(behind) > len(tracks)) {
-			continue
-		}
-		awaited := furthest.ops[len(last.ops)]
-		f := blame(partiesOfTracks(behind))
-		name, count := nameWorkers(partiesOfTracks(behind))
-		f.Message = fmt.Sprintf("%s never %s the %s that the others wait in", capitalized(name), agree(count, "calls", "call"), awaited.Name)
-		f.Detail = fmt.Sprintf("The COLL lines of %s end with %s at opCount %x.", last.rank.Worker(), last.last.Name, last.last.OpCount)
-		f.Evidence = []parse.Line{last.last.Line, awaited.Line}
-		if !hung {
-			f.Severity, f.Message = Note, "If the job hung where the log ends, "+name+agree(count, " is", " are")+" behind"
-			f.Detail += " A job that was stopped while it ran, or a log that was cut, looks the same."
-			if l.HasEvent(parse.EventStopped) {
-				f.Severity = Warning
-			}
-		}
-		return f
+	peer, _ := nameParticipants(waits.Who(w.In))
+	if w.Call.Operation == parse.Receive {
+		return "sent what " + peer + " waits for" + l.inGroup(w.Group, " in ")
 	}
-	return nil
+	return "received what " + peer + " sends" + l.inGroup(w.Group, " in ")
 }
 
-var initIncomplete = register(&rule{
-	Doc: Doc{
-		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
-		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group, or while it waits for clients to join its store.",
-		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
-		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
-	},
-	stage: stageHang, needs: []*rule{straggler}, yields: true, diagnose: checkInit,
-})
-
-func checkInit(l *launch) *Finding {
-	f := cmp.Or(checkUniqueID(l), checkRendezvous(l))
-	if f == nil && l.firstSeriousWarn() == nil && !l.finished {
-		f = cmp.Or(checkAbsentRanks(l), checkAbsentProcesses(l))
-	}
-	if f != nil {
-		f.Confirm = cmp.Or(f.Confirm, confirmStack)
-	}
-	return f
+func (h *hang) isAtSeveralCalls() bool {
+	first := h.awaiting(h.Culprits[0])
+	return slices.ContainsFunc(h.Culprits[1:min(len(h.Culprits), mostExamined)], func(p *topo.Participant) bool {
+		return h.nameWait(h.awaiting(p)) != h.nameWait(first)
+	})
 }
 
-var clientsJoined = regexp.MustCompile(`(\d+)/(\d+) clients joined`)
-
-// checkRendezvous covers the wait in init_process_group, which comes before any call of NCCL.
-func checkRendezvous(l *launch) *Finding {
-	for _, r := range l.Events[parse.EventException] {
-		if found := clientsJoined.FindStringSubmatch(r.Text); found != nil {
-			return &Finding{
-				Message:  fmt.Sprintf("Only %s of %s processes reach PyTorch's rendezvous", found[1], found[2]),
-				Detail:   "NCCL has not been called yet. The others were not started, have died, or cannot reach the store.",
-				Fix:      "Check that the launcher starts as many processes as the world size, and that each reaches MASTER_ADDR on MASTER_PORT.",
-				Confirm:  "Read the output of the other nodes, and run nc -vz MASTER_ADDR MASTER_PORT there while the job waits.",
-				Evidence: []parse.Line{r.Line},
-			}
-		}
-	}
-	return nil
-}
-
-var storeKey = regexp.MustCompile(`by key '([^']*)'`)
-
-func checkUniqueID(l *launch) *Finding {
-	waiting := l.Events[parse.EventInitTimeout]
-	if len(waiting) == 0 {
-		return nil
-	}
-	first := waiting[0]
-	f := &Finding{Message: "Rank 0 of a process group never began to create its communicator"}
-	// The key is a counter for collectives, and a pair of ranks for sends and receives. A subgroup's rank 0 may be any rank.
-	key := storeKey.FindStringSubmatch(first.Text)
-	subgroup := first.Rank >= 0 && first.Rank != first.GroupRank
-	if !subgroup && (key == nil || !strings.Contains(key[1], ":")) {
-		root := l.Identify(0, "", 0)
-		f = blame([]topo.Worker{root})
-		f.Message = capitalized(root.Name()) + " never began to create the communicator"
-	}
-	f.Detail = "The other ranks wait for it to publish NCCL's unique id, which it does at its first collective."
-	if matchesAnyWording(first.Text, "reset by peer", "Broken pipe", "failed to recv", "Connection closed") {
-		f.Detail += " Their connection to the store broke, so the process that holds it has probably died: read its output."
-	} else {
-		f.Workaround = "A longer timeout in init_process_group helps if rank 0 is only slow, at the price of noticing real hangs later."
-	}
-	f.Evidence = []parse.Line{first.Line}
-	return f
-}
-
-func checkAbsentRanks(l *launch) *Finding {
-	hung := l.troubled || l.HasEvent(parse.EventStopped)
-	if !hung && !l.StuckInInit() {
-		return nil
-	}
-	for _, comm := range l.Communicators {
-		started := filter(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
-		size := comm.Size.Value
-		// A rank that has printed its trees or connections has heard from all the others.
-		if len(started) == 0 || len(started) >= size || size > parse.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
-			continue
-		}
-		absent := l.absentFrom(comm, started)
-		f := blame(absent)
-		name, count := nameWorkers(absent)
-		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
-		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
-		f.Evidence = []parse.Line{started[0].Started, l.FirstEvent(parse.EventStopped, parse.EventTimeout)}
-		located := slices.ContainsFunc(absent, func(p topo.Worker) bool { return p.Host != "" }) || len(l.Processes) > len(started)
-		switch oneLog := !located && !l.SpansHosts() && size%len(started) == 0; {
-		case oneLog:
-			f = &Finding{Severity: errorIf(hung), Evidence: f.Evidence, Message: "Start-up does not finish, and the input has the log of one node only"}
-			f.Detail = fmt.Sprintf("It shows %d of %d ranks. The others may be late, dead or unreachable.", len(started), size)
-			f.Fix = "Analyse the logs of all nodes together."
-			if !hung {
-				f.Severity = Note
-			}
-		case !hung:
-			f.Severity = Warning
-			f.Detail += " If the log was cut short or lacks a host's output, this means nothing."
-		}
-		return f
-	}
-	return nil
-}
-
-func pastBootstrap(rank *topo.Rank) bool {
-	return rank.Completed.Seen() || len(rank.Trees) > 0 || len(rank.Connections) > 0
-}
-
-func heardFromAll(process *topo.Process) bool {
-	return slices.ContainsFunc(process.Ranks, pastBootstrap)
-}
-
-func (l *launch) absentFrom(comm *topo.Communicator, started []*topo.Rank) []topo.Worker {
-	present := map[int]bool{}
-	joined := map[*topo.Process]bool{}
-	for _, rank := range started {
-		present[rank.Number], joined[rank.Process] = true, true
-	}
-	idle := topo.OnePerHost(filter(l.Processes, func(p *topo.Process) bool { return !joined[p] }))
-	var absent []topo.Worker
-	for number := range comm.Size.Value {
-		if present[number] {
-			continue
-		}
-		who := topo.Worker{Rank: number, Device: -1}
-		if comm.Size.Value == l.WorldSize() {
-			who = l.WorkerOfRank(number)
-			if who.Host == "" && len(idle) == 1 {
-				who.Host = idle[0].Host.Name
-			}
-		}
-		absent = append(absent, who)
-	}
-	return absent
-}
-
-// checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
-func checkAbsentProcesses(l *launch) *Finding {
-	table := l.EmptyTable()
-	if table == nil || !l.troubled || !l.StuckInInit() || slices.ContainsFunc(l.Processes, heardFromAll) {
-		return nil
-	}
-	var absent []topo.Worker
-	var line parse.Line
-	for _, device := range table.Devices {
-		if l.ProcessWithPID("", device.PID) == nil && l.ProcessWithPID(device.Host, device.PID) == nil {
-			absent, line = append(absent, l.WorkerOfRank(device.Rank)), cmp.Or(line, device.Line)
-		}
-	}
-	if len(absent) == 0 {
-		return nil
-	}
-	f := blame(absent)
-	name, count := nameWorkers(absent)
-	f.Message = fmt.Sprintf("%s %s no NCCL line, and start-up does not finish", capitalized(name), agree(count, "prints", "print"))
-	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs -x NCCL_DEBUG) and its error is hidden."
-	f.Evidence = []parse.Line{line, l.FirstEvent(parse.EventStopped)}
-	return f
-}
-
-// coverage says how much of the job the input shows, where that is not all of it.
-func (l *launch) coverage() string {
-	size, seen := l.WorldSize(), 0
-	for who := range l.Workers() {
-		if who.Process != nil {
-			seen++
-		}
-	}
-	if seen == 0 || seen >= size {
+// omissions says what each of the first few culprits has not done, where that differs.
+func (h *hang) omissions() string {
+	if !h.isAtSeveralCalls() {
 		return ""
 	}
-	return fmt.Sprintf("The input has NCCL's lines of %d of the %s.", seen, words.Count(size, "rank"))
+	var each []string
+	for _, p := range h.Culprits[:min(len(h.Culprits), mostTold)] {
+		each = append(each, fmt.Sprintf("%s never %s.", capitalized(p.Name()), h.omission(h.awaiting(p))))
+	}
+	return sentences(each...)
+}
+
+// whyAbsent says what shows that the first culprit is not in a call.
+func (h *hang) whyAbsent(w *waits.Wait) string {
+	first := h.Culprits[0]
+	member := memberOf(first, w.For)
+	var why string
+	switch {
+	case member.Source == topo.NoSource:
+		why = "A rank that is busy elsewhere has no collective to time out in, and prints nothing."
+	case member.Source == topo.FromDump && first.Dump.Backend == "gloo":
+		why = h.lastCall(first)
+	case member.Source == topo.FromDump:
+		why = sentences(h.agree("It has", "They have")+" no collective unfinished, so the CPU is what is stuck.", h.lastCall(first))
+	case member.Source == topo.FromCollLines && len(member.Calls) > 0:
+		last := &member.Calls[len(member.Calls)-1]
+		why = fmt.Sprintf("The COLL lines of %s end with %s.", first.Worker, nameCall(w.Group, member, last))
+	case member.Source == topo.FromWatchdog && !w.Group.Unnumbered:
+		why = fmt.Sprintf("The last that %s enqueued was %d.", first.Worker, member.Enqueued)
+	}
+	if member.Source >= topo.FromWatchdog && len(w.For) > len(w.In)+len(w.Unplaced) && len(w.For) == len(h.Culprits) && !w.Group.Partial {
+		ahead, _ := nameParticipants(waits.Who(w.In))
+		why = sentences(why, fmt.Sprintf("As most of the group is behind, %s may have made a call too many.", ahead))
+	}
+	return why
+}
+
+var gpuStuck = register(&rule{
+	Doc: Doc{
+		ID: "gpu-stuck", Severity: Error, Title: "A rank made the call, and its GPU does not get through it",
+		Evidence: "A rank shows a collective as unfinished that its peers have finished, in its Flight Recorder dump or by timing " +
+			"out in an earlier one than most. With TORCH_NCCL_ENABLE_TIMING=1, also one that they have started and it has not.",
+		NotThis: "A rank that is held up in an earlier operation. A broadcast or a send, which one side can finish alone. " +
+			"Dumps of a job that is running.",
+		Fix: "Read dmesg -T on that rank's host for an Xid, and the rank's own output for a CUDA error. If the same GPU does this " +
+			"again, drain it. If it moves between GPUs, look for a kernel of the application that faults or never ends.",
+	},
+	stage: stageHang, diagnose: checkStuckGPU,
+})
+
+func checkStuckGPU(l *launch) *Finding {
+	h := l.hang(waits.Stuck)
+	if h == nil {
+		return nil
+	}
+	f := h.finding()
+	f.Message = fmt.Sprintf("The %s of %s %s", h.agree("GPU", "GPUs"), h.name(), h.agree("is stuck or has failed", "are stuck or have failed"))
+	for _, p := range h.Culprits[:min(len(h.Culprits), mostTold)] {
+		at := l.graph.StuckAt(p)
+		call := nameCall(at.Group, at.Member, at.Call) + l.inGroup(at.Group, " of ")
+		if len(at.Passed) == 0 {
+			f.Detail = sentences(f.Detail, fmt.Sprintf("%s enqueued %s, and its GPU never started it.", capitalized(p.Name()), call))
+			f.Evidence = append(f.Evidence, at.Member.LineOf(at.Call))
+			continue
+		}
+		peers, count := nameParticipants(waits.Who(at.Passed))
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%s is still in %s, which %s %s finished.", capitalized(p.Name()), call, peers, agree(count, "has", "have")))
+		f.Evidence = append(f.Evidence, at.Member.LineOf(at.Call), at.Passed[0].LineOf(nil))
+	}
+	if site := l.graph.StuckAt(h.Culprits[0]).Call.Signature; site.Site.File != "" {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%s made that call in %s.", capitalized(h.Culprits[0].Name()), nameSite(site)))
+	}
+	f.Detail = sentences(f.Detail, h.victims(), h.unaccounted())
+	f.Confirm = "Analyse these files again together with dmesg -T from that host."
+	if h.source != topo.FromDump {
+		f.Detail = sentences(f.Detail, "A stalled link looks the same, and so can ranks that made different calls there.")
+		f.Confirm = l.dumpAdvice()
+	}
+	return h.placed(f)
+}
+
+var deadlock = register(&rule{
+	Doc: Doc{
+		ID: "deadlock", Severity: Error, Title: "Ranks wait for each other in a cycle",
+		Evidence: "Following the waits leads back to where it began, through two groups or more, or through sends that each wait " +
+			"for a receive. The culprits are the ranks that made the calls in another order than most.",
+		NotThis: "Waits that end at a rank which waits for nobody (straggler). Different calls in one group (collective-mismatch).",
+		Fix: "Make every rank call its groups in the same order, and skip none on some ranks only. Pair blocking sends with " +
+			"receives in opposite order, or post them together with batch_isend_irecv.",
+	},
+	stage: stageHang, diagnose: checkDeadlock,
+})
+
+func checkDeadlock(l *launch) *Finding {
+	h := l.hang(waits.Cycle)
+	if h == nil || isRASMismatch(h) {
+		return nil
+	}
+	f := h.finding()
+	f.Message = fmt.Sprintf("%s wait for each other", capitalized(h.name()))
+	cycle := slices.Clone(h.Waits)
+	if h.Decided {
+		first := h.Culprits[0]
+		own := cycle[slices.IndexFunc(cycle, func(w *waits.Wait) bool { return memberOf(first, w.In).Who != nil })]
+		f.Message = fmt.Sprintf("%s called %s before %s, which the others wait in", capitalized(h.name()), l.nameWait(own), l.nameWait(h.awaiting(first)))
+		cycle = slices.Insert(slices.DeleteFunc(cycle, func(w *waits.Wait) bool { return w == own }), 0, own)
+	}
+	for _, w := range cycle[:min(len(cycle), mostTold)] {
+		in, count := nameParticipants(waits.Who(w.In))
+		awaited, _ := nameParticipants(waits.Who(w.For))
+		where := l.nameWait(w)
+		if w.Call.Site.File != "" {
+			where += ", in " + nameSite(w.Call.Signature)
+		}
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%s %s for %s in %s.", capitalized(in), agree(count, "waits", "wait"), awaited, where))
+		f.Evidence = append(f.Evidence, lineOfWait(w))
+	}
+	if len(cycle) > mostTold {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("The cycle has %d more steps.", len(cycle)-mostTold))
+	}
+	if len(h.Indirect) > 0 {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s behind them.", len(h.Indirect), agree(len(h.Indirect), "waits", "wait")))
+	}
+	if h.Decided {
+		f.Detail = sentences(f.Detail, h.agree("It", "They")+" swapped the two calls, or skipped one.")
+	} else {
+		f.Detail = sentences(f.Detail, "No order is that of most ranks, so the input cannot tell which of them is wrong.")
+	}
+	f.Confirm = "Run ncclscope ranks on the same files, which shows each rank's call and whom it waits for."
+	return h.placed(f)
+}
+
+var _ = register(&rule{
+	Doc: Doc{
+		ID: "transport-stall", Severity: Error, Title: "All ranks of a group are inside one operation, and it does not end",
+		Evidence: "Every member of a group has made the same call and has nothing unfinished before it, by Flight Recorder dumps " +
+			"or because all of a known number of ranks time out in it.",
+		NotThis: "A group of which some ranks are unaccounted for. A first collective over PCIe peer-to-peer (p2p-hang). " +
+			"Dumps of a job that is running.",
+		Fix: "Look at the network and the GPUs, and not at the order of calls: read dmesg -T on the group's hosts for an Xid or " +
+			"a link that went down, and the NICs' error counters. Run again with NCCL_DEBUG=WARN, so that NCCL reports what it sees.",
+	},
+	stage: stageHang, needs: []*rule{p2pHang}, diagnose: checkStall,
+})
+
+func checkStall(l *launch) *Finding {
+	h := l.hang(waits.Stalled)
+	if h == nil || h.source != topo.FromDump && l.firstSeriousWarn() != nil {
+		return nil
+	}
+	w := h.Waits[0]
+	f, inside := h.finding(), h.Direct
+	f.Message = fmt.Sprintf("All %d ranks wait in %s, and it does not end", len(w.In), l.nameWait(w))
+	if 2*len(inside) <= len(l.Participants) {
+		name, _ := nameParticipants(inside)
+		f = blameParticipants(inside, f.Severity)
+		f.Message = fmt.Sprintf("%s are all inside %s, and it does not end", capitalized(name), l.nameWait(w))
+	}
+	f.Detail = "No rank is behind and all make the same call, which points to the transport."
+	if len(h.Waits) > 1 {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("The same holds of %s.", words.Count(len(h.Waits)-1, "other operation")))
+	}
+	if len(h.Indirect) > 0 {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s for them.", len(h.Indirect), agree(len(h.Indirect), "waits", "wait")))
+	}
+	if w.Call.Site.File != "" {
+		f.Detail = sentences(f.Detail, "The call is in "+nameSite(w.Call.Signature)+".")
+	}
+	f.Evidence = []parse.Line{lineOfWait(w), l.FirstEvent(parse.EventTimeout)}
+	if w.Call.State != parse.Started {
+		f.Detail = sentences(f.Detail, "A GPU that is stuck in an earlier kernel looks the same.")
+		f.Confirm = "Run again with TORCH_NCCL_ENABLE_TIMING=1. The dumps then show whose GPU has started the operation."
+	}
+	if h.source != topo.FromDump {
+		f.Confirm = sentences(l.dumpAdvice(), "With TORCH_NCCL_ENABLE_TIMING=1 they show whose GPU has started the operation.")
+	} else if f.Severity != Error {
+		f.Detail = sentences(f.Detail, "So do dumps that were taken of a running job: pass the job's output too, which shows a timeout.")
+	}
+	return h.placed(f)
+}
+
+// checkMissingDump is the part of peer-died that needs no log.
+func checkMissingDump(l *launch) *Finding {
+	h := l.hang(waits.Missing)
+	if h == nil {
+		return nil
+	}
+	f, first := h.finding(), h.Culprits[0]
+	awaited := h.awaiting(first)
+	left := "left no dump"
+	switch {
+	case first.StaleDump:
+		left = "left only a dump of an earlier run"
+	case first.Dump != nil:
+		left = "left a dump that is cut short"
+	}
+	f.Message = fmt.Sprintf("%s %s, and the others wait for %s in %s", capitalized(h.name()), left, h.agree("it", "them"), l.nameWait(awaited))
+	f.Detail = sentences(h.victims(), "A process that is killed or crashes writes none, and neither does one on a host that is down.",
+		h.callSite(awaited))
+	if awaited.Doubtful {
+		f.Message = fmt.Sprintf("%s %s, and the others' last call is %s", capitalized(h.name()), left, l.nameWait(awaited))
+		f.Detail = sentences("A process that is killed or crashes writes none. Gloo's dumps do not show whether that call failed, "+
+			"so a healthy job that lacks one file looks the same.", h.callSite(awaited))
+	}
+	f.Evidence = []parse.Line{lineOfWait(awaited), cmp.Or(first.Dump, &parse.FlightDump{}).Line}
+	f.Fix = "Read the end of that rank's own output and its exit code, and dmesg -T on its host."
+	f.Confirm = "Check that its dump is not still on its host, or under another name."
+	return f
 }

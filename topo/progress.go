@@ -3,6 +3,7 @@ package topo
 import (
 	"cmp"
 	"slices"
+"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -21,8 +22,43 @@ type Group struct {
 	Unnumbered bool
 	// Guessed is true where the ranks' calls are lined up only because each rank logged as many.
 	Guessed bool
+	// ByOpCount is true where they are lined up by NCCL's own count.
+	ByOpCount bool
 	// Repeated is true where two queries of RAS gave the same counts.
 	Repeated bool
+}
+
+// IsDefault reports whether it is PyTorch's group of all ranks.
+func (g *Group) IsDefault() bool {
+	return g.Source >= FromWatchdog && (g.Name == defaultGroup || g.Name == "" && len(g.Members) > 1)
+}
+
+// Label returns "tp", "default" or "group 5". The like groups of other ranks have the same, if they are described.
+func (g *Group) Label() string {
+	switch {
+	case g.Source < FromWatchdog:
+		return strings.TrimSpace("communicator " + g.Name)
+	case g.IsDefault():
+		return "default"
+	case g.Description != "":
+		return g.Description
+	default:
+		return strings.TrimSpace("group " + g.Name)
+	}
+}
+
+// Title returns the group's name in a sentence: "the tp group".
+func (g *Group) Title() string {
+	switch label := g.Label(); {
+	case g.Name == "" && !g.IsDefault():
+		return "a " + label
+	case g.Source < FromWatchdog || g.Description == "" && !g.IsDefault():
+		return label
+	case strings.Contains(strings.ToLower(label), "group"):
+		return "the " + label
+	default:
+		return "the " + label + " group"
+	}
 }
 
 // Source is a kind of evidence of a rank's progress. Each says more than those before it.

@@ -89,7 +89,7 @@ func lineUp(ranks []*Rank, group *Group, signatures map[parse.Signature]*parse.S
 	case byOpCount == nil:
 		group.Guessed = !whole
 	case !whole, !sameLength && endAlike(histories), !agree(histories, byCounting) && agree(histories, byOpCount):
-		number, counted = byOpCount, false
+		number, counted, group.ByOpCount = byOpCount, false, true
 	}
 	positions := make(map[*History]*Position, len(histories))
 	for _, h := range histories {

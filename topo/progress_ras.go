@@ -64,8 +64,19 @@ func sameCounts(a, b *parse.RASReport) bool {
 	return slices.EqualFunc(a.Levels, b.Levels, func(x, y parse.RASLevel) bool { return x.Operations == y.Operations && x.Count == y.Count })
 }
 
-// RASWorker identifies a rank or a process that RAS names, as far as the launch's other lines allow.
-func (l *Launch) RASWorker(rank parse.RASRank) Worker {
+// RASWorker identifies a rank or a process that a report of RAS names, as far as the launch's other lines allow.
+func (l *Launch) RASWorker(report *parse.RASReport, rank parse.RASRank) Worker {
+	who := l.workerAt(rank)
+	isOther := func(other *parse.RASReport) bool {
+		return other.Kind == parse.RASPlacement && other.Communicator != report.Communicator
+	}
+	if who.Rank < 0 && !slices.ContainsFunc(l.RAS, isOther) {
+		who.Rank = rank.Rank
+	}
+	return who
+}
+
+func (l *Launch) workerAt(rank parse.RASRank) Worker {
 	who := l.Identify(-1, rank.Address, rank.PID)
 	if who.Process != nil && rank.Device >= 0 {
 		return who.Process.Worker(rank.Device)
@@ -85,7 +96,7 @@ func (r *roster) ofRASRank(rank parse.RASRank, communicator string, isWorld bool
 	if rank.Address == "" {
 		key = parse.RASRank{Rank: rank.Rank, Address: communicator}
 	} else {
-		who = r.RASWorker(rank)
+		who = r.workerAt(rank)
 	}
 	if global, known := placed[key]; known {
 		who.Rank = global

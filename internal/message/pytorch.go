@@ -10,6 +10,7 @@ var LibraryVersion = field("library_version", Number, `\d+\.\d+(?:\.\d+)?`, "the
 var (
 	LaggingRanks = field("lagging_ranks", Number, `\d+(?:, ?\d+)*`, "the ranks that are behind, by their numbers in the process group")
 	AwaitedCall  = field("awaited_call", Number, `\d+`, "the collective that they have not reached")
+	Differences = field("differences", FreeText, "", "what differs between two ranks' calls")
 	// PeerInKey is present where the store's key is a pair of ranks, as it is for a send or receive.
 	PeerInKey = field("peer_in_key", Number, `\d+`, "")
 	// StoreLoss is present where the wait ended because the connection to the store broke.
@@ -39,7 +40,7 @@ var (
 	CollectivesDiffer = define(Entry{
 		ID: "collectives-differ", Part: PyTorch, Event: EventMismatch, Effect: Fatal, Precedence: Decisive,
 		Wordings: []string{"mismatch between collectives on ranks.{ Rank {group_rank} is running|}"},
-		Details:  []string{torchGroup},
+		Details:  []string{torchGroup, "differ in the following aspects:{differences}"},
 		Meaning:  "PyTorch compared the ranks' calls and found them different.",
 	})
 	UniqueIDMissing = define(Entry{

@@ -38,7 +38,7 @@ func (g *Graph) findWaits(groups []*topo.Group) {
 		for _, p := range s.blocking() {
 			w := waits[operationOf(p)]
 			if w == nil {
-				w = &Wait{Group: p.group, Call: p.call, Doubtful: true}
+				w = &Wait{Group: p.group, Call: p.call, Doubtful: true, operation: operationOf(p)}
 				waits[operationOf(p)], byGroup[p.group] = w, append(byGroup[p.group], w)
 			}
 			if w.In = append(w.In, p.group.Members[p.member]); w.Call.Operation == "" && p.call.Operation != "" {

@@ -39,6 +39,8 @@ type Wait struct {
 	Doubtful bool
 	// Queued is true for an operation that its ranks have enqueued behind the one that blocks them.
 	Queued bool
+
+	operation operation
 }
 
 // state is what has been worked out of one participant.
@@ -127,9 +129,11 @@ func hasWholeDump(p *topo.Participant) bool { return p.Dump != nil && !p.Dump.Cu
 
 // sorted returns participants by rank, each once. It reorders its argument.
 func sorted(participants []*topo.Participant) []*topo.Participant {
-	slices.SortFunc(participants, func(a, b *topo.Participant) int { return cmp.Or(a.Rank-b.Rank, a.Index-b.Index) })
+	slices.SortFunc(participants, compareParticipants)
 	return slices.Compact(participants)
 }
+
+func compareParticipants(a, b *topo.Participant) int { return cmp.Or(a.Rank-b.Rank, a.Index-b.Index) }
 
 // Who returns the participants of some members, by rank.
 func Who(members []topo.Progress) []*topo.Participant {

@@ -1,138 +1,147 @@
 package ras
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
-	"github.com/ncclscope/ncclscope/internal/format/events"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// JSONStatus is the report of ncclras -f json.
-var JSONStatus = format.LineFormat{Keywords: rasJSONKeywords, Read: readRASJSON}
-
-var rasJSONKeywords = format.Keywords(`"communicators_count"`)
-
-// rasMember is one rank of a communicator in the output of ncclras -f json.
-type rasMember struct {
-	rank, pid, device int
-	host              string
-	missing, dead     bool
-	line              parse.Line
+// JSONStatus is the report of ncclras -f json. It is read line by line, since it is pasted among other output, under
+// a launcher's prefixes and in part, and since a finding quotes its lines.
+var JSONStatus = format.LineFormat{
+	Keywords: format.Keywords(`"communicators_count"`),
+	Read: func(in *format.Input, l *format.Line) bool {
+		const patience = 8 // closing brackets
+		in.Found(parse.KindRAS)
+		return in.Start(l, &jsonBlock{}, patience)
+	},
 }
 
-// rasLevel is the ranks that have launched one number of one kind of collective.
-type rasLevel struct {
-	ranks   int
-	members []int // the first few
-	line    parse.Line
+// jsonBlock is one query's answer.
+type jsonBlock struct {
+	current *communicator
+	largest *communicator // kept to tell the global ranks of the others' members
 }
 
-// maxRASOutliers is how many ranks of a minority the text report names.
-const maxRASOutliers = 10
-
-// rasJSON gives the events that the text report of the same job would give, so that rules know one form.
-type rasJSON struct {
+type communicator struct {
 	hash    string
-	missing bool // in the list of missing ranks
-	members []rasMember
-	counts  map[string]map[int]*rasLevel
+	size    int
+	members []parse.RASRank
+	// levels holds the members by the kind of collective and by how many of it they have launched.
+	levels   map[parse.Collective]map[int64]*parse.RASLevel
+	troubles map[parse.RASKind]*parse.RASLevel
 }
 
-func readRASJSON(in *format.Input, l *format.Line) bool {
-	const patience = 8 // closing brackets
-	in.Found(parse.KindRAS)
-	return in.Start(l, &rasJSON{}, patience)
-}
-
-func (b *rasJSON) Take(in *format.Input, l *format.Line) bool {
-	matches := format.JSONField.FindAllStringSubmatch(l.Body, -1)
-	for _, match := range matches {
-		switch key, value := match[1], match[2]; {
-		case key == "hash":
-			b.Finish(in)
-			*b = rasJSON{hash: strings.TrimPrefix(value, "0x"), counts: map[string]map[int]*rasLevel{}}
-		case key == "missing_ranks":
-			b.missing = true
-		case key == "rank" && b.counts != nil && len(b.members) < parse.MaxRanks:
-			b.members = append(b.members, rasMember{rank: format.WholeNumber(value), missing: b.missing})
-		case len(b.members) > 0:
-			b.set(key, value, l.Line)
+func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
+	fields := format.JSONField.FindAllStringSubmatch(l.Body, -1)
+	for _, field := range fields {
+		if key, value := field[1], field[2]; key == "hash" {
+			b.closeCommunicator(in)
+			b.current = &communicator{
+				hash:   communicatorName(strings.Clone(value)),
+				levels: map[parse.Collective]map[int64]*parse.RASLevel{}, troubles: map[parse.RASKind]*parse.RASLevel{},
+			}
+		} else if b.current != nil {
+			b.current.set(key, value, l.Line)
 		}
 	}
-	return len(matches) > 0
+	return len(fields) > 0
 }
 
-func (b *rasJSON) set(key, value string, line parse.Line) {
-	member := &b.members[len(b.members)-1]
+func (c *communicator) set(key, value string, line parse.Line) {
+	switch {
+	case key == "size":
+		c.size = rankCount(value)
+	case key == "rank" && len(c.members) < parse.MaxRanks:
+		c.members = append(c.members, parse.RASRank{Rank: rankCount(value), Device: -1})
+	case len(c.members) > 0:
+		c.describe(&c.members[len(c.members)-1], key, value, line)
+	}
+}
+
+// inProgress is ncclInProgress, which a communicator that does not block returns while it works.
+const inProgress = "7"
+
+func (c *communicator) describe(member *parse.RASRank, key, value string, line parse.Line) {
 	switch key {
 	case "host":
-		member.host, member.line = strings.Clone(value), line
+		member.Address, member.Line = strings.Clone(value), line
 	case "pid":
-		member.pid = format.WholeNumber(value)
+		member.PID = format.WholeNumber(value)
 	case "cuda_dev":
-		member.device = format.WholeNumber(value)
+		member.Device = format.WholeNumber(value)
+	case "init_state", "async_error":
+		if value != "0" && value != inProgress {
+			join(c.troubles, parse.RASError, *member, line)
+		}
 	case "considered_dead":
-		if member.dead = value == "true"; member.dead {
-			member.line = line
+		if value == "true" {
+			join(c.troubles, parse.RASDead, *member, line)
+		} else {
+			join(c.troubles, parse.RASMissing, *member, member.Line)
 		}
 	case "Broadcast", "Reduce", "AllGather", "ReduceScatter", "AllReduce":
-		if b.counts[key] == nil {
-			b.counts[key] = map[int]*rasLevel{}
+		collective, operations := parse.OperationNamed(key), int64(format.WholeNumber(value))
+		if c.levels[collective] == nil {
+			c.levels[collective] = map[int64]*parse.RASLevel{}
 		}
-		level := b.counts[key][format.WholeNumber(value)]
-		if level == nil {
-			level = &rasLevel{line: line}
-			b.counts[key][format.WholeNumber(value)] = level
-		}
-		if level.ranks++; level.ranks <= maxRASOutliers {
-			level.members = append(level.members, len(b.members)-1)
-		}
+		join(c.levels[collective], operations, *member, line).Operations = operations
 	}
 }
 
-func (b *rasJSON) Finish(in *format.Input) {
-	for _, member := range b.members {
-		if member.dead {
-			b.say(in, member.line, nil, "1 job process is considered dead (unreachable via the RAS network)")
-			b.say(in, member.line, &member, "Process %d on node %s managing GPU %d", member.pid, member.host, member.device)
-		} else if member.missing {
-			b.say(in, member.line, nil, "Missing communicator data from 1 rank")
-			b.name(in, member)
+func join[K comparable](levels map[K]*parse.RASLevel, key K, member parse.RASRank, line parse.Line) *parse.RASLevel {
+	if levels[key] == nil {
+		levels[key] = &parse.RASLevel{Line: line}
+	}
+	level := levels[key]
+	member.Line = line
+	level.Count, level.Ranks = level.Count+1, append(level.Ranks, member)
+	return level
+}
+
+func (b *jsonBlock) closeCommunicator(in *format.Input) {
+	c := b.current
+	if b.current = nil; c == nil {
+		return
+	}
+	for _, kind := range slices.Sorted(maps.Keys(c.troubles)) {
+		keep(in, &parse.RASReport{Kind: kind, Communicator: c.hash, Levels: []parse.RASLevel{*c.troubles[kind]}})
+	}
+	for _, collective := range slices.Sorted(maps.Keys(c.levels)) {
+		report := &parse.RASReport{Kind: parse.RASCounts, Communicator: c.hash, Collective: collective}
+		for _, operations := range slices.Sorted(maps.Keys(c.levels[collective])) {
+			report.Levels = append(report.Levels, *c.levels[collective][operations])
+		}
+		if len(report.Levels) == 1 {
+			report.Levels[0].Ranks = nil // all of them
+		}
+		if len(report.Levels) > 1 || report.Levels[0].Operations > 0 {
+			keep(in, report)
 		}
 	}
-	for _, collective := range slices.Sorted(maps.Keys(b.counts)) {
-		levels := b.counts[collective]
-		for i, operations := range slices.Sorted(maps.Keys(levels)) {
-			level := levels[operations]
-			if len(levels) == 1 {
-				break
-			} else if i == 0 {
-				b.say(in, level.line, nil, "Communicator ranks have different %s operation counts", collective)
-			}
-			b.say(in, level.line, nil, "%d ranks have launched up to operation %d", level.ranks, operations)
-			if level.ranks <= maxRASOutliers {
-				for _, member := range level.members {
-					b.name(in, b.members[member])
-				}
-			}
-		}
+	if c.levels, c.troubles = nil, nil; b.largest == nil || len(c.members) > len(b.largest.members) {
+		b.largest = c
 	}
 }
 
-func (b *rasJSON) name(in *format.Input, m rasMember) {
-	b.say(in, m.line, &m, "Rank %d -- GPU %d managed by process %d on node %s", m.rank, m.device, m.pid, m.host)
+func (b *jsonBlock) Finish(in *format.Input) {
+	if b.closeCommunicator(in); b.largest != nil && len(b.largest.members) > 0 {
+		members := b.largest.members
+		level := parse.RASLevel{Count: max(b.largest.size, len(members)), Ranks: members, Line: members[0].Line}
+		keep(in, &parse.RASReport{Kind: parse.RASPlacement, Communicator: b.largest.hash, Levels: []parse.RASLevel{level}})
+	}
 }
 
-func (b *rasJSON) say(in *format.Input, line parse.Line, about *rasMember, wording string, args ...any) {
-	event := events.New(parse.EventRAS, &format.Line{Line: line, Body: fmt.Sprintf(wording, args...), From: format.Origin{Rank: -1}})
-	if event.Group = b.hash; about != nil {
-		event.Rank, event.PID, event.Host = about.rank, about.pid, about.host
+func keep(in *format.Input, report *parse.RASReport) {
+	const rankBytes = 128
+	size := format.RecordOverhead
+	for _, level := range report.Levels {
+		size += rankBytes * len(level.Ranks)
 	}
-	if line.Seen() && in.Afford(line) {
-		in.Docs.Events = append(in.Docs.Events, event)
+	if line := report.Levels[0].Line; line.Seen() && in.Spend(size, line) {
+		in.Docs.RAS = append(in.Docs.RAS, report)
 	}
 }

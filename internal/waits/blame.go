@@ -8,40 +8,6 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// Kind says why waits end where they do.
-type Kind string
-
-// The kinds of cause.
-const (
-	// Absent: the rank has nothing unfinished and did not make its next call. It is busy or stuck on the CPU.
-	Absent Kind = "absent"
-	// Silent: the rank printed no timeout, although its output is in the input. It is probably absent.
-	Silent Kind = "silent"
-	// Missing: the rank left no dump that can be used.
-	Missing Kind = "missing"
-	// Stuck: the rank made the call, and its GPU did not start or did not finish what its peers' did.
-	Stuck Kind = "stuck"
-	// Differing: the rank made another call than the rest.
-	Differing Kind = "differing"
-	// Cycle: ranks wait for each other.
-	Cycle Kind = "cycle"
-	// Stalled: all members are inside one operation, which does not end. Nobody is a culprit.
-	Stalled Kind = "stalled"
-)
-
-// Cause is a place where waits end.
-type Cause struct {
-	Kind     Kind
-	Culprits []*topo.Participant // by rank; may be empty for Differing, and is for Stalled
-	// Waits holds the operations that need the culprits, those of the cycle, or those that stall.
-	Waits    []*Wait
-	Mismatch *Mismatch // for Differing
-	// Decided is true for a Cycle whose culprits broke the order that most ranks keep. Otherwise it names all its ranks.
-	Decided bool
-	// Direct holds the ranks that are blocked in Waits, and Indirect those that wait for them in turn.
-	Direct, Indirect []*topo.Participant
-}
-
 func (g *Graph) cause(kind Kind) *Cause {
 	if g.Cause(kind) == nil {
 		g.Causes = append(g.Causes, &Cause{Kind: kind})
@@ -59,9 +25,6 @@ func (g *Graph) blame(p *topo.Participant, kind Kind) {
 func (g *Graph) findCauses(groups []*topo.Group, mismatches []*Mismatch) {
 	for _, m := range mismatches {
 		g.blameMismatch(m, groups)
-	}
-	if len(g.Waits) == 0 {
-		return
 	}
 	for _, group := range groups {
 		g.blameLeftBehind(group)
@@ -85,9 +48,10 @@ func (g *Graph) findCauses(groups []*topo.Group, mismatches []*Mismatch) {
 		g.Waits = append(g.Waits, queued...)
 	}
 	g.awaitCulprits()
+	waitedForIn := g.waitsByNeeded()
 	for _, c := range g.Causes {
 		c.Culprits = sorted(c.Culprits)
-		g.findVictims(c)
+		g.findVictims(c, waitedForIn)
 	}
 }
 
@@ -184,13 +148,9 @@ func (g *Graph) dropDoubtful() {
 
 // next returns the waits of the ranks that a wait needs. Where all have reached it, any may be held up in another too.
 func (g *Graph) next(w *Wait) []*Wait {
-	needed := w.For
-	if len(needed) == 0 {
-		needed = w.In
-	}
 	var next []*Wait
 	seen := map[*Wait]bool{w: true}
-	for _, member := range needed {
+	for _, member := range w.needed() {
 		for _, own := range g.state(member.Who).waits {
 			if !seen[own] {
 				seen[own], next = true, append(next, own)
@@ -254,6 +214,9 @@ func (g *Graph) awaitCulprits() {
 			return fault != "" && fault != Cycle
 		}
 		for _, members := range []*[]topo.Progress{&w.In, &w.Unplaced} {
+			if members == &w.In && !slices.ContainsFunc(w.In, func(member topo.Progress) bool { return !holdsUp(member) }) {
+				continue
+			}
 			for _, member := range *members {
 				if holdsUp(member) {
 					w.For = append(slices.Clip(w.For), member)
@@ -261,13 +224,14 @@ func (g *Graph) awaitCulprits() {
 			}
 			*members = slices.DeleteFunc(slices.Clone(*members), holdsUp)
 		}
-		if len(w.In) > 0 && !w.Call.IsPointToPoint() {
-			if call := w.In[0].Collective(w.Call.Number); call != nil {
-				w.Call = call
+		for _, p := range g.state(w.In[0].Who).pending {
+			if !w.Queued && operationOf(p) == w.operation {
+				w.Call = p.call
 			}
 		}
 		for _, member := range w.For {
-			if c := g.Cause(g.state(member.Who).fault); holdsUp(member) && (len(c.Waits) == 0 || c.Waits[len(c.Waits)-1] != w) && c.Kind != Differing {
+			c := g.Cause(g.state(member.Who).fault)
+			if holdsUp(member) && c.Kind != Differing && (len(c.Waits) == 0 || c.Waits[len(c.Waits)-1] != w) {
 				c.Waits = append(c.Waits, w)
 			}
 		}
@@ -275,15 +239,7 @@ func (g *Graph) awaitCulprits() {
 }
 
 // findVictims follows the waits backwards.
-func (g *Graph) findVictims(c *Cause) {
-	waitedForIn := map[*topo.Participant][]*Wait{}
-	for _, w := range g.Waits {
-		for _, member := range w.For {
-			if !w.Queued {
-				waitedForIn[member.Who] = append(waitedForIn[member.Who], w)
-			}
-		}
-	}
+func (g *Graph) findVictims(c *Cause, waitedForIn map[*topo.Participant][]*Wait) {
 	seen, visited := map[*topo.Participant]bool{}, map[*Wait]bool{}
 	visit := func(waits []*Wait, victims *[]*topo.Participant) {
 		for _, w := range waits {
@@ -304,7 +260,6 @@ func (g *Graph) findVictims(c *Cause) {
 	}
 	for i := 0; i < len(c.Indirect); i++ {
 		visit(waitedForIn[c.Indirect[i]], &c.Indirect)
-		visit(g.state(c.Indirect[i]).waits, &c.Indirect)
 	}
 	c.Direct, c.Indirect = sorted(c.Direct), sorted(c.Indirect)
 }

@@ -1,0 +1,355 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/waits"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// A finding tells of this many culprits one by one, and looks at this many to see whether they are alike.
+const (
+	mostTold     = 3
+	mostExamined = 64
+)
+
+// hang is a place where a launch's waits end, with how far its evidence can be believed.
+type hang struct {
+	*launch
+	*waits.Cause
+	source   topo.Source
+	severity Severity
+}
+
+// hang returns nil if there is no such cause, or if a job that does not hang would look the same too often.
+func (l *launch) hang(kind waits.Kind) *hang {
+	cause := l.graph.Cause(kind)
+	if cause == nil || l.finished {
+		return nil
+	}
+	h := &hang{launch: l, Cause: cause, source: cause.Source(), severity: Error}
+	if l.troubled {
+		return h
+	}
+	certain := func(w *waits.Wait) bool { return !w.Doubtful }
+	switch h.source {
+	case topo.FromDump:
+		if l.graph.Moving || kind == waits.Stalled && cause.Waits[0].In[0].Finished == parse.Untold {
+			return nil
+		}
+		if kind == waits.Stalled || kind == waits.Missing && !slices.ContainsFunc(cause.Waits, certain) {
+			h.severity = errorIf(l.Outcome == topo.Failed || l.Outcome == topo.Hung)
+		}
+	case topo.FromCollLines:
+		if h.severity = h.severityOfLogEnd(); h.severity == "" {
+			return nil
+		}
+	case topo.FromRAS:
+		h.severity = errorIf(slices.ContainsFunc(cause.Waits, func(w *waits.Wait) bool { return w.Group.Repeated }))
+	}
+	return h
+}
+
+// severityOfLogEnd weighs what COLL lines show of a job that is not known to have hung. Any log of a running job ends
+// with some ranks ahead.
+func (h *hang) severityOfLogEnd() Severity {
+	// nearTheEnd is how many calls a rank may still issue after a mismatch before it blocks on the result.
+	const nearTheEnd = 8
+	if m := h.Mismatch; m != nil && m.Number > 0 && !m.Group.Guessed && (m.CallsAfter() <= nearTheEnd || m.Group.ByOpCount) {
+		return Error
+	}
+	if h.Kind != waits.Absent {
+		return ""
+	}
+	w := h.Waits[0]
+	ends := groupBy(w.Group.Members, func(member topo.Progress) int64 { return member.Enqueued })
+	switch {
+	case len(ends) > 2 || len(w.For) > len(w.In):
+		return ""
+	case h.HasEvent(parse.EventStopped):
+		return Warning
+	default:
+		return Note
+	}
+}
+
+func (h *hang) finding() *Finding { return blameParticipants(h.Culprits, h.severity) }
+
+func blameParticipants(culprits []*topo.Participant, severity Severity) *Finding {
+	f := blame(workersOfParticipants(culprits))
+	f.Severity = severity
+	return f
+}
+
+// placed returns a finding as it stands beside what earlier rules have found. Only dumps add to a cause that is known:
+// they show its result or, on other ranks, a second fault.
+func (h *hang) placed(f *Finding) *Finding {
+	switch cause := h.cause; {
+	case cause == nil && (f.Severity == Error || !h.suspected):
+		return f
+	case cause == nil || h.source != topo.FromDump:
+		return nil
+	case len(cause.Ranks) > 0 && len(f.Ranks) > 0:
+		if guilty := setOf(cause.Ranks); slices.ContainsFunc(f.Ranks, func(rank int) bool { return guilty[rank] }) {
+			f.CausedBy = cause.Rule
+		}
+	case shareHost(*cause, *f):
+		f.CausedBy = cause.Rule
+	}
+	return f
+}
+
+func workersOfParticipants(participants []*topo.Participant) []topo.Worker {
+	workers := make([]topo.Worker, len(participants))
+	for i, p := range participants {
+		workers[i] = p.Worker
+	}
+	return workers
+}
+
+func nameParticipants(participants []*topo.Participant) (name string, count int) {
+	if !slices.ContainsFunc(participants, (*topo.Participant).Known) {
+		return words.Count(len(participants), "rank"), len(participants)
+	}
+	return nameWorkers(workersOfParticipants(participants))
+}
+
+// nameRanks leaves out the hosts, which matter only for culprits.
+func nameRanks(participants []*topo.Participant) string {
+	const mostListed = 16
+	ranks := blame(workersOfParticipants(participants)).Ranks
+	if len(ranks) < len(participants) || len(ranks) > mostListed {
+		return words.Count(len(participants), "rank")
+	}
+	return agree(len(ranks), "rank ", "ranks ") + words.Ranks(ranks)
+}
+
+func (h *hang) name() string {
+	name, _ := nameParticipants(h.Culprits)
+	return name
+}
+
+// agree picks the form that goes with the culprits.
+func (h *hang) agree(one, many string) string { return agree(len(h.Culprits), one, many) }
+
+// memberOf returns a participant's place among some members, or the zero Progress.
+func memberOf(p *topo.Participant, members []topo.Progress) topo.Progress {
+	if at := slices.IndexFunc(members, func(member topo.Progress) bool { return member.Who == p }); at >= 0 {
+		return members[at]
+	}
+	return topo.Progress{}
+}
+
+// awaiting returns the wait that best shows what a culprit is needed for: a collective that blocks its ranks, the
+// earliest to have been called, as that is the call which the culprit would have made next.
+func (h *hang) awaiting(p *topo.Participant) *waits.Wait {
+	var best *waits.Wait
+	for _, w := range h.Waits {
+		if memberOf(p, w.For).Who != nil && (best == nil || w.ComesBefore(best)) {
+			best = w
+		}
+	}
+	return best
+}
+
+// lineOf returns the line that shows where a culprit stopped.
+func (h *hang) lineOf(p *topo.Participant, w *waits.Wait) parse.Line { return memberOf(p, w.For).LineOf(nil) }
+
+func lineOfWait(w *waits.Wait) parse.Line { return w.In[0].LineOf(w.Call) }
+
+// nameCall returns "all_reduce 6", or "a send to rank 3".
+func nameCall(group *topo.Group, member topo.Progress, call *parse.Call) string {
+	name := string(call.Operation)
+	if name == "" {
+		name = "collective"
+	}
+	peer := "another rank"
+	if call.Peer >= 0 && int(call.Peer) < len(group.Members) {
+		peer = nameRanks([]*topo.Participant{group.Members[call.Peer].Who})
+	}
+	opCount, logged := member.OpCount(call)
+	switch {
+	case call.Operation == parse.Send:
+		return "a send to " + peer
+	case call.Operation == parse.Receive:
+		return "a recv from " + peer
+	case call.Operation == parse.SendRecv:
+		return "a batch of sends and receives"
+	case group.Unnumbered:
+		return "the " + name
+	case logged:
+		return fmt.Sprintf("%s at opCount %x", name, opCount)
+	default:
+		return fmt.Sprintf("%s %d", name, call.Number)
+	}
+}
+
+// nameWait returns "all_reduce 6 of its tp group".
+func (l *launch) nameWait(w *waits.Wait) string {
+	return nameCall(w.Group, w.In[0], w.Call) + l.inGroup(w.Group, " of ")
+}
+
+// inGroup names a group after a preposition, or is empty where the launch shows no other.
+func (l *launch) inGroup(group *topo.Group, preposition string) string {
+	if !slices.ContainsFunc(l.Groups, func(other *topo.Group) bool { return other.Source == group.Source && other.Name != group.Name }) &&
+		(group.IsDefault() || group.Source < topo.FromWatchdog) {
+		return ""
+	}
+	return preposition + group.Title()
+}
+
+func nameSite(call *parse.Signature) string {
+	if call.Caller.File == "" {
+		return call.Site.String()
+	}
+	return fmt.Sprintf("%s, called from %s", call.Site, call.Caller)
+}
+
+// victims says who waits for the culprits: "Rank 2 waits for it there, and 6 more wait for those two."
+func (h *hang) victims() string {
+	direct, indirect := len(h.Direct), len(h.Indirect)
+	if direct == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("%s %s for %s", capitalized(nameRanks(h.Direct)), agree(direct, "waits", "wait"), h.agree("it", "them"))
+	switch {
+	case len(h.Waits) == 1 && h.Kind != waits.Stuck:
+		text += " there"
+	case len(h.Culprits) == 1 && len(h.Waits) > 1:
+		text += " in " + words.Count(len(h.Waits), "operation")
+	}
+	if indirect > 0 {
+		text += fmt.Sprintf(", and %d more %s behind %s", indirect, agree(indirect, "waits", "wait"), agree(direct, "that one", "those"))
+	}
+	return text + "."
+}
+
+// lastCall says where a rank's dump ends.
+func (h *hang) lastCall(p *topo.Participant) string {
+	last := waits.LastCall(p)
+	if last.Call == nil {
+		return ""
+	}
+	whose := "Its last call"
+	if len(h.Culprits) > 1 {
+		whose = "The last call of " + nameRanks([]*topo.Participant{p})
+	}
+	for _, group := range h.Groups {
+		if group.Source != topo.FromDump || group.Name != last.Group.Name {
+			continue
+		}
+		if member := memberOf(p, group.Members); member.Who != nil {
+			text := whose + " was " + nameCall(group, member, last.Call) + h.inGroup(group, " of ")
+			if last.Site.File != "" {
+				text += ", in " + nameSite(last.Signature)
+			}
+			return text + "."
+		}
+	}
+	return ""
+}
+
+// callSite says in which line of the user's code the ranks of a wait are.
+func (h *hang) callSite(w *waits.Wait) string {
+	if w.Call.Site.File == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s %s in %s.", capitalized(nameRanks(waits.Who(w.In))), agree(len(w.In), "is", "are"), nameSite(w.Call.Signature))
+}
+
+// unaccounted names the ranks that the dumps neither clear nor blame.
+func (h *hang) unaccounted() string {
+	if h.source != topo.FromDump {
+		return ""
+	}
+	var unplaced, idle string
+	if ranks := h.graph.Unplaced(); len(ranks) > 0 {
+		unplaced = fmt.Sprintf("%s left no dump that can be used, and may be at fault too.", capitalized(nameRanks(ranks)))
+	}
+	if ranks := h.graph.Idle(); len(ranks) > 0 {
+		idle = fmt.Sprintf("%s %s in no call that the dumps record, and nobody waits for %s.",
+			capitalized(nameRanks(ranks)), agree(len(ranks), "is", "are"), agree(len(ranks), "it", "them"))
+	}
+	return sentences(unplaced, idle)
+}
+
+// dumpAdvice says how to get Flight Recorder dumps for a timeout that has none, by what the log shows of them.
+func (l *launch) dumpAdvice() string {
+	const turnOn = "set TORCH_NCCL_TRACE_BUFFER_SIZE=2000, TORCH_NCCL_DUMP_ON_TIMEOUT=1 and " +
+		"TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/shared/folder/trace_rank_ on every rank"
+	const pass = " Pass those of all ranks to ncclscope, which then names the rank that the others wait for."
+	said := func(entry *message.Entry) *message.Match {
+		for _, e := range l.Events[message.EventRecorder] {
+			if e.Match.Is(entry) {
+				return e.Match
+			}
+		}
+		return nil
+	}
+	switch {
+	case len(l.Dumps) > 0:
+		return "Pass the Flight Recorder dumps of all ranks. Each rank writes its own, on its own host."
+	case said(message.DumpWritten) != nil:
+		return "PyTorch wrote Flight Recorder dumps, such as " + said(message.DumpWritten).Text(message.DumpPath) + "." + pass
+	case said(message.DumpNotWritten) != nil:
+		return "PyTorch could not write its Flight Recorder dump to " + said(message.DumpNotWritten).Text(message.DumpPath) +
+			". Create that folder, or set TORCH_NCCL_DEBUG_INFO_TEMP_FILE to a prefix that every rank can write to."
+	case said(message.RecorderOff) != nil:
+		return "PyTorch's Flight Recorder was off. For the next run, " + turnOn + "." + pass
+	}
+	if prefix := l.Variable("TORCH_FR_DUMP_TEMP_FILE").Or(l.Variable("TORCH_NCCL_DEBUG_INFO_TEMP_FILE")); prefix.Known() {
+		return "Look for Flight Recorder dumps in " + prefix.Value + "* on each host." + pass
+	}
+	where := "Look for Flight Recorder dumps on each host: ~/.cache/torch/comm_lib_trace_rank_* from PyTorch 2.9, " +
+		"~/.cache/torch/nccl_trace_rank_* in 2.8, and /tmp/nccl_trace_rank_* before."
+	if said(message.RecorderOn) != nil {
+		return where + pass
+	}
+	return where + " If there are none, " + turnOn + "."
+}
+
+// unexplainedTimeouts describes timeouts whose waits lead to no culprit. Each rank counts once.
+func unexplainedTimeouts(l *launch) *Finding {
+	timedOut := filter(l.Participants, func(p *topo.Participant) bool { return p.TimedOut })
+	if len(timedOut) == 0 {
+		return nil
+	}
+	f := &Finding{Message: "A collective timed out, and the input cannot tell why", Evidence: []parse.Line{l.FirstEvent(parse.EventTimeout)}}
+	f.Detail = capitalized(nameRanks(timedOut)) + " timed out"
+	blocked := filter(l.graph.Waits, func(w *waits.Wait) bool { return len(w.In) > 0 && w.In[0].Who.TimedOut })
+	slices.SortStableFunc(blocked, func(a, b *waits.Wait) int { return len(b.In) - len(a.In) })
+	switch len(blocked) {
+	case 0:
+		f.Detail += "."
+	case 1:
+		f.Detail += " in " + l.nameWait(blocked[0]) + "."
+	default:
+		f.Detail += fmt.Sprintf(", some in %s and others in %s.", l.nameWait(blocked[0]), l.nameWait(blocked[1]))
+		f.Evidence = []parse.Line{lineOfWait(blocked[0]), lineOfWait(blocked[1])}
+	}
+	suspects := "The watchdog reports the ranks that wait. The culprit is among those that report nothing, or is a link or a GPU."
+	if silent := l.silentRanks(); len(silent) > 0 {
+		suspects = fmt.Sprintf("The input has no timeout of %s. The culprit is probably there, but a rank is also silent if it was "+
+			"stopped before its own timeout, or if its output is missing.", agree(len(silent), "rank ", "ranks ")+words.Ranks(silent))
+	}
+	f.Detail = sentences(f.Detail, suspects)
+	f.Fix = sentences("Analyse the output of all ranks together, with dmesg -T from each host.", l.dumpAdvice())
+	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
+	return f
+}
+
+// silentRanks returns the ranks that printed no timeout, where it is known how many there are.
+func (l *launch) silentRanks() []int {
+	timedOut := setOf(blame(workersOfParticipants(filter(l.Participants, func(p *topo.Participant) bool { return p.TimedOut }))).Ranks)
+	var silent []int
+	for rank := range min(l.WorldSize(), parse.MaxRanks) {
+		if !timedOut[rank] && len(timedOut) > 0 {
+			silent = append(silent, rank)
+		}
+	}
+	return silent
+}

@@ -1,0 +1,182 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+var initIncomplete = register(&rule{
+	Doc: Doc{
+		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
+		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group, or while it waits for clients to join its store.",
+		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
+		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
+	},
+	stage: stageHang, needs: []*rule{straggler, gpuStuck, deadlock}, yields: true, diagnose: checkInit,
+})
+
+func checkInit(l *launch) *Finding {
+	f := cmp.Or(checkUniqueID(l), checkRendezvous(l))
+	if f == nil && l.firstSeriousWarn() == nil && !l.finished {
+		f = cmp.Or(checkAbsentRanks(l), checkAbsentProcesses(l))
+	}
+	if f != nil {
+		f.Confirm = cmp.Or(f.Confirm, confirmStack)
+	}
+	return f
+}
+
+var clientsJoined = regexp.MustCompile(`(\d+)/(\d+) clients joined`)
+
+// checkRendezvous covers the wait in init_process_group, which comes before any call of NCCL.
+func checkRendezvous(l *launch) *Finding {
+	for _, r := range l.Events[parse.EventException] {
+		if found := clientsJoined.FindStringSubmatch(r.Text); found != nil {
+			return &Finding{
+				Message:  fmt.Sprintf("Only %s of %s processes reach PyTorch's rendezvous", found[1], found[2]),
+				Detail:   "NCCL has not been called yet. The others were not started, have died, or cannot reach the store.",
+				Fix:      "Check that the launcher starts as many processes as the world size, and that each reaches MASTER_ADDR on MASTER_PORT.",
+				Confirm:  "Read the output of the other nodes, and run nc -vz MASTER_ADDR MASTER_PORT there while the job waits.",
+				Evidence: []parse.Line{r.Line},
+			}
+		}
+	}
+	return nil
+}
+
+func checkUniqueID(l *launch) *Finding {
+	waiting := l.Events[parse.EventInitTimeout]
+	if len(waiting) == 0 {
+		return nil
+	}
+	first := waiting[0]
+	f := &Finding{Message: "Rank 0 of a process group never began to create its communicator"}
+	// The key is a counter for collectives, and a pair of ranks for sends and receives. A subgroup's rank 0 may be any rank.
+	subgroup := first.Rank >= 0 && first.Rank != first.GroupRank
+	if !subgroup && !first.Match.Has(message.PeerInKey) {
+		root := l.Identify(0, "", 0)
+		f = blame([]topo.Worker{root})
+		f.Message = capitalized(root.Name()) + " never began to create the communicator"
+	}
+	f.Detail = "The other ranks wait for it to publish NCCL's unique id, which it does at its first collective."
+	if first.Match.Has(message.StoreLoss) {
+		f.Detail += " Their connection to the store broke, so the process that holds it has probably died: read its output."
+	} else {
+		f.Workaround = "A longer timeout in init_process_group helps if rank 0 is only slow, at the price of noticing real hangs later."
+	}
+	f.Evidence = []parse.Line{first.Line}
+	return f
+}
+
+func checkAbsentRanks(l *launch) *Finding {
+	hung := l.troubled || l.HasEvent(parse.EventStopped)
+	if !hung && !l.StuckInInit() {
+		return nil
+	}
+	for _, comm := range l.Communicators {
+		started := filter(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
+		size := comm.Size.Value
+		// A rank that has printed its trees or connections has heard from all the others.
+		if len(started) == 0 || len(started) >= size || size > parse.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
+			continue
+		}
+		absent := l.absentFrom(comm, started)
+		f := blame(absent)
+		name, count := nameWorkers(absent)
+		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
+		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
+		f.Evidence = []parse.Line{started[0].Started, l.FirstEvent(parse.EventStopped, parse.EventTimeout)}
+		located := slices.ContainsFunc(absent, func(p topo.Worker) bool { return p.Host != "" }) || len(l.Processes) > len(started)
+		switch oneLog := !located && !l.SpansHosts() && size%len(started) == 0; {
+		case oneLog:
+			f = &Finding{Severity: errorIf(hung), Evidence: f.Evidence, Message: "Start-up does not finish, and the input has the log of one node only"}
+			f.Detail = fmt.Sprintf("It shows %d of %d ranks. The others may be late, dead or unreachable.", len(started), size)
+			f.Fix = "Analyse the logs of all nodes together."
+			if !hung {
+				f.Severity = Note
+			}
+		case !hung:
+			f.Severity = Warning
+			f.Detail += " If the log was cut short or lacks a host's output, this means nothing."
+		}
+		return f
+	}
+	return nil
+}
+
+func pastBootstrap(rank *topo.Rank) bool {
+	return rank.Completed.Seen() || len(rank.Trees) > 0 || len(rank.Connections) > 0
+}
+
+func heardFromAll(process *topo.Process) bool {
+	return slices.ContainsFunc(process.Ranks, pastBootstrap)
+}
+
+func (l *launch) absentFrom(comm *topo.Communicator, started []*topo.Rank) []topo.Worker {
+	present := map[int]bool{}
+	joined := map[*topo.Process]bool{}
+	for _, rank := range started {
+		present[rank.Number], joined[rank.Process] = true, true
+	}
+	idle := topo.OnePerHost(filter(l.Processes, func(p *topo.Process) bool { return !joined[p] }))
+	var absent []topo.Worker
+	for number := range comm.Size.Value {
+		if present[number] {
+			continue
+		}
+		who := topo.Worker{Rank: number, Device: -1}
+		if comm.Size.Value == l.WorldSize() {
+			who = l.WorkerOfRank(number)
+			if who.Host == "" && len(idle) == 1 {
+				who.Host = idle[0].Host.Name
+			}
+		}
+		absent = append(absent, who)
+	}
+	return absent
+}
+
+// checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
+func checkAbsentProcesses(l *launch) *Finding {
+	table := l.EmptyTable()
+	if table == nil || !l.troubled || !l.StuckInInit() || slices.ContainsFunc(l.Processes, heardFromAll) {
+		return nil
+	}
+	var absent []topo.Worker
+	var line parse.Line
+	for _, device := range table.Devices {
+		if l.ProcessWithPID("", device.PID) == nil && l.ProcessWithPID(device.Host, device.PID) == nil {
+			absent, line = append(absent, l.WorkerOfRank(device.Rank)), cmp.Or(line, device.Line)
+		}
+	}
+	if len(absent) == 0 {
+		return nil
+	}
+	f := blame(absent)
+	name, count := nameWorkers(absent)
+	f.Message = fmt.Sprintf("%s %s no NCCL line, and start-up does not finish", capitalized(name), agree(count, "prints", "print"))
+	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs -x NCCL_DEBUG) and its error is hidden."
+	f.Evidence = []parse.Line{line, l.FirstEvent(parse.EventStopped)}
+	return f
+}
+
+// coverage says how much of the job the input shows, where that is not all of it.
+func (l *launch) coverage() string {
+	size, seen := l.WorldSize(), 0
+	for who := range l.Workers() {
+		if who.Process != nil {
+			seen++
+		}
+	}
+	if seen == 0 || seen >= size {
+		return ""
+	}
+	return fmt.Sprintf("The input has NCCL's lines of %d of the %s.", seen, words.Count(size, "rank"))
+}
