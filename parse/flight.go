@@ -2,7 +2,6 @@ package parse
 
 import (
 	"fmt"
-	"iter"
 	"path"
 	"strings"
 	"time"
@@ -132,57 +131,3 @@ func (f Frame) String() string {
 	return fmt.Sprintf("%s (%s:%d)", f.Function, path.Base(f.File), f.Line)
 }
 
-// RankList is a list of ranks. The groups of a device mesh take one run each, at any size.
-type RankList []RankRun
-
-// RankRun is Count ranks, Step apart.
-type RankRun struct{ First, Step, Count int }
-
-// With returns the list with one more rank at its end. It may change the list's last run.
-func (l RankList) With(rank int) RankList {
-	if len(l) > 0 {
-		last := &l[len(l)-1]
-		if last.Count == 1 && rank > last.First {
-			last.Step = rank - last.First
-		}
-		if rank == last.First+last.Step*last.Count {
-			last.Count++
-			return l
-		}
-	}
-	return append(l, RankRun{First: rank, Step: 1, Count: 1})
-}
-
-// Len returns the number of ranks.
-func (l RankList) Len() int {
-	count := 0
-	for _, run := range l {
-		count += run.Count
-	}
-	return count
-}
-
-// Index returns the place of a rank in the list, or -1.
-func (l RankList) Index(rank int) int {
-	before := 0
-	for _, run := range l {
-		if offset := rank - run.First; offset >= 0 && offset%run.Step == 0 && offset/run.Step < run.Count {
-			return before + offset/run.Step
-		}
-		before += run.Count
-	}
-	return -1
-}
-
-// All yields the ranks in order.
-func (l RankList) All() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for _, run := range l {
-			for i := range run.Count {
-				if !yield(run.First + i*run.Step) {
-					return
-				}
-			}
-		}
-	}
-}

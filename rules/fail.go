@@ -12,17 +12,20 @@ import (
 
 // diagnoseEach runs a check on each launch. Its findings become one for each severity.
 func (p *pass) diagnoseEach(check func(*launch) *Finding) {
-	explained, suspected := map[*topo.Launch]bool{}, map[*topo.Launch]bool{}
+	causes, suspected := map[*topo.Launch]*Finding{}, map[*topo.Launch]bool{}
 	for _, f := range p.earlier {
 		for _, l := range f.Launches {
-			explained[l] = explained[l] || f.Severity == Error
+			if causes[l] == nil && f.Severity == Error {
+				causes[l] = &f
+			}
 			suspected[l] = suspected[l] || f.Severity == Warning && f.rule.aboutFailure() && f.rule.stage <= stageConnection
 		}
 	}
 	found := map[Severity][]*Finding{}
 	for _, shared := range p.launches {
 		l := *shared
-		if l.explained = explained[l.Launch]; l.explained && p.rule.yields {
+		l.cause, l.suspected = causes[l.Launch], suspected[l.Launch]
+		if l.explained = l.cause != nil; l.explained && p.rule.yields {
 			continue
 		}
 		finding := check(&l)
@@ -30,7 +33,7 @@ func (p *pass) diagnoseEach(check func(*launch) *Finding) {
 			continue
 		}
 		finding.Severity, finding.Launches = cmp.Or(finding.Severity, p.rule.Severity), []*topo.Launch{l.Launch}
-		if finding.Severity != Error && p.rule.yields && suspected[l.Launch] {
+		if finding.Severity != Error && p.rule.yields && l.suspected {
 			continue
 		}
 		if finding.Severity == Error && !l.explained {

@@ -119,8 +119,8 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 			see(harmlessAs(notice.Match.Entry()), notice.Line, true)
 		}
 	}
-	if stalled, _ := l.stalledRASCounts(); len(stalled) == 0 && len(l.rasCounts()) > 0 {
-		see(harmlessRASSkew, l.rasCounts()[0].levels[0].line, true)
+	if l.RASMoves.Seen() && len(l.graph.Waits) == 0 {
+		see(harmlessRASSkew, l.RASMoves, true)
 	}
 	for _, table := range l.Tables {
 		i := slices.IndexFunc(table.Rows, parse.Row.ShowsRounding)

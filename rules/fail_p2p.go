@@ -10,7 +10,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var _ = register(&rule{
+var p2pHang = register(&rule{
 	Doc: Doc{
 		ID: "p2p-hang", Severity: Error, Title: "Peer-to-peer transfers over PCIe do not arrive",
 		Evidence: "Every rank reaches Init COMPLETE, channels go via P2P over PCIe, nothing warns, and the first collective never ends. ACS redirection or IOMMU faults support it. From a log alone it is a suspicion.",

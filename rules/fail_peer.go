@@ -140,7 +140,7 @@ func (l *launch) lossOfPeer() parse.Line {
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "peer-died", Severity: Error, Title: "One process died, and the others report its loss",
-		Evidence: "A process ends by a signal or an exception of its own, or RAS lists it as dead, and others report a closed connection, retries exceeded or a timeout. Without its log, the peer that those errors name.",
+		Evidence: "A process ends by a signal or an exception of its own, RAS lists it as dead, or it alone left no Flight Recorder dump, and others report a closed connection, retries exceeded or a timeout. Without its log, the peer that those errors name.",
 		NotThis:  "A \"remote peer\" on the same host just after a proxy error: that is the process's own proxy thread. SIGTERM from the launcher, and SIGABRT from the watchdog. A dead rank that printed a known cause, which is reported instead.",
 		Fix:      "Debug that process, and not NCCL: its own output, just before the end, has the cause.",
 	},
@@ -150,7 +150,7 @@ var _ = register(&rule{
 func checkPeers(l *launch) *Finding {
 	deaths, loss := l.deaths(), l.lossOfPeer()
 	if len(deaths) == 0 || !loss.Seen() && !l.leavesSurvivors(deaths) {
-		return checkNamedPeer(l)
+		return cmp.Or(checkMissingDump(l), checkNamedPeer(l))
 	}
 	first := deaths[0]
 	if first.Who.Rank < 0 && first.Who.PID == 0 {

@@ -24,37 +24,6 @@ func checkOwnReports(l *launch) *Finding {
 	return cmp.Or(checkRASErrors(l), checkDiagnostics(l))
 }
 
-func checkRASErrors(l *launch) *Finding {
-	reports := l.Events[parse.EventRAS]
-	at := slices.IndexFunc(reports, func(r topo.Event) bool {
-		return matchesAnyWording(r.Text, "Missing communicator data", "Initialization error", "Asynchronous error", "have different status")
-	})
-	if at < 0 {
-		return nil
-	}
-	lines := []parse.Line{reports[at].Line}
-	var named []topo.Worker
-	for _, r := range reports[at+1:] {
-		if found := rasProcess.FindStringSubmatch(r.Text); found != nil {
-			named = append(named, l.processListed(found))
-		} else if r.Rank >= 0 {
-			named = append(named, r.Who)
-		} else if !strings.Contains(r.Text, " ranks ") || rasHeading.MatchString(r.Text) {
-			break
-		}
-		lines = append(lines, r.Line)
-	}
-	f := blame(named)
-	f.Message, f.Evidence = "RAS reports: "+excerpt(reports[at].Text), lines
-	if len(named) > 0 {
-		name, _ := nameWorkers(named)
-		f.Detail = "It names " + name + "."
-	}
-	f.Detail = sentences(f.Detail, "A job that is starting or ending shows this for a moment too.")
-	f.Confirm = "Run ncclras again in a minute. A process that stays unreachable is then listed as dead."
-	return f
-}
-
 func checkDiagnostics(l *launch) *Finding {
 	results := filter(l.Events[parse.EventDiag], func(r topo.Event) bool { return r.Quotes.Is(message.DiagnosticFinding, message.DiagnosticSkipped) })
 	if len(results) == 0 {

@@ -48,7 +48,7 @@ func (l *launch) survived(c *warn) bool {
 func leadFor(c *warn) string { return c.match.Entry().Meaning }
 
 func checkAnyFailure(l *launch) *Finding {
-	f := cmp.Or(checkUnknownError(l), checkTimeouts(l), checkBareError(l), checkApplication(l), checkStopped(l))
+	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkApplication(l), checkStopped(l))
 	if f != nil {
 		f.Detail = sentences(f.Detail, l.coverage())
 	}
@@ -86,49 +86,6 @@ func (l *launch) firstBadExit() *topo.Event {
 		}
 	}
 	return nil
-}
-
-func checkTimeouts(l *launch) *Finding {
-	timeouts := l.Events[parse.EventTimeout]
-	if len(timeouts) == 0 {
-		return nil
-	}
-	first := groupBy(timeouts, func(r topo.Event) int64 { return r.Sequence })[0][0]
-	waiting := len(groupBy(timeouts, func(r topo.Event) [2]int { return [2]int{r.Rank, r.GroupRank} }))
-	f := &Finding{Evidence: []parse.Line{first.Line}, Message: "A collective timed out, and the input cannot tell why"}
-	f.Detail = fmt.Sprintf("It has the timeout of %s, in %s. The watchdog reports the ranks that wait; the culprit is among those that report nothing, or is a link or a GPU.",
-		words.Count(waiting, "rank"), awaitedBy(first))
-	if size := l.WorldSize(); size > 1 && waiting >= size && len(groupBy(timeouts, func(r topo.Event) int64 { return r.Sequence })) == 1 {
-		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why", size, awaitedBy(first))
-		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
-	}
-	if stops := groupBy(timeouts, func(r topo.Event) int64 { return r.Sequence }); len(stops) > 1 {
-		f.Detail += fmt.Sprintf(" Others wait in %s: within one process group, that points to ranks that issue different calls.", awaitedBy(stops[1][0]))
-		f.Evidence = append(f.Evidence, stops[1][0].Line)
-	}
-	if behind, ahead := l.stuckEarlier(); behind != nil {
-		culprits := blame(workersOfEvents(behind))
-		name, count := nameWorkers(workersOfEvents(behind))
-		f.Hosts, f.Ranks, f.Evidence = culprits.Hosts, culprits.Ranks, []parse.Line{behind[0].Line, ahead.Line}
-		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(name), agree(count, "is", "are"), awaitedBy(behind[0]))
-		f.Detail = fmt.Sprintf("They wait in %s. Either the ranks made different calls there, or a GPU or a link of the one that is behind has stalled: the input cannot tell which.", awaitedBy(ahead))
-	}
-	f.Fix = "Analyse the output of all ranks together with dmesg -T from each host. If that is not enough, run again with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,NET,COLL NCCL_DEBUG_FILE=nccl.%h.%p.log on every rank."
-	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
-	return f
-}
-
-// stuckEarlier returns the minority of the one process group that times out in an earlier operation than all the rest, and one of those.
-func (l *launch) stuckEarlier() (behind []topo.Event, ahead topo.Event) {
-	groups := l.timeoutsByGroup()
-	if len(groups) != 1 {
-		return nil, topo.Event{}
-	}
-	stops := groupBy(groups[0], func(r topo.Event) int64 { return r.Sequence })
-	if len(stops) != 2 || len(stops[1]) == len(stops[0]) || stops[1][0].Sequence < 0 || stops[1][0].Sequence > stops[0][0].Sequence {
-		return nil, topo.Event{}
-	}
-	return stops[1], stops[0][0]
 }
 
 func checkBareError(l *launch) *Finding {

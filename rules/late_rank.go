@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ncclscope/ncclscope/internal/training"
+	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -13,7 +14,8 @@ var _ = register(&rule{
 		ID: "late-rank", Severity: Warning,
 		Title: "Nothing hangs, but the same ranks arrive last again and again, and the others wait",
 		Evidence: "In profiler traces or NCCL Inspector's records, a rank comes last to three or more collectives, and spends " +
-			"at least 5% of a step less in NCCL than its peers do, in three steps of four.",
+			"at least 5% of a step less in NCCL than its peers do, in three steps of four. In Flight Recorder dumps, " +
+			"it issues five or more collectives at least 25 ms after its peers, which adds up to a tenth of the time.",
 		NotThis: "Ranks that take turns at being last, a rank that is late because it waited in another group, " +
 			"and the wait in a trace's first collective, which comes of the profilers starting at different moments.",
 		Fix: "Find what the late ranks do meanwhile: loading data, logging, a larger share of the work, or a GPU that is throttled.",
@@ -25,8 +27,32 @@ var _ = register(&rule{
 				p.report(lateInTraces(recording, late))
 			}
 		}
+		for _, l := range p.launches {
+			if late := waits.FindLate(l.Launch); late != nil && !l.failed && (l.graph.Moving || len(l.graph.Causes) == 0) {
+				p.report(lateInDumps(l, late))
+			}
+		}
 	},
 })
+
+func lateInDumps(l *launch, late *waits.Lateness) Finding {
+	f := blameParticipants(late.Ranks, Warning)
+	name, count := nameParticipants(late.Ranks)
+	f.Message = fmt.Sprintf("%s %s the others waiting", capitalized(name), agree(count, "keeps", "keep"))
+	f.Detail = fmt.Sprintf("%s issued %d of %d collectives%s about %s after its peers, which is %s of the time that they span.",
+		capitalized(late.Member.Who.Name()), late.Times, late.Compared, l.inGroup(late.Group, " of "),
+		words.Duration(float64(late.By.Microseconds())), words.Share(late.Share))
+	if late.Call != nil && late.Call.Site.File != "" {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("It comes late to the %s in %s.", late.Call.Operation, nameSite(late.Call.Signature)))
+	}
+	f.Evidence = []parse.Line{late.Member.Line}
+	f.Confirm = "Record a few steps with the PyTorch profiler, which shows what the late ranks do meanwhile."
+	if late.MayBeClock {
+		f.Severity, f.Message = Note, fmt.Sprintf("%s %s late, or a host's clock is ahead", capitalized(name), agree(count, "is", "are"))
+		f.Confirm = "Compare the hosts' clocks, with chronyc tracking on each."
+	}
+	return *f
+}
 
 func lateInTraces(recording *training.Recording, late *training.Lateness) Finding {
 	they, their := agree(len(late.Ranks), "It", "They"), agree(len(late.Ranks), "its", "their")

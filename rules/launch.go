@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -21,6 +22,10 @@ type launch struct {
 	failed, troubled, finished bool
 	// explained is true where a rule that this one sees has found an error in the launch.
 	explained bool
+	// cause is the first such error, and suspected is true where such a rule has warned of a cause that it cannot prove.
+	cause     *Finding
+	suspected bool
+	graph     *waits.Graph
 }
 
 // warn is a WARN, or a framework's quotation of one or of a CUDA error.
@@ -43,7 +48,7 @@ func (s *survey) readLaunches() {
 		launches = []*topo.Launch{{Env: s.job.Env, Outcome: topo.OutcomeUnknown}}
 	}
 	for _, model := range launches {
-		l := &launch{Launch: model, survey: s, onePerHost: topo.OnePerHost(model.Processes)}
+		l := &launch{Launch: model, survey: s, onePerHost: topo.OnePerHost(model.Processes), graph: waits.Follow(model)}
 		for _, process := range l.Processes {
 			l.addWarnings(process)
 		}

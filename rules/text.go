@@ -55,3 +55,12 @@ func decimal(digits string) int {
 	number, _ := strconv.Atoi(digits)
 	return number
 }
+
+// excerpt shortens text from a log for a sentence.
+func excerpt(text string) string {
+	const most = 160
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most]) + "…"
+	}
+	return text
+}

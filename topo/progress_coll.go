@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -38,6 +39,9 @@ func (r *roster) readCollLines() {
 		r.Groups = append(r.Groups, group)
 	}
 }
+
+// Destroyed reports whether the rank closed its communicator in good order, as against aborting it.
+func (r *Rank) Destroyed() bool { return strings.Contains(r.Ended.Text, "Destroy") }
 
 func logsCalls(rank *Rank) bool { return rank.History != nil && len(rank.History.Recent) > 0 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -90,9 +89,7 @@ func (w *Wait) ComesBefore(other *Wait) bool {
 
 // Standstill is the call in which a rank's GPU is stuck.
 type Standstill struct {
-	Group  *topo.Group
-	Member topo.Progress
-	Call   *parse.Call
+	Place
 	Passed []topo.Progress // the members that have finished it; none if the GPU never started it
 }
 
@@ -100,7 +97,7 @@ type Standstill struct {
 func (g *Graph) StuckAt(p *topo.Participant) Standstill {
 	var all []Standstill
 	for _, pending := range g.state(p).pending {
-		at := Standstill{Group: pending.group, Member: pending.group.Members[pending.member], Call: pending.call}
+		at := Standstill{Place: Place{pending.group, pending.group.Members[pending.member], pending.call}}
 		for _, member := range pending.group.Members {
 			if !at.Call.IsPointToPoint() && member.Finished >= at.Call.Number {
 				at.Passed = append(at.Passed, member)

@@ -1,0 +1,171 @@
+// Package ranks shows where each rank is and whom it waits for, as a table and as a picture.
+package ranks
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/view/text"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/rules"
+)
+
+var evidenceTitles = map[string]string{
+	"dumps": "Flight Recorder dumps", "watchdog": "the watchdog's lines", "coll-lines": "COLL lines", "ras": "RAS",
+}
+
+// Title returns "16 ranks, from Flight Recorder dumps".
+func Title(progress ncclscope.Progress) string {
+	sources := make([]string, len(progress.Evidence))
+	for i, evidence := range progress.Evidence {
+		sources[i] = cmp.Or(evidenceTitles[evidence], evidence)
+	}
+	return words.Count(progress.Ranks, "rank") + ", from " + words.List(sources)
+}
+
+// Columns are the headings of Cells.
+var Columns = []string{"ranks", "hosts", "state", "group", "call", "enqueued", "finished", "waits for", "in"}
+
+// Cells returns a row as it is shown to people.
+func Cells(row ncclscope.RankRow) []string {
+	group := orBlank(row.Group)
+	if row.Groups > 1 {
+		group = fmt.Sprintf("%s ×%d", group, row.Groups)
+	}
+	awaited := ""
+	if len(row.WaitsFor) > 0 {
+		awaited = brief(row.WaitsFor, len(row.WaitsFor))
+	}
+	const mostHosts = 24
+	hosts := words.Hosts(row.Hosts)
+	if len(hosts) > mostHosts && len(row.Hosts) > 1 {
+		hosts = words.Count(len(row.Hosts), "host")
+	}
+	return []string{
+		brief(row.Ranks, row.Count), hosts, string(row.State), group, call(row),
+		orBlank(row.Enqueued), orBlank(row.Finished), awaited, orBlank(row.Site),
+	}
+}
+
+func call(row ncclscope.RankRow) string {
+	if row.Operation == nil && row.Number != nil {
+		return "collective " + orBlank(row.Number)
+	}
+	return strings.TrimSpace(orBlank(row.Operation) + " " + orBlank(row.Number))
+}
+
+func orBlank[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+func listOf(ranks []int) parse.RankList {
+	var list parse.RankList
+	for _, rank := range ranks {
+		list = list.With(rank)
+	}
+	return list
+}
+
+// brief writes ranks in a cell's width, with their count where that cannot be seen at a glance.
+func brief(ranks []int, count int) string {
+	const width, countable = 22, 8
+	list := listOf(ranks).String()
+	switch {
+	case len(ranks) == 0:
+		return words.Count(count, "rank")
+	case len(list) > width:
+		return fmt.Sprintf("%s,… (%d)", list[:max(strings.LastIndex(list[:width], ","), 0)], count)
+	case count > countable || count > len(ranks):
+		return fmt.Sprintf("%s (%d)", list, count)
+	default:
+		return list
+	}
+}
+
+// Text prints a table for each launch.
+func Text(w io.Writer, result *ncclscope.Result) error {
+	p := text.NewPrinter(w)
+	for i, progress := range result.Progress {
+		title := Title(progress)
+		if len(result.Progress) > 1 {
+			title = result.Launches[progress.Launch].Source + ": " + title
+		}
+		if i > 0 {
+			p.Printf("\n")
+		}
+		p.Printf("%s\n", p.Faint(title))
+		if cause := result.Launches[progress.Launch].Cause; cause != nil && len(result.Progress) == 1 {
+			p.Printf("%s  %s\n", p.Bold(result.Headline), p.Faint(*cause))
+		} else if progress.Moving {
+			p.Wrap(0, "The job was running when these dumps were taken, so a rank that waits here need not hang.")
+		}
+		p.Printf("\n")
+		printTable(p, progress.Rows)
+	}
+	return p.Err()
+}
+
+// printTable leaves out the columns that are empty.
+func printTable(p *text.Printer, rows []ncclscope.RankRow) {
+	table, widths := [][]string{Columns}, make([]int, len(Columns))
+	for _, row := range rows {
+		cells := Cells(row)
+		for i, cell := range cells {
+			if cell != "" {
+				widths[i] = max(widths[i], utf8.RuneCountInString(cell), len(Columns[i]))
+			}
+		}
+		table = append(table, cells)
+	}
+	for i, cells := range table {
+		var line strings.Builder
+		for k, cell := range cells {
+			if widths[k] > 0 {
+				fmt.Fprintf(&line, "%-*s  ", widths[k], cell)
+			}
+		}
+		switch line := strings.TrimRight(line.String(), " "); {
+		case i == 0:
+			p.Printf("%s\n", p.Faint(line))
+		case rows[i-1].Culprit:
+			p.Printf("%s\n", p.Severity(rules.Error, line))
+		default:
+			p.Printf("%s\n", line)
+		}
+	}
+}
+
+// CSV writes the rows of all launches, with every rank and host.
+func CSV(w io.Writer, result *ncclscope.Result) error {
+	records := [][]string{{
+		"launch", "ranks", "count", "hosts", "state", "culprit", "group", "groups", "operation", "number",
+		"enqueued", "finished", "waits_for", "site",
+	}}
+	for _, progress := range result.Progress {
+		for _, row := range progress.Rows {
+			record := []string{
+				result.Launches[progress.Launch].Source, listOf(row.Ranks).String(), strconv.Itoa(row.Count), strings.Join(row.Hosts, ","),
+				string(row.State), strconv.FormatBool(row.Culprit), orBlank(row.Group), strconv.Itoa(row.Groups),
+				orBlank(row.Operation), orBlank(row.Number), orBlank(row.Enqueued), orBlank(row.Finished),
+				listOf(row.WaitsFor).String(), orBlank(row.Site),
+			}
+			records = append(records, slices.Collect(func(yield func(string) bool) {
+				for _, cell := range record {
+					yield(words.CSVCell(cell))
+				}
+			}))
+		}
+	}
+	return csv.NewWriter(w).WriteAll(records)
+}
