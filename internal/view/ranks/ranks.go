@@ -6,7 +6,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -36,26 +35,32 @@ var Columns = []string{"ranks", "hosts", "state", "group", "call", "enqueued", "
 
 // Cells returns a row as it is shown to people.
 func Cells(row ncclscope.RankRow) []string {
-	group := orBlank(row.Group)
-	if row.Groups > 1 {
-		group = fmt.Sprintf("%s ×%d", group, row.Groups)
-	}
 	awaited := ""
 	if len(row.WaitsFor) > 0 {
 		awaited = brief(row.WaitsFor, len(row.WaitsFor))
 	}
-	const mostHosts = 24
-	hosts := words.Hosts(row.Hosts)
-	if len(hosts) > mostHosts && len(row.Hosts) > 1 {
-		hosts = words.Count(len(row.Hosts), "host")
-	}
 	return []string{
-		brief(row.Ranks, row.Count), hosts, string(row.State), group, call(row),
+		brief(row.Ranks, row.Count), hostsOf(row), string(row.State), groupOf(row), callOf(row),
 		orBlank(row.Enqueued), orBlank(row.Finished), awaited, orBlank(row.Site),
 	}
 }
 
-func call(row ncclscope.RankRow) string {
+func hostsOf(row ncclscope.RankRow) string {
+	const width = 24
+	if hosts := words.Hosts(row.Hosts); len(hosts) <= width || len(row.Hosts) == 1 {
+		return hosts
+	}
+	return words.Count(len(row.Hosts), "host")
+}
+
+func groupOf(row ncclscope.RankRow) string {
+	if row.Groups > 1 {
+		return fmt.Sprintf("%s ×%d", orBlank(row.Group), row.Groups)
+	}
+	return orBlank(row.Group)
+}
+
+func callOf(row ncclscope.RankRow) string {
 	if row.Operation == nil && row.Number != nil {
 		return "collective " + orBlank(row.Number)
 	}
@@ -160,12 +165,19 @@ func CSV(w io.Writer, result *ncclscope.Result) error {
 				orBlank(row.Operation), orBlank(row.Number), orBlank(row.Enqueued), orBlank(row.Finished),
 				listOf(row.WaitsFor).String(), orBlank(row.Site),
 			}
-			records = append(records, slices.Collect(func(yield func(string) bool) {
-				for _, cell := range record {
-					yield(words.CSVCell(cell))
-				}
-			}))
+			for i, cell := range record {
+				record[i] = inert(cell)
+			}
+			records = append(records, record)
 		}
 	}
 	return csv.NewWriter(w).WriteAll(records)
+}
+
+// inert keeps a spreadsheet from running a name from a dump as a formula.
+func inert(cell string) string {
+	if cell = words.Printable(cell); cell != "" && strings.ContainsRune("=+-@\t", rune(cell[0])) {
+		return "'" + cell
+	}
+	return cell
 }
