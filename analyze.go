@@ -22,6 +22,8 @@ type Options struct {
 	Progress io.Writer
 	// Channels, if not nil, asks for Result.Channels, which takes time in a large job.
 	Channels *ChannelSelection
+	// Ranks changes what Result.Progress lists.
+	Ranks RankSelection
 }
 
 // Analyze reads files, folders and archives, and examines the job that they
@@ -59,7 +61,7 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 }
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs. It leaves
-// the job as it is. Of the options it heeds only Channels, and it fails only if the job has no such channels.
+// the job as it is. Of the options it heeds only Channels and Ranks, and it fails only if the job has no such channels.
 func Examine(job *topo.Job, options Options) (*Result, error) {
 	// The rules' survey needs no replay and the description needs no finding, so other cores make them meanwhile.
 	var check func([]rules.Replayed, ...*training.Recording) []rules.Finding
@@ -78,6 +80,7 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 	surveying.Wait()
 	describing.Go(func() {
 		result = describeJob(job)
+		result.Progress = describeProgress(job, options.Ranks)
 		engines.addWorkloads(job, result.Communicators)
 		for _, run := range traced {
 			result.Communicators = run.addTracedWorkloads(job, result.Communicators)

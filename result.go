@@ -22,7 +22,9 @@ type Result struct {
 	Findings   []Finding   `json:"findings"`
 	Benchmarks []Benchmark `json:"benchmarks"`
 	// Training has an entry for each run that traces show.
-	Training      []Training     `json:"training"`
+	Training []Training `json:"training"`
+	// Progress has an entry for each launch that shows where its ranks are.
+	Progress      []Progress     `json:"progress"`
 	Hosts         []Host         `json:"hosts"`
 	Communicators []Communicator `json:"communicators"`
 	Topologies    []Topology     `json:"topologies"`

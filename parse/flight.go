@@ -130,4 +130,3 @@ type Frame struct {
 func (f Frame) String() string {
 	return fmt.Sprintf("%s (%s:%d)", f.Function, path.Base(f.File), f.Line)
 }
-

@@ -2,7 +2,7 @@ package parse
 
 import (
 	"cmp"
-"fmt"
+	"fmt"
 	"iter"
 	"regexp"
 	"strconv"

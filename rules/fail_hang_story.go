@@ -157,7 +157,9 @@ func (h *hang) awaiting(p *topo.Participant) *waits.Wait {
 }
 
 // lineOf returns the line that shows where a culprit stopped.
-func (h *hang) lineOf(p *topo.Participant, w *waits.Wait) parse.Line { return memberOf(p, w.For).LineOf(nil) }
+func (h *hang) lineOf(p *topo.Participant, w *waits.Wait) parse.Line {
+	return memberOf(p, w.For).LineOf(nil)
+}
 
 func lineOfWait(w *waits.Wait) parse.Line { return w.In[0].LineOf(w.Call) }
 

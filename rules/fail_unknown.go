@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )

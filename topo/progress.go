@@ -3,7 +3,7 @@ package topo
 import (
 	"cmp"
 	"slices"
-"strings"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )

@@ -69,7 +69,7 @@ beside the measured one. It needs no GPU and no network.`,
 	}
 	root.AddCommand(
 		newAnalyzeCommand(), newPredictCommand(), newPlanCommand(), newReplayCommand(), newGraphCommand(), newExplainCommand(),
-		newGateCommand(), newDiffCommand(), newReportCommand(), newCollectCommand(), newDigestCommand(),
+		newGateCommand(), newDiffCommand(), newReportCommand(), newCollectCommand(), newDigestCommand(), newRanksCommand(),
 	)
 	return root
 }

@@ -10,7 +10,7 @@ var LibraryVersion = field("library_version", Number, `\d+\.\d+(?:\.\d+)?`, "the
 var (
 	LaggingRanks = field("lagging_ranks", Number, `\d+(?:, ?\d+)*`, "the ranks that are behind, by their numbers in the process group")
 	AwaitedCall  = field("awaited_call", Number, `\d+`, "the collective that they have not reached")
-	Differences = field("differences", FreeText, "", "what differs between two ranks' calls")
+	Differences  = field("differences", FreeText, "", "what differs between two ranks' calls")
 	// PeerInKey is present where the store's key is a pair of ranks, as it is for a send or receive.
 	PeerInKey = field("peer_in_key", Number, `\d+`, "")
 	// StoreLoss is present where the wait ended because the connection to the store broke.

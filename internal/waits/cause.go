@@ -41,7 +41,6 @@ type Cause struct {
 	Direct, Indirect []*topo.Participant
 }
 
-
 // Source returns the best evidence that shows the cause.
 func (c *Cause) Source() topo.Source {
 	source := topo.NoSource

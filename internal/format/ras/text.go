@@ -130,7 +130,9 @@ func (b *textBlock) readRank(text string, line parse.Line) bool {
 func rankCount(digits string) int { return min(format.WholeNumber(digits), parse.MaxRanks) }
 
 // communicatorName gives the hash one form: the text report pads it with zeros, and JSON writes 0x before it.
-func communicatorName(hash string) string { return strings.TrimLeft(strings.TrimPrefix(hash, "0x"), "0") }
+func communicatorName(hash string) string {
+	return strings.TrimLeft(strings.TrimPrefix(hash, "0x"), "0")
+}
 
 // FromEvents turns the sentences in which a digest of format 1 holds RAS reports into records.
 func FromEvents(docs *parse.Documents) {

@@ -6,6 +6,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -30,11 +31,23 @@ func Title(progress ncclscope.Progress) string {
 	return words.Count(progress.Ranks, "rank") + ", from " + words.List(sources)
 }
 
-// Columns are the headings of Cells.
-var Columns = []string{"ranks", "hosts", "state", "group", "call", "enqueued", "finished", "waits for", "in"}
+// Table returns rows as they are shown to people, without the columns that are empty.
+func Table(rows []ncclscope.RankRow) (headings []string, cells [][]string) {
+	table := [][]string{{"ranks", "hosts", "state", "group", "call", "enqueued", "finished", "waits for", "in"}}
+	for _, row := range rows {
+		table = append(table, cellsOf(row))
+	}
+	for column := len(table[0]) - 1; column >= 0; column-- {
+		if !slices.ContainsFunc(table[1:], func(cells []string) bool { return cells[column] != "" }) {
+			for i := range table {
+				table[i] = slices.Delete(table[i], column, column+1)
+			}
+		}
+	}
+	return table[0], table[1:]
+}
 
-// Cells returns a row as it is shown to people.
-func Cells(row ncclscope.RankRow) []string {
+func cellsOf(row ncclscope.RankRow) []string {
 	awaited := ""
 	if len(row.WaitsFor) > 0 {
 		awaited = brief(row.WaitsFor, len(row.WaitsFor))
@@ -121,24 +134,18 @@ func Text(w io.Writer, result *ncclscope.Result) error {
 	return p.Err()
 }
 
-// printTable leaves out the columns that are empty.
 func printTable(p *text.Printer, rows []ncclscope.RankRow) {
-	table, widths := [][]string{Columns}, make([]int, len(Columns))
-	for _, row := range rows {
-		cells := Cells(row)
+	headings, body := Table(rows)
+	table, widths := append([][]string{headings}, body...), make([]int, len(headings))
+	for _, cells := range table {
 		for i, cell := range cells {
-			if cell != "" {
-				widths[i] = max(widths[i], utf8.RuneCountInString(cell), len(Columns[i]))
-			}
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
 		}
-		table = append(table, cells)
 	}
 	for i, cells := range table {
 		var line strings.Builder
 		for k, cell := range cells {
-			if widths[k] > 0 {
-				fmt.Fprintf(&line, "%-*s  ", widths[k], cell)
-			}
+			fmt.Fprintf(&line, "%-*s  ", widths[k], cell)
 		}
 		switch line := strings.TrimRight(line.String(), " "); {
 		case i == 0:

@@ -31,6 +31,7 @@ type section struct {
 func (p *page) sections() []section {
 	return slices.DeleteFunc([]section{
 		{"findings", "Findings", len(p.Findings) > 0},
+		{"ranks", "Who waits for whom", len(p.Waits()) > 0},
 		{"training", "Training", len(p.Result.Training) > 0},
 		{"bandwidth", "Bandwidth", len(p.Benchmarks) > 0},
 		{"notes", "Notes", len(p.Notes) > 0},
