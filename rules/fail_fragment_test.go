@@ -30,7 +30,7 @@ func TestFragments(t *testing.T) {
 		{name: "an SXid that is not", log: hang + sxid + "Non-fatal, Link 30 RX Short Error Rate\n", want: []want{unknown}},
 		{name: "a transfer that the peer refuses", log: three[0].completion(three[1], 10, ""), want: []want{{rule: "unexplained-failure", severity: Error, says: "The peer's NIC refused"}}},
 		{name: "one rank is stuck an operation earlier", log: each(three, func(a actor) string { return a.timesOut(41-a.rank/2, "ALLREDUCE", 8) }),
-			want: []want{{rule: "unexplained-failure", ranks: []int{2}, says: "which the others have passed"}}},
+			want: []want{{rule: "gpu-stuck", ranks: []int{2}, says: "which the others have passed"}}},
 		{name: "IMEX before NCCL checked for it", want: []want{{rule: "mnnvl-imex", hosts: []string{"oak1"}}},
 			log: three[0].info("MNNVL 1 cliqueId 7ffe cliqueSize 8 cliqueRank 0 ") + refused},
 		{name: "the same failure without MNNVL", log: refused, want: []want{{rule: "unknown-warning"}}},

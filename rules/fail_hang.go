@@ -112,7 +112,9 @@ func (h *hang) whyAbsent(w *waits.Wait) string {
 	case member.Source == topo.FromCollLines && len(member.Calls) > 0:
 		last := &member.Calls[len(member.Calls)-1]
 		why = fmt.Sprintf("The COLL lines of %s end with %s.", first.Worker, nameCall(w.Group, member, last))
-	case member.Source == topo.FromWatchdog && !w.Group.Unnumbered:
+	case member.Line == h.FirstEvent(parse.EventDesync):
+		why = "PyTorch says so itself, from what each rank has told it."
+	case member.Source == topo.FromWatchdog && !w.Group.Unnumbered && first.Known():
 		why = fmt.Sprintf("The last that %s enqueued was %d.", first.Worker, member.Enqueued)
 	}
 	if member.Source >= topo.FromWatchdog && len(w.For) > len(w.In)+len(w.Unplaced) && len(w.For) == len(h.Culprits) && !w.Group.Partial {
@@ -160,7 +162,10 @@ func checkStuckGPU(l *launch) *Finding {
 	f.Detail = sentences(f.Detail, h.victims(), h.unaccounted())
 	f.Confirm = "Analyse these files again together with dmesg -T from that host."
 	if h.source != topo.FromDump {
-		f.Detail = sentences(f.Detail, "A stalled link looks the same, and so can ranks that made different calls there.")
+		at := l.graph.StuckAt(h.Culprits[0])
+		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(h.name()), h.agree("is", "are"),
+			nameCall(at.Group, at.Member, at.Call))
+		f.Detail = sentences(h.victims(), "Its GPU or one of its links has stalled. Ranks that made different calls there can look the same.")
 		f.Confirm = l.dumpAdvice()
 	}
 	return h.placed(f)
@@ -220,8 +225,7 @@ func checkDeadlock(l *launch) *Finding {
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "transport-stall", Severity: Error, Title: "All ranks of a group are inside one operation, and it does not end",
-		Evidence: "Every member of a group has made the same call and has nothing unfinished before it, by Flight Recorder dumps " +
-			"or because all of a known number of ranks time out in it.",
+		Evidence: "Flight Recorder dumps show that every member of a group has made the same call, and has nothing unfinished before it.",
 		NotThis: "A group of which some ranks are unaccounted for. A first collective over PCIe peer-to-peer (p2p-hang). " +
 			"Dumps of a job that is running.",
 		Fix: "Look at the network and the GPUs, and not at the order of calls: read dmesg -T on the group's hosts for an Xid or " +
@@ -232,7 +236,7 @@ var _ = register(&rule{
 
 func checkStall(l *launch) *Finding {
 	h := l.hang(waits.Stalled)
-	if h == nil || h.source != topo.FromDump && l.firstSeriousWarn() != nil {
+	if h == nil || h.source != topo.FromDump {
 		return nil
 	}
 	w := h.Waits[0]
@@ -258,9 +262,7 @@ func checkStall(l *launch) *Finding {
 		f.Detail = sentences(f.Detail, "A GPU that is stuck in an earlier kernel looks the same.")
 		f.Confirm = "Run again with TORCH_NCCL_ENABLE_TIMING=1. The dumps then show whose GPU has started the operation."
 	}
-	if h.source != topo.FromDump {
-		f.Confirm = sentences(l.dumpAdvice(), "With TORCH_NCCL_ENABLE_TIMING=1 they show whose GPU has started the operation.")
-	} else if f.Severity != Error {
+	if f.Severity != Error {
 		f.Detail = sentences(f.Detail, "So do dumps that were taken of a running job: pass the job's output too, which shows a timeout.")
 	}
 	return h.placed(f)

@@ -218,11 +218,8 @@ func (h *hang) victims() string {
 		return ""
 	}
 	text := fmt.Sprintf("%s %s for %s", capitalized(nameRanks(h.Direct)), agree(direct, "waits", "wait"), h.agree("it", "them"))
-	switch {
-	case len(h.Waits) == 1 && h.Kind != waits.Stuck:
+	if len(h.Waits) == 1 && h.Kind != waits.Stuck {
 		text += " there"
-	case len(h.Culprits) == 1 && len(h.Waits) > 1:
-		text += " in " + words.Count(len(h.Waits), "operation")
 	}
 	if indirect > 0 {
 		text += fmt.Sprintf(", and %d more %s behind %s", indirect, agree(indirect, "waits", "wait"), agree(direct, "that one", "those"))
@@ -339,6 +336,10 @@ func unexplainedTimeouts(l *launch) *Finding {
 			"stopped before its own timeout, or if its output is missing.", agree(len(silent), "rank ", "ranks ")+words.Ranks(silent))
 	}
 	f.Detail = sentences(f.Detail, suspects)
+	if stalled := l.graph.Cause(waits.Stalled); stalled != nil && len(stalled.Waits) == 1 {
+		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why", len(stalled.Direct), l.nameWait(stalled.Waits[0]))
+		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
+	}
 	f.Fix = sentences("Analyse the output of all ranks together, with dmesg -T from each host.", l.dumpAdvice())
 	f.Confirm = "While the job hangs, run ncclras on one of its nodes (NCCL 2.24 or later) twice, a minute apart."
 	return f

@@ -44,7 +44,7 @@ func TestSequences(t *testing.T) {
 	lagging := ready + each(four, func(a actor) string { return issuing(a, 9-a.rank/3, 1) })
 	runScenarios(t, []scenario{
 		{name: "one rank calls another collective", log: diverging(300, 1), want: []want{{rule: "collective-mismatch", hosts: []string{"oak2"}, ranks: []int{3}, says: "opCount 12c"}}},
-		{name: "the counter stays 0", log: diverging(300, 0), want: []want{{rule: "collective-mismatch", ranks: []int{3}, says: "Broadcast of 7 elements"}}},
+		{name: "the counter stays 0", log: diverging(300, 0), want: []want{{rule: "collective-mismatch", ranks: []int{3}, says: "broadcast of 7 elements"}}},
 		{
 			name: "the difference is long before the end",
 			log: torchError + strings.Replace(ready+each(four, func(a actor) string { return issuing(a, 300, 1) }),
@@ -54,7 +54,7 @@ func TestSequences(t *testing.T) {
 		{
 			name: "a fragment whose counter stays 0",
 			log:  each(four, func(a actor) string { return issuing(a, 2, 0) + a.calls("AllGather", 0, 16+a.rank/3) }) + torchError,
-			want: []want{{rule: "collective-mismatch", hosts: []string{"oak2"}, says: "AllGather of 17 elements"}},
+			want: []want{{rule: "collective-mismatch", hosts: []string{"oak2"}, says: "all_gather of 17 elements"}},
 		},
 		{
 			name: "a line is lost",
@@ -67,7 +67,7 @@ func TestSequences(t *testing.T) {
 		{
 			name: "the watchdog shows different sizes",
 			log:  ready + waiting(four[0], four[2], four[3]) + four[1].timesOut(812, "ALLREDUCE", 65),
-			want: []want{{rule: "collective-mismatch", ranks: []int{1}, says: "ALLREDUCE of 65 elements"}},
+			want: []want{{rule: "collective-mismatch", ranks: []int{1}, says: "all_reduce of 65 elements"}},
 		},
 		{
 			name: "the sizes of an all-to-all may differ",
@@ -77,7 +77,7 @@ func TestSequences(t *testing.T) {
 		{
 			name: "two process groups",
 			log:  ready + waiting(four[:2]...) + strings.ReplaceAll(four[2].timesOut(812, "BROADCAST", 1)+four[3].timesOut(812, "BROADCAST", 1), "PG GUID 0(default_pg)", "PG GUID 5"),
-			want: []want{{rule: "unexplained-failure"}},
+			want: []want{{rule: "deadlock", ranks: []int{0, 1, 2, 3}, says: "cannot tell which"}},
 		},
 		{
 			name: "PyTorch's own check",
@@ -88,10 +88,10 @@ func TestSequences(t *testing.T) {
 		{
 			name: "RAS shows one collective for another",
 			log:  rasReport(append(rasLag("AllReduce", 40, 39), rasLag("Broadcast", 5, 6)...)...),
-			want: []want{{rule: "collective-mismatch", ranks: []int{2}, says: "called Broadcast where the others called AllReduce"}},
+			want: []want{{rule: "collective-mismatch", ranks: []int{2}, says: "called broadcast where the others called all_reduce"}},
 		},
 
-		{name: "one rank is silent", log: ready + waiting(four[0], four[1], four[3]), want: []want{{rule: "straggler", hosts: []string{"oak2"}, ranks: []int{2}, says: "operation 812"}}},
+		{name: "one rank is silent", log: ready + waiting(four[0], four[1], four[3]), want: []want{{rule: "straggler", hosts: []string{"oak2"}, ranks: []int{2}, says: "all_reduce 812"}}},
 		{name: "rank 0 is silent, without NCCL_DEBUG", log: waiting(four[1:]...), want: []want{{rule: "straggler", ranks: []int{0}}}},
 		{
 			name: "one rank has enqueued less",
@@ -105,7 +105,7 @@ func TestSequences(t *testing.T) {
 			log: each(four[1:], func(a actor) string {
 				return fmt.Sprintf("[E ProcessGroupNCCL.cpp:566] [Rank %d] Watchdog caught collective operation timeout: WorkNCCL(OpType=BROADCAST, Timeout(ms)=1800000)\n", a.rank)
 			}),
-			want: []want{{rule: "straggler", ranks: []int{0}, says: "never reached the BROADCAST"}},
+			want: []want{{rule: "straggler", ranks: []int{0}, says: "never called the broadcast"}},
 		},
 		{name: "COLL lines end early", log: lagging + timeLimit, want: []want{{rule: "straggler", severity: Warning, ranks: []int{3}}}},
 		{name: "COLL lines are cut", log: lagging, want: []want{{rule: "straggler", severity: Note}}},

@@ -192,7 +192,7 @@ func TestGPUFault(t *testing.T) {
 		return map[string]string{"dmesg.txt": "[Sat Apr " + day + " 09:05:00 2025] NVRM: Xid (PCI:0000:" + bus + ":00): " + rest + "\n"}
 	}
 	const offTheBus = "79, pid=1, GPU has fallen off the bus."
-	allWait := want{rule: "unexplained-failure", says: "All 4 ranks wait in operation 5000"}
+	allWait := want{rule: "unexplained-failure", says: "All 4 ranks wait in all_reduce 5000"}
 	runScenarios(t, []scenario{
 		{
 			name: "ECC error",

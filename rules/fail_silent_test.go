@@ -46,11 +46,11 @@ func TestRanksThatPyTorchNames(t *testing.T) {
 	const lagging = "\t     [2] finished collective #11, but didn't join collective #12 (count from 1)\n"
 	runScenarios(t, []scenario{
 		{name: "a desync report", log: each(job, actor.ready) + job[0].timesOut(12, "ALLREDUCE", 64) + lagging,
-			want: []want{{rule: "straggler", hosts: []string{"oak1"}, ranks: []int{2}, says: "operation 12"}}},
+			want: []want{{rule: "straggler", hosts: []string{"oak1"}, ranks: []int{2}, says: "all_reduce 12"}}},
 		{name: "a desync report of a subgroup", log: each(job, actor.ready) + each(job, actor.joinsHalf) + job[4].timesOutIn(2, 0) + lagging,
 			want: []want{{rule: "straggler", hosts: []string{"oak2"}, ranks: []int{6}}}},
 		{name: "a desync report of an unknown subgroup", log: job[4].timesOutIn(2, 0) + lagging,
-			want: []want{{rule: "straggler", ranks: []int{}, says: "Part of a process group"}}},
+			want: []want{{rule: "straggler", ranks: []int{}, says: "1 rank never called all_reduce 12 of group 2"}}},
 		{name: "a monitored barrier", log: job[0].prints("RuntimeError: [Rank 0]: Ranks 3, 5 failed to pass monitoredBarrier in 9000 ms"),
 			want: []want{{rule: "straggler", ranks: []int{3, 5}}}},
 		{name: "a rendezvous", log: "torch.distributed.DistStoreError: Timed out after 301 seconds waiting for clients. 5/6 clients joined.\n",

@@ -20,12 +20,12 @@ var (
 		Meaning:  "The frames that follow are of the call in which this rank waited. The Flight Recorder is on, so there may be dumps.",
 	})
 	DumpWritten = define(Entry{
-		ID: "dump-written", Part: PyTorch, Event: EventRecorder,
+		ID: "recorder-dump-written", Part: PyTorch, Event: EventRecorder,
 		Wordings: []string{"Finished writing {NCCLPG|Flight Recorder} debug info to {dump_path}"},
 		Meaning:  "This rank has written its Flight Recorder dump. Those of all ranks together show who waits for whom.",
 	})
 	DumpNotWritten = define(Entry{
-		ID: "dump-not-written", Part: PyTorch, Event: EventRecorder, Effect: Echo,
+		ID: "recorder-dump-not-written", Part: PyTorch, Event: EventRecorder, Effect: Echo,
 		Wordings: []string{"Error opening file for writing {NCCLPG|Flight Recorder} debug info: {dump_path}"},
 		Meaning:  "This rank could not write its Flight Recorder dump: the folder does not exist, or may not be written to.",
 	})

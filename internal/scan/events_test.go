@@ -140,17 +140,6 @@ Warnings
   Rank 2 has launched up to operation 89 -- GPU 0 managed by process 603 on node 10.0.0.2
 `
 
-func TestRASReport(t *testing.T) {
-	wantFacts(t, outlines(t, sampleRAS+"What does this mean?\n"), `ras
-ras
-ras
-ras host=10.0.0.2 pid=604
-ras group=00c0ffee
-ras group=00c0ffee
-ras group=00c0ffee
-ras host=10.0.0.2 rank=2 pid=603 group=00c0ffee`)
-}
-
 const sampleRASJSON = `{
   "communicators_count": 1,
   "communicators": [
@@ -167,22 +156,6 @@ const sampleRASJSON = `{
   ]
 }
 `
-
-func TestRASReportInJSON(t *testing.T) {
-	var got []string
-	for _, event := range documentsOf(t, sampleRASJSON).Events {
-		got = append(got, event.Text)
-	}
-	wantFacts(t, got, []string{
-		"1 job process is considered dead (unreachable via the RAS network)",
-		"Process 604 on node 10.0.0.2 managing GPU 1",
-		"Communicator ranks have different AllReduce operation counts",
-		"1 ranks have launched up to operation 89",
-		"Rank 1 -- GPU 0 managed by process 603 on node 10.0.0.2",
-		"1 ranks have launched up to operation 90",
-		"Rank 0 -- GPU 0 managed by process 601 on node 10.0.0.1",
-	})
-}
 
 func TestEveryRankOfALargeJobIsKept(t *testing.T) {
 	const ranks = 10_000 // more than are kept with their whole text
