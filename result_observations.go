@@ -41,6 +41,7 @@ const (
 	SubjectNVLS        Subject = "nvls"
 	SubjectValidation  Subject = "validation" // whether nccl-tests checked its results
 	SubjectVariable    Subject = "variable"
+	SubjectEnvironment Subject = "environment" // "listed" on the hosts whose variables an input lists
 )
 
 // observer gathers observations, each value once.
@@ -175,6 +176,9 @@ func (o *observer) listings(input *topo.Input) {
 	}
 	for _, setting := range input.Documents.Settings {
 		o.variable(setting.Name, setting.Value, host, setting.Line)
+	}
+	if host != "" && len(input.Documents.Settings) > 0 {
+		o.add(SubjectEnvironment, "", "listed", host, parse.Line{})
 	}
 }
 

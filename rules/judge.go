@@ -86,7 +86,7 @@ func (j judgement) withShortfall(verdict Verdict, at replay.Outcome) Verdict {
 		verdict.Reason = "The peak is as expected, but the table " + gives + ". Repeat the run to see whether that dip stays."
 	default:
 		verdict.Standing, verdict.Row = Slow, part.Row
-		verdict.Reason = "The table " + gives + ", whatever its best figure is."
+		verdict.Reason = "The table " + gives + "."
 	}
 	return verdict
 }

@@ -153,7 +153,7 @@ func (u unevenness) slowHalf() *Shortfall {
 		if len(own) == 1 {
 			return shortfallAt(ExtentDip, halfNames[half]+" at "+words.Size(best.bytes), best)
 		}
-		return shortfallAt(ExtentHalf, halfNames[half]+" at best", best)
+		return shortfallAt(ExtentHalf, halfNames[half]+" at "+words.Size(best.bytes)+", the best of that half", best)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func TestTheVerdictCoversTheTable(t *testing.T) {
 	}{
 		{"one noisy cell", []float64{1, 1, 1, 1, 0.1, 1, 1, 1}, sound, Normal, "", "100%"},
 		{"a noisy last cell", []float64{1, 1, 1, 1, 1, 1, 1, 0.1}, sound, Normal, "", "100%"},
-		{"a slow half", sound, slices.Repeat([]float64{0.7}, 8), Slow, ExtentHalf, "in place at best"},
+		{"a slow half", sound, slices.Repeat([]float64{0.7}, 8), Slow, ExtentHalf, "in place at 8 GiB, the best of that half"},
 		{"two cells at a third", []float64{1, 1, 1, 0.3, 0.3, 1, 1, 1}, sound, Slow, ExtentStretch, "out of place at 1 GiB, the last of 2"},
 		{"three rows at half", []float64{1, 1, 0.5, 0.5, 0.5, 1, 1, 1}, nil, Slow, ExtentStretch, "3 slow sizes from 256 MiB"},
 		{"two rows at 60%", []float64{1, 1, 0.6, 0.6, 1, 1, 1, 1}, nil, SlightlyLow, ExtentDip, "whether that dip stays"},

@@ -85,11 +85,11 @@ func (t slowTable) measured() float64 {
 
 func (t slowTable) share() float64 { return t.measured() / t.Outcomes[t.Row].BusBandwidth }
 
-// isCliff reports whether what falls short is a fall from a smaller size, of which the rules on cliffs say more.
+// isCliff reports whether what falls short is a fall from a smaller size or the climb back, of which the rules on cliffs say more.
 func (t slowTable) isCliff() bool {
 	fall, found := deepestCliff(t.Benchmark)
 	part := t.part()
-	return found && part != nil && part.FirstRow <= fall.fallen.last().row && fall.fallen[0].row <= part.Row
+	return found && part != nil && part.FirstRow <= fall.fallen.last().row+1 && fall.fallen[0].row <= part.Row
 }
 
 func (t slowTable) describe() Finding {

@@ -111,3 +111,13 @@ func TestAResultOfFormat1Compares(t *testing.T) {
 		wantHeadline(t, saved, fresh, want)
 	}
 }
+
+func TestAVariableThatOneCollectedHostLost(t *testing.T) {
+	collected := func(hosts ...string) *ncclscope.Result {
+		return &ncclscope.Result{Variables: map[string]string{"NCCL_IB_TC": "96"}, Observations: []ncclscope.Observation{
+			{Subject: ncclscope.SubjectEnvironment, Value: "listed", Hosts: []string{"n1", "n2"}},
+			{Subject: ncclscope.SubjectVariable, Name: "NCCL_IB_TC", Value: "96", Hosts: hosts},
+		}}
+	}
+	wantHeadline(t, collected("n1", "n2"), collected("n1"), "NCCL_IB_TC: 96 → 96, but not set on n2")
+}

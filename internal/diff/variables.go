@@ -29,41 +29,56 @@ func LogsVariables(r *ncclscope.Result) bool {
 
 // environment is what a run shows of its variables.
 type environment struct {
-	// hosts holds, by name and value, the hosts that have it. The job as a whole is the host "".
-	hosts map[string]map[string][]string
-	// logging holds the hosts whose logs name each variable that NCCL read.
-	logging []string
-	// listed is true where a listing or a command line shows variables, and complete where it would show any.
+	variables map[string]*variable
+	// logging holds the hosts whose logs name each variable that NCCL read, and listing those whose variables an input lists.
+	logging, listing []string
+	// listed is true where a listing or a command line shows variables, and complete where any that is set would show.
 	listed, complete bool
 }
 
-func environmentOf(r *ncclscope.Result) environment {
-	e := environment{hosts: map[string]map[string][]string{}}
-	add := func(name, value string, hosts ...string) {
-		if value = cmp.Or(value, `""`); e.hosts[name] == nil {
-			e.hosts[name] = map[string][]string{}
-		}
-		e.hosts[name][value] = append(e.hosts[name][value], hosts...)
+// variable is where one variable stands in a run.
+type variable struct {
+	logged bool
+	values map[string]bool
+	hosts  map[string]bool // "" for the job as a whole
+}
+
+func (e *environment) add(name, value string, logged bool, hosts ...string) {
+	v := e.variables[name]
+	if v == nil {
+		v = &variable{logged: logged, values: map[string]bool{}, hosts: map[string]bool{}}
+		e.variables[name] = v
 	}
-	logs := LogsVariables(r)
+	// What NCCL logs is what it took, so other places count only where no log shows the variable.
+	if v.logged && !logged {
+		return
+	}
+	v.values[cmp.Or(value, `""`)], v.hosts[""] = true, v.hosts[""] || len(hosts) == 0
+	for _, host := range hosts {
+		v.hosts[host] = true
+	}
+}
+
+func environmentOf(r *ncclscope.Result) *environment {
+	e, logs := &environment{variables: map[string]*variable{}}, LogsVariables(r)
 	for _, host := range r.Hosts {
 		if logs && (host.Logged || len(host.Variables) > 0) {
 			e.logging = append(e.logging, host.Name)
 		}
 		for name, value := range host.Variables {
-			add(name, value, host.Name)
+			e.add(name, value, true, host.Name)
 		}
 	}
-	// What NCCL logs is what it took, so the other places count only for the variables that no log shows.
-	logged := maps.Clone(e.hosts)
 	for _, o := range r.Observations {
-		if o.Subject == ncclscope.SubjectVariable && logged[o.Name] == nil {
-			add(o.Name, o.Value, "")
+		if o.Subject == ncclscope.SubjectVariable {
+			e.add(o.Name, o.Value, false, o.Hosts...)
+		} else if o.Subject == ncclscope.SubjectEnvironment {
+			e.listing = o.Hosts
 		}
 	}
 	for name, value := range r.Variables {
-		if e.hosts[name] == nil {
-			add(name, value, "")
+		if e.variables[name] == nil {
+			e.add(name, value, false)
 		}
 	}
 	for _, input := range r.Inputs {
@@ -72,42 +87,31 @@ func environmentOf(r *ncclscope.Result) environment {
 			e.listed, e.complete = true, e.complete || !strings.HasSuffix(input.Path, ".conf")
 		}
 	}
-	for _, b := range r.Benchmarks {
-		e.listed = e.listed || b.Command
-	}
-	e.complete = e.complete || logs || !hasLog(r) && len(r.Benchmarks) == 0 && len(e.hosts) > 0
+	e.listed = e.listed || slices.ContainsFunc(r.Benchmarks, func(b ncclscope.Benchmark) bool { return b.Command })
+	noRun := !hasLog(r) && len(r.Benchmarks) == 0
+	e.complete = e.complete || logs || noRun && len(e.variables) > 0
 	return e
 }
 
-// lacking returns the hosts whose logs do not show a variable that other hosts' logs do.
-func (e environment) lacking(name string) []string {
-	has := map[string]bool{}
-	for _, hosts := range e.hosts[name] {
-		for _, host := range hosts {
-			has[host] = true
-		}
+// lacking returns the hosts that do not show a variable which others show, and how many hosts could show it.
+func (e *environment) lacking(name string) (hosts []string, of int) {
+	v := e.variables[name]
+	if v == nil {
+		return nil, 0
 	}
-	if len(has) == 0 || has[""] {
-		return nil
+	all := e.listing
+	if v.logged {
+		all = e.logging
 	}
-	return slices.DeleteFunc(slices.Clone(e.logging), func(host string) bool { return has[host] })
-}
-
-// isOnlyListed reports whether a variable stands in a listing or on a command line, and in no log.
-func (e environment) isOnlyListed(name string) bool {
-	for _, hosts := range e.hosts[name] {
-		return slices.Contains(hosts, "")
-	}
-	return false
+	return slices.DeleteFunc(slices.Clone(all), func(host string) bool { return v.hosts[host] || v.hosts[""] }), len(all)
 }
 
 // value words a variable without host names, which are no difference. It is empty where that cannot be told.
-func (e environment) value(name string, other environment) string {
-	values := slices.Sorted(maps.Keys(e.hosts[name]))
-	switch {
-	case len(values) > 0:
-		return strings.Join(values, " or ")
-	case e.complete, e.listed && other.listed && other.isOnlyListed(name):
+func (e *environment) value(name string, other *environment) string {
+	switch v := e.variables[name]; {
+	case v != nil:
+		return strings.Join(slices.Sorted(maps.Keys(v.values)), " or ")
+	case e.complete, e.listed && other.listed && !other.variables[name].logged:
 		return notSet
 	}
 	return ""
@@ -116,8 +120,13 @@ func (e environment) value(name string, other environment) string {
 // compareVariables lists first the variables that were set or unset, which is the usual way to change a job.
 func (c *Comparison) compareVariables(a, b *ncclscope.Result) {
 	inA, inB := environmentOf(a), environmentOf(b)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(inA.hosts)), maps.Keys(inB.hosts))
-	inBoth := func(name string) int { return min(1, len(inA.hosts[name]), len(inB.hosts[name])) }
+	names := slices.AppendSeq(slices.Collect(maps.Keys(inA.variables)), maps.Keys(inB.variables))
+	inBoth := func(name string) int {
+		if inA.variables[name] == nil || inB.variables[name] == nil {
+			return 0
+		}
+		return 1
+	}
 	slices.SortFunc(names, func(x, y string) int { return cmp.Or(cmp.Compare(inBoth(x), inBoth(y)), cmp.Compare(x, y)) })
 	for _, name := range slices.Compact(names) {
 		if Incidental(name) {
@@ -126,8 +135,9 @@ func (c *Comparison) compareVariables(a, b *ncclscope.Result) {
 		valueA, valueB := inA.value(name, inB), inB.value(name, inA)
 		// Some variables are logged by one rank alone, so hosts that lack one count only where no host did before,
 		// or where there are as many hosts as before.
-		lackA, lackB := inA.lacking(name), inB.lacking(name)
-		likeHosts := len(inA.logging) == len(inB.logging) || min(len(lackA), len(lackB)) == 0 && min(len(inA.logging), len(inB.logging)) > 1
+		lackA, hostsA := inA.lacking(name)
+		lackB, hostsB := inB.lacking(name)
+		likeHosts := hostsA == hostsB || min(len(lackA), len(lackB)) == 0 && min(hostsA, hostsB) > 1
 		if len(lackA) != len(lackB) && likeHosts {
 			valueA, valueB = valueA+butNotOn(lackA), valueB+butNotOn(lackB)
 		}

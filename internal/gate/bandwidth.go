@@ -14,15 +14,15 @@ import (
 func (j *judge) checkBandwidth() {
 	asConfigured := j.costsAreWaived()
 	served := make([]bool, len(j.Policy.floors))
-	reach := reachOf(j.result)
+	reach := largestSizesOf(j.result)
 	for _, b := range j.result.Benchmarks {
 		if len(b.Rows) == 0 {
 			continue
 		}
-		readings := readingsOf(b, asConfigured)
-		blocked, isBlocked := j.whyUndecided(b, readings)
+		rows := measuredRows(b, asConfigured)
+		blocked, isBlocked := j.whyUndecided(b, rows)
 		if !isBlocked {
-			j.checkTable(b, readings, reach, served)
+			j.checkTable(b, rows, reach, served)
 			continue
 		}
 		if reach.endsSweep(b) {
@@ -41,18 +41,18 @@ func (j *judge) checkBandwidth() {
 
 // checkTable applies the policy's floors, marking those that serve, and the verdict. A floor replaces only the
 // verdict on the plateau: a part of the table that falls short beside it fails all the same.
-func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, reach reach, served []bool) {
+func (j *judge) checkTable(b ncclscope.Benchmark, rows []measuredRow, reach largestSizes, served []bool) {
 	verdict := j.verdictOn(b)
-	key, replaced := keyReading(b, readings), false
-	ends, short := reach.endsSweep(b), onlyLatency(b, readings)
+	key, replaced := keyRow(b, rows), false
+	ends, short := reach.endsSweep(b), onlyLatency(b, rows)
 	for i, f := range j.Policy.floors {
-		if covered := f.covered(b, readings, key); len(covered) > 0 && (ends && !short || f.sizes() != "") {
+		if covered := f.covered(b, rows, key); len(covered) > 0 && (ends && !short || f.sizes() != "") {
 			served[i], replaced = true, replaced || slices.Contains(covered, key)
 			j.addBandwidth(b, f.check(b, covered))
 		}
 	}
 	if part := verdict.Shortfall; part != nil && !short {
-		check := checkShortfall(b, verdict, readings)
+		check := checkShortfall(b, verdict, rows)
 		if check.Status == Failed || ends {
 			j.addBandwidth(b, check)
 		}
@@ -65,11 +65,11 @@ func (j *judge) checkTable(b ncclscope.Benchmark, readings []reading, reach reac
 	case ends && short:
 		j.addBandwidth(b, Check{
 			Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: longSweep,
-			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b), words.Size(largest(readings).bytes)),
+			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b), words.Size(largest(rows).bytes)),
 		})
 	case replaced:
 	case ends || verdict.Standing == rules.Slow:
-		j.addBandwidth(b, j.checkPlateau(b, verdict, readings, key))
+		j.addBandwidth(b, j.checkPlateau(b, verdict, rows, key))
 	}
 }
 
@@ -82,9 +82,9 @@ func (j *judge) verdictOn(b ncclscope.Benchmark) ncclscope.Verdict {
 	return *b.Healthy
 }
 
-func checkShortfall(b ncclscope.Benchmark, verdict ncclscope.Verdict, readings []reading) Check {
+func checkShortfall(b ncclscope.Benchmark, verdict ncclscope.Verdict, rows []measuredRow) Check {
 	part := verdict.Shortfall
-	at := readingOf(readings, part.Row)
+	at := rowAt(rows, part.Row)
 	check := Check{
 		Status: Failed, Evidence: rowEvidence(b, part.Row),
 		Message: fmt.Sprintf("%s gives %s GB/s %s, where a healthy run reaches %s or more",
@@ -101,8 +101,8 @@ func checkShortfall(b ncclscope.Benchmark, verdict ncclscope.Verdict, readings [
 }
 
 // checkPlateau turns the verdict on a table's plateau into a check.
-func (j *judge) checkPlateau(b ncclscope.Benchmark, verdict ncclscope.Verdict, readings []reading, key reading) Check {
-	peak := slices.MaxFunc(readings, func(a, b reading) int { return cmp.Compare(a.measured, b.measured) })
+func (j *judge) checkPlateau(b ncclscope.Benchmark, verdict ncclscope.Verdict, rows []measuredRow, key measuredRow) Check {
+	peak := slices.MaxFunc(rows, func(a, b measuredRow) int { return cmp.Compare(a.measured, b.measured) })
 	at := key
 	if verdict.Standing == rules.Normal && key.measured < key.low && peak.measured >= key.low {
 		at = peak
@@ -167,8 +167,16 @@ func (j *judge) costlyFinding() *ncclscope.Finding {
 // slownessAdvice names the next measurement, for a low figure that no fault explains.
 func (j *judge) slownessAdvice() string {
 	for _, f := range j.result.Findings {
+		if f.Kind == rules.KindShortfall && f.CausedBy != nil {
+			return "Fix " + *f.CausedBy + " first."
+		}
 		if f.Kind == rules.KindShortfall {
 			return "The inputs show no cause (" + slowRule + "). " + f.Fix
+		}
+	}
+	for _, f := range j.result.Findings {
+		if f.Kind == rules.KindCurve && f.Severity != rules.Note {
+			return "See " + f.Rule + ". If this fleet is known to be sound with it, waive " + slowRule + "."
 		}
 	}
 	return "Repeat the run on idle nodes. If this fleet is known to be sound at this figure, set min-share in a policy."
@@ -185,11 +193,11 @@ const (
 )
 
 // whyUndecided returns a check if the table cannot be held against an expectation.
-func (j *judge) whyUndecided(b ncclscope.Benchmark, readings []reading) (Check, bool) {
+func (j *judge) whyUndecided(b ncclscope.Benchmark, rows []measuredRow) (Check, bool) {
 	check := Check{Status: Undecided, Evidence: rowEvidence(b, -1)}
 	name := benchmarkName(b)
 	switch {
-	case len(readings) == 0 || b.Healthy == nil:
+	case len(rows) == 0 || b.Healthy == nil:
 		check.Message, check.Advice = name+" cannot be held against an expectation", b.Reason
 	case !b.Hardware.Firm:
 		keys := boundingGuesses(b)

@@ -16,23 +16,23 @@ func (f floor) isFor(b ncclscope.Benchmark) bool {
 // rounding allows for nccl-tests, which rounds a size down to whole elements for each rank.
 const rounding = 0.99
 
-func (f floor) covered(b ncclscope.Benchmark, readings []reading, key reading) []reading {
+func (f floor) covered(b ncclscope.Benchmark, rows []measuredRow, key measuredRow) []measuredRow {
 	switch {
 	case !f.isFor(b):
 		return nil
 	case f.from == 0 && f.to == 0:
-		return []reading{key}
+		return []measuredRow{key}
 	}
-	return slices.DeleteFunc(slices.Clone(readings), func(r reading) bool {
+	return slices.DeleteFunc(slices.Clone(rows), func(r measuredRow) bool {
 		return float64(r.bytes) < rounding*float64(f.from) || f.to > 0 && r.bytes > f.to
 	})
 }
 
-func worst(readings []reading) reading {
-	return slices.MinFunc(readings, func(a, b reading) int { return cmp.Compare(a.share(), b.share()) })
+func worst(rows []measuredRow) measuredRow {
+	return slices.MinFunc(rows, func(a, b measuredRow) int { return cmp.Compare(a.share(), b.share()) })
 }
 
-func (f floor) check(b ncclscope.Benchmark, covered []reading) Check {
+func (f floor) check(b ncclscope.Benchmark, covered []measuredRow) Check {
 	at := worst(covered)
 	check := Check{Subject: benchmarkName(b) + f.sizes(), Status: Passed, Evidence: rowEvidence(b, at.row)}
 	check.Message = fmt.Sprintf("%s, and the policy asks for %.4g%%", at.describe(b), 100*f.share)

@@ -227,11 +227,11 @@ func (d *draft) bandwidth(r *ncclscope.Result) {
 	d.linef("# The least share of the busbw expected of healthy hardware. Without an entry,")
 	d.linef("# a benchmark must reach the expected range.")
 	d.linef("bandwidth:")
-	floors, reach := map[parse.Collective]*floor{}, reachOf(r)
+	floors, reach := map[parse.Collective]*floor{}, largestSizesOf(r)
 	for _, b := range r.Benchmarks {
-		if readings := readingsOf(b, false); len(readings) > 0 && b.Collective != nil && reach.endsSweep(b) {
+		if rows := measuredRows(b, false); len(rows) > 0 && b.Collective != nil && reach.endsSweep(b) {
 			// A power of two, so that it is exact in the file.
-			from := int64(1) << int(math.Log2(float64(keyReading(b, readings).bytes)/draftedSizes/rounding))
+			from := int64(1) << int(math.Log2(float64(keyRow(b, rows).bytes)/draftedSizes/rounding))
 			if f := floors[*b.Collective]; f == nil || from < f.from {
 				floors[*b.Collective] = &floor{collective: *b.Collective, from: from}
 			}
@@ -240,7 +240,7 @@ func (d *draft) bandwidth(r *ncclscope.Result) {
 	for _, collective := range slices.Sorted(maps.Keys(floors)) {
 		f, share := floors[collective], math.Inf(1)
 		for _, b := range r.Benchmarks {
-			if covered := f.covered(b, readingsOf(b, false), reading{}); len(covered) > 0 {
+			if covered := f.covered(b, measuredRows(b, false), measuredRow{}); len(covered) > 0 {
 				share = min(share, worst(covered).share())
 			}
 		}

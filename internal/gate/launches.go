@@ -60,9 +60,12 @@ func (j *judge) badEnding(launch ncclscope.Launch) Check {
 		return check
 	}
 	check.Message += " after its last table"
+	last := j.result.Benchmarks[launch.Benchmarks[len(launch.Benchmarks)-1]]
 	switch {
-	case launch.Cause == nil:
+	case launch.Cause == nil && (launch.Outcome == topo.Stopped || last.Healthy == nil):
+		// It may have been stopped with its work done, and a test that cannot be judged may fail by its own fault.
 		check.Status = Undecided
+	case launch.Cause == nil:
 	case j.waivedRules[*launch.Cause]:
 		check.Status, check.Waiver = Waived, j.waiverReasons[*launch.Cause]
 	}

@@ -77,7 +77,17 @@ func (j *judge) settings(pattern variablePattern) []sighting {
 		shownOn[s.host] = true
 	}
 	if jobWide, stated := j.result.Variables[pattern.name]; stated && !shownOn[""] {
-		return append(seen, sighting{value: jobWide})
+		listed := observed(j.result, ncclscope.SubjectEnvironment)
+		if !slices.ContainsFunc(listed, func(s sighting) bool { return shownOn[s.host] }) {
+			return append(seen, sighting{value: jobWide})
+		}
+		// It is from the listings of some hosts, which then speak for their hosts alone.
+		for _, s := range listed {
+			if !shownOn[s.host] {
+				seen = append(seen, sighting{value: notSet, host: s.host})
+			}
+		}
+		return seen
 	}
 	listsVariables := func(in ncclscope.Input) bool { return slices.Contains(in.Kinds, parse.KindSettings) }
 	switch {

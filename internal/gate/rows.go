@@ -10,24 +10,24 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// reading is one row's measurement beside what it should be.
-type reading struct {
+// measuredRow is one row's measurement beside what it should be.
+type measuredRow struct {
 	row                     int
 	bytes                   int64
 	measured, expected, low float64
 }
 
-func (r reading) share() float64 { return r.measured / r.expected }
+func (r measuredRow) share() float64 { return r.measured / r.expected }
 
-func (r reading) describe(b ncclscope.Benchmark) string {
+func (r measuredRow) describe(b ncclscope.Benchmark) string {
 	return fmt.Sprintf("%s gives %s GB/s at %s, %.0f%% of the %s expected", benchmarkName(b), words.Figure(r.measured), words.Size(r.bytes), 100*r.share(), words.Figure(r.expected))
 }
 
-// readingsOf takes the faster half of each row. The verdict finds a half that is slow throughout.
-func readingsOf(b ncclscope.Benchmark, asConfigured bool) []reading {
-	var readings []reading
+// measuredRows takes the faster half of each row. The verdict finds a half that is slow throughout.
+func measuredRows(b ncclscope.Benchmark, asConfigured bool) []measuredRow {
+	var rows []measuredRow
 	for i, row := range b.Rows {
-		r := reading{row: i, bytes: row.Bytes, measured: value(row.MeasuredBusBW), expected: value(row.HealthyBusBW), low: value(row.HealthyLowBusBW)}
+		r := measuredRow{row: i, bytes: row.Bytes, measured: value(row.MeasuredBusBW), expected: value(row.HealthyBusBW), low: value(row.HealthyLowBusBW)}
 		if asConfigured {
 			r.expected, r.low = value(row.ExpectedBusBW), value(row.LowBusBW)
 		}
@@ -41,40 +41,40 @@ func readingsOf(b ncclscope.Benchmark, asConfigured bool) []reading {
 		if inPlace := value(row.InPlaceMicros); inPlace > 0 && inPlace < *row.MeasuredMicros {
 			r.measured *= *row.MeasuredMicros / inPlace
 		}
-		readings = append(readings, r)
+		rows = append(rows, r)
 	}
-	return readings
+	return rows
 }
 
-// largest is the last reading of the largest size.
-func largest(readings []reading) reading {
-	return slices.MaxFunc(readings, func(a, b reading) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), a.row-b.row) })
+// largest is the last measuredRow of the largest size.
+func largest(rows []measuredRow) measuredRow {
+	return slices.MaxFunc(rows, func(a, b measuredRow) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), a.row-b.row) })
 }
 
-// readingOf returns that of a row, or the largest size's where the row has none.
-func readingOf(readings []reading, row int) reading {
-	if i := slices.IndexFunc(readings, func(r reading) bool { return r.row == row }); i >= 0 {
-		return readings[i]
+// rowAt returns the row of an index, or that of the largest size where it has no measurement.
+func rowAt(rows []measuredRow, row int) measuredRow {
+	if i := slices.IndexFunc(rows, func(r measuredRow) bool { return r.row == row }); i >= 0 {
+		return rows[i]
 	}
-	return largest(readings)
+	return largest(rows)
 }
 
-// keyReading is that of the row on which the analysis rests its verdict.
-func keyReading(b ncclscope.Benchmark, readings []reading) reading {
+// keyRow is the one on which the analysis rests its verdict.
+func keyRow(b ncclscope.Benchmark, rows []measuredRow) measuredRow {
 	if b.KeyRow == nil {
-		return largest(readings)
+		return largest(rows)
 	}
-	return readingOf(readings, *b.KeyRow)
+	return rowAt(rows, *b.KeyRow)
 }
 
-func onlyLatency(b ncclscope.Benchmark, readings []reading) bool {
-	first, last := readings[0], largest(readings)
+func onlyLatency(b ncclscope.Benchmark, rows []measuredRow) bool {
+	first, last := rows[0], largest(rows)
 	return last.bytes < leastBytes ||
 		first.bytes <= tinyBytes && value(b.Rows[last.row].ExpectedMicros) < latencyMultiple*value(b.Rows[first.row].ExpectedMicros)
 }
 
-// reach holds the largest size that each benchmark was run to, on each set of hosts.
-type reach map[string]int64
+// largestSizes holds the largest size that each benchmark was run to, on each set of hosts.
+type largestSizes map[string]int64
 
 func sweepName(b ncclscope.Benchmark) string {
 	return benchmarkName(b) + " " + strings.Join(b.Hosts, " ")
@@ -82,8 +82,8 @@ func sweepName(b ncclscope.Benchmark) string {
 
 func lastBytes(b ncclscope.Benchmark) int64 { return b.Rows[len(b.Rows)-1].Bytes }
 
-func reachOf(r *ncclscope.Result) reach {
-	sizes := reach{}
+func largestSizesOf(r *ncclscope.Result) largestSizes {
+	sizes := largestSizes{}
 	for _, b := range r.Benchmarks {
 		if len(b.Rows) > 0 {
 			sizes[sweepName(b)] = max(sizes[sweepName(b)], lastBytes(b))
@@ -93,6 +93,6 @@ func reachOf(r *ncclscope.Result) reach {
 }
 
 // endsSweep is false for a table that is only one step of a sweep: a single size, or small ones, where another table goes further.
-func (r reach) endsSweep(b ncclscope.Benchmark) bool {
+func (r largestSizes) endsSweep(b ncclscope.Benchmark) bool {
 	return lastBytes(b) == r[sweepName(b)] || len(b.Rows) > 1 && lastBytes(b) >= leastBytes
 }
