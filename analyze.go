@@ -100,6 +100,7 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 	}
 	result.Training = each(traced, func(run tracedRun) Training { return engines.describeTraining(run, findings) })
 	result.Launches = describeLaunches(job, findings)
+	result.Ending = endingOf(result.Launches)
 	result.Summary, result.Headline = summaryOf(job, result), headlineOf(job, result)
 	if options.Channels != nil {
 		var err error

@@ -25,6 +25,8 @@ type Finding struct {
 	Cost       *Cost          `json:"cost"`
 	StepCost   *StepCost      `json:"step_cost"`
 	Evidence   []parse.Line   `json:"evidence"`
+	// Echoes says what else the job printed as a result, each in a clause: "15 ranks timed out in all_reduce 118".
+	Echoes []string `json:"echoes"`
 }
 
 // Cost is what one fault takes from one operation: the replay as configured beside the replay with that fault fixed.
@@ -49,7 +51,7 @@ func (c Cost) String() string {
 func describeFinding(f rules.Finding, cost *Cost) Finding {
 	return Finding{
 		Rule: f.Rule, Kind: f.Kind, Severity: f.Severity, Message: f.Message, Detail: f.Detail,
-		Hosts: orEmpty(f.Hosts), Ranks: orEmpty(f.Ranks), Evidence: orEmpty(f.Evidence),
+		Hosts: orEmpty(f.Hosts), Ranks: orEmpty(f.Ranks), Evidence: orEmpty(f.Evidence), Echoes: orEmpty(f.Echoes),
 		Fix: f.Fix, Confirm: nonZero(f.Confirm), Workaround: nonZero(f.Workaround), CausedBy: nonZero(f.CausedBy), Cost: cost,
 	}
 }

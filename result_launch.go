@@ -1,6 +1,11 @@
 package ncclscope
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
@@ -24,10 +29,11 @@ type Launch struct {
 
 func describeLaunches(job *topo.Job, findings []rules.Finding) []Launch {
 	causes := map[*topo.Launch]*string{}
+	outcomes := map[*topo.Launch]topo.Outcome{}
 	for _, finding := range findings {
 		for _, launch := range finding.Launches {
 			if finding.Severity == rules.Error && causes[launch] == nil {
-				causes[launch] = new(finding.Rule)
+				causes[launch], outcomes[launch] = new(finding.Rule), finding.OutcomeOf(launch)
 			}
 		}
 	}
@@ -38,7 +44,62 @@ func describeLaunches(job *topo.Job, findings []rules.Finding) []Launch {
 	return each(job.Launches, func(l *topo.Launch) Launch {
 		return Launch{
 			Source: l.Start.Path, Line: l.Start.Number, Hosts: orEmpty(l.Hosts), Ranks: nonZero(l.WorldSize()),
-			Outcome: l.Outcome, Ending: nonZero(l.Ending), Cause: causes[l], Benchmarks: orEmpty(tables[l]),
+			Outcome: cmp.Or(outcomes[l], l.Outcome), Ending: nonZero(l.Ending), Cause: causes[l], Benchmarks: orEmpty(tables[l]),
 		}
 	})
+}
+
+var endings = map[topo.Outcome]string{
+	topo.Finished: "finished", topo.Failed: "ended in a failure", topo.Hung: "hung", topo.Stopped: "stopped from outside",
+	topo.OutcomeUnknown: "no end shown",
+}
+
+func endingOf(launches []Launch) string {
+	counts := map[topo.Outcome]int{}
+	for _, launch := range launches {
+		counts[launch.Outcome]++
+	}
+	switch {
+	case len(launches) == 0:
+		return ""
+	case len(launches) == 1:
+		return endings[launches[0].Outcome]
+	case counts[topo.Finished] == len(launches):
+		return fmt.Sprintf("%d launches, all finished", len(launches))
+	}
+	var parts []string
+	for _, outcome := range []topo.Outcome{topo.Failed, topo.Hung, topo.Stopped, topo.Finished} {
+		if counts[outcome] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[outcome], outcome))
+		}
+	}
+	if unknown := counts[topo.OutcomeUnknown]; unknown > 0 {
+		parts = append(parts, fmt.Sprintf("%d with no end shown", unknown))
+	}
+	return fmt.Sprintf("%d launches: %s", len(launches), strings.Join(parts, ", "))
+}
+
+// headlineOfLaunches answers for jobs in which no fault shows and nothing was measured. It is empty for other inputs.
+func headlineOfLaunches(job *topo.Job, result *Result) string {
+	if len(job.Launches) == 0 || len(job.Benchmarks) > 0 {
+		return ""
+	}
+	unfinished := slices.ContainsFunc(result.Launches, func(l Launch) bool { return l.Outcome != topo.Finished })
+	onlyOutput := !slices.ContainsFunc(job.Launches, func(l *topo.Launch) bool {
+		return len(l.Processes)+len(l.Dumps)+len(l.RAS) > 0
+	})
+	serves := len(job.Launches) == 1 && job.Launches[0].Serves()
+	switch {
+	case serves && unfinished:
+		return "The server is up, and no fault shows. Its output has no end, so it may still be running."
+	case serves:
+		return "The server ran until it was shut down, and no fault shows."
+	case !unfinished && len(job.Launches) > 1:
+		return "Every launch finished, and no fault shows. Without nccl-tests output, the speed cannot be judged."
+	case !unfinished:
+		return "The job finished, and no fault shows. Without nccl-tests output, the speed cannot be judged."
+	case onlyOutput:
+		return "No fault shows, but the output does not show that the job finished. It may still run, hang in silence, or be cut short."
+	}
+	return ""
 }

@@ -105,6 +105,11 @@ func summaryOf(job *topo.Job, result *Result) string {
 			parts[0] += " on " + words.Count(nodes, "node")
 		}
 	}
+	if len(job.Launches) == 1 && len(result.Benchmarks) == 0 {
+		if size := job.Launches[0].WorldSize(); size > 0 && (len(parts) == 0 || size > job.Largest().Size.Value) {
+			parts = []string{words.Count(size, "rank")}
+		}
+	}
 	if len(parts) == 0 && len(result.Benchmarks) > 0 && result.Benchmarks[0].Ranks != nil {
 		parts = append(parts, words.Count(*result.Benchmarks[0].Ranks, "rank")+" on unknown hardware")
 	}
@@ -164,6 +169,9 @@ func kindsOf(inputs []Input) []string {
 func headlineOf(job *topo.Job, result *Result) string {
 	if len(result.Findings) > 0 && result.Findings[0].Severity != rules.Note {
 		return result.Findings[0].Message
+	}
+	if headline := headlineOfLaunches(job, result); headline != "" {
+		return headline
 	}
 	standings := map[rules.Standing]int{}
 	for _, benchmark := range result.Benchmarks {

@@ -16,6 +16,7 @@ const (
 	KindNVLink    Kind = "nvlink-status"
 	KindGPUList   Kind = "gpu-list"
 	KindTorch     Kind = "pytorch"
+	KindFramework Kind = "framework"
 	KindLauncher  Kind = "launcher"
 	KindRAS       Kind = "nccl-ras"
 	KindDiag      Kind = "nccl-diag"

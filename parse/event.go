@@ -23,6 +23,14 @@ const (
 	EventNotice      = message.EventNotice
 	EventStopped     = message.EventStopped
 	EventPlacement   = message.EventPlacement
+	EventStart       = message.EventStart
+	EventRunning     = message.EventRunning
+	EventFinished    = message.EventFinished
+	EventRendezvous  = message.EventRendezvous
+	EventPeerLost    = message.EventPeerLost
+	EventWaited      = message.EventWaited
+	EventHostOOM     = message.EventHostOOM
+	EventNodeLost    = message.EventNodeLost
 )
 
 // Event is something that a framework, a launcher or the kernel reported.
@@ -42,6 +50,7 @@ type Event struct {
 	BusID                         string // Xid: "0000:3b:00"
 	Time                          string // as printed
 	Line                          Line
+	Traceback                     *Traceback `json:",omitzero"` // of an exception; nil where the input has none
 	// Match is the line's entry in the table of messages, with its fields. It is nil for a part of a longer report.
 	// Quotes is the error of NCCL, CUDA or the system that Text passes on, or nil. Neither is ever stored.
 	Match, Quotes *message.Match `json:"-"`
@@ -49,10 +58,17 @@ type Event struct {
 
 // Identify sets Match and Quotes of an event that was stored.
 func (e *Event) Identify() {
-	if match := message.IdentifyEvent(e.Text); match.Entry().Event == e.Kind {
-		e.Match = match
+	// An earlier release knew fewer kinds, and stored much as an exception or a line of the kernel.
+	vague := e.Kind == EventKernel || e.Kind == EventException && e.Traceback == nil || e.Kind == EventNCCLError && e.Operation == ""
+	if match := message.IdentifyEvent(e.Text); match.Entry().Event == e.Kind || vague && match != nil {
+		e.Kind, e.Match = match.Entry().Event, match
 	}
 	e.IdentifyQuote()
+}
+
+// EndsLaunch reports whether a job that starts after the event is another job.
+func (e *Event) EndsLaunch() bool {
+	return e.Kind == EventExit && e.Code != 0 || e.Kind == EventStopped || e.Kind == EventFinished || e.Kind == EventRendezvous
 }
 
 // IdentifyQuote sets Quotes.

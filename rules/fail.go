@@ -10,42 +10,72 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// diagnoseEach runs a check on each launch. Its findings become one for each severity.
+// diagnoseEach runs a check on each launch. Its findings become one for each severity and variant.
 func (p *pass) diagnoseEach(check func(*launch) *Finding) {
-	causes, suspected := map[*topo.Launch]*Finding{}, map[*topo.Launch]bool{}
+	known := map[*topo.Launch][]Finding{}
 	for _, f := range p.earlier {
 		for _, l := range f.Launches {
-			if causes[l] == nil && f.Severity == Error {
-				causes[l] = &f
-			}
-			suspected[l] = suspected[l] || f.Severity == Warning && f.rule.aboutFailure() && f.rule.stage <= stageConnection
+			known[l] = append(known[l], f)
 		}
 	}
 	found := map[Severity][]*Finding{}
 	for _, shared := range p.launches {
-		l := *shared
-		l.cause, l.suspected = causes[l.Launch], suspected[l.Launch]
-		if l.explained = l.cause != nil; l.explained && p.rule.yields {
-			continue
+		if finding := p.diagnose(shared.knowing(known[shared.Launch]), check); finding != nil {
+			found[finding.Severity] = append(found[finding.Severity], finding)
 		}
-		finding := check(&l)
-		if finding == nil {
-			continue
-		}
-		finding.Severity, finding.Launches = cmp.Or(finding.Severity, p.rule.Severity), []*topo.Launch{l.Launch}
-		if finding.Severity != Error && p.rule.yields && l.suspected {
-			continue
-		}
-		if finding.Severity == Error && !l.explained {
-			finding.Detail = sentences(finding.Detail, l.fallout(finding))
-		}
-		found[finding.Severity] = append(found[finding.Severity], finding)
 	}
 	for _, severity := range []Severity{Error, Warning, Note} {
-		if alike := found[severity]; len(alike) > 0 {
+		for _, alike := range groupBy(found[severity], func(f *Finding) string { return f.variant }) {
 			p.report(acrossLaunches(alike))
 		}
 	}
+}
+
+// knowing returns a copy of the launch for a rule that sees these findings on it.
+func (l *launch) knowing(earlier []Finding) *launch {
+	own := *l
+	for i, f := range earlier {
+		if f.Severity == Error && own.cause == nil {
+			own.cause, own.explained = &earlier[i], true
+		}
+		if f.Severity == Warning && f.rule.aboutFailure() {
+			own.suspected = own.suspected || f.rule.stage <= stageConnection
+			own.suspectedOfHang = own.suspectedOfHang || f.rule.stage == stageHang
+		}
+	}
+	return &own
+}
+
+func (p *pass) diagnose(l *launch, check func(*launch) *Finding) *Finding {
+	if l.explained && p.rule.yields {
+		return nil
+	}
+	f := check(l)
+	if f == nil {
+		return nil
+	}
+	f.Severity, f.Launches = cmp.Or(f.Severity, p.rule.Severity), []*topo.Launch{l.Launch}
+	if f.Severity == Error && p.rule.readsWarns() && l.outlived(f) {
+		f.Severity, f.Detail = Warning, sentences(f.Detail, "The job went on after it.")
+	}
+	if f.Severity != Error && p.rule.yields && l.suspected {
+		return nil
+	}
+	if f.Severity == Error && !l.explained && p.rule.hasEchoes() {
+		f.Echoes = l.echoesOf(f)
+	}
+	return f
+}
+
+// outlived reports whether the launch has gone on after what a finding quotes: to its end, or until the application
+// raised an exception of its own with no error of NCCL in between.
+func (l *launch) outlived(f *Finding) bool {
+	if l.Outcome == topo.Finished {
+		return true
+	}
+	quotesWarn := slices.ContainsFunc(l.warns, func(c *warn) bool { return !c.quoted && slices.Contains(f.Evidence, c.line) })
+	return quotesWarn && len(l.Causes) > 0 && l.Causes[0].Kind == parse.EventException && l.Causes[0].Proof == topo.Certain &&
+		!l.HasEvent(parse.EventNCCLError, parse.EventTimeout) && l.Causes[0].Traceback.Frame() != ""
 }
 
 func acrossLaunches(alike []*Finding) Finding {
@@ -65,24 +95,6 @@ func acrossLaunches(alike []*Finding) Finding {
 	merged.Evidence = slices.Concat(merged.Evidence, alike[1].Evidence)
 	merged.Detail = sentences(merged.Detail, fmt.Sprintf("The same shows in %d other %s%s.", len(alike)-1, agree(len(alike)-1, "launch", "launches"), where))
 	return merged
-}
-
-// fallout names the hosts that only report the failure of another.
-func (l *launch) fallout(cause *Finding) string {
-	if len(cause.Hosts) == 0 {
-		return ""
-	}
-	guilty := setOf(cause.Hosts)
-	var innocent []string
-	for _, c := range l.warns {
-		if c.weight() == echo && c.who.Host != "" && !guilty[c.who.Host] {
-			innocent = append(innocent, c.who.Host)
-		}
-	}
-	if len(innocent) == 0 {
-		return ""
-	}
-	return "The errors on " + words.Hosts(innocent) + " follow from this."
 }
 
 // blameWarns starts a finding whose culprits are the processes that complained.

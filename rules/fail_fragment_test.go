@@ -19,7 +19,7 @@ func TestFragments(t *testing.T) {
 	unknown := want{rule: "unexplained-failure"}
 	runScenarios(t, []scenario{
 		{name: "a quoted allocation", log: lastErrorOf("Failed to CUDA calloc 2097152 bytes"), want: []want{{rule: "out-of-memory", says: "2 MiB"}}},
-		{name: "a quoted allocation after a kernel's fault", want: []want{unknown},
+		{name: "a quoted allocation after a kernel's fault", want: []want{{rule: "cuda-error"}},
 			log: "RuntimeError: CUDA error: an illegal memory access was encountered\n" + lastErrorOf("Failed to CUDA calloc 2097152 bytes")},
 		{name: "one host cannot open a device", log: unopened(three[1]) + retries, want: []want{{rule: "nic-down", hosts: []string{"oak2"}, says: "mlx5_3"}}},
 		{name: "no host can open it", log: each(three, unopened) + retries, want: []want{{rule: "ib-retry-exceeded"}}},

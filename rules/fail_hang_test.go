@@ -107,7 +107,7 @@ func TestSequences(t *testing.T) {
 			}),
 			want: []want{{rule: "straggler", ranks: []int{0}, says: "never called the broadcast"}},
 		},
-		{name: "COLL lines end early", log: lagging + timeLimit, want: []want{{rule: "straggler", severity: Warning, ranks: []int{3}}}},
+		{name: "COLL lines end early", log: lagging + timeLimit, want: []want{{rule: "straggler", severity: Warning, ranks: []int{3}}, {rule: "job-stopped", severity: Warning}}},
 		{name: "COLL lines are cut", log: lagging, want: []want{{rule: "straggler", severity: Note}}},
 		{name: "RAS names the rank ahead", log: rasReport(rasLag("AllReduce", 40, 41)...), want: []want{{rule: "straggler", severity: Warning, ranks: []int{0, 1, 3}}}},
 		{
@@ -131,12 +131,12 @@ func TestPeerDied(t *testing.T) {
 			name:  "the kernel kills a rank",
 			log:   ready + three[0].completion(three[1], 12, "") + three[0].exits(-6) + three[1].exits(-9),
 			files: map[string]string{"dmesg.txt": "[9000.1] Out of memory: Killed process 701 (python3) total-vm:900kB\n"},
-			want:  []want{{rule: "peer-died", hosts: []string{"oak2"}, ranks: []int{1}, says: "lack of host memory"}},
+			want:  []want{{rule: "host-oom", hosts: []string{"oak2"}, ranks: []int{1}, says: "lack of host memory"}},
 		},
 		{
 			name: "an exception, and then a timeout",
 			log:  ready + three[2].prints("FileNotFoundError: no shard 17") + three[0].timesOut(812, "ALLREDUCE", 8) + three[1].timesOut(812, "ALLREDUCE", 8),
-			want: []want{{rule: "peer-died", ranks: []int{2}, says: "no shard 17"}},
+			want: []want{{rule: "app-error", ranks: []int{2}, says: "2 ranks timed out"}},
 		},
 		{name: "a crash that nobody notices", log: ready + three[2].exits(-11), want: []want{{rule: "peer-died", ranks: []int{2}, says: "SIGSEGV"}}},
 		{
@@ -153,18 +153,18 @@ func TestPeerDied(t *testing.T) {
 		{
 			name: "a traceback without a prefix, and the peer that the others name",
 			log:  ready + "ValueError: bad batch\n" + three[0].loses(three[2]),
-			want: []want{{rule: "peer-died", hosts: []string{"oak3"}, says: "bad batch"}},
+			want: []want{{rule: "app-error", hosts: []string{"oak3"}, says: "ValueError"}},
 		},
 		{
 			name: "a traceback without a prefix, and the launcher's report",
 			log:  ready + "ValueError: bad batch\n" + three[1].exits(1) + three[0].timesOut(812, "ALLREDUCE", 8),
-			want: []want{{rule: "peer-died", hosts: []string{"oak2"}, ranks: []int{1}}},
+			want: []want{{rule: "app-error", hosts: []string{"oak2"}, ranks: []int{1}}},
 		},
 		{
 			name:  "only the kernel log tells",
 			log:   ready + three[0].completion(three[1], 12, ""),
 			files: map[string]string{"dmesg.txt": "[9000.1] Out of memory: Killed process 701 (python3) total-vm:900kB\n"},
-			want:  []want{{rule: "peer-died", ranks: []int{1}, says: "lack of host memory"}},
+			want:  []want{{rule: "host-oom", ranks: []int{1}, says: "lack of host memory"}},
 		},
 		{
 			name: "exceptions before start-up and after the failure",
@@ -177,7 +177,7 @@ func TestPeerDied(t *testing.T) {
 			log:  ready + three[1].warn("acme.c:1", "the flux is low") + three[1].exits(-11) + three[0].loses(three[1]),
 			want: []want{{rule: "unexplained-failure", hosts: []string{"oak2"}, says: "the flux is low"}},
 		},
-		{name: "the launcher's SIGTERM", log: ready + three[1].exits(-15)},
+		{name: "the launcher's SIGTERM", log: ready + three[1].exits(-15), want: []want{{rule: "job-stopped", says: "SIGTERM"}}},
 		{
 			name: "killed after the timeout",
 			log:  ready + three[0].timesOut(812, "ALLREDUCE", 8) + three[1].timesOut(812, "ALLREDUCE", 8) + three[2].exits(-9),
@@ -231,7 +231,7 @@ func TestStartUpHangs(t *testing.T) {
 			want:  []want{{rule: "p2p-hang"}},
 		},
 		{name: "no row over NVLink", log: connected("NVIDIA A100-SXM4-80GB", "P2P/IPC/read") + "^C\n", want: []want{{rule: "unexplained-failure", says: "first collective"}}},
-		{name: "a healthy job meets its time limit", log: each(four, actor.ready) + timeLimit},
+		{name: "a healthy job meets its time limit", log: each(four, actor.ready) + timeLimit, want: []want{{rule: "job-stopped", says: "time limit"}}},
 	})
 }
 

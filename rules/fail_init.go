@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -15,7 +14,7 @@ import (
 var initIncomplete = register(&rule{
 	Doc: Doc{
 		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
-		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group, or while it waits for clients to join its store.",
+		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group.",
 		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
 		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
 	},
@@ -23,7 +22,7 @@ var initIncomplete = register(&rule{
 })
 
 func checkInit(l *launch) *Finding {
-	f := cmp.Or(checkUniqueID(l), checkRendezvous(l))
+	f := checkUniqueID(l)
 	if f == nil && l.firstSeriousWarn() == nil && !l.finished {
 		f = cmp.Or(checkAbsentRanks(l), checkAbsentProcesses(l))
 	}
@@ -31,24 +30,6 @@ func checkInit(l *launch) *Finding {
 		f.Confirm = cmp.Or(f.Confirm, confirmStack)
 	}
 	return f
-}
-
-var clientsJoined = regexp.MustCompile(`(\d+)/(\d+) clients joined`)
-
-// checkRendezvous covers the wait in init_process_group, which comes before any call of NCCL.
-func checkRendezvous(l *launch) *Finding {
-	for _, r := range l.Events[parse.EventException] {
-		if found := clientsJoined.FindStringSubmatch(r.Text); found != nil {
-			return &Finding{
-				Message:  fmt.Sprintf("Only %s of %s processes reach PyTorch's rendezvous", found[1], found[2]),
-				Detail:   "NCCL has not been called yet. The others were not started, have died, or cannot reach the store.",
-				Fix:      "Check that the launcher starts as many processes as the world size, and that each reaches MASTER_ADDR on MASTER_PORT.",
-				Confirm:  "Read the output of the other nodes, and run nc -vz MASTER_ADDR MASTER_PORT there while the job waits.",
-				Evidence: []parse.Line{r.Line},
-			}
-		}
-	}
-	return nil
 }
 
 func checkUniqueID(l *launch) *Finding {

@@ -16,12 +16,12 @@ func TestFaultsOfOneProcess(t *testing.T) {
 		{
 			name: "descriptors run out, and the peer only notices",
 			log:  pair + two[0].loses(two[1]) + two[1].warn("misc/socket.cc:420", "socketTryAccept: Accept failed: Too many open files"),
-			want: []want{{rule: "fd-limit", hosts: []string{"oak2"}, says: "The errors on oak1 follow from this"}},
+			want: []want{{rule: "fd-limit", hosts: []string{"oak2"}, says: "rank 0 reported a lost connection"}},
 		},
 		{
 			name: "a data loader runs out of descriptors",
 			log:  pair + "OSError: [Errno 24] Too many open files\n" + two[0].exits(1),
-			want: []want{{rule: "unexplained-failure", says: "outside NCCL"}},
+			want: []want{{rule: "app-error", says: "NCCL is not the cause"}},
 		},
 		{
 			name: "/dev/shm is full",
@@ -89,7 +89,7 @@ func TestFaultsOfOneProcess(t *testing.T) {
 		{
 			name: "the application fills the GPU",
 			log:  box + four[1].prints("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."),
-			want: []want{{rule: "out-of-memory", ranks: []int{1}, says: "framework's own"}},
+			want: []want{{rule: "out-of-memory", ranks: []int{1}, says: "application's own"}},
 		},
 		{
 			name:  "memlock is shown to be low",
@@ -212,7 +212,7 @@ func TestGPUFault(t *testing.T) {
 		{
 			name: "an illegal access is the application's",
 			log:  each(four, actor.ready) + four[3].prints("RuntimeError: CUDA error: an illegal memory access was encountered"),
-			want: []want{{rule: "unexplained-failure", ranks: []int{3}, says: "CUDA_LAUNCH_BLOCKING"}},
+			want: []want{{rule: "cuda-error", ranks: []int{3}, says: "CUDA_LAUNCH_BLOCKING"}},
 		},
 	})
 }

@@ -55,7 +55,7 @@ var _ = register(&rule{
 func checkSharedMemory(l *launch) *Finding {
 	var f *Finding
 	complaints := l.warnsOf(message.SaysNoSHM)
-	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return signalOf(r.Code) == sigBus })
+	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return r.Signal() == parse.SIGBUS })
 	switch {
 	case len(complaints) > 0:
 		f = blameWarns(complaints)
@@ -198,24 +198,6 @@ func checkQuotedAllocation(l *launch) *Finding {
 	f.Message = "Probably no GPU memory is left for NCCL in " + name
 	f.Detail = fmt.Sprintf("It could not allocate %s. CUDA's reason is not in the input; an earlier fault of a kernel can fail an allocation too.", words.Size(failedBytes(quoted)))
 	f.Confirm = "Run again with NCCL_DEBUG=WARN: the line before this one then gives CUDA's reason."
-	return f
-}
-
-// checkFrameworkMemory reports the application's own lack of memory, unless peer-died will: that shows how other ranks came to fail.
-func checkFrameworkMemory(l *launch) *Finding {
-	exhausted := filter(l.Events[parse.EventCUDAError], func(r topo.Event) bool {
-		return r.Match.Is(message.FrameworkOutOfMemory)
-	})
-	if len(exhausted) == 0 || l.explained || l.lossOfPeer().Seen() {
-		return nil
-	}
-	f := blame(workersOfEvents(exhausted))
-	name, _ := nameWorkers(workersOfEvents(exhausted))
-	f.Message = "The application ran out of GPU memory in " + name
-	f.Detail = "The allocation that failed was the framework's own. The input has no error of NCCL."
-	f.Evidence = []parse.Line{exhausted[0].Line}
-	f.Fix = "Lower the batch size or shard the model further."
-	f.Confirm = "Run nvidia-smi there, and look for a second process on the same GPU."
 	return f
 }
 

@@ -54,6 +54,6 @@ func TestRanksThatPyTorchNames(t *testing.T) {
 		{name: "a monitored barrier", log: job[0].prints("RuntimeError: [Rank 0]: Ranks 3, 5 failed to pass monitoredBarrier in 9000 ms"),
 			want: []want{{rule: "straggler", ranks: []int{3, 5}}}},
 		{name: "a rendezvous", log: "torch.distributed.DistStoreError: Timed out after 301 seconds waiting for clients. 5/6 clients joined.\n",
-			want: []want{{rule: "init-incomplete", says: "Only 5 of 6"}}},
+			want: []want{{rule: "rendezvous-failed", says: "Only 5 of 6"}}},
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -47,7 +48,10 @@ func (l *launch) survived(c *warn) bool {
 func leadFor(c *warn) string { return c.match.Entry().Meaning }
 
 func checkAnyFailure(l *launch) *Finding {
-	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkApplication(l), checkStopped(l))
+	if l.Outcome == topo.Finished || l.Outcome == topo.Stopped {
+		return nil
+	}
+	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkWaiting(l), checkBadExit(l), checkStopped(l))
 	if f != nil {
 		f.Detail = sentences(f.Detail, l.coverage())
 	}
@@ -77,10 +81,9 @@ func (l *launch) hasInfoLog() bool {
 func (l *launch) crashed() bool { return l.firstBadExit() != nil }
 
 func (l *launch) firstBadExit() *topo.Event {
-	const sigInt, sigTerm = 2, 15
 	stop := l.FirstEvent(parse.EventStopped)
 	for i, r := range l.Events[parse.EventExit] {
-		if signal := signalOf(r.Code); r.Code != 0 && signal != sigInt && signal != sigTerm && !precedes(stop, r.Line) {
+		if signal := r.Signal(); r.Code != 0 && signal != parse.SIGINT && signal != parse.SIGTERM && !precedes(stop, r.Line) {
 			return &l.Events[parse.EventExit][i]
 		}
 	}
@@ -109,34 +112,60 @@ func checkBareError(l *launch) *Finding {
 	return f
 }
 
-func checkApplication(l *launch) *Finding {
+func checkBadExit(l *launch) *Finding {
 	exit := l.firstBadExit()
-	raised := slices.Concat(l.Events[parse.EventCUDAError], l.Events[parse.EventException])
+	if exit == nil || slices.ContainsFunc(l.Tables, hasWrongValues) { // nccl-tests exits with 1 after those
+		return nil
+	}
+	f := blame([]topo.Worker{exit.Who})
+	name := capitalized(exit.Who.Name())
 	switch {
-	case len(raised) > 0 && (exit != nil || raised[0].Kind == parse.EventCUDAError):
-		f := blame([]topo.Worker{raised[0].Who})
-		f.Message = "The application failed outside NCCL: " + excerpt(raised[0].Text)
-		f.Detail, f.Evidence = "The input has no error of NCCL.", []parse.Line{raised[0].Line}
-		f.Fix = "Read the traceback above that line."
-		if raised[0].Kind == parse.EventCUDAError {
-			f.Fix = "Run again with CUDA_LAUNCH_BLOCKING=1, so that the traceback shows the kernel that failed, and read dmesg for an Xid."
-		}
+	case exit.Signal() > 0:
+		f.Message = fmt.Sprintf("%s ended by %s, and the input cannot tell why", name, signalName(exit.Signal()))
+	case exit.Match.Is(message.ChildFailed, message.EngineDied) && !exit.Match.Has(message.Code):
+		f.Message = name + " failed, and the input cannot tell why"
+	default:
+		f.Message = fmt.Sprintf("%s ended with exit code %d, and the input cannot tell why", name, exit.Code)
+	}
+	f.Severity, f.Evidence = errorIf(!l.finished), []parse.Line{exit.Line}
+	if exit.Match.Is(message.LaunchRefused) {
+		f.Message, f.Detail = "The launcher could not start the job", "Neither the program nor NCCL has run."
+		f.Fix = "Correct what the launcher names there: the program's path, or the number of nodes and tasks."
 		return f
-	case exit != nil && !slices.ContainsFunc(l.Tables, hasWrongValues): // nccl-tests exits with 1 after those
-		f := blame([]topo.Worker{exit.Who})
-		f.Message = fmt.Sprintf("%s ended with exit code %d, and the input cannot tell why", capitalized(exit.Who.Name()), exit.Code)
-		if signal := signalOf(exit.Code); signal > 0 {
-			f.Message = fmt.Sprintf("%s ended by %s, and the input cannot tell why", capitalized(exit.Who.Name()), cmp.Or(fatalSignals[signal], fmt.Sprintf("signal %d", signal)))
-		}
-		f.Severity, f.Detail, f.Evidence = errorIf(!l.finished), "The input has no error of NCCL.", []parse.Line{exit.Line}
-		return f
-	case len(raised) > 0 && !l.finished:
-		return &Finding{
-			Severity: Warning, Message: "The output has an exception from outside NCCL: " + excerpt(raised[0].Text), Evidence: []parse.Line{raised[0].Line},
-			Detail: "Nothing shows whether it ended the job.", Fix: "Read the traceback above that line.",
+	}
+	f.Detail = "The input has no error of NCCL, and no exception before that."
+	f.Fix = "Read that process's own output just before its end. If the launcher writes each rank's to a file, pass those files too."
+	return f
+}
+
+// checkWaiting covers the timeouts of Gloo, of PyTorch's store and of nccl-tests.
+func checkWaiting(l *launch) *Finding {
+	waiting := l.Events[parse.EventWaited]
+	if len(waiting) == 0 || l.Outcome != topo.Hung {
+		return nil
+	}
+	f := &Finding{Message: "A wait timed out, and the input cannot tell why", Evidence: []parse.Line{waiting[0].Line}}
+	f.Detail = waiting[0].Match.Entry().Meaning
+	if !waiting[0].Match.Is(message.TestTimeout) {
+		f.Detail = sentences(f.Detail, l.silentAmong(workersOfEvents(waiting)))
+		f.Fix, f.Confirm = "Find what keeps the ranks that report nothing. A longer timeout helps only if they are merely slow.", confirmStack
+	}
+	return f
+}
+
+// silentAmong names the ranks that are not among those which wait, where the size of the job is known.
+func (l *launch) silentAmong(waiting []topo.Worker) string {
+	spoke := setOf(distinctRanks(waiting))
+	var silent []int
+	for rank := range l.WorldSize() {
+		if !spoke[rank] {
+			silent = append(silent, rank)
 		}
 	}
-	return nil
+	if len(spoke) == 0 || len(silent) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Of the %d ranks, %s %s no timeout in this input.", l.WorldSize(), words.Ranks(silent), agree(len(silent), "reports", "report"))
 }
 
 func checkStopped(l *launch) *Finding {

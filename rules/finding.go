@@ -35,6 +35,8 @@ type Finding struct {
 	Workaround string // with its price
 	CausedBy   string // the rule of which this is a consequence, or empty
 	Evidence   []parse.Line
+	// Echoes says what else the job printed as a result, each in a clause: "15 ranks timed out in all_reduce 118".
+	Echoes []string
 	// Repair, if not nil, changes a cluster to what it would be with this
 	// fault fixed. It reports whether the fault bears on that cluster at all.
 	Repair func(*topo.Cluster) bool
@@ -42,6 +44,20 @@ type Finding struct {
 	Launches []*topo.Launch
 
 	rule *rule
+	// variant keeps apart the findings of one rule on launches that failed in different ways.
+	variant string
+}
+
+// OutcomeOf returns how a launch ended, given that this error explains it. A rule may prove a hang or a failure where
+// the launch's output only stops, or ends with its time limit.
+func (f Finding) OutcomeOf(launch *topo.Launch) topo.Outcome {
+	switch {
+	case launch.Outcome != topo.OutcomeUnknown && launch.Outcome != topo.Stopped, f.rule == nil, !f.rule.aboutFailure(), f.rule.stage == stageStopped:
+		return launch.Outcome
+	case f.rule.stage <= stageExhaustion || f.rule.stage == stageDeath:
+		return topo.Failed
+	}
+	return topo.Hung
 }
 
 // Replayed is a benchmark with its replay as configured.

@@ -67,7 +67,7 @@ func (w want) mismatches(f Finding) []string {
 	check(w.hosts == nil || slices.Equal(f.Hosts, w.hosts), "hosts", w.hosts)
 	check(w.ranks == nil || slices.Equal(f.Ranks, w.ranks), "ranks", w.ranks)
 	check(f.CausedBy == w.causedBy, "cause", w.causedBy)
-	check(strings.Contains(strings.Join([]string{f.Message, f.Detail, f.Fix, f.Confirm, f.Workaround}, "\n"), w.says), "the words", w.says)
+	check(strings.Contains(strings.Join(append([]string{f.Message, f.Detail, f.Fix, f.Confirm, f.Workaround}, f.Echoes...), "\n"), w.says), "the words", w.says)
 	return problems
 }
 

@@ -22,6 +22,8 @@ type launch struct {
 	failed, troubled, finished bool
 	// explained is true where a rule that this one sees has found an error in the launch.
 	explained bool
+	// suspectedOfHang is true where such a rule has warned that it may hang.
+	suspectedOfHang bool
 	// cause is the first such error, and suspected is true where such a rule has warned of a cause that it cannot prove.
 	cause     *Finding
 	suspected bool
@@ -150,10 +152,11 @@ func (l *launch) hasWarn(symptoms ...message.Symptom) bool { return len(l.warnsO
 
 // settle works out how the attempt ended.
 func (l *launch) settle() {
-	l.failed = l.HasEvent(parse.EventNCCLError, parse.EventCUDAError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
-		slices.ContainsFunc(l.warns, (*warn).fatal)
+	reported := l.HasEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
+		slices.ContainsFunc(l.Causes, func(c topo.Cause) bool { return c.Kind == parse.EventCUDAError })
+	l.failed = l.Outcome != topo.Finished && l.Outcome != topo.Stopped && (reported || slices.ContainsFunc(l.warns, (*warn).fatal))
 	l.troubled = l.failed || l.HasEvent(parse.EventStopped) && (l.StuckInInit() || l.EmptyTable() != nil)
-	l.finished = l.RanToEnd() && (len(l.Tables) > 0 || !l.failed)
+	l.finished = l.Outcome == topo.Finished || len(l.Tables) > 0 && l.RanToEnd()
 }
 
 // fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.

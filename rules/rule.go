@@ -96,6 +96,7 @@ const (
 	stageDeath        // a process ended, for a reason outside NCCL
 	stageConnection   // a connection failed, although both ends live
 	stageHang         // who waits for whom
+	stageStopped      // it was ended from outside, and had not hung
 	stageUnexplained  // what is left to say when no cause shows
 
 	// A job that runs.
@@ -114,6 +115,14 @@ const (
 )
 
 func (r *rule) aboutFailure() bool { return r.stage >= stageOwnFault && r.stage <= stageUnexplained }
+
+// readsWarns reports whether its evidence may be a WARN that the job has survived.
+func (r *rule) readsWarns() bool { return r.stage >= stageOwnFault && r.stage <= stageUnreachable }
+
+// hasEchoes reports whether timeouts and lost peers are results of its fault. To the rules on hangs they are evidence.
+func (r *rule) hasEchoes() bool {
+	return r.readsWarns() || r.stage == stageDeath || r.stage == stageConnection
+}
 
 func (r *rule) runsByLaunch() bool {
 	return r.run != nil && (r.byLaunch || r.stage >= stageTransport && r.stage <= stageGuess)

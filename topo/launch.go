@@ -36,6 +36,15 @@ type Launch struct {
 	Outcome Outcome
 	Ending  parse.Line // the line that shows the outcome, if one does
 
+	// Causes holds what went wrong outside NCCL and follows from nothing else, the first cause at the start.
+	Causes []Cause
+	// Survived holds the exceptions of which nothing shows that they ended anything.
+	Survived []Event
+	// Stop is the first sign that it was ended from outside, or nil. It may have failed or hung before.
+	Stop *Event
+
+	statedSize int // as a framework or a table gives it
+
 	directory      *directory
 	buildDirectory sync.Once
 }
@@ -61,9 +70,9 @@ func (l *Launch) FirstEvent(kinds ...parse.EventKind) parse.Line {
 	return parse.Line{}
 }
 
-// WorldSize is the size of its largest communicator, or 0.
+// WorldSize is the number of its ranks, as a framework states it or its largest communicator shows, or 0.
 func (l *Launch) WorldSize() int {
-	size := 0
+	size := l.statedSize
 	for _, comm := range l.Communicators {
 		size = max(size, comm.Size.Value)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -23,12 +24,12 @@ func (j *Job) completeLaunches() {
 	for _, openings := range index.byPath {
 		slices.SortStableFunc(openings, func(a, b opening) int { return a.line - b.line })
 	}
+	index.addEvents(j.Inputs)
 	for _, input := range j.Inputs {
-		index.addEvents(input)
 		index.addRAS(input)
 	}
 	j.attachDumps()
-	parallel.Tasks(len(j.Launches), func(i int) { j.Launches[i].complete(j.Env) })
+	parallel.Tasks(len(j.Launches), func(i int) { j.Launches[i].complete(j) })
 	slices.SortStableFunc(j.Launches, func(a, b *Launch) int { return compareLines(a.Start, b.Start) })
 }
 
@@ -140,22 +141,7 @@ func (x *launchIndex) launchOfTable(benchmark *Benchmark) *Launch {
 	return nearest
 }
 
-func (x *launchIndex) addEvents(input *Input) {
-	for i := range input.Documents.Events {
-		event := &input.Documents.Events[i]
-		if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
-			who := Worker{Host: cmp.Or(event.Host, input.HostName()), Rank: -1, PID: event.PID, Device: -1}
-			x.job.KernelLog = append(x.job.KernelLog, Event{event, who})
-			continue
-		}
-		launch := x.launchOfEvent(event)
-		if launch.Events == nil {
-			launch.Events = map[parse.EventKind][]Event{}
-		}
-		launch.Events[event.Kind] = append(launch.Events[event.Kind], Event{Event: event})
-	}
-}
-
+// launchOfEvent finds the launch of a report that is not among the events, by its process, its host or its file.
 func (x *launchIndex) launchOfEvent(event *parse.Event) *Launch {
 	if len(x.job.Launches) == 1 {
 		return x.job.Launches[0]
@@ -184,8 +170,23 @@ func (i *Input) HostName() string {
 	return i.Documents.Host
 }
 
+// sizeAsStated returns the largest number of ranks that a framework or a table gives, or 0.
+func (l *Launch) sizeAsStated() int {
+	size := 0
+	for _, e := range slices.Concat(l.Events[parse.EventStart], l.Events[parse.EventRunning]) {
+		if stated, _ := e.Match.Int(message.WorldSize); stated <= parse.MaxRanks {
+			size = max(size, stated)
+		}
+	}
+	for _, table := range l.Tables {
+		size = max(size, len(table.Devices))
+	}
+	return size
+}
+
 // complete fills in what follows from a launch's processes, tables and events.
-func (l *Launch) complete(everywhere Env) {
+func (l *Launch) complete(j *Job) {
+	l.statedSize = l.sizeAsStated()
 	hosts := map[string]bool{}
 	for event := range l.allEvents() {
 		event.Who = l.subjectOf(event.Event)
@@ -196,7 +197,7 @@ func (l *Launch) complete(everywhere Env) {
 			hosts[host.Name] = true
 		}
 	}
-	l.Env = maps.Clone(everywhere)
+	l.Env = maps.Clone(j.Env)
 	for i, process := range slices.Backward(l.Processes) {
 		if i == 0 || process.Setup != l.Processes[i-1].Setup {
 			maps.Copy(l.Env, process.Env)
@@ -208,5 +209,5 @@ func (l *Launch) complete(everywhere Env) {
 	delete(hosts, "")
 	l.Hosts = slices.Sorted(maps.Keys(hosts))
 	l.readProgress()
-	l.settle()
+	l.settle(j.KernelLog)
 }

@@ -103,15 +103,22 @@ func (l *Launch) whois() *directory {
 
 func newDirectory(l *Launch) *directory {
 	d := &directory{byRank: map[int]Worker{}, byPID: map[hostAndPID]*Process{}, byAddress: map[string][]*Process{}}
-	for _, e := range l.Events[parse.EventPlacement] {
-		d.byRank[e.Rank] = Worker{Host: e.Host, Rank: e.Rank, Device: -1}
+	for _, kind := range []parse.EventKind{parse.EventPlacement, parse.EventExit} {
+		for _, e := range l.Events[kind] {
+			if e.Rank >= 0 && e.Host != "" {
+				d.byRank[e.Rank] = Worker{Host: BareAddress(e.Host), Rank: e.Rank, Device: -1, PID: e.PID}
+			}
+		}
 	}
 	for _, table := range l.Tables {
 		for _, device := range table.Devices {
 			d.byRank[device.Rank] = Worker{Host: device.Host, Rank: device.Rank, Device: device.Device, PID: device.PID}
 		}
 	}
-	world := l.WorldSize()
+	world := 0
+	for _, comm := range l.Communicators {
+		world = max(world, comm.Size.Value)
+	}
 	for _, process := range l.Processes {
 		d.byPID[hostAndPID{process.Host.Name, process.PID}] = process
 		if other, taken := d.byPID[hostAndPID{pid: process.PID}]; taken && other != process {
@@ -167,7 +174,7 @@ func (l *Launch) Identify(rank int, host string, pid int) Worker {
 	if who.Rank < 0 {
 		who.Rank = rank
 	}
-	who.Host, who.PID = cmp.Or(who.Host, host, l.whois().onlyHost), cmp.Or(who.PID, pid)
+	who.Host, who.PID = cmp.Or(who.Host, BareAddress(host), l.whois().onlyHost), cmp.Or(who.PID, pid)
 	return who
 }
 

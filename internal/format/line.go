@@ -30,6 +30,8 @@ func (in *Input) NewLine(number int, text []byte, cut bool) *Line {
 		stretches := strings.FieldsFunc(strings.ToValidUTF8(quote, "\ufffd"), func(r rune) bool { return r != '\t' && unicode.IsControl(r) })
 		quote = slices.MaxFunc(append(stretches, ""), func(a, b string) int { return len(a) - len(b) })
 		body = typography.Replace(quote)
+		// Nor may it hold what stands in for a broken character, as where a progress bar was cut.
+		quote = slices.MaxFunc(strings.Split(quote, "\ufffd"), func(a, b string) int { return len(a) - len(b) })
 	}
 	l := &in.line
 	*l = Line{Line: parse.Line{Path: in.Path, Number: number, Text: Shortened(strings.TrimSpace(quote))}, Cut: cut}

@@ -112,10 +112,18 @@ const (
 	EventKernel      EventKind = "kernel" // OOM kill, GPU fallen off the bus, IOMMU fault, segfault
 	EventRAS         EventKind = "ras"
 	EventDiag        EventKind = "diag"
-	EventDesync      EventKind = "desync"    // PyTorch names the ranks that did not join
-	EventNotice      EventKind = "notice"    // looks like an error and is none
-	EventStopped     EventKind = "stopped"   // the job was ended from outside
-	EventPlacement   EventKind = "placement" // an application says which host a rank runs on
+	EventDesync      EventKind = "desync"     // PyTorch names the ranks that did not join
+	EventNotice      EventKind = "notice"     // looks like an error and is none
+	EventStopped     EventKind = "stopped"    // the job was ended from outside
+	EventPlacement   EventKind = "placement"  // an application says which host a rank runs on
+	EventStart       EventKind = "start"      // a launcher or a framework starts a job
+	EventRunning     EventKind = "running"    // any other sign of a job: its size, its number, a server that is up
+	EventFinished    EventKind = "finished"   // the job says that it has done its work
+	EventRendezvous  EventKind = "rendezvous" // the processes could not meet
+	EventPeerLost    EventKind = "peer-lost"  // Gloo or PyTorch's store lost a connection
+	EventWaited      EventKind = "waited"     // a timeout other than the watchdog's
+	EventHostOOM     EventKind = "host-oom"   // the job ran out of host memory
+	EventNodeLost    EventKind = "node-lost"
 )
 
 var table []*Entry

@@ -3,11 +3,69 @@ package message
 import "bytes"
 
 const (
-	reportsExit      = "A launcher reports how a process ended."
-	endedFromOutside = "The job was ended from outside."
+	reportsExit = "A launcher reports how a process ended."
+	startsJob   = "A launcher starts the processes of a job."
+	signalNames = `Killed|Segmentation fault|Aborted|Bus error|Terminated|Illegal instruction|Floating point exception`
+	// crashNames leaves out what any process may meet when its job is ended.
+	crashNames = `Segmentation fault|Bus error|Illegal instruction|Floating point exception`
 )
 
-// How launchers and shells report the end of a process or a job.
+// Launcher's fields.
+var (
+	// WorldSize is the number of ranks in the whole job.
+	WorldSize = field("world_size", Number, `\d+`, "the number of ranks in the job")
+	// JobID is the number under which a batch system knows the job.
+	JobID = field("job", Number, `\d+`, "the job's number in the batch system")
+)
+
+// How launchers and shells report the end of a process.
+var (
+	// HydraSignal is the report of MPICH and its kin, which list the processes that they have killed themselves too.
+	HydraSignal = define(Entry{
+		ID: "hydra-signal", Part: Launcher, Event: EventExit, Effect: Fatal, Precedence: General, Meaning: reportsExit,
+		Wordings: []string{
+			`KILLED BY SIGNAL: {signal~\d+}`, `TERMINATED WITH THE EXIT STRING: …(signal {signal~\d+})`,
+			`=   EXIT {CODE|STATUS}: {code}`,
+		},
+	})
+	// Killed is SIGKILL as a shell reports it.
+	Killed = define(Entry{
+		ID: "shell-killed", Part: Shell, Event: EventExit, Effect: Fatal, Precedence: General,
+		Wordings: []string{"^{signal~Killed}$"},
+		Meaning:  "The shell reports that SIGKILL ended its command, often because host memory ran out.",
+	})
+	// LoaderKilled is about a child of the rank, whose pid is not the rank's.
+	LoaderKilled = define(Entry{
+		ID: "loader-killed", Part: PyTorch, Event: EventExit, Effect: Fatal,
+		Wordings: []string{`DataLoader worker (pid {n}) is killed by signal: {signal~\w+(?: fault| error| instruction)?}`},
+		Meaning:  "A worker process of a data loader has died, and the rank that waits for its batches ends too.",
+	})
+	// ChildFailed has no exit code, and counts as 1.
+	ChildFailed = define(Entry{
+		ID: "child-failed", Part: Launcher, Event: EventExit, Effect: Echo,
+		Wordings: []string{
+			"errors.ChildFailedError:", "ProcessRaisedException:", "Job '{word}' failed",
+			"MPI_ABORT was invoked on rank {rank}", "application called MPI_Abort(…) - process {rank}",
+		},
+		Meaning: "A launcher gives up because one of its processes has failed. The cause is in that process's own output, above.",
+	})
+	LaunchRefused = define(Entry{
+		ID: "launch-refused", Part: Launcher, Event: EventExit, Effect: Fatal,
+		Wordings: []string{
+			"srun: error: Unable to create step for job", "srun: error: Application launch failed", "error: execve(): ",
+			"There are not enough slots available in the system", "was unable to find the specified executable file",
+			"was unable to launch the specified application",
+		},
+		Meaning: "The launcher could not start the job's processes, so neither the program nor NCCL has run.",
+	})
+	// CommandFailed is how accelerate and other wrappers pass on the failure of the program that they start.
+	CommandFailed = define(Entry{
+		ID: "command-failed", Part: Application, Event: EventExit, Effect: Echo,
+		Wordings: []string{`CalledProcessError: …{returned non-zero exit status {code}|died with <Signals.{signal~SIG\w+}}`},
+		Meaning:  "A program that this one had started has failed.",
+	})
+)
+
 var _ = defineAll(Launcher, []Entry{
 	{
 		ID: "torchrun-exit", Event: EventExit, Effect: Fatal, Precedence: General, Meaning: reportsExit,
@@ -15,69 +73,85 @@ var _ = defineAll(Launcher, []Entry{
 	},
 	{
 		ID: "srun-exit", Event: EventExit, Effect: Fatal, Precedence: General, Meaning: reportsExit,
-		Wordings: []string{`srun: error: {host}: task{s|} {n~[\d,-]+}: {Exited with exit code {code}|{signal~Killed|Segmentation fault|` +
-			`Aborted|Bus error|Out Of Memory|Terminated|Illegal instruction|Floating point exception}}`},
+		Wordings: []string{`srun: error: {host}: task{s|} {n~[\d,-]+}: {Exited with exit code {code}|{signal~` + signalNames + `}}`},
 	},
 	{
-		ID: "mpirun-signal", Event: EventExit, Effect: Fatal, Precedence: General, Meaning: reportsExit,
-		Wordings: []string{`rank {rank} with PID {pid} on node {host~\S+} exited on signal {signal~\d+}`},
+		ID: "mpirun-exit", Event: EventExit, Effect: Fatal, Precedence: General, Meaning: reportsExit,
+		Wordings: []string{
+			`rank {rank} with PID {pid} on node {host~\S+} exited on signal {signal~\d+}`,
+			// Cray's launcher.
+			`{{host}: |}rank {rank} died from signal {signal~\d+}`, `{{host}: |}rank {rank} exited with code {code}`,
+		},
 	},
 	{
 		ID: "caught-signal", Event: EventExit, Effect: Fatal, Precedence: General,
-		Wordings: []string{`{[{host}:{pid}{~\s*:\d+(?::\d+)?}] |}Caught signal {signal~\d+}`, `[{host}:{pid}] Signal: {~.*}({signal~\d+})`},
-		Meaning:  "A signal handler of UCX or Open MPI reports that its process has crashed.",
+		Wordings: []string{
+			`{[{host}:{pid}{~\s*:\d+(?::\d+)?}] |}Caught signal {signal~\d+}`,
+			`[{host}:{pid}] Signal: {~.*}({signal~\d+})`,
+		},
+		Meaning: "A signal handler of UCX or Open MPI reports that its process has crashed.",
 	},
 	{
 		ID: "child-exit", Event: EventExit, Effect: Fatal, Precedence: General, Meaning: reportsExit,
 		Wordings: []string{
 			`{{process|pid} {pid}{)|} {was|is} |}killed by signal{:|} {signal~\w+(?: fault| error)?}`,
-			`process {n} terminated with signal {signal~SIG\w+}`,
+			`process {n} terminated with signal {signal~SIG\w+}`, "process {n} terminated with exit code {code}",
 			"exits with return code = {code}",
-			"Fatal Python error: {signal~Bus error|Segmentation fault|Illegal instruction}",
-			": line {n}:{~ +}{pid} {signal~Killed|Segmentation fault|Bus error|Aborted|Illegal instruction}",
+			"Child process with PID {pid} terminated with code {code}",
+			"Fatal Python error: {signal~" + crashNames + "}",
+			": line {n}:{~ +}{pid} {signal~Killed|Aborted|" + crashNames + "}",
 		},
 	},
 	{
-		ID: "slurm-oom", Event: EventKernel, Effect: Fatal, Precedence: General,
-		Wordings: []string{"Detected {n} oom{~.}kill event"},
-		Meaning:  "Slurm saw the kernel kill a process of this step for lack of host memory.",
+		ID: "batch-job-failed", Event: EventExit, Effect: Echo, Precedence: General,
+		Wordings: []string{"^State: FAILED (exit code {code})", "^Exit Code:{~ +}{code~[1-9]\\d*}$"},
+		Meaning:  "Slurm's seff or kubectl describe says with which code the job's script or container ended.",
 	},
 	{
-		ID: "slurm-cancelled", Event: EventStopped, Effect: Fatal, Precedence: General, Meaning: endedFromOutside,
-		Wordings: []string{`{JOB|STEP} {n~\S+} ON {word} CANCELLED AT {time}`},
+		ID: "torchrun-starts", Event: EventStart, Meaning: startsJob,
+		Wordings: []string{
+			"Setting OMP_NUM_THREADS environment variable for each process", "Starting elastic_operator with launch configs",
+			"attempts left; will restart worker group",
+		},
+	},
+	{
+		ID: "deepspeed-starts", Event: EventStart, Meaning: startsJob,
+		Wordings: []string{"dist_world_size={world_size}"},
+	},
+	{
+		ID: "ray-job-starts", Event: EventStart, Meaning: startsJob,
+		Wordings: []string{"Job '{word}' submitted successfully"},
+	},
+	{
+		ID: "launcher-finished", Event: EventFinished,
+		Wordings: []string{
+			"Process {n} exits successfully.", "worker group successfully finished", "Job '{word}' succeeded",
+			"^State: COMPLETED (exit code 0)",
+		},
+		Meaning: "A launcher reports that its processes have ended without an error.",
+	},
+	{
+		ID: "launcher-speaks", Event: EventRunning, Precedence: LastResort,
+		Wordings: []string{
+			"torch.distributed.elastic", "torch/distributed/elastic/", "torch/distributed/run.py:", "deepspeed.launcher.",
+			"[INFO] [launch.py:", "[INFO] [runner.py:", "passed to `accelerate launch`", "^srun: ", "^slurmstepd",
+			"Started a local Ray instance", "Connected to Ray cluster",
+		},
+		Unless:  []string{"srun: error: "},
+		Meaning: "A launcher of distributed jobs prints this.",
 	},
 })
 
 var _ = defineAll(Shell, []Entry{
 	{
-		ID: "shell-signal", Event: EventExit, Effect: Fatal, Precedence: General, Meaning: "The shell reports that a signal ended its command.",
-		Wordings: []string{"^{signal~Segmentation fault|Bus error|Illegal instruction} (core dumped)"},
+		ID: "shell-signal", Event: EventExit, Effect: Fatal, Precedence: General,
+		Wordings: []string{"^{signal~Aborted|" + crashNames + "}{~ +}(core dumped)", "^{signal~Segmentation fault}$"},
+		Meaning:  "The shell reports that a signal ended its command.",
 	},
 })
 
-// What applications print.
+// What applications print of where they run.
 var (
-	// Killed is SIGKILL as a shell reports it.
-	Killed = define(Entry{
-		ID: "shell-killed", Part: Shell, Event: EventExit, Effect: Fatal, Precedence: General,
-		Wordings: []string{"^{signal~Killed}$"},
-		Meaning:  "The shell reports that SIGKILL ended its command, often because host memory ran out.",
-	})
-	KeyboardInterrupt = define(Entry{
-		ID: "keyboard-interrupt", Part: Application, Event: EventStopped, Effect: Fatal, Precedence: General,
-		Wordings: []string{"^KeyboardInterrupt$"}, Meaning: endedFromOutside,
-	})
-	ClientsMissing = define(Entry{
-		ID: "clients-missing", Part: PyTorch, Event: EventException, Effect: Fatal, Precedence: General,
-		Wordings: []string{"Timed out after…clients joined"},
-		Meaning:  "Too few processes reached PyTorch's store in time.",
-	})
-	Exception = define(Entry{
-		ID: "exception", Part: Application, Event: EventException, Effect: Fatal, Precedence: Fallback,
-		Wordings: []string{`^{~(?:\w+\.)*[A-Z]\w*}Error: {~\S}`, `^{~(?:\w+\.)*\w*}Exception: {~\S}`, "^AssertionError$"},
-		Details:  errorDetails, Unless: []string{"ChildFailedError"},
-		Meaning: "The last line of a traceback from outside NCCL.",
-	})
 	RankOnHost = define(Entry{
 		ID: "rank-on-host", Part: Application, Event: EventPlacement, Precedence: LastResort,
 		Wordings: []string{`{~\b}rank ` + rankOnHost, `{~\b}Rank ` + rankOnHost},

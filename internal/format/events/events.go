@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"hash/fnv"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ import (
 var Reports = format.LineFormat{Keywords: eventKeywords(), Read: readEvent}
 
 func eventKeywords() []format.Keyword {
-	keywords := format.Keywords("Last error:", "Failures:", "Root Cause (", "Process name: [[")
+	keywords := format.Keywords(slices.Concat(reportKeywords, tracebackKeywords)...)
 	for _, keyword := range message.EventKeywords() {
 		keywords = append(keywords, format.Keyword(keyword))
 	}
@@ -31,14 +32,17 @@ func eventKeywords() []format.Keyword {
 // signalNumbers holds Linux's signals by the names that launchers print.
 var signalNumbers = map[string]int{
 	"Illegal instruction": 4, "SIGILL": 4, "Aborted": 6, "SIGABRT": 6, "Bus error": 7, "SIGBUS": 7, "Floating point exception": 8, "SIGFPE": 8,
-	"Killed": 9, "SIGKILL": 9, "Out Of Memory": 9, "Segmentation fault": 11, "SIGSEGV": 11, "Terminated": 15, "SIGTERM": 15,
+	"Killed": 9, "SIGKILL": 9, "Segmentation fault": 11, "SIGSEGV": 11, "Terminated": 15, "SIGTERM": 15,
+	"SIGHUP": 1, "SIGINT": 2, "SIGQUIT": 3, "SIGUSR1": 10, "SIGUSR2": 12,
 }
 
 var (
-	eventTime = regexp.MustCompile(`\d{4}-\d\d-\d\d[T _]\d\d:\d\d:\d\d|\b[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ \d\d:\d\d:\d\d \d{4}|\b[EWF]\d{3,4} \d\d:\d\d:\d\d(?:\.\d+)?`)
+	eventTime = regexp.MustCompile(`(?:\d{4}-|\b)\d\d-\d\d[T _]\d\d:\d\d:\d\d(?:[.,]\d+)?|\b[EWFI]\d{3,4} \d\d:\d\d:\d\d(?:\.\d+)?|` +
+		`\b[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ \d\d:\d\d:\d\d \d{4}`)
+	// gluedRank is PyTorch's prefix after a progress bar, which ends its line with no line break.
+	gluedRank = regexp.MustCompile(`\[rank(\d{1,7})\]:`)
 	// JAX and nccl-tests quote NCCL's last warning within their own line.
 	quotedWarning = regexp.MustCompile(`log entry \(may be unrelated\) '(.+)'|Test NCCL failure \S+ '.*? / (.+)'`)
-	mpiProcess    = regexp.MustCompile(`Process name: \[\[\d+,\d+\],(\d+)\]`)
 )
 
 const (
@@ -51,56 +55,95 @@ const (
 
 func New(kind parse.EventKind, l *format.Line) parse.Event {
 	return parse.Event{Kind: kind, Text: format.Shortened(strings.TrimSpace(l.Body)), Host: l.From.Host, Rank: l.From.Rank, GroupRank: -1, PID: l.From.PID,
-		Sequence: absentCount, Enqueued: absentCount, Completed: absentCount, Time: timeOf(kind, l.Text), Line: l.Line}
+		Sequence: absentCount, Enqueued: absentCount, Completed: absentCount, Line: l.Line}
 }
 
-// timeOf finds the time stamp of an event whose order among hosts matters.
-func timeOf(kind parse.EventKind, text string) string {
-	const reach = 96
-	if kind != parse.EventExit && kind != parse.EventXid && kind != parse.EventKernel {
-		return ""
-	}
-	return eventTime.FindString(text[:min(len(text), reach)])
+// sourceFiles are the endings of scripts and programs. What they say of errors is code, and no job's output.
+var sourceFiles = []string{".sh", ".bash", ".sbatch", ".slurm", ".pbs", ".py", ".go", ".c", ".cc", ".cpp", ".cu", ".h"}
+
+// quotesCode reports whether a line is a command that may name a message, as "set -x" shows them.
+func quotesCode(in *format.Input, l *format.Line) bool {
+	first, _, _ := strings.Cut(strings.TrimSpace(l.Body), " ")
+	return slices.Contains([]string{"+", "++", "grep", "egrep", "echo", "if", "elif", "raise"}, first) ||
+		slices.Contains(sourceFiles, path.Ext(in.Path))
 }
 
 func readEvent(in *format.Input, l *format.Line) bool {
-	text := l.Body[:min(len(l.Body), maxEventBytes)]
-	match := message.IdentifyEvent(text)
-	taken := match != nil
-	if taken {
-		addEvent(in, eventOf(match, l), parse.Kind(match.Entry().Part.Input))
-	}
-	if taken && logOf(in).last.Kind == parse.EventNCCLError {
-		if match := format.SubmatchWith(text, "'", quotedWarning); match != nil {
-			addLastError(in, logOf(in).last, match[1]+match[2], l)
-		}
-	}
-	return openEventBlock(in, text, l, taken) || taken
+	return !quotesCode(in, l) && (readTraceback(in, l) || readMessage(in, l, nil))
 }
 
-// openEventBlock starts a report of several lines.
-func openEventBlock(in *format.Input, text string, l *format.Line, reported bool) bool {
-	trimmed := strings.TrimSpace(text)
-	before, quote, quotes := strings.Cut(text, "Last error:")
-	switch match := format.SubmatchWith(text, "Process name", mpiProcess); {
-	case quotes && (reported || strings.HasPrefix(trimmed, "Last error:")):
-		// Launchers that escape line ends keep the warning on the same line.
-		if quote, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimSpace(quote), `\n`), `\n`); quote != "" {
-			addLastError(in, New(parse.EventNCCLError, l), quote, l)
-		} else {
-			in.Open(l, lastErrorBlock{}, 0)
+// readMessage reads a line that is in the table. One that ends a traceback is an exception even if it is not.
+func readMessage(in *format.Input, l *format.Line, ends *traceback) bool {
+	text := l.Body[:min(len(l.Body), maxEventBytes)]
+	match := message.IdentifyEvent(text)
+	if match == nil && len(l.Body) > maxEventBytes {
+		// DeepSpeed reports an exit after the whole command line.
+		match = message.IdentifyEvent(l.Body[len(l.Body)-shownBytes:])
+	}
+	if match == nil && ends == nil {
+		return openReport(in, text, l, false)
+	}
+	event := eventOf(match, l)
+	if glued := format.SubmatchWith(text, "[rank", gluedRank); glued != nil && event.Rank < 0 {
+		event.Rank = format.WholeNumber(glued[1])
+	}
+	if ends != nil && (match == nil || isSign(event.Kind)) {
+		event = New(parse.EventException, l)
+	}
+	if ends == nil && endsTraceback(event.Text) {
+		ends = logOf(in).awaitingLastLine(l)
+	}
+	if ends != nil {
+		ends.end(in, l, &event)
+	} else if printedByExceptHook(l) && endsTraceback(event.Text) {
+		(&traceback{}).end(in, l, &event)
+	}
+	if match.Is(message.FatalHandler) {
+		tracebackOf(in, l).fatal = true
+	}
+	kept := addEvent(in, event, parse.Kind(match.Entry().Part.Input))
+	if isSign(event.Kind) {
+		// Such a line may also hold a command or a variable, which other formats read.
+		if kept {
+			in.MarkUsed(l.Number)
 		}
-	case quotes && logOf(in).last.Kind == parse.EventNCCLError && strings.HasSuffix(before, "] ") && strings.TrimSpace(quote) == "":
-		// A logger that prefixes each line of a traceback ends the prefix with its own place, as in "[core.py:718] ".
-		in.Open(l, lastErrorBlock{tag: before[max(strings.LastIndex(before, "["), 0):]}, 0)
-	case strings.HasSuffix(trimmed, "Failures:"), strings.Contains(trimmed, "Root Cause (first observed failure)"):
-		in.Open(l, &exitBlock{rank: -1}, 8)
-	case match != nil:
-		in.Open(l, &exitBlock{rank: format.WholeNumber(match[1])}, 0)
-	default:
 		return false
 	}
+	if event.Kind == parse.EventNCCLError {
+		if quoted := format.SubmatchWith(text, "'", quotedWarning); quoted != nil {
+			addLastError(in, event, quoted[1]+quoted[2], l)
+		}
+	}
+	openReport(in, text, l, true)
 	return true
+}
+
+// isSign reports whether events of a kind only show that there is a job.
+func isSign(kind parse.EventKind) bool { return kind == parse.EventStart || kind == parse.EventRunning }
+
+// shownBytes is how much of a line's start a reader of a report sees.
+const shownBytes = 200
+
+// focus drops the start of a long line whose message comes late, after a command or a progress bar.
+func focus(event *parse.Event, l *format.Line) {
+	tail := l.Body[max(0, len(l.Body)-maxEventBytes):]
+	if len(l.Body) <= shownBytes || event.Kind != parse.EventExit && event.Kind != parse.EventStopped {
+		return
+	}
+	spans := event.Match.Spans(tail)
+	if len(spans) == 0 || spans[0].Start <= shownBytes {
+		return
+	}
+	if text := strings.TrimSpace(tail[spans[0].Start:]); message.IdentifyEvent(text).Equal(event.Match) {
+		event.Time = cmp.Or(event.Time, timeIn(l.Text))
+		event.Text = format.Shortened(text)
+		event.Line.Text = event.Text
+	}
+}
+
+func timeIn(text string) string {
+	const reach = 96
+	return eventTime.FindString(text[:min(len(text), reach)])
 }
 
 // eventOf makes the record of a line that is in the table of messages.
@@ -111,6 +154,10 @@ func eventOf(match *message.Match, l *format.Line) parse.Event {
 	for _, value := range slices.Backward(match.Values()) {
 		set(&event, value.Field, value.Text)
 	}
+	if event.Kind == parse.EventExit && !match.Has(message.Code) && !match.Has(message.Signal) {
+		event.Code = 1
+	}
+	focus(&event, l)
 	return event
 }
 
@@ -156,6 +203,10 @@ type eventLog struct {
 	chatter map[uint64]bool // the wordings of exceptions and notices
 	exits   map[[2]int]int  // by pid and code, into Documents.Events
 	last    parse.Event
+	// ended is true once a job has ended. The next that starts may print all the same lines again.
+	ended      bool
+	timeouts   int                   // how many have been given their time
+	tracebacks map[string]*traceback // by speaker
 }
 
 // wording hashes a text, without its figures unless they are the news.
@@ -176,6 +227,7 @@ type eventKey struct {
 	wording, names             uint64
 	rank, groupRank, pid, code int32
 	sequence                   int64
+	uncaught                   bool
 }
 
 // isNew reports whether an event tells something that those before it have not.
@@ -184,13 +236,19 @@ func (log *eventLog) isNew(e parse.Event) bool {
 		log.seen, log.chatter = map[eventKey]bool{}, map[uint64]bool{}
 	}
 	key := eventKey{wording(e.Text, e.Kind == parse.EventDiag || e.Kind == parse.EventDesync || e.Operation == LastErrorQuote), wording(e.Host+" "+e.Group+" "+e.BusID, true),
-		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence}
+		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence, e.Traceback != nil && e.Traceback.Uncaught}
 	switch e.Kind {
 	case parse.EventPlacement:
 		key.wording = 0
-	case parse.EventException, parse.EventNotice:
+	case parse.EventStart, parse.EventRunning, parse.EventFinished, parse.EventNotice:
+		// One line of each entry is enough, whichever rank prints it.
+		figures := e.Match.Text(message.WorldSize) + " " + e.Match.Text(message.JobID)
+		key = eventKey{wording: wording(e.Match.Entry().ID+figures, true)}
+	case parse.EventPeerLost:
+		key.wording = wording(e.Match.Entry().ID+e.Match.Text(message.StoreAddress), true)
+	case parse.EventException:
 		// A long-lived server logs these without end.
-		if !log.chatter[key.wording] && len(log.chatter) == maxChatter {
+		if !key.uncaught && !log.chatter[key.wording] && len(log.chatter) >= maxChatter {
 			return false
 		}
 		log.chatter[key.wording] = true
@@ -214,7 +272,31 @@ func abridged(e parse.Event) parse.Event {
 	return e
 }
 
-func addEvent(in *format.Input, event parse.Event, source parse.Kind) {
+// turnPage forgets what has been seen when a job starts after another has ended.
+func (log *eventLog) turnPage(event *parse.Event) {
+	if event.Kind == parse.EventStart && log.ended {
+		*log = eventLog{}
+	}
+	log.ended = log.ended || event.EndsLaunch()
+}
+
+// addTime gives an event the time that its line starts with. Of a large job's timeouts the first are enough.
+func (log *eventLog) addTime(event *parse.Event) {
+	const timedTimeouts = 64
+	switch event.Kind {
+	case parse.EventProgress, parse.EventPlacement, parse.EventRAS, parse.EventDiag:
+		return
+	case parse.EventTimeout, parse.EventPeerLost:
+		if log.timeouts++; log.timeouts > timedTimeouts {
+			return
+		}
+	}
+	event.Time = cmp.Or(event.Time, timeIn(event.Line.Text))
+}
+
+// addEvent reports whether it has kept the event.
+func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
+	logOf(in).turnPage(&event)
 	logOf(in).last = event
 	if source != "" {
 		in.Found(source)
@@ -226,13 +308,14 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) {
 		in.NoteMachine(event.Host, event.Line)
 	}
 	if in.IsFull() || !logOf(in).isNew(event) {
-		return
+		return false
 	}
+	logOf(in).addTime(&event)
 	if len(in.Docs.Events) > maxWholeEvents && (event.Kind == parse.EventTimeout || event.Kind == parse.EventProgress) {
 		event = abridged(event)
 	}
 	if !in.Afford(event.Line) {
-		return
+		return false
 	}
 	event.IdentifyQuote()
 	if event.Kind == parse.EventExit && event.PID != 0 {
@@ -242,12 +325,7 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) {
 		logOf(in).exits[[2]int{event.PID, event.Code}] = len(in.Docs.Events)
 	}
 	in.Docs.Events = format.AppendDoubling(in.Docs.Events, event)
-}
-
-func addLastError(in *format.Input, report parse.Event, warning string, l *format.Line) {
-	report.Kind, report.Operation, report.Text, report.Line = parse.EventNCCLError, LastErrorQuote, format.Shortened(strings.TrimSpace(warning)), l.Line
-	report.Match = nil
-	addEvent(in, report, parse.KindTorch)
+	return true
 }
 
 func ReadInterrupt(in *format.Input, l *format.Line) bool {
@@ -258,64 +336,6 @@ func ReadInterrupt(in *format.Input, l *format.Line) bool {
 	addEvent(in, New(parse.EventStopped, l), "")
 	return true
 }
-
-// lastErrorBlock is the line after PyTorch's "Last error:".
-type lastErrorBlock struct {
-	tag string // how a logger's prefix ends, if the lines have one
-}
-
-// afterEmptyError is what follows where NCCL had no warning to give.
-var afterEmptyError = regexp.MustCompile(`^\s*(?:Exception raised|Traceback|File "|frame #|terminate called|During handling|\[?[EWI]\d{3,4} |\[[EW] |(?:ERROR|WARNING|INFO)\b|[\w.]*Error:|[=-]{8}|` + "```)")
-
-func (b lastErrorBlock) Take(in *format.Input, l *format.Line) bool {
-	in.EndBlock(l.From.Speaker)
-	_, warning, tagged := strings.Cut(l.Body, b.tag)
-	if !tagged || strings.TrimSpace(warning) == "" || afterEmptyError.MatchString(warning) {
-		return false
-	}
-	addLastError(in, New(parse.EventNCCLError, l), warning, l)
-	return true
-}
-
-func (lastErrorBlock) Finish(*format.Input) {}
-
-// exitBlock is the summary of failed processes that torchrun or mpirun prints.
-type exitBlock struct {
-	time, host string
-	rank       int
-}
-
-var exitField = regexp.MustCompile(`(?:^|\s)(time|host|rank|exitcode|Exit code)\s*:\s+(\S+)(?:.*\(pid: (\d+)\))?`)
-
-func (b *exitBlock) Take(in *format.Input, l *format.Line) bool {
-	match := exitField.FindStringSubmatch(l.Body)
-	if match == nil {
-		return false
-	}
-	switch match[1] {
-	case "time":
-		b.time = match[2]
-	case "host":
-		b.host = match[2]
-	case "rank":
-		b.rank = format.WholeNumber(match[2])
-	default:
-		event := New(parse.EventExit, l)
-		event.Time, event.Host, event.Rank = b.time, cmp.Or(b.host, event.Host), b.rank
-		event.Code, event.PID = format.WholeNumber(match[2]), format.WholeNumber(match[3])
-		*b = exitBlock{rank: -1}
-		// torchrun has usually reported this exit already, without host and rank.
-		if i, ok := logOf(in).exits[[2]int{event.PID, event.Code}]; ok && in.Docs.Events[i].Rank < 0 {
-			earlier := &in.Docs.Events[i]
-			earlier.Time, earlier.Host, earlier.Rank = event.Time, event.Host, event.Rank
-		} else {
-			addEvent(in, event, parse.KindLauncher)
-		}
-	}
-	return true
-}
-
-func (*exitBlock) Finish(*format.Input) {}
 
 // IsInterrupt reports whether a line starts with what a terminal prints for Ctrl-C.
 func IsInterrupt(text []byte) bool { return bytes.HasPrefix(text, []byte("^C")) }

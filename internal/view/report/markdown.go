@@ -84,6 +84,7 @@ func (p *page) ticket() string {
 	item("NCCL version", prose(cmp.Or(p.versions(), "not in the inputs")))
 	item("CUDA driver", prose(distinct(func(g hostGroup) string { return g.Driver })))
 	item("Platform", prose(p.Result.Summary))
+	item("Outcome", prose(p.Result.Ending))
 	item("NICs", prose(distinct(func(g hostGroup) string { return g.NICs })))
 	var settings []string
 	for _, v := range p.Variables[:min(len(p.Variables), maxListed)] {
@@ -175,7 +176,8 @@ func (f finding) markdown() string {
 		}
 	}
 	return paragraphs(fmt.Sprintf("### %s: %s (`%s`)", f.Severity, prose(f.Message), f.Rule), prose(f.Detail), fenced(quoted.String()),
-		labelled("Where", f.Where, "Follows from", valueOf(f.CausedBy), "Cost", f.Price, "Fix", f.Fix, "Confirm", valueOf(f.Confirm), "Meanwhile", valueOf(f.Workaround)))
+		labelled("Where", f.Where, "Follows from", valueOf(f.CausedBy), "As a result", strings.Join(f.Echoes, "; "),
+			"Cost", f.Price, "Fix", f.Fix, "Confirm", valueOf(f.Confirm), "Meanwhile", valueOf(f.Workaround)))
 }
 
 func (b benchmark) markdown() string {

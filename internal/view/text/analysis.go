@@ -23,6 +23,7 @@ var sections = []func(*page){
 	(*page).summary,
 	(*page).trainingAnswer,
 	(*page).causes,
+	(*page).launches,
 	(*page).verdicts,
 	(*page).notes,
 	(*page).charts,
@@ -66,7 +67,13 @@ func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
 func (p *page) terse() bool { return p.alarms > 0 && !p.Verbose }
 
 func (p *page) summary() {
-	p.Printf("%s\n", p.Faint(cmp.Or(p.result.Summary, p.result.Coverage.Summary)))
+	line := cmp.Or(p.result.Summary, p.result.Coverage.Summary)
+	if ending := p.result.Ending; p.result.Summary == "" && len(p.result.Launches) > 1 {
+		line = ending
+	} else if ending != "" {
+		line = cmp.Or(p.result.Summary, "A job of unknown size") + ", " + ending
+	}
+	p.Printf("%s\n", p.Faint(line))
 }
 
 func (p *page) causes() {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/parse"
@@ -37,6 +38,9 @@ func printFindings(p *Printer, findings []ncclscope.Finding, verbose bool) {
 				line.Text = shortened(line.Text)
 			}
 			p.Printf("%*s%s  %s\n", margin, "", p.Faint(place(line, verbose)), line.Text)
+		}
+		if len(finding.Echoes) > 0 {
+			p.Wrap(margin, "↳ As a result: "+strings.Join(finding.Echoes, "; ")+".")
 		}
 		if finding.StepCost != nil {
 			p.Wrap(margin, "Cost: "+finding.StepCost.String())

@@ -1,0 +1,482 @@
+package topo
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Cause is an event that nothing earlier in its launch accounts for: an exception, an error of CUDA, a signal, a lack
+// of host memory, a lost node or a rendezvous that failed. NCCL's own errors are for the rules to weigh.
+type Cause struct {
+	Event
+	Proof Proof
+	// Earlier is the exception in whose handling this one was raised, if there is one.
+	Earlier parse.Line
+}
+
+// Proof says how surely a cause is what ended its launch. Lower is surer.
+type Proof int
+
+// The degrees of proof.
+const (
+	// Overriding: the scheduler or the kernel reports it, often long afterwards, and all else may follow from it.
+	Overriding Proof = iota
+	// Certain: it ended a process that had met no trouble before.
+	Certain
+	// Caught: the program caught and printed it, or its traceback is missing, and the job failed shortly after.
+	Caught
+	// Likely: it ended a process, and another fault can bring that about.
+	Likely
+	// LastResort: the processes did not meet, as happens whenever one of them has died first.
+	LastResort
+	// Unproven: nothing shows that the job did not go on after it.
+	Unproven
+)
+
+// trouble is what the processes of a launch met in their dealings with each other. Whatever ends them then is a result.
+type trouble struct {
+	byRank map[int]parse.Line // the first line of each
+	byPID  map[hostAndPID]parse.Line
+	// warned holds the last WARN of each process, and of each host, that is fatal or in no table.
+	warned map[hostAndPID]parse.Line
+	// The first line in each file: of a lost peer or any error of NCCL, of a timeout, of a WARN that is NCCL's own
+	// failure, of a stop, and of a process that ended badly.
+	loss, timeout, fatal, stop, exit firstLines
+	// failedCalls holds the first WARN in each file after which a call of NCCL fails.
+	failedCalls firstLines
+}
+
+// firstLines holds a line for each path.
+type firstLines map[string]parse.Line
+
+func (f firstLines) add(line parse.Line) {
+	if first, ok := f[line.Path]; !ok || line.Number < first.Number {
+		f[line.Path] = line
+	}
+}
+
+// precede reports whether the first line in the same file stands before this one.
+func (f firstLines) precede(line parse.Line) bool { return precedes(f[line.Path], line) }
+
+// precedes reports whether a is known to have been printed before b.
+func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
+
+func (l *Launch) findTrouble() *trouble {
+	t := &trouble{
+		byRank: map[int]parse.Line{}, byPID: map[hostAndPID]parse.Line{}, warned: map[hostAndPID]parse.Line{},
+		failedCalls: firstLines{},
+		loss:        firstLines{}, timeout: firstLines{}, fatal: firstLines{}, stop: firstLines{}, exit: firstLines{},
+	}
+	for _, e := range l.eventsOf(parse.EventNCCLError, parse.EventPeerLost) {
+		t.loss.add(e.Line)
+		t.addVictim(e.Who, e.Line)
+		if quoted := e.Quotes.Entry(); e.Operation != "" && quoted.Effect == message.Fatal && quoted.Symptom == message.NoSymptom {
+			t.fatal.add(e.Line)
+		}
+	}
+	for _, e := range l.eventsOf(parse.EventTimeout, parse.EventInitTimeout, parse.EventWaited) {
+		t.timeout.add(e.Line)
+		t.addVictim(e.Who, e.Line)
+	}
+	for _, e := range l.Events[parse.EventStopped] {
+		t.stop.add(e.Line)
+	}
+	for _, e := range l.Events[parse.EventExit] {
+		if e.Code != 0 {
+			t.exit.add(e.Line)
+		}
+	}
+	for _, process := range l.Processes {
+		for _, m := range process.Messages {
+			if m.Warn {
+				t.addWarning(l, process, m)
+			}
+		}
+	}
+	return t
+}
+
+func (t *trouble) addWarning(l *Launch, process *Process, m Message) {
+	entry := m.Match.Entry()
+	isAlarming := entry.Effect == message.Fatal || entry.Effect == message.Echo || m.Match == nil
+	if !isAlarming || m.Match.Is(message.ClosedAtTeardown) || l.WentOnAfter(process, m.Line()) {
+		return
+	}
+	line := m.Line()
+	if entry.Effect == message.Fatal || message.WayToCaller.In(m.Trace...) {
+		t.failedCalls.add(line)
+	}
+	if entry.Effect == message.Echo {
+		t.addVictim(process.Worker(m.Device), line)
+	} else {
+		t.warned[hostAndPID{process.Host.Name, process.PID}], t.warned[hostAndPID{host: process.Host.Name}] = line, line
+	}
+	// A symptom is weighed by a rule of its own, and a lost peer can bring about many of them.
+	switch {
+	case entry.Effect == message.Fatal && entry.Symptom == message.NoSymptom:
+		t.fatal.add(line)
+	case m.Match != nil:
+		t.loss.add(line)
+	}
+}
+
+// shortlyBefore is how many lines may stand between a fault and what follows from it: other ranks print their
+// tracebacks in between.
+const shortlyBefore = 300
+
+func standsShortlyBefore(a, b parse.Line) bool {
+	return precedes(a, b) && b.Number-a.Number <= shortlyBefore
+}
+
+// followsWarning reports whether an event comes soon after a WARN that may have brought it about.
+// A caller can swallow even a fatal one, so one from long before is no excuse.
+func (t *trouble) followsWarning(e Event) bool {
+	own := t.warned[hostAndPID{e.Who.Host, e.Who.PID}]
+	if e.Who.PID == 0 && e.Signal() == parse.SIGKILL || e.Kind != parse.EventExit && e.Traceback != nil && e.Traceback.Uncaught {
+		own = parse.Line{} // NCCL's errors kill nothing, and reach Python under their own name
+	}
+	inOwnFile := own.Seen() && own.Path != e.Line.Path && e.Kind == parse.EventExit && e.Signal() != parse.SIGKILL
+	return inOwnFile || standsShortlyBefore(own, e.Line) || standsShortlyBefore(t.fatal[e.Line.Path], e.Line)
+}
+
+func (t *trouble) addVictim(who Worker, line parse.Line) {
+	if first, ok := t.byRank[who.Rank]; who.Rank >= 0 && (!ok || precedes(line, first)) {
+		t.byRank[who.Rank] = line
+	}
+	if first, ok := t.byPID[hostAndPID{who.Host, who.PID}]; who.PID != 0 && (!ok || precedes(line, first)) {
+		t.byPID[hostAndPID{who.Host, who.PID}] = line
+	}
+}
+
+// struck reports whether an event's worker had met trouble before it. In another file, it is taken to have.
+func (t *trouble) struck(e Event) bool {
+	earlier := func(first parse.Line) bool { return first.Seen() && !precedes(e.Line, first) }
+	return earlier(t.byRank[e.Who.Rank]) || earlier(t.byPID[hostAndPID{e.Who.Host, e.Who.PID}])
+}
+
+// firstAfter returns the first sign of failure in a line's file, if that comes after the line.
+func (t *trouble) firstAfter(line parse.Line) (first parse.Line) {
+	for _, lines := range []firstLines{t.loss, t.timeout, t.exit} {
+		if sign := lines[line.Path]; sign.Seen() && (!first.Seen() || sign.Number < first.Number) {
+			first = sign
+		}
+	}
+	if precedes(line, first) {
+		return first
+	}
+	return parse.Line{}
+}
+
+// WentOnAfter reports whether a process is known to have done more work after a line.
+func (l *Launch) WentOnAfter(process *Process, line parse.Line) bool {
+	saysSo := func(e Event) bool {
+		return precedes(line, e.Line) && (e.isFromFramework() && e.Kind == parse.EventFinished || e.Match.Is(message.ServerUp))
+	}
+	return len(l.Tables) > 0 && l.RanToEnd() ||
+		slices.ContainsFunc(l.Events[parse.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parse.EventRunning], saysSo) ||
+		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return precedes(line, rank.Completed) }) ||
+		slices.ContainsFunc(l.Tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(line, t.Rows[len(t.Rows)-1].Line) })
+}
+
+// eventsOf returns the events of some kinds, in the order of the inputs.
+func (l *Launch) eventsOf(kinds ...parse.EventKind) []Event {
+	var events []Event
+	for _, kind := range kinds {
+		events = append(events, l.Events[kind]...)
+	}
+	slices.SortStableFunc(events, func(a, b Event) int { return compareLines(a.Line, b.Line) })
+	return events
+}
+
+// findCauses returns the causes, the one that came first and is surest at the start.
+func (l *Launch) findCauses(t *trouble, kernelLog []Event) []Cause {
+	causes := slices.Concat(l.raisedCauses(t), l.signalCauses(t))
+	for _, e := range slices.Concat(l.eventsOf(parse.EventHostOOM, parse.EventNodeLost), l.killedForMemory(kernelLog)) {
+		if e.Traceback == nil && !e.Match.Is(message.HostAllocationRefused) {
+			causes = append(causes, Cause{Event: e, Proof: Overriding})
+		}
+	}
+	l.sortCauses(causes)
+	if len(causes) > 0 {
+		causes[0].Who = l.narrowDown(causes[0].Event, t)
+	}
+	return causes
+}
+
+// raisedKinds are those of the events that can end a traceback.
+var raisedKinds = []parse.EventKind{
+	parse.EventException, parse.EventCUDAError, parse.EventRendezvous, parse.EventHostOOM,
+	parse.EventNCCLError, parse.EventPeerLost, parse.EventWaited, parse.EventTimeout, parse.EventInitTimeout,
+	parse.EventStopped, parse.EventExit,
+}
+
+// link is an exception in a chain, where each was raised in handling the one before.
+type link struct {
+	Cause
+	uncaught bool // it, or a later link, ended the process
+	replaced bool // another link tells the story better
+}
+
+// chainExceptions decides which link of each chain counts: the first that is more than a plain exception, else the last.
+func (l *Launch) chainExceptions() []*link {
+	type place struct {
+		path string
+		line int
+	}
+	var links []*link
+	counting := map[place]*link{} // for each link, the one that counts of its chain so far
+	for _, e := range l.eventsOf(raisedKinds...) {
+		own := &link{Cause: Cause{Event: e}, uncaught: e.Traceback != nil && e.Traceback.Uncaught}
+		if e.Traceback == nil && e.Kind != parse.EventException && e.Kind != parse.EventCUDAError &&
+			e.Kind != parse.EventRendezvous && !e.Match.Is(message.HostAllocationRefused) {
+			continue
+		}
+		links = append(links, own)
+		counts := own
+		if e.Traceback != nil {
+			if earlier := counting[place{e.Line.Path, e.Traceback.While}]; earlier != nil {
+				counts = joinLinks(earlier, own)
+			}
+		}
+		counting[place{e.Line.Path, e.Line.Number}] = counts
+	}
+	return links
+}
+
+func joinLinks(earlier, later *link) (counts *link) {
+	laterIsEcho := later.Match.Entry().Effect == message.Echo && later.Kind != parse.EventRendezvous ||
+		later.Kind == parse.EventNCCLError || later.Kind == parse.EventStopped
+	if earlier.Kind == parse.EventException && !laterIsEcho || earlier.Match.Is(message.CommandFailed) {
+		earlier.replaced, later.Earlier = true, cmp.Or(earlier.Earlier, earlier.Line)
+		return later
+	}
+	// An interrupt strikes wherever the program is, and so also where it handles something harmless.
+	earlier.uncaught = earlier.uncaught || later.uncaught && later.Kind != parse.EventStopped
+	later.replaced = true
+	return earlier
+}
+
+// raisedCauses weighs the exceptions and the errors of CUDA.
+func (l *Launch) raisedCauses(t *trouble) []Cause {
+	var causes []Cause
+	var resumed firstLines
+	for _, link := range l.chainExceptions() {
+		if link.replaced || !link.mayBeCause() || t.stop.precede(link.Line) {
+			continue
+		}
+		if resumed == nil {
+			resumed = l.lastSignsOfWork()
+		}
+		// A rank that hangs as it cleans up prints its exception only when the others have timed out.
+		silentUntilNow := link.uncaught && link.Who.Rank >= 0
+		isKernelFault := link.Kind == parse.EventCUDAError
+		switch {
+		case link.Kind == parse.EventWaited:
+			link.Proof = LastResort
+		case t.timeout.precede(link.Line) && (!silentUntilNow || t.struck(link.Event)):
+			continue
+		case !isKernelFault && (t.struck(link.Event) || t.followsWarning(link.Event)):
+			continue
+		case !silentUntilNow && precedes(link.Line, resumed[link.Line.Path]) && !t.exit.precedeWithin(link.Line, resumed):
+			continue
+		default:
+			link.Proof = link.proof(t)
+		}
+		causes = append(causes, link.Cause)
+	}
+	return causes
+}
+
+// precedeWithin reports whether the first line in a file stands between a line and the last that shows work.
+func (f firstLines) precedeWithin(line parse.Line, last firstLines) bool {
+	return precedes(line, f[line.Path]) && precedes(f[line.Path], last[line.Path])
+}
+
+func (k *link) mayBeCause() bool {
+	if k.Traceback != nil && k.Traceback.Ignored {
+		return false
+	}
+	switch k.Kind {
+	case parse.EventException, parse.EventRendezvous, parse.EventHostOOM:
+		return true
+	case parse.EventCUDAError:
+		return k.Match.Entry().Effect != message.Echo
+	case parse.EventWaited:
+		return k.Traceback.InRendezvous
+	}
+	return false
+}
+
+func (k *link) proof(t *trouble) Proof {
+	bare := k.Traceback == nil
+	next := t.firstAfter(k.Line)
+	followed := standsShortlyBefore(k.Line, next)
+	// Ranks that wait say nothing of why. Only an exception that is known to be a rank's is blamed for that.
+	onlyWaited := next == t.timeout[k.Line.Path] && (!bare || !k.Who.Known())
+	failedElsewhere := bare && !next.Seen() && len(t.loss)+len(t.exit) > 0 && !t.loss.precede(k.Line) && !t.exit.precede(k.Line)
+	recoverable := k.Match.Is(message.FrameworkOutOfMemory) && (!bare || k.ExceptionClass() == "")
+	switch {
+	case k.Kind == parse.EventRendezvous && k.Match.Entry().Effect == message.Echo:
+		return LastResort
+	case k.uncaught && k.Match.Is(message.ExceptionWrapper, message.LoaderGone):
+		return Likely
+	case k.uncaught, k.Kind == parse.EventCUDAError && !recoverable, k.Kind == parse.EventRendezvous && bare:
+		return Certain
+	case followed && !onlyWaited, failedElsewhere:
+		return Caught
+	}
+	return Unproven
+}
+
+// lastSignsOfWork returns the last line in each file that shows a job starting, getting ready or finishing.
+func (l *Launch) lastSignsOfWork() firstLines {
+	last := firstLines{}
+	add := func(line parse.Line) {
+		if line.Number > last[line.Path].Number {
+			last[line.Path] = line
+		}
+	}
+	for _, process := range l.Processes {
+		for _, rank := range process.Ranks {
+			add(rank.Completed)
+		}
+	}
+	for _, table := range l.Tables {
+		if len(table.Rows) > 0 {
+			add(table.Rows[len(table.Rows)-1].Line)
+		}
+	}
+	for _, e := range l.eventsOf(parse.EventStart, parse.EventRunning, parse.EventFinished) {
+		// A batch script says "Training finished" whatever has happened.
+		if e.Kind == parse.EventStart || e.Match.Is(message.ServerUp) || e.Kind == parse.EventFinished && e.isFromFramework() {
+			add(e.Line)
+		}
+	}
+	return last
+}
+
+func (e Event) isFromFramework() bool { return e.Match.Entry().Part == message.Framework }
+
+// signalCauses weighs the processes that a signal has ended. A launcher sends SIGTERM and then SIGKILL to the rest.
+func (l *Launch) signalCauses(t *trouble) []Cause {
+	var causes []Cause
+	finish := l.FirstEvent(parse.EventFinished)
+	for _, e := range l.Events[parse.EventExit] {
+		if t.struck(e) || t.timeout.precede(e.Line) || t.followsWarning(e) || t.stop.precede(e.Line) {
+			continue
+		}
+		anonymous := e.Who.Rank < 0 && e.Who.Process == nil
+		afterOthers := t.loss.precede(e.Line) && (anonymous || precedes(finish, e.Line))
+		if afterOthers && t.exit.precede(e.Line) {
+			continue
+		}
+		proof := Certain
+		switch e.Signal() {
+		case parse.SIGILL, parse.SIGBUS, parse.SIGFPE, parse.SIGSEGV:
+			if afterOthers {
+				proof = Likely
+			}
+		case parse.SIGKILL:
+			if afterOthers && precedes(finish, e.Line) {
+				continue
+			}
+			if afterOthers || t.exit.precede(e.Line) || e.Match.Is(message.HydraSignal) {
+				proof = Likely
+			}
+		case parse.SIGABRT:
+			// PyTorch's watchdog aborts a rank for any error, and JAX for any lost peer.
+			if len(t.loss)+len(t.timeout) > 0 {
+				continue
+			}
+			proof = Likely
+		default:
+			continue
+		}
+		causes = append(causes, Cause{Event: e, Proof: proof})
+	}
+	return causes
+}
+
+// killedForMemory returns the lines in which the kernel says that it has killed a process of the launch.
+func (l *Launch) killedForMemory(kernelLog []Event) []Event {
+	var killed []Event
+	for _, e := range kernelLog {
+		if !e.Match.Is(message.KilledForMemory) {
+			continue
+		}
+		if process := l.ProcessWithPID(e.Who.Host, e.PID); process != nil {
+			killed = append(killed, Event{e.Event, process.Worker(-1)})
+			continue
+		}
+		for _, exit := range l.Events[parse.EventExit] {
+			sameHost := e.Who.Host == "" || exit.Who.Host == "" || BareAddress(e.Who.Host) == BareAddress(exit.Who.Host)
+			if exit.PID == e.PID && exit.Signal() == parse.SIGKILL && sameHost {
+				killed = append(killed, Event{e.Event, exit.Who})
+			}
+		}
+	}
+	return killed
+}
+
+// sortCauses orders by proof, then by time if all have one, and else as the inputs do.
+// A traceback has no time, so it gets that of the launcher's next report in its file.
+func (l *Launch) sortCauses(causes []Cause) {
+	if len(causes) < 2 {
+		return
+	}
+	timed := slices.DeleteFunc(l.eventsOf(parse.EventExit), func(e Event) bool { return e.Time == "" })
+	times, untimed := map[*parse.Event]time.Time{}, map[Proof]bool{}
+	for _, c := range causes {
+		when := c.When()
+		next := sort.Search(len(timed), func(i int) bool { return compareLines(timed[i].Line, c.Line) >= 0 })
+		if c.Kind != parse.EventExit && next < len(timed) && timed[next].Line.Path == c.Line.Path {
+			when = timed[next].When()
+		}
+		times[c.Event.Event], untimed[c.Proof] = when, untimed[c.Proof] || when.IsZero()
+	}
+	slices.SortStableFunc(causes, func(a, b Cause) int {
+		order := cmp.Compare(a.Proof, b.Proof)
+		if order == 0 && !untimed[a.Proof] {
+			order = times[a.Event.Event].Compare(times[b.Event.Event])
+		}
+		// Of the exceptions that a program has caught and printed, the last is the one that it did not outlive.
+		if order == 0 && a.Proof == Caught {
+			return compareLines(b.Line, a.Line)
+		}
+		return cmp.Or(order, compareLines(a.Line, b.Line))
+	})
+}
+
+// narrowDown names the worker behind a line that has no prefix: the one whose end the launcher reports next, or the
+// only rank that has not met trouble.
+func (l *Launch) narrowDown(cause Event, t *trouble) Worker {
+	if cause.Who.Rank >= 0 || cause.Kind == parse.EventRendezvous || cause.Kind == parse.EventWaited || cause.Kind == parse.EventNodeLost {
+		return cause.Who
+	}
+	signal := cause.Signal()
+	if cause.Kind == parse.EventHostOOM && cause.Traceback == nil {
+		signal = parse.SIGKILL
+	}
+	for _, e := range l.Events[parse.EventExit] {
+		sameHost := cause.Who.Host == "" || e.Who.Host == "" || BareAddress(cause.Who.Host) == BareAddress(e.Who.Host)
+		samePID := cause.Who.PID == 0 || cause.Who.PID == e.Who.PID
+		inOrder := cause.Kind == parse.EventHostOOM || precedes(cause.Line, e.Line)
+		namesProcess := e.Who.Rank >= 0 || e.Who.PID != 0
+		if e.Code != 0 && e.Signal() == signal && sameHost && samePID && inOrder && namesProcess && !t.struck(e) {
+			return e.Who
+		}
+	}
+	if size := l.WorldSize(); size > 1 && len(t.byRank) == size-1 && cause.Who.PID == 0 {
+		for rank := range size {
+			if _, troubled := t.byRank[rank]; !troubled {
+				return l.Identify(rank, cause.Who.Host, 0)
+			}
+		}
+	}
+	return cause.Who
+}
