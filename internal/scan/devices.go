@@ -42,7 +42,11 @@ func readNetList(text []byte) *NetList {
 	switch {
 	case c.accept("Bootstrap : Using ") || c.accept("Bootstrap: Using "):
 		c.accept("[0]")
-		return &NetList{Bootstrap: readInterface(printable(c.word()))}
+		name := printable(c.word())
+		if _, port, _ := strings.Cut(name, ":"); port == "1" || port == "2" || port == "-1" {
+			return nil // the RDMA port of NCCL_OOB_NET_ENABLE, which is not the start of a process
+		}
+		return &NetList{Bootstrap: readInterface(name)}
 	case c.accept("NET : Using interface "):
 		device := readInterface(printable(c.word()))
 		list := &NetList{Network: "Socket", Devices: []parse.NetDevice{device}, Bootstrap: device}

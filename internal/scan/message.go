@@ -124,7 +124,7 @@ func (m *messageReader) readFrequent(r *Record) bool {
 	case first == 'C' && p.before("Coll "):
 		return m.readCollNetLink(r, p.after("Coll "))
 	case first == 'R' && p.before("Ring "):
-		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring "))
+		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring ")) || m.readRingOrder(r, p.after("Ring "))
 	case first == 'T' && p.before("Trees "):
 		return m.readTrees(r, p.after("Trees "))
 	case isDigit(first):
@@ -186,6 +186,7 @@ func hashWording(text []byte) uint32 {
 }
 
 // isTrace recognises "transport/net.cc:190 -> 2", with or without a "[Proxy Thread]" after it.
+// From 2.30.7 the function stands before the arrow, in parentheses.
 func isTrace(text []byte) bool {
 	c := cursor{text: text}
 	site := c.word()
@@ -193,6 +194,10 @@ func isTrace(text []byte) bool {
 		return false
 	}
 	c.expect(" ")
+	if bytes.HasPrefix(c.rest(), []byte("(")) {
+		c.word()
+		c.expect(" ")
+	}
 	c.arrow()
 	c.expect(" ")
 	c.number()

@@ -64,7 +64,7 @@ func (p place) stage() (Stage, place) {
 	switch {
 	case p.before("Init START"):
 		return InitStarted, p
-	case p.before("Init COMPLETE"):
+	case p.before("Init COMPLETE"), p.before("COMPLETE"): // 2.3.7 names no stage
 		return InitCompleted, p
 	case p.before("Destroy COMPLETE") || p.before("Abort COMPLETE"):
 		return Ended, p
