@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hostlist"
 	"github.com/ncclscope/ncclscope/parse"
@@ -11,7 +12,7 @@ import (
 type Analysis struct {
 	// Results has the runs that were judged, in the order given. Those of earlier sweeps are only in History.
 	Results []*Result
-	// Series is sorted by size, the largest first.
+	// Series has first those in which the culprits show most, and then the largest.
 	Series   []*Series
 	Culprits []*Culprit
 	Hosts    []HostVerdict
@@ -54,7 +55,32 @@ func analyzeSweep(runs []*Run, switches *switchMap) *Analysis {
 	a.Culprits = gatherCulprits(a.Series)
 	a.Hosts = a.judgeHosts()
 	a.Doubts = a.findDoubts()
+	a.nameSeries()
+	slices.SortStableFunc(a.Series, func(x, y *Series) int { return a.firstCulpritIn(x) - a.firstCulpritIn(y) })
 	return a
+}
+
+func (a *Analysis) firstCulpritIn(s *Series) int {
+	if i := slices.IndexFunc(a.Culprits, func(c *Culprit) bool { return c.Series() == s }); i >= 0 {
+		return i
+	}
+	return len(a.Culprits)
+}
+
+// nameSeries names each series by what it ran, and by what sets it apart from the others.
+func (a *Analysis) nameSeries() {
+	differing := a.Differing()
+	mixedGPUs := len(groupBy(a.Series, func(s *Series) string { return s.GPU })) > 1
+	for _, s := range a.Series {
+		parts := append([]string{s.Shape.Name()}, s.Settings.Only(differing).Words()...)
+		if mixedGPUs && s.GPU != "" {
+			parts = append(parts, s.GPU)
+		}
+		if s.Rail != (Rail{}) {
+			parts = append(parts, s.Rail.String())
+		}
+		s.Name = strings.Join(parts, ", ")
+	}
 }
 
 func resultsOf(runs []*Run) []*Result {
@@ -132,7 +158,7 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 	var verdicts []HostVerdict
 	for _, name := range hostlist.Sorted(names) {
 		host := HostVerdict{Name: name, Culprit: blamed[name], Results: runsOf[name]}
-		compared := filter(host.Results, (*Result).isCompared)
+		compared := filter(host.Results, (*Result).IsCompared)
 		switch {
 		case host.Culprit != nil && host.Culprit.Proven:
 			host.Verdict = Drain
@@ -150,11 +176,12 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 	return verdicts
 }
 
-func (r *Result) isCompared() bool { return r.Series != nil && r.Series.Compared && len(r.Hosts) > 0 }
+// IsCompared reports whether the run was compared with those of other hosts.
+func (r *Result) IsCompared() bool { return r.Series != nil && r.Series.Compared && len(r.Hosts) > 0 }
 
 // Order returns the hosts of a series so that its structure shows: group by group, or else switch by switch, with the
-// hosts that are to blame last. It also returns where each group ends.
-func (a *Analysis) Order(s *Series) (hosts []string, ends []int) {
+// hosts that are to blame last.
+func (a *Analysis) Order(s *Series) [][]string {
 	groups := s.Groups
 	if boundaries := a.CulpritsOf(Boundary); len(boundaries) > 0 && groups == nil {
 		groups = boundaries[0].Groups // so that all matrices of a fleet look alike
@@ -177,9 +204,5 @@ func (a *Analysis) Order(s *Series) (hosts []string, ends []int) {
 			blocks[block] = append(blocks[block], host)
 		}
 	}
-	for _, block := range filter(blocks, func(block []string) bool { return len(block) > 0 }) {
-		hosts = append(hosts, block...)
-		ends = append(ends, len(hosts))
-	}
-	return hosts, ends
+	return filter(blocks, func(block []string) bool { return len(block) > 0 })
 }

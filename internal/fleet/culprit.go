@@ -23,6 +23,11 @@ const (
 	Scatter
 )
 
+// Rule returns the id under which culprits of the kind are reported.
+func (k Kind) Rule() string {
+	return [...]string{"slow-between-groups", "slow-host", "slow-rail", "slow-link", "fleet-scatter"}[k]
+}
+
 // Culprit is one explanation of some bad runs.
 type Culprit struct {
 	Kind Kind

@@ -8,10 +8,12 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -50,6 +52,19 @@ type Shape struct {
 	Collective   parse.Collective
 	Nodes, Ranks int
 	GPU          string
+}
+
+// Name writes "all_reduce on 2 × 8 GPUs".
+func (s Shape) Name() string {
+	name := cmp.Or(string(s.Collective), "an unnamed collective")
+	switch {
+	case s.Ranks == 0:
+		return name
+	case s.Nodes > 1 && s.Ranks%s.Nodes == 0:
+		return fmt.Sprintf("%s on %d × %s", name, s.Nodes, words.Count(s.Ranks/s.Nodes, "GPU"))
+	default:
+		return name + " on " + words.Count(s.Ranks, "GPU")
+	}
 }
 
 // Point is the bandwidth at one size, in GB/s.

@@ -13,6 +13,8 @@ import (
 
 // Series is a set of runs that differ only in their hosts.
 type Series struct {
+	// Name is "all_reduce on 2 × 8 GPUs", with the settings in which the series differ.
+	Name string
 	Shape
 	Settings Settings
 	// Rail is the NIC or GPU to which its runs were held, where like runs were held to others.

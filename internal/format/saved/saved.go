@@ -20,7 +20,7 @@ import (
 var Result = format.FileFormat{Recognize: func(_ string, head []byte) bool { return resultStart.Match(head) }, Read: read}
 
 var (
-	resultStart = regexp.MustCompile(`\A\s*\{\s*"schema"\s*:\s*\d+\s*,\s*"(?:summary|verdict)"`)
+	resultStart = regexp.MustCompile(`\A\s*\{\s*"schema"\s*:\s*\d+\s*,\s*"(?:summary|status)"`)
 	fleetStart  = regexp.MustCompile(`"fleet"\s*:\s*\{\s*"compares_hosts"\s*:\s*true`)
 )
 

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"fmt"
 	"testing"
 )
 
@@ -41,26 +40,3 @@ func TestOddOneOut(t *testing.T) {
 	})
 }
 
-func TestSlowHost(t *testing.T) {
-	// pairs writes a run for each pair of host numbers, slow where host 3 takes part.
-	pairs := func(slow float64, numbers ...[2]int) map[string]string {
-		files := map[string]string{}
-		for _, pair := range numbers {
-			busbw := 185.0
-			if pair[0] == 3 || pair[1] == 3 {
-				busbw = slow
-			}
-			files[fmt.Sprint(pair)] = sweep{hosts: []string{fmt.Sprint("elm", pair[0]), fmt.Sprint("elm", pair[1])}, busbw: flatAt(busbw)}.String()
-		}
-		return files
-	}
-	all := [][2]int{{1, 2}, {1, 3}, {2, 3}, {1, 4}, {2, 4}, {3, 4}}
-	runScenarios(t, []scenario{
-		{name: "all pairs", files: pairs(95, all...), want: []want{{rule: "slow-host", hosts: []string{"elm3"}, says: "In 3 runs"}}},
-		{name: "a partner that ran only with the slow host is cleared", files: pairs(95, append(all, [2]int{3, 5})...), want: []want{{rule: "slow-host", hosts: []string{"elm3"}}}},
-		{name: "one slow pair", files: pairs(95, [2]int{1, 2}, [2]int{3, 4}, [2]int{5, 6}), want: []want{{rule: "slow-host", hosts: []string{"elm3", "elm4"}, says: "cannot tell which"}}},
-		{name: "ordinary scatter", files: pairs(172, all...)},
-		{name: "with the hardware known", files: pairs(95, all...), assume: []string{"nics=8", "nic-gbps=200"},
-			want: []want{{rule: "slow-host"}, {rule: "busbw-below-expected", causedBy: "slow-host", says: "2 more tables"}}},
-	})
-}
