@@ -1,0 +1,304 @@
+package text
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/view/heatmap"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/rules"
+)
+
+// fleetSections lists the parts of the fleet command's output, in their order.
+var fleetSections = []func(*page){
+	(*page).summary,
+	(*page).causes,
+	(*page).hostVerdicts,
+	(*page).matrices,
+	(*page).seriesTable,
+	(*page).effects,
+	(*page).scalings,
+	(*page).history,
+	(*page).doubts,
+	(*page).runs,
+}
+
+// Fleet prints the comparison of a result's runs. The result must have one.
+func Fleet(w io.Writer, result *ncclscope.Result, options Options) error {
+	p := newPage(w, result, options)
+	for _, section := range fleetSections {
+		section(p)
+	}
+	return p.Err()
+}
+
+// leadsWithFleet reports whether the inputs are a folder of runs, which say more together than one by one.
+func (p *page) leadsWithFleet() bool { return p.result.Fleet != nil && p.result.Fleet.Leads }
+
+// fleetInBrief is the fleet's part of an analysis.
+func (p *page) fleetInBrief() {
+	if !p.leadsWithFleet() {
+		return
+	}
+	p.hostVerdicts()
+	p.seriesTable()
+	p.effects()
+	p.Printf("  %s\n", p.Faint("ncclscope fleet shows the runs host by host, and what to run next."))
+}
+
+func (p *page) heading(title string) { p.Printf("\n%s\n", p.Bold(title)) }
+
+// HostVerdicts prints the hosts of each verdict, with the reason for each of the few that are to be drained.
+func HostVerdicts(p *Printer, fleet *ncclscope.Fleet) {
+	const reasoned = 8
+	for _, verdict := range []ncclscope.HostVerdict{ncclscope.HostDrain, ncclscope.HostRetest, ncclscope.HostUntested, ncclscope.HostHealthy} {
+		label := fmt.Sprintf("%-*s", margin, verdict)
+		styled := map[ncclscope.HostVerdict]Styled{
+			ncclscope.HostDrain: p.Severity(rules.Error, label), ncclscope.HostRetest: p.Severity(rules.Warning, label),
+			ncclscope.HostUntested: p.Severity(rules.Note, label), ncclscope.HostHealthy: p.Good(label),
+		}[verdict]
+		hosts := fleet.HostsWith(verdict)
+		var lines []string
+		if verdict == ncclscope.HostDrain && len(hosts) <= reasoned {
+			for _, host := range fleet.Hosts {
+				if host.Verdict == verdict {
+					lines = append(lines, host.Name+": "+host.Reason)
+				}
+			}
+		} else if len(hosts) > 0 {
+			lines = wrapped(fmt.Sprintf("%s: %s", words.Count(len(hosts), "host"), words.Hosts(hosts)), Width-2-margin)
+		}
+		for _, line := range lines {
+			p.Printf("  %s%s\n", styled, line)
+			styled = Styled(strings.Repeat(" ", margin))
+		}
+	}
+}
+
+func (p *page) hostVerdicts() {
+	if fleet := p.result.Fleet; fleet.ComparesHosts {
+		p.heading("Hosts")
+		HostVerdicts(p.Printer, fleet)
+	}
+}
+
+// table prints rows under their titles. The columns from firstNumber up to lastNumber are set to the right.
+func (p *page) table(rows [][]string, firstNumber, lastNumber int) {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], columns(cell))
+		}
+	}
+	for r, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			width := -widths[i]
+			if i >= firstNumber && i <= lastNumber {
+				width = widths[i]
+			}
+			if widths[i] > 0 {
+				fmt.Fprintf(&line, "  %*s", width, cell)
+			}
+		}
+		if text := strings.TrimRight(line.String(), " "); r == 0 {
+			p.Printf("%s\n", p.Faint(text))
+		} else {
+			p.Printf("%s\n", text)
+		}
+	}
+}
+
+func percent(share *float64) string {
+	if share == nil {
+		return unknown
+	}
+	return fmt.Sprintf("%.0f%%", 100**share)
+}
+
+// SeriesColumns names the cells of SeriesCells.
+var SeriesColumns = []string{"size", "runs", "slow", "failed", "usual", "expected", "share"}
+
+// SeriesCells writes the figures of a series. An expectation on assumed hardware has a question mark.
+func SeriesCells(s ncclscope.FleetSeries) []string {
+	size, expected, share := unknown, figure(s.ExpectedBusBW), unknown
+	if s.Bytes != nil {
+		size = words.Size(*s.Bytes)
+	}
+	if s.UsualBusBW != nil && s.ExpectedBusBW != nil {
+		share = percent(new(*s.UsualBusBW / *s.ExpectedBusBW))
+	}
+	if s.Assumed {
+		expected += "?"
+	}
+	return []string{size, fmt.Sprint(s.Runs), fmt.Sprint(s.Slow), fmt.Sprint(s.Failed), figure(s.UsualBusBW), expected, share}
+}
+
+// AssumedMark explains the question mark of SeriesCells.
+const AssumedMark = "? marks an expectation on assumed hardware."
+
+// bound returns the first few items, or with Verbose all, and a function that owns up to the rest.
+func bound[T any](p *page, items []T, most int, noun string) ([]T, func()) {
+	if p.Verbose || len(items) <= most {
+		return items, func() {}
+	}
+	return items[:most], func() {
+		p.Printf("  %s\n", p.Faint(fmt.Sprintf("%s; --verbose shows them", words.Count(len(items)-most, "more "+noun))))
+	}
+}
+
+func (p *page) seriesTable() {
+	const most = 16
+	fleet := p.result.Fleet
+	all, rest := bound(p, fleet.Series, most, "kind")
+	rows := [][]string{append([]string{"like runs"}, SeriesColumns...)}
+	for _, series := range all {
+		rows = append(rows, append([]string{series.Name}, SeriesCells(series)...))
+	}
+	p.heading("Bus bandwidth, in GB/s")
+	p.table(rows, 1, len(SeriesColumns))
+	rest()
+	if slices.ContainsFunc(all, func(s ncclscope.FleetSeries) bool { return s.Assumed }) {
+		p.Printf("  %s\n", p.Faint(AssumedMark))
+	}
+	for _, remark := range fleet.Remarks {
+		printItem(p.Printer, remark)
+	}
+}
+
+func (p *page) effects() {
+	const most = 8
+	effects, rest := bound(p, p.result.Fleet.Effects, most, "setting")
+	if len(effects) == 0 || len(effects) == 1 && effects[0].Message == p.result.Headline {
+		return
+	}
+	p.heading("Settings that matter")
+	for _, effect := range effects {
+		printItem(p.Printer, effect.Message)
+	}
+	rest()
+}
+
+// ScalingColumns names the cells of ScalingRows.
+var ScalingColumns = []string{"nodes", "GPUs", "size", "measured", "expected", "share", "of the first", "expected"}
+
+// ScalingRows writes how the bandwidth changes over some series, beside how it is expected to.
+func ScalingRows(fleet *ncclscope.Fleet, set []int) [][]string {
+	ratio := func(a, b *float64) string {
+		if a == nil || b == nil {
+			return unknown
+		}
+		return percent(new(*a / *b))
+	}
+	var rows [][]string
+	first := fleet.Series[set[0]]
+	for _, i := range set {
+		s := fleet.Series[i]
+		cells := SeriesCells(s)
+		rows = append(rows, []string{
+			fmt.Sprint(*cmp.Or(s.Nodes, new(0))), fmt.Sprint(*cmp.Or(s.Ranks, new(0))), cells[0], cells[4], cells[5], cells[6],
+			ratio(s.UsualBusBW, first.UsualBusBW), ratio(s.ExpectedBusBW, first.ExpectedBusBW),
+		})
+	}
+	return rows
+}
+
+func (p *page) scalings() {
+	const most = 4
+	fleet := p.result.Fleet
+	sets, rest := bound(p, fleet.Scalings, most, "scaling")
+	for _, set := range sets {
+		p.heading("Scaling from " + fleet.Series[set[0]].Name)
+		p.table(append([][]string{ScalingColumns}, ScalingRows(fleet, set)...), 0, len(ScalingColumns))
+	}
+	rest()
+}
+
+// HistoryColumns names the cells of HistoryRows.
+var HistoryColumns = []string{"sweep", "runs", "slow", "failed", "usual", "hosts at fault"}
+
+// HistoryRows writes each sweep over a fleet.
+func HistoryRows(fleet *ncclscope.Fleet) [][]string {
+	var rows [][]string
+	for _, s := range fleet.History {
+		rows = append(rows, []string{
+			s.Name, fmt.Sprint(s.Runs), fmt.Sprint(s.Slow), fmt.Sprint(s.Failed), figure(s.UsualBusBW), cmp.Or(words.Hosts(s.Drain), "none"),
+		})
+	}
+	return rows
+}
+
+func (p *page) history() {
+	if rows := HistoryRows(p.result.Fleet); len(rows) > 0 {
+		p.heading("Over time")
+		p.table(append([][]string{HistoryColumns}, rows...), 1, 4)
+		p.Printf("  %s\n", p.Faint("The verdict above is on the last sweep."))
+	}
+}
+
+func (p *page) doubts() {
+	const mostDoubts, mostCommands = 8, 8
+	doubts, rest := bound(p, p.result.Fleet.Doubts, mostDoubts, "question")
+	if len(doubts) > 0 {
+		p.heading("What the runs cannot tell, and the runs that would")
+	}
+	for _, doubt := range doubts {
+		printItem(p.Printer, doubt.Question)
+		commands, more := bound(p, doubt.Commands, mostCommands, "run")
+		for _, command := range commands {
+			p.Printf("    %s\n", command)
+		}
+		more()
+	}
+	rest()
+}
+
+// runs lists every run of a small folder, and the worst of a large one.
+func (p *page) runs() {
+	const listedWhole, worst = 40, 10
+	runs, title := p.result.Fleet.Runs, "Runs"
+	total := len(runs)
+	if total > listedWhole && !p.Verbose {
+		share := func(r ncclscope.FleetRun) float64 { return *cmp.Or(r.OfUsual, new(0.0)) }
+		runs = slices.DeleteFunc(slices.Clone(runs), func(r ncclscope.FleetRun) bool { return !r.Slow && !r.Failed })
+		slices.SortStableFunc(runs, func(a, b ncclscope.FleetRun) int { return cmp.Compare(share(a), share(b)) })
+		// Failures come first, but leave half of the room to slow runs.
+		failed := slices.IndexFunc(append(runs, ncclscope.FleetRun{}), func(r ncclscope.FleetRun) bool { return !r.Failed })
+		runs = slices.Delete(runs, min(failed, max(worst/2, worst-len(runs)+failed)), failed)
+		runs, title = runs[:min(worst, len(runs))], "The worst runs"
+	}
+	if len(runs) > 0 {
+		p.heading(title)
+		p.table(p.runRows(runs), 4, 5)
+	} else {
+		p.Printf("\n")
+	}
+	if len(runs) < total {
+		p.Printf("  %s\n", p.Faint(fmt.Sprintf("--verbose or --format csv lists all %d runs.", total)))
+	}
+}
+
+func (p *page) runRows(runs []ncclscope.FleetRun) [][]string {
+	rows := [][]string{{"hosts", "run", "", "outcome", "peak", "of expected", "source"}}
+	for _, run := range runs {
+		what, outcome, settings := orText(run.Collective, unknown), string(run.Outcome), heatmap.SettingsOf(run)
+		if run.Ranks != nil {
+			what += fmt.Sprintf(" ×%d", *run.Ranks)
+		}
+		if run.Slow {
+			outcome = "slow"
+		}
+		if settings != "" {
+			rows[0][2] = "settings"
+		}
+		rows = append(rows, []string{
+			cmp.Or(words.Hosts(run.Hosts), unknown), what, settings, outcome, figure(run.PeakBusBW), percent(run.OfExpected),
+			fmt.Sprintf("%s:%d", p.shortPath(run.Source), run.Line),
+		})
+	}
+	return rows
+}
