@@ -48,7 +48,7 @@ func (s *Series) blameBoundary(results []*Result, switches *switchMap) []*Result
 	// and that alone is no boundary.
 	const leastSaving = 2
 	best := cluster(results, s.Hosts)
-	bestSaving := best.saving(results) - best.bits()
+	bestSaving := best.saving(results) - best.bits(len(s.Hosts))
 	// Groups that the switch map gives cost nothing to describe, so fewer runs prove them.
 	if mapped := switches.partition(results); mapped.saving(results) >= max(bestSaving, leastSaving) {
 		best, bestSaving = mapped, mapped.saving(results)
@@ -154,9 +154,9 @@ func (p partition) saving(results []*Result) float64 {
 		bitsToChoose(runs[inside], poor[inside]) - bitsToChoose(runs[across], poor[across])
 }
 
-// bits is the information needed to say which host is in which group.
-func (p partition) bits() float64 {
-	bits, left := 0.0, len(p)
+// bits is the information needed to say which of so many hosts is in which group.
+func (p partition) bits(hosts int) float64 {
+	bits, left := 0.0, hosts
 	for i, group := range p.groups() {
 		bits += bitsToChoose(left, len(group)) - math.Log2(float64(i+1)) // the order of the groups says nothing
 		left -= len(group)

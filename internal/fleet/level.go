@@ -12,6 +12,9 @@ const (
 	neverLow  = 0.92
 )
 
+// fewRuns is the number of runs from which an estimate of noise may well be half of the truth.
+const fewRuns = 8
+
 // level is a figure around which a number of runs lie.
 type level struct {
 	centre, noise float64
@@ -34,6 +37,12 @@ func topLevel(rising []float64) level {
 		found := level{centre: median(rising[start:]), below: start}
 		found.noise = spread(rising[start:], found.centre)
 		wider := from(found.centre * (1 - max(leastWidth, deviations*found.noise)))
+		// The upper tail of a wide spread looks like a narrow level, but for the many runs close below it.
+		members := len(rising) - start
+		margin := min(2*leastWidth, leastWidth*(1+fewRuns/float64(members)))
+		if closeBelow := from(rising[start] * (1 - margin)); 5*(start-closeBelow) >= members {
+			wider = min(wider, closeBelow)
+		}
 		if wider >= start {
 			return found
 		}
@@ -57,7 +66,8 @@ func lowLine(rising []float64, usual float64) float64 {
 func (s *Series) judge(rising []float64, at level) {
 	s.Usual, s.Noise, s.Groups, s.culprits = at.centre, at.noise, nil, nil
 	low := lowLine(rising, at.centre)
-	beyondNoise := at.centre * (1 - min(noiseReach(len(rising))*at.noise, mostNoise))
+	mayBe := at.noise * (1 + fewRuns/float64(len(rising)-at.below))
+	beyondNoise := at.centre * (1 - min(noiseReach(len(rising))*mayBe, mostNoise))
 	s.Faster = count(rising, func(figure float64) bool {
 		return figure*alwaysLow > at.centre && figure > 2*at.centre-beyondNoise
 	})
