@@ -187,7 +187,7 @@ func (d fleetDescriber) sweep(s fleet.Sweep) Sweep {
 
 // examples chooses the tables that stand for a fleet: the slowest of each of the first culprits, and a typical one.
 func (d fleetDescriber) examples() []int {
-	const worstTables = 3
+	const worstTables = 2
 	tables := []int{}
 	add := func(r *fleet.Result) {
 		if r.Table >= 0 && !r.Failed && !slices.Contains(tables, r.Table) {

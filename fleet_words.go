@@ -149,6 +149,8 @@ func reasonFor(h fleet.HostVerdict, bad int) string {
 	switch {
 	case c != nil && !c.Proven && len(c.Hosts) > 1:
 		return "it is one of " + words.Hosts(c.Hosts) + ", which the runs cannot tell apart"
+	case c != nil && c.Slot != "":
+		return fmt.Sprintf("it is in %s, but so is the GPU at %s", words.Count(len(c.Results), "bad run"), c.Slot)
 	case c != nil && !c.Proven:
 		return "it is the likeliest cause of " + words.Count(len(c.Results), "bad run")
 	case c != nil && c.AtTimes && bad == 0:

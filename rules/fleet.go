@@ -140,7 +140,7 @@ func unaffected(a *fleet.Analysis, c *fleet.Culprit) string {
 // contrast quotes a typical run of a culprit beside a healthy one.
 func contrast(c *fleet.Culprit) []parse.Line {
 	lines := []parse.Line{fleet.Typical(c.BySeries()[0]).Evidence()}
-	if healthy := c.Series().Healthy(); len(healthy) > 0 {
+	if healthy := c.Series().Healthy(); len(healthy) > 0 && !allFailed(c) {
 		lines = append(lines, fleet.Typical(healthy).Evidence())
 	}
 	return lines
@@ -262,6 +262,7 @@ func scatterFinding(c *fleet.Culprit) Finding {
 		finding.Severity = Note
 	}
 	if c.Slot != "" {
+		finding.Message = fmt.Sprintf("%d of %d runs %s in a scatter that follows the GPU at %s, and no host", len(c.Results), total, does, c.Slot)
 		finding.Confirm = fmt.Sprintf("Run a slow pair with the GPU at %s and without it. If it decides, look at the NIC "+
 			"beside that GPU and at its rail.", c.Slot)
 	}
@@ -286,6 +287,6 @@ func slotLead(c *fleet.Culprit) string {
 			}
 		}
 	}
-	return fmt.Sprintf("It goes with the GPU at %s: %d of the %d runs that used it on some host are bad, and %d of the %d others.",
-		c.Slot, badWith, with, badWithout, without)
+	return fmt.Sprintf("Of the %d runs in which some host used that GPU, %d are bad; of the other %d, %d.",
+		with, badWith, without, badWithout)
 }

@@ -105,7 +105,7 @@ func hostsFinding(a *fleet.Analysis, culprits []*fleet.Culprit) Finding {
 	who := words.Hosts(first.Hosts)
 	switch all := len(filter(s.Results, func(r *fleet.Result) bool { return slices.Contains(r.Hosts, first.Hosts[0]) })); {
 	case first.AtTimes:
-		finding.Detail = fmt.Sprintf("%d of the %d runs of %s %s. Chance would not put it in so many.", len(runs), all, who, besideUsual(first))
+		finding.Detail = fmt.Sprintf("%d of the %d runs of %s %s. That is far more than its share.", len(runs), all, who, besideUsual(first))
 		finding.Fix = "Look for what comes and goes on this host: a link that flaps, throttling, another job, or one of its " +
 			"GPUs or NICs that only some runs use. ncclscope collect gathers its facts. Drain it meanwhile."
 	case len(runs) == 1:
@@ -160,6 +160,8 @@ func hostsMessage(culprits []*fleet.Culprit) string {
 
 func whyUnproven(c *fleet.Culprit) string {
 	switch {
+	case c.Slot != "":
+		return fmt.Sprintf("But they used the GPU at %s, which goes with the bad runs of other hosts too.", c.Slot)
 	case len(c.Hosts) > 1:
 		return "The runs cannot tell which of these hosts is at fault."
 	case c.Series().Nodes == 2 && len(c.BySeries()[0]) == 1:

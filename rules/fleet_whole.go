@@ -44,14 +44,41 @@ func (s *survey) slowFleet() *Finding {
 	return worst
 }
 
-// unlinkSlowFleet keeps a shortfall of all hosts from being shown as the result of a few culprits among them.
-func (s *survey) unlinkSlowFleet(findings []Finding) {
+// linkToFleet shows what a table's own figures say as the result of the culprit that its run is put down to.
+// What the healthy runs show too is the result of no culprit.
+func (s *survey) linkToFleet(findings []Finding) {
+	if s.fleet == nil {
+		return
+	}
 	for i, f := range findings {
-		isFleetCause := func(cause Finding) bool { return cause.Rule == f.CausedBy && cause.Kind == KindFleet }
-		if f.Kind == KindShortfall && slices.ContainsFunc(findings, isFleetCause) && s.slowFleet() != nil {
-			findings[i].CausedBy = ""
+		isOtherCause := func(cause Finding) bool { return cause.Rule == f.CausedBy && cause.Kind != KindFleet }
+		if f.Kind != KindShortfall && f.Kind != KindCurve || len(f.Evidence) == 0 || slices.ContainsFunc(findings, isOtherCause) {
+			continue
+		}
+		findings[i].CausedBy = ""
+		run := s.fleet.ResultWith(f.Evidence[0])
+		if run == nil || run.Cause == nil || f.Kind == KindCurve && fallsOff(run.Series.Healthy()) {
+			continue
+		}
+		isItsAlarm := func(cause Finding) bool { return cause.Rule == run.Cause.Kind.Rule() && isAlarm(cause) }
+		if slices.ContainsFunc(findings, isItsAlarm) {
+			findings[i].CausedBy = run.Cause.Kind.Rule()
 		}
 	}
+}
+
+// fallsOff reports whether a typical one of some runs loses much of its bandwidth at some size.
+func fallsOff(runs []*fleet.Result) bool {
+	if len(runs) == 0 {
+		return true
+	}
+	best := 0.0
+	for _, point := range fleet.Typical(runs).Points {
+		if best = max(best, point.BusBW); point.BusBW < cliffShare*best {
+			return true
+		}
+	}
+	return false
 }
 
 // fleetFirst moves the fleet's culprits, with their causes and consequences, ahead of what single runs show.

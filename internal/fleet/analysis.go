@@ -48,7 +48,13 @@ func analyzeSweep(runs []*Run, switches *switchMap) *Analysis {
 		s.explain(switches)
 	}
 	blameRepeatedLinks(compared)
+	var known []*Culprit
 	for _, s := range compared {
+		isNamed := func(c *Culprit) bool { return c.Kind == Host && (c.Proven || c.AtTimes) && s.Rail == Rail{} }
+		known = append(known, filter(s.culprits, isNamed)...)
+	}
+	for _, s := range compared {
+		s.blameKnownHosts(known)
 		s.blameLinks()
 	}
 	blameRails(a.Series)
@@ -94,6 +100,13 @@ func resultsOf(runs []*Run) []*Result {
 // Compared returns the series in which hosts were compared.
 func (a *Analysis) Compared() []*Series {
 	return filter(a.Series, func(s *Series) bool { return s.Compared })
+}
+
+// ResultWith returns the run of which a line is a row, or nil.
+func (a *Analysis) ResultWith(row parse.Line) *Result {
+	return firstOf(a.Results, func(r *Result) bool {
+		return r.Start.Path == row.Path && slices.ContainsFunc(r.Points, func(p Point) bool { return p.Line == row })
+	})
 }
 
 // CulpritsOf returns the culprits of one kind.
@@ -179,8 +192,8 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 // IsCompared reports whether the run was compared with those of other hosts.
 func (r *Result) IsCompared() bool { return r.Series != nil && r.Series.Compared && len(r.Hosts) > 0 }
 
-// Order returns the hosts of a series so that its structure shows: group by group, or else switch by switch, with the
-// hosts that are to blame last.
+// Order returns the hosts of a series so that its structure shows: group by group, or else switch by switch.
+// In a fleet too large to draw host by host, those to blame come last in their group, and so stay together.
 func (a *Analysis) Order(s *Series) [][]string {
 	groups := s.Groups
 	if boundaries := a.CulpritsOf(Boundary); len(boundaries) > 0 && groups == nil {
@@ -190,8 +203,11 @@ func (a *Analysis) Order(s *Series) [][]string {
 		groups = a.switches.leafGroups(s.Hosts)
 	}
 	verdicts := map[string]Verdict{}
+	const drawnOneByOne = 64
 	for _, host := range a.Hosts {
-		verdicts[host.Name] = host.Verdict
+		if len(s.Hosts) > drawnOneByOne {
+			verdicts[host.Name] = host.Verdict
+		}
 	}
 	p := partitionOf(groups)
 	blocks := make([][]string, len(groups)+1)

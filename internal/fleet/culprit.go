@@ -41,7 +41,7 @@ type Culprit struct {
 	Proven bool
 	// AtTimes is true for a host that also has good runs.
 	AtTimes bool
-	// Slot is the PCI address of a GPU that Scatter goes with, if there is one.
+	// Slot is the PCI address of a GPU that the bad runs of many hosts go with, if there is one.
 	Slot string
 	// Results holds the runs that it explains, those of the series in which it shows most first.
 	Results []*Result

@@ -51,6 +51,9 @@ func (a *Analysis) findDoubts() []Doubt {
 				add([][]string{c.Hosts}, "Whether %s are slow together every time. They ran so only once.", words.List(c.Hosts))
 			}
 		case c.Proven:
+		case c.Slot != "":
+			add(worstHosts(c.Results), "Whether %s is at fault, or only the GPU at %s that its slow runs were given. "+
+				"Repeat the worst on whole nodes, which gives every host the same GPUs.", c.Hosts[0], c.Slot)
 		case len(c.Hosts) > 1:
 			add(a.tellApart(c.Hosts, s), "Which of %s is at fault. None of them ran well without the others.", words.Hosts(c.Hosts))
 		case s.Nodes == 2 && len(hostsOf(c.Results)) == 2:

@@ -75,7 +75,8 @@ const leastSlowRuns = 3
 // blameIntermittent names the hosts that are in far more bad runs than chance would put them in.
 func (s *Series) blameIntermittent(results []*Result) {
 	// Where the bad runs go with one GPU, a host is not to blame for having been given that GPU more often.
-	if slot := telltaleSlot(results, (*Result).unexplained); slot != "" {
+	slot := telltaleSlot(results, (*Result).unexplained)
+	if slot != "" {
 		results = filter(results, func(r *Result) bool { return slices.Contains(r.Slots, slot) })
 	}
 	for {
@@ -99,8 +100,19 @@ func (s *Series) blameIntermittent(results []*Result) {
 		// Noise lifts a run of a slow host over the line now and then.
 		const steadyShare = 0.9
 		atTimes := float64(len(own)) < steadyShare*float64(count(s.Results, func(r *Result) bool { return r.has(best) }))
-		s.blame(&Culprit{Kind: Host, Hosts: []string{best}, Proven: true, AtTimes: atTimes}, own)
+		s.blame(&Culprit{Kind: Host, Hosts: []string{best}, Proven: slot == "", AtTimes: atTimes, Slot: slot}, own)
 		results = filter(results, func(r *Result) bool { return !r.has(best) })
+	}
+}
+
+// blameKnownHosts lets a host that is blamed in another series account for its stray runs in this one, if most are bad.
+func (s *Series) blameKnownHosts(known []*Culprit) {
+	runsOf := byHost(s.withHosts())
+	for _, c := range known {
+		runs := runsOf[c.Hosts[0]]
+		if strays := filter(runs, (*Result).stray); len(strays) > 0 && 2*count(runs, (*Result).Bad) > len(runs) {
+			s.blame(&Culprit{Kind: Host, Hosts: c.Hosts, AtTimes: true, Proven: c.Proven, Slot: c.Slot}, strays)
+		}
 	}
 }
 

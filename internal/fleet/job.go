@@ -40,7 +40,7 @@ func Of(job *topo.Job) *Analysis {
 	}
 	for _, launch := range job.Launches {
 		if len(launch.Tables) == 0 && isFailure(launch.Outcome) {
-			runs = append(runs, &Run{Start: launch.Start, Mentioned: launch.Hosts, Settings: Settings{},
+			runs = append(runs, &Run{Start: launch.Start, Ending: launch.Ending, Mentioned: launch.Hosts, Settings: Settings{},
 				Outcome: string(launch.Outcome), Failed: true, Table: -1})
 		}
 	}
@@ -134,7 +134,7 @@ func tableRun(b *topo.Benchmark, env topo.Env, ofHost map[string]bool) *Run {
 	wrong := table.OutOfBounds > 0
 	for _, row := range table.Rows {
 		wrong = wrong || row.OutOfPlace.Wrong > 0 || row.InPlace.Wrong > 0
-		run.addPoint(Point{Bytes: row.Bytes, BusBW: RowBusBW(row, run.Collective, table.Ranks), Line: row.Line})
+		run.addPoint(Point{Bytes: row.Bytes, BusBW: rowBusBW(row, run.Collective, table.Ranks), Line: row.Line})
 	}
 	outcome := b.Launch.Outcome
 	switch {
@@ -146,11 +146,14 @@ func tableRun(b *topo.Benchmark, env topo.Env, ofHost map[string]bool) *Run {
 	// A run that a timeout killed leaves a header and nothing else.
 	neverBegan := len(table.Rows) == 0 && outcome == topo.OutcomeUnknown
 	run.Outcome, run.Failed = string(outcome), isFailure(outcome) || neverBegan
+	if run.Failed {
+		run.Ending = cmp.Or(table.Footer, b.Launch.Ending)
+	}
 	return run
 }
 
-// RowBusBW returns the bus bandwidth of the faster half of a row, or 0.
-func RowBusBW(row parse.Row, collective parse.Collective, ranks int) float64 {
+// rowBusBW returns the bus bandwidth of the faster half of a row, or 0.
+func rowBusBW(row parse.Row, collective parse.Collective, ranks int) float64 {
 	best := max(row.OutOfPlace.BusBandwidth, row.InPlace.BusBandwidth)
 	// Two decimals say little of a small figure, and the time says more.
 	const coarse = 0.25

@@ -20,8 +20,8 @@ import (
 // Run is one nccl-tests table, or a launch that failed before it printed one.
 type Run struct {
 	Shape
-	// Start is where it stands in the inputs.
-	Start parse.Line
+	// Start is where it stands in the inputs, and Ending the line that shows a failure.
+	Start, Ending parse.Line
 	// Hosts is in the order of hostlist.Sorted. It is empty where the output does not name them all.
 	Hosts []string
 	// Mentioned holds the hosts that a run without Hosts names, such as the one that complained.

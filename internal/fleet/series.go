@@ -55,7 +55,7 @@ func (r Rail) String() string {
 type Result struct {
 	*Run
 	Series *Series // nil for a run that measured nothing and is like no other
-	// Point is the run's figure at the size of the series. It is zero where the run did not get there.
+	// Point is the run's figure at the size of the series, or at a smaller one that gives the same. It is zero if it failed.
 	Point
 	// Slow is true where it is under the usual figure of its series by more than noise explains.
 	Slow bool
@@ -68,8 +68,8 @@ type Result struct {
 	beyondBoundary bool
 }
 
-// Evidence returns the row that was compared or, without one, the start of the run.
-func (r *Result) Evidence() parse.Line { return cmp.Or(r.Line, r.Start) }
+// Evidence returns the row that was compared or, without one, the run's end or its start.
+func (r *Result) Evidence() parse.Line { return cmp.Or(r.Line, r.Ending, r.Start) }
 
 // Bad reports whether the run failed or was slow.
 func (r *Result) Bad() bool { return r.Failed || r.Slow }
@@ -161,8 +161,14 @@ func splitBySize(like []*Result, rail Rail) []*Series {
 		s := newSeries(like[0], rail)
 		s.Bytes = commonSize(like)
 		var others []*Result
+		isOnPlateau := plateauOf(like, s.Bytes)
 		for _, r := range like {
-			if point, reached := r.At(s.Bytes); reached {
+			point, reached := r.At(s.Bytes)
+			// A host that is slow enough to run into a time limit loses its last rows, and must still be compared.
+			if last := r.Points[len(r.Points)-1]; !reached && isOnPlateau(last.Bytes) {
+				point, reached = last, true
+			}
+			if reached {
 				r.Point = point
 				s.add(r)
 			} else {
@@ -180,25 +186,25 @@ func newSeries(first *Result, rail Rail) *Series {
 
 func (s *Series) add(r *Result) { r.Series, s.Results = s, append(s.Results, r) }
 
-// commonSize returns the largest size that nearly as many runs reach as any. A host that is slow enough to run into a
-// time limit loses its last rows, and must still be compared.
+// commonSize returns the largest size that at least half as many runs reach as any other.
 func commonSize(like []*Result) int64 {
-	reached, mostAtPlateau, most := map[int64]int{}, 0, 0
+	reached, most := map[int64]int{}, 0
 	for _, r := range like {
 		for _, point := range r.Points {
 			reached[point.Bytes]++
+			most = max(most, reached[point.Bytes])
 		}
 	}
-	const plateauBytes = 128 << 20
-	for bytes, runs := range reached {
-		if most = max(most, runs); bytes >= plateauBytes {
-			mostAtPlateau = max(mostAtPlateau, runs)
-		}
-	}
-	// Taking in every run is worth a smaller size while that is on the plateau. Below it, half of the runs will do.
-	enough := max(mostAtPlateau, (most+1)/2)
-	maps.DeleteFunc(reached, func(_ int64, runs int) bool { return runs < enough })
+	maps.DeleteFunc(reached, func(_ int64, runs int) bool { return 2*runs < most })
 	return slices.Max(slices.Collect(maps.Keys(reached)))
+}
+
+// plateauOf returns a test for the sizes at which the fastest of some runs is as fast as at this one.
+func plateauOf(like []*Result, bytes int64) func(int64) bool {
+	figure := func(r *Result, bytes int64) float64 { point, _ := r.At(bytes); return point.BusBW }
+	fastest := slices.MaxFunc(like, func(a, b *Result) int { return cmp.Compare(figure(a, bytes), figure(b, bytes)) })
+	const flat = 0.05
+	return func(other int64) bool { return math.Abs(figure(fastest, other)/figure(fastest, bytes)-1) <= flat }
 }
 
 // placeFailed adds each failed run to the series that best agrees with all that it got to print.
@@ -283,10 +289,13 @@ func figures(results []*Result) []float64 {
 // Median returns the middle bandwidth of the runs that did not fail, or 0.
 func Median(results []*Result) float64 { return median(figures(results)) }
 
-// Typical returns the run of median bandwidth or, where all failed, the first.
+// Typical returns the run of median bandwidth or, where all failed, the first that shows how.
 func Typical(results []*Result) *Result {
 	middle := Median(results)
-	return results[max(0, slices.IndexFunc(results, func(r *Result) bool { return !r.Failed && r.BusBW == middle }))]
+	return cmp.Or(
+		firstOf(results, func(r *Result) bool { return !r.Failed && r.BusBW == middle }),
+		firstOf(results, func(r *Result) bool { return r.Ending.Seen() }),
+		results[0])
 }
 
 // Healthy returns the runs of the series that reach its usual figure.

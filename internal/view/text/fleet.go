@@ -11,14 +11,16 @@ import (
 	"github.com/ncclscope/ncclscope/internal/view/heatmap"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // fleetSections lists the parts of the fleet command's output, in their order.
 var fleetSections = []func(*page){
 	(*page).summary,
-	(*page).causes,
+	(*page).titles,
 	(*page).hostVerdicts,
 	(*page).matrices,
+	(*page).fleetFindings,
 	(*page).seriesTable,
 	(*page).effects,
 	(*page).scalings,
@@ -39,6 +41,27 @@ func Fleet(w io.Writer, result *ncclscope.Result, options Options) error {
 // leadsWithFleet reports whether the inputs are a folder of runs, which say more together than one by one.
 func (p *page) leadsWithFleet() bool { return p.result.Fleet != nil && p.result.Fleet.Leads }
 
+// titles gives the verdict in a line for each cause, so that the first matrix is on the same screen.
+func (p *page) titles() {
+	p.Printf("\n")
+	if p.alarms == 0 {
+		for _, line := range wrapped(p.result.Headline, Width) {
+			p.Printf("%s\n", p.Bold(line))
+		}
+	}
+	for _, f := range p.result.Findings[:p.alarms] {
+		if f.CausedBy == nil {
+			printTitle(p.Printer, p.Severity(f.Severity, fmt.Sprintf("%-*s", margin, f.Severity)), f.Message, f.Rule)
+		}
+	}
+}
+
+// fleetFindings prints the causes in full, and of the notes those that are about the fleet.
+func (p *page) fleetFindings() {
+	notes := slices.DeleteFunc(slices.Clone(p.result.Findings[p.alarms:]), func(f ncclscope.Finding) bool { return f.Kind != rules.KindFleet })
+	printFindings(p.Printer, slices.Concat(p.result.Findings[:p.alarms], notes), p.Verbose)
+}
+
 // fleetInBrief is the fleet's part of an analysis.
 func (p *page) fleetInBrief() {
 	if !p.leadsWithFleet() {
@@ -47,14 +70,17 @@ func (p *page) fleetInBrief() {
 	p.hostVerdicts()
 	p.seriesTable()
 	p.effects()
-	p.Printf("  %s\n", p.Faint("ncclscope fleet shows the runs host by host, and what to run next."))
+	p.Printf("  %s\n", p.Faint("ncclscope fleet shows the runs one by one, and what to run next."))
+	if len(p.tables) > 1 && !p.Verbose {
+		p.heading("The worst tables, and a typical one")
+	}
 }
 
 func (p *page) heading(title string) { p.Printf("\n%s\n", p.Bold(title)) }
 
-// HostVerdicts prints the hosts of each verdict, with the reason for each of the few that are to be drained.
+// HostVerdicts prints the hosts of each verdict, with the reason for each of the few that are at fault.
 func HostVerdicts(p *Printer, fleet *ncclscope.Fleet) {
-	const reasoned = 8
+	const reasoned = 4
 	for _, verdict := range []ncclscope.HostVerdict{ncclscope.HostDrain, ncclscope.HostRetest, ncclscope.HostUntested, ncclscope.HostHealthy} {
 		label := fmt.Sprintf("%-*s", margin, verdict)
 		styled := map[ncclscope.HostVerdict]Styled{
@@ -63,7 +89,7 @@ func HostVerdicts(p *Printer, fleet *ncclscope.Fleet) {
 		}[verdict]
 		hosts := fleet.HostsWith(verdict)
 		var lines []string
-		if verdict == ncclscope.HostDrain && len(hosts) <= reasoned {
+		if isBad := verdict == ncclscope.HostDrain || verdict == ncclscope.HostRetest; isBad && len(hosts) <= reasoned {
 			for _, host := range fleet.Hosts {
 				if host.Verdict == verdict {
 					lines = append(lines, host.Name+": "+host.Reason)
@@ -273,7 +299,8 @@ func (p *page) runs() {
 	}
 	if len(runs) > 0 {
 		p.heading(title)
-		p.table(p.runRows(runs), 4, 5)
+		p.table(p.runRows(runs), 4, 6)
+		p.Printf("  %s\n", p.Faint("busbw is at the size at which like runs are compared, and share is of the expectation there."))
 	} else {
 		p.Printf("\n")
 	}
@@ -283,7 +310,7 @@ func (p *page) runs() {
 }
 
 func (p *page) runRows(runs []ncclscope.FleetRun) [][]string {
-	rows := [][]string{{"hosts", "run", "", "outcome", "peak", "of expected", "source"}}
+	rows := [][]string{{"hosts", "run", "", "outcome", "peak", "busbw", "share", "source"}}
 	for _, run := range runs {
 		what, outcome, settings := orText(run.Collective, unknown), string(run.Outcome), heatmap.SettingsOf(run)
 		if run.Ranks != nil {
@@ -291,12 +318,14 @@ func (p *page) runRows(runs []ncclscope.FleetRun) [][]string {
 		}
 		if run.Slow {
 			outcome = "slow"
+		} else if run.Failed && run.Outcome == topo.OutcomeUnknown {
+			outcome = "no row"
 		}
 		if settings != "" {
 			rows[0][2] = "settings"
 		}
 		rows = append(rows, []string{
-			cmp.Or(words.Hosts(run.Hosts), unknown), what, settings, outcome, figure(run.PeakBusBW), percent(run.OfExpected),
+			cmp.Or(words.Hosts(run.Hosts), unknown), what, settings, outcome, figure(run.PeakBusBW), figure(run.BusBW), percent(run.OfExpected),
 			fmt.Sprintf("%s:%d", p.shortPath(run.Source), run.Line),
 		})
 	}

@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
@@ -112,7 +113,7 @@ func gradeStyle(p *Printer, grade heatmap.Grade, text string) Styled {
 
 func printLegend(p *Printer, g *heatmap.Grid, figured bool) {
 	meanings := [...]string{
-		heatmap.NotRun: "a gap: not run", heatmap.Usual: "· " + g.UsualRange(), heatmap.Slow: "░ over 75% of that",
+		heatmap.NotRun: "a gap: not run", heatmap.Usual: "· usual: " + g.UsualRange(), heatmap.Slow: "░ over 75% of that",
 		heatmap.Slower: "▒ over 50%", heatmap.Slowest: "█ 50% or less", heatmap.Failed: "x failed",
 	}
 	var parts []string
@@ -120,6 +121,9 @@ func printLegend(p *Printer, g *heatmap.Grid, figured bool) {
 		if isSlow := grade > heatmap.Usual && grade < heatmap.Failed; g.Has(grade) && !(isSlow && figured) {
 			parts = append(parts, meanings[grade])
 		}
+	}
+	if figured && (g.Has(heatmap.Slow) || g.Has(heatmap.Slower) || g.Has(heatmap.Slowest)) {
+		parts = slices.Insert(parts, min(1, len(parts)), "a figure: slow")
 	}
 	p.Printf("  %s\n", p.Faint(strings.Join(parts, "   ")))
 	caption := g.Caption()
