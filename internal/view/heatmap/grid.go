@@ -180,12 +180,12 @@ func (g *Grid) IsSingle() bool { return g.nodes() == 1 }
 // IsBinned reports whether a row stands for several hosts.
 func (g *Grid) IsBinned() bool { return len(g.Rows) > 0 && len(g.Rows[0].Hosts) > 1 }
 
-// Title says what the figures are.
-func (g *Grid) Title() string {
-	if g.Series.Bytes == nil {
-		return g.Series.Name
+// Title says what the figures of a series' matrix are.
+func Title(s ncclscope.FleetSeries) string {
+	if s.Bytes == nil {
+		return s.Name
 	}
-	return fmt.Sprintf("%s: busbw in GB/s at %s", g.Series.Name, words.Size(*g.Series.Bytes))
+	return fmt.Sprintf("%s: busbw in GB/s at %s", s.Name, words.Size(*s.Bytes))
 }
 
 // Caption says what a cell stands for, unless that is plain.

@@ -184,7 +184,7 @@ func Document(result *ncclscope.Result, all bool) string {
 	for _, series := range Shown(result.Fleet, all) {
 		page.Height += lineHeight
 		s := result.Fleet.Series[series]
-		paragraph(page, "bold", (&Grid{Series: s}).Title())
+		paragraph(page, "bold", Title(s))
 		paragraph(page, "small faint", Tally(s))
 		page.Place(Picture(result.Fleet, series, svg.Wide), 0, page.Height+groupGap)
 	}

@@ -78,37 +78,42 @@ func (p *page) fleetInBrief() {
 
 func (p *page) heading(title string) { p.Printf("\n%s\n", p.Bold(title)) }
 
-// HostVerdicts prints the hosts of each verdict, with the reason for each of the few that are at fault.
-func HostVerdicts(p *Printer, fleet *ncclscope.Fleet) {
+// VerdictOrder lists the verdicts on hosts, the gravest first.
+var VerdictOrder = []ncclscope.HostVerdict{ncclscope.HostDrain, ncclscope.HostRetest, ncclscope.HostUntested, ncclscope.HostHealthy}
+
+// VerdictLines names the hosts that have a verdict: together or, for a few that may be at fault, each with its reason.
+func VerdictLines(fleet *ncclscope.Fleet, verdict ncclscope.HostVerdict) []string {
 	const reasoned = 4
-	for _, verdict := range []ncclscope.HostVerdict{ncclscope.HostDrain, ncclscope.HostRetest, ncclscope.HostUntested, ncclscope.HostHealthy} {
-		label := fmt.Sprintf("%-*s", margin, verdict)
-		styled := map[ncclscope.HostVerdict]Styled{
-			ncclscope.HostDrain: p.Severity(rules.Error, label), ncclscope.HostRetest: p.Severity(rules.Warning, label),
-			ncclscope.HostUntested: p.Severity(rules.Note, label), ncclscope.HostHealthy: p.Good(label),
-		}[verdict]
-		hosts := fleet.HostsWith(verdict)
-		var lines []string
-		if isBad := verdict == ncclscope.HostDrain || verdict == ncclscope.HostRetest; isBad && len(hosts) <= reasoned {
-			for _, host := range fleet.Hosts {
-				if host.Verdict == verdict {
-					lines = append(lines, host.Name+": "+host.Reason)
-				}
-			}
-		} else if len(hosts) > 0 {
-			lines = wrapped(fmt.Sprintf("%s: %s", words.Count(len(hosts), "host"), words.Hosts(hosts)), Width-2-margin)
-		}
-		for _, line := range lines {
-			p.Printf("  %s%s\n", styled, line)
-			styled = Styled(strings.Repeat(" ", margin))
+	hosts := fleet.HostsWith(verdict)
+	if mayBeAtFault := verdict == ncclscope.HostDrain || verdict == ncclscope.HostRetest; len(hosts) > reasoned || len(hosts) > 0 && !mayBeAtFault {
+		return []string{words.Count(len(hosts), "host") + ": " + words.Hosts(hosts)}
+	}
+	var lines []string
+	for _, host := range fleet.Hosts {
+		if host.Verdict == verdict {
+			lines = append(lines, host.Name+": "+host.Reason)
 		}
 	}
+	return lines
 }
 
 func (p *page) hostVerdicts() {
-	if fleet := p.result.Fleet; fleet.ComparesHosts {
-		p.heading("Hosts")
-		HostVerdicts(p.Printer, fleet)
+	if !p.result.Fleet.ComparesHosts {
+		return
+	}
+	severities := map[ncclscope.HostVerdict]rules.Severity{ncclscope.HostDrain: rules.Error, ncclscope.HostRetest: rules.Warning}
+	p.heading("Hosts")
+	for _, verdict := range VerdictOrder {
+		label := p.Severity(severities[verdict], fmt.Sprintf("%-*s", margin, verdict))
+		if verdict == ncclscope.HostHealthy {
+			label = p.Good(fmt.Sprintf("%-*s", margin, verdict))
+		}
+		for _, text := range VerdictLines(p.result.Fleet, verdict) {
+			for _, line := range wrapped(text, Width-2-margin) {
+				p.Printf("  %s%s\n", label, line)
+				label = Styled(strings.Repeat(" ", margin))
+			}
+		}
 	}
 }
 

@@ -31,7 +31,7 @@ func (p *page) matrices() {
 // Matrix prints a series host by host. Only what is slow shows its figure, so that the pattern stands out.
 func Matrix(p *Printer, fleet *ncclscope.Fleet, series int) {
 	g := heatmap.New(fleet, series, mostMatrixRows)
-	p.Printf("\n%s\n", p.Bold(g.Title()))
+	p.Printf("\n%s\n", p.Bold(heatmap.Title(g.Series)))
 	if g.IsSingle() {
 		printSingles(p, heatmap.New(fleet, series, len(fleet.Hosts)+1))
 		return
