@@ -53,7 +53,7 @@ func (a *Analysis) findDoubts() []Doubt {
 		case c.Proven:
 		case c.Slot != "":
 			add(worstHosts(c.Results), "Whether %s is at fault, or only the GPU at %s that its slow runs were given. "+
-				"Repeat the worst on whole nodes, which gives every host the same GPUs.", c.Hosts[0], c.Slot)
+				"Repeat the worst with --exclusive, which gives every host the same GPUs.", c.Hosts[0], c.Slot)
 		case len(c.Hosts) > 1:
 			add(a.tellApart(c.Hosts, s), "Which of %s is at fault. None of them ran well without the others.", words.Hosts(c.Hosts))
 		case s.Nodes == 2 && len(hostsOf(c.Results)) == 2:
