@@ -51,7 +51,7 @@ func boundaryFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 	finding := Finding{
 		Groups:   c.Groups,
 		Message:  fmt.Sprintf("The hosts fall into %d groups: %s GB/s inside, %s between them", len(c.Groups), words.Figure(s.Usual), across),
-		Evidence: contrast(c),
+		Evidence: badBesideGood(c),
 	}
 	hosts := slices.Concat(c.Groups...)
 	var described, exact []string
@@ -137,8 +137,8 @@ func unaffected(a *fleet.Analysis, c *fleet.Culprit) string {
 		words.Count(len(lighter), "kind"), agree(len(lighter), "shows", "show"))
 }
 
-// contrast quotes a typical run of a culprit beside a healthy one.
-func contrast(c *fleet.Culprit) []parse.Line {
+// badBesideGood quotes a typical run of a culprit beside a healthy one.
+func badBesideGood(c *fleet.Culprit) []parse.Line {
 	lines := []parse.Line{fleet.Typical(c.BySeries()[0]).Evidence()}
 	if healthy := c.Series().Healthy(); len(healthy) > 0 && !allFailed(c) {
 		lines = append(lines, fleet.Typical(healthy).Evidence())
@@ -184,7 +184,7 @@ var slowLink = register(&rule{
 
 func linkFinding(a *fleet.Analysis, links []*fleet.Culprit) Finding {
 	first := links[0]
-	finding := Finding{Evidence: contrast(first), Confirm: furtherRun(a, first)}
+	finding := Finding{Evidence: badBesideGood(first), Confirm: furtherRun(a, first)}
 	var described []string
 	for _, c := range links {
 		finding.Groups, finding.Hosts = append(finding.Groups, c.Hosts), append(finding.Hosts, c.Hosts...)
@@ -255,7 +255,7 @@ func scatterFinding(c *fleet.Culprit) Finding {
 	finding := Finding{
 		Message:  fmt.Sprintf("%d of %d runs %s in a scatter that no host explains", len(c.Results), total, does),
 		Detail:   sentences(fmt.Sprintf("Of %d like runs, %d %s.", len(s.Results), len(runs), besideUsual(c)), alsoShows(c), slotLead(c)),
-		Evidence: contrast(c),
+		Evidence: badBesideGood(c),
 	}
 	const rare = 50
 	if failed == 0 && rare*len(c.Results) <= total {

@@ -100,7 +100,7 @@ func sharedSwitch(a *fleet.Analysis, culprits []*fleet.Culprit) string {
 // hostsFinding words culprits that are bad in the same manner.
 func hostsFinding(a *fleet.Analysis, culprits []*fleet.Culprit) Finding {
 	first, hosts := culprits[0], hostsOfCulprits(culprits)
-	finding := Finding{Hosts: hosts, Message: hostsMessage(culprits), Evidence: contrast(first), Confirm: furtherRun(a, first)}
+	finding := Finding{Hosts: hosts, Message: hostsMessage(culprits), Evidence: badBesideGood(first), Confirm: furtherRun(a, first)}
 	runs, s := first.BySeries()[0], first.Series()
 	who := words.Hosts(first.Hosts)
 	switch all := len(filter(s.Results, func(r *fleet.Result) bool { return slices.Contains(r.Hosts, first.Hosts[0]) })); {
@@ -204,7 +204,7 @@ func wholeRailFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 			reach(c.BySeries()[0]), words.Figure(s.Usual), s.Name, words.Size(s.Bytes)), alsoShows(c)),
 		Fix: "Look at that rail's switches and at the NICs' rate. If it is a slower network by design, such as one for storage, " +
 			"keep NCCL off it with NCCL_IB_HCA.",
-		Evidence: contrast(c),
+		Evidence: badBesideGood(c),
 	}
 	var leaves []string
 	for _, host := range s.Hosts {
