@@ -15,10 +15,13 @@ import (
 // Command writes a run that is like those of the series, on these hosts, for Slurm. Text from a log is quoted.
 func (s *Series) Command(hosts []string) string {
 	var variables, flags []string
-	settings := maps.Clone(s.Settings)
+	settings := Settings{}
+	maps.Copy(settings, s.Settings)
 	if s.Rail.NIC != "" {
-		settings = Settings{"NCCL_IB_HCA": "=" + s.Rail.NIC}
-		maps.Copy(settings, s.Settings)
+		settings["NCCL_IB_HCA"] = "=" + s.Rail.NIC
+	}
+	if _, err := strconv.Atoi(s.Rail.Device); err == nil {
+		settings["NCCL_TESTS_DEVICE"] = s.Rail.Device
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		switch {
@@ -31,18 +34,14 @@ func (s *Series) Command(hosts []string) string {
 	}
 	gpus := max(1, s.Ranks/s.Nodes)
 	tasks := max(1, gpus/(s.Settings.number("-g")*s.Settings.number("-t")))
-	var binding []string
-	if _, err := strconv.Atoi(s.Rail.Device); err == nil {
-		binding = []string{"env", "CUDA_VISIBLE_DEVICES=" + s.Rail.Device}
-	}
 	size := sizeFlag(s.Bytes)
 	launch := []string{"srun", "-w", nodeList(hosts), fmt.Sprintf("--ntasks-per-node=%d", tasks), "--exclusive"}
 	program := []string{words.ShellWord(cmp.Or(string(s.Collective), "all_reduce") + "_perf"), "-b", size, "-e", size}
 	if len(variables) == 0 {
-		return strings.Join(slices.Concat(launch, []string{"-o", "retest-%j.log"}, binding, program, flags), " ")
+		return strings.Join(slices.Concat(launch, []string{"-o", "retest-%j.log"}, program, flags), " ")
 	}
 	// The shell's trace puts the variables in the log, which shows that the run is like the others.
-	command := strings.Join(slices.Concat([]string{"env"}, variables, launch, binding, program, flags), " ")
+	command := strings.Join(slices.Concat([]string{"env"}, variables, launch, program, flags), " ")
 	return "(set -x; " + command + ") >> retest.log 2>&1"
 }
 
