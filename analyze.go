@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/fleet"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/rules"
@@ -20,6 +21,8 @@ type Options struct {
 	Stdin io.Reader
 	// Progress, if not nil, is a terminal on which long reads show how far they are.
 	Progress io.Writer
+	// SavedResults has every saved JSON result read, as runs of the Fleet. Otherwise only those of whole fleets are.
+	SavedResults bool
 	// Channels, if not nil, asks for Result.Channels, which takes time in a large job.
 	Channels *ChannelSelection
 	// Ranks changes what Result.Progress lists.
@@ -102,6 +105,7 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 	result.Launches = describeLaunches(job, findings)
 	result.Ending = endingOf(result.Launches)
 	result.Summary, result.Headline = summaryOf(job, result), headlineOf(job, result)
+	result.addFleet(fleet.Of(job))
 	if options.Channels != nil {
 		var err error
 		if result.Channels, err = mapChannels(job, findings, result, *options.Channels); err != nil {

@@ -51,7 +51,13 @@ func fingerprint(cluster *topo.Cluster) [sha256.Size]byte {
 			machines[group.Machine] = len(machines) + 1
 			fmt.Fprintln(hash, *group.Machine, group.Searches)
 		}
-		fmt.Fprintln(hash, machines[group.Machine], group.Count, strings.Join(group.Hosts, " "))
+		fmt.Fprintln(hash, machines[group.Machine], group.Count)
+	}
+	// A replay names hosts only to tell kinds of machine apart. So the runs of a fleet share one, whatever their hosts.
+	if len(machines) > 1 {
+		for _, group := range cluster.Groups {
+			fmt.Fprintln(hash, strings.Join(group.Hosts, " "))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Env)) {
 		fmt.Fprintln(hash, name, cluster.Env[name].Value)

@@ -18,7 +18,9 @@ type Result struct {
 	// Ending says how the launches ended, to follow Summary: "ended in a failure". It is empty if there is none.
 	Ending string `json:"ending"`
 	// Headline is the answer in one sentence: the root cause, or that all is normal, or what cannot be told.
-	Headline   string      `json:"headline"`
+	Headline string `json:"headline"`
+	// Fleet is nil unless the inputs hold several runs. It stays near the start, by which a saved result is known.
+	Fleet      *Fleet      `json:"fleet"`
 	Coverage   Coverage    `json:"coverage"`
 	Launches   []Launch    `json:"launches"`
 	Findings   []Finding   `json:"findings"`

@@ -12,19 +12,21 @@ import (
 type Finding struct {
 	Rule string `json:"rule"`
 	// Kind is empty for a fault, and else says what other statement the rule makes.
-	Kind       rules.Kind     `json:"kind,omitempty"`
-	Severity   rules.Severity `json:"severity"`
-	Message    string         `json:"message"`
-	Detail     string         `json:"detail"`
-	Hosts      []string       `json:"hosts"`
-	Ranks      []int          `json:"ranks"`
-	Fix        string         `json:"fix"`
-	Confirm    *string        `json:"confirm"`
-	Workaround *string        `json:"workaround"`
-	CausedBy   *string        `json:"caused_by"`
-	Cost       *Cost          `json:"cost"`
-	StepCost   *StepCost      `json:"step_cost"`
-	Evidence   []parse.Line   `json:"evidence"`
+	Kind     rules.Kind     `json:"kind,omitempty"`
+	Severity rules.Severity `json:"severity"`
+	Message  string         `json:"message"`
+	Detail   string         `json:"detail"`
+	Hosts    []string       `json:"hosts"`
+	Ranks    []int          `json:"ranks"`
+	// Groups holds each pair of slow-link, and each side of slow-between-groups.
+	Groups     [][]string   `json:"groups"`
+	Fix        string       `json:"fix"`
+	Confirm    *string      `json:"confirm"`
+	Workaround *string      `json:"workaround"`
+	CausedBy   *string      `json:"caused_by"`
+	Cost       *Cost        `json:"cost"`
+	StepCost   *StepCost    `json:"step_cost"`
+	Evidence   []parse.Line `json:"evidence"`
 	// Echoes says what else the job printed as a result, each in a clause: "15 ranks timed out in all_reduce 118".
 	Echoes []string `json:"echoes"`
 }
@@ -51,7 +53,7 @@ func (c Cost) String() string {
 func describeFinding(f rules.Finding, cost *Cost) Finding {
 	return Finding{
 		Rule: f.Rule, Kind: f.Kind, Severity: f.Severity, Message: f.Message, Detail: f.Detail,
-		Hosts: orEmpty(f.Hosts), Ranks: orEmpty(f.Ranks), Evidence: orEmpty(f.Evidence), Echoes: orEmpty(f.Echoes),
+		Hosts: orEmpty(f.Hosts), Ranks: orEmpty(f.Ranks), Groups: orEmpty(f.Groups), Evidence: orEmpty(f.Evidence), Echoes: orEmpty(f.Echoes),
 		Fix: f.Fix, Confirm: nonZero(f.Confirm), Workaround: nonZero(f.Workaround), CausedBy: nonZero(f.CausedBy), Cost: cost,
 	}
 }

@@ -30,6 +30,7 @@ type Finding struct {
 	// Hosts and Ranks are the culprits, not the ones that complained.
 	Hosts      []string
 	Ranks      []int
+	Groups     [][]string // of hosts: each pair of a slow link, or each side of a boundary
 	Fix        string
 	Confirm    string // one experiment that confirms it
 	Workaround string // with its price

@@ -12,6 +12,9 @@ import (
 
 // The rules of this file and of fleet_hosts.go put the culprits of package fleet into words.
 
+// KindFleet is the kind of a statement that only a comparison of many runs can make.
+const KindFleet Kind = "fleet"
+
 var slowBetweenGroups = register(&rule{
 	Doc: Doc{
 		ID: "slow-between-groups", Severity: Warning,

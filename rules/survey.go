@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/fleet"
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/parse"
@@ -31,6 +32,8 @@ type survey struct {
 	replayed     []Replayed
 	// verdicts has one entry for each replayed benchmark.
 	verdicts []Verdict
+	// fleet compares the runs with each other. It is nil unless there are several.
+	fleet *fleet.Analysis
 	// outrun is true where a benchmark is far faster than its configuration allows, which puts in doubt a fault that only a variable shows.
 	outrun bool
 }
@@ -99,7 +102,7 @@ func (t *tally) add(c *topo.Connection) {
 }
 
 func newSurvey(job *topo.Job) *survey {
-	s := &survey{job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), affinities: new(affinityCache)}
+	s := &survey{fleet: fleet.Of(job), job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), affinities: new(affinityCache)}
 	s.listings = newListings(job.Inputs)
 	models := map[string]*topo.GPUModel{}
 	for _, host := range job.Hosts {

@@ -17,10 +17,10 @@ import (
 
 // gateFlags holds the flags of gate.
 type gateFlags struct {
-	hints                    *topo.Hints
-	format                   *string
-	policy, baseline, output string
-	draft, hardwareOnly      bool
+	hints                      *topo.Hints
+	format                     *string
+	policy, baseline, output   string
+	draft, hardwareOnly, drain bool
 }
 
 func newGateCommand() *cobra.Command {
@@ -47,6 +47,8 @@ decide, in every format.`,
 	for _, other := range []string{"policy", "baseline", "format"} {
 		cmd.MarkFlagsMutuallyExclusive("init", other)
 	}
+	cmd.Flags().BoolVar(&f.drain, "drain", false, "for a fleet, print only the hosts to drain, as a Slurm host list")
+	cmd.MarkFlagsMutuallyExclusive("init", "drain")
 	cmd.RunE = f.run
 	return cmd
 }
@@ -89,6 +91,9 @@ func (f *gateFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	if f.draft {
 		return f.writeDraft(cmd, report, inputs)
+	}
+	if f.drain && f.output == "" && cmd.Flags().Changed("format") {
+		return usageError("--drain takes standard output; write the report to a file with -o")
 	}
 	if err := f.writeReport(cmd, report, inputs, paths[0]); err != nil {
 		return err
@@ -135,6 +140,9 @@ func (f *gateFlags) writeDraft(cmd *cobra.Command, report *gate.Report, inputs [
 }
 
 func (f *gateFlags) writeReport(cmd *cobra.Command, report *gate.Report, inputs []string, firstPath string) error {
+	if f.drain && f.output == "" {
+		return writeDrainList(cmd, report)
+	}
 	err := f.write(cmd, inputs, func(w io.Writer) error {
 		switch *f.format {
 		case "json":
@@ -147,6 +155,9 @@ func (f *gateFlags) writeReport(cmd *cobra.Command, report *gate.Report, inputs 
 			return report.WriteText(w)
 		}
 	})
+	if err == nil && f.drain {
+		return writeDrainList(cmd, report)
+	}
 	if err == nil && f.output != "" {
 		return report.WriteText(cmd.OutOrStdout())
 	}

@@ -34,7 +34,11 @@ func analyzePaths(cmd *cobra.Command, paths []string, hints *topo.Hints) (*nccls
 	if err != nil {
 		return nil, err
 	}
-	nameSkipped(cmd, result.Skipped)
+	if result.Fleet != nil && result.Fleet.Leads {
+		nameSkippedInOneLine(cmd, result.Skipped)
+	} else {
+		nameSkipped(cmd, result.Skipped)
+	}
 	return result, nil
 }
 

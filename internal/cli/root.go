@@ -68,7 +68,8 @@ beside the measured one. It needs no GPU and no network.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		newAnalyzeCommand(), newPredictCommand(), newPlanCommand(), newReplayCommand(), newGraphCommand(), newExplainCommand(),
+		newAnalyzeCommand(), newFleetCommand(),
+		newPredictCommand(), newPlanCommand(), newReplayCommand(), newGraphCommand(), newExplainCommand(),
 		newGateCommand(), newDiffCommand(), newReportCommand(), newCollectCommand(), newDigestCommand(), newRanksCommand(),
 	)
 	return root

@@ -47,6 +47,7 @@ type Check struct {
 var checkTitles = map[string]string{
 	"inputs":        "Every input can be read",
 	"findings":      "No finding is grave enough to fail",
+	hostCheck:       "A host of a fleet does as well as the others",
 	"ranks":         "Every rank is there",
 	"benchmark":     "Every launch of nccl-tests ran to its end",
 	"bandwidth":     "busbw is what the hardware gives when healthy",
@@ -115,6 +116,7 @@ func Decide(result *ncclscope.Result, options Options) *Report {
 		})
 	})
 	j.checkFindings()
+	j.checkFleet()
 	j.checkRanks()
 	j.checkHardware()
 	j.checkRequirements()

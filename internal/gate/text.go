@@ -25,12 +25,16 @@ func (r *Report) WriteText(w io.Writer) error {
 		p.Wrap(0, r.Analysis.Summary)
 	}
 	p.Printf("\n")
+	r.printHosts(p)
 	type group struct {
 		id     string
 		status Status
 	}
 	shown, left := map[group]int{}, 0
 	for _, check := range r.Checks {
+		if check.ID == hostCheck && check.Status == Passed {
+			continue
+		}
 		g := group{check.ID, check.Status}
 		if shown[g]++; shown[g] > maxShown {
 			left++

@@ -8,6 +8,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/format/ras"
 	"github.com/ncclscope/ncclscope/internal/format/shell"
+	"github.com/ncclscope/ncclscope/internal/format/switches"
 	"github.com/ncclscope/ncclscope/internal/format/topology"
 	"github.com/ncclscope/ncclscope/internal/format/trace"
 )
@@ -15,6 +16,7 @@ import (
 // fileFormats are the formats that fill a whole file. The first that recognises a file reads it.
 var fileFormats = []format.FileFormat{
 	flight.Dump,
+	switches.SlurmYAML,
 	trace.Profile,
 	trace.Inspector,
 	trace.InspectorMetrics,
@@ -31,6 +33,8 @@ var lineFormats = []format.LineFormat{
 	listing.GPUs,
 	listing.PCI,
 	listing.Ports,
+	switches.SlurmConf,
+	switches.IBNetDiscover,
 	ras.JSONStatus,
 	ras.Status,
 	events.Reports,

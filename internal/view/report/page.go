@@ -32,6 +32,8 @@ type page struct {
 	*Report
 	// Tone is the gravest severity, "normal" where a benchmark is as expected, or "note".
 	Tone string
+	// Fleet is nil unless the inputs are a folder of runs.
+	Fleet *fleetPage
 	// Findings holds the errors and warnings.
 	Findings, Notes []finding
 	Benchmarks      []benchmark
@@ -77,7 +79,8 @@ type variable struct{ Name, Value, Where string }
 
 func (r *Report) page() *page {
 	p := &page{Report: r, Tone: "note"}
-	for _, b := range bounded(p, r.Result.Benchmarks, maxBenchmarks, "benchmark") {
+	p.Fleet = p.wordFleet()
+	for _, b := range bounded(p, shownTables(r.Result), maxBenchmarks, "benchmark") {
 		p.Benchmarks = append(p.Benchmarks, wordBenchmark(b))
 		for _, assumption := range b.Assumptions {
 			if !slices.Contains(p.Assumptions, assumption) {

@@ -23,6 +23,7 @@ var sections = []func(*page){
 	(*page).summary,
 	(*page).trainingAnswer,
 	(*page).causes,
+	(*page).fleetInBrief,
 	(*page).launches,
 	(*page).verdicts,
 	(*page).notes,
@@ -49,7 +50,16 @@ type page struct {
 
 // Analysis prints a result.
 func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
+	p := newPage(w, result, options)
+	for _, section := range sections {
+		section(p)
+	}
+	return p.Err()
+}
+
+func newPage(w io.Writer, result *ncclscope.Result, options Options) *page {
 	p := &page{Printer: NewPrinter(w), Options: options, result: result}
+	p.TellPathsApart(result)
 	p.alarms = slices.IndexFunc(result.Findings, func(f ncclscope.Finding) bool {
 		return f.Severity == rules.Note && f.CausedBy == nil
 	})
@@ -57,10 +67,7 @@ func Analysis(w io.Writer, result *ncclscope.Result, options Options) error {
 		p.alarms = len(result.Findings)
 	}
 	p.chooseTables()
-	for _, section := range sections {
-		section(p)
-	}
-	return p.Err()
+	return p
 }
 
 // terse reports whether there is a cause to show. Whatever does not bear on it then takes as little room as it can.

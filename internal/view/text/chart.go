@@ -27,7 +27,11 @@ const (
 
 func (p *page) charts() {
 	drawn := 0
-	for _, benchmark := range p.tables {
+	tables := p.tables
+	if p.leadsWithFleet() && len(tables) > shownCharts && !p.Verbose {
+		tables = []ncclscope.Benchmark{tables[0], tables[len(tables)-1]} // the worst and the typical one
+	}
+	for _, benchmark := range tables {
 		if (p.Verbose || drawn < shownCharts) && printChart(p.Printer, benchmark, p.Verbose) {
 			drawn++
 		}
@@ -61,7 +65,7 @@ func printChart(p *Printer, b ncclscope.Benchmark, verbose bool) bool {
 	if slices.ContainsFunc(rows, gainsFromFix) {
 		legend += fmt.Sprintf("  %c once fixed", markFixed)
 	}
-	p.Printf("\n%s  %s\n", p.Bold(orText(b.Collective, "Table")+" by size, busbw in GB/s"), p.Faint(place(*b.Source, false)))
+	p.Printf("\n%s  %s\n", p.Bold(orText(b.Collective, "Table")+" by size, busbw in GB/s"), p.Faint(p.place(*b.Source, false)))
 	p.Printf("%s\n", p.Faint(fmt.Sprintf(chartLayout, "size", "runs as", "measured", "expected")+legend))
 	for _, row := range rows {
 		p.Printf(chartLayout+"%s\n", words.Size(row.Bytes), Choice(row.Algorithm, row.Protocol), figure(row.MeasuredBusBW), figure(row.ExpectedBusBW), plot(row, top))

@@ -2,12 +2,10 @@ package text
 
 import (
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 )
 
@@ -37,7 +35,7 @@ func printFindings(p *Printer, findings []ncclscope.Finding, verbose bool) {
 			if !verbose {
 				line.Text = shortened(line.Text)
 			}
-			p.Printf("%*s%s  %s\n", margin, "", p.Faint(place(line, verbose)), line.Text)
+			p.Printf("%*s%s  %s\n", margin, "", p.Faint(p.place(line, verbose)), line.Text)
 		}
 		if len(finding.Echoes) > 0 {
 			p.Wrap(margin, "↳ As a result: "+strings.Join(finding.Echoes, "; ")+".")
@@ -85,21 +83,6 @@ func printTitle(p *Printer, label Styled, title, tag string) {
 			p.Printf("%*s%s\n", margin, "", p.Bold(line))
 		}
 	}
-}
-
-// longestPath is how much of a path is shown before its folders are left out.
-const longestPath = 32
-
-// place writes where a line stands, leaving out the start of a long path.
-func place(line parse.Line, whole bool) string {
-	if !whole && len(line.Path) > longestPath && filepath.Base(line.Path) != line.Path {
-		short := filepath.Join(filepath.Base(filepath.Dir(line.Path)), filepath.Base(line.Path))
-		if len(short) > longestPath {
-			short = filepath.Base(line.Path)
-		}
-		line.Path = "…/" + short
-	}
-	return line.String()
 }
 
 // sourceFolders is where a vendored NCCL was built, which can be longer than the message after it.

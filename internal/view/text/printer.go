@@ -26,6 +26,8 @@ type Printer struct {
 	w       io.Writer
 	colours bool
 	err     error
+	// shortPaths holds the short form of each input whose last parts alone would not tell it from another.
+	shortPaths map[string]string
 }
 
 // IsTerminal reports whether a person watches w.

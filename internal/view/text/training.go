@@ -20,7 +20,7 @@ func (p *page) trainingAnswer() {
 			return
 		}
 		if len(p.result.Training) > 1 {
-			p.Printf("\n%s\n", p.Faint(t.Summary+"  "+place(t.Source, p.Verbose)))
+			p.Printf("\n%s\n", p.Faint(t.Summary+"  "+p.place(t.Source, p.Verbose)))
 		} else if t.Summary != p.result.Summary {
 			p.Printf("%s\n", p.Faint(t.Summary))
 		}
