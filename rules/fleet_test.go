@@ -27,7 +27,9 @@ SwitchName=spine Switches=leaf[1-3]
 
 func TestSlowHost(t *testing.T) {
 	hosts := fleettest.Hosts(5)
-	pairs := func(slow float64) map[string]string { return fleettest.AllPairs(hosts, fleettest.SlowWith("gpu03", slow, 460)) }
+	pairs := func(slow float64) map[string]string {
+		return fleettest.AllPairs(hosts, fleettest.SlowWith("gpu03", slow, 460))
+	}
 	run := func(busbw float64, hosts ...string) string { return fleettest.Run{Hosts: hosts, BusBW: busbw}.String() }
 	known, third := []string{"nics=8", "nic-gbps=400"}, []string{"gpu03"}
 

@@ -39,4 +39,3 @@ func TestOddOneOut(t *testing.T) {
 		})},
 	})
 }
-

@@ -18,9 +18,9 @@ type Grade int
 const (
 	NotRun Grade = iota
 	Usual
-	Slow         // over three quarters
-	Slower       // over a half
-	Slowest      // a half or less
+	Slow    // over three quarters
+	Slower  // over a half
+	Slowest // a half or less
 	Failed
 )
 
