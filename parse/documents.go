@@ -19,6 +19,7 @@ const (
 	KindFramework Kind = "framework"
 	KindLauncher  Kind = "launcher"
 	KindRAS       Kind = "nccl-ras"
+	KindLibrary   Kind = "system-library" // the dynamic loader, or libibverbs
 	KindDiag      Kind = "nccl-diag"
 	KindFlight    Kind = "flight-recorder"
 	KindPCI       Kind = "lspci"

@@ -64,6 +64,7 @@ func (p *pass) report(finding Finding) {
 	finding.Hosts = slices.Compact(slices.Sorted(slices.Values(finding.Hosts)))
 	finding.Ranks = slices.Compact(slices.Sorted(slices.Values(finding.Ranks)))
 	finding.Detail = sentences(finding.Detail, p.givenByFlag(finding))
+	p.fitAdvice(&finding)
 	quoted := finding.Evidence
 	finding.Evidence = nil
 	for _, line := range quoted {

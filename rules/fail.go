@@ -67,14 +67,17 @@ func (p *pass) diagnose(l *launch, check func(*launch) *Finding) *Finding {
 	return f
 }
 
-// outlived reports whether the launch has gone on after what a finding quotes: to its end, or until the application
-// raised an exception of its own with no error of NCCL in between.
+// outlived reports whether the launch has gone on after what a finding quotes: to its end, to another communicator,
+// or until the application raised an exception of its own with no error of NCCL in between.
 func (l *launch) outlived(f *Finding) bool {
 	if l.Outcome == topo.Finished {
 		return true
 	}
-	quotesWarn := slices.ContainsFunc(l.warns, func(c *warn) bool { return !c.quoted && slices.Contains(f.Evidence, c.line) })
-	return quotesWarn && len(l.Causes) > 0 && l.Causes[0].Kind == parse.EventException && l.Causes[0].Proof == topo.Certain &&
+	quoted := filter(l.warns, func(c *warn) bool { return !c.quoted && slices.Contains(f.Evidence, c.line) })
+	if len(quoted) > 0 && !slices.ContainsFunc(quoted, func(c *warn) bool { return !l.survived(c) }) {
+		return true
+	}
+	return len(quoted) > 0 && len(l.Causes) > 0 && l.Causes[0].Kind == parse.EventException && l.Causes[0].Proof == topo.Certain &&
 		!l.HasEvent(parse.EventNCCLError, parse.EventTimeout) && l.Causes[0].Traceback.Frame() != ""
 }
 

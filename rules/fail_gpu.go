@@ -15,48 +15,15 @@ import (
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "gpu-fault", Severity: Error, Title: "A GPU or an NVLink has failed",
-		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, or the kernel log has an Xid of the hardware (such as 48, 74, 79, 94, 119, 145, 149 or 171), a fatal SXid of an NVSwitch, or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids.",
-		NotThis:  "Xids 13, 31 and 43 and \"illegal memory access\", which are usually the application's. Xid 45 and non-fatal NVLink Xids. An Xid of another day or another GPU is a warning, and not the cause.",
+		Evidence: "CUDA reports an uncorrectable ECC or NVLink error, NCCL finds peer access off between GPUs that NVLink joins, or the kernel log has an Xid that ends jobs (such as 48, 74, 79, 94, 109, 119, 145 or 149), a fatal SXid of an NVSwitch, or a GPU that has fallen off the bus. The Xid's address is joined to the job's bus ids, and the fix is the one that NVIDIA gives for it.",
+		NotThis:  "Xids 13, 31 and 43 and \"illegal memory access\", which are usually the application's. Xids 45, 63 and 92 and non-fatal NVLink Xids, which stop nothing. An Xid of another day or another GPU is a warning, and not the cause.",
 		Fix:      "Drain the node, then reset the GPU (nvidia-smi -r) or reboot. Have it replaced if the error returns.",
 	},
 	stage: stageOwnFault, run: runGPUFault,
 })
 
-// hardwareXids are those that call for a reset or for service. The numbers are from nverror.h in NVIDIA's kernel modules.
-var hardwareXids = map[int]string{
-	48: "a double-bit ECC error", 62: "a halt of the internal micro-controller", 64: "a failure to remap a memory row", 74: "an NVLink error",
-	79: "a GPU that has fallen off the bus", 94: "a contained ECC error", 95: "an uncontained ECC error", 119: "a timeout of the GPU's firmware (GSP)",
-	120: "an error in the GPU's firmware (GSP)", 140: "an unrecovered ECC error", 143: "a failure to initialize",
-	144: "an NVLink error", 145: "an NVLink error", 146: "an NVLink error", 147: "an NVLink error", 148: "an NVLink error", 149: "an NVLink error", 150: "an NVLink error",
-	110: "a security fault", 136: "an NVLink that failed to train", 157: "a failure to retire faulty memory", 158: "a fatal timeout of the GPU",
-	161: "a failure to retire a memory channel", 167: "a fatal PCIe timeout", 169: "a halt of the security processor",
-	171: "an uncorrectable error in the GPU's DRAM", 172: "an uncorrectable error in the GPU's SRAM", 173: "a failed link between GPU and CPU",
-}
-
-// xidRecoveryAction reports a change in what the GPU needs, which may be a change to nothing.
-const xidRecoveryAction = 154
-
-func isSwitchFault(r topo.Event) bool {
-	return r.Match.Is(message.SwitchXid) && r.Match.Has(message.Fatality)
-}
-
-// hardwareFault says what a line of the kernel log reports, or nothing if it is not a fault of a GPU.
-func hardwareFault(r topo.Event) string {
-	switch {
-	case r.Kind == parse.EventXid && hardwareXids[r.Code] != "" && !r.Match.Has(message.Fatality):
-		return fmt.Sprintf("Xid %d, %s", r.Code, hardwareXids[r.Code])
-	case r.Kind == parse.EventXid && r.Code == xidRecoveryAction && r.Match.Has(message.Recovery):
-		return fmt.Sprintf("Xid %d, that the GPU needs a reset", r.Code)
-	case isSwitchFault(r):
-		return fmt.Sprintf("SXid %d, a fatal error of an NVSwitch", r.Code)
-	case r.Match.Is(message.GPUOffTheBus):
-		return hardwareXids[79]
-	}
-	return ""
-}
-
 func runGPUFault(p *pass) {
-	faults := filter(p.job.KernelLog, func(r topo.Event) bool { return hardwareFault(r) != "" })
+	faults := filter(p.job.KernelLog, func(r topo.Event) bool { return xidOf(r).endsJobs() })
 	p.diagnoseEach(func(l *launch) *Finding { return checkGPU(l, faults) })
 	if len(p.findings) > 0 {
 		return
@@ -68,14 +35,27 @@ func runGPUFault(p *pass) {
 			f.Detail = sentences(f.Detail, "Nothing ties it to this job, so check its date.")
 		}
 		p.report(*f)
-	} else if others := filter(p.job.KernelLog, func(r topo.Event) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
-		p.report(Finding{
-			Severity: Note, Evidence: []parse.Line{others[0].Line},
-			Message: fmt.Sprintf("The kernel log has Xid %d, which does not prove a hardware fault", others[0].Code),
-			Detail:  "Xids 13, 31 and 43 are usually an application's bad memory access, and Xid 45 is the clean-up after it.",
-			Fix:     "Run the application under compute-sanitizer. Suspect the GPU only if different programs fail on that one alone.",
-		})
+		return
 	}
+	// Of the rest, the one that asks most of the operator is shown.
+	if others := filter(p.job.KernelLog, func(r topo.Event) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
+		first := slices.MaxFunc(others, func(a, b topo.Event) int { return cmp.Compare(xidUrgency(a), xidUrgency(b)) })
+		found := xidOf(first)
+		f := Finding{
+			Severity: Note, Evidence: []parse.Line{first.Line}, Fix: xidFixes[found.action],
+			Message: "The kernel log has " + found.meaning,
+			Detail:  "That does not show that the hardware has ended a job.",
+		}
+		if found.action == xidResetWhenIdle {
+			f.Severity, f.Hosts = Warning, blame([]topo.Worker{first.Who}).Hosts
+		}
+		p.report(f)
+	}
+}
+
+// xidUrgency ranks an application's fault above the clean-up that follows it.
+func xidUrgency(e topo.Event) int {
+	return slices.Index([]xidAction{xidToWatch, xidUnknown, xidOfApplication, xidResetWhenIdle}, xidOf(e).action)
 }
 
 func checkGPU(l *launch, faults []topo.Event) *Finding {
@@ -90,6 +70,9 @@ func checkGPU(l *launch, faults []topo.Event) *Finding {
 	if len(complaints) == 0 {
 		return nil
 	}
+	if complaints[0].is(message.NVLinkRefused) {
+		return refusedNVLink(complaints)
+	}
 	f := blameWarns(complaints)
 	name, count := nameWorkers(workersOfWarns(complaints))
 	f.Message = "A hardware error struck the GPU of " + name
@@ -99,6 +82,21 @@ func checkGPU(l *launch, faults []topo.Event) *Finding {
 		f.Detail += " One failed GPU or link can raise it in every rank that reads its memory: the kernel log tells which."
 	}
 	f.Confirm = confirmGPU
+	return f
+}
+
+// refusedNVLink names the host alone: every rank on it warns of the same pair of GPUs.
+func refusedNVLink(warns []*warn) *Finding {
+	f := &Finding{Hosts: blameWarns(warns).Hosts, Evidence: quoteWarns(warns)}
+	pair := "two GPUs"
+	if match := warns[0].match; match.Has(message.OtherGPU) {
+		pair = "GPUs " + match.Text(message.GPU) + " and " + match.Text(message.OtherGPU)
+	}
+	f.Message = "NVLink does not work between " + pair + atHosts(f.Hosts)
+	f.Detail = "The driver refuses peer access between them although NVLink joins them. That is a link that is down or, with NVSwitches, " +
+		"a GPU that Fabric Manager has not brought up. NCCL stops rather than run slowly."
+	f.Confirm = "On that host, run nvidia-smi topo -p2p r, nvidia-smi nvlink -s and dmesg -T | grep -i xid."
+	f.Workaround = "NCCL_IGNORE_DISABLED_P2P=1 goes on without that link, at a fraction of the bandwidth."
 	return f
 }
 
@@ -157,6 +155,8 @@ func likeliestUser(users []topo.Worker, fault topo.Event, complaints []*warn) to
 func kernelFault(faults []topo.Event, gpu topo.Worker) *Finding {
 	f := blame(append(workersOfEvents(faults), gpu))
 	first := faults[0]
+	worst := slices.MaxFunc(faults, func(a, b topo.Event) int { return cmp.Compare(xidOf(a).action, xidOf(b).action) })
+	f.Fix = xidFixes[xidOf(worst).action]
 	where := "A GPU"
 	if isSwitchFault(first) {
 		where = "The NVSwitch at " + first.BusID
@@ -165,7 +165,10 @@ func kernelFault(faults []topo.Event, gpu topo.Worker) *Finding {
 		where = "The GPU at " + first.BusID
 	}
 	f.Message = where + atHosts([]string{cmp.Or(first.Who.Host, gpu.Host)}) + " has failed"
-	f.Detail = "The kernel reports " + hardwareFault(first) + "."
+	if xidOf(worst).action == xidRestartJob {
+		f.Message = strings.TrimSuffix(f.Message, "has failed") + "had a memory error, which ends the process that meets it"
+	}
+	f.Detail = "The kernel reports " + xidOf(first).meaning + "."
 	if gpu.Known() && !isSwitchFault(first) {
 		f.Detail += fmt.Sprintf(" That GPU ran %s.", gpu)
 	}

@@ -24,7 +24,7 @@ func harmlessAs(entry *message.Entry) harmlessLine {
 var (
 	harmlessTeardown = harmlessLine{label: "Errors of the proxy and its sockets", meaning: "Ranks close their connections in no fixed order when a job ends."}
 	harmlessRetry    = harmlessLine{label: message.ConnectRetry.Label, meaning: "A peer was not listening yet, and a later try worked."}
-	harmlessNoNIC    = harmlessLine{label: message.NoPathToNIC.Label, meaning: "A GPU has no NIC, and one host needs none.", leadsToSockets: true}
+	harmlessNoNIC    = harmlessLine{label: message.NoPathToNIC.Label, meaning: "A GPU has no NIC, and NCCL went on, as one host needs none.", leadsToSockets: true}
 	harmlessRASSkew  = harmlessLine{label: `"RAS MISMATCH"`, meaning: "The counts move between queries, so the job is running."}
 	harmlessRounding = harmlessLine{label: "Small values in the error column", meaning: "Floating-point rounding, as \"Out of bounds values : 0 OK\" shows."}
 )
@@ -108,7 +108,7 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 		switch {
 		case c.is(message.CannotOpenNIC) && !l.failed, c.match.Entry().Effect == message.Harmless && !mayBeCause:
 			see(harmlessAs(c.match.Entry()), c.line, true)
-		case c.is(message.NoPathToNIC) && !l.failed:
+		case c.is(message.NoPathToNIC) && l.survived(c):
 			see(harmlessNoNIC, c.line, true)
 		case l.inTeardown(c):
 			see(harmlessTeardown, c.line, true)

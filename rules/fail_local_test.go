@@ -173,7 +173,7 @@ func TestFaultsOfCUDA(t *testing.T) {
 		{
 			name: "invalid argument from another file",
 			log:  begun + four[0].warn("enqueue.cc:1400", "Cuda failure 1 'invalid argument'") + torchError,
-			want: []want{{rule: "unexplained-failure", says: "enqueue.cc:1400"}},
+			want: []want{{rule: "unexplained-failure", says: "older than the GPU"}},
 		},
 		{
 			name: "the IMEX daemon is down",

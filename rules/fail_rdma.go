@@ -59,6 +59,10 @@ var linkLayerMixed = register(&rule{
 
 func checkLinkLayers(l *launch) *Finding {
 	told, failures := l.warnsOf(message.SaysOtherLinkLayer), l.warnsOf(message.SaysQueuePair, message.SaysRetryExceeded)
+	// A merge that fails may have been reported as a known bug.
+	told = filter(told, func(c *warn) bool {
+		return !c.is(message.MergedLinkLayers) || !l.explained || l.releaseAt(c).AtLeast(2, 26)
+	})
 	if len(told) == 0 && (len(failures) == 0 || l.explained || l.MovedData()) {
 		return nil
 	}
@@ -175,7 +179,7 @@ var roceGID = register(&rule{
 	Doc: Doc{
 		ID: "roce-gid", Severity: Error, Title: "RoCE uses a GID that is not routed between the hosts",
 		Evidence: "The first RoCE transfer or ibv_modify_qp fails, and the GID is link-local or empty, or NCCL is older than 2.21 and NCCL_IB_GID_INDEX is not set.",
-		NotThis:  "InfiniBand ports. A failure after hours of work. IPv4 GIDs (::ffff:a.b.c.d) on both ends.",
+		NotThis:  "InfiniBand ports, and a RoCE port that is listed beside them and carries no channel. A failure after hours of work. IPv4 GIDs (::ffff:a.b.c.d) on both ends.",
 		Fix:      "Set NCCL_IB_GID_INDEX to the index that show_gids lists as RoCE v2 with an IPv4 address (often 3), or upgrade to NCCL 2.21 or later, which finds it by itself.",
 		Traits:   Traits{Hops: HopsNetwork},
 	},
@@ -190,10 +194,7 @@ func checkGID(l *launch) *Finding {
 	const name = "NCCL_IB_GID_INDEX"
 	first, index := failures[0], l.Variable(name)
 	local, remote := first.match.Text(message.LocalGID), first.match.Text(message.RemoteGID)
-	ports := l.portsByLinkLayer()
-	listsRoCE := slices.ContainsFunc(ports, func(p []portInUse) bool { return p[0].device.LinkLayer == "RoCE" })
-	// Without a list, a GID in the line has to do: NCCL prints one in a completion only for RoCE.
-	if !listsRoCE && (len(ports) > 0 || local == "") {
+	if !l.failsOnRoCE(first) {
 		return nil
 	}
 	chooses := mayChooseGID(first.who.Process)
@@ -212,8 +213,8 @@ func checkGID(l *launch) *Finding {
 		return nil
 	}
 	f.Evidence = append(f.Evidence, index.Line)
-	if len(ports) > 0 {
-		f.Evidence = append(f.Evidence, ports[0][0].device.Line)
+	if roce := l.rocePort(); roce != nil {
+		f.Evidence = append(f.Evidence, roce.device.Line)
 	}
 	if chooses && index.Known() {
 		f.Fix = "Unset " + name + ": from 2.21 NCCL finds the RoCE v2 GID by itself. Each port needs an IP address for that."
@@ -223,6 +224,40 @@ func checkGID(l *launch) *Finding {
 	f.Confirm = "Run show_gids on both hosts, then ib_write_bw -x INDEX between them with the RoCE v2 index."
 	f.Workaround = socketsInstead
 	return f
+}
+
+// rocePort returns the first RoCE port that a host lists, or nil.
+func (l *launch) rocePort() *portInUse {
+	for _, ports := range l.portsByLinkLayer() {
+		if ports[0].device.LinkLayer == "RoCE" {
+			return &ports[0]
+		}
+	}
+	return nil
+}
+
+// failsOnRoCE reports whether the connection of a WARN is shown to run over RoCE. That a host has such a port shows nothing.
+func (l *launch) failsOnRoCE(c *warn) bool {
+	listed := l.portsByLinkLayer()
+	hca := c.match.Text(message.HCA)
+	for _, port := range slices.Concat(listed...) {
+		if port.host == c.who.Host && hca != "" && port.device.Name == hca {
+			return port.device.LinkLayer == "RoCE"
+		}
+	}
+	switch len(listed) {
+	case 0:
+		return c.match.Has(message.LocalGID) // NCCL prints one in a completion only for RoCE
+	case 1:
+		return listed[0][0].device.LinkLayer == "RoCE"
+	}
+	inUse := map[string]bool{}
+	for rank, connection := range l.Connections {
+		if device, ok := netDeviceOf(rank, connection); ok {
+			inUse[device.LinkLayer] = true
+		}
+	}
+	return inUse["RoCE"] && !inUse["IB"]
 }
 
 // mayChooseGID reports whether the process can be of a release that finds the GID by itself.
@@ -283,6 +318,10 @@ func checkRetries(l *launch) *Finding {
 		f.Fix = "Read the peer's log and dmesg for that moment, and the error counters of both ports and their switches. On RoCE, check PFC and ECN."
 		f.Workaround = "NCCL_IB_TIMEOUT=22 rides out a short loss, at the price of minutes before a real failure is noticed."
 	} else {
+		if roce := l.rocePort(); roce != nil && !l.failsOnRoCE(first) && !first.match.Has(message.HCA) {
+			f.Detail = sentences(f.Detail, fmt.Sprintf("One suspect is %s, which is listed too: nothing shows that it carried this traffic, "+
+				"and NCCL_IB_HCA=%s would rule it out.", roce, words.ShellWord("^="+roce.device.Name)))
+		}
 		f.Detail = sentences(f.Detail, "If this was their first transfer, the two NICs cannot reach each other; after hours of work, suspect packet loss, a link or a dead peer.")
 	}
 	return f

@@ -43,7 +43,7 @@ func checkOpenFiles(l *launch) *Finding {
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "shm-too-small", Severity: Error, Title: "/dev/shm is too small",
-		Evidence: "\"No space left on device\" while NCCL creates a shared memory segment, or a process that dies of SIGBUS while it uses the SHM transport.",
+		Evidence: "\"No space left on device\" while NCCL creates a shared memory segment, or a process that dies of SIGBUS while it uses the SHM transport or with libnccl in its backtrace.",
 		NotThis:  "\"Error while attaching to\" a segment (see cumem-host). A CUDA failure just before the error: then the segment was made, and could not be pinned.",
 		Fix: "Enlarge /dev/shm: docker run --shm-size=1g or --ipc=host; on Kubernetes, mount an emptyDir with medium: Memory there. " +
 			"On bare metal, delete the nccl-* files that dead jobs left in it.",
@@ -56,6 +56,7 @@ func checkSharedMemory(l *launch) *Finding {
 	var f *Finding
 	complaints := l.warnsOf(message.SaysNoSHM)
 	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return r.Signal() == parse.SIGBUS })
+	frames := l.eventsLike(parse.EventNotice, message.FrameInNCCL)
 	switch {
 	case len(complaints) > 0:
 		f = blameWarns(complaints)
@@ -70,6 +71,12 @@ func checkSharedMemory(l *launch) *Finding {
 		f.Message = "/dev/shm is probably full" + atHosts(f.Hosts)
 		f.Detail = "A process died of SIGBUS while it used NCCL's shared memory transport. That is what touching a page does when /dev/shm has no room for it."
 		f.Evidence = []parse.Line{crashes[0].Line, l.ConnectionBy(parse.SHM).Line()}
+	case len(crashes) > 0 && len(frames) > 0:
+		f = blame(workersOfEvents(crashes))
+		f.Message = "/dev/shm is probably full" + atHosts(f.Hosts)
+		f.Detail = "A process died of SIGBUS inside NCCL. That is what touching a page of its shared memory does when /dev/shm has no room for it, " +
+			"and a container gets 64 MiB by default."
+		f.Evidence = []parse.Line{crashes[0].Line, frames[0].Line}
 	default:
 		return nil
 	}
@@ -105,6 +112,9 @@ var _ = register(&rule{
 	stage: stageOwnFault, diagnose: checkHostAllocations,
 })
 
+// testsHostMemorySince is the first release that falls back by itself.
+const testsHostMemorySince parse.Version = 22603
+
 func checkHostAllocations(l *launch) *Finding {
 	var f *Finding
 	attaching := l.warnsOf(message.SaysCannotAttach)
@@ -129,6 +139,12 @@ func checkHostAllocations(l *launch) *Finding {
 		f.Message, f.Detail = "Ranks"+atHosts(f.Hosts)+" probably disagree on cuMem host allocations", misread
 	default:
 		return nil
+	}
+	if failures := l.warnsOf(message.SaysHostMemory); len(failures) > 0 {
+		if version := l.releaseAt(failures[0]); version != 0 && version < testsHostMemorySince {
+			f.Fix = "Upgrade to NCCL 2.26.3 or later, which tries that allocation first and falls back. Or give the ranks NUMA support: " +
+				"add --cap-add SYS_NICE to the container."
+		}
 	}
 	f.Confirm = "Run again with NCCL_CUMEM_HOST_ENABLE=0 on every rank."
 	f.Workaround = "Keep NCCL_CUMEM_HOST_ENABLE=0. NCCL then uses /dev/shm, which must be large enough (--shm-size=1g)."

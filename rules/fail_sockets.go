@@ -16,7 +16,7 @@ import (
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "socket-interface", Severity: Error, Title: "NCCL uses an interface that the other hosts cannot reach",
-		Evidence: "A host of a multi-host job advertises a loopback, bridge or link-local address, or the same address as another, and a connection to it fails or start-up stops. Or NCCL_SOCKET_IFNAME matches no interface.",
+		Evidence: "A host of a multi-host job advertises a loopback, bridge or link-local address, or the same address as another, and a connection to it fails or start-up stops. Or NCCL_SOCKET_IFNAME matches no interface, or Gloo's mesh fails on a loopback address.",
 		NotThis:  "lo or a bridge on one host. A stray interface that is listed while data goes another way. A container's only interface. Different subnets or names alone: routed networks are normal.",
 		Fix: "Set NCCL_SOCKET_IFNAME on every rank to the interface that connects the hosts. A name is a prefix, =eth0 is exact, and ^docker0 alone lets lo back in. " +
 			"Containers on different hosts need host networking or a routed overlay.",
@@ -28,16 +28,39 @@ var _ = register(&rule{
 const confirmInterface = "Run ip -br addr inside the job on each host, and ping one host's address on that interface from another."
 
 func checkInterface(l *launch) *Finding {
-	if f := checkMissingInterface(l); f != nil {
+	if f := checkMissingInterface(l); f != nil && !l.explained {
 		return f
 	}
 	if l.explained || l.finished {
 		return nil
 	}
-	if f := checkUnreachableTarget(l); f != nil {
-		return f
+	return cmp.Or(checkGlooLoopback(l), checkUnreachableTarget(l), checkUnreachableOffer(l))
+}
+
+// checkGlooLoopback finds Gloo's mesh, which frameworks set up beside NCCL's, failing on a loopback address.
+func checkGlooLoopback(l *launch) *Finding {
+	failures := l.eventsLike(parse.EventException, message.GlooMeshToLoopback)
+	if len(failures) == 0 {
+		return nil
 	}
-	return checkUnreachableOffer(l)
+	// On one host that address works, and a refusal means that the peer has ended.
+	fallbacks := l.eventsLike(parse.EventNotice, message.GlooOnLoopback)
+	endedFirst := len(l.Causes) > 0 && !l.Causes[0].Match.Is(message.GlooMeshToLoopback) && l.Causes[0].Proof <= topo.Caught
+	if onOneHost := len(l.Processes) > 0 && !l.SpansHosts() && l.SeesEveryRank(); onOneHost || endedFirst && len(fallbacks) == 0 {
+		return nil
+	}
+	f := &Finding{
+		Message: fmt.Sprintf("Gloo tells its peers to connect to %s, which other hosts cannot reach", failures[0].Match.Text(message.Peer)),
+		Detail: "Gloo takes the address to which its host's name resolves, and that is a loopback address here, or the name does not resolve. " +
+			"NCCL has not been reached yet.",
+		Fix:      "Set GLOO_SOCKET_IFNAME on every rank to the interface that connects the hosts, and NCCL_SOCKET_IFNAME with it.",
+		Confirm:  "Run getent hosts \"$(hostname)\" inside the job on each host.",
+		Evidence: []parse.Line{failures[0].Line},
+	}
+	if len(fallbacks) > 0 {
+		f.Hosts, f.Evidence = blame(workersOfEvents(fallbacks)).Hosts, append(f.Evidence, fallbacks[0].Line)
+	}
+	return f
 }
 
 // checkMissingInterface finds hosts on which NCCL has no interface at all. Some versions do not say so, and go on with an address of garbage.

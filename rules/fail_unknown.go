@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -17,35 +16,12 @@ const rerunWithLogs = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NET NCCL
 var unexplainedFailure = register(&rule{
 	Doc: Doc{
 		ID: "unexplained-failure", Severity: Error, Title: "The job failed, and the input does not tell why",
-		Evidence: "An error of NCCL or CUDA, a timeout, a crash, or a job stopped before it did any work, and no other rule has the cause. The first WARN that is not a consequence is shown.",
+		Evidence: "An error of NCCL or CUDA, a timeout, a crash, or a job stopped before it did any work, and no other rule has the cause. The first WARN that is not a consequence is shown, with what it usually means.",
 		NotThis:  "Errors while a finished job tears down. \"unhandled system error\", \"internal error\" and torchrun's \"Root Cause\" are never taken for a cause.",
 		Fix:      "Run again with " + rerunWithLogs + " on every rank, and analyse those files together with the job's own output.",
 	},
 	stage: stageUnexplained, yields: true, diagnose: checkAnyFailure,
 })
-
-// firstSeriousWarn returns the first complaint that is neither harmless nor a consequence of another, or nil.
-func (l *launch) firstSeriousWarn() *warn {
-	for _, c := range l.warns {
-		if weight := c.weight(); !c.late && weight != echo && weight != tolerated && !l.survived(c) {
-			return c
-		}
-	}
-	return nil
-}
-
-// survived reports whether the process is known to have gone on after a WARN that no rule knows.
-func (l *launch) survived(c *warn) bool {
-	process := c.who.Process
-	if c.symptom != message.NoSymptom || c.quoted || process == nil {
-		return false
-	}
-	return l.finished || completedAfter(process, c.line) ||
-		slices.ContainsFunc(l.Tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(c.line, t.Rows[len(t.Rows)-1].Line) })
-}
-
-// leadFor says what is known of a WARN that no rule could pin down, or nothing.
-func leadFor(c *warn) string { return c.match.Entry().Meaning }
 
 func checkAnyFailure(l *launch) *Finding {
 	if l.Outcome == topo.Finished || l.Outcome == topo.Stopped {
@@ -54,21 +30,6 @@ func checkAnyFailure(l *launch) *Finding {
 	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkWaiting(l), checkBadExit(l), checkStopped(l))
 	if f != nil {
 		f.Detail = sentences(f.Detail, l.coverage())
-	}
-	return f
-}
-
-func checkUnknownError(l *launch) *Finding {
-	first := l.firstSeriousWarn()
-	if first == nil || !l.failed && !l.crashed() {
-		return nil
-	}
-	f := blameWarns(filter(l.warns, func(c *warn) bool { return c.text == first.text }))
-	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.text)
-	f.Detail = cmp.Or(leadFor(first), "This is the first WARN that is not a consequence of another, and no rule knows its cause.")
-	f.Evidence = append(f.Evidence, l.FirstEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
-	if first.site != "" && l.hasInfoLog() {
-		f.Fix = "Read NCCL's source at " + first.site + " for the condition, and search NCCL's issues for this text. For more of the context, run again with " + rerunWithLogs + " on every rank."
 	}
 	return f
 }
@@ -185,74 +146,4 @@ func checkStopped(l *launch) *Finding {
 	}
 	f.Confirm = "While the job hangs, take the stack of a rank on each host: gdb -p PID -batch -ex 'thread apply all bt'."
 	return f
-}
-
-var _ = register(&rule{
-	Doc: Doc{
-		ID: "collnet-failed", Severity: Warning, Title: "SHARP was asked for and could not be set up",
-		Evidence: "\"Cannot initialize CollNet\", or an error of the SHARP plugin as it starts. NCCL goes on with rings and trees.",
-		NotThis:  "\"Failed to find ncclCollNetPlugin symbol\", which only probes a plugin.",
-		Fix:      "Check that sharp_am runs on the fabric and that the job may reserve SHARP trees. If the fabric has no SHARP, unset NCCL_COLLNET_ENABLE.",
-	},
-	stage: stageTransport, diagnose: checkCollNet,
-})
-
-func checkCollNet(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysNoCollNet)
-	if len(complaints) == 0 || l.explained {
-		return nil
-	}
-	return &Finding{
-		Message:  "SHARP could not be set up, so the switches do not help with reductions",
-		Detail:   "The job runs on rings and trees instead. That costs all-reduce time, most of all on many nodes.",
-		Evidence: quoteWarns(complaints), Confirm: "Run sharp_hello -d DEVICE:1 on one of the nodes.",
-	}
-}
-
-var _ = register(&rule{
-	Doc: Doc{
-		ID: "unknown-warning", Severity: Warning, Title: "NCCL printed a WARN that no rule knows",
-		Evidence: "A WARN that is neither a known cause, a consequence of one, nor known to be harmless. It is a note where the process is seen to go on after it.",
-		NotThis:  "WARNs that follow from a cause which is reported.",
-		Fix:      "Read NCCL's or the plugin's source at the place that the line names. If the job failed, run again with " + rerunWithLogs + " on every rank.",
-	},
-	stage: stageComparison, diagnose: checkOtherWarnings,
-})
-
-func checkOtherWarnings(l *launch) *Finding {
-	unknown := filter(l.warns, func(c *warn) bool {
-		if l.explained {
-			return c.symptom == message.NoSymptom && !c.late && l.survived(c)
-		}
-		return c.symptom == message.NoSymptom || c.weight() == echo && !l.inTeardown(c) && !l.hasWarn(message.SaysPeerGone)
-	})
-	if len(unknown) == 0 {
-		return nil
-	}
-	serious := filter(unknown, func(c *warn) bool { return !l.survived(c) })
-	f := &Finding{Detail: "The input does not show whether the job went on after it."}
-	if len(serious) == 0 {
-		f.Severity, f.Detail, serious = Note, "The job went on after it.", unknown
-	}
-	kinds := groupBy(serious, func(c *warn) string { return c.site })
-	slices.SortStableFunc(kinds, func(a, b []*warn) int { return compareLines(a[0].line, b[0].line) })
-	f.Hosts = blameWarns(serious).Hosts
-	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(kinds[0][0].text))
-	f.Detail = sentences(cmp.Or(leadFor(kinds[0][0]), "No rule knows the cause of this WARN"+atHosts(f.Hosts)+"."), f.Detail)
-	if kinds[0][0].weight() == echo {
-		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."
-		f.Fix = "Analyse the whole logs of all ranks."
-	}
-	for _, kind := range kinds[:min(len(kinds), maxEvidence)] {
-		f.Evidence = append(f.Evidence, kind[0].line)
-	}
-	return f
-}
-
-// inTeardown reports whether a consequence of some closed connection belongs to the end of a job that did not fail.
-func (l *launch) inTeardown(c *warn) bool {
-	if c.weight() != echo || l.failed {
-		return false
-	}
-	return l.finished || c.is(message.ClosedAtTeardown) || c.who.Process != nil && c.who.Process.TornDown()
 }

@@ -15,7 +15,7 @@ var _ = register(&rule{
 		ID: "wrong-results", Severity: Error, Title: "A collective returned wrong values",
 		Evidence: "nccl-tests counts wrong values in a row, or ends with \"Out of bounds values : N FAILED\". This outranks every finding about speed.",
 		NotThis:  "N/A in that column. Values such as 5e-07 in the old error column. hypercube_perf with several GPUs in a thread, which fails by a fault of the test and is a warning.",
-		Fix:      "Do not train on these nodes until the cause is found. Narrow it down by running again with NCCL_PROTO=^LL128, then with NCCL_NVLS_ENABLE=0, then on each node alone.",
+		Fix:      "Do not train on these nodes until the cause is found. Narrow it down by running again with NCCL_PROTO=Simple, then with NCCL_NVLS_ENABLE=0, then on each node alone.",
 	},
 	stage: stageWrongResults, reports: wrongValues, run: runWrongResults,
 })
@@ -53,21 +53,30 @@ func checkValues(l *launch) *Finding {
 	if len(tables) > 1 {
 		f.Detail += fmt.Sprintf(" %d tables in the input have wrong values.", len(tables))
 	}
-	f.Confirm = "Repeat the failing sizes with -c 100, with and without NCCL_PROTO=^LL128."
-	f.Workaround = "If NCCL_PROTO=^LL128 cures it, keep that, at the price of speed for middle sizes."
+	// Simple is safe on every fabric. On EFA any other value would take the plugin's own guard away.
+	f.Confirm = "Repeat the failing sizes with -c 1000, with and without NCCL_PROTO=Simple."
+	f.Workaround = "If NCCL_PROTO=Simple cures it, keep that, at the price of speed for small and middle sizes."
+	if version := l.release(table); version != 0 {
+		f.Detail = sentences(f.Detail, corruptionsOf(version))
+	}
 	if l.mayUseLL128OverC2C(table) {
 		f.Detail += " From 2.27 NCCL uses LL128 between a Grace Hopper GPU and its NIC, which has been seen to corrupt data."
-		f.Confirm = "Repeat the failing sizes with -c 100, with and without NCCL_LL128_C2C=0."
+		f.Confirm = "Repeat the failing sizes with -c 1000, with and without NCCL_LL128_C2C=0."
 		f.Workaround = "If NCCL_LL128_C2C=0 cures it, keep that, at the price of speed for middle sizes."
 	}
 	return f
 }
 
-func (l *launch) mayUseLL128OverC2C(table *parse.Table) bool {
-	version := table.Version
+// release returns the version of NCCL that a table was measured with, or 0.
+func (l *launch) release(table *parse.Table) parse.Version {
 	if len(l.Processes) > 0 {
-		version = cmp.Or(l.Processes[0].Version.Value, version)
+		return cmp.Or(l.Processes[0].Version.Value, table.Version)
 	}
+	return table.Version
+}
+
+func (l *launch) mayUseLL128OverC2C(table *parse.Table) bool {
+	version := l.release(table)
 	gpu := l.job.Hints.GPU.Value
 	if len(table.Devices) > 0 {
 		gpu = table.Devices[0].GPU

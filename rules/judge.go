@@ -154,7 +154,7 @@ func (j judgement) normal() string {
 		reason = j.comparison() + " on the assumed hardware."
 	}
 	if j.share() < shortShare && j.benchmark.Cluster.Firm() && !j.curve.mayRise() && j.crossesRDMA() {
-		return sentences(reason, j.firmwareAdvice())
+		return sentences(reason, adviceWhenALittleShort(j.benchmark.Cluster))
 	}
 	return reason
 }
@@ -190,17 +190,6 @@ func stages(cluster *topo.Cluster) bool {
 	})
 }
 
-// firmwareAdvice is for a run that is a few percent short of its NICs' rate.
-func (j judgement) firmwareAdvice() string {
-	premise := "GPUDirect RDMA works, and"
-	if j.benchmark.Cluster.Basis.GDR <= topo.Assumed {
-		premise = "If the log says GDRDMA,"
-	}
-	return premise + " a newer peer-memory module would not speed it up. " +
-		"For the last few percent, update the NIC firmware and check MAX_ACC_OUT_READ with mlxconfig (44 on ConnectX-6). " +
-		"PXN helps latency and not the peak, and UCX plays no part."
-}
-
 // doubt ends a sentence on a low figure with why it proves nothing, or is empty.
 func (j judgement) doubt() string {
 	switch cluster := j.benchmark.Cluster; {
@@ -228,7 +217,7 @@ func (j judgement) below() (Standing, string) {
 	case j.share() <= slowShare:
 		return Slow, fmt.Sprintf("%s, and a run with no hidden fault reaches %s or more.", j.comparison(), words.Figure(j.outcome.Low))
 	case j.crossesRDMA():
-		return SlightlyLow, sentences(j.comparison()+", a little under the usual range.", j.firmwareAdvice())
+		return SlightlyLow, sentences(j.comparison()+", a little under the usual range.", adviceWhenALittleShort(j.benchmark.Cluster))
 	default:
 		return SlightlyLow, j.comparison() + ", a little under the usual range. Repeat the run on otherwise idle nodes before looking for a fault."
 	}

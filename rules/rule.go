@@ -191,5 +191,6 @@ func Docs() []Doc {
 		docs = append(docs, r.Doc)
 	}
 	slices.SortFunc(docs, func(a, b Doc) int { return cmp.Compare(a.ID, b.ID) })
-	return docs
+	// A fault that can either end a job or slow it is checked in two stages, under one text.
+	return slices.Compact(docs)
 }

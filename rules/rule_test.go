@@ -15,8 +15,8 @@ func TestRulesAreDocumentedAndWellFormed(t *testing.T) {
 		if r.Title == "" || r.Evidence == "" || r.NotThis == "" || r.Fix == "" {
 			t.Errorf("%s lacks a part of its text", r.ID)
 		}
-		if slices.IndexFunc(all, func(other *rule) bool { return other.ID == r.ID }) != i {
-			t.Errorf("two rules have the id %s", r.ID)
+		if slices.ContainsFunc(all[:i], func(other *rule) bool { return other.ID == r.ID && other.Doc != r.Doc }) {
+			t.Errorf("two texts have the id %s", r.ID)
 		}
 		if (r.run == nil) == (r.diagnose == nil) {
 			t.Errorf("%s must have either run or diagnose", r.ID)

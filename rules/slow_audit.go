@@ -6,11 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 var _ = register(&rule{
@@ -37,7 +35,7 @@ var _ = register(&rule{
 				}
 			case !read && variable.IgnoredBy(version) != "":
 				ignored.add(name, fmt.Sprintf("%s %s.", name, variable.IgnoredBy(version)), p.quote(s))
-			case variable.Kind == variables.Debugging && awayFromDefault(s, variable) && !strings.Contains(quoted, name) && !p.setByPlugin(s):
+			case variable.Kind == variables.Debugging && awayFromDefault(s, variable) && !strings.Contains(quoted, name) && !p.isPrescribed(s):
 				debugging.add(s.String(), fmt.Sprintf("%s: %s", name, variable.Summary), p.quote(s))
 			}
 		}
@@ -98,17 +96,6 @@ func (p *pass) namedByEarlier() string {
 		text.WriteString(f.Message + " " + f.Detail + " ")
 	}
 	return text.String()
-}
-
-// setByPlugin reports whether a value is the one that the OFI plugin sets where the fabric needs it. Its older releases told users to.
-func (s *survey) setByPlugin(found *setting) bool {
-	if found.name != "NCCL_PROTO" || !strings.EqualFold(found.value, "simple") {
-		return false
-	}
-	return s.job.Hints.Network.Value == topo.EFA || s.some(func(n *node) bool {
-		networks := n.Network.Value + n.Direct.Network() + n.Staged.Network()
-		return n.has(message.OFINeedsSimple) || n.has(message.OFIProvider) || strings.Contains(networks, "Libfabric")
-	})
 }
 
 // awayFromDefault reports whether a debugging switch is set to do something. Asking for a feature that is on anyway is not.

@@ -129,17 +129,43 @@ var _ = register(&rule{
 				Message: fmt.Sprintf("%s loses %.0f%% of its bandwidth %s", name, min(99, 100*(1-c.share())), c.sizes()),
 				Detail: sentences(fmt.Sprintf("%s takes %s, and %s takes %s.", words.Size(c.before.bytes), words.Duration(c.before.micros), words.Size(c.bottom().bytes), words.Duration(c.bottom().micros)),
 					p.cliffCause(c), alsoIn(count[name]-1)),
-				Confirm:  fmt.Sprintf("Rerun with -b %d -e %d -f 2 and NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING, then with NCCL_PROTO=Simple, NCCL_ALGO=Ring and NCCL_ALGO=Tree in turn.", c.before.bytes, 2*c.fallen.last().bytes),
+				Confirm: fmt.Sprintf("Rerun with -b %d -e %d -f 2 and NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING, then with %s.",
+					c.before.bytes, 2*c.fallen.last().bytes, choicesToTry(c.benchmark)),
 				Evidence: c.evidence(),
 			}
-			if c.lasting && len(c.fallen) > 1 {
-				finding.Fix = "Watch the NICs' error and pause counters during a run, and check that nothing else loads the fabric or the host's memory. Then force each algorithm in turn, to rule out NCCL's choice."
+			switch {
+			case c.lasting && len(c.fallen) > 1 && len(c.benchmark.Hosts) == 1:
+				finding.Fix = "Check that nothing else loads the GPUs or the host's memory, and that the GPUs have room for buffers of this size."
+			case c.lasting && len(c.fallen) > 1:
+				finding.Fix = fmt.Sprintf("Watch %s during a run, and check that nothing else loads the fabric or the host's memory.",
+					p.fabricOf(p.nodesOf(c.benchmark.Hosts)...).counters)
+			case isMadeOfSends(c.benchmark):
+				finding.Fix = "It is made of sends and receives, for which NCCL has no choice of algorithm. Their size decides how many " +
+					"channels they get and in what pieces they go, so vary those, and report the result to NCCL's or the plugin's maintainers."
 			}
 			p.report(finding)
 			count[name] = 0
 		}
 	},
 })
+
+func isMadeOfSends(b *topo.Benchmark) bool {
+	collectives := []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce}
+	return b.Collective.Known() && !slices.Contains(collectives, b.Collective.Value)
+}
+
+// choicesToTry names the settings that change how NCCL runs a benchmark's collective. Only all_reduce has a Tree.
+func choicesToTry(b *topo.Benchmark) string {
+	switch {
+	case isMadeOfSends(b) && len(b.Hosts) == 1:
+		return "NCCL_MIN_P2P_NCHANNELS=32"
+	case isMadeOfSends(b):
+		return "NCCL_NCHANNELS_PER_NET_PEER=8 and NCCL_P2P_NET_CHUNKSIZE=524288 in turn"
+	case b.Collective.Value == parse.AllReduce:
+		return "NCCL_PROTO=Simple, NCCL_ALGO=Ring and NCCL_ALGO=Tree in turn"
+	}
+	return "NCCL_PROTO=Simple and NCCL_ALGO=Ring in turn"
+}
 
 // cliffCause says what the shape of a cliff, and the replay's choices around it, point to.
 func (p *pass) cliffCause(c cliff) string {

@@ -9,9 +9,8 @@ import (
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
-
-const loadPeermem = "run modprobe nvidia-peermem, and load it at boot from /etc/modules-load.d."
 
 var gdrMissingOnNode = register(&rule{
 	Doc: Doc{
@@ -68,13 +67,15 @@ var _ = register(&rule{
 		finding.Detail = sentences(untagged(culprits)+", so all network traffic is copied through host memory.", finding.Detail)
 		switch why := p.stagingOf(n); {
 		case why == stagedBySwitch:
+		case p.networkOf(n) == topo.OmniPath:
+			finding.Severity = Warning
 		case n.layout != nil && n.layout.nearest(nil) == parse.PathPXB:
 			finding.Detail = sentences(finding.Detail, "The topology has a NIC under the same PCIe switch as a GPU, so distance is not the reason.")
 			finding.Evidence = append(finding.Evidence, n.layout.lineOf(0))
 		case why == stagedUnexplained && p.likelySwitchless(n):
 			finding.Severity, finding.Repair = Note, nil
 			finding.Detail = sentences(finding.Detail, "That is normal where no NIC shares a PCIe switch with a GPU, as is likely on this kind of machine.")
-			finding.Fix = "If nvidia-smi topo -m shows PIX or PXB between a GPU and a NIC, " + loadPeermem
+			finding.Fix = "If nvidia-smi topo -m shows PIX or PXB between a GPU and a NIC, " + p.fabricOf(n).enableGDR
 		default:
 			finding.Severity = Warning
 			finding.Detail = sentences(finding.Detail, "If nvidia-smi topo -m shows no PIX or PXB between a GPU and a NIC, distance is the reason, and no module will help.")
@@ -305,7 +306,7 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 	n := culprits[0]
 	finding := Finding{
 		Hosts:    nodeNames(culprits),
-		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), loadPeermem),
+		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), s.fabricOf(n).enableGDR),
 		Confirm:  "Rerun with NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA.",
 		Evidence: []parse.Line{cmp.Or(n.StagedReceive, n.Staged.Line()), n.lineOf(message.NICWithoutGDR)},
 		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
@@ -316,10 +317,13 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 		finding.Detail, finding.Fix = off.String()+" turns it off.", "Unset "+off.name+"."
 		finding.Evidence = append(finding.Evidence, off.line)
 		finding.Repair = betweenNodes(together(unset(off.name), finding.Repair))
+	case s.networkOf(n) == topo.OmniPath:
+		finding.Detail, finding.Repair = "These NICs are Omni-Path.", nil
+	case s.fabricOf(n).needsPlugin:
 	case n.runsRCCL():
 		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", s.nodeList(culprits))
 	case !strings.HasPrefix(n.Staged.Network(), "IB") && n.Staged.Count > 0:
-		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin. On EFA that is the efa_nv_peermem module.", s.nodeList(culprits))
+		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin.", s.nodeList(culprits))
 	case module.Seen() && version != 0 && !version.AtLeast(2, 23):
 		finding.Detail = fmt.Sprintf("An lsmod shows the module, but NCCL %s looks for it only under /sys/kernel/mm/memory_peers, which some RDMA drivers do not create.", version)
 		finding.Fix = sentences(finding.Fix, "If it is loaded there, upgrade to NCCL 2.23 or later.")

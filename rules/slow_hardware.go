@@ -161,14 +161,25 @@ func (s *survey) ownTopoFile() *setting {
 	return s.setting("NCCL_TOPO_FILE", func(found *setting) bool { return found.value != "" && !strings.Contains(found.value, "ofi-nccl") })
 }
 
+// topologyFileAsSuspect names the file, if one is set, for a slow run that nothing explains.
+func (s *survey) topologyFileAsSuspect() string {
+	if s.ownTopoFile() == nil {
+		return ""
+	}
+	return "One suspect is NCCL_TOPO_FILE, which NCCL does not check against the hardware: run once without it."
+}
+
+var topoFileDoc = Doc{
+	ID: "topo-file-wrong", Severity: Warning,
+	Title: "NCCL_TOPO_FILE or NCCL_GRAPH_FILE does not describe this machine",
+	Evidence: "NCCL cannot open the topology file, or the topology that it logs has an NVLink that is wider one way than the other. " +
+		"It is an error where NCCL fails on a file that it cannot read, or on a graph file that names absent GPUs.",
+	NotThis: "The file that the AWS plugin sets. A file that is merely set in a slow run, which busbw-below-expected names as a suspect.",
+	Fix:     "Use the file made for this instance type, or none on bare metal.",
+}
+
 var _ = register(&rule{
-	Doc: Doc{
-		ID: "topo-file-wrong", Severity: Warning,
-		Title:    "NCCL_TOPO_FILE may not describe this machine",
-		Evidence: "NCCL_TOPO_FILE is set, and NCCL cannot open the file, or the topology that it logs has an NVLink that is wider one way than the other, or a benchmark is slow with no other cause in sight.",
-		NotThis:  "The file that the AWS plugin sets, and a vendor's file on a job that runs at the expected rate.",
-		Fix:      "Use the file made for this instance type, or none on bare metal.",
-	},
+	Doc:   topoFileDoc,
 	stage: stageGuess, explains: slowness | gdrOutOfReach | topologyFlat | fewNICsUsed,
 	run: func(p *pass) {
 		file := p.ownTopoFile()
@@ -176,7 +187,6 @@ var _ = register(&rule{
 			return
 		}
 		finding := Finding{
-			Message:  "NCCL_TOPO_FILE may not describe this machine",
 			Confirm:  "Run once without NCCL_TOPO_FILE, with NCCL_TOPO_DUMP_FILE=found.xml, and compare the bandwidth and the two files.",
 			Evidence: []parse.Line{p.quote(file)},
 		}
@@ -194,8 +204,6 @@ var _ = register(&rule{
 			finding.Detail = "The topology that NCCL logs has more NVLink bandwidth from one GPU to another than back. NCCL plans its channels for the narrower way."
 			finding.Evidence = append(finding.Evidence, lopsided[0].source.Line)
 			finding.Repair = onHosts(nil, evenNVLinks)
-		case p.judged(Slow) && !p.explained(lowBandwidth):
-			finding.Detail = "The run is slow and nothing else explains it. NCCL plans from that file and does not check it against the hardware."
 		default:
 			return
 		}

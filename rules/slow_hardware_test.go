@@ -118,7 +118,7 @@ func TestTopoFileWrong(t *testing.T) {
 		return ringLog{hosts: oneHost, channels: 24, lines: append(lines, setTo("NCCL_TOPO_FILE", file))}.String() + sweep{hosts: oneHost, busbw: flatAt(busbw)}.String()
 	}
 	runScenarios(t, []scenario{
-		{name: "slow with a file", log: run("/etc/site.xml", 60), want: []want{{rule: "topo-file-wrong"}, {rule: "busbw-below-expected", causedBy: "topo-file-wrong"}}},
+		{name: "slow with a file", log: run("/etc/site.xml", 60), want: []want{{rule: "busbw-below-expected", says: "One suspect is NCCL_TOPO_FILE"}}},
 		{name: "normal with a file", log: run("/etc/site.xml", 232)},
 		{name: "the AWS plugin's file", log: run("/opt/aws-ofi-nccl/p4d.xml", 60), want: []want{{rule: "busbw-below-expected"}}},
 		{name: "a missing file, whose name is quoted", log: run("/tmp/$(id).xml", 232, "Could not open XML topology file /tmp/$(id).xml : No such file or directory"),

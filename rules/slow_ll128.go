@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -13,14 +15,15 @@ import (
 var ll128Unsupported = register(&rule{
 	Doc: Doc{
 		ID: "ll128-unsupported", Severity: Error,
-		Title:    "LL128 is forced where it can corrupt data",
-		Evidence: "NCCL_PROTO enables LL128, by name or by excluding only others (^LL, ^Simple), where that version of NCCL would refuse it: for the GPU architecture, for mixed GPUs, for PCIe between GPUs, or for a path to the NIC that is not direct. It is a warning where the refusal rests on assumed hardware.",
-		NotThis:  "NCCL_PROTO=^LL128, and NVLink with GPUDirect RDMA under one PCIe switch, where NCCL would use LL128 by itself.",
-		Fix:      "Unset NCCL_PROTO, or add LL128 to what it excludes, and distrust the results computed with it.",
+		Title: "NCCL_PROTO allows a protocol where it can corrupt data",
+		Evidence: "NCCL_PROTO enables LL128, by name or by excluding only others (^LL, ^Simple), where that version of NCCL would refuse it: for the GPU architecture, for mixed GPUs, for PCIe between GPUs, or for a path to the NIC that is not direct. It is a warning where the refusal rests on assumed hardware. " +
+			"Or it allows LL or LL128 on a fabric that does not deliver bytes in order, as EFA on p4d: the OFI plugin forces Simple there, but not over a value of yours.",
+		NotThis: "NCCL_PROTO=^LL128 on InfiniBand or RoCE. NVLink with GPUDirect RDMA under one PCIe switch, where NCCL would use LL128 by itself. The value that Google prescribes for its networks.",
+		Fix:     "Unset NCCL_PROTO, and distrust the results computed with it.",
 	},
 	byLaunch: true, stage: stageWrongResults, explains: slowness | wrongValues,
 	run: func(p *pass) {
-		if p.setting("NCCL_PROTO", mayEnableLL128) == nil {
+		if p.reportRemovedGuard() || p.setting("NCCL_PROTO", func(s *setting) bool { return s.allows(parse.LL128) && !p.isPrescribed(s) }) == nil {
 			return
 		}
 		forced, refusal, sure := p.ll128ByPlan()
@@ -35,7 +38,7 @@ var ll128Unsupported = register(&rule{
 		finding := Finding{
 			Message:  forced.String() + " forces LL128 where it can corrupt data silently",
 			Detail:   fmt.Sprintf("LL128 relies on 128-byte stores arriving whole, and NCCL would not use it here: %s. The errors come and go, so a check that passes clears nothing.", refusal),
-			Confirm:  "Run all_reduce_perf -c 1 -n 1000 with the variable and without, and compare #wrong.",
+			Confirm:  confirmCorruption,
 			Evidence: []parse.Line{p.quote(forced), p.indirectRoute()},
 			Repair:   unset("NCCL_PROTO"),
 		}
@@ -47,12 +50,50 @@ var ll128Unsupported = register(&rule{
 	},
 })
 
-// mayEnableLL128 spares each launch a plan where the value, in the old grammar and the new, leaves LL128 off.
-func mayEnableLL128(protocols *setting) bool {
+// nccl-tests checks as many iterations as -c says. Those of -n are only timed.
+const confirmCorruption = "Run all_reduce_perf -c 1000 with the variable and without, and compare #wrong."
+
+// reportRemovedGuard reports an NCCL_PROTO that keeps the OFI plugin from holding NCCL to Simple, and whether there is one.
+func (p *pass) reportRemovedGuard() bool {
+	for _, n := range p.nodes {
+		protocols, warned := p.settingOn(n, "NCCL_PROTO"), n.lineOf(message.OFIGuardRemoved)
+		unguarded := protocols != nil && (protocols.allows(parse.LL) || protocols.allows(parse.LL128))
+		if onOneHost := n.GPUs > 0 && !n.MultiNode; onOneHost || !unguarded && !warned.Seen() {
+			continue
+		}
+		proof := cmp.Or(warned, n.lineOf(message.OFINeedsSimple), n.lineOf(message.OFIWithoutGDR))
+		// The plugin says nothing where the fabric keeps the order, as it does from Hopper's instances on.
+		suspected := !n.has(message.OFIProvider) && p.networkOf(n) == topo.EFA && n.model.SM > 0 && n.model.SM < 90
+		if !proof.Seen() && !suspected {
+			continue
+		}
+		finding := Finding{
+			Severity: errorIf(proof.Seen()), Confirm: confirmCorruption, Repair: unset("NCCL_PROTO"),
+			Message: "NCCL_PROTO removes the network plugin's guard against silent corruption",
+			Detail: "LL and LL128 rely on bytes arriving in order, which this fabric does not promise. The OFI plugin therefore forces Simple, " +
+				"but leaves alone any value that is already set, even ^LL128. The errors come and go, so a check that passes clears nothing.",
+			Fix:      "Unset NCCL_PROTO, or set it to Simple, and distrust the results computed without that.",
+			Evidence: []parse.Line{proof},
+		}
+		if protocols != nil {
+			finding.Message = protocols.String() + strings.TrimPrefix(finding.Message, "NCCL_PROTO")
+			finding.Evidence = []parse.Line{p.quote(protocols), proof}
+		}
+		if !proof.Seen() {
+			finding.Detail += " That this instance is of that kind rests on its GPUs: the plugin's lines in an INFO log would settle it."
+		}
+		p.report(finding)
+		return true
+	}
+	return false
+}
+
+// allows reports whether a value of NCCL_PROTO, in the old grammar or the new, turns a protocol on for any collective.
+func (s *setting) allows(protocol parse.Protocol) bool {
 	for _, version := range []parse.Version{parse.NewVersion(2, 23, 4), parse.NewVersion(2, 24, 3)} {
-		selected, _ := parse.SelectProtocols(protocols.value, version) // one that NCCL refuses turns nothing on
+		selected, _ := parse.SelectProtocols(s.value, version) // one that NCCL refuses turns nothing on
 		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce} {
-			if on, _ := selected.Sets(collective, string(parse.LL128)); on {
+			if on, _ := selected.Sets(collective, string(protocol)); on {
 				return true
 			}
 		}

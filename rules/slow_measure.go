@@ -51,7 +51,7 @@ var _ = register(&rule{
 		finding := worst.describe()
 		finding.Detail = sentences(finding.Detail, alsoIn(len(slow)-1))
 		if !p.explained(lowBandwidth) {
-			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.")
+			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.", p.topologyFileAsSuspect())
 		}
 		finding.Fix, finding.Confirm = p.nextMeasurement(worst.Benchmark)
 		const graveShare = 0.5

@@ -70,7 +70,7 @@ func TestJudge(t *testing.T) {
 		{"as expected", scenario{}, sweep{hosts: oneHost}, 1, Normal, "100% of the expectation"},
 		{"half", scenario{}, sweep{hosts: oneHost}, 0.5, Slow, "50%"},
 		{"a little short with GDR", scenario{log: healthyLog.String(), assume: fourNICs}, sweep{hosts: healthyLog.hosts}, 0.77, SlightlyLow, "MAX_ACC_OUT_READ"},
-		{"a little short, with no log", scenario{assume: fourNICs}, sweep{hosts: healthyLog.hosts}, 0.77, SlightlyLow, "If the log says GDRDMA"},
+		{"a little short, with no log", scenario{assume: fourNICs}, sweep{hosts: healthyLog.hosts}, 0.77, SlightlyLow, "that the log says GDRDMA"},
 		{"a little short on one node", scenario{}, sweep{hosts: oneHost}, 0.77, SlightlyLow, "idle nodes"},
 		{"half of a guess", scenario{}, sweep{hosts: twoHosts}, 0.5, CannotTell, "--assume nics= and --assume nic-gbps="},
 		{"PCIe cards of which nothing else is known", scenario{}, sweep{hosts: oneHost, gpus: 4, gpu: "NVIDIA L40S"}, 0.3, CannotTell, "nvidia-smi topo -m"},

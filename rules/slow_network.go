@@ -133,35 +133,41 @@ var netPluginMissing = register(&rule{
 	Doc: Doc{
 		ID: "net-plugin-missing", Severity: Error,
 		Title:    "The fabric needs a network plugin, and none is working",
-		Evidence: "Traffic between hosts goes over TCP, and there is a sign of EFA, Slingshot or GPUDirect-TCPX: the OFI plugin failed or chose its tcp provider, the interfaces are those of Slingshot or a Google Cloud A3, the GPUs have the bus ids of an AWS p4d, or --assume net= says so.",
+		Evidence: "Traffic between hosts goes over TCP, and there is a sign of EFA, Slingshot or GPUDirect-TCPX: the OFI plugin failed or chose its tcp provider, the interfaces are those of Slingshot or a Google Cloud A3, the GPUs have the bus ids of an AWS p4d, a peer uses such a plugin, or --assume says so.",
 		NotThis:  "\"No plugin found\" followed by a working NET/IB, and OFI warnings in a job on one node.",
 		Fix:      "Put the fabric's plugin (aws-ofi-nccl, or TCPX on Google Cloud) on LD_LIBRARY_PATH, and attach the fabric's devices to both the instance and the container.",
 		Traits:   Traits{Hops: HopsSocket},
 	},
 	stage: stageTransport, explains: slowness | oneOddHost,
 	run: func(p *pass) {
+		if !p.some(func(n *node) bool { return n.onTCPProvider() || p.onSockets(n) }) {
+			return
+		}
+		peer := p.firstOnPlugin()
 		nodes := p.where(func(n *node) bool {
 			if !n.MultiNode || !n.onTCPProvider() && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
 				return false
 			}
-			reason, _ := p.pluginFabric(n)
+			_, reason, _ := p.pluginFabric(n, peer)
 			return reason != ""
 		})
 		if len(nodes) == 0 {
 			return
 		}
 		n := nodes[0]
-		reason, line := p.pluginFabric(n)
+		network, reason, line := p.pluginFabric(n, peer)
 		finding := Finding{
 			Hosts:    nodeNames(nodes),
 			Message:  fmt.Sprintf("%s %s back to TCP for want of a working network plugin", p.nodeList(nodes), agree(len(nodes), "falls", "fall")),
 			Detail:   reason,
-			Confirm:  "fi_info -p efa (or -p cxi), run where the job runs, should list the devices.",
+			Fix:      fabrics[network].getPlugin,
+			Confirm:  cmp.Or(fabrics[network].listDevices, "fi_info -p efa (or -p cxi), run where the job runs, should list the devices."),
 			Evidence: []parse.Line{line, n.socketLine()},
 			Repair:   betweenNodes((*topo.Cluster).RestoreNetwork),
 		}
 		if n.has(message.OFIGaveUp) || n.onTCPProvider() {
-			finding.Fix = "Attach the EFA or Slingshot devices to both the instance and the container, and use a libfabric that was built with their provider."
+			finding.Fix = fmt.Sprintf("Give the job the %s devices, inside its container too, and use a libfabric that was built with their provider.",
+				cmp.Or(fabrics[network].name, "EFA or Slingshot"))
 		}
 		p.report(finding)
 	},
@@ -170,29 +176,53 @@ var netPluginMissing = register(&rule{
 // p4dBusIDs are those of the GPUs of an AWS p4d or p4de.
 var p4dBusIDs = []uint64{0x101c0, 0x101d0, 0x201c0, 0x201d0, 0x901c0, 0x901d0, 0xa01c0, 0xa01d0}
 
-// pluginFabric says what shows that a host's fabric needs a plugin, if anything does.
-func (s *survey) pluginFabric(n *node) (string, parse.Line) {
-	switch bootstrap, hinted := n.bootstrap(), s.job.Hints.Network.Value; {
+// firstOnPlugin returns a host whose traffic goes through the plugin of a fabric that needs one, or nil.
+func (s *survey) firstOnPlugin() *node {
+	for _, n := range s.nodes {
+		if network, _ := n.installedNetwork(); fabrics[network].needsPlugin && n.Network.Known() && !s.onSockets(n) && !n.onTCPProvider() {
+			return n
+		}
+	}
+	return nil
+}
+
+// pluginFabric says what shows that a host's fabric needs a plugin, if anything does. The network may stay unknown.
+func (s *survey) pluginFabric(n, peer *node) (network topo.Network, reason string, line parse.Line) {
+	network, line = n.installedNetwork()
+	bootstrap, stated := n.bootstrap(), s.statedNetwork()
+	switch {
 	case n.onTCPProvider():
-		return "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, although the connections still say Libfabric.", n.lineOf(message.OFIProvider)
+		return cmp.Or(network, stated), "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, " +
+			"although the connections still say Libfabric.", n.lineOf(message.OFIProvider)
 	case bootstrap.Kind() == message.IPOverIB:
 		// Many images carry the OFI plugin, which has nothing to do on an InfiniBand cluster.
-		return "", parse.Line{}
+		return "", "", parse.Line{}
 	case n.has(message.OFIGaveUp):
-		return "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.", n.lineOf(message.OFIGaveUp)
-	case bootstrap.Kind() == message.SlingshotPort:
-		return fmt.Sprintf("The interface %s is Slingshot, which NCCL drives only through the OFI plugin.", bootstrap.Name), bootstrap.Line
+		return cmp.Or(network, stated), "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.",
+			n.lineOf(message.OFIGaveUp)
+	case network == topo.Slingshot:
+		return network, "The hsn interfaces are Slingshot, which NCCL drives only through the OFI plugin.", line
 	case bootstrap.Name == "enp0s12" && n.has(message.Multicast):
-		return "The interface enp0s12 beside Hopper GPUs on NVSwitches is how a Google Cloud A3 looks, whose fast path needs the GPUDirect-TCPX plugin.", bootstrap.Line
-	case hinted == topo.EFA || hinted == topo.Slingshot || hinted == topo.TCPX:
-		return fmt.Sprintf("The cluster is said to have net=%s, which NCCL drives only through a plugin.", hinted), parse.Line{}
+		return topo.TCPX, "The interface enp0s12 beside Hopper GPUs on NVSwitches is how a Google Cloud A3 looks, " +
+			"whose fast path needs the GPUDirect-TCPX plugin.", bootstrap.Line
+	case fabrics[stated].needsPlugin:
+		return stated, fmt.Sprintf("The cluster is said to have %s, which NCCL drives only through a plugin.", fabrics[stated].name), parse.Line{}
+	case peer != nil && shareLaunch(n, peer):
+		network, line = peer.installedNetwork()
+		return network, fmt.Sprintf("%s uses %s, which NCCL drives only through a plugin.", s.nodeList([]*node{peer}), fabrics[network].name), line
 	}
 	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if slices.Contains(p4dBusIDs, rank.BusID) {
-				return "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.", cmp.Or(rank.Started, rank.Completed)
+				return topo.EFA, "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.",
+					cmp.Or(rank.Started, rank.Completed)
 			}
 		}
 	}
-	return "", parse.Line{}
+	return "", "", parse.Line{}
+}
+
+func shareLaunch(a, b *node) bool {
+	return len(a.Host.Processes) > 0 &&
+		slices.ContainsFunc(b.Host.Processes, func(p *topo.Process) bool { return p.Launch == a.Host.Processes[0].Launch })
 }

@@ -93,6 +93,8 @@ var nvlsOff = register(&rule{
 			}),
 		}
 		switch off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE"); {
+		case off != nil && p.isPrescribed(off):
+			return
 		case off != nil:
 			finding.Message, finding.Evidence = off.String()+" turns off NVLink SHARP", []parse.Line{p.quote(off)}
 		case n.has(message.WithoutNVLS):
@@ -155,7 +157,7 @@ var _ = register(&rule{
 		ID: "debug-env-forced", Severity: Warning,
 		Title:    "A debugging switch overrides NCCL's own choice",
 		Evidence: "NCCL_ALGO or NCCL_PROTO narrows what NCCL may pick, or NCCL_SHM_DISABLE sends a node's own traffic to the network. What suits one size or scale is slow at another.",
-		NotThis:  "NCCL_PROTO=^LL128, the value that the AWS plugin sets, and site settings such as NCCL_SOCKET_IFNAME. Ring on two nodes is a note: it is how the network is measured there.",
+		NotThis:  "NCCL_PROTO=^LL128, the values that the OFI plugin sets and that Google prescribes for its networks, and site settings such as NCCL_SOCKET_IFNAME. Ring on two nodes is a note: it is how the network is measured there.",
 		Fix:      "Unset it, and compare.",
 	},
 	stage: stageTuning, explains: slowness | curveWithCliff,
@@ -191,9 +193,9 @@ var forcedEffects = map[string]string{
 
 func (p *pass) forcedSwitches() []*setting {
 	forced := []*setting{
-		p.setting("NCCL_ALGO", anyValue),
+		p.setting("NCCL_ALGO", func(s *setting) bool { return anyValue(s) && !p.isPrescribed(s) && !p.fired(noAlgorithm) }),
 		p.setting("NCCL_PROTO", func(s *setting) bool {
-			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.setByPlugin(s) && !p.fired(ll128Unsupported)
+			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.isPrescribed(s) && !p.fired(ll128Unsupported)
 		}),
 		p.setting("NCCL_SHM_DISABLE", func(s *setting) bool {
 			return isOne(s) && !p.fired(shmInsteadOfP2P) && p.some(func(n *node) bool { return n.Inside.Count > 0 })

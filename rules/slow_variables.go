@@ -91,6 +91,9 @@ func (t variableTrial) without(names []string) *topo.Cluster {
 func (t variableTrial) variables(stated topo.Hints) (names, values []string) {
 	env := t.without(nil).Env
 	for _, name := range limitingVariables {
+		if isPrescribed(t.Benchmark.Cluster.Network, name, env[name].Value) {
+			continue
+		}
 		// The ports that NCCL_IB_HCA leaves out are often those for storage.
 		if value := env[name]; value.Origin > topo.Derived && (name != "NCCL_IB_HCA" || stated.NICs.Known()) {
 			names, values = append(names, name), append(values, name+"="+value.Value)

@@ -1,6 +1,9 @@
 package message
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 // How lspci and Linux name devices.
 
@@ -73,3 +76,38 @@ func IdentifyInterface(name string) Interface {
 	}
 	return OrdinaryInterface
 }
+
+// NetworkKind is what the name in "Using network" and on connection lines stands for.
+type NetworkKind uint8
+
+// The kinds of network.
+const (
+	OtherPlugin NetworkKind = iota // or no name
+	SocketsNetwork
+	VerbsNetwork
+	OFINetwork
+	GoogleNetwork
+)
+
+// IdentifyNetwork reads a network's name.
+func IdentifyNetwork(name string) NetworkKind {
+	lower := strings.ToLower(name)
+	has := func(word string) bool { return strings.Contains(lower, word) }
+	switch {
+	case has("tcpx"), has("fastrak"):
+		return GoogleNetwork
+	case has("socket"):
+		return SocketsNetwork
+	case has("libfabric"), has("ofi"):
+		return OFINetwork
+	case strings.HasPrefix(lower, "ib"), lower == "gib":
+		return VerbsNetwork
+	}
+	return OtherPlugin
+}
+
+// vGPUProfile fits names such as "NVIDIA A100D-80C" and "GRID V100-8Q", which end in the memory and the kind of profile.
+var vGPUProfile = regexp.MustCompile(`^GRID |-\d+[ABCQ]$`)
+
+// IsVirtualGPU reports whether a GPU's name is that of a vGPU.
+func IsVirtualGPU(name string) bool { return vGPUProfile.MatchString(name) }

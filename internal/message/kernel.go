@@ -5,7 +5,7 @@ var (
 	Xid = define(Entry{
 		ID: "xid", Part: Kernel, Event: EventXid, Precedence: Decisive,
 		Wordings: []string{"NVRM: Xid ({PCI:|}{bus}{~[^)]*}): {code}{, pid={pid}|}"},
-		Details:  []string{"{fatality~Nonfatal}", " to {hex} ({recovery})"},
+		Details:  []string{"{fatality~Nonfatal}", " to {hex} ({recovery})", " to {hex} (…{needs_reboot}"},
 		Meaning:  "The GPU's driver reports an error in the kernel log.",
 	})
 	SwitchXid = define(Entry{
@@ -30,6 +30,11 @@ var (
 		Wordings: []string{"AMD-Vi…IO_PAGE_FAULT", "DMAR: [DMA…Request device"},
 		Meaning:  "The IOMMU refused a device's access to memory, as it does when peer-to-peer traffic is sent through it.",
 	})
+	NoPCIeAtomics = define(Entry{
+		ID: "no-pcie-atomics", Part: Kernel, Event: EventKernel, Precedence: General,
+		Wordings: []string{"amdgpu {bus}{~\\.\\d}: {amdgpu: |}PCIE atomic ops is not supported", "kfd…PCI rejects atomics"},
+		Meaning:  "This AMD GPU sits behind a port without PCIe atomics, which RCCL's kernels need.",
+	})
 	Segfault = define(Entry{
 		ID: "segfault", Part: Kernel, Event: EventKernel, Effect: Fatal, Precedence: General,
 		Wordings: []string{"[{pid}]: segfault at"},
@@ -43,4 +48,6 @@ var (
 	Fatality = field("fatality", Word, "", "whether the driver holds the error fatal")
 	// Recovery is what the GPU needs after Xid 154, unless that is nothing.
 	Recovery = field("recovery", Word, `[\w ]*(?:Reset Required|Reboot Required|Drain)[\w ]*`, "what the GPU now needs")
+	// NeedsReboot is there where that is more than a reset.
+	NeedsReboot = field("needs_reboot", Word, "Reboot", "")
 )

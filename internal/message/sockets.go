@@ -1,5 +1,7 @@
 package message
 
+import "strings"
+
 // NCCL's bootstrap, its sockets and its proxy threads.
 
 // The fields of a connection's far end, and of its failure.
@@ -66,6 +68,16 @@ var (
 		Details: peerDetails,
 		Meaning: "One end of a connection uses TCP sockets, and the other InfiniBand or RoCE.",
 	})
+	NoInterfaceInSubnet = define(Entry{
+		ID: "no-interface-in-subnet", Part: Sockets, Effect: Fatal, Symptom: SaysNoInterface, Details: peerDetails,
+		Wordings: []string{"No interface found in the same subnet", "No usable listening interface"},
+		Meaning:  "No interface of this host is in the subnet of the address in NCCL_COMM_ID.",
+	})
+	LocalSocketFailed = define(Entry{
+		ID: "local-socket-failed", Part: Sockets, Effect: Fatal, Precedence: Fallback, Wordings: []string{"UDS: …{failed|error}"},
+		Meaning: "The ranks of a host could not pass memory handles through their local socket. One has ended, or they are in different network namespaces.",
+		Advice:  "Run the ranks of a host in one container, or try NCCL_CUMEM_ENABLE=0.",
+	})
 	StrayConnection = define(Entry{
 		ID: "stray-connection", Part: Sockets, Effect: Harmless, Symptom: SaysHarmless, Label: `"wrong magic"`,
 		Wordings: []string{"wrong magic", "socket magic mismatch"},
@@ -96,8 +108,7 @@ var _ = defineAll(Sockets, []Entry{
 	{
 		ID: "no-interface", Effect: Fatal, Symptom: SaysNoInterface,
 		Wordings: []string{
-			"no socket interface found", "Socket : no interface found", "No usable listening interface", "No IP interface found",
-			"No interface found in the same subnet",
+			"no socket interface found", "Socket : no interface found", "No IP interface found",
 		},
 		Meaning: "NCCL found no IP interface to start up through, mostly because NCCL_SOCKET_IFNAME matches none.",
 	},
@@ -149,11 +160,6 @@ var _ = defineAll(Sockets, []Entry{
 		Wordings: []string{"NCCL_SOCKET_NTHREADS is greater", "the total number of sockets is greater"},
 		Meaning:  "NCCL uses fewer socket threads than the variables ask for.",
 		Advice:   "Keep NCCL_SOCKET_NTHREADS at 16 or less, and its product with NCCL_NSOCKS_PERTHREAD at 64 or less.",
-	},
-	{
-		ID: "local-socket-failed", Effect: Fatal, Precedence: Fallback, Wordings: []string{"UDS: …{failed|error}"},
-		Meaning: "The ranks of a host could not pass memory handles through their local socket. One has ended, or they are in different network namespaces.",
-		Advice:  "Run the ranks of a host in one container, or try NCCL_CUMEM_ENABLE=0.",
 	},
 })
 
@@ -211,3 +217,10 @@ var _ = defineAll(Proxy, []Entry{
 		Advice:   "Unset NCCL_CREATE_THREAD_CONTEXT.",
 	},
 })
+
+// ResultOfFrame returns the code that a frame such as "transport/net.cc:190 -> 2" passes on.
+func ResultOfFrame(frame string) Value {
+	_, code, _ := strings.Cut(frame, "> ")
+	code, _, _ = strings.Cut(code, " ")
+	return Value{Result, code}
+}

@@ -91,6 +91,21 @@ var (
 		Meaning: "The NIC's driver refused to pin memory. If the limit on locked memory is not the reason, the NIC has run out of resources, " +
 			"or these pages cannot be pinned.",
 	})
+	GIDUnreadable = define(Entry{
+		ID: "gid-unreadable", Part: Verbs, Effect: Fatal, Wordings: []string{"failed in ncclIbRoceGetVersionNum"},
+		Meaning: "NCCL could not read the type of a RoCE address from /sys, as in a container that sees a port whose addresses belong to another.",
+		Advice:  "Set NCCL_IB_GID_INDEX to the entry that show_gids lists inside the container.",
+	})
+	DMABufNotRegistered = define(Entry{
+		ID: "dma-buf-not-registered", Part: Verbs, Effect: Fatal, Wordings: []string{"ibv_reg_dmabuf_mr failed"}, Unless: []string{"Cannot allocate memory"},
+		Meaning: "The NIC's driver cannot register GPU memory through DMA-BUF.",
+		Advice:  "NCCL_DMABUF_ENABLE=0 uses nvidia-peermem instead, which must then be loaded.",
+	})
+	MergedLinkLayers = define(Entry{
+		ID: "merged-link-layers", Part: Verbs, Effect: Fatal, Symptom: SaysOtherLinkLayer, Precedence: Decisive,
+		Wordings: []string{"Trying to merge multiple devices together with different link_layer", "Attempted to merge incompatible devices"},
+		Meaning:  "NCCL tried to merge an InfiniBand port and a RoCE port into one device. From 2.26 it then keeps them apart and goes on.",
+	})
 	NICWithGDR = define(Entry{
 		ID: "nic-with-gdr", Part: Network, Wordings: []string{"GPU Direct RDMA Enabled for HCA"},
 		Meaning: "This NIC can do GPUDirect RDMA. GDRDMA on the connection lines shows whether it is used.",
@@ -131,7 +146,7 @@ var _ = defineAll(Verbs, []Entry{
 	},
 	{
 		ID: "link-layers-differ", Effect: Fatal, Symptom: SaysOtherLinkLayer,
-		Wordings: []string{"only one link type", "different link_layer", "Attempted to connect incompatible devices", "Attempted to merge incompatible devices"},
+		Wordings: []string{"only one link type", "different link_layer", "Attempted to connect incompatible devices"},
 		Meaning:  "NCCL was about to join an InfiniBand port and a RoCE port, which cannot talk to each other.",
 	},
 	{
@@ -176,11 +191,6 @@ var _ = defineAll(Verbs, []Entry{
 	{
 		ID: "cannot-post", Effect: Fatal, Precedence: General, Wordings: []string{"ibv_post_{send|recv}() failed"},
 		Meaning: "The NIC took no further request: its queue is full, or the connection had already failed.",
-	},
-	{
-		ID: "gid-unreadable", Effect: Fatal, Wordings: []string{"failed in ncclIbRoceGetVersionNum"},
-		Meaning: "NCCL could not read the type of a RoCE address from /sys, as in a container that sees a port whose addresses belong to another namespace.",
-		Advice:  "Set NCCL_IB_GID_INDEX to the entry that show_gids lists inside the container, or upgrade NCCL.",
 	},
 	{
 		ID: "cannot-query-port", Effect: Survived, Wordings: []string{"Unable to query port"},

@@ -5,7 +5,7 @@
 //
 //	go run ./internal/tools/messagelist GIT_DIR... > internal/message/catalogue.txt
 //
-// docs/inputs.md names the repositories. With -words it prints each opening beside its row, for a look at what changed.
+// docs/messages.md names the repositories. With -words it prints each opening beside its row, for a look at what changed.
 package main
 
 import (

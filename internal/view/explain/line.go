@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
-	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/parse"
@@ -58,19 +58,14 @@ func explainLines(ctx context.Context, p *text.Printer, pasted string) (bool, er
 	return true, p.Err()
 }
 
-// decodeWithoutHeader reads a message whose header the user has left out. It is taken for a WARN if it sounds like one.
-func decodeWithoutHeader(ctx context.Context, message string) (string, []reading, error) {
-	line := "NCCL INFO " + message
-	if soundsLikeWarning(message) {
-		line = "NCCL WARN " + message
+// decodeWithoutHeader reads a message whose header the user has left out, and that the scanner was not sure of.
+func decodeWithoutHeader(ctx context.Context, pasted string) (string, []reading, error) {
+	line := "NCCL INFO " + pasted
+	if effect := message.Identify(pasted).Entry().Effect; effect == message.Fatal || effect == message.Echo {
+		line = "NCCL WARN " + pasted
 	}
 	readings, err := decode(ctx, line, true)
 	return line, readings, err
-}
-
-func soundsLikeWarning(message string) bool {
-	return slices.ContainsFunc([]string{"fail", "error", "unable", "cannot", "mismatch", "truncated", "duplicate", "multiple ranks", "closed by remote", "completion", "not working", "wrong ", "exceeded", "no socket", "neither"},
-		func(word string) bool { return strings.Contains(strings.ToLower(message), word) })
 }
 
 func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, error) {

@@ -3,11 +3,11 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -29,13 +29,13 @@ func readHeader(record *scan.Record) reading {
 		r.add(string(record.Site), "the place in the source that printed it")
 	}
 	if record.Warn {
-		r.add("WARN", "NCCL has no level above it, so this is usually an error")
+		r.add("WARN", "%s", levelMeaning(message.Identify(record.Message())))
 	}
 	return r
 }
 
 func readMessage(record *scan.Record, r reading) reading {
-	message := record.Message()
+	match := message.Identify(record.Message())
 	switch detail := record.Detail.(type) {
 	case *scan.Link:
 		r.link(detail)
@@ -72,18 +72,25 @@ func readMessage(record *scan.Record, r reading) reading {
 		r.summary = "The network that this communicator uses between hosts. Within one host it carries nothing."
 		r.add(string(detail), "%s", networkMeaning(string(detail)))
 	default:
-		r.summary = summaryOf(record, message)
+		r.summary = summaryOf(record, match)
 	}
-	r.patterns(message)
+	if record.Class == scan.Trace {
+		r.value(message.ResultOfFrame(record.Message()))
+	}
+	r.values(match)
 	return r
 }
 
 func networkMeaning(name string) string {
-	switch {
-	case name == "Socket":
+	switch message.IdentifyNetwork(name) {
+	case message.SocketsNetwork:
 		return "TCP, which is several times slower than RDMA"
-	case strings.HasPrefix(name, "IB"):
+	case message.VerbsNetwork:
 		return "RDMA, over InfiniBand or RoCE"
+	case message.OFINetwork:
+		return "the OFI plugin, which drives EFA and Slingshot through libfabric"
+	case message.GoogleNetwork:
+		return "Google's plugin for GPUDirect-TCPX"
 	default:
 		return "a plugin's network"
 	}
@@ -277,87 +284,4 @@ func (r *reading) setting(s parse.Setting) {
 	}
 	r.add(s.Name, "%s", meaning)
 	r.add(s.Value, "its value in this process")
-}
-
-// summaries explain the messages that have no typed record.
-var summaries = []struct{ part, summary string }{
-	{"Got completion", "An RDMA transfer ended in an error. Its opcode and length are not valid then."},
-	{"Connected all rings", "This rank's ring connections are made. Where they are printed, PXN says whether any rank relays through another's NIC, and GDR is 0 if any rank of the job lacks GPUDirect RDMA."},
-	{"Connected all trees", "This rank's tree connections are made."},
-	{"Setting affinity for GPU", "The CPU cores that NCCL's threads use for this GPU: those near it that the launcher allows. A single core is a sign of binding that is too tight."},
-	{"threadThresholds", "Tuning constants that decide how many threads an operation gets. They are no sign of a fault."},
-	{"P2P Chunksize", "The size of the pieces into which sends and receives are cut."},
-	{"GPU Direct RDMA Disabled", "GPUDirect RDMA is off for this NIC or this pair. With a distance, the NIC is too far from that GPU, which matters only if a channel uses the pair. Without one, the kernel lacks nvidia-peermem and DMA-BUF."},
-	{"GPU Direct RDMA Enabled", "GPUDirect RDMA is possible for this NIC or this pair. GDRDMA on the connection lines shows whether it is used."},
-	{"NVLS multicast support", "Whether this GPU can use NVLink SHARP, which needs NVSwitch and Hopper or later."},
-	{"Init timings", "The seconds that each part of creating the communicator took. A long bootstrap is mostly the wait for the slowest rank."},
-	{"Launch mode", "How NCCL launches its kernels. Old versions print it at the first collective, so it shows that one was called."},
-	{"RAS client listening", "ncclras can query this job at that address."},
-	{"Plugin", "NCCL looks for an optional plugin."},
-}
-
-func summaryOf(record *scan.Record, message string) string {
-	for _, known := range summaries {
-		if strings.Contains(message, known.part) {
-			return known.summary
-		}
-	}
-	switch {
-	case record.Class == scan.Trace:
-		return "One frame of the call stack of an error. It is never the cause: that is in the WARN above it, if there is one. Frames with no WARN are common while a job ends."
-	case record.Class == scan.Unknown:
-		return "A line with NCCL's header, whose message is not one that ncclscope knows. It may come from a plugin or a modified NCCL."
-	case record.Warn:
-		return "NCCL warns: " + message
-	case record.Class == scan.Chatter:
-		return "A progress message, of no use in a diagnosis."
-	default:
-		return "A message of NCCL for information."
-	}
-}
-
-// results are in the order of ncclResult_t.
-var results = map[string]string{
-	"1": "ncclUnhandledCudaError: a CUDA call failed", "2": "ncclSystemError: a system call or a library failed",
-	"3": "ncclInternalError: a check failed, or the communicator was being aborted", "4": "ncclInvalidArgument", "5": "ncclInvalidUsage: the application used NCCL wrongly",
-	"6": "ncclRemoteError: a peer ended, or the network failed", "7": "ncclInProgress",
-}
-
-// completions are values of ibv_wc_status.
-var completions = map[string]string{
-	"1": "local length error: the message does not fit the buffer", "2": "local error in the queue pair's operation",
-	"4": "local protection error: this NIC may not access the memory", "5": "flushed: an earlier error had already broken this connection",
-	"9": "the peer's NIC found the request invalid", "10": "remote access error: the peer's memory may not be accessed", "11": "the peer's NIC failed to do the operation",
-	"12": "retries exceeded: the peer's NIC never answered", "13": "the peer had posted no buffer to receive into",
-}
-
-// pieces are the parts that many messages have. A piece's meaning is looked up by the pattern's group, if it has a table.
-var pieces = []struct {
-	pattern *regexp.Regexp
-	meaning string
-	table   map[string]string
-}{
-	{pattern: regexp.MustCompile(`^\S+:\d+ -> (\d)`), table: results},
-	{pattern: regexp.MustCompile(`retcode (\d)`), table: results},
-	{pattern: regexp.MustCompile(`(?:peer|[Cc]onnect to|recv from) \S+<\d+>`), meaning: "the other end's TCP address and port; the Bootstrap lines tell whose it is"},
-	{pattern: regexp.MustCompile(`(?:with error |status=(?:\w+\()?)(\d+)\)?`), table: completions},
-	{pattern: regexp.MustCompile(`vendor[ _]err[ =]\d+`), meaning: "the NIC maker's own code; on ConnectX 129 goes with status 12, 81 with 4, and 249 with 5"},
-	{pattern: regexp.MustCompile(`(?:localGid|local GID) [0-9a-f:.]+`), meaning: "this NIC's RoCE address; one that starts with fe80 does not cross a router"},
-	{pattern: regexp.MustCompile(`(?:remoteGids?|remote GID) ?[0-9a-f]*:[0-9a-f:.]+`), meaning: "the RoCE address of the other NIC"},
-	{pattern: regexp.MustCompile(`\bhca \w+`), meaning: "this host's NIC"},
-	{pattern: regexp.MustCompile(`wrong type \d != \d|peer \d != expected \d`), meaning: "the kind of socket received and the kind expected: 3 is Socket and 4 is IB"},
-	{pattern: regexp.MustCompile(`errno 115\(.*?\)`), meaning: "left over from the connect call, and means nothing"},
-	{pattern: regexp.MustCompile(`distance \d+ > \d+`), meaning: "the path's type and the longest allowed, in numbers that differ between versions"},
-}
-
-func (r *reading) patterns(message string) {
-	for _, piece := range pieces {
-		found := piece.pattern.FindStringSubmatch(message)
-		if found == nil {
-			continue
-		}
-		if meaning := cmp.Or(piece.meaning, piece.table[found[len(found)-1]]); meaning != "" {
-			r.add(found[0], "%s", meaning)
-		}
-	}
 }

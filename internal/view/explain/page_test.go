@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,9 +13,7 @@ import (
 	"github.com/ncclscope/ncclscope/rules"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/rules.md")
-
-const pagePath = "../../../docs/rules.md"
+var update = flag.Bool("update", false, "rewrite docs/rules.md and docs/glossary.md")
 
 const pageHead = `# Rules
 
@@ -54,18 +53,41 @@ func rulesPage() string {
 	return page.String()
 }
 
-func TestRulesPageIsCurrent(t *testing.T) {
-	want := rulesPage()
-	if *update {
-		if err := os.WriteFile(pagePath, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
+const glossaryHead = `# Glossary
+
+<!-- Written from the terms of the explain command by: go test ./internal/view/explain -update -->
+
+These are the words of NCCL and its surroundings that findings and these pages use. ` + "`ncclscope explain TERM`" + ` prints
+each entry, under any of its names. It also explains NCCL's and libfabric's variables, and pasted lines of a log.
+`
+
+func glossaryPage() string {
+	var page strings.Builder
+	page.WriteString(glossaryHead)
+	byName := func(a, b term) int { return strings.Compare(strings.ToLower(a.names[0]), strings.ToLower(b.names[0])) }
+	for _, t := range slices.SortedFunc(slices.Values(terms), byName) {
+		fmt.Fprintf(&page, "\n## %s\n\n%s\n", t.names[0], markdown.Replace(t.meaning))
+		if len(t.names) > 1 {
+			fmt.Fprintf(&page, "\nAlso: %s.\n", strings.Join(t.names[1:], ", "))
 		}
 	}
-	got, err := os.ReadFile(pagePath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(want, strings.ReplaceAll(string(got), "\r\n", "\n")); diff != "" {
-		t.Errorf("docs/rules.md is out of date; run go test ./internal/view/explain -update\n%s", diff)
+	return page.String()
+}
+
+func TestGeneratedPagesAreCurrent(t *testing.T) {
+	for page, want := range map[string]string{"docs/rules.md": rulesPage(), "docs/glossary.md": glossaryPage()} {
+		path := "../../../" + page
+		if *update {
+			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		got, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, strings.ReplaceAll(string(got), "\r\n", "\n")); diff != "" {
+			t.Errorf("%s is out of date; run go test ./internal/view/explain -update\n%s", page, diff)
+		}
 	}
 }

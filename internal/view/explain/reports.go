@@ -1,28 +1,22 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-var eventSummaries = map[parse.EventKind]string{
-	parse.EventTimeout:     "PyTorch's watchdog gave up on a collective. The rank that prints this was waiting, so it is rarely the culprit.",
-	parse.EventProgress:    "How far this rank had got in one process group. A rank that has enqueued less than the others is behind.",
-	parse.EventMismatch:    "PyTorch compared the ranks' calls and found them different.",
-	parse.EventInitTimeout: "This rank waited in vain for rank 0 of its group to publish NCCL's unique id.",
-	parse.EventNCCLError:   "A program passes on an error of NCCL. The cause is in the first NCCL WARN of the rank that failed first.",
-	parse.EventCUDAError:   "A program passes on an error of CUDA, often of an earlier kernel than the call that reports it.",
-	parse.EventException:   "The last line of a traceback from outside NCCL.",
-	parse.EventExit:        "A launcher reports how a process ended.",
-	parse.EventXid:         "The GPU's driver reports an error in the kernel log.",
-	parse.EventKernel:      "A report of the kernel.",
-	parse.EventRAS:         "A line of a report by NCCL's RAS.",
-	parse.EventDiag:        "A result of NCCL's diagnostics.",
-	parse.EventNotice:      "PyTorch's allocator failed once, and will free its cache and try again.",
-	parse.EventStopped:     "The job was ended from outside.",
+// eventSummary says what an event means. A part of a longer report has no entry of its own.
+func eventSummary(event parse.Event) string {
+	own, quoted := meaningOf(event.Match.Entry()), ""
+	if event.Quotes != nil && !event.Quotes.IsGeneric() && event.Kind != parse.EventException {
+		quoted = meaningOf(event.Quotes.Entry())
+	}
+	return cmp.Or(strings.TrimSpace(own+" "+quoted), "A line of a longer report, by a launcher or a framework, of how a process ended.")
 }
 
 var signalMeanings = map[int]string{
@@ -31,7 +25,7 @@ var signalMeanings = map[int]string{
 }
 
 func readEvent(event parse.Event) reading {
-	r := reading{summary: eventSummaries[event.Kind]}
+	r := reading{summary: eventSummary(event)}
 	if event.Host != "" {
 		r.add(event.Host, "the host")
 	}
@@ -60,7 +54,8 @@ func readEvent(event parse.Event) reading {
 	if meaning := signalMeanings[-event.Code]; event.Kind == parse.EventExit && meaning != "" {
 		r.add(strconv.Itoa(event.Code), "%s", meaning)
 	}
-	r.patterns(event.Text)
+	r.values(event.Match)
+	r.values(event.Quotes)
 	return r
 }
 
