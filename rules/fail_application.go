@@ -52,6 +52,8 @@ func (l *launch) blameCauses(causes []topo.Cause) (f *Finding, name string, coun
 		where = "" // the hosts of only some ranks would read as those of all
 	}
 	switch {
+	case len(setOf(workers)) == 1 && !workers[0].Known() && causes[0].Kind != parse.EventExit && causes[0].Kind != parse.EventHostOOM:
+		return f, "the application", 1 // like lines without a prefix are kept once, and may be of any number of ranks
 	case len(ranks) == 0 && len(setOf(workers)) == 1:
 		return f, workers[0].Name(), 1
 	case len(ranks) == 0:
@@ -210,10 +212,9 @@ func checkCUDAError(l *launch) *Finding {
 		f.Detail, f.Fix = sentences(inFrame(failed[0]), entry.Meaning), entry.Advice
 		return f
 	}
-	f.Message = "A kernel failed on the GPU of " + name
+	f.Message = "A GPU kernel failed in " + name
 	f.Detail = "CUDA reports that to whichever call comes next, so the place in the traceback, and NCCL or its watchdog, only noticed it."
 	if count > 1 {
-		f.Message = "A kernel failed on the GPUs of " + name
 		f.Detail += " Several GPUs at once point to a bug in a kernel or to its input, and not to hardware."
 	} else {
 		f.Confirm = "If it is the same GPU every time, suspect the hardware, and run dmesg -T | grep -i xid on that host."

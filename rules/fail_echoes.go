@@ -56,7 +56,7 @@ func (l *launch) awaitedCall() string {
 	if len(timeouts) == 0 || timeouts[0].Sequence < 0 || slices.ContainsFunc(timeouts, differs) {
 		return "collectives"
 	}
-	return fmt.Sprintf("%s %d", cmp.Or(timeouts[0].Operation, "operation"), timeouts[0].Sequence)
+	return fmt.Sprintf("%s %d", cmp.Or(parse.OperationNamed(timeouts[0].Operation), "operation"), timeouts[0].Sequence)
 }
 
 // countWorkers returns "rank 3", "15 ranks", or "other ranks" where their lines do not tell them apart.

@@ -141,6 +141,10 @@ func TestExceptions(t *testing.T) {
 		ends("a server refuses a request", serverIsUp+caught("ValueError: prompt too long"), topo.OutcomeUnknown, survived),
 		ends("a helper fails before the job starts", uncaught("ImportError: no wandb")+start+megatronDone, topo.Finished),
 		ends("ignored at exit", start+megatronDone+"Exception ignored in atexit callback: <function f>\n"+uncaught("OSError: closed"), topo.Finished),
+		ends("a sentence quotes an error", start+"If you see `RuntimeError: CUDA error: out of memory`, lower the batch.\n"+
+			"note: 'CUDA error: invalid device ordinal' on some ranks means too many.\n", topo.OutcomeUnknown),
+		ends("a prefix that ends with a time", start+prefixed("web | 12:00:01 ", "Traceback (most recent call last):\n  File \"t.py\", line 3, in <module>")+
+			"web | 12:00:02 KeyError: 'lr'\n", topo.Failed, appError("t.py:3")),
 		ends("a shell's trace names an error", start+"+ grep 'CUDA error: ' train.log\n"+megatronDone, topo.Finished),
 	)
 }
@@ -159,7 +163,8 @@ func TestStops(t *testing.T) {
 		ends("a failure, and then the limit", start+ofRank(1, uncaught("KeyError: 1"))+slurmLimit, topo.Failed, appError("ran into its time limit", 1)),
 		ends("a hang, and then the limit", megatronSize+watchdogFires(0, 1, 3)+slurmLimit, topo.Hung, want{rule: "straggler", ranks: []int{2}}),
 		ends("a server is shut down", serverIsUp+uncaught("KeyboardInterrupt"), topo.Finished),
-		ends("peers are lost after the work is done", start+megatronDone+ofRank(2, uncaught(glooLoses))+torchrunReports("21:00", 2, 1), topo.Finished),
+		ends("peers are lost after the work is done", start+megatronDone+ofRank(2, uncaught(glooLoses))+torchrunReports("21:00", 2, 1), topo.Finished,
+			want{rule: "harmless-lines", says: "had done its work"}),
 		ends("saving fails after the work is done", start+megatronDone+ofRank(0, uncaught("OSError: full")), topo.Failed, appError("", 0)),
 		ends("a script says finished whatever happened", start+torchrunReports("09:00", 1, -11)+"Training finished\n", topo.Failed, want{rule: "peer-died"}),
 		ends("no end", start, topo.OutcomeUnknown),
@@ -232,6 +237,8 @@ func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 		folder("the same failure twice in one file", map[string]string{"nohup.out": failing + strings.ReplaceAll(failing, "12:0", "12:3")},
 			[]topo.Outcome{topo.Failed, topo.Failed}, appError("1 other launch", 3)),
 		folder("the nodes' logs, one after another", map[string]string{"all.log": echoing + failing}, failed, appError("", 3)),
+		folder("a loop of runs that fail alike", map[string]string{"loop.out": strings.Repeat("# nThread 1 nGpus 8 minBytes 8 maxBytes 64 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n"+
+			"# Using devices\nash1: Test CUDA failure common.cu:941 'invalid device ordinal'\n", 2)}, []topo.Outcome{topo.Failed, topo.Failed}, want{rule: "too-many-ranks"}),
 		folder("a script that names an error", map[string]string{"a.log": healthy("00:00"),
 			"retry.sh": "export NCCL_DEBUG=WARN\ncase $line in *\"CUDA error: \"*) retry;; esac\n"}, []topo.Outcome{topo.Finished}),
 	)

@@ -23,6 +23,9 @@ func harmlessAs(entry *message.Entry) harmlessLine {
 // The harmless lines that are known by their context.
 var (
 	harmlessTeardown = harmlessLine{label: "Errors of the proxy and its sockets", meaning: "Ranks close their connections in no fixed order when a job ends."}
+	harmlessPeerLoss = harmlessLine{
+		label: "Lost connections at the end", meaning: "The job had done its work, and some ranks were still there when the first had left.",
+	}
 	harmlessRetry    = harmlessLine{label: message.ConnectRetry.Label, meaning: "A peer was not listening yet, and a later try worked."}
 	harmlessNoNIC    = harmlessLine{label: message.NoPathToNIC.Label, meaning: "A GPU has no NIC, and NCCL went on, as one host needs none.", leadsToSockets: true}
 	harmlessRASSkew  = harmlessLine{label: `"RAS MISMATCH"`, meaning: "The counts move between queries, so the job is running."}
@@ -113,6 +116,9 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 		case l.inTeardown(c):
 			see(harmlessTeardown, c.line, true)
 		}
+	}
+	if l.Outcome == topo.Finished {
+		see(harmlessPeerLoss, l.FirstEvent(parse.EventPeerLost), true)
 	}
 	for _, notice := range l.Events[parse.EventNotice] {
 		if !notice.Match.Is(message.AllocatorRetries) || !l.HasEvent(parse.EventCUDAError) {

@@ -44,6 +44,7 @@ var launcherPrefixes = []launcherPrefix{
 	{"(", regexp.MustCompile(`^\((?:[\w.<>-]+ )?pid=(?P<pid>\d{1,9})(?:, ip=(?P<host>[\w.:]+))?\) ?`), false},
 	// pdsh, clush, DeepSpeed. The digit tells a host from "error: ".
 	{DecimalDigits + LowerLetters, regexp.MustCompile(`^(?P<host>[a-z][\w.-]*\d[\w.-]*|\d+\.\d+\.\d+\.\d+):(?: |$)`), false},
+	{"l", regexp.MustCompile(`^localhost:(?: |$)`), false},
 	// docker compose
 	{LowerLetters, regexp.MustCompile(`^[a-z][\w.-]*[_-]\d+ +\| `), false},
 }

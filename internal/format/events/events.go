@@ -68,6 +68,33 @@ func quotesCode(in *format.Input, l *format.Line) bool {
 		slices.Contains(sourceFiles, path.Ext(in.Path))
 }
 
+// isQuotedInProse reports whether a message stands in quotes in a sentence: if you see `CUDA error: ...`, then retry.
+// Python puts an exception's text in quotes too, but after a bracket, and no sentence goes on after them.
+func isQuotedInProse(text string, match *message.Match) bool {
+	if match.Entry().Effect == message.Informs || !strings.ContainsAny(text, "`'\"") {
+		return false
+	}
+	spans := match.Spans(text)
+	if len(spans) == 0 {
+		return false
+	}
+	before, after := text[:spans[0].Start], text[spans[0].Start:]
+	if strings.Count(before, "`")%2 == 1 && !strings.Contains(before, "```") {
+		return strings.Contains(after, "`")
+	}
+	opened := openQuote.FindStringSubmatch(before)
+	if opened == nil {
+		return false
+	}
+	_, rest, closed := strings.Cut(after, opened[1])
+	return closed && sentenceGoesOn.MatchString(rest)
+}
+
+var (
+	openQuote      = regexp.MustCompile(`(?:^|[\s"])(['"])(?:[\w.]*(?:Error|Exception): )?$`)
+	sentenceGoesOn = regexp.MustCompile(`^,? [a-z]+ `)
+)
+
 func readEvent(in *format.Input, l *format.Line) bool {
 	return !quotesCode(in, l) && (readTraceback(in, l) || readMessage(in, l, nil))
 }
@@ -79,6 +106,9 @@ func readMessage(in *format.Input, l *format.Line, ends *traceback) bool {
 	if match == nil && len(l.Body) > maxEventBytes {
 		// DeepSpeed reports an exit after the whole command line.
 		match = message.IdentifyEvent(l.Body[len(l.Body)-shownBytes:])
+	}
+	if ends == nil && match != nil && isQuotedInProse(text, match) {
+		return false
 	}
 	if match == nil && ends == nil {
 		return openReport(in, text, l, false)
@@ -199,12 +229,13 @@ func set(e *parse.Event, field *message.Field, value string) {
 
 // eventLog keeps the first event of each wording from each process.
 type eventLog struct {
-	seen    map[eventKey]bool
-	chatter map[uint64]bool // the wordings of exceptions and notices
-	exits   map[[2]int]int  // by pid and code, into Documents.Events
+	seen    map[eventKey]int // with the line on which each was last
+	chatter map[uint64]bool  // the wordings of exceptions and notices
+	exits   map[[2]int]int   // by pid and code, into Documents.Events
 	last    parse.Event
 	// ended is true once a job has ended. The next that starts may print all the same lines again.
 	ended      bool
+	repeats    int                   // how many events have been kept a second time
 	timeouts   int                   // how many have been given their time
 	tracebacks map[string]*traceback // by speaker
 }
@@ -230,10 +261,10 @@ type eventKey struct {
 	uncaught                   bool
 }
 
-// isNew reports whether an event tells something that those before it have not.
-func (log *eventLog) isNew(e parse.Event) bool {
+// isNew reports whether an event tells something that those before it have not, since the line on which a table started.
+func (log *eventLog) isNew(e parse.Event, lastTable int) bool {
 	if log.seen == nil {
-		log.seen, log.chatter = map[eventKey]bool{}, map[uint64]bool{}
+		log.seen, log.chatter = map[eventKey]int{}, map[uint64]bool{}
 	}
 	key := eventKey{wording(e.Text, e.Kind == parse.EventDiag || e.Kind == parse.EventDesync || e.Operation == LastErrorQuote), wording(e.Host+" "+e.Group+" "+e.BusID, true),
 		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence, e.Traceback != nil && e.Traceback.Uncaught}
@@ -253,8 +284,15 @@ func (log *eventLog) isNew(e parse.Event) bool {
 		}
 		log.chatter[key.wording] = true
 	}
-	known := log.seen[key]
-	log.seen[key] = true
+	// A script that runs a program again and again may print no start between the runs.
+	const anotherRun, mostRepeats = 100, 1024
+	last, known := log.seen[key]
+	log.seen[key] = e.Line.Number
+	mayRecur := e.Kind == parse.EventNCCLError || e.Kind == parse.EventCUDAError || e.Kind == parse.EventExit
+	if known && mayRecur && (e.Line.Number-last > anotherRun || last < lastTable) && log.repeats < mostRepeats {
+		log.repeats++
+		return true
+	}
 	return !known
 }
 
@@ -307,7 +345,11 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
 	if source == parse.KindKernel {
 		in.NoteMachine(event.Host, event.Line)
 	}
-	if in.IsFull() || !logOf(in).isNew(event) {
+	lastTable := 0
+	if tables := in.Docs.Tables; len(tables) > 0 {
+		lastTable = tables[len(tables)-1].Start.Number
+	}
+	if in.IsFull() || !logOf(in).isNew(event, lastTable) {
 		return false
 	}
 	logOf(in).addTime(&event)

@@ -24,7 +24,7 @@ func openReport(in *format.Input, text string, l *format.Line, reported bool) bo
 	trimmed := strings.TrimSpace(text)
 	before, quote, quotes := strings.Cut(text, "Last error:")
 	mpi, hydra := format.SubmatchWith(text, "Process name", mpiProcess), format.SubmatchWith(text, " RUNNING AT ", hydraProcess)
-	afterTag := strings.HasSuffix(before, "] ") && strings.TrimSpace(quote) == ""
+	afterTag := strings.HasSuffix(before, " ") && strings.TrimSpace(quote) == ""
 	switch {
 	case quotes && (reported || strings.HasPrefix(trimmed, "Last error:")):
 		// Launchers that escape line ends keep the warning on the same line.

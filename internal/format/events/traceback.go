@@ -47,8 +47,11 @@ type traceback struct {
 	parse.Traceback
 	// margin is what stands before each line: a logger's prefix, of which only the end is the same on all of them.
 	margin string
-	indent int             // of the frames, after the margin
-	frames map[string]bool // those seen, so that a rank which lags behind does not replace an inner one with an outer
+	// A prefix that ends with a time is known by its length, and by what it is without its digits.
+	marginBytes   int
+	marginWording uint64
+	indent        int             // of the frames, after the margin
+	frames        map[string]bool // those seen, so that a rank which lags behind does not replace an inner one with an outer
 	// unfinished counts the tracebacks that have begun and not ended.
 	unfinished int
 	ended      string // the class of one that has ended while others have not
@@ -149,6 +152,7 @@ func (t *traceback) addFrame(in *format.Input, l *format.Line, before, frame str
 	file, function := match[1], match[3]
 	margin := strings.TrimRight(before, " ")
 	t.margin, t.indent = margin[strings.LastIndexByte(margin, ' ')+1:], len(before)-len(margin)
+	t.marginBytes, t.marginWording = len(margin), wording(margin, false)
 	t.afterFrame, t.lastLine = true, l.Number
 	if t.frames[match[0]] {
 		return true
@@ -157,7 +161,7 @@ func (t *traceback) addFrame(in *format.Input, l *format.Line, before, frame str
 		t.frames = map[string]bool{}
 		// A library that tries an import starts in <module> too.
 		isMain := !libraryFile.MatchString(file) || !strings.HasSuffix(file, ".py") || function != "<module>"
-		t.Uncaught = entryPoints[function] && isMain && t.margin == ""
+		t.Uncaught = entryPoints[function] && isMain
 	}
 	if len(t.frames) < maxFrames {
 		t.frames[match[0]] = true
@@ -203,8 +207,13 @@ func (t *traceback) withoutMargin(text string) (string, bool) {
 	if t.margin == "" {
 		return text, true
 	}
-	_, rest, found := strings.Cut(text, t.margin)
-	return rest, found
+	if _, rest, found := strings.Cut(text, t.margin); found {
+		return rest, true
+	}
+	if len(text) > t.marginBytes && wording(text[:t.marginBytes], false) == t.marginWording {
+		return text[t.marginBytes:], true
+	}
+	return "", false
 }
 
 // endsTraceback reports whether a line is an exception whose class has a usual name.
