@@ -345,11 +345,7 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
 	if source == parse.KindKernel {
 		in.NoteMachine(event.Host, event.Line)
 	}
-	lastTable := 0
-	if tables := in.Docs.Tables; len(tables) > 0 {
-		lastTable = tables[len(tables)-1].Start.Number
-	}
-	if in.IsFull() || !logOf(in).isNew(event, lastTable) {
+	if in.IsFull() || !logOf(in).isNew(event, nccltests.LastRunStart(in)) {
 		return false
 	}
 	logOf(in).addTime(&event)

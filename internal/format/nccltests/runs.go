@@ -395,3 +395,11 @@ func timesFromBandwidth(table *parse.Table) {
 }
 
 func testsOf(in *format.Input) *Reader { return format.State[Reader](in) }
+
+// LastRunStart returns the line on which the latest run began, or 0.
+func LastRunStart(in *format.Input) int {
+	if runs := testsOf(in).runs; len(runs) > 0 {
+		return runs[len(runs)-1].Start.Number
+	}
+	return 0
+}
