@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -17,6 +18,8 @@ type Line struct {
 	From Origin
 	Cut  bool // an NCCL line broke into it
 }
+
+var mpirunTag = regexp.MustCompile(`\[(?:\d+,)?\d+\]<std(?:out|err)>:`)
 
 // typography undoes what web pages and word processors do to pasted text.
 var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'", "\u2019", "'", "\u201c", `"`, "\u201d", `"`, "\u200b", "", "\ufeff", "", `\_`, "_")
@@ -36,6 +39,12 @@ func (in *Input) NewLine(number int, text []byte, cut bool) *Line {
 	l := &in.line
 	*l = Line{Line: parse.Line{Path: in.Path, Number: number, Text: Shortened(strings.TrimSpace(quote))}, Cut: cut}
 	l.Body, l.From = splitOrigin(body)
+	// mpirun tags each piece of output that it forwards, and a piece may end anywhere, even within a name or a figure.
+	if strings.Contains(l.Body, "]<std") {
+		if tag := mpirunTag.FindString(body[:len(body)-len(l.Body)]); tag != "" {
+			l.Body = strings.ReplaceAll(l.Body, tag, "")
+		}
+	}
 	return l
 }
 

@@ -389,3 +389,37 @@ func TestRecordsOfRCCLTestsSavedAgain(t *testing.T) {
 	}
 	wantProblem(t, documentsOf(t, strings.Replace(sampleRCCLRecords, "65.536000", "null", 1)), "records were passed over")
 }
+
+func TestMpirunTagWithinALine(t *testing.T) {
+	const tag = "[1,0]<stdout>:"
+	text := sampleRun(parse.AllReduce, 4).String()
+	want := onlyTable(t, text)
+	for every := 37; every < 60; every++ {
+		var tagged strings.Builder
+		for i, c := range text {
+			if i == 0 || text[i-1] == '\n' || i%every == 0 {
+				tagged.WriteString(tag)
+			}
+			tagged.WriteRune(c)
+		}
+		if got := documentsOf(t, tagged.String()).Tables; len(got) == 0 || slices.ContainsFunc(got[0].Devices, func(d parse.TestDevice) bool {
+			return d.Host != want.Devices[0].Host
+		}) {
+			t.Fatalf("with a tag every %d bytes: %+v", every, got)
+		}
+	}
+	torn := strings.Replace(changeLines(text, func(line string) string { return tag + line }), want.Devices[0].Host, want.Devices[0].Host[:2]+tag+want.Devices[0].Host[2:], 1)
+	wantFacts(t, onlyTable(t, torn), want)
+}
+
+func TestCommandSettlesWhatEditedFiguresLeaveOpen(t *testing.T) {
+	rows := strings.ReplaceAll(sampleRun(parse.AllToAll, 4).rows(), "N/A", "  0")
+	for command, want := range map[string]parse.Collective{
+		"$ ./alltoall_perf -b 8": parse.AllToAll, "$ ./all_to_all_perf": parse.AllToAll,
+		"$ ./all_reduce_perf": parse.AllGather, "alltoall_perf is fine, unlike this:": parse.AllGather,
+	} {
+		if got := onlyTable(t, command+"\n"+rows).Collective; got != want {
+			t.Errorf("under %q the table is of %s", command, got)
+		}
+	}
+}

@@ -2,7 +2,6 @@ package scan
 
 import (
 	"bytes"
-	"encoding/json"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -116,7 +115,7 @@ func (b *block) scanWrapped(line []byte) bool {
 	if found.quoted {
 		// A character that is no UTF-8 gives an error too, but is replaced and spoils nothing else.
 		text, err := jsontext.AppendUnquote(pending.text, found.payload)
-		if err != nil && !json.Valid(found.payload) {
+		if err != nil && !jsontext.Value(found.payload).IsValid(jsontext.AllowInvalidUTF8(true)) {
 			return false
 		}
 		pending.text = text

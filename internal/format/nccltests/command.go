@@ -10,7 +10,7 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-var testProgramName = regexp.MustCompile(`(?:^|[^\w])(all_reduce|all_gather|reduce_scatter|broadcast|reduce|alltoallv?|sendrecv|gather|scatter|hypercube)_perf(?:_mpi)?\b`)
+var testProgramName = regexp.MustCompile(`(?:^|[^\w])(all_?reduce|all_?gather|reduce_?scatter|broadcast|reduce|alltoallv|all_?to_?all|send_?recv|gather|scatter|hypercube)_perf(?:_mpi)?\b`)
 
 // NoteCommand is told of a command that starts a test: the program with its options, and the variables that it sets.
 func NoteCommand(in *format.Input, words []string, settings []parse.Setting, line parse.Line) {

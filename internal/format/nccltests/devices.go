@@ -64,7 +64,10 @@ func scanDevice(text string) (device parse.TestDevice, rest string, ok bool) {
 	device.PID = s.numberAfter("Pid")
 	s.failed = s.failed || !s.skip("on")
 	if ahead := s; !ahead.skip("device") {
-		device.Host = s.word()
+		// Another process's output may have broken into the name.
+		if device.Host = s.word(); strings.Contains(device.Host, "]<std") {
+			device.Host = ""
+		}
 	}
 	device.Device = s.numberAfter("device")
 	bus := s.word()

@@ -142,6 +142,13 @@ func (r *testRun) identify(table *parse.Table, rows []*testRow, path string) {
 			table.Collective, table.CollectiveNamed = name, true
 		}
 	}
+	// A command that starts the one program named is believed over the figures, which people round and edit.
+	if r.Command.Seen() && !table.CollectiveNamed && len(slices.Compact(slices.Clone(r.hints))) == 1 {
+		i := slices.IndexFunc(testShapes, func(shape testShape) bool { return shape.collective == r.hints[0] })
+		if table.CollectiveNamed = i >= 0 && traits.fitsColumns(testShapes[i], table.Ranks); table.CollectiveNamed {
+			table.Collective = r.hints[0]
+		}
+	}
 	if !table.CollectiveNamed && len(candidates) > 0 {
 		table.Collective, table.Alternatives = candidates[0], candidates[1:]
 		if name := collectiveInPath(path); len(candidates) > 1 && slices.Contains(candidates, name) {

@@ -1,12 +1,15 @@
 package nccltests
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -137,12 +140,14 @@ func (b *jsonBlock) Finish(in *format.Input) {
 		return
 	}
 	var report testsReport
-	err := json.NewDecoder(strings.NewReader(text)).Decode(&report)
-	switch mismatch := (*json.UnmarshalTypeError)(nil); {
+	decoder := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	err := json.UnmarshalDecode(decoder, &report)
+	switch mismatch, isMismatch := errors.AsType[*json.SemanticError](err); {
 	case len(text) > maxJSONBytes:
 		in.Loss(b.start, "the nccl-tests JSON was passed over: it exceeds the limit of %d MiB", maxJSONBytes>>20)
-	case errors.As(err, &mismatch):
-		in.Loss(b.start, "the nccl-tests JSON was passed over: its field %s holds a %s", mismatch.Field, mismatch.Value)
+	case isMismatch:
+		in.Loss(b.start, "the nccl-tests JSON was passed over: its field %s holds a %s",
+			words.Printable(mismatch.JSONPointer.LastToken()), mismatch.JSONKind)
 	case err != nil:
 		in.Loss(b.start, "the nccl-tests JSON was passed over: it is cut short or damaged, as after a run that did not end; give the run's standard output")
 	default:
