@@ -64,7 +64,9 @@ func (o *observer) add(subject Subject, name, value, host string, line parse.Lin
 	i, known := o.index[key]
 	if !known {
 		i, o.index[key] = len(o.all), len(o.all)
-		o.all = append(o.all, Observation{Subject: subject, Name: name, Value: value, Hosts: []string{}, Evidence: []parse.Line{}})
+		o.all = append(o.all, Observation{
+			Subject: subject, Name: name, Value: value, Hosts: []string{}, Evidence: []parse.Line{},
+		})
 	}
 	seen := &o.all[i]
 	if host != "" && (len(seen.Hosts) == 0 || seen.Hosts[len(seen.Hosts)-1] != host) {
@@ -148,7 +150,8 @@ func (o *observer) gdr(host *topo.Host) {
 		for _, rank := range process.Ranks {
 			for i := range rank.Connections {
 				c := &rank.Connections[i]
-				if host.GDR.Value && c.Direction == topo.Receive && c.Route.Transport == parse.NET && !c.Route.GDR {
+				receives := c.Direction == topo.Receive && c.Route.Transport == parse.NET
+				if host.GDR.Value && receives && !hasGDR(rank, c.Route) {
 					o.add(SubjectGDR, "", "on for only some connections", host.Name, c.Line())
 					return
 				}
@@ -156,6 +159,13 @@ func (o *observer) gdr(host *topo.Host) {
 		}
 	}
 	o.add(SubjectGDR, "", onOff(host.GDR.Value), host.Name, host.GDR.Line)
+}
+
+// hasGDR also believes another line of the rank on the same NIC, since one line may have lost its end.
+func hasGDR(rank *topo.Rank, route *parse.Route) bool {
+	return route.GDR || slices.ContainsFunc(rank.Connections, func(other topo.Connection) bool {
+		return other.Route.GDR && other.Route.Device == route.Device
+	})
 }
 
 // listings reads an input's RDMA ports and variables.

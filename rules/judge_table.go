@@ -181,7 +181,8 @@ func (u unevenness) describe(extent Extent, found [2]column) *Shortfall {
 		return nil
 	}
 	first, last := stretch[0], stretch[len(stretch)-1]
-	where := fmt.Sprintf("at %s, the last of %d slow sizes from %s", words.Size(last.bytes), len(stretch), words.Size(first.bytes))
+	where := fmt.Sprintf("at %s, the last of %d slow sizes from %s",
+		words.Size(last.bytes), len(stretch), words.Size(first.bytes))
 	if first.bytes == last.bytes {
 		where = fmt.Sprintf("at %s, for %d cycles in a row", words.Size(last.bytes), len(stretch))
 	}
@@ -226,7 +227,8 @@ func (u unevenness) slowEnd() *Shortfall {
 }
 
 func (u unevenness) dip() *Shortfall {
-	if found := u.describe(ExtentDip, [2]column{u.columns[0].longest(dip, u.scale), u.columns[1].longest(dip, u.scale)}); found != nil {
+	stretches := [2]column{u.columns[0].longest(dip, u.scale), u.columns[1].longest(dip, u.scale)}
+	if found := u.describe(ExtentDip, stretches); found != nil {
 		return found
 	}
 	for _, at := range u.rowsUnder(faultyStretches[0].share) {

@@ -3,31 +3,60 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
-// gdrEnd is one GPU's use of one NIC, in one direction. Like hosts have GPUDirect RDMA on the same ones.
-type gdrEnd struct {
-	gpu, nic  int
-	direction topo.Direction
+// gpuNIC is one GPU's use of one NIC. Like hosts have GPUDirect RDMA on the same ones.
+type gpuNIC struct{ gpu, nic int }
+
+// gdrUse counts the connections of a gpuNIC with and without GPUDirect RDMA.
+type gdrUse struct{ direct, staged tally }
+
+// lacksGDR asks for two connections and none with the tag, since a single line may have lost its end.
+func (u gdrUse) lacksGDR() bool { return u.direct.Count == 0 && u.staged.Count > 1 }
+
+func isRDMARoute(route *parse.Route) bool {
+	return route != nil && route.Transport == parse.NET && route.Device >= 0 && !strings.Contains(route.Network, "Socket")
 }
 
-// gdrEnds calls visit for each RDMA connection that a host printed.
-func (n *node) gdrEnds(visit func(gdrEnd, *topo.Connection)) {
+func (n *node) gdrUses() map[gpuNIC]gdrUse {
+	uses := map[gpuNIC]gdrUse{}
 	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			for i := range rank.Connections {
 				c := &rank.Connections[i]
-				if route := c.Route; route != nil && route.Transport == parse.NET && route.Device >= 0 && !strings.Contains(route.Network, "Socket") {
-					visit(gdrEnd{rank.Device, route.Device, c.Direction}, c)
+				if !isRDMARoute(c.Route) {
+					continue
 				}
+				pair := gpuNIC{rank.Device, c.Route.Device}
+				use := uses[pair]
+				if c.Route.GDR {
+					use.direct.add(c)
+				} else {
+					use.staged.add(c)
+				}
+				uses[pair] = use
 			}
 		}
 	}
+	return uses
+}
+
+// gpusLackingGDR returns the GPUs that lack GPUDirect RDMA with a NIC, where a peer has it, and a line of the first.
+func (n *node) gpusLackingGDR(onPeers map[gpuNIC]bool) (gpus []int, example parse.Line) {
+	uses := n.gdrUses()
+	inOrder := func(a, b gpuNIC) int { return cmp.Or(cmp.Compare(a.gpu, b.gpu), cmp.Compare(a.nic, b.nic)) }
+	for _, pair := range slices.SortedFunc(maps.Keys(uses), inOrder) {
+		if onPeers[pair] && uses[pair].lacksGDR() {
+			gpus, example = append(gpus, pair.gpu), cmp.Or(example, uses[pair].staged.Line())
+		}
+	}
+	return gpus, example
 }
 
 // reportPartialGDR names the hosts on which some GPUs and NICs lack GPUDirect RDMA, while the same ones have it on
@@ -39,37 +68,33 @@ func (p *pass) reportPartialGDR() {
 	if len(mixed) == 0 || len(peers) == 0 || len(p.launchSurveys) > 0 {
 		return
 	}
-	direct := map[gdrEnd]bool{}
-	for _, peer := range peers {
-		peer.gdrEnds(func(end gdrEnd, c *topo.Connection) { direct[end] = true })
+	peer, onPeers := peers[0], map[gpuNIC]bool{}
+	for _, n := range peers {
+		for pair := range n.gdrUses() {
+			onPeers[pair] = true
+		}
 	}
-	var gpus []int
-	var example parse.Line
 	culprits := filter(mixed, func(n *node) bool {
-		first, lacking := len(gpus) == 0, false
-		n.gdrEnds(func(end gdrEnd, c *topo.Connection) {
-			if c.Route.GDR || !direct[end] || n.model != peers[0].model {
-				return
-			}
-			if lacking = true; first {
-				gpus, example = append(gpus, end.gpu), cmp.Or(example, c.Line())
-			}
-		})
-		return lacking
+		gpus, _ := n.gpusLackingGDR(onPeers)
+		return len(gpus) > 0 && n.model.Name == peer.model.Name
 	})
 	if len(culprits) == 0 {
 		return
 	}
-	n, hosts := culprits[0], nodeNames(culprits)
+	n, name, peerName := culprits[0], p.nodeList(culprits[:1]), p.nodeList(peers[:1])
+	gpus, example := n.gpusLackingGDR(onPeers)
 	p.report(Finding{
-		Hosts:   hosts,
-		Message: fmt.Sprintf("%s %s GPUDirect RDMA on only some connections", p.nodeList(culprits), agree(len(culprits), "has", "have")),
-		Detail: fmt.Sprintf("On %s, %d of %d say GDRDMA, while all %d on %s do. The traffic of GPU %s is copied through host memory, and the rings wait for it.",
-			p.nodeList(culprits[:1]), n.Direct.Count, n.Direct.Count+n.Staged.Count, peers[0].Direct.Count, p.nodeList(peers[:1]), words.Ranks(gpus)),
-		Fix: fmt.Sprintf("Compare nvidia-smi topo -m on %s with %s: each of those GPUs needs PIX or PXB to its NIC. If it has, compare the variables that each rank gets.",
-			p.nodeList(culprits[:1]), p.nodeList(peers[:1])),
-		Confirm:  "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH, which says for each GPU and NIC why GPUDirect RDMA is off.",
-		Evidence: []parse.Line{example, peers[0].Direct.Line()},
-		Repair:   betweenNodes(onHosts(hosts, enableGDR)),
+		Hosts: nodeNames(culprits),
+		Message: fmt.Sprintf("%s %s GPUDirect RDMA on only some connections",
+			p.nodeList(culprits), agree(len(culprits), "has", "have")),
+		Detail: fmt.Sprintf("On %s, %d of %d say GDRDMA, while all %d on %s do. "+
+			"The traffic of GPU %s is copied through host memory, and the rings wait for it.",
+			name, n.Direct.Count, n.Direct.Count+n.Staged.Count, peer.Direct.Count, peerName, words.Ranks(gpus)),
+		Fix: fmt.Sprintf("Compare nvidia-smi topo -m on %s with %s: each of those GPUs needs PIX or PXB to its NIC. "+
+			"If it has, compare the variables that each rank gets.", name, peerName),
+		Confirm: "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH, " +
+			"which says for each GPU and NIC why GPUDirect RDMA is off.",
+		Evidence: []parse.Line{example, peer.Direct.Line()},
+		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
 	})
 }

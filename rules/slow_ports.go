@@ -120,8 +120,9 @@ func (l portListing) shouldBeUp(stated topo.Hints, twins map[portName]twinCount)
 		return count.up >= count.down
 	})
 	stranding := l.strandingGPUs(down)
-	// Active ports for storage make up no number of faster ones.
-	active := len(filter(activePorts(l.ports), func(port parse.Port) bool { return port.Gbps == 0 || port.Gbps >= stated.NICGbps.Value }))
+	// Slower ports, as for storage, do not make up for the stated ones.
+	fastEnough := func(port parse.Port) bool { return port.Gbps == 0 || port.Gbps >= stated.NICGbps.Value }
+	active := len(filter(activePorts(l.ports), fastEnough))
 	switch missing := stated.NICs.Value - active; {
 	case missing > 0 && (missing <= len(down) || len(activePorts(l.ports)) < stated.NICs.Value):
 		for _, likely := range [][]parse.Port{stranding, upElsewhere} {
@@ -129,7 +130,9 @@ func (l portListing) shouldBeUp(stated topo.Hints, twins map[portName]twinCount)
 				down = likely
 			}
 		}
-		return down, fmt.Sprintf("The node is said to have %s, and %d %s active.", words.Count(stated.NICs.Value, "NIC"), active, agree(active, "is", "are")), Error
+		why := fmt.Sprintf("The node is said to have %s, and %d %s active.",
+			words.Count(stated.NICs.Value, "NIC"), active, agree(active, "is", "are"))
+		return down, why, Error
 	case len(upElsewhere) > 0:
 		return upElsewhere, "Other hosts have the same port active. Channels on that rail must share another NIC here.", Warning
 	default:

@@ -11,7 +11,8 @@ import (
 
 // limitingVariables can each hold NCCL under what the hardware gives. NCCL_ALGO and NCCL_PROTO have a rule of their own.
 var limitingVariables = []string{
-	"NCCL_IB_HCA", "NCCL_IB_DISABLE", "NCCL_NET", "NCCL_NETDEVS_POLICY", "NCCL_CROSS_NIC", "NCCL_PXN_DISABLE", "NCCL_P2P_PXN_LEVEL",
+	"NCCL_IB_HCA", "NCCL_IB_DISABLE", "NCCL_NET", "NCCL_NETDEVS_POLICY", "NCCL_CROSS_NIC",
+	"NCCL_PXN_DISABLE", "NCCL_P2P_PXN_LEVEL",
 	"NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_READ", "NCCL_NET_GDR_C2C",
 	"NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_NVB_DISABLE", "NCCL_MNNVL_ENABLE",
 	"NCCL_NVLS_ENABLE", "NCCL_NVLS_NCHANNELS", "NCCL_NVLS_CHUNKSIZE", "NCCL_NVLSTREE_MAX_CHUNKSIZE",
@@ -46,7 +47,7 @@ var _ = register(&rule{
 			if len(names) == 0 {
 				continue
 			}
-			key := fmt.Sprint(r.Benchmark.Collective.Value, cluster.Ranks(), cluster.Nodes(), r.Benchmark.Table.Rows[trial.row].Bytes, values)
+			key := fmt.Sprint(trial.operation(), cluster.Ranks(), cluster.Nodes(), values)
 			if like := trials[key]; like != nil {
 				trial.held, trial.free = like.held, like.free
 			} else {
@@ -102,6 +103,13 @@ func (t variableTrial) variables(stated topo.Hints) (names, values []string) {
 	return names, values
 }
 
+func (t variableTrial) operation() replay.Operation {
+	row := t.Benchmark.Table.Rows[t.row]
+	return replay.Operation{
+		Collective: t.Benchmark.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp,
+	}
+}
+
 // replay returns a zero outcome where NCCL could not run so.
 func (t variableTrial) replay(without []string) replay.Outcome {
 	plan, err := predict.New(t.without(without))
@@ -112,9 +120,7 @@ func (t variableTrial) replay(without []string) replay.Outcome {
 	if err != nil {
 		return replay.Outcome{}
 	}
-	row := t.Benchmark.Table.Rows[t.row]
-	operation := replay.Operation{Collective: t.Benchmark.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp}
-	outcome, _ := engine.Run(operation)
+	outcome, _ := engine.Run(t.operation())
 	return outcome
 }
 
@@ -156,7 +162,8 @@ func (t variableTrial) blame(p *pass, names []string) Finding {
 		values, finding.Evidence = append(values, found.String()), append(finding.Evidence, p.quote(found))
 	}
 	finding.Evidence = append(finding.Evidence, row.Line)
-	finding.Message = fmt.Sprintf("%s %s %s under what the hardware gives", words.List(values), agree(len(values), "holds", "hold"), nameOf(t.Benchmark))
+	finding.Message = fmt.Sprintf("%s %s %s under what the hardware gives",
+		words.List(values), agree(len(values), "holds", "hold"), nameOf(t.Benchmark))
 	return finding
 }
 

@@ -26,6 +26,7 @@ func TestGDROnOnlySomeGPUs(t *testing.T) {
 	}
 	runScenarios(t, []scenario{
 		{name: "on one host", log: without("elm2"), want: []want{{rule: "gdr-missing-on-node", hosts: []string{"elm2"}, says: "only some connections"}}},
+		{name: "one line has lost its end", log: log + "elm2:700:750 [0] NCCL INFO Channel 09/0 : 0[0] -> 8[0] [receive] via NET/IB/0\n"},
 		{name: "alike on both", log: without("elm[12]")},
 	})
 }

@@ -77,8 +77,11 @@ func (k kind) name() string {
 	if ranks, err := strconv.Atoi(k.ranks); err == nil {
 		name += " on " + words.Count(ranks, "rank")
 	}
-	if k.datatype != "" && k.datatype != "float" || !slices.Contains([]string{"", "sum", "none"}, k.reduceOp) {
-		name += " (" + strings.TrimSuffix(k.datatype+" "+k.reduceOp, " none") + ")"
+	unusual := slices.DeleteFunc([]string{k.datatype, k.reduceOp}, func(word string) bool {
+		return slices.Contains([]string{"", "float", "sum", "none"}, word)
+	})
+	if len(unusual) > 0 {
+		name += " (" + strings.Join(unusual, " ") + ")"
 	}
 	return name
 }
@@ -187,7 +190,8 @@ func (c *Comparison) compareOptions(a, b *series) {
 // launchOptions gives only -g, -t, -G and -R.
 func launchOptions(table ncclscope.Benchmark) string {
 	table.Options = slices.DeleteFunc(slices.Clone(table.Options), func(option string) bool {
-		return len(option) < 2 || !strings.Contains("gtGR", option[1:2])
+		flag, _, _ := strings.Cut(option, " ")
+		return !slices.Contains([]string{"-g", "-t", "-G", "-R"}, flag)
 	})
 	return options(table)
 }

@@ -70,9 +70,10 @@ func environmentOf(r *ncclscope.Result) *environment {
 		}
 	}
 	for _, o := range r.Observations {
-		if o.Subject == ncclscope.SubjectVariable {
+		switch o.Subject {
+		case ncclscope.SubjectVariable:
 			e.add(o.Name, o.Value, false, o.Hosts...)
-		} else if o.Subject == ncclscope.SubjectEnvironment {
+		case ncclscope.SubjectEnvironment:
 			e.listing = o.Hosts
 		}
 	}

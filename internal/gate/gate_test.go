@@ -123,19 +123,21 @@ func TestDecisions(t *testing.T) {
 			"a.txt":    "# ncclscope collect on elm1: variables\nNCCL_IB_TC=96\nNCCL_DEBUG=INFO\n",
 			"b.txt":    "# ncclscope collect on elm2: variables\nNCCL_DEBUG=INFO\n",
 		}, "variables: {required: NCCL_IB_TC}", Failed, "not set on elm2,"},
-		"a floor and a slow half": {files{"t": slowed(written(t, fixtures.Job{Nodes: 1}.WriteTable), func(_ int64, half int) float64 { return float64(1 + 4*half) })}, "bandwidth: {min-share: 0.4}", Failed, "in place at .* the best of that half"},
-		"a start is no hardware":  {with(hardware(), "job.log", "# Collective test starting: all_reduce_perf\n"), "", Undecided, "undecided benchmark"},
-		"no NVLS":                 {recent(), "require: {nvls: on}", Failed, "NVLS is off"},
-		"unchecked results":       {healthy().edited("validation: 1", "validation: 0"), "require: {validation: on}", Failed, "validation is off"},
-		"an old NCCL":             {healthy(), "require: {nccl: '>=2.20'}", Failed, "NCCL is 2.11.4"},
-		"an old driver":           {recent(), "require: {driver: '>=12.8'}", Failed, "driver is 12.4"},
-		"a driver not shown":      {healthy(), "require: {driver: '>=12.8'}", Undecided, "no input shows it"},
-		"stated is not shown":     {files{"t": written(t, fixtures.Job{}.WriteTable)}, "hardware: {gdr: on, nccl: 2.21.5, nics: 4, nic-gbps: 200}\nrequire: {gdr: on, nccl: 2.21}", Undecided, "undecided nccl"},
-		"a forbidden variable":    {setting("NCCL_IB_TC set by environment to 96."), "variables: {forbidden: NCCL_IB_TC}", Failed, "NCCL_IB_TC is 96 on node02"},
-		"another value":           {setting("NCCL_IB_TC set by environment to 96."), "variables: {forbidden: NCCL_IB_TC=0}", Passed, "passed variables"},
-		"logged as another":       {setting("NCCL_P2P_LEVEL set by environment to LOC"), "variables: {forbidden: NCCL_P2P_DISABLE=1}", Failed, "NCCL_P2P_DISABLE is 1"},
-		"required on every host":  {setting("NCCL_IB_TC set by environment to 96."), "variables: {required: NCCL_IB_TC}", Failed, "is not set on node01,"},
-		"variables not logged":    {healthy(), "variables: {forbidden: NCCL_ALGO}", Undecided, "whether NCCL_ALGO is set"},
+		"a floor and a slow half":   {files{"t": slowed(written(t, fixtures.Job{Nodes: 1}.WriteTable), func(_ int64, half int) float64 { return float64(1 + 4*half) })}, "bandwidth: {min-share: 0.4}", Failed, "in place at .* the best of that half"},
+		"a stray line in the table": {files{"job.log": written(t, fixtures.Job{Nodes: 1}.WriteTable)}.edited(`(?m)^ +1024 `, "pod:7:7 [0] NCCL INFO Launch mode Parallel\n$0"), "", Passed, "passed benchmark"},
+		"a crash after the table":   {healthy().edited(`\z`, "srun: error: node02: task 9: Segmentation fault\n"), "", Failed, "failed benchmark: .* after its last table"},
+		"a start is no hardware":    {with(hardware(), "job.log", "# Collective test starting: all_reduce_perf\n"), "", Undecided, "undecided benchmark"},
+		"no NVLS":                   {recent(), "require: {nvls: on}", Failed, "NVLS is off"},
+		"unchecked results":         {healthy().edited("validation: 1", "validation: 0"), "require: {validation: on}", Failed, "validation is off"},
+		"an old NCCL":               {healthy(), "require: {nccl: '>=2.20'}", Failed, "NCCL is 2.11.4"},
+		"an old driver":             {recent(), "require: {driver: '>=12.8'}", Failed, "driver is 12.4"},
+		"a driver not shown":        {healthy(), "require: {driver: '>=12.8'}", Undecided, "no input shows it"},
+		"stated is not shown":       {files{"t": written(t, fixtures.Job{}.WriteTable)}, "hardware: {gdr: on, nccl: 2.21.5, nics: 4, nic-gbps: 200}\nrequire: {gdr: on, nccl: 2.21}", Undecided, "undecided nccl"},
+		"a forbidden variable":      {setting("NCCL_IB_TC set by environment to 96."), "variables: {forbidden: NCCL_IB_TC}", Failed, "NCCL_IB_TC is 96 on node02"},
+		"another value":             {setting("NCCL_IB_TC set by environment to 96."), "variables: {forbidden: NCCL_IB_TC=0}", Passed, "passed variables"},
+		"logged as another":         {setting("NCCL_P2P_LEVEL set by environment to LOC"), "variables: {forbidden: NCCL_P2P_DISABLE=1}", Failed, "NCCL_P2P_DISABLE is 1"},
+		"required on every host":    {setting("NCCL_IB_TC set by environment to 96."), "variables: {required: NCCL_IB_TC}", Failed, "is not set on node01,"},
+		"variables not logged":      {healthy(), "variables: {forbidden: NCCL_ALGO}", Undecided, "whether NCCL_ALGO is set"},
 
 		"a higher floor":       {healthy(), "bandwidth: {from: 1G, min-share: 120%}", Failed, "asks for 120%"},
 		"a lower floor":        {job(fixtures.HalfBandwidth), "bandwidth: {min-share: 0.4}", Passed, "asks for 40%"},
@@ -229,4 +231,18 @@ func TestThePolicyInTheDocs(t *testing.T) {
 	}
 	policy := regexp.MustCompile("(?s)```yaml\r?\n(format:.*?)```").FindSubmatch(page)[1]
 	expect(t, filesOf(t, fixtures.Job{}).decide(t, string(policy), Options{}), Passed, "asks for 85%")
+}
+
+func TestBaselineNamesThePairThatChanged(t *testing.T) {
+	pairs := func(fault fixtures.Fault) files {
+		first := fixtures.Job{Version: "2.11.4", HostPrefix: "ash"}
+		second := fixtures.Job{Version: "2.11.4", HostPrefix: "oak", Seed: 3, Fault: fault}
+		return files{"ash.log": written(t, first.WriteTable), "oak.log": written(t, second.WriteTable)}
+	}
+	const hardware = "hardware: {nics: 4, nic-gbps: 200, nccl: 2.11.4}\n"
+	against := Options{Baseline: pairs(fixtures.Healthy).analyze(t, topo.Hints{})}
+	slow := pairs(fixtures.HalfBandwidth)
+	expect(t, slow.decide(t, hardware, against), Failed, `failed baseline: .* on oak\[01-02\], of 2 sets of hosts`)
+	waiver := "waivers: {rule: busbw-below-expected, hosts: 'oak*', reason: known}"
+	expect(t, slow.decide(t, hardware+waiver, against), Passed, "waived baseline")
 }

@@ -82,11 +82,15 @@ func (j *judge) isStrayLine(launch ncclscope.Launch) bool {
 }
 
 func unfinished(b ncclscope.Benchmark) Check {
-	check := Check{ID: "benchmark", Subject: benchmarkName(b), Status: Undecided, Advice: unfinishedAdvice, Evidence: rowEvidence(b, len(b.Rows)-1)}
+	check := Check{
+		ID: "benchmark", Subject: benchmarkName(b), Status: Undecided,
+		Advice: unfinishedAdvice, Evidence: rowEvidence(b, len(b.Rows)-1),
+	}
 	if check.Message = "the output ends before the table of " + check.Subject; len(b.Rows) > 0 {
 		check.Message = fmt.Sprintf("the table of %s ends at %s, without its closing lines", check.Subject, words.Size(lastBytes(b)))
 	}
 	return check
 }
 
-const unfinishedAdvice = "Pass the whole output, down to \"Avg bus bandwidth\". If this is all of it, the run hung or was killed: look at the launcher's errors and time limit."
+const unfinishedAdvice = "Pass the whole output, down to \"Avg bus bandwidth\". " +
+	"If this is all of it, the run hung or was killed: look at the launcher's errors and time limit."
