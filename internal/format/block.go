@@ -6,6 +6,7 @@ import "slices"
 type Block interface {
 	// Take reports whether the line belongs to the block.
 	Take(in *Input, l *Line) bool
+	// Finish files what was read, once the speaker has gone on to something else or the file has ended.
 	Finish(in *Input)
 }
 
@@ -54,6 +55,7 @@ func (in *Input) CountLine() { in.following = max(in.following-1, 0) }
 // HasOpenBlocks reports whether any speaker is in the middle of a block.
 func (in *Input) HasOpenBlocks() bool { return len(in.blocks) > 0 }
 
+// OfferToBlock reports whether the open block of the line's speaker took it.
 func (in *Input) OfferToBlock(l *Line) bool {
 	block := in.blocks[l.From.Speaker]
 	if block == nil {
@@ -70,6 +72,7 @@ func (in *Input) OfferToBlock(l *Line) bool {
 	return false
 }
 
+// EndBlock finishes a speaker's open block, if there is one.
 func (in *Input) EndBlock(speaker string) {
 	if block := in.blocks[speaker]; block != nil {
 		delete(in.blocks, speaker)

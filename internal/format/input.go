@@ -37,6 +37,10 @@ type Input struct {
 	machines []string // the hosts that hardware listings were taken on; at most two
 }
 
+// NewInput begins the reading of a file.
+func NewInput(path string) *Input { return &Input{Path: path} }
+
+// Found notes that the file holds a format.
 func (in *Input) Found(kind parse.Kind) {
 	if !slices.Contains(in.Docs.Kinds, kind) {
 		in.Docs.Kinds = append(in.Docs.Kinds, kind)
@@ -49,6 +53,7 @@ func (in *Input) FoundOnMachine(kind parse.Kind, l *Line) {
 	in.NoteMachine(l.From.Host, l.Line)
 }
 
+// NoteMachine notes the host that a listing was taken on. A file has one, or none that counts.
 func (in *Input) NoteMachine(host string, line parse.Line) {
 	if host == "" || len(in.machines) > 1 || slices.Contains(in.machines, host) {
 		return
@@ -61,6 +66,7 @@ func (in *Input) NoteMachine(host string, line parse.Line) {
 // Afford reports whether one more record, quoting this line, may be kept.
 func (in *Input) Afford(line parse.Line) bool { return in.Spend(RecordOverhead+len(line.Text), line) }
 
+// Spend counts so many bytes as kept, and reports whether they may be. The first refusal is a loss at this line.
 func (in *Input) Spend(size int, line parse.Line) bool {
 	if in.kept > maxKeptBytes {
 		return false
@@ -73,13 +79,13 @@ func (in *Input) Spend(size int, line parse.Line) bool {
 }
 
 // Doubt notes a doubt about something that was read.
-func (in *Input) Doubt(line parse.Line, format string, args ...any) {
-	in.addProblem(parse.Problem{Cause: fmt.Sprintf(format, args...), Line: line})
+func (in *Input) Doubt(line parse.Line, cause string, args ...any) {
+	in.addProblem(parse.Problem{Cause: fmt.Sprintf(cause, args...), Line: line})
 }
 
 // Loss notes a whole table, listing or file that was passed over.
-func (in *Input) Loss(line parse.Line, format string, args ...any) {
-	in.addProblem(parse.Problem{Cause: fmt.Sprintf(format, args...), Line: line, Lost: true})
+func (in *Input) Loss(line parse.Line, cause string, args ...any) {
+	in.addProblem(parse.Problem{Cause: fmt.Sprintf(cause, args...), Line: line, Lost: true})
 }
 
 func (in *Input) addProblem(problem parse.Problem) {
@@ -100,8 +106,6 @@ func (in *Input) MarkUsed(number int) {
 	}
 	in.Docs.Used = append(in.Docs.Used, parse.Span{First: number, Last: number})
 }
-
-func NewInput(path string) *Input { return &Input{Path: path} }
 
 // State returns the input's one value of type T, in which a reader keeps what it must remember between lines.
 func State[T any](in *Input) *T {

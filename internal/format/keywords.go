@@ -13,8 +13,10 @@ type Keyword struct {
 	Confirm func(before, after []byte) bool
 }
 
+// Keywords returns keywords that need no confirming.
 func Keywords(texts ...string) []Keyword { return ConfirmedKeywords(nil, texts...) }
 
+// ConfirmedKeywords returns keywords that count only where confirm agrees.
 func ConfirmedKeywords(confirm func(before, after []byte) bool, texts ...string) []Keyword {
 	keywords := make([]Keyword, len(texts))
 	for i, text := range texts {
@@ -58,7 +60,11 @@ func rarestFive(word string) int {
 	return best
 }
 
+// NewKeywordIndex indexes the keywords of up to 32 formats.
 func NewKeywordIndex(formats []LineFormat) *KeywordIndex {
+	if len(formats) > 32 {
+		panic("format: a line's formats no longer fit in the bits that Match returns")
+	}
 	index := &KeywordIndex{buckets: make([][]indexedKeyword, 1)}
 	for i, format := range formats {
 		for _, word := range format.Keywords {
@@ -111,10 +117,4 @@ func (x *KeywordIndex) verify(slot uint16, line []byte, at int) uint32 {
 		}
 	}
 	return formats
-}
-
-// LineFormat reads the lines that hold one of its keywords, and reports whether it took the line.
-type LineFormat struct {
-	Keywords []Keyword
-	Read     func(*Input, *Line) bool
 }

@@ -11,6 +11,14 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
+// LineFormat is a format that may stand anywhere in a text, behind any launcher's prefix.
+type LineFormat struct {
+	// Keywords pick the lines that Read is given. All others pass unseen, unless a Block is open.
+	Keywords []Keyword
+	// Read reports whether it took the line. It adds records to in.Docs, or opens a Block for the lines to come.
+	Read func(in *Input, l *Line) bool
+}
+
 // Line is a line that some format may want.
 type Line struct {
 	parse.Line

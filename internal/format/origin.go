@@ -21,6 +21,7 @@ type launcherPrefix struct {
 	stamp bool
 }
 
+// Sets of characters.
 const (
 	DecimalDigits = "0123456789"
 	LowerLetters  = "abcdefghijklmnopqrstuvwxyz"

@@ -11,6 +11,7 @@ const maxCached = 2048
 // maxKeyBytes keeps a freak line from being held for good.
 const maxKeyBytes = 1200
 
+// Remember adds to a bounded map that only one core uses.
 func Remember[V any](cache *map[string]V, key []byte, value V) {
 	if *cache == nil {
 		*cache = map[string]V{}
@@ -28,6 +29,7 @@ type Cache[V any] struct {
 	byText map[string]V
 }
 
+// Get returns the value for a text, and calls read if it has none.
 func (c *Cache[V]) Get(text string, read func() V) V {
 	c.mutex.Lock()
 	value, ok := c.byText[text]

@@ -18,7 +18,10 @@ var JSONReport = format.LineFormat{Keywords: testsJSONKeywords, Read: readTestsJ
 
 var testsJSONKeywords = format.Keywords(`"start_time"`, `"minimum_bytes"`)
 
-const maxJSONBytes = 32 << 20
+const (
+	maxJSONBytes        = 32 << 20
+	maxDevicesOfProcess = 256
+)
 
 // testsReport is the file that nccl-tests writes with -J.
 type testsReport struct {
@@ -209,5 +212,3 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 	}
 	EndRuns(in)
 }
-
-const maxDevicesOfProcess = 256

@@ -265,8 +265,10 @@ func (t *Reader) Awaits(text []byte) bool {
 	return bytes.Count(text, []byte(".")) >= 2 && hasDecimalBeforeFigure(text, '.')
 }
 
+// RowIsOpen reports whether the last row lacks a half that may still come.
 func (t *Reader) RowIsOpen() bool { return t.row != nil && t.row.halves < 2 && t.rowPatience > 0 }
 
+// ContinueRow reports whether a line held the rest of the open row.
 func ContinueRow(in *format.Input, l *format.Line) bool {
 	row := testsOf(in).row
 	return row != nil && row.takeHalves(rowCells(l.Body), testsOf(in).layout, l.Cut)

@@ -325,6 +325,7 @@ func EndRuns(in *format.Input) {
 	testsOf(in).running = nil
 }
 
+// Close turns the runs into tables, at the end of the file.
 func Close(in *format.Input) {
 	settleRow(in)
 	keepBareStart(in)

@@ -34,9 +34,7 @@ var (
 	adviceWords    = regexp.MustCompile(`(?i)\b(?:try|suggest|recommend|(?:could|can|would) you|you (?:could|can|should|might|may)|please)\b`)
 )
 
-const (
-	maxCommandBytes = 64 << 10
-)
+const maxCommandBytes = 64 << 10
 
 // Reader remembers the prose before a command, which tells one that was run from one that somebody suggests.
 type Reader struct {
@@ -51,6 +49,7 @@ func (s *Reader) NoteAdvice(number int, text []byte) {
 	}
 }
 
+// MayLeadAdvice reports whether a line, which is not empty, ends as one that introduces a command does.
 func MayLeadAdvice(text []byte) bool {
 	const maxLead = 512
 	last := text[len(text)-1]
