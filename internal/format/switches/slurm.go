@@ -2,6 +2,7 @@
 package switches
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -91,7 +92,10 @@ func (s slurmSwitch) addTo(in *format.Input, source parse.SwitchMap, line parse.
 }
 
 // SlurmYAML is topology.yaml. Of its topologies, the cluster's default is read, or else the first that has switches or blocks.
-var SlurmYAML = format.FileFormat{Recognize: func(_ string, head []byte) bool { return yamlStart.Match(head) }, Read: readYAML}
+var SlurmYAML = format.FileFormat{Recognize: func(_ string, head []byte) bool { return isYAML(head) }, Read: readYAML}
+
+// isYAML looks for the word first: a table of nccl-tests starts with many comments too, over which the pattern is slow.
+func isYAML(head []byte) bool { return bytes.Contains(head, []byte("topology")) && yamlStart.Match(head) }
 
 var yamlStart = regexp.MustCompile(`\A(?:[ \t]*(?:#.*|---)?\r?\n)*[ \t]*-\s+topology[ \t]*:`)
 
