@@ -3,10 +3,6 @@ package ncclscope
 import (
 	"cmp"
 	"crypto/sha256"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
@@ -42,34 +38,6 @@ func (e *engines) on(cluster *topo.Cluster) *engine {
 	return e.byCluster[key]
 }
 
-// fingerprint is equal for clusters that differ only in where the inputs state their values.
-func fingerprint(cluster *topo.Cluster) [sha256.Size]byte {
-	hash := sha256.New()
-	machines := map[*topo.Machine]int{}
-	for _, group := range cluster.Groups {
-		if machines[group.Machine] == 0 {
-			machines[group.Machine] = len(machines) + 1
-			fmt.Fprintln(hash, *group.Machine, group.Searches)
-		}
-		fmt.Fprintln(hash, machines[group.Machine], group.Count)
-	}
-	// A replay names hosts only to tell kinds of machine apart. So the runs of a fleet share one, whatever their hosts.
-	if len(machines) > 1 {
-		for _, group := range cluster.Groups {
-			fmt.Fprintln(hash, strings.Join(group.Hosts, " "))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(cluster.Env)) {
-		fmt.Fprintln(hash, name, cluster.Env[name].Value)
-	}
-	rest := *cluster
-	rest.Groups, rest.Env, rest.Assumptions = nil, nil, nil
-	// The logged rings and trees are large, and those of one communicator are one slice.
-	fmt.Fprintf(hash, "%p %p", rest.Stated.Rings, rest.Stated.Trees)
-	rest.Stated.Rings, rest.Stated.Trees = nil, nil
-	fmt.Fprintln(hash, rest)
-	return [sha256.Size]byte(hash.Sum(nil))
-}
 
 // sweep replays a collective at each size. The outcome for a size of 0 is zero.
 func (e *engine) sweep(collective parse.Collective, sizes []int64) ([]replay.Outcome, error) {

@@ -41,7 +41,8 @@ func (s *survey) check(rules []*rule, replayed []Replayed, recordings ...*traini
 	}
 	linkCauses(findings)
 	s.deferSpeed(findings)
-	return causesFirst(findings)
+	s.linkToFleet(findings)
+	return fleetFirst(causesFirst(findings))
 }
 
 // pass is one rule's view of the job.

@@ -55,8 +55,14 @@ func TestSlowHost(t *testing.T) {
 		{name: "settings in each run's folder", files: inFolders},
 		{name: "settings saved on the slow host hold for all runs", files: withFiles(pairs(300), "env-gpu03.txt", "NCCL_IB_TC=106\n"),
 			want: []want{{rule: "slow-host", hosts: third}}},
+		{name: "runs that die before they list their hosts", files: broken,
+			want: []want{{rule: "slow-host", hosts: third, says: "fails with every partner"}, {rule: "unexplained-failure"}}},
 		{name: "with the hardware known", files: pairs(150), assume: known,
 			want: []want{{rule: "slow-host"}, {rule: "busbw-below-expected", causedBy: "slow-host"}}},
+		{name: "a fleet that is even and slow", files: fleettest.AllPairs(hosts, fleettest.SlowWith("", 0, 150)), assume: known,
+			want: []want{{rule: "busbw-below-expected", says: "The whole fleet reaches 150"}}},
+		{name: "a slow host does not explain a slow fleet", files: fleettest.AllPairs(hosts, fleettest.SlowWith("gpu03", 100, 150)), assume: known,
+			want: []want{{rule: "slow-host"}, {rule: "busbw-below-expected", says: "The whole fleet"}}},
 	})
 }
 

@@ -38,6 +38,10 @@ var _ = register(&rule{
 	stage: stageMeasurement, reports: lowBandwidth,
 	run: func(p *pass) {
 		p.reportSlowTransfers()
+		if whole := p.slowFleet(); whole != nil {
+			p.report(*whole)
+			return
+		}
 		var slow []slowTable
 		for i, verdict := range p.verdicts {
 			if table := (slowTable{p.replayed[i], verdict}); verdict.Standing == Slow && !table.isCliff() {
@@ -54,8 +58,7 @@ var _ = register(&rule{
 			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.", p.topologyFileAsSuspect())
 		}
 		finding.Fix, finding.Confirm = p.nextMeasurement(worst.Benchmark)
-		const graveShare = 0.5
-		if worst.share() <= graveShare {
+		if worst.share() <= graveLoss {
 			finding.Severity = Error
 		}
 		p.report(finding)

@@ -95,7 +95,9 @@ func (s slurmSwitch) addTo(in *format.Input, source parse.SwitchMap, line parse.
 var SlurmYAML = format.FileFormat{Recognize: func(_ string, head []byte) bool { return isYAML(head) }, Read: readYAML}
 
 // isYAML looks for the word first: a table of nccl-tests starts with many comments too, over which the pattern is slow.
-func isYAML(head []byte) bool { return bytes.Contains(head, []byte("topology")) && yamlStart.Match(head) }
+func isYAML(head []byte) bool {
+	return bytes.Contains(head, []byte("topology")) && yamlStart.Match(head)
+}
 
 var yamlStart = regexp.MustCompile(`\A(?:[ \t]*(?:#.*|---)?\r?\n)*[ \t]*-\s+topology[ \t]*:`)
 
