@@ -27,6 +27,11 @@ type engine struct {
 func newEngines() *engines { return &engines{byCluster: map[[sha256.Size]byte]*engine{}} }
 
 func (e *engines) on(cluster *topo.Cluster) *engine {
+	// A replay of unlike machines names their hosts. In a fleet that would take one for every pair.
+	const mostNamed = 32
+	if len(e.byCluster) >= mostNamed {
+		cluster = withoutHostNames(cluster)
+	}
 	key := fingerprint(cluster)
 	if e.byCluster[key] == nil {
 		built := &engine{outcomes: map[replay.Operation]replay.Outcome{}}
@@ -37,7 +42,6 @@ func (e *engines) on(cluster *topo.Cluster) *engine {
 	}
 	return e.byCluster[key]
 }
-
 
 // sweep replays a collective at each size. The outcome for a size of 0 is zero.
 func (e *engine) sweep(collective parse.Collective, sizes []int64) ([]replay.Outcome, error) {

@@ -80,3 +80,12 @@ func writeStated(w io.Writer, stated topo.Stated) {
 		fmt.Fprintln(w, stated.Rings, stated.Trees)
 	}
 }
+
+func withoutHostNames(cluster *topo.Cluster) *topo.Cluster {
+	unnamed := *cluster
+	unnamed.Groups = slices.Clone(cluster.Groups)
+	for i := range unnamed.Groups {
+		unnamed.Groups[i].Hosts = nil
+	}
+	return &unnamed
+}

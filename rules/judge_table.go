@@ -85,7 +85,10 @@ func (c column) best() cell {
 		for n < len(c) && c[n].bytes == c[0].bytes {
 			n++
 		}
-		cycles := slices.SortedFunc(slices.Values(c[:n]), func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) })
+		cycles := c[:n]
+		if n > 1 {
+			cycles = slices.SortedFunc(slices.Values(cycles), func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) })
+		}
 		if median := cycles[n/2]; median.busbw >= best.busbw {
 			best = median
 		}
