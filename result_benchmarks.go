@@ -11,6 +11,8 @@ type Benchmark struct {
 	Collective *parse.Collective `json:"collective"`
 	Ranks      *int              `json:"nranks"`
 	Nodes      *int              `json:"nodes"`
+	// Machine is the name by which a prediction asked for a system of the catalogue.
+	Machine string `json:"machine,omitempty"`
 	// Source is where the table starts. It is nil for a prediction.
 	Source *parse.Line `json:"source"`
 	Hosts  []string    `json:"hosts"`
@@ -39,6 +41,7 @@ type Benchmark struct {
 	Arithmetic  *string  `json:"arithmetic"`
 	Assumptions []string `json:"assumptions"`
 	Rows        []Row    `json:"rows"`
+	Suspicion
 }
 
 // Hardware is what a Benchmark's expectation takes the cluster to be, by its most common kind of node.

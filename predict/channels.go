@@ -26,7 +26,7 @@ func (p *Plan) collNetObstacle() string {
 		return "needs SHARP switches and a CollNet plugin (--assume sharp=on)"
 	case !p.wantsCollNet():
 		return "turned off by NCCL_COLLNET_ENABLE=0"
-	case p.agreed[chainGraph] == nil:
+	case p.jobGraphs[chainGraph] == nil:
 		return "the search finds no channels through NICs that offer CollNet"
 	case p.mostNodeGPUs() > mostGPUs && !p.rules.directGraph:
 		return "needs at most 8 GPUs per node"
@@ -63,23 +63,24 @@ func (p *Plan) mostNodeGPUs() int {
 // countChannels turns the searched channels into those of the communicator.
 func (p *Plan) countChannels() {
 	p.Counts.NVLS = p.nvlsChannels()
-	p.origins = sequence(min(2*p.agreed[ringGraph].Channels, p.rules.mostChannels))
+	p.copiedFrom = sequence(min(2*p.jobGraphs[ringGraph].Channels, p.rules.mostChannels))
 	p.resize(p.usualChannels())
-	most, least := p.setting("NCCL_MAX_NCHANNELS", p.setting("NCCL_MAX_NRINGS", channelLimit)), p.setting("NCCL_MIN_NCHANNELS", p.setting("NCCL_MIN_NRINGS", 0))
+	most := p.setting("NCCL_MAX_NCHANNELS", p.setting("NCCL_MAX_NRINGS", channelLimit))
+	least := p.setting("NCCL_MIN_NCHANNELS", p.setting("NCCL_MIN_NRINGS", 0))
 	leastCTAs, mostCTAs := p.ctaLimits()
-	p.resize(min(len(p.origins), max(most, 1), mostCTAs))
-	p.resize(max(len(p.origins), min(max(least, leastCTAs), p.rules.mostChannels)))
-	p.collectiveChannels = len(p.origins)
+	p.resize(min(len(p.copiedFrom), max(most, 1), mostCTAs))
+	p.resize(max(len(p.copiedFrom), min(max(least, leastCTAs), p.rules.mostChannels)))
+	p.collectiveChannels = len(p.copiedFrom)
 	if p.rules.coversNVLS {
-		p.resize(max(len(p.origins), p.Counts.NVLS))
+		p.resize(max(len(p.copiedFrom), p.Counts.NVLS))
 	}
 	stated := p.Cluster.Stated.Counts.Value
 	if stated.Coll > 0 && stated.Coll <= channelLimit {
 		p.resize(stated.Coll)
-	} else if rings := len(p.Cluster.Stated.Rings); rings > len(p.origins) {
+	} else if rings := len(p.Cluster.Stated.Rings); rings > len(p.copiedFrom) {
 		p.resize(min(rings, channelLimit))
 	}
-	p.Counts.Coll, p.Counts.Line = len(p.origins), stated.Line
+	p.Counts.Coll, p.Counts.Line = len(p.copiedFrom), stated.Line
 	if !p.rules.collectivesSkipNVLS || p.Counts.Coll != p.Counts.NVLS {
 		p.collectiveChannels = p.Counts.Coll
 	}
@@ -94,27 +95,28 @@ func (p *Plan) countChannels() {
 
 // resize drops channels, or adds copies of the first ones.
 func (p *Plan) resize(count int) {
-	for c := 0; len(p.origins) < count; c++ {
-		p.origins = append(p.origins, p.origins[c])
+	for c := 0; len(p.copiedFrom) < count; c++ {
+		p.copiedFrom = append(p.copiedFrom, p.copiedFrom[c])
 	}
-	p.origins = p.origins[:count]
+	p.copiedFrom = p.copiedFrom[:count]
 }
 
 // usualChannels returns the number of channels before the user's limits.
 func (p *Plan) usualChannels() int {
 	const fastRing, enough = 45, 16
-	count := len(p.origins)
+	count := len(p.copiedFrom)
 	if p.rccl != nil {
 		return p.rcclChannels()
 	}
-	if chain := p.agreed[chainGraph]; p.collNetObstacle() == "" && chain.IntraBandwidth > chain.InterBandwidth && p.Ranks() > p.nodes {
+	if chain := p.jobGraphs[chainGraph]; p.collNetObstacle() == "" && chain.IntraBandwidth > chain.InterBandwidth && p.Ranks() > p.nodes {
 		count = min(count+count/2, p.rules.mostChannels)
 	}
-	fast := p.oldestSM >= 90 && p.oldestSM <= p.rules.quadrupleUpToSM && p.agreed[ringGraph].IntraBandwidth > fastRing
+	fast := p.oldestSM >= 90 && p.oldestSM <= p.rules.quadrupleUpToSM && p.jobGraphs[ringGraph].IntraBandwidth > fastRing
 	if fast && p.nodes > 1 && count < p.rules.quadrupleBelow {
 		count *= 2
 	}
-	if p.rules.doublesForTCPX && p.Cluster.Network == topo.TCPX && p.nodes > 1 && count < enough && p.setting("NCCL_UNPACK_DOUBLE_NCHANNELS", 1) != 0 {
+	unpacks := p.Cluster.Network == topo.TCPX && p.nodes > 1 && p.setting("NCCL_UNPACK_DOUBLE_NCHANNELS", 1) != 0
+	if p.rules.doublesForTCPX && unpacks && count < enough {
 		count *= 2
 	}
 	return count
@@ -134,7 +136,7 @@ func (p *Plan) ctaLimits() (least, most int) {
 // nvlsChannels returns the number of channels for NVLS. Where there are none, it notes why.
 func (p *Plan) nvlsChannels() int {
 	for _, n := range p.kinds {
-		if p.nvlsOut = p.nvlsObstacle(n); p.nvlsOut != "" {
+		if p.whyNoNVLS = p.nvlsObstacle(n); p.whyNoNVLS != "" {
 			return 0
 		}
 	}
@@ -142,11 +144,11 @@ func (p *Plan) nvlsChannels() int {
 	switch {
 	case !p.version.AtLeast(2, 17):
 		return 0
-	case p.agreed[p.graphOf(parse.NVLS)] == nil:
-		p.nvlsOut = "the search finds no GPU and NIC to serve as a head"
+	case p.jobGraphs[p.graphOf(parse.NVLS)] == nil:
+		p.whyNoNVLS = "the search finds no GPU and NIC to serve as a head"
 		return 0
 	case stated.Value.Coll > 0 && stated.Value.NVLS == 0:
-		p.nvlsOut = "the log shows 0 NVLS channels"
+		p.whyNoNVLS = "the log shows 0 NVLS channels"
 		return 0
 	case stated.Value.NVLS > 0 && stated.Value.NVLS <= channelLimit:
 		return stated.Value.NVLS
@@ -161,8 +163,8 @@ func (p *Plan) usualNVLSChannels() int {
 	switch {
 	case p.oldestSM < 100:
 		return usual
-	case p.nodes == 1 && p.rules.nvlsAloneChannels > 0:
-		return p.rules.nvlsAloneChannels
+	case p.nodes == 1 && p.rules.nvlsSingleNodeChannels > 0:
+		return p.rules.nvlsSingleNodeChannels
 	case !p.rules.nvlsFollowsNICs || p.nodes <= 2:
 		return usual
 	}

@@ -31,12 +31,12 @@ func (p *Plan) ChooseFor(op Operation) (Choice, error) {
 		return Choice{}, fmt.Errorf("%d is not a size", bytes)
 	case collective.PointToPoint():
 		return p.chooseP2P(collective, bytes, algorithm, protocol)
-	case !slices.Contains(tuned, collective):
+	case !slices.Contains(tunedCollectives, collective):
 		return Choice{}, fmt.Errorf("%q is not a collective", collective)
 	case p.Ranks() == 1:
 		return Choice{Algorithm: parse.Ring, Protocol: parse.Simple, Channels: 1, Offered: 1, Threads: mostThreads, Origin: topo.Derived}, nil
 	}
-	if logged, ok := p.loggedChoice(collective, bytes); ok && cmp.Or(algorithm, logged.Algorithm) == logged.Algorithm && cmp.Or(protocol, logged.Protocol) == logged.Protocol {
+	if logged, ok := p.loggedChoice(collective, bytes); ok && op.allows(logged.Algorithm, logged.Protocol) {
 		asLogged := op
 		asLogged.Algorithm, asLogged.Protocol = logged.Algorithm, logged.Protocol
 		if choice, err := p.cheapest(asLogged); err == nil {
@@ -77,7 +77,7 @@ func (p *Plan) cheapest(op Operation) (Choice, error) {
 	collective, bytes, algorithm, protocol := op.Collective, op.Bytes, op.Algorithm, op.Protocol
 	best, lowest, reason := Choice{Origin: topo.Derived}, 0.0, ""
 	for _, c := range p.tables[collective].cells {
-		if cmp.Or(algorithm, c.Algorithm) != c.Algorithm || cmp.Or(protocol, c.Protocol) != c.Protocol {
+		if !op.allows(c.Algorithm, c.Protocol) {
 			continue
 		}
 		if algorithm != "" {
@@ -116,7 +116,7 @@ func (p *Plan) cheapest(op Operation) (Choice, error) {
 // threadLimit returns the most threads that a channel gets for moving data.
 func (p *Plan) threadLimit(c *Choice) int {
 	const slowRing = 12 // GB/s that 256 threads can drive
-	name, least, most, ring := "NCCL_NTHREADS", 2*warp, 512, p.agreed[ringGraph]
+	name, least, most, ring := "NCCL_NTHREADS", 2*warp, 512, p.jobGraphs[ringGraph]
 	usual := most
 	switch {
 	case p.rccl != nil:
@@ -274,7 +274,7 @@ func (p *Plan) p2pPartSizes() (smallest, largest int64) {
 		return size / 2, size
 	}
 	size := chunk("NCCL_P2P_PCI_CHUNKSIZE", 128<<10)
-	if p.agreed[ringGraph].IntraType <= parse.PathNVB {
+	if p.jobGraphs[ringGraph].IntraType <= parse.PathNVB {
 		size = chunk("NCCL_P2P_NVL_CHUNKSIZE", 512<<10)
 	}
 	return size / 8, size * 32

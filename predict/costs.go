@@ -14,9 +14,9 @@ const (
 	simple
 )
 
-// estimate is NCCL's model of one algorithm and protocol for one collective:
+// costModel is NCCL's model of one algorithm and protocol for one collective:
 // a latency, and a bandwidth that starts from the graph's and is cut by rules of thumb.
-type estimate struct {
+type costModel struct {
 	*Plan
 	collective parse.Collective
 	algorithm  parse.Algorithm
@@ -52,7 +52,7 @@ func (p *Plan) llCeiling() float64 {
 }
 
 // ringSteps returns the steps that a ring takes.
-func (e estimate) ringSteps() float64 {
+func (e costModel) ringSteps() float64 {
 	ranks := float64(e.Ranks())
 	switch {
 	case e.collective == parse.AllReduce:
@@ -65,7 +65,7 @@ func (e estimate) ringSteps() float64 {
 }
 
 // bandwidth returns algbw in GB/s.
-func (e estimate) bandwidth() float64 {
+func (e costModel) bandwidth() float64 {
 	if e.rccl != nil {
 		return e.rcclBandwidth()
 	}
@@ -86,14 +86,14 @@ func (e estimate) bandwidth() float64 {
 }
 
 // bus returns what the channels carry together. With two nodes NCCL does not count the network as a limit.
-func (e estimate) bus() float64 {
+func (e costModel) bus() float64 {
 	if e.nodes <= 2 {
 		return e.busAt(e.graph.IntraBandwidth)
 	}
 	return e.busAt(e.graph.InterBandwidth)
 }
 
-func (e estimate) busAt(channel float64) float64 {
+func (e costModel) busAt(channel float64) float64 {
 	total := float64(e.graph.Channels) * channel
 	if ceiling := e.rules.busCeiling[e.generation()]; ceiling > 0 {
 		return min(total, ceiling)
@@ -101,11 +101,11 @@ func (e estimate) busAt(channel float64) float64 {
 	return total
 }
 
-func (e estimate) perChannel(table ceilings) float64 {
+func (e costModel) perChannel(table ceilings) float64 {
 	return float64(e.graph.Channels) * e.ceiling(table)
 }
 
-func (e estimate) ringBus() float64 {
+func (e costModel) ringBus() float64 {
 	switch {
 	case e.protocol == simple:
 		return e.bus()
@@ -120,7 +120,7 @@ func (e estimate) ringBus() float64 {
 	}
 }
 
-func (e estimate) treeBus() float64 {
+func (e costModel) treeBus() float64 {
 	bus := min(e.bus()*0.92, e.perChannel(e.rules.treeCeiling))
 	switch {
 	case e.protocol == ll:
@@ -136,7 +136,7 @@ func (e estimate) treeBus() float64 {
 	return bus
 }
 
-func (e estimate) directBandwidth() float64 {
+func (e costModel) directBandwidth() float64 {
 	g, gpus := e.graph, e.gpusPerNode()
 	switch {
 	case gathers(e.collective) && e.rules.nvlsGathersFar:
@@ -154,7 +154,7 @@ func (e estimate) directBandwidth() float64 {
 	return bus / 2
 }
 
-func (e estimate) nvlsBandwidth() float64 {
+func (e costModel) nvlsBandwidth() float64 {
 	g, tree, gpus, nodes := e.graph, e.algorithm == parse.NVLSTree, e.gpusPerNode(), float64(e.nodes)
 	switch model := e.rules.nvls; {
 	case model == nvlsAsRing:
@@ -176,7 +176,7 @@ func (e estimate) nvlsBandwidth() float64 {
 	}
 }
 
-func (e estimate) nvlsByEfficiency() float64 {
+func (e costModel) nvlsByEfficiency() float64 {
 	g, heads, gpus := e.graph, float64(e.graph.Channels), e.gpusPerNode()
 	efficiency := [generations]float64{hopper: 0.85, blackwell: 0.74}[e.generation()]
 	intra, inter := g.IntraBandwidth*efficiency*(heads-1)/heads, g.InterBandwidth
@@ -193,7 +193,7 @@ func (e estimate) nvlsByEfficiency() float64 {
 }
 
 // localStep returns the µs of one step inside a node, as the given algorithm's constants have it.
-func (e estimate) localStep(algorithm parse.Algorithm) float64 {
+func (e costModel) localStep(algorithm parse.Algorithm) float64 {
 	if e.graph.IntraType == parse.PathNVL {
 		return e.rules.latency[algorithm].nvlink[e.protocol]
 	}
@@ -204,7 +204,7 @@ func (e estimate) localStep(algorithm parse.Algorithm) float64 {
 }
 
 // networkStep returns the µs of one step between nodes.
-func (e estimate) networkStep() float64 {
+func (e costModel) networkStep() float64 {
 	step := e.rules.latency[e.algorithm].network[e.protocol]
 	if e.rules.loneTreeLatency && e.Ranks() == e.nodes {
 		step = e.rules.latency[parse.Tree].network[e.protocol]
@@ -226,7 +226,7 @@ func (e estimate) networkStep() float64 {
 }
 
 // latency returns the µs of an operation on no data.
-func (e estimate) latency() float64 {
+func (e costModel) latency() float64 {
 	base, local, network := e.rules.latency[e.algorithm].base[e.protocol], e.localStep(e.algorithm), e.networkStep()
 	if e.rules.slowLL && e.nodes > 1 && e.protocol == ll {
 		local *= 1.8
@@ -256,7 +256,7 @@ func (e estimate) latency() float64 {
 	return base + local + min(1, depth)*network
 }
 
-func (e estimate) ringLatency(local, network float64) float64 {
+func (e costModel) ringLatency(local, network float64) float64 {
 	if e.collective != parse.AllReduce && !gathers(e.collective) {
 		return e.pipelineLatency()
 	}
@@ -274,7 +274,7 @@ func (e estimate) ringLatency(local, network float64) float64 {
 }
 
 // pipelineLatency is for broadcast and reduce. Like channels overlap their steps; unlike ones pay for each.
-func (e estimate) pipelineLatency() float64 {
+func (e costModel) pipelineLatency() float64 {
 	constants, steps := parse.Ring, 1.0
 	if e.graph.SameChannels == 0 {
 		if steps = e.ringSteps(); e.protocol == simple {
@@ -288,7 +288,7 @@ func (e estimate) pipelineLatency() float64 {
 }
 
 // postOverhead returns the µs that the CPU takes to post one step to the network.
-func (e estimate) postOverhead() float64 {
+func (e costModel) postOverhead() float64 {
 	nanos := 1000
 	if e.kinds[0].paths.Machine.CPUs[0].IsAMD() {
 		nanos = 2000

@@ -44,12 +44,12 @@ func (p *Plan) graphOf(algorithm parse.Algorithm) graphID {
 
 // searchGraphs finds the node's graphs, except those that a log states in full.
 func (p *Plan) searchGraphs(n *node, logged []parse.SearchResult) {
-	b := newBoard(p.rules, n.paths, n.networked)
+	b := newSearchTopology(p.rules, n.paths, n.networked)
 	stated, search := statedGraphs(logged), b.findGraph
 	if p.rccl != nil {
 		search = b.rcclGraph
 	}
-	find := func(id graphID, t terms) int {
+	find := func(id graphID, t constraints) int {
 		derive := func() *parse.SearchResult { return n.result(b, id, search(t, p.setting("NCCL_CROSS_NIC", 2))) }
 		if stated[id] != nil {
 			n.graphs[id] = n.completed(*stated[id], id, derive)
@@ -64,28 +64,28 @@ func (p *Plan) searchGraphs(n *node, logged []parse.SearchResult) {
 		}
 		return n.graphs[id].Channels
 	}
-	rings := find(ringGraph, terms{pattern: ringPattern, least: 1, most: p.rules.mostChannels / 2})
-	tree := terms{pattern: balancedTree, least: 1, most: rings}
+	rings := find(ringGraph, constraints{pattern: ringPattern, least: 1, most: p.rules.mostChannels / 2})
+	tree := constraints{pattern: balancedTree, least: 1, most: rings}
 	if p.rules.treeMatchesRing {
 		tree.least = rings
 	}
 	find(treeGraph, tree)
 	if p.wantsCollNet() && n.networked {
-		find(chainGraph, terms{pattern: plainTree, least: rings, most: rings, collNet: true})
+		find(chainGraph, constraints{pattern: plainTree, least: rings, most: rings, collNet: true})
 		if p.rules.directGraph {
-			find(directGraph, terms{pattern: directStar, least: 1, collNet: true})
+			find(directGraph, constraints{pattern: directStar, least: 1, collNet: true})
 		}
 	}
 	if p.rules.heads != headsWithoutGraph && p.nvlsObstacle(n) == "" {
-		find(nvlsGraph, terms{pattern: nvlsPattern, least: 1, most: p.rules.mostChannels})
+		find(nvlsGraph, constraints{pattern: nvlsPattern, least: 1, most: p.rules.mostChannels})
 	}
-	if b.hurried() {
+	if b.outOfEffort() {
 		p.caveat("The search was cut short on this large machine, so NCCL may find better graphs.")
 	}
 }
 
 // result puts a graph in the terms of the node's ranks and of its hosts' NICs.
-func (n *node) result(b *board, id graphID, g graph) *parse.SearchResult {
+func (n *node) result(b *searchTopology, id graphID, g graph) *parse.SearchResult {
 	if len(g.channels) == 0 {
 		return nil
 	}
@@ -167,23 +167,23 @@ func (n *node) fits(order parse.ChannelOrder, id graphID) bool {
 	return slices.Equal(slices.Sorted(slices.Values(order.GPUs)), n.offsets)
 }
 
-// agree works out the figures that every rank goes by: the worst of each over all nodes.
-func (p *Plan) agree() {
+// settleJobGraphs works out the figures that every rank goes by: the worst of each over all nodes.
+func (p *Plan) settleJobGraphs() {
 	for id := range graphIDs {
 		if slices.ContainsFunc(p.kinds, func(n *node) bool { return n.graphs[id] == nil }) {
 			continue
 		}
-		agreed := *p.kinds[0].graphs[id]
+		worst := *p.kinds[0].graphs[id]
 		for _, n := range p.kinds {
 			g := n.graphs[id]
-			agreed.Channels, agreed.SameChannels = min(agreed.Channels, g.Channels), min(agreed.SameChannels, g.SameChannels)
-			agreed.IntraBandwidth, agreed.InterBandwidth = min(agreed.IntraBandwidth, g.IntraBandwidth), min(agreed.InterBandwidth, g.InterBandwidth)
-			agreed.IntraType, agreed.InterType = max(agreed.IntraType, g.IntraType), max(agreed.InterType, g.InterType)
-			agreed.CrossNIC, agreed.Pattern = max(agreed.CrossNIC, g.CrossNIC), max(agreed.Pattern, g.Pattern)
+			worst.Channels, worst.SameChannels = min(worst.Channels, g.Channels), min(worst.SameChannels, g.SameChannels)
+			worst.IntraBandwidth, worst.InterBandwidth = min(worst.IntraBandwidth, g.IntraBandwidth), min(worst.InterBandwidth, g.InterBandwidth)
+			worst.IntraType, worst.InterType = max(worst.IntraType, g.IntraType), max(worst.InterType, g.InterType)
+			worst.CrossNIC, worst.Pattern = max(worst.CrossNIC, g.CrossNIC), max(worst.Pattern, g.Pattern)
 		}
-		p.agreed[id] = &agreed
+		p.jobGraphs[id] = &worst
 	}
-	ring, tree := p.agreed[ringGraph], p.agreed[treeGraph]
+	ring, tree := p.jobGraphs[ringGraph], p.jobGraphs[treeGraph]
 	ring.Channels = min(ring.Channels, tree.Channels)
 	tree.Channels = ring.Channels
 }

@@ -94,7 +94,7 @@ func (p *Plan) railNIC(sender, receiver end, part int) int {
 func (p *Plan) graphNIC(algorithm parse.Algorithm, channel int, e end) int {
 	id, nic := p.graphOf(algorithm), -1
 	switch {
-	case p.agreed[id] == nil || !e.node.networked:
+	case p.jobGraphs[id] == nil || !e.node.networked:
 	case id == treeGraph || algorithm == parse.CollNetChain:
 		order, _ := p.order(id, channel, e.index)
 		if at := slices.Index(order.GPUs, e.offset); at == 0 {
@@ -122,7 +122,7 @@ func (p *Plan) ringNICs(channel int, sender, receiver end) (send, receive int) {
 	// A logged ring names no NIC, and need not be the searched one. It enters by
 	// a NIC of its first GPU, and NCCL keeps each hop on one rail where it can.
 	receive = receiver.entryNIC(p.earlierCrossings(channel, receiver, false))
-	if sender.paths == receiver.paths && sender.reaches(receive, max(parse.PathPXN, p.agreed[ringGraph].InterType)) {
+	if sender.paths == receiver.paths && sender.reaches(receive, max(parse.PathPXN, p.jobGraphs[ringGraph].InterType)) {
 		return receive, receive
 	}
 	return sender.entryNIC(p.earlierCrossings(channel, sender, true)), receive

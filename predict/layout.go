@@ -1,10 +1,10 @@
 package predict
 
 import (
-	"math/bits"
 	"slices"
 	"sort"
 
+	"github.com/ncclscope/ncclscope/internal/doubletree"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -42,7 +42,7 @@ func (p *Plan) Rank(host, gpu int) int {
 
 // nodeOf returns a rank's node, that node's index, and the rank from which its offsets count.
 func (p *Plan) nodeOf(rank int) (n *node, index, base int) {
-	b := p.blocks[sort.Search(len(p.blocks), func(i int) bool { return p.blocks[i].firstRank > rank })-1]
+	b := p.unitRuns[sort.Search(len(p.unitRuns), func(i int) bool { return p.unitRuns[i].firstRank > rank })-1]
 	repeat, offset := (rank-b.firstRank)/b.ranks, (rank-b.firstRank)%b.ranks
 	part := slices.IndexFunc(b.nodes, func(n *node) bool { return slices.Contains(n.offsets, offset) })
 	return b.nodes[part], b.firstNode + repeat*len(b.nodes) + part, rank - offset
@@ -50,7 +50,7 @@ func (p *Plan) nodeOf(rank int) (n *node, index, base int) {
 
 // nodeAt returns a node by its index, and the rank from which its offsets count.
 func (p *Plan) nodeAt(index int) (n *node, base int) {
-	b := p.blocks[sort.Search(len(p.blocks), func(i int) bool { return p.blocks[i].firstNode > index })-1]
+	b := p.unitRuns[sort.Search(len(p.unitRuns), func(i int) bool { return p.unitRuns[i].firstNode > index })-1]
 	index -= b.firstNode
 	return b.nodes[index%len(b.nodes)], b.firstRank + index/len(b.nodes)*b.ranks
 }
@@ -58,7 +58,7 @@ func (p *Plan) nodeAt(index int) (n *node, base int) {
 // order returns a channel's way through a node, in a ring, tree or chain.
 func (p *Plan) order(id graphID, channel, index int) (order parse.ChannelOrder, base int) {
 	n, base := p.nodeAt(index)
-	searched := p.origins[channel%len(p.origins)] % p.agreed[ringGraph].Channels
+	searched := p.copiedFrom[channel%len(p.copiedFrom)] % p.jobGraphs[ringGraph].Channels
 	if id == ringGraph && index%2 == 1 && p.swapsRings() {
 		searched ^= 1
 	}
@@ -68,8 +68,9 @@ func (p *Plan) order(id graphID, channel, index int) (order parse.ChannelOrder, 
 
 // swapsRings reports whether odd nodes exchange paired rings, so that each hop between nodes stays on one rail.
 func (p *Plan) swapsRings() bool {
-	ring := p.agreed[ringGraph]
-	return p.rules.swapsRings > 0 && ring.CrossNIC >= p.rules.swapsRings && ring.Channels%2 == 0 && (!p.rules.swapsOnEvenCounts || p.nodes%2 == 0)
+	ring := p.jobGraphs[ringGraph]
+	crossesNICs := p.rules.swapsRings > 0 && ring.CrossNIC >= p.rules.swapsRings
+	return crossesNICs && ring.Channels%2 == 0 && (!p.rules.swapsOnEvenCounts || p.nodes%2 == 0)
 }
 
 // Ring returns all ranks in the order of a channel's ring.
@@ -116,8 +117,8 @@ func (p *Plan) Tree(channel, rank int) (parent int, children []int) {
 	}
 	_, index, _ := p.nodeOf(rank)
 	order, base := p.order(treeGraph, channel, index)
-	which := p.origins[channel%len(p.origins)] / p.agreed[treeGraph].Channels
-	above, side, below := doubleTree(p.nodes, index, which)
+	which := p.copiedFrom[channel%len(p.copiedFrom)] / p.jobGraphs[treeGraph].Channels
+	above, side, below := doubletree.Place(p.nodes, index, which)
 	at := slices.Index(order.GPUs, rank-base)
 	switch {
 	case at > 0:
@@ -149,56 +150,6 @@ func (p *Plan) treeGate(channel, index, side int) int {
 	return base + order.GPUs[0]
 }
 
-// DoubleTree returns a node's parent, or -1 at the root, and its children in the
-// first (0) or second (1) of NCCL's two binary trees. Few nodes have children in both.
-func DoubleTree(nodes, node, which int) (parent int, children []int) {
-	parent, _, below := doubleTree(nodes, node, which)
-	return parent, slices.DeleteFunc(below[:], func(child int) bool { return child < 0 })
-}
-
-// doubleTree also says on which side of its parent the node hangs. The second
-// tree is the first in a mirror, or with an odd number of nodes shifted by one.
-func doubleTree(nodes, node, which int) (parent, side int, children [2]int) {
-	if which == 0 {
-		return binaryTree(nodes, node)
-	}
-	there := func(n int) int { return nodes - 1 - n }
-	back := there
-	if nodes%2 == 1 {
-		there, back = func(n int) int { return (n + nodes - 1) % nodes }, func(n int) int { return (n + 1) % nodes }
-	}
-	parent, side, children = binaryTree(nodes, there(node))
-	for _, n := range []*int{&parent, &children[0], &children[1]} {
-		if *n >= 0 {
-			*n = back(*n)
-		}
-	}
-	return parent, side, children
-}
-
-// binaryTree places each node at the height of its lowest set bit, so odd nodes are leaves. Node 0 stands above them all.
-func binaryTree(nodes, node int) (parent, side int, children [2]int) {
-	parent, children = -1, [2]int{-1, -1}
-	// The upper child is the highest node that lies between this one and the next as high.
-	room := nodes - 1 - node
-	if node > 0 {
-		height := node & -node
-		room = min(room, height-1)
-		if parent = node - height; parent&(2*height) == 0 && node+height < nodes {
-			parent = node + height
-		} else {
-			side = 1
-		}
-		if height > 1 {
-			children[0] = node - height/2
-		}
-	}
-	if room > 0 {
-		children[1] = node + 1<<(bits.Len(uint(room))-1)
-	}
-	return parent, side, children
-}
-
 // Heads returns the ranks that reduce a node's data for NVLS, NVLSTree or CollNet,
 // and that face the network. Under multi-node NVLink they are those of the host's whole domain.
 func (p *Plan) Heads(algorithm parse.Algorithm, host int) []int {
@@ -212,13 +163,13 @@ func (p *Plan) Heads(algorithm parse.Algorithm, host int) []int {
 
 func (p *Plan) headsOf(n *node, algorithm parse.Algorithm) []int {
 	switch id := p.graphOf(algorithm); {
-	case p.agreed[id] == nil, algorithm == parse.Ring, id == treeGraph:
+	case p.jobGraphs[id] == nil, algorithm == parse.Ring, id == treeGraph:
 		return nil
 	case id == ringGraph: // the first NVLS had every GPU as a head
 		return slices.Clone(n.offsets)
 	default:
 		var heads []int
-		for _, order := range n.graphs[id].Orders[:p.agreed[id].Channels] {
+		for _, order := range n.graphs[id].Orders[:p.jobGraphs[id].Channels] {
 			heads = appendNew(heads, order.GPUs[0])
 		}
 		return heads

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/ncclscope/ncclscope/internal/doubletree"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -23,14 +24,14 @@ func TestDoubleTree(t *testing.T) {
 		{5, 1, []int{1, -1, 3, 0, 3}},    // shifted
 	} {
 		for node, want := range c.parents {
-			if got, _ := predict.DoubleTree(c.nodes, node, c.which); got != want {
+			if got, _ := doubletree.Links(c.nodes, node, c.which); got != want {
 				t.Errorf("tree %d of %d nodes: node %d hangs on %d, want %d", c.which, c.nodes, node, got, want)
 			}
 		}
 	}
 	for nodes := 1; nodes < 70; nodes++ {
 		for which := range 2 {
-			if err := checkTree(nodes, func(node int) (int, []int) { return predict.DoubleTree(nodes, node, which) }); err != nil {
+			if err := checkTree(nodes, func(node int) (int, []int) { return doubletree.Links(nodes, node, which) }); err != nil {
 				t.Errorf("tree %d of %d nodes: %v", which, nodes, err)
 			}
 		}

@@ -25,15 +25,15 @@ type node struct {
 	graphs    graphSet
 }
 
-// unit is the smallest run of hosts that holds whole nodes.
-type unit struct {
+// hostUnit is the smallest run of hosts that holds whole nodes.
+type hostUnit struct {
 	ranks int
 	nodes []*node
 }
 
-// block is a run of like units. A job is a few blocks, however many hosts it has.
-type block struct {
-	*unit
+// unitRun is a run of like units. A job is a few of them, however many hosts it has.
+type unitRun struct {
+	*hostUnit
 	count                int
 	firstRank, firstNode int
 }
@@ -45,14 +45,14 @@ type hostKind struct {
 	searches []parse.SearchResult
 }
 
-// divide sorts the hosts into nodes, and searches each kind of node.
-func (p *Plan) divide() error {
+// divideIntoNodes sorts the hosts into nodes, and searches each kind of node.
+func (p *Plan) divideIntoNodes() error {
 	kinds, err := p.hostKinds()
 	if err != nil {
 		return err
 	}
 	groups, perUnit := p.Cluster.Groups, p.hostsPerUnit(kinds[0].paths)
-	units, ranks := map[string]*unit{}, 0
+	units, ranks := map[string]*hostUnit{}, 0
 	for host := 0; host < p.Nodes(); {
 		g := p.groupOf(host)
 		members, key := make([]*hostKind, min(perUnit, p.Nodes()-host)), ""
@@ -65,8 +65,8 @@ func (p *Plan) divide() error {
 				return err
 			}
 		}
-		b := block{unit: units[key], count: max(1, (p.firstHosts[g]+groups[g].Count-host)/perUnit), firstRank: ranks, firstNode: p.nodes}
-		p.blocks = append(p.blocks, b)
+		b := unitRun{hostUnit: units[key], count: max(1, (p.firstHosts[g]+groups[g].Count-host)/perUnit), firstRank: ranks, firstNode: p.nodes}
+		p.unitRuns = append(p.unitRuns, b)
 		host, ranks, p.nodes = host+b.count*len(members), ranks+b.count*b.ranks, p.nodes+b.count*len(b.nodes)
 	}
 	for g := range groups {
@@ -108,7 +108,8 @@ func (p *Plan) usesVerbs() bool {
 }
 
 func (p *Plan) checkSelection(m *topo.Machine) error {
-	if p.Nodes() == 1 || !p.usesVerbs() || len(m.NICs) == 0 || slices.ContainsFunc(m.NICs, func(nic topo.NIC) bool { return nic.Selected(p.env) }) {
+	anySelected := slices.ContainsFunc(m.NICs, func(nic topo.NIC) bool { return nic.Selected(p.env) })
+	if p.Nodes() == 1 || !p.usesVerbs() || len(m.NICs) == 0 || anySelected {
 		return nil
 	}
 	names := make([]string, len(m.NICs))
@@ -145,16 +146,16 @@ func (p *Plan) hostsPerUnit(host *topo.Paths) int {
 	return max(1, p.Cluster.NVLinkDomain)
 }
 
-func (p *Plan) newUnit(hosts []*hostKind) (*unit, error) {
+func (p *Plan) newUnit(hosts []*hostKind) (*hostUnit, error) {
 	paths, nics := hosts[0].paths, sequence(len(hosts[0].paths.Machine.NICs))
 	if len(hosts) > 1 {
 		var whole *topo.Machine
-		if whole, nics = fuse(hosts); len(whole.GPUs) > mostDomainGPUs {
+		if whole, nics = fuseDomain(hosts); len(whole.GPUs) > mostDomainGPUs {
 			return nil, fmt.Errorf("an NVLink domain of %d GPUs is past the limit of %d", len(whole.GPUs), mostDomainGPUs)
 		}
 		paths = p.pathsOf(whole)
 	}
-	u := &unit{ranks: len(paths.Machine.GPUs)}
+	u := &hostUnit{ranks: len(paths.Machine.GPUs)}
 	islands := islandsOf(paths)
 	for _, gpus := range islands {
 		n := &node{paths: paths, offsets: gpus, nics: nics, networked: len(gpus) < p.Ranks()}
@@ -225,8 +226,8 @@ func trimmed(m *topo.Machine, gpus []int, dropNICs bool) *topo.Machine {
 	return part
 }
 
-// fuse makes one machine of the hosts of an NVLink domain. It also returns each NIC's index in its own host.
-func fuse(hosts []*hostKind) (whole *topo.Machine, nics []int) {
+// fuseDomain makes one machine of the hosts of an NVLink domain. It also returns each NIC's index in its own host.
+func fuseDomain(hosts []*hostKind) (whole *topo.Machine, nics []int) {
 	const devicesPerHost = 1 << 16 // keeps each host's devices together in NCCL's order
 	whole = &topo.Machine{}
 	for h, host := range hosts {

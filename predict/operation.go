@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,10 @@ type Operation struct {
 	Protocol  parse.Protocol
 	// Datatype and ReduceOp are spelled as in nccl-tests: "bfloat16", "max". Empty ones count as a float sum.
 	Datatype, ReduceOp string
+}
+
+func (op Operation) allows(algorithm parse.Algorithm, protocol parse.Protocol) bool {
+	return cmp.Or(op.Algorithm, algorithm) == algorithm && cmp.Or(op.Protocol, protocol) == protocol
 }
 
 func (op Operation) reduces() bool {

@@ -29,18 +29,18 @@ type Plan struct {
 
 	// By group, with the total at the end.
 	firstHosts, firstRanks []int
-	blocks                 []block
+	unitRuns               []unitRun
 	kinds                  []*node // each once; rank 0's first
 	nodes                  int     // as NCCL counts them
 	oldestSM, newestSM     int
-	agreed                 graphSet
+	jobGraphs              graphSet
 	rings                  []*loggedRing // by channel; nil where the log does not show one whole
 	trees                  []func() bool // by channel, whether the log shows the tree whole
 
-	// origins holds, for each channel, the one that it copies among the first two sets of searched channels.
-	origins            []int
+	// copiedFrom holds, for each channel, the one that it copies among the first two sets of searched channels.
+	copiedFrom         []int
 	collectiveChannels int
-	nvlsOut            string // why there is no NVLS
+	whyNoNVLS          string // why there is no NVLS
 	tables             map[parse.Collective]*table
 }
 
@@ -97,15 +97,15 @@ func New(cluster *topo.Cluster) (*Plan, error) {
 	if cluster.RCCL || p.firstGPU().GFX != "" {
 		p.adaptToRCCL()
 	}
-	p.noteDoubts()
-	if err := p.divide(); err != nil {
+	p.addCaveats()
+	if err := p.divideIntoNodes(); err != nil {
 		return nil, err
 	}
-	p.agree()
+	p.settleJobGraphs()
 	p.countChannels()
 	p.adoptRings()
 	p.adoptTrees()
-	if err := p.tabulate(); err != nil {
+	if err := p.buildCostTables(); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -135,7 +135,7 @@ func (p *Plan) count() error {
 	return nil
 }
 
-func (p *Plan) noteDoubts() {
+func (p *Plan) addCaveats() {
 	switch version := p.Cluster.Version; {
 	case p.rccl != nil:
 		p.caveat("RCCL has preset rings and tuning for each machine, so the graphs and the choice are an estimate.")

@@ -18,6 +18,7 @@ type rcclModel struct {
 	hasLL128   bool
 }
 
+// rcclCosts is one algorithm's part of an rcclModel.
 type rcclCosts struct {
 	xgmi, network latencies
 	// share is the part of the graph's bandwidth that each protocol gets, on up to two nodes and on more.
@@ -81,11 +82,11 @@ func (p *Plan) adaptToRCCL() {
 }
 
 // rcclGraph returns the ring or the tree of a node. Trees take the GPUs in the order of the rings.
-func (b *board) rcclGraph(t terms, crossSetting int) graph {
+func (b *searchTopology) rcclGraph(t constraints, crossSetting int) graph {
 	pattern := t.pattern
 	g, ok := b.meshRings()
 	if !ok {
-		g = b.findGraph(terms{pattern: ringPattern, least: 1, most: 16}, crossSetting)
+		g = b.findGraph(constraints{pattern: ringPattern, least: 1, most: 16}, crossSetting)
 	}
 	if g.pattern = pattern; pattern == ringPattern || !b.networked {
 		return g
@@ -98,17 +99,17 @@ func (b *board) rcclGraph(t terms, crossSetting int) graph {
 	return g
 }
 
-func (b *board) ownNIC(gpu, turn int) int {
+func (b *searchTopology) ownNIC(gpu, turn int) int {
 	return max(0, slices.Index(b.nics, nicInTurn(b.paths, b.gpus[gpu], turn)))
 }
 
 // meshRings returns rings that use all links alike, where each GPU has one to every other.
-func (b *board) meshRings() (graph, bool) {
+func (b *searchTopology) meshRings() (graph, bool) {
 	count := len(b.gpus)
 	if count < 2 || b.toSwitch != nil || !slices.Equal(kindsOf(b.between), []parse.PathType{parse.PathLOC, parse.PathNVL}) {
 		return graph{}, false
 	}
-	g := graph{terms: terms{intraType: parse.PathNVL, interType: parse.PathPIX, same: true, intra: b.between[0][1].bandwidth}}
+	g := graph{constraints: constraints{intraType: parse.PathNVL, interType: parse.PathPIX, same: true, intra: b.between[0][1].bandwidth}}
 	for _, r := range slices.Concat(b.between...) {
 		g.intra = min(g.intra, r.bandwidth)
 	}
@@ -131,7 +132,7 @@ func (b *board) meshRings() (graph, bool) {
 }
 
 // fitNICs slows the channels to what their shares of the NICs allow.
-func (b *board) fitNICs(g *graph) {
+func (b *searchTopology) fitNICs(g *graph) {
 	users := map[int]float32{}
 	for _, c := range g.channels {
 		users[c.in]++
@@ -160,7 +161,7 @@ func zigzags(n int) [][]int {
 
 // rcclChannels returns RCCL's usual number of channels.
 func (p *Plan) rcclChannels() int {
-	gpu, gpus, rings := p.firstGPU(), len(p.kinds[0].offsets), p.agreed[ringGraph].Channels
+	gpu, gpus, rings := p.firstGPU(), len(p.kinds[0].offsets), p.jobGraphs[ringGraph].Channels
 	switch {
 	case isMI300(gpu) && p.nodes > 1:
 		return min(8*gpus, 64)
@@ -174,7 +175,7 @@ func (p *Plan) rcclChannels() int {
 }
 
 // rcclBandwidth returns algbw in RCCL's model.
-func (e estimate) rcclBandwidth() float64 {
+func (e costModel) rcclBandwidth() float64 {
 	bus := e.bus() * e.rccl.of(e.algorithm).share[min(e.nodes/3, 1)][e.protocol]
 	if e.algorithm == parse.Tree {
 		return bus / 2
@@ -223,7 +224,7 @@ func (p *Plan) rcclProtocol(collective parse.Collective, bytes int64) parse.Prot
 	switch {
 	case bytes <= llUpTo:
 		return parse.LL
-	case bytes <= ll128UpTo && p.agreed[ringGraph].InterType <= parse.PathPXB:
+	case bytes <= ll128UpTo && p.jobGraphs[ringGraph].InterType <= parse.PathPXB:
 		return parse.LL128
 	default:
 		return parse.Simple

@@ -30,9 +30,10 @@ type release struct {
 	costRules
 }
 
+// searchRules is how a release searches for its graphs.
 type searchRules struct {
 	// The GB/s for each channel that the search tries, falling, on one node and on several.
-	aloneSpeeds, networkSpeeds [generations][]float32
+	singleNodeSpeeds, networkSpeeds [generations][]float32
 	// Bounds on the steps of the whole search, and of one attempt: with like channels, for a plain tree, and otherwise.
 	totalSteps, sameSteps, treeSteps, attemptSteps int
 	missingTypes                                   []parse.PathType
@@ -102,12 +103,13 @@ const (
 	doubleFew                            // after Ampere, from 50 GB/s or up to four channels
 )
 
+// channelRules is how a release counts its channels and deals work out to them.
 type channelRules struct {
 	mostChannels, mostHeads int
 	hasCTALimits            bool
 	nvlsLeastGPUs           int
 	nvlsChannels            [generations]int
-	nvlsAloneChannels       int  // Blackwell on one node
+	nvlsSingleNodeChannels  int  // Blackwell on one node
 	nvlsFollowsNICs         bool // Blackwell on several nodes goes by the NIC's speed
 	coversNVLS              bool // the communicator has at least as many channels as NVLS
 	collectivesSkipNVLS     bool // but other algorithms leave the added ones alone
@@ -139,6 +141,7 @@ type algorithmLatencies struct {
 // A ceiling in GB/s on one node, on two, and on more.
 type ceilings [generations][3]float64
 
+// costRules is a release's cost model, from which it chooses an algorithm and a protocol.
 type costRules struct {
 	latency map[parse.Algorithm]*algorithmLatencies
 	// llCeiling is for the whole operation, the others for each channel.
@@ -222,14 +225,14 @@ func withSpeed(speeds []float32, added ...float32) []float32 {
 // setSpeeds gives a generation, and those after it, new speeds to try.
 func (r *release) setSpeeds(from generation, alone, network []float32) {
 	for g := from; g < generations; g++ {
-		r.aloneSpeeds[g], r.networkSpeeds[g] = alone, withSpeed(network, 2.4, 1.2, 0.24, 0.12)
+		r.singleNodeSpeeds[g], r.networkSpeeds[g] = alone, withSpeed(network, 2.4, 1.2, 0.24, 0.12)
 	}
 }
 
 // addSpeeds adds to the speeds of a generation and those after it.
 func (r *release) addSpeeds(from generation, alone, network []float32) {
 	for g := from; g < generations; g++ {
-		r.aloneSpeeds[g], r.networkSpeeds[g] = withSpeed(r.aloneSpeeds[g], alone...), withSpeed(r.networkSpeeds[g], network...)
+		r.singleNodeSpeeds[g], r.networkSpeeds[g] = withSpeed(r.singleNodeSpeeds[g], alone...), withSpeed(r.networkSpeeds[g], network...)
 	}
 }
 
@@ -356,7 +359,7 @@ var changes = []struct {
 	}},
 	{22400, func(r *release) { r.patShare, r.fallback, r.fp8AvoidsRing = 0.75, noFallback, true }},
 	{22500, func(r *release) {
-		r.aloneSpeeds[blackwell] = []float32{90, 80, 70, 60, 50, 40, 30, 24, 20, 19}
+		r.singleNodeSpeeds[blackwell] = []float32{90, 80, 70, 60, 50, 40, 30, 24, 20, 19}
 		r.boundsTypes = true
 		r.mostChannels, r.nvlsChannels[blackwell], r.quadrupleUpToSM = 64, 32, 999
 		for _, table := range []*ceilings{&r.llCeiling, &r.ringLL128Ceiling, &r.treeLL128Ceiling, &r.treeCeiling} {
@@ -371,12 +374,12 @@ var changes = []struct {
 		r.weighsLL = true
 	}},
 	{22700, func(r *release) {
-		r.setSpeeds(blackwell, withSpeed(r.aloneSpeeds[blackwell], 18), []float32{47.9, 45, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
-		r.missingTypes, r.nvlsAloneChannels = nil, 24
+		r.setSpeeds(blackwell, withSpeed(r.singleNodeSpeeds[blackwell], 18), []float32{47.9, 45, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
+		r.missingTypes, r.nvlsSingleNodeChannels = nil, 24
 		r.nvls, r.nvlsGathersFar, r.ll128GPUs, r.ll128C2CSwitch = nvlsGatherAware, true, nil, true
 	}},
 	{22705, func(r *release) {
-		r.setSpeeds(blackwell, r.aloneSpeeds[blackwell], []float32{48, 45.1, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
+		r.setSpeeds(blackwell, r.singleNodeSpeeds[blackwell], []float32{48, 45.1, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
 		r.entry, r.spreadsOverHosts = ownerFirst, true
 	}},
 	{22706, func(r *release) { r.addSpeeds(blackwell, nil, []float32{96}) }},

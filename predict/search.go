@@ -16,8 +16,8 @@ const (
 	directStar   = 6 // a head that reaches all GPUs itself
 )
 
-// terms are the conditions under which one attempt looks for channels.
-type terms struct {
+// constraints are the conditions under which one attempt looks for channels.
+type constraints struct {
 	pattern              int
 	crossNIC             int  // 0 if a channel must leave by the port it came in by
 	same                 bool // every channel takes the GPUs in the order of the first
@@ -35,34 +35,34 @@ type channel struct {
 
 // graph is a set of channels that fit the links together.
 type graph struct {
-	terms
+	constraints
 	channels []channel
 	hops     int
 }
 
-// guide says how a channel picks its next GPU.
-type guide int
+// forcedOrder says how a channel picks its next GPU.
+type forcedOrder int
 
 const (
-	freely guide = iota
+	anyOrder forcedOrder = iota
 	inPCIOrder
-	likeTheLast
+	replayLastChannel
 )
 
 // perfect is the value of search.steps once no better graph can exist.
 const perfect = -1
 
-// search lays channels over a board one after another, depth first, for a bounded number of steps.
+// search lays channels over a node one after another, depth first, for a bounded number of steps.
 // NCCL's result on a hard machine is whatever it holds when the steps run out, so
 // the order of the choices and the count of the steps must be NCCL's.
 type search struct {
-	*board
-	terms
+	*searchTopology
+	constraints
 	best     graph
 	improved bool
 
 	steps, hops    int
-	laid           []channel // the finished ones, and then the one under way
+	trialChannels  []channel // the finished ones, and then the one under way
 	count          int       // of the finished ones
 	visited        [][]bool  // by channel and GPU
 	intraMB, netMB int
@@ -71,19 +71,19 @@ type search struct {
 	choices        []uint64 // a stack of the candidates that open calls have yet to try
 }
 
-func newSearch(b *board, t terms) *search {
-	s := &search{board: b, best: graph{terms: t}, nicLists: map[parse.PathType][][]int{}}
+func newSearch(b *searchTopology, t constraints) *search {
+	s := &search{searchTopology: b, best: graph{constraints: t}, nicLists: map[parse.PathType][][]int{}}
 	for range t.most {
-		s.laid = append(s.laid, channel{gpus: sequence(len(b.gpus)), in: -1, out: -1})
+		s.trialChannels = append(s.trialChannels, channel{gpus: sequence(len(b.gpus)), in: -1, out: -1})
 		s.visited = append(s.visited, make([]bool, len(b.gpus)))
 	}
 	return s
 }
 
 // run makes one attempt, and returns the steps that it left, or perfect.
-func (s *search) run(t terms, steps, hops int) int {
-	s.terms, s.steps, s.hops, s.improved = t, steps, hops, false
-	if s.hurried() {
+func (s *search) run(t constraints, steps, hops int) int {
+	s.constraints, s.steps, s.hops, s.improved = t, steps, hops, false
+	if s.outOfEffort() {
 		s.steps = min(steps, 4*len(s.gpus))
 	}
 	s.intraMB, s.netMB = megabytes(t.intra), megabytes(t.inter)
@@ -109,7 +109,7 @@ func (s *search) step() bool {
 func (s *search) cross(r *route, traffic int, farthest parse.PathType) bool {
 	s.effort++
 	twoWay := s.rules.treeChecksReturn && s.pattern <= plainTree
-	if r.kind > farthest || twoWay && r.backKind > farthest || !s.pay(r, traffic) {
+	if r.kind > farthest || twoWay && r.backKind > farthest || !s.reserve(r, traffic) {
 		return false
 	}
 	s.hops += r.hops
@@ -117,7 +117,7 @@ func (s *search) cross(r *route, traffic int, farthest parse.PathType) bool {
 }
 
 func (s *search) uncross(r *route, traffic int) {
-	s.refund(r, traffic)
+	s.unreserve(r, traffic)
 	s.hops -= r.hops
 }
 
@@ -127,20 +127,20 @@ func (s *search) beginChannel() {
 		s.beginAtNICs()
 		return
 	case s.pattern == nvlsPattern:
-		s.begin(s.count, freely)
+		s.begin(s.count, anyOrder)
 		return
 	case s.count == 0:
 		s.begin(0, inPCIOrder)
 	default:
-		s.begin(s.laid[s.count-1].gpus[0], likeTheLast)
+		s.begin(s.trialChannels[s.count-1].gpus[0], replayLastChannel)
 	}
 	for gpu := 0; gpu < len(s.gpus) && s.steps > 0 && (s.count == 0 || !s.same); gpu++ {
-		s.begin(gpu, freely)
+		s.begin(gpu, anyOrder)
 	}
 }
 
 // begin starts the channel under way at a GPU.
-func (s *search) begin(gpu int, g guide) {
+func (s *search) begin(gpu int, g forcedOrder) {
 	exit := -1
 	if s.networked && s.pattern == ringPattern {
 		exit = len(s.gpus) - 1
@@ -166,14 +166,14 @@ func (s *search) beginAtNICs() {
 		}
 		nic, done := nics[i], hasHeads && s.rules.heads == headsInTurn
 		if s.mayBeginAt(nic, share) {
-			s.laid[s.count].in = nic
-			s.bookPort(nic, share)
+			s.trialChannels[s.count].in = nic
+			s.reservePort(nic, share)
 			if hasHeads {
 				done = s.beginHead(nic, nics) || done
 			} else {
 				s.beginChain(nic, share)
 			}
-			s.bookPort(nic, -share)
+			s.reservePort(nic, -share)
 		}
 		// The first channel goes on when the steps are spent, as its try in PCI order has steps of its own.
 		if done || s.steps <= 0 && s.count > 0 {
@@ -183,13 +183,13 @@ func (s *search) beginAtNICs() {
 }
 
 func (s *search) mayBeginAt(nic, share int) bool {
-	if s.portRoom[nic] < share || s.count%2 == 1 && s.paired() && nic != s.laid[s.count-1].out {
+	if s.freePortBandwidth[nic] < share || s.count%2 == 1 && s.paired() && nic != s.trialChannels[s.count-1].out {
 		return false
 	}
 	device := &s.paths.Machine.NICs[s.nics[nic]]
 	if s.rules.countsConnections && device.MaxConnections > 0 && device.MaxConnections <= s.count {
 		uses := 0
-		for _, c := range s.laid[:s.count] {
+		for _, c := range s.trialChannels[:s.count] {
 			if c.in == nic {
 				uses++
 			}
@@ -201,9 +201,9 @@ func (s *search) mayBeginAt(nic, share int) bool {
 	return !s.collNet || device.CollNet
 }
 
-func (s *search) bookPort(nic, share int) {
-	for _, twin := range s.twins[nic] {
-		s.portRoom[twin] -= share
+func (s *search) reservePort(nic, share int) {
+	for _, twin := range s.samePort[nic] {
+		s.freePortBandwidth[twin] -= share
 	}
 }
 
@@ -214,27 +214,27 @@ func (s *search) beginHead(nic int, nics []int) bool {
 	}
 	if s.rules.heads == headsSendOnly {
 		if head := s.owners[nics[s.count]]; head >= 0 {
-			s.begin(head, freely)
+			s.begin(head, anyOrder)
 		}
 		return false
 	}
 	head := s.owners[nic]
-	if head < 0 || s.rules.heads == headsDistinct && slices.ContainsFunc(s.laid[:s.count], func(c channel) bool { return c.gpus[0] == head }) {
+	if head < 0 || s.rules.heads == headsDistinct && slices.ContainsFunc(s.trialChannels[:s.count], func(c channel) bool { return c.gpus[0] == head }) {
 		return false
 	}
-	s.enter(nic, head, freely)
+	s.enter(nic, head, anyOrder)
 	return true
 }
 
 func (s *search) beginChain(nic, share int) {
 	const pciOrderSteps = 1 << 10
 	if s.count > 0 && (s.same || s.rules.entry != ownerFirst) {
-		s.enter(nic, s.laid[s.count-1].gpus[0], likeTheLast)
+		s.enter(nic, s.trialChannels[s.count-1].gpus[0], replayLastChannel)
 	}
 	if s.count > 0 && s.same {
 		return
 	}
-	if s.count == 0 && !s.hurried() && (s.toSwitch == nil || !s.rules.neighboursFirst) {
+	if s.count == 0 && !s.outOfEffort() && (s.toSwitch == nil || !s.rules.neighboursFirst) {
 		kept := s.steps
 		s.steps = pciOrderSteps
 		if s.enter(nic, 0, inPCIOrder); s.steps != perfect {
@@ -245,19 +245,19 @@ func (s *search) beginChain(nic, share int) {
 	switch {
 	case s.rules.entry == ownerFirst:
 		for _, gpu := range entries {
-			s.enter(nic, gpu, freely)
+			s.enter(nic, gpu, anyOrder)
 		}
 	case s.inward[nic][entries[0]].bandwidth*1000 < float32(share):
 	case s.rules.entry == rotatingGPUs:
 		first, _ := slices.BinarySearch(entries, s.count%len(s.gpus))
 		for i := range entries {
-			s.enter(nic, entries[(first+i)%len(entries)], freely)
+			s.enter(nic, entries[(first+i)%len(entries)], anyOrder)
 		}
 	default:
 		for _, busy := range [...]bool{false, true} {
 			for _, gpu := range entries {
 				if busy == (s.sparePCIe(gpu) == 0) {
-					s.enter(nic, gpu, freely)
+					s.enter(nic, gpu, anyOrder)
 				}
 			}
 		}
@@ -265,7 +265,7 @@ func (s *search) beginChain(nic, share int) {
 }
 
 // enter takes the channel under way from its NIC to its first GPU.
-func (s *search) enter(nic, gpu int, g guide) {
+func (s *search) enter(nic, gpu int, g forcedOrder) {
 	if r := &s.inward[nic][gpu]; s.steps > 0 && s.cross(r, s.netMB, s.interType) {
 		s.begin(gpu, g)
 		s.uncross(r, s.netMB)
@@ -273,14 +273,14 @@ func (s *search) enter(nic, gpu int, g guide) {
 }
 
 // visit puts a GPU at a position of the channel. exit is the position that must next send to the network, or -1.
-func (s *search) visit(gpu, position, exit int, g guide) {
+func (s *search) visit(gpu, position, exit int, g forcedOrder) {
 	visited := s.visited[s.count]
-	visited[gpu], s.laid[s.count].gpus[position] = true, gpu
-	s.goOn(gpu, position, exit, g)
+	visited[gpu], s.trialChannels[s.count].gpus[position] = true, gpu
+	s.visitNext(gpu, position, exit, g)
 	visited[gpu] = false
 }
 
-func (s *search) goOn(gpu, position, exit int, g guide) {
+func (s *search) visitNext(gpu, position, exit int, g forcedOrder) {
 	if !s.step() {
 		return
 	}
@@ -292,7 +292,7 @@ func (s *search) goOn(gpu, position, exit int, g guide) {
 	case position < len(s.gpus)-1:
 		s.extend(gpu, position, exit, g)
 	case s.pattern == ringPattern && !s.networked:
-		if r := &s.between[gpu][s.laid[s.count].gpus[0]]; s.cross(r, s.intraMB, s.intraType) {
+		if r := &s.between[gpu][s.trialChannels[s.count].gpus[0]]; s.cross(r, s.intraMB, s.intraType) {
 			s.finishChannel()
 			s.uncross(r, s.intraMB)
 		}
@@ -302,7 +302,7 @@ func (s *search) goOn(gpu, position, exit int, g guide) {
 }
 
 // leave takes the channel from a GPU to a NIC.
-func (s *search) leave(gpu, position int, g guide) {
+func (s *search) leave(gpu, position int, g forcedOrder) {
 	traffic, exit := s.netMB, -1
 	if s.pattern == balancedTree {
 		traffic /= 2
@@ -312,24 +312,24 @@ func (s *search) leave(gpu, position int, g guide) {
 	}
 	for _, nic := range s.nicList[gpu] {
 		if r := &s.outward[gpu][nic]; s.mayLeaveBy(nic, position) && s.cross(r, traffic, s.interType) {
-			s.laid[s.count].out = nic
-			s.goOn(gpu, position, exit, g)
+			s.trialChannels[s.count].out = nic
+			s.visitNext(gpu, position, exit, g)
 			s.uncross(r, traffic)
 		}
 	}
 }
 
 func (s *search) mayLeaveBy(nic, position int) bool {
-	c := &s.laid[s.count]
+	c := &s.trialChannels[s.count]
 	switch {
 	case s.pattern == plainTree:
 		return nic == c.in
 	case s.pattern == balancedTree && position > 0:
 		return nic == c.out
 	case s.crossNIC == 0:
-		return slices.Contains(s.twins[c.in], nic)
+		return slices.Contains(s.samePort[c.in], nic)
 	default:
-		return s.count%2 == 0 || !s.paired() || nic == s.laid[s.count-1].in
+		return s.count%2 == 0 || !s.paired() || nic == s.trialChannels[s.count-1].in
 	}
 }
 
@@ -355,13 +355,13 @@ func (s *search) fanOut(head, gpu int) {
 	}
 }
 
-func (s *search) extend(gpu, position, exit int, g guide) {
+func (s *search) extend(gpu, position, exit int, g forcedOrder) {
 	bottom := len(s.choices)
 	switch g {
 	case inPCIOrder:
 		s.choices = append(s.choices, uint64(position+1))
-	case likeTheLast:
-		s.choices = append(s.choices, uint64(s.laid[s.count-1].gpus[position+1]))
+	case replayLastChannel:
+		s.choices = append(s.choices, uint64(s.trialChannels[s.count-1].gpus[position+1]))
 	default:
 		s.pushSuccessors(gpu, position, exit)
 	}
@@ -408,7 +408,7 @@ func (s *search) beatsBest() bool {
 }
 
 func (s *search) keep() {
-	s.best, s.improved = graph{terms: s.terms, channels: slices.Clone(s.laid[:s.count]), hops: s.hops}, true
+	s.best, s.improved = graph{constraints: s.constraints, channels: slices.Clone(s.trialChannels[:s.count]), hops: s.hops}, true
 	for i := range s.best.channels {
 		c := &s.best.channels[i]
 		if s.pattern >= nvlsPattern {

@@ -47,10 +47,10 @@ const (
 // narrowness is less for more GB/s. NCCL compares whole ones.
 func narrowness(gigabytes int) uint64 { return uint64(max(1<<widthBits-1-gigabytes, 0)) }
 
-// weigh works out a route's part of the merit, as one between GPUs and as one from a NIC.
-func (r *route) weigh() {
+// score works out a route's part of the merit, as one between GPUs and as one from a NIC.
+func (r *route) score() {
 	width, hops := narrowness(int(r.bandwidth)), uint64(min(r.hops, 1<<hopBits-1))
-	r.localMerit, r.nicMerit = (width<<hopBits|hops)<<localShift, width<<nicWidthShift|hops<<nicHopsShift
+	r.localScore, r.nicScore = (width<<hopBits|hops)<<localShift, width<<nicWidthShift|hops<<nicHopsShift
 }
 
 func (s *search) pushRanked(gpu, position, exit int) {
@@ -65,9 +65,9 @@ func (s *search) pushRanked(gpu, position, exit int) {
 		if offset < 0 {
 			offset += len(routes)
 		}
-		merit := routes[next].localMerit | uint64(offset)
+		merit := routes[next].localScore | uint64(offset)
 		if exit >= 0 {
-			merit |= s.inward[s.laid[s.count].in][next].nicMerit | narrowness(s.sparePCIe(next))<<sparePCIeShift
+			merit |= s.inward[s.trialChannels[s.count].in][next].nicScore | narrowness(s.sparePCIe(next))<<sparePCIeShift
 		}
 		s.choices = append(s.choices, merit)
 		differences |= merit ^ s.choices[bottom]

@@ -39,8 +39,8 @@ func (t *table) usable() bool {
 	return slices.ContainsFunc(t.cells, func(c cell) bool { return c.out() == "" })
 }
 
-// tuned lists the collectives for which NCCL chooses an algorithm.
-var tuned = []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce}
+// tunedCollectives lists the collectives for which NCCL chooses an algorithm.
+var tunedCollectives = []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce}
 
 // Table returns every pair of algorithm and protocol for a collective, in NCCL's
 // order. It is empty for sends and receives, and for a single rank.
@@ -57,7 +57,7 @@ func (p *Plan) Table(collective parse.Collective) []Cost {
 	return costs
 }
 
-func (p *Plan) tabulate() error {
+func (p *Plan) buildCostTables() error {
 	if p.Ranks() == 1 {
 		return nil
 	}
@@ -69,9 +69,9 @@ func (p *Plan) tabulate() error {
 	if err != nil {
 		return fmt.Errorf("NCCL refuses %s: %w", p.quoted("NCCL_PROTO"), err)
 	}
-	p.LL128.Refused = cmp.Or(p.ll128Obstacle(p.agreed[ringGraph]), p.ll128Obstacle(p.agreed[treeGraph]))
+	p.LL128.Refused = cmp.Or(p.ll128Obstacle(p.jobGraphs[ringGraph]), p.ll128Obstacle(p.jobGraphs[treeGraph]))
 	p.tables = map[parse.Collective]*table{}
-	for _, collective := range tuned {
+	for _, collective := range tunedCollectives {
 		t := &table{}
 		for _, algorithm := range parse.Algorithms() {
 			for protocol := range parse.Protocols() {
@@ -85,7 +85,7 @@ func (p *Plan) tabulate() error {
 		p.tables[collective] = t
 		p.LL128.Forced = p.LL128.Forced || p.forcesLL128(t, collective, protocols)
 	}
-	if !slices.ContainsFunc(tuned, func(c parse.Collective) bool { return p.tables[c].usable() }) {
+	if !slices.ContainsFunc(tunedCollectives, func(c parse.Collective) bool { return p.tables[c].usable() }) {
 		return p.nothingLeft(parse.AllReduce)
 	}
 	return nil
@@ -103,7 +103,7 @@ func (p *Plan) newCell(collective parse.Collective, algorithm parse.Algorithm, p
 		c.Out = "runs with Simple only"
 	}
 	if c.Out == "" {
-		e := estimate{p, collective, algorithm, protocol, p.agreed[p.graphOf(algorithm)]}
+		e := costModel{p, collective, algorithm, protocol, p.jobGraphs[p.graphOf(algorithm)]}
 		if c.Micros, c.Bandwidth = e.latency(), e.bandwidth(); c.Bandwidth <= 0 {
 			c.Out = "has no bandwidth in NCCL's model"
 		}
@@ -140,7 +140,7 @@ func (p *Plan) obstacle(collective parse.Collective, algorithm parse.Algorithm) 
 	case parse.PAT:
 		return p.patObstacle()
 	case parse.NVLS, parse.NVLSTree:
-		return cmp.Or(p.nvlsOut, p.nvlsUseObstacle(collective, algorithm))
+		return cmp.Or(p.whyNoNVLS, p.nvlsUseObstacle(collective, algorithm))
 	case parse.CollNetDirect, parse.CollNetChain:
 		return cmp.Or(p.collNetObstacle(), p.collNetUseObstacle(collective, algorithm))
 	default:
@@ -165,9 +165,9 @@ func (p *Plan) patObstacle() string {
 
 func (p *Plan) nvlsUseObstacle(collective parse.Collective, algorithm parse.Algorithm) string {
 	switch across := p.nodes > 1; {
-	case p.nvlsOut != "":
-		return p.nvlsOut
-	case p.rules.nvls == nvlsByEfficiency && p.agreed[nvlsGraph].Channels < 2:
+	case p.whyNoNVLS != "":
+		return p.whyNoNVLS
+	case p.rules.nvls == nvlsByEfficiency && p.jobGraphs[nvlsGraph].Channels < 2:
 		return "needs at least two GPUs with a NIC of their own"
 	case algorithm == parse.NVLSTree && !across:
 		return "needs at least 2 nodes"
@@ -179,7 +179,7 @@ func (p *Plan) nvlsUseObstacle(collective parse.Collective, algorithm parse.Algo
 		return "serves " + string(collective) + " on one node only"
 	case across && p.collNetObstacle() != "":
 		return "across nodes, " + p.collNetObstacle()
-	case across && gathers(collective) && p.mostNodeGPUs() > p.agreed[nvlsGraph].Channels:
+	case across && gathers(collective) && p.mostNodeGPUs() > p.jobGraphs[nvlsGraph].Channels:
 		return "needs a NIC for each GPU"
 	default:
 		return ""
@@ -190,7 +190,7 @@ func (p *Plan) collNetUseObstacle(collective parse.Collective, algorithm parse.A
 	switch direct := algorithm == parse.CollNetDirect; {
 	case p.mostNodeGPUs() > 8:
 		return "needs at most 8 GPUs per node"
-	case p.agreed[p.graphOf(algorithm)] == nil:
+	case p.jobGraphs[p.graphOf(algorithm)] == nil:
 		return "the search finds no channels through NICs that offer CollNet"
 	case direct && !p.rules.plainCollNet && p.kinds[0].paths.GPUToSwitch == nil:
 		return "needs an NVSwitch"
@@ -235,7 +235,7 @@ func (p *Plan) applySettings(c *cell, collective parse.Collective, algorithms, p
 	case decided && !on:
 		c.protocolOff = "turned off by " + p.quoted("NCCL_PROTO")
 	case !decided && c.protocol == ll128 && c.Out == "":
-		c.protocolOff = p.ll128Obstacle(p.agreed[p.graphOf(c.Algorithm)])
+		c.protocolOff = p.ll128Obstacle(p.jobGraphs[p.graphOf(c.Algorithm)])
 	}
 }
 
@@ -291,13 +291,13 @@ func (p *Plan) applyLogged(t *table, collective parse.Collective) {
 
 func (p *Plan) canLayOut(algorithm parse.Algorithm) bool {
 	usesNVLS := algorithm == parse.NVLS || algorithm == parse.NVLSTree
-	return p.agreed[p.graphOf(algorithm)] != nil && (!usesNVLS || p.Counts.NVLS > 0)
+	return p.jobGraphs[p.graphOf(algorithm)] != nil && (!usesNVLS || p.Counts.NVLS > 0)
 }
 
 func (p *Plan) forcesLL128(t *table, collective parse.Collective, protocols parse.Selection) bool {
 	asked, _ := protocols.Sets(collective, string(parse.LL128))
 	return asked && p.rccl == nil && slices.ContainsFunc(t.cells, func(c cell) bool {
-		return c.protocol == ll128 && c.out() == "" && p.ll128Obstacle(p.agreed[p.graphOf(c.Algorithm)]) != ""
+		return c.protocol == ll128 && c.out() == "" && p.ll128Obstacle(p.jobGraphs[p.graphOf(c.Algorithm)]) != ""
 	})
 }
 

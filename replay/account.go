@@ -21,8 +21,8 @@ const (
 	trustedShare = 0.75
 )
 
-// account adds the launches to a tally, and says where the time went.
-func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels int) Breakdown {
+// account adds the launches to a timing, and says where the time went.
+func (e *Engine) account(op Operation, choice predict.Choice, t timing, kernels int) Breakdown {
 	launch := float64(max(1, kernels)) * e.constant("launch."+e.usual.runtime)
 	if kernels == 0 {
 		t.micros = 2 * float64(op.Bytes) / e.usual.memoryGBps / 1e3 // one rank reads and writes its own memory
@@ -41,8 +41,8 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 	}
 	slices.SortStableFunc(b.Phases, func(a, b Phase) int { return cmp.Compare(a.Start, b.Start) })
 
-	links := slices.DeleteFunc(slices.Clone(t.links), func(u usage) bool { return u.claim == nil })
-	slices.SortStableFunc(links, func(a, b usage) int { return cmp.Compare(b.micros, a.micros) })
+	links := slices.DeleteFunc(slices.Clone(t.links), func(u linkUsage) bool { return u.claim == nil })
+	slices.SortStableFunc(links, func(a, b linkUsage) int { return cmp.Compare(b.micros, a.micros) })
 	for _, u := range links {
 		b.Links = append(b.Links, LinkTime{Link: e.linkName(u), Where: e.where(e.nodes[u.node]), Micros: u.micros})
 	}
@@ -62,22 +62,23 @@ func (e *Engine) account(op Operation, choice predict.Choice, t tally, kernels i
 			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps), words.Duration(b.Micros)),
 		}
 	}
-	b.Trusted = op.Bytes >= plateauBytes && t.working() >= trustedShare*b.Micros && !b.Limit.Latency
+	b.Limit.HostMemory = slices.ContainsFunc(links, func(u linkUsage) bool { return u.claim.link.medium == mediumHostReads })
+	b.Trusted = op.Bytes >= plateauBytes && t.busiestMicros() >= trustedShare*b.Micros && !b.Limit.Latency
 	b.Low, b.High = e.bounds(op.Collective, b.Outcome, links)
 	return b
 }
 
 // inSeries returns the time of each operation of a series, as nccl-tests times
 // them. A chain's first ranks begin the next while its last ones end this one.
-func (e *Engine) inSeries(t tally) float64 {
-	if t.stay == 0 {
+func (e *Engine) inSeries(t timing) float64 {
+	if t.longestRank == 0 {
 		return t.micros
 	}
-	stay := t.stay
+	longestRank := t.longestRank
 	for _, u := range t.links {
-		stay = max(stay, u.micros)
+		longestRank = max(longestRank, u.micros)
 	}
-	return stay + max(0, t.micros-stay)*min(1, e.constant("series.fill"))
+	return longestRank + max(0, t.micros-longestRank)*min(1, e.constant("series.fill"))
 }
 
 // enqueueing returns a host thread's work for one launch on all its GPUs. It
@@ -115,7 +116,7 @@ func (e *Engine) hostLimit(micros float64) Limit {
 	}
 }
 
-func copyLimit(t tally, o Outcome) Limit {
+func copyLimit(t timing, o Outcome) Limit {
 	ceiling := o.BusBandwidth * o.Micros / t.copying
 	channels := max(1, o.Choice.Channels)
 	return Limit{
@@ -125,7 +126,7 @@ func copyLimit(t tally, o Outcome) Limit {
 }
 
 // where names the nodes of a kind, or none if the cluster has no other.
-func (e *Engine) where(h *hardware) string {
+func (e *Engine) where(h *nodeKind) string {
 	switch {
 	case len(e.kinds) == 1:
 		return ""
@@ -138,7 +139,7 @@ func (e *Engine) where(h *hardware) string {
 	}
 }
 
-func (e *Engine) linkName(u usage) string {
+func (e *Engine) linkName(u linkUsage) string {
 	link := u.claim.link
 	switch link.medium {
 	case mediumNVLink:
@@ -168,7 +169,7 @@ func (e *Engine) linkName(u usage) string {
 }
 
 // linkLimit describes the busiest of the links.
-func (e *Engine) linkLimit(links []usage, o Outcome) Limit {
+func (e *Engine) linkLimit(links []linkUsage, o Outcome) Limit {
 	const alike = 0.98
 	u, h := links[0], e.nodes[links[0].node]
 	limit := Limit{Node: -1, Transport: u.transport, Arithmetic: arithmetic(u, o)}
@@ -184,14 +185,14 @@ func (e *Engine) linkLimit(links []usage, o Outcome) Limit {
 		limit.Node, where = u.node, e.where(h)
 	}
 	limit.Summary = e.summary(u, where)
-	if u.claim.link.medium == mediumProxy && e.network() != topo.Socket && e.network() != topo.OmniPath {
+	if u.claim.link.medium == mediumProxy && !e.movesDataOnCPU() {
 		limit.Latency, limit.Transport = true, ""
 		limit.Arithmetic = fmt.Sprintf("%.1f µs for each message keeps a thread at work for %s", u.claim.micros, words.Duration(u.micros))
 	}
 	return limit
 }
 
-func (e *Engine) summary(u usage, where string) string {
+func (e *Engine) summary(u linkUsage, where string) string {
 	h, link := e.nodes[u.node], u.claim.link
 	subject, on := "each node stages its", ""
 	if len(e.nodes) == 1 {
@@ -204,7 +205,7 @@ func (e *Engine) summary(u usage, where string) string {
 		}
 	}
 	switch {
-	case link.medium == mediumHostMemory || link.medium == mediumHostReads || link.medium == mediumC2C || link.medium == mediumPCIe && u.claim.staged:
+	case u.claim.reachesHostMemory():
 		if u.transport == parse.NET {
 			return subject + " network traffic through host memory"
 		}
@@ -238,13 +239,13 @@ func (e *Engine) summary(u usage, where string) string {
 	}
 }
 
-func portName(h *hardware, link *link) string {
+func portName(h *nodeKind, link *link) string {
 	nic := h.NICs[max(link.from.Index, link.to.Index)]
 	return cmp.Or(words.Printable(nic.Name), fmt.Sprint(nic.Device))
 }
 
 // arithmetic leads from a link's line rate to the busbw that it allows.
-func arithmetic(u usage, o Outcome) string {
+func arithmetic(u linkUsage, o Outcome) string {
 	const same = 0.015
 	ceiling, text := o.BusBandwidth*o.Micros/u.micros, u.claim.rate.String()
 	if u.claim.link.medium == mediumProxy {

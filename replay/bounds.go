@@ -25,7 +25,7 @@ var mediumSpreads = [mediums]spread{
 	mediumSocket:      {1.7, 1.5},
 	mediumHostMemory:  {1.4, 1.4},
 	mediumHostReads:   {1.5, 1.5},
-	mediumProxy:       {2, 2},
+	mediumProxy:       {1.5, 1.5},
 	mediumPeerChannel: {1.5, 1.6},
 }
 
@@ -34,6 +34,8 @@ var (
 	fixedCostSpread = spread{1.9, 1.5}
 	// RCCL's choices are estimated, where NCCL's are worked out.
 	rcclSpread = spread{1.18, 1.08}
+	// TCP and Omni-Path run as fast as the CPU, its offloads and the MTU let them.
+	cpuTransferSpread = spread{2, 2}
 	// A guess may be a generation off either way.
 	guessSpread = spread{1.6, 1.4}
 	// What passes through host memory vies with all else that the CPUs do, even where another link is the busiest.
@@ -55,16 +57,16 @@ var (
 // bounds returns the range of a run with no hidden fault. The time in which the
 // busiest link works varies as that link does, and the rest as latencies do.
 // A link that is not quite the limit may become it.
-func (e *Engine) bounds(collective parse.Collective, o Outcome, links []usage) (low, high float64) {
+func (e *Engine) bounds(collective parse.Collective, o Outcome, links []linkUsage) (low, high float64) {
 	var busy, longest, shortest float64
 	for _, u := range links {
-		s := e.linkSpread(u).and(e.doubt(u))
+		s := e.linkSpread(u).and(e.guessedLinkSpread(u))
 		busy, longest, shortest = max(busy, u.micros), max(longest, u.micros*s.longer), max(shortest, u.micros/s.shorter)
 	}
 	rest, latency := max(0, o.Micros-busy), e.latencySpread(busy/o.Micros)
 	longest, shortest = longest+rest*latency.longer, shortest+rest/latency.shorter
 	all := spread{longest / o.Micros, o.Micros / shortest}.and(e.settingSpread(collective)).and(e.scaleSpread())
-	if slices.ContainsFunc(links, func(u usage) bool { return u.claim.link.medium == mediumHostReads }) {
+	if o.Limit.HostMemory {
 		if all.longer = max(all.longer, stagedSpread.longer); collective.PointToPoint() {
 			all.longer = max(all.longer, stagedPairsSpread.longer)
 		}
@@ -72,9 +74,11 @@ func (e *Engine) bounds(collective parse.Collective, o Outcome, links []usage) (
 	return o.BusBandwidth / all.longer, o.BusBandwidth * all.shorter
 }
 
-func (e *Engine) linkSpread(u usage) spread {
+func (e *Engine) linkSpread(u linkUsage) spread {
 	cluster := e.plan.Cluster
 	switch medium := u.claim.link.medium; {
+	case medium == mediumProxy && e.movesDataOnCPU():
+		return cpuTransferSpread
 	case medium == mediumUplink:
 		return mediumSpreads[mediumPort].and(spread{1, cluster.Oversubscription}) // the traffic may stay under one leaf
 	case medium == mediumPCIe && u.transport == parse.NET && !u.claim.staged && !cluster.ThroughRootComplex:
@@ -155,8 +159,8 @@ func (e *Engine) Caveats() []string {
 	return caveats
 }
 
-// doubt widens the range where a link's rate or number is our guess.
-func (e *Engine) doubt(u usage) spread {
+// guessedLinkSpread widens the range where a link's rate or number is our guess.
+func (e *Engine) guessedLinkSpread(u linkUsage) spread {
 	basis := e.plan.Cluster.Basis
 	firmest := min(basis.GPU, basis.Intra)
 	if u.transport == parse.NET {

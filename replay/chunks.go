@@ -25,19 +25,21 @@ var releases = struct{ fixedTreeChunks, smallPairChunks, symmetricKernels, nativ
 	nativeAllToAll:   parse.NewVersion(2, 28, 0),
 }
 
-// cut is how one channel's data is cut: loops of one chunk in each step, then perhaps a loop of smaller ones.
-type cut struct {
+// chunking is how one channel's data is cut: loops of one chunk in each step, then perhaps a loop of smaller ones.
+type chunking struct {
 	loops       int
 	chunk, tail int64
 	span        int // a ring's steps in each phase
 }
 
-func (s shape) chain() bool { return s.collective == parse.Broadcast || s.collective == parse.Reduce }
+func (s kernelShape) chain() bool {
+	return s.collective == parse.Broadcast || s.collective == parse.Reduce
+}
 
 // ring reports whether blocks go all the way round.
-func (s shape) ring() bool { return s.algorithm == parse.Ring && !s.chain() }
+func (s kernelShape) ring() bool { return s.algorithm == parse.Ring && !s.chain() }
 
-func (s shape) sliced() bool { return s.ring() && s.protocol == parse.Simple }
+func (s kernelShape) sliced() bool { return s.ring() && s.protocol == parse.Simple }
 
 // size reads a variable that holds a number of bytes.
 func (e *Engine) size(name string, fallback int) int64 {
@@ -60,8 +62,8 @@ func (e *Engine) slotBytes(protocol parse.Protocol) int64 {
 	return int64(float64(buffer/dataflow.MaxSlots) * payloadOf(protocol))
 }
 
-// cutOf cuts an operation's bytes. For sends and receives, those are one pair's.
-func (e *Engine) cutOf(s shape, bytes int64) cut {
+// chunkingOf cuts an operation's bytes. For sends and receives, those are one pair's.
+func (e *Engine) chunkingOf(s kernelShape, bytes int64) chunking {
 	share := divideUp(bytes, int64(s.channels))
 	chunk, apart := e.chunkOf(s, share), int64(1)
 	switch {
@@ -73,10 +75,10 @@ func (e *Engine) cutOf(s shape, bytes int64) cut {
 		chunk *= int64(e.plan.Ranks())
 	}
 	share = divideUp(max(share, 1), apart*alignment) * alignment
-	return cut{loops: int(share / chunk), chunk: chunk, tail: share % chunk, span: e.plan.Ranks() - 1}
+	return chunking{loops: int(share / chunk), chunk: chunk, tail: share % chunk, span: e.plan.Ranks() - 1}
 }
 
-func (e *Engine) lanes(s shape) int { return max(1, len(e.headsOf(s.algorithm, 0))) }
+func (e *Engine) lanes(s kernelShape) int { return max(1, len(e.headsOf(s.algorithm, 0))) }
 
 // shrink is one of NCCL's rules for keeping a pipeline full: halve the chunk,
 // down to a floor, while a channel would have fewer than so many.
@@ -95,7 +97,7 @@ func shrunk(chunk, share int64, rules ...shrink) int64 {
 }
 
 // chunkOf returns the chunk that NCCL takes for a channel's share of the bytes.
-func (e *Engine) chunkOf(s shape, share int64) int64 {
+func (e *Engine) chunkOf(s kernelShape, share int64) int64 {
 	const k = 1 << 10
 	slot, gpus := e.slotBytes(s.protocol), float64(e.islandRanks())
 	levels := float64(bits.Len(uint(e.islands())) - 1)
@@ -132,7 +134,7 @@ func (e *Engine) chunkOf(s shape, share int64) int64 {
 	}
 }
 
-func (e *Engine) pairChunk(s shape, share int64) int64 {
+func (e *Engine) pairChunk(s kernelShape, share int64) int64 {
 	chunk := e.slotBytes(s.protocol)
 	switch {
 	case s.protocol != parse.Simple || e.plan.Cluster.Version < releases.smallPairChunks:

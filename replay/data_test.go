@@ -135,14 +135,14 @@ func (k *tracker) step(actor int, does primitive) error {
 	}
 	for _, q := range k.out[actor] {
 		sent := message{}
-		for _, b := range k.members(k.cargo[q].only) {
+		for _, b := range k.members(k.carried[q].only) {
 			if sum[b] != nil {
 				sent[b] = sum[b]
 			}
 		}
 		// Where a message holds the whole loop, the links must be charged for just the blocks that cross them.
-		if whole := !k.ring() && k.algorithm != parse.PAT && k.algorithm != ""; whole && math.Abs(k.cargo[q].share*float64(k.blocks)-float64(len(sent))) > 1e-9 {
-			return fmt.Errorf("%s task of rank %d sends %d of %d blocks and pays for a share of %g", t.name, t.rank, len(sent), k.blocks, k.cargo[q].share)
+		if whole := !k.ring() && k.algorithm != parse.PAT && k.algorithm != ""; whole && math.Abs(k.carried[q].share*float64(k.blocks)-float64(len(sent))) > 1e-9 {
+			return fmt.Errorf("%s task of rank %d sends %d of %d blocks and pays for a share of %g", t.name, t.rank, len(sent), k.blocks, k.carried[q].share)
 		}
 		k.pending[q] = append(k.pending[q], sent)
 	}
@@ -220,7 +220,7 @@ func TestEveryRankEndsWithWhatTheCollectiveDefines(t *testing.T) {
 		e.stepByStep = true
 		for _, algorithm := range append(parse.Algorithms(), "") {
 			for _, collective := range served[algorithm] {
-				s := shape{collective: collective, algorithm: algorithm, protocol: parse.Simple, channels: 2, islands: nodes}
+				s := kernelShape{collective: collective, algorithm: algorithm, protocol: parse.Simple, channels: 2, islands: nodes}
 				if collective == parse.Hypercube {
 					s.distance = 1 << random.IntN(bits.Len(uint(nodes*gpus-1)))
 				}
@@ -246,7 +246,7 @@ func TestEveryRankEndsWithWhatTheCollectiveDefines(t *testing.T) {
 
 func TestTrackerNoticesAWrongProgram(t *testing.T) {
 	e := engineOn(t, clusterOf(t, h100s, 1, 4))
-	k := newTracker(e.layoutOf(shape{collective: parse.AllReduce, algorithm: parse.Ring, protocol: parse.Simple, channels: 1, islands: 1}), kib)
+	k := newTracker(e.layoutOf(kernelShape{collective: parse.AllReduce, algorithm: parse.Ring, protocol: parse.Simple, channels: 1, islands: 1}), kib)
 	k.steps[2][1] &^= loads
 	if k.run(rand.New(rand.NewPCG(1, 1))) == nil {
 		t.Error("a rank left its input out of one sum, and the tracker passed it")
@@ -257,12 +257,12 @@ func TestCutsCoverTheBytes(t *testing.T) {
 	e, random := engineOn(t, clusterOf(t, h100s, 3, 8)), rand.New(rand.NewPCG(3, 3))
 	for range 200 {
 		for _, algorithm := range []parse.Algorithm{parse.Ring, parse.Tree, parse.NVLSTree} {
-			s := shape{collective: parse.AllReduce, algorithm: algorithm, protocol: parse.Simple, channels: 1 + random.IntN(32)}
+			s := kernelShape{collective: parse.AllReduce, algorithm: algorithm, protocol: parse.Simple, channels: 1 + random.IntN(32)}
 			bytes, messages := 1+random.Int64N(1<<random.IntN(36)), int64(s.channels)
 			if s.ring() {
 				messages *= int64(e.plan.Ranks())
 			}
-			c := e.cutOf(s, bytes)
+			c := e.chunkingOf(s, bytes)
 			if moved := (int64(c.loops)*c.chunk + c.tail) * messages; moved < bytes || moved > bytes+alignment*messages {
 				t.Fatalf("%s on %d channels moves %d bytes for %d", algorithm, s.channels, moved, bytes)
 			}

@@ -18,15 +18,15 @@ import (
 type Engine struct {
 	plan     *predict.Plan
 	constant func(name string) float64
-	kinds    []*hardware
-	usual    *hardware   // the commonest kind
-	nodes    []*hardware // by node
+	kinds    []*nodeKind
+	usual    *nodeKind   // the commonest kind
+	nodes    []*nodeKind // by node
 	// stepByStep turns off samples, symmetry and steady state, for the tests that hold them to the full run.
 	stepByStep bool
 
-	mutex   sync.Mutex // guards what follows, and the routes of the kinds
-	layouts map[shape]*layout
-	trunks  [2][]int
+	mutex           sync.Mutex // guards what follows, and the routes of the kinds
+	layouts         map[kernelShape]*layout
+	criticalIslands [2][]int
 }
 
 // maxRemembered bounds each cache, since a training log may hold any number of sizes.
@@ -41,8 +41,8 @@ func NewCalibrated(plan *predict.Plan, constant func(name string) float64) (*Eng
 	if plan == nil || plan.Cluster == nil || plan.Ranks() == 0 {
 		return nil, errors.New("there is no GPU to replay on")
 	}
-	e := &Engine{plan: plan, constant: constant, layouts: map[shape]*layout{}}
-	e.sortHardware()
+	e := &Engine{plan: plan, constant: constant, layouts: map[kernelShape]*layout{}}
+	e.findNodeKinds()
 	return e, nil
 }
 
@@ -79,9 +79,9 @@ func (e *Engine) Explain(op Operation) (Breakdown, error) {
 	if err != nil {
 		return Breakdown{}, err
 	}
-	var total tally
+	var total timing
 	for _, k := range kernels {
-		t, err := e.replay(k.shape, k.bytes)
+		t, err := e.replay(k.kernelShape, k.bytes)
 		if err == nil {
 			t, err = e.withJitter(k, t)
 		}
@@ -103,13 +103,16 @@ func (e *Engine) choose(op Operation) (predict.Choice, error) {
 
 // kernel is one launch. Its bytes are the operation's, or for sends and receives one pair's.
 type kernel struct {
-	shape
+	kernelShape
 	bytes int64
 }
 
 func (e *Engine) kernelsOf(op Operation, choice predict.Choice) ([]kernel, error) {
 	ranks := e.plan.Ranks()
-	k := kernel{shape{collective: op.Collective, algorithm: choice.Algorithm, protocol: cmp.Or(choice.Protocol, parse.Simple), channels: max(1, choice.Channels)}, op.Bytes}
+	k := kernel{bytes: op.Bytes, kernelShape: kernelShape{
+		collective: op.Collective, algorithm: choice.Algorithm,
+		protocol: cmp.Or(choice.Protocol, parse.Simple), channels: max(1, choice.Channels),
+	}}
 	if op.Collective.PointToPoint() && op.Collective != parse.SendRecv {
 		k.bytes /= int64(ranks)
 	}
@@ -117,7 +120,7 @@ func (e *Engine) kernelsOf(op Operation, choice predict.Choice) ([]kernel, error
 	case ranks == 1:
 		return nil, nil
 	case op.Collective != parse.Hypercube:
-		return []kernel{k}, e.checkHeads(k.shape)
+		return []kernel{k}, e.checkHeads(k.kernelShape)
 	case bits.OnesCount(uint(ranks)) != 1:
 		return nil, fmt.Errorf("hypercube needs a power of two of ranks, not %d", ranks)
 	}
@@ -131,7 +134,7 @@ func (e *Engine) kernelsOf(op Operation, choice predict.Choice) ([]kernel, error
 }
 
 // checkHeads guards against a logged algorithm that the hardware, as far as it is known, cannot run.
-func (e *Engine) checkHeads(s shape) error {
+func (e *Engine) checkHeads(s kernelShape) error {
 	switch s.algorithm {
 	case parse.NVLS, parse.NVLSTree, parse.CollNetDirect, parse.CollNetChain:
 		for _, h := range e.kinds {
@@ -143,16 +146,16 @@ func (e *Engine) checkHeads(s shape) error {
 	return nil
 }
 
-func (e *Engine) layoutOf(s shape) *layout {
+func (e *Engine) layoutOf(s kernelShape) *layout {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if l := e.layouts[s]; l != nil {
 		return l
 	}
-	l := &layout{shape: s, engine: e, plainRoles: map[step]int{}, wiresOf: map[int][]int{}, tallies: map[cut]tally{}}
+	l := &layout{kernelShape: s, engine: e, plainRoles: map[step]int{}, nodeLinksOf: map[int][]int{}, timings: map[chunking]timing{}}
 	l.speeds = make([]dataflow.Cost, len(e.kinds))
 	l.lay()
-	l.wiresOf = nil
+	l.nodeLinksOf = nil
 	if len(e.layouts) >= maxRemembered {
 		clear(e.layouts)
 	}

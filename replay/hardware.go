@@ -37,8 +37,8 @@ func generationOf(gpu topo.GPU) generation {
 	}
 }
 
-// hardware is one kind of node. Nodes of a kind differ in nothing that bears on time.
-type hardware struct {
+// nodeKind is one kind of node. Nodes of a kind differ in nothing that bears on time.
+type nodeKind struct {
 	*topo.Machine
 	generation
 	memoryGBps float64
@@ -55,9 +55,9 @@ type hardware struct {
 
 const fallbackMemoryGBps = 900
 
-func newHardware(machine *topo.Machine, paths *topo.Paths) *hardware {
+func newNodeKind(machine *topo.Machine, paths *topo.Paths) *nodeKind {
 	gpu := machine.GPUs[0]
-	h := &hardware{
+	h := &nodeKind{
 		Machine: machine, generation: generationOf(gpu), paths: paths, memoryGBps: fallbackMemoryGBps,
 		links: map[linkName]*link{}, routes: map[routeName]*route{},
 	}
@@ -88,16 +88,16 @@ func fingerprint(machine *topo.Machine) string {
 	return text.String()
 }
 
-// sortHardware finds the kinds of node in the plan.
-func (e *Engine) sortHardware() {
-	byMachine, byPrint := map[*topo.Machine]*hardware{}, map[string]*hardware{}
+// findNodeKinds finds the kinds of node in the plan.
+func (e *Engine) findNodeKinds() {
+	byMachine, byPrint := map[*topo.Machine]*nodeKind{}, map[string]*nodeKind{}
 	node := 0
 	for i, group := range e.plan.Cluster.Groups {
 		h := byMachine[group.Machine]
 		if h == nil {
 			key := fingerprint(group.Machine)
 			if h = byPrint[key]; h == nil {
-				h = newHardware(group.Machine, e.plan.Groups[i].Paths)
+				h = newNodeKind(group.Machine, e.plan.Groups[i].Paths)
 				h.number, h.first = len(e.kinds), node
 				byPrint[key], e.kinds = h, append(e.kinds, h)
 			}
@@ -105,14 +105,14 @@ func (e *Engine) sortHardware() {
 		}
 		h.count += group.Count
 		h.hosts = append(h.hosts, group.Hosts...)
-		e.nodes = append(e.nodes, slices.Repeat([]*hardware{h}, group.Count)...)
+		e.nodes = append(e.nodes, slices.Repeat([]*nodeKind{h}, group.Count)...)
 		node += group.Count
 	}
-	e.usual = slices.MaxFunc(e.kinds, func(a, b *hardware) int { return cmp.Compare(a.count, b.count) })
+	e.usual = slices.MaxFunc(e.kinds, func(a, b *nodeKind) int { return cmp.Compare(a.count, b.count) })
 }
 
-// strength ranks kinds of node roughly, so that a sample that cannot hold all of them holds the weakest.
-func (h *hardware) strength() float64 {
+// totalBandwidth ranks kinds of node roughly, so that a sample that cannot hold all of them holds the weakest.
+func (h *nodeKind) totalBandwidth() float64 {
 	const stagedShare = 0.3
 	total := 0.0
 	for _, nic := range h.NICs {
@@ -131,7 +131,7 @@ func (h *hardware) strength() float64 {
 }
 
 // bundle returns the number of NVLinks from a GPU to a target.
-func (h *hardware) bundle(gpu, target int) int {
+func (h *nodeKind) bundle(gpu, target int) int {
 	count := 0
 	for _, links := range h.GPUs[gpu].NVLinks {
 		if links.Target == target {
@@ -143,7 +143,7 @@ func (h *hardware) bundle(gpu, target int) int {
 
 // lineRate returns a PCIe link's one-way rate in GB/s after line coding.
 // Virtual machines show bridges of the first generation, which no GPU server has.
-func (h *hardware) lineRate(slot topo.Slot) (gbps, gtps float64, lanes int) {
+func (h *nodeKind) lineRate(slot topo.Slot) (gbps, gtps float64, lanes int) {
 	const oldestReal, fullWidth = 5, 16
 	gtps, lanes = slot.GTps, cmp.Or(slot.Width, fullWidth)
 	if gtps < oldestReal {

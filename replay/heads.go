@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/dataflow"
+	"github.com/ncclscope/ncclscope/internal/doubletree"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
 )
 
 // In NVLS and CollNet, each head of an island takes a share of the blocks. The
@@ -21,16 +21,16 @@ func (e *Engine) headsOf(algorithm parse.Algorithm, island int) []int {
 	return e.plan.Heads(algorithm, island*e.islandNodes())
 }
 
-// headed is the state of laying out one of those algorithms.
-type headed struct {
+// headLayout is the state of laying out one of those algorithms.
+type headLayout struct {
 	*layout
 	heads   map[int][]int // by island
 	lanes   int           // the heads that every island has
 	channel int
 }
 
-func (l *layout) newHeaded() *headed {
-	h := &headed{layout: l, heads: map[int][]int{}}
+func (l *layout) newHeadLayout() *headLayout {
+	h := &headLayout{layout: l, heads: map[int][]int{}}
 	h.lanes = len(h.of(0))
 	h.lanes = min(h.lanes, len(h.of(l.engine.islands()-1))) // the last NVLink domain may be short
 	for _, kind := range l.engine.kinds {
@@ -42,7 +42,7 @@ func (l *layout) newHeaded() *headed {
 	return h
 }
 
-func (h *headed) of(island int) []int {
+func (h *headLayout) of(island int) []int {
 	if h.heads[island] == nil {
 		h.heads[island] = h.engine.headsOf(h.algorithm, island)
 		if h.collective != parse.AllReduce {
@@ -53,14 +53,14 @@ func (h *headed) of(island int) []int {
 }
 
 // lane returns the blocks from first up to end that one head takes.
-func (h *headed) lane(lane, first, end int) load {
+func (h *headLayout) lane(lane, first, end int) load {
 	first += modulo(lane-first, h.lanes)
 	count := max(0, divideUp(end-first, h.lanes))
 	return load{blocks{first, h.lanes, count}, float64(count) / float64(h.blocks)}
 }
 
 // owned returns the range of blocks that the ranks from first up to end bring to the operation, and the range that they take from it.
-func (h *headed) owned(first, end int) (bring, take [2]int) {
+func (h *headLayout) owned(first, end int) (bring, take [2]int) {
 	bring, take = [2]int{0, h.blocks}, [2]int{0, h.blocks}
 	switch h.collective {
 	case parse.AllGather:
@@ -71,20 +71,20 @@ func (h *headed) owned(first, end int) (bring, take [2]int) {
 	return bring, take
 }
 
-func (h *headed) stretch(of [2]int) load {
+func (h *headLayout) stretch(of [2]int) load {
 	return load{blocks{of[0], 1, of[1] - of[0]}, float64(of[1]-of[0]) / float64(h.blocks)}
 }
 
 // addHeads adds an island's heads for one channel, and joins them to its ranks.
-func (h *headed) addHeads(island int, root bool) []member {
+func (h *headLayout) addHeads(island int, root bool) []treeMember {
 	first, end := h.engine.ranksOf(island)
 	bring, take := h.owned(first, end)
-	members := make([]member, h.lanes)
+	members := make([]treeMember, h.lanes)
 	for lane := range members {
 		t := task{rank: h.of(island)[lane], channel: h.channel}
 		rising, falling := h.lane(lane, bring[0], bring[1]), h.lane(lane, take[0], take[1])
 		if root {
-			members[lane] = h.addMember(t, true, false, false, h.lane(lane, 0, h.blocks), phaseReduce, phaseBroadcast)
+			members[lane] = h.addTreeMember(t, true, false, false, h.lane(lane, 0, h.blocks), phaseReduce, phaseBroadcast)
 			continue
 		}
 		t.name = "head up"
@@ -101,7 +101,7 @@ func (h *headed) addHeads(island int, root bool) []member {
 }
 
 // addEnds adds the tasks that scatter a rank's input to the heads, and gather its output from them.
-func (h *headed) addEnds(rank int) (ends member, bring, take [2]int) {
+func (h *headLayout) addEnds(rank int) (ends treeMember, bring, take [2]int) {
 	bring, take = h.owned(rank, rank+1)
 	in, out := h.stretch(bring), h.stretch(take)
 	ends.up = h.addPlainTask(task{name: "scatter", rank: rank, channel: h.channel}, loads|sends, phaseReduceScatter, in, 1)
@@ -119,7 +119,7 @@ func (h *headed) addEnds(rank int) (ends member, bring, take [2]int) {
 	return ends, bring, take
 }
 
-func (h *headed) joinDirectly(heads []member, first, end int) {
+func (h *headLayout) joinDirectly(heads []treeMember, first, end int) {
 	for rank := first; rank < end; rank++ {
 		ends, bring, take := h.addEnds(rank)
 		for lane, head := range heads {
@@ -131,7 +131,7 @@ func (h *headed) joinDirectly(heads []member, first, end int) {
 
 // joinByMulticast joins ranks and heads through the NVSwitch, which sums what a head loads and copies what it stores.
 // A block that one rank alone brings or takes does not enter the switch if that rank is its head.
-func (h *headed) joinByMulticast(heads []member, first, end int) {
+func (h *headLayout) joinByMulticast(heads []treeMember, first, end int) {
 	ownHead := h.lanes == end-first && first%h.lanes == 0
 	summing, copying := -1, -1
 	rate := dataflow.AtRate(h.engine.constant("copy.head") * float64(h.lanes))
@@ -167,8 +167,8 @@ func (h *headed) joinByMulticast(heads []member, first, end int) {
 }
 
 // multicast joins a task and the NVSwitch, which passes data on as it comes.
-func (h *headed) multicast(from, to int, carries load) {
-	g := h.newLeg(from, to, carries, parse.P2P)
+func (h *headLayout) multicast(from, to int, carries load) {
+	g := h.newConnection(from, to, carries, parse.P2P)
 	gpu, kind := to, fromMulticast
 	if h.isRelay(to) {
 		gpu, kind, g.Grain = from, toMulticast, packet
@@ -182,9 +182,9 @@ func (h *headed) multicast(from, to int, carries load) {
 
 // laySwitched lays out NVLS and CollNetDirect. Between islands, the network's switches reduce.
 func (l *layout) laySwitched(sampled []int) {
-	h := l.newHeaded()
+	h := l.newHeadLayout()
 	for h.channel = range l.eachChannel {
-		heads := make([][]member, len(sampled))
+		heads := make([][]treeMember, len(sampled))
 		for i, island := range sampled {
 			heads[i] = h.addHeads(island, len(sampled) == 1)
 		}
@@ -200,39 +200,39 @@ func (l *layout) laySwitched(sampled []int) {
 }
 
 // joinFabric joins a head to a network switch that reduces, by the NIC that would lead to a peer on another island.
-func (l *layout) joinFabric(head member, fabric, lane, peer int, rising, falling load) {
+func (l *layout) joinFabric(head treeMember, fabric, lane, peer int, rising, falling load) {
 	rank := l.tasks[head.up].rank
 	out, in := l.engine.plan.Hop(l.algorithm, lane, rank, peer), l.engine.plan.Hop(l.algorithm, lane, peer, rank)
 	if out.SendNIC < 0 || in.ReceiveNIC < 0 {
 		l.err = fmt.Errorf("no NIC leads from rank %d to a switch that reduces", rank)
 		return
 	}
-	up := l.leave(head.up, fabric, out, rising)
+	up := l.sendToNetwork(head.up, fabric, out, rising)
 	up.Grain = packet
 	l.add(up)
-	down := l.newLeg(fabric, head.down, falling, parse.NET)
-	l.arrive(down, in)
+	down := l.newConnection(fabric, head.down, falling, parse.NET)
+	l.receiveFromNetwork(down, in)
 	l.add(down)
 }
 
 // layNVLSTree lays out NVLS inside each island, and between like heads the two trees by turns.
 func (l *layout) layNVLSTree() {
-	h := l.newHeaded()
+	h := l.newHeadLayout()
 	// A channel differs from the others only in which tree it takes.
 	if l.channels%2 == 0 && !l.everyChannel && !l.engine.stepByStep {
 		l.repeats = l.channels/2 - 1
 	}
 	for h.channel = range l.eachChannel {
 		which := h.channel % 2
-		seats, heads := l.engine.seats(which), map[int][]member{}
-		parents := make([]int, len(seats))
-		for i, s := range seats {
-			parents[i], _ = predict.DoubleTree(l.engine.islands(), s.place, which)
+		treeSlots, heads := l.engine.treeSlots(which), map[int][]treeMember{}
+		parents := make([]int, len(treeSlots))
+		for i, s := range treeSlots {
+			parents[i], _ = doubletree.Links(l.engine.islands(), s.place, which)
 			heads[s.place] = h.addHeads(s.island, parents[i] < 0)
 		}
-		for i, s := range seats {
+		for i, s := range treeSlots {
 			for lane, parent := range heads[parents[i]] {
-				l.adopt(parent, heads[s.place][lane], lane, h.lane(lane, 0, h.blocks))
+				l.linkToParent(parent, heads[s.place][lane], lane, h.lane(lane, 0, h.blocks))
 			}
 		}
 	}
@@ -240,21 +240,21 @@ func (l *layout) layNVLSTree() {
 
 // layCollNetChain lays out a chain through each island to one head, and the network's switches between them.
 func (l *layout) layCollNetChain(sampled []int) {
-	h := l.newHeaded()
+	h := l.newHeadLayout()
 	l.blocks = 1
 	for channel := range l.eachChannel {
 		lane := channel % h.lanes
 		fabric := l.addRelay("network switch", h.of(sampled[0])[lane], channel, 1)
 		for i, island := range sampled {
 			first, end := l.engine.ranksOf(island)
-			var above member
+			var above treeMember
 			for place := range end - first {
 				rank := first + (h.of(island)[lane]-first+place)%(end-first)
-				next := l.addMember(task{rank: rank, channel: channel}, false, place == end-first-1, true, l.everything(), phaseReduce, phaseBroadcast)
+				next := l.addTreeMember(task{rank: rank, channel: channel}, false, place == end-first-1, true, l.everything(), phaseReduce, phaseBroadcast)
 				if place == 0 {
 					l.joinFabric(next, fabric, lane, h.of(sampled[(i+1)%len(sampled)])[lane], l.everything(), l.everything())
 				} else {
-					l.adopt(above, next, lane, l.everything())
+					l.linkToParent(above, next, lane, l.everything())
 				}
 				above = next
 			}

@@ -8,8 +8,8 @@ import (
 
 // In the replay, like steps take exactly like times. Real ones vary, and this file adds what that costs.
 
-// withJitter adds the time that uneven steps cost to a kernel's tally.
-func (e *Engine) withJitter(k kernel, t tally) (tally, error) {
+// withJitter adds the time that uneven steps cost to a kernel's timing.
+func (e *Engine) withJitter(k kernel, t timing) (timing, error) {
 	stall, err := e.stall(k, t)
 	if extra := stall + e.drain(k) + e.collisions(k, t); extra > 0 {
 		t.phases[phaseJitter] = Phase{Name: phaseNames[phaseJitter], Start: t.micros, End: t.micros + extra}
@@ -21,16 +21,16 @@ func (e *Engine) withJitter(k kernel, t tally) (tally, error) {
 // stall returns the time that a pipeline loses where a late step holds up the others. The replay hides
 // latency behind transfers, or transfers behind latency, without a gap. A real pipeline does so only where
 // one of the two is much the longer, so the loss is greatest at the sizes at which they are alike.
-func (e *Engine) stall(k kernel, t tally) (float64, error) {
+func (e *Engine) stall(k kernel, t timing) (float64, error) {
 	if k.chain() {
 		return 0, nil // the next operation of a series fills a chain's gaps
 	}
-	empty, err := e.replay(k.shape, 0)
+	empty, err := e.replay(k.kernelShape, 0)
 	if err != nil {
 		return 0, err
 	}
-	latency, transfer := empty.micros, max(0, t.working()-empty.working())
-	loss := e.stallShare(k.shape) * latency * transfer / (latency + transfer)
+	latency, transfer := empty.micros, max(0, t.busiestMicros()-empty.busiestMicros())
+	loss := e.stallShare(k.kernelShape) * latency * transfer / (latency + transfer)
 	if k.sliced() && e.islands() > 1 {
 		// A ring whose links are the limit has slices waiting at each, and those fill the gaps.
 		loss /= 1 + e.constant("stall.backlog")*transfer/latency
@@ -38,7 +38,7 @@ func (e *Engine) stall(k kernel, t tally) (float64, error) {
 	return loss, nil
 }
 
-func (e *Engine) stallShare(s shape) float64 {
+func (e *Engine) stallShare(s kernelShape) float64 {
 	switch {
 	case e.islands() == 1:
 		return e.constant("stall.node")
@@ -57,11 +57,11 @@ func (e *Engine) stallShare(s shape) float64 {
 }
 
 // collisions returns what a tree loses where two children send to one parent at once, which takes three nodes or more.
-func (e *Engine) collisions(k kernel, t tally) float64 {
+func (e *Engine) collisions(k kernel, t timing) float64 {
 	if k.algorithm != parse.Tree || e.islands() <= 2 {
 		return 0
 	}
-	return e.constant("tree.collisions") * t.working()
+	return e.constant("tree.collisions") * t.busiestMicros()
 }
 
 // drain returns the time by which the last channel ends after the others, where
@@ -69,7 +69,7 @@ func (e *Engine) collisions(k kernel, t tally) float64 {
 // drift apart as in a random walk, the more the more there are, up to a bound.
 func (e *Engine) drain(k kernel) float64 {
 	const usualChannels = 16
-	c := e.cutOf(k.shape, k.bytes)
+	c := e.chunkingOf(k.kernelShape, k.bytes)
 	stride, mostStrides, crowd := c.chunk, int64(4), float64(min(k.channels, 2*usualChannels))/usualChannels
 	var chunks float64
 	switch {

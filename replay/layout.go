@@ -11,8 +11,8 @@ import (
 	"github.com/ncclscope/ncclscope/predict"
 )
 
-// shape is all that decides which tasks and connections an operation has.
-type shape struct {
+// kernelShape is all that decides which tasks and connections an operation has.
+type kernelShape struct {
 	collective parse.Collective
 	algorithm  parse.Algorithm
 	protocol   parse.Protocol
@@ -25,26 +25,26 @@ type shape struct {
 
 // layout is an algorithm's tasks and connections, laid over a sample of the nodes.
 type layout struct {
-	shape
-	engine *Engine
-	graph  dataflow.Graph
-	roles  []role
-	tasks  []task // by actor
-	cargo  []load // by queue
-	wires  []wire // by link
-	blocks int    // the number of blocks in a loop
+	kernelShape
+	engine    *Engine
+	graph     dataflow.Graph
+	roles     []role
+	tasks     []task     // by actor
+	carried   []load     // by queue
+	nodeLinks []nodeLink // by link
+	blocks    int        // the number of blocks in a loop
 
 	repeats int // how many further channels each one stands for
 
 	err error // why it cannot run
 
-	speeds     []dataflow.Cost // of a step, by kind of node
-	plainRoles map[step]int
-	wiresOf    map[int][]int // by node and the link's number; 1 + its place in wires
+	speeds      []dataflow.Cost // of a step, by kind of node
+	plainRoles  map[step]int
+	nodeLinksOf map[int][]int // by node and the link's number; 1 + its place in nodeLinks
 
 	running sync.Mutex // guards what follows
 	machine *dataflow.Machine
-	tallies map[cut]tally
+	timings map[chunking]timing
 }
 
 // acquire locks the layout for a run. The first one folds it, outside the engine's lock, so that other layouts can run meanwhile.
@@ -56,7 +56,7 @@ func (l *layout) acquire() {
 		l.machine = l.graph.Whole()
 	default:
 		l.machine = l.graph.Fold()
-		l.graph.Queues, l.cargo = nil, nil // most of a layout's memory, and the machine has what it needs of them
+		l.graph.Queues, l.carried = nil, nil // most of a layout's memory, and the machine has what it needs of them
 	}
 }
 
@@ -68,7 +68,7 @@ func (l *layout) eachChannel(yield func(int) bool) {
 		if channel+1 == measured {
 			more := func(sofar int) int { return sofar * (laid - measured) / measured * 9 / 8 }
 			l.tasks, l.graph.Actors = slices.Grow(l.tasks, more(len(l.tasks))), slices.Grow(l.graph.Actors, more(len(l.tasks)))
-			l.cargo, l.graph.Queues = slices.Grow(l.cargo, more(len(l.cargo))), slices.Grow(l.graph.Queues, more(len(l.cargo)))
+			l.carried, l.graph.Queues = slices.Grow(l.carried, more(len(l.carried))), slices.Grow(l.graph.Queues, more(len(l.carried)))
 		}
 	}
 }
@@ -82,11 +82,17 @@ type task struct {
 	share   float64 // of a step's bytes that are its to move
 }
 
-// wire is a link of one node, with the first claim that was laid on it.
-type wire struct {
+// nodeLink is a link of one node, with the first cost that was laid on it.
+type nodeLink struct {
 	node      int
-	claim     *claim
+	claim     *linkCost
 	transport parse.Transport
+}
+
+// isLike reports whether two links join the same kinds of device in one node.
+func (w nodeLink) isLike(other nodeLink) bool {
+	a, b := w.claim.link, other.claim.link
+	return w.node == other.node && a.from.Kind == b.from.Kind && a.to.Kind == b.to.Kind
 }
 
 // role is the program that like tasks run in each loop. A ring's has span steps in place of its full number.
@@ -142,43 +148,43 @@ type load struct {
 
 func (l *layout) everything() load { return load{blocks{0, 1, l.blocks}, 1} }
 
-// leg is a queue in the making.
-type leg struct {
+// connection is a queue in the making.
+type connection struct {
 	dataflow.Queue
 	load
 	micros    float64
 	transport parse.Transport
 }
 
-func (l *layout) newLeg(from, to int, carries load, transport parse.Transport) *leg {
+func (l *layout) newConnection(from, to int, carries load, transport parse.Transport) *connection {
 	slots := dataflow.MaxSlots
 	if l.sliced() {
 		slots /= stepsInSlice
 	}
-	return &leg{Queue: dataflow.Queue{From: from, To: to, Slots: slots}, load: carries, transport: transport}
+	return &connection{Queue: dataflow.Queue{From: from, To: to, Slots: slots}, load: carries, transport: transport}
 }
 
-func (l *layout) add(g *leg) {
+func (l *layout) add(g *connection) {
 	g.Latency = dataflow.FromMicros(g.micros)
-	l.graph.Queues, l.cargo = append(l.graph.Queues, g.Queue), append(l.cargo, g.load)
+	l.graph.Queues, l.carried = append(l.graph.Queues, g.Queue), append(l.carried, g.load)
 }
 
-// cross adds a node's links to one side of a leg.
-func (l *layout) cross(g *leg, side *[]dataflow.Use, node int, claims []claim) {
+// cross adds a node's links to one side of a connection.
+func (l *layout) cross(g *connection, side *[]dataflow.Use, node int, claims []linkCost) {
 	*side = slices.Grow(*side, len(claims))
-	wires, share := l.wiresOf[node], g.share/payloadOf(l.protocol)
-	if known := len(l.engine.nodes[node].links); len(wires) < known {
-		wires = append(wires, make([]int, known-len(wires))...)
-		l.wiresOf[node] = wires
+	nodeLinks, share := l.nodeLinksOf[node], g.share/payloadOf(l.protocol)
+	if known := len(l.engine.nodes[node].links); len(nodeLinks) < known {
+		nodeLinks = append(nodeLinks, make([]int, known-len(nodeLinks))...)
+		l.nodeLinksOf[node] = nodeLinks
 	}
 	for i := range claims {
 		c := &claims[i]
-		if wires[c.link.number] == 0 || c.private {
-			l.wires = append(l.wires, wire{node, c, g.transport})
-			wires[c.link.number] = len(l.wires)
+		if nodeLinks[c.link.number] == 0 || c.private {
+			l.nodeLinks = append(l.nodeLinks, nodeLink{node, c, g.transport})
+			nodeLinks[c.link.number] = len(l.nodeLinks)
 			l.graph.Links = append(l.graph.Links, l.engine.nodes[node].number*int(mediums)+int(c.link.medium))
 		}
-		use := dataflow.Use{Link: int32(wires[c.link.number] - 1), Cost: c.cost(share)}
+		use := dataflow.Use{Link: int32(nodeLinks[c.link.number] - 1), Cost: c.cost(share)}
 		if !c.private {
 			use.Others = int32(l.repeats)
 		}
@@ -187,22 +193,22 @@ func (l *layout) cross(g *leg, side *[]dataflow.Use, node int, claims []claim) {
 }
 
 // write and read add a route that the sending or the receiving GPU's threads cross.
-func (l *layout) write(g *leg, node int, name routeName) {
+func (l *layout) write(g *connection, node int, name routeName) {
 	way := l.engine.route(node, name)
 	l.cross(g, &g.Push, node, way.near)
-	g.micros += l.signalled(way.micros)
+	g.micros += l.untilFlagSeen(way.micros)
 }
 
-func (l *layout) read(g *leg, node int, name routeName) {
+func (l *layout) read(g *connection, node int, name routeName) {
 	way := l.engine.route(node, name)
 	l.cross(g, &g.Pull, node, way.near)
-	g.micros += l.signalled(way.micros)
+	g.micros += l.untilFlagSeen(way.micros)
 }
 
-// signalled returns the time until a receiver knows of its data. LL's and
+// untilFlagSeen returns the time until a receiver knows of its data. LL's and
 // LL128's flags travel with the data; Simple's follow a fence,
 // which is longer the more channels are at work.
-func (l *layout) signalled(latency float64) float64 {
+func (l *layout) untilFlagSeen(latency float64) float64 {
 	if l.protocol == parse.Simple && latency > 0 {
 		return latency * (1 + l.engine.constant("fence."+l.engine.usual.runtime)*math.Sqrt(float64(l.channels)))
 	}
@@ -214,19 +220,19 @@ func (l *layout) connect(from, to, lane int, carries load) {
 	plan := l.engine.plan
 	sender, receiver := l.tasks[from].rank, l.tasks[to].rank
 	if sender == receiver {
-		l.add(l.newLeg(from, to, carries, ""))
+		l.add(l.newConnection(from, to, carries, ""))
 		return
 	}
 	hop := plan.Hop(l.algorithm, lane, sender, receiver)
 	a, b := plan.Locate(sender), plan.Locate(receiver)
-	g := l.newLeg(from, to, carries, hop.Transport)
+	g := l.newConnection(from, to, carries, hop.Transport)
 	g.Grain = l.engine.grainOf(l.protocol)
 	switch {
 	case hop.Transport == parse.NET && min(hop.SendNIC, hop.ReceiveNIC) < 0:
 		l.err = fmt.Errorf("no NIC leads from rank %d to rank %d", sender, receiver)
 	case hop.Transport == parse.NET:
-		g = l.leave(from, to, hop, carries)
-		l.arrive(g, hop)
+		g = l.sendToNetwork(from, to, hop, carries)
+		l.receiveFromNetwork(g, hop)
 	case hop.Transport == parse.SHM:
 		memory := l.engine.nodes[b.Node].GPUs[b.GPU].CPU
 		l.write(g, a.Node, routeName{kind: toHost, gpu: a.GPU, other: memory})
@@ -240,8 +246,8 @@ func (l *layout) connect(from, to, lane int, carries load) {
 	l.add(g)
 }
 
-// leave takes a task's messages to its proxy, and returns the leg from there as far as the network.
-func (l *layout) leave(from, to int, hop predict.Hop, carries load) *leg {
+// sendToNetwork takes a task's messages to its proxy, and returns the connection from there as far as the network.
+func (l *layout) sendToNetwork(from, to int, hop predict.Hop, carries load) *connection {
 	sender := l.tasks[from]
 	at := l.engine.plan.Locate(sender.rank)
 	name := routeName{kind: toNetwork, gpu: at.GPU, relay: at.GPU, other: hop.SendNIC, gdr: hop.SendGDR, ll: l.protocol == parse.LL}
@@ -249,19 +255,19 @@ func (l *layout) leave(from, to int, hop predict.Hop, carries load) *leg {
 		name.relay = hop.Relay
 	}
 	proxy := l.addRelay("proxy", sender.rank, sender.channel, carries.share)
-	buffer := l.newLeg(from, proxy, carries, parse.NET)
+	buffer := l.newConnection(from, proxy, carries, parse.NET)
 	l.write(buffer, at.Node, name)
 	if l.algorithm == "" {
 		l.cross(buffer, &buffer.Push, at.Node, l.engine.route(at.Node, routeName{kind: toNetworkPeer}).near)
 	}
 	l.add(buffer)
-	g := l.newLeg(proxy, to, carries, parse.NET)
+	g := l.newConnection(proxy, to, carries, parse.NET)
 	l.cross(g, &g.Push, at.Node, l.engine.route(at.Node, name).far)
 	return g
 }
 
-// arrive takes a leg from the network to its task.
-func (l *layout) arrive(g *leg, hop predict.Hop) {
+// receiveFromNetwork takes a connection from the network to its task.
+func (l *layout) receiveFromNetwork(g *connection, hop predict.Hop) {
 	e := l.engine
 	at := e.plan.Locate(l.tasks[g.To].rank)
 	name := routeName{kind: fromNetwork, gpu: at.GPU, other: hop.ReceiveNIC, gdr: hop.ReceiveGDR}

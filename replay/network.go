@@ -13,6 +13,11 @@ import (
 
 func (e *Engine) network() topo.Network { return cmp.Or(e.plan.Cluster.Network, topo.InfiniBand) }
 
+// movesDataOnCPU reports whether a proxy thread copies the bytes itself, where with RDMA it only posts them.
+func (e *Engine) movesDataOnCPU() bool {
+	return e.network() == topo.Socket || e.network() == topo.OmniPath
+}
+
 // adapter names the constants of the NIC and its plugin.
 func (e *Engine) adapter() string {
 	usual := map[topo.Network]string{topo.EFA: "efa2", topo.TCPX: "tcpxo"}
@@ -46,15 +51,15 @@ func (e *Engine) networkLatency() float64 {
 }
 
 // dma is the way of a NIC's transfers to or from the buffer of a GPU, which lies in host memory without GDR.
-func (r router) dma(gpu, nic int, gdr, send bool) []claim {
+func (r router) dma(gpu, nic int, gdr, send bool) []linkCost {
 	card, own := r.cardEnd(nic), r.GPUs[gpu]
-	gpuSide, cardSide, throughCPU := r.climb(r.gpuEnd(gpu), card)
-	payload, more := "pcie.nic", []claim(nil)
+	gpuSide, cardSide, throughCPU := r.pciePath(r.gpuEnd(gpu), card)
+	payload, more := "pcie.nic", []linkCost(nil)
 	switch {
 	case own.C2C > 0 && (throughCPU || !gdr):
-		gpuSide, cardSide = nil, r.ancestry(card)
+		gpuSide, cardSide = nil, r.bridgesAbove(card)
 	case !gdr:
-		gpuSide, cardSide, more = nil, r.ancestry(card), []claim{r.rootPort(card)}
+		gpuSide, cardSide, more = nil, r.bridgesAbove(card), []linkCost{r.rootPort(card)}
 	case throughCPU && own.GFX != "gfx90a": // an MI250X's NIC hangs on the GPU itself
 		payload = "pcie.nicroot"
 	}
@@ -72,7 +77,7 @@ func (r router) dma(gpu, nic int, gdr, send bool) []claim {
 // infiniBandData holds the data rates of QDR and FDR, whose nominal Gb/s include the line code.
 var infiniBandData = map[float64]float64{40: 32, 56: 54.5}
 
-func (r router) port(nic int, send bool) claim {
+func (r router) port(nic int, send bool) linkCost {
 	const unknownGbps = 10 // what NCCL takes for a port that reports no speed
 	from, to := topo.Device{Kind: topo.DeviceNIC, Index: nic}, upwards
 	if !send {
@@ -82,11 +87,11 @@ func (r router) port(nic int, send bool) claim {
 	if data, ok := infiniBandData[line]; ok && r.engine.plan.Cluster.Network == topo.InfiniBand {
 		share *= data / line
 	}
-	return claim{link: r.link(mediumPort, from, to), gbps: line / 8 * share, rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share)}
+	return linkCost{link: r.link(mediumPort, from, to), gbps: line / 8 * share, rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share)}
 }
 
 // platform names the kind of host, as far as it bears on reading what the GPU wrote to host memory.
-func (h *hardware) platform() string {
+func (h *nodeKind) platform() string {
 	if h.GPUs[0].C2C > 0 {
 		return "grace"
 	}
@@ -94,8 +99,8 @@ func (h *hardware) platform() string {
 }
 
 // proxy is the work of the CPU thread that drives a GPU's network connections.
-func (r router) proxy(gpu int, checksFlags bool) claim {
-	work := claim{link: r.link(mediumProxy, gpuDevice(gpu), upwards), micros: r.constant("proxy." + r.engine.stack())}
+func (r router) proxy(gpu int, checksFlags bool) linkCost {
+	work := linkCost{link: r.link(mediumProxy, gpuDevice(gpu), upwards), micros: r.constant("proxy." + r.engine.stack())}
 	switch cluster := r.engine.plan.Cluster; {
 	case cluster.Network == topo.Socket:
 		threads := socketThreads(cluster)
@@ -118,7 +123,7 @@ func (r router) send(name routeName) route {
 		way = r.host(name.gpu, r.GPUs[name.relay].CPU, true)
 	}
 	port := r.port(name.other, true)
-	way.far = slices.Concat(r.dma(name.relay, name.other, gdr, true), []claim{port, r.proxy(name.relay, name.ll)}, r.uplink(port))
+	way.far = slices.Concat(r.dma(name.relay, name.other, gdr, true), []linkCost{port, r.proxy(name.relay, name.ll)}, r.uplink(port))
 	return way
 }
 
@@ -138,12 +143,12 @@ func (r router) receive(name routeName) route {
 }
 
 // uplink is one port's share of its leaf switch's uplinks, where those carry less than the ports.
-func (r router) uplink(port claim) []claim {
+func (r router) uplink(port linkCost) []linkCost {
 	ratio := r.engine.plan.Cluster.Oversubscription
 	if ratio <= 1 {
 		return nil
 	}
-	return []claim{{
+	return []linkCost{{
 		link: r.link(mediumUplink, port.link.from, port.link.to), gbps: port.gbps / ratio,
 		rate: rateOf("%v ÷ %.3g", port.rate, ratio),
 	}}
@@ -153,7 +158,7 @@ func (r router) uplink(port claim) []claim {
 // threads are shared with the receive, and stop for the proxy after each small chunk.
 func (r router) peerChannel() route {
 	gbps := r.constant("copy.peer")
-	return route{near: []claim{{link: r.link(mediumPeerChannel, upwards, upwards), gbps: gbps, private: true, rate: rateOf("%.1f GB/s", gbps)}}}
+	return route{near: []linkCost{{link: r.link(mediumPeerChannel, upwards, upwards), gbps: gbps, private: true, rate: rateOf("%.1f GB/s", gbps)}}}
 }
 
 // socketThreads returns the threads that carry one connection's TCP. NCCL adds helpers by itself on two clouds' NICs.

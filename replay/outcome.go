@@ -54,6 +54,8 @@ type Limit struct {
 	Transport parse.Transport
 	// Staged is true where the limit lies between a GPU and its NIC, and not in the port.
 	Staged bool
+	// HostMemory is true where any of the traffic is copied through host memory, be that the limit or not.
+	HostMemory bool
 }
 
 // Breakdown is an Outcome with an account of its time.

@@ -37,13 +37,14 @@ type linkName struct {
 	from, to topo.Device
 }
 
+// link is one direction of a link in one kind of node.
 type link struct {
 	linkName
 	number int // within its kind of node
 }
 
-// claim is what each byte of a connection asks of one link.
-type claim struct {
+// linkCost is what each byte of a connection asks of one link.
+type linkCost struct {
 	link    *link
 	gbps    float64
 	micros  float64 // for each message
@@ -52,7 +53,13 @@ type claim struct {
 	rate    rate
 }
 
-// rate is the arithmetic behind a claim's bandwidth. It is written out only for the link that limits.
+// reachesHostMemory reports whether the link is one that only copies through host memory cross.
+func (c *linkCost) reachesHostMemory() bool {
+	medium := c.link.medium
+	return medium == mediumHostMemory || medium == mediumHostReads || medium == mediumC2C || medium == mediumPCIe && c.staged
+}
+
+// rate is the arithmetic behind a linkCost's bandwidth. It is written out only for the link that limits.
 type rate struct {
 	format string
 	terms  []any
@@ -65,10 +72,11 @@ func rateOf(format string, terms ...any) rate { return rate{format, terms} }
 // route is one node's part of a connection. The GPU's threads wait while they
 // cross the near links; the NIC crosses the far ones by itself.
 type route struct {
-	near, far []claim
+	near, far []linkCost
 	micros    float64
 }
 
+// routeKind says where a route leads to or comes from.
 type routeKind int
 
 const (
@@ -84,6 +92,7 @@ const (
 	toNetworkPeer
 )
 
+// routeName identifies a route within one kind of node.
 type routeName struct {
 	kind       routeKind
 	gpu, other int // other is a GPU, a NIC or a CPU
@@ -93,7 +102,7 @@ type routeName struct {
 
 // router works out the routes of one kind of node.
 type router struct {
-	*hardware
+	*nodeKind
 	engine *Engine
 }
 
@@ -155,7 +164,7 @@ func (r router) link(medium medium, from, to topo.Device) *link {
 	return r.links[name]
 }
 
-func (r router) nvlink(from, to topo.Device, payload string) []claim {
+func (r router) nvlink(from, to topo.Device, payload string) []linkCost {
 	gpu, target := from.Index, to.Index
 	switch {
 	case from == nvswitch:
@@ -164,7 +173,7 @@ func (r router) nvlink(from, to topo.Device, payload string) []claim {
 		target = topo.ToSwitch
 	}
 	count, share := max(1, r.bundle(gpu, target)), r.constant(payload)
-	return []claim{{
+	return []linkCost{{
 		link: r.link(mediumNVLink, from, to), gbps: float64(count) * r.linkGBps * share,
 		rate: rateOf("%s × %g GB/s × %.0f%%", words.Count(count, "link"), r.linkGBps, 100*share),
 	}}
@@ -185,7 +194,7 @@ func (r router) peer(from, to int) route {
 		first, second := r.peer(from, path.Relay), r.peer(path.Relay, to)
 		return route{near: append(first.near, second.near...), micros: first.micros + second.micros}
 	}
-	up, down, throughCPU := r.climb(r.gpuEnd(from), r.gpuEnd(to))
+	up, down, throughCPU := r.pciePath(r.gpuEnd(from), r.gpuEnd(to))
 	if !throughCPU {
 		return route{near: r.pcie(up, down, "pcie.peer"), micros: r.pcieLatency()}
 	}
@@ -212,8 +221,8 @@ func (r router) cardEnd(nic int) end {
 	return end{topo.Device{Kind: topo.DeviceCard, Index: nic}, port.Slot}
 }
 
-// ancestry lists a device and the bridges above it.
-func (r router) ancestry(from end) []end {
+// bridgesAbove lists a device and the bridges above it.
+func (r router) bridgesAbove(from end) []end {
 	chain := []end{from}
 	for at := from.Bridge; at >= 0 && at < len(r.Bridges) && len(chain) <= len(r.Bridges); at = r.Bridges[at].Bridge {
 		chain = append(chain, end{topo.Device{Kind: topo.DeviceBridge, Index: at}, r.Bridges[at].Slot})
@@ -221,9 +230,9 @@ func (r router) ancestry(from end) []end {
 	return chain
 }
 
-// climb returns the links up from one device and down to another, as far as the first bridge above both.
-func (r router) climb(from, to end) (up, down []end, throughCPU bool) {
-	up, down = r.ancestry(from), r.ancestry(to)
+// pciePath returns the links up from one device and down to another, as far as the first bridge above both.
+func (r router) pciePath(from, to end) (up, down []end, throughCPU bool) {
+	up, down = r.bridgesAbove(from), r.bridgesAbove(to)
 	if r.engine.plan.Cluster.ThroughRootComplex {
 		return up, down, true
 	}
@@ -245,8 +254,8 @@ func (r router) pcieLatency() float64 {
 	return r.constant("hop.pcie")
 }
 
-func (r router) pcie(up, down []end, payload string) []claim {
-	var claims []claim
+func (r router) pcie(up, down []end, payload string) []linkCost {
+	var claims []linkCost
 	for i, at := range slices.Concat(up, down) {
 		from, to := at.device, upwards
 		if i >= len(up) {
@@ -257,16 +266,16 @@ func (r router) pcie(up, down []end, payload string) []claim {
 	return claims
 }
 
-func (r router) pcieClaim(link *link, slot topo.Slot, payload string) claim {
+func (r router) pcieClaim(link *link, slot topo.Slot, payload string) linkCost {
 	gbps, gtps, lanes := r.lineRate(slot)
 	share := r.constant(payload)
-	return claim{link: link, gbps: gbps * share, rate: rateOf("%.1f GB/s (%g GT/s x%d) × %.0f%%", gbps, gtps, lanes, 100*share)}
+	return linkCost{link: link, gbps: gbps * share, rate: rateOf("%.1f GB/s (%g GT/s x%d) × %.0f%%", gbps, gtps, lanes, 100*share)}
 }
 
 // rootPort is the share of the CPU's port above a device that host memory
 // traffic takes. Reads and writes hinder each other there, so both directions claim it.
-func (r router) rootPort(of end) claim {
-	chain := r.ancestry(of)
+func (r router) rootPort(of end) linkCost {
+	chain := r.bridgesAbove(of)
 	top := chain[len(chain)-1]
 	port := r.pcieClaim(r.link(mediumPCIe, top.device, top.device), top.Slot, "host.port")
 	line, _, _ := r.lineRate(top.Slot)
@@ -274,19 +283,19 @@ func (r router) rootPort(of end) claim {
 	return port
 }
 
-func (r router) socket(from, to int) []claim {
+func (r router) socket(from, to int) []linkCost {
 	if from == to {
 		return nil
 	}
 	// The links between sockets have grown in step with PCIe.
 	line, _, _ := r.lineRate(topo.Slot{})
 	gbps := line * r.constant("host.socket")
-	return []claim{{link: r.link(mediumSocket, cpuDevice(from), cpuDevice(to)), gbps: gbps, rate: rateOf("%.0f GB/s", gbps)}}
+	return []linkCost{{link: r.link(mediumSocket, cpuDevice(from), cpuDevice(to)), gbps: gbps, rate: rateOf("%.0f GB/s", gbps)}}
 }
 
 // host is the way of a GPU's writes to, or reads from, the memory of one NUMA node.
 func (r router) host(gpu, cpu int, write bool) route {
-	own, chain := r.GPUs[gpu], r.ancestry(r.gpuEnd(gpu))
+	own, chain := r.GPUs[gpu], r.bridgesAbove(r.gpuEnd(gpu))
 	from, to, across := gpuDevice(gpu), upwards, r.socket(own.CPU, cpu)
 	up, down := chain, []end(nil)
 	if !write {
@@ -296,26 +305,26 @@ func (r router) host(gpu, cpu int, write bool) route {
 	way := route{near: across, micros: r.pcieLatency() / 2}
 	if line := cmp.Or(own.C2C, float64(r.bundle(gpu, topo.ToCPU))*r.linkGBps); line > 0 {
 		share := r.constant("link." + r.name)
-		way.near = append(way.near, claim{link: r.link(mediumC2C, from, to), gbps: line * share, rate: rateOf("%.0f GB/s × %.0f%%", line, 100*share)})
+		way.near = append(way.near, linkCost{link: r.link(mediumC2C, from, to), gbps: line * share, rate: rateOf("%.0f GB/s × %.0f%%", line, 100*share)})
 		return way
 	}
 	from.Index, to.Index = -1, -1 // one for the whole host
 	line, _, _ := r.lineRate(topo.Slot{})
 	memory := line * r.constant("host.memory")
 	way.near = slices.Concat(way.near, r.pcie(up, down, "pcie.root"),
-		[]claim{r.rootPort(chain[0]), {link: r.link(mediumHostMemory, from, to), gbps: memory, rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory)}})
+		[]linkCost{r.rootPort(chain[0]), {link: r.link(mediumHostMemory, from, to), gbps: memory, rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory)}})
 	for i := range way.near {
 		way.near[i].staged = true
 	}
 	if !write {
 		reads := r.constant("host.channel")
-		way.near = append(way.near, claim{link: r.link(mediumHostReads, from, to), gbps: reads, private: true, rate: rateOf("%.1f GB/s read from host memory", reads)})
+		way.near = append(way.near, linkCost{link: r.link(mediumHostReads, from, to), gbps: reads, private: true, rate: rateOf("%.1f GB/s read from host memory", reads)})
 	}
 	return way
 }
 
-// cost returns the claim's time for a message of which the connection carries a share, in bytes on the wire.
-func (c *claim) cost(share float64) dataflow.Cost {
+// cost returns the time for a message of which the connection carries a share, in bytes on the wire.
+func (c *linkCost) cost(share float64) dataflow.Cost {
 	cost := dataflow.Cost{Fixed: dataflow.FromMicros(c.micros)}
 	if c.gbps > 0 {
 		cost.PerByte = dataflow.AtRate(c.gbps).PerByte * share

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/predict"
+	"github.com/ncclscope/ncclscope/internal/doubletree"
 )
 
 // A large cluster is replayed on a sample of its islands: the nodes, or where
@@ -45,8 +45,8 @@ const maxOddKinds = 6
 
 // oddIslands returns an island for each kind of node but the usual one, the weakest first.
 func (e *Engine) oddIslands() []int {
-	kinds := slices.DeleteFunc(slices.Clone(e.kinds), func(h *hardware) bool { return h == e.usual })
-	slices.SortStableFunc(kinds, func(a, b *hardware) int { return cmp.Compare(a.strength(), b.strength()) })
+	kinds := slices.DeleteFunc(slices.Clone(e.kinds), func(h *nodeKind) bool { return h == e.usual })
+	slices.SortStableFunc(kinds, func(a, b *nodeKind) int { return cmp.Compare(a.totalBandwidth(), b.totalBandwidth()) })
 	var islands []int
 	for _, h := range kinds[:min(len(kinds), maxOddKinds)] {
 		islands = append(islands, h.first/e.islandNodes())
@@ -74,54 +74,54 @@ func (e *Engine) sample(count int) []int {
 // wholeTree is the most ranks of a tree that is replayed without pruning.
 const wholeTree = 1024
 
-// seat is an island in a tree, in its own place or in that of another.
-type seat struct{ island, place int }
+// treeSlot is an island in a tree, in its own place or in that of another.
+type treeSlot struct{ island, place int }
 
-// seats returns the islands of the first (0) or second (1) tree. A large tree is
+// treeSlots returns the islands of the first (0) or second (1) tree. A large tree is
 // pruned to the ways that decide its time. The branches off those become leaves,
 // played by the other tree's inner islands, which so keep both their loads.
-func (e *Engine) seats(which int) []seat {
-	var seats []seat
+func (e *Engine) treeSlots(which int) []treeSlot {
+	var treeSlots []treeSlot
 	if e.stepByStep || e.plan.Ranks() <= wholeTree {
 		for island := range e.islands() {
-			seats = append(seats, seat{island, island})
+			treeSlots = append(treeSlots, treeSlot{island, island})
 		}
-		return seats
+		return treeSlots
 	}
-	if e.trunks[0] == nil {
-		e.trunks = [2][]int{e.trunk(0), e.trunk(1)}
+	if e.criticalIslands[0] == nil {
+		e.criticalIslands = [2][]int{e.criticalPaths(0), e.criticalPaths(1)}
 	}
-	own := e.trunks[which]
+	own := e.criticalIslands[which]
 	outside := func(island int) bool { return !slices.Contains(own, island) }
 	var branches, spare []int
 	for _, island := range own {
-		seats = append(seats, seat{island, island})
-		_, children := predict.DoubleTree(e.islands(), island, which)
+		treeSlots = append(treeSlots, treeSlot{island, island})
+		_, children := doubletree.Links(e.islands(), island, which)
 		for _, child := range children {
 			if outside(child) {
 				branches = append(branches, child)
 			}
 		}
 	}
-	for _, island := range e.trunks[1-which] {
+	for _, island := range e.criticalIslands[1-which] {
 		if outside(island) && !slices.Contains(branches, island) {
 			spare = append(spare, island)
 		}
 	}
 	for _, place := range branches {
 		island := place
-		if len(spare) > 0 && !slices.Contains(e.trunks[1-which], place) {
+		if len(spare) > 0 && !slices.Contains(e.criticalIslands[1-which], place) {
 			island, spare = spare[0], spare[1:]
 		}
-		seats = append(seats, seat{island, place})
+		treeSlots = append(treeSlots, treeSlot{island, place})
 	}
-	return seats
+	return treeSlots
 }
 
-// trunk returns the islands on the longest way to a tree's root, and on the ways from the odd ones.
-func (e *Engine) trunk(which int) []int {
+// criticalPaths returns the islands on the longest way to a tree's root, and on the ways from the odd ones.
+func (e *Engine) criticalPaths(which int) []int {
 	parentOf := func(island int) int {
-		parent, _ := predict.DoubleTree(e.islands(), island, which)
+		parent, _ := doubletree.Links(e.islands(), island, which)
 		return parent
 	}
 	root := 0
@@ -129,13 +129,13 @@ func (e *Engine) trunk(which int) []int {
 		root = parentOf(root)
 	}
 	deepest, _ := e.deepest(root, which)
-	var trunk []int
+	var criticalPaths []int
 	for _, island := range append(e.oddIslands(), deepest) {
-		for ; island >= 0 && !slices.Contains(trunk, island); island = parentOf(island) {
-			trunk = append(trunk, island)
+		for ; island >= 0 && !slices.Contains(criticalPaths, island); island = parentOf(island) {
+			criticalPaths = append(criticalPaths, island)
 		}
 	}
-	return trunk
+	return criticalPaths
 }
 
 // deepest returns the leaf that is farthest below an island. The first
@@ -143,7 +143,7 @@ func (e *Engine) trunk(which int) []int {
 func (e *Engine) deepest(island, which int) (leaf, hops int) {
 	const networkHop = 64 // outweighs all the hops inside nodes
 	leaf = island
-	_, children := predict.DoubleTree(e.islands(), island, which)
+	_, children := doubletree.Links(e.islands(), island, which)
 	for side, child := range children {
 		if below, depth := e.deepest(child, which); depth+networkHop-side > hops {
 			leaf, hops = below, depth+networkHop-side

@@ -12,25 +12,26 @@ import (
 // further step of a ring, and each further node of a chain or an alltoall. A long
 // run is therefore replayed at two shorter lengths, and their difference carried on.
 
-// tally is what a run took, in microseconds.
-type tally struct {
+// timing is what a run took, in microseconds.
+type timing struct {
 	micros float64
-	links  []usage // the busiest link of each medium, in each kind of node
+	links  []linkUsage // the busiest link of each medium, in each kind of node
 	phases [phases]Phase
 	// copying is the longest that any task's threads were at work.
 	copying float64
-	// stay is the longest that any rank took from its first step to its last.
-	stay float64
+	// longestRank is the longest that any rank took from its first step to its last.
+	longestRank float64
 }
 
-type usage struct {
+// linkUsage is how long one link was at work.
+type linkUsage struct {
 	micros float64
-	wire
+	nodeLink
 	alike int // the links of its node that were nearly as busy
 }
 
-// working returns the longest that any link, or any task's threads, were at work.
-func (t tally) working() float64 {
+// busiestMicros returns the longest that any link, or any task's threads, were at work.
+func (t timing) busiestMicros() float64 {
 	longest := t.copying
 	for _, u := range t.links {
 		longest = max(longest, u.micros)
@@ -39,7 +40,7 @@ func (t tally) working() float64 {
 }
 
 // extended returns t after so many more of the stretch between two other runs.
-func (t tally) extended(shorter, longer tally, times float64) tally {
+func (t timing) extended(shorter, longer timing, times float64) timing {
 	slope := longer.micros - shorter.micros
 	t.links = slices.Clone(t.links)
 	for i := range t.links {
@@ -50,7 +51,7 @@ func (t tally) extended(shorter, longer tally, times float64) tally {
 	}
 	t.copying += (longer.copying - shorter.copying) * times
 	t.micros += slope * times
-	t.stay += (longer.stay - shorter.stay) * times
+	t.longestRank += (longer.longestRank - shorter.longestRank) * times
 	for i := range t.phases {
 		if p := &t.phases[i]; p.Name != "" {
 			p.End = min(t.micros, p.End+(longer.phases[i].End-shorter.phases[i].End)*times)
@@ -60,8 +61,8 @@ func (t tally) extended(shorter, longer tally, times float64) tally {
 	return t
 }
 
-// then returns the tally of t followed by next.
-func (t tally) then(next tally) tally {
+// then returns the timing of t followed by next.
+func (t timing) then(next timing) timing {
 	next.links = slices.Clone(next.links)
 	for i, before := range t.links {
 		total := before.micros + next.links[i].micros
@@ -79,22 +80,22 @@ func (t tally) then(next tally) tally {
 	}
 	next.micros += t.micros
 	next.copying += t.copying
-	next.stay += t.stay
+	next.longestRank += t.longestRank
 	return next
 }
 
-// lengthen returns the tally at a length, from those at two shorter ones where it is beyond them.
-func lengthen(length, short, long int, at func(int) (tally, error)) (tally, error) {
+// extrapolate returns the timing at a length, from those at two shorter ones where it is beyond them.
+func extrapolate(length, short, long int, at func(int) (timing, error)) (timing, error) {
 	if length <= long {
 		return at(length)
 	}
 	shorter, err := at(short)
 	if err != nil {
-		return tally{}, err
+		return timing{}, err
 	}
 	longer, err := at(long)
 	if err != nil {
-		return tally{}, err
+		return timing{}, err
 	}
 	return longer.extended(shorter, longer, float64(length-long)/float64(long-short)), nil
 }
@@ -114,11 +115,11 @@ const (
 	manyLoops = 64
 )
 
-// replay returns the tally of a whole operation.
-func (e *Engine) replay(s shape, bytes int64) (tally, error) {
-	c := e.cutOf(s, bytes)
+// replay returns the timing of a whole operation.
+func (e *Engine) replay(s kernelShape, bytes int64) (timing, error) {
+	c := e.chunkingOf(s, bytes)
 	short, long := e.sampleSizes(s)
-	over := func(islands int) (tally, error) {
+	over := func(islands int) (timing, error) {
 		s.islands = islands
 		l := e.layoutOf(s)
 		l.acquire()
@@ -128,11 +129,11 @@ func (e *Engine) replay(s shape, bytes int64) (tally, error) {
 	if short == long {
 		return over(min(long, e.islands()))
 	}
-	return lengthen(e.islands(), short, long, over)
+	return extrapolate(e.islands(), short, long, over)
 }
 
 // sampleSizes returns the two numbers of islands to replay. They are equal where further islands add no time of their own.
-func (e *Engine) sampleSizes(s shape) (short, long int) {
+func (e *Engine) sampleSizes(s kernelShape) (short, long int) {
 	// An even number, since rings may alternate their NICs from node to node.
 	enough := func(ranks int) int {
 		return 2 * divideUp(max(2, len(e.oddIslands())+2, divideUp(ranks, e.islandRanks())), 2)
@@ -167,7 +168,7 @@ func (e *Engine) sampleSizes(s shape) (short, long int) {
 	return short, short
 }
 
-func (l *layout) overSteps(c cut) (tally, error) {
+func (l *layout) overSteps(c chunking) (timing, error) {
 	if !l.ring() || l.engine.stepByStep {
 		return l.overLoops(c)
 	}
@@ -177,7 +178,7 @@ func (l *layout) overSteps(c cut) (tally, error) {
 		period = l.engine.plan.Ranks()
 	}
 	short := divideUp(steadySteps, period) * period
-	return lengthen(c.span, short, 2*short, func(span int) (tally, error) {
+	return extrapolate(c.span, short, 2*short, func(span int) (timing, error) {
 		c.span = span
 		return l.overLoops(c)
 	})
@@ -185,26 +186,26 @@ func (l *layout) overSteps(c cut) (tally, error) {
 
 // overLoops doubles the loops until each further one adds what the last did. The
 // buffers of a deep tree take hundreds of loops to fill, and until then it is slower.
-func (l *layout) overLoops(c cut) (tally, error) {
+func (l *layout) overLoops(c chunking) (timing, error) {
 	loops := steadyLoops
 	if l.ring() {
 		loops = divideUp(steadyLoops, 2*c.span)
 	} else if l.algorithm == parse.PAT {
 		loops = max(2, steadyLoops/l.blocks)
 	}
-	var shorter, longer tally
+	var shorter, longer timing
 	for slope, runs := 0.0, 1; ; loops, runs = 2*loops, runs+1 {
 		if c.loops <= 2*loops || l.engine.stepByStep {
 			return l.run(c)
 		}
-		next, err := l.run(cut{loops, c.chunk, 0, c.span})
+		next, err := l.run(chunking{loops, c.chunk, 0, c.span})
 		if err != nil {
-			return tally{}, err
+			return timing{}, err
 		}
 		before := slope
 		shorter, longer, slope = longer, next, 2*(next.micros-longer.micros)/float64(loops)
 		steady := runs > 2 && math.Abs(slope/before-1) < steadyWithin
-		if steady || runs > 1 && l.stepsOf(cut{2 * loops, c.chunk, 0, c.span})*len(l.machine.Actors) > mostEvents {
+		if steady || runs > 1 && l.stepsOf(chunking{2 * loops, c.chunk, 0, c.span})*len(l.machine.Actors) > mostEvents {
 			break
 		}
 	}
@@ -213,8 +214,8 @@ func (l *layout) overLoops(c cut) (tally, error) {
 		more += float64(c.tail) / float64(c.chunk)
 	} else {
 		var err error
-		if base, err = l.run(cut{loops, c.chunk, c.tail, c.span}); err != nil {
-			return tally{}, err
+		if base, err = l.run(chunking{loops, c.chunk, c.tail, c.span}); err != nil {
+			return timing{}, err
 		}
 	}
 	return base.extended(shorter, longer, 2*more/float64(loops)), nil
@@ -235,23 +236,23 @@ func (v *interval) add(other interval) {
 	}
 }
 
-// longestStay returns the longest that a rank of a chain is at work.
-func (l *layout) longestStay(byActor []interval) float64 {
+// longestRankTime returns the longest that a rank of a chain is at work.
+func (l *layout) longestRankTime(byActor []interval) float64 {
 	if !l.chain() {
 		return 0
 	}
 	byRank, longest := map[int]interval{}, dataflow.Time(0)
 	for actor, t := range l.tasks {
-		stay := byRank[t.rank]
-		stay.add(byActor[l.machine.ActorClass[actor]])
-		byRank[t.rank], longest = stay, max(longest, stay.end-stay.start)
+		longestRank := byRank[t.rank]
+		longestRank.add(byActor[l.machine.ActorClass[actor]])
+		byRank[t.rank], longest = longestRank, max(longest, longestRank.end-longestRank.start)
 	}
 	return longest.Micros()
 }
 
-// run replays one cut, event by event.
-func (l *layout) run(c cut) (tally, error) {
-	if t, ok := l.tallies[c]; ok || l.err != nil {
+// run replays one chunking, event by event.
+func (l *layout) run(c chunking) (timing, error) {
+	if t, ok := l.timings[c]; ok || l.err != nil {
 		return t, l.err
 	}
 	var byPhase [phases]interval
@@ -265,9 +266,9 @@ func (l *layout) run(c cut) (tally, error) {
 		}
 	})
 	if err != nil {
-		return tally{}, err
+		return timing{}, err
 	}
-	t := tally{micros: result.End.Micros(), links: l.busiest(result.Busy), stay: l.longestStay(byActor)}
+	t := timing{micros: result.End.Micros(), links: l.busiest(result.Busy), longestRank: l.longestRankTime(byActor)}
 	for i, span := range byPhase {
 		if span.seen {
 			t.phases[i] = Phase{Name: phaseNames[i], Start: span.start.Micros(), End: span.end.Micros()}
@@ -276,26 +277,25 @@ func (l *layout) run(c cut) (tally, error) {
 	for i, work := range byActor {
 		t.copying = max(t.copying, float64(work.bytes)*l.graph.Actors[l.machine.Actors[i].First].Cost.PerByte/1e6)
 	}
-	if len(l.tallies) >= maxRemembered {
-		clear(l.tallies)
+	if len(l.timings) >= maxRemembered {
+		clear(l.timings)
 	}
-	l.tallies[c] = t
+	l.timings[c] = t
 	return t, nil
 }
 
 // busiest picks the busiest link under each label.
-func (l *layout) busiest(busy []dataflow.Time) []usage {
+func (l *layout) busiest(busy []dataflow.Time) []linkUsage {
 	const nearly = 0.75
-	links := make([]usage, len(l.engine.kinds)*int(mediums))
+	links := make([]linkUsage, len(l.engine.kinds)*int(mediums))
 	for i, class := range l.machine.Links {
 		if u := &links[l.graph.Links[class.First]]; busy[i].Micros() > u.micros {
-			*u = usage{micros: busy[i].Micros(), wire: l.wires[class.First]}
+			*u = linkUsage{micros: busy[i].Micros(), nodeLink: l.nodeLinks[class.First]}
 		}
 	}
-	for number, w := range l.wires {
+	for number, w := range l.nodeLinks {
 		u := &links[l.graph.Links[number]]
-		if u.claim != nil && w.node == u.node && w.claim.link.from.Kind == u.claim.link.from.Kind && w.claim.link.to.Kind == u.claim.link.to.Kind &&
-			busy[l.machine.LinkClass[number]].Micros() >= nearly*u.micros {
+		if u.claim != nil && w.isLike(u.nodeLink) && busy[l.machine.LinkClass[number]].Micros() >= nearly*u.micros {
 			if u.alike++; w.claim.private {
 				u.alike += l.repeats
 			}

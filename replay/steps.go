@@ -98,7 +98,7 @@ func (e *Engine) grainOf(protocol parse.Protocol) int64 {
 }
 
 // speedOf returns what a step costs one channel's threads.
-func (e *Engine) speedOf(h *hardware, protocol parse.Protocol) dataflow.Cost {
+func (e *Engine) speedOf(h *nodeKind, protocol parse.Protocol) dataflow.Cost {
 	gbps := e.constant("copy." + h.name)
 	if protocol != parse.Simple {
 		gbps *= e.constant("copy."+string(protocol)) * e.constant("flags."+h.name)
@@ -109,7 +109,7 @@ func (e *Engine) speedOf(h *hardware, protocol parse.Protocol) dataflow.Cost {
 }
 
 // programs writes out every role's steps for a whole run.
-func (l *layout) programs(c cut) [][]dataflow.Step {
+func (l *layout) programs(c chunking) [][]dataflow.Step {
 	programs := make([][]dataflow.Step, len(l.roles))
 	for i, role := range l.roles {
 		if c.loops > 0 {

@@ -42,10 +42,10 @@ func (e *Engine) Timeline(op Operation) (Timeline, error) {
 	}
 	r := recorder{budget: maxTimeline / max(1, len(kernels)), omitted: map[string]bool{}}
 	for _, k := range kernels {
-		_, long := e.sampleSizes(k.shape)
+		_, long := e.sampleSizes(k.kernelShape)
 		k.islands, k.everyChannel = min(long, e.islands()), true
 		r.now += e.constant("launch." + e.usual.runtime)
-		if err := r.record(e.layoutOf(k.shape), e.cutOf(k.shape, k.bytes)); err != nil {
+		if err := r.record(e.layoutOf(k.kernelShape), e.chunkingOf(k.kernelShape, k.bytes)); err != nil {
 			return Timeline{}, err
 		}
 	}
@@ -65,7 +65,7 @@ func (r *recorder) omit(format string, args ...any) {
 	}
 }
 
-func (r *recorder) record(l *layout, c cut) error {
+func (r *recorder) record(l *layout, c chunking) error {
 	if l.err != nil {
 		return l.err
 	}
@@ -109,7 +109,7 @@ func (r *recorder) record(l *layout, c cut) error {
 }
 
 // shorten halves the loops, and then a ring's steps, until the folded run fits the budget.
-func (r *recorder) shorten(l *layout, full cut) cut {
+func (r *recorder) shorten(l *layout, full chunking) chunking {
 	c := full
 	long := func() bool { return l.stepsOf(c)*len(l.machine.Actors) > r.budget }
 	for c.loops > 1 && long() {
@@ -128,7 +128,7 @@ func (r *recorder) shorten(l *layout, full cut) cut {
 }
 
 // stepsOf returns the most steps that any task takes.
-func (l *layout) stepsOf(c cut) int {
+func (l *layout) stepsOf(c chunking) int {
 	most := 0
 	for _, role := range l.roles {
 		steps := 0

@@ -5,18 +5,18 @@ import (
 	"slices"
 )
 
-// member is one rank's place in a reduction tree. Its threads split into a
+// treeMember is one rank's place in a reduction tree. Its threads split into a
 // half that reduces upwards and a half that passes the result down, but at the root.
-type member struct{ up, down int }
+type treeMember struct{ up, down int }
 
-// addMember adds a rank's tasks for the blocks that it carries. Own marks a rank
+// addTreeMember adds a rank's tasks for the blocks that it carries. Own marks a rank
 // that adds its own input and keeps the result, rather than serving a switch.
-func (l *layout) addMember(t task, root, leaf, own bool, carries load, up, down phase) member {
+func (l *layout) addTreeMember(t task, root, leaf, own bool, carries load, up, down phase) treeMember {
 	input, output := when(!leaf, receives)|when(own, loads), when(!leaf, sends)|when(own, stores)
 	if root {
 		t.name = "root"
 		both := l.addPlainTask(t, input|output, up, carries, 1)
-		return member{both, both}
+		return treeMember{both, both}
 	}
 	threads := 1.0
 	if own {
@@ -25,10 +25,10 @@ func (l *layout) addMember(t task, root, leaf, own bool, carries load, up, down 
 	t.name = "up"
 	rising := l.addPlainTask(t, input|sends, up, carries, threads)
 	t.name = "down"
-	return member{rising, l.addPlainTask(t, receives|output, down, carries, threads)}
+	return treeMember{rising, l.addPlainTask(t, receives|output, down, carries, threads)}
 }
 
-func (l *layout) adopt(parent, child member, lane int, carries load) {
+func (l *layout) linkToParent(parent, child treeMember, lane int, carries load) {
 	l.connect(child.up, parent.up, lane, carries)
 	l.connect(parent.down, child.down, lane, carries)
 }
@@ -43,25 +43,25 @@ func (l *layout) layTree() {
 		for _, parent := range parents {
 			inner[parent] = true
 		}
-		members := make(map[int]member, len(ranks))
+		members := make(map[int]treeMember, len(ranks))
 		for _, rank := range ranks {
-			members[rank] = l.addMember(task{rank: rank, channel: channel}, parents[rank] < 0, !inner[rank], true, l.everything(), phaseReduce, phaseBroadcast)
+			members[rank] = l.addTreeMember(task{rank: rank, channel: channel}, parents[rank] < 0, !inner[rank], true, l.everything(), phaseReduce, phaseBroadcast)
 		}
 		for _, rank := range ranks {
 			if parent := parents[rank]; parent >= 0 {
-				l.adopt(members[parent], members[rank], channel, l.everything())
+				l.linkToParent(members[parent], members[rank], channel, l.everything())
 			}
 		}
 	}
 }
 
-// treeOf returns the parent of each rank that has a seat in a channel's tree.
+// treeOf returns the parent of each rank that is replayed in a channel's tree.
 func (e *Engine) treeOf(channel int) map[int]int {
 	which, parents := 1, map[int]int{}
 	if e.parentOf(channel, 0) < 0 {
 		which = 0
 	}
-	for waiting := e.seats(which); len(waiting) > 0; waiting = waiting[1:] {
+	for waiting := e.treeSlots(which); len(waiting) > 0; waiting = waiting[1:] {
 		s := waiting[0]
 		first, end := e.ranksOf(s.island)
 		if _, done := parents[first]; done {
@@ -72,9 +72,9 @@ func (e *Engine) treeOf(channel int) map[int]int {
 			if outside := parent < first || parent >= end; outside && s.place != s.island {
 				parent = e.parentOf(channel, s.place)
 			}
-			// A logged tree need not be the one that the seats were chosen for.
+			// A logged tree need not be the one that the slots were chosen for.
 			if parents[rank] = parent; parent >= end || parent >= 0 && parent < first {
-				waiting = append(waiting, seat{e.islandOf(parent), e.islandOf(parent)})
+				waiting = append(waiting, treeSlot{e.islandOf(parent), e.islandOf(parent)})
 			}
 		}
 	}

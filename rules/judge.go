@@ -236,7 +236,7 @@ func (j judgement) crossesRDMA() bool {
 	if cluster.Nodes() <= max(1, cluster.NVLinkDomain) || cluster.RCCL || cluster.Network != topo.InfiniBand && cluster.Network != topo.RoCE {
 		return false
 	}
-	return !stages(cluster)
+	return !stages(cluster) && !j.outcome.Limit.HostMemory
 }
 
 // settleAssumptions names the flags that would replace the guesses that bound the bandwidth.

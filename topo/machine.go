@@ -76,10 +76,12 @@ type NVLink struct {
 // and its PCIe link. Before NCCL 2.24, so do the functions of one PCI device.
 type NIC struct {
 	Slot
-	Device  int
-	Name    string
-	Gbps    float64
-	Port    int
+	Device int
+	Name   string
+	Gbps   float64
+	Port   int
+	// Ports is how many ports NCCL or its plugin merged into this device, where we know of it; else 0.
+	Ports   int
 	GUID    uint64  // ports with the same GUID and Port share their line; 0 shares with none
 	Micros  float64 // the latency that the plugin reports, or 0
 	GDR     bool

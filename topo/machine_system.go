@@ -105,31 +105,31 @@ const (
 
 func (s gpuID) bus() int { return int(s.busID >> 12 & 0xff) }
 
-// cardBox builds a server of PCIe cards, guessing its layout from their bus numbers.
-func cardBox(model GPUModel, seats []gpuID, bridged bool) *Machine {
+// pcieServer builds a server of PCIe cards, guessing its layout from their bus numbers.
+func pcieServer(model GPUModel, seats []gpuID, bridged bool) *Machine {
 	m := &Machine{}
 	m.addCPUs(2, "intel")
 	numbered := slices.ContainsFunc(seats, func(s gpuID) bool { return s.busID != seats[0].busID })
 	for first := 0; first < len(seats); {
 		at := Slot{Bridge: -1, GTps: model.PCIeGTps, Width: fullWidth}
-		run := 1
+		resolver := 1
 		if numbered {
 			at.CPU = seats[first].bus() / secondSocketBus
-			for ; first+run < len(seats); run++ {
-				if gap := seats[first+run].bus() - seats[first+run-1].bus(); gap < 1 || gap > busesInARun {
+			for ; first+resolver < len(seats); resolver++ {
+				if gap := seats[first+resolver].bus() - seats[first+resolver-1].bus(); gap < 1 || gap > busesInARun {
 					break
 				}
 			}
 		} else if len(seats) > 2 {
 			at.CPU = first * 2 / len(seats)
 		}
-		if run >= gpusNeedSwitch {
+		if resolver >= gpusNeedSwitch {
 			at = m.addBridge(at)
 		}
-		for range run {
+		for range resolver {
 			m.addGPU(model, at)
 		}
-		first += run
+		first += resolver
 	}
 	for a := 0; bridged && a+1 < len(seats); a += 2 {
 		m.join(a, a+1, model.NVLinks)

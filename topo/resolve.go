@@ -12,8 +12,8 @@ import (
 // usualCards is the most PCIe cards that a server is taken to hold.
 const usualCards = 8
 
-// run gathers what is known of one use of a cluster, and resolves it into a Cluster.
-type run struct {
+// resolver gathers what is known of one use of a cluster, and resolves it into a Cluster.
+type resolver struct {
 	job   *Job
 	hints Hints
 	line  parse.Line // where it stands in the input
@@ -34,15 +34,15 @@ type run struct {
 	cluster *Cluster
 }
 
-func (j *Job) newRun(line parse.Line) *run {
+func (j *Job) newResolver(line parse.Line) *resolver {
 	if j.inventory == nil {
 		j.inventory = takeInventory(j)
 	}
-	return &run{job: j, hints: j.Hints, line: line, cluster: &Cluster{}}
+	return &resolver{job: j, hints: j.Hints, line: line, cluster: &Cluster{}}
 }
 
-func (j *Job) communicatorRun(c *Communicator) *run {
-	r := j.newRun(parse.Line{})
+func (j *Job) communicatorResolver(c *Communicator) *resolver {
+	r := j.newResolver(parse.Line{})
 	if len(c.Ranks) > 0 {
 		r.line = c.Ranks[0].firstLine()
 	}
@@ -50,8 +50,8 @@ func (j *Job) communicatorRun(c *Communicator) *run {
 	return r
 }
 
-func (j *Job) benchmarkRun(b *Benchmark) *run {
-	r := j.newRun(b.Table.Start)
+func (j *Job) benchmarkResolver(b *Benchmark) *resolver {
+	r := j.newResolver(b.Table.Start)
 	like := j.inventory.like[b]
 	r.table, r.nodes = b.Table, j.tableNodes(cmp.Or(like, b).Table)
 	if c := b.Communicator; c != nil {
@@ -94,7 +94,7 @@ func (j *Job) resolveBenchmark(b *Benchmark, earlier []*Benchmark) {
 			}
 		}
 	}
-	r := j.benchmarkRun(b)
+	r := j.benchmarkResolver(b)
 	r.settleCollective(b)
 	var err error
 	if b.Cluster, err = r.resolve(); err != nil {
@@ -103,7 +103,7 @@ func (j *Job) resolveBenchmark(b *Benchmark, earlier []*Benchmark) {
 }
 
 // settleCollective lets the log decide between collectives whose rows look alike.
-func (r *run) settleCollective(b *Benchmark) {
+func (r *resolver) settleCollective(b *Benchmark) {
 	if b.Collective.Origin > Derived || len(b.Table.Alternatives) == 0 {
 		return
 	}
@@ -122,7 +122,18 @@ func (r *run) settleCollective(b *Benchmark) {
 }
 
 // ClusterOf returns what a communicator ran on, as configured. The error says what to supply where too little is known.
-func (j *Job) ClusterOf(c *Communicator) (*Cluster, error) { return j.communicatorRun(c).resolve() }
+func (j *Job) ClusterOf(c *Communicator) (*Cluster, error) {
+	return j.communicatorResolver(c).resolve()
+}
+
+// OnMachine returns a copy of the job for WhatIf, as if --assume machine= had named this system of the catalogue.
+// The job's own hints should name none.
+func (j *Job) OnMachine(name string) *Job {
+	other := *j
+	other.Hints.Machine = given(name)
+	other.spellOutMachine()
+	return &other
+}
 
 // ErrTooManyRanks is WhatIf's refusal of a number of nodes.
 var ErrTooManyRanks = fmt.Errorf("more than the limit of %d ranks", maxHintedRanks)
@@ -131,26 +142,26 @@ var ErrTooManyRanks = fmt.Errorf("more than the limit of %d ranks", maxHintedRan
 // of its most common kind of node. With 0 it keeps the job's own nodes.
 func (j *Job) WhatIf(nodes int) (*Cluster, error) {
 	// Whether the hints contradict the inputs, or only add to them, shows in resolving.
-	probe := j.mainRun()
+	probe := j.mainResolver()
 	logged := probe.own != nil || probe.table != nil
 	cluster, err := probe.whatIfOn(nodes)
 	switch {
 	case err != nil:
 		return nil, err
 	case probe.changed:
-		again := j.mainRun()
+		again := j.mainResolver()
 		again.changed = true
 		return again.whatIfOn(nodes)
 	case !logged:
 		return cluster, nil
 	}
-	if asRun, err := j.mainRun().resolve(); err == nil && asRun.Nodes() == cluster.Nodes() && asRun.Ranks() == cluster.Ranks() {
+	if asRun, err := j.mainResolver().resolve(); err == nil && asRun.Nodes() == cluster.Nodes() && asRun.Ranks() == cluster.Ranks() {
 		return asRun, nil
 	}
 	return cluster, nil
 }
 
-func (r *run) whatIfOn(nodes int) (*Cluster, error) {
+func (r *resolver) whatIfOn(nodes int) (*Cluster, error) {
 	r.whatIf = true
 	if len(r.nodes) == 0 && nodes > 0 && r.hints.Ranks.Known() {
 		r.hints.Nodes = r.hints.Nodes.Or(given(nodes))
@@ -177,15 +188,15 @@ func (r *run) whatIfOn(nodes int) (*Cluster, error) {
 	return r.build()
 }
 
-// mainRun is the job's largest benchmark, else its largest communicator, else a run of which nothing is known.
-func (j *Job) mainRun() *run {
+// mainResolver is the job's largest benchmark, else its largest communicator, else a run of which nothing is known.
+func (j *Job) mainResolver() *resolver {
 	if len(j.Benchmarks) > 0 {
-		return j.benchmarkRun(slices.MaxFunc(j.Benchmarks, func(a, b *Benchmark) int { return cmp.Compare(a.Table.Ranks, b.Table.Ranks) }))
+		return j.benchmarkResolver(slices.MaxFunc(j.Benchmarks, func(a, b *Benchmark) int { return cmp.Compare(a.Table.Ranks, b.Table.Ranks) }))
 	}
 	if largest := j.Largest(); largest != nil {
-		return j.communicatorRun(largest)
+		return j.communicatorResolver(largest)
 	}
-	return j.newRun(parse.Line{})
+	return j.newResolver(parse.Line{})
 }
 
 // Largest returns the communicator with the most ranks, or nil.
@@ -198,14 +209,14 @@ func (j *Job) Largest() *Communicator {
 	})
 }
 
-func (r *run) assume(format string, args ...any) {
+func (r *resolver) assume(format string, args ...any) {
 	if sentence := fmt.Sprintf(format, args...); !slices.Contains(r.cluster.Assumptions, sentence) {
 		r.cluster.Assumptions = append(r.cluster.Assumptions, sentence)
 	}
 }
 
 // prefer chooses between what an input shows and what the user says.
-func prefer[T comparable](r *run, shown, hinted Fact[T]) Fact[T] {
+func prefer[T comparable](r *resolver, shown, hinted Fact[T]) Fact[T] {
 	r.contradictedIf(shown.Firm() && hinted.Known() && shown.Value != hinted.Value)
 	if r.whatIf || !shown.Firm() {
 		return hinted.Or(shown)
@@ -213,9 +224,9 @@ func prefer[T comparable](r *run, shown, hinted Fact[T]) Fact[T] {
 	return shown
 }
 
-func (r *run) contradictedIf(differs bool) { r.changed = r.changed || r.whatIf && differs }
+func (r *resolver) contradictedIf(differs bool) { r.changed = r.changed || r.whatIf && differs }
 
-func (r *run) resolve() (*Cluster, error) {
+func (r *resolver) resolve() (*Cluster, error) {
 	if err := r.settleShape(); err != nil {
 		return nil, err
 	}
@@ -223,7 +234,7 @@ func (r *run) resolve() (*Cluster, error) {
 }
 
 // settleShape decides on the GPU, the kind of node, and the numbers of ranks and nodes.
-func (r *run) settleShape() error {
+func (r *resolver) settleShape() error {
 	if err := r.settleModel(); err != nil {
 		return err
 	}
@@ -255,7 +266,7 @@ func (r *run) settleShape() error {
 }
 
 // guessShape fills in a missing count, taking each node to be full.
-func (r *run) guessShape(seenPerNode int) error {
+func (r *resolver) guessShape(seenPerNode int) error {
 	perNode := r.system.GPUs
 	if topology := r.topologyOf(node{}); topology != nil {
 		if m, err := r.describedMachine(topology); err == nil {
@@ -285,7 +296,7 @@ func (r *run) guessShape(seenPerNode int) error {
 	return nil
 }
 
-func (r *run) build() (*Cluster, error) {
+func (r *resolver) build() (*Cluster, error) {
 	c := r.cluster
 	c.Basis.Nodes = min(r.ranks.Origin, r.nodeCount.Origin)
 	if r.whatIf {

@@ -12,7 +12,7 @@ import (
 )
 
 // settleModel decides on the GPU.
-func (r *run) settleModel() error {
+func (r *resolver) settleModel() error {
 	hinted, err := r.hintedModel()
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (r *run) settleModel() error {
 }
 
 // linkedOtherwise reports whether --assume intra= names another interconnect than a topology shows.
-func (r *run) linkedOtherwise() bool {
+func (r *resolver) linkedOtherwise() bool {
 	topology := r.topologyOf(node{})
 	if intra := r.hints.Intra; topology != nil && intra.Known() && intra.Value != IntraSHM && intra.Value != IntraMNNVL {
 		m, err := r.job.MachineOf(topology)
@@ -59,7 +59,7 @@ func (r *run) linkedOtherwise() bool {
 }
 
 // settleMixedModels lets the slowest of unlike GPUs stand for all, since every rank waits for it.
-func (r *run) settleMixedModels() {
+func (r *resolver) settleMixedModels() {
 	if r.otherBoard {
 		return
 	}
@@ -105,7 +105,7 @@ func bySpeed(a, b GPUModel) int {
 	return cmp.Or(cmp.Compare(nvlink(a), nvlink(b)), cmp.Compare(a.PCIeGTps, b.PCIeGTps), cmp.Compare(a.SM, b.SM), cmp.Compare(a.Name, b.Name))
 }
 
-func (r *run) hintedModel() (Fact[GPUModel], error) {
+func (r *resolver) hintedModel() (Fact[GPUModel], error) {
 	name := r.hints.GPU
 	if r.hints.Machine.Known() {
 		system, ok := systemNamed(r.hints.Machine.Value)
@@ -125,7 +125,7 @@ func (r *run) hintedModel() (Fact[GPUModel], error) {
 }
 
 // shownModel returns the GPU that the inputs name or suggest, and a name that the catalogue lacks.
-func (r *run) shownModel() (shown Fact[GPUModel], unlisted string) {
+func (r *resolver) shownModel() (shown Fact[GPUModel], unlisted string) {
 	var names []Fact[string]
 	if r.table != nil && len(r.table.Devices) > 0 {
 		names = append(names, logged(r.table.Devices[0].GPU, r.table.Devices[0].Line))
@@ -147,12 +147,12 @@ func (r *run) shownModel() (shown Fact[GPUModel], unlisted string) {
 	if unlisted != "" {
 		return shown, unlisted
 	}
-	processes := r.speaker()
+	processes := r.firstLoggedProcesses()
 	guess := ""
 	switch {
 	case said(processes, "NVLS multicast support is available"):
 		guess = "H100"
-	case observe(node{processes: processes}).p2pRead:
+	case loggedRoutesOf(node{processes: processes}).p2pRead:
 		guess = "A100"
 	}
 	if model, ok := GPUModelNamed(guess); ok {

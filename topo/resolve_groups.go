@@ -20,26 +20,26 @@ type nodeKind struct {
 	offered   []NIC
 	searches  []parse.SearchResult
 	nodes     int
-	faulty    bool // its log shows no GDR
+	lacksGDR  bool // its log shows no GDR
 }
 
 // settleGroups gives every node a machine, and folds like neighbours.
-func (r *run) settleGroups() error {
+func (r *resolver) settleGroups() error {
 	c := r.cluster
 	c.Basis.Intra, c.Basis.Layout, c.Basis.GDR = Logged, Logged, Logged
 	c.Basis.Network, c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged, Logged
 	nodes, sameShape := r.shapedNodes()
-	usages, shown := make([]usage, len(nodes)), make([]evidence, len(nodes))
+	routes, shown := make([]loggedRoutes, len(nodes)), make([]machineKey, len(nodes))
 	parallel.Each(len(nodes), func(i int) {
-		usages[i] = observe(nodes[i])
-		shown[i] = r.evidenceOf(nodes[i], &usages[i])
+		routes[i] = loggedRoutesOf(nodes[i])
+		shown[i] = r.machineKeyOf(nodes[i], &routes[i])
 	})
-	r.settleFabric(usages)
+	r.settleFabric(routes)
 
 	// A node without a log is taken to be like most of those with one.
 	logged := slices.ContainsFunc(nodes, func(n node) bool { return len(n.processes) > 0 })
 	kinds := make([]*nodeKind, len(nodes))
-	cache := kindCache{byEvidence: map[evidence]*nodeKind{}, byContent: map[string]*nodeKind{}}
+	cache := kindCache{byKey: map[machineKey]*nodeKind{}, byContent: map[string]*nodeKind{}}
 	var usual *nodeKind
 	for _, withLog := range []bool{true, false} {
 		for i, n := range nodes {
@@ -50,12 +50,12 @@ func (r *run) settleGroups() error {
 				kinds[i] = usual
 				continue
 			}
-			kind, err := cache.kindOf(r, n, usages[i], shown[i])
+			kind, err := cache.kindOf(r, n, routes[i], shown[i])
 			if err != nil {
 				return err
 			}
 			kinds[i] = kind
-			if kind.nodes++; usual == nil || kind.nodes > usual.nodes || kind.nodes == usual.nodes && usual.faulty {
+			if kind.nodes++; usual == nil || kind.nodes > usual.nodes || kind.nodes == usual.nodes && usual.lacksGDR {
 				usual = kind
 			}
 		}
@@ -79,7 +79,7 @@ func (r *run) settleGroups() error {
 
 // shapedNodes returns the nodes seen, at least one, each with its full number of
 // seats. It reports whether they are nodes of this run rather than models for them.
-func (r *run) shapedNodes() (nodes []node, sameShape bool) {
+func (r *resolver) shapedNodes() (nodes []node, sameShape bool) {
 	if seen, _ := seatsOf(r.nodes); seen == r.ranks.Value && len(r.nodes) == r.nodeCount.Value {
 		return r.nodes, true
 	}
@@ -97,7 +97,7 @@ func (r *run) shapedNodes() (nodes []node, sameShape bool) {
 	return nodes, len(r.nodes) > 0 && len(nodes) <= r.nodeCount.Value && (!r.whatIf || r.nodeCount.Origin != Given)
 }
 
-func (r *run) appendNodes(kind *nodeKind, count int, host *Host) {
+func (r *resolver) appendNodes(kind *nodeKind, count int, host *Host) {
 	groups := r.cluster.Groups
 	if last := len(groups) - 1; last < 0 || groups[last].Machine != kind.machine || (host == nil) != (groups[last].Hosts == nil) {
 		groups = append(groups, NodeGroup{Machine: kind.machine, Searches: kind.searches, installed: kind.installed, offered: kind.offered})
@@ -111,12 +111,12 @@ func (r *run) appendNodes(kind *nodeKind, count int, host *Host) {
 
 // kindCache builds a machine once for all nodes that give the same evidence, and shares those that come out alike.
 type kindCache struct {
-	byEvidence map[evidence]*nodeKind
-	byContent  map[string]*nodeKind
+	byKey     map[machineKey]*nodeKind
+	byContent map[string]*nodeKind
 }
 
-func (c kindCache) kindOf(r *run, n node, u usage, shown evidence) (*nodeKind, error) {
-	if kind := c.byEvidence[shown]; kind != nil {
+func (c kindCache) kindOf(r *resolver, n node, u loggedRoutes, shown machineKey) (*nodeKind, error) {
+	if kind := c.byKey[shown]; kind != nil {
 		return kind, nil
 	}
 	kind, err := r.buildKind(n, u, r.topologyOf(n), r.job.inventory.activePorts(n.host))
@@ -125,19 +125,19 @@ func (c kindCache) kindOf(r *run, n node, u usage, shown evidence) (*nodeKind, e
 	}
 	content := contentKey(kind.machine)
 	c.byContent[content] = cmp.Or(c.byContent[content], kind)
-	c.byEvidence[shown] = c.byContent[content]
-	return c.byEvidence[shown], nil
+	c.byKey[shown] = c.byContent[content]
+	return c.byKey[shown], nil
 }
 
-// evidence is equal for nodes from which the same machine follows.
-type evidence struct {
+// machineKey is equal for nodes from which the same machine follows.
+type machineKey struct {
 	logged unique.Handle[string]
 	// own is the host's dump or matrix. The topologies of no known host are the same for all.
 	own      *Topology
 	nameless bool
 }
 
-func (r *run) evidenceOf(n node, u *usage) evidence {
+func (r *resolver) machineKeyOf(n node, u *loggedRoutes) machineKey {
 	key := make([]byte, 0, 512)
 	add := func(text string, number int) {
 		key = binary.AppendVarint(append(append(key, text...), 0), int64(number))
@@ -162,7 +162,7 @@ func (r *run) evidenceOf(n node, u *usage) evidence {
 	for _, flag := range []bool{u.complete, u.sent, u.received, u.gdr, u.p2p, u.shm, u.p2pRead} {
 		key = strconv.AppendBool(key, flag)
 	}
-	shown := evidence{nameless: n.host == nil && len(n.processes) == 0}
+	shown := machineKey{nameless: n.host == nil && len(n.processes) == 0}
 	listings := [2]*parse.SystemListing{fullestListing(n.processes)}
 	if n.host != nil && n.host.Topology != nil {
 		if listings[1] = n.host.Topology.Listing; listings[1] == nil {
@@ -208,7 +208,7 @@ func contentKey(m *Machine) string {
 	return fmt.Sprint(m.CPUs, m.Bridges, m.GPUs, nics)
 }
 
-func (r *run) buildKind(n node, u usage, topology *Topology, ports []parse.Port) (*nodeKind, error) {
+func (r *resolver) buildKind(n node, u loggedRoutes, topology *Topology, ports []parse.Port) (*nodeKind, error) {
 	var whole *Machine
 	if topology != nil {
 		var err error
@@ -223,22 +223,27 @@ func (r *run) buildKind(n node, u usage, topology *Topology, ports []parse.Port)
 	if topology != nil && !exact {
 		r.cluster.Basis.Layout = min(r.cluster.Basis.Layout, Derived)
 	}
-	fitting := nicFitting{run: r, machine: whole, usage: u, ports: ports, exact: exact && (len(whole.NICs) > 0 || r.nodeCount.Value == 1)}
+	nicChoice := nicResolver{resolver: r, machine: whole, loggedRoutes: u, ports: ports, exact: exact && (len(whole.NICs) > 0 || r.nodeCount.Value == 1)}
 	// A dump made under sockets lists their interfaces, and not the fabric that the job missed.
-	if len(whole.NICs) > 0 && exact && r.cluster.Network == Socket && r.cluster.installedNetwork != Socket && !slices.ContainsFunc(whole.NICs, func(nic NIC) bool { return nic.GDR }) {
-		fitting.interfaces, fitting.exact, whole.NICs = whole.NICs, false, nil
+	missedFabric := r.cluster.Network == Socket && r.cluster.installedNetwork != Socket
+	listsInterfaces := exact && len(whole.NICs) > 0 && !slices.ContainsFunc(whole.NICs, func(nic NIC) bool { return nic.GDR })
+	if missedFabric && listsInterfaces {
+		nicChoice.interfaces, nicChoice.exact, whole.NICs = whole.NICs, false, nil
 	}
-	installed := fitting.installed()
+	installed := nicChoice.installed()
 	m := whole.withGPUs(seatedGPUs(whole, n.seats, exact))
 	r.settleP2P(m, u)
-	fitting.machine = m
-	m.NICs = fitting.inUse(installed)
-	fitting.usage.complete = false
-	return &nodeKind{machine: m, installed: installed, offered: fitting.inUse(installed), faulty: !r.settleGDR(m, u), searches: r.searchesOf(n, m, exact)}, nil
+	nicChoice.machine = m
+	m.NICs = nicChoice.inUse(installed)
+	nicChoice.loggedRoutes.complete = false
+	return &nodeKind{
+		machine: m, installed: installed, offered: nicChoice.inUse(installed),
+		lacksGDR: !r.settleGDR(m, u), searches: r.searchesOf(n, m, exact),
+	}, nil
 }
 
 // searchesOf returns the graphs that a node logged, or those of a graph dump that fits it.
-func (r *run) searchesOf(n node, m *Machine, exact bool) []parse.SearchResult {
+func (r *resolver) searchesOf(n node, m *Machine, exact bool) []parse.SearchResult {
 	if r.changed || r.whatIf && r.own == nil {
 		return nil
 	}

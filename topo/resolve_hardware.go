@@ -9,7 +9,7 @@ import (
 )
 
 // ofOtherGPUs reports whether a topology cannot be of a machine with the run's GPUs.
-func (r *run) ofOtherGPUs(topology *Topology) bool {
+func (r *resolver) ofOtherGPUs(topology *Topology) bool {
 	switch {
 	case r.cluster.Basis.GPU != Logged:
 		return false
@@ -24,12 +24,12 @@ func (r *run) ofOtherGPUs(topology *Topology) bool {
 }
 
 // topologyOf returns the best description of a node that has enough GPUs: a dump, a GRAPH listing, or a matrix.
-func (r *run) topologyOf(n node) *Topology {
+func (r *resolver) topologyOf(n node) *Topology {
 	if r.otherBoard {
 		return nil
 	}
 	if n.host == nil && len(n.processes) == 0 && len(r.nodes) > 0 {
-		n.host, n.processes = r.nodes[0].host, r.speaker()
+		n.host, n.processes = r.nodes[0].host, r.firstLoggedProcesses()
 	}
 	var candidates []*Topology
 	if listing := fullestListing(n.processes); listing != nil {
@@ -68,7 +68,7 @@ func (r *run) topologyOf(n node) *Topology {
 
 // MachineOf returns the machine that a topology describes. NICs from a matrix have no speed.
 func (j *Job) MachineOf(topology *Topology) (*Machine, error) {
-	r := j.newRun(topology.Line)
+	r := j.newResolver(topology.Line)
 	r.nodes = []node{{host: topology.Host}}
 	if r.settleModel() != nil {
 		r.model = modelOfTopology(topology).Value
@@ -77,7 +77,7 @@ func (j *Job) MachineOf(topology *Topology) (*Machine, error) {
 	return r.describedMachine(topology)
 }
 
-func (r *run) describedMachine(topology *Topology) (*Machine, error) {
+func (r *resolver) describedMachine(topology *Topology) (*Machine, error) {
 	switch {
 	case topology.Listing != nil:
 		return machineFromListing(topology.Listing, r.model), nil
@@ -95,7 +95,7 @@ func (r *run) describedMachine(topology *Topology) (*Machine, error) {
 }
 
 // settleSystem picks the catalogue's kind of node. For a PCIe card it has no GPUs, as any number may be fitted.
-func (r *run) settleSystem(perNode int) {
+func (r *resolver) settleSystem(perNode int) {
 	if system, ok := systemNamed(r.hints.Machine.Value); ok {
 		r.system = system
 		return
@@ -105,10 +105,10 @@ func (r *run) settleSystem(perNode int) {
 		r.system = systemEntry{System: System{Intra: IntraPCIe, Network: InfiniBand, NICs: 1, NICGbps: 100}, CPU: "intel"}
 		return
 	}
-	shown := observe(node{processes: r.speaker()})
+	shown := loggedRoutesOf(node{processes: r.firstLoggedProcesses()})
 	network := prefer(r, shown.network, r.hints.Network).Value
 	intra, nics := r.hints.Intra.Value, cmp.Or(r.hints.NICs.Value, len(shown.used))
-	wishes := []func(systemEntry) bool{
+	preferences := []func(systemEntry) bool{
 		func(s systemEntry) bool { return s.GPUs >= perNode },
 		func(s systemEntry) bool { return s.Intra == intra },
 		// The clouds' and HPE's own fabrics each come with their own kind of node.
@@ -119,21 +119,21 @@ func (r *run) settleSystem(perNode int) {
 		func(s systemEntry) bool { return s.Network == network && s.Adapter != "" && s.NICs == nics },
 		func(s systemEntry) bool { return s.GPU == r.model.Name },
 	}
-	kin := slices.DeleteFunc(slices.Clone(catalogue().Systems), func(s systemEntry) bool {
+	candidates := slices.DeleteFunc(slices.Clone(catalogue().Systems), func(s systemEntry) bool {
 		model, _ := GPUModelNamed(s.GPU)
 		return model.Board != board.Name
 	})
-	for i, wish := range wishes {
-		// The last wish only tells apart the instances of one cloud.
-		if slices.ContainsFunc(kin, wish) && (i < len(wishes)-1 || kin[0].Name != board.Name) {
-			kin = slices.DeleteFunc(kin, func(s systemEntry) bool { return !wish(s) })
+	for i, preference := range preferences {
+		// The last preference only tells apart the instances of one cloud.
+		if slices.ContainsFunc(candidates, preference) && (i < len(preferences)-1 || candidates[0].Name != board.Name) {
+			candidates = slices.DeleteFunc(candidates, func(s systemEntry) bool { return !preference(s) })
 		}
 	}
-	r.system = kin[0]
+	r.system = candidates[0]
 }
 
 // spansSockets reports whether a node's first GPUs lie on both sockets, as they would not in a larger machine.
-func (r *run) spansSockets() bool {
+func (r *resolver) spansSockets() bool {
 	if len(r.nodes) == 0 || len(r.nodes[0].seats) == 0 {
 		return false
 	}
@@ -143,13 +143,14 @@ func (r *run) spansSockets() bool {
 }
 
 // catalogueMachine builds a node that no input describes.
-func (r *run) catalogueMachine(n node, u usage) *Machine {
+func (r *resolver) catalogueMachine(n node, u loggedRoutes) *Machine {
 	basis := &r.cluster.Basis
 	basis.Layout = Assumed
 	intra := r.hints.Intra.Origin
 	if r.system.GPUs >= len(n.seats) && r.hints.Intra.Value != IntraPCIe {
 		// All of a board's GPUs leave no doubt about the board.
-		intra = max(intra, r.hints.Machine.Origin, originIf(len(n.seats) == 1 || len(n.seats) > 4 || r.system.Intra != IntraNVSwitch && r.model.Board == r.system.Name && r.system.Mesh == nil))
+		onlyBoard := r.system.Intra != IntraNVSwitch && r.model.Board == r.system.Name && r.system.Mesh == nil
+		intra = max(intra, r.hints.Machine.Origin, originIf(len(n.seats) == 1 || len(n.seats) > 4 || onlyBoard))
 		if intra == Unknown {
 			r.assume("The GPUs are taken to be on a board like %s (%s); set --assume intra=.", r.system.Name, r.system.Intra)
 		}
@@ -172,7 +173,7 @@ func (r *run) catalogueMachine(n node, u usage) *Machine {
 	if len(n.seats) > 1 {
 		r.assume("The PCIe layout is a guess; add the output of nvidia-smi topo -m.")
 	}
-	return cardBox(r.model, n.seats, linked && r.model.NVLinks > 0)
+	return pcieServer(r.model, n.seats, linked && r.model.NVLinks > 0)
 }
 
 // seatedGPUs finds the GPUs of a machine that a node's ranks run on: by bus id, else by device number, else the first ones.
@@ -196,7 +197,7 @@ func seatedGPUs(m *Machine, seats []gpuID, realBuses bool) []int {
 }
 
 // settleP2P makes the machine's GPUs reach each other as the log shows, or as the user says.
-func (r *run) settleP2P(m *Machine, u usage) {
+func (r *resolver) settleP2P(m *Machine, u loggedRoutes) {
 	hinted := r.hints.P2P
 	if intra := r.hints.Intra; intra.Known() && (intra.Value == IntraSHM || r.model.NoP2P) {
 		hinted = hinted.Or(given(intra.Value != IntraSHM))
@@ -216,7 +217,8 @@ func (r *run) settleP2P(m *Machine, u usage) {
 		delete(env, "NCCL_P2P_DISABLE")
 		delete(env, "NCCL_P2P_LEVEL")
 	}
-	if u.p2p && !r.changed && !slices.ContainsFunc(slices.Concat(NewPaths(m, r.cluster.Version, env).GPUToGPU...), func(p Path) bool { return p.P2P && p.Type != parse.PathLOC }) {
+	usesP2P := func(p Path) bool { return p.P2P && p.Type != parse.PathLOC }
+	if u.p2p && !r.changed && !slices.ContainsFunc(slices.Concat(NewPaths(m, r.cluster.Version, env).GPUToGPU...), usesP2P) {
 		// The log shows that these did not apply.
 		delete(env, "NCCL_P2P_DISABLE")
 		delete(env, "NCCL_P2P_LEVEL")

@@ -9,15 +9,15 @@ import (
 )
 
 // networked reports whether any traffic leaves NVLink for the NICs.
-func (r *run) networked() bool { return r.nodeCount.Value > max(1, r.cluster.NVLinkDomain) }
+func (r *resolver) networked() bool { return r.nodeCount.Value > max(1, r.cluster.NVLinkDomain) }
 
 // settleFabric decides on what joins the nodes.
-func (r *run) settleFabric(usages []usage) {
+func (r *resolver) settleFabric(routes []loggedRoutes) {
 	c := r.cluster
 	var shown Fact[Network]
 	var mnnvl, networked, collNet bool
-	for i := range usages {
-		u := &usages[i]
+	for i := range routes {
+		u := &routes[i]
 		if u.network.Origin > shown.Origin {
 			shown = u.network
 		}
@@ -25,7 +25,8 @@ func (r *run) settleFabric(usages []usage) {
 	}
 	r.settleNVLinkDomain(mnnvl, networked)
 	installed := r.installedNetwork(shown)
-	if c.Env.Int("NCCL_IB_DISABLE", 0) == 1 && installed.Value != EFA && installed.Value != Slingshot || strings.EqualFold(c.Env["NCCL_NET"].Value, "Socket") {
+	verbsOff := c.Env.Int("NCCL_IB_DISABLE", 0) == 1 && installed.Value != EFA && installed.Value != Slingshot
+	if verbsOff || strings.EqualFold(c.Env["NCCL_NET"].Value, "Socket") {
 		if !shown.Known() || r.changed {
 			shown = derived(Socket)
 		}
@@ -39,19 +40,20 @@ func (r *run) settleFabric(usages []usage) {
 	if r.networked() && !network.Firm() && len(r.job.Topologies) == 0 {
 		r.assume("The network is taken to be %s; set --assume net=.", network.Value)
 	}
-	if c.SHARP = prefer(r, Fact[bool]{Value: collNet, Origin: originIf(collNet || networked)}, r.hints.SHARP).Or(assumed(false)).Value; c.SHARP {
+	loggedSHARP := Fact[bool]{Value: collNet, Origin: originIf(collNet || networked)}
+	if c.SHARP = prefer(r, loggedSHARP, r.hints.SHARP).Value; c.SHARP {
 		c.Env["NCCL_COLLNET_ENABLE"] = c.Env["NCCL_COLLNET_ENABLE"].Or(derived("1"))
 	}
 }
 
 // settleAdapter takes a cloud's generation of NIC, and the variables that its plugin sets, from the kind of node.
-func (r *run) settleAdapter() {
+func (r *resolver) settleAdapter() {
 	c := r.cluster
 	if c.Network != r.system.Network {
 		return
 	}
 	c.Adapter = r.system.Adapter
-	if len(r.speaker()) > 0 && !r.changed {
+	if len(r.firstLoggedProcesses()) > 0 && !r.changed {
 		return // the log shows what this release of the plugin set
 	}
 	for name, value := range r.system.PluginEnv {
@@ -59,7 +61,7 @@ func (r *run) settleAdapter() {
 	}
 }
 
-func (r *run) settleOversubscription() {
+func (r *resolver) settleOversubscription() {
 	if ratio := r.hints.Oversubscription.Value; ratio > 1 && r.networked() {
 		r.cluster.Oversubscription = ratio
 		r.assume("All traffic between nodes is taken to cross the leaf switches' uplinks, which carry 1/%.3g of what their ports do. "+
@@ -67,7 +69,7 @@ func (r *run) settleOversubscription() {
 	}
 }
 
-func (r *run) settleNVLinkDomain(mnnvl, networked bool) {
+func (r *resolver) settleNVLinkDomain(mnnvl, networked bool) {
 	c := r.cluster
 	hinted := r.hints.Intra.Value == IntraMNNVL || r.hints.Machine.Known() && r.system.Intra == IntraMNNVL
 	// A topology dump describes one node, and says nothing of a rack around it.
@@ -83,7 +85,7 @@ func (r *run) settleNVLinkDomain(mnnvl, networked bool) {
 }
 
 // installedNetwork returns the fabric that the nodes have, whether or not the job used it.
-func (r *run) installedNetwork(shown Fact[Network]) Fact[Network] {
+func (r *resolver) installedNetwork(shown Fact[Network]) Fact[Network] {
 	if r.hints.Network.Known() {
 		return r.hints.Network
 	}
@@ -119,7 +121,7 @@ func fastestPorts(ports []parse.Port) []parse.Port {
 }
 
 // settleGDR makes the machine use GPUDirect RDMA as the log shows, or as the user says. It reports whether it may.
-func (r *run) settleGDR(m *Machine, u usage) bool {
+func (r *resolver) settleGDR(m *Machine, u loggedRoutes) bool {
 	c := r.cluster
 	if !r.networked() {
 		return true

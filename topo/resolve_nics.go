@@ -13,12 +13,12 @@ import (
 // usualSocketGbps stands in for the speed of an interface that carries TCP.
 const usualSocketGbps = 100
 
-// nicFitting decides which NICs one machine has, and which of them the job used.
-type nicFitting struct {
-	*run
-	machine *Machine
-	usage   usage
-	ports   []parse.Port // those that are up
+// nicResolver decides which NICs one machine has, and which of them the job used.
+type nicResolver struct {
+	*resolver
+	machine      *Machine
+	loggedRoutes loggedRoutes
+	ports        []parse.Port // those that are up
 	// exact is true where the machine's NICs are as NCCL saw them, from a dump or a listing.
 	exact bool
 	// interfaces holds those that a dump made under sockets lists.
@@ -26,13 +26,13 @@ type nicFitting struct {
 }
 
 // installed returns the NICs that could carry the job's traffic.
-func (f nicFitting) installed() []NIC {
+func (f nicResolver) installed() []NIC {
 	m, h := f.machine, f.hints
 	nics := slices.Clone(m.NICs)
 	if f.exact && len(nics) > 0 {
 		f.contradictedIf(h.NICs.Known() && h.NICs.Value != len(nics) || h.NICGbps.Known() && h.NICGbps.Value != f.fastest())
-	} else if listed := len(f.usage.listed); listed > 0 && h.NICs.Known() {
-		f.contradictedIf(min(h.NICs.Value, len(m.GPUs)) > listed || h.NICs.Value < len(f.usage.used))
+	} else if listed := len(f.loggedRoutes.listed); listed > 0 && h.NICs.Known() {
+		f.contradictedIf(min(h.NICs.Value, len(m.GPUs)) > listed || h.NICs.Value < len(f.loggedRoutes.used))
 	}
 	if f.exact && (len(nics) == 0 || !f.changed || !h.NICs.Known() && !h.NICGbps.Known()) {
 		f.settleBasis(Logged, Logged)
@@ -47,7 +47,7 @@ func (f nicFitting) installed() []NIC {
 	speed := f.speed(count.Value)
 	f.settleBasis(count.Origin, speed.Origin)
 	if f.networked() && f.cluster.Network != Socket {
-		f.ownUp(count, speed)
+		f.noteGuesses(count, speed)
 	}
 	// NCCL and its plugins merge the ports beside one GPU into one device.
 	merged := 1
@@ -61,7 +61,7 @@ func (f nicFitting) installed() []NIC {
 		nics = m.spreadNICs(count.Value / merged)
 	}
 	for i := range nics {
-		nics[i].Gbps = speed.Value * float64(merged)
+		nics[i].Gbps, nics[i].Ports = speed.Value*float64(merged), merged
 		nics[i].GTps, nics[i].Width = slotFor(nics[i].Gbps)
 	}
 	return f.withCollNet(nics)
@@ -70,9 +70,9 @@ func (f nicFitting) installed() []NIC {
 // mergePorts joins each run of n ports into one device, named as NCCL names it.
 func mergePorts(ports []NIC, n int) []NIC {
 	var devices []NIC
-	for run := range slices.Chunk(ports, n) {
-		device := run[0]
-		for _, port := range run[1:] {
+	for resolver := range slices.Chunk(ports, n) {
+		device := resolver[0]
+		for _, port := range resolver[1:] {
 			device.Name += "+" + port.Name
 		}
 		devices = append(devices, device)
@@ -80,14 +80,14 @@ func mergePorts(ports []NIC, n int) []NIC {
 	return devices
 }
 
-func (f nicFitting) withCollNet(nics []NIC) []NIC {
+func (f nicResolver) withCollNet(nics []NIC) []NIC {
 	for i := range nics {
 		nics[i].CollNet = f.cluster.SHARP
 	}
 	return nics
 }
 
-func (f nicFitting) settleBasis(count, speed Origin) {
+func (f nicResolver) settleBasis(count, speed Origin) {
 	c := f.cluster
 	c.installedBasis = Basis{NICs: count, NICSpeed: speed}
 	if f.counted() {
@@ -97,9 +97,11 @@ func (f nicFitting) settleBasis(count, speed Origin) {
 }
 
 // counted reports whether the log tells how many NICs are in use.
-func (f nicFitting) counted() bool { return (f.usage.complete || f.usage.found > 0) && !f.changed }
+func (f nicResolver) counted() bool {
+	return (f.loggedRoutes.complete || f.loggedRoutes.found > 0) && !f.changed
+}
 
-func (f nicFitting) ownUp(count Fact[int], speed Fact[float64]) {
+func (f nicResolver) noteGuesses(count Fact[int], speed Fact[float64]) {
 	counted := count.Firm() || f.counted()
 	switch {
 	case !counted && !speed.Firm():
@@ -112,18 +114,18 @@ func (f nicFitting) ownUp(count Fact[int], speed Fact[float64]) {
 }
 
 // count returns the number of ports, given the NICs that a topology shows.
-func (f nicFitting) count(shown []NIC) Fact[int] {
+func (f nicResolver) count(shown []NIC) Fact[int] {
 	m, listed := f.machine, 0
-	if f.usage.network.Value != Socket {
-		for _, device := range f.usage.carriers() {
+	if f.loggedRoutes.network.Value != Socket {
+		for _, device := range f.loggedRoutes.carriers() {
 			listed += mergedPorts(device)
 		}
 	}
 	fastest := len(fastestPorts(f.ports))
 	matrix := slices.IndexFunc(f.job.inventory.common, func(t *Topology) bool { return t.Matrix != nil && t.NICs > 0 })
 	cloud := f.system.Network == f.cluster.installedNetwork && !slices.Contains([]Network{InfiniBand, RoCE}, f.system.Network)
-	switch used := len(f.usage.used); {
-	case f.hints.NICs.Known() && f.hints.NICs.Value < used && !f.whatIf && f.usage.network.Value != Socket:
+	switch used := len(f.loggedRoutes.used); {
+	case f.hints.NICs.Known() && f.hints.NICs.Value < used && !f.whatIf && f.loggedRoutes.network.Value != Socket:
 		f.assume("The log shows %d NICs in use, so the %d given with --assume is not used.", used, f.hints.NICs.Value)
 		return derived(used)
 	case f.hints.NICs.Known():
@@ -136,8 +138,8 @@ func (f nicFitting) count(shown []NIC) Fact[int] {
 		return assumed(f.system.NICs)
 	case fastest > 1 && fastest >= listed || fastest == 1 && len(shown) <= 1 && listed <= 1 && len(m.GPUs) == 1:
 		return logged(fastest, f.ports[0].Line)
-	case listed > 0 && len(shown) == 0 && (f.usage.complete || len(m.GPUs)%listed == 0):
-		return derived(max(listed, min(len(f.usage.listed), len(m.GPUs))))
+	case listed > 0 && len(shown) == 0 && (f.loggedRoutes.complete || len(m.GPUs)%listed == 0):
+		return derived(max(listed, min(len(f.loggedRoutes.listed), len(m.GPUs))))
 	case len(shown) > 0:
 		return assumed(m.likelyPorts(shown))
 	case matrix >= 0:
@@ -146,21 +148,21 @@ func (f nicFitting) count(shown []NIC) Fact[int] {
 	case listed > 0:
 		return assumed(min(listed, len(m.GPUs)))
 	default:
-		return assumed(max(f.system.NICs, len(f.usage.used)))
+		return assumed(max(f.system.NICs, len(f.loggedRoutes.used)))
 	}
 }
 
-func (f nicFitting) fastest() float64 {
+func (f nicResolver) fastest() float64 {
 	return slices.MaxFunc(f.machine.NICs, func(a, b NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
 }
 
 func mergedPorts(device parse.NetDevice) int { return 1 + strings.Count(device.Name, "+") }
 
 // speed returns that of one port.
-func (f nicFitting) speed(ports int) Fact[float64] {
+func (f nicResolver) speed(ports int) Fact[float64] {
 	var shown Fact[float64]
-	for _, device := range f.usage.carriers() {
-		if gbps := device.Gbps / float64(mergedPorts(device)); gbps > shown.Value && f.usage.network.Value != Socket {
+	for _, device := range f.loggedRoutes.carriers() {
+		if gbps := device.Gbps / float64(mergedPorts(device)); gbps > shown.Value && f.loggedRoutes.network.Value != Socket {
 			shown = logged(gbps, device.Line)
 		}
 	}
@@ -180,10 +182,10 @@ func (f nicFitting) speed(ports int) Fact[float64] {
 	if f.cluster.installedNetwork == OmniPath {
 		usual = assumed(100.0) // the only speed of the hfi1 driver's first cards
 	}
-	if listed := f.usage.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
+	if listed := f.loggedRoutes.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
 		usual = assumed(56.0) // that driver serves ConnectX-3, which ends at FDR
 	}
-	return prefer(f.run, shown, f.hints.NICGbps).Or(usual)
+	return prefer(f.resolver, shown, f.hints.NICGbps).Or(usual)
 }
 
 // slotFor returns the oldest PCIe link that a card of this speed is made for. Up to FDR, that has eight lanes.
@@ -199,15 +201,15 @@ func slotFor(gbps float64) (gtps float64, width int) {
 }
 
 // inUse returns those of the installed NICs that the job's traffic took.
-func (f nicFitting) inUse(installed []NIC) []NIC {
-	nics, u := slices.Clone(installed), f.usage
+func (f nicResolver) inUse(installed []NIC) []NIC {
+	nics, u := slices.Clone(installed), f.loggedRoutes
 	switch {
 	case f.cluster.Network == Socket:
 		return f.sockets(nics)
 	case f.exact || !f.networked():
 		return nics
 	case f.changed:
-		u = usage{}
+		u = loggedRoutes{}
 	}
 	if carriers := u.carriers(); len(carriers) > 0 {
 		nics = keepNamed(nics, func(name string) bool {
@@ -248,10 +250,10 @@ func (f nicFitting) inUse(installed []NIC) []NIC {
 }
 
 // placeBesideReceivers moves made-up NICs to where the log shows them to be: a GPU receives through a NIC beside it.
-func (f nicFitting) placeBesideReceivers(nics []NIC) {
+func (f nicResolver) placeBesideReceivers(nics []NIC) {
 	var gpus []int
-	for _, used := range f.usage.used {
-		device, known := f.usage.receiverOf(used)
+	for _, used := range f.loggedRoutes.used {
+		device, known := f.loggedRoutes.receiverOf(used)
 		gpu := slices.IndexFunc(f.machine.GPUs, func(g GPU) bool { return g.Device == device })
 		if !known || gpu < 0 || slices.Contains(gpus, gpu) {
 			return
@@ -285,8 +287,8 @@ func selectedPorts(nics []NIC, env Env) []NIC {
 }
 
 // sockets returns the interfaces that carry TCP.
-func (f nicFitting) sockets(installed []NIC) []NIC {
-	c, u := f.cluster, f.usage
+func (f nicResolver) sockets(installed []NIC) []NIC {
+	c, u := f.cluster, f.loggedRoutes
 	switch {
 	case f.interfaces != nil:
 		c.Basis.NICs, c.Basis.NICSpeed = Logged, Logged

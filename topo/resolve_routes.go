@@ -8,8 +8,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// usage is what the logs of one node show in use.
-type usage struct {
+// loggedRoutes is what the logs of one node show in use.
+type loggedRoutes struct {
 	network   Fact[Network]
 	listed    []parse.NetDevice // every NIC that NCCL found
 	found     int               // the number of NICs that a libfabric plugin, which lists none, says it found
@@ -26,7 +26,7 @@ type usage struct {
 // receiver is a used NIC with the first GPU that receives through it, by device number.
 type receiver struct{ nic, gpu int }
 
-func (u *usage) receiverOf(nic int) (gpu int, known bool) {
+func (u *loggedRoutes) receiverOf(nic int) (gpu int, known bool) {
 	for _, r := range u.receivers {
 		if r.nic == nic {
 			return r.gpu, true
@@ -35,8 +35,8 @@ func (u *usage) receiverOf(nic int) (gpu int, known bool) {
 	return 0, false
 }
 
-func observe(n node) usage {
-	u := usage{used: make([]int, 0, usualCards), receivers: make([]receiver, 0, usualCards)}
+func loggedRoutesOf(n node) loggedRoutes {
+	u := loggedRoutes{used: make([]int, 0, usualCards), receivers: make([]receiver, 0, usualCards)}
 	connected := make([]gpuID, 0, usualCards)
 	name := ""
 	for _, process := range n.processes {
@@ -79,7 +79,7 @@ func foundNICs(processes []*Process) int {
 	return 0
 }
 
-func (u *usage) add(connection *Connection, device int) {
+func (u *loggedRoutes) add(connection *Connection, device int) {
 	switch route := connection.Route; route.Transport {
 	case parse.P2P:
 		u.p2p = true
@@ -106,7 +106,7 @@ func (u *usage) add(connection *Connection, device int) {
 }
 
 // carriers returns the listed NICs that carry a channel or, where that is not known in full, all of them.
-func (u usage) carriers() []parse.NetDevice {
+func (u loggedRoutes) carriers() []parse.NetDevice {
 	if !u.complete || len(u.used) == len(u.listed) {
 		return u.listed
 	}
@@ -114,7 +114,7 @@ func (u usage) carriers() []parse.NetDevice {
 }
 
 // networkNamed turns the name of NCCL's network, or of a plugin's, into the kind of fabric.
-func networkNamed(name string, u usage, processes []*Process) Fact[Network] {
+func networkNamed(name string, u loggedRoutes, processes []*Process) Fact[Network] {
 	lower := strings.ToLower(name)
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower, word) })

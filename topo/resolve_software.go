@@ -10,8 +10,8 @@ import (
 // usualVersion stands in where nothing names NCCL's version. It runs on every GPU of the catalogue that is still sold.
 var usualVersion = parse.NewVersion(2, 27, 7)
 
-// speaker returns the processes of the first node that has a log.
-func (r *run) speaker() []*Process {
+// firstLoggedProcesses returns the processes of the first node that has a log.
+func (r *resolver) firstLoggedProcesses() []*Process {
 	for _, n := range r.nodes {
 		if len(n.processes) > 0 {
 			return n.processes
@@ -21,8 +21,8 @@ func (r *run) speaker() []*Process {
 }
 
 // settleSoftware decides on the version, the variables and the plugins.
-func (r *run) settleSoftware() {
-	c, processes := r.cluster, r.speaker()
+func (r *resolver) settleSoftware() {
+	c, processes := r.cluster, r.firstLoggedProcesses()
 	var version Fact[parse.Version]
 	c.Env = r.job.inventory.envNear(r.line)
 	if r.table != nil {
@@ -86,14 +86,14 @@ func originIf(shown bool) Origin {
 }
 
 // settleStated takes over the decisions that the log records.
-func (r *run) settleStated() {
+func (r *resolver) settleStated() {
 	c := r.cluster
 	if r.changed {
 		return
 	}
 	if r.own == nil {
 		// The channel count follows from the hosts, so that of another launch on all of them holds.
-		for _, process := range r.speaker() {
+		for _, process := range r.firstLoggedProcesses() {
 			for _, rank := range process.Ranks {
 				size := rank.Communicator.Size
 				if !r.whatIf && (!size.Known() || size.Value == c.Ranks()) {

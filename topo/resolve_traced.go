@@ -28,9 +28,9 @@ type TracedNode struct {
 
 // ClusterOfTraced returns what a traced group ran on, as configured. The error says what to supply where too little is known.
 func (j *Job) ClusterOfTraced(g TracedGroup) (*Cluster, error) {
-	r := j.newRun(g.Trace.Line)
+	r := j.newResolver(g.Trace.Line)
 	if g.Communicator != nil && !g.WhatIf {
-		r = j.communicatorRun(g.Communicator)
+		r = j.communicatorResolver(g.Communicator)
 	} else {
 		ranks := 0
 		for _, traced := range g.Nodes {

@@ -58,14 +58,18 @@ func addHintFlags(cmd *cobra.Command) *topo.Hints {
 	return hints
 }
 
-// addMachineFlag adds --machine, which is short for --assume machine=.
-func addMachineFlag(cmd *cobra.Command, hints *topo.Hints) {
+func machineNames() []string {
 	var names []string
 	for _, system := range topo.Systems() {
 		names = append(append(names, system.Name), system.Aliases...)
 	}
+	return names
+}
+
+// addMachineFlag adds --machine, which is short for --assume machine=.
+func addMachineFlag(cmd *cobra.Command, hints *topo.Hints) {
 	addFlag(cmd, "machine", "a machine of the catalogue, such as dgx-h100; predict --help lists them",
-		flagFunc{placeholder: "NAME", set: func(name string) error { return hints.Assume("machine", name) }}, names...)
+		flagFunc{placeholder: "NAME", set: func(name string) error { return hints.Assume("machine", name) }}, machineNames()...)
 }
 
 // addFormatFlag adds --format. The first format is the default.

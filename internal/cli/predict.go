@@ -30,53 +30,121 @@ The machines of the catalogue:
 ` + machineList(),
 		Example: `  ncclscope predict --machine dgx-h100 --nodes 4,64,512
   ncclscope predict two-nodes.log --nodes 128 --collective all_gather --sizes 1M,1G
-  ncclscope predict --machine dgx-h100 --nodes 64 --assume sharp=on --format csv`,
+  ncclscope predict --machine dgx-h100 --nodes 64 --assume sharp=on --format csv
+  ncclscope predict --machine aws-p5en --machine gcp-a3-ultra --nodes 32
+  ncclscope predict small-runs/ --calibrate --nodes 64,512 --assume oversubscription=2`,
 	}
-	hints, format := addHintFlags(cmd), addFormatFlag(cmd, "text", "json", "csv")
-	addMachineFlag(cmd, hints)
-	nodes := addNodesFlag(cmd, "the numbers of nodes (default: that of the input, or 1)")
-	collective := addCollectiveFlag(cmd, parse.AllReduce)
-	sizes := addSizesFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		if len(paths) == 0 && !hints.Machine.Known() && !hints.GPU.Known() {
-			return usageError("name a machine with --machine, a GPU with --assume gpu=, or a log or topology to read")
-		}
-		if hints.Collective.Known() && !cmd.Flags().Changed("collective") {
-			*collective = hints.Collective.Value
-		}
-		job, err := loadJob(cmd, paths, hints)
-		if err != nil {
+	p := predictCommand{Command: cmd, hints: addHintFlags(cmd), format: addFormatFlag(cmd, "text", "json", "csv")}
+	p.machines = addMachinesFlag(cmd, p.hints)
+	p.nodes = addNodesFlag(cmd, "the numbers of nodes (default: that of the input, or 1)")
+	p.collective, p.sizes = addCollectiveFlag(cmd, parse.AllReduce), addSizesFlag(cmd)
+	p.calibrate = cmd.Flags().Bool("calibrate", false, "fit the link constants to the nccl-tests tables in the inputs, and predict with those")
+	cmd.RunE = func(_ *cobra.Command, paths []string) error { return p.run(paths) }
+	return cmd
+}
+
+// predictCommand is the command with its flags.
+type predictCommand struct {
+	*cobra.Command
+	hints      *topo.Hints
+	format     *string
+	machines   *[]string
+	nodes      *[]int
+	collective *parse.Collective
+	sizes      *[]int64
+	calibrate  *bool
+}
+
+func (p predictCommand) run(paths []string) error {
+	switch {
+	case *p.calibrate && len(paths) == 0:
+		return usageError("--calibrate needs this site's nccl-tests output to read")
+	case *p.calibrate && len(*p.machines) > 1:
+		return usageError("--calibrate fits one site, so it takes one --machine at most")
+	case len(paths) == 0 && !p.hints.Machine.Known() && !p.hints.GPU.Known():
+		return usageError("name a machine with --machine, a GPU with --assume gpu=, or a log or topology to read")
+	}
+	if p.hints.Collective.Known() && !p.Flags().Changed("collective") {
+		*p.collective = p.hints.Collective.Value
+	}
+	jobs, err := p.load(paths)
+	if err != nil {
+		return err
+	}
+	if len(*p.nodes) == 0 {
+		*p.nodes = []int{0}
+	}
+	if !p.Flags().Changed("collective") && !p.Flags().Changed("sizes") && !*p.calibrate {
+		if traced, err := predictSteps(p.Command, jobs, *p.nodes, *p.format); traced {
 			return err
 		}
-		if len(*nodes) == 0 {
-			*nodes = []int{0}
+	}
+	answer, predict := predictions{Schema: ncclscope.Schema}, ncclscope.Predict
+	if *p.calibrate {
+		if answer.Calibration, err = ncclscope.Calibrate(jobs[0]); err != nil {
+			return err
 		}
-		if !cmd.Flags().Changed("collective") && !cmd.Flags().Changed("sizes") {
-			if traced, err := predictSteps(cmd, []*topo.Job{job}, *nodes, *format); traced {
-				return err
-			}
-		}
-		var predictions []ncclscope.Benchmark
-		for _, count := range *nodes {
+		predict = answer.Calibration.Predict
+	}
+	for _, count := range *p.nodes {
+		for _, job := range jobs {
 			cluster, err := job.WhatIf(count)
 			if err != nil {
 				return err
 			}
-			prediction, err := ncclscope.Predict(cluster, *collective, *sizes)
+			prediction, err := predict(cluster, *p.collective, *p.sizes)
 			if err != nil {
 				return err
 			}
-			predictions = append(predictions, prediction)
+			prediction.Machine = job.Hints.Machine.Value
+			answer.Benchmarks = append(answer.Benchmarks, prediction)
 		}
-		return writePredictions(cmd.OutOrStdout(), *format, predictions)
 	}
-	return cmd
+	return answer.write(p.OutOrStdout(), *p.format)
+}
+
+// addMachinesFlag adds a --machine that may be repeated. The hints keep the last one.
+func addMachinesFlag(cmd *cobra.Command, hints *topo.Hints) *[]string {
+	var machines []string
+	addFlag(cmd, "machine", "a machine of the catalogue, such as dgx-h100; repeat it to compare several", flagFunc{
+		placeholder: "NAME",
+		set: func(list string) error {
+			for name := range strings.SplitSeq(list, ",") {
+				if err := hints.Assume("machine", name); err != nil {
+					return err
+				}
+				if !slices.Contains(machines, hints.Machine.Value) {
+					machines = append(machines, hints.Machine.Value)
+				}
+			}
+			return nil
+		},
+	}, machineNames()...)
+	return &machines
+}
+
+// load reads the inputs once, and returns the job on each machine that is asked for.
+func (p predictCommand) load(paths []string) ([]*topo.Job, error) {
+	if len(*p.machines) < 2 {
+		job, err := loadJob(p.Command, paths, p.hints)
+		return []*topo.Job{job}, err
+	}
+	p.hints.Machine = topo.Fact[string]{}
+	job, err := loadJob(p.Command, paths, p.hints)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []*topo.Job
+	for _, machine := range *p.machines {
+		jobs = append(jobs, job.OnMachine(machine))
+	}
+	return jobs, nil
 }
 
 func machineList() string {
 	var list strings.Builder
 	for _, s := range topo.Systems() {
-		line := fmt.Sprintf("  %-19s %2d %-9s %-9s %2d × %3g Gb/s  %s", s.Name, s.GPUs, s.GPU, s.Network, s.NICs, s.NICGbps, strings.Join(s.Aliases, ", "))
+		line := fmt.Sprintf("  %-19s %2d %-12s %-9s %2d × %3g Gb/s  %s", s.Name, s.GPUs, s.GPU, s.Network, s.NICs, s.NICGbps, strings.Join(s.Aliases, ", "))
 		list.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	return strings.TrimSuffix(list.String(), "\n")
@@ -103,23 +171,31 @@ func addSizesFlag(cmd *cobra.Command) *[]int64 {
 	return &sizes
 }
 
-func writePredictions(w io.Writer, format string, predictions []ncclscope.Benchmark) error {
+// predictions is the command's answer, in the form of its JSON.
+type predictions struct {
+	Schema      int                    `json:"schema"`
+	Calibration *ncclscope.Calibration `json:"calibration,omitempty"`
+	Benchmarks  []ncclscope.Benchmark  `json:"benchmarks"`
+}
+
+func (p predictions) write(w io.Writer, format string) error {
 	switch format {
 	case "json":
-		return writeJSON(w, struct {
-			Schema     int                   `json:"schema"`
-			Benchmarks []ncclscope.Benchmark `json:"benchmarks"`
-		}{ncclscope.Schema, predictions})
+		return writeJSON(w, p)
 	case "csv":
-		return writePredictionsCSV(w, predictions)
-	default:
-		return text.Predictions(w, predictions)
+		return writePredictionsCSV(w, p.Benchmarks)
 	}
+	if p.Calibration != nil {
+		if err := text.Calibration(w, p.Calibration); err != nil {
+			return err
+		}
+	}
+	return text.Predictions(w, p.Benchmarks)
 }
 
 // writePredictionsCSV writes only numbers and our own names, so no cell can be a spreadsheet's formula.
 func writePredictionsCSV(w io.Writer, predictions []ncclscope.Benchmark) error {
-	records := [][]string{{"collective", "nodes", "nranks", "bytes", "algo", "proto", "nccl_us", "expected_us", "expected_busbw", "low_busbw", "high_busbw"}}
+	records := [][]string{{"collective", "nodes", "nranks", "bytes", "algo", "proto", "nccl_us", "expected_us", "expected_busbw", "low_busbw", "high_busbw", "machine"}}
 	for _, b := range predictions {
 		for _, row := range b.Rows {
 			record := []string{string(*b.Collective), strconv.Itoa(*b.Nodes), strconv.Itoa(*b.Ranks), strconv.FormatInt(row.Bytes, 10), "", ""}
@@ -136,7 +212,7 @@ func writePredictionsCSV(w io.Writer, predictions []ncclscope.Benchmark) error {
 				}
 				record = append(record, cell)
 			}
-			records = append(records, record)
+			records = append(records, append(record, b.Machine))
 		}
 	}
 	return csv.NewWriter(w).WriteAll(records)

@@ -30,7 +30,7 @@ type Table struct {
 // TablesOf plans each benchmark that has measured rows and known hardware. For each of the others, it says why not.
 func TablesOf(benchmarks []*topo.Benchmark) (tables []*Table, skipped []string) {
 	for _, b := range benchmarks {
-		rows := MeasuredRows(b)
+		rows := measuredRows(b)
 		if b.Cluster == nil || b.Cluster.Ranks() < 2 || !b.Collective.Known() || len(rows) == 0 {
 			skipped = append(skipped, cmp.Or(b.Lacks, "It measures no known collective between GPUs."))
 			continue
@@ -55,8 +55,8 @@ func (t *Table) continuedBy(next replay.Measured, b *topo.Benchmark) bool {
 	return t.Name == b.Path && t.Plan.Ranks() == b.Cluster.Ranks() && last.Collective == next.Collective && last.Bytes < next.Bytes
 }
 
-// MeasuredRows returns the out-of-place half of each row that has a size and a time.
-func MeasuredRows(b *topo.Benchmark) []replay.Measured {
+// measuredRows returns the out-of-place half of each row that has a size and a time.
+func measuredRows(b *topo.Benchmark) []replay.Measured {
 	var rows []replay.Measured
 	for _, row := range b.Table.Rows {
 		if row.Bytes > 0 && row.OutOfPlace.Micros > 0 {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -44,11 +45,17 @@ type chart struct {
 	left, right, top, bottom float64
 	firstLog, lastLog        float64
 	ceiling                  float64
+	// mustShow is the highest busbw that is drawn besides those of the rows.
+	mustShow float64
 }
 
-func drawChart(rows []ncclscope.Row, width float64) *svg.Canvas {
+func drawChart(b benchmark, width float64) *svg.Canvas {
+	rows := b.Plotted
 	c := chart{Canvas: &svg.Canvas{Width: width}, rows: rows, left: 40, right: width - 6, top: 44, bottom: 44 + min(250, width*0.55)}
 	c.firstLog, c.lastLog = math.Log2(float64(rows[0].Bytes))-0.5, math.Log2(float64(rows[len(rows)-1].Bytes))+0.5
+	for _, suspect := range b.Suspects {
+		c.mustShow = max(c.mustShow, suspect.ExpectedBusBW)
+	}
 	c.axes()
 	c.choices()
 	low, high := c.points(func(r ncclscope.Row) *float64 { return r.LowBusBW }), c.points(func(r ncclscope.Row) *float64 { return r.HighBusBW })
@@ -66,9 +73,23 @@ func drawChart(rows []ncclscope.Row, width float64) *svg.Canvas {
 		c.Path("fixed", c.points(func(r ncclscope.Row) *float64 { return r.HealthyBusBW })...)
 		legend = append(legend, series{"fixed", "once fixed"})
 	}
+	for i, suspect := range b.Suspects {
+		class := fmt.Sprint("suspect suspect", i+1)
+		c.Path(class, c.points(curveOf(suspect, b.Rows))...)
+		legend = append(legend, series{class, "suspect: " + suspect.Rule})
+	}
 	c.measurements()
 	c.legend(legend)
 	return c.Canvas
+}
+
+// curveOf returns a look-up of a suspect's busbw by size, which holds for the rows of a thinned table too.
+func curveOf(suspect ncclscope.Suspect, rows []ncclscope.Row) func(ncclscope.Row) *float64 {
+	bySize := map[int64]*float64{}
+	for i, busbw := range suspect.Curve[:min(len(suspect.Curve), len(rows))] {
+		bySize[rows[i].Bytes] = busbw
+	}
+	return func(row ncclscope.Row) *float64 { return bySize[row.Bytes] }
 }
 
 func (c *chart) x(bytes int64) float64 {
@@ -92,7 +113,7 @@ func (c *chart) points(value func(ncclscope.Row) *float64) []svg.Point {
 }
 
 func (c *chart) axes() {
-	highest := 0.01
+	highest := max(0.01, c.mustShow)
 	for _, r := range c.rows {
 		highest = max(highest, valueOf(r.MeasuredBusBW), valueOf(r.HighBusBW), valueOf(r.ExpectedBusBW), valueOf(r.HealthyBusBW))
 	}

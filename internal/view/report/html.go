@@ -82,7 +82,7 @@ func (r *Report) HTML(w io.Writer) error {
 			return bothWidths(m.Title, func(width float64) *svg.Canvas { return graph.MachinePicture(m, width) })
 		},
 		"chart": func(b benchmark) template.HTML {
-			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas { return drawChart(b.Plotted, width) })
+			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas { return drawChart(b, width) })
 		},
 	}).ParseFS(templates, "page.html.tmpl", "sections/*")
 	if err != nil {

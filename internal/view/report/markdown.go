@@ -191,6 +191,7 @@ func (b benchmark) markdown() string {
 	}
 	return paragraphs(fmt.Sprintf("### %s: %s", prose(b.Title), b.Verdict), prose(b.Reason),
 		labelled("Busbw", b.comparison(), "Limit", valueOf(b.Bottleneck), "Arithmetic", valueOf(b.Arithmetic), "Table", source),
+		b.suspectsMarkdown(),
 		folded("The figures by size, in GB/s", table(header, rows)))
 }
 

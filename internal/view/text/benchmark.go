@@ -147,6 +147,7 @@ func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 	if *b.Standing != rules.OtherConfiguration {
 		printLimit(p, margin, b)
 	}
+	printSuspects(p, SuspectsIntroduction(b), b.Suspicion)
 }
 
 func printLimit(p *Printer, indent int, b ncclscope.Benchmark) {

@@ -7,48 +7,48 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// span is a range of path types.
-type span struct{ nearest, farthest parse.PathType }
+// typeRange is a range of path types.
+type typeRange struct{ nearest, farthest parse.PathType }
 
-// bargain finds one graph. It starts from the strictest terms and concedes one
-// thing at a time: unlike channels, a simpler tree, farther paths, crossed
+// graphFinder finds one graph. As NCCL does, it starts from the strictest constraints and relaxes
+// one at a time: unlike channels, a simpler tree, farther paths, crossed
 // NICs, and last a lower speed. Then it tries to speed up what it found.
-type bargain struct {
+type graphFinder struct {
 	*search
-	speeds               []float32
-	intraSpan, interSpan span
-	crossSetting         int // NCCL_CROSS_NIC, or 0 where crossing does not apply
-	totalLimit           float32
-	budget               int
-	intraKinds, netKinds []parse.PathType // the types that some route has
-	fruitless            map[terms]int    // the steps left by attempts that changed nothing
+	speeds                 []float32
+	intraTypes, interTypes typeRange
+	crossSetting           int // NCCL_CROSS_NIC, or 0 where crossing does not apply
+	totalLimit             float32
+	budget                 int
+	intraKinds, netKinds   []parse.PathType    // the types that some route has
+	failedAttempts         map[constraints]int // the steps left by attempts that changed nothing
 }
 
-func (b *board) findGraph(t terms, crossSetting int) graph {
+func (b *searchTopology) findGraph(t constraints, crossSetting int) graph {
 	if len(b.nics) < 2 || t.pattern != ringPattern && t.pattern != balancedTree {
 		crossSetting = 0
 	}
-	t = b.fitted(t)
-	n := &bargain{crossSetting: crossSetting, budget: b.rules.totalSteps, fruitless: map[terms]int{}}
-	n.intraSpan, n.interSpan = b.typeSpans()
+	t = b.fitToNode(t)
+	n := &graphFinder{crossSetting: crossSetting, budget: b.rules.totalSteps, failedAttempts: map[constraints]int{}}
+	n.intraTypes, n.interTypes = b.typeRanges()
 	n.intraKinds = kindsOf(append([][]route{b.toSwitch, b.fromSwitch}, b.between...))
 	n.netKinds = kindsOf(slices.Concat(b.inward, b.outward))
-	t.intraType, t.interType, t.same = n.intraSpan.nearest, n.interSpan.nearest, t.pattern != nvlsPattern
+	t.intraType, t.interType, t.same = n.intraTypes.nearest, n.interTypes.nearest, t.pattern != nvlsPattern
 	if crossSetting == 1 {
 		t.crossNIC = 1
 	}
 	n.search = newSearch(b, t)
-	n.speeds = b.rules.aloneSpeeds[generationOf(b.sm)]
+	n.speeds = b.rules.singleNodeSpeeds[generationOf(b.sm)]
 	if b.networked {
 		n.speeds = b.rules.networkSpeeds[generationOf(b.sm)]
 	}
-	n.concede(t)
+	n.relaxUntilFound(t)
 	if b.rules.raisesRing {
-		n.double()
-		n.speedUp()
+		n.duplicateChannels()
+		n.raiseSpeeds()
 	} else {
-		n.speedUp()
-		n.double()
+		n.raiseSpeeds()
+		n.duplicateChannels()
 	}
 	if len(n.best.channels) == 0 && !t.collNet && t.pattern != nvlsPattern {
 		n.fallBack()
@@ -56,8 +56,8 @@ func (b *board) findGraph(t terms, crossSetting int) graph {
 	return n.best
 }
 
-// fitted adapts the pattern and the number of channels to the node.
-func (b *board) fitted(t terms) terms {
+// fitToNode adapts the pattern and the number of channels to the node.
+func (b *searchTopology) fitToNode(t constraints) constraints {
 	const starArity = 8
 	switch gpus := len(b.gpus); {
 	case t.pattern == nvlsPattern && !b.networked:
@@ -89,11 +89,11 @@ func kindsOf(routes [][]route) []parse.PathType {
 	return kinds
 }
 
-// typeSpans returns the path types to try between GPUs, and between GPUs and NICs.
-func (b *board) typeSpans() (intra, inter span) {
-	intra, inter = span{parse.PathNVL, parse.PathSYS}, span{parse.PathPIX, parse.PathSYS}
-	present := func(kinds []parse.PathType) span {
-		return span{min(kinds[0], parse.PathSYS), min(kinds[len(kinds)-1], parse.PathNET)}
+// typeRanges returns the path types to try between GPUs, and between GPUs and NICs.
+func (b *searchTopology) typeRanges() (intra, inter typeRange) {
+	intra, inter = typeRange{parse.PathNVL, parse.PathSYS}, typeRange{parse.PathPIX, parse.PathSYS}
+	present := func(kinds []parse.PathType) typeRange {
+		return typeRange{min(kinds[0], parse.PathSYS), min(kinds[len(kinds)-1], parse.PathNET)}
 	}
 	if len(b.gpus) == 1 {
 		intra.nearest = parse.PathLOC
@@ -108,7 +108,7 @@ func (b *board) typeSpans() (intra, inter span) {
 	return intra, inter
 }
 
-func (n *bargain) stepsFor(t terms) int {
+func (n *graphFinder) stepsFor(t constraints) int {
 	switch {
 	case t.same:
 		return n.rules.sameSteps
@@ -119,8 +119,8 @@ func (n *bargain) stepsFor(t terms) int {
 	}
 }
 
-// attempt runs the search, unless terms that admit the same routes have already failed to beat the same best.
-func (n *bargain) attempt(t terms) (left int) {
+// attempt runs the search, unless constraints that admit the same routes have already failed to beat the same best.
+func (n *graphFinder) attempt(t constraints) (left int) {
 	floor := func(kinds []parse.PathType, limit parse.PathType) parse.PathType {
 		admitted, _ := slices.BinarySearch(kinds, limit+1)
 		return parse.PathType(admitted)
@@ -131,22 +131,22 @@ func (n *bargain) attempt(t terms) (left int) {
 		key.crossNIC = 0
 	}
 	n.budget -= n.stepsFor(t)
-	left, known := n.fruitless[key]
+	left, known := n.failedAttempts[key]
 	if known {
 		return left
 	}
 	if left = n.run(t, n.stepsFor(t), 0); n.improved {
-		clear(n.fruitless)
+		clear(n.failedAttempts)
 	} else {
-		n.fruitless[key] = left
+		n.failedAttempts[key] = left
 	}
 	return left
 }
 
-func (n *bargain) found() bool { return len(n.best.channels) > 0 }
+func (n *graphFinder) found() bool { return len(n.best.channels) > 0 }
 
 // firstSpeed returns the index of the highest speed that might fit.
-func (n *bargain) firstSpeed(t terms) int {
+func (n *graphFinder) firstSpeed(t constraints) int {
 	channelLimit, totalLimit := n.limits()
 	n.totalLimit = totalLimit
 	switch gpus := float64(len(n.gpus)); {
@@ -158,14 +158,14 @@ func (n *bargain) firstSpeed(t terms) int {
 	return n.speedIndex(func(speed float32) bool { return speed <= channelLimit && speed*float32(t.least) <= totalLimit })
 }
 
-func (n *bargain) speedIndex(fits func(float32) bool) int {
+func (n *graphFinder) speedIndex(fits func(float32) bool) int {
 	if i := slices.IndexFunc(n.speeds, fits); i >= 0 {
 		return i
 	}
 	return len(n.speeds) - 1
 }
 
-func (n *bargain) concede(t terms) {
+func (n *graphFinder) relaxUntilFound(t constraints) {
 	alike, speed := t.same, n.firstSpeed(t)
 	for {
 		t.intra, t.inter = n.speeds[speed], n.speeds[speed]
@@ -181,7 +181,7 @@ func (n *bargain) concede(t terms) {
 		if n.budget += left; n.budget < 0 && n.found() {
 			return
 		}
-		if n.loosen(&t) {
+		if n.relaxOnce(&t) {
 			continue
 		}
 		// More channels at under half the speed are not worth having.
@@ -191,15 +191,15 @@ func (n *bargain) concede(t terms) {
 	}
 }
 
-// loosen moves to the next terms at the same speed, like an odometer. It reports false when it has come full circle.
-func (n *bargain) loosen(t *terms) bool {
+// relaxOnce moves to the next constraints at the same speed, like an odometer. It reports false when it has come full circle.
+func (n *graphFinder) relaxOnce(t *constraints) bool {
 	if n.rules.simplerTree && n.sm >= 90 && t.pattern == balancedTree {
 		t.pattern = plainTree
 		return true
 	}
 	t.pattern = n.best.pattern
 
-	farthest := n.intraSpan.farthest
+	farthest := n.intraTypes.farthest
 	if n.networked {
 		farthest = t.interType
 	}
@@ -207,13 +207,14 @@ func (n *bargain) loosen(t *terms) bool {
 		t.intraType = n.typeAfter(t.intraType)
 		return true
 	}
-	t.intraType = n.intraSpan.nearest
+	t.intraType = n.intraTypes.nearest
 
-	if n.networked && t.interType < n.interSpan.farthest && (!n.found() || t.interType < n.best.interType || n.typeAfter(t.interType) <= parse.PathPXN) {
+	worthGoingFarther := !n.found() || t.interType < n.best.interType || n.typeAfter(t.interType) <= parse.PathPXN
+	if n.networked && t.interType < n.interTypes.farthest && worthGoingFarther {
 		t.interType = n.typeAfter(t.interType)
 		return true
 	}
-	t.interType = n.interSpan.nearest
+	t.interType = n.interTypes.nearest
 
 	if n.crossSetting != 0 && t.crossNIC == 0 && (n.rules.crossNICMode == 1 || t.pattern != plainTree) {
 		t.crossNIC = n.rules.crossNICMode
@@ -225,20 +226,20 @@ func (n *bargain) loosen(t *terms) bool {
 	return false
 }
 
-func (n *bargain) typeAfter(kind parse.PathType) parse.PathType {
+func (n *graphFinder) typeAfter(kind parse.PathType) parse.PathType {
 	for kind++; slices.Contains(n.rules.missingTypes, kind); {
 		kind++
 	}
 	return kind
 }
 
-// speedUp keeps the number of channels and looks for more speed: on all links
+// raiseSpeeds keeps the number of channels and looks for more speed: on all links
 // for a ring, to the NICs for NVLS, and between the GPUs for a tree.
-func (n *bargain) speedUp() {
+func (n *graphFinder) raiseSpeeds() {
 	if !n.found() {
 		return
 	}
-	t, hops := n.best.terms, n.best.hops
+	t, hops := n.best.constraints, n.best.hops
 	speed := n.speedIndex(func(speed float32) bool { return speed <= t.inter })
 	t.intra, t.inter, t.least = n.speeds[speed], n.speeds[speed], len(n.best.channels)
 	for _, faster := range slices.Backward(n.speeds[:speed]) {
@@ -259,8 +260,8 @@ func (n *bargain) speedUp() {
 	}
 }
 
-// double splits fast channels in two, since one thread block cannot drive them.
-func (n *bargain) double() {
+// duplicateChannels splits fast channels in two, since one thread block cannot drive them.
+func (n *graphFinder) duplicateChannels() {
 	g, count := &n.best, len(n.best.channels)
 	if count == 0 || g.pattern == nvlsPattern || g.intra < 25 {
 		return
@@ -279,7 +280,7 @@ func (n *bargain) double() {
 const lastResortSpeed = 0.1
 
 // fallBack takes the GPUs as they come, as NCCL does when nothing fits.
-func (n *bargain) fallBack() {
+func (n *graphFinder) fallBack() {
 	only := channel{gpus: sequence(len(n.gpus)), in: -1, out: -1}
 	if n.networked {
 		only.in, only.out = 0, 0

@@ -8,7 +8,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// A toll's rate is in fortieths of the traffic, which keeps the books in whole numbers.
+// A linkUse's rate is in fortieths of the traffic, which keeps the books in whole numbers.
 const (
 	fullRate = 40
 	// Intel CPUs cut the traffic of a GPU into small packets, which costs a fifth more on PCIe.
@@ -17,22 +17,22 @@ const (
 	replyRate = 5
 )
 
-// toll is what a route takes of one link.
-type toll struct{ link, rate int }
+// linkUse is what a route takes of one link.
+type linkUse struct{ link, rate int }
 
 // route is a path, made ready for the search.
 type route struct {
 	kind, backKind parse.PathType
 	bandwidth      float32
 	hops           int
-	tolls          []toll
+	linkUses       []linkUse
 
-	localMerit, nicMerit uint64
+	localScore, nicScore uint64
 }
 
-// board is one NCCL node as the search sees it: routes, and the room left on each link.
+// searchTopology is one NCCL node as the search sees it: routes, and the bandwidth left on each link.
 // Its GPUs and NICs are numbered in NCCL's own order.
-type board struct {
+type searchTopology struct {
 	rules     *release
 	paths     *topo.Paths
 	networked bool
@@ -44,31 +44,31 @@ type board struct {
 	toSwitch, fromSwitch     []route
 	pcie                     []int // each GPU's link upwards
 
-	room     []int   // by link, in MB/s times fullRate
-	portRoom []int   // by NIC, in MB/s
-	twins    [][]int // by NIC, all that share its line
-	owners   []int   // by NIC, its own GPU or -1
-	entries  [][]int // by NIC, the GPUs that it may feed
+	freeBandwidth     []int   // by link, in MB/s times fullRate
+	freePortBandwidth []int   // by NIC, in MB/s
+	samePort          [][]int // by NIC, all that share its line
+	owners            []int   // by NIC, its own GPU or -1
+	entries           [][]int // by NIC, the GPUs that it may feed
 
 	effort int // the routes tried and ranked so far, over all searches
 }
 
-// hurried reports whether attempts now get only the steps for a few channels. NCCL bounds steps, but on
+// outOfEffort reports whether attempts now get only the steps for a few channels. NCCL bounds steps, but on
 // a machine with scores of GPUs and NICs a step is dear, and its search would take minutes.
-func (b *board) hurried() bool {
+func (b *searchTopology) outOfEffort() bool {
 	const mostEffort = 100_000_000
 	return b.effort > mostEffort
 }
 
 func megabytes(gigabytes float32) int { return int(math.Round(float64(gigabytes) * 1000)) }
 
-func newBoard(rules *release, paths *topo.Paths, networked bool) *board {
-	b := &board{rules: rules, paths: paths, networked: networked}
+func newSearchTopology(rules *release, paths *topo.Paths, networked bool) *searchTopology {
+	b := &searchTopology{rules: rules, paths: paths, networked: networked}
 	b.gpus, b.nics = paths.Machine.ScanOrder()
 	b.nics = slices.DeleteFunc(b.nics, func(n int) bool { return !networked && !rules.keepsNICs || len(paths.NearestGPUs(n)) == 0 })
 	b.sm, _ = smRange(paths.Machine)
 	for _, link := range paths.Links {
-		b.room = append(b.room, megabytes(float32(link.Bandwidth))*fullRate)
+		b.freeBandwidth = append(b.freeBandwidth, megabytes(float32(link.Bandwidth))*fullRate)
 	}
 	b.between = b.routes(b.gpus, b.gpus, paths.GPUToGPU, paths.GPUToGPU)
 	b.outward = b.routes(b.gpus, b.nics, paths.GPUToNIC, paths.NICToGPU)
@@ -88,7 +88,7 @@ func newBoard(rules *release, paths *topo.Paths, networked bool) *board {
 	return b
 }
 
-func (b *board) routes(from, to []int, there, back [][]topo.Path) [][]route {
+func (b *searchTopology) routes(from, to []int, there, back [][]topo.Path) [][]route {
 	routes := make([][]route, len(from))
 	for i, start := range from {
 		routes[i] = make([]route, len(to))
@@ -99,9 +99,9 @@ func (b *board) routes(from, to []int, there, back [][]topo.Path) [][]route {
 	return routes
 }
 
-func (b *board) route(path, back topo.Path) route {
+func (b *searchTopology) route(path, back topo.Path) route {
 	r := route{kind: path.Type, backKind: back.Type, bandwidth: float32(path.Bandwidth), hops: len(path.Links)}
-	if r.weigh(); path.OverNetwork {
+	if r.score(); path.OverNetwork {
 		r.kind = parse.PathNET
 	}
 	machine, links := b.paths.Machine, b.paths.Links
@@ -114,36 +114,36 @@ func (b *board) route(path, back topo.Path) route {
 		if throughIntel && link.Kind == topo.LinkPCIe {
 			rate = intelRate
 		}
-		r.tolls = append(r.tolls, toll{l, rate})
+		r.linkUses = append(r.linkUses, linkUse{l, rate})
 		switch {
 		case !fromGPU && link.To.Kind == topo.DeviceGPU && smOf(machine.GPUs[link.To.Index]) < 80:
-			r.tolls = append(r.tolls, toll{l ^ 1, replyRate})
+			r.linkUses = append(r.linkUses, linkUse{l ^ 1, replyRate})
 		case link.Kind == topo.LinkNVLink && link.To.Kind == topo.DeviceCPU: // POWER's NVLink is half duplex in effect
-			r.tolls = append(r.tolls, toll{l ^ 1, fullRate})
+			r.linkUses = append(r.linkUses, linkUse{l ^ 1, fullRate})
 		}
 	}
 	return r
 }
 
-func (b *board) addPort(n int) {
+func (b *searchTopology) addPort(n int) {
 	machine := b.paths.Machine
 	nic := machine.NICs[b.nics[n]]
-	var twins []int
+	var samePort []int
 	for i, index := range b.nics {
 		other := machine.NICs[index]
 		sameCard := nic.GUID != 0 && other.GUID == nic.GUID || nic.BareGUID && other.BareGUID && !b.rules.readsBareGUIDs
 		if i == n || sameCard && other.Port == nic.Port && machine.CPUs[other.CPU].Host == machine.CPUs[nic.CPU].Host {
-			twins = append(twins, i)
+			samePort = append(samePort, i)
 		}
 	}
 	port := b.paths.NICToGPU[b.nics[n]][b.paths.NearestGPUs(b.nics[n])[0]].Links[0]
-	b.portRoom, b.twins = append(b.portRoom, b.room[port]/fullRate), append(b.twins, twins)
+	b.freePortBandwidth, b.samePort = append(b.freePortBandwidth, b.freeBandwidth[port]/fullRate), append(b.samePort, samePort)
 	b.owners = append(b.owners, slices.Index(b.gpus, b.paths.LocalGPU(b.nics[n])))
 	b.entries = append(b.entries, b.entryGPUs(n))
 }
 
 // entryGPUs returns the GPUs with which a channel from the NIC may begin.
-func (b *board) entryGPUs(n int) []int {
+func (b *searchTopology) entryGPUs(n int) []int {
 	var gpus []int
 	if b.rules.entry == ownerFirst {
 		if b.owners[n] >= 0 {
@@ -161,7 +161,7 @@ func (b *board) entryGPUs(n int) []int {
 }
 
 // closest returns the NIC's widest route to a GPU, and of those the shortest.
-func (b *board) closest(n int) route {
+func (b *searchTopology) closest(n int) route {
 	best := b.inward[n][0]
 	for _, r := range b.inward[n] {
 		if r.bandwidth > best.bandwidth || r.bandwidth == best.bandwidth && r.hops < best.hops {
@@ -171,33 +171,33 @@ func (b *board) closest(n int) route {
 	return best
 }
 
-// pay takes the traffic, in MB/s, from each link of the route, or from none if one is too full.
-func (b *board) pay(r *route, traffic int) bool {
-	for i, t := range r.tolls {
-		if b.room[t.link] < traffic*t.rate {
-			for _, paid := range r.tolls[:i] {
-				b.room[paid.link] += traffic * paid.rate
+// reserve takes the traffic, in MB/s, from each link of the route, or from none if one is too full.
+func (b *searchTopology) reserve(r *route, traffic int) bool {
+	for i, t := range r.linkUses {
+		if b.freeBandwidth[t.link] < traffic*t.rate {
+			for _, paid := range r.linkUses[:i] {
+				b.freeBandwidth[paid.link] += traffic * paid.rate
 			}
 			return false
 		}
-		b.room[t.link] -= traffic * t.rate
+		b.freeBandwidth[t.link] -= traffic * t.rate
 	}
 	return true
 }
 
-func (b *board) refund(r *route, traffic int) {
-	for _, t := range r.tolls {
-		b.room[t.link] += traffic * t.rate
+func (b *searchTopology) unreserve(r *route, traffic int) {
+	for _, t := range r.linkUses {
+		b.freeBandwidth[t.link] += traffic * t.rate
 	}
 }
 
 // sparePCIe returns the whole GB/s that a GPU's PCIe link has left in its fuller direction.
-func (b *board) sparePCIe(gpu int) int {
-	return min(b.room[b.pcie[gpu]], b.room[b.pcie[gpu]^1]) / (1000 * fullRate)
+func (b *searchTopology) sparePCIe(gpu int) int {
+	return min(b.freeBandwidth[b.pcie[gpu]], b.freeBandwidth[b.pcie[gpu]^1]) / (1000 * fullRate)
 }
 
 // limits returns the most that one channel can carry, and the most that a GPU can over all channels.
-func (b *board) limits() (channel, total float32) {
+func (b *searchTopology) limits() (channel, total float32) {
 	const unlimited = 5000
 	if !b.networked && len(b.gpus) == 1 {
 		return unlimited, unlimited
@@ -224,7 +224,7 @@ func (b *board) limits() (channel, total float32) {
 }
 
 // firstHops returns the routes that bound a channel: to the NICs, or on one node to the other GPUs.
-func (b *board) firstHops() [][]route {
+func (b *searchTopology) firstHops() [][]route {
 	if b.networked {
 		return b.outward
 	}
@@ -232,7 +232,7 @@ func (b *board) firstHops() [][]route {
 }
 
 // hasTwoIslands reports whether NVLink joins the GPUs in exactly two groups.
-func (b *board) hasTwoIslands() bool {
+func (b *searchTopology) hasTwoIslands() bool {
 	island, members := make([]int, len(b.gpus)), make([]int, len(b.gpus))
 	for g := range b.gpus {
 		island[g] = g
@@ -250,7 +250,7 @@ func (b *board) hasTwoIslands() bool {
 const anyGPU = -1
 
 // nicsFor returns the NICs that a GPU may use at that distance, in the order in which to try them.
-func (b *board) nicsFor(gpu int, farthest parse.PathType) []int {
+func (b *searchTopology) nicsFor(gpu int, farthest parse.PathType) []int {
 	gpus := []int{gpu}
 	if gpu == anyGPU {
 		gpus = sequence(len(b.gpus))
@@ -281,7 +281,7 @@ func (b *board) nicsFor(gpu int, farthest parse.PathType) []int {
 	return nics
 }
 
-func (b *board) localNICs(gpus []int) []int {
+func (b *searchTopology) localNICs(gpus []int) []int {
 	var nics []int
 	cpus := b.paths.Machine.CPUs
 	if b.rules.spreadsOverHosts && cpus[len(cpus)-1].Host > 0 {
@@ -303,7 +303,7 @@ func (b *board) localNICs(gpus []int) []int {
 	return nics
 }
 
-func (b *board) widestNICs() []int {
+func (b *searchTopology) widestNICs() []int {
 	var widest float32
 	var hops []int
 	for n := range b.nics {
