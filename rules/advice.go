@@ -124,6 +124,10 @@ func (s *survey) nodesOf(hosts []*topo.Host) []*node {
 func (s *survey) fitAdvice(f *Finding) {
 	named := setOf(f.Hosts)
 	nodes := s.where(func(n *node) bool { return len(named) == 0 || named[n.Host.Name] })
+	// A host that has fallen back to sockets does not show its fabric, and its peers do.
+	for _, l := range f.Launches[:min(len(f.Launches), 1)] {
+		nodes = append(nodes, s.nodesOf(l.Hosts)...)
+	}
 	fabric, version := s.fabricOf(nodes...), s.commonVersion()
 	fit := func(advice string) string {
 		applies := func(sentence string) bool {

@@ -84,7 +84,7 @@ var _ = register(&rule{
 	Doc: Doc{
 		ID: "unknown-warning", Severity: Warning, Title: "NCCL printed a WARN that no other rule is about",
 		Evidence: "A WARN that is neither a known cause, a consequence of one, nor known to be harmless. The finding says what it usually means. " +
-			"It is a note where NCCL goes on after it, or the process is seen to.",
+			"It is a note where the process is seen to go on after it.",
 		NotThis: "WARNs that follow from a cause which is reported.",
 		Fix:     "If the job failed, run again with " + rerunWithLogs + " on every rank.",
 	},
@@ -93,7 +93,7 @@ var _ = register(&rule{
 
 func checkOtherWarnings(l *launch) *Finding {
 	goesOn := func(c *warn) bool {
-		return l.survived(c) || c.weight() == tolerated && !message.WayToCaller.In(c.trace...)
+		return l.survived(c) || l.explained && c.weight() == tolerated && !message.WayToCaller.In(c.trace...)
 	}
 	lostPeer := l.hasWarn(message.SaysPeerGone)
 	others := filter(l.warns, func(c *warn) bool {
@@ -127,7 +127,7 @@ func checkOtherWarnings(l *launch) *Finding {
 		f.Fix = "Analyse the whole logs of all ranks."
 	case l.survived(first):
 		f.Detail = sentences(f.Detail, "The job went on after it.")
-	case f.Severity != Note:
+	case first.weight() != tolerated:
 		f.Detail = sentences(f.Detail, "The input does not show whether the job went on after it.")
 	}
 	for _, kind := range kinds[:min(len(kinds), maxEvidence)] {

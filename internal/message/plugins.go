@@ -151,6 +151,15 @@ var _ = defineAll(OFIPlugin, []Entry{
 	},
 })
 
+var _ = defineAll(GooglePlugin, []Entry{
+	{
+		ID: "tcpx-stalls", Effect: Survived, Wordings: []string{"ctrl timeout cnt", "tx comp timeout poll", " timeout error {n}, …nanos"},
+		Meaning: "A flow has made no progress for the time after \"nanos\", and the plugin keeps waiting. The peer is late or gone, " +
+			"or that NIC's packets are lost.",
+		Advice: "Look at the host at the other end of the flow. If one NIC is in all such lines, suspect it.",
+	},
+})
+
 var _ = defineAll(RCCL, []Entry{
 	{
 		ID: "numa-balancing", Effect: Harmless, Symptom: SaysHarmless, Label: `"NUMA auto balancing enabled"`,

@@ -169,12 +169,12 @@ var _ = defineAll(Verbs, []Entry{
 	},
 	{
 		ID: "fatal-nic-event", Effect: Fatal, Precedence: General, Details: rdmaDetails,
-		Wordings: []string{"async fatal event", "Got async error event", "async event : …{catastrophic|access violation|invalid request}"},
+		Wordings: []string{"async fatal event", "async event : …{catastrophic|access violation|invalid request}"},
 		Meaning:  "The NIC's driver has given up a connection, after a request that was invalid or touched memory that it may not, or after a fault of the NIC.",
 	},
 	{
 		ID: "other-nic-event", Effect: Survived, Precedence: Fallback, Details: rdmaDetails,
-		Wordings: []string{"Got async event", "Got non-fatal async event", "unknown event type"},
+		Wordings: []string{"Got async event", "Got async error event", "Got non-fatal async event", "unknown event type"},
 		Meaning:  "The NIC's driver announces an event. NCCL only prints it, and a transfer that it harms fails with a WARN of its own.",
 	},
 	{
