@@ -126,7 +126,8 @@ func (s *survey) fitAdvice(f *Finding) {
 	nodes := s.where(func(n *node) bool { return len(named) == 0 || named[n.Host.Name] })
 	// A host that has fallen back to sockets does not show its fabric, and its peers do.
 	for _, l := range f.Launches[:min(len(f.Launches), 1)] {
-		nodes = append(nodes, s.nodesOf(l.Hosts)...)
+		peers := setOf(l.Hosts)
+		nodes = append(nodes, s.where(func(n *node) bool { return peers[n.Host.Name] })...)
 	}
 	fabric, version := s.fabricOf(nodes...), s.commonVersion()
 	fit := func(advice string) string {
