@@ -32,8 +32,8 @@ var (
 		ID: "nccl-error", Part: PyTorch, Event: EventNCCLError, Effect: Fatal,
 		Wordings: []string{
 			"NCCL error{ in|}:", `NCCL error{~[ (]\d}`, "Failed, NCCL error {path}:{n} '", `NCCL Error {~\d}`,
-			"NCCL operation nccl… failed: ", "NCCL communicator was aborted", `{~\bnccl[A-Z]\w+} failed: `,
-			`{~\b}nccl{UnhandledCuda|System|Internal|Remote}Error: `, "ncclInvalid{Usage|Argument}: ",
+			"NCCL operation nccl… failed: ", "NCCL communicator was aborted", `nccl{~[A-Z]\w+} failed: `,
+			`nccl{UnhandledCuda|System|Internal|Remote}Error: `, "ncclInvalid{Usage|Argument}: ",
 			"NcclError: NCCL_ERROR", "NCCL: unhandled ",
 		},
 		Details: remoteDetails, Meaning: passesOnNCCLError,

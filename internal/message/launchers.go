@@ -154,7 +154,7 @@ var _ = defineAll(Shell, []Entry{
 var (
 	RankOnHost = define(Entry{
 		ID: "rank-on-host", Part: Application, Event: EventPlacement, Precedence: LastResort,
-		Wordings: []string{`{~\b}rank ` + rankOnHost, `{~\b}Rank ` + rankOnHost},
+		Wordings: []string{`{~\b}rank ` + rankOnHost, "Rank " + rankOnHost},
 		Confirm: func(_, after []byte) bool {
 			return len(after) > 0 && after[0]-'0' < 10 && bytes.Contains(after[:min(len(after), 40)], []byte(" on "))
 		},

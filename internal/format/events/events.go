@@ -173,7 +173,15 @@ func focus(event *parse.Event, l *format.Line) {
 
 func timeIn(text string) string {
 	const reach = 96
-	return eventTime.FindString(text[:min(len(text), reach)])
+	text = text[:min(len(text), reach)]
+	// Most lines have no time, and a search for the whole pattern is slow.
+	for at := 1; at+3 < len(text); at++ {
+		if text[at] == ':' && text[at+3] == ':' && text[at-1]-'0' < 10 {
+			const longestDate = 14
+			return eventTime.FindString(text[max(0, at-longestDate):])
+		}
+	}
+	return ""
 }
 
 // eventOf makes the record of a line that is in the table of messages.
@@ -237,6 +245,7 @@ type eventLog struct {
 	ended      bool
 	repeats    int                   // how many events have been kept a second time
 	timeouts   int                   // how many have been given their time
+	frames     map[string]*frame     // by their text
 	tracebacks map[string]*traceback // by speaker
 }
 

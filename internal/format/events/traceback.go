@@ -1,8 +1,8 @@
 package events
 
 import (
-	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
@@ -22,24 +22,8 @@ const (
 
 var tracebackKeywords = []string{tracebackStarts, frameStarts, handlingFailed, raisedFrom, ignoredIn, loggingFailed}
 
-var (
-	frameLine = regexp.MustCompile(`^"([^"]+)", line (\d+)(?:, in (\S+))?`)
-	// lastLine fits an exception of any class, with or without a message.
-	lastLine = regexp.MustCompile(`^(?:[\w<>]+\.)*_?[A-Z]\w*[a-z]\w*(?::$|: |$)`)
-	// frameworkFile fits the packages that only a job on several GPUs is likely to run.
-	frameworkFile = regexp.MustCompile(`/(?:deepspeed|megatron|vllm|sglang|accelerate|horovod|ray)/|lightning\w*/|` +
-		`torch/multiprocessing/spawn|jax/_src/distributed`)
-	// libraryFile fits what the user has not written.
-	libraryFile = regexp.MustCompile(`(?:site|dist)-packages/|/lib(?:64)?/python\d|^<|\.pyx$|\.pxi$|/bin/[\w-]+$`)
-)
-
-// The functions in which a process's stack begins. A traceback that starts in another was caught there.
-var entryPoints = map[string]bool{"<module>": true, "_run_module_as_main": true}
-
-// The functions of PyTorch in which the processes of a job first meet.
-var rendezvousFunctions = map[string]bool{
-	"init_process_group": true, "next_rendezvous": true, "_rendezvous": true, "_create_c10d_store": true,
-}
+// lastLine fits an exception of any class, with or without a message.
+var lastLine = regexp.MustCompile(`^(?:[\w<>]+\.)*_?[A-Z]\w*[a-z]\w*(?::$|: |$)`)
 
 // traceback is what one speaker has printed of a traceback so far. Ranks without a prefix are one speaker, and print
 // into each other, so it cannot count on seeing the lines of one traceback together.
@@ -50,8 +34,8 @@ type traceback struct {
 	// A prefix that ends with a time is known by its length, and by what it is without its digits.
 	marginBytes   int
 	marginWording uint64
-	indent        int             // of the frames, after the margin
-	frames        map[string]bool // those seen, so that a rank which lags behind does not replace an inner one with an outer
+	indent        int      // of the frames, after the margin
+	frames        []*frame // those seen, so that a rank which lags behind does not replace an inner one with an outer
 	// unfinished counts the tracebacks that have begun and not ended.
 	unfinished int
 	ended      string // the class of one that has ended while others have not
@@ -108,7 +92,7 @@ func readTraceback(in *format.Input, l *format.Line) bool {
 func readTracebackLine(in *format.Input, l *format.Line) bool {
 	text := l.Body
 	if before, frame, found := strings.Cut(text, frameStarts); found {
-		return tracebackOf(in, l).addFrame(in, l, before, `"`+frame)
+		return tracebackOf(in, l).addFrame(in, l, before, frame)
 	}
 	switch text = strings.TrimSpace(text); {
 	case strings.HasSuffix(text, tracebackStarts+":"):
@@ -143,38 +127,31 @@ func (t *traceback) begin(l *format.Line) {
 	t.lastLine, t.chainedAt, t.ignoredAt = l.Number, 0, 0
 }
 
-func (t *traceback) addFrame(in *format.Input, l *format.Line, before, frame string) bool {
+func (t *traceback) addFrame(in *format.Input, l *format.Line, before, text string) bool {
 	const maxFrames = 256
-	match := frameLine.FindStringSubmatch(frame)
-	if match == nil {
+	f := logOf(in).frameOf(text)
+	if f == nil {
 		return false
 	}
-	file, function := match[1], match[3]
 	margin := strings.TrimRight(before, " ")
 	t.margin, t.indent = margin[strings.LastIndexByte(margin, ' ')+1:], len(before)-len(margin)
 	t.marginBytes, t.marginWording = len(margin), wording(margin, false)
 	t.afterFrame, t.lastLine = true, l.Number
-	if t.frames[match[0]] {
+	if slices.Contains(t.frames, f) {
 		return true
 	}
 	if t.frames == nil {
-		t.frames = map[string]bool{}
-		// A library that tries an import starts in <module> too.
-		isMain := !libraryFile.MatchString(file) || !strings.HasSuffix(file, ".py") || function != "<module>"
-		t.Uncaught = entryPoints[function] && isMain
+		t.Uncaught = f.startsStack
 	}
 	if len(t.frames) < maxFrames {
-		t.frames[match[0]] = true
+		t.frames = append(t.frames, f)
 	}
-	if strings.Contains(file, "torch/distributed/") {
-		in.Found(parse.KindTorch)
-		t.InRendezvous = t.InRendezvous || rendezvousFunctions[function]
+	if f.shows != "" {
+		in.Found(f.shows)
 	}
-	if frameworkFile.MatchString(file) {
-		in.Found(parse.KindFramework)
-	}
-	if !libraryFile.MatchString(file) {
-		t.File, t.Line, t.Function = strings.Clone(path.Base(file)), format.WholeNumber(match[2]), strings.Clone(function)
+	t.InRendezvous = t.InRendezvous || f.inRendezvous
+	if f.isUsers {
+		t.File, t.Line, t.Function = f.file, f.line, f.function
 	}
 	return true
 }
