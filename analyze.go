@@ -60,7 +60,7 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 			Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
 		})
 	}
-	return topo.Join(summaries, input.WithBundledHints(paths, options.Hints)), skipped, nil
+	return topo.Join(summaries, input.WithBundledHints(summaries, options.Hints)), skipped, nil
 }
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs. It leaves

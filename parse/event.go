@@ -50,10 +50,10 @@ type Event struct {
 	BusID                         string // Xid: "0000:3b:00"
 	Time                          string // as printed
 	Line                          Line
-	Traceback                     *Traceback `json:",omitzero"` // of an exception; nil where the input has none
+	Traceback                     *Traceback // of an exception; nil where the input has none
 	// Match is the line's entry in the table of messages, with its fields. It is nil for a part of a longer report.
 	// Quotes is the error of NCCL, CUDA or the system that Text passes on, or nil. Neither is ever stored.
-	Match, Quotes *message.Match `json:"-"`
+	Match, Quotes *message.Match
 }
 
 // Identify sets Match and Quotes of an event that was stored.

@@ -38,18 +38,13 @@ func (d NetDevice) Kind() message.Interface { return message.IdentifyInterface(d
 // Message is the text of an NCCL line after INFO or WARN.
 type Message struct {
 	Warn  bool
-	Known bool // it matches a message of NCCL, RCCL or a plugin
-	// Routine is true for an INFO that the processes of a host normally print alike.
-	Routine bool
-	Device  int    // the header's CUDA device, or -1
-	Site    string // WARN only: "transport/net_ib.cc:1234"
-	Text    string
+	Known bool   // it matches a message of NCCL, RCCL or a plugin
+	Site  string // WARN only: "transport/net_ib.cc:1234"
+	Text  string
 	// Trace holds the "file:line -> code" lines that followed a WARN.
 	Trace []string
-	Count int // how many lines this one stands for
-	Line  Line
 	// Match is its entry in the table of messages, with its fields, or nil. It is never stored.
-	Match *message.Match `json:"-"`
+	Match *message.Match
 }
 
 // Match looks up a line that the model keeps only as the evidence for a fact.
@@ -94,7 +89,6 @@ type Operation struct {
 	OpCount        uint64
 	Elements       int64
 	Datatype, Root int32
-	Line           Line
 }
 
 // Release is the version line.

@@ -22,12 +22,12 @@ type Table struct {
 	Registered             bool // -R: registered or symmetric buffers
 	Unchecked              bool // validation: 0
 	// CPUTime is -C 1: the time column held the CPU's time. The rows' times are then worked out from algbw.
-	CPUTime    bool `json:",omitzero"`
-	Blocking   bool `json:",omitzero"` // -z: each operation was waited for
-	Aggregated int  `json:",omitzero"` // -m, where it is above 1: the operations in one group
-	Unaligned  int  `json:",omitzero"` // -u: the buffers' offset, in elements
+	CPUTime    bool
+	Blocking   bool // -z: each operation was waited for
+	Aggregated int  // -m, where it is above 1: the operations in one group
+	Unaligned  int  // -u: the buffers' offset, in elements
 	// DeviceKernel is -D: the test ran a kernel of its own, and not NCCL's. Only the command line shows it.
-	DeviceKernel int `json:",omitzero"`
+	DeviceKernel int
 	Version      Version
 	RCCL         bool
 	Rows         []Row

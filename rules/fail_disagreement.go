@@ -251,7 +251,7 @@ func oddNetwork(processes []*topo.Process) *Finding {
 		return f
 	}
 	for _, fallback := range fallbackReasons {
-		if line := firstMessageOnHost(odd[0], fallback.entry); line.Seen() && !firstMessageOnHost(usual[0], fallback.entry).Seen() {
+		if line := firstMessage(odd[0], fallback.entry); line.Seen() && !firstMessage(usual[0], fallback.entry).Seen() {
 			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
 			break
 		}

@@ -156,12 +156,12 @@ func checkExtraCall(l *launch) *Finding {
 		if who := process.Worker(-1); who.Rank >= 0 && !late[who.Rank] {
 			// A rank that the timeout woke aborts its communicator too, but later.
 			i := slices.IndexFunc(process.Ranks, func(rank *topo.Rank) bool {
-				return precedes(rank.Ended, timeout) || rank.Destroyed() && !precedes(timeout, rank.Ended)
+				return precedes(rank.Ended.Position(), timeout) || rank.Destroyed() && !precedes(timeout, rank.Ended.Position())
 			})
 			if i < 0 {
 				return nil
 			}
-			ended = append(ended, process.Ranks[i].Ended)
+			ended = append(ended, process.Ranks[i].Ended.Line())
 		}
 	}
 	if len(ended) < len(waiting) || len(l.deaths()) > 0 {

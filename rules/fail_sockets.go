@@ -283,7 +283,7 @@ func (l *launch) connectFailures() []*warn {
 
 // completedAfter reports whether a communicator of the process became ready after the line.
 func completedAfter(process *topo.Process, line parse.Line) bool {
-	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return precedes(line, rank.Completed) })
+	return slices.ContainsFunc(process.Ranks, func(rank *topo.Rank) bool { return precedes(line, rank.Completed.Position()) })
 }
 
 var connectFailed = register(&rule{

@@ -185,21 +185,6 @@ func firstMessage(process *topo.Process, entries ...*message.Entry) parse.Line {
 	return parse.Line{}
 }
 
-// firstMessageOnHost is informing for a routine line, which a large job keeps for only one process of the host.
-func firstMessageOnHost(process *topo.Process, entry *message.Entry) parse.Line {
-	// Containers may give a whole job one host name, so only the nearest ids are searched.
-	const reach = 32
-	all := process.Host.Processes
-	at, _ := slices.BinarySearchFunc(all, process.PID, func(p *topo.Process, pid int) int { return p.PID - pid })
-	line := firstMessage(process, entry)
-	for _, other := range all[max(0, at-reach):min(len(all), at+reach)] {
-		if !line.Seen() && other.Launch == process.Launch {
-			line = firstMessage(other, entry)
-		}
-	}
-	return line
-}
-
 // firstMessage returns the first line of any process that is one of these messages.
 func (l *launch) firstMessage(entries ...*message.Entry) parse.Line {
 	for _, process := range l.Processes {

@@ -94,7 +94,7 @@ func (n *node) isolatedRanks() []parse.Line {
 				continue
 			}
 			if other := first[rank.Communicator]; other != nil && other.BusID != rank.BusID {
-				return []parse.Line{cmp.Or(other.Completed, other.Started), cmp.Or(rank.Completed, rank.Started)}
+				return []parse.Line{cmp.Or(other.Completed, other.Started).Line(), cmp.Or(rank.Completed, rank.Started).Line()}
 			}
 			first[rank.Communicator] = rank
 		}

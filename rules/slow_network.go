@@ -215,7 +215,7 @@ func (s *survey) pluginFabric(n, peer *node) (network topo.Network, reason strin
 		for _, rank := range process.Ranks {
 			if slices.Contains(p4dBusIDs, rank.BusID) {
 				return topo.EFA, "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.",
-					cmp.Or(rank.Started, rank.Completed)
+					cmp.Or(rank.Started, rank.Completed).Line()
 			}
 		}
 	}

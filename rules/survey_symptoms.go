@@ -72,7 +72,7 @@ func (c *warn) passesThrough(source message.Source) bool {
 }
 
 func (c *warn) usesMNNVL() bool {
-	return c.who.Process != nil && firstMessageOnHost(c.who.Process, message.MultiNodeNVLink).Seen()
+	return c.who.Process != nil && firstMessage(c.who.Process, message.MultiNodeNVLink).Seen()
 }
 
 // mayAllocateHostMemory reports whether the process can be one that takes its shared memory from cuMem.

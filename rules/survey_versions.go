@@ -79,7 +79,8 @@ func releasesByWording(process *topo.Process) releaseSpan {
 		}
 	}
 	if len(process.Ranks) > 0 {
-		narrow(process.Ranks[0].Started.Match(), process.Ranks[0].Started)
+		started := process.Ranks[0].Started.Line()
+		narrow(started.Match(), started)
 	}
 	return span
 }

@@ -7,15 +7,16 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // rankGroup is ranks that are taken to be of one communicator.
 type rankGroup struct {
-	seats []*seat
+	ranks []*memberRank
 }
 
-func (g *rankGroup) whole() bool { return len(g.seats) == int(g.seats[0].Size) }
+func (g *rankGroup) whole() bool { return len(g.ranks) == int(g.ranks[0].Size) }
 
 // groupKey is what groups must have in common to be combined.
 type groupKey struct {
@@ -44,9 +45,9 @@ func groupRanks(members []*member) []*rankGroup {
 func groupByID(members []*member) []*rankGroup {
 	named := newCombiner()
 	for _, m := range members {
-		for i, s := range m.seats {
-			if s.Size != 0 && s.ID != "" {
-				named.add(m.seats[i:i+1], groupKey{id: s.ID})
+		for i, r := range m.ranks {
+			if r.Size != 0 && r.ID != "" {
+				named.add(m.ranks[i:i+1], groupKey{id: r.ID})
 			}
 		}
 	}
@@ -55,44 +56,44 @@ func groupByID(members []*member) []*rankGroup {
 
 func groupByNumber(members []*member) []*rankGroup {
 	var numbered []*rankGroup
-	var unnumbered []*seat
+	var unnumbered []*memberRank
 	for _, m := range members {
-		for i, s := range m.seats {
+		for i, r := range m.ranks {
 			switch {
-			case s.Size == 0 || s.ID != "":
-			case s.Number >= 0:
-				numbered = append(numbered, &rankGroup{seats: m.seats[i : i+1 : i+1]})
+			case r.Size == 0 || r.ID != "":
+			case r.Number >= 0:
+				numbered = append(numbered, &rankGroup{ranks: m.ranks[i : i+1 : i+1]})
 			default:
-				unnumbered = append(unnumbered, s)
+				unnumbered = append(unnumbered, r)
 			}
 		}
 	}
 	sortByKey(numbered, (*rankGroup).firstLine)
-	numbered = combine(numbered, func(s *seat) (groupKey, bool) {
-		return groupKey{input: s.member.input, host: s.member.HostName, offset: s.Number - s.Device}, true
+	numbered = combine(numbered, func(r *memberRank) (groupKey, bool) {
+		return groupKey{input: r.member.input, host: r.member.Host, offset: r.Number - r.Device}, true
 	})
-	numbered = combine(numbered, func(s *seat) (groupKey, bool) {
-		local := !slices.ContainsFunc(s.Connections, func(c Connection) bool { return c.Route.Transport == parse.NET })
-		return groupKey{input: s.member.input, host: s.member.HostName}, local
+	numbered = combine(numbered, func(r *memberRank) (groupKey, bool) {
+		local := !slices.ContainsFunc(r.Connections, func(c Connection) bool { return c.Route.Transport == parse.NET })
+		return groupKey{input: r.member.input, host: r.member.Host}, local
 	})
-	numbered = combine(numbered, func(s *seat) (groupKey, bool) { return groupKey{input: s.member.input}, true })
-	anywhere := func(*seat) (groupKey, bool) { return groupKey{}, true }
+	numbered = combine(numbered, func(r *memberRank) (groupKey, bool) { return groupKey{input: r.member.input}, true })
+	anywhere := func(*memberRank) (groupKey, bool) { return groupKey{}, true }
 	return append(combine(numbered, anywhere), groupUnnumbered(unnumbered)...)
 }
 
 // firstLine orders groups by their input, and within it by where they start.
 func (g *rankGroup) firstLine() int64 {
 	const lineBits = 40
-	return int64(g.seats[0].member.input)<<lineBits + int64(g.seats[0].FirstLine)
+	return int64(g.ranks[0].member.input)<<lineBits + int64(g.ranks[0].FirstLine)
 }
 
 // combine merges the groups of equal key and size. One that is whole or has no key stays as it is.
-func combine(groups []*rankGroup, keyOf func(*seat) (groupKey, bool)) []*rankGroup {
+func combine(groups []*rankGroup, keyOf func(*memberRank) (groupKey, bool)) []*rankGroup {
 	c := newCombiner()
 	for _, group := range groups {
 		if !group.whole() {
-			if key, ok := keyOf(group.seats[0]); ok {
-				c.add(group.seats, key)
+			if key, ok := keyOf(group.ranks[0]); ok {
+				c.add(group.ranks, key)
 				continue
 			}
 		}
@@ -101,7 +102,7 @@ func combine(groups []*rankGroup, keyOf func(*seat) (groupKey, bool)) []*rankGro
 	return c.groups
 }
 
-// combiner gathers seats into groups. Under one key, the nth to claim a rank number joins the nth group.
+// combiner gathers ranks into groups. Under one key, the nth to claim a rank number joins the nth group.
 type combiner struct {
 	groups  []*rankGroup
 	pools   map[groupKey]*groupPool
@@ -137,9 +138,9 @@ func (p *groupPool) claimsOf(number int) *int32 {
 
 func newCombiner() *combiner { return &combiner{pools: map[groupKey]*groupPool{}} }
 
-func (c *combiner) add(seats []*seat, key groupKey) {
-	if key.size = seats[0].Size; len(seats) == int(key.size) {
-		c.groups = append(c.groups, &rankGroup{slices.Clone(seats)})
+func (c *combiner) add(ranks []*memberRank, key groupKey) {
+	if key.size = ranks[0].Size; len(ranks) == int(key.size) {
+		c.groups = append(c.groups, &rankGroup{slices.Clone(ranks)})
 		return
 	}
 	if c.last == nil || key != c.lastKey {
@@ -149,21 +150,21 @@ func (c *combiner) add(seats []*seat, key groupKey) {
 		}
 	}
 	pool, nth := c.last, int32(0)
-	for _, s := range seats {
-		nth = max(nth, *pool.claimsOf(s.Number))
+	for _, r := range ranks {
+		nth = max(nth, *pool.claimsOf(r.Number))
 	}
-	for _, s := range seats {
-		*pool.claimsOf(s.Number) = nth + 1
+	for _, r := range ranks {
+		*pool.claimsOf(r.Number) = nth + 1
 	}
 	if int(nth) == len(pool.groups) {
 		group := &rankGroup{}
 		pool.groups, c.groups = append(pool.groups, group), append(c.groups, group)
 	}
 	group := pool.groups[nth]
-	if len(group.seats) == cap(group.seats) {
-		group.seats = slices.Grow(group.seats, len(group.seats))
+	if len(group.ranks) == cap(group.ranks) {
+		group.ranks = slices.Grow(group.ranks, len(group.ranks))
 	}
-	group.seats = append(group.seats, seats...)
+	group.ranks = append(group.ranks, ranks...)
 }
 
 // adoptOrphans handles ranks whose lines with the commId were torn or left out of a paste. They
@@ -175,14 +176,14 @@ func adoptOrphans(identified, numbered []*rankGroup) (_, rest []*rankGroup) {
 			lacking[keyInInput(group)] = append(lacking[keyInInput(group)], group)
 		}
 	}
-	orphans := map[groupKey][]*seat{}
+	orphans := map[groupKey][]*memberRank{}
 	for _, group := range numbered {
 		if key := keyInInput(group); len(lacking[key]) == 1 && !group.whole() {
-			orphans[key] = append(orphans[key], group.seats...)
+			orphans[key] = append(orphans[key], group.ranks...)
 		}
 	}
-	for key, seats := range orphans {
-		if !lacking[key][0].take(seats) {
+	for key, ranks := range orphans {
+		if !lacking[key][0].take(ranks) {
 			delete(orphans, key)
 		}
 	}
@@ -191,48 +192,48 @@ func adoptOrphans(identified, numbered []*rankGroup) (_, rest []*rankGroup) {
 }
 
 func keyInInput(g *rankGroup) groupKey {
-	return groupKey{size: g.seats[0].Size, input: g.seats[0].member.input}
+	return groupKey{size: g.ranks[0].Size, input: g.ranks[0].member.input}
 }
 
-// take adds the seats if all their numbers are free, and reports whether they were.
-func (g *rankGroup) take(seats []*seat) bool {
-	taken := make(map[int]bool, len(g.seats))
-	for _, s := range slices.Concat(g.seats, seats) {
-		if size := int(g.seats[0].Size); taken[s.Number] && s.Number >= 0 || s.Number >= size || len(g.seats)+len(seats) > size {
+// take adds the ranks if all their numbers are free, and reports whether they were.
+func (g *rankGroup) take(ranks []*memberRank) bool {
+	taken := make(map[int]bool, len(g.ranks))
+	for _, r := range slices.Concat(g.ranks, ranks) {
+		if size := int(g.ranks[0].Size); taken[r.Number] && r.Number >= 0 || r.Number >= size || len(g.ranks)+len(ranks) > size {
 			return false
 		}
-		taken[s.Number] = true
+		taken[r.Number] = true
 	}
-	g.seats = append(g.seats, seats...)
+	g.ranks = append(g.ranks, ranks...)
 	return true
 }
 
 // groupUnnumbered groups the ranks that only COLL lines show, where no more have a size than one
 // communicator holds: in all the inputs, or else among the processes that started side by side.
-func groupUnnumbered(seats []*seat) []*rankGroup {
+func groupUnnumbered(ranks []*memberRank) []*rankGroup {
 	var groups []*rankGroup
-	for _, scope := range []func(*seat) *member{
-		func(*seat) *member { return nil },
-		func(s *seat) *member { return s.member.root() },
+	for _, scope := range []func(*memberRank) *member{
+		func(*memberRank) *member { return nil },
+		func(r *memberRank) *member { return r.member.root() },
 	} {
-		candidates := groupAlike(seats, scope)
-		seats = nil
+		candidates := groupAlike(ranks, scope)
+		ranks = nil
 		for _, group := range candidates {
-			if len(group.seats) <= int(group.seats[0].Size) {
+			if len(group.ranks) <= int(group.ranks[0].Size) {
 				groups = append(groups, group)
 			} else {
-				seats = append(seats, group.seats...)
+				ranks = append(ranks, group.ranks...)
 			}
 		}
 	}
-	for _, s := range seats {
-		groups = append(groups, &rankGroup{seats: []*seat{s}})
+	for _, r := range ranks {
+		groups = append(groups, &rankGroup{ranks: []*memberRank{r}})
 	}
 	return groups
 }
 
 // groupAlike puts each GPU's nth communicator of a size with the nth of the other GPUs in its scope.
-func groupAlike(seats []*seat, scope func(*seat) *member) []*rankGroup {
+func groupAlike(ranks []*memberRank, scope func(*memberRank) *member) []*rankGroup {
 	type key struct {
 		member *member
 		size   int32
@@ -240,34 +241,36 @@ func groupAlike(seats []*seat, scope func(*seat) *member) []*rankGroup {
 	}
 	used, alike := map[key]int{}, map[key]*rankGroup{}
 	var groups []*rankGroup
-	for _, s := range seats {
-		gpu := key{s.member, s.Size, s.Device}
-		nth := key{scope(s), s.Size, used[gpu]}
+	for _, r := range ranks {
+		gpu := key{r.member, r.Size, r.Device}
+		nth := key{scope(r), r.Size, used[gpu]}
 		if used[gpu]++; alike[nth] == nil {
 			alike[nth] = &rankGroup{}
 			groups = append(groups, alike[nth])
 		}
-		alike[nth].seats = append(alike[nth].seats, s)
+		alike[nth].ranks = append(alike[nth].ranks, r)
 	}
 	return groups
 }
 
-// addLaunches makes the launches and their communicators.
-func (j *Job) addLaunches(launches [][]*member, groups []*rankGroup) {
+// addLaunches makes the launches and their processes.
+func (j *Job) addLaunches(launches [][]*member) {
 	j.Launches = parallel.Map(launches, func(members []*member) *Launch {
 		launch := &Launch{}
 		launch.Processes = parallel.Map(members, func(m *member) *Process {
-			m.Launch = launch
-			for _, s := range m.seats {
-				m.Ranks = append(m.Ranks, &s.Rank)
-			}
-			return &m.Process
+			m.model = &Process{Launch: launch, PID: m.PID, Messages: m.Messages, First: m.First.Line(), Last: m.Last}
+			return m.model
 		})
 		return launch
 	})
+}
+
+// addCommunicators makes the communicators and their ranks. It lets go of each summary's
+// process and rank as it is done with them, so that a large job is not held twice.
+func (j *Job) addCommunicators(launches [][]*member, groups []*rankGroup) {
 	groupsOf := map[*Launch][]*rankGroup{}
 	for _, group := range groups {
-		launch := group.seats[0].member.Launch
+		launch := group.ranks[0].member.model.Launch
 		groupsOf[launch] = append(groupsOf[launch], group)
 	}
 	parallel.Tasks(len(launches), func(i int) {
@@ -276,7 +279,16 @@ func (j *Job) addLaunches(launches [][]*member, groups []*rankGroup) {
 		if strays := placeStrays(launches[i], own); len(strays) > 0 {
 			own = append(own, &rankGroup{strays})
 		}
-		launch.Communicators = parallel.Map(own, func(group *rankGroup) *Communicator { return newCommunicator(group.seats, launch) })
+		for _, m := range launches[i] {
+			m.Process = nil
+		}
+		launch.Communicators = parallel.Map(own, func(group *rankGroup) *Communicator { return newCommunicator(group.ranks, launch) })
+		for _, m := range launches[i] {
+			m.model.Ranks = make([]*Rank, len(m.ranks))
+			for k, r := range m.ranks {
+				m.model.Ranks[k] = r.model
+			}
+		}
 	})
 	names := make(map[string]int, len(groups))
 	for _, launch := range j.Launches {
@@ -291,14 +303,14 @@ func (j *Job) addLaunches(launches [][]*member, groups []*rankGroup) {
 
 // placeStrays returns the ranks of a launch that never named their communicator. If only one
 // communicator lacks ranks and it lacks just such numbers, they are its own and it takes them.
-func placeStrays(members []*member, groups []*rankGroup) []*seat {
-	var numbered, unnumbered []*seat
+func placeStrays(members []*member, groups []*rankGroup) []*memberRank {
+	var numbered, unnumbered []*memberRank
 	for _, m := range members {
-		for _, s := range m.seats {
-			if s.Size == 0 && s.Number >= 0 {
-				numbered = append(numbered, s)
-			} else if s.Size == 0 {
-				unnumbered = append(unnumbered, s)
+		for _, r := range m.ranks {
+			if r.Size == 0 && r.Number >= 0 {
+				numbered = append(numbered, r)
+			} else if r.Size == 0 {
+				unnumbered = append(unnumbered, r)
 			}
 		}
 	}
@@ -311,39 +323,74 @@ func placeStrays(members []*member, groups []*rankGroup) []*seat {
 	return append(numbered, unnumbered...)
 }
 
-func newCommunicator(seats []*seat, launch *Launch) *Communicator {
-	comm := &Communicator{Launch: launch, ID: seats[0].ID}
-	size, nodes := int(seats[0].Size), int32(0)
-	sortByKey(seats, func(s *seat) int64 { return int64(s.Number) })
-	var said commLog
-	comm.Ranks, comm.ringHops = make([]*Rank, len(seats)), make([][]ringHop, len(seats))
-	for i, s := range seats {
-		comm.Ranks[i], comm.ringHops[i], s.Communicator = &s.Rank, s.Ring, comm
-		said.fillFrom(s.Comm)
-		nodes = max(nodes, s.Nodes)
-		if comm.ID == "" && s.Size > 0 {
-			comm.ID = fmt.Sprintf("%#x", s.Address)
+func newCommunicator(ranks []*memberRank, launch *Launch) *Communicator {
+	comm := &Communicator{Launch: launch, ID: ranks[0].ID}
+	size := int(ranks[0].Size)
+	sortByKey(ranks, func(r *memberRank) int64 { return int64(r.Number) })
+	comm.readRanks(ranks, size)
+	if size == 0 {
+		if size = listedSize(ranks, comm.ringListings); size > 0 {
+			comm.Size = derived(size)
 		}
 	}
-	comm.Table, comm.Choices, comm.Workload, comm.ringListings = said.Table, said.Choices, said.Workload, said.Rings
-	if said.Counts.Line.Seen() {
-		comm.Counts = logged(said.Counts, said.Counts.Line)
-	}
-	if size > 0 {
-		comm.Size = logged(size, said.SizeLine)
-	} else if size = listedSize(seats, said.Rings); size > 0 {
-		comm.Size = derived(size)
-	}
-	if nodes > 0 {
-		comm.Nodes = logged(int(nodes), said.NodesLine)
-	} else if len(seats) == size && (size == 1 || seats[0].member.HostName != "") {
+	if !comm.Nodes.Known() && len(ranks) == size && (size == 1 || ranks[0].member.model.Host.Name != "") {
 		hosts := map[*Host]bool{}
-		for _, s := range seats {
-			hosts[s.member.Host] = true
+		for _, r := range ranks {
+			hosts[r.member.model.Host] = true
 		}
 		comm.Nodes = derived(len(hosts))
 	}
+	comm.Ranks = parallel.Map(ranks, func(r *memberRank) *Rank {
+		r.model, r.Rank = newRank(r.Rank, r.member.model, comm), nil
+		return r.model
+	})
 	return comm
+}
+
+// readRanks takes what the ranks say of their communicator as a whole, each thing from the first that says it.
+func (c *Communicator) readRanks(ranks []*memberRank, size int) {
+	var sizeLine, nodesLine parse.Line
+	var root *summary.RootLines
+	nodes := int32(0)
+	for _, r := range ranks {
+		if c.ID == "" && r.Size > 0 {
+			c.ID = fmt.Sprintf("%#x", r.Address)
+		}
+		if !sizeLine.Seen() {
+			sizeLine = r.Line(r.SizeLine)
+		}
+		if !nodesLine.Seen() {
+			nodesLine = r.Line(r.NodesLine)
+		}
+		if !c.Counts.Known() && r.HasCounts() {
+			c.Counts = logged(r.Counts(), r.Counts().Line)
+		}
+		if len(c.Workload) == 0 {
+			c.Workload = r.Workload
+		}
+		root, nodes = root.Merged(r.Root), max(nodes, r.Nodes)
+	}
+	if root != nil {
+		c.Table, c.Choices, c.ringListings = root.Table, root.Choices, root.Rings
+	}
+	if size > 0 {
+		c.Size = logged(size, sizeLine)
+	}
+	if nodes > 0 {
+		c.Nodes = logged(int(nodes), nodesLine)
+	}
+}
+
+func newRank(r *summary.Rank, process *Process, comm *Communicator) *Rank {
+	rank := &Rank{
+		Number: r.Number, Process: process, Communicator: comm, Device: r.Device, BusID: r.BusID,
+		Started: r.Stage(r.Started), Completed: r.Stage(r.Completed), Ended: r.Stage(r.Ended), Aborted: r.Aborted,
+		Connections: r.Connections, Searches: r.Searches, Trees: r.Trees, ring: r.Ring, calls: r.Calls,
+	}
+	if r.Calls != nil {
+		rank.History = r.Calls.History
+	}
+	return rank
 }
 
 // sortByKey is a stable sort that visits each item once.
@@ -372,7 +419,7 @@ func sortByKey[T any](items []*T, keyOf func(*T) int64) {
 }
 
 // listedSize returns the length of a ring listing that is too short to have been cut, if every rank seen is on it. Else it returns 0.
-func listedSize(seats []*seat, rings ringListings) int {
+func listedSize(ranks []*memberRank, rings []summary.RingListing) int {
 	const shortestCut = 20
 	if len(rings) == 0 || len(rings[0].Ranks) >= shortestCut {
 		return 0
@@ -383,9 +430,9 @@ func listedSize(seats []*seat, rings ringListings) int {
 			return 0
 		}
 	}
-	for i, s := range seats {
-		if s.Number >= size || i > 0 && s.Number >= 0 && s.Number == seats[i-1].Number ||
-			slices.ContainsFunc(s.Connections, func(c Connection) bool { return int(max(c.From, c.To)) >= size }) {
+	for i, r := range ranks {
+		if r.Number >= size || i > 0 && r.Number >= 0 && r.Number == ranks[i-1].Number ||
+			slices.ContainsFunc(r.Connections, func(c Connection) bool { return int(max(c.From, c.To)) >= size }) {
 			return 0
 		}
 	}

@@ -9,14 +9,14 @@ import (
 )
 
 // addHosts makes a Host of each name, or of each address where machines share a name.
-func (j *Job) addHosts(names []*namesakes) {
-	slices.SortFunc(names, func(a, b *namesakes) int { return cmp.Compare(a.name, b.name) })
+func (j *Job) addHosts(names []*namedHost) {
+	slices.SortFunc(names, func(a, b *namedHost) int { return cmp.Compare(a.name, b.name) })
 	for _, n := range names {
 		machines := [][]*member{n.members}
 		if first := n.firstAddressIfSeveral(); first != "" {
 			byAddress := map[string][]*member{}
 			for _, m := range n.members {
-				address := cmp.Or(m.Bootstrap.Value.Address, first)
+				address := cmp.Or(m.address, first)
 				byAddress[address] = append(byAddress[address], m)
 			}
 			machines = nil
@@ -27,7 +27,7 @@ func (j *Job) addHosts(names []*namesakes) {
 		for _, members := range machines {
 			host := &Host{Name: n.name, Processes: make([]*Process, len(members))}
 			for i, m := range members {
-				m.Host, host.Processes[i] = host, &m.Process
+				m.model.Host, host.Processes[i] = host, m.model
 			}
 			slices.SortStableFunc(host.Processes, func(a, b *Process) int { return cmp.Compare(a.PID, b.PID) })
 			j.Hosts = append(j.Hosts, host)
@@ -37,8 +37,8 @@ func (j *Job) addHosts(names []*namesakes) {
 
 // firstAddressIfSeveral returns an address if several machines print the name.
 // Within a launch, one machine has one address for an interface, and one process for a GPU.
-func (n *namesakes) firstAddressIfSeveral() string {
-	if !slices.ContainsFunc(n.members, func(m *member) bool { return m.Bootstrap.Value.Address != n.members[0].Bootstrap.Value.Address }) {
+func (n *namedHost) firstAddressIfSeveral() string {
+	if !slices.ContainsFunc(n.members, func(m *member) bool { return m.address != n.members[0].address }) {
 		return ""
 	}
 	type resource struct {
@@ -48,10 +48,10 @@ func (n *namesakes) firstAddressIfSeveral() string {
 	}
 	addresses := map[resource]string{}
 	for _, m := range n.members {
-		address := m.Bootstrap.Value.Address
-		held := []resource{{launch: m.root(), netInterface: m.Bootstrap.Value.Name}}
-		if len(m.seats) > 0 && m.seats[0].BusID != 0 {
-			held = append(held, resource{launch: m.root(), bus: m.seats[0].BusID})
+		address := m.address
+		held := []resource{{launch: m.root(), netInterface: m.Bootstrap().Name}}
+		if len(m.ranks) > 0 && m.ranks[0].BusID != 0 {
+			held = append(held, resource{launch: m.root(), bus: m.ranks[0].BusID})
 		}
 		for _, r := range held {
 			if addresses[r] = cmp.Or(addresses[r], address); address != "" && addresses[r] != address {
@@ -62,47 +62,32 @@ func (n *namesakes) firstAddressIfSeveral() string {
 	return ""
 }
 
-// deriveVersions gives a version to the processes that printed none: before 2.22 only rank 0 does.
-// It comes from their launch, else from their input, else from an input that holds only the version line.
-func deriveVersions(launches [][]*member, unclaimed []Fact[parse.Release]) {
+// deriveReleases returns the release of a process that printed none: before 2.22 only rank 0 does.
+// It comes from the launch, else from the input, else from an input that holds only the version line.
+func deriveReleases(launches [][]*member, unclaimed []Fact[parse.Release]) func(*member) Fact[parse.Release] {
 	var everywhere releaseVote
 	for _, release := range unclaimed {
-		everywhere.add(release)
+		everywhere.add(release.Value, func() parse.Line { return release.Line })
 	}
-	byLaunch, byInput := make([]releaseVote, len(launches)), map[int]releaseVote{}
-	for i, launch := range launches {
-		for _, m := range launch {
-			if m.Version.Known() {
-				release := logged(parse.Release{Version: m.Version.Value, Toolkit: m.Toolkit, RCCL: m.RCCL}, m.Version.Line)
-				vote := byInput[m.input]
-				vote.add(release)
-				byLaunch[i].add(release)
-				byInput[m.input] = vote
+	byLaunch, byInput := map[*Launch]releaseVote{}, map[int]releaseVote{}
+	for _, members := range launches {
+		var ofLaunch releaseVote
+		for _, m := range members {
+			if printed := m.ReleaseLine(); printed.Seen() {
+				release, line, ofInput := printed.Fact().Release, func() parse.Line { return printed.Line() }, byInput[m.input]
+				release.RCCL = release.RCCL || m.RCCL
+				ofLaunch.add(release, line)
+				ofInput.add(release, line)
+				byInput[m.input] = ofInput
 			}
 		}
+		byLaunch[members[0].model.Launch] = ofLaunch
 	}
-	for i, launch := range launches {
-		var from, to *Setup // in a large job, processes of another launch may share one
-		for _, m := range launch {
-			if m.Setup == from {
-				m.Setup = to
-			}
-			if m.Version.Known() {
-				continue
-			}
-			vote := &byLaunch[i]
-			if !vote.Known() {
-				vote = new(cmp.Or(byInput[m.input], everywhere))
-			}
-			if vote.Known() && !vote.split {
-				if len(launches) > 1 {
-					from, to = m.Setup, new(*m.Setup)
-					m.Setup = to
-				}
-				m.Version = Fact[parse.Version]{Value: vote.Value.Version, Origin: Derived, Line: vote.Line}
-				m.Toolkit, m.RCCL = vote.Value.Toolkit, m.RCCL || vote.Value.RCCL
-			}
+	return func(m *member) Fact[parse.Release] {
+		if vote := cmp.Or(byLaunch[m.model.Launch], byInput[m.input], everywhere); !vote.split {
+			return vote.Fact
 		}
+		return Fact[parse.Release]{}
 	}
 }
 
@@ -112,9 +97,11 @@ type releaseVote struct {
 	split bool
 }
 
-func (v *releaseVote) add(release Fact[parse.Release]) {
-	v.Fact = v.Or(release)
-	v.split = v.split || v.Value.Version != release.Value.Version
+func (v *releaseVote) add(release parse.Release, line func() parse.Line) {
+	if !v.Known() {
+		v.Fact = Fact[parse.Release]{Value: release, Origin: Derived, Line: line()}
+	}
+	v.split = v.split || v.Value.Version != release.Version
 }
 
 // sumUp sets what a host's processes show of it together.
@@ -133,8 +120,7 @@ func (h *Host) sumUp() {
 				if c.Route.Transport == parse.NET && c.Route.Device >= 0 && !slices.Contains(used, c.Route.Device) {
 					used = append(used, c.Route.Device)
 				}
-				// Of the lines that decide it, the longest is one that has kept its header.
-				if !h.GDR.Known() || c.Route.GDR && !h.GDR.Value || c.Route.GDR == h.GDR.Value && len(c.Line().Text) > 2*len(h.GDR.Line.Text) {
+				if !h.GDR.Known() || c.Route.GDR && !h.GDR.Value {
 					h.GDR = logged(c.Route.GDR, c.Line())
 				}
 			}

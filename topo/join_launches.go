@@ -24,8 +24,8 @@ func (m *member) unite(other *member) {
 // groupLaunches returns the members of each launch, in the order of the inputs. It follows uniteOverlapping.
 func groupLaunches(members []*member, groups []*rankGroup) [][]*member {
 	for _, group := range groups {
-		for _, s := range group.seats[1:] {
-			group.seats[0].member.unite(s.member)
+		for _, r := range group.ranks[1:] {
+			group.ranks[0].member.unite(r.member)
 		}
 	}
 	uniteUnfinished(byRoot(members), groups)
@@ -60,7 +60,7 @@ func uniteOverlapping(members []*member) {
 	var open *member
 	until := 0
 	for _, m := range members {
-		if open != nil && open.input == m.input && m.First.Number < until {
+		if open != nil && open.input == m.input && m.First.Number() < until {
 			open.unite(m)
 			until = max(until, m.endOfStart())
 		} else {
@@ -70,9 +70,9 @@ func uniteOverlapping(members []*member) {
 }
 
 func (m *member) endOfStart() int {
-	for _, s := range m.seats {
-		if s.Completed.Seen() && s.Completed.Path == m.First.Path {
-			return s.Completed.Number
+	for _, r := range m.ranks {
+		if r.Completed.Seen() && r.Completed.Path() == m.First.Path() {
+			return r.Completed.Number()
 		}
 	}
 	return m.Last.Number
@@ -95,7 +95,7 @@ type partialLaunch struct {
 func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
 	widest := map[*member]*rankGroup{}
 	for _, group := range groups {
-		if root := group.seats[0].member.root(); widest[root] == nil || group.seats[0].Size > widest[root].seats[0].Size {
+		if root := group.ranks[0].member.root(); widest[root] == nil || group.ranks[0].Size > widest[root].ranks[0].Size {
 			widest[root] = group
 		}
 	}
@@ -129,16 +129,16 @@ func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
 // started after that one's threads. The processes of one launch all start before NCCL makes any thread.
 func (l *partialLaunch) precedes(m *member) bool {
 	earlier := l.users[m.gpuUse()]
-	if earlier == nil || m.PID == 0 || differ(earlier.Bootstrap.Value.Address, m.Bootstrap.Value.Address) {
+	if earlier == nil || m.PID == 0 || differ(earlier.address, m.address) {
 		return false
 	}
 	return earlier.PID == m.PID || earlier.LastThread > earlier.PID && m.PID > earlier.LastThread || m.LastThread > m.PID && earlier.PID > m.LastThread
 }
 
 func (m *member) gpuUse() gpuUse {
-	use := gpuUse{host: m.HostName, device: -1}
-	if len(m.seats) > 0 {
-		use.device = m.seats[0].Device
+	use := gpuUse{host: m.Host, device: -1}
+	if len(m.ranks) > 0 {
+		use.device = m.ranks[0].Device
 	} else if len(m.Messages) > 0 {
 		use.device = m.Messages[len(m.Messages)-1].Device
 	}

@@ -166,7 +166,7 @@ func TestNoiseDoesNotPushOutTheFatalWarning(t *testing.T) {
 	messages := joined(t, log.String()).Hosts[0].Processes[0].Messages
 	last, lines := messages[len(messages)-1], 0
 	for _, message := range messages {
-		lines += message.Count
+		lines += int(message.Count)
 	}
 	got := fmt.Sprintf("%d messages for %d lines: %s %s %d %q line %d", len(messages), lines, last.Site, last.Text, last.Device, last.Trace, last.Line().Number)
 	if want := `9 messages for 1001 lines: misc/shm.cc:7 Cuda failure 2 'out of memory' 1 ["transport/shm.cc:8 -> 1" "group.cc:63 -> 1 [Async thread]"] line 1001`; got != want {
@@ -175,7 +175,7 @@ func TestNoiseDoesNotPushOutTheFatalWarning(t *testing.T) {
 }
 
 func TestHistoryKeepsTheEndAndAHashOfTheRest(t *testing.T) {
-	history := func(oddCount int, extra string) *topo.History {
+	history := func(oddCount int, extra string) *topo.Rank {
 		log := extra
 		for i := range 100 {
 			count := 8
@@ -184,16 +184,16 @@ func TestHistoryKeepsTheEndAndAHashOfTheRest(t *testing.T) {
 			}
 			log += fmt.Sprintf("oak:1 0 AllReduce: opCount %x sendbuff 0x1 recvbuff 0x1 count %d datatype 7 op 0 root 0 comm 0xa [nranks=2] stream 0x1\n", i, count)
 		}
-		return joined(t, log).Communicators[0].Ranks[0].History
+		return joined(t, log).Communicators[0].Ranks[0]
 	}
-	plain, odd := history(8, ""), history(9, "")
-	if first := plain.Recent[0]; plain.Count != 100 || len(plain.Recent) != 64 || first.OpCount != 36 || first.Line.Number != 37 || !strings.Contains(first.Line.Text, "opCount 24 ") || plain.Gaps {
+	plain, odd, line := history(8, "").History, history(9, "").History, history(8, "").CallLine(0)
+	if first := plain.Recent[0]; plain.Count != 100 || len(plain.Recent) != 64 || first.OpCount != 36 || line.Number != 37 || !strings.Contains(line.Text, "opCount 24 ") || plain.Gaps {
 		t.Errorf("got %d operations, %d recent from %+v, gaps %t", plain.Count, len(plain.Recent), first, plain.Gaps)
 	}
 	if plain.Hash == odd.Hash {
 		t.Error("an early difference does not change the hash")
 	}
-	if torn := history(8, "oak:1 0 AllReduce: opCount 0 sendbuff 0x1 recvbEpoch 1\n"); !torn.Gaps || torn.Hash != plain.Hash {
+	if torn := history(8, "oak:1 0 AllReduce: opCount 0 sendbuff 0x1 recvbEpoch 1\n").History; !torn.Gaps || torn.Hash != plain.Hash {
 		t.Errorf("with a torn line: %+v", torn)
 	}
 }
@@ -243,19 +243,22 @@ func TestRingsAreRebuiltFromConnections(t *testing.T) {
 	}
 }
 
-func TestLargeJobSharesSetupUntilContradicted(t *testing.T) {
-	job := joined(t, `
-		oak:1 0 NCCL_PROTO set by environment to Simple
-		oak:2 1 NCCL_PROTO set by environment to Simple
-		oak:3 2 NCCL_PROTO set by environment to LL
-		oak:1 0 Failed to open libibverbs.so[.1]
-		oak:2 1 Failed to open libibverbs.so[.1]
-		oak:2 1 Setting affinity for GPU 1 to 01
-		oak:1 0 comm 0xa rank 0 nranks 8192 cudaDev 0 busId 100 commId 0x11 - Init START`)
-	p := job.Hosts[0].Processes
-	got := fmt.Sprint(p[0].Setup == p[1].Setup, " ", p[1].Env["NCCL_PROTO"].Value, " ", p[2].Env["NCCL_PROTO"].Value, " ", p[0].Messages[0].Line().Text, "; ", len(p[1].Messages), " ", p[1].Messages[0].Text)
-	if want := "true Simple LL NCCL INFO Failed to open libibverbs.so[.1]; 1 Setting affinity for GPU 1 to 01"; got != want {
-		t.Errorf("got  %s\nwant %s", got, want)
+func TestOnlyProcessesThatPrintTheSameShareASetup(t *testing.T) {
+	for _, size := range []string{"8", "8192"} {
+		log := `
+			oak:1 0 NCCL_PROTO set by environment to Simple
+			oak:2 1 NCCL_PROTO set by environment to Simple
+			oak:3 2 NCCL_PROTO set by environment to LL
+			oak:4 3 Failed to open libibverbs.so[.1]
+			oak:2 1 Failed to open libibverbs.so[.1]`
+		for rank := range 4 {
+			log += fmt.Sprintf("\noak:%d %d comm 0xa rank %[2]d nranks %s cudaDev %[2]d busId 100 commId 0x11 - Init START", rank+1, rank, size)
+		}
+		p := joined(t, log).Hosts[0].Processes
+		got := fmt.Sprint(p[0].Setup == p[1].Setup, " ", p[2].Env["NCCL_PROTO"].Value, " ", len(p[3].Env), " ", p[1].Messages[0].Line().Text)
+		if want := "true LL 0 oak:2:2 [1] NCCL INFO Failed to open libibverbs.so[.1]"; got != want {
+			t.Errorf("of %s ranks:\ngot  %s\nwant %s", size, got, want)
+		}
 	}
 }
 

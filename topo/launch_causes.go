@@ -179,7 +179,7 @@ func (l *Launch) WentOnAfter(process *Process, line parse.Line) bool {
 	}
 	return len(l.Tables) > 0 && l.RanToEnd() ||
 		slices.ContainsFunc(l.Events[parse.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parse.EventRunning], saysSo) ||
-		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return precedes(line, rank.Completed) }) ||
+		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return precedes(line, rank.Completed.Position()) }) ||
 		slices.ContainsFunc(l.Tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(line, t.Rows[len(t.Rows)-1].Line) })
 }
 
@@ -343,7 +343,7 @@ func (l *Launch) lastSignsOfWork() firstLines {
 	}
 	for _, process := range l.Processes {
 		for _, rank := range process.Ranks {
-			add(rank.Completed)
+			add(rank.Completed.Position())
 		}
 	}
 	for _, table := range l.Tables {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -32,7 +31,7 @@ func (r *roster) readCollLines() {
 		for i, rank := range ranks {
 			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History], rank: rank}
 			if !logsCalls(rank) {
-				member.Position, member.rank = &Position{Source: FromCollLines, Finished: parse.Untold, Line: rank.Completed}, nil
+				member.Position, member.rank = &Position{Source: FromCollLines, Finished: parse.Untold, Line: rank.Completed.Line()}, nil
 			}
 			group.Members[i] = member
 		}
@@ -41,7 +40,7 @@ func (r *roster) readCollLines() {
 }
 
 // Destroyed reports whether the rank closed its communicator in good order, as against aborting it.
-func (r *Rank) Destroyed() bool { return strings.Contains(r.Ended.Text, "Destroy") }
+func (r *Rank) Destroyed() bool { return r.Ended.Seen() && !r.Aborted }
 
 func logsCalls(rank *Rank) bool { return rank.History != nil && len(rank.History.Recent) > 0 }
 

@@ -169,7 +169,9 @@ func (j *Job) ownCommunicator(table *parse.Table) *Communicator {
 	return nil
 }
 
-func (r *Rank) firstLine() parse.Line { return cmp.Or(r.Started, r.Completed, r.Process.First) }
+func (r *Rank) firstLine() parse.Line {
+	return cmp.Or(r.Started.Position(), r.Completed.Position(), r.Process.First)
+}
 
 // witness gives each node the processes whose logs speak for it: those of the
 // run's own launch or, failing that, of the nearest launch on the same host.

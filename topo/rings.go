@@ -4,58 +4,8 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
-	"github.com/ncclscope/ncclscope/internal/scan"
+	"github.com/ncclscope/ncclscope/internal/summary"
 )
-
-// ringHop is where a rank sends on the rings of some channels.
-type ringHop struct {
-	Next     int32
-	Channels ChannelSet
-}
-
-// ringListing is rank 0's listing of the ring that some channels have.
-type ringListing struct {
-	Channels ChannelSet
-	Ranks    []int32
-}
-
-type ringListings []ringListing
-
-// add keeps the first listing of each channel.
-func (l *ringListings) add(order *scan.RingOrder) {
-	at := -1
-	for i, listing := range *l {
-		if listing.Channels.has(int(order.Channel)) {
-			return
-		}
-		if at < 0 && slices.Equal(listing.Ranks, order.Ranks) {
-			at = i
-		}
-	}
-	if at < 0 {
-		at, *l = len(*l), append(*l, ringListing{Ranks: slices.Clone(order.Ranks)})
-	}
-	(*l)[at].Channels.add(order.Channel)
-}
-
-// addRingHop takes a rank's first send on each channel for its ring's, since NCCL connects rings before
-// trees. Where a job uses a tree first that is wrong, and Rings then finds that the ring does not close.
-func (r *rankFold) addRingHop(next int32, channels ChannelSet) {
-	for i := range r.Ring {
-		channels.removeAll(&r.Ring[i].Channels)
-	}
-	if channels[0]|channels[1]|channels[2]|channels[3] == 0 {
-		return
-	}
-	if r.Ring == nil {
-		r.Ring = make([]ringHop, 0, 2) // one peer within the node, and one outside
-	}
-	at := slices.IndexFunc(r.Ring, func(hop ringHop) bool { return hop.Next == next })
-	if at < 0 {
-		at, r.Ring = len(r.Ring), append(r.Ring, ringHop{Next: next})
-	}
-	r.Ring[at].Channels.addAll(&channels)
-}
 
 // Rings returns, by channel, the order of all ranks starting from rank 0. It takes rank 0's listing,
 // and goes on by the connections where that is cut short. It returns nil unless every ring is whole.
@@ -64,17 +14,18 @@ func (c *Communicator) Rings() [][]int {
 	var channels ChannelSet
 	listed, longest := map[int][]int32{}, 0
 	for _, listing := range c.ringListings {
-		channels.addAll(&listing.Channels)
+		channels = channels.With(listing.Channels)
 		for channel := range listing.Channels.All() {
 			listed[channel], longest = listing.Ranks, max(longest, len(listing.Ranks))
 		}
 	}
-	if size == 0 || size > longest+len(c.ringHops) {
+	if size == 0 || size > longest+len(c.Ranks) {
 		return nil
 	}
-	hops, sets := make([][]ringHop, size), map[ChannelSet]bool{}
-	for i, ring := range c.ringHops {
-		if number := c.Ranks[i].Number; number >= 0 && number < size {
+	hops, sets := make([][]summary.RingHop, size), map[ChannelSet]bool{}
+	for _, rank := range c.Ranks {
+		ring := rank.ring
+		if number := rank.Number; number >= 0 && number < size {
 			hops[number] = ring
 		}
 		for i := range ring {
@@ -82,7 +33,7 @@ func (c *Communicator) Rings() [][]int {
 		}
 	}
 	for set := range sets {
-		channels.addAll(&set)
+		channels = channels.With(set)
 	}
 	count := channels.Len()
 	if c.Counts.Known() {
@@ -124,7 +75,7 @@ func firstAlike(channel int, sets map[ChannelSet]bool, listed map[int][]int32) i
 }
 
 // walkRing returns a channel's order, or nil unless that visits every rank.
-func walkRing(listed []int32, hops [][]ringHop, channel int) []int {
+func walkRing(listed []int32, hops [][]summary.RingHop, channel int) []int {
 	// In the order of the ranks their hops lie together in memory, and in that of the ring they do not.
 	ring, next := make([]int, len(hops)), make([]int32, len(hops))
 	for rank := range hops {
@@ -149,9 +100,9 @@ func walkRing(listed []int32, hops [][]ringHop, channel int) []int {
 	return ring
 }
 
-func nextOnRing(hops []ringHop, channel int) int {
+func nextOnRing(hops []summary.RingHop, channel int) int {
 	for i := range hops {
-		if hops[i].Channels.has(channel) {
+		if hops[i].Channels.Has(channel) {
 			return int(hops[i].Next)
 		}
 	}

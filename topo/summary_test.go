@@ -2,6 +2,7 @@ package topo_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/fixtures"
-	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -239,7 +240,7 @@ func summaryOf(t testing.TB, text string) *topo.Summary {
 func digestOf(t testing.TB, summaries ...*topo.Summary) []byte {
 	t.Helper()
 	var digest bytes.Buffer
-	if err := topo.WriteDigest(&digest, summaries); err != nil {
+	if err := summary.WriteDigest(&digest, summaries); err != nil {
 		t.Fatal(err)
 	}
 	return digest.Bytes()
@@ -257,8 +258,7 @@ func TestSummaryDoesNotDependOnCores(t *testing.T) {
 	}
 }
 
-func FuzzSummarizeAndJoin(f *testing.F) {
-	seed := expand(`
+const fuzzedLog = `
 		oak:1 0 NCCL_PROTO set by environment to LL
 		oak:1 0 Bootstrap : Using eth0:10.0.0.1<0>
 		NCCL version 2.18.5+cuda12.2
@@ -277,7 +277,10 @@ func FuzzSummarizeAndJoin(f *testing.F) {
 		oak:1 0 8 Bytes -> Algo 1 proto 0 time 1.5
 		oak:1 0 Reduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count 1 datatype 7 op 0 root 0 comm 0xa [nranks=2] stream 0x1
 		oak:1:1 [0] a.cc:1 NCCL WARN Cuda failure 1
-		oak:1 0 b.cc:2 -> 1`)
+		oak:1 0 b.cc:2 -> 1`
+
+func FuzzSummarizeAndJoin(f *testing.F) {
+	seed := expand(fuzzedLog)
 	f.Add(seed, seed)
 	f.Add(seed, strings.ReplaceAll(seed, "oak", "koak"))
 	f.Add(strings.ReplaceAll(seed, "nranks 2", "nranks 9000")+"\n"+strings.ReplaceAll(seed, "10.0.0.1", "10.0.0.2"), "")
@@ -289,11 +292,11 @@ func FuzzSummarizeAndJoin(f *testing.F) {
 			}
 		}
 		digest := digestOf(t, summaries...)
-		want := portrait(topo.Join(parallel.Map(summaries, (*topo.Summary).Clone), topo.Hints{}))
+		want := portrait(topo.Join(summaries, topo.Hints{}))
 		if !bytes.Equal(digestOf(t, summaries...), digest) {
-			t.Error("joining their clones changed the summaries")
+			t.Error("joining them changed the summaries")
 		}
-		restored, err := topo.ReadDigest(bytes.NewReader(digest))
+		restored, err := summary.ReadDigest(bytes.NewReader(digest))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -319,30 +322,67 @@ func TestHighChannelsSurviveJoinAndDigest(t *testing.T) {
 		return slices.Collect(topo.Join(summaries, topo.Hints{}).Communicators[0].Ranks[0].Connections[0].Channels().All())
 	}
 	first, second := piece("a", 0, 31, 32, 63, 64), piece("b", 33, 255)
-	restored, err := topo.ReadDigest(bytes.NewReader(digestOf(t, first, second)))
+	restored, err := summary.ReadDigest(bytes.NewReader(digestOf(t, first, second)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, summaries := range [][]*topo.Summary{{first.Clone(), second.Clone()}, restored} {
+	for _, summaries := range [][]*topo.Summary{{first, second}, restored} {
 		if got := channelsIn(summaries...); !slices.Equal(got, []int{0, 31, 32, 33, 63, 64, 255}) {
 			t.Errorf("together they have channels %v", got)
 		}
 	}
 	if got := channelsIn(first); !slices.Equal(got, []int{0, 31, 32, 63, 64}) {
-		t.Errorf("after its clone was joined to another, the first has channels %v", got)
+		t.Errorf("after it was joined to another, the first has channels %v", got)
 	}
 }
 
-func TestAJoinedSummaryIsRefusedAndNotTakenForEmpty(t *testing.T) {
-	summaries := []*topo.Summary{summaryOf(t, written(t, fixtures.Job{}.WriteLog))}
-	topo.Join(summaries, topo.Hints{})
-	if err := topo.WriteDigest(io.Discard, summaries); err == nil {
-		t.Error("it was written to a digest")
-	}
-	defer func() {
-		if recover() == nil {
-			t.Error("it was joined again")
+func TestJoinLeavesItsSummariesAlone(t *testing.T) {
+	for seed := range uint64(6) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		lines := slices.Collect(strings.Lines(written(t, randomJob(random).WriteLog)))
+		var summaries []*topo.Summary // pieces that overlap, as Join has most to merge then
+		for piece := range 3 {
+			text := strings.Join(lines[piece*len(lines)/4:(piece+2)*len(lines)/4], "")
+			summarized, err := topo.Summarize(t.Context(), fmt.Sprint(piece), strings.NewReader(text))
+			if err != nil {
+				t.Fatal(err)
+			}
+			summaries = append(summaries, summarized)
 		}
-	}()
-	topo.Join(summaries, topo.Hints{})
+		before, first := digestOf(t, summaries...), portrait(topo.Join(summaries, topo.Hints{}))
+		if !bytes.Equal(digestOf(t, summaries...), before) {
+			t.Errorf("seed %d: Join changed its summaries", seed)
+		}
+		if diff := cmp.Diff(first, portrait(topo.Join(summaries, topo.Hints{}))); diff != "" {
+			t.Errorf("seed %d: a second Join differs:\n%s", seed, diff)
+		}
+	}
+}
+
+// FuzzReadDigest gives any contents a sound checksum.
+func FuzzReadDigest(f *testing.F) {
+	head, packed, _ := bytes.Cut(digestOf(f, summaryOf(f, expand(fuzzedLog))), []byte("\n"))
+	unpacked, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		f.Fatal(err)
+	}
+	contents, err := io.ReadAll(unpacked)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(contents, false)
+	f.Add([]byte(`{"Processes":1}`+"\n"+`{"HostName":"oak","RCCL":false,"Members":[{}],"Links":[[]]}`+"\n"), true)
+	f.Fuzz(func(t *testing.T, contents []byte, formatOne bool) {
+		digest := bytes.NewBufferString(string(head) + "\n")
+		if formatOne {
+			digest = bytes.NewBufferString("ncclscope digest 1\n")
+		}
+		packer, _ := gzip.NewWriterLevel(digest, gzip.BestSpeed) // the level is valid, and a buffer takes every write
+		_, _ = packer.Write(contents)
+		_ = packer.Close()
+		if summaries, err := summary.ReadDigest(digest); err == nil {
+			portrait(topo.Join(summaries, topo.Hints{}))
+			digestOf(t, summaries...)
+		}
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/safefile"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
@@ -55,7 +56,7 @@ func runDigest(cmd *cobra.Command, paths []string, output string) error {
 		passedOver[i] = ncclscope.Skipped{Path: file.Path, Cause: file.Cause.Error()}
 	}
 	nameSkipped(cmd, passedOver)
-	write := func(w io.Writer) error { return topo.WriteDigest(w, summaries) }
+	write := func(w io.Writer) error { return summary.WriteDigest(w, summaries) }
 	if output == "-" {
 		return write(cmd.OutOrStdout())
 	}

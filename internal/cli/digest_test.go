@@ -2,10 +2,10 @@ package cli_test
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/fixtures"
 	"github.com/ncclscope/ncclscope/internal/cli"
@@ -63,7 +63,7 @@ func TestDigestsInAnyOrderAndGroupingGiveTheLogsResults(t *testing.T) {
 		for _, command := range [][]string{{"analyze", "--format", "json"}, {"graph", "--format", "json"}} {
 			want := outcomeOf(t, append(command, logs...)...)
 			for _, paths := range [][]string{one, mixed} {
-				if diff := cmp.Diff(want, outcomeOf(t, append(command, paths...)...)); diff != "" {
+				if diff := gocmp.Diff(want, outcomeOf(t, append(command, paths...)...)); diff != "" {
 					t.Errorf("%+v: %s differs on digests:\n%s", job, command[0], diff)
 				}
 			}
@@ -84,26 +84,44 @@ func TestDigestOfFormatOneIsStillRead(t *testing.T) {
 	}
 }
 
-// The format follows the names of Go fields. One that is renamed would be dropped in silence, and is missed here when it is written again.
-func TestDigestOfFormatOneIsReadWhole(t *testing.T) {
-	const kept = "testdata/digest/format1.digest"
-	again := filepath.Join(t.TempDir(), "again.digest")
-	if code := cli.Run([]string{"digest", kept, "-o", again}, nil, io.Discard, io.Discard); code != 0 {
-		t.Fatalf("exit %d", code)
-	}
-	want, got := valuesInDigest(t, kept), valuesInDigest(t, again)
-	for place, value := range want {
-		if got[place] != value {
-			t.Fatalf("%s was %v, and is now %v", place, value, got[place])
+// Each file was written by the first release, and is never written again. The second holds every kind of record.
+func TestDigestsOfFormatOneAreReadWhole(t *testing.T) {
+	for _, kept := range []string{"testdata/digest/format1.digest", "testdata/digest/format1-all-records.digest"} {
+		again := filepath.Join(t.TempDir(), "again.digest")
+		outcomeOf(t, "digest", kept, "-o", again)
+		want, got := valuesInDigest(t, kept), valuesInDigest(t, again)
+		for value := range want {
+			if today := (storedValue{cmp.Or(renamedSinceFormatOne[value.name], value.name), value.value}); !got[today] && today.name != "-" {
+				t.Errorf("%s: lost the %s %v", kept, value.name, value.value)
+			}
 		}
-	}
-	if len(want) < 1000 {
-		t.Errorf("only %d values were compared", len(want))
+		if len(want) < 700 {
+			t.Errorf("%s: only %d values were compared", kept, len(want))
+		}
 	}
 }
 
-// valuesInDigest returns each number, text and flag that is not zero, by its place.
-func valuesInDigest(t *testing.T, path string) map[string]any {
+func TestRASReportsOfFormatOneBecomeRecords(t *testing.T) {
+	again := filepath.Join(t.TempDir(), "again.digest")
+	outcomeOf(t, "digest", "testdata/digest/format1-all-records.digest", "-o", again)
+	got := valuesInDigest(t, again)
+	for _, want := range []storedValue{{"Kind", "dead"}, {"Kind", "counts"}, {"Operations", 89.0}, {"Address", "10.0.0.2"}, {"Communicator", "c0ffee"}} {
+		if !got[want] {
+			t.Errorf("the records lack %v", want)
+		}
+	}
+}
+
+// renamedSinceFormatOne has "-" for what is now held in another form.
+var renamedSinceFormatOne = map[string]string{"HostName": "Host", "Links": "-", "Origin": "-", "Routine": "-", "Channel": "-", "Value": "-", "path": "-"}
+
+type storedValue struct {
+	name  string
+	value any
+}
+
+// valuesInDigest returns each number, text and flag that is not zero, with the name that it is stored under.
+func valuesInDigest(t *testing.T, path string) map[storedValue]bool {
 	t.Helper()
 	file, err := os.ReadFile(path)
 	if err != nil {
@@ -114,30 +132,33 @@ func valuesInDigest(t *testing.T, path string) map[string]any {
 	if err != nil {
 		t.Fatal(err)
 	}
-	values := map[string]any{}
+	values := map[storedValue]bool{}
 	var walk func(place string, value any)
 	walk = func(place string, value any) {
 		switch value := value.(type) {
 		case map[string]any:
+			if value["Kind"] == "ras" {
+				return // a sentence of format 1, which becomes a record
+			}
 			for name, field := range value {
-				walk(place+"."+name, field)
+				walk(name, field)
 			}
 		case []any:
-			for i, item := range value {
-				walk(fmt.Sprintf("%s[%d]", place, i), item)
+			for _, item := range value {
+				walk(place, item)
 			}
 		default:
 			if value != nil && value != "" && value != false && value != 0.0 {
-				values[place] = value
+				values[storedValue{place, value}] = true
 			}
 		}
 	}
-	for lines, number := json.NewDecoder(text), 1; lines.More(); number++ {
+	for lines := json.NewDecoder(text); lines.More(); {
 		var line any
 		if err := lines.Decode(&line); err != nil {
 			t.Fatal(err)
 		}
-		walk(fmt.Sprint("line ", number), line)
+		walk("", line)
 	}
 	return values
 }

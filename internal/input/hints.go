@@ -58,11 +58,13 @@ func BundleComment(hints topo.Hints) string {
 	return commentOpening + string(encoded)
 }
 
-// WithBundledHints adds the hints of the reports among the paths. The user's own win.
-func WithBundledHints(paths []string, hints topo.Hints) topo.Hints {
+// WithBundledHints adds the hints of the bundles that held the inputs. The user's own win.
+func WithBundledHints(summaries []*topo.Summary, hints topo.Hints) topo.Hints {
 	var flags []string
-	for _, path := range paths {
-		flags = append(flags, bundledFlags(path)...)
+	for i, s := range summaries {
+		if i == 0 || !slices.Equal(s.Input.Flags, summaries[i-1].Input.Flags) {
+			flags = append(flags, s.Input.Flags...)
+		}
 	}
 	if len(flags) == 0 {
 		return hints

@@ -31,7 +31,9 @@ func TestEveryHintSurvivesABundleAndTheUsersWin(t *testing.T) {
 	if err = errors.Join(err, os.WriteFile(path, archive.Bytes(), 0o644), own.Assume("nics", "8"), bundled.Assume("nics", "8")); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(bundled, WithBundledHints([]string{path, "absent"}, own)); diff != "" {
+	inBundle := &topo.Summary{}
+	inBundle.Input.Flags = bundledFlags(path)
+	if diff := cmp.Diff(bundled, WithBundledHints([]*topo.Summary{inBundle, {}}, own)); diff != "" {
 		t.Error(diff)
 	}
 }

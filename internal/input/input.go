@@ -9,9 +9,9 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -53,12 +53,18 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	sources := list(paths, options)
 	progress := showProgress(options.Progress, sources)
 	results := make([][]fileResult, len(sources))
-	var fresh condenser
 	parallel.Tasks(len(sources), func(i int) {
+		var flags []string
+		if sources[i].named && sources[i].stdin == nil {
+			flags = bundledFlags(sources[i].location)
+		}
 		sources[i].open(ctx, progress, func(file file) {
 			result := summarize(ctx, file)
+			for _, s := range result.summaries {
+				s.Input.Flags = slices.Concat(s.Input.Flags, flags)
+				s.Input.ShareEmptyDocuments()
+			}
 			results[i] = append(results[i], result)
-			fresh.add(result.summaries)
 		})
 	})
 	progress.stop()
@@ -67,26 +73,7 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 	}
 	files := slices.Concat(results...)
 	tieDumpsToHosts(files)
-	summaries, skipped, err := sift(files)
-	topo.Condense(summaries) // so that a digest does not depend on how they fell into batches
-	return summaries, skipped, err
-}
-
-// condenser condenses summaries as they come, since those of 131,072 files would not fit in memory as they are.
-type condenser struct {
-	mutex sync.Mutex
-	batch []*topo.Summary
-}
-
-func (c *condenser) add(summaries []*topo.Summary) {
-	const batchSize = 1024
-	var full []*topo.Summary
-	c.mutex.Lock()
-	if c.batch = append(c.batch, summaries...); len(c.batch) >= batchSize {
-		full, c.batch = c.batch, nil
-	}
-	c.mutex.Unlock()
-	topo.Condense(full)
+	return sift(files)
 }
 
 // tieDumpsToHosts serves the dump that collect has NCCL write into a host's folder. A dump does not name its host.
@@ -111,7 +98,7 @@ func summarize(ctx context.Context, file file) fileResult {
 		return fileResult{path: file.path, err: file.err}
 	}
 	if file.digest {
-		summaries, err := topo.ReadDigest(file.content)
+		summaries, err := summary.ReadDigest(file.content)
 		return fileResult{path: file.path, summaries: summaries, err: plain(err)}
 	}
 	summary, err := topo.Summarize(ctx, file.path, file.content)
@@ -164,7 +151,7 @@ func sift(files []fileResult) ([]*topo.Summary, []Skipped, error) {
 	return nil, nil, errors.Join(errs...)
 }
 
-func whyUnrelated(input *topo.Input) error {
+func whyUnrelated(input *summary.Input) error {
 	if problems := input.Documents.Problems; len(problems) > 0 {
 		if problems[0].Line.Seen() {
 			return fmt.Errorf("line %d: %s", problems[0].Line.Number, problems[0].Cause)

@@ -24,8 +24,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const sampleLog = "kite1:5:5 [0] NCCL INFO Using network IB\nnaïve text\nkite1:5:5 [0] NCCL INFO Connected all rings\n"
@@ -143,7 +143,7 @@ func TestEveryWrappingGivesTheSameText(t *testing.T) {
 func TestAnyStackOfWrappingsGivesTheSameInput(t *testing.T) {
 	var job strings.Builder
 	must(0, errors.Join(fixtures.Job{}.WriteLog(&job), fixtures.Job{}.WriteMatrix(&job), fixtures.Job{}.WriteTopology(&job)))
-	read := func(content string) topo.Input {
+	read := func(content string) summary.Input {
 		summaries, _, err := Read(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader(content)})
 		return must(summaries, err)[0].Input
 	}
@@ -163,7 +163,7 @@ func TestAnyStackOfWrappingsGivesTheSameInput(t *testing.T) {
 		for range random.IntN(maxLayers + 1) {
 			content = wrappings[random.IntN(len(wrappings))](content)
 		}
-		if diff := cmp.Diff(clean, read(content), cmpopts.IgnoreFields(topo.Input{}, "Path"), cmpopts.IgnoreFields(parse.Line{}, "Path")); diff != "" {
+		if diff := cmp.Diff(clean, read(content), cmpopts.IgnoreFields(summary.Input{}, "Path"), cmpopts.IgnoreFields(parse.Line{}, "Path")); diff != "" {
 			t.Fatalf("example %d (-want +got):\n%s", i, diff)
 		}
 	}
@@ -213,7 +213,7 @@ func TestOwnOutputInAFolderIsPassedOver(t *testing.T) {
 func TestADigestStandsForItsFiles(t *testing.T) {
 	summaries, _, err := Read(t.Context(), []string{"."}, folderWith(t, "a.log", sampleLog, "b.log", sampleLog))
 	var digest strings.Builder
-	if err := errors.Join(err, topo.WriteDigest(&digest, summaries)); err != nil {
+	if err := errors.Join(err, summary.WriteDigest(&digest, summaries)); err != nil {
 		t.Fatal(err)
 	}
 	want(t, outcome(t, folderWith(t, "all.tar", tarred("digest", digest.String())), "all.tar"), "a.log 2\nb.log 2")

@@ -23,9 +23,9 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/scan"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/unwrap"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // The limits. They stand in docs/inputs.md.
@@ -243,7 +243,7 @@ func isOwnOutput(start []byte) bool {
 
 // decode hands on a file that has no layer left.
 func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int) error {
-	if topo.IsDigest(head) {
+	if summary.IsDigest(head) {
 		u.visit(file{path: name, content: content, digest: true})
 		return nil
 	}

@@ -13,13 +13,13 @@ func classify(text []byte) classified {
 	case listing == nil:
 		found := classified{class: Unknown, shape: shapeOfUnknown(text)}
 		if message.Identify(string(text)) != nil {
-			found.class = HostRemark
+			found.class = Remark
 		}
 		return found
 	case listing.Chatter:
 		return classified{class: Chatter, shape: listing.Shape}
 	}
-	return classified{class: HostRemark, shape: listing.Shape}
+	return classified{class: Remark, shape: listing.Shape}
 }
 
 // shapeOfUnknown hashes the first words of a message that hold no digit, with FNV-1a.

@@ -2,11 +2,9 @@ package scan
 
 import (
 	"bytes"
-	"hash/fnv"
 	"hash/maphash"
 	"sync"
 
-	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -23,7 +21,6 @@ type messageReader struct {
 	ranks     []int32
 	counts    []parse.ChannelCounts
 	callEnd   callEnd // the last
-	mostRanks int32
 	refusal   refusal // the first
 	*memory
 }
@@ -50,9 +47,9 @@ var memories = sync.Pool{New: func() any { return new(memory) }}
 
 // classified is what a message's text alone decides.
 type classified struct {
-	class          Class
-	shape, routine uint32
-	detail         any
+	class  Class
+	shape  uint32
+	detail any
 }
 
 type rememberedMessage struct {
@@ -80,7 +77,7 @@ func (m *memory) recall(text []byte) classified {
 }
 
 func (m *messageReader) reset() {
-	m.mostRanks, m.refusal, m.callEnd = 0, refusal{}, callEnd{}
+	m.refusal, m.callEnd = refusal{}, callEnd{}
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
 	m.trees, m.rings, m.ranks, m.counts = m.trees[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
 }
@@ -106,7 +103,7 @@ func (m *messageReader) read(r *Record) {
 	found := m.recall(r.Text)
 	r.Class, r.Shape = found.class, found.shape
 	if !r.Warn && !r.Cut {
-		r.Detail, r.Routine = found.detail, found.routine
+		r.Detail = found.detail
 	}
 }
 
@@ -151,7 +148,7 @@ func (m *messageReader) readFrequent(r *Record) bool {
 // readRare reads any other message.
 func readRare(text []byte) classified {
 	if isTrace(text) {
-		return classified{class: Trace, shape: shapeOfUnknown(text), routine: hashWording(text)}
+		return classified{class: Trace, shape: shapeOfUnknown(text)}
 	}
 	if detail := readGraphLine(text); detail != nil {
 		return classified{class: Fact, detail: detail}
@@ -163,26 +160,9 @@ func readRare(text []byte) classified {
 	if found.detail = readFact(text); found.detail != nil {
 		found.class = Fact
 	} else if list := readNetList(text); list != nil {
-		found.detail, found.class = list, HostRemark
-	}
-	if found.class == HostRemark || found.class == Unknown {
-		if !tellsOwnTrouble(text) {
-			found.routine = hashWording(text)
-		} else if found.class == HostRemark {
-			found.class = ProcessRemark
-		}
+		found.detail, found.class = list, Remark
 	}
 	return found
-}
-
-// tellsOwnTrouble reports whether a process tells with this INFO what it alone has met.
-func tellsOwnTrouble(text []byte) bool { return message.Identify(string(text)).Entry().PerProcess }
-
-// hashWording is never 0, and the same in every run.
-func hashWording(text []byte) uint32 {
-	hash := fnv.New32a()
-	hash.Write(words.AppendWording(make([]byte, 0, 256), text[:min(len(text), maxMessageBytes)]))
-	return max(hash.Sum32(), 1)
 }
 
 // isTrace recognises "transport/net.cc:190 -> 2", with or without a "[Proxy Thread]" after it.
@@ -257,7 +237,7 @@ func printable(text []byte) string {
 
 // checkRank narrows a rank number or count, and refuses the input if it is past the limit.
 func (m *messageReader) checkRank(r *Record, n int64) int32 {
-	if m.mostRanks = max(m.mostRanks, int32(n)); n > parse.MaxRanks {
+	if n > parse.MaxRanks {
 		m.refusal.note(r, "%d is past the limit of %d ranks", n, parse.MaxRanks)
 	}
 	return int32(n)

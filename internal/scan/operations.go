@@ -49,6 +49,7 @@ func (m *messageReader) readCommEvent(r *Record, p place) bool {
 			_, p = value.number()
 		case "- ":
 			event.Stage, p = value.stage()
+			event.Aborted = event.Stage == Ended && p.before("Abort")
 		default:
 			_, p = value.hex()
 		}

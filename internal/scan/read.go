@@ -112,7 +112,6 @@ func (s *sequencer) deliver(b *block) error {
 			if p := &s.printers[uint(record.PID)%uint(len(s.printers))]; p.pid != record.PID && !record.Glued {
 				p.pid, p.host = record.PID, record.Host
 			}
-			record.RanksNearby = b.messages.mostRanks
 			if quoter := s.documents.quoter; quoter != nil {
 				record.Evidence = quoter.Quote(record.Number, record.Evidence)
 			}

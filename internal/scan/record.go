@@ -11,15 +11,10 @@ type Record struct {
 	Host   []byte // empty where the line has lost it
 	// PID and Thread are 0, and Device is -1, where the line has lost them.
 	PID, Thread, Device int32
-	// RanksNearby is the largest rank count or rank number printed within some thousand lines, before or after.
-	RanksNearby int32
 	// Shape is equal for messages that differ only in their values. It may change between releases.
 	Shape uint32
-	// Routine is 0 unless this is an INFO that the processes of a host normally print alike.
-	// It is then equal for messages that differ only in their numbers, and may change between releases.
-	Routine uint32
-	Class   Class
-	Warn    bool
+	Class Class
+	Warn  bool
 	// Glued is true where other text runs into Host, so that only some end of it is the name.
 	Glued bool
 	// Cut is true where another process's output cut the message short. It then has no Detail.
@@ -55,12 +50,11 @@ type Class uint8
 
 // The classes.
 const (
-	Unknown       Class = iota // no known message
-	Chatter                    // printed for each buffer, connection or operation, and of no use in a diagnosis
-	Fact                       // Detail holds all that it says
-	Trace                      // "file:line -> code", a frame of a failing call
-	HostRemark                 // the processes of a host normally print it alike
-	ProcessRemark              // it matters which process printed it
+	Unknown Class = iota // no known message
+	Chatter              // printed for each buffer, connection or operation, and of no use in a diagnosis
+	Fact                 // Detail holds all that it says
+	Trace                // "file:line -> code", a frame of a failing call
+	Remark               // any other known message
 )
 
 // The bounds on what is kept of a line.
@@ -117,6 +111,7 @@ const (
 // CommEvent is a line about a communicator as a whole. What the line does not print is 0, and -1 for Device.
 type CommEvent struct {
 	Stage                     Stage
+	Aborted                   bool   // it Ended with "Abort COMPLETE"
 	Comm                      uint64 // its address in the printing process
 	ID                        uint64 // commId
 	Rank, Size, Nodes, Device int32

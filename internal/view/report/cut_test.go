@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -19,7 +20,7 @@ func TestRepeatedConnectionsAreKeptAndTheApplicationIsNot(t *testing.T) {
 			lines = append(lines, "the application's secret")
 		}
 	}
-	fates, err := classify(t.Context(), &topo.Input{Path: "job.log"}, strings.NewReader(strings.Join(lines, "\n")+"\n"))
+	fates, err := classify(t.Context(), &topo.Input{Input: summary.Input{Path: "job.log"}}, strings.NewReader(strings.Join(lines, "\n")+"\n"))
 	if err != nil {
 		t.Fatal(err)
 	}

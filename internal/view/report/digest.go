@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -17,10 +18,10 @@ const digestName = "logs.digest"
 
 func (c *copier) writeDigest(w io.Writer, summaries []*topo.Summary) error {
 	if c.redactor == nil {
-		return topo.WriteDigest(w, summaries)
+		return summary.WriteDigest(w, summaries)
 	}
 	var original bytes.Buffer
-	if err := topo.WriteDigest(&original, summaries); err != nil {
+	if err := summary.WriteDigest(&original, summaries); err != nil {
 		return err
 	}
 	// A digest is one line and then JSON, packed with gzip.

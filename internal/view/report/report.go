@@ -16,7 +16,6 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/input"
-	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/redact"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
@@ -74,7 +73,7 @@ func (r *Report) build(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
-	original, err := from.analyze(ctx, input.WithBundledHints(request.Paths, request.Options.Hints))
+	original, err := from.analyze(ctx, request.Options.Hints)
 	if err != nil {
 		return err
 	}
@@ -238,7 +237,7 @@ func (all sources) analyze(ctx context.Context, hints topo.Hints) (*analysis, er
 	if len(a.summaries) == 0 {
 		return nil, errors.Join(failures...)
 	}
-	a.job = topo.Join(parallel.Map(a.summaries, (*topo.Summary).Clone), hints)
+	a.job = topo.Join(a.summaries, input.WithBundledHints(a.summaries, hints))
 	var err error
 	if a.Result, err = ncclscope.Examine(a.job, ncclscope.Options{Channels: &ncclscope.ChannelSelection{}}); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
@@ -255,7 +256,7 @@ func TestDigestsAreBundledAndRedacted(t *testing.T) {
 	summaries, _, err := input.Read(t.Context(), []string{siteFiles(t)}, input.Options{})
 	must(t, err)
 	var digest bytes.Buffer
-	must(t, topo.WriteDigest(&digest, summaries))
+	must(t, summary.WriteDigest(&digest, summaries))
 	r := reportOn(t, Request{Paths: []string{write(t, "moonshot.digest", digest.String())}, Bundle: true, Redact: true})
 	archive := render(t, r, (*Report).Zip)
 	members := unzip(t, archive)

@@ -1,4 +1,4 @@
-package topo
+package summary
 
 import (
 	"slices"
@@ -9,23 +9,25 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// hostFold is a host name in one input.
-type hostFold struct {
+// openHost is a host name in one input.
+type openHost struct {
 	name       string
 	begun      int           // how many processes have
 	processes  []hostProcess // those that a header can still mean
-	share      *hostShare
-	cleanLines int // of its processes, once all are read
+	cleanLines int           // of its processes, once all are read
 }
 
 // hostProcess has the id beside the process, so that a search need not visit each.
 type hostProcess struct {
 	pid int32
-	*processFold
+	*openProcess
 }
 
+// usualProcesses is how many a host has, one for each GPU.
+const usualProcesses = 8
+
 // established reports whether so many processes have begun under the name that it is no accident of a torn line.
-func (h *hostFold) established() bool {
+func (h *openHost) established() bool {
 	const manyProcesses = 4
 	return h.begun >= manyProcesses
 }
@@ -34,13 +36,13 @@ func (h *hostFold) established() bool {
 const maxProcessesSearched = 512
 
 // process returns the host's latest process with this id, or nil.
-func (h *hostFold) process(pid int32) *processFold {
+func (h *openHost) process(pid int32) *openProcess {
 	if h == nil {
 		return nil
 	}
 	for i := len(h.processes) - 1; i >= max(0, len(h.processes)-maxProcessesSearched); i-- {
 		if p := h.processes[i]; p.pid == pid && p.host == h {
-			return p.processFold
+			return p.openProcess
 		}
 	}
 	return nil
@@ -52,7 +54,7 @@ type processCache []cachedProcess
 
 type cachedProcess struct {
 	hash uint64
-	*processFold
+	*openProcess
 }
 
 func headerHash[Name string | []byte](host Name, pid int32) uint64 {
@@ -66,77 +68,77 @@ func headerHash[Name string | []byte](host Name, pid int32) uint64 {
 
 func (c processCache) slot(hash uint64) *cachedProcess { return &c[hash>>40&uint64(len(c)-1)] }
 
-func (p *processFold) printed(r *scan.Record) bool {
+func (p *openProcess) printed(r *scan.Record) bool {
 	return p != nil && p.pid == r.PID && p.hostName == string(r.Host)
 }
 
 // processOf returns the process that printed a record.
-func (f *folder) processOf(r *scan.Record) *processFold {
-	if !f.current.printed(r) {
-		f.current = f.searchProcess(r)
+func (s *summarizer) processOf(r *scan.Record) *openProcess {
+	if !s.current.printed(r) {
+		s.current = s.searchProcess(r)
 	}
-	if p := f.current; p.restartsAt(r) {
-		f.current = f.newProcess(p.host, r.PID)
+	if p := s.current; p.restartsAt(r) {
+		s.current = s.newProcess(p.host, r.PID)
 	}
-	return f.current
+	return s.current
 }
 
-func (f *folder) searchProcess(r *scan.Record) *processFold {
-	if f.current != nil && f.current.hostName == string(r.Host) {
-		if p := f.current.host.process(r.PID); p != nil {
+func (s *summarizer) searchProcess(r *scan.Record) *openProcess {
+	if s.current != nil && s.current.hostName == string(r.Host) {
+		if p := s.current.host.process(r.PID); p != nil {
 			return p
 		}
-		return f.mendHeader(r, f.current.host)
+		return s.mendHeader(r, s.current.host)
 	}
-	if len(f.recent) > 0 {
+	if len(s.recent) > 0 {
 		hash := headerHash(r.Host, r.PID)
-		if cached := f.recent.slot(hash); cached.hash == hash && cached.printed(r) {
-			return cached.processFold
+		if cached := s.recent.slot(hash); cached.hash == hash && cached.printed(r) {
+			return cached.openProcess
 		}
 	}
-	host := f.hosts[string(r.Host)]
+	host := s.hosts[string(r.Host)]
 	p := host.process(r.PID)
 	if p == nil {
-		return f.mendHeader(r, host)
+		return s.mendHeader(r, host)
 	}
-	f.remember(p)
+	s.remember(p)
 	return p
 }
 
-func (f *folder) remember(p *processFold) {
+func (s *summarizer) remember(p *openProcess) {
 	// A few processes are found as soon without it, and a larger one would not stay in the core's own cache.
 	const fewProcesses, slotsPerProcess, mostSlots = 16, 8, 1 << 13
-	if len(f.processes) <= fewProcesses {
+	if len(s.processes) <= fewProcesses {
 		return
 	}
-	if len(f.processes)*slotsPerProcess > len(f.recent) && len(f.recent) < mostSlots {
-		slots := max(4*len(f.recent), mostSlots/16)
-		f.recent = append(f.recent[:0], make(processCache, slots)...)
+	if len(s.processes)*slotsPerProcess > len(s.recent) && len(s.recent) < mostSlots {
+		slots := max(4*len(s.recent), mostSlots/16)
+		s.recent = make(processCache, slots)
 	}
 	hash := headerHash(p.hostName, p.pid)
-	*f.recent.slot(hash) = cachedProcess{hash, p}
+	*s.recent.slot(hash) = cachedProcess{hash, p}
 }
 
 // mendHeader finds the process behind a header not seen before. Torn output glues text to the
 // front of a host name or takes some away, and the process id then tells which host it was.
-func (f *folder) mendHeader(r *scan.Record, host *hostFold) *processFold {
-	other := f.byPID[r.PID]
+func (s *summarizer) mendHeader(r *scan.Record, host *openHost) *openProcess {
+	other := s.byPID[r.PID]
 	longer := other != nil && r.PID != 0 && endsWith(other.hostName, r.Host) && other.host != host
 	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
-		f.move(other, f.hostNamed(r.Host))
+		s.move(other, s.hostNamed(r.Host))
 		return other
 	}
 	// Hosts such as "a1" and "aa1" may run the same pid, so a name stands once a process has begun under it.
 	if !r.Glued && (host != nil && host.begun > 0 || beginsProcess(r)) {
 		if host == nil {
-			host = f.hostNamed(r.Host)
+			host = s.hostNamed(r.Host)
 		}
-		return f.newProcess(host, r.PID)
+		return s.newProcess(host, r.PID)
 	}
 	for start := 1; start < len(r.Host); start++ {
-		if shorter := f.hosts[string(r.Host[start:])]; shorter != nil {
+		if shorter := s.hosts[string(r.Host[start:])]; shorter != nil {
 			if p := shorter.process(r.PID); p != nil {
-				return f.underOtherName(p, r)
+				return s.underOtherName(p, r)
 			}
 			if host == nil && r.Glued {
 				host = shorter
@@ -144,42 +146,42 @@ func (f *folder) mendHeader(r *scan.Record, host *hostFold) *processFold {
 		}
 	}
 	if longer {
-		return f.underOtherName(other, r)
+		return s.underOtherName(other, r)
 	}
 	if host == nil {
-		host = f.hostNamed(r.Host)
+		host = s.hostNamed(r.Host)
 	}
-	return f.newProcess(host, r.PID)
+	return s.newProcess(host, r.PID)
 }
 
 // underOtherName gives a process a line that has another form of its host's
 // name. If most of its lines have that form, the damaged one was the first.
-func (f *folder) underOtherName(p *processFold, r *scan.Record) *processFold {
+func (s *summarizer) underOtherName(p *openProcess, r *scan.Record) *openProcess {
 	if r.Glued || len(r.Host) == 0 || p.host.established() {
 		return p
 	}
-	if f.otherNames == nil || len(f.otherNames) >= maxInterned {
-		f.otherNames = map[otherName]int{}
+	if s.otherNames == nil || len(s.otherNames) >= maxShared {
+		s.otherNames = map[otherName]int{}
 	}
 	name := otherName{p, string(r.Host)}
-	if f.otherNames[name]++; f.otherNames[name] >= fewLines && 2*f.otherNames[name] > p.lines {
-		f.move(p, f.hostNamed(r.Host))
+	if s.otherNames[name]++; s.otherNames[name] >= fewLines && 2*s.otherNames[name] > p.lines {
+		s.move(p, s.hostNamed(r.Host))
 	}
 	return p
 }
 
 type otherName struct {
-	process *processFold
+	process *openProcess
 	name    string
 }
 
-func (f *folder) move(p *processFold, host *hostFold) {
+func (s *summarizer) move(p *openProcess, host *openHost) {
 	if p.Began {
 		p.host.begun--
 		host.begun++
 	}
 	p.host, p.hostName, host.processes = host, host.name, append(host.processes, hostProcess{p.pid, p})
-	f.remember(p)
+	s.remember(p)
 }
 
 func endsWith(name string, end []byte) bool {
@@ -197,45 +199,33 @@ func beginsProcess(r *scan.Record) bool {
 	return false
 }
 
-func (f *folder) hostNamed(name []byte) *hostFold {
-	host := f.hosts[string(name)]
+func (s *summarizer) hostNamed(name []byte) *openHost {
+	host := s.hosts[string(name)]
 	if host == nil {
-		host = &hostFold{name: string(name), processes: make([]hostProcess, 0, usualCards)}
-		f.hosts[host.name] = host
+		host = &openHost{name: string(name), processes: make([]hostProcess, 0, usualProcesses)}
+		s.hosts[host.name] = host
 	}
 	return host
 }
 
-func (f *folder) newProcess(host *hostFold, pid int32) *processFold {
-	p := f.newFold()
-	p.supplies = &f.supplies
-	p.processLog, p.host, p.hostName, p.pid = f.supplies.processes.one(), host, host.name, pid
-	p.PID, p.ranks = int(pid), p.firstRanks[:0]
-	if f.large {
-		p.share = host.shareFor(pid)
-		p.setup = p.share.setup
-	} else {
-		p.setup = f.newSetup()
-	}
-	p.Setup = p.setup.Setup
-	if earlier := f.byPID[pid]; earlier != nil {
+func (s *summarizer) newProcess(host *openHost, pid int32) *openProcess {
+	p := &openProcess{Process: &Process{PID: int(pid)}, host: host, hostName: host.name, pid: pid}
+	p.printer = newPrinter(s.path, host.name, int(pid))
+	if earlier := s.byPID[pid]; earlier != nil {
 		earlier.sharesPID, p.sharesPID = true, true
 	}
-	if len(f.processes) == cap(f.processes) {
-		f.processes = slices.Grow(f.processes, max(len(f.processes), usualCards))
-	}
-	f.processes, host.processes, f.byPID[pid] = append(f.processes, p), append(host.processes, hostProcess{pid, p}), p
-	f.remember(p)
+	s.processes, host.processes, s.byPID[pid] = append(s.processes, p), append(host.processes, hostProcess{pid, p}), p
+	s.remember(p)
 	return p
 }
 
 // restartsAt reports whether a record is the start of another process with the same name and id, as containers have.
-func (p *processFold) restartsAt(r *scan.Record) bool {
+func (p *openProcess) restartsAt(r *scan.Record) bool {
 	switch detail := r.Detail.(type) {
 	case scan.Driver:
 		return p.pid != 0 && p.sawDriver && len(p.ranks) > 0
 	case *scan.NetList:
-		return p.pid != 0 && detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap.Value.Address))
+		return p.pid != 0 && detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap().Address))
 	}
 	return false
 }
@@ -247,25 +237,25 @@ func differ(a, b string) bool { return a != b && a != "" && b != "" }
 const fewLines, fewAmong = 3, 5
 
 // settleHosts moves processes off the names that only torn lines have shown.
-func (f *folder) settleHosts() {
-	for _, p := range f.processes {
+func (s *summarizer) settleHosts() {
+	for _, p := range s.processes {
 		p.host.cleanLines += p.cleanLines
 	}
-	doubted := map[int32][]*processFold{}
-	for _, p := range f.processes {
+	doubted := map[int32][]*openProcess{}
+	for _, p := range s.processes {
 		if p.host.established() {
 			continue
 		}
 		// Containers give many real processes the same id.
 		const maxDoubted = 16
-		if f.unglue(p); p.sharesPID && p.host.name != "" && len(doubted[p.pid]) < maxDoubted {
+		if s.unglue(p); p.sharesPID && p.host.name != "" && len(doubted[p.pid]) < maxDoubted {
 			doubted[p.pid] = append(doubted[p.pid], p)
 		}
 	}
 	// The rest of a torn line may start in the middle of a name.
-	for _, whole := range f.processes {
+	for _, whole := range s.processes {
 		for _, p := range doubted[whole.pid] {
-			if whole.lines > p.lines*fewAmong && (strings.HasSuffix(whole.host.name, p.host.name) || f.isOverwritten(p, whole)) {
+			if whole.lines > p.lines*fewAmong && (strings.HasSuffix(whole.host.name, p.host.name) || s.isOverwritten(p, whole)) {
 				p.host = whole.host
 			}
 		}
@@ -274,9 +264,9 @@ func (f *folder) settleHosts() {
 
 // isOverwritten reports whether the few lines of p are really those of whole, which has the same process id, with
 // the start or the middle of the host name overwritten by another writer of the file.
-func (f *folder) isOverwritten(p, whole *processFold) bool {
-	sameThreads := !slices.ContainsFunc(p.threads, func(own threadFold) bool {
-		return !slices.ContainsFunc(whole.threads, func(other threadFold) bool { return other.id == own.id })
+func (s *summarizer) isOverwritten(p, whole *openProcess) bool {
+	sameThreads := !slices.ContainsFunc(p.threads, func(own openThread) bool {
+		return !slices.ContainsFunc(whole.threads, func(other openThread) bool { return other.id == own.id })
 	})
 	if p.host == whole.host || p.host.begun > 0 || p.host.cleanLines > fewLines || !sameThreads {
 		return false
@@ -292,8 +282,7 @@ func (f *folder) isOverwritten(p, whole *processFold) bool {
 	// Containers repeat low ids, and there a name like its neighbours' is a real host that has said little.
 	// Nor may a warning be laid on another host by a guess.
 	const containerPIDs = 1024
-	warns := slices.ContainsFunc(p.Messages, func(m Message) bool { return m.Warn })
-	if p.pid >= containerPIDs && !warns && !words.LikeContainer(whole.host.name) {
+	if p.pid >= containerPIDs && !p.warns() && !words.LikeContainer(whole.host.name) {
 		return true
 	}
 	return strings.HasPrefix(whole.host.name, name[:start]) && withoutNumbers(name) != withoutNumbers(whole.host.name)
@@ -305,13 +294,13 @@ func withoutNumbers(name string) string {
 }
 
 // unglue moves a process to the host whose name ends its own, where the rest is other output.
-func (f *folder) unglue(p *processFold) {
+func (s *summarizer) unglue(p *openProcess) {
 	own, name := p.host.cleanLines, p.host.name
 	if own == 0 && p.host.begun == 0 {
-		p.host = f.hostNamed(nil)
+		p.host = s.hostNamed(nil)
 	}
 	for start := 1; start < len(name); start++ {
-		shorter := f.hosts[name[start:]]
+		shorter := s.hosts[name[start:]]
 		if shorter == nil {
 			continue
 		}

@@ -1,4 +1,4 @@
-package topo
+package summary
 
 import (
 	"cmp"
@@ -16,28 +16,37 @@ import (
 // maxRanksSearched bounds the look back in a process that makes communicators without end.
 const maxRanksSearched = 1024
 
-// rankFold is a rank while its lines are read.
-type rankFold struct {
-	*rankLog
-	edges  map[edge]int32 // indexes Connections, once there are many
-	used   bool           // it has been called or split, so it is set up whether or not a line says so
-	graphs *graphFold
-	calls  *callFold
+// openRank is a rank while its lines are read.
+type openRank struct {
+	*Rank
+	used    bool // it has been called or split, so it is set up whether or not a line says so
+	history openHistory
+	graphs  *openGraphs
+	index   *rankIndexes // nil for most ranks
 }
 
-func (p *processFold) newRank(r *scan.Record) *rankFold {
-	rank := &p.firstRank
-	if len(p.ranks) > 0 {
-		rank = new(rankFold)
+// rankIndexes finds the entries of a rank's lists, where those are too long to search.
+type rankIndexes struct {
+	edges     map[edge]int32   // 1 + the place in Connections
+	workloads map[Workload]int // 1 + the place in Workload
+	choices   map[parse.Choice]int
+}
+
+func (r *openRank) indexes() *rankIndexes {
+	if r.index == nil {
+		r.index = &rankIndexes{map[edge]int32{}, map[Workload]int{}, map[parse.Choice]int{}}
 	}
-	rank.rankLog = p.supplies.ranks.one()
-	rank.Number, rank.Device, rank.FirstLine = -1, int(r.Device), r.Number
+	return r.index
+}
+
+func (p *openProcess) newRank(r *scan.Record) *openRank {
+	rank := &openRank{Rank: &Rank{Number: -1, Device: int(r.Device), FirstLine: r.Number}}
 	p.ranks = append(p.ranks, rank)
 	return rank
 }
 
 // latest returns the most recent rank that the test accepts, or nil.
-func (p *processFold) latest(accepts func(*rankFold) bool) *rankFold {
+func (p *openProcess) latest(accepts func(*openRank) bool) *openRank {
 	for i := len(p.ranks) - 1; i >= max(0, len(p.ranks)-maxRanksSearched); i-- {
 		if accepts(p.ranks[i]) {
 			return p.ranks[i]
@@ -46,36 +55,36 @@ func (p *processFold) latest(accepts func(*rankFold) bool) *rankFold {
 	return nil
 }
 
-func (p *processFold) rankAt(address uint64) *rankFold {
+func (p *openProcess) rankAt(address uint64) *openRank {
 	if address == 0 {
 		return nil
 	}
 	if p.active != nil && p.active.Address == address {
 		return p.active
 	}
-	return p.latest(func(rank *rankFold) bool { return rank.Address == address })
+	return p.latest(func(rank *openRank) bool { return rank.Address == address })
 }
 
 // fits reports whether a line of this device and rank number, each -1 if unknown, could be the rank's.
-func (r *rankFold) fits(device, number int32) bool {
+func (r *openRank) fits(device, number int32) bool {
 	return (device < 0 || r.Device < 0 || r.Device == int(device)) && (number < 0 || r.Number < 0 || r.Number == int(number))
 }
 
-func (r *rankFold) settingUp() bool { return !r.used && r.Completed.Number == 0 && r.Ended.Number == 0 }
+func (r *openRank) settingUp() bool { return !r.used && !r.Completed.Seen() && !r.Ended.Seen() }
 
 // pending returns the rank that a thread is setting up, or nil.
-func (p *processFold) pending(t *threadFold, device, number int32) *rankFold {
+func (p *openProcess) pending(t *openThread, device, number int32) *openRank {
 	if t.rank != nil && t.rank.settingUp() && t.rank.fits(device, number) {
 		return t.rank
 	}
-	if rank := p.latest(func(rank *rankFold) bool { return rank.fits(device, number) }); rank != nil && rank.settingUp() {
+	if rank := p.latest(func(rank *openRank) bool { return rank.fits(device, number) }); rank != nil && rank.settingUp() {
 		return rank
 	}
 	return nil
 }
 
 // initialising returns the rank of a line that only initialisation prints. Before 2.18.3 no line marks its start.
-func (p *processFold) initialising(t *threadFold, r *scan.Record, number int32) *rankFold {
+func (p *openProcess) initialising(t *openThread, r *scan.Record, number int32) *openRank {
 	if t.rank = p.pending(t, r.Device, number); t.rank == nil {
 		t.rank = p.newRank(r)
 	}
@@ -85,24 +94,14 @@ func (p *processFold) initialising(t *threadFold, r *scan.Record, number int32) 
 	return t.rank
 }
 
-func (r *rankLog) comm() *commLog {
-	if r.Comm == nil {
-		r.Comm = &commLog{}
+func (r *Rank) root() *RootLines {
+	if r.Root == nil {
+		r.Root = &RootLines{}
 	}
-	return r.Comm
+	return r.Root
 }
 
-// speaksForComm reports whether to keep what a rank says of its whole communicator. In a large job one rank in many is enough.
-func (f *folder) speaksForComm(p *processFold, rank *rankFold) bool {
-	return !f.large || speaksInLargeJob(rank.Number) || p == f.processes[0]
-}
-
-func speaksInLargeJob(rank int) bool {
-	const spacing = 64
-	return rank%spacing == 0
-}
-
-func (f *folder) addEvent(p *processFold, t *threadFold, r *scan.Record, event *scan.CommEvent) {
+func (s *summarizer) addEvent(p *openProcess, t *openThread, r *scan.Record, event *scan.CommEvent) {
 	rank := p.rankOfEvent(t, r, event)
 	rank.Number, rank.Size = int(event.Rank), event.Size
 	rank.Address, rank.BusID = max(rank.Address, event.Comm), cmp.Or(event.BusID, rank.BusID)
@@ -113,23 +112,13 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *scan.Record, event *
 		parent.used = true
 	}
 	if rank.ID == "" {
-		if event.ID == 0 || event.ID != f.lastID {
-			f.lastID, f.lastName = event.ID, p.commID(event)
+		if event.ID == 0 || event.ID != s.lastID {
+			s.lastID, s.lastName = event.ID, p.commID(event)
 		}
-		rank.ID = f.lastName
+		rank.ID = s.lastName
 	}
-	var line parse.Line
-	switch {
-	case f.speaksForComm(p, rank):
-		line = f.wholeLine(r)
-		if comm := rank.comm(); !comm.SizeLine.Seen() {
-			comm.SizeLine = line
-		}
-	case event.Stage == scan.InitStarted && (p.share == nil || p.share.startsAnew(r.Text)):
-		line = f.wholeLine(r)
-	case event.Stage != scan.Placed:
-		line = f.sharedLine(r.Number, r.Evidence[startOfStage(r.Evidence):])
-	}
+	line := s.quoteRank(p.printer, r.Number, r.Evidence, rank.Rank)
+	rank.SizeLine = cmp.Or(rank.SizeLine, line)
 	switch event.Stage {
 	case scan.InitStarted:
 		rank.Started, t.rank, p.active = line, rank, rank
@@ -138,24 +127,15 @@ func (f *folder) addEvent(p *processFold, t *threadFold, r *scan.Record, event *
 			rank.Completed = line
 		}
 	case scan.Ended:
-		rank.Ended = line
+		rank.Ended, rank.Aborted = line, event.Aborted
 	case scan.Placed:
-		if t.rank, rank.Nodes = rank, max(rank.Nodes, event.Nodes); event.Nodes > 0 && line.Seen() {
-			rank.comm().NodesLine = line
+		if t.rank, rank.Nodes = rank, max(rank.Nodes, event.Nodes); event.Nodes > 0 {
+			rank.NodesLine = line
 		}
 	}
 }
 
-// startOfStage finds the "- Init COMPLETE" that ends a line.
-func startOfStage[Text string | []byte](line Text) int {
-	at := len(line) - 1
-	for at > 0 && line[at] != '-' {
-		at--
-	}
-	return max(0, min(at, len(line)-shortestExcerpt))
-}
-
-func (p *processFold) rankOfEvent(t *threadFold, r *scan.Record, event *scan.CommEvent) *rankFold {
+func (p *openProcess) rankOfEvent(t *openThread, r *scan.Record, event *scan.CommEvent) *openRank {
 	known := p.rankAt(event.Comm)
 	if known != nil && (!known.fits(-1, event.Rank) || known.Size != event.Size) {
 		known = nil
@@ -183,7 +163,7 @@ func knownOr(value, fallback int32) int32 {
 }
 
 // commID names a communicator as all its ranks would. A split prints no commId from 2.23, and is named after its parent.
-func (p *processFold) commID(event *scan.CommEvent) string {
+func (p *openProcess) commID(event *scan.CommEvent) string {
 	if event.ID != 0 {
 		return "0x" + strconv.FormatUint(event.ID, 16)
 	}
@@ -198,18 +178,7 @@ func (p *processFold) commID(event *scan.CommEvent) string {
 	return fmt.Sprintf("%s/%d:%d", name, event.Split, event.Color)
 }
 
-func (f *folder) addCounts(p *processFold, rank *rankFold, r *scan.Record, counts *parse.ChannelCounts) {
-	if f.speaksForComm(p, rank) {
-		comm := rank.comm()
-		comm.Counts = *counts
-		comm.Counts.Line = f.line(r)
-	}
-}
-
-func (f *folder) addTrees(p *processFold, rank *rankFold, trees *scan.Trees) {
-	if !f.speaksForComm(p, rank) {
-		return
-	}
+func (r *openRank) addTrees(trees *scan.Trees) {
 	var room [8]TreeLinks
 	links := room[:0]
 	for place := range trees.Places {
@@ -219,5 +188,5 @@ func (f *folder) addTrees(p *processFold, rank *rankFold, trees *scan.Trees) {
 		}
 		links[at].Channels.add(place.Channel)
 	}
-	rank.Trees = slices.Clone(links)
+	r.Trees = slices.Clone(links)
 }

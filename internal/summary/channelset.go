@@ -1,17 +1,17 @@
-package topo
+package summary
 
 import (
 	"iter"
 	"math/bits"
 )
 
+// ChannelSet is a set of channel numbers.
+type ChannelSet [4]uint64
+
 const channelLimit = len(ChannelSet{}) * 64
 
 // Has reports whether the channel is in the set.
-func (s ChannelSet) Has(channel int) bool { return s.has(channel) }
-
-// has does not copy the set.
-func (s *ChannelSet) has(channel int) bool {
+func (s ChannelSet) Has(channel int) bool {
 	return uint(channel) < uint(channelLimit) && s[uint(channel)/64]&(1<<(uint(channel)%64)) != 0
 }
 
@@ -37,6 +37,12 @@ func (s ChannelSet) All() iter.Seq[int] {
 	}
 }
 
+// With returns the channels that are in either set.
+func (s ChannelSet) With(other ChannelSet) ChannelSet {
+	s.addAll(&other)
+	return s
+}
+
 func (s *ChannelSet) add(channel int32) { s[uint32(channel)/64] |= 1 << (uint32(channel) % 64) }
 
 func (s *ChannelSet) addAll(other *ChannelSet) {
@@ -45,34 +51,4 @@ func (s *ChannelSet) addAll(other *ChannelSet) {
 
 func (s *ChannelSet) removeAll(other *ChannelSet) {
 	s[0], s[1], s[2], s[3] = s[0]&^other[0], s[1]&^other[1], s[2]&^other[2], s[3]&^other[3]
-}
-
-// Channels returns the channels that take the connection's route.
-func (c *Connection) Channels() ChannelSet {
-	var set ChannelSet
-	if c.moreChannels != nil {
-		set = *c.moreChannels
-	}
-	set[0] |= uint64(c.firstChannels)
-	return set
-}
-
-// ChannelCount is Channels().Len(), and quicker.
-func (c *Connection) ChannelCount() int {
-	if c.moreChannels == nil {
-		return bits.OnesCount32(c.firstChannels)
-	}
-	return c.Channels().Len()
-}
-
-// addChannels may change what copies of the connection share.
-func (c *Connection) addChannels(set *ChannelSet) {
-	c.firstChannels |= uint32(set[0])
-	if set[0]>>32|set[1]|set[2]|set[3] == 0 {
-		return
-	}
-	if c.moreChannels == nil {
-		c.moreChannels = new(ChannelSet)
-	}
-	c.moreChannels.addAll(set)
 }

@@ -1,22 +1,32 @@
-package topo
+package summary
 
 import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"strconv"
-	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
+
 	"github.com/ncclscope/ncclscope/internal/parallel"
-	"github.com/ncclscope/ncclscope/parse"
 )
+
+// IsDigest reports whether a file that starts with these bytes is a digest. It needs the first 32.
+func IsDigest(head []byte) bool {
+	_, ok := formatOf(head)
+	return ok
+}
+
+func formatOf(head []byte) (format int, ok bool) {
+	rest, ok := bytes.CutPrefix(head, []byte(digestMagic))
+	number, _, ended := bytes.Cut(rest, []byte{'\n'})
+	format, err := strconv.Atoi(string(bytes.TrimSpace(number)))
+	return format, ok && ended && err == nil
+}
 
 // ReadDigest returns the summaries in a digest. It refuses one that is damaged or of a newer format.
 func ReadDigest(r io.Reader) ([]*Summary, error) {
@@ -24,14 +34,20 @@ func ReadDigest(r io.Reader) ([]*Summary, error) {
 	defer unpackers.Put(d.unpacker)
 	for {
 		head, _ := d.packed.ReadSlice('\n')
-		if !IsDigest(head) {
+		var ok bool
+		if d.format, ok = formatOf(head); !ok {
 			return nil, errors.New("the digest is damaged: it has bytes that belong to no digest")
 		}
-		if format, _ := strconv.Atoi(strings.TrimSpace(string(head[len(digestMagic):]))); format > digestFormat {
-			return nil, fmt.Errorf("the digest is of format %d and this ncclscope reads up to format %d; use the release that wrote it, or a later one", format, digestFormat)
+		if d.format > digestFormat {
+			return nil, fmt.Errorf("the digest is of format %d and this ncclscope reads up to format %d; "+
+				"use the release that wrote it, or a later one", d.format, digestFormat)
 		}
+		first := len(d.summaries)
 		if err := d.readStream(); err != nil {
 			return nil, fmt.Errorf("the digest is damaged: %w", err)
+		}
+		if d.format == 1 {
+			shareRoutineMessages(d.summaries[first:], d.routine)
 		}
 		if _, err := d.packed.Peek(1); errors.Is(err, io.EOF) {
 			return d.summaries, nil
@@ -48,12 +64,17 @@ const (
 
 var errDigestTooDense = errors.New("it unpacks to more than any digest of its size can hold")
 
+// A batch of processes is encoded or decoded on all cores.
+const batchProcesses, batchBytes = 1024, 4 << 20
+
+// digestReader reads the streams of one file.
 type digestReader struct {
 	packed         countingReader
+	format         int
 	bytes, objects int64
 	summaries      []*Summary
-	condensed      int // of those
 	waiting        []waitingProcess
+	routine        routineMessages
 	*unpacker
 }
 
@@ -62,10 +83,9 @@ type unpacker struct {
 	stream gzip.Reader
 	lines  *bufio.Reader
 	batch  []byte
-	routes map[parse.Route]*parse.Route
 }
 
-var unpackers = sync.Pool{New: func() any { return &unpacker{lines: bufio.NewReader(nil), routes: map[parse.Route]*parse.Route{}} }}
+var unpackers = sync.Pool{New: func() any { return &unpacker{lines: bufio.NewReaderSize(nil, 64<<10)} }}
 
 // countingReader keeps its ReadByte, without which gzip would read past the end of its stream.
 type countingReader struct {
@@ -90,7 +110,7 @@ func (d *digestReader) readStream() error {
 	}
 	d.stream.Multistream(false)
 	d.lines.Reset(&d.stream)
-	d.batch = d.batch[:0]
+	d.batch, d.routine = d.batch[:0], routineMessages{}
 	for {
 		if _, err := d.lines.Peek(1); errors.Is(err, io.EOF) {
 			return d.decodeBatch()
@@ -101,40 +121,39 @@ func (d *digestReader) readStream() error {
 	}
 }
 
-// openSummary is a summary while its processes are decoded, with what a later one may refer to.
-type openSummary struct {
-	*Summary
-	setups map[string]*Setup // by host
-	vias   []*Via
-}
-
 // waitingProcess is a line of the batch.
 type waitingProcess struct {
-	of         *openSummary
+	of         *Summary
+	earlier    *earlierInFormat1
 	start, end int
 }
 
 func (d *digestReader) readSummary() error {
-	var entry digestEntry
 	line, err := d.appendLine(nil)
 	if err != nil {
 		return err
 	}
-	if err := decode(line, "", &entry); err != nil {
+	var stored storedInput
+	if err := decode(line, &stored, &stored.Input.Path); err != nil {
 		return err
 	}
-	if err := checkInput(&entry.Input); err != nil {
+	summary, err := stored.restore()
+	if err != nil {
 		return err
 	}
-	summary := &openSummary{Summary: &Summary{Input: entry.Input, log: inputLog{Release: entry.Release}}, setups: map[string]*Setup{}}
-	d.summaries = append(d.summaries, summary.Summary)
-	for range entry.Processes {
-		const batchProcesses, batchBytes = 4096, 8 << 20
+	var earlier *earlierInFormat1
+	if d.format == 1 {
+		earlier = &earlierInFormat1{setups: map[string]*setupInFormat1{}}
+		upgradeDocuments(&summary.Input)
+	}
+	d.summaries = append(d.summaries, summary)
+	for range stored.Processes {
 		start := len(d.batch)
 		if d.batch, err = d.appendLine(d.batch); err != nil {
 			return err
 		}
-		if d.waiting = append(d.waiting, waitingProcess{summary, start, len(d.batch)}); len(d.waiting) == batchProcesses || len(d.batch) >= batchBytes {
+		d.waiting = append(d.waiting, waitingProcess{summary, earlier, start, len(d.batch)})
+		if len(d.waiting) == batchProcesses || len(d.batch) >= batchBytes {
 			if err := d.decodeBatch(); err != nil {
 				return err
 			}
@@ -143,37 +162,40 @@ func (d *digestReader) readSummary() error {
 	return nil
 }
 
-// decodeBatch decodes the waiting processes on all cores, and adds them to their summaries in order.
+// decodeBatch adds the waiting processes to their summaries, in order.
 func (d *digestReader) decodeBatch() error {
-	decoded, errs := make([]digestProcess, len(d.waiting)), make([]error, len(d.waiting))
-	parallel.Each(len(decoded), func(i int) {
-		line := d.waiting[i]
-		errs[i] = decode(d.batch[line.start:line.end], line.of.Input.Path, &decoded[i])
-	})
-	if err := cmp.Or(errs...); err != nil {
+	decodeAll := d.decodeStored
+	if d.format == 1 {
+		decodeAll = d.decodeFormat1
+	}
+	stored, err := decodeAll()
+	if err != nil {
 		return err
 	}
-	for i := range decoded {
-		packed, summary := &decoded[i], d.waiting[i].of
-		packed.Setup = cmp.Or(packed.Setup, summary.setups[packed.HostName])
-		summary.setups[packed.HostName], summary.vias = packed.Setup, append(summary.vias, packed.Vias...)
-		if err := d.finishProcess(packed); err != nil {
-			return err
-		}
-		process, err := packed.unpack(summary.vias)
-		if err != nil {
-			return err
-		}
-		summary.log.Processes = append(summary.log.Processes, process)
-	}
-	// The last summary may lack processes yet.
-	if whole := len(d.summaries) - 1; whole > d.condensed {
-		Condense(d.summaries[d.condensed:whole])
-		d.condensed = whole
+	processes, errs := make([]*Process, len(stored)), make([]error, len(stored))
+	parallel.Each(len(stored), func(i int) { processes[i], errs[i] = stored[i].restore(d.waiting[i].of.Input.Path) })
+	for i, line := range d.waiting {
+		line.of.Processes = append(line.of.Processes, processes[i])
 	}
 	clear(d.waiting)
 	d.batch, d.waiting = d.batch[:0], d.waiting[:0]
-	return nil
+	return cmp.Or(errs...)
+}
+
+func (d *digestReader) decodeStored() ([]storedProcess, error) {
+	return decodeWaiting[storedProcess](d)
+}
+
+func decodeWaiting[Stored any](d *digestReader) ([]Stored, error) {
+	decoded, errs := make([]Stored, len(d.waiting)), make([]error, len(d.waiting))
+	const perTask = 32
+	parallel.Tasks((len(decoded)+perTask-1)/perTask, func(task int) {
+		for i := task * perTask; i < min(len(decoded), (task+1)*perTask); i++ {
+			line := d.waiting[i]
+			errs[i] = decode(d.batch[line.start:line.end], &decoded[i], &line.of.Input.Path)
+		}
+	})
+	return decoded, cmp.Or(errs...)
 }
 
 func (d *digestReader) appendLine(text []byte) ([]byte, error) {
@@ -181,24 +203,14 @@ func (d *digestReader) appendLine(text []byte) ([]byte, error) {
 		piece, err := d.lines.ReadSlice('\n')
 		text = append(text, piece...)
 		d.bytes, d.objects = d.bytes+int64(len(piece)), d.objects+int64(bytes.Count(piece, []byte{'{'}))
-		if allowed := digestAllowance + d.packed.count; d.bytes > allowed*digestBytesPerByte || d.objects > allowed*digestObjectsPerByte {
+		allowed := digestAllowance + d.packed.count
+		if d.bytes > allowed*digestBytesPerByte || d.objects > allowed*digestObjectsPerByte {
 			return nil, errDigestTooDense
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			return text, cutShort(err)
 		}
 	}
-}
-
-// decode gives the path to the lines that name none.
-func decode(line []byte, path string, value any) error {
-	if err := json.Unmarshal(line, value); err != nil {
-		return errors.New("its contents are not as the format has them")
-	}
-	m := menders.Get().(*mender)
-	defer menders.Put(m)
-	m.path = path
-	return m.walk(reflect.ValueOf(value))
 }
 
 func cutShort(err error) error {

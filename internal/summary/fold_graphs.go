@@ -1,4 +1,4 @@
-package topo
+package summary
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ const (
 	maxTableEntries = 1024
 )
 
-// listingFold is a SystemListing while its lines are read.
-type listingFold struct {
+// openListing is a SystemListing while its lines are read.
+type openListing struct {
 	parse.SystemListing
 	// ancestors are the nodes that the next line may hang from, with the indent of each one's own line.
 	ancestors []listedAt
@@ -26,22 +26,13 @@ type listingFold struct {
 
 type listedAt struct{ node, indent int }
 
-// keepsGraphs reports whether to keep a process's view of its machine. In a large job one process speaks for each host.
-func (p *processFold) keepsGraphs() bool {
-	if p.share == nil {
-		return true
-	}
-	p.share.graphOwner = cmp.Or(p.share.graphOwner, p)
-	return p.share.graphOwner == p
-}
-
-func (f *folder) addListingLine(p *processFold, r *scan.Record, line *scan.ListingLine) {
+func (s *summarizer) addListingLine(p *openProcess, r *scan.Record, line *scan.ListingLine) {
 	switch listing := p.listings[r.Thread]; {
-	case line.First && p.keepsGraphs() && len(p.listings) < maxThreads:
+	case line.First && len(p.listings) < maxThreads:
 		if p.listings == nil {
-			p.listings = map[int32]*listingFold{}
+			p.listings = map[int32]*openListing{}
 		}
-		p.listings[r.Thread] = &listingFold{SystemListing: parse.SystemListing{Line: f.wholeLine(r)}}
+		p.listings[r.Thread] = &openListing{SystemListing: parse.SystemListing{Line: r.Line(s.path)}}
 	case listing == nil || line.First:
 	case !line.Last:
 		listing.add(line)
@@ -51,14 +42,14 @@ func (f *folder) addListingLine(p *processFold, r *scan.Record, line *scan.Listi
 		if listing.damaged || len(listing.Nodes) == 0 || p.Listing != nil && len(p.Listing.Nodes) >= len(listing.Nodes) {
 			return
 		}
-		if !slices.Equal(listing.Nodes, f.lastListing) {
-			f.lastListing = listing.Nodes
+		if !slices.Equal(listing.Nodes, s.lastListing) {
+			s.lastListing = listing.Nodes
 		}
-		p.Listing = &parse.SystemListing{Nodes: f.lastListing, Line: listing.Line}
+		p.Listing = &parse.SystemListing{Nodes: s.lastListing, Line: listing.Line}
 	}
 }
 
-func (l *listingFold) add(line *scan.ListingLine) {
+func (l *openListing) add(line *scan.ListingLine) {
 	for len(l.ancestors) > 0 && l.ancestors[len(l.ancestors)-1].indent >= line.Indent {
 		l.ancestors = l.ancestors[:len(l.ancestors)-1]
 	}
@@ -77,16 +68,16 @@ func (l *listingFold) add(line *scan.ListingLine) {
 	}
 }
 
-// graphFold is a rank's searches and cost table while their lines are read.
-type graphFold struct {
+// openGraphs is a rank's searches and cost table while their lines are read.
+type openGraphs struct {
 	orders     [][]*scan.OrderLine // for each of Searches
 	open       bool                // order lines belong to the last search
 	algorithms []parse.Algorithm   // of the table's last heading
 }
 
-func (r *rankFold) graphFold() *graphFold {
+func (r *openRank) openGraphs() *openGraphs {
 	if r.graphs == nil {
-		r.graphs = &graphFold{}
+		r.graphs = &openGraphs{}
 	}
 	return r.graphs
 }
@@ -97,31 +88,27 @@ const (
 	graphOfRing, graphOfTree, graphOfChain, graphOfNVLS, graphOfDirect = 0, 1, 2, 3, 4
 )
 
-func (f *folder) addSearch(p *processFold, rank *rankFold, r *scan.Record, found *parse.SearchResult) {
-	if !p.keepsGraphs() {
+func (r *openRank) addSearch(search parse.SearchResult, line parse.Line) {
+	graphs := r.openGraphs()
+	if graphs.open = len(r.Searches) < maxSearches; !graphs.open {
 		return
 	}
-	graphs := rank.graphFold()
-	if graphs.open = len(rank.Searches) < maxSearches; !graphs.open {
-		return
-	}
-	search := *found
-	switch search.Line = f.line(r); {
+	switch search.Line = line; {
 	case search.Pattern == searchRing:
 		search.ID = graphOfRing
 	case search.Pattern == searchNVLS:
 		search.ID = graphOfNVLS
 	case search.Pattern == searchCollNetDirect:
 		search.ID = graphOfDirect
-	case slices.ContainsFunc(rank.Searches, func(s parse.SearchResult) bool { return s.ID == graphOfTree }):
+	case slices.ContainsFunc(r.Searches, func(s parse.SearchResult) bool { return s.ID == graphOfTree }):
 		search.ID = graphOfChain
 	default:
 		search.ID = graphOfTree
 	}
-	rank.Searches, graphs.orders = append(rank.Searches, search), append(graphs.orders, nil)
+	r.Searches, graphs.orders = append(r.Searches, search), append(graphs.orders, nil)
 }
 
-func (r *rankFold) addOrder(line *scan.OrderLine) {
+func (r *openRank) addOrder(line *scan.OrderLine) {
 	if r.graphs == nil || !r.graphs.open {
 		return
 	}
@@ -129,16 +116,16 @@ func (r *rankFold) addOrder(line *scan.OrderLine) {
 	last := len(r.Searches) - 1
 	orders := &r.graphs.orders[last]
 	if r.graphs.open = line.Channel == len(*orders) && line.Channel < r.Searches[last].Channels; r.graphs.open {
-		kept := *line
 		if r.Searches[last].ID == graphOfNVLS {
-			kept.GPUs = kept.GPUs[:min(1, len(kept.GPUs))] // only the head counts
+			line = new(*line)
+			line.GPUs = line.GPUs[:min(1, len(line.GPUs))] // only the head counts
 		}
-		*orders = append(*orders, &kept)
+		*orders = append(*orders, line) // the scanner shares these between records, and never changes one
 	}
 }
 
 // finishSearches turns the ranks or bus ids of the orders into positions among the node's ranks.
-func (r *rankFold) finishSearches(listing *parse.SystemListing) {
+func (r *openRank) finishSearches(listing *parse.SystemListing) {
 	if r.graphs == nil {
 		return
 	}
@@ -172,8 +159,8 @@ func (r *rankFold) finishSearches(listing *parse.SystemListing) {
 	}
 }
 
-func (r *rankFold) addTableLine(line *scan.TableLine) {
-	graphs, comm := r.graphFold(), r.comm()
+func (r *openRank) addTableLine(line *scan.TableLine) {
+	graphs, root := r.openGraphs(), r.root()
 	if line.Cells == nil {
 		graphs.algorithms = line.Algorithms
 	}
@@ -182,8 +169,8 @@ func (r *rankFold) addTableLine(line *scan.TableLine) {
 		return
 	}
 	for i, entry := range line.Cells {
-		if entry.Algorithm = graphs.algorithms[i/protocols]; entry.Algorithm != "" && len(comm.Table) < maxTableEntries {
-			comm.Table = append(comm.Table, entry)
+		if entry.Algorithm = graphs.algorithms[i/protocols]; entry.Algorithm != "" && len(root.Table) < maxTableEntries {
+			root.Table = append(root.Table, entry)
 		}
 	}
 }

@@ -1,0 +1,320 @@
+package summary
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/scan"
+	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// Summarize reads one input of any format. Its memory grows with the processes
+// and connections that the input shows, and not with its length.
+func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) {
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	s := &summarizer{path: path, refuse: refuse, hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}}
+	s.cutter = cutters.Get().(*cutter)
+	defer s.cutter.release()
+	contents, err := scan.Read(ctx, path, r, s.add)
+	if err != nil {
+		return nil, err
+	}
+	summary := &Summary{Input: Input{
+		Path:              path,
+		Kinds:             contents.Documents.Kinds,
+		NCCLLines:         contents.NCCLLines,
+		UnrecognizedLines: contents.UnrecognizedLines,
+		TornLines:         contents.TornLines,
+		OverlongLines:     contents.OverlongLines,
+		Unrecognized:      s.unrecognized,
+		Documents:         new(contents.Documents),
+	}}
+	if contents.NCCLLines > 0 {
+		summary.Input.Kinds = slices.Concat([]parse.Kind{parse.KindLog}, summary.Input.Kinds)
+	}
+	if len(s.processes) == 0 && len(s.bare) > 0 {
+		summary.Release, summary.ReleaseLine = s.bare[0].release, s.bare[0].line
+	}
+	summary.Processes = s.finish()
+	return summary, nil
+}
+
+// cutters pass their wordings on from one input to the next, so that the files of a job share them.
+var cutters = sync.Pool{New: func() any { return new(cutter) }}
+
+func (c *cutter) release() {
+	c.rest, c.place = nil, place{}
+	cutters.Put(c)
+}
+
+// maxUnrecognized bounds the examples of unknown messages in one input.
+const maxUnrecognized = 100
+
+// summarizer folds the records of one input, in order, into what its processes have said.
+type summarizer struct {
+	*cutter
+	path       string
+	refuse     func(error) // ends the reading
+	hosts      map[string]*openHost
+	byPID      map[int32]*openProcess // the latest on any host
+	processes  []*openProcess
+	recent     processCache
+	otherNames map[otherName]int // counts lines
+	current    *openProcess
+	lines      int
+	usual      usualLengths
+	spareText  []byte // for the lastText of any process
+	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
+	lostCalls     bool
+	bare          []bareRelease
+	lastID        uint64 // the commId that lastName spells
+	lastName      string
+	lastListing   []parse.SystemNode
+	unrecognized  []parse.Line
+	unknownShapes []uint32
+}
+
+// openProcess is a process while its lines are read.
+type openProcess struct {
+	// What every line needs comes first, to lie together: thousands of processes take turns in a large job.
+	hostName                    string // of host
+	pid, lastThread             int32
+	lines, cleanLines, lastLine int
+	linking                     linking
+	lastText                    []byte // nil where one of its ranks keeps that line
+	printer                     *printer
+
+	*Process
+	host                    *openHost
+	warning                 int32 // 1 + the index in Messages of the last WARN
+	sawDriver, sawBootstrap bool
+	sharesPID               bool  // with another process of the input
+	threadAt                uint8 // in threads, the last to be looked up
+	threads                 []openThread
+	ranks                   []*openRank
+	active                  *openRank              // the one last initialised or called
+	listings                map[int32]*openListing // by thread
+}
+
+// openThread is what a thread's next line may refer to.
+type openThread struct {
+	id      int32
+	warning int32 // like the process's, while the thread has printed only frames since
+	rank    *openRank
+}
+
+const maxThreads = 64
+
+func (s *summarizer) thread(p *openProcess, id int32) *openThread {
+	if i := int(p.threadAt); i < len(p.threads) && p.threads[i].id == id {
+		return &p.threads[i]
+	}
+	for i := len(p.threads) - 1; i >= 0; i-- {
+		if p.threads[i].id == id {
+			p.threadAt = uint8(i)
+			return &p.threads[i]
+		}
+	}
+	if len(p.threads) == maxThreads {
+		p.threads = slices.Delete(p.threads, 1, 2)
+	}
+	p.threads = appendTo(p.threads, openThread{id: id}, &s.usual.threads)
+	return &p.threads[len(p.threads)-1]
+}
+
+func (s *summarizer) add(r *scan.Record) {
+	if r.Bare {
+		s.bare = append(s.bare, bareRelease{r.Detail.(parse.Release), r.Line(s.path), s.current})
+		return
+	}
+	p := s.processOf(r)
+	s.markLine(p, r)
+	if link, ok := r.Detail.(*scan.Link); ok && link.Route != nil {
+		s.addLinks(p, r, link)
+		return
+	}
+	t := s.thread(p, r.Thread)
+	p.linking.rank = nil
+	if r.Class == scan.Unknown && !r.Cut {
+		s.noteUnrecognized(r)
+	}
+	if r.Class == scan.Trace && !r.Warn && p.addFrame(t, r) {
+		return
+	}
+	t.warning = 0
+	switch detail := r.Detail.(type) {
+	case *scan.Link:
+		p.initialising(t, r, detail.From).addRingHop(detail.To, channelsOf(detail))
+	case *scan.Call:
+		s.addCall(p, r, detail)
+	case *scan.Decision:
+		s.addDecision(p, r, detail)
+	case *scan.CommEvent:
+		s.addEvent(p, t, r, detail)
+	case *scan.Trees:
+		p.initialising(t, r, detail.Rank).addTrees(detail)
+	case *scan.RingOrder:
+		p.initialising(t, r, -1).root().addRing(detail.Channel, detail.Ranks)
+	case *parse.ChannelCounts:
+		p.initialising(t, r, -1).counts = s.counts(p.printer, r.Number, r.Evidence, *detail)
+	case *scan.ListingLine:
+		s.addListingLine(p, r, detail)
+	case *parse.SearchResult:
+		p.initialising(t, r, -1).addSearch(*detail, r.Line(s.path))
+	case *scan.OrderLine:
+		p.initialising(t, r, -1).addOrder(detail)
+	case *scan.TableLine:
+		p.initialising(t, r, -1).addTableLine(detail)
+	case nil:
+		s.addOther(p, t, r)
+	default:
+		s.addSetupLine(p, t, r)
+	}
+}
+
+func (s *summarizer) noteUnrecognized(r *scan.Record) {
+	if len(s.unrecognized) < maxUnrecognized && !slices.Contains(s.unknownShapes, r.Shape) {
+		s.unrecognized, s.unknownShapes = append(s.unrecognized, r.Line(s.path)), append(s.unknownShapes, r.Shape)
+	}
+}
+
+func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
+	if p.lines == 0 {
+		if p.First = s.quote(p.printer, r.Number, r.Evidence); len(s.processes) > parse.MaxRanks {
+			s.refuse(fmt.Errorf("line %d: past the limit of %d processes", r.Number, parse.MaxRanks))
+		}
+	}
+	s.countLines(p, r, 1)
+	p.lastThread = max(p.lastThread, r.Thread)
+	number := r.Number
+	if link, ok := r.Detail.(*scan.Link); ok {
+		number += int(link.LastAfter)
+	}
+	if number < p.lastLine {
+		return // a later line has joined an earlier record
+	}
+	if p.lastLine = number; isKeptByRank(r) {
+		if p.lastText != nil {
+			s.spareText, p.lastText = p.lastText, nil
+		}
+		return
+	}
+	// A long line borrows the spare buffer, and gives it back with the next short one.
+	if size := len(r.Evidence); cap(p.lastText) < size || cap(p.lastText) > 2*size+usualText {
+		if s.spareText, p.lastText = p.lastText, s.spareText; cap(p.lastText) < size || cap(p.lastText) > 2*size+usualText {
+			p.lastText = make([]byte, 0, max(size, usualText))
+		}
+	}
+	p.lastText = r.AppendLast(p.lastText[:0])
+}
+
+const usualText = 128
+
+// isKeptByRank reports whether a line is sure to be its rank's last call, or the start or the end of its communicator.
+func isKeptByRank(r *scan.Record) bool {
+	switch detail := r.Detail.(type) {
+	case *scan.Call:
+		return detail.Collective != parse.SendRecv
+	case *scan.CommEvent:
+		return detail.Stage == scan.InitStarted || detail.Stage == scan.Ended
+	}
+	return false
+}
+
+func (s *summarizer) countLines(p *openProcess, r *scan.Record, lines int) {
+	s.lines += lines
+	if p.lines += lines; !r.Glued {
+		p.cleanLines += lines
+	}
+}
+
+// addOther takes a message that has no detail.
+func (s *summarizer) addOther(p *openProcess, t *openThread, r *scan.Record) {
+	switch {
+	case r.Warn:
+		s.addMessage(p, t, r)
+	case isDamagedCall(r.Text):
+		s.lostCalls = true
+	case r.Class != scan.Chatter && !r.Cut:
+		s.addMessage(p, t, r)
+	}
+}
+
+func isDamagedCall(text []byte) bool {
+	colon := bytes.IndexByte(text[:min(len(text), len("ReduceScatter:"))], ':')
+	return colon >= 0 && bytes.HasPrefix(text[colon:], []byte(": opC"))
+}
+
+func (s *summarizer) finish() []*Process {
+	s.settleHosts()
+	s.claimReleases()
+	open := slices.DeleteFunc(s.processes, s.isTornEnd)
+	for _, p := range open {
+		p.Host, p.host = p.host.name, nil
+	}
+	// From here on, each open process is freed as soon as it is finished.
+	*s = summarizer{cutter: s.cutter, path: s.path, lostCalls: s.lostCalls}
+	const batch = 1024
+	finished := make([]*Process, len(open))
+	parallel.Tasks((len(open)+batch-1)/batch, func(task int) {
+		like := likeRanksPool.Get().(*likeRanks)
+		defer likeRanksPool.Put(like)
+		for i := task * batch; i < min(len(open), (task+1)*batch); i++ {
+			finished[i], open[i] = s.finishProcess(open[i], like), nil
+		}
+	})
+	return finished
+}
+
+// isTornEnd reports whether a process is only the few lines that lack a header, in an input whose lines have one.
+func (s *summarizer) isTornEnd(p *openProcess) bool {
+	const fewAmong = 10
+	return p.host.name == "" && p.lines*fewAmong < s.lines && !p.warns()
+}
+
+func (s *summarizer) finishProcess(p *openProcess, like *likeRanks) *Process {
+	p.LastThread = int(p.lastThread)
+	p.Last = parse.Line{Path: s.path, Number: p.lastLine, Text: string(words.Quotable(p.lastText))}
+	p.Ranks = make([]*Rank, len(p.ranks))
+	for i, rank := range p.ranks {
+		rank.finishSearches(p.Listing)
+		rank.finishCalls(p.printer, s.lostCalls, like)
+		if p.Ranks[i] = rank.Rank; p.lastText == nil {
+			p.Last = cmp.Or(rank.keptLine(p.lastLine), p.Last)
+		}
+	}
+	like.share(p.Process)
+	return p.Process
+}
+
+func (r *openRank) finishCalls(by *printer, gaps bool, like *likeRanks) {
+	h := &r.history
+	if h.count == 0 {
+		return
+	}
+	r.Calls = like.histories.share(History{Count: h.count, Hash: h.hash, Gaps: gaps}, h.inOrder(), by, r.Address)
+	r.Workload = append(like.workload[:0], r.Workload...)
+	r.countCallsBefore(h.count)
+	like.workload, r.Workload = r.Workload, like.workloads.share(r.Workload, equal)
+}
+
+// keptLine returns the line with this number if isKeptByRank stands for it, or else the zero Line.
+func (r *openRank) keptLine(number int) parse.Line {
+	switch h := &r.history; {
+	case r.Ended.Number() == number:
+		return r.Line(r.Ended)
+	case r.Started.Number() == number:
+		return r.Line(r.Started)
+	case h.count > 0 && h.ring[(h.count-1)%recentCalls].line() == number:
+		return r.Calls.Line(len(h.ring) - 1)
+	}
+	return parse.Line{}
+}
