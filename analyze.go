@@ -101,6 +101,7 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 		described.StepCost = engines.stepCost(finding, traced)
 		result.Findings = append(result.Findings, described)
 	}
+	result.addSuspects(engines.suspectSearches(), runs)
 	result.Training = each(traced, func(run tracedRun) Training { return engines.describeTraining(run, findings) })
 	result.Launches = describeLaunches(job, findings)
 	result.Ending = endingOf(result.Launches)
