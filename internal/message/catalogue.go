@@ -32,6 +32,7 @@ type Listing struct {
 	// Fixed is how many bytes of fixed text were compared, and so how unlikely it is that another program printed them.
 	Fixed int
 
+	first  fixed
 	pieces []piece // after the first run of fixed text
 	match  *Match  // of a WARN, for want of an entry in the table
 }
@@ -78,9 +79,11 @@ func HashOpening(opening string) string {
 
 // openings finds rows by their first run of fixed text.
 type openings struct {
-	byFirst  map[fixed][]*Listing // the most particular first
-	occupied [1 << 10]uint64      // a bit for each of those, by its hash
-	longest  [256]int             // by first byte
+	// slots leads from the hash of a first run to the rows that may have it, the most particular first.
+	slots    [1 << 16]uint16 // into groups, from 1
+	groups   [][]*Listing
+	numbered []*Listing // those that start with a number
+	longest  [256]int   // by first byte
 }
 
 type catalogue struct {
@@ -135,24 +138,24 @@ func readFixed(column string) fixed {
 }
 
 func (o *openings) add(first fixed, listing *Listing) {
-	if o.byFirst == nil {
-		o.byFirst = map[fixed][]*Listing{}
+	listing.first = first
+	group := &o.numbered
+	if slot := &o.slots[slotOfHash(first.hash)]; first.length > 0 {
+		if *slot == 0 {
+			o.groups = append(o.groups, nil)
+			*slot = uint16(len(o.groups))
+		}
+		group = &o.groups[*slot-1]
 	}
-	alike := o.byFirst[first]
-	at, _ := slices.BinarySearchFunc(alike, listing, func(a, b *Listing) int { return b.Fixed - a.Fixed })
-	o.byFirst[first] = slices.Insert(alike, at, listing)
+	at, _ := slices.BinarySearchFunc(*group, listing, func(a, b *Listing) int { return b.Fixed - a.Fixed })
+	*group = slices.Insert(*group, at, listing)
 	o.longest[first.first] = max(o.longest[first.first], first.length)
-	word, bit := bitOf(first.hash)
-	o.occupied[word] |= bit
 }
 
-func bitOf(hash uint32) (word uint32, bit uint64) {
-	slot := hash * 0x9e3779b1 >> 16
-	return slot / 64, 1 << (slot % 64)
-}
+func slotOfHash(hash uint32) uint16 { return uint16(hash * 0x9e3779b1 >> 16) }
 
 // maxOpeningBytes is as far into a message as its opening is looked for.
-const maxOpeningBytes = 511
+const maxOpeningBytes = 255
 
 // Recognize looks a message up in the catalogue. It returns nil for one that no release is known to print.
 func Recognize(text []byte) *Listing { return knownMessages().find(text) }
@@ -185,19 +188,27 @@ func (c *catalogue) find(text []byte) *Listing {
 
 // find returns the row with the longest first run that fits the text from start on.
 func (o *openings) find(t *hashedText, start int) *Listing {
-	possible := make([]fixed, 1, 8) // a row may start with a number
-	var hash uint32
-	for i, b := range t.text[start:min(len(t.text), start+o.longest[t.text[start]])] {
-		hash = hash*hashBase + uint32(b)
-		if word, bit := bitOf(hash); o.occupied[word]&bit != 0 {
-			possible = append(possible, fixed{i + 1, t.text[start], hash})
+	text := t.text[start:]
+	var room [8]fixed
+	possible, hash := room[:0], uint32(0)
+	for i, b := range text[:min(len(text), o.longest[text[0]])] {
+		if hash = hash*hashBase + uint32(b); o.slots[slotOfHash(hash)] != 0 {
+			possible = append(possible, fixed{i + 1, text[0], hash})
 		}
 	}
-	for _, first := range slices.Backward(possible) {
-		for _, listing := range o.byFirst[first] {
-			if t.goesOnAs(start+first.length, listing.pieces) {
+	for i := len(possible) - 1; i >= 0; i-- {
+		for _, listing := range o.groups[o.slots[slotOfHash(possible[i].hash)]-1] {
+			if listing.first == possible[i] && t.goesOnAs(start+listing.first.length, listing.pieces) {
 				return listing
 			}
+		}
+	}
+	if !isHexDigit(text[0]) && text[0] != '-' && text[0] != '(' {
+		return nil
+	}
+	for _, listing := range o.numbered {
+		if t.goesOnAs(start, listing.pieces) {
+			return listing
 		}
 	}
 	return nil
