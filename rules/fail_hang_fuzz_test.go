@@ -1,0 +1,38 @@
+package rules
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/ncclscope/ncclscope/internal/flightgen"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// FuzzDump puts any bytes in place of one rank's dump of a job that hangs. They go through the reader, the model and the rules.
+func FuzzDump(f *testing.F) {
+	job := flightgen.Job{Tensor: 2, Data: 1, Pipeline: 2, Steps: 1, Microbatches: 1, Layers: 1, SyncEvery: 4, Batched: true}
+	job.Faults = []flightgen.Fault{{Kind: flightgen.StuckCPU, Rank: 1, Call: 1}}
+	run := job.Run()
+	f.Add(run.Pickle(0))
+	f.Add(run.JSON(0))
+	f.Add(bytes.ReplaceAll(run.JSON(0), []byte("nccl:"), []byte("gloo:")))
+	f.Add([]byte("\x80\x02}(X\x07\x00\x00\x00entries]q\x00(h\x00h\x00eu."))
+	var others [][]byte
+	for rank := 1; rank < job.Ranks(); rank++ {
+		others = append(others, run.JSON(rank))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var summaries []*topo.Summary
+		for rank, dump := range append([][]byte{data}, others...) {
+			if summary, err := topo.Summarize(t.Context(), fmt.Sprint("trace_rank_", rank), bytes.NewReader(dump)); err == nil {
+				summaries = append(summaries, summary)
+			}
+		}
+		for _, finding := range Check(topo.Join(summaries, topo.Hints{}), nil) {
+			if finding.Message == "" {
+				t.Errorf("%s has no message", finding.Rule)
+			}
+		}
+	})
+}
