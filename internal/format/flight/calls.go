@@ -16,10 +16,11 @@ type work struct {
 
 func (w *work) last() *entry { return w.entries[len(w.entries)-1] }
 
+// isP2P also goes by the name, as early releases do not flag every part of a batch.
 func (w *work) isP2P() bool {
 	first := w.entries[0]
-	operation, _ := operationOf(first.Name)
-	return first.IsP2P || operation == parse.Send || operation == parse.Receive
+	_, operation, _ := strings.Cut(first.Name, ":")
+	return first.IsP2P || strings.HasPrefix(operation, "send") || strings.HasPrefix(operation, "recv")
 }
 
 func (w *work) isUnfinished() bool { return w.state == parse.Unfinished || w.state == parse.Started }

@@ -2,7 +2,6 @@ package flight
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -86,12 +85,8 @@ func (c *condenser) readConfigs() error {
 	if max(len(c.configs), len(c.counters)) > maxGroups {
 		return errManyGroups
 	}
-	listed := 0
 	for _, name := range slices.SortedFunc(maps.Keys(c.configs), compareNames) {
 		config := c.configs[name]
-		if listed += len(config.Ranks); listed > maxBytes {
-			return errors.New("the dump's lists of ranks exceed the limit on its size")
-		}
 		members, ok := parseRanks(config.Ranks)
 		switch {
 		case !ok:
@@ -148,7 +143,7 @@ func (c *condenser) readEntries() error {
 		const longestTimeoutMS = 1 << 40
 		c.dump.Timeout = max(c.dump.Timeout, time.Duration(min(max(e.TimeoutMS, 0), longestTimeoutMS))*time.Millisecond)
 		c.dump.Newest = max(c.dump.Newest, e.Created)
-		group := c.group(e.Group[0], e.Group[min(1, len(e.Group)-1)])
+		group := c.group(e.Group[0], e.Group[1])
 		if len(c.groups) > maxGroups {
 			return errManyGroups
 		}

@@ -14,7 +14,6 @@ type document struct {
 	configs  map[string]config   // by the group's name
 	counters map[string]counters // by the number that this rank gives the group
 	entries  []entry
-	cut      bool
 	// endless is true where the cut fell among the entries, so that the newest are lost.
 	endless bool
 }
@@ -29,18 +28,18 @@ type counters struct{ enqueued, completed int64 }
 
 // entry is one record of the buffer.
 type entry struct {
-	Record      int64    `json:"record_id"`
-	GroupID     int64    `json:"pg_id"`
-	Group       []string `json:"process_group"` // its name and description
-	Collective  int64    `json:"collective_seq_id"`
-	P2P         int64    `json:"p2p_seq_id"`
-	IsP2P       bool     `json:"is_p2p"`
-	Name        string   `json:"profiling_name"`
-	State       string   `json:"state"`
-	Retired     bool     `json:"retired"`
-	Created     int64    `json:"time_created_ns"`
-	Completed   int64    `json:"time_discovered_completed_ns"`
-	TimeoutMS   int64    `json:"timeout_ms"`
+	Record      int64     `json:"record_id"`
+	GroupID     int64     `json:"pg_id"`
+	Group       [2]string `json:"process_group"` // its name and description
+	Collective  int64     `json:"collective_seq_id"`
+	P2P         int64     `json:"p2p_seq_id"`
+	IsP2P       bool      `json:"is_p2p"`
+	Name        string    `json:"profiling_name"`
+	State       string    `json:"state"`
+	Retired     bool      `json:"retired"`
+	Created     int64     `json:"time_created_ns"`
+	Completed   int64     `json:"time_discovered_completed_ns"`
+	TimeoutMS   int64     `json:"timeout_ms"`
 	readDetails func() details
 }
 
@@ -61,8 +60,8 @@ func (d *document) add(e entry) error {
 	if len(d.entries) == maxEntries {
 		return fmt.Errorf("the dump exceeds the limit of %d entries; lower TORCH_FR_BUFFER_SIZE", maxEntries)
 	}
-	if len(e.Group) == 0 || e.Name == "" {
-		return fmt.Errorf("entry %d of the dump names no process group or no operation", len(d.entries))
+	if e.Name == "" {
+		return fmt.Errorf("entry %d of the dump names no operation", len(d.entries))
 	}
 	const maxNumber = 1 << 48 // leaves room to add and subtract
 	if min(e.Record, e.Collective, e.P2P) < 0 || max(e.Record, e.Collective, e.P2P) > maxNumber {

@@ -10,21 +10,20 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/pickle"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // The limits on one dump, which stand in docs/hangs.md. PyTorch's default is 2,000 entries, in about 1 MB.
 const (
-	maxBytes   = 64 << 20
-	maxEntries = 200_000
-	maxGroups  = 4096
-	maxDepth   = 16
-	maxValues  = 16 << 20
-	// maxContainers is lower than maxValues, as an empty dictionary takes one byte of the file and fifty of memory.
-	maxContainers = 2 << 20
-	maxNameBytes  = 512
+	maxBytes     = 64 << 20
+	maxEntries   = 200_000
+	maxGroups    = 4096
+	maxFrames    = 256
+	maxNameBytes = 512
 )
 
 // Dump is one rank's dump.
@@ -41,7 +40,7 @@ var (
 )
 
 func recognize(name string, head []byte) bool {
-	if isPickle(head) {
+	if pickle.Begins(head) {
 		base := filepath.Base(name)
 		return dumpKey.Match(head) || dumpName.MatchString(base) && rankInName.MatchString(base)
 	}
@@ -51,8 +50,19 @@ func recognize(name string, head []byte) bool {
 // errCut marks a document of which only the start could be read.
 var errCut = errors.New("the dump is cut short, as when its process is killed or its disk is full")
 
+// workspace is the memory in which one dump is read. A job has thousands of about one size.
+type workspace struct {
+	file   bytes.Buffer
+	pickle pickleReader
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
 func read(in *format.Input, content io.Reader) error {
-	var buffer bytes.Buffer
+	space := workspaces.Get().(*workspace)
+	defer workspaces.Put(space)
+	buffer := &space.file
+	buffer.Reset()
 	if _, err := buffer.ReadFrom(io.LimitReader(content, maxBytes+1)); err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
@@ -61,11 +71,11 @@ func read(in *format.Input, content io.Reader) error {
 		return fmt.Errorf("the dump exceeds the limit of %d MiB; lower TORCH_FR_BUFFER_SIZE", maxBytes>>20)
 	}
 	decode := decodeJSON
-	if isPickle(data) {
-		decode = decodePickle
+	if pickle.Begins(data) {
+		decode = space.pickle.decode
 	}
 	doc, damage := decode(data)
-	if doc.cut = errors.Is(damage, errCut); damage != nil && !doc.cut {
+	if damage != nil && !errors.Is(damage, errCut) {
 		return damage
 	}
 	rank, named := rankOf(in.Path)
@@ -98,8 +108,12 @@ func rankOf(name string) (rank int, ok bool) {
 // quote finds the first of these texts that stands in the file. Evidence is quoted from a binary file as from any other.
 func quote(name string, data []byte, texts ...string) parse.Line {
 	const shortestEvidence = 12
+	find := bytes.LastIndex
+	if pickle.Begins(data) {
+		find = bytes.Index // it holds each text once
+	}
 	for _, text := range texts {
-		if at := bytes.LastIndex(data, []byte(text)); at >= 0 && len(text) >= shortestEvidence {
+		if at := find(data, []byte(text)); at >= 0 && len(text) >= shortestEvidence {
 			return parse.Line{Path: name, Number: 1 + bytes.Count(data[:at], []byte("\n")), Text: shared(text)}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/flightgen"
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/pickle"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -167,9 +168,10 @@ func TestRefusals(t *testing.T) {
 		"names datetime.date":           opening + "\x8c\x08datetime\x94\x8c\x04date\x94\x93)\x81u.",
 		"holds more than data":          opening + "X\x01\x00\x00\x00aQu.",
 		"limit of 16 levels":            opening + strings.Repeat("](", 20),
-		"lists and dictionaries":        opening + "](" + strings.Repeat("}", maxContainers+1),
+		"lists and dictionaries":        opening + "](" + strings.Repeat("}", pickle.MaxContainers+1),
 		"limit of 64 MiB":               opening + strings.Repeat("N", maxBytes),
-		"names no process group":        opening + "](}eu.",
+		"names no operation":            opening + "](}eu.",
+		"its own parts":                 opening + "](}q\x00(\x8c\x0eprofiling_name\x8c\x01a" + strings.Repeat("NN", 5000) + "u" + strings.Repeat("h\x00", 5000) + "eu.",
 		"the pickle is damaged":         opening + "h\x07u.",
 		"no Flight Recorder dump":       "\x80\x02K\x01.",
 		"entries are no list":           `{"pg_config":{},"entries":7}`,
