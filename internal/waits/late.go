@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/graph/simple"
+	graphs "gonum.org/v1/gonum/graph/topo"
+
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -76,6 +79,9 @@ type waited []int32
 // FindLate returns the ranks that keep the others waiting, or nil. A rank that is late only because it waited in another
 // group is not one of them.
 func FindLate(launch *topo.Launch) *Lateness {
+	if len(launch.Dumps) == 0 {
+		return nil
+	}
 	waits := make([]waited, len(launch.Participants))
 	for _, group := range launch.Groups {
 		for _, m := range meetingsOf(group) {
@@ -94,9 +100,16 @@ func FindLate(launch *topo.Launch) *Lateness {
 			own[i] += own[i-1]
 		}
 	}
-	var all []*Lateness
+	var timings []timing
 	for _, group := range launch.Groups {
-		all = append(all, lateIn(group, waits)...)
+		if t := timingOf(group, waits); len(t.delays) > 0 && len(t.delays[0]) >= leastTimes {
+			timings = append(timings, t)
+		}
+	}
+	var all []*Lateness
+	clocks := clocksOf(launch.Participants, timings)
+	for _, t := range timings {
+		all = append(all, t.late(clocks)...)
 	}
 	if slices.ContainsFunc(all, func(l *Lateness) bool { return !l.MayBeClock }) {
 		all = slices.DeleteFunc(all, func(l *Lateness) bool { return l.MayBeClock })
@@ -127,10 +140,19 @@ type delay struct {
 	heldOthers bool
 }
 
-func lateIn(group *topo.Group, waits []waited) []*Lateness {
+// timing is how punctual each member of a group is.
+type timing struct {
+	group  *topo.Group
+	delays [][]delay
+	// offsets says how far ahead each member's clock may be, by this group alone.
+	offsets []int32
+	span    int64 // the time that the collectives cover
+}
+
+func timingOf(group *topo.Group, waits []waited) timing {
 	meetings := meetingsOf(group)
 	if len(meetings) <= leastTimes {
-		return nil
+		return timing{}
 	}
 	delays := make([][]delay, len(group.Members))
 	for k, m := range meetings[1:] {
@@ -153,27 +175,66 @@ func lateIn(group *topo.Group, waits []waited) []*Lateness {
 		}
 	}
 	span := int64(meetings[len(meetings)-1][0].Millis) - int64(meetings[0][0].Millis)
-	return judgeDelays(group, delays, max(span, 1))
+	t := timing{group: group, delays: delays, span: max(span, 1)}
+	for _, own := range delays {
+		t.offsets = append(t.offsets, clockOffset(own))
+	}
+	return t
 }
 
-func judgeDelays(group *topo.Group, delays [][]delay, span int64) []*Lateness {
-	if len(delays[0]) < leastTimes {
-		return nil
-	}
-	offsets, punctualHosts := make([]int32, len(delays)), map[string]bool{}
-	for i, own := range delays {
-		if offsets[i] = clockOffset(own); offsets[i] < leastDelay && group.Members[i].Who.Host != "" {
-			punctualHosts[group.Members[i].Who.Host] = true
+// clocksOf numbers the clocks, by a participant's Index. Ranks have the same where they share a host, or where they
+// come to some group's collectives together.
+func clocksOf(participants []*topo.Participant, timings []timing) []int {
+	alike := simple.NewUndirectedGraph()
+	join := func(a, b *topo.Participant) {
+		if a != nil && a != b {
+			alike.SetEdge(alike.NewEdge(simple.Node(a.Index), simple.Node(b.Index)))
 		}
 	}
-	totals, candidates := make([]int64, len(delays)), make([]*Lateness, len(delays))
-	for i, member := range group.Members {
-		if punctualHosts[member.Who.Host] {
-			offsets[i] = 0
+	onHost := map[string]*topo.Participant{}
+	for _, p := range participants {
+		if len(timings) > 0 && p.Host != "" {
+			join(onHost[p.Host], p)
+			onHost[p.Host] = p
 		}
-		candidates[i], totals[i] = latenessOf(member, delays[i], offsets[i], span)
-		if candidates[i] == nil && offsets[i] >= leastDelay {
-			if candidates[i], _ = latenessOf(member, delays[i], 0, span); candidates[i] != nil {
+	}
+	for _, t := range timings {
+		var previous *topo.Participant
+		for i, member := range t.group.Members {
+			if t.offsets[i] < leastDelay/2 {
+				join(previous, member.Who)
+				previous = member.Who
+			}
+		}
+	}
+	clocks := make([]int, len(participants))
+	for i := range clocks {
+		clocks[i] = -1 - i
+	}
+	for clock, component := range graphs.ConnectedComponents(alike) {
+		for _, node := range component {
+			clocks[node.ID()] = clock
+		}
+	}
+	return clocks
+}
+
+func (t timing) late(clocks []int) []*Lateness {
+	punctual := map[int]bool{}
+	for i, member := range t.group.Members {
+		if t.offsets[i] < leastDelay/2 {
+			punctual[clocks[member.Who.Index]] = true
+		}
+	}
+	totals, candidates := make([]int64, len(t.delays)), make([]*Lateness, len(t.delays))
+	for i, member := range t.group.Members {
+		offset := t.offsets[i]
+		if punctual[clocks[member.Who.Index]] {
+			offset = 0
+		}
+		candidates[i], totals[i] = latenessOf(member, t.delays[i], offset, t.span)
+		if candidates[i] == nil && offset >= leastDelay {
+			if candidates[i], _ = latenessOf(member, t.delays[i], 0, t.span); candidates[i] != nil {
 				candidates[i].MayBeClock = true
 			}
 		}
@@ -184,7 +245,7 @@ func judgeDelays(group *topo.Group, delays [][]delay, span int64) []*Lateness {
 	var late []*Lateness
 	for i, l := range candidates {
 		if l != nil && (l.MayBeClock || totals[i] >= leastRatio*usual) {
-			l.Group, late = group, append(late, l)
+			l.Group, late = t.group, append(late, l)
 		}
 	}
 	return late
@@ -192,6 +253,9 @@ func judgeDelays(group *topo.Group, delays [][]delay, span int64) []*Lateness {
 
 // clockOffset is how far ahead a rank's clock may be: the lateness that it shows even at its best.
 func clockOffset(delays []delay) int32 {
+	if len(delays) == 0 {
+		return 0
+	}
 	sizes := make([]int32, len(delays))
 	for i, d := range delays {
 		sizes[i] = max(d.all, -d.all)
