@@ -98,6 +98,8 @@ func headlineOfLaunches(job *topo.Job, result *Result) string {
 		return "Every launch finished, and no fault shows. Without nccl-tests output, the speed cannot be judged."
 	case !unfinished:
 		return "The job finished, and no fault shows. Without nccl-tests output, the speed cannot be judged."
+	case len(job.Launches) == 1 && len(job.Launches[0].Dumps) > 0:
+		return headlineOfDumps(job.Launches[0], result.Progress)
 	case onlyOutput:
 		return "No fault shows, but the output does not show that the job finished. It may still run, hang in silence, or be cut short."
 	}

@@ -190,6 +190,9 @@ func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*wai
 		if key.operation, key.site = call.Operation, call.Site; !call.IsPointToPoint() && !place.Group.Unnumbered {
 			key.number = call.Number
 		}
+		if call.IsPointToPoint() && !t.selection.EveryGroup {
+			key.enqueued, key.finished = parse.Untold, parse.Untold // beside a send, they would be read as its number
+		}
 	}
 	row := t.byKey[key]
 	if row == nil {

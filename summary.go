@@ -200,7 +200,7 @@ func headlineOf(job *topo.Job, result *Result) string {
 }
 
 func coverageOf(job *topo.Job) Coverage {
-	coverage := Coverage{Summary: "No NCCL_DEBUG=INFO log"}
+	coverage := Coverage{Summary: cmp.Or(coverageOfDumps(job), "No NCCL_DEBUG=INFO log")}
 	for _, launch := range job.Launches {
 		if len(launch.Processes) > 0 {
 			coverage.Launches++

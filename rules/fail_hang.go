@@ -190,31 +190,34 @@ func checkDeadlock(l *launch) *Finding {
 	}
 	f := h.finding()
 	f.Message = fmt.Sprintf("%s wait for each other", capitalized(h.name()))
-	cycle := slices.Clone(h.Waits)
-	if h.Decided {
-		first := h.Culprits[0]
-		own := cycle[slices.IndexFunc(cycle, func(w *waits.Wait) bool { return memberOf(first, w.In).Who != nil })]
-		f.Message = fmt.Sprintf("%s called %s before %s, which the others wait in", capitalized(h.name()), l.nameWait(own), l.nameWait(h.awaiting(first)))
-		cycle = slices.Insert(slices.DeleteFunc(cycle, func(w *waits.Wait) bool { return w == own }), 0, own)
+	// The story starts with the first culprit.
+	start := slices.IndexFunc(h.Sides, func(side []topo.Progress) bool { return memberOf(h.Culprits[0], side).Who != nil })
+	if own, awaited := h.Waits[start], h.awaiting(h.Culprits[0]); h.Decided && awaited != nil && own.Group != awaited.Group {
+		f.Message = fmt.Sprintf("%s called %s before %s, and the rest the other way round",
+			capitalized(h.name()), own.Group.Title(), awaited.Group.Title())
+	} else if h.Decided {
+		f.Message = fmt.Sprintf("%s and %s peers wait for each other", capitalized(h.name()), h.agree("its", "their"))
 	}
-	for _, w := range cycle[:min(len(cycle), mostTold)] {
-		in, count := nameParticipants(waits.Who(w.In))
-		awaited, _ := nameParticipants(waits.Who(w.For))
-		where := l.nameWait(w)
-		if w.Call.Site.File != "" {
-			where += ", in " + nameSite(w.Call.Signature)
+	inCycle := setOf(waits.Who(slices.Concat(h.Sides...)))
+	for i := range min(len(h.Waits), mostTold) {
+		w, side := h.Waits[(start+i)%len(h.Waits)], h.Sides[(start+i)%len(h.Waits)]
+		call := w.CallOf(side[0])
+		where := nameCall(w.Group, side[0], call) + l.inGroup(w.Group, " of ")
+		if call.Site.File != "" {
+			where += ", in " + nameSite(call.Signature)
 		}
-		f.Detail = sentences(f.Detail, fmt.Sprintf("%s %s for %s in %s.", capitalized(in), agree(count, "waits", "wait"), awaited, where))
-		f.Evidence = append(f.Evidence, lineOfWait(w))
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%s %s for %s in %s.",
+			capitalized(nameRanks(waits.Who(side))), agree(len(side), "waits", "wait"), nameRanks(waits.Who(w.For)), where))
+		f.Evidence = append(f.Evidence, side[0].LineOf(call))
 	}
-	if len(cycle) > mostTold {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("The cycle has %d more steps.", len(cycle)-mostTold))
+	if len(h.Waits) > mostTold {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("It runs through %s.", words.Count(len(h.Waits)-mostTold, "more operation")))
 	}
-	if len(h.Indirect) > 0 {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s behind them.", len(h.Indirect), agree(len(h.Indirect), "waits", "wait")))
+	if behind := len(filter(slices.Concat(h.Direct, h.Indirect), func(p *topo.Participant) bool { return !inCycle[p] })); behind > 0 {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s behind them.", behind, agree(behind, "rank waits", "ranks wait")))
 	}
 	if h.Decided {
-		f.Detail = sentences(f.Detail, h.agree("It", "They")+" swapped the two calls, or skipped one.")
+		f.Detail = sentences(f.Detail, capitalized(nameRanks(h.Culprits))+" swapped two calls, or skipped one.")
 	} else {
 		f.Detail = sentences(f.Detail, "No order is that of most ranks, so the input cannot tell which of them is wrong.")
 	}
@@ -293,6 +296,6 @@ func checkMissingDump(l *launch) *Finding {
 	}
 	f.Evidence = []parse.Line{lineOfWait(awaited), cmp.Or(first.Dump, &parse.FlightDump{}).Line}
 	f.Fix = "Read the end of that rank's own output and its exit code, and dmesg -T on its host."
-	f.Confirm = "Check that its dump is not still on its host, or under another name."
-	return f
+	f.Confirm = "Make sure that its dump is not still on its host, or under another name."
+	return h.placed(f)
 }

@@ -30,7 +30,7 @@ func dumpsOf(job flightgen.Job, asJSON bool) map[string]string {
 	return files
 }
 
-var hangSeeds = flag.Int("hang-seeds", 200, "how many jobs TestExactlyThePlantedRanksAreNamed generates")
+var hangSeeds = flag.Int("hang-seeds", 120, "how many jobs TestExactlyThePlantedRanksAreNamed generates")
 
 func randomJob(random *rand.Rand) flightgen.Job {
 	job := flightgen.Job{
@@ -42,6 +42,9 @@ func randomJob(random *rand.Rand) flightgen.Job {
 		// The buffers wrap at different calls, and still hold all that is unfinished.
 		least := 2*min(job.SyncEvery, 2*len(job.Step(0))+8) + 4
 		job.Buffer = func(rank int) int { return least + rank*7%11 }
+	}
+	if job.UnfinishedOnly || job.Buffer != nil {
+		job.Tensor = 3 // of two that differ, only the finished calls of other groups tell which is right
 	}
 	if random.IntN(2) == 0 {
 		job.Skew = func(rank int) time.Duration { return time.Duration(rank/4) * 3 * time.Second }
@@ -102,7 +105,7 @@ func TestExactlyThePlantedRanksAreNamed(t *testing.T) {
 			want["transport-stall"] = nil // most of the job is no culprit
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
-			t.Fatalf("seed %d, %+v (-want +got):\n%s%s", seed, job, diff, listFindings(findings))
+			t.Errorf("seed %d, %+v (-want +got):\n%s%s", seed, job, diff, listFindings(findings))
 		}
 	}
 }

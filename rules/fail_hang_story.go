@@ -93,6 +93,8 @@ func (h *hang) placed(f *Finding) *Finding {
 		return f
 	case cause == nil || h.source != topo.FromDump:
 		return nil
+	case h.graph.Cause(waits.Differing) != nil && cause.rule.stage == stageOtherCalls:
+		// The waits that end at the mismatch are not among these.
 	case len(cause.Ranks) > 0 && len(f.Ranks) > 0:
 		if guilty := setOf(cause.Ranks); slices.ContainsFunc(f.Ranks, func(rank int) bool { return guilty[rank] }) {
 			f.CausedBy = cause.Rule

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/waits"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -118,14 +119,17 @@ func mismatchSites(m *waits.Mismatch, odd, right *parse.Call) string {
 	return sentences(in(m.Sides[1], odd), in(m.Sides[0], right))
 }
 
-// otherMismatches names the culprits that differ in other groups than the one told of.
+// otherMismatches mentions the groups besides the one told of.
 func (h *hang) otherMismatches() string {
-	told := setOf(waits.Who(h.Mismatch.Odd()))
-	others := filter(h.Culprits, func(p *topo.Participant) bool { return !told[p] })
-	if len(others) == 0 {
+	if h.Mismatches == 1 {
 		return ""
 	}
-	return fmt.Sprintf("In other groups, %s %s from the rest too.", nameRanks(others), agree(len(others), "differs", "differ"))
+	text := "The calls differ in " + words.Count(h.Mismatches-1, "other group") + " too"
+	told := setOf(waits.Who(h.Mismatch.Odd()))
+	if others := filter(h.Culprits, func(p *topo.Participant) bool { return !told[p] }); len(others) > 0 {
+		text += ", on " + nameRanks(others)
+	}
+	return text + "."
 }
 
 func checkFingerprints(l *launch) *Finding {

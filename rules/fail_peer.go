@@ -51,10 +51,20 @@ var _ = register(&rule{
 			"SIGTERM from the launcher, and SIGABRT from the watchdog. A dead rank that printed its cause, which is reported instead.",
 		Fix: "Debug that process, and not NCCL: its own output, just before the end, may have the cause.",
 	},
-	stage: stageDeath, yields: true, diagnose: checkPeers,
+	stage: stageDeath, diagnose: checkPeers,
 })
 
 func checkPeers(l *launch) *Finding {
+	if l.explained && len(l.Causes) == 0 {
+		return checkMissingDump(l) // dumps can show a second fault
+	}
+	if f := findDeath(l); f != nil && !l.explained && (f.Severity != Warning || !l.suspected) {
+		return f
+	}
+	return nil
+}
+
+func findDeath(l *launch) *Finding {
 	if lost := l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventNodeLost }); lost != nil {
 		return blameNode(l, lost)
 	}

@@ -27,6 +27,8 @@ type Launch struct {
 	// Dumps and RAS hold its Flight Recorder dumps, by rank, and its reports of NCCL's RAS.
 	Dumps []*parse.FlightDump
 	RAS   []*parse.RASReport
+	// StaleDumps counts the files among them that are left over from an earlier run, and are not in Dumps.
+	StaleDumps int
 	// RASMoves is a count of RAS that differs between ranks, and changed from one query to the next.
 	RASMoves parse.Line
 	// Groups holds each rank's progress in each of its groups, the best evidence first. Participants are their members.

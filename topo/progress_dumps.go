@@ -69,6 +69,11 @@ func (r *roster) readDumps() {
 	groups := groupsOf(current)
 	r.completeMembers(groups, world)
 	for _, g := range groups {
+		if g.Name == defaultGroup && (len(g.Members) > 0 || len(g.views) == len(g.ranks)) {
+			r.statedSize = max(r.statedSize, len(g.ranks))
+		}
+	}
+	for _, g := range groups {
 		group := r.newGroup(Group{Name: g.Name, Description: g.Description, Source: FromDump, Partial: g.partial}, g.ranks)
 		mixed := g.hasPointToPoint()
 		for i := range group.Members {
@@ -82,6 +87,7 @@ func (r *roster) readDumps() {
 			p.StaleDump = true
 		}
 	}
+	r.Dumps, r.StaleDumps = current, len(stale)
 }
 
 func (g *dumpedGroup) hasPointToPoint() bool {
@@ -112,7 +118,7 @@ func dumpedPosition(dump *parse.FlightDump, view *parse.FlightGroup, mixed bool)
 }
 
 // staleDumps finds the files that an earlier run left where PyTorch writes them, and that a rank which died did not
-// replace. Such a dump is much older than most, and its counts do not fit theirs.
+// replace. Such a dump is older than the latest, and its counts or its size do not fit theirs.
 func (r *roster) staleDumps() map[*parse.FlightDump]bool {
 	timed := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parse.FlightDump) bool { return dump.Newest == 0 || dump.Cut })
 	if len(timed) < 2 {
@@ -136,8 +142,8 @@ func (r *roster) staleDumps() map[*parse.FlightDump]bool {
 	}
 	stale := map[*parse.FlightDump]bool{}
 	for _, dump := range timed[:len(timed)-len(recent)] {
-		const longestStall = 24 * time.Hour
-		stale[dump] = time.Duration(latest.Newest-dump.Newest) > max(longestStall, 2*latest.Timeout) ||
+		otherSize := statedWorld(dump) != statedWorld(latest) && min(statedWorld(dump), statedWorld(latest)) > 0
+		stale[dump] = otherSize || time.Duration(latest.Newest-dump.Newest) > 2*latest.Timeout+time.Hour ||
 			slices.ContainsFunc(dump.Groups, func(view parse.FlightGroup) bool {
 				other := reached[fmt.Sprint(view.Name, view.Members)]
 				return other != nil && !view.ByCounter && contradict(&view, other)
@@ -147,6 +153,16 @@ func (r *roster) staleDumps() map[*parse.FlightDump]bool {
 		}
 	}
 	return stale
+}
+
+// statedWorld returns the size of the job where a dump lists its ranks, else 0.
+func statedWorld(dump *parse.FlightDump) int {
+	for _, group := range dump.Groups {
+		if group.Name == defaultGroup {
+			return group.Members.Len()
+		}
+	}
+	return 0
 }
 
 // contradict reports whether one rank has finished collectives that the other has not called. The root of a broadcast

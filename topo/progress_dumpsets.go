@@ -99,24 +99,17 @@ func sharedFolders(a, b string) int {
 	return strings.Count(filepath.ToSlash(a[:length]), "/")
 }
 
-// worldSize is the least number of ranks that the dumps show.
-func (s *dumpSet) worldSize() (size int, stated bool) {
-	for _, dump := range s.byRank {
-		size = max(size, dump.Rank+1, dump.LeastRanks)
-		for _, group := range dump.Groups {
-			if group.Name == defaultGroup && len(group.Members) > 0 {
-				size, stated = max(size, group.Members.Len()), true
-			}
-		}
-	}
-	return size, stated
-}
-
 // attachDumps gives each run's dumps to the launch whose output lies nearest to them, or to a launch of their own.
 func (j *Job) attachDumps() {
 	sets, logged := j.dumpSets(), slices.Clone(j.Launches)
+	nearest := map[*Launch]int{} // how many folders it shares with the set that lies nearest to it
+	for _, launch := range logged {
+		for _, set := range sets {
+			nearest[launch] = max(nearest[launch], sharedFolders(launch.Start.Path, set.path))
+		}
+	}
 	for _, set := range sets {
-		launch := set.launchAmong(logged, sets)
+		launch := set.launchAmong(logged, nearest)
 		if launch == nil {
 			launch = &Launch{Start: parse.Line{Path: set.path, Number: 1}}
 			j.Launches = append(j.Launches, launch)
@@ -129,15 +122,17 @@ func (j *Job) attachDumps() {
 }
 
 // launchAmong returns nil where no launch fits, or where two fit equally well.
-func (s *dumpSet) launchAmong(launches []*Launch, sets []*dumpSet) *Launch {
-	size, stated := s.worldSize()
+func (s *dumpSet) launchAmong(launches []*Launch, nearest map[*Launch]int) *Launch {
+	size := 0
+	for _, dump := range s.byRank {
+		size = max(size, statedWorld(dump))
+	}
 	var best *Launch
 	bestFit := -1
 	for _, launch := range launches {
 		near := sharedFolders(launch.Start.Path, s.path)
-		otherSize := stated && launch.WorldSize() > size
-		if len(launch.Dumps) > 0 || len(launch.Tables) > 0 || otherSize ||
-			slices.ContainsFunc(sets, func(other *dumpSet) bool { return sharedFolders(launch.Start.Path, other.path) > near }) {
+		otherSize := size > 0 && launch.WorldSize() > size
+		if len(launch.Dumps) > 0 || len(launch.Tables) > 0 || otherSize || near < nearest[launch] {
 			continue
 		}
 		fit := 2 * near

@@ -70,7 +70,7 @@ func (g *Graph) blameMismatch(m *Mismatch, groups []*topo.Group) {
 		return
 	}
 	c := g.cause(Differing)
-	if c.Mismatch == nil || m.Decided && !c.Mismatch.Decided {
+	if c.Mismatches++; c.Mismatch == nil || m.Decided && !c.Mismatch.Decided {
 		c.Mismatch = m
 	}
 	for _, w := range g.Waits {
@@ -124,7 +124,8 @@ func (g *Graph) isMismatched(group *topo.Group) bool {
 	return c != nil && slices.ContainsFunc(c.Waits, func(w *Wait) bool { return w.Group == group })
 }
 
-// dropDoubtful keeps a doubtful wait only where a certain one leads to it, or where none is certain.
+// dropDoubtful keeps a doubtful wait only where a certain one leads to it or needs the same missing ranks,
+// or where none is certain.
 func (g *Graph) dropDoubtful() {
 	certain := slices.DeleteFunc(slices.Clone(g.Waits), func(w *Wait) bool { return w.Doubtful })
 	if len(certain) == 0 || len(certain) == len(g.Waits) {
@@ -139,7 +140,15 @@ func (g *Graph) dropDoubtful() {
 			}
 		}
 	}
-	isDoubtful := func(w *Wait) bool { return w.Doubtful }
+	missed := map[*topo.Participant]bool{}
+	for _, w := range g.Waits {
+		for _, member := range w.Unplaced {
+			missed[member.Who] = missed[member.Who] || !w.Doubtful
+		}
+	}
+	isDoubtful := func(w *Wait) bool {
+		return w.Doubtful && (len(w.Unplaced) == 0 || slices.ContainsFunc(w.Unplaced, func(m topo.Progress) bool { return !missed[m.Who] }))
+	}
 	g.Waits = slices.DeleteFunc(g.Waits, isDoubtful)
 	for i := range g.states {
 		g.states[i].waits = slices.DeleteFunc(g.states[i].waits, isDoubtful)
@@ -183,7 +192,8 @@ func (g *Graph) blameUnplaced(w *Wait) {
 	if w.Group.Source == topo.FromDump {
 		if len(w.Unplaced) > 0 && g.mostLeftDumps() {
 			for _, member := range w.Unplaced {
-				if member.Who.Heard && member.Who.Dump == nil && g.state(member.Who).source == topo.FromWatchdog {
+				// One whose watchdog has spoken is alive.
+				if member.Who.Dump == nil && g.state(member.Who).source == topo.FromWatchdog {
 					g.blame(member.Who, Silent)
 				} else {
 					g.blame(member.Who, Missing)

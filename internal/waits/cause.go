@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -35,8 +36,12 @@ type Cause struct {
 	// Waits holds the operations that need the culprits, those of the cycle, or those that stall.
 	Waits    []*Wait
 	Mismatch *Mismatch // for Differing
+	// Mismatches counts the groups that have one.
+	Mismatches int
 	// Decided is true for a Cycle whose culprits broke the order that most ranks keep. Otherwise it names all its ranks.
 	Decided bool
+	// Sides holds, for each of a Cycle's Waits, those of its ranks that are themselves waited for.
+	Sides [][]topo.Progress
 	// Direct holds the ranks that are blocked in Waits, and Indirect those that wait for them in turn.
 	Direct, Indirect []*topo.Participant
 }
@@ -170,4 +175,12 @@ func (w *Wait) needed() []topo.Progress {
 		return w.In
 	}
 	return w.For
+}
+
+// CallOf returns the call as one of the ranks in it made it.
+func (w *Wait) CallOf(member topo.Progress) *parse.Call {
+	if w.Call.IsPointToPoint() {
+		return w.Call
+	}
+	return cmp.Or(member.Collective(w.Call.Number), w.Call)
 }

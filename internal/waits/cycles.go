@@ -98,8 +98,8 @@ func (g *Graph) blameTogether(waits []*Wait, groups []*topo.Group) {
 	}
 	// Only the ranks that are waited for are part of it. The others in those operations are its victims.
 	awaited := map[*topo.Participant]bool{}
-	for _, w := range cycle {
-		for _, member := range w.For {
+	for _, w := range waits {
+		for _, member := range w.needed() {
 			awaited[member.Who] = true
 		}
 	}
@@ -110,7 +110,7 @@ func (g *Graph) blameTogether(waits []*Wait, groups []*topo.Group) {
 	culprits, decided := outOfOrder(cycle, sides, groups)
 	c := g.cause(Cycle)
 	c.Decided = decided && (c.Decided || len(c.Waits) == 0)
-	c.Waits = append(c.Waits, cycle...)
+	c.Waits, c.Sides = append(c.Waits, cycle...), append(c.Sides, sides...)
 	for _, member := range culprits {
 		g.blame(member.Who, Cycle)
 	}

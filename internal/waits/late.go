@@ -25,6 +25,8 @@ type Lateness struct {
 	Share           float64
 	// MayBeClock is true where it is late by about as much every time. A host's clock that is ahead looks the same.
 	MayBeClock bool
+
+	place uint16 // of Call, among its rank's
 }
 
 const (
@@ -118,6 +120,13 @@ func FindLate(launch *topo.Launch) *Lateness {
 		return nil
 	}
 	worst := slices.MaxFunc(all, func(a, b *Lateness) int { return cmp.Compare(a.Share, b.Share) })
+	// A rank that falls behind once is late for each group in turn. The first of those calls follows what held it up.
+	const aboutAsBad = 0.8
+	for _, l := range all {
+		if l.Member.Who == worst.Member.Who && l.Share >= aboutAsBad*worst.Share && l.place < worst.place {
+			worst = l
+		}
+	}
 	for _, l := range all {
 		worst.Ranks = append(worst.Ranks, l.Member.Who)
 	}
@@ -135,9 +144,8 @@ func (w waited) between(after, before uint16) int64 {
 
 // delay is how long after the middle member a rank came to one collective, in milliseconds.
 type delay struct {
-	number     uint32
-	all, own   int32 // own leaves out what it waited in other groups on the way
-	heldOthers bool
+	parse.Arrival
+	all, own int32 // own leaves out what it waited in other groups on the way
 }
 
 // timing is how punctual each member of a group is.
@@ -170,8 +178,7 @@ func timingOf(group *topo.Group, waits []waited) timing {
 		for i, arrival := range m {
 			late := min(max(times[i]-middle, -time.Hour.Milliseconds()), time.Hour.Milliseconds())
 			elsewhere := waits[group.Members[i].Who.Index].between(previous[i].Place, arrival.Place)
-			// If it ended long afterwards, the GPUs still had earlier work, and nobody was kept waiting.
-			delays[i] = append(delays[i], delay{arrival.Number, int32(late), int32(late - elsewhere), arrival.EndedAfter <= watchdogSlack})
+			delays[i] = append(delays[i], delay{arrival, int32(late), int32(late - elsewhere)})
 		}
 	}
 	span := int64(meetings[len(meetings)-1][0].Millis) - int64(meetings[0][0].Millis)
@@ -266,10 +273,11 @@ func clockOffset(delays []delay) int32 {
 
 func latenessOf(member topo.Progress, delays []delay, offset int32, span int64) (late *Lateness, total int64) {
 	var sizes []int32
-	var number uint32
+	var last parse.Arrival
 	for _, d := range delays {
-		if d.own-offset >= leastDelay && d.heldOthers {
-			sizes, total, number = append(sizes, d.own-offset), total+int64(d.own-offset), d.number
+		// If it ended long afterwards, the GPUs still had earlier work, and nobody was kept waiting.
+		if d.own-offset >= leastDelay && d.EndedAfter <= watchdogSlack {
+			sizes, total, last = append(sizes, d.own-offset), total+int64(d.own-offset), d.Arrival
 		}
 	}
 	share := float64(total) / float64(span)
@@ -278,7 +286,7 @@ func latenessOf(member topo.Progress, delays []delay, offset int32, span int64) 
 	}
 	slices.Sort(sizes)
 	return &Lateness{
-		Member: member, Call: member.Collective(int64(number)), Times: len(sizes), Compared: len(delays),
+		Member: member, Call: member.Collective(int64(last.Number)), place: last.Place, Times: len(sizes), Compared: len(delays),
 		By: time.Duration(sizes[len(sizes)/2]) * time.Millisecond, Share: min(share, 1),
 	}, total
 }

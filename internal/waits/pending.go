@@ -86,16 +86,17 @@ func firstUnfinished(group *topo.Group, position *topo.Position, passable int64)
 // mayWaitAtEnd reports whether a group of Gloo lacks a member, and its last collective is the last call of all the others.
 // Gloo records a call that failed just as one that finished.
 func mayWaitAtEnd(group *topo.Group) bool {
-	lacksMember := group.Partial
+	lacksMember, last := group.Partial, int64(parse.Untold)
 	for _, member := range group.Members {
 		if member.Source == topo.NoSource {
 			lacksMember = true
 			continue
 		}
 		if member.Source != topo.FromDump || member.Finished != parse.Untold || len(member.Calls) == 0 ||
-			member.Calls[len(member.Calls)-1].Order != LastCall(member.Who).Order {
+			member.Calls[len(member.Calls)-1].Order != LastCall(member.Who).Order || last != parse.Untold && member.Enqueued != last {
 			return false
 		}
+		last = member.Enqueued
 	}
 	return lacksMember
 }

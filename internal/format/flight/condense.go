@@ -193,17 +193,14 @@ func (c *condenser) assignCounters() {
 }
 
 func (c *condenser) settleStates(g *processGroup) {
-	batches := slices.ContainsFunc(g.works, func(w *work) bool { return len(w.entries) > 1 })
+	orphans := c.orphansOf(g)
 	laterFinished, retiredBefore := false, slices.ContainsFunc(g.works, func(w *work) bool { return w.last().Retired })
 	for _, w := range slices.Backward(g.works) {
 		last := w.last()
-		// Where finished entries are left out, the parts of a finished batch remain without the entry that closed it.
-		orphan := c.unfinishedOnly && batches && !closesBatch(last) && g.counters != nil &&
-			w.isP2P() && last.P2P <= g.counters.completed
 		switch {
 		case c.isGloo() && last.Retired:
 			w.state = parse.Issued
-		case last.State == "completed", orphan, laterFinished && !w.isP2P():
+		case last.State == "completed", orphans[w], laterFinished && !w.isP2P():
 			w.state = parse.Finished
 		case last.State == "started":
 			w.state = parse.Started
@@ -214,6 +211,28 @@ func (c *condenser) settleStates(g *processGroup) {
 		laterFinished = laterFinished || w.state == parse.Finished && !w.isP2P()
 		c.dump.Moving = c.dump.Moving || last.State == "completed" && !last.Retired && retiredBefore
 	}
+}
+
+// orphansOf finds the finished batches in a dump that leaves out what has finished. Their parts remain, as they have no
+// state of their own, without the entry that closed them. A lone send that is unfinished looks the same, so there must
+// be a sign that the group uses batches: one of several entries, or a part of the very work that finished last.
+func (c *condenser) orphansOf(g *processGroup) map[*work]bool {
+	if !c.unfinishedOnly || g.counters == nil || len(g.works) == 0 {
+		return nil
+	}
+	finished := g.counters.completed
+	isBatch := func(w *work) bool { return len(w.entries) > 1 || w.isP2P() && w.last().P2P == finished }
+	if !slices.ContainsFunc(g.works, isBatch) {
+		return nil
+	}
+	orphans := map[*work]bool{}
+	for _, w := range g.works {
+		// The counter holds the number of the last work, be that a batch of sends or a collective.
+		last := w.last()
+		passed := w.isP2P() && last.P2P <= finished || last.Collective < finished && finished <= g.works[len(g.works)-1].last().Collective
+		orphans[w] = passed && !strings.HasSuffix(last.Name, "coalesced")
+	}
+	return orphans
 }
 
 // frontier returns the record of the rank's last finished work, and its oldest unfinished entry or else its last.

@@ -32,7 +32,8 @@ var faultCaptions = map[ncclscope.RankState]string{
 
 // HasWaits reports whether there is anything to draw.
 func HasWaits(progress ncclscope.Progress) bool {
-	return !progress.Moving && slices.ContainsFunc(progress.Rows, func(row ncclscope.RankRow) bool { return row.State == ncclscope.RankWaiting })
+	waits := func(row ncclscope.RankRow) bool { return len(row.WaitsFor) > 0 || row.Steps != nil }
+	return !progress.Moving && slices.ContainsFunc(progress.Rows, waits)
 }
 
 // Picture draws a card for each row, the culprits on top. Arrows lead from the ranks that wait to those that they wait for.
@@ -92,19 +93,12 @@ func drawCard(canvas *svg.Canvas, row ncclscope.RankRow, x, y float64) {
 	if len(row.Hosts) > 0 {
 		who += " on " + hostsOf(row)
 	}
-	where := strings.TrimSpace(callOf(row))
+	what := callOf(row)
 	if row.Group != nil {
-		where = strings.TrimPrefix(where+" of "+groupOf(row), " of ")
+		what = strings.TrimPrefix(what+" of "+groupOf(row), " of ")
 	}
-	what := "in " + where
 	if caption := faultCaptions[row.State]; caption != "" {
 		who += ": " + caption
-		if row.State == ncclscope.RankAbsent || row.State == ncclscope.RankIdle {
-			what = "last: " + where
-		}
-	}
-	if where == "" {
-		what = ""
 	}
 	room := width - 2*cardInset
 	canvas.Text(title, x+cardInset, y+19, svg.Fit(who, room))

@@ -73,11 +73,16 @@ func groupOf(row ncclscope.RankRow) string {
 	return orBlank(row.Group)
 }
 
+// callOf names the call that the ranks are in, or the one after which they stopped.
 func callOf(row ncclscope.RankRow) string {
+	call := strings.TrimSpace(orBlank(row.Operation) + " " + orBlank(row.Number))
 	if row.Operation == nil && row.Number != nil {
-		return "collective " + orBlank(row.Number)
+		call = "collective " + call
 	}
-	return strings.TrimSpace(orBlank(row.Operation) + " " + orBlank(row.Number))
+	if row.State != ncclscope.RankAbsent && row.State != ncclscope.RankIdle || call == "" {
+		return call
+	}
+	return "after " + call
 }
 
 func orBlank[T any](value *T) string {
@@ -124,7 +129,7 @@ func Text(w io.Writer, result *ncclscope.Result) error {
 		}
 		p.Printf("%s\n", p.Faint(title))
 		if cause := result.Launches[progress.Launch].Cause; cause != nil && len(result.Progress) == 1 {
-			p.Printf("%s  %s\n", p.Bold(result.Headline), p.Faint(*cause))
+			p.Wrap(0, fmt.Sprintf("%s (%s). ncclscope analyze tells more.", strings.TrimSuffix(result.Headline, "."), *cause))
 		} else if progress.Moving {
 			p.Wrap(0, "The job was running when these dumps were taken, so a rank that waits here need not hang.")
 		}
@@ -173,18 +178,10 @@ func CSV(w io.Writer, result *ncclscope.Result) error {
 				listOf(row.WaitsFor).String(), orBlank(row.Site),
 			}
 			for i, cell := range record {
-				record[i] = inert(cell)
+				record[i] = words.CSVText(cell)
 			}
 			records = append(records, record)
 		}
 	}
 	return csv.NewWriter(w).WriteAll(records)
-}
-
-// inert keeps a spreadsheet from running a name from a dump as a formula.
-func inert(cell string) string {
-	if cell = words.Printable(cell); cell != "" && strings.ContainsRune("=+-@\t", rune(cell[0])) {
-		return "'" + cell
-	}
-	return cell
 }
