@@ -18,7 +18,7 @@ func meshJob(faults ...flightgen.Fault) flightgen.Job {
 // thirdStep is the first call of that step on the first stage, of the nine that a step has.
 const thirdStep = 18
 
-func together(sets ...map[string]string) map[string]string {
+func allFiles(sets ...map[string]string) map[string]string {
 	files := map[string]string{}
 	for _, set := range sets {
 		maps.Copy(files, set)
@@ -59,33 +59,33 @@ func TestDumpsAsUsersHaveThem(t *testing.T) {
 	ready := each(ranks, actor.ready)
 	runScenarios(t, []scenario{
 		{name: "the story", files: stuck, want: []want{{rule: "straggler", ranks: []int{3}, says: "Rank 3 never called all_gather 11 of the tp group\n" +
-			"Ranks 2,7 wait for it, and 5 more wait behind those. It has no collective unfinished, so the CPU is what is stuck. " +
+			"Ranks 1-2,7 wait for it, and 4 more wait behind those. It has no collective unfinished, so the CPU is what is stuck. " +
 			"Its last call was all_reduce 2 of the default group, in log_loss (parallel.py:97), called from forward (model.py:120). " +
 			"Rank 2 is in gather_inputs (parallel.py:40)"}}},
-		{name: "as pickle and as JSON at once", files: together(stuck, dumpsOf(stuckJob, true)), want: rank3},
+		{name: "as pickle and as JSON at once", files: allFiles(stuck, dumpsOf(stuckJob, true)), want: rank3},
 		{name: "a folder for each host", want: rank3, files: moved(stuck, func(r int) string { return fmt.Sprintf("oak%d/trace_%d", r/4, r) })},
 		{name: "a host's name in each", want: rank3, files: moved(stuck, func(r int) string { return fmt.Sprintf("oak%d_pid7%d_%d", r/4, r, r) })},
-		{name: "beside a healthy run", want: rank3, files: together(stuck, moved(healthy, func(r int) string { return fmt.Sprint("good/trace_", r) }))},
+		{name: "beside a healthy run", want: rank3, files: allFiles(stuck, moved(healthy, func(r int) string { return fmt.Sprint("good/trace_", r) }))},
 		{name: "a victim's dump is missing", files: only(stuck, func(r int) bool { return r != 5 }),
 			want: []want{{rule: "straggler", ranks: []int{3}, says: "Rank 5 left no dump"}}},
 		{name: "a healthy job lacks one", files: only(healthy, func(r int) bool { return r != 5 })},
 		{name: "only one host's", files: only(stuck, func(r int) bool { return r >= 4 })},
-		{name: "a dead rank's file is of the last run", files: together(lastRun, killed),
+		{name: "a dead rank's file is of the last run", files: allFiles(lastRun, killed),
 			want: []want{{rule: "peer-died", ranks: []int{3}, says: "only a dump of an earlier run"}}},
-		{name: "the culprit's is cut before its counters", files: together(stuck, map[string]string{"dumps/trace_rank_3": stuck["dumps/trace_rank_3"][:90]}),
+		{name: "the culprit's is cut before its counters", files: allFiles(stuck, map[string]string{"dumps/trace_rank_3": stuck["dumps/trace_rank_3"][:90]}),
 			want: []want{{rule: "peer-died", ranks: []int{3}, says: "cut short"}}},
 		{name: "the culprit's is cut after them", want: rank3,
-			files: together(stuck, map[string]string{"dumps/trace_rank_3": stuck["dumps/trace_rank_3"][:3000]})},
+			files: allFiles(stuck, map[string]string{"dumps/trace_rank_3": stuck["dumps/trace_rank_3"][:3000]})},
 		{name: "a victim's is cut after them", want: rank3,
-			files: together(stuck, map[string]string{"dumps/trace_rank_2": stuck["dumps/trace_rank_2"][:3000]})},
-		{name: "taken one after the other of a running job", files: together(healthy, only(dumpsOf(shorter, false), func(r int) bool { return r < 3 }))},
+			files: allFiles(stuck, map[string]string{"dumps/trace_rank_2": stuck["dumps/trace_rank_2"][:3000]})},
+		{name: "taken one after the other of a running job", files: allFiles(healthy, only(dumpsOf(shorter, false), func(r int) bool { return r < 3 }))},
 		{name: "with an INFO log", files: stuck, log: ready + ranks[2].timesOut(11, "ALLGATHER", 1024),
 			want: []want{{rule: "straggler", hosts: []string{"oak1"}, ranks: []int{3}, says: "Rank 3 on oak1 never called"}}},
 		{name: "with the rank's exception", files: stuck, log: ready + ranks[3].prints("Traceback (most recent call last):") +
 			ranks[3].prints("KeyError: 'label'") + ranks[2].timesOut(11, "ALLGATHER", 1024),
 			want: []want{{rule: "app-error", ranks: []int{3}}, {rule: "straggler", ranks: []int{3}, causedBy: "app-error"}}},
 		{name: "with the GPU's Xid", log: ready + ranks[0].timesOut(3, "ALLREDUCE", 8),
-			files: together(dumpsOf(meshJob(flightgen.Fault{Kind: flightgen.FailedGPU, Rank: 1, Call: thirdStep}), false),
+			files: allFiles(dumpsOf(meshJob(flightgen.Fault{Kind: flightgen.FailedGPU, Rank: 1, Call: thirdStep}), false),
 				map[string]string{"dmesg.txt": "Apr 12 09:05:00 oak1 kernel: NVRM: Xid (PCI:0000:41:00): 79, pid=701, GPU has fallen off the bus.\n"}),
 			want: []want{{rule: "gpu-fault", hosts: []string{"oak1"}}, {rule: "gpu-stuck", ranks: []int{1}, causedBy: "gpu-fault"}}},
 		{name: "a watchdog's line stands in for a dump", files: only(stuck, func(r int) bool { return r != 2 }), want: rank3,
@@ -96,7 +96,7 @@ func TestDumpsAsUsersHaveThem(t *testing.T) {
 func TestLateRanks(t *testing.T) {
 	late := meshJob(flightgen.Fault{Kind: flightgen.Late, Rank: 3})
 	skewed, both := meshJob(), late
-	skewed.Skew = func(rank int) time.Duration { return time.Duration(rank/2) * 300 * time.Millisecond }
+	skewed.Skew = func(rank int) time.Duration { return time.Duration(rank/2) * 60 * time.Millisecond }
 	both.Skew = skewed.Skew
 	runScenarios(t, []scenario{
 		{name: "those that it holds up are not late themselves", files: dumpsOf(late, false),

@@ -78,22 +78,35 @@ func (m meeting) times(group *topo.Group) []int64 {
 // waited holds how long a rank had waited for others, in all, before each of its calls.
 type waited []int32
 
-// FindLate returns the ranks that keep the others waiting, or nil. A rank that is late only because it waited in another
-// group is not one of them.
-func FindLate(launch *topo.Launch) *Lateness {
-	if len(launch.Dumps) == 0 {
-		return nil
-	}
+func waitedOf(launch *topo.Launch) []waited {
 	waits := make([]waited, len(launch.Participants))
+	note := func(p *topo.Participant, place uint16, millis int64) {
+		own := &waits[p.Index]
+		*own = append(*own, make(waited, max(0, int(place)+2-len(*own)))...)
+		(*own)[int(place)+1] = int32(min(millis, time.Minute.Milliseconds()))
+	}
 	for _, group := range launch.Groups {
 		for _, m := range meetingsOf(group) {
 			times := m.times(group)
 			last := slices.Max(times)
 			for i, arrival := range m {
-				if own := &waits[group.Members[i].Who.Index]; last > times[i] {
-					*own = append(*own, make(waited, max(0, int(arrival.Place)+2-len(*own)))...)
-					(*own)[int(arrival.Place)+1] = int32(min(last-times[i], time.Hour.Milliseconds()))
-				}
+				note(group.Members[i].Who, arrival.Place, last-times[i])
+			}
+		}
+	}
+	// Sends and receives have no times to compare, so all that lies around them may have been waiting.
+	for _, p := range launch.Participants {
+		if p.Dump == nil {
+			continue
+		}
+		var all []parse.Arrival
+		for _, group := range p.Dump.Groups {
+			all = append(all, group.Arrivals...)
+		}
+		slices.SortFunc(all, func(a, b parse.Arrival) int { return cmp.Compare(a.Place, b.Place) })
+		for i := 1; i < len(all); i++ {
+			if all[i].Place-all[i-1].Place > 1 {
+				note(p, all[i].Place-1, max(int64(all[i].Millis)-int64(all[i-1].Millis), 0))
 			}
 		}
 	}
@@ -102,6 +115,16 @@ func FindLate(launch *topo.Launch) *Lateness {
 			own[i] += own[i-1]
 		}
 	}
+	return waits
+}
+
+// FindLate returns the ranks that keep the others waiting, or nil. A rank that is late only because it waited in another
+// group is not one of them.
+func FindLate(launch *topo.Launch) *Lateness {
+	if len(launch.Dumps) == 0 {
+		return nil
+	}
+	waits := waitedOf(launch)
 	var timings []timing
 	for _, group := range launch.Groups {
 		if t := timingOf(group, waits); len(t.delays) > 0 && len(t.delays[0]) >= leastTimes {
