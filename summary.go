@@ -98,6 +98,9 @@ func summaryOf(job *topo.Job, result *Result) string {
 	if largest != nil {
 		return largest.Hardware.Summary
 	}
+	if len(result.Training) == 1 && job.Largest() == nil {
+		return result.Training[0].Summary
+	}
 	var parts []string
 	if c := job.Largest(); c != nil && c.Size.Known() {
 		parts = append(parts, words.Count(c.Size.Value, "rank"))
@@ -169,6 +172,9 @@ func kindsOf(inputs []Input) []string {
 func headlineOf(job *topo.Job, result *Result) string {
 	if len(result.Findings) > 0 && result.Findings[0].Severity != rules.Note {
 		return result.Findings[0].Message
+	}
+	if len(result.Training) > 0 && len(result.Benchmarks) == 0 {
+		return result.Training[0].Answer
 	}
 	if headline := headlineOfLaunches(job, result); headline != "" {
 		return headline
