@@ -37,6 +37,8 @@ type Training struct {
 	ByRank []RankStep `json:"by_rank"`
 	// Lacks says what these traces cannot show, and how to record it.
 	Lacks []string `json:"lacks"`
+	// Suspicion has the faults that would explain the slowest transfers.
+	Suspicion
 }
 
 // StepPart is one reason for which a step waits for communication.
@@ -86,6 +88,7 @@ func (e *engines) describeTraining(run tracedRun, findings []rules.Finding) Trai
 		Answer: run.Answer(step), CommunicationMicros: micros(step.Communicating), ExposedMicros: micros(step.Exposed),
 		Parts: run.parts(step, late, run.SlowKinds()), ByRank: run.byRank(late), Lacks: orEmpty(run.Lacks(step, run.sites)),
 	}
+	described.Suspicion = e.suspectsOfTransfers(run)
 	if run.Timeline {
 		described.StepMicros, described.ComputeMicros = new(micros(step.Micros)), new(micros(step.Computing))
 		described.IdleMicros = new(micros(step.Idle))

@@ -47,7 +47,7 @@ func (e *engines) expectationsOn(sites map[*training.Group]*training.Site, fixed
 			}
 			bySite[site] = replayer{e.on(site.Shared(cluster)), cluster.Firm()}
 		}
-		operation := replay.Operation{Collective: kind.Collective, Bytes: kind.Bytes, Datatype: kind.Datatype}
+		operation := operationOfKind(kind)
 		atPeak := operation
 		atPeak.Bytes = max(peakBytes, kind.Bytes)
 		outcomes, err := bySite[site].replay([]replay.Operation{operation, atPeak})
@@ -94,4 +94,26 @@ func (e *engines) stepCost(finding rules.Finding, runs []tracedRun) *StepCost {
 		return nil
 	}
 	return &StepCost{Micros: *estimate(saving), StepMicros: *estimate(run.AsConfigured().Micros), Assumed: !firm}
+}
+
+func operationOfKind(kind *training.Kind) replay.Operation {
+	return replay.Operation{Collective: kind.Collective, Bytes: kind.Bytes, Datatype: kind.Datatype}
+}
+
+// suspectsOfTransfers ranks the faults that could explain the slow transfers that lose most time.
+func (e *engines) suspectsOfTransfers(run tracedRun) Suspicion {
+	slow := run.SlowKinds()
+	if len(slow) == 0 {
+		return Suspicion{}
+	}
+	worst := slow[0]
+	var measured []replay.Measured
+	for _, kind := range slow {
+		if kind.Group == worst.Group && kind.Collective == worst.Collective {
+			transfer, _ := kind.Transfer()
+			measured = append(measured, replay.Measured{Operation: operationOfKind(kind), Micros: transfer})
+		}
+	}
+	site := run.sites[worst.Group]
+	return e.suspectSearches().suspicion(site.Shared(site.Cluster), measured, []replay.Operation{operationOfKind(worst)}, 0)
 }

@@ -178,3 +178,11 @@ func TestAStepIsPredictedOnOtherHardwareAndMoreNodes(t *testing.T) {
 		t.Errorf("%.0f µs as it is, %.0f with slower NICs, %.0f without GDR", same, slower, staged)
 	}
 }
+
+func TestTransfersAtTheRateOfOneNICHaveThatSuspect(t *testing.T) {
+	job := tracegen.Job{Nodes: 4, TensorParallel: 1, Steps: 3, Layers: 3, Slowdown: tracegen.GPUsPerNode}
+	suspects := analyzeTraces(t, tracesOf(t, job), statedNICs...).Training[0].Suspects
+	if !slices.ContainsFunc(suspects, func(s ncclscope.Suspect) bool { return s.Rule == "nics-underused" }) {
+		t.Errorf("suspects: %v", suspects)
+	}
+}

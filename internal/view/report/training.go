@@ -8,6 +8,7 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/view/svg"
+	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -33,6 +34,11 @@ func (p *page) StepPicture(t ncclscope.Training) template.HTML {
 		}
 		return canvas
 	})
+}
+
+// TransferSuspects introduces a run's suspects.
+func (p *page) TransferSuspects(t ncclscope.Training) string {
+	return text.TransferSuspectsIntroduction(t)
 }
 
 // Duration writes a time that may be unknown.
@@ -134,6 +140,9 @@ func (p *page) trainingMarkdown() string {
 			fmt.Fprintf(&page, "| %s | %s | %s |\n", prose(part.Title), words.Duration(part.Micros), prose(part.Detail))
 		}
 		page.WriteString("\n")
+		for _, suspect := range t.Suspects {
+			fmt.Fprintf(&page, "- Suspect: %s\n", prose(suspect.String()))
+		}
 		for _, lack := range t.Lacks {
 			fmt.Fprintf(&page, "- %s\n", prose(lack))
 		}

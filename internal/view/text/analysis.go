@@ -25,6 +25,7 @@ var sections = []func(*page){
 	(*page).causes,
 	(*page).fleetInBrief,
 	(*page).launches,
+	(*page).trainingSuspects,
 	(*page).verdicts,
 	(*page).notes,
 	(*page).charts,

@@ -76,6 +76,20 @@ func printStep(p *Printer, t ncclscope.Training) {
 	}
 }
 
+func (p *page) trainingSuspects() {
+	for _, t := range p.result.Training {
+		if t.NextStep != nil {
+			p.Printf("\n")
+			printSuspects(p.Printer, TransferSuspectsIntroduction(t), t.Suspicion)
+		}
+	}
+}
+
+// TransferSuspectsIntroduction says what the suspects for a run's slow transfers are, or that none fits.
+func TransferSuspectsIntroduction(t ncclscope.Training) string {
+	return "Why are the transfers slow? " + suspectsHeading(t.Suspicion)
+}
+
 func (p *page) trainingLacks() {
 	var lacks []string
 	for _, t := range p.result.Training {
