@@ -152,8 +152,8 @@ func (d fleetDescriber) effect(e fleet.Effect) Effect {
 	effect := Effect{Settings: e.Names, Better: d.places[e.Better.Series], Worse: d.places[e.Worse.Series], SameHosts: e.SameHosts}
 	better, worse := e.Better.Words(e.Names), e.Worse.Words(e.Names)
 	if e.Fails() {
-		effect.Message = fmt.Sprintf("With %s, %d of %s of %s fail; with %s, %d of %d.",
-			worse, e.Worse.Failed, words.Count(e.Worse.Runs, "run"), e.Better.Shape.Name(), better, e.Better.Failed, e.Better.Runs)
+		effect.Message = fmt.Sprintf("With %s, %s fails in %d of %s; with %s, in %d of %d.",
+			worse, e.Better.Shape.Name(), e.Worse.Failed, words.Count(e.Worse.Runs, "run"), better, e.Better.Failed, e.Better.Runs)
 	} else {
 		effect.Ratio = estimate(e.Better.BusBW / e.Worse.BusBW)
 		effect.Message = fmt.Sprintf("With %s, %s is %.2f times as fast as with %s: %s against %s GB/s at %s.", better, e.Better.Shape.Name(),

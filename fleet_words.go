@@ -147,16 +147,20 @@ func (d fleetDescriber) standing(f *Fleet) string {
 func reasonFor(h fleet.HostVerdict, bad int) string {
 	runs, c := words.Count(len(h.Results), "run"), h.Culprit
 	switch {
-	case c != nil && !c.Proven && len(c.Hosts) > 1:
+	case c != nil && !c.Proven() && len(c.Hosts) > 1:
 		return "it is one of " + words.Hosts(c.Hosts) + ", which the runs cannot tell apart"
-	case c != nil && c.Slot != "":
+	case c != nil && c.Open == fleet.ItsGPU:
 		return fmt.Sprintf("it is in %s, but so is the GPU at %s", words.Count(len(c.Results), "bad run"), c.Slot)
-	case c != nil && !c.Proven:
+	case c != nil && !c.Proven():
 		return "it is the likeliest cause of " + words.Count(len(c.Results), "bad run")
 	case c != nil && c.AtTimes && bad == 0:
 		return "it does well now, but has been slow twice before"
 	case c != nil && c.Kind == fleet.SlowRail:
 		return fmt.Sprintf("%s on %s were slow or failed", words.Count(len(c.Results), "run"), c.Rail)
+	case c != nil && len(h.Results) == 1:
+		return "its one run was slow"
+	case c != nil && bad == len(h.Results):
+		return "none of its " + runs + " was good"
 	case c != nil:
 		return fmt.Sprintf("it is to blame for %d of its %s", len(c.Results), runs)
 	case h.Verdict == fleet.Retest:

@@ -57,7 +57,7 @@ func (p *pass) reportHosts(culprits []*fleet.Culprit) {
 	var manners []manner
 	like := map[manner][]*fleet.Culprit{}
 	for _, c := range culprits {
-		m := manner{c.Proven, c.AtTimes, allFailed(c), c.Rail}
+		m := manner{c.Proven(), c.AtTimes, allFailed(c), c.Rail}
 		if like[m] == nil {
 			manners = append(manners, m)
 		}
@@ -114,11 +114,17 @@ func hostsFinding(a *fleet.Analysis, culprits []*fleet.Culprit) Finding {
 		finding.Detail = fmt.Sprintf("The %d runs of %s %s.", len(runs), who, besideUsual(first))
 	}
 	finding.Detail = sentences(finding.Detail, alsoShows(first), cabling(a, first))
-	switch median := fleet.Typical(runs).Share(); {
-	case !first.Proven:
+	if s.Nodes == 1 && !first.AtTimes {
+		finding.Fix = "Take the host out of service, and look at its NVLinks, its GPUs' clocks and its kernel log. " +
+			"ncclscope collect gathers its facts."
+	}
+	// Some of its runs may cross a boundary too, so the best one shows what the host itself costs.
+	best := slices.MaxFunc(runs, func(a, b *fleet.Result) int { return cmp.Compare(a.Share(), b.Share()) })
+	switch {
+	case !first.Proven():
 		finding.Detail = sentences(finding.Detail, whyUnproven(first))
 		finding.Fix = "Drain nothing yet: a further run settles it."
-	case !first.AtTimes && median <= graveLoss:
+	case !first.AtTimes && best.Share() <= graveLoss:
 		finding.Severity = Error
 	}
 	if name := sharedSwitch(a, culprits); name != "" {
@@ -148,7 +154,7 @@ func hostsMessage(culprits []*fleet.Culprit) string {
 	case first.AtTimes:
 		does += " at times"
 	case len(hosts) > len(culprits):
-	case !first.Proven:
+	case !first.Proven():
 		does += ", as far as the runs can tell"
 	case first.Kind == fleet.SlowRail:
 		does += ", and not on other rails"
@@ -160,12 +166,16 @@ func hostsMessage(culprits []*fleet.Culprit) string {
 
 func whyUnproven(c *fleet.Culprit) string {
 	switch {
-	case c.Slot != "":
-		return fmt.Sprintf("But they used the GPU at %s, which goes with the bad runs of other hosts too.", c.Slot)
 	case len(c.Hosts) > 1:
 		return "The runs cannot tell which of these hosts is at fault."
-	case c.Series().Nodes == 2 && len(c.BySeries()[0]) == 1:
+	case c.Open == fleet.ItsGPU:
+		return fmt.Sprintf("But they used the GPU at %s, which goes with the bad runs of other hosts too.", c.Slot)
+	case c.Open == fleet.ItsLink:
 		return "Its link to that partner would explain as much."
+	case c.Open == fleet.OwnGroup:
+		return "That is what runs between the groups reach, so it may only be alone below a switch."
+	case c.Open == fleet.Chance:
+		return "One run may be chance."
 	default:
 		return "Other hosts of those runs are not cleared either, but no other one explains them all."
 	}

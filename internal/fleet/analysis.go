@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -50,7 +51,7 @@ func analyzeSweep(runs []*Run, switches *switchMap) *Analysis {
 	blameRepeatedLinks(compared)
 	var known []*Culprit
 	for _, s := range compared {
-		isNamed := func(c *Culprit) bool { return c.Kind == Host && (c.Proven || c.AtTimes) && s.Rail == Rail{} }
+		isNamed := func(c *Culprit) bool { return c.Kind == Host && (c.Proven() || c.AtTimes) && s.Rail == Rail{} }
 		known = append(known, filter(s.culprits, isNamed)...)
 	}
 	for _, s := range compared {
@@ -62,7 +63,9 @@ func analyzeSweep(runs []*Run, switches *switchMap) *Analysis {
 	a.Hosts = a.judgeHosts()
 	a.Doubts = a.findDoubts()
 	a.nameSeries()
-	slices.SortStableFunc(a.Series, func(x, y *Series) int { return a.firstCulpritIn(x) - a.firstCulpritIn(y) })
+	slices.SortStableFunc(a.Series, func(x, y *Series) int {
+		return cmp.Or(a.firstCulpritIn(x)-a.firstCulpritIn(y), len(y.Results)-len(x.Results), cmp.Compare(x.Collective, y.Collective), x.Ranks-y.Ranks)
+	})
 	return a
 }
 
@@ -120,10 +123,13 @@ func (a *Analysis) Differing() []string {
 	for _, s := range filter(a.Series, func(s *Series) bool { return s.Bytes > 0 }) {
 		measured = append(measured, s.Settings)
 	}
-	names := differing(measured...)
+	names, usual := differing(measured...), Settings{}
+	if len(measured) > 0 {
+		usual = measured[0]
+	}
 	for _, s := range filter(a.Series, func(s *Series) bool { return s.Bytes == 0 }) {
 		shown := func(name string) bool { return !s.Results[0].printedLate(name) }
-		names = append(names, filter(differing(a.Series[0].Settings, s.Settings), shown)...)
+		names = append(names, filter(differing(usual, s.Settings), shown)...)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
@@ -157,7 +163,7 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 	blamed := map[string]*Culprit{}
 	for _, c := range a.Culprits {
 		for _, host := range c.Hosts {
-			if earlier := blamed[host]; c.Kind != Link && (earlier == nil || c.Proven && !earlier.Proven) {
+			if earlier := blamed[host]; c.Kind != Link && (earlier == nil || c.Proven() && !earlier.Proven()) {
 				blamed[host] = c
 			}
 		}
@@ -173,7 +179,7 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 		host := HostVerdict{Name: name, Culprit: blamed[name], Results: runsOf[name]}
 		compared := filter(host.Results, (*Result).IsCompared)
 		switch {
-		case host.Culprit != nil && host.Culprit.Proven:
+		case host.Culprit != nil && host.Culprit.Proven():
 			host.Verdict = Drain
 		case host.Culprit != nil:
 			host.Verdict = Retest

@@ -37,8 +37,8 @@ type Culprit struct {
 	// Groups holds the sides of a Boundary.
 	Groups [][]string
 	Rail   Rail
-	// Proven is false where something else would explain the same runs. A Doubt then says what.
-	Proven bool
+	// Open is what else would explain the same runs. A Doubt then says how to tell.
+	Open Alternative
 	// AtTimes is true for a host that also has good runs.
 	AtTimes bool
 	// Slot is the PCI address of a GPU that the bad runs of many hosts go with, if there is one.
@@ -46,6 +46,22 @@ type Culprit struct {
 	// Results holds the runs that it explains, those of the series in which it shows most first.
 	Results []*Result
 }
+
+// Alternative is another explanation of a culprit's runs.
+type Alternative int
+
+// The alternatives.
+const (
+	Nothing     Alternative = iota
+	Chance                  // it rests on one run
+	AnotherHost             // its runs hold other hosts that never did well
+	ItsLink                 // it ran with one partner only
+	ItsGPU                  // its runs used a GPU that goes with the bad runs of other hosts too
+	OwnGroup                // it may be alone on its side of a boundary
+)
+
+// Proven reports whether the runs leave no other explanation.
+func (c *Culprit) Proven() bool { return c.Open == Nothing }
 
 // Series returns the series in which the culprit shows most.
 func (c *Culprit) Series() *Series { return c.Results[0].Series }
@@ -98,7 +114,7 @@ func gatherCulprits(all []*Series) []*Culprit {
 		}
 		// What one series leaves open, a host that is proven slow in another settles.
 		for _, host := range c.Hosts {
-			if !c.Proven {
+			if !c.Proven() {
 				into = cmp.Or(into, provenHost[host])
 			}
 		}
@@ -107,7 +123,7 @@ func gatherCulprits(all []*Series) []*Culprit {
 			continue
 		}
 		kept, same[identity] = append(kept, c), c
-		if c.Kind == Host && c.Proven {
+		if c.Kind == Host && c.Proven() {
 			provenHost[c.Hosts[0]] = c
 		}
 	}
@@ -121,7 +137,7 @@ func gatherCulprits(all []*Series) []*Culprit {
 
 func (c *Culprit) firmness() int {
 	switch {
-	case !c.Proven:
+	case !c.Proven():
 		return 0
 	case c.AtTimes:
 		return 1

@@ -16,7 +16,7 @@ type Doubt struct {
 	Culprit *Culprit
 	// Series is what the further runs must be like.
 	Series *Series
-	// Runs holds the hosts of each further run. It is empty where no host is known to be good enough for a partner.
+	// Runs holds the hosts of each further run. It is empty where the inputs show no host that would do as a partner.
 	Runs [][]string
 }
 
@@ -47,16 +47,21 @@ func (a *Analysis) findDoubts() []Doubt {
 		case c.Kind == Link:
 			if across := s.runAcross(c.Hosts); across != nil {
 				add([][]string{across}, "Whether only the link between %s is slow, or the whole boundary between their sides.", words.List(c.Hosts))
-			} else if !c.Proven {
+			} else if !c.Proven() {
 				add([][]string{c.Hosts}, "Whether %s are slow together every time. They ran so only once.", words.List(c.Hosts))
 			}
-		case c.Proven:
-		case c.Slot != "":
+		case c.Proven():
+		case c.Open == ItsGPU:
 			add(worstHosts(c.Results), "Whether %s is at fault, or only the GPU at %s that its slow runs were given. "+
 				"Repeat the worst with --exclusive, which gives every host the same GPUs.", c.Hosts[0], c.Slot)
 		case len(c.Hosts) > 1:
 			add(a.tellApart(c.Hosts, s), "Which of %s is at fault. None of them ran well without the others.", words.Hosts(c.Hosts))
-		case s.Nodes == 2 && len(hostsOf(c.Results)) == 2:
+		case c.Open == OwnGroup:
+			add(nil, "Whether %s is slow, or alone below a switch of its own. Add a switch map to the inputs, or run it with "+
+				"a host below the same switch.", c.Hosts[0])
+		case c.Open == Chance:
+			add(a.together(c.Hosts, s, nil), "Whether %s does badly every time. It ran only once.", c.Hosts[0])
+		case c.Open == ItsLink:
 			add(a.together(c.Hosts, s, hostsOf(c.Results)), "Whether %s is slow, or only its link to the one host that it ran with.", c.Hosts[0])
 		default:
 			add(a.together(c.Hosts, s, nil), "Whether %s is slow. Each of its bad runs holds another host that never ran well.", c.Hosts[0])

@@ -57,7 +57,7 @@ func (s *Series) blameBoundary(results []*Result, switches *switchMap) []*Result
 		return results
 	}
 	s.Groups = best.groups()
-	boundary := s.blame(&Culprit{Kind: Boundary, Groups: s.Groups, Proven: true}, nil)
+	boundary := s.blame(&Culprit{Kind: Boundary, Groups: s.Groups}, nil)
 	isOutcast := best.outcasts(results, len(s.Groups))
 	var open, crossed []*Result
 	for _, r := range results {

@@ -104,7 +104,7 @@ func (a *Analysis) recallRelapses() {
 	a.Hosts, a.Culprits = slices.Clone(a.Hosts), slices.Clone(a.Culprits)
 	for i, host := range a.Hosts {
 		if host.Verdict == Healthy && recoveries[host.Name] > 1 {
-			relapse := &Culprit{Kind: Host, Hosts: []string{host.Name}, Proven: true, AtTimes: true, Results: evidence[host.Name]}
+			relapse := &Culprit{Kind: Host, Hosts: []string{host.Name}, AtTimes: true, Results: evidence[host.Name]}
 			a.Hosts[i].Verdict, a.Hosts[i].Culprit, a.Culprits = Drain, relapse, append(a.Culprits, relapse)
 		}
 	}

@@ -15,7 +15,7 @@ func (r *Result) unexplained() bool { return r.poor() && r.Cause == nil }
 func (r *Result) stray() bool { return r.Bad() && r.Cause == nil }
 
 // blameHosts puts bad runs down to the fewest hosts.
-func (s *Series) blameHosts(results []*Result) {
+func (s *Series) blameHosts(results []*Result, switches *switchMap) {
 	cleared := byHost(filter(results, (*Result).good))
 	suspectsOf := func(r *Result) []string {
 		return filter(r.Hosts, func(host string) bool { return cleared[host] == nil })
@@ -26,16 +26,30 @@ func (s *Series) blameHosts(results []*Result) {
 	for _, host := range s.Hosts {
 		isAlone := func(r *Result) bool { return len(suspectsOf(r)) == 1 }
 		if cleared[host] == nil && slices.ContainsFunc(runsOf[host], isAlone) {
-			runs := runsOf[host]
-			// With one partner only, the link between the two would explain as much.
-			proven := s.Nodes != 2 || len(groupBy(runs, (*Result).hostsKey)) > 1
-			s.blame(&Culprit{Kind: Host, Hosts: []string{host}, Proven: proven}, runs)
+			s.blame(&Culprit{Kind: Host, Hosts: []string{host}, Open: s.leftOpenBy(runsOf[host], host, switches)}, runsOf[host])
 		}
 	}
 	s.blameLikeliest(results, suspectsOf)
 	steady := slices.Clone(s.culprits)
 	s.blameIntermittent(filter(results, func(r *Result) bool { return r.Cause == nil || r.beyondBoundary }))
 	s.acquit(steady, results)
+}
+
+// leftOpenBy says what else would explain the runs of a host that is the only suspect in one of them.
+func (s *Series) leftOpenBy(runs []*Result, host string, switches *switchMap) Alternative {
+	switch {
+	case s.Nodes == 2 && len(groupBy(runs, (*Result).hostsKey)) == 1:
+		return ItsLink
+	case len(runs) == 1 && (s.Nodes > 1 || runs[0].Failed):
+		return Chance
+	case s.Groups != nil && !switches.sharesLeaf(host, s.Hosts):
+		// A host that is alone below its switch looks like this, if it is no slower than the boundary.
+		across := Median(filter(s.Results, func(r *Result) bool { return r.beyondBoundary }))
+		if math.Abs(Median(runs)-across) <= (1-alwaysLow)*across/2 {
+			return OwnGroup
+		}
+	}
+	return Nothing
 }
 
 // blameLikeliest explains the runs that have several suspects, by the one that is in most of them.
@@ -60,7 +74,7 @@ func (s *Series) blameLikeliest(results []*Result, suspectsOf func(*Result) []st
 			return
 		}
 		rivals := filter(hostsOf(left[best]), func(host string) bool { return len(left[host]) == len(left[best]) })
-		culprit := s.blame(&Culprit{Kind: Host, Hosts: rivals}, nil)
+		culprit := s.blame(&Culprit{Kind: Host, Hosts: rivals, Open: AnotherHost}, nil)
 		for _, host := range rivals {
 			for _, r := range filter(left[host], (*Result).unexplained) {
 				culprit.take(r)
@@ -100,7 +114,10 @@ func (s *Series) blameIntermittent(results []*Result) {
 		// Noise lifts a run of a slow host over the line now and then.
 		const steadyShare = 0.9
 		atTimes := float64(len(own)) < steadyShare*float64(count(s.Results, func(r *Result) bool { return r.has(best) }))
-		s.blame(&Culprit{Kind: Host, Hosts: []string{best}, Proven: slot == "", AtTimes: atTimes, Slot: slot}, own)
+		culprit := s.blame(&Culprit{Kind: Host, Hosts: []string{best}, AtTimes: atTimes, Slot: slot}, own)
+		if slot != "" {
+			culprit.Open = ItsGPU
+		}
 		results = filter(results, func(r *Result) bool { return !r.has(best) })
 	}
 }
@@ -111,7 +128,7 @@ func (s *Series) blameKnownHosts(known []*Culprit) {
 	for _, c := range known {
 		runs := runsOf[c.Hosts[0]]
 		if strays := filter(runs, (*Result).stray); len(strays) > 0 && 2*count(runs, (*Result).Bad) > len(runs) {
-			s.blame(&Culprit{Kind: Host, Hosts: c.Hosts, AtTimes: true, Proven: c.Proven, Slot: c.Slot}, strays)
+			s.blame(&Culprit{Kind: Host, Hosts: c.Hosts, AtTimes: true, Open: c.Open, Slot: c.Slot}, strays)
 		}
 	}
 }

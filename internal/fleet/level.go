@@ -93,7 +93,7 @@ func (s *Series) explain(switches *switchMap) {
 		}
 		s.judge(rising, at)
 		open := s.blameBoundary(results, switches)
-		s.blameHosts(open)
+		s.blameHosts(open, switches)
 		if at.below == 0 || s.isCredible(results) {
 			return
 		}

@@ -84,7 +84,7 @@ func blameRepeatedLinks(all []*Series) {
 			continue
 		}
 		for _, runs := range groupBy(filter(record.results, (*Result).atFault), func(r *Result) *Series { return r.Series }) {
-			runs[0].Series.blame(&Culprit{Kind: Link, Hosts: hosts, Proven: true}, runs)
+			runs[0].Series.blame(&Culprit{Kind: Link, Hosts: hosts}, runs)
 		}
 	}
 }
@@ -103,7 +103,9 @@ func (s *Series) blameLinks() {
 			strays := filter(pair, (*Result).stray)
 			// A pair that does well when it is run again has no slow link.
 			if len(strays) > 0 && 4*count(pair, (*Result).poor) >= 3*len(pair) {
-				s.blame(&Culprit{Kind: Link, Hosts: pair[0].Hosts, Proven: len(strays) > 1}, strays)
+				if link := s.blame(&Culprit{Kind: Link, Hosts: pair[0].Hosts}, strays); len(strays) == 1 {
+					link.Open = Chance
+				}
 			}
 		}
 	}

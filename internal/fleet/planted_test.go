@@ -151,7 +151,7 @@ func blamed(a *Analysis) []string {
 		case c.Kind == SlowRail:
 			line += " on " + c.Rail.String()
 		}
-		if !c.Proven && (c.Kind == Host || c.Kind == SlowRail) {
+		if !c.Proven() && (c.Kind == Host || c.Kind == SlowRail) {
 			line += "?"
 		}
 		lines = append(lines, line)
@@ -177,6 +177,9 @@ var designs = map[string]func(w *world) []string{
 	"racks": func(w *world) []string {
 		slowHosts := w.IntN(2)
 		want := append(w.plantRacks(2+w.IntN(len(w.hosts)/6-1), slowHosts), w.plantHosts([]int{0}[:slowHosts]...)...)
+		if slowHosts > 0 && w.slow[w.hosts[0]] == w.across {
+			want[len(want)-1] += "?" // it may as well be a rack by itself
+		}
 		if racks := len(want) - slowHosts; w.IntN(2) == 0 {
 			key := pairKey(w.hosts[1], w.hosts[1+racks]) // inside one rack
 			w.slow[key], want = w.loss(), append(want, "slow-link "+key)
@@ -204,7 +207,13 @@ var designs = map[string]func(w *world) []string{
 	},
 	"single nodes": func(w *world) []string {
 		want := w.plantHosts([]int{0, 1, 2}[:w.IntN(4)]...)
-		w.randomGroups(1, 1+w.IntN(3))
+		times := 1 + w.IntN(3)
+		w.randomGroups(1, times)
+		for i := range want {
+			if times == 1 && w.slow[w.hosts[i]] == 0 {
+				want[i] += "?" // one failure may be chance
+			}
+		}
 		return want
 	},
 }

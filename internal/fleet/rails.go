@@ -47,9 +47,9 @@ func (s *Series) blameWholeRail(usual float64, doesWell map[string][]*Result) {
 	if len(runs) == 0 {
 		return
 	}
-	culprit := &Culprit{Kind: SlowRail, Rail: s.Rail, Proven: s.Compared}
+	culprit := &Culprit{Kind: SlowRail, Rail: s.Rail}
 	if !s.Compared {
-		culprit.Hosts = hostsOf(runs) // too few ran on it to tell the rail from one host's NIC
+		culprit.Hosts, culprit.Open = hostsOf(runs), AnotherHost // too few ran on it to tell the rail from one host's NIC
 	}
 	s.Usual, s.Compared = usual, true
 	for _, r := range runs {

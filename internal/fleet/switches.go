@@ -128,6 +128,11 @@ func (m *switchMap) leafGroups(hosts []string) [][]string {
 	return groupBy(hosts, func(host string) string { return m.cables[host][0].Switch })
 }
 
+// sharesLeaf reports whether the map puts a host below one leaf with another of some hosts.
+func (m *switchMap) sharesLeaf(host string, among []string) bool {
+	return len(m.above[host]) > 0 && count(among, func(other string) bool { return m.above[host][0].hosts[other] }) > 1
+}
+
 // Cables returns a host's cables, or only that of a rail where the map names NICs.
 func (a *Analysis) Cables(host string, rail Rail) []Cable {
 	all := a.switches.cables[host]

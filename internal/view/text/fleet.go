@@ -19,11 +19,11 @@ var fleetSections = []func(*page){
 	(*page).summary,
 	(*page).titles,
 	(*page).hostVerdicts,
+	(*page).effects,
 	(*page).matrices,
+	(*page).scalings,
 	(*page).fleetFindings,
 	(*page).seriesTable,
-	(*page).effects,
-	(*page).scalings,
 	(*page).history,
 	(*page).doubts,
 	(*page).runs,
@@ -68,8 +68,8 @@ func (p *page) fleetInBrief() {
 		return
 	}
 	p.hostVerdicts()
-	p.seriesTable()
 	p.effects()
+	p.seriesTable()
 	p.Printf("  %s\n", p.Faint("ncclscope fleet shows the runs one by one, and what to run next."))
 	if len(p.tables) > 1 && !p.Verbose {
 		p.heading("The worst tables, and a typical one")
