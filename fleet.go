@@ -50,7 +50,7 @@ func (r *Result) addFleet(analysis *fleet.Analysis) {
 	if r.Fleet = f; !f.Leads {
 		return
 	}
-	r.Summary = d.summary(f)
+	r.Summary, r.Ending = d.summary(f), ""
 	if len(r.Findings) == 0 || !r.Findings[0].isAlarm() {
 		r.Headline = cmp.Or(d.headline(f), r.Headline)
 	}
@@ -115,7 +115,9 @@ func (d fleetDescriber) series(s *fleet.Series) FleetSeries {
 	}
 	series.Slow, series.Failed = countBad(s.Results)
 	example := typical(s)
-	if series.ExpectedBusBW = d.expectation(example); series.ExpectedBusBW != nil && example.Table >= 0 {
+	series.ExpectedBusBW = d.expectation(example)
+	series.Assumed = series.ExpectedBusBW != nil // a saved run does not say on what its expectation rests
+	if series.ExpectedBusBW != nil && example.Table >= 0 {
 		b := d.benchmarks[example.Table]
 		series.Standing, series.Assumed = b.Standing, !b.Hardware.Firm
 	}

@@ -122,7 +122,7 @@ func (d fleetDescriber) standing(f *Fleet) string {
 	})
 	if len(judged) == 0 {
 		if f.ComparesHosts {
-			return "The runs were compared with each other only. Nothing says what the hardware should give."
+			return "The runs were compared with each other only, and not judged against their hardware."
 		}
 		return ""
 	}

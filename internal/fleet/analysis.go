@@ -28,8 +28,8 @@ type Analysis struct {
 func Analyze(runs []*Run, switches []parse.Switch) *Analysis {
 	sweeps := splitSweeps(runs)
 	cabling := newSwitchMap(switches)
-	if len(sweeps) < 2 {
-		return analyzeSweep(runs, cabling)
+	if len(sweeps) == 1 {
+		return analyzeSweep(sweeps[0], cabling)
 	}
 	var history []Sweep
 	for _, sweep := range sweeps {

@@ -42,14 +42,20 @@ func (s *Series) leftOpenBy(runs []*Result, host string, switches *switchMap) Al
 		return ItsLink
 	case len(runs) == 1 && (s.Nodes > 1 || runs[0].Failed):
 		return Chance
-	case s.Groups != nil && !switches.sharesLeaf(host, s.Hosts):
-		// A host that is alone below its switch looks like this, if it is no slower than the boundary.
-		across := Median(filter(s.Results, func(r *Result) bool { return r.beyondBoundary }))
-		if math.Abs(Median(runs)-across) <= (1-alwaysLow)*across/2 {
-			return OwnGroup
-		}
+	case s.Groups != nil && !switches.sharesLeaf(host, s.Hosts) && s.areLikeRunsAcross(runs):
+		return OwnGroup
+	default:
+		return Nothing
 	}
-	return Nothing
+}
+
+// areLikeRunsAcross reports whether some runs are no different from those across the boundary.
+func (s *Series) areLikeRunsAcross(runs []*Result) bool {
+	own, across := figures(runs), figures(filter(s.Results, func(r *Result) bool { return r.beyondBoundary }))
+	if len(own) == 0 || len(across) == 0 {
+		return len(own) == len(across)
+	}
+	return slices.Min(own) >= neverLow*slices.Min(across) && neverLow*slices.Max(own) <= slices.Max(across)
 }
 
 // blameLikeliest explains the runs that have several suspects, by the one that is in most of them.

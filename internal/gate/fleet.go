@@ -87,3 +87,15 @@ func (r *Report) printHosts(p *text.Printer) {
 		p.Printf("\n")
 	}
 }
+
+// mostShown bounds the checks like this one in the text. In a fleet, hundreds of tables say the same.
+func (r *Report) mostShown(check Check) int {
+	switch {
+	case r.Analysis == nil || r.Analysis.Fleet == nil || !r.Analysis.Fleet.ComparesHosts || check.ID == hostCheck:
+		return maxShown
+	case check.Status == Failed:
+		return 3
+	default:
+		return 1
+	}
+}

@@ -36,7 +36,7 @@ func (r *Report) WriteText(w io.Writer) error {
 			continue
 		}
 		g := group{check.ID, check.Status}
-		if shown[g]++; shown[g] > maxShown {
+		if shown[g]++; shown[g] > r.mostShown(check) {
 			left++
 			continue
 		}

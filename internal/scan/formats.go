@@ -7,6 +7,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format/listing"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/format/ras"
+	"github.com/ncclscope/ncclscope/internal/format/saved"
 	"github.com/ncclscope/ncclscope/internal/format/shell"
 	"github.com/ncclscope/ncclscope/internal/format/switches"
 	"github.com/ncclscope/ncclscope/internal/format/topology"
@@ -16,6 +17,7 @@ import (
 // fileFormats are the formats that fill a whole file. The first that recognises a file reads it.
 var fileFormats = []format.FileFormat{
 	flight.Dump,
+	saved.FleetResult,
 	switches.SlurmYAML,
 	trace.Profile,
 	trace.Inspector,

@@ -30,6 +30,7 @@ type section struct {
 // sections lists the parts that have something to show, in their order.
 func (p *page) sections() []section {
 	return slices.DeleteFunc([]section{
+		{"fleet", "The fleet", p.Fleet != nil},
 		{"findings", "Findings", len(p.Findings) > 0},
 		{"ranks", "Who waits for whom", len(p.Waits()) > 0},
 		{"training", "Training", len(p.Result.Training) > 0},

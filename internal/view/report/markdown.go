@@ -20,6 +20,7 @@ const maxMarkdown = 65536
 func (r *Report) Markdown(w io.Writer) error {
 	p := r.page()
 	blocks := []string{fmt.Sprintf("<!-- %s -->\n## %s\n\n%s\n", marker, prose(r.Result.Headline), p.ticket())}
+	blocks = append(blocks, p.Fleet.markdown()...)
 	for _, f := range p.Findings {
 		blocks = append(blocks, f.markdown())
 	}

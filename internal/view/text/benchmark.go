@@ -75,6 +75,13 @@ const shownVerdicts = 12
 
 // chooseTables puts the worst tables first, and leaves out those that there is no room for.
 func (p *page) chooseTables() {
+	if p.leadsWithFleet() && !p.Verbose {
+		for _, table := range p.result.Fleet.Examples {
+			p.tables = append(p.tables, p.result.Benchmarks[table])
+		}
+		p.moreTables = len(p.result.Benchmarks) - len(p.tables)
+		return
+	}
 	benchmarks := slices.DeleteFunc(slices.Clone(p.result.Benchmarks), func(b ncclscope.Benchmark) bool {
 		return p.terse() && len(b.Rows) == 0
 	})
@@ -120,7 +127,7 @@ func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 		title += " on " + words.Count(*b.Ranks, "rank")
 	}
 	if b.KeyRow == nil {
-		printTitle(p, standingLabel(p, b), title, place(*b.Source, false))
+		printTitle(p, standingLabel(p, b), title, p.place(*b.Source, false))
 		p.Wrap(margin, b.Reason)
 		return
 	}
@@ -129,7 +136,7 @@ func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 	if row.Protocol != nil {
 		title += ", " + Choice(row.Algorithm, row.Protocol)
 	}
-	printTitle(p, standingLabel(p, b), title, place(*b.Source, false))
+	printTitle(p, standingLabel(p, b), title, p.place(*b.Source, false))
 	figures := fmt.Sprintf("measured %s GB/s", figure(row.MeasuredBusBW))
 	if row.ExpectedBusBW != nil {
 		figures += fmt.Sprintf(", expected %s (%s to %s)", figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW))

@@ -71,5 +71,3 @@ func (p *Printer) place(line parse.Line, whole bool) string {
 	}
 	return line.String()
 }
-
-func place(line parse.Line, whole bool) string { return new(Printer).place(line, whole) }
