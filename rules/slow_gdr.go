@@ -370,7 +370,7 @@ var _ = register(&rule{
 	},
 	stage: stageRemark,
 	run: func(p *pass) {
-		var pooled tally
+		var pooled topo.Tally
 		for _, n := range p.nodes {
 			pooled.Count, pooled.Example = pooled.Count+n.Pooled.Count, cmp.Or(pooled.Example, n.Pooled.Example)
 		}

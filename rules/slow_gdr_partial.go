@@ -9,13 +9,14 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
 )
 
 // gpuNIC is one GPU's use of one NIC. Like hosts have GPUDirect RDMA on the same ones.
 type gpuNIC struct{ gpu, nic int }
 
 // gdrUse counts the connections of a gpuNIC with and without GPUDirect RDMA.
-type gdrUse struct{ direct, staged tally }
+type gdrUse struct{ direct, staged topo.Tally }
 
 // lacksGDR asks for two connections and none with the tag, since a single line may have lost its end.
 func (u gdrUse) lacksGDR() bool { return u.direct.Count == 0 && u.staged.Count > 1 }
@@ -36,9 +37,9 @@ func (n *node) gdrUses() map[gpuNIC]gdrUse {
 				pair := gpuNIC{rank.Device, c.Route.Device}
 				use := uses[pair]
 				if c.Route.GDR {
-					use.direct.add(c)
+					use.direct.Add(c)
 				} else {
-					use.staged.add(c)
+					use.staged.Add(c)
 				}
 				uses[pair] = use
 			}

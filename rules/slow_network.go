@@ -140,12 +140,12 @@ var netPluginMissing = register(&rule{
 	},
 	stage: stageTransport, explains: slowness | oneOddHost,
 	run: func(p *pass) {
-		if !p.some(func(n *node) bool { return n.onTCPProvider() || p.onSockets(n) }) {
+		if !p.some(func(n *node) bool { return n.OnTCPProvider() || p.onSockets(n) }) {
 			return
 		}
 		peer := p.firstOnPlugin()
 		nodes := p.where(func(n *node) bool {
-			if !n.MultiNode || !n.onTCPProvider() && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
+			if !n.MultiNode || !n.OnTCPProvider() && (!p.onSockets(n) || p.switchOn(n, anyValue, "NCCL_NET") != nil) {
 				return false
 			}
 			_, reason, _ := p.pluginFabric(n, peer)
@@ -165,7 +165,7 @@ var netPluginMissing = register(&rule{
 			Evidence: []parse.Line{line, n.socketLine()},
 			Repair:   betweenNodes((*topo.Cluster).RestoreNetwork),
 		}
-		if n.has(message.OFIGaveUp) || n.onTCPProvider() {
+		if n.has(message.OFIGaveUp) || n.OnTCPProvider() {
 			finding.Fix = fmt.Sprintf("Give the job the %s devices, inside its container too, and use a libfabric that was built with their provider.",
 				cmp.Or(fabrics[network].name, "EFA or Slingshot"))
 		}
@@ -179,7 +179,7 @@ var p4dBusIDs = []uint64{0x101c0, 0x101d0, 0x201c0, 0x201d0, 0x901c0, 0x901d0, 0
 // firstOnPlugin returns a host whose traffic goes through the plugin of a fabric that needs one, or nil.
 func (s *survey) firstOnPlugin() *node {
 	for _, n := range s.nodes {
-		if network, _ := n.installedNetwork(); fabrics[network].needsPlugin && n.Network.Known() && !s.onSockets(n) && !n.onTCPProvider() {
+		if network, _ := n.installedNetwork(); fabrics[network].needsPlugin && n.Network.Known() && !s.onSockets(n) && !n.OnTCPProvider() {
 			return n
 		}
 	}
@@ -191,7 +191,7 @@ func (s *survey) pluginFabric(n, peer *node) (network topo.Network, reason strin
 	network, line = n.installedNetwork()
 	bootstrap, stated := n.bootstrap(), s.statedNetwork()
 	switch {
-	case n.onTCPProvider():
+	case n.OnTCPProvider():
 		return cmp.Or(network, stated), "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, " +
 			"although the connections still say Libfabric.", n.lineOf(message.OFIProvider)
 	case bootstrap.Kind() == message.IPOverIB:

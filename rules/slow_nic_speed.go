@@ -107,7 +107,7 @@ func (s *survey) portsBesideGPUs() []ratedPort {
 	var ports []ratedPort
 	for _, l := range s.layouts {
 		// A node stands in for the host, which a lone topology does not have.
-		n := cmp.Or(s.byHost[l.source.Host], &node{model: new(topo.GPUModel), layout: l, ports: s.unnamedPorts})
+		n := cmp.Or(s.byHost[l.source.Host], &node{Usage: new(topo.Usage), model: new(topo.GPUModel), layout: l, ports: s.unnamedPorts})
 		for gpu := range l.links {
 			var best ratedPort
 			for _, nic := range l.nics {

@@ -206,7 +206,7 @@ func layoutTrait(n *node) (string, parse.Line) {
 // prints, among hosts that printed the end of their set-up.
 func (s *survey) variableTrait(name string, variable variables.Variable) func(*node) (string, parse.Line) {
 	return func(n *node) (string, parse.Line) {
-		if value, set := n.printed(name); set {
+		if value, set := n.Printed(name); set {
 			return "set to " + words.Printable(value.Value), value.Line
 		}
 		if variable.Kind == variables.Debugging && n.FullyLogged && !printedByRankZero(name) {

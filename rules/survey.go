@@ -3,9 +3,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"slices"
-	"sort"
 	"strings"
 	"sync"
 
@@ -38,84 +36,32 @@ type survey struct {
 	outrun bool
 }
 
-// node is what the inputs show of one host, over all its launches.
+// node is a host as the rules on speed see it: what the job did on it, beside its hardware.
 type node struct {
-	Host *topo.Host
-	extent
-	// byLogs is the extent without the benchmarks, once its logs are read.
-	byLogs *extent
-	// FullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
-	FullyLogged bool
-	model       *topo.GPUModel    // shared; the zero model where it is unknown
-	layout      *layout           // nil without a topology
-	ncclsView   *layout           // the fullest of its layouts that is a dump or a listing, or nil
-	ports       []parse.Port      // from ibstat and its kin
-	Network     topo.Fact[string] // NCCL's name for the one in use
-	NetDevices  []parse.NetDevice
-	envs        []topo.Env                     // of its processes
-	Channels    topo.Fact[parse.ChannelCounts] // of its widest communicator
-
-	// The connections that it printed, by route. Those of the network are split into direct, staged and sockets.
-	Direct, Staged, Sockets, SHM, P2P, Pooled tally
-	// Inside counts the network connections between two of its own ranks.
-	Inside          tally
-	StagedReceive   parse.Line
-	P2PReads        bool // NCCL reads from peers only between A100-class GPUs on NVLink
-	MultiNodeNVLink bool
-	UsedNICs        nicSet          // indexes into listed
-	messages        []*topo.Message // the first of each kind
-	affinities      []affinityMessage
-}
-
-// extent is how far a host's communicators and benchmarks reach.
-type extent struct {
-	GPUs      int  // the most that one of them uses on it; 0 if unknown
-	MultiNode bool // one of them spans hosts
-}
-
-// tally counts connections and keeps an example.
-type tally struct {
-	Count   int
-	Example *topo.Connection // nil while count is 0
-}
-
-func (t tally) Line() parse.Line {
-	if t.Example == nil {
-		return parse.Line{}
-	}
-	return t.Example.Line()
-}
-
-// Network returns the name of the network of its example, if it has one.
-func (t tally) Network() string {
-	if t.Example == nil {
-		return ""
-	}
-	return t.Example.Route.Network
-}
-
-func (t *tally) add(c *topo.Connection) {
-	t.Count += max(1, c.ChannelCount())
-	if t.Example == nil {
-		t.Example = c
-	}
+	*topo.Usage
+	model      *topo.GPUModel // shared; the zero model where it is unknown
+	layout     *layout        // nil without a topology
+	ncclsView  *layout        // the fullest of its layouts that is a dump or a listing, or nil
+	ports      []parse.Port   // from ibstat and its kin
+	affinities []affinityMessage
 }
 
 func newSurvey(job *topo.Job) *survey {
 	s := &survey{fleet: fleet.Of(job), job: job, byHost: make(map[*topo.Host]*node, len(job.Hosts)), affinities: new(affinityCache)}
 	s.listings = newListings(job.Inputs)
 	models := map[string]*topo.GPUModel{}
-	for _, host := range job.Hosts {
+	var others sync.WaitGroup
+	others.Go(s.readLaunches)
+	for _, usage := range job.Usage() {
+		host := usage.Host
 		name := host.GPU.Or(job.Hints.GPU).Value
 		if models[name] == nil {
 			model, _ := topo.GPUModelNamed(name)
 			models[name] = &model
 		}
-		n := &node{Host: host, model: models[name]}
+		n := &node{Usage: usage, model: models[name]}
 		s.nodes, s.byHost[host] = append(s.nodes, n), n
 	}
-	var others sync.WaitGroup
-	others.Go(s.readLaunches)
 	others.Go(s.attachLayouts)
 	s.attachPorts()
 	s.readRuns()
@@ -123,32 +69,10 @@ func newSurvey(job *topo.Job) *survey {
 	return s
 }
 
-// readRuns reads what the logs and the benchmarks show of the nodes.
+// readRuns reads the variables and the affinities that the processes printed.
 func (s *survey) readRuns() {
 	s.settings = indexSettings(s.job)
-	parallel.Each(len(s.nodes), func(i int) {
-		n := s.nodes[i]
-		if n.byLogs != nil {
-			return
-		}
-		for k, process := range n.Host.Processes {
-			if k == 0 || process.Setup != n.Host.Processes[k-1].Setup {
-				n.readSetup(process.Setup)
-			}
-		}
-		n.readMessages()
-	})
-	if s.some(func(n *node) bool { return n.byLogs == nil }) {
-		for _, comm := range s.job.Communicators {
-			s.readCommunicator(comm)
-		}
-	}
-	for _, n := range s.nodes {
-		n.byLogs = new(n.extent)
-	}
-	for _, benchmark := range s.job.Benchmarks {
-		s.readBenchmark(benchmark)
-	}
+	parallel.Each(len(s.nodes), func(i int) { s.nodes[i].readAffinities() })
 }
 
 func (s *survey) readReplays(replayed []Replayed) {
@@ -158,155 +82,6 @@ func (s *survey) readReplays(replayed []Replayed) {
 		s.verdicts = append(s.verdicts, verdict)
 		if row := verdict.Row; row >= 0 && row < len(r.Outcomes) && r.Outcomes[row].High > 0 {
 			s.outrun = s.outrun || outruns(r.Benchmark.Table.Rows[row].OutOfPlace.BusBandwidth, r.Outcomes[row])
-		}
-	}
-}
-
-func (n *node) readSetup(setup *topo.Setup) {
-	if n.Network = n.Network.Or(setup.Network); len(setup.NetDevices) > len(n.NetDevices) {
-		n.NetDevices = setup.NetDevices
-	}
-	n.noteVariables(setup.Env)
-}
-
-// presence is a host's part in one communicator.
-type presence struct {
-	node *node
-	// stretches are its ranks, which nearly always stand together.
-	stretches [][]*topo.Rank
-}
-
-func (s *survey) presencesIn(comm *topo.Communicator) []presence {
-	hosts := min(len(s.nodes), len(comm.Ranks), max(comm.Nodes.Value, 1))
-	present, places := make([]presence, 0, hosts), make(map[*topo.Host]int, hosts)
-	for ranks := comm.Ranks; len(ranks) > 0; {
-		host, length := ranks[0].Process.Host, 1
-		for length < len(ranks) && ranks[length].Process.Host == host {
-			length++
-		}
-		at, known := places[host]
-		if !known {
-			at, places[host], present = len(present), len(present), append(present, presence{node: s.byHost[host]})
-		}
-		present[at].stretches, ranks = append(present[at].stretches, ranks[:length]), ranks[length:]
-	}
-	return present
-}
-
-func (s *survey) readCommunicator(comm *topo.Communicator) {
-	present := s.presencesIn(comm)
-	parallel.Each(len(present), func(i int) {
-		n := present[i].node
-		if n.byLogs != nil {
-			return
-		}
-		ranks, connected := present[i].readConnections(comm)
-		if comm.Size.Firm() && comm.Nodes.Firm() && comm.Nodes.Value > 0 {
-			ranks = max(ranks, comm.Size.Value/comm.Nodes.Value)
-		}
-		if comm.ID != "" {
-			n.GPUs = max(n.GPUs, ranks)
-			n.FullyLogged = n.FullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connected == ranks
-			n.MultiNode = n.MultiNode || len(present) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
-		}
-		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= n.GPUs && comm.Counts.Value.Coll > n.Channels.Value.Coll {
-			n.Channels = comm.Counts
-		}
-	})
-}
-
-// readConnections returns how many ranks there are, and how many of them printed connections and the end of their set-up.
-func (p presence) readConnections(comm *topo.Communicator) (ranks, connected int) {
-	for _, stretch := range p.stretches {
-		for _, rank := range stretch {
-			if ranks++; len(rank.Connections) > 0 && rank.Completed.Seen() {
-				connected++
-			}
-			for i := range rank.Connections {
-				c := &rank.Connections[i]
-				p.node.readConnection(c, c.Route.Transport == parse.NET && p.staysOn(comm, c))
-			}
-		}
-	}
-	return ranks, connected
-}
-
-// staysOn reports whether both ends of a connection are known to be on one host.
-// The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
-func (p presence) staysOn(comm *topo.Communicator, c *topo.Connection) bool {
-	peer := int(c.To)
-	if c.Direction == topo.Receive {
-		peer = int(c.From)
-	}
-	if p.node.Host.Name == "" || comm.ID == "" || peer < 0 {
-		return false
-	}
-	at := sort.Search(len(p.stretches), func(i int) bool { return p.stretches[i][len(p.stretches[i])-1].Number >= peer })
-	if at == len(p.stretches) || peer < p.stretches[at][0].Number {
-		return false
-	}
-	_, found := slices.BinarySearchFunc(p.stretches[at], peer, func(rank *topo.Rank, number int) int { return cmp.Compare(rank.Number, number) })
-	return found
-}
-
-func (n *node) readConnection(c *topo.Connection, inside bool) {
-	route := c.Route
-	if route.Shared {
-		n.Pooled.add(c)
-	}
-	switch {
-	case route.Transport == parse.P2P:
-		n.P2P.add(c)
-		n.MultiNodeNVLink = n.MultiNodeNVLink || route.Mode == "MNNVL"
-		n.P2PReads = n.P2PReads || route.Reads()
-	case route.Transport == parse.SHM:
-		n.SHM.add(c)
-	case route.Transport == parse.NET && inside:
-		n.Inside.add(c)
-	case route.Transport == parse.NET:
-		n.readNetConnection(c)
-	case route.GDR:
-		n.Direct.add(c)
-	}
-}
-
-func (n *node) readNetConnection(c *topo.Connection) {
-	n.MultiNode = true
-	switch {
-	case c.Route.Network == "Socket":
-		n.Sockets.add(c)
-		return
-	case c.Route.GDR:
-		n.Direct.add(c)
-	case strings.Contains(c.Route.Network, "Socket") || n.onTCPProvider():
-		// A TCP plugin never has GPUDirect RDMA, so its lack is no finding.
-		return
-	default:
-		n.Staged.add(c)
-		if c.Direction == topo.Receive && n.StagedReceive.Text == "" {
-			n.StagedReceive = c.Line()
-		}
-	}
-	if c.Route.Device >= 0 {
-		n.UsedNICs |= 1 << c.Route.Device
-	}
-}
-
-// nicSet is a set of the first 64 device indexes.
-type nicSet uint64
-
-func (s nicSet) Has(index int) bool { return index >= 0 && s&(1<<index) != 0 }
-
-func (s nicSet) Count() int { return bits.OnesCount64(uint64(s)) }
-
-func (s *survey) readBenchmark(benchmark *topo.Benchmark) {
-	if benchmark.Table.Copies > 1 {
-		return
-	}
-	for _, host := range benchmark.Hosts {
-		if n := s.byHost[host]; n != nil {
-			n.GPUs = max(n.GPUs, len(benchmark.Table.Devices)/len(benchmark.Hosts))
-			n.MultiNode = n.MultiNode || len(benchmark.Hosts) > 1
 		}
 	}
 }
@@ -345,10 +120,6 @@ func (s *survey) hardwareOnly() bool {
 func (s *survey) usesNetwork() bool {
 	spans := func(b *topo.Benchmark) bool { return b.Cluster != nil && b.Cluster.Nodes() > 1 }
 	return s.hardwareOnly() || s.some(func(n *node) bool { return n.MultiNode }) || slices.ContainsFunc(s.job.Benchmarks, spans)
-}
-
-func (n *node) PrintedConnections() bool {
-	return n.Direct.Count+n.Staged.Count+n.Sockets.Count+n.SHM.Count+n.P2P.Count+n.Inside.Count > 0
 }
 
 // onBoard reports whether its GPUs are modules on an NVLink or xGMI baseboard, as opposed to PCIe cards.

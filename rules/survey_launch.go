@@ -27,9 +27,7 @@ func (s *survey) separateLaunches() []launchSurvey {
 	}
 	measured := map[*topo.Launch][]Replayed{}
 	for _, r := range s.replayed {
-		if comm := r.Benchmark.Communicator; comm != nil {
-			measured[comm.Launch] = append(measured[comm.Launch], r)
-		}
+		measured[r.Benchmark.Launch] = append(measured[r.Benchmark.Launch], r)
 	}
 	surveys := make([]launchSurvey, len(launches))
 	parallel.Tasks(len(launches), func(i int) {
@@ -42,30 +40,12 @@ func (s *survey) separateLaunches() []launchSurvey {
 
 // within surveys one launch. The hardware is that of the whole job, but for the topology that the launch has logged.
 func (s *survey) within(launch *topo.Launch, replayed []Replayed) *survey {
-	job := *s.job
-	job.Launches, job.Communicators, job.Hosts, job.Benchmarks = []*topo.Launch{launch}, launch.Communicators, nil, nil
-	for _, r := range replayed {
-		job.Benchmarks = append(job.Benchmarks, r.Benchmark)
-	}
-	part := &survey{job: &job, byHost: map[*topo.Host]*node{}, affinities: s.affinities, unnamedPorts: s.unnamedPorts}
-	for _, process := range launch.Processes {
-		n := part.byHost[process.Host]
-		if n == nil {
-			whole, host := s.byHost[process.Host], *process.Host
-			host.Processes, host.Version = nil, process.Version.Or(host.Version)
-			n = &node{Host: &host, model: whole.model, layout: whole.layout, ncclsView: whole.ncclsView, ports: whole.ports}
-			part.nodes, part.byHost[process.Host], job.Hosts = append(part.nodes, n), n, append(job.Hosts, &host)
-		}
-		n.Host.Processes = append(n.Host.Processes, process)
-	}
+	part := &survey{job: s.job.Only(launch), byHost: map[*topo.Host]*node{}, affinities: s.affinities, unnamedPorts: s.unnamedPorts}
 	taken := map[*layout]bool{nil: true}
-	for _, n := range part.nodes {
-		// A host of no other launch has been read already.
-		if whole := s.byHost[n.Host.Processes[0].Host]; len(whole.Host.Processes) == len(n.Host.Processes) {
-			host := n.Host
-			*n = *whole
-			n.Host, n.extent = host, *whole.byLogs
-		}
+	for _, usage := range part.job.Usage() {
+		whole := s.byHost[usage.Host.Whole()]
+		n := &node{Usage: usage, model: whole.model, layout: whole.layout, ncclsView: whole.ncclsView, ports: whole.ports}
+		part.nodes, part.byHost[whole.Host] = append(part.nodes, n), n
 		if own := s.loggedLayout(n); own != nil {
 			if n.ncclsView = own; n.layout == nil || n.layout.source.Listing != nil {
 				n.layout = own

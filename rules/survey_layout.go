@@ -34,7 +34,7 @@ type layoutNIC struct {
 
 // attachLayouts gives a topology that names no host to every host without one of its own.
 func (s *survey) attachLayouts() {
-	unnamed := &node{model: new(topo.GPUModel)}
+	unnamed := &node{Usage: new(topo.Usage), model: new(topo.GPUModel)}
 	for _, source := range s.job.Topologies {
 		l := s.layoutOf(source)
 		if l == nil {

@@ -80,7 +80,7 @@ func (s *survey) settingOn(n *node, name string) *setting {
 	if len(all) == 0 {
 		return nil
 	}
-	if value, ok := n.printed(name); ok {
+	if value, ok := n.Printed(name); ok {
 		return &setting{name: name, value: value.Value, line: value.Line}
 	}
 	// The values that no process printed come last.
@@ -88,26 +88,6 @@ func (s *survey) settingOn(n *node, name string) *setting {
 		return all[len(all)-1]
 	}
 	return nil
-}
-
-// printed returns a variable as the first of the node's processes to print it did.
-func (n *node) printed(name string) (topo.Fact[string], bool) {
-	for _, env := range n.envs {
-		if value, ok := env[name]; ok {
-			return value, true
-		}
-	}
-	return topo.Fact[string]{}, false
-}
-
-// noteVariables keeps a process's variables, unless those before it name them all.
-func (n *node) noteVariables(env topo.Env) {
-	for name := range env {
-		if _, known := n.printed(name); !known {
-			n.envs = append(n.envs, env)
-			return
-		}
-	}
 }
 
 // switchOn returns the first of these variables whose value on a host passes a test, or nil.

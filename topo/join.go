@@ -22,7 +22,7 @@ func Join(summaries []*Summary, hints Hints) *Job {
 	members, hosts := gatherMembers(summaries)
 	uniteOverlapping(members)
 	groups := groupRanks(members)
-	launches := groupLaunches(members, groups)
+	launches := groupLaunches(members, groups, job.Inputs)
 	job.addLaunches(launches)
 	job.addHosts(hosts)
 	addSetups(hosts, deriveReleases(launches, releases))

@@ -1,6 +1,9 @@
 package topo
 
-import "slices"
+import (
+	"net/netip"
+	"slices"
+)
 
 // No line names a launch. Processes are of one launch if they share a communicator, or if they
 // started side by side in one input, or if neither's communicator is whole and nothing keeps them apart.
@@ -22,13 +25,13 @@ func (m *member) unite(other *member) {
 }
 
 // groupLaunches returns the members of each launch, in the order of the inputs. It follows uniteOverlapping.
-func groupLaunches(members []*member, groups []*rankGroup) [][]*member {
+func groupLaunches(members []*member, groups []*rankGroup, inputs []*Input) [][]*member {
 	for _, group := range groups {
 		for _, r := range group.ranks[1:] {
 			group.ranks[0].member.unite(r.member)
 		}
 	}
-	uniteUnfinished(byRoot(members), groups)
+	uniteUnfinished(byRoot(members), groups, &fileProfiles{inputs: inputs})
 	return byRoot(members)
 }
 
@@ -86,13 +89,13 @@ type gpuUse struct {
 
 // partialLaunch is a launch that may still be missing processes.
 type partialLaunch struct {
-	first *member
-	named bool // it has a communicator
-	users map[gpuUse]*member
+	first, latest *member
+	named         bool // it has a communicator
+	users         map[gpuUse]*member
 }
 
 // uniteUnfinished gathers the processes that stopped, or whose lines stop, before they name a communicator.
-func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
+func uniteUnfinished(sets [][]*member, groups []*rankGroup, files *fileProfiles) {
 	widest := map[*member]*rankGroup{}
 	for _, group := range groups {
 		if root := group.ranks[0].member.root(); widest[root] == nil || group.ranks[0].Size > widest[root].ranks[0].Size {
@@ -108,7 +111,8 @@ func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
 		}
 		var launch *partialLaunch
 		for _, candidate := range slices.Backward(open[max(0, len(open)-maxCandidates):]) {
-			if (!candidate.named || comm == nil) && !slices.ContainsFunc(set, candidate.precedes) {
+			hasRoom := (!candidate.named || comm == nil) && !slices.ContainsFunc(set, candidate.precedes)
+			if hasRoom && files.mayBeOneLaunch(candidate.latest, set[0]) {
 				launch = candidate
 				break
 			}
@@ -118,7 +122,7 @@ func uniteUnfinished(sets [][]*member, groups []*rankGroup) {
 			open = append(open, launch)
 		}
 		launch.first.unite(set[0])
-		launch.named = launch.named || comm != nil
+		launch.named, launch.latest = launch.named || comm != nil, set[len(set)-1]
 		for _, m := range set {
 			launch.users[m.gpuUse()] = m
 		}
@@ -143,4 +147,58 @@ func (m *member) gpuUse() gpuUse {
 		use.device = m.Messages[len(m.Messages)-1].Device
 	}
 	return use
+}
+
+// fileProfiles makes the profile of an input when it is first asked for.
+type fileProfiles struct {
+	inputs []*Input
+	made   map[int]*profile
+}
+
+func (f *fileProfiles) of(input int) *profile {
+	if f.made[input] == nil {
+		docs := f.inputs[input].Documents
+		p := newProfile(f.inputs[input].Path)
+		for i := range docs.Events {
+			p.add(&docs.Events[i])
+		}
+		p.finished = p.finished || len(docs.Tables) > 0 && !slices.ContainsFunc(docs.Tables, isUnfinished)
+		if f.made == nil {
+			f.made = map[int]*profile{}
+		}
+		f.made[input] = p
+	}
+	return f.made[input]
+}
+
+// mayBeOneLaunch reports whether two processes that name no common communicator can be of one job, by their files and hosts.
+func (f *fileProfiles) mayBeOneLaunch(a, b *member) bool {
+	if a.input == b.input {
+		return true
+	}
+	neighbours := a.Host == "" || b.Host == "" || areNamedAlike(a.Host, b.Host) || shareNetwork(a.address, b.address)
+	onlyNCCL := func(m *member) bool {
+		docs := f.inputs[m.input].Documents
+		return len(docs.Events)+len(docs.Tables) == 0
+	}
+	if neighbours && onlyNCCL(a) && onlyNCCL(b) {
+		return true
+	}
+	p, q := f.of(a.input), f.of(b.input)
+	switch {
+	case p.contradicts(q):
+		return false
+	case p.stem == q.stem, p.family == q.family, p.jobNumber() != "" && p.jobNumber() == q.jobNumber():
+		return true
+	case p.finished && (q.hasCause || q.hasTrouble), q.finished && (p.hasCause || p.hasTrouble):
+		return false
+	}
+	return neighbours || p.series == q.series
+}
+
+func shareNetwork(a, b string) bool {
+	const usualPrefix = 16
+	first, firstErr := netip.ParseAddr(a)
+	second, secondErr := netip.ParseAddr(b)
+	return firstErr == nil && secondErr == nil && first.Is4() && netip.PrefixFrom(first, usualPrefix).Contains(second)
 }

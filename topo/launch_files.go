@@ -24,7 +24,7 @@ func (x *launchIndex) addEvents(inputs []*Input) {
 	}
 	known := newAcquaintances(x.job)
 	for _, events := range loose {
-		own := newProfile(nil, events)
+		own := profileOfRun(events)
 		kin := x.byProcess(events, known)
 		if kin == nil {
 			kin = known.closestTo(own)

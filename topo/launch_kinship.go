@@ -19,15 +19,16 @@ import (
 
 // profile is what some files show of the launch that printed them.
 type profile struct {
-	launch  *Launch
-	paths   map[string]bool
-	job     string        // its number in the batch system
-	stem    string        // a path without what tells standard output from standard error
-	family  string        // a path without its number of a node or a rank
-	series  string        // a path without any of its numbers
-	version parse.Version // of NCCL, or 0
-	size    int
-	hosts   map[string]bool
+	launch    *Launch
+	paths     map[string]bool
+	job       string        // its number in the batch system
+	jobByName string        // that number, as a file's name suggests it
+	stem      string        // a path without what tells standard output from standard error
+	family    string        // a path without its number of a node or a rank
+	series    string        // a path without any of its numbers
+	version   parse.Version // of NCCL, or 0
+	size      int
+	hosts     map[string]bool
 	// spoke and exited hold the ranks that printed something, and those whose end a launcher reports.
 	spoke, exited        map[int]bool
 	started, first, last time.Time
@@ -46,34 +47,46 @@ var (
 	nodeInName   = regexp.MustCompile(`(?i)(node|rank|host|attempt_\d+/)[-_.]?\d+|(?:worker|master|launcher)(?:[-_.]?\d+)?`)
 )
 
-func newProfile(launch *Launch, events []*parse.Event) *profile {
-	p := &profile{launch: launch, paths: map[string]bool{}, hosts: map[string]bool{}, spoke: map[int]bool{}, exited: map[int]bool{}}
-	name := ""
-	if launch != nil {
-		name, p.size = launch.Start.Path, launch.WorldSize()
-		p.finished, p.showsJob = len(launch.Tables) > 0 && launch.RanToEnd(), true
-		for _, process := range OnePerHost(launch.Processes) {
-			p.hosts[process.Host.Name], p.version = true, cmp.Or(p.version, process.Version.Value)
-		}
-		for _, benchmark := range launch.Benchmarks {
-			for _, host := range benchmark.Hosts {
-				p.hosts[host.Name] = true
-			}
-		}
-	} else {
-		name = events[0].Line.Path
+func newProfile(name string) *profile {
+	p := &profile{
+		paths: map[string]bool{name: true}, hosts: map[string]bool{}, spoke: map[int]bool{}, exited: map[int]bool{},
+		stem: streamInName.ReplaceAllString(name, "$1"), family: nodeInName.ReplaceAllString(name, "$1#"),
+		series: numbers.ReplaceAllString(name, "#"),
 	}
-	delete(p.hosts, "")
-	p.paths[name], p.series = true, numbers.ReplaceAllString(name, "#")
-	p.stem, p.family = streamInName.ReplaceAllString(name, "$1"), nodeInName.ReplaceAllString(name, "$1#")
-	for _, event := range events {
-		p.add(event)
-	}
-	if match := jobInName.FindStringSubmatch(path.Base(name)); match != nil && p.job == "" {
-		p.job = match[1] + match[2]
+	if match := jobInName.FindStringSubmatch(path.Base(name)); match != nil {
+		p.jobByName = match[1] + match[2]
 	}
 	return p
 }
+
+func profileOfRun(events []*parse.Event) *profile {
+	p := newProfile(events[0].Line.Path)
+	for _, event := range events {
+		p.add(event)
+	}
+	return p
+}
+
+func profileOfLaunch(launch *Launch) *profile {
+	p := newProfile(launch.Start.Path)
+	p.launch, p.size, p.showsJob = launch, launch.WorldSize(), true
+	p.finished = len(launch.Tables) > 0 && launch.RanToEnd()
+	for _, process := range OnePerHost(launch.Processes) {
+		p.hosts[process.Host.Name], p.version = true, cmp.Or(p.version, process.Version.Value)
+	}
+	for _, benchmark := range launch.Benchmarks {
+		for _, host := range benchmark.Hosts {
+			p.hosts[host.Name] = true
+		}
+	}
+	delete(p.hosts, "")
+	for _, event := range launch.eventsOf(slices.Collect(maps.Keys(launch.Events))...) {
+		p.add(event.Event)
+	}
+	return p
+}
+
+func (p *profile) jobNumber() string { return cmp.Or(p.job, p.jobByName) }
 
 func (p *profile) add(e *parse.Event) {
 	p.job = cmp.Or(p.job, e.Match.Text(message.JobID))
@@ -131,7 +144,7 @@ func (p *profile) absorb(other *profile) {
 		return
 	}
 	p.job, p.size, p.started = cmp.Or(p.job, other.job), max(p.size, other.size), cmp.Or(p.started, other.started)
-	p.version = cmp.Or(p.version, other.version)
+	p.version, p.jobByName = cmp.Or(p.version, other.version), cmp.Or(p.jobByName, other.jobByName)
 	p.widen(other.first, other.last)
 	maps.Copy(p.paths, other.paths)
 	maps.Copy(p.hosts, other.hosts)
@@ -170,7 +183,9 @@ func overlap[K comparable](few, many map[K]bool) bool {
 // contradicts reports whether two sets of files cannot be of one launch, whatever their names.
 func (p *profile) contradicts(other *profile) bool {
 	bothStarted := !p.started.IsZero() && !other.started.IsZero()
-	return differ(p.job, other.job) || bothStarted && p.started.Sub(other.started).Abs() > slowestStart
+	// The files of a job array are named after the array, and each of its jobs has a number of its own.
+	otherJob := differ(p.job, other.job) || differ(p.jobByName, other.jobByName)
+	return otherJob || bothStarted && p.started.Sub(other.started).Abs() > slowestStart
 }
 
 // isAtOddsWith reports whether two sets of files could only be of one launch as the output and the errors of one process.
@@ -189,7 +204,7 @@ func (p *profile) kinshipWith(other *profile) kinship {
 		return shown
 	case p.isAtOddsWith(other):
 		return strangers
-	case p.job != "" && p.job == other.job:
+	case p.jobNumber() != "" && p.jobNumber() == other.jobNumber():
 		return shown
 	case bothTimed && !bothStarted && max(p.first.Sub(other.last), other.first.Sub(p.last)) > longestSilence:
 		return strangers
@@ -228,8 +243,8 @@ func areNamedAlike(a, b string) bool {
 	isID := func(name string) bool {
 		return len(name) == containerID && strings.Trim(name, "0123456789abcdef") == ""
 	}
-	return numbers.ReplaceAllString(a, "#") == numbers.ReplaceAllString(b, "#") || isID(a) && isID(b) ||
-		len(a) >= commonStart && strings.HasPrefix(b, a[:commonStart])
+	return len(a) >= commonStart && strings.HasPrefix(b, a[:commonStart]) || isID(a) && isID(b) ||
+		numbers.ReplaceAllString(a, "#") == numbers.ReplaceAllString(b, "#")
 }
 
 func (p *profile) isHealthy() bool  { return p.finished && !p.hasCause && !p.hasTrouble }
@@ -254,14 +269,8 @@ func newAcquaintances(j *Job) *acquaintances {
 	amidOutput := func(p *Process) bool { return p.Last.Number > 2*ncclLines[p.Last.Path] }
 	a := &acquaintances{byLaunch: map[*Launch]*profile{}, byClue: map[string][]*profile{}}
 	for _, launch := range j.Launches {
-		var events []*parse.Event
-		for _, kind := range slices.Sorted(maps.Keys(launch.Events)) {
-			for _, event := range launch.Events[kind] {
-				events = append(events, event.Event)
-			}
-		}
-		p := newProfile(launch, events)
-		p.logsOnly = len(events) == 0 && len(launch.Processes) > 0 && !slices.ContainsFunc(launch.Processes, amidOutput)
+		p := profileOfLaunch(launch)
+		p.logsOnly = len(launch.Events) == 0 && len(launch.Processes) > 0 && !slices.ContainsFunc(launch.Processes, amidOutput)
 		a.all, a.byLaunch[launch] = append(a.all, p), p
 		a.note(p, p)
 	}
@@ -270,8 +279,8 @@ func newAcquaintances(j *Job) *acquaintances {
 
 func (p *profile) clues() []string {
 	clues := []string{"stem " + p.stem, "family " + p.family}
-	if p.job != "" {
-		clues = append(clues, "job "+p.job)
+	if job := p.jobNumber(); job != "" {
+		clues = append(clues, "job "+job)
 	}
 	for _, host := range slices.Sorted(maps.Keys(p.hosts)) {
 		clues = append(clues, "host "+host)

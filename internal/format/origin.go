@@ -37,8 +37,6 @@ var launcherPrefixes = []launcherPrefix{
 	{DecimalDigits + "[", regexp.MustCompile(`^\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-]\d\d:?\d\d)?\]?(?: std(?:out|err) [FP])?(?: |$)`), true},
 	// mpirun --tag-output, horovodrun
 	{"[", regexp.MustCompile(`^\[(?:\d+,)?(?P<rank>\d{1,7})\]<std(?:out|err|diag)>:`), false},
-	// PyTorch
-	{"[", regexp.MustCompile(`^\[rank(?P<rank>\d{1,7})\]: ?`), false},
 	// torchrun --tee, MPICH -l, kubectl --prefix
 	{"[", regexp.MustCompile(`^\[(?:[a-z_]+\d+\]:|\d+\] |pod/[^\] ]+\] )`), false},
 	// Ray, vLLM
@@ -82,8 +80,8 @@ func (o *Origin) take(text string) int {
 		o.Speaker += text[:label]
 		return min(label+1, len(text))
 	}
-	if text == "" || text[0] == '#' {
-		return 0
+	if length := o.takeRank(text); length > 0 || !mayHavePrefix(text) {
+		return length
 	}
 	for _, prefix := range launcherPrefixes {
 		if strings.IndexByte(prefix.starts, text[0]) < 0 {
@@ -110,4 +108,30 @@ func (o *Origin) take(text string) int {
 		return len(match[0])
 	}
 	return 0
+}
+
+// takeRank reads PyTorch's "[rank3]: ", which stands before every line of a traceback and so is read without a pattern.
+func (o *Origin) takeRank(text string) int {
+	const mostDigits = 7
+	number, found := strings.CutPrefix(text, "[rank")
+	rest := strings.TrimLeft(number, DecimalDigits)
+	digits := len(number) - len(rest)
+	if !found || digits == 0 || digits > mostDigits || !strings.HasPrefix(rest, "]:") {
+		return 0
+	}
+	length := len(text) - len(rest) + len("]:")
+	o.Rank, o.Speaker = WholeNumber(number[:digits]), o.Speaker+text[:length]
+	if strings.HasPrefix(text[length:], " ") {
+		length++
+	}
+	return length
+}
+
+// mayHavePrefix rules out most lines at a glance: a prefix that starts with a word has a colon or a bar after that word.
+func mayHavePrefix(text string) bool {
+	if text == "" || text[0]-'a' > 'z'-'a' {
+		return text != ""
+	}
+	word, rest, _ := strings.Cut(text, " ")
+	return strings.HasSuffix(word, ":") || strings.HasPrefix(strings.TrimLeft(rest, " "), "| ")
 }

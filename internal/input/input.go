@@ -37,7 +37,7 @@ func (s Skipped) Error() string { return s.Path + ": " + s.Cause.Error() }
 func (s Skipped) Unwrap() error { return s.Cause }
 
 // ErrUnrelated is the cause for a text that was read whole and has nothing of NCCL in it.
-var ErrUnrelated = errors.New("holds no NCCL log lines, nccl-tests output, topology or host listing")
+var ErrUnrelated = errors.New("holds no NCCL log lines, output of a distributed job or of nccl-tests, topology or host listing")
 
 // fileResult is what became of one file, or of one member of an archive.
 type fileResult struct {
@@ -72,6 +72,7 @@ func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary
 		return nil, nil, err
 	}
 	files := slices.Concat(results...)
+	setDocumentationAside(files, paths)
 	tieDumpsToHosts(files)
 	return sift(files)
 }

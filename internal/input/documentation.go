@@ -1,0 +1,62 @@
+package input
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ncclscope/ncclscope/internal/summary"
+	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/topo"
+)
+
+// errDocumentation is a kind of ErrUnrelated, so that such a file is clutter to the gate.
+var errDocumentation = documentationError{}
+
+type documentationError struct{}
+
+func (documentationError) Error() string {
+	return "is documentation, and the lines that it quotes are of no job; to analyse them, pipe them in"
+}
+
+func (documentationError) Is(target error) bool { return target == ErrUnrelated }
+
+var (
+	documentationNames = []string{"readme", "changelog", "contributing", "faq", "troubleshooting"}
+	proseEndings       = []string{".md", ".rst", ".adoc", ".markdown"}
+)
+
+func isProse(input *summary.Input) bool {
+	return slices.Contains(proseEndings, strings.ToLower(filepath.Ext(input.Path)))
+}
+
+// onlyQuotesAJob reports whether a file's log lines are examples. Any README's are. Other prose may be a ticket, unless
+// it was merely found in a folder that has a job's own output.
+func onlyQuotesAJob(input *summary.Input, foundBesideOutput bool) bool {
+	if input.NCCLLines+len(input.Documents.Events) == 0 {
+		return false
+	}
+	name := strings.ToLower(filepath.Base(input.Path))
+	stem := strings.TrimSuffix(name, filepath.Ext(name))
+	return slices.Contains(documentationNames, stem) || foundBesideOutput && isProse(input)
+}
+
+// setDocumentationAside turns the files that only quote a job into files that are passed over.
+func setDocumentationAside(files []fileResult, named []string) {
+	isOutput := func(file fileResult) bool {
+		return slices.ContainsFunc(file.summaries, func(s *topo.Summary) bool {
+			hasJob := s.Input.NCCLLines+len(s.Input.Documents.Tables) > 0 || slices.ContainsFunc(s.Input.Kinds, isOfJob)
+			return hasJob && !isProse(&s.Input)
+		})
+	}
+	hasOutput := slices.ContainsFunc(files, isOutput)
+	for i, file := range files {
+		if len(file.summaries) == 1 && onlyQuotesAJob(&file.summaries[0].Input, hasOutput && !slices.Contains(named, file.path)) {
+			files[i].summaries, files[i].err = nil, errDocumentation
+		}
+	}
+}
+
+func isOfJob(kind parse.Kind) bool {
+	return kind == parse.KindTorch || kind == parse.KindLauncher || kind == parse.KindFramework
+}
