@@ -42,6 +42,14 @@ type Suspicion struct {
 	NextStep *string `json:"next_step"`
 }
 
+// sentence names the suspects. Where several fit, it does not single out the first, which may lead only narrowly.
+func (s Suspicion) sentence() string {
+	if len(s.Suspects) == 1 {
+		return "One suspect fits: " + s.Suspects[0].Summary + "."
+	}
+	return "The suspects are " + words.List(each(s.Suspects, func(s Suspect) string { return s.Rule })) + "."
+}
+
 // maxSearches bounds the configurations that get a search, each of which takes some twenty plans.
 const maxSearches = 16
 
@@ -108,7 +116,7 @@ func (r *Result) addSuspects(searches suspectSearches, runs []benchmarkRun) {
 		found := searches.suspicion(b.Cluster, runs[i].steadyRows(operations), operations, key)
 		r.Benchmarks[i].Suspicion = found
 		if shortfall >= 0 && len(found.Suspects) > 0 && slices.Contains(r.Findings[shortfall].Evidence, b.Table.Rows[key].Line) {
-			r.Findings[shortfall].Detail += " The best suspect is that " + found.Suspects[0].Summary + "."
+			r.Findings[shortfall].Detail += " " + found.sentence()
 		}
 	}
 }

@@ -35,11 +35,9 @@ var (
 	// A host's memory system can be several times slower than the usual one, as with one NUMA node for each AMD socket.
 	throughHostMemory = deviation{0.4, 0.1}
 	// Root complexes forward at very different rates, and address translation can halve that again.
-	throughRootComplex = deviation{0.35, 0.2}
+	throughRootComplex = deviation{0.35, 0.35}
 	// TCP's rate follows the CPU, the MTU and the offloads.
 	throughKernel = deviation{0.4, 0.4}
-	// Which ports are left decides how well NCCL can share them out.
-	byPlacement = deviation{0.05, 0.05}
 )
 
 // openFaults lists the faults that the inputs neither show nor rule out.
@@ -119,7 +117,7 @@ func (s setting) idlePortFaults() []Fault {
 		if count < 1 || count >= ports {
 			continue
 		}
-		fault := Fault{Summary: fmt.Sprintf("only %d of each node's %d ports are in use", count, ports), weight: 1, varies: byPlacement}
+		fault := Fault{Summary: fmt.Sprintf("only %d of each node's %d ports are in use", count, ports), weight: 1}
 		if count == 1 {
 			fault.Summary = fmt.Sprintf("only 1 of each node's %d ports is in use", ports)
 		}

@@ -39,10 +39,13 @@ func (d deviation) surprise(miss float64) float64 {
 	return math.Log(d.longer+d.shorter) + 2*math.Log1p(score*score/3)
 }
 
+// ofAnyFault allows for the replay being fitted to sound runs, and for where exactly a fault sits.
+var ofAnyFault = deviation{0.06, 0.06}
+
 // deviationAround joins the replay's own range with the spread of the fault's cost.
 func (f Fault) deviationAround(o replay.Outcome) deviation {
 	longer, shorter := math.Log(o.BusBandwidth/o.Low), math.Log(o.High/o.BusBandwidth)
-	return f.varies.and(deviation{longer / deviationsInRange, shorter / deviationsInRange})
+	return f.varies.and(deviation{longer / deviationsInRange, shorter / deviationsInRange}).and(ofAnyFault)
 }
 
 // Range returns the busbw between which a measurement fits an outcome with this fault.

@@ -7,7 +7,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// Probe is one command whose output proves or rules out some faults.
+// Probe is one command whose output can prove some faults.
 type Probe int
 
 // The probes.
@@ -35,5 +35,5 @@ func NextStep(suspects []Suspect) string {
 			best = suspect.Probe
 		}
 	}
-	return fmt.Sprintf("%s It proves or rules out %s.", probeCommands[best], words.List(settled[best]))
+	return fmt.Sprintf("%s That checks for %s.", probeCommands[best], words.List(settled[best]))
 }

@@ -22,7 +22,7 @@ func (s setting) likeNodes() bool {
 
 // exposure scales the weight of a fault in one device, of which a job on more GPUs has more chances.
 func (s setting) exposure() float64 {
-	const usualRanks, most = 16, 3
+	const usualRanks, most = 16, 2
 	return min(float64(s.cluster.Ranks())/usualRanks, most)
 }
 
