@@ -87,6 +87,7 @@ func (s suspectSearches) suspicion(cluster *topo.Cluster, measured []replay.Meas
 		})
 		if outcome, ok := fault.Outcome(operations[key]); ok {
 			low, high := fault.Range(outcome)
+			high = min(high, max(sound.BusBandwidth, outcome.BusBandwidth)) // no fault makes a run faster
 			found.Suspects = append(found.Suspects, Suspect{
 				Rule: fault.Rule, Summary: fault.Summary, Curve: curve,
 				ExpectedBusBW: *curve[key], LowBusBW: *estimate(low), HighBusBW: *estimate(high),
