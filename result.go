@@ -1,6 +1,7 @@
 package ncclscope
 
 import (
+	"github.com/ncclscope/ncclscope/internal/links"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -26,6 +27,8 @@ type Result struct {
 	Launches   []Launch    `json:"launches"`
 	Findings   []Finding   `json:"findings"`
 	Benchmarks []Benchmark `json:"benchmarks"`
+	// LinkTests holds what perftest, p2pBandwidthLatencyTest and nvbandwidth measured.
+	LinkTests []LinkTest `json:"link_tests"`
 	// Training has an entry for each run that traces show.
 	Training []Training `json:"training"`
 	// Progress has an entry for each launch that shows where its ranks are.
@@ -68,6 +71,7 @@ func describeJob(job *topo.Job) *Result {
 		Communicators: each(job.Communicators, describeCommunicator),
 	}
 	result.Stated, result.Observations, result.FirstWarning = statedOf(job.Hints), observe(job), firstWarning(job)
+	result.LinkTests = each(links.Judge(job), describeLinkTest)
 	result.Topologies = each(job.Topologies, func(t *topo.Topology) Topology { return describeTopology(job, t) })
 	for _, input := range job.Inputs {
 		result.Topologies = append(result.Topologies, describeLinkListings(input)...)

@@ -181,7 +181,7 @@ func (o *observer) listings(input *topo.Input) {
 			o.add(SubjectPortLayer, "", port.LinkLayer, host, port.Line)
 		}
 	}
-	if ports := input.Documents.Ports; len(ports) > 0 {
+	if ports := input.Documents.Ports; len(ports) > 0 && ports[0].State != "" {
 		o.add(SubjectActivePorts, "", strconv.Itoa(len(active)), host, ports[0].Line)
 	}
 	for _, setting := range input.Documents.Settings {

@@ -188,6 +188,8 @@ func headlineOf(job *topo.Job, result *Result) string {
 		return "No fault shows, but these few lines tell little. Rerun with NCCL_DEBUG=INFO, and pass the whole log."
 	case tables == 0 && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
 		return "No fault shows in the log. Without nccl-tests output, the speed cannot be judged."
+	case tables == 0 && len(result.LinkTests) > 0:
+		return linkHeadline(result.LinkTests)
 	case tables == 0:
 		return "No fault shows in these inputs. They hold no NCCL_DEBUG=INFO log and no nccl-tests output."
 	case standings[rules.Normal] == tables && slices.ContainsFunc(result.Benchmarks, func(b Benchmark) bool { return !b.Hardware.Firm }):

@@ -30,6 +30,9 @@ const (
 	KindProfile   Kind = "pytorch-profiler"
 	KindInspector Kind = "nccl-inspector"
 	KindSettings  Kind = "nccl-variables"
+	KindBench     Kind = "all-reduce-bench"
+	KindPerftest  Kind = "perftest"
+	KindGPUCopies Kind = "gpu-copies"
 	KindSwitches  Kind = "switch-map"
 	KindResult    Kind = "saved-result"
 )
@@ -38,25 +41,28 @@ const (
 type Documents struct {
 	Kinds []Kind
 	// Host is the machine that the file says it was taken on, or empty.
-	Host        string
-	Tables      []*Table
-	Dumps       []*Dump
-	Searches    []SearchResult // from graph XML
-	Matrices    []*Matrix
-	P2PMatrices []*P2PMatrix
-	NVLinks     []NVLinkStatus
-	GPUs        []ListedGPU
-	PCI         []PCIDevice
-	Ports       []Port
-	Modules     []Module
-	Limits      []Limit
-	Settings    []Setting
-	Events      []Event
-	RAS         []*RASReport
-	Flights     []*FlightDump
-	Traces      []*Trace
-	Switches    []Switch
-	SavedRuns   []SavedRun
+	Host           string
+	Tables         []*Table
+	Dumps          []*Dump
+	Searches       []SearchResult // from graph XML
+	Matrices       []*Matrix
+	P2PMatrices    []*P2PMatrix
+	NVLinks        []NVLinkStatus
+	GPUs           []ListedGPU
+	PCI            []PCIDevice
+	Ports          []Port
+	Modules        []Module
+	Limits         []Limit
+	Settings       []Setting
+	FlawedSettings []FlawedSetting // of nccl.conf
+	NICTests       []NICTest
+	CopyTests      []CopyTest
+	Events         []Event
+	RAS            []*RASReport
+	Flights        []*FlightDump
+	Traces         []*Trace
+	Switches       []Switch
+	SavedRuns      []SavedRun
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem
 	// Used lists the lines that all this was read from. The other lines change nothing.

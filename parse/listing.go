@@ -40,7 +40,7 @@ type PCILink struct {
 	Line  Line
 }
 
-// Port is an RDMA port in ibstat, ibstatus or ibv_devinfo.
+// Port is an RDMA port in ibstat, ibstatus or ibv_devinfo. Of a listing that grep has cut down, any field may be empty.
 type Port struct {
 	Device    string
 	Number    int
@@ -49,6 +49,12 @@ type Port struct {
 	LinkLayer string // "IB" or "RoCE"
 	Firmware  string
 	Line      Line
+}
+
+// MayBeActive reports whether a port is up, or has lost its state and shows a rate that a port without a link does not.
+func (p Port) MayBeActive() bool {
+	const rateWithoutLink = 40 // at most
+	return p.State == "Active" || p.State == "" && p.Gbps > rateWithoutLink
 }
 
 // Module is a loaded kernel module that bears on GPUs or RDMA.
@@ -67,6 +73,7 @@ type Limit struct {
 // Setting is an NCCL variable with its value.
 type Setting struct {
 	Name, Value string
+	Source      SettingSource
 	Line        Line
 }
 

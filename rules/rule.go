@@ -163,6 +163,7 @@ const (
 	railsCrossed
 	nvlsUnused
 	cpusFarFromGPU
+	slowPath // as a benchmark of one link measures it
 
 	// slowness is what any cause of lost bandwidth explains.
 	slowness = lowBandwidth | oneSlowHost

@@ -20,7 +20,7 @@ var nvlinkDegraded = register(&rule{
 		NotThis:  "PCIe cards whose bridges use some links by design, cards without a bridge, four-GPU boards, and the V100's cube mesh, whose cells differ while its sums do not.",
 		Fix:      "Drain the node and reset its GPUs (nvidia-smi -r), or power-cycle it. If the links stay down, have the board reseated or serviced.",
 	},
-	stage: stageHardware, explains: slowness | trafficOnSHM | nvlsUnused | oneOddHost,
+	stage: stageHardware, explains: slowness | trafficOnSHM | nvlsUnused | oneOddHost | slowPath,
 	run: func(p *pass) {
 		var found []lostLinks
 		for _, input := range p.job.Inputs {

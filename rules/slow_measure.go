@@ -58,6 +58,7 @@ var _ = register(&rule{
 			finding.Detail = sentences(finding.Detail, "Nothing in the inputs shows why.", p.topologyFileAsSuspect())
 		}
 		finding.Fix, finding.Confirm = p.nextMeasurement(worst.Benchmark)
+		p.narrowByLinks(worst.Benchmark, &finding)
 		if worst.share() <= graveLoss {
 			finding.Severity = Error
 		}

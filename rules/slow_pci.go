@@ -122,7 +122,7 @@ var _ = register(&rule{
 		NotThis:  "ACSCap lines, root ports, and ports that lead to neither a GPU nor a NIC. A bare grep for ACSCtl loses the device, so it only makes this possible. Virtual machines need ACS, and use ATS instead.",
 		Fix:      "Turn off ACS in the BIOS, where it often goes with the IOMMU (VT-d, AMD-Vi), or boot with the IOMMU off.",
 	},
-	stage: stageHardware, explains: slowness | curveWithCliff,
+	stage: stageHardware, explains: slowness | curveWithCliff | slowPath,
 	run: func(p *pass) {
 		trees := slices.DeleteFunc(p.pciTrees(), func(t *pciTree) bool {
 			ports, _ := t.redirectingPorts()
@@ -179,7 +179,7 @@ var _ = register(&rule{
 		NotThis:  "An idle GPU, which drops to 2.5 GT/s to save power; a slot of an older generation; emulated bridges; and GPUs on NVLink-C2C. A dump holds what a link can do, so it never shows one that trained down.",
 		Fix:      "Reseat the card and its riser or cable, retrain the link, or move the card to a full x16 slot.",
 	},
-	stage: stageHardware, explains: slowness | oneOddHost,
+	stage: stageHardware, explains: slowness | oneOddHost | slowPath,
 	run: func(p *pass) {
 		var faults, doubts []weakLink
 		states := p.gpuStates()

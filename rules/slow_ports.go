@@ -44,6 +44,9 @@ var _ = register(&rule{
 			}
 			finding.Severity, finding.Detail = severity, why
 			finding.Message = fmt.Sprintf("%s %s not active", words.Hosts(names), agree(len(down), "is", "are"))
+			if down[0].Device == "" {
+				finding.Message = fmt.Sprintf("%s %s not active", words.Count(len(down), "RDMA port"), agree(len(down), "is", "are"))
+			}
 			if listing.host != "" {
 				finding.Message += " on " + listing.host
 			}
@@ -80,7 +83,10 @@ func (s *survey) portListings() []portListing {
 		}
 		listings = append(listings, unnamed)
 	}
-	return listings
+	// Where grep has kept only the rates, no port is known to be down.
+	return filter(listings, func(l portListing) bool {
+		return !slices.ContainsFunc(l.ports, func(port parse.Port) bool { return port.State == "" })
+	})
 }
 
 // portName is what the like ports of different hosts share.

@@ -18,13 +18,16 @@ func (j *Job) attachDocuments() {
 		hosts.byName[host.Name] = host
 	}
 	j.Env = Env{}
+	sources := map[string]parse.SettingSource{}
 	for _, input := range j.Inputs {
 		if input.Documents.Host != "" {
 			input.Host = hosts.named(input.Documents.Host)
 		}
 		j.attachTopologies(input)
 		for _, setting := range input.Documents.Settings {
-			j.Env[setting.Name] = logged(setting.Value, setting.Line)
+			if source, known := sources[setting.Name]; !known || setting.Source <= source {
+				j.Env[setting.Name], sources[setting.Name] = logged(setting.Value, setting.Line), setting.Source
+			}
 		}
 		for _, table := range input.Documents.Tables {
 			j.Benchmarks = append(j.Benchmarks, newBenchmark(input, table, hosts))

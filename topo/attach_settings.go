@@ -28,7 +28,7 @@ func addSettings(to map[string]settingsByName, key string, settings []parse.Sett
 	}
 	for _, setting := range settings {
 		// Thousands of hosts may state one value.
-		if others := to[key][setting.Name]; len(others) != 1 || others[0].Value != setting.Value {
+		if others := to[key][setting.Name]; len(others) != 1 || others[0].Value != setting.Value || others[0].Source != setting.Source {
 			to[key][setting.Name] = append(others, setting)
 		}
 	}
@@ -43,14 +43,26 @@ func (s *looseSettings) envNear(line parse.Line) Env {
 			sources = append(sources, s.ofFolder[folder])
 		}
 	}
-	env := Env{}
+	env, setIn := Env{}, map[string]parse.SettingSource{}
 	for _, source := range slices.Backward(sources) {
 		for name, settings := range source {
-			setting, _ := nearest(line, settings, func(s parse.Setting) parse.Line { return s.Line })
-			env[name] = logged(setting.Value, setting.Line)
+			setting, _ := nearest(line, strongest(settings), func(s parse.Setting) parse.Line { return s.Line })
+			if !env[name].Known() || setting.Source <= setIn[name] {
+				env[name], setIn[name] = logged(setting.Value, setting.Line), setting.Source
+			}
 		}
 	}
 	return env
+}
+
+// strongest leaves out the settings of a variable that NCCL would pass over: nccl.conf yields to the environment.
+func strongest(settings []parse.Setting) []parse.Setting {
+	first := slices.MinFunc(settings, func(a, b parse.Setting) int { return int(a.Source - b.Source) })
+	yields := func(s parse.Setting) bool { return s.Source > first.Source }
+	if !slices.ContainsFunc(settings, yields) {
+		return settings
+	}
+	return slices.DeleteFunc(slices.Clone(settings), yields)
 }
 
 // VariablesOf returns the variables that a benchmark ran with, as far as the inputs show.

@@ -19,7 +19,9 @@ type inventory struct {
 	gpuNames []Fact[string]       // the first of each
 	searches []parse.SearchResult // from graph XML
 	looseSettings
-	noP2P bool // a P2P matrix has no pair that is OK
+	// fastestNIC is the best run of perftest that filled a link, or nil.
+	fastestNIC *parse.NICTest
+	noP2P      bool // a P2P matrix has no pair that is OK
 }
 
 func takeInventory(j *Job) *inventory {
@@ -49,6 +51,16 @@ func takeInventory(j *Job) *inventory {
 		}
 		for _, gpu := range documents.NVLinks {
 			addGPU(gpu.Name, gpu.Line)
+		}
+		for _, test := range documents.CopyTests {
+			if test.GPU != "" {
+				addGPU(test.GPU, test.Line)
+			}
+		}
+		for i := range documents.NICTests {
+			if test := &documents.NICTests[i]; test.LineRate() > 0 && (inv.fastestNIC == nil || test.Gbps > inv.fastestNIC.Gbps) {
+				inv.fastestNIC = test
+			}
 		}
 		for _, matrix := range documents.P2PMatrices {
 			// With "n" the matrix asks for NVLink, which says nothing of PCIe.
@@ -87,7 +99,7 @@ func (inv *inventory) activePorts(host *Host) []parse.Port {
 		// ibstat and ibv_devinfo pasted together, or two hosts' output, name each port twice.
 		again := slices.IndexFunc(active, func(p parse.Port) bool { return p.Device == port.Device && p.Number == port.Number })
 		switch {
-		case port.State != "Active":
+		case !port.MayBeActive():
 		case again < 0:
 			active = append(active, port)
 		case active[again].Gbps == 0:

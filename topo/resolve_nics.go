@@ -121,7 +121,8 @@ func (f nicResolver) count(shown []NIC) Fact[int] {
 			listed += mergedPorts(device)
 		}
 	}
-	fastest := len(fastestPorts(f.ports))
+	// What grep has left of a listing tells the ports' speed, and not how many there are.
+	fastest := len(slices.DeleteFunc(fastestPorts(f.ports), func(port parse.Port) bool { return port.Device == "" }))
 	matrix := slices.IndexFunc(f.job.inventory.common, func(t *Topology) bool { return t.Matrix != nil && t.NICs > 0 })
 	cloud := f.system.Network == f.cluster.installedNetwork && !slices.Contains([]Network{InfiniBand, RoCE}, f.system.Network)
 	switch used := len(f.loggedRoutes.used); {

@@ -56,6 +56,7 @@ var documentSamples = map[string]string{
 	"tests": sampleRun(parse.AllReduce, 4).String(), "tests-json": sampleReport, "rccl-json": sampleRCCLRecords,
 	"topology": sampleTopology, "graph": sampleGraph, "matrix": sampleMatrix, "p2p": sampleP2P, "rocm-smi": sampleROCm,
 	"gpus": sampleSMI + sampleQuery, "nvlink": sampleNVLink, "lspci": samplePCI, "ports": sampleIbstat + sampleIbstatus + sampleDevinfo,
+	"all-reduce-bench": sampleBench, "perftest": samplePerftest, "p2p-test": sampleP2PTest, "nvbandwidth": sampleNVBandwidth,
 	"host": sampleHost, "shell": sampleScript, "events": sampleCrash, "ras": sampleRAS, "ras-json": sampleRASJSON,
 }
 

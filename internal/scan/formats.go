@@ -2,8 +2,10 @@ package scan
 
 import (
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/format/conf"
 	"github.com/ncclscope/ncclscope/internal/format/events"
 	"github.com/ncclscope/ncclscope/internal/format/flight"
+	"github.com/ncclscope/ncclscope/internal/format/linktests"
 	"github.com/ncclscope/ncclscope/internal/format/listing"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/format/ras"
@@ -22,6 +24,7 @@ var fileFormats = []format.FileFormat{
 	trace.Profile,
 	trace.Inspector,
 	trace.InspectorMetrics,
+	linktests.NVBandwidthJSON,
 }
 
 // lineFormats are the formats that may stand anywhere in a text. They are tried in order.
@@ -30,6 +33,9 @@ var lineFormats = []format.LineFormat{
 	nccltests.JSONReport,
 	nccltests.RCCLRecords,
 	nccltests.Output,
+	nccltests.AllReduceBench,
+	linktests.Perftest,
+	linktests.GPUCopies,
 	topology.XML,
 	topology.Matrices,
 	listing.GPUs,
@@ -41,5 +47,6 @@ var lineFormats = []format.LineFormat{
 	ras.Status,
 	events.Reports,
 	listing.HostFacts,
+	conf.Settings,
 	shell.Commands,
 }

@@ -15,7 +15,7 @@ import (
 // Go field of both, and leave the tag. A new field gets a new tag, or "-" if the record's Identify works it out again.
 
 // recordKinds lists every record that a digest can hold.
-var recordKinds = slices.Concat(documentRecords, logRecords, tableRecords, hardwareRecords, progressRecords, traceRecords)
+var recordKinds = slices.Concat(documentRecords, logRecords, tableRecords, hardwareRecords, progressRecords, traceRecords, linkRecords)
 
 // recordKind writes and reads one kind of record through its stored type.
 type recordKind struct {

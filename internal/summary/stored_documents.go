@@ -12,33 +12,37 @@ var documentRecords = []recordKind{
 	storedAs(func(r *parse.Span) *storedSpan { return (*storedSpan)(r) }),
 	storedAs(func(r *parse.Problem) *storedProblem { return (*storedProblem)(r) }),
 	storedAs(func(r *parse.Setting) *storedSetting { return (*storedSetting)(r) }),
+	storedAs(func(r *parse.FlawedSetting) *storedFlawedSetting { return (*storedFlawedSetting)(r) }),
 	storedAs(func(r *parse.Event) *storedEvent { return (*storedEvent)(r) }),
 	storedAs(func(r *parse.Traceback) *storedTraceback { return (*storedTraceback)(r) }),
 }
 
 type storedDocuments struct {
-	Kinds       []parse.Kind         `json:"Kinds"`
-	Host        string               `json:"Host"`
-	Tables      []*parse.Table       `json:"Tables"`
-	Dumps       []*parse.Dump        `json:"Dumps"`
-	Searches    []parse.SearchResult `json:"Searches"`
-	Matrices    []*parse.Matrix      `json:"Matrices"`
-	P2PMatrices []*parse.P2PMatrix   `json:"P2PMatrices"`
-	NVLinks     []parse.NVLinkStatus `json:"NVLinks"`
-	GPUs        []parse.ListedGPU    `json:"GPUs"`
-	PCI         []parse.PCIDevice    `json:"PCI"`
-	Ports       []parse.Port         `json:"Ports"`
-	Modules     []parse.Module       `json:"Modules"`
-	Limits      []parse.Limit        `json:"Limits"`
-	Settings    []parse.Setting      `json:"Settings"`
-	Events      []parse.Event        `json:"Events"`
-	RAS         []*parse.RASReport   `json:"RAS"`
-	Flights     []*parse.FlightDump  `json:"Flights"`
-	Traces      []*parse.Trace       `json:"Traces"`
-	Switches    []parse.Switch       `json:"Switches"`
-	SavedRuns   []parse.SavedRun     `json:"SavedRuns"`
-	Problems    []parse.Problem      `json:"Problems"`
-	Used        []parse.Span         `json:"Used"`
+	Kinds          []parse.Kind          `json:"Kinds"`
+	Host           string                `json:"Host"`
+	Tables         []*parse.Table        `json:"Tables"`
+	Dumps          []*parse.Dump         `json:"Dumps"`
+	Searches       []parse.SearchResult  `json:"Searches"`
+	Matrices       []*parse.Matrix       `json:"Matrices"`
+	P2PMatrices    []*parse.P2PMatrix    `json:"P2PMatrices"`
+	NVLinks        []parse.NVLinkStatus  `json:"NVLinks"`
+	GPUs           []parse.ListedGPU     `json:"GPUs"`
+	PCI            []parse.PCIDevice     `json:"PCI"`
+	Ports          []parse.Port          `json:"Ports"`
+	Modules        []parse.Module        `json:"Modules"`
+	Limits         []parse.Limit         `json:"Limits"`
+	Settings       []parse.Setting       `json:"Settings"`
+	FlawedSettings []parse.FlawedSetting `json:"FlawedSettings"`
+	NICTests       []parse.NICTest       `json:"NICTests"`
+	CopyTests      []parse.CopyTest      `json:"CopyTests"`
+	Events         []parse.Event         `json:"Events"`
+	RAS            []*parse.RASReport    `json:"RAS"`
+	Flights        []*parse.FlightDump   `json:"Flights"`
+	Traces         []*parse.Trace        `json:"Traces"`
+	Switches       []parse.Switch        `json:"Switches"`
+	SavedRuns      []parse.SavedRun      `json:"SavedRuns"`
+	Problems       []parse.Problem       `json:"Problems"`
+	Used           []parse.Span          `json:"Used"`
 }
 
 type storedLine struct {
@@ -59,9 +63,15 @@ type storedProblem struct {
 }
 
 type storedSetting struct {
-	Name  string     `json:"Name"`
-	Value string     `json:"Value"`
-	Line  parse.Line `json:"Line"`
+	Name   string              `json:"Name"`
+	Value  string              `json:"Value"`
+	Source parse.SettingSource `json:"Source"`
+	Line   parse.Line          `json:"Line"`
+}
+
+type storedFlawedSetting struct {
+	Setting parse.Setting  `json:"Setting"`
+	Flaw    parse.ConfFlaw `json:"Flaw"`
 }
 
 type storedEvent struct {

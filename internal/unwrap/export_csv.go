@@ -135,6 +135,10 @@ func (l csvLayout) yieldRow(reader *csv.Reader, cells []string, before int, yiel
 		if strings.Contains(line, `"`) {
 			e.inFile = []byte(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), `"`, `""`))
 		}
+		// Of cells that were joined again, any may have stood in quotes.
+		if first, _, _ := strings.Cut(cells[column], "\n"); message != cells[column] && e.number == before+number {
+			e.inFile = []byte(strings.ReplaceAll(first, `"`, `""`))
+		}
 		if !yield(e, nil) {
 			return false
 		}

@@ -16,9 +16,10 @@ var gpuKeywords = format.Keywords("(UUID: ", ": NVIDIA ", ": Tesla ", ": AMD Ins
 
 var (
 	// nvidia-smi -L and nvlink -s, and the environment reports of PyTorch, vLLM and SGLang.
-	gpuNamed  = regexp.MustCompile(`(?:^|[\s>])GPU (\d{1,3}(?:,\d{1,3})*): ((?:NVIDIA|Tesla|AMD Instinct|GeForce|Quadro) [^(]+?|[^(]+? (?:\(UUID:))(?:\s*\(UUID:.*|\s*(?:GPU|MIG)-[\w-]+\)|\s*$)`)
-	amdNamed  = regexp.MustCompile(`GPU\[(\d{1,3})\]\s*: Card [Ss]eries:\s+(\S.*?)\s*$`)
-	nvlinkRow = regexp.MustCompile(`\bLink \d+: (?:([\d.]+) GB/s|(<inactive>))`)
+	gpuNamed    = regexp.MustCompile(`(?:^|[\s>])GPU (\d{1,3}(?:,\d{1,3})*): ((?:NVIDIA|Tesla|AMD Instinct|GeForce|Quadro) [^(]+?|[^(]+? (?:\(UUID:))(?:\s*\(UUID:.*|\s*(?:GPU|MIG)-[\w-]+\)|\s*$)`)
+	productName = regexp.MustCompile(`^\s*Product Name +: ((?:NVIDIA|Tesla|GeForce|Quadro) .*\S)`) // nvidia-smi -q
+	amdNamed    = regexp.MustCompile(`GPU\[(\d{1,3})\]\s*: Card [Ss]eries:\s+(\S.*?)\s*$`)
+	nvlinkRow   = regexp.MustCompile(`\bLink \d+: (?:([\d.]+) GB/s|(<inactive>))`)
 	// The first two lines of a GPU in nvidia-smi's own table.
 	smiGPU  = regexp.MustCompile(`\|\s+(\d{1,3})\s+(\S.*?)\s+(?:On|Off|N/A)\s+\|\s+([[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2}\.\d)`)
 	smiLoad = regexp.MustCompile(`\s(P\d+)\s.*\|.*\|\s+(?:(\d+)%|N/A)`)
@@ -36,6 +37,9 @@ func readGPU(in *format.Input, l *format.Line) bool {
 			in.Open(l, &nvlinkBlock{parse.NVLinkStatus{GPU: format.WholeNumber(match[1]), Name: format.Shortened(name), Line: l.Line}}, 2)
 		}
 		return true
+	}
+	if match := format.SubmatchWith(l.Body, "Product Name", productName); match != nil {
+		return addGPU(in, parse.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1}, l)
 	}
 	if match := format.SubmatchWith(l.Body, "Card ", amdNamed); match != nil {
 		addGPU(in, parse.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), Utilization: -1}, l)

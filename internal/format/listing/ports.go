@@ -2,8 +2,10 @@ package listing
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/parse"
@@ -13,7 +15,12 @@ import (
 var Ports = format.LineFormat{Keywords: portKeywords(), Read: readPort}
 
 func portKeywords() []format.Keyword {
-	keywords := format.Keywords("Infiniband device", "hca_id:", "CA ‘")
+	keywords := format.Keywords("Infiniband device", "hca_id:", "CA ‘", "State: Active", "State: Down", "State: Init", "ibstat")
+	// Applications print rates too, but not at the start of a line.
+	startsLine := func(before, _ []byte) bool {
+		return len(before) == 0 || !unicode.IsLetter(rune(before[max(0, len(before)-2)]))
+	}
+	keywords = append(keywords, format.ConfirmedKeywords(startsLine, "Rate: ", "rate:", "state:")...)
 	for _, initial := range format.LowerLetters { // "CA '" alone is too short for a keyword
 		keywords = append(keywords, format.Keyword{Text: "CA '" + string(initial)})
 	}
@@ -36,11 +43,44 @@ var portStates = map[string]string{
 type portBlock struct {
 	port            parse.Port
 	lanes, laneGbps float64 // ibv_devinfo -v
+	// nameless is true where grep has left only the ports' fields. They are then numbered as they come.
+	nameless bool
 }
 
 func readPort(in *format.Input, l *format.Line) bool {
 	const patience = 320 // ibv_devinfo -v lists up to 256 GIDs before a port's width
-	return portDevice.MatchString(l.Body) && in.Start(l, &portBlock{}, patience)
+	if portDevice.MatchString(l.Body) {
+		return in.Start(l, &portBlock{}, patience)
+	}
+	if strings.Contains(l.Body, "ibstat") {
+		*format.State[ibstatNamed](in) = true
+	}
+	if !isLoneField(in, l) {
+		return false
+	}
+	const linesBetween = 8
+	in.FoundOnMachine(parse.KindPorts, l)
+	return in.Start(l, &portBlock{nameless: true, port: parse.Port{Number: 1, Line: l.Line}}, linesBetween)
+}
+
+var (
+	// ibstatus words its fields as nothing else does. Those of ibstat could be any program's.
+	ibstatusField = regexp.MustCompile(`^\s*(?:rate:\s+[\d.]+ Gb/sec \(\d+X|state:\s+\d: (?:ACTIVE|DOWN|INIT))`)
+	ibstatField   = regexp.MustCompile(`^(\t\t| {4,}|\s*)(?:Rate: (?:2\.5|10|20|25|40|50|56|[1248]00)(?: \(FDR10\))?|State: (?:Active|Down|Initializing))\s*$`)
+)
+
+// ibstatNamed is true once a file has named the program, as in a pasted command.
+type ibstatNamed bool
+
+// isLoneField reports whether a line is a port's state or rate that grep has taken from its adapter.
+func isLoneField(in *format.Input, l *format.Line) bool {
+	match := ibstatField.FindStringSubmatch(l.Body)
+	if match == nil {
+		return ibstatusField.MatchString(l.Body)
+	}
+	const indent = 4
+	isIndentedRate := (strings.HasPrefix(match[1], "\t\t") || len(match[1]) >= indent) && strings.Contains(l.Body, "Rate")
+	return isIndentedRate || match[1] == "\t\t" || bool(*format.State[ibstatNamed](in)) || strings.Contains(path.Base(in.Path), "ibstat")
 }
 
 func (b *portBlock) Take(in *format.Input, l *format.Line) bool {
@@ -56,7 +96,21 @@ func (b *portBlock) Take(in *format.Input, l *format.Line) bool {
 		return true
 	}
 	match := portField.FindStringSubmatch(l.Body)
-	return match != nil && b.set(strings.ToLower(match[1]), match[2])
+	if match == nil {
+		return false
+	}
+	field := strings.ToLower(match[1])
+	if b.nameless && (field == "state" || field == "rate") {
+		if !ibstatField.MatchString(l.Body) && !ibstatusField.MatchString(l.Body) {
+			return false
+		}
+		// The state comes first, so that it starts the next port, as does a second rate.
+		if b.port.Gbps > 0 || field == "state" && b.port.State != "" {
+			b.Finish(in)
+			b.port = parse.Port{Number: b.port.Number + 1, Line: l.Line}
+		}
+	}
+	return b.set(field, match[2])
 }
 
 // set takes the first value of each field, so that later text cannot change a port.

@@ -50,6 +50,7 @@ type testRun struct {
 	parse.Table     // without its rows
 	index       int // in testsReader.runs
 	banner      string
+	kind        parse.Kind // empty for nccl-tests itself
 	layout      testLayout
 	program     string             // as the program printed it
 	hints       []parse.Collective // programs named in the text before it, the nearest last
@@ -334,7 +335,7 @@ func Close(in *format.Input) {
 			in.Loss(run.Start, "the table of %s was passed over: its sizes differ between ranks, and the output does not say how", run.program)
 			continue
 		}
-		in.Found(parse.KindTests)
+		in.Found(cmp.Or(run.kind, parse.KindTests))
 		if run.Groups == 0 {
 			run.Ranks, run.Groups = listedRanks(run.Devices)
 		}

@@ -35,6 +35,7 @@ func (p *page) sections() []section {
 		{"ranks", "Who waits for whom", len(p.Waits()) > 0},
 		{"training", "Training", len(p.Result.Training) > 0},
 		{"bandwidth", "Bandwidth", len(p.Benchmarks) > 0},
+		{"links", "Links, measured without NCCL", len(p.Result.LinkTests) > 0},
 		{"notes", "Notes", len(p.Notes) > 0},
 		{"channels", "Channels", len(p.Result.Channels.Routes) > 0},
 		{"machines", "Machines", len(p.Result.Channels.Machines) > 0},
@@ -48,7 +49,7 @@ const pictureBudget = 800 << 10
 
 var functions = map[string]any{
 	"contains": strings.Contains, "hostColumns": func() []string { return hostColumns },
-	"clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
+	"linkFigure": linkFigure, "clip": clip, "long": long, "figure": figure, "choice": choice, "span": span, "size": words.Size, "kinds": kinds,
 }
 
 // picker is the routes of one kind, of which the reader sees one at a time.

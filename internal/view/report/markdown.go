@@ -24,7 +24,7 @@ func (r *Report) Markdown(w io.Writer) error {
 	for _, f := range p.Findings {
 		blocks = append(blocks, f.markdown())
 	}
-	blocks = append(blocks, p.waitsMarkdown(), p.trainingMarkdown(), p.hostsMarkdown())
+	blocks = append(blocks, p.waitsMarkdown(), p.trainingMarkdown(), p.linksMarkdown(), p.hostsMarkdown())
 	for _, b := range p.Benchmarks {
 		blocks = append(blocks, b.markdown())
 	}

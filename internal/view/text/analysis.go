@@ -27,6 +27,7 @@ var sections = []func(*page){
 	(*page).launches,
 	(*page).trainingSuspects,
 	(*page).verdicts,
+	(*page).links,
 	(*page).notes,
 	(*page).charts,
 	(*page).workloads,
