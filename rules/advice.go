@@ -57,7 +57,7 @@ var fabrics = map[topo.Network]fabric{
 	},
 	topo.OmniPath: {
 		name: "Omni-Path", listDevices: "opainfo, run where the job runs, should list active ports.", counters: "the error counters in opainfo",
-		enableGDR: "use a NCCL plugin that drives Omni-Path natively, with Cornelis's hfi1 driver for GPUs. NCCL's own transport reaches it " +
+		enableGDR: "use a network plugin that drives Omni-Path natively, with Cornelis's hfi1 driver for GPUs. NCCL's own transport reaches it " +
 			"through verbs, which the CPU emulates there, and no peer-memory module changes that.",
 	},
 }

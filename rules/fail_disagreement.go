@@ -167,14 +167,15 @@ var netMismatch = register(&rule{
 
 // fallbackReasons are the lines that are harmless on one host, and decisive when its peers do not print them.
 var fallbackReasons = []struct {
-	entry  *message.Entry
-	reason string
+	entry   *message.Entry
+	reason  string
+	ofVerbs bool // it says nothing on a fabric that only a plugin drives
 }{
-	{message.NoVerbsLibrary, "It cannot load libibverbs."},
-	{message.CannotOpenNIC, "It cannot open its RDMA device."},
-	{message.OFIGaveUp, "Its OFI plugin failed to start."},
-	{message.NoRDMADevice, "It sees no active RDMA port."},
-	{message.NoNetPlugin, "It did not find the network plugin."},
+	{message.NoVerbsLibrary, "It cannot load libibverbs.", true},
+	{message.CannotOpenNIC, "It cannot open its RDMA device.", true},
+	{message.OFIGaveUp, "Its OFI plugin failed to start.", false},
+	{message.NoRDMADevice, "It sees no active RDMA port.", true},
+	{message.NoNetPlugin, "It did not find the network plugin.", false},
 }
 
 func checkNetworks(l *launch) *Finding {
@@ -250,7 +251,12 @@ func oddNetwork(processes []*topo.Process) *Finding {
 		f.Detail, f.Evidence = sentences(f.Detail, "NCCL_IB_DISABLE is set there."), append(f.Evidence, disabled.Line)
 		return f
 	}
+	peers := message.IdentifyNetwork(usual[0].Network.Value)
+	needsPlugin := peers == message.OFINetwork || peers == message.GoogleNetwork
 	for _, fallback := range fallbackReasons {
+		if fallback.ofVerbs && needsPlugin {
+			continue
+		}
 		if line := firstMessage(odd[0], fallback.entry); line.Seen() && !firstMessage(usual[0], fallback.entry).Seen() {
 			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
 			break

@@ -66,7 +66,7 @@ func runHarmless(p *pass) {
 	s.seen[harmlessAs(message.NoMulticast)] = p.fired(nvlsOff)
 	onSockets := p.fired(socketFallback, netPluginMissing, netMismatch)
 	for _, l := range p.launches {
-		s.collect(l, onSockets || l.SpansHosts() && l.usesSockets())
+		s.collect(l, onSockets || (l.SpansHosts() || p.fired(socketInterface)) && l.usesSockets())
 	}
 	f := Finding{}
 	var said []string

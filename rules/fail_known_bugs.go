@@ -107,7 +107,7 @@ func checkKnownBugs(l *launch) *Finding {
 			continue
 		}
 		f, version := blameHosts(failures), l.releaseAt(failures[0])
-		f.Message = fmt.Sprintf("NCCL %s %s, which is a known bug", version, bug.what)
+		f.Message = fmt.Sprintf("Known bug: NCCL %s %s", version, bug.what)
 		f.Detail, f.Workaround = bug.why+" Source: "+bug.source+".", bug.workaround
 		f.Fix = cmp.Or(bug.fix, fmt.Sprintf("Upgrade to NCCL %s or later. PyTorch's wheels bring their own, in the nvidia-nccl package.", bug.fixed))
 		f.Evidence = append(f.Evidence, beside)

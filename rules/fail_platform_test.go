@@ -128,7 +128,21 @@ func TestWarningsThatNoRuleKnows(t *testing.T) {
 			log:  a.begins() + a.warn("init.cc:90", "NCCL_CGA_CLUSTER_SIZE value 99 is too big. Limiting value to 8.") + returnsError,
 			want: []want{{rule: "unexplained-failure", says: "cannot tell why"}, {rule: "unknown-warning", severity: Note}},
 		},
+		{
+			name: "a fault that start-up outlives",
+			log:  a.begins() + a.warn("misc/socket.cc:420", "socketTryAccept: Accept failed: Too many open files") + a.completes(),
+			want: []want{{rule: "fd-limit", severity: Warning, says: "went on"}},
+		},
 	})
+}
+
+func TestAPasteWithAStrayInterface(t *testing.T) {
+	const paste = `NET/Socket : Using [0]eth0:10.4.7.20<0> [1]pod-id-link0:169.254.170.23<0>
+Using network Socket
+socketPollConnect: connect to 169.254.170.23<41877> returned Connection refused, retrying (9/34) after sleep for 900 msec
+RuntimeError: NCCL error: remote process exited or there was a network error
+`
+	runScenarios(t, []scenario{{name: "link-local", log: paste, want: []want{{rule: "socket-interface", says: "pod-id-link0"}}}})
 }
 
 func TestXids(t *testing.T) {

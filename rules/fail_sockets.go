@@ -13,7 +13,7 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-var _ = register(&rule{
+var socketInterface = register(&rule{
 	Doc: Doc{
 		ID: "socket-interface", Severity: Error, Title: "NCCL uses an interface that the other hosts cannot reach",
 		Evidence: "A host of a multi-host job advertises a loopback, bridge or link-local address, or the same address as another, and a connection to it fails or start-up stops. Or NCCL_SOCKET_IFNAME matches no interface, or Gloo's mesh fails on a loopback address.",
@@ -158,7 +158,9 @@ func checkUnreachableTarget(l *launch) *Finding {
 		// A process whose own addresses are known, and do not include this one, was handed it by another host.
 		foreign := len(owners) == 0 && c.who.Process != nil && c.who.Process.Bootstrap.Known()
 		mayBeOwn := len(owners) > 0 || strings.HasPrefix(address, "127.") && !foreign
-		if flaw == "" || mayBeOwn && !mayHaveManyHosts {
+		// Every node of a cluster may have such a second interface, at the same address.
+		strayInExcerpt := secondary && len(l.Communicators) == 0
+		if flaw == "" || mayBeOwn && !mayHaveManyHosts && !strayInExcerpt {
 			continue
 		}
 		// Every host has 127.0.0.1, but the one that could not connect is innocent unless the others fail too.

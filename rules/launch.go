@@ -154,9 +154,10 @@ func (l *launch) hasWarn(symptoms ...message.Symptom) bool { return len(l.warnsO
 func (l *launch) settle() {
 	reported := l.HasEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
 		slices.ContainsFunc(l.Causes, func(c topo.Cause) bool { return c.Kind == parse.EventCUDAError })
-	l.failed = l.Outcome != topo.Finished && l.Outcome != topo.Stopped && (reported || slices.ContainsFunc(l.warns, (*warn).fatal))
-	l.troubled = l.failed || l.HasEvent(parse.EventStopped) && (l.StuckInInit() || l.EmptyTable() != nil)
 	l.finished = l.Outcome == topo.Finished || len(l.Tables) > 0 && l.RanToEnd()
+	gaveUp := slices.ContainsFunc(l.warns, func(c *warn) bool { return c.fatal() && (c.symptom == message.NoSymptom || !l.survived(c)) })
+	l.failed = l.Outcome != topo.Finished && l.Outcome != topo.Stopped && (reported || gaveUp)
+	l.troubled = l.failed || l.HasEvent(parse.EventStopped) && (l.StuckInInit() || l.EmptyTable() != nil)
 }
 
 // fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -150,7 +151,7 @@ func (r *resolver) shownModel() (shown Fact[GPUModel], unlisted string) {
 	processes := r.firstLoggedProcesses()
 	guess := ""
 	switch {
-	case said(processes, "NVLS multicast support is available"):
+	case said(processes, message.Multicast):
 		guess = "H100"
 	case loggedRoutesOf(node{processes: processes}).p2pRead:
 		guess = "A100"

@@ -2,9 +2,8 @@ package topo
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/words"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -63,20 +62,9 @@ func loggedRoutesOf(n node) loggedRoutes {
 	u.complete = len(connected) >= len(n.seats) && len(u.used) > 0
 	u.network = networkNamed(name, u, n.processes)
 	if len(u.listed) == 0 {
-		u.found = foundNICs(n.processes)
+		u.found, _ = firstMatch(n.processes, message.OFIProvider).Int(message.FoundNICs)
 	}
 	return u
-}
-
-func foundNICs(processes []*Process) int {
-	for _, process := range processes {
-		for i := range process.Messages {
-			if count, ok := words.FoundNICs(process.Messages[i].Text); ok {
-				return count
-			}
-		}
-	}
-	return 0
 }
 
 func (u *loggedRoutes) add(connection *Connection, device int) {
@@ -84,7 +72,7 @@ func (u *loggedRoutes) add(connection *Connection, device int) {
 	case parse.P2P:
 		u.p2p = true
 		u.mnnvl = u.mnnvl || route.Mode == "MNNVL"
-		u.p2pRead = u.p2pRead || strings.HasSuffix(route.Text, "/read")
+		u.p2pRead = u.p2pRead || route.Reads()
 	case parse.SHM:
 		u.shm = true
 	case parse.CollNet:
@@ -113,27 +101,22 @@ func (u loggedRoutes) carriers() []parse.NetDevice {
 	return slices.DeleteFunc(slices.Clone(u.listed), func(d parse.NetDevice) bool { return !slices.Contains(u.used, d.Index) })
 }
 
+// providerNetworks are the fabrics that libfabric's providers drive.
+var providerNetworks = map[string]Network{"efa": EFA, "cxi": Slingshot, "tcp": Socket, "sockets": Socket}
+
 // networkNamed turns the name of NCCL's network, or of a plugin's, into the kind of fabric.
 func networkNamed(name string, u loggedRoutes, processes []*Process) Fact[Network] {
-	lower := strings.ToLower(name)
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(lower, word) })
-	}
-	switch {
-	case name == "":
+	if name == "" {
 		return Fact[Network]{}
-	case has("tcpx", "fastrak"):
+	}
+	switch message.IdentifyNetwork(name) {
+	case message.GoogleNetwork:
 		return derived(TCPX)
-	case has("socket"):
+	case message.SocketsNetwork:
 		return derived(Socket)
-	case has("libfabric", "ofi"):
-		switch {
-		case said(processes, "rovider is efa"):
-			return derived(EFA)
-		case said(processes, "rovider is cxi"):
-			return derived(Slingshot)
-		case said(processes, "rovider is tcp"), said(processes, "rovider is sockets"):
-			return derived(Socket)
+	case message.OFINetwork:
+		if network, ok := providerNetworks[firstMatch(processes, message.OFIProvider).Text(message.Provider)]; ok {
+			return derived(network)
 		}
 		return assumed(EFA)
 	}
@@ -160,9 +143,19 @@ func networkNamed(name string, u loggedRoutes, processes []*Process) Fact[Networ
 	return assumed(InfiniBand)
 }
 
-// said reports whether any of the processes printed a message that holds the text.
-func said(processes []*Process, text string) bool {
-	return slices.ContainsFunc(processes, func(p *Process) bool {
-		return slices.ContainsFunc(p.Messages, func(m Message) bool { return strings.Contains(m.Text, text) })
-	})
+// said reports whether any of the processes printed the message.
+func said(processes []*Process, entry *message.Entry) bool {
+	return firstMatch(processes, entry) != nil
+}
+
+// firstMatch returns the fields of the first such message of the processes, or nil.
+func firstMatch(processes []*Process, entry *message.Entry) *message.Match {
+	for _, process := range processes {
+		for _, m := range process.Messages {
+			if m.Match.Is(entry) {
+				return m.Match
+			}
+		}
+	}
+	return nil
 }

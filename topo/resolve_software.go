@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -53,8 +54,8 @@ func (r *resolver) settleSoftware() {
 		r.assume("NCCL is taken to be version %s; set --assume nccl=.", version.Value)
 	}
 	c.Version, c.Basis.Version, c.RCCL = version.Value, version.Origin, c.RCCL || r.model.GFX != ""
-	c.TunerPlugin = said(processes, "TUNER/Plugin: Using") && !said(processes, "Using internal tuner") || said(processes, "Using tuner plugin")
-	refused := said(processes, "NVLS multicast support is not available")
+	c.TunerPlugin = said(processes, message.TunerInUse)
+	refused := said(processes, message.NoMulticast)
 	c.NoMulticast = !prefer(r, Fact[bool]{Value: !refused, Origin: originIf(refused)}, r.hints.NVLS).Or(assumed(true)).Value
 	if r.whatIf && r.hints.NVLS.Value {
 		delete(c.Env, "NCCL_NVLS_ENABLE")

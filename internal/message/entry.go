@@ -31,8 +31,6 @@ type Entry struct {
 	Part    Part
 	Effect  Effect
 	Symptom Symptom // what the failure rules take it for
-	// PerProcess marks an INFO with which one process tells what it alone has met.
-	PerProcess bool
 
 	Meaning string // what it usually means, in whole sentences
 	Advice  string // what to do about it, where no rule says so

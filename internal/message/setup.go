@@ -46,7 +46,7 @@ var (
 		Meaning:  "The ranks run different releases of NCCL.",
 	})
 	FewerNICs = define(Entry{
-		ID: "fewer-nics", Part: Init, PerProcess: true, Wordings: []string{"Rank {rank} has {n} local Net devices"},
+		ID: "fewer-nics", Part: Init, Wordings: []string{"Rank {rank} has {n} local Net devices"},
 		Meaning: "This rank has fewer NICs than others.",
 	})
 	MultiNodeNVLink = define(Entry{
@@ -62,13 +62,13 @@ var (
 		Meaning: "The IMEX daemon does not work, so memory cannot be shared across the hosts of an NVLink domain.",
 	})
 	Affinity = define(Entry{
-		ID: "affinity", Part: Init, PerProcess: true,
+		ID: "affinity", Part: Init,
 		Wordings: []string{"Affinity for GPU {gpu} {to {cpu_mask}{~$|[^0-9a-f,-]}|{to|is} {cpu_list}}"},
 		Meaning: "The CPU cores that NCCL's threads use for this GPU: those near it that the launcher allows. " +
 			"A single core is a sign of binding that is too tight.",
 	})
 	NoAffinity = define(Entry{
-		ID: "no-affinity", Part: Init, PerProcess: true, Wordings: []string{"Affinity for GPU {gpu} is empty"},
+		ID: "no-affinity", Part: Init, Wordings: []string{"Affinity for GPU {gpu} is empty"},
 		Meaning: "The launcher allows this process none of the cores near its GPU.",
 	})
 	RingsConnected = define(Entry{
@@ -76,7 +76,7 @@ var (
 		Meaning: "This rank's ring connections are made. PXN, where it is printed, says whether any rank relays through another's NIC.",
 	})
 	FirstLaunch = define(Entry{
-		ID: "first-launch", Part: Launch, PerProcess: true, Wordings: []string{"Launch mode"},
+		ID: "first-launch", Part: Launch, Wordings: []string{"Launch mode"},
 		Meaning: "How NCCL launches its kernels. Old versions print it at the first collective, so it shows that one was called.",
 	})
 )

@@ -54,13 +54,13 @@ var (
 		Meaning: "The interface through which the ranks find each other.",
 	})
 	ConnectRetry = define(Entry{
-		ID: "connect-retry", Part: Sockets, Effect: Survived, Symptom: SaysCannotConnect, PerProcess: true, Precedence: Decisive,
+		ID: "connect-retry", Part: Sockets, Effect: Survived, Symptom: SaysCannotConnect, Precedence: Decisive,
 		Wordings: []string{"connect{ to…|} returned…retrying"}, Details: connectDetails,
 		Label:   `"connect returned, retrying"`,
 		Meaning: "A peer was not listening yet, or cannot be reached, and NCCL will try again.",
 	})
 	OtherNetwork = define(Entry{
-		ID: "other-network", Part: Sockets, Effect: Fatal, Symptom: SaysOtherNetwork, PerProcess: true,
+		ID: "other-network", Part: Sockets, Effect: Fatal, Symptom: SaysOtherNetwork,
 		Wordings: []string{
 			"wrong type 3 != {own_socket_type~4}", "wrong type 4 != {own_socket_type~3}",
 			"peer 3 != expected {own_socket_type~4}", "peer 4 != expected {own_socket_type~3}",

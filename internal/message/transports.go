@@ -16,7 +16,7 @@ var (
 		Meaning: "NCCL could not create a shared memory segment. Unless a failure of CUDA stands before this, /dev/shm is full.",
 	})
 	HostMemoryFallback = define(Entry{
-		ID: "host-memory-fallback", Part: SharedMemory, Effect: Harmless, Symptom: SaysHarmless, PerProcess: true,
+		ID: "host-memory-fallback", Part: SharedMemory, Effect: Harmless, Symptom: SaysHarmless,
 		Wordings: []string{"cuMem host allocations do not appear"}, Label: `"cuMem host allocations do not appear to be working"`,
 		Meaning: "NCCL falls back to /dev/shm.",
 	})
@@ -29,12 +29,12 @@ var (
 		Wordings: []string{"multicast support is not available"}, Meaning: "It needs NVSwitch and Hopper or later.",
 	})
 	WithoutNVLS = define(Entry{
-		ID: "without-nvls", Part: NVLS, Effect: Survived, PerProcess: true, Precedence: Enclosing,
+		ID: "without-nvls", Part: NVLS, Effect: Survived, Precedence: Enclosing,
 		Wordings: []string{"Proceeding without NVLS support"},
 		Meaning:  "NCCL could not bind multicast memory, and goes on with a slower all-reduce inside the node.",
 	})
 	KernelTooLarge = define(Entry{
-		ID: "kernel-too-large", Part: Launch, Effect: Fatal, PerProcess: true, Wordings: []string{"exceeds device/fn maxSharedMem"},
+		ID: "kernel-too-large", Part: Launch, Effect: Fatal, Wordings: []string{"exceeds device/fn maxSharedMem"},
 		Meaning: "NCCL's kernels need more on-chip shared memory than this GPU gives a block, so their launch fails.",
 		Advice:  "Use a release of NCCL that is newer than the GPU, built for its architecture.",
 	})

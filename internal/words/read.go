@@ -37,15 +37,3 @@ func Nearest(mistyped string, names []string) string {
 	}
 	return nearest
 }
-
-// FoundNICs reads the count in the libfabric plugin's "Selected provider is efa (found 32 nics)".
-func FoundNICs(message string) (count int, ok bool) {
-	const maxDigits = 3
-	_, rest, _ := strings.Cut(message, "(found ")
-	digits, _, ok := strings.Cut(rest, " nics)")
-	if !ok || len(digits) > maxDigits {
-		return 0, false
-	}
-	count, err := strconv.Atoi(digits)
-	return count, err == nil && count >= 0
-}
