@@ -220,6 +220,7 @@ func TestDeathsOutsideTheProgram(t *testing.T) {
 func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 	failing := torchrunStarts("00:00") + ofRank(3, uncaught("KeyError: 1")) + torchrunReports("01:00", 3, 1)
 	echoing := torchrunStarts("00:02") + ofRank(0, uncaught(glooLoses)) + torchrunReports("01:01", 0, 1)
+	crashing := cast(1, 1)[0].warn("init.cc:1", "Cuda failure 'CUDA driver version is insufficient for CUDA runtime version'")
 	healthy := func(at string) string { return torchrunStarts(at) + megatronDone }
 	folder := func(name string, files map[string]string, outcomes []topo.Outcome, wants ...want) ending {
 		return ending{scenario{name: name, files: files, want: wants}, outcomes}
@@ -239,6 +240,13 @@ func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 		folder("the nodes' logs, one after another", map[string]string{"all.log": echoing + failing}, failed, appError("", 3)),
 		folder("a loop of runs that fail alike", map[string]string{"loop.out": strings.Repeat("# nThread 1 nGpus 8 minBytes 8 maxBytes 64 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n"+
 			"# Using devices\nash1: Test CUDA failure common.cu:941 'invalid device ordinal'\n", 2)}, []topo.Outcome{topo.Failed, topo.Failed}, want{rule: "too-many-ranks"}),
+		folder("a finished table excuses no other job", map[string]string{"a.log": crashing,
+			"b.txt": "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n" +
+				"  8 2 float sum -1 20.0 0.00 0.00 0 20.0 0.00 0.00 0\n# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.001\n"},
+			both, want{rule: "driver-too-old", severity: Error}),
+		folder("the WARNs of another cluster", map[string]string{"a.log": crashing,
+			"b.log": "gpu7:9:9 [0] misc/ibvwrap.cc:1 NCCL WARN Call to ibv_open_device failed\n" + megatronDone},
+			both, want{rule: "driver-too-old", severity: Error}),
 		folder("a script that names an error", map[string]string{"a.log": healthy("00:00"),
 			"retry.sh": "export NCCL_DEBUG=WARN\ncase $line in *\"CUDA error: \"*) retry;; esac\n"}, []topo.Outcome{topo.Finished}),
 	)

@@ -22,7 +22,7 @@ func (x *launchIndex) addEvents(inputs []*Input) {
 	if len(loose) == 0 {
 		return
 	}
-	known := newAcquaintances(x.job)
+	known := newAcquaintances(x)
 	for _, events := range loose {
 		own := profileOfRun(events)
 		kin := x.byProcess(events, known)

@@ -91,6 +91,17 @@ func (x *launchIndex) ofProcess(host string, pid int) *Launch {
 	return x.byPID[hostAndPID{BareAddress(host), pid}]
 }
 
+// inputAt returns the input with a path, or an empty one.
+func (x *launchIndex) inputAt(path string) *Input {
+	inputs := x.job.Inputs // sorted by path
+	if at, found := slices.BinarySearchFunc(inputs, path, func(i *Input, path string) int { return strings.Compare(i.Path, path) }); found {
+		return inputs[at]
+	}
+	none := new(Input)
+	none.Documents = new(parse.Documents)
+	return none
+}
+
 func (x *launchIndex) open(start parse.Line) *Launch {
 	launch := &Launch{Start: start}
 	x.job.Launches = append(x.job.Launches, launch)
@@ -135,10 +146,37 @@ func (x *launchIndex) launchOfTable(benchmark *Benchmark) *Launch {
 			nearest = o.launch
 		}
 	}
-	if nearest == nil && len(x.logged) == 1 && fits(x.logged[0]) {
+	if nearest == nil && len(x.logged) == 1 && fits(x.logged[0]) && x.mayHavePrinted(x.logged[0], benchmark) {
 		return x.logged[0]
 	}
 	return nearest
+}
+
+// mayHavePrinted reports whether a table in another file can be a launch's, where no pid tells. A table that is
+// finished would excuse the launch's errors, so it is not given to one that has any.
+func (x *launchIndex) mayHavePrinted(launch *Launch, benchmark *Benchmark) bool {
+	own, other := newProfile(launch.Start.Path), newProfile(benchmark.Path)
+	if own.stem == other.stem {
+		return true
+	}
+	var hosts []string
+	for _, host := range benchmark.Hosts {
+		hosts = append(hosts, host.Name)
+	}
+	troubled := slices.ContainsFunc(launch.Processes, func(p *Process) bool {
+		return slices.ContainsFunc(p.Messages, func(m Message) bool { return m.Warn && m.Match.Entry().Effect == message.Fatal })
+	})
+	events := x.inputAt(launch.Start.Path).Documents.Events
+	for i := range events {
+		own.add(&events[i])
+	}
+	for _, event := range x.inputAt(benchmark.Path).Documents.Events {
+		hosts = append(hosts, event.Host)
+	}
+	first := launch.Processes[0].Host.Name
+	isStranger := func(host string) bool { return host != "" && first != "" && !areNamedAlike(host, first) }
+	troubled = troubled || own.hasCause || own.hasTrouble
+	return !own.contradicts(other) && !slices.ContainsFunc(hosts, isStranger) && (!troubled || !benchmark.Table.Finished)
 }
 
 // launchOfEvent finds the launch of a report that is not among the events, by its process, its host or its file.

@@ -260,21 +260,24 @@ type acquaintances struct {
 // fewCandidates bounds the launches that a file is compared with for each clue.
 const fewCandidates = 16
 
-func newAcquaintances(j *Job) *acquaintances {
-	ncclLines := make(map[string]int, len(j.Inputs))
-	for _, input := range j.Inputs {
-		ncclLines[input.Path] = input.NCCLLines
-	}
-	// Each WARN has an empty line before it.
-	amidOutput := func(p *Process) bool { return p.Last.Number > 2*ncclLines[p.Last.Path] }
+func newAcquaintances(x *launchIndex) *acquaintances {
 	a := &acquaintances{byLaunch: map[*Launch]*profile{}, byClue: map[string][]*profile{}}
-	for _, launch := range j.Launches {
+	for _, launch := range x.job.Launches {
 		p := profileOfLaunch(launch)
-		p.logsOnly = len(launch.Events) == 0 && len(launch.Processes) > 0 && !slices.ContainsFunc(launch.Processes, amidOutput)
+		p.logsOnly = x.hasOnlyDebugFiles(launch)
 		a.all, a.byLaunch[launch] = append(a.all, p), p
 		a.note(p, p)
 	}
 	return a
+}
+
+// hasOnlyDebugFiles reports whether a launch's files are as NCCL_DEBUG_FILE writes them: NCCL's lines and no others.
+func (x *launchIndex) hasOnlyDebugFiles(l *Launch) bool {
+	return len(l.Processes) > 0 && !slices.ContainsFunc(l.Processes, func(p *Process) bool {
+		input := x.inputAt(p.Last.Path)
+		// Each WARN has an empty line before it.
+		return len(input.Documents.Events) > 0 || p.Last.Number > 2*input.NCCLLines
+	})
 }
 
 func (p *profile) clues() []string {
