@@ -47,7 +47,7 @@ func checkStraggler(l *launch) *Finding {
 	if h.isAtSeveralCalls() {
 		f.Message = fmt.Sprintf("%s %s made the calls that the others wait in", capitalized(h.name()), never)
 	}
-	f.Detail = sentences(h.omissions(), h.victims(), h.whyAbsent(awaited), h.callSite(awaited), h.unaccounted())
+	f.Detail = sentences(h.omissions(), h.victims(awaited), h.whyAbsent(awaited), h.callSite(awaited), h.unaccounted())
 	f.Evidence = []parse.Line{h.lineOf(first, awaited), lineOfWait(awaited)}
 	f.Confirm = confirmStack
 	if l.HasEvent(parse.EventTimeout) {
@@ -159,13 +159,13 @@ func checkStuckGPU(l *launch) *Finding {
 	if site := l.graph.StuckAt(h.Culprits[0]).Call.Signature; site.Site.File != "" {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("%s made that call in %s.", capitalized(h.Culprits[0].Name()), nameSite(site)))
 	}
-	f.Detail = sentences(f.Detail, h.victims(), h.unaccounted())
+	f.Detail = sentences(f.Detail, h.victims(nil), h.unaccounted())
 	f.Confirm = "Analyse these files again together with dmesg -T from that host."
 	if h.source != topo.FromDump {
 		at := l.graph.StuckAt(h.Culprits[0])
 		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(h.name()), h.agree("is", "are"),
 			nameCall(at.Group, at.Member, at.Call))
-		f.Detail = sentences(h.victims(), "Its GPU or one of its links has stalled. Ranks that made different calls there can look the same.")
+		f.Detail = sentences(h.victims(nil), "Its GPU or one of its links has stalled. Ranks that made different calls there can look the same.")
 		f.Confirm = l.dumpAdvice()
 	}
 	return h.placed(f)
@@ -287,7 +287,7 @@ func checkMissingDump(l *launch) *Finding {
 		left = "left a dump that is cut short"
 	}
 	f.Message = fmt.Sprintf("%s %s, and the others wait for %s in %s", capitalized(h.name()), left, h.agree("it", "them"), l.nameWait(awaited))
-	f.Detail = sentences(h.victims(), "A process that is killed or crashes writes none, and neither does one on a host that is down.",
+	f.Detail = sentences(h.victims(awaited), "A process that is killed or crashes writes none, and neither does one on a host that is down.",
 		h.callSite(awaited))
 	if awaited.Doubtful {
 		f.Message = fmt.Sprintf("%s %s, and the others' last call is %s", capitalized(h.name()), left, l.nameWait(awaited))

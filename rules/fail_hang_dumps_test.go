@@ -59,7 +59,7 @@ func TestDumpsAsUsersHaveThem(t *testing.T) {
 	ready := each(ranks, actor.ready)
 	runScenarios(t, []scenario{
 		{name: "the story", files: stuck, want: []want{{rule: "straggler", ranks: []int{3}, says: "Rank 3 never called all_gather 11 of the tp group\n" +
-			"Ranks 1-2,7 wait for it, and 4 more wait behind those. It has no collective unfinished, so the CPU is what is stuck. " +
+			"Rank 2 waits for it there, 2 more in other operations, and 4 more wait for those. It has no collective unfinished, so the CPU is what is stuck. " +
 			"Its last call was all_reduce 2 of the default group, in log_loss (parallel.py:97), called from forward (model.py:120). " +
 			"Rank 2 is in gather_inputs (parallel.py:40)"}}},
 		{name: "as pickle and as JSON at once", files: allFiles(stuck, dumpsOf(stuckJob, true)), want: rank3},
@@ -159,6 +159,8 @@ func TestTimeoutsWithoutDumps(t *testing.T) {
 		{name: "each rank counts once", log: each(ranks[:4], actor.ready) + each(ranks[:4], twice),
 			want: unexplained("Ranks 0-3 timed out in all_reduce 17. The input has no timeout of ranks 4-7.")},
 		{name: "where to look", log: one, want: unexplained("~/.cache/torch/comm_lib_trace_rank_* from PyTorch 2.9")},
+		{name: "the log names the release", log: "torch version .................... 2.8.0+cu128\n" + one,
+			want: unexplained("PyTorch 2.8 writes its Flight Recorder dumps to ~/.cache/torch/nccl_trace_rank_* on each host. If there are none")},
 		{name: "the recorder is off", want: unexplained("was off. For the next run, set TORCH_NCCL_TRACE_BUFFER_SIZE"),
 			log: one + ranks[1].prints("Stack trace of the failed collective not found, potentially because FlightRecorder is disabled.")},
 		{name: "the log says where", want: unexplained("such as /scratch/fr_1."),

@@ -43,15 +43,13 @@ func (g *Group) Label() string {
 	case g.Description != "":
 		return g.Description
 	default:
-		return strings.TrimSpace("group " + g.Name)
+		return "group " + cmp.Or(g.Name, "?")
 	}
 }
 
 // Title returns the group's name in a sentence: "the tp group".
 func (g *Group) Title() string {
 	switch label := g.Label(); {
-	case g.Name == "" && !g.IsDefault():
-		return "a " + label
 	case g.Source < FromWatchdog || g.Description == "" && !g.IsDefault():
 		return label
 	case strings.Contains(strings.ToLower(label), "group"):

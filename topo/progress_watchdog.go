@@ -219,6 +219,9 @@ func (r *roster) membersOf(reports []*watchdogReport) (ranks []int, whole bool) 
 				size = max(size, e.Who.Rank+1)
 			}
 		}
+		if size > max(r.WorldSize(), 2*len(reports)) {
+			return nil, false // a few pasted lines say nothing of the ranks before them
+		}
 		return ranksUpTo(min(size, parse.MaxRanks)), size == r.WorldSize()
 	}
 	if comm := smallestCommunicatorOf(reports); comm != nil {

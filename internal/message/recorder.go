@@ -3,11 +3,20 @@ package message
 // EventRecorder is what PyTorch says of its Flight Recorder.
 const EventRecorder EventKind = "recorder"
 
-// DumpPath is the file of one rank's dump.
-var DumpPath = field("dump_path", Path, "", "the file of this rank's dump")
+// The fields that tell where a job's dumps are.
+var (
+	DumpPath   = field("dump_path", Path, "", "the file of this rank's dump")
+	TorchMinor = field("torch_minor", Number, `\d+`, "the release of PyTorch, after its 2")
+)
 
 // What PyTorch prints of its Flight Recorder when a collective times out.
 var (
+	// TorchRelease is printed by DeepSpeed's and PyTorch's reports on the environment.
+	TorchRelease = define(Entry{
+		ID: "torch-release", Part: Application, Event: EventRecorder,
+		Wordings: []string{"^torch version {~\\.+} 2.{torch_minor}.", "^PyTorch version: 2.{torch_minor}."},
+		Meaning:  "The release of PyTorch, which decides whether its Flight Recorder is on, and where that writes its dumps.",
+	})
 	RecorderOff = define(Entry{
 		ID: "recorder-off", Part: PyTorch, Event: EventRecorder, Effect: Echo,
 		Wordings: []string{"potentially because FlightRecorder is disabled"},
