@@ -186,7 +186,14 @@ func (f nicResolver) speed(ports int) Fact[float64] {
 	if listed := f.loggedRoutes.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
 		usual = assumed(56.0) // that driver serves ConnectX-3, which ends at FDR
 	}
-	return prefer(f.resolver, shown, f.hints.NICGbps).Or(usual)
+	stated := prefer(f.resolver, shown, f.hints.NICGbps)
+	if test := f.job.inventory.fastestNIC; test != nil && !stated.Known() && !usual.Firm() {
+		if f.networked() && f.cluster.Network != Socket {
+			f.assume("Each NIC is taken to run at %g Gb/s, since %s measured %s on one.", test.LineRate(), test.Program(), words.Figure(test.Gbps))
+		}
+		return Fact[float64]{Value: test.LineRate(), Origin: Derived, Line: test.Line}
+	}
+	return stated.Or(usual)
 }
 
 // slotFor returns the oldest PCIe link that a card of this speed is made for. Up to FDR, that has eight lanes.
