@@ -50,7 +50,9 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 	if len(paths) == 0 {
 		return topo.Join(nil, options.Hints), nil, nil
 	}
-	summaries, unread, err := input.Read(ctx, paths, input.Options{Stdin: options.Stdin, Progress: options.Progress})
+	summaries, unread, err := input.Read(ctx, paths, input.Options{
+		Stdin: options.Stdin, Progress: options.Progress, SavedResults: options.SavedResults,
+	})
 	if err != nil {
 		return nil, nil, err
 	}

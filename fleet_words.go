@@ -63,7 +63,7 @@ func (d fleetDescriber) headline(f *Fleet) string {
 	_, failed := countBad(d.Results)
 	unjudged := len(f.Hosts) - len(f.HostsWith(HostHealthy))
 	switch {
-	case len(f.Effects) > 0:
+	case len(f.Effects) > 0 && (f.Effects[0].Ratio == nil || len(d.benchmarks) == 0 && !f.ComparesHosts):
 		return f.Effects[0].Message
 	case failed > 0:
 		return fmt.Sprintf("%d of %s failed, and no host or setting explains it.", failed, words.Count(len(d.Results), "run"))

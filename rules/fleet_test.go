@@ -35,11 +35,12 @@ func TestSlowHost(t *testing.T) {
 
 	// The slow runs had another setting, which only the file beside each shows.
 	besideRuns, inFolders := map[string]string{}, map[string]string{}
-	broken := map[string]string{}
+	broken, labelled := map[string]string{}, map[string]string{}
 	for name, log := range pairs(230) {
 		env := "NCCL_IB_QPS_PER_CONNECTION=" + map[bool]string{false: "4", true: "1"}[strings.Contains(name, "gpu03")] + "\n"
 		besideRuns[name], besideRuns[strings.TrimSuffix(name, "log")+"env"] = log, env
 		inFolders[name+"/out.log"], inFolders[name+"/job.sh"] = log, "#!/bin/bash\nexport "+env
+		labelled[name] = "export NCCL_GRAPH_FILE=/tmp/" + name + "/graph.xml\n" + log
 		if broken[name] = log; strings.Contains(name, "gpu03") {
 			broken[name] = log[:strings.Index(log, "#  Rank")] + "gpu03: Test NCCL failure common.cu:1005 'internal error - please report this issue'\n"
 		}
@@ -53,6 +54,7 @@ func TestSlowHost(t *testing.T) {
 		{name: "ordinary scatter", files: pairs(428)},
 		{name: "settings in a file beside each run", files: besideRuns},
 		{name: "settings in each run's folder", files: inFolders},
+		{name: "a path that differs for every run", files: labelled, want: []want{{rule: "slow-host", hosts: third}}},
 		{name: "settings saved on the slow host hold for all runs", files: withFiles(pairs(300), "env-gpu03.txt", "NCCL_IB_TC=106\n"),
 			want: []want{{rule: "slow-host", hosts: third}}},
 		{name: "runs that die before they list their hosts", files: broken,

@@ -174,10 +174,11 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 			runsOf[host], names = append(runsOf[host], r), append(names, host)
 		}
 	}
+	setApart := a.setApart()
 	var verdicts []HostVerdict
 	for _, name := range hostlist.Sorted(names) {
 		host := HostVerdict{Name: name, Culprit: blamed[name], Results: runsOf[name]}
-		compared := filter(host.Results, (*Result).IsCompared)
+		compared := filter(host.Results, func(r *Result) bool { return r.IsCompared() && !slices.Contains(setApart[r.Series], name) })
 		switch {
 		case host.Culprit != nil && host.Culprit.Proven():
 			host.Verdict = Drain
@@ -193,6 +194,20 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 		verdicts = append(verdicts, host)
 	}
 	return verdicts
+}
+
+// setApart returns the hosts that are in every run of a series which is slower than one with other settings.
+// Such a series cannot show whether the settings or the host are the cause.
+func (a *Analysis) setApart() map[*Series][]string {
+	apart := map[*Series][]string{}
+	for _, like := range groupBy(a.Compared(), func(s *Series) Shape { return s.Shape }) {
+		best := slices.MaxFunc(like, func(x, y *Series) int { return cmp.Compare(x.Usual, y.Usual) })
+		for _, s := range filter(like, func(s *Series) bool { return s.Usual < alwaysLow*best.Usual }) {
+			runsOf, runs := byHost(s.Results), len(s.withHosts())
+			apart[s] = filter(s.Hosts, func(host string) bool { return len(runsOf[host]) == runs })
+		}
+	}
+	return apart
 }
 
 // IsCompared reports whether the run was compared with those of other hosts.

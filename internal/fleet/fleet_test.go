@@ -41,8 +41,12 @@ func TestUnlikeRunsAreNotCompared(t *testing.T) {
 		for _, run := range filter(w.runs, func(r *Run) bool { return r.Hosts[0] == "n000" }) {
 			change(run)
 		}
-		if got := blamed(Analyze(w.runs, nil)); len(got) > 0 {
+		a := Analyze(w.runs, nil)
+		if got := blamed(a); len(got) > 0 {
 			t.Errorf("the runs of n000 differ in %s, and yet: %q", name, got)
+		}
+		if got := verdictsOf(a, Untested); name == "a variable" && got != "n000" {
+			t.Errorf("only n000 ran with the variable, and the untested hosts are %q", got)
 		}
 	}
 }

@@ -45,7 +45,34 @@ func Of(job *topo.Job) *Analysis {
 		}
 	}
 	nameHostsByFile(runs)
+	dropLabels(runs)
 	return Analyze(runs, switches)
+}
+
+// dropLabels removes the variables that only label a run, such as a path with the job's id in it. They would make
+// every run unlike every other.
+func dropLabels(runs []*Run) {
+	uses, values := map[string]int{}, map[string]map[string]bool{}
+	for _, r := range runs {
+		for name, value := range r.Settings {
+			if _, known := variables.Lookup(name); name == Release || isFlag(name) || known && !strings.Contains(value, "/") {
+				continue
+			}
+			if uses[name]++; values[name] == nil {
+				values[name] = map[string]bool{}
+			}
+			values[name][value] = true
+		}
+	}
+	hostSets := len(groupBy(resultsOf(runs), (*Result).hostsKey))
+	for name, distinct := range values {
+		// On the same hosts, a new value for each run is an experiment.
+		if len(distinct) >= leastHostSets && hostSets >= leastHostSets && 2*len(distinct) >= uses[name] {
+			for _, r := range runs {
+				delete(r.Settings, name)
+			}
+		}
+	}
 }
 
 // nameHostsByFile gives hosts to the runs that failed before they listed any, as they do when one host's driver is

@@ -98,6 +98,8 @@ func Word(name, value string) string {
 	switch {
 	case value == "" && name == Release:
 		return "an unknown release"
+	case value == "" && flagDefaults[name] != "":
+		return name + " " + flagDefaults[name]
 	case value == "":
 		return "no " + name
 	case name == Release || isFlag(name):
@@ -106,6 +108,8 @@ func Word(name, value string) string {
 		return name + "=" + value
 	}
 }
+
+var flagDefaults = map[string]string{"-d": "float", "-o": "sum", "-g": "1", "-t": "1", "-m": "1"}
 
 func isFlag(name string) bool { return strings.HasPrefix(name, "-") }
 

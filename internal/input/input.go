@@ -21,6 +21,8 @@ type Options struct {
 	Stdin io.Reader // read for the path "-"
 	// Progress, if set, is a terminal that shows a bar during a long read.
 	Progress io.Writer
+	// SavedResults has every saved JSON result read. Otherwise only that of a fleet is, so that a baseline beside a log is no input.
+	SavedResults bool
 	// Dir, if set, is where relative paths start. They keep their names as given.
 	Dir string
 }

@@ -19,6 +19,8 @@ type source struct {
 	stdin    io.Reader
 	named    bool  // it stands on the command line, and not just in a folder
 	err      error // why it cannot be opened
+	// anyResult is Options.SavedResults.
+	anyResult bool
 }
 
 // size returns 0 for a pipe, and where the file is gone.
@@ -35,6 +37,9 @@ func list(paths []string, options Options) []source {
 	var sources []source
 	for _, path := range paths {
 		sources = append(sources, expand(path, options)...)
+	}
+	for i := range sources {
+		sources[i].anyResult = options.SavedResults
 	}
 	seen := make(map[string]bool, len(sources))
 	return slices.DeleteFunc(sources, func(s source) bool {

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/format/saved"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/unwrap"
@@ -253,7 +254,7 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 	switch {
 	case len(start) == 0:
 		return errEmpty
-	case whole:
+	case whole && (!isOwnOutput(start) || u.source.anyResult || saved.IsOfFleet(start)):
 	case isBinary(start):
 		return errBinary
 	case isOwnOutput(start):

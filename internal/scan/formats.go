@@ -19,7 +19,7 @@ import (
 // fileFormats are the formats that fill a whole file. The first that recognises a file reads it.
 var fileFormats = []format.FileFormat{
 	flight.Dump,
-	saved.FleetResult,
+	saved.Result,
 	switches.SlurmYAML,
 	trace.Profile,
 	trace.Inspector,

@@ -16,9 +16,6 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// FleetResult is a saved result that compares hosts.
-var FleetResult = format.FileFormat{Recognize: func(_ string, head []byte) bool { return IsOfFleet(head) }, Read: read}
-
 // Result is a saved result.
 var Result = format.FileFormat{Recognize: func(_ string, head []byte) bool { return resultStart.Match(head) }, Read: read}
 

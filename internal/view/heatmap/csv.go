@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"io"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -38,7 +37,7 @@ func WriteCSV(w io.Writer, f *ncclscope.Fleet) error {
 			number(run.PeakBusBW), number(run.Bytes), number(run.BusBW), number(run.ExpectedBusBW), number(run.OfExpected), number(run.OfUsual),
 		})
 	}
-	return csv.NewWriter(w).WriteAll(slices.Clip(rows))
+	return csv.NewWriter(w).WriteAll(rows)
 }
 
 func text[T ~string](value *T) string {

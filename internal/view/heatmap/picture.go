@@ -150,7 +150,7 @@ func drawLegend(c *svg.Canvas, g *Grid) {
 		if !g.Has(grade) {
 			continue
 		}
-		width := swatch + svg.TextWidth(label) + 2*groupGap
+		width := swatch + 0.9*svg.TextWidth(label) + 4*groupGap
 		if x+width > c.Width {
 			x, y = 0, y+lineHeight
 		}
