@@ -222,7 +222,7 @@ func (w *exportWriter) writeEntry(e entry) {
 		label = fmt.Appendf(nil, "%s%d] ", streamLabel, w.streams[e.stream])
 	}
 	w.line = w.line[:0]
-	for line := range bytes.Lines(e.message) {
+	for line := range bytes.Lines(withPlainSpaces(e.message)) {
 		if len(w.line) > 0 {
 			w.line = append(w.line, '\r')
 		}

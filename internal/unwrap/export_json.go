@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,7 +15,11 @@ import (
 
 // jsonEntries reads a file that starts with JSON in which there are log records or a notebook's cells.
 func jsonEntries(sample []byte, content io.Reader) entries {
-	start := bytes.TrimSpace(sample)
+	titleBytes, top := 0, sample[:min(len(sample), maxTitleBytes)]
+	if bytes.Contains(top, []byte("\n{")) || bytes.Contains(top, []byte("\n[")) {
+		titleBytes = len(titleLines.Find(top))
+	}
+	start := bytes.TrimSpace(sample[titleBytes:])
 	// The scanner reads Docker's files itself, on all cores, and joins the lines that Docker has split.
 	if len(start) < 2 || start[0] != '{' && start[0] != '[' || bytes.HasPrefix(start, []byte(`{"log":`)) && isDockerLine(start) {
 		return nil
@@ -25,8 +30,13 @@ func jsonEntries(sample []byte, content io.Reader) entries {
 	if first, rest, _ := bytes.Cut(start, []byte{'\n'}); len(rest) > 0 && jsontext.Value(first).IsValid(lenient...) {
 		return jsonLines(content)
 	}
-	return jsonDocuments(content)
+	return jsonDocuments(content, titleBytes)
 }
+
+// titleLines are those that stand above pasted JSON: the command that printed it, a comment or a fence.
+var titleLines = regexp.MustCompile("^(?:(?:(?:```|//|#|\\S*\\$ ).*|\\s*)\n){1,4}")
+
+const maxTitleBytes = 2 << 10
 
 func isDockerLine(sample []byte) bool {
 	first, _, _ := bytes.Cut(sample, []byte{'\n'})
@@ -85,9 +95,15 @@ func plainLines(content io.Reader, number int, yield func(entry, error) bool) {
 }
 
 // jsonDocuments reads one document, or one for each page of a query. Text that follows them stays as it is.
-func jsonDocuments(content io.Reader) entries {
+func jsonDocuments(content io.Reader, titleBytes int) entries {
 	return func(yield func(entry, error) bool) {
 		w := newWalker(content, yield)
+		titles, _ := io.ReadAll(io.LimitReader(content, int64(titleBytes))) // they stand in the sample
+		for title := range bytes.Lines(titles) {
+			if w.source.passed++; !yield(entry{number: w.source.passed, message: title}, nil) {
+				return
+			}
+		}
 		var err error
 		for err == nil && w.startsDocument() {
 			err = w.element(&record{}, "")

@@ -136,13 +136,14 @@ var forms = map[string]func(lines []string) string{
 	"newest first without times": func(lines []string) string {
 		return table(',', []string{"@message"}, records(lines, true, func(_ time.Time, line string) []string { return []string{line} }))
 	},
-	"html":        func(lines []string) string { return "<pre>" + each(lines, html.EscapeString) + "</pre>" },
-	"html twice":  func(lines []string) string { return html.EscapeString(each(lines, html.EscapeString)) },
-	"returns":     func(lines []string) string { return strings.Join(lines, "\r") + "\r" },
-	"80 columns":  func(lines []string) string { return each(lines, atColumn(80, false)) },
-	"132 columns": func(lines []string) string { return each(lines, atColumn(132, false)) },
-	"trimmed":     func(lines []string) string { return each(lines, atColumn(91, true)) },
-	"mail":        func(lines []string) string { return each(lines, atSpace) },
+	"html":               func(lines []string) string { return "<pre>" + each(lines, html.EscapeString) + "</pre>" },
+	"html twice":         func(lines []string) string { return html.EscapeString(each(lines, html.EscapeString)) },
+	"copied from a page": func(lines []string) string { return strings.ReplaceAll(strings.Join(lines, "\n"), " ", "\u00a0") },
+	"returns":            func(lines []string) string { return strings.Join(lines, "\r") + "\r" },
+	"80 columns":         func(lines []string) string { return each(lines, atColumn(80, false)) },
+	"132 columns":        func(lines []string) string { return each(lines, atColumn(132, false)) },
+	"trimmed":            func(lines []string) string { return each(lines, atColumn(91, true)) },
+	"mail":               func(lines []string) string { return each(lines, atSpace) },
 	"mail reply": func(lines []string) string {
 		return each(strings.Split(each(lines, atSpace), "\n"), func(line string) string { return "> " + line })
 	},

@@ -19,6 +19,19 @@ var (
 	lineBreak = regexp.MustCompile(`<br ?/?>`)
 )
 
+// noBreakSpace is what a browser copies for the spaces that it was told to keep.
+var noBreakSpace = []byte("\u00a0")
+
+// isFromWebPage reports whether a text has an entity, or the character that the commonest one stands for.
+func isFromWebPage(text []byte) bool { return holdsEntity(text) || bytes.Contains(text, noBreakSpace) }
+
+func withPlainSpaces(text []byte) []byte {
+	if !bytes.Contains(text, noBreakSpace) {
+		return text
+	}
+	return bytes.ReplaceAll(text, noBreakSpace, []byte{' '})
+}
+
 func holdsEntity(text []byte) bool {
 	const longestEntity = len("&#x27;")
 	for at := bytes.IndexByte(text, '&'); at >= 0; at = bytes.IndexByte(text, '&') {
@@ -32,7 +45,7 @@ func holdsEntity(text []byte) bool {
 
 // unescaped returns a line of a web page as a browser shows it.
 func unescaped(line []byte) []byte {
-	if bytes.IndexByte(line, '<') >= 0 {
+	if line = withPlainSpaces(line); bytes.IndexByte(line, '<') >= 0 {
 		line = bytes.TrimRight(lineBreak.ReplaceAll(tags.ReplaceAll(line, nil), []byte{'\r'}), "\r")
 	}
 	// In real XML, an entity is a part of an attribute's value.
@@ -94,7 +107,7 @@ func sections(lines [][]byte) iter.Seq2[int, int] {
 
 // isAlteredPaste reports whether a text's start is escaped for a web page, wrapped or cut off at the right.
 func isAlteredPaste(sample []byte) bool {
-	if holdsEntity(sample) {
+	if isFromWebPage(sample) {
 		return true
 	}
 	list := lineLists.Get().(*[][]byte)
@@ -181,7 +194,7 @@ func (p *paste) endOfWholeLines() int {
 
 func (p *paste) restoreLines(inFile [][]byte) {
 	lines := inFile
-	if slices.ContainsFunc(inFile, holdsEntity) {
+	if slices.ContainsFunc(inFile, isFromWebPage) {
 		lines = make([][]byte, len(inFile))
 		for i, line := range inFile {
 			lines[i] = unescaped(line)

@@ -47,6 +47,7 @@ func TestExports(t *testing.T) {
 		{"several pods", "time,pod,line\n5,x,a\n6,y,b\n", unwrapped{text: "\n[pod/stream1] a\n[pod/stream2] b\n"}},
 		{"plain lines between records", "{\"time\":5,\"msg\":\"a\"}\n[rank0]: b\n{\"loss\":2}\n", unwrapped{text: "a\n[rank0]: b\n{\"loss\":2}\n"}},
 		{"text after a document", "{\n\"time\":5,\"msg\":\"a\"}\n[rank0]: b\n", unwrapped{text: "\na\n[rank0]: b\n"}},
+		{"below its command", "$ gcloud logging read\n[\n{\"time\":5,\"msg\":\"a\u00a0b\"}]\n", unwrapped{text: "$ gcloud logging read\n\na b\n"}},
 		{"a traceback in a field", "{\"time\":5,\"msg\":\"a\",\"exc_info\":\"b\\nc\"}\n", unwrapped{text: "a\rb\rc\n"}},
 		{"a notebook's commands", "{\"cells\":[{\"cell_type\":\"code\",\"source\":[\n\"%env NCCL_ALGO=Ring\\n\",\n\"!ibstat\"]}]}",
 			unwrapped{text: "\nexport NCCL_ALGO=Ring\nibstat\n"}},

@@ -112,6 +112,9 @@ func (o *copyOutput) takeTitle(in *format.Input, l *format.Line) bool {
 		if test.Route, test.BothWays = parse.PeerCopy, match[1] == "Bi"; match[2] == "Disabled" {
 			test.Route = parse.StagedCopy
 		}
+	} else if strings.Contains(l.Body, `"bandwidth_description"`) {
+		in.Loss(l.Line, "nvbandwidth's JSON was passed over: it is read only as a file of its own, with no other text in it")
+		return true
 	} else if strings.Contains(l.Body, "GPU(column)") {
 		if !describeNVBandwidth(in, &test, o.testName, l.Body) {
 			return false
