@@ -43,6 +43,12 @@ func (e *Event) ExceptionClass() string {
 	return name[strings.LastIndexByte(name, '.')+1:]
 }
 
+// LastError is the Operation of an event whose Text is the WARN that a framework quotes.
+const LastError = "last-error"
+
+// IsLastError reports whether Text is the WARN that a framework quotes.
+func (e *Event) IsLastError() bool { return e.Operation == LastError }
+
 // Signal returns the signal that ended a process, be Code as Python gives it (-9) or as a shell does (137).
 // It is 0 for an ordinary exit.
 func (e *Event) Signal() int {

@@ -73,7 +73,7 @@ func (l *launch) outlived(f *Finding) bool {
 	if l.Outcome == topo.Finished {
 		return true
 	}
-	quoted := filter(l.warns, func(c *warn) bool { return !c.quoted && slices.Contains(f.Evidence, c.line) })
+	quoted := filter(l.warns, func(c *warn) bool { return !c.Quoted && slices.Contains(f.Evidence, c.Line) })
 	if len(quoted) > 0 && !slices.ContainsFunc(quoted, func(c *warn) bool { return !l.survived(c) }) {
 		return true
 	}
@@ -101,9 +101,9 @@ func acrossLaunches(alike []*Finding) Finding {
 }
 
 // blameWarns starts a finding whose culprits are the processes that complained.
-func blameWarns(complaints []*warn) *Finding {
-	finding := blame(workersOfWarns(complaints))
-	finding.Evidence = quoteWarns(complaints)
+func blameWarns(warns []*warn) *Finding {
+	finding := blame(workersOfWarns(warns))
+	finding.Evidence = quoteWarns(warns)
 	return finding
 }
 
@@ -121,18 +121,18 @@ func blame(culprits []topo.Worker) *Finding {
 	return finding
 }
 
-// quoteWarns picks the first complaint, and the first from another host.
-func quoteWarns(complaints []*warn) []parse.Line {
-	if len(complaints) == 0 {
+// quoteWarns picks the first WARN, and the first from another host.
+func quoteWarns(warns []*warn) []parse.Line {
+	if len(warns) == 0 {
 		return nil
 	}
-	first := complaints[0]
-	for _, c := range complaints {
-		if c.who.Host != first.who.Host && c.who.Host != "" {
-			return []parse.Line{first.line, c.line}
+	first := warns[0]
+	for _, c := range warns {
+		if c.Who.Host != first.Who.Host && c.Who.Host != "" {
+			return []parse.Line{first.Line, c.Line}
 		}
 	}
-	return []parse.Line{first.line}
+	return []parse.Line{first.Line}
 }
 
 // errorIf is the severity of a fault that is certain only where the job is known to have failed.

@@ -179,8 +179,8 @@ func (l *launch) cudaErrors(entries ...*message.Entry) []topo.Cause {
 	}
 	var causes []topo.Cause
 	for _, c := range filter(l.warns, func(c *warn) bool { return c.is(entries...) }) {
-		event := &parse.Event{Kind: parse.EventCUDAError, Text: c.text, Line: c.line, Quotes: c.match}
-		causes = append(causes, topo.Cause{Event: topo.Event{Event: event, Who: c.who}})
+		event := &parse.Event{Kind: parse.EventCUDAError, Text: c.Text, Line: c.Line, Quotes: c.Match}
+		causes = append(causes, topo.Cause{Event: topo.Event{Event: event, Who: c.Who}})
 	}
 	return causes
 }

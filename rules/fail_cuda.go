@@ -22,14 +22,14 @@ var driverTooOld = register(&rule{
 })
 
 func checkDriver(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysDriverTooOld)
-	if len(complaints) == 0 {
+	warns := l.warnsOf(message.SaysDriverTooOld)
+	if len(warns) == 0 {
 		return nil
 	}
-	f := blameWarns(complaints)
+	f := blameWarns(warns)
 	f.Message = "The GPU driver" + atHosts(f.Hosts) + " is too old for this build of NCCL"
 	f.Detail = "The CUDA runtime refuses to start on it; a crash after that is a consequence. A container that was started without its GPUs gives the same error."
-	if process := complaints[0].who.Process; process != nil && process.Driver.Known() {
+	if process := warns[0].Who.Process; process != nil && process.Driver.Known() {
 		driver := fmt.Sprintf("The driver supports CUDA %d.%d", process.Driver.Value/1000, process.Driver.Value%1000/10)
 		if built := slices.IndexFunc(l.Processes, func(p *topo.Process) bool { return p.Toolkit != "" }); built >= 0 {
 			driver += ", and NCCL was built for " + l.Processes[built].Toolkit
@@ -53,27 +53,27 @@ var _ = register(&rule{
 })
 
 func checkDuplicateGPU(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysDuplicateGPU)
-	if len(complaints) == 0 {
+	warns := l.warnsOf(message.SaysDuplicateGPU)
+	if len(warns) == 0 {
 		return nil
 	}
-	f := blameWarns(complaints)
+	f := blameWarns(warns)
 	f.Message = "Several ranks share one GPU" + atHosts(f.Hosts)
 	f.Detail = "NCCL needs a GPU of its own for each rank of a communicator."
 	shared := map[string]bool{} // the GPUs of the first host that complains
 	var named []int
-	for _, c := range complaints {
-		first, _ := c.match.Int(message.Rank)
-		second, ok := c.match.Int(message.OtherRank)
+	for _, c := range warns {
+		first, _ := c.Match.Int(message.Rank)
+		second, ok := c.Match.Int(message.OtherRank)
 		if !ok {
 			continue
 		}
 		if named = append(named, first, second); len(named) == 2 {
-			busID, _ := strconv.ParseUint(c.match.Text(message.BusID), 16, 64) // too long a number is no address, and reads as the largest
-			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.who.Host}))
+			busID, _ := strconv.ParseUint(c.Match.Text(message.BusID), 16, 64) // too long a number is no address, and reads as the largest
+			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.Who.Host}))
 		}
-		if c.who.Host == complaints[0].who.Host {
-			shared[c.match.Text(message.BusID)] = true
+		if c.Who.Host == warns[0].Who.Host {
+			shared[c.Match.Text(message.BusID)] = true
 		}
 	}
 	if len(named) > 0 {
@@ -104,12 +104,12 @@ func checkNVLS(l *launch) *Finding {
 		return l.byHost[p.Host].has(message.WithoutNVLS) && firstMessage(p, message.WithoutNVLS).Seen()
 	}
 	var f *Finding
-	if complaints := l.warnsOf(message.SaysNoFabricManager); len(complaints) > 0 {
-		f = blameWarns(complaints)
+	if warns := l.warnsOf(message.SaysNoFabricManager); len(warns) > 0 {
+		f = blameWarns(warns)
 		f.Message = "The NVSwitch fabric is not up" + atHosts(f.Hosts)
 		f.Detail = "CUDA error 802 means that Fabric Manager has not set up the NVSwitches. No NCCL variable gets round it."
-	} else if complaints := l.warnsOf(message.SaysNVLS); len(complaints) > 0 {
-		f = blameWarns(complaints)
+	} else if warns := l.warnsOf(message.SaysNVLS); len(warns) > 0 {
+		f = blameWarns(warns)
 		f.Message = "NVLink SHARP (NVLS) could not be set up" + atHosts(f.Hosts)
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
@@ -135,20 +135,20 @@ var _ = register(&rule{
 })
 
 func checkIMEX(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysIMEX)
-	if len(complaints) == 0 {
+	warns := l.warnsOf(message.SaysIMEX)
+	if len(warns) == 0 {
 		return nil
 	}
-	f := blameWarns(complaints)
+	f := blameWarns(warns)
 	f.Message = "Multi-node NVLink does not work" + atHosts(f.Hosts)
 	f.Detail = "The GPUs share an NVLink domain, but NCCL cannot share memory across it. IMEX provides that."
 	f.Confirm = "Run ls /dev/nvidia-caps-imex-channels inside the job's container, and nvidia-imex-ctl -N on the host."
 	switch {
-	case complaints[0].is(message.NoIMEXChannel):
+	case warns[0].is(message.NoIMEXChannel):
 		f.Message = "The job has no IMEX channel" + atHosts(f.Hosts) + ", so multi-node NVLink fails"
 		f.Detail = "The GPUs share an NVLink domain, but NCCL may not allocate fabric memory without a channel device."
 		f.Fix = "Give the job a device under /dev/nvidia-caps-imex-channels: on Kubernetes through a ComputeDomain, with Docker through NVIDIA_IMEX_CHANNELS."
-	case complaints[0].is(message.NoIMEXDaemon):
+	case warns[0].is(message.NoIMEXDaemon):
 		f.Message = "The IMEX daemon does not work" + atHosts(f.Hosts) + ", so multi-node NVLink fails"
 		f.Detail = "NCCL could allocate fabric memory, so the channel device is there, but could not export and import it."
 		f.Fix = "Run nvidia-imex on every node of the NVLink domain, with the same nodes_config.cfg."

@@ -129,8 +129,8 @@ func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 	type sighting struct{ rank, version int }
 	var sightings []sighting
 	for _, c := range told {
-		if c.match.Has(message.OtherVersion) {
-			number := func(field *message.Field) int { return decimal(c.match.Text(field)) }
+		if c.Match.Has(message.OtherVersion) {
+			number := func(field *message.Field) int { return decimal(c.Match.Text(field)) }
 			sightings = append(sightings,
 				sighting{number(message.OtherRank), number(message.OtherVersion)}, sighting{number(message.Rank), number(message.Version)})
 		}
@@ -194,7 +194,7 @@ func checkNetworks(l *launch) *Finding {
 	}
 	if f == nil {
 		// The line holds the type received and then the process's own.
-		f = &Finding{Hosts: blameWarns(filter(told, func(c *warn) bool { return c.match.Text(message.OwnSocketType) == message.SocketNetwork })).Hosts}
+		f = &Finding{Hosts: blameWarns(filter(told, func(c *warn) bool { return c.Match.Text(message.OwnSocketType) == message.SocketNetwork })).Hosts}
 		f.Message = "Some ranks use TCP sockets" + atHosts(f.Hosts) + ", and the others InfiniBand"
 		f.Detail = "Of the types in that line, 3 is Socket and 4 is IB, and the second number is the printing process's own."
 	}
@@ -215,7 +215,7 @@ func (l *launch) discardedSockets() []*warn {
 	for _, process := range l.Processes {
 		for _, m := range process.Messages {
 			if !m.Warn && m.Match.Is(message.OtherNetwork) {
-				told = append(told, warnOf(process, m))
+				told = append(told, warnOf(process.WarnOf(m)))
 			}
 		}
 	}

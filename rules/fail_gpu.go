@@ -59,24 +59,24 @@ func xidUrgency(e topo.Event) int {
 }
 
 func checkGPU(l *launch, faults []topo.Event) *Finding {
-	complaints := l.warnsOf(message.SaysGPUFault)
+	warns := l.warnsOf(message.SaysGPUFault)
 	if len(faults) > 0 && (l.failed || len(l.deaths()) > 0) {
 		if own, gpu := l.faultsOfOwnGPUs(faults); len(own) > 0 {
 			f := kernelFault(own, gpu)
-			f.Evidence = slices.Concat(f.Evidence, quoteWarns(complaints), []parse.Line{l.firstFailure()})
+			f.Evidence = slices.Concat(f.Evidence, quoteWarns(warns), []parse.Line{l.firstFailure()})
 			return f
 		}
 	}
-	if len(complaints) == 0 {
+	if len(warns) == 0 {
 		return nil
 	}
-	if complaints[0].is(message.NVLinkRefused) {
-		return refusedNVLink(complaints)
+	if warns[0].is(message.NVLinkRefused) {
+		return refusedNVLink(warns)
 	}
-	f := blameWarns(complaints)
-	name, count := nameWorkers(workersOfWarns(complaints))
+	f := blameWarns(warns)
+	name, count := nameWorkers(workersOfWarns(warns))
 	f.Message = "A hardware error struck the GPU of " + name
-	f.Detail = fmt.Sprintf("CUDA reported it to %s. NCCL and its watchdog only pass it on.", complaints[0].who)
+	f.Detail = fmt.Sprintf("CUDA reported it to %s. NCCL and its watchdog only pass it on.", warns[0].Who)
 	if count > 1 {
 		f.Message = "A GPU hardware error struck " + name
 		f.Detail += " One failed GPU or link can raise it in every rank that reads its memory: the kernel log tells which."
@@ -89,7 +89,7 @@ func checkGPU(l *launch, faults []topo.Event) *Finding {
 func refusedNVLink(warns []*warn) *Finding {
 	f := &Finding{Hosts: blameWarns(warns).Hosts, Evidence: quoteWarns(warns)}
 	pair := "two GPUs"
-	if match := warns[0].match; match.Has(message.OtherGPU) {
+	if match := warns[0].Match; match.Has(message.OtherGPU) {
 		pair = "GPUs " + match.Text(message.GPU) + " and " + match.Text(message.OtherGPU)
 	}
 	f.Message = "NVLink does not work between " + pair + atHosts(f.Hosts)
@@ -106,7 +106,7 @@ func (l *launch) firstFailure() parse.Line {
 
 const confirmGPU = "On that host, run dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER."
 
-// faultsOfOwnGPUs keeps the faults that can have ended the attempt, and identifies the GPU of the first.
+// faultsOfOwnGPUs keeps the faults that can have ended the launch, and identifies the GPU of the first.
 func (l *launch) faultsOfOwnGPUs(faults []topo.Event) (own []topo.Event, gpu topo.Worker) {
 	type slot struct{ host, address string }
 	gpus := map[slot][]topo.Worker{}
@@ -137,17 +137,17 @@ func (l *launch) faultsOfOwnGPUs(faults []topo.Event) (own []topo.Event, gpu top
 }
 
 // likeliestUser picks the rank that an Xid is about. Hosts of one model have the same bus ids, and a kernel log rarely names its host.
-func likeliestUser(users []topo.Worker, fault topo.Event, complaints []*warn) topo.Worker {
+func likeliestUser(users []topo.Worker, fault topo.Event, warns []*warn) topo.Worker {
 	if len(users) > 0 && !slices.ContainsFunc(users, func(p topo.Worker) bool { return p.Host != users[0].Host }) {
 		return users[0]
 	}
 	for _, user := range users {
-		if user.PID == fault.PID || len(complaints) > 0 && user.Host == complaints[0].who.Host {
+		if user.PID == fault.PID || len(warns) > 0 && user.Host == warns[0].Who.Host {
 			return user
 		}
 	}
-	if len(complaints) > 0 {
-		return complaints[0].who
+	if len(warns) > 0 {
+		return warns[0].Who
 	}
 	return topo.NoWorker
 }

@@ -109,12 +109,12 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 	for _, c := range l.warns {
 		mayBeCause := l.troubled && c.is(message.IOMMUAdvice, message.RemoteAllocator, message.StrayConnection)
 		switch {
-		case c.is(message.CannotOpenNIC) && !l.failed, c.match.Entry().Effect == message.Harmless && !mayBeCause:
-			see(harmlessAs(c.match.Entry()), c.line, true)
+		case c.is(message.CannotOpenNIC) && !l.failed, c.Match.Entry().Effect == message.Harmless && !mayBeCause:
+			see(harmlessAs(c.Match.Entry()), c.Line, true)
 		case c.is(message.NoPathToNIC) && l.survived(c):
-			see(harmlessNoNIC, c.line, true)
+			see(harmlessNoNIC, c.Line, true)
 		case l.inTeardown(c):
-			see(harmlessTeardown, c.line, true)
+			see(harmlessTeardown, c.Line, true)
 		}
 	}
 	if l.Outcome == topo.Finished {

@@ -101,7 +101,7 @@ var knownBugRule = register(&rule{
 
 func checkKnownBugs(l *launch) *Finding {
 	for _, bug := range knownBugs {
-		failures := filter(l.endedBy(bug.failure), func(c *warn) bool { return bug.isIn(l.releaseAt(c)) && (bug.fits == nil || bug.fits(c.match)) })
+		failures := filter(l.endedBy(bug.failure), func(c *warn) bool { return bug.isIn(l.releaseAt(c)) && (bug.fits == nil || bug.fits(c.Match)) })
 		beside := l.firstMessage(bug.beside)
 		if len(failures) == 0 || bug.beside != nil && !beside.Seen() {
 			continue
@@ -122,7 +122,7 @@ func (b knownBug) isIn(version parse.Version) bool {
 
 // releaseAt returns the version of the NCCL that printed a WARN, or 0. RCCL's numbers do not carry NCCL's fixes.
 func (l *launch) releaseAt(c *warn) parse.Version {
-	if process := c.who.Process; process != nil && process.RCCL {
+	if process := c.Who.Process; process != nil && process.RCCL {
 		return 0
 	} else if process != nil && process.Version.Known() {
 		return process.Version.Value

@@ -79,7 +79,7 @@ func (l *launch) firstCollectiveStalls() parse.Line {
 	return timeouts[0].Line
 }
 
-// usesNVLink reports whether the GPUs of the attempt are known to be joined by NVLink or xGMI alone.
+// usesNVLink reports whether the GPUs of the launch are known to be joined by NVLink or xGMI alone.
 func (l *launch) usesNVLink() bool {
 	if matrix := l.gpuMatrix; matrix != nil {
 		return !l.crossesPCIe(matrix)

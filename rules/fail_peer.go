@@ -32,7 +32,7 @@ func (l *launch) deaths() []topo.Event {
 // lossOfPeer returns a line in which a process finds that another is gone or does not answer.
 func (l *launch) lossOfPeer() parse.Line {
 	if lost := l.warnsOf(message.SaysPeerGone, message.SaysRetryExceeded, message.SaysCannotConnect, message.SaysFabricError); len(lost) > 0 {
-		return lost[0].line
+		return lost[0].Line
 	}
 	for _, r := range l.Events[parse.EventNCCLError] {
 		if r.Match.Has(message.RemoteExit) {
@@ -152,15 +152,15 @@ func checkLostOutsideNCCL(l *launch) *Finding {
 	return f
 }
 
-// lostPeers returns the complaints of a closed connection, and the hosts that they name which have not lost a peer themselves.
+// lostPeers returns the warns of a closed connection, and the hosts that they name which have not lost a peer themselves.
 func (l *launch) lostPeers() (lost []*warn, gone []string) {
 	timeout := l.FirstEvent(parse.EventTimeout)
 	var peers []string
 	for _, c := range l.warnsOf(message.SaysPeerGone) {
 		address, _ := c.peer()
 		peer := l.HostAt(address)
-		ownProxy := peer != "" && topo.BareAddress(peer) == topo.BareAddress(c.who.Host)
-		if !ownProxy && !precedes(timeout, c.line) && !l.inTeardown(c) {
+		ownProxy := peer != "" && topo.BareAddress(peer) == topo.BareAddress(c.Who.Host)
+		if !ownProxy && !precedes(timeout, c.Line) && !l.inTeardown(c) {
 			lost, peers = append(lost, c), append(peers, peer)
 		}
 	}

@@ -46,7 +46,7 @@ func checkLibrary(l *launch) *Finding {
 	if told := l.warnsOf(message.SaysOtherLibrary); len(told) > 0 {
 		f := blameHosts(told)
 		f.Message, f.Confirm = "The application was built for another release of NCCL"+atHosts(f.Hosts), confirm
-		f.Detail, f.Fix = told[0].match.Entry().Meaning, "Build it again with the NCCL that it runs with, or load the one that it was built with."
+		f.Detail, f.Fix = told[0].Match.Entry().Meaning, "Build it again with the NCCL that it runs with, or load the one that it was built with."
 		return f
 	}
 	refusals := l.eventsLike(parse.EventException, message.SymbolMissing, message.LibraryMissing)
@@ -107,7 +107,7 @@ func checkArchitecture(l *launch) *Finding {
 	f.Message = "This build of NCCL has no kernels for the GPUs" + atHosts(f.Hosts)
 	f.Detail = "A library holds code only for the architectures that it was built for. That is why a site's build fails on a newer partition alone."
 	f.Confirm = "Compare nvidia-smi --query-gpu=compute_cap --format=csv with the sm_ numbers in cuobjdump --list-elf libnccl.so.2."
-	if process := failures[0].who.Process; process != nil && process.RCCL {
+	if process := failures[0].Who.Process; process != nil && process.RCCL {
 		f.Fix = "Use the RCCL of a ROCm release that supports this GPU, or build it with the GPU's gfx name in GPU_TARGETS."
 		f.Confirm = "rocminfo | grep gfx shows that name."
 	}
@@ -128,7 +128,7 @@ var _ = register(&rule{
 
 func checkVirtualGPU(l *launch) *Finding {
 	failures := filter(l.endedBy(message.CUDANotSupported), func(c *warn) bool {
-		return c.symptom == message.NoSymptom && (message.CommInit.In(c.site) || c.quoted && l.virtualGPU().Seen())
+		return c.symptom == message.NoSymptom && (message.CommInit.In(c.Site) || c.Quoted && l.virtualGPU().Seen())
 	})
 	if len(failures) == 0 {
 		return nil
@@ -169,7 +169,7 @@ func checkSysfs(l *launch) *Finding {
 	}
 	f := blameHosts(failures)
 	f.Message, f.Detail = "NCCL does not find a PCI device in /sys"+atHosts(f.Hosts), message.NotInSys.Meaning
-	f.Fix, f.Confirm = message.NotInSys.Advice, "Run ls "+words.ShellWord(failures[0].match.Text(message.SysPath))+" inside the job."
+	f.Fix, f.Confirm = message.NotInSys.Advice, "Run ls "+words.ShellWord(failures[0].Match.Text(message.SysPath))+" inside the job."
 	if l.releaseAt(failures[0]) >= parse.NewVersion(2, 10, 3) {
 		f.Fix = "Let the job see the host's /sys: in a sandbox such as gVisor, turn on its support for PCI devices, or run outside it."
 	}
@@ -182,9 +182,9 @@ func checkAtomics(l *launch) *Finding {
 	if len(failures) == 0 || len(ports) == 0 {
 		return nil
 	}
-	failing := strings.TrimSuffix(words.PCIAddress(failures[0].who.BusID), ".0")
+	failing := strings.TrimSuffix(words.PCIAddress(failures[0].Who.BusID), ".0")
 	at := slices.IndexFunc(ports, func(e topo.Event) bool { return strings.TrimSuffix(e.BusID, ".0") == failing })
-	if at < 0 && (failures[0].who.BusID != 0 || !failures[0].is(message.HIPIllegalState)) {
+	if at < 0 && (failures[0].Who.BusID != 0 || !failures[0].is(message.HIPIllegalState)) {
 		return nil
 	}
 	port, f := ports[max(at, 0)], blameWarns(failures)

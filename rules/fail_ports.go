@@ -41,7 +41,7 @@ func checkPortEvents(l *launch) *Finding {
 		return nil
 	}
 	f := &Finding{Hosts: blameWarns(events).Hosts, Evidence: quoteWarns(events)}
-	f.Message = cmp.Or(events[0].match.Text(message.HCA), "An RDMA port") + " went down" + atHosts(f.Hosts)
+	f.Message = cmp.Or(events[0].Match.Text(message.HCA), "An RDMA port") + " went down" + atHosts(f.Hosts)
 	f.Detail = "The NIC's driver reported it. Transfers through it then run out of retries, mostly on other hosts."
 	if len(setOf(f.Hosts)) > 2 {
 		f.Detail += " So many hosts at once point to a switch."
@@ -66,7 +66,7 @@ func checkMissingNICs(l *launch) *Finding {
 		f.Hosts = l.aloneInNotOpening()
 	}
 	culprits := setOf(f.Hosts)
-	unopened := filter(l.warnsOf(message.SaysCannotOpenNIC), func(c *warn) bool { return culprits[c.who.Host] && c.match.Text(message.HCA) != "" })
+	unopened := filter(l.warnsOf(message.SaysCannotOpenNIC), func(c *warn) bool { return culprits[c.Who.Host] && c.Match.Text(message.HCA) != "" })
 	refused := l.warnsOf(message.SaysOtherNICCount)
 	hangs := (l.troubled || l.EmptyTable() != nil) && !l.MovedData() && !l.hasWarn(message.SaysCannotConnect, message.SaysPeerGone)
 	hurt := hangs || l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair, message.SaysBrokenRing, message.SaysOtherSize)
@@ -78,8 +78,8 @@ func checkMissingNICs(l *launch) *Finding {
 	f.Message = "An RDMA device is missing" + atHosts(f.Hosts)
 	f.Detail = "The hosts do not have the same devices, so channels that the others put on that rail find no NIC at the far end."
 	if len(unopened) > 0 {
-		lacking = unopened[0].match.Text(message.HCA)
-		f.Message, f.Evidence = "NCCL cannot open "+lacking+atHosts(f.Hosts), []parse.Line{unopened[0].line}
+		lacking = unopened[0].Match.Text(message.HCA)
+		f.Message, f.Evidence = "NCCL cannot open "+lacking+atHosts(f.Hosts), []parse.Line{unopened[0].Line}
 		f.Fix = "Let the job open that device: in a container, pass in its /dev/infiniband/uverbs file; on bare metal, check that file's permissions and dmesg."
 	} else if lacking != "" {
 		f.Message = lacking + " is missing" + atHosts(f.Hosts)
@@ -148,7 +148,7 @@ func checkPortStates(l *launch) *Finding {
 		}
 	}
 	for _, c := range l.warnsOf(message.SaysRetryExceeded, message.SaysQueuePair) {
-		if name := c.match.Text(message.HCA); needed[name] == 0 {
+		if name := c.Match.Text(message.HCA); needed[name] == 0 {
 			needed[name] = 1
 		}
 	}

@@ -25,16 +25,16 @@ var _ = register(&rule{
 })
 
 func checkProtection(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysProtection)
-	if len(complaints) == 0 {
+	warns := l.warnsOf(message.SaysProtection)
+	if len(warns) == 0 {
 		return nil
 	}
-	f := blameWarns(complaints)
+	f := blameWarns(warns)
 	f.Message = "The NIC" + atHosts(f.Hosts) + " is denied access to the memory that it transfers"
 	f.Detail = "Completion status 4 is a protection error of the host that prints it. The likely cause is that PCI ACS or the IOMMU redirects GPUDirect RDMA; lspci -vvv, run as root, would show it."
 	f.Confirm = "Run again with NCCL_NET_GDR_LEVEL=0. If that works, the fault is on the path between GPU and NIC."
 	f.Workaround = "Keep NCCL_NET_GDR_LEVEL=0. Traffic then goes through host memory, often at half the bandwidth or less."
-	process := complaints[0].who.Process
+	process := warns[0].Who.Process
 	switch acs := l.redirection; {
 	case process != nil && process.Host.GDR.Known() && !process.Host.GDR.Value:
 		f.Detail = "Completion status 4 is a protection error of the host that prints it. None of its connections uses GPUDirect RDMA, so suspect the IOMMU or the NIC's driver, and not ACS."
@@ -193,12 +193,12 @@ func checkGID(l *launch) *Finding {
 	}
 	const name = "NCCL_IB_GID_INDEX"
 	first, index := failures[0], l.Variable(name)
-	local, remote := first.match.Text(message.LocalGID), first.match.Text(message.RemoteGID)
+	local, remote := first.Match.Text(message.LocalGID), first.Match.Text(message.RemoteGID)
 	if !l.failsOnRoCE(first) {
 		return nil
 	}
-	chooses := mayChooseGID(first.who.Process)
-	f := &Finding{Message: "RoCE probably uses the wrong GID", Evidence: []parse.Line{first.line}}
+	chooses := mayChooseGID(first.Who.Process)
+	f := &Finding{Message: "RoCE probably uses the wrong GID", Evidence: []parse.Line{first.Line}}
 	switch {
 	case unroutable(local) || unroutable(remote):
 		f.Message = "RoCE uses a GID that cannot be routed"
@@ -218,7 +218,7 @@ func checkGID(l *launch) *Finding {
 	}
 	if chooses && index.Known() {
 		f.Fix = "Unset " + name + ": from 2.21 NCCL finds the RoCE v2 GID by itself. Each port needs an IP address for that."
-	} else if chooses && first.who.Process != nil && first.who.Process.Version.Known() {
+	} else if chooses && first.Who.Process != nil && first.Who.Process.Version.Known() {
 		f.Fix = "Give each RoCE port an IP address, inside the container too, so that it has a RoCE v2 GID for NCCL to find."
 	}
 	f.Confirm = "Run show_gids on both hosts, then ib_write_bw -x INDEX between them with the RoCE v2 index."
@@ -239,15 +239,15 @@ func (l *launch) rocePort() *portInUse {
 // failsOnRoCE reports whether the connection of a WARN is shown to run over RoCE. That a host has such a port shows nothing.
 func (l *launch) failsOnRoCE(c *warn) bool {
 	listed := l.portsByLinkLayer()
-	hca := c.match.Text(message.HCA)
+	hca := c.Match.Text(message.HCA)
 	for _, port := range slices.Concat(listed...) {
-		if port.host == c.who.Host && hca != "" && port.device.Name == hca {
+		if port.host == c.Who.Host && hca != "" && port.device.Name == hca {
 			return port.device.LinkLayer == "RoCE"
 		}
 	}
 	switch len(listed) {
 	case 0:
-		return c.match.Has(message.LocalGID) // NCCL prints one in a completion only for RoCE
+		return c.Match.Has(message.LocalGID) // NCCL prints one in a completion only for RoCE
 	case 1:
 		return listed[0][0].device.LinkLayer == "RoCE"
 	}
@@ -286,7 +286,7 @@ var _ = register(&rule{
 
 func checkRetries(l *launch) *Finding {
 	failures := filter(l.warnsOf(message.SaysRetryExceeded, message.SaysQueuePair), func(c *warn) bool {
-		return c.symptom == message.SaysRetryExceeded || c.match.Has(message.NoAnswer)
+		return c.symptom == message.SaysRetryExceeded || c.Match.Has(message.NoAnswer)
 	})
 	if len(failures) == 0 {
 		return nil
@@ -305,20 +305,20 @@ func checkRetries(l *launch) *Finding {
 		f.Detail = "No host is common to them, which points to the fabric or its configuration."
 	}
 	f.Hosts = filter(f.Hosts, func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
-	if local, remote := first.match.Text(message.LocalGID), first.match.Text(message.RemoteGID); local != "" && remote != "" {
+	if local, remote := first.Match.Text(message.LocalGID), first.Match.Text(message.RemoteGID); local != "" && remote != "" {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The path that fails is from %s to %s; the \"peer\" in the line is only the address used for start-up.",
 			strings.TrimPrefix(local, "::ffff:"), strings.TrimPrefix(remote, "::ffff:")))
 	}
 	f.Confirm = "Run ib_write_bw between the two NICs, with the GID index and traffic class that NCCL uses."
-	if device := first.match.Text(message.HCA); device != "" {
-		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.who.Host}))
+	if device := first.Match.Text(message.HCA); device != "" {
+		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.Who.Host}))
 	}
 	if l.MovedData() {
 		f.Detail = sentences(f.Detail, "The job had been running, so suspect packet loss, a link that dropped or a peer that died.")
 		f.Fix = "Read the peer's log and dmesg for that moment, and the error counters of both ports and their switches. On RoCE, check PFC and ECN."
 		f.Workaround = "NCCL_IB_TIMEOUT=22 rides out a short loss, at the price of minutes before a real failure is noticed."
 	} else {
-		if roce := l.rocePort(); roce != nil && !l.failsOnRoCE(first) && !first.match.Has(message.HCA) {
+		if roce := l.rocePort(); roce != nil && !l.failsOnRoCE(first) && !first.Match.Has(message.HCA) {
 			f.Detail = sentences(f.Detail, fmt.Sprintf("One suspect is %s, which is listed too: nothing shows that it carried this traffic, "+
 				"and NCCL_IB_HCA=%s would rule it out.", roce, words.ShellWord("^="+roce.device.Name)))
 		}
@@ -327,16 +327,16 @@ func checkRetries(l *launch) *Finding {
 	return f
 }
 
-// failingPairs returns the distinct pairs of hosts that the complaints name, and the hosts that are in all of them.
-func (l *launch) failingPairs(complaints []*warn) (pairs [][2]string, common []string) {
+// failingPairs returns the distinct pairs of hosts that the warns name, and the hosts that are in all of them.
+func (l *launch) failingPairs(warns []*warn) (pairs [][2]string, common []string) {
 	seen := map[[2]string]bool{}
-	for _, c := range complaints {
+	for _, c := range warns {
 		address, _ := c.peer()
 		if address == "" {
 			continue
 		}
 		peer := l.HostAt(address)
-		if pair := [2]string{min(c.who.Host, peer), max(c.who.Host, peer)}; !seen[pair] {
+		if pair := [2]string{min(c.Who.Host, peer), max(c.Who.Host, peer)}; !seen[pair] {
 			if seen[pair], pairs = true, append(pairs, pair); len(pairs) == 1 {
 				common = []string{pair[0], pair[1]}
 			}

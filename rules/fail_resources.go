@@ -22,11 +22,11 @@ var _ = register(&rule{
 })
 
 func checkOpenFiles(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysNoFiles)
-	if len(complaints) == 0 {
+	warns := l.warnsOf(message.SaysNoFiles)
+	if len(warns) == 0 {
 		return nil
 	}
-	f := blameWarns(complaints)
+	f := blameWarns(warns)
 	f.Message = "NCCL ran out of file descriptors" + atHosts(f.Hosts)
 	f.Detail = "NCCL keeps sockets open for each peer and communicator. The limit is normally the same on every host of a job, so raise it on all."
 	if limit := l.lowestLimit["nofile"]; limit.Line.Seen() {
@@ -54,15 +54,15 @@ var _ = register(&rule{
 
 func checkSharedMemory(l *launch) *Finding {
 	var f *Finding
-	complaints := l.warnsOf(message.SaysNoSHM)
+	warns := l.warnsOf(message.SaysNoSHM)
 	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return r.Signal() == parse.SIGBUS })
 	frames := l.eventsLike(parse.EventNotice, message.FrameInNCCL)
 	switch {
-	case len(complaints) > 0:
-		f = blameWarns(complaints)
+	case len(warns) > 0:
+		f = blameWarns(warns)
 		f.Message = "/dev/shm is full" + atHosts(f.Hosts)
 		f.Detail = "NCCL could not create a shared memory segment"
-		if size := failedBytes(complaints); size > 0 {
+		if size := failedBytes(warns); size > 0 {
 			f.Detail += " of " + words.Size(size)
 		}
 		f.Detail += ". It needs several for each GPU, and a container gets 64 MiB by default."
@@ -94,7 +94,7 @@ func checkSharedMemory(l *launch) *Finding {
 // failedBytes returns the first size that the WARNs give of an allocation, or 0.
 func failedBytes(warns []*warn) int64 {
 	for _, c := range warns {
-		if size, given := c.match.Int(message.AllocationBytes); given {
+		if size, given := c.Match.Int(message.AllocationBytes); given {
 			return int64(size)
 		}
 	}
@@ -118,7 +118,7 @@ const testsHostMemorySince parse.Version = 22603
 func checkHostAllocations(l *launch) *Finding {
 	var f *Finding
 	attaching := l.warnsOf(message.SaysCannotAttach)
-	nameless := filter(attaching, func(c *warn) bool { return c.match.Text(message.AllocationBytes) == "0" })
+	nameless := filter(attaching, func(c *warn) bool { return c.Match.Text(message.AllocationBytes) == "0" })
 	var odd []*topo.Process
 	if len(attaching) > 0 {
 		odd = l.loneFallbacks()
@@ -133,7 +133,7 @@ func checkHostAllocations(l *launch) *Finding {
 		f = blame(workersOf(odd))
 		name, _ := nameWorkers(workersOf(odd))
 		f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
-		f.Detail, f.Evidence = misread, []parse.Line{firstMessage(odd[0], message.HostMemoryFallback), attaching[0].line}
+		f.Detail, f.Evidence = misread, []parse.Line{firstMessage(odd[0], message.HostMemoryFallback), attaching[0].Line}
 	case len(nameless) > 0:
 		f = blameWarns(nameless)
 		f.Message, f.Detail = "Ranks"+atHosts(f.Hosts)+" probably disagree on cuMem host allocations", misread
@@ -177,25 +177,25 @@ var outOfMemory = register(&rule{
 })
 
 func checkGPUMemory(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysNoGPUMemory)
-	if len(complaints) == 0 && !l.explained && l.HasEvent(parse.EventNCCLError) {
+	warns := l.warnsOf(message.SaysNoGPUMemory)
+	if len(warns) == 0 && !l.explained && l.HasEvent(parse.EventNCCLError) {
 		// Up to 2.11 a neighbour's buffers come from the Rem Allocator, whose failure matters if the job then fails.
-		complaints = filter(l.warnsOf(message.SaysHarmless), func(c *warn) bool { return c.is(message.NoGPUMemory) })
+		warns = filter(l.warnsOf(message.SaysHarmless), func(c *warn) bool { return c.is(message.NoGPUMemory) })
 	}
-	if len(complaints) == 0 {
+	if len(warns) == 0 {
 		return cmp.Or(checkFrameworkMemory(l), checkQuotedAllocation(l))
 	}
-	f := blameWarns(complaints)
-	name, _ := nameWorkers(workersOfWarns(complaints))
+	f := blameWarns(warns)
+	name, _ := nameWorkers(workersOfWarns(warns))
 	f.Message = "No GPU memory is left for NCCL in " + name
 	size := "its buffers"
 	if bytes := failedBytes(filter(l.warns, (*warn).isGPUAllocation)); bytes > 0 {
 		size = words.Size(bytes)
 	}
-	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", complaints[0].who, size)
+	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", warns[0].Who, size)
 	f.Confirm = "Run nvidia-smi" + atHosts(f.Hosts[:min(1, len(f.Hosts))]) + " just before the failure, and look for a full GPU or a second process on it."
 	f.Workaround = "A smaller NCCL_BUFFSIZE or NCCL_MAX_NCHANNELS shrinks NCCL's buffers, at the price of bandwidth."
-	if complaints[0].passesThrough(message.NVLSTransport) {
+	if warns[0].passesThrough(message.NVLSTransport) {
 		f.Workaround = "This allocation was for NVLink SHARP. NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth inside the node."
 	}
 	return f
@@ -205,7 +205,7 @@ func (c *warn) isGPUAllocation() bool { return c.is(message.GPUAllocationFailed)
 
 // checkQuotedAllocation covers a job without NCCL_DEBUG. The framework quotes only the last WARN, and CUDA's reason was in the one before.
 func checkQuotedAllocation(l *launch) *Finding {
-	quoted := filter(l.warnsOf(message.SaysKnockOn), func(c *warn) bool { return c.quoted && c.isGPUAllocation() })
+	quoted := filter(l.warnsOf(message.SaysKnockOn), func(c *warn) bool { return c.Quoted && c.isGPUAllocation() })
 	if len(quoted) == 0 || l.explained || l.firstSeriousWarn() != nil || l.HasEvent(parse.EventCUDAError) {
 		return nil
 	}
@@ -229,12 +229,12 @@ var _ = register(&rule{
 })
 
 func checkLockedMemory(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysCannotPin)
+	warns := l.warnsOf(message.SaysCannotPin)
 	limit, unlimited := l.lowestLimit["memlock"], l.unlimited["memlock"]
-	if len(complaints) == 0 || unlimited && !limit.Line.Seen() {
+	if len(warns) == 0 || unlimited && !limit.Line.Seen() {
 		return nil
 	}
-	f := blameWarns(complaints)
+	f := blameWarns(warns)
 	f.Message = "The limit on locked memory is probably too low" + atHosts(f.Hosts)
 	f.Detail = "The NIC's driver refused to pin memory. The input does not show the limit; if it is unlimited, the NIC has run out of resources or the pages cannot be pinned."
 	if limit.Line.Seen() {
@@ -243,7 +243,7 @@ func checkLockedMemory(l *launch) *Finding {
 		f.Evidence = append(f.Evidence, limit.Line)
 	}
 	f.Confirm = "Print the limit as the ranks see it: mpirun sh -c 'ulimit -l', or the same under srun. A login shell's can differ."
-	if !slices.ContainsFunc(complaints, func(c *warn) bool { return c.is(message.OFICannotPin) }) {
+	if !slices.ContainsFunc(warns, func(c *warn) bool { return c.is(message.OFICannotPin) }) {
 		f.Workaround = socketsInstead
 	}
 	return f

@@ -28,7 +28,7 @@ func checkAlgorithms(l *launch) *Finding {
 	if len(failures) == 0 {
 		return nil
 	}
-	first := failures[0].match
+	first := failures[0].Match
 	operation := cmp.Or(first.Text(message.Collective), "an operation") + withLeadIn(" of ", first.Text(message.Datatype))
 	f := &Finding{Evidence: quoteWarns(failures)}
 	var names, values []string
@@ -81,7 +81,7 @@ var collNetNeeded = register(&rule{
 			return nil
 		}
 		return &Finding{
-			Severity: Error, Confirm: confirmSHARP, Evidence: []parse.Line{refusals[0].line, failures[0].line},
+			Severity: Error, Confirm: confirmSHARP, Evidence: []parse.Line{refusals[0].Line, failures[0].Line},
 			Message:    "SHARP could not be set up, and NCCL_ALGO allows nothing else",
 			Detail:     "NCCL would have gone on with rings and trees, but the variable rules them out.",
 			Workaround: "Unset NCCL_ALGO, or add Ring to it. The job then runs without SHARP.",
@@ -114,10 +114,10 @@ var _ = register(&rule{
 		}
 		first, f := failures[0], blameHosts(failures)
 		graphs, topology := l.Variable("NCCL_GRAPH_FILE"), l.Variable("NCCL_TOPO_FILE")
-		f.Severity, f.Detail, f.Fix = Error, first.match.Entry().Meaning, first.match.Entry().Advice
+		f.Severity, f.Detail, f.Fix = Error, first.Match.Entry().Meaning, first.Match.Entry().Advice
 		switch {
-		case first.match.Has(message.GPU):
-			f.Message = "NCCL_GRAPH_FILE names GPU " + first.match.Text(message.GPU) + ", which this communicator does not have" + atHosts(f.Hosts)
+		case first.Match.Has(message.GPU):
+			f.Message = "NCCL_GRAPH_FILE names GPU " + first.Match.Text(message.GPU) + ", which this communicator does not have" + atHosts(f.Hosts)
 			f.Detail = "The file fixes the channels through all GPUs of one type of machine. A job or a process group with fewer cannot use it."
 			f.Fix += " NCCL_TOPO_FILE can stay."
 			f.Evidence = append(f.Evidence, graphs.Line)

@@ -156,7 +156,7 @@ func checkUnreachableTarget(l *launch) *Finding {
 			flaw = "on another interface than the one that start-up used"
 		}
 		// A process whose own addresses are known, and do not include this one, was handed it by another host.
-		foreign := len(owners) == 0 && c.who.Process != nil && c.who.Process.Bootstrap.Known()
+		foreign := len(owners) == 0 && c.Who.Process != nil && c.Who.Process.Bootstrap.Known()
 		mayBeOwn := len(owners) > 0 || strings.HasPrefix(address, "127.") && !foreign
 		// Every node of a cluster may have such a second interface, at the same address.
 		strayInExcerpt := secondary && len(l.Communicators) == 0
@@ -164,13 +164,13 @@ func checkUnreachableTarget(l *launch) *Finding {
 			continue
 		}
 		// Every host has 127.0.0.1, but the one that could not connect is innocent unless the others fail too.
-		others := filter(owners, func(p *topo.Process) bool { return p.Host.Name != c.who.Host })
+		others := filter(owners, func(p *topo.Process) bool { return p.Host.Name != c.Who.Host })
 		if len(others) > 0 && !l.complainsOf(address, others) {
 			owners = others
 		}
 		f := unreachable(owners, device, flaw)
-		f.Detail = sentences(f.Detail, "A connection to it fails"+atHosts([]string{c.who.Host})+".")
-		f.Evidence = append(f.Evidence, c.line)
+		f.Detail = sentences(f.Detail, "A connection to it fails"+atHosts([]string{c.Who.Host})+".")
+		f.Evidence = append(f.Evidence, c.Line)
 		return f
 	}
 	return nil
@@ -181,7 +181,7 @@ func (l *launch) complainsOf(address string, hosts []*topo.Process) bool {
 	names := setOf(hostsOfProcesses(hosts))
 	return slices.ContainsFunc(l.warnsOf(message.SaysCannotConnect), func(c *warn) bool {
 		target, _ := c.peer()
-		return names[c.who.Host] && target == address
+		return names[c.Who.Host] && target == address
 	})
 }
 
@@ -275,7 +275,7 @@ func (l *launch) connectFailures() []*warn {
 		}
 		for _, m := range slices.Backward(process.Messages) {
 			if m.Match.Is(message.ConnectRetry) && !completedAfter(process, m.Line()) {
-				failures = append(failures, warnOf(process, m))
+				failures = append(failures, warnOf(process.WarnOf(m)))
 				break
 			}
 		}
@@ -319,9 +319,9 @@ func checkConnect(l *launch) *Finding {
 		if targets = append(targets, l.HostAt(address)); len(targets) > 1 {
 			continue
 		}
-		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.", capitalized(c.who.Name()), address, port)
+		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.", capitalized(c.Who.Name()), address, port)
 		if owner != nil {
-			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.who.Name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
+			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.Who.Name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
 			f.Evidence = append(f.Evidence, owner.Bootstrap.Line)
 		}
 		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port, words.ShellWord(address), port)
@@ -329,7 +329,7 @@ func checkConnect(l *launch) *Finding {
 	if len(targets) > 0 {
 		f.Message = "TCP connections to " + words.Hosts(targets) + " fail"
 	}
-	f.Detail = sentences(f.Detail, message.ConnectError.Values[failures[0].match.Text(message.ConnectError)])
+	f.Detail = sentences(f.Detail, message.ConnectError.Values[failures[0].Match.Text(message.ConnectError)])
 	if !l.hasWarn(message.SaysCannotConnect) {
 		f.Detail = sentences(f.Detail, "NCCL is still retrying where the log ends.")
 	}
@@ -340,19 +340,19 @@ func checkConnect(l *launch) *Finding {
 }
 
 func checkEFA(l *launch) *Finding {
-	complaints := l.warnsOf(message.SaysFabricError)
-	if len(complaints) == 0 {
+	warns := l.warnsOf(message.SaysFabricError)
+	if len(warns) == 0 {
 		return nil
 	}
 	provider := l.firstMatch(message.OFIProvider).Text(message.Provider)
-	namesEFA := slices.ContainsFunc(complaints, func(c *warn) bool { return c.match.Has(message.OfEFA) })
+	namesEFA := slices.ContainsFunc(warns, func(c *warn) bool { return c.Match.Has(message.OfEFA) })
 	mayBeEFA := provider == "efa" || provider == "" && (namesEFA || l.firstMessage(message.OFIStarts).Seen() || l.usesNetworkNamed("AWS Libfabric"))
 	if l.MovedData() || !mayBeEFA {
 		return nil
 	}
-	f := &Finding{Message: "EFA traffic" + atHosts(blameWarns(complaints).Hosts) + " does not reach its peer", Evidence: quoteWarns(complaints)}
+	f := &Finding{Message: "EFA traffic" + atHosts(blameWarns(warns).Hosts) + " does not reach its peer", Evidence: quoteWarns(warns)}
 	f.Detail = "A request failed before any collective is known to have worked. A security group that blocks EFA looks like this, and so does a peer that has died."
-	if instance := complaints[0].match.Text(message.PeerInstance); instance != "" {
+	if instance := warns[0].Match.Text(message.PeerInstance); instance != "" {
 		f.Detail += " The peer is the instance " + instance + "."
 	}
 	f.Fix = "Put all instances in one subnet and in one security group that allows all traffic from and to itself. The outbound rule must name the group too: 0.0.0.0/0 does not cover EFA."

@@ -65,10 +65,10 @@ func checkBareError(l *launch) *Finding {
 	}
 	if echoes := l.warnsOf(message.SaysKnockOn, message.SaysPeerGone); len(echoes) > 0 {
 		f.Detail = "Every WARN in the input is a consequence of an earlier failure, which must be in the output of another rank."
-		if echoes[0].quoted {
+		if echoes[0].Quoted {
 			f.Detail = "The framework quotes only a process's last WARN, and this one is a consequence of an earlier failure, in that rank or another."
 		}
-		f.Evidence = append(f.Evidence, echoes[0].line)
+		f.Evidence = append(f.Evidence, echoes[0].Line)
 	}
 	return f
 }

@@ -16,7 +16,7 @@ import (
 func (l *launch) firstSeriousWarn() *warn {
 	for _, c := range l.warns {
 		// Frames after a WARN show that it did return an error, whatever the table says.
-		returned := c.symptom == message.NoSymptom && c.weight() == tolerated && message.WayToCaller.In(c.trace...)
+		returned := c.symptom == message.NoSymptom && c.weight() == tolerated && message.WayToCaller.In(c.Trace...)
 		if weight := c.weight(); !c.late && (weight != echo && weight != tolerated || returned) && !l.survived(c) {
 			return c
 		}
@@ -26,32 +26,32 @@ func (l *launch) firstSeriousWarn() *warn {
 
 // survived reports whether the process is known to have gone on after a WARN.
 func (l *launch) survived(c *warn) bool {
-	process := c.who.Process
+	process := c.Who.Process
 	switch {
-	case c.quoted || process == nil:
+	case c.Quoted || process == nil:
 		return false
 	case c.symptom != message.NoSymptom:
 		// Buffered rows can be printed after the failure, so a known fault needs firmer proof.
-		returned := message.WayToCaller.In(c.trace...) || l.HasEvent(parse.EventNCCLError, parse.EventTimeout)
-		return !returned && (c.weight() == ownFault || c.weight() == clue) && completedAfter(process, c.line)
+		returned := message.WayToCaller.In(c.Trace...) || l.HasEvent(parse.EventNCCLError, parse.EventTimeout)
+		return !returned && (c.weight() == ownFault || c.weight() == clue) && completedAfter(process, c.Line)
 	case c.is(message.NoPathToNIC) && !l.endsWith(c):
 		return true // some callers only ask whether there is a NIC
 	}
-	return l.finished || l.WentOnAfter(process, c.line)
+	return l.finished || l.WentOnAfter(process, c.Line)
 }
 
 // endsWith reports whether NCCL returned an error, and the process printed no other WARN of substance after this one.
 func (l *launch) endsWith(c *warn) bool {
-	if !message.WayToCaller.In(c.trace...) && !l.HasEvent(parse.EventNCCLError) {
+	if !message.WayToCaller.In(c.Trace...) && !l.HasEvent(parse.EventNCCLError) {
 		return false
 	}
-	return !slices.ContainsFunc(c.who.Process.Messages, func(m topo.Message) bool {
-		return m.Warn && m.Match.Entry().Effect == message.Fatal && !c.is(m.Match.Entry()) && precedes(c.line, m.Line())
+	return !slices.ContainsFunc(c.Who.Process.Messages, func(m topo.Message) bool {
+		return m.Warn && m.Match.Entry().Effect == message.Fatal && !c.is(m.Match.Entry()) && precedes(c.Line, m.Line())
 	})
 }
 
 // advice says what to do about a WARN, or nothing for one that no release is known to print.
-func (c *warn) advice() string { return cmp.Or(c.match.Entry().Advice, c.match.Entry().Part.Advice) }
+func (c *warn) advice() string { return cmp.Or(c.Match.Entry().Advice, c.Match.Entry().Part.Advice) }
 
 const ofUnknownOrigin = "No release of NCCL or of the plugins that ncclscope knows prints it, so it is from a newer or a modified build."
 
@@ -60,13 +60,13 @@ func checkUnknownError(l *launch) *Finding {
 	if first == nil || !l.failed && !l.crashed() {
 		return nil
 	}
-	f := blameWarns(filter(l.warns, func(c *warn) bool { return c.text == first.text }))
-	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.text)
-	f.Detail = cmp.Or(first.match.Entry().Meaning, "This is the first WARN that is not a consequence of another. "+ofUnknownOrigin)
+	f := blameWarns(filter(l.warns, func(c *warn) bool { return c.Text == first.Text }))
+	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.Text)
+	f.Detail = cmp.Or(first.Match.Entry().Meaning, "This is the first WARN that is not a consequence of another. "+ofUnknownOrigin)
 	f.Evidence = append(f.Evidence, l.FirstEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
 	f.Fix = first.advice()
 	switch {
-	case first.quoted:
+	case first.Quoted:
 		f.Detail = sentences(f.Detail, "The framework quotes only a process's last WARN, so an earlier one may be the cause.")
 		f.Confirm = "Run again with " + rerunWithLogs + " on every rank."
 	case !l.hasInfoLog():
@@ -93,7 +93,7 @@ var _ = register(&rule{
 
 func checkOtherWarnings(l *launch) *Finding {
 	goesOn := func(c *warn) bool {
-		return l.survived(c) || l.explained && c.weight() == tolerated && !message.WayToCaller.In(c.trace...)
+		return l.survived(c) || l.explained && c.weight() == tolerated && !message.WayToCaller.In(c.Trace...)
 	}
 	lostPeer := l.hasWarn(message.SaysPeerGone)
 	others := filter(l.warns, func(c *warn) bool {
@@ -115,12 +115,12 @@ func checkOtherWarnings(l *launch) *Finding {
 	if len(shown) == 0 {
 		f.Severity, shown = Note, others
 	}
-	kinds := groupBy(shown, func(c *warn) string { return c.site })
-	slices.SortStableFunc(kinds, func(a, b []*warn) int { return compareLines(a[0].line, b[0].line) })
+	kinds := groupBy(shown, func(c *warn) string { return c.Site })
+	slices.SortStableFunc(kinds, func(a, b []*warn) int { return compareLines(a[0].Line, b[0].Line) })
 	first := kinds[0][0]
 	f.Hosts, f.Fix = blameWarns(shown).Hosts, first.advice()
-	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(first.text))
-	f.Detail = cmp.Or(first.match.Entry().Meaning, ofUnknownOrigin)
+	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(first.Text))
+	f.Detail = cmp.Or(first.Match.Entry().Meaning, ofUnknownOrigin)
 	switch {
 	case first.weight() == echo:
 		f.Detail = "This line is never a cause. It follows from an earlier failure, of this process or a peer, which is not in the input."
@@ -131,7 +131,7 @@ func checkOtherWarnings(l *launch) *Finding {
 		f.Detail = sentences(f.Detail, "The input does not show whether the job went on after it.")
 	}
 	for _, kind := range kinds[:min(len(kinds), maxEvidence)] {
-		f.Evidence = append(f.Evidence, kind[0].line)
+		f.Evidence = append(f.Evidence, kind[0].Line)
 	}
 	return f
 }
@@ -141,5 +141,5 @@ func (l *launch) inTeardown(c *warn) bool {
 	if c.weight() != echo || l.failed {
 		return false
 	}
-	return l.finished || c.is(message.ClosedAtTeardown) || c.who.Process != nil && c.who.Process.TornDown()
+	return l.finished || c.is(message.ClosedAtTeardown) || c.Who.Process != nil && c.Who.Process.TornDown()
 }

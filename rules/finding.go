@@ -2,6 +2,9 @@
 package rules
 
 import (
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/replay"
 	"github.com/ncclscope/ncclscope/topo"
@@ -55,11 +58,13 @@ func (f Finding) OutcomeOf(launch *topo.Launch) topo.Outcome {
 	switch {
 	case launch.Outcome != topo.OutcomeUnknown && launch.Outcome != topo.Stopped, f.rule == nil, !f.rule.aboutFailure(), f.rule.stage == stageStopped:
 		return launch.Outcome
-	case f.rule.stage <= stageExhaustion || f.rule.stage == stageDeath:
+	case f.rule.stage <= stageExhaustion, f.rule.stage == stageDeath, f.rule.stage != stageHang && slices.ContainsFunc(launch.Warns, isFatal):
 		return topo.Failed
 	}
 	return topo.Hung
 }
+
+func isFatal(w topo.Warn) bool { return w.Match.Entry().Effect == message.Fatal }
 
 // Replayed is a benchmark with its replay as configured.
 type Replayed struct {

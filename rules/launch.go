@@ -30,17 +30,11 @@ type launch struct {
 	graph     *waits.Graph
 }
 
-// warn is a WARN, or a framework's quotation of one or of a CUDA error.
+// warn is a WARN of the model, with what the rules take it for.
 type warn struct {
+	topo.Warn
 	symptom message.Symptom // the entry's, corrected by its context
-	match   *message.Match
-	text    string
-	site    string
-	trace   []string
-	line    parse.Line
-	who     topo.Worker
-	quoted  bool // by a framework
-	late    bool // its process had already met a fault of its own
+	late    bool            // its process had already met a fault of its own
 }
 
 // readLaunches reads the WARNs of each launch. Inputs that describe only machines get one launch that is empty.
@@ -51,11 +45,7 @@ func (s *survey) readLaunches() {
 	}
 	for _, model := range launches {
 		l := &launch{Launch: model, survey: s, onePerHost: topo.OnePerHost(model.Processes), graph: waits.Follow(model)}
-		for _, process := range l.Processes {
-			l.addWarnings(process)
-		}
-		slices.SortStableFunc(l.warns, func(x, y *warn) int { return compareLines(x.line, y.line) })
-		l.addQuotedWarnings()
+		l.warns = weighWarns(model.Warns)
 		l.settle()
 		s.launches = append(s.launches, l)
 	}
@@ -68,78 +58,46 @@ func compareLines(a, b parse.Line) int {
 // precedes reports whether a is known to have been printed before b.
 func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
 
-func warnOf(process *topo.Process, m topo.Message) *warn {
-	return &warn{symptom: m.Match.Entry().Symptom, match: m.Match, text: m.Text, site: m.Site, trace: m.Trace, line: m.Line(), who: process.Worker(m.Device)}
-}
+func warnOf(w topo.Warn) *warn { return &warn{Warn: w, symptom: w.Match.Entry().Symptom} }
 
-func (l *launch) addWarnings(process *topo.Process) {
-	var own []*warn
-	for i := range process.Messages {
-		if m := &process.Messages[i]; m.Warn {
-			own = append(own, warnOf(process, *m))
+// weighWarns returns NCCL's own WARNs in the order of the inputs, and then the quoted ones that add something.
+func weighWarns(all []topo.Warn) []*warn {
+	var own, quoted []*warn
+	for _, w := range all {
+		if w.Quoted {
+			quoted = append(quoted, warnOf(w))
+		} else {
+			own = append(own, warnOf(w))
 		}
 	}
-	if len(own) == 0 {
-		return
+	warned := map[message.Symptom]bool{}
+	for _, ofProcess := range groupBy(own, func(c *warn) *topo.Process { return c.Who.Process }) {
+		weighInContext(ofProcess)
+		for _, c := range ofProcess {
+			warned[c.symptom], warned[c.Match.Entry().Symptom] = true, true
+		}
 	}
+	slices.SortStableFunc(own, func(x, y *warn) int { return compareLines(x.Line, y.Line) })
+	return append(own, filter(quoted, func(c *warn) bool { return !warned[c.symptom] })...)
+}
+
+// weighInContext reads each WARN of one process beside its neighbours.
+func weighInContext(warns []*warn) {
 	faulted := map[int]bool{} // by device: one process may drive several GPUs
-	for i, c := range own {
+	for i, c := range warns {
 		var previous, next *warn
 		if i > 0 {
-			previous = own[i-1]
+			previous = warns[i-1]
 		}
-		if i+1 < len(own) {
-			next = own[i+1]
+		if i+1 < len(warns) {
+			next = warns[i+1]
 		}
-		c.symptom, c.late = inContext(c, previous, next), faulted[c.who.Device]
-		faulted[c.who.Device] = c.late || c.weight() == ownFault
-	}
-	l.warns = append(l.warns, own...)
-}
-
-// addQuotedWarnings adds the errors that frameworks quote. Without NCCL_DEBUG there are no others.
-func (l *launch) addQuotedWarnings() {
-	l.rankFromTables()
-	warned := map[message.Symptom]bool{}
-	for _, c := range l.warns {
-		warned[c.symptom], warned[c.match.Entry().Symptom] = true, true
-	}
-	for _, r := range slices.Concat(l.Events[parse.EventNCCLError], l.Events[parse.EventCUDAError], l.Events[parse.EventException]) {
-		c := &warn{symptom: r.Quotes.Entry().Symptom, match: r.Quotes, text: r.Text, line: r.Line, who: r.Who, quoted: true}
-		relevant := c.symptom != message.NoSymptom || r.Operation == lastError
-		if r.Kind == parse.EventException {
-			// An application's own sockets and files are not NCCL's, but its CUDA is.
-			relevant = slices.Contains([]message.Symptom{message.SaysDriverTooOld, message.SaysNoFabricManager, message.SaysGPUFault}, c.symptom)
-		}
-		if relevant && !warned[c.symptom] {
-			l.warns = append(l.warns, c)
-		}
+		c.symptom, c.late = inContext(c, previous, next), faulted[c.Who.Device]
+		faulted[c.Who.Device] = c.late || c.weight() == ownFault
 	}
 }
 
-// rankFromTables numbers the processes that fail before NCCL prints their rank, which nccl-tests has listed.
-func (l *launch) rankFromTables() {
-	unranked := filter(l.warns, func(c *warn) bool { return c.who.Rank < 0 })
-	if len(unranked) == 0 {
-		return
-	}
-	listed := map[topo.Worker]int{}
-	for _, table := range l.Tables {
-		for _, device := range table.Devices {
-			listed[topo.Worker{Host: device.Host, PID: device.PID, Device: device.Device}] = device.Rank
-		}
-	}
-	for _, c := range unranked {
-		if rank, ok := listed[topo.Worker{Host: c.who.Host, PID: c.who.PID, Device: c.who.Device}]; ok {
-			c.who.Rank = rank
-		}
-	}
-}
-
-// lastError marks the event that holds the WARN which PyTorch quotes.
-const lastError = "last-error"
-
-// warnsOf returns the complaints with one of these symptoms, but for those that follow from an earlier one.
+// warnsOf returns the WARNs with one of these symptoms, but for those that follow from an earlier one.
 func (l *launch) warnsOf(symptoms ...message.Symptom) []*warn {
 	return filter(l.warns, func(c *warn) bool { return !c.late && slices.Contains(symptoms, c.symptom) })
 }
@@ -150,7 +108,7 @@ func (l *launch) hasClues() bool {
 
 func (l *launch) hasWarn(symptoms ...message.Symptom) bool { return len(l.warnsOf(symptoms...)) > 0 }
 
-// settle works out how the attempt ended.
+// settle sets what the rules on NCCL's errors ask of the launch's end.
 func (l *launch) settle() {
 	reported := l.HasEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
 		slices.ContainsFunc(l.Causes, func(c topo.Cause) bool { return c.Kind == parse.EventCUDAError })
@@ -168,12 +126,12 @@ func (c *warn) fatal() bool {
 	case tolerated:
 		return false
 	default:
-		returned := message.WayToCaller.In(c.trace...)
-		return returned && !c.is(message.ClosedAtTeardown) && !completedAfter(c.who.Process, c.line)
+		returned := message.WayToCaller.In(c.Trace...)
+		return returned && !c.is(message.ClosedAtTeardown) && !completedAfter(c.Who.Process, c.Line)
 	}
 }
 
-// mayHang reports whether the attempt is troubled, or its log ends before it has done any work. So does a log that was cut.
+// mayHang reports whether the launch is troubled, or its log ends before it has done any work. So does a log that was cut.
 func (l *launch) mayHang() bool { return l.troubled || l.StuckInInit() || l.EmptyTable() != nil }
 
 // firstMessage returns the first line of a process that is one of these messages.

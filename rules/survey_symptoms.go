@@ -14,7 +14,7 @@ const (
 )
 
 func (c *warn) weight() weight {
-	switch effect := c.match.Entry().Effect; {
+	switch effect := c.Match.Entry().Effect; {
 	case c.symptom == message.NoSymptom && effect == message.Echo:
 		return echo
 	case c.symptom == message.NoSymptom && effect == message.Survived:
@@ -33,13 +33,13 @@ func (c *warn) weight() weight {
 }
 
 // is reports whether there is a WARN, and it is one of these messages.
-func (c *warn) is(entries ...*message.Entry) bool { return c != nil && c.match.Is(entries...) }
+func (c *warn) is(entries ...*message.Entry) bool { return c != nil && c.Match.Is(entries...) }
 
-func (c *warn) isCUDAFailure() bool { return c != nil && c.match.Has(message.Runtime) }
+func (c *warn) isCUDAFailure() bool { return c != nil && c.Match.Has(message.Runtime) }
 
 // peer returns the address and port that a WARN names, or empty strings.
 func (c *warn) peer() (address, port string) {
-	return c.match.Text(message.Peer), c.match.Text(message.Port)
+	return c.Match.Text(message.Peer), c.Match.Text(message.Port)
 }
 
 // inContext corrects a symptom by where the message was raised and by its neighbours in the process.
@@ -68,16 +68,16 @@ func inContext(c, previous, next *warn) message.Symptom {
 }
 
 func (c *warn) passesThrough(source message.Source) bool {
-	return source.In(c.site) || source.In(c.trace...)
+	return source.In(c.Site) || source.In(c.Trace...)
 }
 
 func (c *warn) usesMNNVL() bool {
-	return c.who.Process != nil && firstMessage(c.who.Process, message.MultiNodeNVLink).Seen()
+	return c.Who.Process != nil && firstMessage(c.Who.Process, message.MultiNodeNVLink).Seen()
 }
 
 // mayAllocateHostMemory reports whether the process can be one that takes its shared memory from cuMem.
 func (c *warn) mayAllocateHostMemory() bool {
-	process := c.who.Process
+	process := c.Who.Process
 	if process == nil || process.RCCL {
 		return false
 	}

@@ -8,37 +8,37 @@ import (
 )
 
 func workersOf(processes []*topo.Process) []topo.Worker {
-	parties := make([]topo.Worker, len(processes))
+	workers := make([]topo.Worker, len(processes))
 	for i, process := range processes {
-		parties[i] = process.Worker(-1)
+		workers[i] = process.Worker(-1)
 	}
-	return parties
+	return workers
 }
 
-func workersOfWarns(complaints []*warn) []topo.Worker {
-	parties := make([]topo.Worker, len(complaints))
-	for i, c := range complaints {
-		parties[i] = c.who
+func workersOfWarns(warns []*warn) []topo.Worker {
+	workers := make([]topo.Worker, len(warns))
+	for i, c := range warns {
+		workers[i] = c.Who
 	}
-	return parties
+	return workers
 }
 
 func workersOfEvents(reports []topo.Event) []topo.Worker {
-	parties := make([]topo.Worker, len(reports))
+	workers := make([]topo.Worker, len(reports))
 	for i, r := range reports {
-		parties[i] = r.Who
+		workers[i] = r.Who
 	}
-	return parties
+	return workers
 }
 
 // nameWorkers returns "ranks 4-7 on node2" for a headline, and whether that is a plural.
-func nameWorkers(parties []topo.Worker) (name string, count int) {
-	distinct := groupBy(parties, func(p topo.Worker) topo.Worker { return p })
-	culprits := blame(parties)
+func nameWorkers(workers []topo.Worker) (name string, count int) {
+	distinct := groupBy(workers, func(p topo.Worker) topo.Worker { return p })
+	culprits := blame(workers)
 	switch {
 	case len(distinct) == 1:
-		return parties[0].Name(), 1
-	case len(culprits.Ranks) == len(parties):
+		return workers[0].Name(), 1
+	case len(culprits.Ranks) == len(workers):
 		return "ranks " + words.Ranks(culprits.Ranks) + atHosts(culprits.Hosts), len(distinct)
 	default:
 		return fmt.Sprintf("%d processes%s", len(distinct), atHosts(culprits.Hosts)), len(distinct)

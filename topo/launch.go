@@ -35,6 +35,9 @@ type Launch struct {
 	Groups       []*Group
 	Participants []*Participant
 
+	// Warns holds NCCL's WARNs, process by process, and then those that frameworks quote.
+	Warns []Warn
+
 	Outcome Outcome
 	Ending  parse.Line // the line that shows the outcome, if one does
 

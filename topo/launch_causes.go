@@ -75,7 +75,7 @@ func (l *Launch) findTrouble() *trouble {
 	for _, e := range l.eventsOf(parse.EventNCCLError, parse.EventPeerLost) {
 		t.loss.add(e.Line)
 		t.addVictim(e.Who, e.Line)
-		if quoted := e.Quotes.Entry(); e.Operation != "" && quoted.Effect == message.Fatal && quoted.Symptom == message.NoSymptom {
+		if quoted := e.Quotes.Entry(); e.IsLastError() && quoted.Effect == message.Fatal && quoted.Symptom == message.NoSymptom {
 			t.fatal.add(e.Line)
 		}
 	}
@@ -91,37 +91,35 @@ func (l *Launch) findTrouble() *trouble {
 			t.exit.add(e.Line)
 		}
 	}
-	for _, process := range l.Processes {
-		for _, m := range process.Messages {
-			if m.Warn {
-				t.addWarning(l, process, m)
-			}
+	for _, w := range l.Warns {
+		if !w.Quoted {
+			t.addWarning(l, w)
 		}
 	}
 	return t
 }
 
-func (t *trouble) addWarning(l *Launch, process *Process, m Message) {
-	entry := m.Match.Entry()
-	isAlarming := entry.Effect == message.Fatal || entry.Effect == message.Echo || m.Match == nil
-	if !isAlarming || m.Match.Is(message.ClosedAtTeardown) || l.WentOnAfter(process, m.Line()) {
+func (t *trouble) addWarning(l *Launch, w Warn) {
+	entry := w.Match.Entry()
+	isAlarming := entry.Effect == message.Fatal || entry.Effect == message.Echo || w.Match == nil
+	if !isAlarming || w.Match.Is(message.ClosedAtTeardown) || l.WentOnAfter(w.Who.Process, w.Line) {
 		return
 	}
-	line := m.Line()
-	if entry.Effect == message.Fatal || message.WayToCaller.In(m.Trace...) {
-		t.failedCalls.add(line)
+	// A symptom is weighed by a rule of its own, and a lost peer can bring about many of them.
+	hasSymptom := entry.Symptom != message.NoSymptom
+	if entry.Effect == message.Fatal && hasSymptom || message.WayToCaller.In(w.Trace...) {
+		t.failedCalls.add(w.Line)
 	}
 	if entry.Effect == message.Echo {
-		t.addVictim(process.Worker(m.Device), line)
+		t.addVictim(w.Who, w.Line)
 	} else {
-		t.warned[hostAndPID{process.Host.Name, process.PID}], t.warned[hostAndPID{host: process.Host.Name}] = line, line
+		t.warned[hostAndPID{w.Who.Host, w.Who.PID}], t.warned[hostAndPID{host: w.Who.Host}] = w.Line, w.Line
 	}
-	// A symptom is weighed by a rule of its own, and a lost peer can bring about many of them.
 	switch {
-	case entry.Effect == message.Fatal && entry.Symptom == message.NoSymptom:
-		t.fatal.add(line)
-	case m.Match != nil:
-		t.loss.add(line)
+	case entry.Effect == message.Fatal && !hasSymptom:
+		t.fatal.add(w.Line)
+	case w.Match != nil:
+		t.loss.add(w.Line)
 	}
 }
 

@@ -138,6 +138,10 @@ func (x *launchIndex) launchOfTable(benchmark *Benchmark) *Launch {
 		first := launch.Processes[0]
 		hasPIDs := len(table.Devices) > 0 && table.Devices[0].PID != 0 && first.PID != 0 && first.Host.Name != ""
 		isPiece := table.Threads == 0 || len(table.Rows) == 0 && len(table.Devices) == 0
+		// A container may call itself localhost in the table, and by its name in NCCL's lines.
+		if hasPIDs && launch.Start.Path == table.Start.Path && len(launch.Tables) == 0 {
+			return slices.ContainsFunc(launch.Processes, func(p *Process) bool { return p.PID == table.Devices[0].PID })
+		}
 		return !hasPIDs && (len(launch.Tables) == 0 || isPiece)
 	}
 	var nearest *Launch
@@ -247,5 +251,6 @@ func (l *Launch) complete(j *Job) {
 	delete(hosts, "")
 	l.Hosts = slices.Sorted(maps.Keys(hosts))
 	l.readProgress()
+	l.Warns = l.gatherWarns()
 	l.settle(j.KernelLog)
 }

@@ -111,7 +111,7 @@ func (p *profile) add(e *parse.Event) {
 		}
 	}
 	p.showsJob = p.showsJob || e.Match.Entry().Part != message.Application && e.Match != nil || e.Kind == parse.EventExit ||
-		e.Operation != "" || e.Kind == parse.EventRAS || e.Traceback != nil && e.Traceback.Uncaught
+		e.IsLastError() || e.Kind == parse.EventRAS || e.Traceback != nil && e.Traceback.Uncaught
 	switch e.Kind {
 	case parse.EventFinished:
 		p.finished = true

@@ -114,6 +114,12 @@ func (l *Launch) firstFailure(t *trouble) *parse.Event {
 	for _, line := range t.failedCalls {
 		consider(&parse.Event{Line: line})
 	}
+	// Its caller may have swallowed any other error, so that counts only where the job is seen not to get on.
+	for _, line := range t.fatal {
+		if first != nil || l.Stop != nil {
+			consider(&parse.Event{Line: line})
+		}
+	}
 	return first
 }
 

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ncclscope/ncclscope/internal/format/events"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -29,7 +28,7 @@ func outline(e parse.Event) string {
 	add("elements", e.Elements, int64(0))
 	add("code", e.Code, 0)
 	add("bus", e.BusID, "")
-	if e.Operation == events.LastErrorQuote || e.Kind == parse.EventDiag {
+	if e.IsLastError() || e.Kind == parse.EventDiag {
 		text += ": " + e.Text
 	}
 	return text

@@ -47,7 +47,6 @@ var (
 
 const (
 	absentCount    = -2
-	LastErrorQuote = "last-error"
 	maxEventBytes  = 8 << 10
 	maxChatter     = 256
 	maxWholeEvents = 8192
@@ -275,7 +274,7 @@ func (log *eventLog) isNew(e parse.Event, lastTable int) bool {
 	if log.seen == nil {
 		log.seen, log.chatter = map[eventKey]int{}, map[uint64]bool{}
 	}
-	key := eventKey{wording(e.Text, e.Kind == parse.EventDiag || e.Kind == parse.EventDesync || e.Operation == LastErrorQuote), wording(e.Host+" "+e.Group+" "+e.BusID, true),
+	key := eventKey{wording(e.Text, e.Kind == parse.EventDiag || e.Kind == parse.EventDesync || e.IsLastError()), wording(e.Host+" "+e.Group+" "+e.BusID, true),
 		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence, e.Traceback != nil && e.Traceback.Uncaught}
 	switch e.Kind {
 	case parse.EventPlacement:

@@ -54,7 +54,7 @@ func openReport(in *format.Input, text string, l *format.Line, reported bool) bo
 }
 
 func addLastError(in *format.Input, report parse.Event, warning string, l *format.Line) {
-	report.Kind, report.Operation, report.Match = parse.EventNCCLError, LastErrorQuote, nil
+	report.Kind, report.Operation, report.Match = parse.EventNCCLError, parse.LastError, nil
 	report.Text, report.Line = format.Shortened(strings.TrimSpace(warning)), l.Line
 	addEvent(in, report, parse.KindTorch)
 }
