@@ -15,6 +15,7 @@ func FuzzDump(f *testing.F) {
 	job.Faults = []flightgen.Fault{{Kind: flightgen.StuckCPU, Rank: 1, Call: 1}}
 	run := job.Run()
 	f.Add(run.Pickle(0))
+	f.Add(run.Pickle(0)[:len(run.Pickle(0))-40])
 	f.Add(run.JSON(0))
 	f.Add(bytes.ReplaceAll(run.JSON(0), []byte("nccl:"), []byte("gloo:")))
 	f.Add([]byte("\x80\x02}(X\x07\x00\x00\x00entries]q\x00(h\x00h\x00eu."))

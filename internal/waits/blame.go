@@ -98,6 +98,9 @@ func (g *Graph) blameLeftBehind(group *topo.Group) {
 		if member.Finished == furthest {
 			break
 		}
+		if !g.speaks(group, member) || len(g.state(member.Who).pending) == 0 {
+			continue
+		}
 		// The watchdog shows only the call that timed out, and the lines of like groups can be taken for one group's.
 		if member.Source != topo.FromDump && (2*(i+1) >= len(known) || furthest > member.Finished+mostLead) {
 			continue

@@ -75,15 +75,15 @@ func (g *Graph) findWaits(groups []*topo.Group) {
 // dropUnstarted takes out the ranks whose GPU has not begun a collective that others' have: they hold it up.
 func (g *Graph) dropUnstarted(w *Wait) {
 	w.In = slices.DeleteFunc(w.In, func(member topo.Progress) bool {
-		call := member.Collective(w.Call.Number)
-		if member.Source != topo.FromDump || call == nil || call.State == parse.Started {
+		s := g.state(member.Who)
+		unstarted := func(p pendingCall) bool { return operationOf(p) == w.operation && p.call.State == parse.Unfinished }
+		if member.Source != topo.FromDump || !slices.ContainsFunc(s.pending, unstarted) {
 			return false
 		}
-		s := g.state(member.Who)
 		s.waits = slices.DeleteFunc(s.waits, func(own *Wait) bool { return own == w })
 		return true
 	})
-	w.Call = cmp.Or(w.In[0].Collective(w.Call.Number), w.Call)
+	w.Call = w.CallOf(w.In[0])
 }
 
 func (g *Graph) isIn(w *Wait, member topo.Progress) bool {

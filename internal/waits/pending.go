@@ -92,7 +92,7 @@ func mayWaitAtEnd(group *topo.Group) bool {
 			lacksMember = true
 			continue
 		}
-		if member.Source != topo.FromDump || member.Finished != parse.Untold || len(member.Calls) == 0 ||
+		if !hasWholeDump(member.Who) || member.Finished != parse.Untold || len(member.Calls) == 0 ||
 			member.Calls[len(member.Calls)-1].Order != LastCall(member.Who).Order || last != parse.Untold && member.Enqueued != last {
 			return false
 		}

@@ -12,7 +12,7 @@ import (
 // The picture's measures.
 const (
 	mostCards  = 24
-	cardHeight = 62
+	lineHeight = 16
 	cardGap    = 16
 	cardInset  = 10
 	laneWidth  = 9
@@ -49,10 +49,14 @@ func Picture(progress ncclscope.Progress, width float64) *svg.Canvas {
 	}
 	slices.Sort(awaited)
 	lanes := min(len(awaited), mostLanes)
+	cardHeight := 2*lineHeight + 14.0
+	if slices.ContainsFunc(rows, func(row ncclscope.RankRow) bool { return row.Site != nil }) {
+		cardHeight += lineHeight
+	}
 	const widest = 620
 	left := float64(lanes*laneWidth + 2*laneWidth)
-	canvas := &svg.Canvas{Width: min(width, widest), Height: float64(len(rows)*(cardHeight+cardGap) - cardGap + 2)}
-	top := func(row int) float64 { return float64(1 + row*(cardHeight+cardGap)) }
+	canvas := &svg.Canvas{Width: min(width, widest), Height: float64(len(rows))*(cardHeight+cardGap) - cardGap + 2}
+	top := func(row int) float64 { return 1 + float64(row)*(cardHeight+cardGap) }
 	for lane, target := range slices.Backward(awaited) {
 		class := ""
 		if rows[target].Culprit {
@@ -61,14 +65,14 @@ func Picture(progress ncclscope.Progress, width float64) *svg.Canvas {
 		x, tip := float64(laneWidth/2+lane%mostLanes*laneWidth), svg.Point{X: left - 1, Y: top(target) + cardHeight/4}
 		for i, row := range rows {
 			if i != target && slices.Contains(row.WaitsForRows, target) {
-				y := top(i) + cardHeight/2 + float64(slices.Index(row.WaitsForRows, target)%4*7)
+				y := top(i) + cardHeight/2 + float64(slices.Index(row.WaitsForRows, target)%4*6)
 				canvas.Path("wire waits "+class, svg.Point{X: left, Y: y}, svg.Point{X: x, Y: y}, svg.Point{X: x, Y: tip.Y}, svg.Point{X: tip.X - 4, Y: tip.Y})
 			}
 		}
 		canvas.Tip(class, svg.Point{X: x, Y: tip.Y}, tip, 8)
 	}
 	for i, row := range rows {
-		drawCard(canvas, row, left, top(i))
+		drawCard(canvas, row, left, top(i), cardHeight)
 	}
 	if more := len(progress.Rows) - len(rows); more > 0 {
 		canvas.Height += 22
@@ -77,13 +81,13 @@ func Picture(progress ncclscope.Progress, width float64) *svg.Canvas {
 	return canvas
 }
 
-func drawCard(canvas *svg.Canvas, row ncclscope.RankRow, x, y float64) {
+func drawCard(canvas *svg.Canvas, row ncclscope.RankRow, x, y, height float64) {
 	width := canvas.Width - x - 1
 	box, title := "card", "bold"
 	if row.Culprit {
 		box, title = "card fault", "fault"
 	}
-	canvas.Rect(box, x, y, width, cardHeight, 6)
+	canvas.Rect(box, x, y, width, height, 6)
 	who := brief(row.Ranks, row.Count)
 	if len(row.Ranks) == 1 {
 		who = "rank " + who
@@ -95,13 +99,13 @@ func drawCard(canvas *svg.Canvas, row ncclscope.RankRow, x, y float64) {
 	}
 	what := callOf(row)
 	if row.Group != nil {
-		what = strings.TrimPrefix(what+" of "+groupOf(row), " of ")
+		what = strings.TrimPrefix(what+" in "+groupOf(row), " in ")
 	}
 	if caption := faultCaptions[row.State]; caption != "" {
 		who += ": " + caption
 	}
 	room := width - 2*cardInset
 	canvas.Text(title, x+cardInset, y+19, svg.Fit(who, room))
-	canvas.Text("", x+cardInset, y+36, svg.Fit(what, room))
-	canvas.Text("mono faint", x+cardInset, y+52, svg.Fit(orBlank(row.Site), room))
+	canvas.Text("", x+cardInset, y+20+lineHeight, svg.Fit(what, room))
+	canvas.Text("mono faint", x+cardInset, y+20+2*lineHeight, svg.Fit(orBlank(row.Site), room))
 }
