@@ -95,8 +95,8 @@ const longestSpelledOut = 4
 
 var rankRunPattern = regexp.MustCompile(`^(\d{1,7})(?:-(\d{1,7})(?::([1-9]\d{0,6}))?)?$`)
 
-// ParseRankList reads what String writes.
-func ParseRankList(text string) (RankList, error) {
+// ReadRankList reads what String writes.
+func ReadRankList(text string) (RankList, error) {
 	var list RankList
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
 		found := rankRunPattern.FindStringSubmatch(part)

@@ -194,6 +194,9 @@ func checkRASCalls(l *launch) *Finding {
 	}
 	right := h.awaiting(h.Culprits[0])
 	odd := l.graph.WaitsOf(h.Culprits[0])[0]
+	if right == nil {
+		return nil
+	}
 	f := h.finding()
 	f.Message = fmt.Sprintf("%s called %s where the others called %s", capitalized(h.name()), odd.Call.Operation, right.Call.Operation)
 	if !h.Decided {

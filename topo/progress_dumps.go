@@ -105,13 +105,13 @@ var someTransfer = &parse.Signature{Operation: parse.SendRecv}
 func dumpedPosition(dump *parse.FlightDump, view *parse.FlightGroup, mixed bool) *Position {
 	position := &Position{Source: FromDump, Enqueued: parse.Untold, Finished: parse.Untold, Line: dump.Line}
 	switch {
-	case view != nil && !(view.ByCounter && mixed):
+	case view != nil && (!view.ByCounter || !mixed):
 		position.Enqueued, position.Finished = view.Enqueued, view.Finished
 		position.Calls, position.Arrivals = view.Calls, view.Arrivals
 	case view != nil && view.Finished != parse.Untold && view.Finished < view.Enqueued:
 		position.Calls = []parse.Call{{Signature: someTransfer, Number: view.Finished + 1, Peer: -1, State: parse.Unfinished}}
 	}
-	if dump.Cut && position.Enqueued == parse.Untold && len(position.Calls) == 0 && !(view != nil && view.ByCounter) {
+	if dump.Cut && position.Enqueued == parse.Untold && len(position.Calls) == 0 && (view == nil || !view.ByCounter) {
 		return nowhere
 	}
 	return position

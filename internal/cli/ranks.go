@@ -31,7 +31,7 @@ and the reports of ncclras, alone or together.`,
 	groups := cmd.Flags().Bool("groups", false, "show every group of each rank")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		options := readOptions(cmd, hints)
-		selected, err := parse.ParseRankList(*only)
+		selected, err := parse.ReadRankList(*only)
 		if err != nil {
 			return usageError("--rank: %w", err)
 		}

@@ -143,9 +143,10 @@ func (r *Run) entry(rank, place, record int, name, state string, group counters)
 		completed = at(p.ends[place] + 50)
 	}
 	output := call.Elements
-	if call.Operation == "_all_gather_base" {
+	switch call.Operation {
+	case "_all_gather_base":
 		output *= r.job.Tensor
-	} else if call.Operation == "_reduce_scatter_base" {
+	case "_reduce_scatter_base":
 		output /= r.job.Tensor
 	}
 	return object{

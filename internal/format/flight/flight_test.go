@@ -117,9 +117,9 @@ func TestRankInTheName(t *testing.T) {
 }
 
 // entryJSON writes one entry of group 1. Rest holds further fields.
-func entryJSON(record, collective, p2p int, name, rest string) string {
-	return fmt.Sprintf(`{"record_id":%d,"pg_id":1,"process_group":["1","g"],"collective_seq_id":%d,"p2p_seq_id":%d,"profiling_name":%q,`+
-		`"input_sizes":[[2,3],[4]],"input_dtypes":["Float"],%s}`, record, collective, p2p, name, rest)
+func entryJSON(record, collective int, name, rest string) string {
+	return fmt.Sprintf(`{"record_id":%d,"pg_id":1,"process_group":["1","g"],"collective_seq_id":%d,"p2p_seq_id":0,"profiling_name":%q,`+
+		`"input_sizes":[[2,3],[4]],"input_dtypes":["Float"],%s}`, record, collective, name, rest)
 }
 
 func TestWaysOfReleasesAndBackends(t *testing.T) {
@@ -129,17 +129,17 @@ func TestWaysOfReleasesAndBackends(t *testing.T) {
 		want    string
 	}{
 		"Gloo does not say what finished": {
-			[]string{entryJSON(0, 1, 0, "gloo:all_reduce", failed), entryJSON(1, 2, 0, "gloo:barrier", due)}, "g [] 2/-1 barrier(10)"},
+			[]string{entryJSON(0, 1, "gloo:all_reduce", failed), entryJSON(1, 2, "gloo:barrier", due)}, "g [] 2/-1 barrier(10)"},
 		"a failed call of NCCL is retired too": {
-			[]string{entryJSON(0, 1, 0, "nccl:all_reduce", done), entryJSON(1, 2, 0, "rccl:broadcast", failed)}, "g [] 2/1 broadcast(10)"},
+			[]string{entryJSON(0, 1, "nccl:all_reduce", done), entryJSON(1, 2, "rccl:broadcast", failed)}, "g [] 2/1 broadcast(10)"},
 		"the parts of an uneven all_gather are one call without a size": {
-			[]string{entryJSON(0, 1, 0, "nccl:_broadcast_oop", due), entryJSON(1, 1, 0, "nccl:_broadcast_oop", due),
-				entryJSON(2, 1, 0, "nccl:ALLGATHER_coalesced", due)}, "g [] 1/0 broadcast(0)"},
+			[]string{entryJSON(0, 1, "nccl:_broadcast_oop", due), entryJSON(1, 1, "nccl:_broadcast_oop", due),
+				entryJSON(2, 1, "nccl:ALLGATHER_coalesced", due)}, "g [] 1/0 broadcast(0)"},
 		"in 2.5 a batch of sends takes a collective's number": {
-			[]string{entryJSON(0, 7, 0, "nccl:send 0->1", due+`,"is_p2p":true`), entryJSON(1, 7, 0, "nccl:coalesced", done),
-				entryJSON(2, 8, 0, "nccl:all_reduce", due)}, "g [] 1/0 all_reduce(10)"},
+			[]string{entryJSON(0, 7, "nccl:send 0->1", due+`,"is_p2p":true`), entryJSON(1, 7, "nccl:coalesced", done),
+				entryJSON(2, 8, "nccl:all_reduce", due)}, "g [] 1/0 all_reduce(10)"},
 		"a split takes no number": {
-			[]string{entryJSON(0, 1, 0, "nccl:all_reduce", due), entryJSON(1, 1, 0, "ncclx:split", done)}, "g [] 1/0 all_reduce(10)"},
+			[]string{entryJSON(0, 1, "nccl:all_reduce", due), entryJSON(1, 1, "ncclx:split", done)}, "g [] 1/0 all_reduce(10)"},
 	} {
 		dump, err := readDump("rank_0.json", []byte(`{"entries":[`+strings.Join(c.entries, ",")+`],"version":"2.4","later_field":[{}]}`))
 		if err != nil {
