@@ -133,12 +133,13 @@ func define(entry Entry) *Entry {
 }
 
 // defineAll adds the entries of one part that no rule asks for by name.
-func defineAll(part Part, entries []Entry) struct{} {
-	for _, entry := range entries {
+func defineAll(part Part, entries []Entry) []*Entry {
+	defined := make([]*Entry, len(entries))
+	for i, entry := range entries {
 		entry.Part = part
-		define(entry)
+		defined[i] = define(entry)
 	}
-	return struct{}{}
+	return defined
 }
 
 // Entries lists the table by id.
