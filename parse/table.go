@@ -1,6 +1,6 @@
 package parse
 
-import "strings"
+import "regexp"
 
 // Table is one sweep over sizes by an nccl-tests program. A run with several types or operations gives several.
 type Table struct {
@@ -38,7 +38,7 @@ type Table struct {
 	// OutOfBounds is the footer's count of failed checks.
 	OutOfBounds int
 	Settings    []Setting // NCCL variables on the command line that started it, and those exported before
-	Command     Line      // where that command line starts
+	Command     Line      // the program and its options on that command line
 	Start       Line      // the banner, else the first line of the table
 	Footer      Line
 }
@@ -65,4 +65,6 @@ type Measurement struct {
 }
 
 // ShowsRounding reports whether the error column of an old nccl-tests holds a value such as 5e-07.
-func (r Row) ShowsRounding() bool { return strings.Contains(r.Line.Text, "e-0") }
+func (r Row) ShowsRounding() bool { return smallError.MatchString(r.Line.Text) }
+
+var smallError = regexp.MustCompile(`\s\d(?:\.\d+)?e-\d\d(?:\s|$)`)

@@ -33,9 +33,9 @@ channels into one file. Its name tells the kind:
   .md    text that fits into a GitHub issue
   .zip   both, the JSON, and the inputs; analyze reads it
 
---redact replaces host names, addresses, hardware identifiers, user names and
-paths with stand-ins, and drops the application's own lines. It is no promise
-of secrecy: read the report before you send it.`,
+No report holds more of an environment, a script or a command than the settings
+that were read. --redact also replaces host names, addresses, paths, the
+messages of exceptions, and every word that is not NCCL's, with stand-ins.`,
 		Example: `  ncclscope report logs/ -o report.html
   ncclscope report logs/ -o ticket.zip --redact --redact-key ~/ticket-names.csv`,
 		Args: needPaths,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -23,7 +24,7 @@ func variables(options Options) Item {
 	add := func(source string, lines []string) {
 		item.output = fmt.Appendf(item.output, "# %s\n", words.Printable(source))
 		for _, line := range lines {
-			if match := ncclSetting.FindStringSubmatch(strings.TrimSpace(line)); match != nil {
+			if match := ncclSetting.FindStringSubmatch(strings.TrimSpace(line)); match != nil && format.IsVariable(match[1]) {
 				item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], words.ShellWord(words.Printable(match[2])))
 			}
 		}

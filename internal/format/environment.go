@@ -83,7 +83,10 @@ func (s *Environment) Close(ofLastCommand []parse.Setting) []parse.Setting {
 
 var ncclVariable = regexp.MustCompile(`^\w*[NR]CCL_\w+$`)
 
+// credential fits what a site may have named after NCCL, and none of NCCL's own settings.
+var credential = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY$|APIKEY`)
+
 // IsVariable reports whether a name is that of a setting of NCCL, RCCL or one of their plugins or callers.
 func IsVariable(name string) bool {
-	return strings.Contains(name, "CCL_") && ncclVariable.MatchString(name)
+	return strings.Contains(name, "CCL_") && ncclVariable.MatchString(name) && !credential.MatchString(name)
 }

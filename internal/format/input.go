@@ -33,6 +33,11 @@ type Input struct {
 	// TopoOptions is what followed the last "nvidia-smi topo", whose output does not say what it shows.
 	TopoOptions string
 
+	// Event is what the line at hand has reported, if it is an event.
+	Event       *parse.Event
+	copies      []string // of the line at hand; see CopyAs
+	onlyRecords bool
+
 	states   []any    // see State
 	machines []string // the hosts that hardware listings were taken on; at most two
 }

@@ -22,9 +22,10 @@ type LineFormat struct {
 // Line is a line that some format may want.
 type Line struct {
 	parse.Line
-	Body string // without the launcher's prefix
-	From Origin
-	Cut  bool // an NCCL line broke into it
+	Body   string // without the launcher's prefix
+	Prefix string // that prefix
+	From   Origin
+	Cut    bool // an NCCL line broke into it
 }
 
 var mpirunTag = regexp.MustCompile(`\[(?:\d+,)?\d+\]<std(?:out|err)>:`)
@@ -47,6 +48,7 @@ func (in *Input) NewLine(number int, text []byte, cut bool) *Line {
 	l := &in.line
 	*l = Line{Line: parse.Line{Path: in.Path, Number: number, Text: Shortened(strings.TrimSpace(quote))}, Cut: cut}
 	l.Body, l.From = splitOrigin(body)
+	l.Prefix, in.copies, in.Event = body[:len(body)-len(l.Body)], in.copies[:0], nil
 	// mpirun tags each piece of output that it forwards, and a piece may end anywhere, even within a name or a figure.
 	if strings.Contains(l.Body, "]<std") {
 		if tag := mpirunTag.FindString(body[:len(body)-len(l.Body)]); tag != "" {

@@ -81,7 +81,7 @@ var (
 	ipv6Pattern = regexp.MustCompile(`[0-9A-Fa-f]*(:[0-9A-Fa-f]*){2,}(\.\d+){0,3}`)
 )
 
-func (r *Redactor) findAddresses(w *word) {
+func (r *Redactor) findAddresses(w *openWord) {
 	closed := func(end int) bool { return end == len(w.text) || !isWordByte(w.text[end]) }
 	for _, m := range ipv6Pattern.FindAllStringIndex(w.text, -1) {
 		start, end := m[0], m[1]
@@ -99,7 +99,7 @@ func (r *Redactor) findAddresses(w *word) {
 	}
 	for _, m := range ipv4Pattern.FindAllStringIndex(w.text, -1) {
 		before, after := w.text[:m[0]], w.text[m[1]:]
-		version := w.expected(m[0]) == versionKind || strings.HasPrefix(after, "+") || strings.HasSuffix(before, ".so.") || strings.HasSuffix(before, "==")
+		version := w.version || strings.HasPrefix(after, "+") || strings.HasSuffix(before, ".so.") || strings.HasSuffix(before, "==")
 		if address, err := netip.ParseAddr(w.text[m[0]:m[1]]); err == nil && !version {
 			w.claim(m[0], m[1], func(string) string { return r.address(address) })
 		}
@@ -132,7 +132,7 @@ var hardware = []struct {
 		func(n int) string { return fmt.Sprintf("0200:0000:%04x:%04x", n>>16, n&0xffff) }},
 }
 
-func (r *Redactor) findHardware(w *word) {
+func (r *Redactor) findHardware(w *openWord) {
 	for _, h := range hardware {
 		for _, m := range h.pattern.FindAllStringSubmatchIndex(w.text, -1) {
 			w.claim(m[4], m[5], func(text string) string { return r.standIn(h.kind, strings.ToLower(text), h.format) })
@@ -146,7 +146,7 @@ var (
 	numberPattern     = regexp.MustCompile(`(?i)(?:^|[^0-9a-z-])(?:0x([0-9a-f]{9,32})|([0-9a-f]{12,32}))\b`)
 )
 
-func (r *Redactor) findIdentifiers(w *word) {
+func (r *Redactor) findIdentifiers(w *openWord) {
 	for _, m := range listedPortPattern.FindAllStringSubmatchIndex(w.text, -1) {
 		w.claim(m[2], m[3], r.guid)
 	}

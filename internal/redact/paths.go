@@ -5,86 +5,91 @@ import (
 	"strings"
 )
 
-var publicLinkPattern = regexp.MustCompile(`https?://(docs\.nvidia\.com|(docs\.)?pytorch\.org|rocm\.docs\.amd\.com|docs\.aws\.amazon\.com|github\.com/(NVIDIA|pytorch|ROCm|aws))/[\w./#%-]*`)
+var publicLink = regexp.MustCompile(`https?://(docs\.nvidia\.com|(docs\.)?pytorch\.org|rocm\.docs\.amd\.com|docs\.aws\.amazon\.com|` +
+	`github\.com/(NVIDIA|pytorch|ROCm|aws))/[\w./#%-]*`)
 
 // keepPublicLinks spares the links to manuals that error messages hold.
-func keepPublicLinks(w *word) {
-	for _, m := range publicLinkPattern.FindAllStringIndex(w.text, -1) {
+func keepPublicLinks(w *openWord) {
+	for _, m := range publicLink.FindAllStringIndex(w.text, -1) {
 		w.claim(m[0], m[1], keep)
 	}
 }
 
-const pathLetters = `[^\s"'<>,;:()\[\]\\]`
-
 var (
-	// pathPatterns hold a path as their first group. A slash alone makes none: "NET/IB/0", "send/recv", "GB/s".
-	pathPatterns = []*regexp.Regexp{
-		regexp.MustCompile(`(?:^|[\s"'=:,;(\[>])((?:~\w*|\.{1,2})?/(?:/?[a-z._]|[\pL\pN]+/[a-z])` + pathLetters + `*)`),
-		regexp.MustCompile(`([\pL\pN_.-]+(?:/[\pL\pN_.%+=-]+)+\.[a-z]\w{0,4})\b`),
-		regexp.MustCompile(`_(?:FILE|PATH|DIR|HOME)="?([^\s"']+)`),
-		regexp.MustCompile(`\b[A-Z]:(\\[^\s"'<>,;:]+)`),
-		regexp.MustCompile(`://[^/\s]*(/` + pathLetters + `+)`),
-	}
-	// systemPathPattern matches the paths that are the same on every site.
-	systemPathPattern = regexp.MustCompile(`^/(sys|proc)/|^/dev/($|[^s]|shm/?$|shm/[nr]ccl)`)
-	// programPattern matches a library, a C or C++ source or a benchmark, by which rules tell where a message comes from.
-	programPattern = regexp.MustCompile(`(^|/)(lib[\w+-]+\.so[\d.]*|[\w-]+\.(cc|cu|cpp|c|h|hpp)(\.cpp)?|[a-z_]+_perf(_mpi)?)\.?$`)
-	tokenPattern   = regexp.MustCompile(`[\pL\pN]+`)
+	// folders holds a path up to its last slash. A slash alone makes no path: "NET/IB/0", "send/recv", "GB/s".
+	folders = regexp.MustCompile(`(?:^|["'=:,;(\[>])((?:~\w*|\.{1,2})?/[^\s"'<>,;:()\[\]\\]*/)`)
+	// systemPath fits the paths that are the same on every site.
+	systemPath = regexp.MustCompile(`^/(?:sys|proc|dev)/`)
+	// publicCode fits a file of a package that anybody can install.
+	publicCode = regexp.MustCompile(`(?:site|dist)-packages/(?:torch|deepspeed|transformers|accelerate|vllm|sglang|ray|jax|horovod)/[a-z\d_/]+\.py\b`)
+	// sharedMemory is the random name of one of NCCL's segments.
+	sharedMemory = regexp.MustCompile(`/dev/shm/[nr]ccl-[\w-]+`)
+	// publicFolders say what kind of place a path is in. Readers know some of them.
+	publicFolders = regexp.MustCompile(`^(?:home|Users|root|usr|local|opt|etc|var|tmp|run|mnt|scratch|share|lib|lib64|bin|src|include|` +
+		`x86_64-linux-gnu|aarch64-linux-gnu|python[\d.]*|(?:site|dist)-packages|amazon|efa|ofi-nccl|aws-ofi-nccl|hpcx|cuda|rocm|nccl|rccl|xml|` +
+		`transport|misc|graph|pytorch|torch|csrc|c10|c10d|distributed|elastic|multiprocessing|deepspeed|megatron|vllm|sglang|accelerate|` +
+		`horovod|ray|jax|src|\w*lightning\w*)$`)
 )
 
-// commandPatterns hold, as their first group, the words of a command that the user chose.
-var commandPatterns = []*regexp.Regexp{
-	regexp.MustCompile(`^['"]?--[a-z][\w-]*=(.+)`),
-	regexp.MustCompile(`^['"]?[A-Z][A-Z0-9_]+=(.+)`),
-	regexp.MustCompile(`^([\w.-]+\.(?:py|sh|yaml|sqsh|sif))\b`),
+// findFolders replaces the folders of a path even where they are common words, as users and projects have such names.
+func (r *Redactor) findFolders(w *openWord) {
+	if !strings.Contains(w.text, "/") {
+		return
+	}
+	for _, pattern := range []*regexp.Regexp{publicCode, sharedMemory} {
+		for _, m := range pattern.FindAllStringIndex(w.text, -1) {
+			w.claim(m[0], m[1], keep)
+		}
+	}
+	for _, m := range folders.FindAllStringSubmatchIndex(w.text, -1) {
+		if systemPath.MatchString(w.text[m[2]:m[3]]) {
+			continue
+		}
+		w.eachName(func(start, end int) {
+			switch folder := w.text[start:end]; {
+			case start < m[2] || end > m[3] || r.known[folder] || number.MatchString(folder) && len(folder) <= 2:
+			case publicFolders.MatchString(folder):
+				w.claim(start, end, keep)
+			default:
+				w.claim(start, end, r.name)
+			}
+		})
+	}
 }
 
-// settingPattern matches the variables that bear on NCCL, whose values stay.
-var settingPattern = regexp.MustCompile(`\b([NR]CCL|TORCH_NCCL|CUDA|HSA|HIP|FI|UCX|OFI|OMPI)_`)
+var (
+	fileNamePart = regexp.MustCompile(`\d+|[\pL\pM\p{Co}\p{Nl}\p{No}]+|\pN+`)
+	// fileWords are those that the name of an input keeps.
+	fileWords = set(`all alltoall broadcast conf csv debug digest dmesg dump err gather gpus graph ibstat inputs job json limits log logs lspci
+		modules nccl nvlink out output pci perf ports rank ranks rccl reduce run runs scatter sendrecv slurm stderr stdin stdout topo topology
+		trace txt variables xml yaml`)
+)
 
-func (r *Redactor) findPaths(w *word) {
-	if !w.message && !settingPattern.MatchString(w.text) {
-		for _, pattern := range commandPatterns {
-			if m := pattern.FindStringSubmatchIndex(w.text); m != nil {
-				r.hidePath(w, m[2], m[3])
+// FileName redacts the path of an input. It keeps the numbers, by which the files of one job are told from another's.
+func (r *Redactor) FileName(path string) string {
+	w := &openWord{word: word{text: path}, taken: make([]bool, len(path))}
+	r.findHardware(w)
+	r.findAddresses(w)
+	const longestHost = 253
+	for start := range len(path) {
+		for end := min(len(path), start+longestHost); end > start && (start == 0 || !isWordByte(path[start-1])); end-- {
+			if r.known[path[start:end]] && (end == len(path) || !isWordByte(path[end])) {
+				w.claim(start, end, r.Host)
 			}
 		}
-		if w.argument && !strings.ContainsAny(w.text, "=") && !strings.HasPrefix(w.text, "-") {
-			r.hidePath(w, 0, len(w.text))
-		}
 	}
-	if w.path {
-		r.hidePath(w, 0, len(w.text))
-	}
-	for _, pattern := range pathPatterns {
-		for _, m := range pattern.FindAllStringSubmatchIndex(w.text, -1) {
-			r.hidePath(w, m[2], m[3])
-		}
-	}
-}
-
-// hidePath replaces each word of a path that is not a common one, and keeps the path's form.
-func (r *Redactor) hidePath(w *word, start, end int) {
-	path := w.text[start:end]
-	system := !w.file && systemPathPattern.MatchString(path)
-	program := len(path)
-	if m := programPattern.FindStringIndex(path); m != nil {
-		program = m[0]
-	}
-	for from := start; from < end; from++ {
-		to := from
-		for to < end && !w.taken[to] {
-			to++
-		}
-		for _, m := range tokenPattern.FindAllStringIndex(w.text[from:to], -1) {
-			w.claim(from+m[0], from+m[1], func(token string) string {
-				stem := strings.ToLower(strings.Trim(token, "0123456789"))
-				if system || from+m[0]-start >= program || len(stem) <= 1 && (len(token) <= 4 || isDigit(token[0])) || stem == "" || commonWords[stem] && r.known[token] == "" {
-					return token
+	for _, m := range fileNamePart.FindAllStringIndex(path, -1) {
+		if part := path[m[0]:m[1]]; !fileWords[strings.ToLower(part)] && strings.Trim(part, "0123456789") != "" {
+			// The stand-in ends in a number, which must not run into the next.
+			w.claim(m[0], m[1], func(string) string {
+				if m[1] < len(path) && isWordByte(path[m[1]]) {
+					return r.numbered(nameKind, part) + "-"
 				}
-				return r.numbered(nameKind, token)
+				return r.numbered(nameKind, part)
 			})
 		}
-		from = to
 	}
+	return w.String()
 }
+
+func isWordByte(c byte) bool { return c-'0' < 10 || (c|0x20)-'a' < 26 }

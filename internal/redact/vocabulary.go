@@ -1,6 +1,46 @@
 package redact
 
-import "strings"
+import (
+	_ "embed"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/message"
+)
+
+//go:embed vocabulary.txt
+var printedWords string
+
+// otherWords are printed by PyTorch, CUDA, the launchers and the tools that list hardware, in lines that readers take.
+const otherWords = `
+aborting above amd appear asynchronously avoid backend bfloat16 blocking calculate calloc capacity complex consider core corrupted cpp cublas
+cudnn dist dsa dumped encountered epyc exited fragmentation frames genuineintel gib gloo hence hipify hpcx incomplete incorrect infiniband
+innocent intel kib lifetime main management mib milliseconds misaligned module monitoring mpirun numel occurred occur openmpi operations
+paddle passing ran rdmav reserved reset rocm running sanity scheduled seq serious slurmstepd so stacktrace subsequent terminated tib timed
+timing torchrun traceback tried triggered unallocated uncorrectable unspecified vmw watchdog xeon xid xla
+always aspm bonded bridges constraint destruct directtrans downgraded edr egressctrl fdr hdr interconnect l0s leak ndr normal our particular
+prematurely qdr qpi rare smp transblk traversing typically upi upstreamfwd xdr
+jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun utc
+`
+
+var vocabulary = sync.OnceValue(func() map[string]bool {
+	_, printed, _ := strings.Cut(printedWords, "\n")
+	known := set(printed + otherWords)
+	inWording := regexp.MustCompile(`[a-z][a-z0-9]*`)
+	for _, entry := range message.Entries() {
+		wordings := slices.Concat(entry.Wordings, entry.Details, entry.Unless)
+		for _, dated := range entry.Dated {
+			wordings = append(wordings, dated.Wording)
+		}
+		for _, word := range inWording.FindAllString(strings.ToLower(strings.Join(wordings, " ")), -1) {
+			known[word] = true
+		}
+	}
+	return known
+})
 
 func set(all string) map[string]bool {
 	members := map[string]bool{}
@@ -10,24 +50,52 @@ func set(all string) map[string]bool {
 	return members
 }
 
-// commonWords says nothing about a site. They stay in paths, and a host or
-// user of such a name is replaced only where a name is expected.
-var commonWords = set(`
-abort add address admin algo all allgather allreduce alltoall amd amazon and app async attention available aws bandwidth base bash bench
-benchmark bin bootstrap broadcast build bus bytes c10d cache call cc channel channels check class client closed cluster code coll collective
-collectives collnet com comm common complete compute conda conf config connect connected connection core count cpp cpu csrc csv cu cuda data
-debug default destroy dev device devices diag digest double direct dist distributed dmesg docker driver dump efa elastic enqueue env envs err error
-etc exception failed false file files float for found from gather gdr gdrdma gnu go gpu gpus graph group gz head hipify home host hostname hosts hpcx
-hypercube ib ibstat ibstatus ibv in include infiniband info init input inputs intel internal ipc job jobs js json kernel launch launcher level
-lib libfabric limit limits link links linux list ll local localhost log logs lsmod lspci main master matrix max md mem memory message min misc
-mlx mnt mode model module mpi name nccl ncclscope net network new nic nics no node nodes none not null numa nvidia nvl nvlink nvls nvswitch of
-ofi ok old on open openmpi opt os out output packages path pattern pci pcie peer perf pid place pmi pmix plugin plugins port process profiler proto proxy
-pt py python pytorch query rank ranks ras rccl rdma read receive recv reduce register release remote result results ring rings rocm roce root
-rs run runs sbin scatter scratch send sendrecv server service set setting sh share shared sharp shm simple site size slurm smi so socket spawn
-speed src start state status stderr stdin stdout sum switch sys system tar tcp test tests the thread time timeout tmp to topo topology torch
-trace train transport tree trees true tuner tuning txt type ubuntu ucx unknown usage user users using usr util utils value var venv verbs
-version via warn warning watchdog with work worker workspace write wrong x xml xz yaml zip zst
-`)
+// The shapes of the words that no list can hold.
+var (
+	// number fits counts, figures, versions, dates and addresses, with a unit or without.
+	number = regexp.MustCompile(`^(?:0[xX][[:xdigit:]]{1,16}|[[:xdigit:]]{1,8}(?:\.[0-7])?|\d-[0-9a-f]{1,8}|[EWFI]\d{3,4}|\d+(?:[._T-]\d+)*(?:[eE]-?\d*|Z|` +
+		`[nmu]?s|[KMGTEk]i?[BbT]?(?:ps|its?)?|[bBxXWC]|x[A-Z]{3}\d*)?)$`)
+	// device fits what drivers and tools name by a number. Rules know some by how they start.
+	device = regexp.MustCompile(`^(?:(?:GPU|NIC|pci|CPU|NV|NUMA|PCI|MT|P|x|v|sm_?|gfx|rank|default|cuda|hip|rocm|python|float|u?int|nvidia|card|renderD|uverbs|` +
+		`mlx|hfi|bnxt_re|efa_|cxi|hsn|irdma|ionic_|erdma_|rdma[a-z]*|roce[a-z]*|iw[a-z]*|ib[a-z]?|eth|en[a-z]{0,2}|em|wl[a-z]{1,2}|net|` +
+		`bond|docker|virbr|cni|flannel\.|tunl?|tap|tailscale|wg|usb|vlan|br)\d+(?:(?:[a-z]{1,2}|_|_bond_|\.)\d+)*|(?:veth|cali|br-)[[:xdigit:]]{6,12})$`)
+	library    = regexp.MustCompile(`^lib[\w-]+\.so[\d.]*$`)
+	sourceFile = regexp.MustCompile(`^\w+(?:\.(?:cc|cu|cuh|cpp|c|h|hpp))+$`)
+	// identifier fits the functions and constants of NCCL and of the libraries that it calls.
+	identifier = regexp.MustCompile(`^(?:(?:nccl|rccl|cuda|cu|hip|nvml)[A-Z]\w+|(?:ibv|IBV|fi|FI|CUDA_ERROR|CUBLAS|CUDNN|nccl_net|nccl_ofi)_\w+)$`)
+	humps      = regexp.MustCompile(`NCCL|TCP|CUDA|[A-Z]?[a-z]+\d*|[A-Z]+\d*`)
+	domainEnds = set(`com net org edu gov mil io ai cloud local localdomain internal intranet lan corp cluster svc hpc`)
+)
 
-// domainEnds are the last labels of domains, besides those of countries.
-var domainEnds = set(`com net org edu gov mil cloud local localdomain internal intranet lan corp cluster svc hpc`)
+// isPublic reports whether a name says nothing of a site. In a line of NCCL's, neither does that of a source file.
+func (r *Redactor) isPublic(name string, ofNCCL bool) bool {
+	if r.hardware[name] || number.MatchString(name) || device.MatchString(name) || identifier.MatchString(name) ||
+		format.IsVariable(name) || ofNCCL && sourceFile.MatchString(name) {
+		return true
+	}
+	parts := strings.FieldsFunc(name, isJoint)
+	if len(parts) > 1 && domainEnds[parts[len(parts)-1]] && strings.Contains(name, ".") {
+		return false
+	}
+	// Hosts are often a common word and a number, as in "gpu-12".
+	mayHaveNumbers := library.MatchString(name) || strings.Trim(name[:1], format.DecimalDigits) == ""
+	return !slices.ContainsFunc(parts, func(part string) bool {
+		if number.MatchString(part) && strings.ContainsAny(part, format.DecimalDigits) {
+			return !mayHaveNumbers && !vocabulary()[strings.ToLower(part)]
+		}
+		return !isPrintedWord(part) && (!device.MatchString(part) || strings.Contains(name, "-"))
+	})
+}
+
+func isJoint(c rune) bool { return c == '.' || c == '_' || c == '-' }
+
+// isPrintedWord also accepts several such words run together, as in "ProcessGroupNCCL".
+func isPrintedWord(word string) bool {
+	if len(word) == 1 || vocabulary()[strings.ToLower(word)] {
+		return true
+	}
+	pieces := humps.FindAllString(word, -1)
+	return len(pieces) > 1 && strings.Join(pieces, "") == word && !slices.ContainsFunc(pieces, func(piece string) bool {
+		return !vocabulary()[strings.ToLower(piece)]
+	})
+}

@@ -18,6 +18,8 @@ type block struct {
 	err      error // what ended the reading here
 	last     bool
 	scanned  bool
+	// verbatim is true where each line needs a record of its own, and one for its prefix.
+	verbatim bool
 
 	records                              []Record
 	lines, ncclLines, unrecognized, torn int
@@ -41,9 +43,10 @@ func (b *block) release() {
 
 // blockSource cuts a stream into blocks at the ends of lines.
 type blockSource struct {
-	reader io.Reader
-	carry  []byte // what followed the last cut
-	done   bool
+	reader   io.Reader
+	carry    []byte // what followed the last cut
+	done     bool
+	verbatim bool // for the blocks
 }
 
 func (s *blockSource) next() *block {
@@ -51,7 +54,7 @@ func (s *blockSource) next() *block {
 	if b.err = s.cut(b); b.err != nil {
 		b.data, s.done = b.data[:0], true
 	}
-	b.last = s.done
+	b.last, b.verbatim = s.done, s.verbatim
 	return b
 }
 

@@ -116,7 +116,9 @@ func (b *block) scanPiece(line []byte, firstMarker, limit int) {
 			continue // the words are part of a message
 		}
 		if level == "" {
-			b.addLeadIn(line[:at], &record)
+			if !b.addLeadIn(line[:at], &record) && b.verbatim {
+				b.addText(line[:at], rolePrefix)
+			}
 		} else {
 			// A space before the next header means a newline lost in a paste, or a cut between two words.
 			record.Glued = line[at-1] != ' '

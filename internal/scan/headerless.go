@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
@@ -49,6 +50,9 @@ func (b *block) addHeaderless(data []byte) {
 		b.messages.read(&found[i])
 	}
 	b.records, b.ncclLines = append(b.records, found...), len(found)
+	if b.verbatim {
+		slices.SortStableFunc(b.records, func(x, y Record) int { return x.Number - y.Number })
+	}
 }
 
 // pastedMessage returns a line without a launcher's prefixes, and without the marks of code around it.

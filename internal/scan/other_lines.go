@@ -23,7 +23,8 @@ type lineReader struct {
 	tests *nccltests.Reader
 	shell *shell.Reader
 	// quoter is set where the text is not as its file has it.
-	quoter unwrap.Quoter
+	quoter  unwrap.Quoter
+	observe func(*Piece) // or nil
 }
 
 func newLineReader(path string) lineReader {
@@ -68,11 +69,21 @@ func (r *lineReader) feedMatched(number int, text []byte, formats uint32, cut bo
 			l.Text = format.Shortened(words.Printable(inFile))
 		}
 	}
-	if in.OfferToBlock(l) || r.offerToFormats(l, formats) || continuesRow && nccltests.ContinueRow(in, l) || events.ReadInterrupt(in, l) {
+	taken := in.OfferToBlock(l) || r.offerToFormats(l, formats) || continuesRow && nccltests.ContinueRow(in, l) || events.ReadInterrupt(in, l)
+	if taken {
 		in.MarkUsed(number)
+	} else {
+		r.shell.NoteAdvice(number, text)
+	}
+	if r.observe == nil {
 		return
 	}
-	r.shell.NoteAdvice(number, text)
+	for _, copied := range in.CopiesOf(l, taken) {
+		if copied != "" {
+			r.observe(&Piece{Number: number, Prefix: l.Prefix, From: l.From, Text: copied, Event: in.Event, Cut: cut})
+			in.Event = nil // a second copy is of a command on the same line
+		}
+	}
 }
 
 func (r *lineReader) offerToFormats(l *format.Line, formats uint32) bool {

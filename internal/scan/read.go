@@ -23,7 +23,8 @@ type Contents struct {
 	NCCLLines, UnrecognizedLines, TornLines int
 	OverlongLines                           int
 	// WholeFile is true for a format that is not read by lines. Such a file may be binary, and has no Documents.Used.
-	WholeFile bool
+	WholeFile   bool
+	onlyRecords bool // see format.Input.CopyAsRecords
 }
 
 // Read reads a file of any format: UTF-8 text, or one of the fileFormats.
@@ -32,6 +33,11 @@ type Contents struct {
 //
 // The text is scanned in blocks on every core, and the result does not depend on their number.
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
+	return read(ctx, path, r, visit, nil)
+}
+
+// read takes either visit or observe.
+func read(ctx context.Context, path string, r io.Reader, visit func(*Record), observe func(*Piece)) (Contents, error) {
 	seq := sequencers.Get().(*sequencer)
 	defer seq.release()
 	quoter, _ := r.(unwrap.Quoter)
@@ -45,9 +51,9 @@ func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (C
 	if file := fileFormatOf(path, head); file != nil {
 		return readWholeFile(ctx, file, path, io.MultiReader(bytes.NewReader(head), r))
 	}
-	source := &blockSource{reader: r, carry: head}
+	source := &blockSource{reader: r, carry: head, verbatim: observe != nil}
 	seq.visit, seq.documents = visit, newLineReader(path)
-	seq.documents.quoter = quoter
+	seq.documents.quoter, seq.documents.observe = quoter, observe
 	// Most inputs are one block long, and are not worth starting workers for.
 	first, known := source.next(), memories.Get().(*memory)
 	if data := first.scan(known); source.done {
@@ -62,6 +68,7 @@ func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (C
 		return Contents{}, err
 	}
 	seq.contents.Documents = seq.documents.close()
+	seq.contents.onlyRecords = seq.documents.input.OnlyRecords()
 	return seq.contents, context.Cause(ctx)
 }
 
@@ -115,7 +122,11 @@ func (s *sequencer) deliver(b *block) error {
 			if quoter := s.documents.quoter; quoter != nil {
 				record.Evidence = quoter.Quote(record.Number, record.Evidence)
 			}
-			s.visit(record)
+			if s.visit != nil {
+				s.visit(record)
+			} else {
+				s.handOut(&b.records[max(i-1, 0)], record)
+			}
 		}
 	}
 	for i := 0; i < len(s.printers) && !b.last; i++ {

@@ -43,6 +43,7 @@ const (
 	roleMatched // one line, with the formats whose keywords it holds in Shape
 	roleQuiet   // whole lines that can matter only as the continuation of some earlier one
 	roleLeadIn  // the start of a line, up to the header of the next record
+	rolePrefix  // a shorter start, which only Understood asks for
 )
 
 // Class says what use a message is.

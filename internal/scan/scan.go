@@ -40,7 +40,7 @@ func (b *block) scan(known *memory) []byte {
 			others = -1
 		case marker < end:
 			others = -1
-			if marker = indexMarkerFrom(data, marker+len(markerWord)); marker < end {
+			if marker = indexMarkerFrom(data, marker+len(markerWord)); marker < end || b.verbatim {
 				b.scanMixed(line)
 			} else if record := b.scanPlain(line, own); record != nil {
 				if b.ncclLines++; record.Class == Unknown {

@@ -146,7 +146,7 @@ func TestTableFields(t *testing.T) {
 			{Rank: 1, PID: 902, Device: 2, Host: "kite2", BusID: "0000:4b:00", GPU: "NVIDIA H200"}},
 		Rows: []parse.Row{{Bytes: 1 << 20, Elements: 1 << 18, Datatype: "float", ReduceOp: "sum",
 			OutOfPlace: parse.Measurement{Micros: 52.43, AlgBandwidth: 20, BusBandwidth: 20, Wrong: 1200000}, InPlace: parse.Measurement{Micros: 50, AlgBandwidth: 20.97, BusBandwidth: 20.97, Wrong: 7}}}})
-	if lines := []int{got.Command.Number, got.Start.Number, got.Rows[0].Line.Number, got.Footer.Number}; !slices.Equal(lines, []int{1, 4, 8, 9}) {
+	if lines := []int{got.Command.Number, got.Start.Number, got.Rows[0].Line.Number, got.Footer.Number}; !slices.Equal(lines, []int{2, 4, 8, 9}) {
 		t.Errorf("command, start, row and footer stand at %v", lines)
 	}
 }

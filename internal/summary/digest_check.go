@@ -25,7 +25,10 @@ func decode(line []byte, stored any, path *string) error {
 }
 
 // sanitizer makes decoded values as safe as those that the readers return.
-type sanitizer struct{ path string }
+type sanitizer struct {
+	path   string                   // of the lines that name none
+	rename func(path string) string // or nil
+}
 
 // walk makes every text printable, refuses a list with a hole in it, and has each record work out what is not stored.
 func (s sanitizer) walk(v reflect.Value) error {
@@ -60,6 +63,9 @@ func (s sanitizer) walkStruct(v reflect.Value) error {
 	if line, ok := record.(*parse.Line); ok {
 		if line.Path, line.Text = printable(line.Path), printable(line.Text); line.Path == "" && line.Seen() {
 			line.Path = s.path
+		}
+		if s.rename != nil && line.Path != "" {
+			line.Path = s.rename(line.Path)
 		}
 		return nil
 	}
@@ -121,7 +127,10 @@ func isSound(record any) bool {
 	case *parse.RankRange:
 		return isRankNumber(r.First) && isRankNumber(r.Count)
 	case *parse.RankRun:
-		return isRankNumber(r.First) && isRankNumber(r.Count) && r.Step > 0
+		return isRankNumber(r.First) && isRankNumber(r.Count) && r.Step > 0 && isRankNumber(r.Step) &&
+			r.First+r.Step*(r.Count-1) < parse.MaxRanks
+	case *parse.RASLevel:
+		return isRankNumber(r.Count)
 	case *parse.FlightDump:
 		return isRankNumber(r.Rank) && isRankNumber(r.LeastRanks)
 	case *parse.Call:

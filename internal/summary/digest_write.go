@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -39,13 +40,45 @@ func Compare(a, b *Summary) int {
 
 // WriteDigest writes summaries as a digest. Their order does not change its bytes.
 func WriteDigest(w io.Writer, summaries []*Summary) error {
+	return writeDigest(w, summaries, writeSummary)
+}
+
+// WriteChangedDigest writes a digest with other paths, and lets change rewrite a copy of each stored record first.
+func WriteChangedDigest(w io.Writer, summaries []*Summary, rename func(path string) string, change func(stored any)) error {
+	return writeDigest(w, summaries, func(w io.Writer, summary *Summary) error {
+		path := summary.Input.Path
+		write := func(stored, copied any) error {
+			line, err := json.Marshal(stored, storing())
+			if err != nil {
+				return err
+			}
+			if err := json.Unmarshal(line, copied, storing()); err != nil {
+				return err
+			}
+			if err := (sanitizer{path, rename}).walk(reflect.ValueOf(copied)); err != nil {
+				return err
+			}
+			change(copied)
+			return writeLines(w, rename(path), []any{copied})
+		}
+		input := storeInput(summary)
+		input.Input.Path, input.Input.Flags = rename(path), nil
+		err := write(input, new(storedInput))
+		for i := 0; i < len(summary.Processes) && err == nil; i++ {
+			err = write(storeProcess(summary.Processes[i]), new(storedProcess))
+		}
+		return err
+	})
+}
+
+func writeDigest(w io.Writer, summaries []*Summary, write func(io.Writer, *Summary) error) error {
 	if _, err := fmt.Fprintf(w, "%s%d\n", digestMagic, digestFormat); err != nil {
 		return err
 	}
 	buffered := bufio.NewWriter(w)
 	packed := gzip.NewWriter(buffered)
 	for _, summary := range slices.SortedStableFunc(slices.Values(summaries), Compare) {
-		if err := writeSummary(packed, summary); err != nil {
+		if err := write(packed, summary); err != nil {
 			return fmt.Errorf("%s: %w", summary.Input.Path, err)
 		}
 	}
@@ -56,34 +89,35 @@ func WriteDigest(w io.Writer, summaries []*Summary) error {
 }
 
 func writeSummary(w io.Writer, summary *Summary) error {
-	path, err := json.Marshal(summary.Input.Path, storing())
+	if err := writeLines(w, summary.Input.Path, []any{storeInput(summary)}); err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(summary.Processes, batchProcesses) {
+		stored := parallel.Map(batch, func(p *Process) any { return storeProcess(p) })
+		if err := writeLines(w, summary.Input.Path, stored); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeLines writes one JSON line for each stored value of an input.
+func writeLines(w io.Writer, path string, stored []any) error {
+	quotedPath, err := json.Marshal(path, storing())
 	if err != nil {
 		return err
 	}
 	// A line that stands in this input is stored without its path. No text can hold this, as its quotes are escaped.
-	withPath, withoutPath := slices.Concat([]byte(`{"path":`), path, []byte(`,"line":`)), []byte(`{"line":`)
-	encode := func(value any) ([]byte, error) {
-		line, err := json.Marshal(value, storing())
-		return append(bytes.ReplaceAll(line, withPath, withoutPath), '\n'), err
-	}
-	line, err := encode(storeInput(summary))
-	if err != nil {
-		return err
-	}
-	if _, err := w.Write(line); err != nil {
-		return err
-	}
-	for batch := range slices.Chunk(summary.Processes, batchProcesses) {
-		lines, errs := make([][]byte, len(batch)), make([]error, len(batch))
-		parallel.Each(len(batch), func(i int) { lines[i], errs[i] = encode(storeProcess(batch[i])) })
-		if err := cmp.Or(errs...); err != nil {
-			return err
-		}
-		for _, line := range lines {
-			if _, err := w.Write(line); err != nil {
-				return err
-			}
+	withPath, withoutPath := slices.Concat([]byte(`{"path":`), quotedPath, []byte(`,"line":`)), []byte(`{"line":`)
+	lines, errs := make([][]byte, len(stored)), make([]error, len(stored))
+	parallel.Each(len(stored), func(i int) {
+		lines[i], errs[i] = json.Marshal(stored[i], storing())
+		lines[i] = append(bytes.ReplaceAll(lines[i], withPath, withoutPath), '\n')
+	})
+	for i := 0; i < len(lines) && err == nil; i++ {
+		if err = errs[i]; err == nil {
+			_, err = w.Write(lines[i])
 		}
 	}
-	return nil
+	return err
 }

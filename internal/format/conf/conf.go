@@ -20,6 +20,8 @@ var (
 	fileName    = regexp.MustCompile(`nccl\.conf(?:\.(?:txt|gz|xz|bz2|zst|lz4))*$`)
 	catCommand  = regexp.MustCompile(`(?:^|[$#%] +)(?:sudo +)?cat +(\S*nccl\.conf) *$`)
 	settingLine = regexp.MustCompile(`^(\s*)(export\s+)?(\w+)(\s*)=(.*)$`)
+	// nextVariable is a second one on a line, which is no setting and may be private.
+	nextVariable = regexp.MustCompile(`=.*?([\s;]+[A-Za-z_]\w*=)`)
 	// shellValue is a value as a shell would end it: before a comment, and without the space around it.
 	shellValue = regexp.MustCompile(`^\s*("[^"]*"|'[^']*'|.*?)(\s+#.*|\s*)$`)
 )
@@ -43,6 +45,7 @@ func newFile(name string, pasted bool) file {
 func read(in *format.Input, l *format.Line) bool {
 	if match := format.SubmatchWith(l.Body, "cat ", catCommand); match != nil {
 		const maxComments = 64
+		in.CopyAs("$ cat " + path.Base(match[1]))
 		// What ncclscope collect saved has the file's own spaces.
 		in.Open(l, &printed{newFile(match[1], path.Base(in.Path) != "variables.txt")}, maxComments)
 		return true
@@ -79,10 +82,15 @@ func (f *file) take(in *format.Input, l *format.Line) bool {
 	if f.pasted {
 		text = strings.TrimSpace(text)
 	}
+	if next := nextVariable.FindStringSubmatchIndex(text); next != nil && !strings.Contains(text[:next[2]], "#") {
+		l.Text, _, _ = strings.Cut(l.Text, text[next[2]:next[3]])
+		text = text[:next[2]]
+	}
 	match := settingLine.FindStringSubmatch(text)
 	if match == nil || !format.IsVariable(match[3]) {
 		return false
 	}
+	in.CopyAs(text[:len(text)-len(afterHash(text))])
 	const maxVariables = 512
 	if len(f.first) >= maxVariables || !in.Afford(l.Line) {
 		return true
@@ -145,4 +153,9 @@ func readValue(written string) (meant, taken string, flaw parse.ConfFlaw) {
 		return meant, taken, parse.FlawExpansion
 	}
 	return meant, taken, ""
+}
+
+func afterHash(text string) string {
+	_, comment, _ := strings.Cut(text, "#")
+	return comment
 }

@@ -130,11 +130,15 @@ func readMessage(in *format.Input, l *format.Line, ends *traceback) bool {
 	if match.Is(message.FatalHandler) {
 		tracebackOf(in, l).fatal = true
 	}
+	copied := dropCommands(&event, l)
 	kept := addEvent(in, event, parse.Kind(match.Entry().Part.Input))
+	if kept || !isSign(event.Kind) {
+		in.CopyAs(copied)
+	}
 	if isSign(event.Kind) {
 		// Such a line may also hold a command or a variable, which other formats read.
-		if kept {
-			in.MarkUsed(l.Number)
+		if !kept {
+			in.Event = nil
 		}
 		return false
 	}
@@ -240,6 +244,7 @@ type eventLog struct {
 	chatter map[uint64]bool  // the wordings of exceptions and notices
 	exits   map[[2]int]int   // by pid and code, into Documents.Events
 	last    parse.Event
+	first   parse.Event // of the line at hand
 	// ended is true once a job has ended. The next that starts may print all the same lines again.
 	ended      bool
 	repeats    int                   // how many events have been kept a second time
@@ -344,6 +349,10 @@ func (log *eventLog) addTime(event *parse.Event) {
 func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
 	logOf(in).turnPage(&event)
 	logOf(in).last = event
+	if in.Event == nil {
+		in.Event = &logOf(in).first
+		*in.Event = event
+	}
 	if source != "" {
 		in.Found(source)
 	}

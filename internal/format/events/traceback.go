@@ -167,10 +167,12 @@ func (t *traceback) Take(in *format.Input, l *format.Line) bool {
 	case t.frames == nil || !inMargin:
 		return false
 	case depth > t.indent+1 && trimmed != "" && !strings.Contains(format.DecimalDigits, trimmed[:1]):
-		return l.Number-t.lastLine <= closeLines // source code, which may quote any message
+		in.CopyAs("") // source code, which may quote any message, or a password
+		return l.Number-t.lastLine <= closeLines
 	case endsTraceback(trimmed), t.afterFrame && depth == t.indent && t.unfinished == 1 && lastLine.MatchString(trimmed):
 		last := *l
 		last.Body = trimmed
+		defer in.CopyAfter(strings.TrimSuffix(l.Body, trimmed))
 		return readMessage(in, &last, t)
 	}
 	t.afterFrame = false

@@ -62,9 +62,18 @@ func optionValue(options []string, short, long string) int {
 	return number
 }
 
+// ProgramsIn returns the names of the nccl-tests programs that a text holds.
+func ProgramsIn(text string) (names []string) {
+	for _, match := range testProgramName.FindAllStringSubmatch(text, maxHints) {
+		names = append(names, match[0][strings.Index(match[0], match[1]):])
+	}
+	return names
+}
+
+const maxHints = 16
+
 // NoteProgram remembers the nccl-tests programs that a text names, for the table to come.
 func NoteProgram(in *format.Input, text string) bool {
-	const maxHints = 16
 	if !strings.Contains(text, "_perf") {
 		return false
 	}

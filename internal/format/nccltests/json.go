@@ -100,13 +100,16 @@ func readTestsJSON(in *format.Input, l *format.Line) bool {
 	if before := strings.TrimSpace(l.Body[:max(at, 0)]); at < 0 || before != "" && !strings.HasPrefix(before, `{"version"`) && !strings.HasPrefix(before, `{ "version"`) {
 		if strings.Contains(l.Body, `"minimum_bytes"`) {
 			in.Loss(parse.Line{Path: l.Path, Number: l.Number}, "the nccl-tests JSON was passed over: its start is missing or its keys were sorted; give the file as nccl-tests wrote it")
+			in.CopyAs(`"minimum_bytes"`)
 			return true
 		}
 		return false
 	}
 	first := *l
 	first.Body = "{" + l.Body[at:]
-	return in.Start(&first, &jsonBlock{start: l.Line}, 0)
+	start := l.Line
+	start.Text, _, _ = strings.Cut(start.Text, `"args"`) // what follows is the command and the whole environment
+	return in.Start(&first, &jsonBlock{start: start}, 0)
 }
 
 func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
@@ -127,6 +130,7 @@ func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
 		}
 	}
 	b.text.WriteString(text)
+	in.CopyAs("")
 	return b.isReport()
 }
 
@@ -142,6 +146,7 @@ func (b *jsonBlock) Finish(in *format.Input) {
 	if !b.isReport() || !strings.Contains(text, `"nccl_version"`) {
 		return
 	}
+	in.CopyAsRecords()
 	var report testsReport
 	decoder := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	err := json.UnmarshalDecode(decoder, &report)
@@ -159,7 +164,6 @@ func (b *jsonBlock) Finish(in *format.Input) {
 }
 
 func addReport(in *format.Input, report *testsReport, line parse.Line) {
-	line.Text, _, _ = strings.Cut(line.Text, `"env"`) // what follows is the whole environment, secrets included
 	EndRuns(in)
 	next := &testsOf(in).next
 	*next = testRun{}

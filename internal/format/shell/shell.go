@@ -63,7 +63,6 @@ func advised(in *format.Input, number int) bool {
 	if s.leadNumber == 0 || number > s.leadNumber+reach || !adviceWords.Match(s.lead) || bytes.Contains(s.lead, []byte("I ")) && !bytes.Contains(s.lead, []byte("you")) {
 		return false
 	}
-	in.MarkUsed(s.leadNumber)
 	s.leadNumber = number // the advice may run to several lines
 	return true
 }
@@ -78,7 +77,10 @@ type commandBlock struct {
 
 type commandWord struct {
 	text string
-	line parse.Line
+	line parse.Line // without its text
+	// source is the command's text on that line, and at is where the word starts in it.
+	source string
+	at     int
 }
 
 func readCommand(in *format.Input, l *format.Line) bool {
@@ -94,11 +96,16 @@ func readCommand(in *format.Input, l *format.Line) bool {
 		text = strings.Trim(text, " \t`")
 	}
 	if first, _, _ := strings.Cut(text, " "); !block.prompted && !assignment.MatchString(first) && !isProgram(first) {
-		return nccltests.NoteProgram(in, l.Body)
+		return noteProgram(in, l.Body)
 	}
 	continues := block.add(text, l.Line)
 	if !block.prompted && !block.isCommand() || !block.prompted && advised(in, l.Number) {
-		return nccltests.NoteProgram(in, l.Body)
+		return noteProgram(in, l.Body)
+	}
+	if strings.HasPrefix(l.Body, "# ncclscope ") {
+		in.CopyAs(l.Body)
+	} else {
+		block.copyLine(in, 0, true, continues)
 	}
 	if continues {
 		in.Open(l, block, 0)
@@ -116,7 +123,11 @@ func (b *commandBlock) add(text string, line parse.Line) bool {
 	if b.size += len(text); b.size > maxCommandBytes {
 		return false
 	}
+	line.Text = ""
+	end := 0
 	for _, word := range shellWords(strings.TrimSuffix(strings.TrimSpace(text), `\`)) {
+		at := end + strings.Index(text[end:], word)
+		end = at + len(word)
 		if strings.HasPrefix(word, "#") {
 			return false
 		}
@@ -124,7 +135,7 @@ func (b *commandBlock) add(text string, line parse.Line) bool {
 		if n := len(b.words); n > 0 && b.words[n-1].text == "-c" && strings.Contains(unquoted, " ") && len(unquoted) < len(word) {
 			b.add(word[1:len(word)-1], line) // bash -c "…"
 		} else if word != `\` {
-			b.words = append(b.words, commandWord{strings.TrimSuffix(unquoted, ";"), line})
+			b.words = append(b.words, commandWord{strings.TrimSuffix(unquoted, ";"), line, text, at})
 		}
 	}
 	return strings.HasSuffix(strings.TrimSpace(text), `\`)
@@ -165,7 +176,9 @@ func unquote(word string) string {
 }
 
 func (b *commandBlock) Take(in *format.Input, l *format.Line) bool {
-	if !in.Afford(l.Line) || !b.add(l.Body, l.Line) {
+	from := len(b.words)
+	continues := in.Afford(l.Line) && b.add(l.Body, l.Line)
+	if b.copyLine(in, from, false, continues); !continues {
 		in.EndBlock(l.From.Speaker)
 	}
 	return true
@@ -196,7 +209,8 @@ func (b *commandBlock) isCommand() bool {
 	}
 	name := words[first]
 	if len(words) == 2 && words[0] == "NCCL_NET=AWS" { // env does not quote, and no other usual value has a space
-		b.words = []commandWord{{words[0] + " " + name, b.words[0].line}}
+		b.words = b.words[:1]
+		b.words[0].text += " " + name
 		return true
 	}
 	known := isProgram(name) || strings.HasPrefix(name, "/") && first > 0
@@ -214,24 +228,47 @@ var proseWords = []string{"the", "is", "are", "was", "and", "but", "with", "it",
 // settings returns the NCCL variables that the command sets to a value that can be known.
 func (b *commandBlock) settings() []parse.Setting {
 	var settings []parse.Setting
-	for i, word := range b.words {
-		texts := []string{word.text}
-		if list, ok := strings.CutPrefix(word.text, "--export="); ok { // srun
-			texts = strings.Split(list, ",")
-		} else if rest, ok := strings.CutPrefix(word.text, "--env="); ok {
-			texts[0] = rest
-		} else if i > 0 && i+1 < len(b.words) && slices.Contains([]string{"-genv", "-env", "setenv"}, b.words[i-1].text) && !strings.Contains(word.text, "=") {
-			texts[0] += "=" + b.words[i+1].text
-		}
-		for _, text := range texts {
-			name, value, ok := strings.Cut(text, "=")
-			if ok && format.IsVariable(name) && !strings.ContainsAny(value, "$`") {
-				settings = format.WithSetting(settings, parse.Setting{Name: name, Value: format.Shortened(value), Line: word.line})
-			}
+	for i := range b.words {
+		for _, setting := range b.settingsOf(i) {
+			settings = format.WithSetting(settings, setting)
 		}
 	}
 	return settings
 }
+
+func (b *commandBlock) settingsOf(i int) (settings []parse.Setting) {
+	word := b.words[i]
+	if !strings.Contains(word.text, "CCL_") {
+		return nil
+	}
+	text := strings.TrimPrefix(word.text, "--env=")
+	takesValue := i > 0 && i+1 < len(b.words) && slices.Contains([]string{"-genv", "-env", "setenv"}, b.words[i-1].text)
+	if takesValue && !strings.Contains(text, "=") {
+		text += "=" + b.words[i+1].text
+	}
+	texts := assignmentsIn(text)
+	if list, ok := strings.CutPrefix(text, "--export="); ok { // srun
+		texts = strings.Split(list, ",")
+	}
+	// A word that is all in quotes may be a whole command, for ssh or a container.
+	mayBeCommand := strings.IndexByte(`'"`, word.source[word.at]) >= 0
+	for _, text := range texts {
+		name, value, ok := strings.Cut(text, "=")
+		if mayBeCommand && value != "AWS Libfabric" {
+			value, _, _ = strings.Cut(value, " ")
+		}
+		if ok && format.IsVariable(name) && !strings.ContainsAny(value, "$`") {
+			settings = append(settings, parse.Setting{Name: name, Value: format.Shortened(value), Line: word.quote(name, value)})
+		}
+	}
+	return settings
+}
+
+// The programs that only name a test program, or only quote a variable.
+var (
+	filePrograms    = []string{"ldd", "ls", "file", "make", "cp", "which"}
+	quotingPrograms = []string{"echo", "grep", "sed"}
+)
 
 func (b *commandBlock) Finish(in *format.Input) {
 	words := b.texts()
@@ -242,19 +279,19 @@ func (b *commandBlock) Finish(in *format.Input) {
 	switch {
 	case words[0] == "unset":
 		in.Env.Unset(words[1:])
-	case test >= 0 && !slices.Contains([]string{"ldd", "ls", "file", "make", "cp", "which"}, words[0]):
-		nccltests.NoteCommand(in, words[test:], b.settings(), b.words[0].line)
-	case !slices.Contains([]string{"echo", "grep", "sed"}, words[0]):
+	case test >= 0 && !slices.Contains(filePrograms, words[0]):
+		nccltests.NoteCommand(in, words[test:], b.settings(), b.quoteTest(test))
+	case !slices.Contains(quotingPrograms, words[0]):
 		for _, setting := range b.settings() {
 			in.Env.Export(setting)
 		}
-		b.noteListing(in, words)
+		b.noteListing(in)
 	}
 }
 
-// noteListing ties the output of a command such as lspci to the host in its prompt.
-func (b *commandBlock) noteListing(in *format.Input, words []string) {
-	host := b.host
+// listing returns the words of a command such as lspci, and the host that it ran on. It returns none for any other.
+func (b *commandBlock) listing() (host string, words []string) {
+	host, words = b.host, b.texts()
 	if len(words) > 2 && words[0] == "ssh" && !strings.HasPrefix(words[1], "-") {
 		host, words = words[1][strings.IndexByte(words[1], '@')+1:], strings.Fields(strings.Join(words[2:], " "))
 	}
@@ -262,10 +299,18 @@ func (b *commandBlock) noteListing(in *format.Input, words []string) {
 		words = words[1:]
 	}
 	if len(words) == 0 || !listingProgram.MatchString(path.Base(words[0])) {
-		return
+		return "", nil
 	}
-	if host != "localhost" {
-		in.NoteMachine(host, b.words[0].line)
+	return host, words
+}
+
+// noteListing ties the output of such a command to its host.
+func (b *commandBlock) noteListing(in *format.Input) {
+	host, words := b.listing()
+	if len(words) > 0 && host != "localhost" {
+		line := b.words[0].line
+		line.Text = path.Base(words[0])
+		in.NoteMachine(host, line)
 	}
 	if len(words) > 2 && words[1] == "topo" {
 		in.TopoOptions = strings.Join(words[2:], " ")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -16,48 +17,48 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/redact"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// inputsFolder holds the copies of the inputs, in the scratch folder and in the zip.
-const inputsFolder = "inputs"
+const (
+	// inputsFolder holds the copies of the inputs, in the scratch folder and in the zip.
+	inputsFolder = "inputs"
+	// digestName stands in for the inputs that have no text to copy: digests, dumps, traces and JSON reports.
+	digestName = "logs.digest"
+)
 
 // copier is one attempt at copying the inputs.
 type copier struct {
 	original *analysis
 	scratch  string
-	depth    depth
 	redactor *redact.Redactor // nil to keep the names
-	// thinned and dropped count the files that lost lines of NCCL's, and other lines.
-	thinned, dropped int
+	// thin lets a large log lose most of what NCCL prints for each operation. asRecords puts every input in the digest.
+	thin, asRecords bool
+	// thinned and digested count the inputs to which that was done.
+	thinned, digested int
 }
 
-// copyInputs cuts and redacts the inputs, and analyses the copies. If they give
-// other findings than the originals, it tries again with a lighter hand.
+// copyInputs copies what was understood of the inputs, and analyses the copies.
+// If they give other findings than the originals, it tries a form that is closer to what was read.
 func (r *Report) copyInputs(ctx context.Context, original *analysis, hide bool) (*analysis, error) {
-	type attempt struct {
-		depth   depth
-		careful bool
-	}
-	attempts := []attempt{{depth: dropRepeats}, {depth: dropApplication}, {depth: dropNothing}}
-	if hide {
-		attempts = []attempt{{depth: dropRepeats}, {depth: dropApplication}, {depth: dropApplication, careful: true}, {depth: dropRepeats}}
-	}
 	var c *copier
 	var copied *analysis
 	var difference string
-	for _, a := range attempts {
-		if c != nil && c.thinned == 0 && a == (attempt{depth: dropApplication}) {
+	for _, attempt := range []copier{{thin: true}, {}, {asRecords: true}} {
+		if c != nil && c.thinned == 0 && !attempt.asRecords {
 			continue
 		}
-		c = &copier{original: original, scratch: r.scratch, depth: a.depth}
-		if hide {
-			c.redactor = redact.New(hostNames(original.job), a.careful)
+		c = &attempt
+		if c.original, c.scratch = original, r.scratch; hide {
+			c.redactor = redact.New(original.job)
 		}
 		var err error
-		if copied, err = c.run(ctx); err != nil {
+		if copied, err = c.run(ctx); err != nil && (c.asRecords || ctx.Err() != nil) {
 			return nil, err
+		} else if err != nil {
+			continue // too little was left to read
 		}
 		if difference = c.difference(copied.Result); difference == "" {
 			break
@@ -73,11 +74,14 @@ func (r *Report) copyInputs(ctx context.Context, original *analysis, hide bool) 
 }
 
 func (c *copier) remarks() (remarks, warnings []string) {
-	if c.dropped > 0 {
-		remarks = append(remarks, "In the copies of the inputs, application lines that the analysis does not use are empty. Line numbers are the originals'.")
+	if c.digested < len(c.original.summaries) {
+		remarks = append(remarks, "In the copies of the inputs, the lines that the analysis does not use are empty. Line numbers are the originals'.")
 	}
 	if c.thinned > 0 {
 		remarks = append(remarks, fmt.Sprintf("In the copies of %s, most lines that NCCL prints for each operation or buffer are empty too.", words.Count(c.thinned, "large log")))
+	}
+	if c.digested > 0 {
+		remarks = append(remarks, fmt.Sprintf("What was read of %s is kept as a digest, and not as text.", words.Count(c.digested, "input")))
 	}
 	if c.redactor == nil {
 		return remarks, nil
@@ -91,105 +95,75 @@ func (c *copier) remarks() (remarks, warnings []string) {
 	return remarks, warnings
 }
 
-// hostNames lists every host that the inputs name in a known place.
-func hostNames(job *topo.Job) []string {
-	var names []string
-	for _, host := range job.Hosts {
-		names = append(names, host.Name)
-	}
-	for _, in := range job.Inputs {
-		names = append(names, in.Documents.Host)
-		for _, table := range in.Documents.Tables {
-			for _, device := range table.Devices {
-				names = append(names, device.Host)
-			}
-		}
-		for _, event := range in.Documents.Events {
-			names = append(names, event.Host)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
 func (c *copier) run(ctx context.Context) (*analysis, error) {
 	if err := os.RemoveAll(filepath.Join(c.scratch, inputsFolder)); err != nil {
 		return nil, err
 	}
-	unread := map[string]*topo.Input{}
-	for _, in := range c.original.job.Inputs {
-		unread[in.Path] = in
-	}
-	var paths []string
-	draft := func(i int) string { return filepath.Join(c.scratch, fmt.Sprint("draft", i)) }
+	names := c.copyNames()
+	asText := map[string]bool{}
 	err := c.original.sources.walk(ctx, func(path string, text io.Reader) error {
-		in := unread[path]
-		if in == nil {
+		if _, seen := asText[path]; seen || names[path] == "" || c.asRecords {
 			return nil
 		}
-		delete(unread, path)
-		paths = append(paths, path)
-		return c.cut(ctx, in, text, draft(len(paths)-1))
+		target := filepath.Join(c.scratch, filepath.FromSlash(names[path]))
+		err := create(target, func(w *bufio.Writer) (err error) {
+			asText[path], err = c.copyText(ctx, path, text, w)
+			return err
+		})
+		if err == nil && !asText[path] {
+			return os.Remove(target)
+		}
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	hints := c.hints()
-	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *topo.Summary) bool { return unread[s.Input.Path] == nil })
+	if err := c.writeDigest(names, asText); err != nil {
+		return nil, err
+	}
+	return sources{{paths: []string{inputsFolder}, options: input.Options{Dir: c.scratch}}}.analyze(ctx, c.hints())
+}
+
+// writeDigest keeps the records of the inputs that have no copy as text.
+func (c *copier) writeDigest(names map[string]string, asText map[string]bool) error {
+	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *topo.Summary) bool { return asText[s.Input.Path] })
+	if c.digested = len(digested); c.digested == 0 {
+		return nil
+	}
+	rename := func(original string) string {
+		if names[original] == "" { // as a saved result names its logs
+			names[original] = c.hide(path.Base(filepath.ToSlash(original)))
+		}
+		return names[original]
+	}
+	change := func(any) {}
 	if c.redactor != nil {
-		if err := c.writeDigest(io.Discard, digested); err != nil { // to learn its names
-			return nil, err
-		}
-		c.redactor.NextPass()
+		change = c.redactor.Records
 	}
-	if len(digested) > 0 {
-		err := create(filepath.Join(c.scratch, inputsFolder, digestName), func(w io.Writer) error { return c.writeDigest(w, digested) })
-		if err != nil {
-			return nil, err
-		}
+	return create(filepath.Join(c.scratch, inputsFolder, digestName), func(w *bufio.Writer) error {
+		return summary.WriteChangedDigest(w, digested, rename, change)
+	})
+}
+
+func (c *copier) hide(name string) string {
+	if c.redactor == nil {
+		return name
 	}
-	for i, name := range c.copyNames(paths) {
-		if err := c.finish(ctx, draft(i), filepath.Join(c.scratch, inputsFolder, filepath.FromSlash(name))); err != nil {
-			return nil, err
-		}
-	}
-	return sources{{paths: []string{inputsFolder}, options: input.Options{Dir: c.scratch}}}.analyze(ctx, hints)
+	return c.redactor.FileName(name)
 }
 
 func (c *copier) hints() topo.Hints {
 	hints := c.original.job.Hints
 	if c.redactor != nil {
 		hints.Env = nil
-		for name, value := range c.original.job.Hints.Env {
-			_, hidden, _ := strings.Cut(c.redactor.Line(name+"="+value.Value), "=")
-			hints.Setenv(name, hidden)
+		for _, name := range slices.Sorted(maps.Keys(c.original.job.Hints.Env)) {
+			hints.Setenv(c.redactor.Text(name), c.redactor.Text(c.original.job.Hints.Env[name].Value))
 		}
 	}
 	return hints
 }
 
-// finish gives a draft its name, and its stand-ins now that all names are known.
-func (c *copier) finish(ctx context.Context, draft, target string) error {
-	if c.redactor == nil {
-		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
-			return err
-		}
-		return os.Rename(draft, target)
-	}
-	text, err := os.Open(draft)
-	if err != nil {
-		return err
-	}
-	err = create(target, func(w io.Writer) error {
-		return eachLine(ctx, text, func(_ int, line []byte) bool {
-			_, err := io.WriteString(w, c.redactor.Line(plain(line))+"\n")
-			return err == nil // create reports it
-		})
-	})
-	return errors.Join(err, text.Close(), os.Remove(draft))
-}
-
-func create(name string, fill func(io.Writer) error) error {
+func create(name string, fill func(*bufio.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
@@ -208,10 +182,11 @@ var (
 )
 
 // copyNames names the copies after the originals, without the folders that they all share.
-func (c *copier) copyNames(paths []string) []string {
-	names := make([]string, len(paths))
-	for i, p := range paths {
-		names[i] = path.Clean("/" + filepath.ToSlash(p))
+func (c *copier) copyNames() map[string]string {
+	inputs := c.original.job.Inputs
+	names := make([]string, len(inputs))
+	for i, in := range inputs {
+		names[i] = path.Clean("/" + filepath.ToSlash(in.Path))
 	}
 	shared := ""
 	if len(names) > 0 {
@@ -222,12 +197,12 @@ func (c *copier) copyNames(paths []string) []string {
 			shared, _ = path.Split(strings.TrimSuffix(shared, "/"))
 		}
 	}
-	taken := map[string]int{digestName: 1}
+	byPath, taken := map[string]string{}, map[string]int{digestName: 1}
 	for i, name := range names {
-		name = compressedPattern.ReplaceAllString(strings.TrimPrefix(name, shared), "")
-		if c.redactor != nil {
-			name = c.redactor.FileName(name)
+		if byPath[inputs[i].Path] != "" {
+			continue // digests from several nodes may hold one path
 		}
+		name = c.hide(compressedPattern.ReplaceAllString(strings.TrimPrefix(name, shared), ""))
 		name = unportablePattern.ReplaceAllString(strings.ToValidUTF8(name, "_"), "${1}_")
 		for folded := strings.ToLower(name); ; folded = strings.ToLower(name) {
 			if taken[folded]++; taken[folded] == 1 {
@@ -235,9 +210,9 @@ func (c *copier) copyNames(paths []string) []string {
 			}
 			name = fmt.Sprintf("%s~%d", name, taken[folded])
 		}
-		names[i] = name
+		byPath[inputs[i].Path] = inputsFolder + "/" + name
 	}
-	return names
+	return byPath
 }
 
 // difference names the first way in which the copies' analysis departs from the originals', or is empty.
@@ -276,6 +251,15 @@ func essentials(result *ncclscope.Result, rename func(string) string) []string {
 		worded := wordBenchmark(b)
 		items = append(items, fmt.Sprintf("a table of %s, %s: %s", words.Count(len(b.Rows), "row"), worded.Verdict, worded.comparison()))
 	}
+	for _, launch := range result.Launches {
+		items = append(items, fmt.Sprintf("a launch on %s that is %s", words.Count(len(launch.Hosts), "host"), launch.Outcome))
+	}
+	for _, in := range result.Inputs {
+		for _, kind := range in.Kinds {
+			items = append(items, fmt.Sprint("an input of the kind ", kind))
+		}
+	}
+	items = append(items, words.Count(len(result.LinkTests), "link test"), words.Count(len(result.Progress), "set of ranks' positions"))
 	items = append(items, words.Count(len(result.Hosts), "host"), words.Count(len(result.Topologies), "machine listing"))
 	slices.Sort(items)
 	return items

@@ -1,11 +1,8 @@
 package report
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -13,7 +10,6 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/scan"
-	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -33,37 +29,7 @@ type excerptLine struct {
 	Evidence, AfterGap bool
 }
 
-// eachLine calls visit with each line and its number until visit returns false. A line past the parser's limit comes as an empty one.
-func eachLine(ctx context.Context, text io.Reader, visit func(number int, line []byte) bool) error {
-	reader := bufio.NewReaderSize(text, 64<<10)
-	var long []byte
-	for number := 1; ; number++ {
-		line, err := reader.ReadSlice('\n')
-		if errors.Is(err, bufio.ErrBufferFull) {
-			for long = append(long[:0], line...); errors.Is(err, bufio.ErrBufferFull); {
-				if line, err = reader.ReadSlice('\n'); len(long) <= scan.MaxLineBytes {
-					long = append(long, line...)
-				}
-			}
-			if line = long; len(long) > scan.MaxLineBytes {
-				line = []byte{'\n'}
-			}
-		}
-		if len(line) > 0 && !visit(number, line) || errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
-	}
-}
-
-// plain returns a line without its ending and its colours.
-func plain(line []byte) string {
-	return string(words.StripEscapes(bytes.Clone(bytes.TrimRight(line, "\r\n"))))
-}
-
-// linesAround reads the lines next to the evidence.
+// linesAround reads the lines next to the evidence, as far as they were understood.
 func linesAround(ctx context.Context, from sources, findings []ncclscope.Finding) (map[string]map[int]string, error) {
 	lines := map[string]map[int]string{}
 	for _, finding := range findings[:min(len(findings), maxFindings)] {
@@ -85,14 +51,19 @@ func linesAround(ctx context.Context, from sources, findings []ncclscope.Finding
 			return nil
 		}
 		last := slices.Max(slices.Collect(maps.Keys(wanted)))
-		return eachLine(ctx, text, func(number int, line []byte) bool {
-			if _, ok := wanted[number]; ok {
-				// A terminal would show what follows the last carriage return.
-				shown := plain(line)
-				wanted[number] = clip(strings.TrimRight(shown[strings.LastIndexByte(shown, '\r')+1:], " "))
+		untilLast, stop := context.WithCancel(ctx)
+		defer stop()
+		_, err := scan.Understood(untilLast, path, text, func(piece *scan.Piece) {
+			if shown, ok := wanted[piece.Number]; ok && len(shown) < maxText {
+				wanted[piece.Number] = clip(strings.TrimRight(strings.TrimPrefix(shown+" ", " ")+printable(textOf(piece, nil)), " "))
+			} else if piece.Number > last {
+				stop()
 			}
-			return number < last
 		})
+		if untilLast.Err() != nil {
+			return ctx.Err()
+		}
+		return err
 	})
 }
 

@@ -3,6 +3,7 @@ package report
 
 import (
 	"archive/zip"
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -196,7 +197,7 @@ func newSources(ctx context.Context, request Request, folder string) (sources, e
 func spool(ctx context.Context, stream io.Reader, path string) error {
 	done := make(chan error, 1)
 	go func() {
-		done <- create(path, func(w io.Writer) error {
+		done <- create(path, func(w *bufio.Writer) error {
 			_, err := io.Copy(w, stream)
 			return err
 		})
