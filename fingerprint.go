@@ -49,7 +49,8 @@ func withoutSerials(machine *topo.Machine) topo.Machine {
 	plain.NICs = slices.Clone(machine.NICs)
 	for i, nic := range machine.NICs {
 		if nic.GUID != 0 {
-			plain.NICs[i].GUID = 1 + uint64(slices.IndexFunc(machine.NICs, func(other topo.NIC) bool { return other.GUID == nic.GUID }))
+			plain.NICs[i].GUID = 1 + uint64(slices.IndexFunc(machine.NICs,
+				func(other topo.NIC) bool { return other.GUID == nic.GUID }))
 		}
 	}
 	return plain

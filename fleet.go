@@ -24,7 +24,8 @@ func (r *Result) addFleet(analysis *fleet.Analysis) {
 	if analysis == nil {
 		return
 	}
-	d := fleetDescriber{Analysis: analysis, benchmarks: r.Benchmarks, places: map[*fleet.Series]int{}, differing: analysis.Differing()}
+	d := fleetDescriber{Analysis: analysis, benchmarks: r.Benchmarks, places: map[*fleet.Series]int{},
+		differing: analysis.Differing()}
 	for i, series := range d.Series {
 		d.places[series] = i
 	}
@@ -110,7 +111,8 @@ func typical(s *fleet.Series) *fleet.Result {
 
 func (d fleetDescriber) series(s *fleet.Series) FleetSeries {
 	series := FleetSeries{
-		Name: s.Name, Collective: nonZero(s.Collective), Nodes: nonZero(s.Nodes), Ranks: nonZero(s.Ranks), Bytes: nonZero(s.Bytes),
+		Name: s.Name, Collective: nonZero(s.Collective), Nodes: nonZero(s.Nodes), Ranks: nonZero(s.Ranks),
+		Bytes:    nonZero(s.Bytes),
 		Compared: s.Compared, Runs: len(s.Results), UsualBusBW: estimate(s.Usual), Groups: orEmpty(d.Order(s)),
 	}
 	series.Slow, series.Failed = countBad(s.Results)
@@ -142,7 +144,8 @@ func (d fleetDescriber) run(r *fleet.Result) FleetRun {
 		run.Cause = new(r.Cause.Kind.Rule())
 	}
 	if len(r.Points) > 0 {
-		run.PeakBusBW = new(slices.MaxFunc(r.Points, func(a, b fleet.Point) int { return cmp.Compare(a.BusBW, b.BusBW) }).BusBW)
+		run.PeakBusBW = new(slices.MaxFunc(r.Points,
+			func(a, b fleet.Point) int { return cmp.Compare(a.BusBW, b.BusBW) }).BusBW)
 	}
 	if run.ExpectedBusBW != nil {
 		run.OfExpected = estimate(r.BusBW / *run.ExpectedBusBW)
@@ -151,14 +154,17 @@ func (d fleetDescriber) run(r *fleet.Result) FleetRun {
 }
 
 func (d fleetDescriber) effect(e fleet.Effect) Effect {
-	effect := Effect{Settings: e.Names, Better: d.places[e.Better.Series], Worse: d.places[e.Worse.Series], SameHosts: e.SameHosts}
+	effect := Effect{Settings: e.Names, Better: d.places[e.Better.Series], Worse: d.places[e.Worse.Series],
+		SameHosts: e.SameHosts}
 	better, worse := e.Better.Words(e.Names), e.Worse.Words(e.Names)
 	if e.Fails() {
 		effect.Message = fmt.Sprintf("With %s, %s fails in %d of %s; with %s, in %d of %d.",
-			worse, e.Better.Shape.Name(), e.Worse.Failed, words.Count(e.Worse.Runs, "run"), better, e.Better.Failed, e.Better.Runs)
+			worse, e.Better.Shape.Name(), e.Worse.Failed, words.Count(e.Worse.Runs,
+				"run"), better, e.Better.Failed, e.Better.Runs)
 	} else {
 		effect.Ratio = estimate(e.Better.BusBW / e.Worse.BusBW)
-		effect.Message = fmt.Sprintf("With %s, %s is %.2f times as fast as with %s: %s against %s GB/s at %s.", better, e.Better.Shape.Name(),
+		effect.Message = fmt.Sprintf("With %s, %s is %.2f times as fast as with %s: %s against %s GB/s at %s.", better,
+			e.Better.Shape.Name(),
 			*effect.Ratio, worse, words.Figure(e.Better.BusBW), words.Figure(e.Worse.BusBW), words.Size(e.Bytes))
 	}
 	if len(e.Names) > 1 {

@@ -53,9 +53,13 @@ func (d fleetDescriber) summary(f *Fleet) string {
 	} else if len(f.Hosts) == 0 {
 		subject = "Unnamed hosts"
 	}
-	_, failed := countBad(d.Results)
-	return fmt.Sprintf("%s%s%s: %s%s, %s failed", subject, few(" with ", gpus, "GPU model"), few(", "+library+" ", releases, "release"),
-		words.Count(len(d.Results), "run"), few(" of ", collectives, "collective"), map[bool]string{true: "none", false: fmt.Sprint(failed)}[failed == 0])
+	failures := "none"
+	if _, failed := countBad(d.Results); failed > 0 {
+		failures = fmt.Sprint(failed)
+	}
+	return fmt.Sprintf("%s%s%s: %s%s, %s failed", subject, few(" with ", gpus, "GPU model"),
+		few(", "+library+" ", releases, "release"),
+		words.Count(len(d.Results), "run"), few(" of ", collectives, "collective"), failures)
 }
 
 // headline is the answer where no rule has found a fault.
@@ -66,13 +70,15 @@ func (d fleetDescriber) headline(f *Fleet) string {
 	case len(f.Effects) > 0 && (f.Effects[0].Ratio == nil || len(d.benchmarks) == 0 && !f.ComparesHosts):
 		return f.Effects[0].Message
 	case failed > 0:
-		return fmt.Sprintf("%d of %s failed, and no host or setting explains it.", failed, words.Count(len(d.Results), "run"))
+		return fmt.Sprintf("%d of %s failed, and no host or setting explains it.", failed,
+			words.Count(len(d.Results), "run"))
 	case !f.ComparesHosts && len(d.benchmarks) == 0:
 		return "These runs are too few, or too unlike, to compare their hosts."
 	case !f.ComparesHosts:
 		return ""
 	case unjudged > 0:
-		return fmt.Sprintf("No host, link or switch stands out, but %d of the %d hosts could not be judged.", unjudged, len(f.Hosts))
+		return fmt.Sprintf("No host, link or switch stands out, but %d of the %d hosts could not be judged.", unjudged,
+			len(f.Hosts))
 	case slices.ContainsFunc(d.Compared(), isWidelySpread):
 		return "No host, link or switch stands out, but the runs scatter widely."
 	default:
@@ -94,18 +100,21 @@ func (d fleetDescriber) remarks(f *Fleet) []string {
 	}
 	compared := d.Compared()
 	if i := slices.IndexFunc(compared, isWidelySpread); i >= 0 {
-		remarks = append(remarks, fmt.Sprintf("The runs of %s scatter by about %.0f%% with no pattern, which can hide a small loss. "+
+		remarks = append(remarks, fmt.Sprintf("The runs of %s scatter by about %.0f%% with no pattern, which can "+
+			"hide a small loss. "+
 			"Repeat them on an idle fabric, or with more iterations.", compared[i].Name, 100*compared[i].Noise))
 	}
 	if i := slices.IndexFunc(compared, func(s *fleet.Series) bool { return s.Faster > 0 }); i >= 0 {
 		s := compared[i]
 		best := fleet.WorstFirst(s.Healthy())[len(s.Healthy())-1]
-		remarks = append(remarks, fmt.Sprintf("%d of the runs of %s reached far more than the usual %s GB/s, up to %s on %s. "+
+		remarks = append(remarks, fmt.Sprintf("%d of the runs of %s reached far more than the usual %s GB/s, up to "+
+			"%s on %s. "+
 			"Either they had settings that their output does not show, or all the others are slow.",
 			s.Faster, s.Name, words.Figure(s.Usual), words.Figure(best.BusBW), words.Hosts(best.Hosts)))
 	}
 	if apart := len(d.Results) - countCompared(d.Results); f.ComparesHosts && apart > 0 {
-		remarks = append(remarks, fmt.Sprintf("%d of the %d runs say nothing about hosts: they name none, or too few other runs are like them.",
+		remarks = append(remarks, fmt.Sprintf("%d of the %d runs say nothing about hosts: they name none, or too "+
+			"few other runs are like them.",
 			apart, len(d.Results)))
 	}
 	return remarks
@@ -115,7 +124,8 @@ func countCompared(results []*fleet.Result) int {
 	return len(slices.DeleteFunc(slices.Clone(results), func(r *fleet.Result) bool { return !r.IsCompared() }))
 }
 
-// standing sets the healthy runs of a fleet beside its hardware. A shortfall on known hardware is a finding, and not repeated.
+// standing sets the healthy runs of a fleet beside its hardware. A shortfall on known hardware is a finding, and not
+// repeated.
 func (d fleetDescriber) standing(f *Fleet) string {
 	judged := slices.DeleteFunc(slices.Clone(f.Series), func(s FleetSeries) bool {
 		return !s.Compared || s.ExpectedBusBW == nil || s.UsualBusBW == nil || s.Standing == nil
@@ -130,14 +140,16 @@ func (d fleetDescriber) standing(f *Fleet) string {
 		return ""
 	}
 	s := judged[max(0, slices.IndexFunc(judged, func(s FleetSeries) bool { return *s.Standing != rules.Normal }))]
-	figures := fmt.Sprintf("%s GB/s in %s, where %s is expected", words.Figure(*s.UsualBusBW), s.Name, words.Figure(*s.ExpectedBusBW))
+	figures := fmt.Sprintf("%s GB/s in %s, where %s is expected", words.Figure(*s.UsualBusBW), s.Name,
+		words.Figure(*s.ExpectedBusBW))
 	switch {
 	case *s.Standing == rules.Normal && s.Assumed:
 		return "The healthy runs are as fast as the assumed hardware allows: " + figures + "."
 	case *s.Standing == rules.Normal:
 		return "The healthy runs are as fast as the hardware allows: " + figures + "."
 	case s.Assumed:
-		return "Even the healthy runs reach " + figures + ". That rests on assumed hardware: pass --assume nics= and nic-gbps= to settle it."
+		return "Even the healthy runs reach " + figures + ". That rests on assumed hardware: pass --assume nics= " +
+			"and nic-gbps= to settle it."
 	default:
 		return "The healthy runs reach " + figures + "."
 	}

@@ -19,10 +19,12 @@ var slowBetweenGroups = register(&rule{
 	Doc: Doc{
 		ID: "slow-between-groups", Severity: Warning,
 		Title: "Groups of hosts are fast inside, and slow across",
-		Evidence: "Among like runs, the hosts fall into groups. Most runs inside a group reach the usual figure, and three " +
+		Evidence: "Among like runs, the hosts fall into groups. Most runs inside a group reach the usual figure, " +
+			"and three " +
 			"quarters or more of those across do not. With a switch map among the inputs, the switches are named.",
 		NotThis: "Two slow links in a ring of neighbours, which cut any ring in two, and a single slow host.",
-		Fix: "Look at the uplinks between the groups: their number, rate and error counters, and whether adaptive routing " +
+		Fix: "Look at the uplinks between the groups: their number, rate and error counters, and whether adaptive " +
+			"routing " +
 			"is on. If the fabric is oversubscribed by design, keep each job inside one group.",
 		Traits: Traits{Kind: KindFleet},
 	},
@@ -52,8 +54,9 @@ func boundaryFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 		across = words.Figure(median)
 	}
 	finding := Finding{
-		Groups:   c.Groups,
-		Message:  fmt.Sprintf("The hosts fall into %d groups: %s GB/s inside, %s between them", len(c.Groups), words.Figure(s.Usual), across),
+		Groups: c.Groups,
+		Message: fmt.Sprintf("The hosts fall into %d groups: %s GB/s inside, %s between them", len(c.Groups),
+			words.Figure(s.Usual), across),
 		Evidence: badBesideGood(c),
 	}
 	hosts := slices.Concat(c.Groups...)
@@ -63,35 +66,38 @@ func boundaryFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 		text := words.Hosts(group)
 		switches, whole := a.SwitchesOf(group, hosts)
 		if follows = follows && len(switches) > 0; len(switches) > 0 {
-			text += " (below " + some(switches, "switch") + ")"
+			text += " (below " + some(switches, "switches") + ")"
 		}
 		if described = append(described, text); whole {
 			exact = append(exact, switches...)
 		}
 	}
 	finding.Detail = sentences(
-		fmt.Sprintf("The groups are %s.", some(described, "group")),
-		fmt.Sprintf("In %s at %s, %s between them %s.", s.Name, words.Size(s.Bytes), words.Count(len(runs), "run"), reach(runs)),
+		fmt.Sprintf("The groups are %s.", some(described, "groups")),
+		fmt.Sprintf("In %s at %s, %s between them %s.", s.Name, words.Size(s.Bytes), words.Count(len(runs), "run"),
+			reach(runs)),
 		alsoShows(c), unaffected(a, c))
 	switch {
 	case follows && len(exact) > 0:
-		finding.Fix = fmt.Sprintf("Look at the uplinks of %s: their number, rate and error counters, and whether adaptive routing "+
-			"is on. If they are oversubscribed by design, keep each job below one switch.", some(exact, "switch"))
+		finding.Fix = fmt.Sprintf("Look at the uplinks of %s: their number, rate and error counters, and whether "+
+			"adaptive routing "+
+			"is on. If they are oversubscribed by design, keep each job below one switch.", some(exact, "switches"))
 	case a.IsMapped(hosts) && !follows:
-		finding.Detail = sentences(finding.Detail, "The groups do not follow the switch map, so the cabling or the map is wrong.")
+		finding.Detail = sentences(finding.Detail,
+			"The groups do not follow the switch map, so the cabling or the map is wrong.")
 	case !follows:
-		finding.Confirm = "Add Slurm's topology.conf or the output of ibnetdiscover to the inputs, to see whether the groups are switches."
+		finding.Confirm = "Add Slurm's topology.conf or the output of ibnetdiscover to the inputs, to see whether " +
+			"the groups are switches."
 	}
 	return finding
 }
 
 // some lists the first few of some things.
-func some(items []string, noun string) string {
+func some(items []string, plural string) string {
 	if len(items) <= spelledOut {
 		return words.List(items)
 	}
-	plural := map[bool]string{false: "s", true: "es"}[strings.HasSuffix(noun, "ch")]
-	return fmt.Sprintf("%s and %d more %s%s", strings.Join(items[:spelledOut-1], ", "), len(items)-spelledOut+1, noun, plural)
+	return fmt.Sprintf("%s and %d more %s", strings.Join(items[:spelledOut-1], ", "), len(items)-spelledOut+1, plural)
 }
 
 // reach says what some bad runs of one series did: "reach 5.1 to 7.4 GB/s, or fail (3)".
@@ -114,7 +120,8 @@ func reach(runs []*fleet.Result) string {
 // besideUsual compares a culprit's runs with the others of the series in which it shows most.
 func besideUsual(c *fleet.Culprit) string {
 	s := c.Series()
-	return fmt.Sprintf("%s, where the usual run reaches %s (%s at %s)", reach(c.BySeries()[0]), words.Figure(s.Usual), s.Name, words.Size(s.Bytes))
+	return fmt.Sprintf("%s, where the usual run reaches %s (%s at %s)", reach(c.BySeries()[0]), words.Figure(s.Usual),
+		s.Name, words.Size(s.Bytes))
 }
 
 func alsoShows(c *fleet.Culprit) string {
@@ -125,7 +132,7 @@ func alsoShows(c *fleet.Culprit) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return "It also shows in " + some(names, "other") + "."
+	return "It also shows in " + some(names, "others") + "."
 }
 
 // unaffected says that a boundary shows only under some loads, which tells too few uplinks from broken ones.
@@ -157,7 +164,8 @@ func allFailed(c *fleet.Culprit) bool {
 func furtherRun(a *fleet.Analysis, c *fleet.Culprit) string {
 	for _, doubt := range a.Doubts {
 		if doubt.Culprit == c && len(doubt.Runs) > 0 {
-			return fmt.Sprintf("Run %s as the others were run. ncclscope fleet prints the commands.", words.Hosts(doubt.Runs[0]))
+			return fmt.Sprintf("Run %s as the others were run. ncclscope fleet prints the commands.",
+				words.Hosts(doubt.Runs[0]))
 		}
 	}
 	return ""
@@ -167,10 +175,12 @@ var slowLink = register(&rule{
 	Doc: Doc{
 		ID: "slow-link", Severity: Warning,
 		Title: "A pair of hosts is slow or fails, although both do well with others",
-		Evidence: "Among like runs on pairs, a few are bad, and no host or boundary explains them. Where many are, a pair is " +
+		Evidence: "Among like runs on pairs, a few are bad, and no host or boundary explains them. Where many are, " +
+			"a pair is " +
 			"named only if it is bad each time that it runs, more often than chance would have it.",
 		NotThis: "A pair that does well when it is run again, and slow pairs all over the fleet, which are fleet-scatter.",
-		Fix: "Trace the route between the two hosts (ibtracert on InfiniBand), and read the error counters of the switch ports " +
+		Fix: "Trace the route between the two hosts (ibtracert on InfiniBand), and read the error counters of the " +
+			"switch ports " +
 			"on it. Neither host needs to be drained.",
 		Traits: Traits{Kind: KindFleet},
 	},
@@ -195,7 +205,8 @@ func linkFinding(a *fleet.Analysis, links []*fleet.Culprit) Finding {
 		if allFailed(c) {
 			described = append(described, fmt.Sprintf("%s (%s)", text, words.Count(len(c.Results), "run")))
 		} else {
-			described = append(described, fmt.Sprintf("%s (%.0f%% of the usual)", text, 100*fleet.WorstFirst(c.Results)[0].Share()))
+			described = append(described, fmt.Sprintf("%s (%.0f%% of the usual)", text,
+				100*fleet.WorstFirst(c.Results)[0].Share()))
 		}
 	}
 	subject, does := words.List(first.Hosts), "are slow together"
@@ -209,8 +220,9 @@ func linkFinding(a *fleet.Analysis, links []*fleet.Culprit) Finding {
 			onSwitch(a, first.Hosts[0]), onSwitch(a, first.Hosts[1]), besideUsual(first)), alsoShows(first))
 		return finding
 	}
-	finding.Message = fmt.Sprintf("%d pairs %s, although each host does well with others", len(links), strings.TrimSuffix(does, " together"))
-	finding.Detail = fmt.Sprintf("They are %s.", some(described, "pair"))
+	finding.Message = fmt.Sprintf("%d pairs %s, although each host does well with others", len(links),
+		strings.TrimSuffix(does, " together"))
+	finding.Detail = fmt.Sprintf("They are %s.", some(described, "pairs"))
 	return finding
 }
 
@@ -256,8 +268,9 @@ func scatterFinding(c *fleet.Culprit) Finding {
 	}
 	s, runs := c.Series(), c.BySeries()[0]
 	finding := Finding{
-		Message:  fmt.Sprintf("%d of %d runs %s in a scatter that no host explains", len(c.Results), total, does),
-		Detail:   sentences(fmt.Sprintf("Of %d like runs, %d %s.", len(s.Results), len(runs), besideUsual(c)), alsoShows(c), slotLead(c)),
+		Message: fmt.Sprintf("%d of %d runs %s in a scatter that no host explains", len(c.Results), total, does),
+		Detail: sentences(fmt.Sprintf("Of %d like runs, %d %s.", len(s.Results), len(runs), besideUsual(c)),
+			alsoShows(c), slotLead(c)),
 		Evidence: badBesideGood(c),
 	}
 	const rare = 50
@@ -265,7 +278,8 @@ func scatterFinding(c *fleet.Culprit) Finding {
 		finding.Severity = Note
 	}
 	if c.Slot != "" {
-		finding.Message = fmt.Sprintf("%d of %d runs %s in a scatter that follows the GPU at %s, and no host", len(c.Results), total, does, c.Slot)
+		finding.Message = fmt.Sprintf("%d of %d runs %s in a scatter that follows the GPU at %s, and no host",
+			len(c.Results), total, does, c.Slot)
 		finding.Confirm = fmt.Sprintf("Run a slow pair with the GPU at %s and without it. If it decides, look at the NIC "+
 			"beside that GPU and at its rail.", c.Slot)
 	}
@@ -280,7 +294,10 @@ func slotLead(c *fleet.Culprit) string {
 	var with, without, badWith, badWithout int
 	for _, runs := range c.BySeries() {
 		for _, r := range runs[0].Series.Results {
-			bad := map[bool]int{true: 1}[r.Cause == c]
+			bad := 0
+			if r.Cause == c {
+				bad = 1
+			}
 			switch {
 			case r.Cause != nil && r.Cause != c:
 			case slices.Contains(r.Slots, c.Slot):

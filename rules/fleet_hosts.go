@@ -16,12 +16,15 @@ var slowHost = register(&rule{
 	Doc: Doc{
 		ID: "slow-host", Severity: Warning,
 		Title: "A host is slow or fails with partners that do well with others",
-		Evidence: "Among like runs on three or more sets of hosts, a host is only in bad runs, and some of those hold no other " +
-			"suspect. A host that also has good runs is slow at times if it is in far more bad ones than chance would put it in. " +
+		Evidence: "Among like runs on three or more sets of hosts, a host is only in bad runs, and some of those " +
+			"hold no other " +
+			"suspect. A host that also has good runs is slow at times if it is in far more bad ones than chance " +
+			"would put it in. " +
 			"It is an error where the runs prove that the host fails, or loses half.",
 		NotThis: "Runs that differ in collective, size, shape, GPU, release or settings, which are never compared. " +
 			"A host that only ran with a slow one. Scatter.",
-		Fix:    "Take the host out of service, and look at its NICs, cables, PCIe links and kernel log. ncclscope collect gathers them.",
+		Fix: "Take the host out of service, and look at its NICs, cables, PCIe links and kernel log. ncclscope " +
+			"collect gathers them.",
 		Traits: Traits{Kind: KindFleet},
 	},
 	stage: stageComparison, reports: oneSlowHost, explains: lowBandwidth, local: true,
@@ -32,11 +35,14 @@ var slowRail = register(&rule{
 	Doc: Doc{
 		ID: "slow-rail", Severity: Warning,
 		Title: "One NIC of a host, or one rail of the fleet, is slow",
-		Evidence: "The runs were held to one NIC with NCCL_IB_HCA, or to one GPU of each host. A host, or every host, is bad " +
+		Evidence: "The runs were held to one NIC with NCCL_IB_HCA, or to one GPU of each host. A host, or every " +
+			"host, is bad " +
 			"on one of these rails and does well on another.",
-		NotThis: "A host that is slow on every rail, which is slow-host. Runs over all NICs at once, which cannot tell rails apart.",
-		Fix:     "Look at that NIC, its PCIe link, its cable and its port on the leaf switch. Drain the host until it is repaired.",
-		Traits:  Traits{Kind: KindFleet},
+		NotThis: "A host that is slow on every rail, which is slow-host. Runs over all NICs at once, which cannot " +
+			"tell rails apart.",
+		Fix: "Look at that NIC, its PCIe link, its cable and its port on the leaf switch. Drain the host until " +
+			"it is repaired.",
+		Traits: Traits{Kind: KindFleet},
 	},
 	stage: stageComparison, reports: oneSlowHost, explains: lowBandwidth, local: true,
 	run: func(p *pass) {
@@ -94,19 +100,22 @@ func sharedSwitch(a *fleet.Analysis, culprits []*fleet.Culprit) string {
 			return cables[0].Switch
 		}
 	}
-	return some(switches, "switch")
+	return some(switches, "switches")
 }
 
 // hostsFinding words culprits that are bad in the same manner.
 func hostsFinding(a *fleet.Analysis, culprits []*fleet.Culprit) Finding {
 	first, hosts := culprits[0], hostsOfCulprits(culprits)
-	finding := Finding{Hosts: hosts, Message: hostsMessage(culprits), Evidence: badBesideGood(first), Confirm: furtherRun(a, first)}
+	finding := Finding{Hosts: hosts, Message: hostsMessage(culprits), Evidence: badBesideGood(first),
+		Confirm: furtherRun(a, first)}
 	runs, s := first.BySeries()[0], first.Series()
 	who := words.Hosts(first.Hosts)
 	switch all := len(filter(s.Results, func(r *fleet.Result) bool { return slices.Contains(r.Hosts, first.Hosts[0]) })); {
 	case first.AtTimes:
-		finding.Detail = fmt.Sprintf("%d of the %d runs of %s %s. That is far more than its share.", len(runs), all, who, besideUsual(first))
-		finding.Fix = "Look for what comes and goes on this host: a link that flaps, throttling, another job, or one of its " +
+		finding.Detail = fmt.Sprintf("%d of the %d runs of %s %s. That is far more than its share.", len(runs), all,
+			who, besideUsual(first))
+		finding.Fix = "Look for what comes and goes on this host: a link that flaps, throttling, another job, or " +
+			"one of its " +
 			"GPUs or NICs that only some runs use. ncclscope collect gathers its facts. Drain it meanwhile."
 	case len(runs) == 1:
 		finding.Detail = fmt.Sprintf("The one run of %s %s.", who, besideUsual(first))
@@ -129,7 +138,8 @@ func hostsFinding(a *fleet.Analysis, culprits []*fleet.Culprit) Finding {
 	}
 	if name := sharedSwitch(a, culprits); name != "" {
 		finding.Detail = sentences(fmt.Sprintf("They are all the tested hosts below %s.", name), finding.Detail)
-		finding.Fix = fmt.Sprintf("Look at %s first, since one switch explains them all: its state, its temperature and its ports' error counters.", name)
+		finding.Fix = fmt.Sprintf("Look at %s first, since one switch explains them all: its state, its temperature "+
+			"and its ports' error counters.", name)
 	}
 	return finding
 }
@@ -200,7 +210,7 @@ func cabling(a *fleet.Analysis, c *fleet.Culprit) string {
 	if len(places) == 0 {
 		return ""
 	}
-	return "It is cabled to " + some(places, "port") + "."
+	return "It is cabled to " + some(places, "ports") + "."
 }
 
 func wholeRailFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
@@ -212,7 +222,8 @@ func wholeRailFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 		Message: fmt.Sprintf("The rail of %s %s on all hosts", c.Rail, does),
 		Detail: sentences(fmt.Sprintf("Its runs %s, where those on the other rails reach %s (%s at %s).",
 			reach(c.BySeries()[0]), words.Figure(s.Usual), s.Name, words.Size(s.Bytes)), alsoShows(c)),
-		Fix: "Look at that rail's switches and at the NICs' rate. If it is a slower network by design, such as one for storage, " +
+		Fix: "Look at that rail's switches and at the NICs' rate. If it is a slower network by design, such as one " +
+			"for storage, " +
 			"keep NCCL off it with NCCL_IB_HCA.",
 		Evidence: badBesideGood(c),
 	}
@@ -223,7 +234,7 @@ func wholeRailFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 		}
 	}
 	if len(leaves) > 0 {
-		finding.Detail = sentences(finding.Detail, "It is cabled to "+some(leaves, "switch")+".")
+		finding.Detail = sentences(finding.Detail, "It is cabled to "+some(leaves, "switches")+".")
 	}
 	return finding
 }

@@ -42,7 +42,8 @@ func TestSlowHost(t *testing.T) {
 		inFolders[name+"/out.log"], inFolders[name+"/job.sh"] = log, "#!/bin/bash\nexport "+env
 		labelled[name] = "export NCCL_GRAPH_FILE=/tmp/" + name + "/graph.xml\n" + log
 		if broken[name] = log; strings.Contains(name, "gpu03") {
-			broken[name] = log[:strings.Index(log, "#  Rank")] + "gpu03: Test NCCL failure common.cu:1005 'internal error - please report this issue'\n"
+			header, _, _ := strings.Cut(log, "#  Rank")
+			broken[name] = header + "gpu03: Test NCCL failure common.cu:1005 'internal error - please report this issue'\n"
 		}
 	}
 	runScenarios(t, []scenario{

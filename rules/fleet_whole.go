@@ -32,9 +32,12 @@ func (s *survey) slowFleet() *Finding {
 			continue
 		}
 		least, worst = measured/expected, &Finding{
-			Message: fmt.Sprintf("The whole fleet reaches %s GB/s where %s is expected", words.Figure(measured), words.Figure(expected)),
-			Detail: fmt.Sprintf("%d of %d runs of %s agree on %.0f%% of the expectation. The cause is something that the hosts "+
-				"share, such as a setting, the image or the fabric.", len(healthy), len(series.Results), series.Name, 100*measured/expected),
+			Message: fmt.Sprintf("The whole fleet reaches %s GB/s where %s is expected", words.Figure(measured),
+				words.Figure(expected)),
+			Detail: fmt.Sprintf("%d of %d runs of %s agree on %.0f%% of the expectation. The cause is something "+
+				"that the hosts "+
+				"share, such as a setting, the image or the fabric.", len(healthy), len(series.Results), series.Name,
+				100*measured/expected),
 			Evidence: []parse.Line{row.Line},
 		}
 		if worst.Fix, worst.Confirm = s.nextMeasurement(replayed.Benchmark); least <= graveLoss {

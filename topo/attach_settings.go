@@ -221,7 +221,8 @@ var commonWords = []string{
 // pathWords returns the words of a path below a folder, each once.
 func pathWords(path, folder string) []string {
 	below := strings.TrimPrefix(strings.TrimPrefix(withoutExtension(path), "./"), folder)
-	words := strings.FieldsFunc(strings.ToLower(below), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	words := strings.FieldsFunc(strings.ToLower(below),
+		func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	words = slices.DeleteFunc(words, func(word string) bool { return slices.Contains(commonWords, word) })
 	return slices.Compact(slices.Sorted(slices.Values(words)))
 }

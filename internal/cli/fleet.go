@@ -83,11 +83,13 @@ type fleetJSON struct {
 
 func writeFleet(w io.Writer, result *ncclscope.Result, format string, verbose bool) error {
 	if result.Fleet == nil {
-		return errors.New("the inputs hold fewer than two runs of nccl-tests, so there is nothing to compare; ncclscope analyze judges one")
+		return errors.New("the inputs hold fewer than two runs of nccl-tests, so there is nothing to compare; " +
+			"ncclscope analyze judges one")
 	}
 	switch format {
 	case "json":
-		return writeJSON(w, fleetJSON{result.Schema, result.Summary, result.Headline, result.Fleet, result.Findings, result.Skipped})
+		return writeJSON(w, fleetJSON{result.Schema, result.Summary, result.Headline, result.Fleet, result.Findings,
+			result.Skipped})
 	case "csv":
 		return heatmap.WriteCSV(w, result.Fleet)
 	case "svg":
@@ -155,10 +157,12 @@ func nameSkippedInOneLine(cmd *cobra.Command, skipped []ncclscope.Skipped) {
 		return
 	}
 	// A damaged log matters more than a plot.
-	first := skipped[max(0, slices.IndexFunc(skipped, func(s ncclscope.Skipped) bool { return !s.Clutter && !s.Unrelated }))]
+	first := skipped[max(0, slices.IndexFunc(skipped,
+		func(s ncclscope.Skipped) bool { return !s.Clutter && !s.Unrelated }))]
 	line := "skipped " + first.Path + ": " + first.Cause
 	if len(skipped) > 1 {
-		line = fmt.Sprintf("skipped %d files, which --format json lists, such as %s: %s", len(skipped), first.Path, first.Cause)
+		line = fmt.Sprintf("skipped %d files, which --format json lists, such as %s: %s", len(skipped), first.Path,
+			first.Cause)
 	}
 	complain(cmd.ErrOrStderr(), line)
 }

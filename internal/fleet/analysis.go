@@ -64,7 +64,8 @@ func analyzeSweep(runs []*Run, switches *switchMap) *Analysis {
 	a.Doubts = a.findDoubts()
 	a.nameSeries()
 	slices.SortStableFunc(a.Series, func(x, y *Series) int {
-		return cmp.Or(a.firstCulpritIn(x)-a.firstCulpritIn(y), len(y.Results)-len(x.Results), cmp.Compare(x.Collective, y.Collective), x.Ranks-y.Ranks)
+		return cmp.Or(a.firstCulpritIn(x)-a.firstCulpritIn(y), len(y.Results)-len(x.Results),
+			cmp.Compare(x.Collective, y.Collective), x.Ranks-y.Ranks)
 	})
 	return a
 }

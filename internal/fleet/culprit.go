@@ -102,7 +102,8 @@ func gatherCulprits(all []*Series) []*Culprit {
 		found = append(found, filter(s.culprits, func(c *Culprit) bool { return len(c.Results) > 0 })...)
 	}
 	slices.SortStableFunc(found, func(a, b *Culprit) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(b.firmness(), a.firmness()), cmp.Compare(len(b.Results), len(a.Results)))
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(b.firmness(), a.firmness()),
+			cmp.Compare(len(b.Results), len(a.Results)))
 	})
 	var kept []*Culprit
 	same, provenHost := map[string]*Culprit{}, map[string]*Culprit{}

@@ -42,29 +42,36 @@ func (a *Analysis) findDoubts() []Doubt {
 				add(runs, "Some of the groups never ran with each other, and may be one.")
 			}
 		case c.Kind == Scatter:
-			add(worstHosts(c.Results), "Whether the scattered runs were slowed by their path, or by other traffic at the time. "+
+			add(worstHosts(c.Results), "Whether the scattered runs were slowed by their path, or by other traffic "+
+				"at the time. "+
 				"Repeat the worst while nothing else runs.")
 		case c.Kind == Link:
 			if across := s.runAcross(c.Hosts); across != nil {
-				add([][]string{across}, "Whether only the link between %s is slow, or the whole boundary between their sides.", words.List(c.Hosts))
+				add([][]string{across}, "Whether only the link between %s is slow, or the whole boundary between "+
+					"their sides.", words.List(c.Hosts))
 			} else if !c.Proven() {
-				add([][]string{c.Hosts}, "Whether %s are slow together every time. They ran so only once.", words.List(c.Hosts))
+				add([][]string{c.Hosts}, "Whether %s are slow together every time. They ran so only once.",
+					words.List(c.Hosts))
 			}
 		case c.Proven():
 		case c.Open == ItsGPU:
 			add(worstHosts(c.Results), "Whether %s is at fault, or only the GPU at %s that its slow runs were given. "+
 				"Repeat the worst with --exclusive, which gives every host the same GPUs.", c.Hosts[0], c.Slot)
 		case len(c.Hosts) > 1:
-			add(a.tellApart(c.Hosts, s), "Which of %s is at fault. None of them ran well without the others.", words.Hosts(c.Hosts))
+			add(a.tellApart(c.Hosts, s), "Which of %s is at fault. None of them ran well without the others.",
+				words.Hosts(c.Hosts))
 		case c.Open == OwnGroup:
-			add(nil, "Whether %s is slow, or alone below a switch of its own. Add a switch map to the inputs, or run it with "+
+			add(nil, "Whether %s is slow, or alone below a switch of its own. Add a switch map to the inputs, or "+
+				"run it with "+
 				"a host below the same switch.", c.Hosts[0])
 		case c.Open == Chance:
 			add(a.together(c.Hosts, s, nil), "Whether %s does badly every time. It ran only once.", c.Hosts[0])
 		case c.Open == ItsLink:
-			add(a.together(c.Hosts, s, hostsOf(c.Results)), "Whether %s is slow, or only its link to the one host that it ran with.", c.Hosts[0])
+			add(a.together(c.Hosts, s, hostsOf(c.Results)),
+				"Whether %s is slow, or only its link to the one host that it ran with.", c.Hosts[0])
 		default:
-			add(a.together(c.Hosts, s, nil), "Whether %s is slow. Each of its bad runs holds another host that never ran well.", c.Hosts[0])
+			add(a.together(c.Hosts, s, nil), "Whether %s is slow. Each of its bad runs holds another host that "+
+				"never ran well.", c.Hosts[0])
 		}
 	}
 	return append(doubts, a.doubtUnjudged()...)
@@ -96,7 +103,8 @@ func (a *Analysis) doubtUnjudged() []Doubt {
 			continue
 		}
 		doubts = append(doubts, Doubt{Series: compared[0], Runs: a.together(names, compared[0], nil),
-			Question: fmt.Sprintf("Whether %s can reach the usual figure. No run that could be compared shows it.", words.Hosts(names))})
+			Question: fmt.Sprintf("Whether %s can reach the usual figure. No run that could be compared shows it.",
+				words.Hosts(names))})
 	}
 	return doubts
 }
@@ -116,7 +124,8 @@ func (a *Analysis) partners(s *Series, near string) []string {
 	return filter(good, func(host string) bool { group, placed := p[host]; return placed && group == p[near] })
 }
 
-// filled makes up runs to the size of a series with good hosts, which it takes in turn so that the runs can be made at once.
+// filled makes up runs to the size of a series with good hosts, which it takes in turn so that the runs can be made at
+// once.
 func filled(runs [][]string, s *Series, good []string) [][]string {
 	next := 0
 	for i, hosts := range runs {
@@ -213,7 +222,7 @@ func (s *Series) runAcross(link []string) []string {
 	runsOf := byHost(s.Healthy())
 	side := func(start string) []string {
 		reached, seen := []string{start}, map[string]bool{start: true}
-		for i := 0; i < len(reached) && !(seen[link[0]] && seen[link[1]]); i++ {
+		for i := 0; i < len(reached) && (!seen[link[0]] || !seen[link[1]]); i++ {
 			for _, r := range runsOf[reached[i]] {
 				for _, host := range filter(r.Hosts, func(host string) bool { return !seen[host] }) {
 					reached, seen[host] = append(reached, host), true

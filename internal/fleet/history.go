@@ -55,7 +55,8 @@ func withoutRepeats(runs []*Run) []*Run {
 	}
 	isLogged := func(saved *Run) bool {
 		return slices.ContainsFunc(logs[identity(saved)], func(log *Run) bool {
-			return !slices.ContainsFunc(saved.Points, func(p Point) bool { at, _ := log.At(p.Bytes); return at.BusBW != p.BusBW })
+			return !slices.ContainsFunc(saved.Points,
+				func(p Point) bool { at, _ := log.At(p.Bytes); return at.BusBW != p.BusBW })
 		})
 	}
 	var kept []*Run

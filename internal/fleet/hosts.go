@@ -26,7 +26,8 @@ func (s *Series) blameHosts(results []*Result, switches *switchMap) {
 	for _, host := range s.Hosts {
 		isAlone := func(r *Result) bool { return len(suspectsOf(r)) == 1 }
 		if cleared[host] == nil && slices.ContainsFunc(runsOf[host], isAlone) {
-			s.blame(&Culprit{Kind: Host, Hosts: []string{host}, Open: s.leftOpenBy(runsOf[host], host, switches)}, runsOf[host])
+			s.blame(&Culprit{Kind: Host, Hosts: []string{host}, Open: s.leftOpenBy(runsOf[host], host, switches)},
+				runsOf[host])
 		}
 	}
 	s.blameLikeliest(results, suspectsOf)
@@ -40,13 +41,20 @@ func (s *Series) leftOpenBy(runs []*Result, host string, switches *switchMap) Al
 	switch {
 	case s.Nodes == 2 && len(groupBy(runs, (*Result).hostsKey)) == 1:
 		return ItsLink
-	case len(runs) == 1 && (s.Nodes > 1 || runs[0].Failed):
+	case len(runs) == 1 && (s.Nodes > 1 || runs[0].Failed || s.isBlurred()):
 		return Chance
 	case s.Groups != nil && !switches.sharesLeaf(host, s.Hosts) && s.areLikeRunsAcross(runs):
 		return OwnGroup
 	default:
 		return Nothing
 	}
+}
+
+// isBlurred reports whether the healthy runs shade into the slow ones, so that one run proves little.
+func (s *Series) isBlurred() bool {
+	const crisp = 0.03
+	inBetween := count(s.Results, func(r *Result) bool { return r.Share() > alwaysLow-crisp && r.Share() < neverLow })
+	return s.Noise > crisp || inBetween > 1
 }
 
 // areLikeRunsAcross reports whether some runs are no different from those across the boundary.

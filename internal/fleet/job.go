@@ -40,8 +40,9 @@ func Of(job *topo.Job) *Analysis {
 	}
 	for _, launch := range job.Launches {
 		if len(launch.Tables) == 0 && isFailure(launch.Outcome) {
-			runs = append(runs, &Run{Start: launch.Start, Ending: launch.Ending, Mentioned: launch.Hosts, Settings: Settings{},
-				Outcome: string(launch.Outcome), Failed: true, Table: -1})
+			runs = append(runs, &Run{Start: launch.Start, Ending: launch.Ending, Mentioned: launch.Hosts,
+				Settings: Settings{},
+				Outcome:  string(launch.Outcome), Failed: true, Table: -1})
 		}
 	}
 	nameHostsByFile(runs)
@@ -127,7 +128,8 @@ func isFailure(outcome topo.Outcome) bool { return outcome == topo.Failed || out
 func savedRun(path string, saved parse.SavedRun) *Run {
 	run := &Run{
 		Shape: Shape{Collective: saved.Collective, Nodes: saved.Nodes, Ranks: saved.Ranks, GPU: saved.GPU},
-		Start: saved.Source, Hosts: hostlist.Sorted(saved.Hosts), Settings: Settings{}, NIC: saved.NIC, Device: saved.Device, Slots: saved.Slots,
+		Start: saved.Source, Hosts: hostlist.Sorted(saved.Hosts), Settings: Settings{}, NIC: saved.NIC,
+		Device: saved.Device, Slots: saved.Slots,
 		Outcome: saved.Outcome, Failed: saved.Failed, Table: -1, Saved: path,
 	}
 	if len(run.Hosts) != run.Nodes {

@@ -79,7 +79,8 @@ type Point struct {
 
 // At returns the run's point of a size.
 func (r *Run) At(bytes int64) (Point, bool) {
-	i, found := slices.BinarySearchFunc(r.Points, bytes, func(p Point, bytes int64) int { return cmp.Compare(p.Bytes, bytes) })
+	i, found := slices.BinarySearchFunc(r.Points, bytes,
+		func(p Point, bytes int64) int { return cmp.Compare(p.Bytes, bytes) })
 	if !found {
 		return Point{}, false
 	}

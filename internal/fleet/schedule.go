@@ -43,7 +43,8 @@ func (p Plan) Schedule() ([][][2]string, error) {
 	turning := len(hosts) - 1 + len(hosts)%2
 	total := min(turning, cmp.Or(p.Rounds, turning))
 	if perRound := len(hosts) / 2 * max(1, len(p.Rails)); total*perRound > maxSteps {
-		return nil, fmt.Errorf("%d runs are more than the %d steps that Slurm allows a job; pass --rounds %d or fewer, or plan for fewer hosts",
+		return nil, fmt.Errorf("%d runs are more than the %d steps that Slurm allows a job; pass --rounds %d or "+
+			"fewer, or plan for fewer hosts",
 			total*perRound, maxSteps, maxSteps/perRound)
 	}
 	rounds := make([][][2]string, total)

@@ -55,7 +55,8 @@ func (r Rail) String() string {
 type Result struct {
 	*Run
 	Series *Series // nil for a run that measured nothing and is like no other
-	// Point is the run's figure at the size of the series, or at a smaller one that gives the same. It is zero if it failed.
+	// Point is the run's figure at the size of the series, or at a smaller one that gives the same. It is zero if it
+	// failed.
 	Point
 	// Slow is true where it is under the usual figure of its series by more than noise explains.
 	Slow bool

@@ -153,7 +153,8 @@ func sideOf(s *Series, runs []*Result, bytes int64) Side {
 			values = append(values, point.BusBW)
 		}
 	}
-	return Side{Series: s, Runs: len(runs), Failed: count(runs, func(r *Result) bool { return r.Failed }), BusBW: median(values)}
+	return Side{Series: s, Runs: len(runs), Failed: count(runs, func(r *Result) bool { return r.Failed }),
+		BusBW: median(values)}
 }
 
 // Words writes the side's values of some settings.
@@ -174,14 +175,16 @@ func (a *Analysis) Scalings() [][]*Series {
 	}
 	measured := filter(a.Series, func(s *Series) bool { return s.Usual > 0 })
 	overNodes := func(s *Series) likeness {
-		return likeness{family{Shape{Collective: s.Collective, GPU: s.GPU, Ranks: s.Ranks / max(1, s.Nodes)}, s.family.settings}, s.Rail}
+		return likeness{family{Shape{Collective: s.Collective, GPU: s.GPU, Ranks: s.Ranks / max(1, s.Nodes)},
+			s.family.settings}, s.Rail}
 	}
 	overGPUs := func(s *Series) likeness {
 		rest := maps.Clone(s.Settings)
 		delete(rest, "-g")
 		return likeness{family{Shape{Collective: s.Collective, GPU: s.GPU}, rest.key()}, s.Rail}
 	}
-	sets := append(groupBy(measured, overNodes), groupBy(filter(measured, func(s *Series) bool { return s.Nodes == 1 }), overGPUs)...)
+	sets := append(groupBy(measured, overNodes),
+		groupBy(filter(measured, func(s *Series) bool { return s.Nodes == 1 }), overGPUs)...)
 	var scalings [][]*Series
 	for _, set := range sets {
 		slices.SortStableFunc(set, func(a, b *Series) int { return cmp.Compare(a.Ranks, b.Ranks) })

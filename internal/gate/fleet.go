@@ -29,14 +29,16 @@ func (j *judge) checkFleet() {
 		}
 	}
 	for _, host := range fleet.Hosts {
-		check := Check{ID: hostCheck, Subject: host.Name, Hosts: []string{host.Name}, Message: host.Name + ": " + host.Reason}
+		check := Check{ID: hostCheck, Subject: host.Name, Hosts: []string{host.Name},
+			Message: host.Name + ": " + host.Reason}
 		switch host.Verdict {
 		case ncclscope.HostDrain:
 			check.Status, check.Advice = Failed, "Drain it."
 		case ncclscope.HostHealthy:
 			check.Status = Passed
 			if rule := namedBy[host.Name]; rule != "" {
-				check.Status, check.Message = Warned, fmt.Sprintf("%s: it does well with others, but %s names it", host.Name, rule)
+				check.Status, check.Message = Warned, fmt.Sprintf("%s: it does well with others, but %s names it",
+					host.Name, rule)
 			}
 		default:
 			check.Status, check.Advice = Undecided, "Run it again. ncclscope fleet prints the commands."
@@ -80,7 +82,8 @@ func (r *Report) printHosts(p *text.Printer) {
 	for _, status := range gravestFirst {
 		if hosts := r.HostsWith(status); len(hosts) > 0 {
 			shown = true
-			p.Printf("%s%s: %s\n", styled(p, status, fmt.Sprintf("%-*s", margin, status)), p.Bold(words.Count(len(hosts), "host")), words.Hosts(hosts))
+			p.Printf("%s%s: %s\n", styled(p, status, fmt.Sprintf("%-*s", margin, status)),
+				p.Bold(words.Count(len(hosts), "host")), words.Hosts(hosts))
 		}
 	}
 	if shown {

@@ -124,8 +124,9 @@ func (f *fleet) runs() []parse.SavedRun {
 		maps.Copy(settings, f.Settings)
 		maps.Copy(settings, run.Settings)
 		runs = append(runs, parse.SavedRun{
-			Source: parse.Line{Path: run.Source, Number: run.Line}, Collective: run.Collective, Nodes: run.Nodes, Ranks: run.Ranks,
-			GPU: run.GPU, Hosts: run.Hosts, Settings: settings, NIC: run.NIC, Device: run.Device, Slots: run.Slots,
+			Source: parse.Line{Path: run.Source, Number: run.Line}, Collective: run.Collective, Nodes: run.Nodes,
+			Ranks: run.Ranks,
+			GPU:   run.GPU, Hosts: run.Hosts, Settings: settings, NIC: run.NIC, Device: run.Device, Slots: run.Slots,
 			Outcome: run.Outcome, Failed: run.Failed,
 			Points: []parse.SavedPoint{{Bytes: run.Bytes, BusBW: run.BusBW, Expected: run.Expected}},
 		})
@@ -146,7 +147,8 @@ func (r *result) tableRuns() []parse.SavedRun {
 			continue
 		}
 		run := parse.SavedRun{
-			Source: parse.Line{Path: b.Source.Path, Number: b.Source.Line}, Collective: b.Collective, Nodes: b.Nodes, Ranks: b.Ranks,
+			Source: parse.Line{Path: b.Source.Path, Number: b.Source.Line}, Collective: b.Collective, Nodes: b.Nodes,
+			Ranks: b.Ranks,
 			Hosts: b.Hosts, Settings: map[string]string{}, Outcome: "unknown", Failed: !b.Finished && len(b.Rows) == 0,
 		}
 		if b.Finished {
@@ -163,7 +165,8 @@ func (r *result) tableRuns() []parse.SavedRun {
 			run.Settings[flag] = cmp.Or(value, "1")
 		}
 		for _, row := range b.Rows {
-			run.Points = append(run.Points, parse.SavedPoint{Bytes: row.Bytes, BusBW: max(row.BusBW, row.InPlace), Expected: row.Expected})
+			run.Points = append(run.Points, parse.SavedPoint{Bytes: row.Bytes, BusBW: max(row.BusBW, row.InPlace),
+				Expected: row.Expected})
 		}
 		runs = append(runs, run)
 	}

@@ -43,7 +43,8 @@ func (f *fabric) Take(in *format.Input, l *format.Line) bool {
 	text := strings.TrimSpace(l.Body)
 	if match := fabricNode.FindStringSubmatch(text); match != nil {
 		if f.current = nil; match[1] == "Switch" && in.Afford(l.Line) {
-			f.current = &fabricSwitch{guid: match[2], Switch: parse.Switch{Name: match[3], Map: parse.IBNetDiscover, Line: l.Line}}
+			f.current = &fabricSwitch{guid: match[2],
+				Switch: parse.Switch{Name: match[3], Map: parse.IBNetDiscover, Line: l.Line}}
 			f.switches = append(f.switches, f.current)
 		}
 		return true
@@ -61,7 +62,8 @@ func (f *fabric) Take(in *format.Input, l *format.Line) bool {
 	case match[2] == "S":
 		f.current.peers = append(f.current.peers, match[3])
 	case match[2] == "H" && len(description) > 0 && len(description) <= 2:
-		port := parse.SwitchPort{Host: description[0], NIC: strings.Join(description[1:], ""), Number: format.WholeNumber(match[1]), Rate: match[5]}
+		port := parse.SwitchPort{Host: description[0], NIC: strings.Join(description[1:], ""),
+			Number: format.WholeNumber(match[1]), Rate: match[5]}
 		f.current.Ports = append(f.current.Ports, port)
 	}
 	return true
@@ -80,7 +82,8 @@ func (f *fabric) Finish(in *format.Input) {
 		}
 	}
 	if len(reached) == 0 {
-		in.Doubt(f.switches[0].Line, "no adapter in this output of ibnetdiscover is described by its host's name, so it names no host's switch")
+		in.Doubt(f.switches[0].Line, "no adapter in this output of ibnetdiscover is described by its host's name, "+
+			"so it names no host's switch")
 	}
 	// A switch's level is its distance from the nearest host.
 	for i := 0; i < len(reached); i++ {

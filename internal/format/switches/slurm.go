@@ -56,7 +56,8 @@ func (c *confLine) Finish(in *format.Input) {
 	for _, match := range confField.FindAllStringSubmatch(c.text.String(), -1) {
 		fields[strings.ToLower(match[1])] = match[2] + match[3]
 	}
-	entry := slurmSwitch{Switch: fields["switchname"], Block: fields["blockname"], Nodes: fields["nodes"], Children: fields["switches"]}
+	entry := slurmSwitch{Switch: fields["switchname"], Block: fields["blockname"], Nodes: fields["nodes"],
+		Children: fields["switches"]}
 	if err := entry.addTo(in, parse.SlurmConf, c.start); err != nil {
 		in.Doubt(c.start, "%v", err)
 	}
@@ -91,7 +92,8 @@ func (s slurmSwitch) addTo(in *format.Input, source parse.SwitchMap, line parse.
 	return nil
 }
 
-// SlurmYAML is topology.yaml. Of its topologies, the cluster's default is read, or else the first that has switches or blocks.
+// SlurmYAML is topology.yaml. Of its topologies, the cluster's default is read, or else the first that has switches or
+// blocks.
 var SlurmYAML = format.FileFormat{Recognize: func(_ string, head []byte) bool { return isYAML(head) }, Read: readYAML}
 
 // isYAML looks for the word first: a table of nccl-tests starts with many comments too, over which the pattern is slow.

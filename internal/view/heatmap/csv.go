@@ -32,9 +32,12 @@ func WriteCSV(w io.Writer, f *ncclscope.Fleet) error {
 	rows := [][]string{csvColumns}
 	for _, run := range f.Runs {
 		rows = append(rows, []string{
-			words.CSVText(run.Source), strconv.Itoa(run.Line), words.CSVText(strings.Join(run.Hosts, " ")), text(run.Collective),
-			number(run.Nodes), number(run.Ranks), words.CSVText(SettingsOf(run)), text(&run.Outcome), strconv.FormatBool(run.Slow), text(run.Cause),
-			number(run.PeakBusBW), number(run.Bytes), number(run.BusBW), number(run.ExpectedBusBW), number(run.OfExpected), number(run.OfUsual),
+			words.CSVText(run.Source), strconv.Itoa(run.Line), words.CSVText(strings.Join(run.Hosts, " ")),
+			text(run.Collective),
+			number(run.Nodes), number(run.Ranks), words.CSVText(SettingsOf(run)), text(&run.Outcome),
+			strconv.FormatBool(run.Slow), text(run.Cause),
+			number(run.PeakBusBW), number(run.Bytes), number(run.BusBW), number(run.ExpectedBusBW),
+			number(run.OfExpected), number(run.OfUsual),
 		})
 	}
 	return csv.NewWriter(w).WriteAll(rows)

@@ -10,9 +10,13 @@ import (
 )
 
 // A worse cell is darker, on paper as on a light screen, and a failed one has a cross. So no colour is needed.
-var classes = [...]string{NotRun: "heat none", Usual: "heat usual", Slow: "heat slow", Slower: "heat slower", Slowest: "heat slowest", Failed: "heat failed"}
+var classes = [...]string{
+	NotRun: "heat none", Usual: "heat usual", Slow: "heat slow", Slower: "heat slower", Slowest: "heat slowest",
+	Failed: "heat failed",
+}
 
-var legend = [...]string{NotRun: "not run", Slow: "slow, over 75% of it", Slower: "50 to 75%", Slowest: "50% or less", Failed: "failed"}
+var legend = [...]string{NotRun: "not run", Slow: "slow, over 75% of it", Slower: "50 to 75%", Slowest: "50% or less",
+	Failed: "failed"}
 
 const (
 	groupGap     = 6
@@ -78,7 +82,9 @@ func drawMatrix(c *svg.Canvas, g *Grid, left float64) {
 		y := top + ys[i]
 		// Where rows are thinner than a line, the hosts to blame and the first of each group are named.
 		nextIsBlamed := !row.Blamed && i+1 < len(g.Rows) && g.Rows[i+1].Blamed
-		if tall >= labelledCell || y >= labelledTo && (row.Blamed || !nextIsBlamed && (row.OpensGroup || i == 0 || len(g.Series.Groups) == 1)) {
+		isLandmark := row.OpensGroup || i == 0 || len(g.Series.Groups) == 1
+		wantsName := row.Blamed || isLandmark && !nextIsBlamed
+		if tall >= labelledCell || wantsName && y >= labelledTo {
 			drawRowLabel(c, row, left, y+max(tall, labelledCell)/2+4)
 			labelledTo = y + labelledCell
 		}
@@ -114,8 +120,10 @@ func drawCell(c *svg.Canvas, cell Cell, x, y, width, height float64, figured boo
 	middle := svg.Point{X: x + (width-seam)/2, Y: y + (height-seam)/2}
 	switch arm := min(5, height/3); {
 	case cell.Grade == Failed:
-		c.Path("heat mark", svg.Point{X: middle.X - arm, Y: middle.Y - arm}, svg.Point{X: middle.X + arm, Y: middle.Y + arm})
-		c.Path("heat mark", svg.Point{X: middle.X - arm, Y: middle.Y + arm}, svg.Point{X: middle.X + arm, Y: middle.Y - arm})
+		c.Path("heat mark", svg.Point{X: middle.X - arm, Y: middle.Y - arm},
+			svg.Point{X: middle.X + arm, Y: middle.Y + arm})
+		c.Path("heat mark", svg.Point{X: middle.X - arm, Y: middle.Y + arm},
+			svg.Point{X: middle.X + arm, Y: middle.Y - arm})
 	case figured && cell.Grade >= Slowest:
 		c.Text("small middle reversed", middle.X, middle.Y+4, cell.Figure())
 	case figured && cell.Grade != NotRun:

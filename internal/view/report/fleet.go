@@ -39,7 +39,8 @@ type titledTable struct {
 
 // Picture draws the matrix for a page.
 func (m matrix) Picture() template.HTML {
-	return bothWidths(m.Title+". "+m.Tally, func(width float64) *svg.Canvas { return heatmap.Picture(m.fleet, m.series, width) })
+	return bothWidths(m.Title+". "+m.Tally,
+		func(width float64) *svg.Canvas { return heatmap.Picture(m.fleet, m.series, width) })
 }
 
 // shownTables returns the benchmarks that a page shows: of a fleet, the worst and a typical one.
@@ -75,11 +76,13 @@ func (p *page) wordFleet() *fleetPage {
 	f.Tables = append(f.Tables, bandwidth)
 	for _, set := range bounded(p, fleet.Scalings, mostScalings, "scaling") {
 		f.Tables = append(f.Tables, titledTable{
-			Title: "Scaling from " + fleet.Series[set[0]].Name, Header: text.ScalingColumns, Rows: text.ScalingRows(fleet, set),
+			Title: "Scaling from " + fleet.Series[set[0]].Name, Header: text.ScalingColumns,
+			Rows: text.ScalingRows(fleet, set),
 		})
 	}
 	if rows := text.HistoryRows(fleet); len(rows) > 0 {
-		f.Tables = append(f.Tables, titledTable{Title: "Over time", Header: text.HistoryColumns, Rows: rows[max(0, len(rows)-maxListed):]})
+		f.Tables = append(f.Tables, titledTable{Title: "Over time", Header: text.HistoryColumns,
+			Rows: rows[max(0, len(rows)-maxListed):]})
 	}
 	for _, effect := range bounded(p, fleet.Effects, mostEffects, "setting") {
 		f.Remarks = append(f.Remarks, effect.Message)
@@ -90,7 +93,8 @@ func (p *page) wordFleet() *fleetPage {
 		f.Doubts = append(f.Doubts, doubt)
 	}
 	if left := len(p.Result.Benchmarks) - len(fleet.Examples); left > 0 {
-		p.Gaps = append(p.Gaps, fmt.Sprintf("The page shows the worst tables and a typical one. The JSON has the other %d.", left))
+		p.Gaps = append(p.Gaps, fmt.Sprintf("The page shows the worst tables and a typical one. The JSON has the "+
+			"other %d.", left))
 	}
 	return f
 }
@@ -100,7 +104,8 @@ func wordVerdicts(fleet *ncclscope.Fleet) []hostVerdicts {
 		return nil
 	}
 	tones := map[ncclscope.HostVerdict]string{
-		ncclscope.HostDrain: "error", ncclscope.HostRetest: "warning", ncclscope.HostUntested: "note", ncclscope.HostHealthy: "normal",
+		ncclscope.HostDrain: "error", ncclscope.HostRetest: "warning", ncclscope.HostUntested: "note",
+		ncclscope.HostHealthy: "normal",
 	}
 	var verdicts []hostVerdicts
 	for _, verdict := range text.VerdictOrder {

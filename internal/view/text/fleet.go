@@ -58,7 +58,8 @@ func (p *page) titles() {
 
 // fleetFindings prints the causes in full, and of the notes those that are about the fleet.
 func (p *page) fleetFindings() {
-	notes := slices.DeleteFunc(slices.Clone(p.result.Findings[p.alarms:]), func(f ncclscope.Finding) bool { return f.Kind != rules.KindFleet })
+	notes := slices.DeleteFunc(slices.Clone(p.result.Findings[p.alarms:]),
+		func(f ncclscope.Finding) bool { return f.Kind != rules.KindFleet })
 	printFindings(p.Printer, slices.Concat(p.result.Findings[:p.alarms], notes), p.Verbose)
 }
 
@@ -79,13 +80,15 @@ func (p *page) fleetInBrief() {
 func (p *page) heading(title string) { p.Printf("\n%s\n", p.Bold(title)) }
 
 // VerdictOrder lists the verdicts on hosts, the gravest first.
-var VerdictOrder = []ncclscope.HostVerdict{ncclscope.HostDrain, ncclscope.HostRetest, ncclscope.HostUntested, ncclscope.HostHealthy}
+var VerdictOrder = []ncclscope.HostVerdict{ncclscope.HostDrain, ncclscope.HostRetest, ncclscope.HostUntested,
+	ncclscope.HostHealthy}
 
 // VerdictLines names the hosts that have a verdict: together or, for a few that may be at fault, each with its reason.
 func VerdictLines(fleet *ncclscope.Fleet, verdict ncclscope.HostVerdict) []string {
 	const reasoned = 4
 	hosts := fleet.HostsWith(verdict)
-	if mayBeAtFault := verdict == ncclscope.HostDrain || verdict == ncclscope.HostRetest; len(hosts) > reasoned || len(hosts) > 0 && !mayBeAtFault {
+	mayBeAtFault := verdict == ncclscope.HostDrain || verdict == ncclscope.HostRetest
+	if len(hosts) > reasoned || len(hosts) > 0 && !mayBeAtFault {
 		return []string{words.Count(len(hosts), "host") + ": " + words.Hosts(hosts)}
 	}
 	var lines []string
@@ -101,7 +104,8 @@ func (p *page) hostVerdicts() {
 	if !p.result.Fleet.ComparesHosts {
 		return
 	}
-	severities := map[ncclscope.HostVerdict]rules.Severity{ncclscope.HostDrain: rules.Error, ncclscope.HostRetest: rules.Warning}
+	severities := map[ncclscope.HostVerdict]rules.Severity{ncclscope.HostDrain: rules.Error,
+		ncclscope.HostRetest: rules.Warning}
 	p.heading("Hosts")
 	for _, verdict := range VerdictOrder {
 		label := p.Severity(severities[verdict], fmt.Sprintf("%-*s", margin, verdict))
@@ -166,7 +170,8 @@ func SeriesCells(s ncclscope.FleetSeries) []string {
 	if s.Assumed {
 		expected += "?"
 	}
-	return []string{size, fmt.Sprint(s.Runs), fmt.Sprint(s.Slow), fmt.Sprint(s.Failed), figure(s.UsualBusBW), expected, share}
+	return []string{size, fmt.Sprint(s.Runs), fmt.Sprint(s.Slow), fmt.Sprint(s.Failed), figure(s.UsualBusBW), expected,
+		share}
 }
 
 // AssumedMark explains the question mark of SeriesCells.
@@ -231,7 +236,8 @@ func ScalingRows(fleet *ncclscope.Fleet, set []int) [][]string {
 		s := fleet.Series[i]
 		cells := SeriesCells(s)
 		rows = append(rows, []string{
-			fmt.Sprint(*cmp.Or(s.Nodes, new(0))), fmt.Sprint(*cmp.Or(s.Ranks, new(0))), cells[0], cells[4], cells[5], cells[6],
+			fmt.Sprint(*cmp.Or(s.Nodes, new(0))), fmt.Sprint(*cmp.Or(s.Ranks, new(0))), cells[0], cells[4], cells[5],
+			cells[6],
 			ratio(s.UsualBusBW, first.UsualBusBW), ratio(s.ExpectedBusBW, first.ExpectedBusBW),
 		})
 	}
@@ -257,7 +263,8 @@ func HistoryRows(fleet *ncclscope.Fleet) [][]string {
 	var rows [][]string
 	for _, s := range fleet.History {
 		rows = append(rows, []string{
-			s.Name, fmt.Sprint(s.Runs), fmt.Sprint(s.Slow), fmt.Sprint(s.Failed), figure(s.UsualBusBW), cmp.Or(words.Hosts(s.Drain), "none"),
+			s.Name, fmt.Sprint(s.Runs), fmt.Sprint(s.Slow), fmt.Sprint(s.Failed), figure(s.UsualBusBW),
+			cmp.Or(words.Hosts(s.Drain), "none"),
 		})
 	}
 	return rows
@@ -305,7 +312,8 @@ func (p *page) runs() {
 	if len(runs) > 0 {
 		p.heading(title)
 		p.table(p.runRows(runs), 4, 6)
-		p.Printf("  %s\n", p.Faint("busbw is at the size at which like runs are compared, and share is of the expectation there."))
+		p.Printf("  %s\n", p.Faint("busbw is at the size at which like runs are compared, and share is of the "+
+			"expectation there."))
 	} else {
 		p.Printf("\n")
 	}
@@ -330,7 +338,8 @@ func (p *page) runRows(runs []ncclscope.FleetRun) [][]string {
 			rows[0][2] = "settings"
 		}
 		rows = append(rows, []string{
-			cmp.Or(words.Hosts(run.Hosts), unknown), what, settings, outcome, figure(run.PeakBusBW), figure(run.BusBW), percent(run.OfExpected),
+			cmp.Or(words.Hosts(run.Hosts), unknown), what, settings, outcome, figure(run.PeakBusBW), figure(run.BusBW),
+			percent(run.OfExpected),
 			fmt.Sprintf("%s:%d", p.shortPath(run.Source), run.Line),
 		})
 	}

@@ -13,7 +13,8 @@ import (
 
 // marks draws each grade in one character, so that a matrix reads without colour.
 var marks = [...]string{
-	heatmap.NotRun: " ", heatmap.Usual: "·", heatmap.Slow: "░", heatmap.Slower: "▒", heatmap.Slowest: "█", heatmap.Failed: "x",
+	heatmap.NotRun: " ", heatmap.Usual: "·", heatmap.Slow: "░", heatmap.Slower: "▒", heatmap.Slowest: "█",
+	heatmap.Failed: "x",
 }
 
 const (
@@ -52,7 +53,8 @@ func Matrix(p *Printer, fleet *ncclscope.Fleet, series int) {
 		if numbered {
 			labelWidth += 3
 		}
-		p.Printf("  %*s%s\n", labelWidth, "", p.Faint(matrixLine(g, func(j int) string { return fmt.Sprintf("%*s", cellWidth, heads[j]) })))
+		p.Printf("  %*s%s\n", labelWidth, "",
+			p.Faint(matrixLine(g, func(j int) string { return fmt.Sprintf("%*s", cellWidth, heads[j]) })))
 	}
 	for i, row := range g.Rows {
 		if row.OpensGroup {
@@ -118,7 +120,7 @@ func printLegend(p *Printer, g *heatmap.Grid, figured bool) {
 	}
 	var parts []string
 	for _, grade := range []heatmap.Grade{heatmap.Usual, heatmap.Slow, heatmap.Slower, heatmap.Slowest, heatmap.Failed, heatmap.NotRun} {
-		if isSlow := grade > heatmap.Usual && grade < heatmap.Failed; g.Has(grade) && !(isSlow && figured) {
+		if isSlow := grade > heatmap.Usual && grade < heatmap.Failed; g.Has(grade) && (!isSlow || !figured) {
 			parts = append(parts, meanings[grade])
 		}
 	}
@@ -150,7 +152,8 @@ func printSingles(p *Printer, g *heatmap.Grid) {
 			if cell.Grade > heatmap.Usual {
 				mark = marks[cell.Grade]
 			}
-			text.WriteString(string(gradeStyle(p, cell.Grade, fmt.Sprintf("  %-*s%*s %s", width, labels[i], figuredCell+1, figure, mark))))
+			text.WriteString(string(gradeStyle(p, cell.Grade,
+				fmt.Sprintf("  %-*s%*s %s", width, labels[i], figuredCell+1, figure, mark))))
 		}
 		p.Printf("%s\n", Styled(strings.TrimRight(text.String(), " ")))
 	}
