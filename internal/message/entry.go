@@ -133,13 +133,14 @@ func define(entry Entry) *Entry {
 }
 
 // defineAll adds the entries of one part that no rule asks for by name.
-func defineAll(part Part, entries []Entry) []*Entry {
-	defined := make([]*Entry, len(entries))
-	for i, entry := range entries {
+//
+//nolint:unparam // The result lets the call be a declaration, which runs before any init.
+func defineAll(part Part, entries []Entry) struct{} {
+	for _, entry := range entries {
 		entry.Part = part
-		defined[i] = define(entry)
+		define(entry)
 	}
-	return defined
+	return struct{}{}
 }
 
 // Entries lists the table by id.
