@@ -34,7 +34,8 @@ func coverageOfDumps(job *topo.Job) string {
 	dumps, ranks, stale := 0, 0, 0
 	for _, launch := range job.Launches {
 		if len(launch.Dumps) > 0 {
-			dumps, ranks, stale = dumps+len(launch.Dumps), ranks+max(len(launch.Participants), len(launch.Dumps)), stale+launch.StaleDumps
+			dumps, stale = dumps+len(launch.Dumps), stale+launch.StaleDumps
+			ranks += max(len(launch.Participants), len(launch.Dumps))
 		}
 	}
 	if dumps == 0 {

@@ -159,13 +159,15 @@ func (t *rankTable) fill(launch *topo.Launch) {
 	for _, group := range launch.Groups {
 		for _, member := range group.Members {
 			elsewhere := func(w *waits.Wait) bool { return w.Group != group }
-			t.add(member.Who, t.graph.PlaceIn(group, member), slices.DeleteFunc(slices.Clone(t.graph.WaitsOf(member.Who)), elsewhere))
+			blockedIn := slices.DeleteFunc(slices.Clone(t.graph.WaitsOf(member.Who)), elsewhere)
+			t.add(member.Who, t.graph.PlaceIn(group, member), blockedIn)
 		}
 	}
 }
 
 func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*waits.Wait) {
-	key := rowKey{state: RankIdle, steps: t.steps[p.Index], number: parse.Untold, enqueued: parse.Untold, finished: parse.Untold}
+	key := rowKey{state: RankIdle, steps: t.steps[p.Index], number: parse.Untold, enqueued: parse.Untold,
+		finished: parse.Untold}
 	if only := t.selection.Only; len(only) > 0 {
 		if key.only = p.Rank; only.Index(p.Rank) < 0 {
 			return
@@ -267,7 +269,8 @@ func (r *foldedRow) describe(rowOf map[*topo.Participant]int) RankRow {
 			}
 		}
 	}
-	row.Ranks, row.WaitsFor, row.WaitsForRows = distinct(row.Ranks, -1), distinct(row.WaitsFor, -1), distinct(row.WaitsForRows, -1)
+	row.Ranks, row.WaitsFor, row.WaitsForRows = distinct(row.Ranks, -1), distinct(row.WaitsFor,
+		-1), distinct(row.WaitsForRows, -1)
 	row.Hosts = distinct(row.Hosts, "")
 	return row
 }

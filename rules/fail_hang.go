@@ -25,7 +25,8 @@ var straggler = register(&rule{
 	stage: stageHang, diagnose: checkStraggler,
 })
 
-const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch -ex 'thread apply all bt'."
+const confirmStack = "While the job hangs, take that rank's stack: py-spy dump --pid PID, or gdb -p PID -batch " +
+	"-ex 'thread apply all bt'."
 
 func checkStraggler(l *launch) *Finding {
 	h := l.hang(waits.Absent)
@@ -47,7 +48,8 @@ func checkStraggler(l *launch) *Finding {
 	if h.isAtSeveralCalls() {
 		f.Message = fmt.Sprintf("%s %s made the calls that the others wait in", capitalized(h.name()), never)
 	}
-	f.Detail = sentences(h.omissions(), h.victims(awaited), h.whyAbsent(awaited), h.callSite(awaited), h.unaccounted())
+	f.Detail = sentences(h.omissions(), h.victims(awaited), h.whyAbsent(awaited),
+		whereRanksAre(awaited.In, awaited.Call), h.unaccounted())
 	f.Evidence = []parse.Line{h.lineOf(first, awaited), lineOfWait(awaited)}
 	f.Confirm = confirmStack
 	if l.HasEvent(parse.EventTimeout) {
@@ -108,7 +110,8 @@ func (h *hang) whyAbsent(w *waits.Wait) string {
 	case member.Source == topo.FromDump && first.Dump.Backend == "gloo":
 		why = h.lastCall(first)
 	case member.Source == topo.FromDump:
-		why = sentences(h.agree("It has", "They have")+" no collective unfinished, so the CPU is what is stuck.", h.lastCall(first))
+		why = sentences(h.agree("It has", "They have")+" no collective unfinished, so the CPU is what is stuck.",
+			h.lastCall(first))
 	case member.Source == topo.FromCollLines && len(member.Calls) > 0:
 		last := &member.Calls[len(member.Calls)-1]
 		why = fmt.Sprintf("The COLL lines of %s end with %s.", first.Worker, nameCall(w.Group, member, last))
@@ -117,7 +120,8 @@ func (h *hang) whyAbsent(w *waits.Wait) string {
 	case member.Source == topo.FromWatchdog && !w.Group.Unnumbered && first.Known():
 		why = fmt.Sprintf("The last that %s enqueued was %d.", first.Worker, member.Enqueued)
 	}
-	if member.Source >= topo.FromWatchdog && len(w.For) > len(w.In)+len(w.Unplaced) && len(w.For) == len(h.Culprits) && !w.Group.Partial {
+	mostAreBehind := len(w.For) > len(w.In)+len(w.Unplaced) && len(w.For) == len(h.Culprits) && !w.Group.Partial
+	if mostAreBehind && member.Source >= topo.FromWatchdog {
 		ahead, _ := nameParticipants(waits.Who(w.In))
 		why = sentences(why, fmt.Sprintf("As most of the group is behind, %s may have made a call too many.", ahead))
 	}
@@ -143,21 +147,25 @@ func checkStuckGPU(l *launch) *Finding {
 		return nil
 	}
 	f := h.finding()
-	f.Message = fmt.Sprintf("The %s of %s %s", h.agree("GPU", "GPUs"), h.name(), h.agree("is stuck or has failed", "are stuck or have failed"))
+	f.Message = fmt.Sprintf("The %s of %s %s", h.agree("GPU",
+		"GPUs"), h.name(), h.agree("is stuck or has failed", "are stuck or have failed"))
 	for _, p := range h.Culprits[:min(len(h.Culprits), mostTold)] {
 		at := l.graph.StuckAt(p)
 		call := nameCall(at.Group, at.Member, at.Call) + l.inGroup(at.Group, " of ")
 		if len(at.Passed) == 0 {
-			f.Detail = sentences(f.Detail, fmt.Sprintf("%s enqueued %s, and its GPU never started it.", capitalized(p.Name()), call))
+			f.Detail = sentences(f.Detail, fmt.Sprintf("%s enqueued %s, and its GPU never started it.",
+				capitalized(p.Name()), call))
 			f.Evidence = append(f.Evidence, at.Member.LineOf(at.Call))
 			continue
 		}
 		peers, count := nameParticipants(waits.Who(at.Passed))
-		f.Detail = sentences(f.Detail, fmt.Sprintf("%s is still in %s, which %s %s finished.", capitalized(p.Name()), call, peers, agree(count, "has", "have")))
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%s is still in %s, which %s %s finished.",
+			capitalized(p.Name()), call, peers, agree(count, "has", "have")))
 		f.Evidence = append(f.Evidence, at.Member.LineOf(at.Call), at.Passed[0].LineOf(nil))
 	}
 	if site := l.graph.StuckAt(h.Culprits[0]).Call.Signature; site.Site.File != "" {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("%s made that call in %s.", capitalized(h.Culprits[0].Name()), nameSite(site)))
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%s made that call in %s.",
+			capitalized(h.Culprits[0].Name()), nameSite(site)))
 	}
 	f.Detail = sentences(f.Detail, h.victims(nil), h.unaccounted())
 	f.Confirm = "Analyse these files again together with dmesg -T from that host."
@@ -165,7 +173,8 @@ func checkStuckGPU(l *launch) *Finding {
 		at := l.graph.StuckAt(h.Culprits[0])
 		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(h.name()), h.agree("is", "are"),
 			nameCall(at.Group, at.Member, at.Call))
-		f.Detail = sentences(h.victims(nil), "Its GPU or one of its links has stalled. Ranks that made different calls there can look the same.")
+		f.Detail = sentences(h.victims(nil), "Its GPU or one of its links has stalled. Ranks that made different "+
+			"calls there can look the same.")
 		f.Confirm = l.dumpAdvice()
 	}
 	return h.placed(f)
@@ -176,7 +185,8 @@ var deadlock = register(&rule{
 		ID: "deadlock", Severity: Error, Title: "Ranks wait for each other in a cycle",
 		Evidence: "Following the waits leads back to where it began, through two groups or more, or through sends that each wait " +
 			"for a receive. The culprits are the ranks that made the calls in another order than most.",
-		NotThis: "Waits that end at a rank which waits for nobody (straggler). Different calls in one group (collective-mismatch).",
+		NotThis: "Waits that end at a rank which waits for nobody (straggler). Different calls in one group " +
+			"(collective-mismatch).",
 		Fix: "Make every rank call its groups in the same order, and skip none on some ranks only. Pair blocking sends with " +
 			"receives in opposite order, or post them together with batch_isend_irecv.",
 	},
@@ -213,8 +223,10 @@ func checkDeadlock(l *launch) *Finding {
 	if len(h.Waits) > mostTold {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("It runs through %s.", words.Count(len(h.Waits)-mostTold, "more operation")))
 	}
-	if behind := len(filter(slices.Concat(h.Direct, h.Indirect), func(p *topo.Participant) bool { return !inCycle[p] })); behind > 0 {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s behind them.", behind, agree(behind, "rank waits", "ranks wait")))
+	isOutside := func(p *topo.Participant) bool { return !inCycle[p] }
+	if behind := len(filter(slices.Concat(h.Direct, h.Indirect), isOutside)); behind > 0 {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s behind them.",
+			behind, agree(behind, "rank waits", "ranks wait")))
 	}
 	if h.Decided {
 		f.Detail = sentences(f.Detail, capitalized(nameRanks(h.Culprits))+" swapped two calls, or skipped one.")
@@ -228,11 +240,13 @@ func checkDeadlock(l *launch) *Finding {
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "transport-stall", Severity: Error, Title: "All ranks of a group are inside one operation, and it does not end",
-		Evidence: "Flight Recorder dumps show that every member of a group has made the same call, and has nothing unfinished before it.",
+		Evidence: "Flight Recorder dumps show that every member of a group has made the same call, and has " +
+			"nothing unfinished before it.",
 		NotThis: "A group of which some ranks are unaccounted for. A first collective over PCIe peer-to-peer (p2p-hang). " +
 			"Dumps of a job that is running.",
 		Fix: "Look at the network and the GPUs, and not at the order of calls: read dmesg -T on the group's hosts for an Xid or " +
-			"a link that went down, and the NICs' error counters. Run again with NCCL_DEBUG=WARN, so that NCCL reports what it sees.",
+			"a link that went down, and the NICs' error counters. Run again with NCCL_DEBUG=WARN, so that NCCL " +
+			"reports what it sees.",
 	},
 	stage: stageHang, needs: []*rule{p2pHang}, diagnose: checkStall,
 })
@@ -255,7 +269,8 @@ func checkStall(l *launch) *Finding {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The same holds of %s.", words.Count(len(h.Waits)-1, "other operation")))
 	}
 	if len(h.Indirect) > 0 {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s for them.", len(h.Indirect), agree(len(h.Indirect), "waits", "wait")))
+		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s for them.",
+			len(h.Indirect), agree(len(h.Indirect), "waits", "wait")))
 	}
 	if w.Call.Site.File != "" {
 		f.Detail = sentences(f.Detail, "The call is in "+nameSite(w.Call.Signature)+".")
@@ -266,7 +281,8 @@ func checkStall(l *launch) *Finding {
 		f.Confirm = "Run again with TORCH_NCCL_ENABLE_TIMING=1. The dumps then show whose GPU has started the operation."
 	}
 	if f.Severity != Error {
-		f.Detail = sentences(f.Detail, "So do dumps that were taken of a running job: pass the job's output too, which shows a timeout.")
+		f.Detail = sentences(f.Detail, "So do dumps that were taken of a running job: pass the job's output too, "+
+			"which shows a timeout.")
 	}
 	return h.placed(f)
 }
@@ -286,13 +302,15 @@ func checkMissingDump(l *launch) *Finding {
 	case first.Dump != nil:
 		left = "left a dump that is cut short"
 	}
-	f.Message = fmt.Sprintf("%s %s, and the others wait for %s in %s", capitalized(h.name()), left, h.agree("it", "them"), l.nameWait(awaited))
-	f.Detail = sentences(h.victims(awaited), "A process that is killed or crashes writes none, and neither does one on a host that is down.",
-		h.callSite(awaited))
+	f.Message = fmt.Sprintf("%s %s, and the others wait for %s in %s",
+		capitalized(h.name()), left, h.agree("it", "them"), l.nameWait(awaited))
+	f.Detail = sentences(h.victims(awaited), "A process that is killed or crashes writes none, and neither does "+
+		"one on a host that is down.",
+		whereRanksAre(awaited.In, awaited.Call))
 	if awaited.Doubtful {
 		f.Message = fmt.Sprintf("%s %s, and the others' last call is %s", capitalized(h.name()), left, l.nameWait(awaited))
 		f.Detail = sentences("A process that is killed or crashes writes none. Gloo's dumps do not show whether that call failed, "+
-			"so a healthy job that lacks one file looks the same.", h.callSite(awaited))
+			"so a healthy job that lacks one file looks the same.", whereRanksAre(awaited.In, awaited.Call))
 	}
 	f.Evidence = []parse.Line{lineOfWait(awaited), cmp.Or(first.Dump, &parse.FlightDump{}).Line}
 	f.Fix = "Read the end of that rank's own output and its exit code, and dmesg -T on its host."

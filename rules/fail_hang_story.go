@@ -229,12 +229,15 @@ func (h *hang) victims(there *waits.Wait) string {
 	if len(first) == 0 {
 		return ""
 	}
-	clauses := []string{fmt.Sprintf("%s %s for %s%s", capitalized(nameRanks(first)), agree(len(first), "waits", "wait"), h.agree("it", "them"), where)}
+	clauses := []string{fmt.Sprintf("%s %s for %s%s",
+		capitalized(nameRanks(first)), agree(len(first), "waits", "wait"), h.agree("it", "them"), where)}
 	if elsewhere := len(h.Direct) - len(first); elsewhere > 0 {
-		clauses = append(clauses, fmt.Sprintf("%d more in %s", elsewhere, agree(elsewhere, "another operation", "other operations")))
+		clauses = append(clauses, fmt.Sprintf("%d more in %s",
+			elsewhere, agree(elsewhere, "another operation", "other operations")))
 	}
 	if indirect := len(h.Indirect); indirect > 0 {
-		clauses = append(clauses, fmt.Sprintf("%d more %s for %s", indirect, agree(indirect, "waits", "wait"), agree(len(h.Direct), "that one", "those")))
+		clauses = append(clauses, fmt.Sprintf("%d more %s for %s",
+			indirect, agree(indirect, "waits", "wait"), agree(len(h.Direct), "that one", "those")))
 	}
 	if last := len(clauses) - 1; last > 0 {
 		clauses[last] = "and " + clauses[last]
@@ -267,12 +270,13 @@ func (h *hang) lastCall(p *topo.Participant) string {
 	return ""
 }
 
-// callSite says in which line of the user's code the ranks of a wait are.
-func (h *hang) callSite(w *waits.Wait) string {
-	if w.Call.Site.File == "" {
+// whereRanksAre says in which line of the user's code some ranks made a call, if that is known.
+func whereRanksAre(members []topo.Progress, call *parse.Call) string {
+	if call.Site.File == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s %s in %s.", capitalized(nameRanks(waits.Who(w.In))), agree(len(w.In), "is", "are"), nameSite(w.Call.Signature))
+	ranks := capitalized(nameRanks(waits.Who(members)))
+	return fmt.Sprintf("%s %s in %s.", ranks, agree(len(members), "is", "are"), nameSite(call.Signature))
 }
 
 // unaccounted names the ranks that the dumps neither clear nor blame.

@@ -14,9 +14,12 @@ import (
 var initIncomplete = register(&rule{
 	Doc: Doc{
 		ID: "init-incomplete", Severity: Error, Title: "Some ranks never join the communicator",
-		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while it fetches the ncclUniqueId from rank 0 of a group.",
-		NotThis:  "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any earlier WARN, which is reported instead.",
-		Fix:      "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a blocked MPI call, or a world size larger than the number of processes.",
+		Evidence: "Fewer Init START lines than ranks, no Init COMPLETE and no error. Or PyTorch times out while " +
+			"it fetches the ncclUniqueId from rank 0 of a group.",
+		NotThis: "A log of only one of the nodes, or one that was cut. NCCL_DEBUG unset on some ranks. Any " +
+			"earlier WARN, which is reported instead.",
+		Fix: "Find what keeps the absent ranks from their first NCCL call: work that only some ranks do, a " +
+			"blocked MPI call, or a world size larger than the number of processes.",
 	},
 	stage: stageHang, needs: []*rule{straggler, gpuStuck, deadlock}, yields: true, diagnose: checkInit,
 })
@@ -50,7 +53,8 @@ func checkUniqueID(l *launch) *Finding {
 	if first.Match.Has(message.StoreLoss) {
 		f.Detail += " Their connection to the store broke, so the process that holds it has probably died: read its output."
 	} else {
-		f.Workaround = "A longer timeout in init_process_group helps if rank 0 is only slow, at the price of noticing real hangs later."
+		f.Workaround = "A longer timeout in init_process_group helps if rank 0 is only slow, at the price of " +
+			"noticing real hangs later."
 	}
 	f.Evidence = []parse.Line{first.Line}
 	return f
@@ -142,8 +146,10 @@ func checkAbsentProcesses(l *launch) *Finding {
 	}
 	f := blame(absent)
 	name, count := nameWorkers(absent)
-	f.Message = fmt.Sprintf("%s %s no NCCL line, and start-up does not finish", capitalized(name), agree(count, "prints", "print"))
-	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs -x NCCL_DEBUG) and its error is hidden."
+	f.Message = fmt.Sprintf("%s %s no NCCL line, and start-up does not finish",
+		capitalized(name), agree(count, "prints", "print"))
+	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs " +
+		"-x NCCL_DEBUG) and its error is hidden."
 	f.Evidence = []parse.Line{line, l.FirstEvent(parse.EventStopped)}
 	return f
 }

@@ -56,7 +56,8 @@ func checkDifferingCalls(l *launch) *Finding {
 	name, count := nameParticipants(waits.Who(m.Odd()))
 	if m.Number == 0 {
 		f.Message = "The collectives of " + name + " differ from those of the other ranks"
-		f.Detail = fmt.Sprintf("The difference is among the first %d calls, before the line below, of which only a checksum is kept.",
+		f.Detail = fmt.Sprintf("The difference is among the first %d calls, before the line below, of which only "+
+			"a checksum is kept.",
 			odd.Calls[0].Number-1)
 		f.Confirm = "Compare the operation, count and datatype on the COLL lines of that rank and another, from the start."
 		f.Evidence = []parse.Line{odd.LineOf(&odd.Calls[0])}
@@ -74,10 +75,12 @@ func checkDifferingCalls(l *launch) *Finding {
 	switch {
 	case !m.Decided:
 		f.Message = fmt.Sprintf("The ranks call different collectives: %s on %s, and %s on %s",
-			contrast(rightCall, oddCall), nameRanks(waits.Who(m.Sides[0])), contrast(oddCall, rightCall), nameRanks(waits.Who(m.Sides[1])))
+			contrast(rightCall, oddCall), nameRanks(waits.Who(m.Sides[0])), contrast(oddCall,
+				rightCall), nameRanks(waits.Who(m.Sides[1])))
 		why = "Neither side is a majority, so the input cannot tell which is wrong."
 	case m.Skipped():
-		why = fmt.Sprintf("That is the call which comes next, so %s probably skipped the %s.", agree(count, "it", "they"), rightCall.Operation)
+		why = fmt.Sprintf("That is the call which comes next, so %s probably skipped the %s.",
+			agree(count, "it", "they"), rightCall.Operation)
 	case m.Extra():
 		why = fmt.Sprintf("The others' call follows there, so the %s is probably one too many.", oddCall.Operation)
 	}
@@ -113,10 +116,7 @@ func mismatchSites(m *waits.Mismatch, odd, right *parse.Call) string {
 	case odd.Site == right.Site && odd.Caller == right.Caller:
 		return "All of them call it in " + nameSite(odd.Signature) + "."
 	}
-	in := func(side []topo.Progress, call *parse.Call) string {
-		return fmt.Sprintf("%s %s in %s.", capitalized(nameRanks(waits.Who(side))), agree(len(side), "is", "are"), nameSite(call.Signature))
-	}
-	return sentences(in(m.Sides[1], odd), in(m.Sides[0], right))
+	return sentences(whereRanksAre(m.Sides[1], odd), whereRanksAre(m.Sides[0], right))
 }
 
 // otherMismatches mentions the groups besides the one told of.
@@ -138,7 +138,8 @@ func checkFingerprints(l *launch) *Finding {
 		return nil
 	}
 	f := &Finding{Message: "PyTorch found that the ranks call different collectives", Evidence: []parse.Line{reports[0].Line}}
-	f.Confirm = "Read the traceback of each rank that raised this: they are at different calls, or pass tensors of different shapes."
+	f.Confirm = "Read the traceback of each rank that raised this: they are at different calls, or pass tensors " +
+		"of different shapes."
 	if differences := reports[0].Match.Text(message.Differences); differences != "" {
 		f.Detail = "They differ in: " + excerpt(strings.Join(strings.Fields(differences), " "))
 	}
@@ -148,7 +149,8 @@ func checkFingerprints(l *launch) *Finding {
 // checkExtraCall finds a minority that waits in a collective after all other ranks have destroyed their communicators.
 func checkExtraCall(l *launch) *Finding {
 	timedOut := filter(l.graph.Waits, func(w *waits.Wait) bool { return len(w.In) > 0 && w.In[0].Who.TimedOut })
-	if len(timedOut) == 0 || slices.ContainsFunc(timedOut, func(w *waits.Wait) bool { return w.Group.Source == topo.FromWatchdog && w != timedOut[0] }) {
+	isAnother := func(w *waits.Wait) bool { return w.Group.Source == topo.FromWatchdog && w != timedOut[0] }
+	if len(timedOut) == 0 || slices.ContainsFunc(timedOut, isAnother) {
 		return nil
 	}
 	w := timedOut[0]
@@ -172,8 +174,10 @@ func checkExtraCall(l *launch) *Finding {
 		return nil
 	}
 	name, count := nameParticipants(waiting)
-	f.Message = fmt.Sprintf("%s %s in a collective that the other ranks never call", capitalized(name), agree(count, "waits", "wait"))
-	f.Detail = fmt.Sprintf("The others had closed their communicators when %s timed out. Uneven numbers of batches are the usual cause.",
+	f.Message = fmt.Sprintf("%s %s in a collective that the other ranks never call",
+		capitalized(name), agree(count, "waits", "wait"))
+	f.Detail = fmt.Sprintf("The others had closed their communicators when %s timed out. Uneven numbers of "+
+		"batches are the usual cause.",
 		l.nameWait(w))
 	f.Evidence = []parse.Line{timeout, ended[0]}
 	return f
@@ -198,7 +202,8 @@ func checkRASCalls(l *launch) *Finding {
 		return nil
 	}
 	f := h.finding()
-	f.Message = fmt.Sprintf("%s called %s where the others called %s", capitalized(h.name()), odd.Call.Operation, right.Call.Operation)
+	f.Message = fmt.Sprintf("%s called %s where the others called %s",
+		capitalized(h.name()), odd.Call.Operation, right.Call.Operation)
 	if !h.Decided {
 		f = &Finding{Severity: f.Severity, Message: fmt.Sprintf("Some ranks called %s and as many %s", odd.Call.Operation, right.Call.Operation)}
 	}

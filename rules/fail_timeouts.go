@@ -58,7 +58,8 @@ func (l *launch) dumpAdvice() string {
 	isOn := said(message.RecorderOn) != nil
 	minor, _ := said(message.TorchRelease).Int(message.TorchMinor)
 	if at := slices.IndexFunc(recorderDefaults, func(d recorderDefault) bool { return minor >= d.since }); at >= 0 {
-		where = fmt.Sprintf("PyTorch 2.%d writes its Flight Recorder dumps to %s* on each host.", minor, recorderDefaults[at].prefix)
+		where = fmt.Sprintf("PyTorch 2.%d writes its Flight Recorder dumps to %s* on each host.",
+			minor, recorderDefaults[at].prefix)
 		isOn = isOn || recorderDefaults[at].isOn
 	}
 	if isOn {
@@ -86,14 +87,17 @@ func unexplainedTimeouts(l *launch) *Finding {
 		f.Detail += fmt.Sprintf(", some in %s and others in %s.", l.nameWait(blocked[0]), l.nameWait(blocked[1]))
 		f.Evidence = []parse.Line{lineOfWait(blocked[0]), lineOfWait(blocked[1])}
 	}
-	suspects := "The watchdog reports the ranks that wait. The culprit is among those that report nothing, or is a link or a GPU."
-	if silent := l.silentRanks(); len(silent) > 0 {
+	suspects := "The watchdog reports the ranks that wait. The culprit is among those that report nothing, or is " +
+		"a link or a GPU."
+	if silent := l.ranksBesides(timedOut); len(silent) > 0 {
 		suspects = fmt.Sprintf("The input has no timeout of %s. The culprit is probably there, but a rank is also silent if it was "+
-			"stopped before its own timeout, or if its output is missing.", agree(len(silent), "rank ", "ranks ")+words.Ranks(silent))
+			"stopped before its own timeout, or if its output is missing.", agree(len(silent), "rank ",
+			"ranks ")+words.Ranks(silent))
 	}
 	f.Detail = sentences(f.Detail, suspects)
 	if stalled := l.graph.Cause(waits.Stalled); stalled != nil && len(stalled.Waits) == 1 {
-		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why", len(stalled.Direct), l.nameWait(stalled.Waits[0]))
+		f.Message = fmt.Sprintf("All %d ranks wait in %s, and the input cannot tell why",
+			len(stalled.Direct), l.nameWait(stalled.Waits[0]))
 		f.Detail = "No rank is behind and all make the same call, so suspect the network or a GPU, and not the application."
 	}
 	f.Fix = sentences("Analyse the output of all ranks together, with dmesg -T from each host.", l.dumpAdvice())
@@ -101,12 +105,12 @@ func unexplainedTimeouts(l *launch) *Finding {
 	return f
 }
 
-// silentRanks returns the ranks that printed no timeout, where it is known how many there are.
-func (l *launch) silentRanks() []int {
-	timedOut := setOf(blame(workersOfParticipants(filter(l.Participants, func(p *topo.Participant) bool { return p.TimedOut }))).Ranks)
+// ranksBesides returns the other ranks of the job, where it is known how many there are.
+func (l *launch) ranksBesides(these []*topo.Participant) []int {
+	known := setOf(blame(workersOfParticipants(these)).Ranks)
 	var silent []int
 	for rank := range min(l.WorldSize(), parse.MaxRanks) {
-		if !timedOut[rank] && len(timedOut) > 0 {
+		if !known[rank] && len(known) > 0 {
 			silent = append(silent, rank)
 		}
 	}

@@ -18,7 +18,8 @@ func (r *roster) readCollLines() {
 		if len(comm.Ranks) > comm.Size.Value || !slices.ContainsFunc(comm.Ranks, logsCalls) {
 			continue
 		}
-		ranks := slices.DeleteFunc(slices.Clone(comm.Ranks), func(rank *Rank) bool { return !logsCalls(rank) && !neverCalled(rank) })
+		saysNothing := func(rank *Rank) bool { return !logsCalls(rank) && !neverCalled(rank) }
+		ranks := slices.DeleteFunc(slices.Clone(comm.Ranks), saysNothing)
 		if len(ranks) < 2 {
 			continue
 		}
@@ -31,7 +32,8 @@ func (r *roster) readCollLines() {
 		for i, rank := range ranks {
 			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History], rank: rank}
 			if !logsCalls(rank) {
-				member.Position, member.rank = &Position{Source: FromCollLines, Finished: parse.Untold, Line: rank.Completed.Line()}, nil
+				member.rank = nil
+				member.Position = &Position{Source: FromCollLines, Finished: parse.Untold, Line: rank.Completed.Line()}
 			}
 			group.Members[i] = member
 		}
@@ -190,7 +192,8 @@ func agree(histories []*History, number numbering) bool {
 
 // datatypeNames is indexed by ncclDataType_t.
 var datatypeNames = []string{
-	"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "bfloat16", "float8_e4m3", "float8_e5m2",
+	"int8", "uint8", "int32", "uint32", "int64", "uint64",
+	"float16", "float32", "float64", "bfloat16", "float8_e4m3", "float8_e5m2",
 }
 
 func positionOf(h *History, numbers []int64, signatures map[parse.Signature]*parse.Signature) *Position {
@@ -208,7 +211,8 @@ func positionOf(h *History, numbers []int64, signatures map[parse.Signature]*par
 			signatures[signature] = new(signature)
 		}
 		position.Enqueued = numbers[i]
-		position.Calls = append(position.Calls, parse.Call{Signature: signatures[signature], Number: numbers[i], Order: int64(i), Peer: -1})
+		call := parse.Call{Signature: signatures[signature], Number: numbers[i], Order: int64(i), Peer: -1}
+		position.Calls = append(position.Calls, call)
 	}
 	if numbers[len(numbers)-1] == 0 {
 		position.Enqueued = parse.Untold

@@ -135,7 +135,8 @@ func (r *roster) staleDumps() map[*parse.FlightDump]bool {
 	for _, dump := range recent {
 		for i := range dump.Groups {
 			view := &dump.Groups[i]
-			if key := fmt.Sprint(view.Name, view.Members); !view.ByCounter && (reached[key] == nil || view.Finished > reached[key].Finished) {
+			key := fmt.Sprint(view.Name, view.Members)
+			if !view.ByCounter && (reached[key] == nil || view.Finished > reached[key].Finished) {
 				reached[key] = view
 			}
 		}

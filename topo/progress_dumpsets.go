@@ -37,7 +37,9 @@ func tellsMore(dump, other *parse.FlightDump) bool {
 }
 
 func hasFrames(dump *parse.FlightDump) bool {
-	return slices.ContainsFunc(dump.Groups, func(g parse.FlightGroup) bool { return len(g.Calls) > 0 && g.Calls[0].Site.File != "" })
+	return slices.ContainsFunc(dump.Groups, func(g parse.FlightGroup) bool {
+		return len(g.Calls) > 0 && g.Calls[0].Site.File != ""
+	})
 }
 
 // admits reports whether another set can be of the same run: other ranks at about the same time, or the same dumps again.

@@ -61,7 +61,9 @@ func rasSize(report *parse.RASReport) int {
 }
 
 func sameCounts(a, b *parse.RASReport) bool {
-	return slices.EqualFunc(a.Levels, b.Levels, func(x, y parse.RASLevel) bool { return x.Operations == y.Operations && x.Count == y.Count })
+	return slices.EqualFunc(a.Levels, b.Levels, func(x, y parse.RASLevel) bool {
+		return x.Operations == y.Operations && x.Count == y.Count
+	})
 }
 
 // RASWorker identifies a rank or a process that a report of RAS names, as far as the launch's other lines allow.

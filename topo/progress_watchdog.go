@@ -155,28 +155,28 @@ func reportsByGroup(reports []*watchdogReport) [][]*watchdogReport {
 			name = defaultGroup
 		}
 		// The line of a rank that another's timeout woke counts the default group, which may not be the one that hangs.
-		if len(unnamed) > 0 && isDefault && name == defaultGroup && !w.waits() &&
-			(timedOutUnnamed[w.who.Rank] || unnamed[0].timeout != nil && max(w.counters.Completed, 0) != unnamed[0].timeout.Sequence-1) {
-			continue
+		if len(unnamed) > 0 && isDefault && name == defaultGroup && !w.waits() {
+			timeout := unnamed[0].timeout
+			justBefore := timeout == nil || max(w.counters.Completed, 0) == timeout.Sequence-1
+			if !justBefore || timedOutUnnamed[w.who.Rank] {
+				continue
+			}
 		}
 		if _, seen := places[name]; !seen {
 			places[name], groups = len(groups), append(groups, nil)
 		}
 		groups[places[name]] = append(groups[places[name]], w)
 	}
-	return slices.Collect(func(yield func([]*watchdogReport) bool) {
-		for _, members := range groups {
-			size := len(members)
-			if sharesANumber(members) {
-				size = 1 // several groups go by one name, and cannot be told apart
-			}
-			for part := range slices.Chunk(members, size) {
-				if !yield(part) {
-					return
-				}
-			}
+	var distinct [][]*watchdogReport
+	for _, members := range groups {
+		if sharesANumber(members) {
+			// Several groups go by one name, and cannot be told apart.
+			distinct = slices.AppendSeq(distinct, slices.Chunk(members, 1))
+		} else {
+			distinct = append(distinct, members)
 		}
-	})
+	}
+	return distinct
 }
 
 func sharesANumber(members []*watchdogReport) bool {
@@ -243,7 +243,9 @@ func smallestCommunicatorOf(reports []*watchdogReport) *Communicator {
 	for _, candidate := range reports[0].who.Process.Ranks {
 		comm := candidate.Communicator
 		stranger := func(w *watchdogReport) bool {
-			return !slices.ContainsFunc(w.who.Process.Ranks, func(rank *Rank) bool { return rank.Communicator == comm && rank.Number == w.groupRank })
+			return !slices.ContainsFunc(w.who.Process.Ranks, func(rank *Rank) bool {
+				return rank.Communicator == comm && rank.Number == w.groupRank
+			})
 		}
 		if comm.ID != "" && (smallest == nil || comm.Size.Value < smallest.Size.Value) && !slices.ContainsFunc(reports, stranger) {
 			smallest = comm
@@ -322,14 +324,17 @@ func (r *roster) readLagReports(reports []*watchdogReport, groups map[*watchdogR
 		group := &Group{Source: FromWatchdog, Partial: true, Unnumbered: awaited == 0}
 		call := parse.Call{Signature: &parse.Signature{}, Number: max(awaited, 1), Peer: -1, State: parse.Unfinished}
 		reporter, members, isDefault := r.participant(e.Who), []Progress(nil), true
-		if at := slices.IndexFunc(reports, func(w *watchdogReport) bool { return w.waits() && (e.Rank < 0 || w.who.Rank == e.Rank) }); at >= 0 {
+		isOfReporter := func(w *watchdogReport) bool { return w.waits() && (e.Rank < 0 || w.who.Rank == e.Rank) }
+		if at := slices.IndexFunc(reports, isOfReporter); at >= 0 {
 			w := reports[at]
 			reporter, members, group.Name = r.participant(w.who), groups[w].Members, w.group
 			if isDefault = !w.renumbered(); w.timeout != nil {
 				call.Signature = w.position().Calls[0].Signature
 			}
 		}
-		waiting := &Position{Source: FromWatchdog, Enqueued: call.Number, Finished: call.Number - 1, Calls: []parse.Call{call}, Line: e.Line}
+		waiting := &Position{
+			Source: FromWatchdog, Enqueued: call.Number, Finished: call.Number - 1, Calls: []parse.Call{call}, Line: e.Line,
+		}
 		lagging := &Position{Source: FromWatchdog, Enqueued: call.Number - 1, Finished: call.Number - 1, Line: e.Line}
 		group.Members = []Progress{{Who: reporter, Position: waiting}}
 		for _, number := range behind {

@@ -178,7 +178,8 @@ func framesOf(call Call) []any {
 	for depth := range 5 {
 		frames = append(frames,
 			frame{"forward", own + "model.py", 120 + depth},
-			frame{"_call_impl", torch + "nn/modules/module.py", 1784}, frame{"_wrapped_call_impl", torch + "nn/modules/module.py", 1773})
+			frame{"_call_impl", torch + "nn/modules/module.py", 1784}, frame{"_wrapped_call_impl",
+				torch + "nn/modules/module.py", 1773})
 	}
 	return append(frames, frame{"train", own + "train.py", 210}, frame{"<module>", own + "train.py", 260})
 }

@@ -88,7 +88,9 @@ func (g *Graph) blameMismatch(m *Mismatch, groups []*topo.Group) {
 // blameLeftBehind finds the ranks whose peers have finished what they show as unfinished. The peers could not have done
 // so without them, so the GPU ran the operation and then failed, and nothing has told the process since.
 func (g *Graph) blameLeftBehind(group *topo.Group) {
-	known := slices.DeleteFunc(slices.Clone(group.Members), func(member topo.Progress) bool { return member.Finished == parse.Untold })
+	known := slices.DeleteFunc(slices.Clone(group.Members), func(member topo.Progress) bool {
+		return member.Finished == parse.Untold
+	})
 	slices.SortStableFunc(known, func(a, b topo.Progress) int { return cmp.Compare(a.Finished, b.Finished) })
 	if len(known) < 2 || group.Unnumbered || g.isMismatched(group) {
 		return
@@ -149,8 +151,9 @@ func (g *Graph) dropDoubtful() {
 			missed[member.Who] = missed[member.Who] || !w.Doubtful
 		}
 	}
+	isUnmissed := func(member topo.Progress) bool { return !missed[member.Who] }
 	isDoubtful := func(w *Wait) bool {
-		return w.Doubtful && (len(w.Unplaced) == 0 || slices.ContainsFunc(w.Unplaced, func(m topo.Progress) bool { return !missed[m.Who] }))
+		return w.Doubtful && (len(w.Unplaced) == 0 || slices.ContainsFunc(w.Unplaced, isUnmissed))
 	}
 	g.Waits = slices.DeleteFunc(g.Waits, isDoubtful)
 	for i := range g.states {

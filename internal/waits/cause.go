@@ -66,7 +66,10 @@ func (c *Cause) Source() topo.Source {
 // Joined returns two causes as one, of the first one's kind.
 func Joined(a, b *Cause) *Cause {
 	both := func(x, y []*topo.Participant) []*topo.Participant { return sorted(slices.Concat(x, y)) }
-	joined := &Cause{Kind: a.Kind, Culprits: both(a.Culprits, b.Culprits), Waits: slices.Concat(a.Waits, b.Waits), Direct: both(a.Direct, b.Direct)}
+	joined := &Cause{
+		Kind: a.Kind, Waits: slices.Concat(a.Waits, b.Waits),
+		Culprits: both(a.Culprits, b.Culprits), Direct: both(a.Direct, b.Direct),
+	}
 	joined.Indirect = slices.DeleteFunc(both(a.Indirect, b.Indirect), func(p *topo.Participant) bool {
 		_, direct := slices.BinarySearchFunc(joined.Direct, p, compareParticipants)
 		return direct
@@ -119,7 +122,9 @@ func (g *Graph) StuckAt(p *topo.Participant) Standstill {
 			return 2
 		}
 	}
-	return slices.MinFunc(all, func(a, b Standstill) int { return cmp.Or(weight(a)-weight(b), cmp.Compare(a.Call.Order, b.Call.Order)) })
+	return slices.MinFunc(all, func(a, b Standstill) int {
+		return cmp.Or(weight(a)-weight(b), cmp.Compare(a.Call.Order, b.Call.Order))
+	})
 }
 
 // Steps returns, by a participant's Index, through how many waits it reaches a place where waits end. That is 0 for

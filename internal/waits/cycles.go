@@ -34,8 +34,8 @@ func (g *Graph) blameEnds(groups []*topo.Group) {
 			inside[waits[i]] = true
 		}
 		leadsOn := func(w *Wait) bool {
-			return g.isMismatched(w.Group) || slices.ContainsFunc(w.In, g.isBlamed) || slices.ContainsFunc(w.For, g.isBlamed) ||
-				slices.ContainsFunc(w.Unplaced, g.isBlamed) || slices.ContainsFunc(g.next(w), func(next *Wait) bool { return !inside[next] })
+			hasCulprit := g.isMismatched(w.Group) || slices.ContainsFunc(slices.Concat(w.In, w.For, w.Unplaced), g.isBlamed)
+			return hasCulprit || slices.ContainsFunc(g.next(w), func(next *Wait) bool { return !inside[next] })
 		}
 		if !slices.ContainsFunc(waits, leadsOn) {
 			slices.SortFunc(waits, func(a, b *Wait) int { return cmp.Compare(places[a], places[b]) })
@@ -55,8 +55,8 @@ func (g *Graph) blameAlone(waits []*Wait) bool {
 	found := false
 	for _, w := range waits {
 		// Where the others have finished a collective, those left in it have lost a GPU or a link.
-		outnumbered := w.Group.Source == topo.FromDump || len(w.Passed) > len(w.In) && w.Passed[0].Finished <= w.Call.Number+mostLead
-		if len(w.Passed) > 0 && len(w.For)+len(w.Unplaced) == 0 && outnumbered {
+		outnumbered := len(w.Passed) > len(w.In) && w.Passed[0].Finished <= w.Call.Number+mostLead
+		if len(w.Passed) > 0 && len(w.For)+len(w.Unplaced) == 0 && (outnumbered || w.Group.Source == topo.FromDump) {
 			for _, member := range w.In {
 				g.blame(member.Who, Stuck)
 			}
@@ -123,8 +123,8 @@ func outOfOrder(cycle []*Wait, sides [][]topo.Progress, groups []*topo.Group) (c
 	isLikeFirst := func(w *Wait) bool { return w == first || areLikeCalls(w, first) }
 	if at := slices.IndexFunc(cycle, func(w *Wait) bool { return !isLikeFirst(w) }); at >= 0 {
 		second := cycle[at]
-		ofTwoKinds := !slices.ContainsFunc(cycle, func(w *Wait) bool { return !isLikeFirst(w) && w != second && !areLikeCalls(w, second) })
-		if lead := votesForEarlier(first, second, groups); ofTwoKinds && lead != 0 {
+		isOfThirdKind := func(w *Wait) bool { return !isLikeFirst(w) && w != second && !areLikeCalls(w, second) }
+		if lead := votesForEarlier(first, second, groups); lead != 0 && !slices.ContainsFunc(cycle, isOfThirdKind) {
 			for i, w := range cycle {
 				if isLikeFirst(w) == (lead < 0) {
 					culprits = append(culprits, sides[i]...)

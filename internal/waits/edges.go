@@ -145,7 +145,7 @@ func (g *Graph) queuedWaits(groups []*topo.Group) []*Wait {
 		w := &Wait{Group: group, In: []topo.Progress{ahead}, Queued: true}
 		for _, member := range group.Members {
 			if next := max(member.Enqueued, ahead.Finished) + 1; isUnblamedIdle(member) && member.Enqueued < ahead.Enqueued {
-				if call := ahead.Collective(next); call != nil && call.State != parse.Finished && (w.Call == nil || w.Call == call) {
+				if call := ahead.Collective(next); w.Call == nil && call != nil && call.State != parse.Finished {
 					w.Call = call
 				}
 				w.For = append(w.For, member)
@@ -153,7 +153,9 @@ func (g *Graph) queuedWaits(groups []*topo.Group) []*Wait {
 			for _, p := range g.state(member.Who).pending {
 				peer := int(p.call.Peer)
 				if p.group == group && peer >= 0 && peer < len(group.Members) && isUnblamedIdle(group.Members[peer]) {
-					queued = append(queued, &Wait{Group: group, Call: p.call, In: []topo.Progress{member}, For: group.Members[peer : peer+1], Queued: true})
+					queued = append(queued, &Wait{
+						Group: group, Call: p.call, In: []topo.Progress{member}, For: group.Members[peer : peer+1], Queued: true,
+					})
 				}
 			}
 		}

@@ -113,7 +113,8 @@ func sidesAt(group *topo.Group, number int64) [][]topo.Progress {
 	}
 	// A size that is not known differs from none.
 	for i, call := range calls {
-		if !call.isSized() && slices.ContainsFunc(calls, func(other agreed) bool { return other.isSized() && other.operation == call.operation }) {
+		hasItsSize := func(other agreed) bool { return other.isSized() && other.operation == call.operation }
+		if !call.isSized() && slices.ContainsFunc(calls, hasItsSize) {
 			sides[i] = nil
 		}
 	}
@@ -181,7 +182,9 @@ func (m *Mismatch) Odd() []topo.Progress { return slices.Concat(m.Sides[1:]...) 
 
 // CallsAfter returns the fewest calls that any of the members made after it.
 func (m *Mismatch) CallsAfter() int64 {
-	fewest := slices.MinFunc(slices.Concat(m.Sides...), func(a, b topo.Progress) int { return cmp.Compare(a.Enqueued, b.Enqueued) })
+	fewest := slices.MinFunc(slices.Concat(m.Sides...), func(a, b topo.Progress) int {
+		return cmp.Compare(a.Enqueued, b.Enqueued)
+	})
 	return fewest.Enqueued - m.Number
 }
 

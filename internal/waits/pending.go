@@ -77,7 +77,8 @@ func firstUnfinished(group *topo.Group, position *topo.Position, passable int64)
 	case at >= 0 && position.Calls[at].Number <= finished+1:
 		return &position.Calls[at]
 	case position.Enqueued > finished:
-		return &parse.Call{Signature: &parse.Signature{Operation: group.Only}, Number: finished + 1, Order: unknownOrder, Peer: -1}
+		return &parse.Call{Signature: &parse.Signature{Operation: group.Only}, Number: finished + 1,
+			Order: unknownOrder, Peer: -1}
 	default:
 		return nil
 	}
@@ -92,8 +93,9 @@ func mayWaitAtEnd(group *topo.Group) bool {
 			lacksMember = true
 			continue
 		}
-		if !hasWholeDump(member.Who) || member.Finished != parse.Untold || len(member.Calls) == 0 ||
-			member.Calls[len(member.Calls)-1].Order != LastCall(member.Who).Order || last != parse.Untold && member.Enqueued != last {
+		ofGloo := hasWholeDump(member.Who) && member.Finished == parse.Untold && len(member.Calls) > 0
+		endsHere := ofGloo && member.Calls[len(member.Calls)-1].Order == LastCall(member.Who).Order
+		if !endsHere || last != parse.Untold && member.Enqueued != last {
 			return false
 		}
 		last = member.Enqueued

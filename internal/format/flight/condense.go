@@ -229,8 +229,9 @@ func (c *condenser) orphansOf(g *processGroup) map[*work]bool {
 	for _, w := range g.works {
 		// The counter holds the number of the last work, be that a batch of sends or a collective.
 		last := w.last()
-		passed := w.isP2P() && last.P2P <= finished || last.Collective < finished && finished <= g.works[len(g.works)-1].last().Collective
-		orphans[w] = passed && !strings.HasSuffix(last.Name, "coalesced")
+		beforeBatch := w.isP2P() && last.P2P <= finished
+		beforeCollective := last.Collective < finished && finished <= g.works[len(g.works)-1].last().Collective
+		orphans[w] = (beforeBatch || beforeCollective) && !strings.HasSuffix(last.Name, "coalesced")
 	}
 	return orphans
 }

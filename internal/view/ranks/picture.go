@@ -66,7 +66,8 @@ func Picture(progress ncclscope.Progress, width float64) *svg.Canvas {
 		for i, row := range rows {
 			if i != target && slices.Contains(row.WaitsForRows, target) {
 				y := top(i) + cardHeight/2 + float64(slices.Index(row.WaitsForRows, target)%4*6)
-				canvas.Path("wire waits "+class, svg.Point{X: left, Y: y}, svg.Point{X: x, Y: y}, svg.Point{X: x, Y: tip.Y}, svg.Point{X: tip.X - 4, Y: tip.Y})
+				canvas.Path("wire waits "+class, svg.Point{X: left, Y: y}, svg.Point{X: x, Y: y},
+					svg.Point{X: x, Y: tip.Y}, svg.Point{X: tip.X - 4, Y: tip.Y})
 			}
 		}
 		canvas.Tip(class, svg.Point{X: x, Y: tip.Y}, tip, 8)
