@@ -79,7 +79,7 @@ const (
 // has a zone.
 func (e *Event) When() time.Time {
 	text := e.Time
-	if len(text) > 4 && strings.Contains("EWFI", text[:1]) && text[1] <= '9' {
+	if len(text) > 4 && strings.IndexAny(text, "EWFI") == 0 && text[1] <= '9' {
 		// glog's stamp, in which PyTorch leaves out the first zero of the month.
 		if text = text[1:]; text[3] == ' ' {
 			text = "0" + text

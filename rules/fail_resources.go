@@ -165,7 +165,7 @@ func (l *launch) loneFallbacks() []*topo.Process {
 	return odd
 }
 
-var outOfMemory = register(&rule{
+var _ = register(&rule{
 	Doc: Doc{
 		ID: "out-of-memory", Severity: Error, Title: "A GPU has no memory left",
 		Evidence: "NCCL reports the CUDA failure \"out of memory\", or the framework quotes \"Failed to CUDA calloc\". NCCL asks for a few megabytes at a time, from 2.22 at a connection's first use, so this can strike in mid-run.",

@@ -48,8 +48,3 @@ func nameWorkers(workers []topo.Worker) (name string, count int) {
 func hostsOfProcesses(processes []*topo.Process) []string {
 	return blame(workersOf(topo.OnePerHost(processes))).Hosts
 }
-
-type hostAndPID struct {
-	host string
-	pid  int
-}

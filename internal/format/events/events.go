@@ -4,13 +4,9 @@ package events
 import (
 	"bytes"
 	"cmp"
-	"hash/fnv"
-	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unique"
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
@@ -52,47 +48,11 @@ const (
 	maxWholeEvents = 8192
 )
 
+// New returns the event of a line, with what its prefix tells.
 func New(kind parse.EventKind, l *format.Line) parse.Event {
 	return parse.Event{Kind: kind, Text: format.Shortened(strings.TrimSpace(l.Body)), Host: l.From.Host, Rank: l.From.Rank, GroupRank: -1, PID: l.From.PID,
 		Sequence: absentCount, Enqueued: absentCount, Completed: absentCount, Line: l.Line}
 }
-
-// sourceFiles are the endings of scripts and programs. What they say of errors is code, and no job's output.
-var sourceFiles = []string{".sh", ".bash", ".sbatch", ".slurm", ".pbs", ".py", ".go", ".c", ".cc", ".cpp", ".cu", ".h"}
-
-// quotesCode reports whether a line is a command that may name a message, as "set -x" shows them.
-func quotesCode(in *format.Input, l *format.Line) bool {
-	first, _, _ := strings.Cut(strings.TrimSpace(l.Body), " ")
-	return slices.Contains([]string{"+", "++", "grep", "egrep", "echo", "if", "elif", "raise"}, first) ||
-		slices.Contains(sourceFiles, path.Ext(in.Path))
-}
-
-// isQuotedInProse reports whether a message stands in quotes in a sentence: if you see `CUDA error: ...`, then retry.
-// Python puts an exception's text in quotes too, but after a bracket, and no sentence goes on after them.
-func isQuotedInProse(text string, match *message.Match) bool {
-	if match.Entry().Effect == message.Informs || !strings.ContainsAny(text, "`'\"") {
-		return false
-	}
-	spans := match.Spans(text)
-	if len(spans) == 0 {
-		return false
-	}
-	before, after := text[:spans[0].Start], text[spans[0].Start:]
-	if strings.Count(before, "`")%2 == 1 && !strings.Contains(before, "```") {
-		return strings.Contains(after, "`")
-	}
-	opened := openQuote.FindStringSubmatch(before)
-	if opened == nil {
-		return false
-	}
-	_, rest, closed := strings.Cut(after, opened[1])
-	return closed && sentenceGoesOn.MatchString(rest)
-}
-
-var (
-	openQuote      = regexp.MustCompile(`(?:^|[\s"])(['"])(?:[\w.]*(?:Error|Exception): )?$`)
-	sentenceGoesOn = regexp.MustCompile(`^,? [a-z]+ `)
-)
 
 func readEvent(in *format.Input, l *format.Line) bool {
 	return !quotesCode(in, l) && (readTraceback(in, l) || readMessage(in, l, nil))
@@ -238,151 +198,7 @@ func set(e *parse.Event, field *message.Field, value string) {
 	}
 }
 
-// eventLog keeps the first event of each wording from each process.
-type eventLog struct {
-	seen    map[eventKey]int // with the line on which each was last
-	chatter map[uint64]bool  // the wordings of exceptions and notices
-	exits   map[[2]int]int   // by pid and code, into Documents.Events
-	last    parse.Event
-	first   parse.Event // of the line at hand
-	// ended is true once a job has ended. The next that starts may print all the same lines again.
-	ended      bool
-	repeats    int                   // how many events have been kept a second time
-	timeouts   int                   // how many have been given their time
-	frames     map[string]*frame     // by their text
-	tracebacks map[string]*traceback // by speaker
-}
-
-// wording hashes a text, without its figures unless they are the news.
-func wording(text string, figures bool) uint64 {
-	const maxWording = 200
-	hash := fnv.New64a()
-	kept := make([]byte, 0, maxWording)
-	for i := 0; i < len(text) && len(kept) < maxWording; i++ {
-		if figures || text[i]-'0' > 9 {
-			kept = append(kept, text[i])
-		}
-	}
-	hash.Write(kept)
-	return hash.Sum64()
-}
-
-type eventKey struct {
-	wording, names             uint64
-	rank, groupRank, pid, code int32
-	sequence                   int64
-	uncaught                   bool
-}
-
-// isNew reports whether an event tells something that those before it have not, since the line on which a table started.
-func (log *eventLog) isNew(e parse.Event, lastTable int) bool {
-	if log.seen == nil {
-		log.seen, log.chatter = map[eventKey]int{}, map[uint64]bool{}
-	}
-	key := eventKey{wording(e.Text, e.Kind == parse.EventDiag || e.Kind == parse.EventDesync || e.IsLastError()), wording(e.Host+" "+e.Group+" "+e.BusID, true),
-		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence, e.Traceback != nil && e.Traceback.Uncaught}
-	switch e.Kind {
-	case parse.EventPlacement:
-		key.wording = 0
-	case parse.EventStart, parse.EventRunning, parse.EventFinished, parse.EventNotice:
-		// One line of each entry is enough, whichever rank prints it.
-		figures := e.Match.Text(message.WorldSize) + " " + e.Match.Text(message.JobID)
-		key = eventKey{wording: wording(e.Match.Entry().ID+figures, true)}
-	case parse.EventPeerLost:
-		key.wording = wording(e.Match.Entry().ID+e.Match.Text(message.StoreAddress), true)
-	case parse.EventException:
-		// A long-lived server logs these without end.
-		if !key.uncaught && !log.chatter[key.wording] && len(log.chatter) >= maxChatter {
-			return false
-		}
-		log.chatter[key.wording] = true
-	}
-	// A script that runs a program again and again may print no start between the runs.
-	const anotherRun, mostRepeats = 100, 1024
-	last, known := log.seen[key]
-	log.seen[key] = e.Line.Number
-	mayRecur := e.Kind == parse.EventNCCLError || e.Kind == parse.EventCUDAError || e.Kind == parse.EventExit
-	if known && mayRecur && (e.Line.Number-last > anotherRun || last < lastTable) && log.repeats < mostRepeats {
-		log.repeats++
-		return true
-	}
-	return !known
-}
-
-// abridged keeps only the words that all ranks of a large job share. The fields hold the rest.
-func abridged(e parse.Event) parse.Event {
-	const keep = 96
-	e.Match = e.Match.WithoutValues()
-	if _, message, found := strings.Cut(e.Line.Text, "Rank "+strconv.Itoa(e.GroupRank)+"] "); found {
-		e.Line.Text = strings.ToValidUTF8(message[:min(len(message), keep)], "")
-		e.Text = e.Line.Text
-	}
-	for _, field := range []*string{&e.Line.Text, &e.Text, &e.Host, &e.Group, &e.Operation} {
-		*field = unique.Make(*field).Value()
-	}
-	return e
-}
-
-// turnPage forgets what has been seen when a job starts after another has ended.
-func (log *eventLog) turnPage(event *parse.Event) {
-	if event.Kind == parse.EventStart && log.ended {
-		*log = eventLog{}
-	}
-	log.ended = log.ended || event.EndsLaunch()
-}
-
-// addTime gives an event the time that its line starts with. Of a large job's timeouts the first are enough.
-func (log *eventLog) addTime(event *parse.Event) {
-	const timedTimeouts = 64
-	switch event.Kind {
-	case parse.EventProgress, parse.EventPlacement, parse.EventRAS, parse.EventDiag:
-		return
-	case parse.EventTimeout, parse.EventPeerLost:
-		if log.timeouts++; log.timeouts > timedTimeouts {
-			return
-		}
-	}
-	event.Time = cmp.Or(event.Time, timeIn(event.Line.Text))
-}
-
-// addEvent reports whether it has kept the event.
-func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
-	logOf(in).turnPage(&event)
-	logOf(in).last = event
-	if in.Event == nil {
-		in.Event = &logOf(in).first
-		*in.Event = event
-	}
-	if source != "" {
-		in.Found(source)
-	}
-	if source == parse.KindTests {
-		nccltests.EndRuns(in)
-	}
-	if source == parse.KindKernel {
-		in.NoteMachine(event.Host, event.Line)
-	}
-	if in.IsFull() || !logOf(in).isNew(event, nccltests.LastRunStart(in)) {
-		return false
-	}
-	logOf(in).addTime(&event)
-	if len(in.Docs.Events) > maxWholeEvents && (event.Kind == parse.EventTimeout || event.Kind == parse.EventProgress) {
-		event = abridged(event)
-	}
-	if !in.Afford(event.Line) {
-		return false
-	}
-	event.IdentifyQuote()
-	if event.Kind == parse.EventExit && event.PID != 0 {
-		if logOf(in).exits == nil {
-			logOf(in).exits = map[[2]int]int{}
-		}
-		logOf(in).exits[[2]int{event.PID, event.Code}] = len(in.Docs.Events)
-	}
-	in.Docs.Events = format.AppendDoubling(in.Docs.Events, event)
-	return true
-}
-
+// ReadInterrupt takes the line that a terminal prints for Ctrl-C.
 func ReadInterrupt(in *format.Input, l *format.Line) bool {
 	if !strings.HasPrefix(l.Body, "^C") {
 		return false
