@@ -50,8 +50,8 @@ var (
 	symmetricSpread = spread{1, 3}
 	// Across nodes, all pairs at once test the switches' buffers and routing as no ring does.
 	allToAllSpread = spread{1.2, 1}
-	// Between NVLink domains there is one site's evidence.
-	racksSpread = spread{1.25, 1.1}
+	// Few runs span two NVLink domains. The only one on more took twice the replay's time, on a network of which nothing is known.
+	racksSpread, manyRacksSpread = spread{1.25, 1.1}, spread{1.4, 1}
 )
 
 // bounds returns the range of a run with no hidden fault. The time in which the
@@ -115,6 +115,7 @@ func (e *Engine) settingSpread(collective parse.Collective) spread {
 		{collective == parse.Hypercube, hypercubeSpread},
 		{collective == parse.AllToAll && e.islands() > 1, allToAllSpread},
 		{e.spansRacks(), racksSpread},
+		{e.spansRacks() && e.islands() > 2, manyRacksSpread},
 	} {
 		if setting.holds {
 			all = all.and(setting.spread)
@@ -150,8 +151,8 @@ func (e *Engine) Caveats() []string {
 			"Congestion and routing, which the replay leaves out, can cost more still.", fewRunsUpTo))
 	}
 	if e.spansRacks() {
-		caveats = append(caveats, "Only one measured site spans several NVLink domains, so the range is wider here. "+
-			"Its sizes below 32 MiB took up to five times as long as the replay, and its alltoall three times.")
+		caveats = append(caveats, "Few measured runs span several NVLink domains, so the range is wider here. "+
+			"Some took two to three times as long as the replay, and below 32 MiB up to five times.")
 	}
 	if e.plan.Cluster.Network == topo.OmniPath {
 		caveats = append(caveats, "No measured run is of Omni-Path, whose verbs run on the CPU, so the figures are an estimate.")

@@ -63,7 +63,9 @@ func (e *Engine) ringAlternative(op Operation, planned Outcome) *Alternative {
 	}
 	op.Algorithm = parse.Ring
 	ring, err := e.Explain(op)
-	if err != nil || ring.Low >= planned.Low {
+	// A range as wide as that of TCP or host memory would let any slow run pass for a ring.
+	const widestTellingRange = 2.5
+	if err != nil || ring.Low >= planned.Low || ring.High > widestTellingRange*ring.Low {
 		return nil
 	}
 	return &Alternative{ring.Choice, ring.Micros, ring.BusBandwidth, ring.Low, ring.High, why}
