@@ -101,15 +101,13 @@ func (d fleetDescriber) remarks(f *Fleet) []string {
 	compared := d.Compared()
 	if i := slices.IndexFunc(compared, isWidelySpread); i >= 0 {
 		remarks = append(remarks, fmt.Sprintf("The runs of %s scatter by about %.0f%% with no pattern, which can "+
-			"hide a small loss. "+
-			"Repeat them on an idle fabric, or with more iterations.", compared[i].Name, 100*compared[i].Noise))
+			"hide a small loss. Repeat them on an idle fabric, or with more iterations.", compared[i].Name, 100*compared[i].Noise))
 	}
 	if i := slices.IndexFunc(compared, func(s *fleet.Series) bool { return s.Faster > 0 }); i >= 0 {
 		s := compared[i]
 		best := fleet.WorstFirst(s.Healthy())[len(s.Healthy())-1]
 		remarks = append(remarks, fmt.Sprintf("%d of the runs of %s reached far more than the usual %s GB/s, up to "+
-			"%s on %s. "+
-			"Either they had settings that their output does not show, or all the others are slow.",
+			"%s on %s. Either they had settings that their output does not show, or all the others are slow.",
 			s.Faster, s.Name, words.Figure(s.Usual), words.Figure(best.BusBW), words.Hosts(best.Hosts)))
 	}
 	if apart := len(d.Results) - countCompared(d.Results); f.ComparesHosts && apart > 0 {

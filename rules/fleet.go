@@ -19,13 +19,12 @@ var slowBetweenGroups = register(&rule{
 	Doc: Doc{
 		ID: "slow-between-groups", Severity: Warning,
 		Title: "Groups of hosts are fast inside, and slow across",
-		Evidence: "Among like runs, the hosts fall into groups. Most runs inside a group reach the usual figure, " +
-			"and three " +
-			"quarters or more of those across do not. With a switch map among the inputs, the switches are named.",
+		Evidence: "Among like runs, the hosts fall into groups. Most runs inside a group reach the usual figure, and " +
+			"three quarters or more of those across do not. With a switch map among the inputs, the switches are " +
+			"named.",
 		NotThis: "Two slow links in a ring of neighbours, which cut any ring in two, and a single slow host.",
 		Fix: "Look at the uplinks between the groups: their number, rate and error counters, and whether adaptive " +
-			"routing " +
-			"is on. If the fabric is oversubscribed by design, keep each job inside one group.",
+			"routing is on. If the fabric is oversubscribed by design, keep each job inside one group.",
 		Traits: Traits{Kind: KindFleet},
 	},
 	stage: stageComparison, explains: lowBandwidth,
@@ -80,8 +79,7 @@ func boundaryFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 	switch {
 	case follows && len(exact) > 0:
 		finding.Fix = fmt.Sprintf("Look at the uplinks of %s: their number, rate and error counters, and whether "+
-			"adaptive routing "+
-			"is on. If they are oversubscribed by design, keep each job below one switch.", some(exact, "switches"))
+			"adaptive routing is on. If they are oversubscribed by design, keep each job below one switch.", some(exact, "switches"))
 	case a.IsMapped(hosts) && !follows:
 		finding.Detail = sentences(finding.Detail,
 			"The groups do not follow the switch map, so the cabling or the map is wrong.")
@@ -175,13 +173,11 @@ var slowLink = register(&rule{
 	Doc: Doc{
 		ID: "slow-link", Severity: Warning,
 		Title: "A pair of hosts is slow or fails, although both do well with others",
-		Evidence: "Among like runs on pairs, a few are bad, and no host or boundary explains them. Where many are, " +
-			"a pair is " +
-			"named only if it is bad each time that it runs, more often than chance would have it.",
+		Evidence: "Among like runs on pairs, a few are bad, and no host or boundary explains them. Where many are, a " +
+			"pair is named only if it is bad each time that it runs, more often than chance would have it.",
 		NotThis: "A pair that does well when it is run again, and slow pairs all over the fleet, which are fleet-scatter.",
 		Fix: "Trace the route between the two hosts (ibtracert on InfiniBand), and read the error counters of the " +
-			"switch ports " +
-			"on it. Neither host needs to be drained.",
+			"switch ports on it. Neither host needs to be drained.",
 		Traits: Traits{Kind: KindFleet},
 	},
 	stage: stageComparison, explains: lowBandwidth,

@@ -17,10 +17,8 @@ var slowHost = register(&rule{
 		ID: "slow-host", Severity: Warning,
 		Title: "A host is slow or fails with partners that do well with others",
 		Evidence: "Among like runs on three or more sets of hosts, a host is only in bad runs, and some of those " +
-			"hold no other " +
-			"suspect. A host that also has good runs is slow at times if it is in far more bad ones than chance " +
-			"would put it in. " +
-			"It is an error where the runs prove that the host fails, or loses half.",
+			"hold no other suspect. A host that also has good runs is slow at times if it is in far more bad ones " +
+			"than chance would put it in. It is an error where the runs prove that the host fails, or loses half.",
 		NotThis: "Runs that differ in collective, size, shape, GPU, release or settings, which are never compared. " +
 			"A host that only ran with a slow one. Scatter.",
 		Fix: "Take the host out of service, and look at its NICs, cables, PCIe links and kernel log. ncclscope " +
@@ -36,8 +34,7 @@ var slowRail = register(&rule{
 		ID: "slow-rail", Severity: Warning,
 		Title: "One NIC of a host, or one rail of the fleet, is slow",
 		Evidence: "The runs were held to one NIC with NCCL_IB_HCA, or to one GPU of each host. A host, or every " +
-			"host, is bad " +
-			"on one of these rails and does well on another.",
+			"host, is bad on one of these rails and does well on another.",
 		NotThis: "A host that is slow on every rail, which is slow-host. Runs over all NICs at once, which cannot " +
 			"tell rails apart.",
 		Fix: "Look at that NIC, its PCIe link, its cable and its port on the leaf switch. Drain the host until " +
@@ -114,9 +111,8 @@ func hostsFinding(a *fleet.Analysis, culprits []*fleet.Culprit) Finding {
 	case first.AtTimes:
 		finding.Detail = fmt.Sprintf("%d of the %d runs of %s %s. That is far more than its share.", len(runs), all,
 			who, besideUsual(first))
-		finding.Fix = "Look for what comes and goes on this host: a link that flaps, throttling, another job, or " +
-			"one of its " +
-			"GPUs or NICs that only some runs use. ncclscope collect gathers its facts. Drain it meanwhile."
+		finding.Fix = "Look for what comes and goes on this host: a link that flaps, throttling, another job, or one " +
+			"of its GPUs or NICs that only some runs use. ncclscope collect gathers its facts. Drain it meanwhile."
 	case len(runs) == 1:
 		finding.Detail = fmt.Sprintf("The one run of %s %s.", who, besideUsual(first))
 	default:
@@ -223,8 +219,7 @@ func wholeRailFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 		Detail: sentences(fmt.Sprintf("Its runs %s, where those on the other rails reach %s (%s at %s).",
 			reach(c.BySeries()[0]), words.Figure(s.Usual), s.Name, words.Size(s.Bytes)), alsoShows(c)),
 		Fix: "Look at that rail's switches and at the NICs' rate. If it is a slower network by design, such as one " +
-			"for storage, " +
-			"keep NCCL off it with NCCL_IB_HCA.",
+			"for storage, keep NCCL off it with NCCL_IB_HCA.",
 		Evidence: badBesideGood(c),
 	}
 	var leaves []string

@@ -34,9 +34,8 @@ func (s *survey) slowFleet() *Finding {
 		least, worst = measured/expected, &Finding{
 			Message: fmt.Sprintf("The whole fleet reaches %s GB/s where %s is expected", words.Figure(measured),
 				words.Figure(expected)),
-			Detail: fmt.Sprintf("%d of %d runs of %s agree on %.0f%% of the expectation. The cause is something "+
-				"that the hosts "+
-				"share, such as a setting, the image or the fabric.", len(healthy), len(series.Results), series.Name,
+			Detail: fmt.Sprintf("%d of %d runs of %s agree on %.0f%% of the expectation. The cause is something that "+
+				"the hosts share, such as a setting, the image or the fabric.", len(healthy), len(series.Results), series.Name,
 				100*measured/expected),
 			Evidence: []parse.Line{row.Line},
 		}

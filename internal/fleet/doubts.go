@@ -42,9 +42,8 @@ func (a *Analysis) findDoubts() []Doubt {
 				add(runs, "Some of the groups never ran with each other, and may be one.")
 			}
 		case c.Kind == Scatter:
-			add(worstHosts(c.Results), "Whether the scattered runs were slowed by their path, or by other traffic "+
-				"at the time. "+
-				"Repeat the worst while nothing else runs.")
+			add(worstHosts(c.Results), "Whether the scattered runs were slowed by their path, or by other traffic at "+
+				"the time. Repeat the worst while nothing else runs.")
 		case c.Kind == Link:
 			if across := s.runAcross(c.Hosts); across != nil {
 				add([][]string{across}, "Whether only the link between %s is slow, or the whole boundary between "+
@@ -61,9 +60,8 @@ func (a *Analysis) findDoubts() []Doubt {
 			add(a.tellApart(c.Hosts, s), "Which of %s is at fault. None of them ran well without the others.",
 				words.Hosts(c.Hosts))
 		case c.Open == OwnGroup:
-			add(nil, "Whether %s is slow, or alone below a switch of its own. Add a switch map to the inputs, or "+
-				"run it with "+
-				"a host below the same switch.", c.Hosts[0])
+			add(nil, "Whether %s is slow, or alone below a switch of its own. Add a switch map to the inputs, or run "+
+				"it with a host below the same switch.", c.Hosts[0])
 		case c.Open == Chance:
 			add(a.together(c.Hosts, s, nil), "Whether %s does badly every time. It ran only once.", c.Hosts[0])
 		case c.Open == ItsLink:
