@@ -6,7 +6,7 @@ import (
 )
 
 // memoryLimit keeps the program under 512 MB for as long as the job fits: login nodes are shared.
-const memoryLimit = 460 << 20
+const memoryLimit = 462 << 20
 
 // TuneMemory sets the garbage collector for a program that keeps most of what it allocates:
 // it runs seldom until memory nears the limit. GOGC and GOMEMLIMIT win.

@@ -83,8 +83,8 @@ func sameRoute(a, b *parse.Route) bool {
 // connection keeps a connection line, without its channels.
 func (c *cutter) connection(by *printer, number int, line []byte, e edge, route *parse.Route) Connection {
 	c.start(by, number, line)
-	c.cutKnown(" : ", decimalHole, uint64(e.from))
-	c.cutKnown("-> ", decimalHole+1, uint64(e.to))
+	c.cutKnown(": ", decimalHole, uint64(e.from))
+	c.cutKnown("> ", decimalHole+1, uint64(e.to))
 	if route.PXN {
 		c.cutNearby("(", e.from)
 	}

@@ -75,7 +75,7 @@ func (c *call) issued() *issued { return c.wording.meaning.(*issued) }
 func (c *cutter) call(by *printer, number int, line []byte, op issued, comm uint64) call {
 	c.start(by, number, line)
 	c.cutKnown("opCount ", hexHole, op.OpCount)
-	send, receive := c.cutAddress(" sendbuff 0x", hexHole+1), c.cutAddress(" recvbuff 0x", hexHole+2)
+	send, receive := c.cutAddress("sendbuff 0x", hexHole+1), c.cutAddress("recvbuff 0x", hexHole+2)
 	c.cutKnown("comm 0x", hexHole+3, comm)
 	stream := c.cutAddress("stream 0x", hexHole+4)
 	quote, opCount := c.finish(), op.OpCount

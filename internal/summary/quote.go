@@ -157,12 +157,12 @@ func (c *cutter) start(by *printer, number int, line []byte) {
 func leadingNumber(text []byte, base uint64) (value uint64, rest []byte, ok bool) {
 	const maxDigits = 16
 	digits := 0
-	for ; digits < len(text) && digits <= maxDigits; digits++ {
-		digit := uint64(digitValues[text[digits]])
+	for _, c := range text {
+		digit := uint64(digitValues[c])
 		if digit >= base {
 			break
 		}
-		value = value*base + digit
+		value, digits = value*base+digit, digits+1
 	}
 	return value, text[digits:], digits > 0 && digits <= maxDigits && (digits == 1 || text[0] != '0')
 }
@@ -176,13 +176,17 @@ var digitValues = func() (values [256]uint8) {
 
 // find reads the number after the first marker. It also returns the text before that number, and after it.
 func (c *cutter) find(marker string, base uint64) (value uint64, before, after []byte, ok bool) {
-	at := bytes.Index(c.rest, []byte(marker))
-	if at < 0 {
-		return 0, nil, nil, false
+	// This is bytes.Index, and twice as fast where the marker's first byte is rare in a short text.
+	for at := 0; ; at++ {
+		next := bytes.IndexByte(c.rest[at:], marker[0])
+		if at += next; next < 0 || at+len(marker) > len(c.rest) {
+			return 0, nil, nil, false
+		}
+		if end := at + len(marker); string(c.rest[at:end]) == marker {
+			value, after, ok = leadingNumber(c.rest[end:], base)
+			return value, c.rest[:end], after, ok
+		}
 	}
-	at += len(marker)
-	value, after, ok = leadingNumber(c.rest[at:], base)
-	return value, c.rest[:at], after, ok
 }
 
 func (c *cutter) makeHole(before, after []byte, hole byte) {

@@ -71,7 +71,7 @@ type summarizer struct {
 	current    *openProcess
 	lines      int
 	usual      usualLengths
-	spareText  []byte // for the lastText of any process
+	spareTexts spareTexts
 	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
 	lostCalls     bool
 	bare          []bareRelease
@@ -202,21 +202,43 @@ func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
 		return // a later line has joined an earlier record
 	}
 	if p.lastLine = number; isKeptByRank(r) {
-		if p.lastText != nil {
-			s.spareText, p.lastText = p.lastText, nil
-		}
-		return
+		p.lastText = s.spareTexts.put(p.lastText)
+	} else {
+		p.lastText = r.AppendLast(s.spareTexts.exchange(p.lastText, len(r.Evidence)))
 	}
-	// A long line borrows the spare buffer, and gives it back with the next short one.
-	if size := len(r.Evidence); cap(p.lastText) < size || cap(p.lastText) > 2*size+usualText {
-		if s.spareText, p.lastText = p.lastText, s.spareText; cap(p.lastText) < size || cap(p.lastText) > 2*size+usualText {
-			p.lastText = make([]byte, 0, max(size, usualText))
-		}
-	}
-	p.lastText = r.AppendLast(p.lastText[:0])
 }
 
-const usualText = 128
+// spareTexts holds the buffers that processes have given back: one for a usual line, and one for a long line.
+type spareTexts [2][]byte
+
+const usualText = 224
+
+// put takes a buffer back, and returns nil.
+func (s *spareTexts) put(buffer []byte) []byte {
+	if cap(buffer) > usualText {
+		s[1] = buffer
+	} else if buffer != nil {
+		s[0] = buffer
+	}
+	return nil
+}
+
+// exchange returns an empty buffer for a line of this size. No process holds on to a long one after a usual line.
+func (s *spareTexts) exchange(buffer []byte, size int) []byte {
+	long := size > usualText
+	if cap(buffer) >= size && long == (cap(buffer) > usualText) && buffer != nil {
+		return buffer[:0]
+	}
+	s.put(buffer)
+	spare := &s[0]
+	if long {
+		spare = &s[1]
+	}
+	if buffer, *spare = *spare, nil; buffer == nil || cap(buffer) < size {
+		return make([]byte, 0, max(size, usualText))
+	}
+	return buffer[:0]
+}
 
 // isKeptByRank reports whether a line is sure to be its rank's last call, or the start or the end of its communicator.
 func isKeptByRank(r *scan.Record) bool {
