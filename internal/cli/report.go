@@ -84,6 +84,11 @@ func writeReport(cmd *cobra.Command, request report.Request, write func(*report.
 	for _, input := range r.Original.Inputs {
 		inputs = append(inputs, input.Path)
 	}
+	for _, file := range r.Original.Skipped {
+		if isOldKey := file.Unrelated && filepath.Ext(file.Path) == ".csv"; !isOldKey {
+			inputs = append(inputs, file.Path)
+		}
+	}
 	if err := check(inputs); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 	defer refuse(nil)
 	s := &summarizer{path: path, refuse: refuse, hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}}
 	s.cutter = cutters.Get().(*cutter)
-	defer s.cutter.release()
+	defer s.release()
 	contents, err := scan.Read(ctx, path, r, s.add)
 	if err != nil {
 		return nil, err
@@ -202,7 +202,8 @@ func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
 		return // a later line has joined an earlier record
 	}
 	if p.lastLine = number; isKeptByRank(r) {
-		p.lastText = s.spareTexts.put(p.lastText)
+		s.spareTexts.put(p.lastText)
+		p.lastText = nil
 	} else {
 		p.lastText = r.AppendLast(s.spareTexts.exchange(p.lastText, len(r.Evidence)))
 	}
@@ -213,14 +214,12 @@ type spareTexts [2][]byte
 
 const usualText = 224
 
-// put takes a buffer back, and returns nil.
-func (s *spareTexts) put(buffer []byte) []byte {
+func (s *spareTexts) put(buffer []byte) {
 	if cap(buffer) > usualText {
 		s[1] = buffer
 	} else if buffer != nil {
 		s[0] = buffer
 	}
-	return nil
 }
 
 // exchange returns an empty buffer for a line of this size. No process holds on to a long one after a usual line.

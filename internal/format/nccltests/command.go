@@ -65,7 +65,7 @@ func optionValue(options []string, short, long string) int {
 // ProgramsIn returns the names of the nccl-tests programs that a text holds.
 func ProgramsIn(text string) (names []string) {
 	for _, match := range testProgramName.FindAllStringSubmatch(text, maxHints) {
-		names = append(names, match[0][strings.Index(match[0], match[1]):])
+		names = append(names, match[0][max(0, strings.Index(match[0], match[1])):])
 	}
 	return names
 }
