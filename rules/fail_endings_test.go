@@ -197,6 +197,8 @@ func TestDeathsOutsideTheProgram(t *testing.T) {
 
 		ends("a taken port", uncaught("RuntimeError: The server socket has failed to listen on any local network address. "+
 			"The server socket has failed to bind to [::]:29511 (errno: 98 - Address already in use)."), topo.Failed, meeting("Port 29511 is taken")),
+		ends("another node starts after the failure", start+uncaught("RuntimeError: Address already in use")+torchrunStarts("00:01")+
+			"srun: error: ash1: task 0: Exited with exit code 1\n", topo.Failed, meeting("is taken")),
 		ends("no launcher", uncaught("ValueError: Error initializing torch.distributed using env:// rendezvous: environment variable RANK expected, but not set"),
 			topo.Failed, meeting("RANK is not set")),
 		ends("a wrong address", uncaught("torch.distributed.DistNetworkError: The client socket has timed out after 60000ms while trying to connect to (ash9, 29500)."),

@@ -196,9 +196,17 @@ func (l *Launch) lastSignsOfWork() firstLines {
 			add(table.Rows[len(table.Rows)-1].Line)
 		}
 	}
-	for _, e := range l.eventsOf(parse.EventStart, parse.EventRunning, parse.EventFinished) {
+	// A later start in the same file is that of a slower node, and says nothing of the one that has failed.
+	starts := firstLines{}
+	for _, e := range l.Events[parse.EventStart] {
+		starts.add(e.Line)
+	}
+	for _, line := range starts {
+		add(line)
+	}
+	for _, e := range l.eventsOf(parse.EventRunning, parse.EventFinished) {
 		// A batch script says "Training finished" whatever has happened.
-		if e.Kind == parse.EventStart || e.Match.Is(message.ServerUp) || e.Kind == parse.EventFinished && e.isFromFramework() {
+		if e.Match.Is(message.ServerUp) || e.Kind == parse.EventFinished && e.isFromFramework() {
 			add(e.Line)
 		}
 	}
