@@ -11,35 +11,43 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
 // ncclSetting keeps every other variable out: an environment holds tokens and passwords.
 var ncclSetting = regexp.MustCompile(`^((?:TORCH_)?[NR]CCL_\w+)=(.*)$`)
 
-// variables lists the settings from the weakest source to the strongest, so that the last value of each is NCCL's.
+// confLine is a line of nccl.conf that names such a variable, well formed or not, up to the start of any comment.
+var confLine = regexp.MustCompile(`^(\s*(?:export\s+)?(?:TORCH_)?[NR]CCL_\w+\s*=.*?)(?:(\s#).*)?\r?$`)
+
+// variables saves each nccl.conf as it is written, since its flaws are a finding, and then the environment.
 func variables(options Options) Item {
 	item := Item{File: "variables.txt", Command: "nccl.conf and NCCL variables", Status: Saved}
-	add := func(source string, lines []string) {
-		item.output = fmt.Appendf(item.output, "# %s\n", words.Printable(source))
-		for _, line := range lines {
-			if match := ncclSetting.FindStringSubmatch(strings.TrimSpace(line)); match != nil && format.IsVariable(match[1]) {
-				item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], words.ShellWord(words.Printable(match[2])))
-			}
-		}
-	}
 	for _, path := range []string{options.SystemConf, userConf(options.Environ)} {
 		switch text, err := os.ReadFile(path); {
 		case err == nil:
-			add(path, strings.Split(string(text), "\n"))
+			name := "/etc/nccl.conf"
+			if path != options.SystemConf {
+				name = "~/.nccl.conf" // or the file that takes its place
+			}
+			item.output = fmt.Appendf(item.output, "$ cat %s\n", name)
+			for line := range strings.SplitSeq(string(text), "\n") {
+				if match := confLine.FindStringSubmatch(line); match != nil {
+					item.output = fmt.Appendf(item.output, "%s\n", words.Printable(match[1]+match[2]))
+				}
+			}
 		case errors.Is(err, fs.ErrPermission):
 			item.Status, item.Detail = NeedsRoot, err.Error()
 		case !errors.Is(err, fs.ErrNotExist):
 			item.Status, item.Detail = Failed, err.Error()
 		}
 	}
-	add("the environment", slices.Sorted(slices.Values(options.Environ)))
+	item.output = append(item.output, "$ env\n"...)
+	for _, variable := range slices.Sorted(slices.Values(options.Environ)) {
+		if match := ncclSetting.FindStringSubmatch(variable); match != nil {
+			item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], words.ShellWord(words.Printable(match[2])))
+		}
+	}
 	return item
 }
 

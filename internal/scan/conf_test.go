@@ -82,3 +82,14 @@ func TestListingsCutDownWithGrep(t *testing.T) {
 	}
 	wantFacts(t, documentsOf(t, "    Product Name       : NVIDIA L40S\n").GPUs, []parse.ListedGPU{{Index: -1, Name: "NVIDIA L40S", Utilization: -1}})
 }
+
+// A line that holds a keyword takes many times as long to read as one that holds none.
+func TestTrainingLinesHoldNoKeyword(t *testing.T) {
+	for _, line := range []string{
+		"step 7 | state: running | rate: 3.5 it/s | lr: 1e-4", "Rate: 1200.5 tokens/s, loss 2.1", "iteration 7 | learning rate:  1.0E-04 |",
+	} {
+		if formatKeywords.Match([]byte(line)) != 0 {
+			t.Errorf("%q holds one", line)
+		}
+	}
+}

@@ -116,6 +116,9 @@ func isSound(record any) bool {
 	case *parse.Matrix:
 		size := len(r.GPUs) + len(r.NICs)
 		return len(r.Cells) == size && !slices.ContainsFunc(r.Cells, func(row []string) bool { return len(row) != size })
+	case *parse.CopyTest:
+		isSquare := !slices.ContainsFunc(r.Rows, func(row parse.CopyRow) bool { return len(row.GBps) != len(r.Rows) })
+		return len(r.Rows) > 0 && (isSquare || r.Route == parse.HostCopy)
 	case *parse.Table:
 		return isRankNumber(r.Ranks)
 	case *parse.SystemListing:

@@ -1,11 +1,11 @@
 package listing
 
 import (
+	"bytes"
 	"cmp"
 	"path"
 	"regexp"
 	"strings"
-	"unicode"
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/parse"
@@ -16,11 +16,16 @@ var Ports = format.LineFormat{Keywords: portKeywords(), Read: readPort}
 
 func portKeywords() []format.Keyword {
 	keywords := format.Keywords("Infiniband device", "hca_id:", "CA ‘", "State: Active", "State: Down", "State: Init", "ibstat")
-	// Applications print rates too, but not at the start of a line.
-	startsLine := func(before, _ []byte) bool {
-		return len(before) == 0 || !unicode.IsLetter(rune(before[max(0, len(before)-2)]))
+	// Applications print rates and states on line after line, so a keyword alone would make reading them slow.
+	isIbstat := func(before, after []byte) bool {
+		const longest = len("40 (FDR10) ")
+		return len(after) <= longest && len(bytes.Trim(before[max(0, len(before)-2):], " \t:")) == 0
 	}
-	keywords = append(keywords, format.ConfirmedKeywords(startsLine, "Rate: ", "rate:", "state:")...)
+	isIbstatus := func(_, after []byte) bool {
+		return bytes.Contains(after, []byte("Gb/sec (")) || bytes.HasSuffix(after, []byte(": ACTIVE")) || bytes.HasSuffix(after, []byte(": DOWN"))
+	}
+	keywords = append(keywords, format.ConfirmedKeywords(isIbstat, "Rate: ")...)
+	keywords = append(keywords, format.ConfirmedKeywords(isIbstatus, "rate:", "state:")...)
 	for _, initial := range format.LowerLetters { // "CA '" alone is too short for a keyword
 		keywords = append(keywords, format.Keyword{Text: "CA '" + string(initial)})
 	}

@@ -18,7 +18,8 @@ import (
 var Commands = format.LineFormat{Keywords: commandKeywords, Read: readCommand}
 
 var commandKeywords = format.Keywords("NCCL_", "RCCL_", `NCCL\_`, "_perf", "mpirun", "mpiexec", "srun ", "torchrun", "ncclscope collect on",
-	"nvidia-smi", "rocm-smi", "amd-smi", "lspci", "ibstat", "ibv_devinfo", "lsmod", "dmesg", "ulimit", "nccl.conf")
+	"nvidia-smi", "rocm-smi", "amd-smi", "lspci", "ibstat", "ibv_devinfo", "lsmod", "dmesg", "ulimit", "nccl.conf",
+	"ib_write_bw", "ib_read_bw", "ib_send_bw", "p2pBandwidth", "nvbandwidth")
 
 var (
 	shellPrompt = regexp.MustCompile(`^\s*(?:\([\w.-]+\) )?(?:\[[\w.-]+@([\w.-]+)[^\]]*\]\s?[$#]|[\w.-]+@([\w.-]+)(?::[^$#]*| \S+ )?[$#%]|bash-[\d.]+[$#]|\$|\++|%)\s+`)
@@ -30,7 +31,7 @@ var (
 	assignment       = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	launcherName     = regexp.MustCompile(`^(?:mpirun|mpiexec(?:\.hydra)?|orterun|srun|sbatch|salloc|jsrun|aprun|flux|torchrun|deepspeed|horovodrun|accelerate|python[\d.]*|` +
 		`vllm|docker|podman|singularity|apptainer|enroot|numactl|nsys|bash|sh|env|sudo|time|timeout|nohup|ssh|pdsh|export|declare|setenv|unset|ENV)$`)
-	listingProgram = regexp.MustCompile(`^(?:nvidia-smi|rocm-smi|amd-smi|lspci|ibstat|ibstatus|ibv_devinfo|lsmod|dmesg|ulimit)$`)
+	listingProgram = regexp.MustCompile(`^(?:nvidia-smi|rocm-smi|amd-smi|lspci|ibstat|ibstatus|ibv_devinfo|lsmod|dmesg|ulimit|ib_(?:write|read|send)_bw|p2pBandwidthLatencyTest|nvbandwidth)$`)
 	adviceWords    = regexp.MustCompile(`(?i)\b(?:try|suggest|recommend|(?:could|can|would) you|you (?:could|can|should|might|may)|please)\b`)
 )
 
