@@ -152,7 +152,7 @@ func (p *profileReader) explain(err error) error {
 	case p.source.sinceValue > maxValueBytes:
 		return errValueTooLarge
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("this profiler trace is cut off at line %d; copy it again, or let the profiler finish writing it", p.line())
+		return fmt.Errorf("this profiler trace is cut off at line %d; copy it again, or let the profiler finish writing it", p.source.newlines+1)
 	case errors.As(err, &syntax):
 		return fmt.Errorf("this profiler trace is damaged: it stops being JSON after line %d", p.line())
 	case errors.As(err, &meaning):
