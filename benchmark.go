@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/replay"
 	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
@@ -101,7 +101,7 @@ func (run benchmarkRun) describe(healthy []replay.Outcome) Benchmark {
 	return described
 }
 
-func measured(m parse.Measurement) (micros, busbw *float64) {
+func measured(m parsed.Measurement) (micros, busbw *float64) {
 	if m.Micros == 0 {
 		return nil, nil
 	}
@@ -109,7 +109,7 @@ func measured(m parse.Measurement) (micros, busbw *float64) {
 }
 
 // optionsOf lists the options of nccl-tests that are not at their defaults and change what its figures mean.
-func optionsOf(table *parse.Table) []string {
+func optionsOf(table *parsed.Table) []string {
 	options := []string{}
 	add := func(given bool, option ...any) {
 		if given {

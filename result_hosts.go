@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -32,7 +32,7 @@ func describeHost(host *topo.Host) Host {
 	if host.Version.Known() {
 		described.NCCL = new(host.Version.Value.String())
 	}
-	var listed []parse.NetDevice
+	var listed []parsed.NetDevice
 	// Backwards, so that the first process has the last word.
 	for i, process := range slices.Backward(host.Processes) {
 		if i > 0 && host.Processes[i-1].Setup == process.Setup {
@@ -54,7 +54,7 @@ func describeHost(host *topo.Host) Host {
 			described.Variables[name] = value.Value
 		}
 	}
-	described.NICs, described.NICsInUse = each(listed, func(d parse.NetDevice) string { return d.Name }), nonZero(host.NICsInUse)
+	described.NICs, described.NICsInUse = each(listed, func(d parsed.NetDevice) string { return d.Name }), nonZero(host.NICsInUse)
 	return described
 }
 

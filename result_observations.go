@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -162,7 +163,7 @@ func (o *observer) gdr(host *topo.Host) {
 }
 
 // hasGDR also believes another line of the rank on the same NIC, since one line may have lost its end.
-func hasGDR(rank *topo.Rank, route *parse.Route) bool {
+func hasGDR(rank *topo.Rank, route *parsed.Route) bool {
 	return route.GDR || slices.ContainsFunc(rank.Connections, func(other topo.Connection) bool {
 		return other.Route.GDR && other.Route.Device == route.Device
 	})
@@ -174,10 +175,10 @@ func (o *observer) listings(input *topo.Input) {
 	if input.Host != nil {
 		host = input.Host.Name
 	}
-	active := map[parse.Port]bool{}
+	active := map[parsed.Port]bool{}
 	for _, port := range input.Documents.Ports {
 		if port.State == "Active" {
-			active[parse.Port{Device: port.Device, Number: port.Number}] = true
+			active[parsed.Port{Device: port.Device, Number: port.Number}] = true
 			o.add(SubjectPortLayer, "", port.LinkLayer, host, port.Line)
 		}
 	}
@@ -215,7 +216,7 @@ func (o *observer) nvls(launch *topo.Launch) {
 	}
 }
 
-func (o *observer) table(table *parse.Table) {
+func (o *observer) table(table *parsed.Table) {
 	if table.Version != 0 {
 		o.add(SubjectNCCL, "", table.Version.String(), "", table.Start)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -12,7 +13,7 @@ import (
 // RankSelection changes what Result.Progress lists.
 type RankSelection struct {
 	// Only, if not empty, gives each of these ranks a row of its own, and leaves out the others.
-	Only parse.RankList
+	Only parsed.RankList
 	// EveryGroup lists each rank in each of its groups, and not only in the one where it stands.
 	EveryGroup bool
 }
@@ -125,7 +126,7 @@ type rowKey struct {
 	operation          parse.Collective
 	number             int64
 	enqueued, finished int64
-	site               parse.Frame
+	site               parsed.Frame
 }
 
 // foldedRow is a RankRow while it is filled.
@@ -166,8 +167,8 @@ func (t *rankTable) fill(launch *topo.Launch) {
 }
 
 func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*waits.Wait) {
-	key := rowKey{state: RankIdle, steps: t.steps[p.Index], number: parse.Untold, enqueued: parse.Untold,
-		finished: parse.Untold}
+	key := rowKey{state: RankIdle, steps: t.steps[p.Index], number: parsed.Untold, enqueued: parsed.Untold,
+		finished: parsed.Untold}
 	if only := t.selection.Only; len(only) > 0 {
 		if key.only = p.Rank; only.Index(p.Rank) < 0 {
 			return
@@ -185,7 +186,7 @@ func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*wai
 		key.source, key.description, key.size = group.Source, group.Description, len(group.Members)
 		key.enqueued, key.finished = place.Member.Enqueued, place.Member.Finished
 		if key.operation = group.Only; group.Unnumbered {
-			key.enqueued, key.finished = parse.Untold, parse.Untold
+			key.enqueued, key.finished = parsed.Untold, parsed.Untold
 		}
 	}
 	if call := place.Call; call != nil {
@@ -193,7 +194,7 @@ func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*wai
 			key.number = call.Number
 		}
 		if call.IsPointToPoint() && !t.selection.EveryGroup {
-			key.enqueued, key.finished = parse.Untold, parse.Untold // beside a send, they would be read as its number
+			key.enqueued, key.finished = parsed.Untold, parsed.Untold // beside a send, they would be read as its number
 		}
 	}
 	row := t.byKey[key]
@@ -232,7 +233,7 @@ func (t *rankTable) describe() []RankRow {
 
 func (r *foldedRow) describe(rowOf map[*topo.Participant]int) RankRow {
 	told := func(n int64) *int64 {
-		if n == parse.Untold {
+		if n == parsed.Untold {
 			return nil
 		}
 		return &n

@@ -1,5 +1,4 @@
-// Package parse defines NCCL's vocabulary, and the typed records that are read from
-// what a job leaves behind.
+// Package parse is NCCL's vocabulary: collectives, algorithms, protocols, versions and the decisions that it logs.
 package parse
 
 import (

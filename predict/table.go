@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -61,11 +62,11 @@ func (p *Plan) buildCostTables() error {
 	if p.Ranks() == 1 {
 		return nil
 	}
-	algorithms, err := parse.SelectAlgorithms(p.env["NCCL_ALGO"].Value, p.version)
+	algorithms, err := parsed.SelectAlgorithms(p.env["NCCL_ALGO"].Value, p.version)
 	if err != nil {
 		return fmt.Errorf("NCCL refuses %s: %w", p.quoted("NCCL_ALGO"), err)
 	}
-	protocols, err := parse.SelectProtocols(p.env["NCCL_PROTO"].Value, p.version)
+	protocols, err := parsed.SelectProtocols(p.env["NCCL_PROTO"].Value, p.version)
 	if err != nil {
 		return fmt.Errorf("NCCL refuses %s: %w", p.quoted("NCCL_PROTO"), err)
 	}
@@ -223,7 +224,7 @@ func (p *Plan) ll128Obstacle(g *parse.SearchResult) string {
 	}
 }
 
-func (p *Plan) applySettings(c *cell, collective parse.Collective, algorithms, protocols parse.Selection) {
+func (p *Plan) applySettings(c *cell, collective parse.Collective, algorithms, protocols parsed.Selection) {
 	name := string(c.Algorithm)
 	if p.rules.plainCollNet && c.Algorithm == parse.CollNetDirect {
 		name = "CollNet"
@@ -294,7 +295,7 @@ func (p *Plan) canLayOut(algorithm parse.Algorithm) bool {
 	return p.jobGraphs[p.graphOf(algorithm)] != nil && (!usesNVLS || p.Counts.NVLS > 0)
 }
 
-func (p *Plan) forcesLL128(t *table, collective parse.Collective, protocols parse.Selection) bool {
+func (p *Plan) forcesLL128(t *table, collective parse.Collective, protocols parsed.Selection) bool {
 	asked, _ := protocols.Sets(collective, string(parse.LL128))
 	return asked && p.rccl == nil && slices.ContainsFunc(t.cells, func(c cell) bool {
 		return c.protocol == ll128 && c.out() == "" && p.ll128Obstacle(p.jobGraphs[p.graphOf(c.Algorithm)]) != ""

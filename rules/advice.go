@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -76,7 +77,7 @@ func (n *node) installedNetwork() (topo.Network, parse.Line) {
 		return topo.OmniPath, n.lineOf(message.OFIProvider)
 	}
 	byKind := map[message.Interface]topo.Network{message.SlingshotPort: topo.Slingshot, message.OmniPathPort: topo.OmniPath, message.EFAPort: topo.EFA}
-	for _, device := range append([]parse.NetDevice{n.bootstrap()}, n.NetDevices...) {
+	for _, device := range append([]parsed.NetDevice{n.bootstrap()}, n.NetDevices...) {
 		if network := byKind[device.Kind()]; network != "" {
 			return network, device.Line
 		}

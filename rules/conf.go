@@ -4,20 +4,20 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
 // confFlaws says, of a variable's name, what NCCL does with a flawed line and why.
-var confFlaws = map[parse.ConfFlaw]struct{ effect, reason string }{
-	parse.FlawExport:       {"ignores", `The file is no shell script: NCCL takes "export %s" for the variable's name.`},
-	parse.FlawSpaceInName:  {"ignores", "A space before or after %s becomes a part of the name."},
-	parse.FlawRepeated:     {"ignores", "An earlier line sets %s too, and the first one wins."},
-	parse.FlawQuotes:       {"misreads", "The quotes stay in the value of %s, and a number in quotes reads as 0."},
-	parse.FlawSpaceInValue: {"misreads", "The space beside the value of %s stays in it."},
-	parse.FlawComment:      {"misreads", "The comment after the value of %s stays in it."},
-	parse.FlawExpansion:    {"misreads", "Nothing in the value of %s is expanded: $ and ~ stand for themselves."},
+var confFlaws = map[parsed.ConfFlaw]struct{ effect, reason string }{
+	parsed.FlawExport:       {"ignores", `The file is no shell script: NCCL takes "export %s" for the variable's name.`},
+	parsed.FlawSpaceInName:  {"ignores", "A space before or after %s becomes a part of the name."},
+	parsed.FlawRepeated:     {"ignores", "An earlier line sets %s too, and the first one wins."},
+	parsed.FlawQuotes:       {"misreads", "The quotes stay in the value of %s, and a number in quotes reads as 0."},
+	parsed.FlawSpaceInValue: {"misreads", "The space beside the value of %s stays in it."},
+	parsed.FlawComment:      {"misreads", "The comment after the value of %s stays in it."},
+	parsed.FlawExpansion:    {"misreads", "Nothing in the value of %s is expanded: $ and ~ stand for themselves."},
 }
 
 var _ = register(&rule{
@@ -32,7 +32,7 @@ var _ = register(&rule{
 	},
 	stage: stageTuning,
 	run: func(p *pass) {
-		var flawed []parse.FlawedSetting
+		var flawed []parsed.FlawedSetting
 		var hosts []*topo.Host
 		for _, input := range p.job.Inputs {
 			if own := filter(input.Documents.FlawedSettings, p.tookNoEffect); len(own) > 0 {
@@ -48,7 +48,7 @@ var _ = register(&rule{
 			Message: fmt.Sprintf("NCCL %s the line of nccl.conf that sets %s to %s", flaw.effect, first.Name, words.Printable(first.Value)),
 			Confirm: "With NCCL_DEBUG=INFO in the environment, NCCL prints most variables as it has read them.",
 		}
-		told := map[parse.ConfFlaw]bool{}
+		told := map[parsed.ConfFlaw]bool{}
 		for _, line := range flawed {
 			if !told[line.Flaw] && len(told) < maxEvidence {
 				told[line.Flaw] = true
@@ -64,7 +64,7 @@ var _ = register(&rule{
 })
 
 // tookNoEffect reports whether no process printed the value that a flawed line was meant to set.
-func (s *survey) tookNoEffect(flawed parse.FlawedSetting) bool {
+func (s *survey) tookNoEffect(flawed parsed.FlawedSetting) bool {
 	return !slices.ContainsFunc(s.settings[flawed.Setting.Name], func(printed *setting) bool {
 		return len(printed.hosts) > 0 && printed.value == flawed.Setting.Value
 	})

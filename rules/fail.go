@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -77,8 +78,8 @@ func (l *launch) outlived(f *Finding) bool {
 	if len(quoted) > 0 && !slices.ContainsFunc(quoted, func(c *warn) bool { return !l.survived(c) }) {
 		return true
 	}
-	return len(quoted) > 0 && len(l.Causes) > 0 && l.Causes[0].Kind == parse.EventException && l.Causes[0].Proof == topo.Certain &&
-		!l.HasEvent(parse.EventNCCLError, parse.EventTimeout) && l.Causes[0].Traceback.Frame() != ""
+	return len(quoted) > 0 && len(l.Causes) > 0 && l.Causes[0].Kind == parsed.EventException && l.Causes[0].Proof == topo.Certain &&
+		!l.HasEvent(parsed.EventNCCLError, parsed.EventTimeout) && l.Causes[0].Traceback.Frame() != ""
 }
 
 func acrossLaunches(alike []*Finding) Finding {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -25,11 +26,11 @@ func isAlike(a, b topo.Cause) bool {
 	if a.Kind != b.Kind || a.Signal() != b.Signal() || a.Quotes.Entry() != b.Quotes.Entry() {
 		return false
 	}
-	if a.Kind == parse.EventException {
+	if a.Kind == parsed.EventException {
 		frame, other := a.Traceback.Frame(), b.Traceback.Frame()
 		return a.ExceptionClass() == b.ExceptionClass() && (frame == other || frame == "" || other == "") && a.Proof == b.Proof
 	}
-	return a.Kind != parse.EventCUDAError || a.Match.Is(message.FrameworkOutOfMemory) == b.Match.Is(message.FrameworkOutOfMemory)
+	return a.Kind != parsed.EventCUDAError || a.Match.Is(message.FrameworkOutOfMemory) == b.Match.Is(message.FrameworkOutOfMemory)
 }
 
 // blameCauses starts a finding on the workers that met a cause, and names them for its headline.
@@ -52,7 +53,7 @@ func (l *launch) blameCauses(causes []topo.Cause) (f *Finding, name string, coun
 		where = "" // the hosts of only some ranks would read as those of all
 	}
 	switch {
-	case len(setOf(workers)) == 1 && !workers[0].Known() && causes[0].Kind != parse.EventExit && causes[0].Kind != parse.EventHostOOM:
+	case len(setOf(workers)) == 1 && !workers[0].Known() && causes[0].Kind != parsed.EventExit && causes[0].Kind != parsed.EventHostOOM:
 		return f, "the application", 1 // like lines without a prefix are kept once, and may be of any number of ranks
 	case len(ranks) == 0 && len(setOf(workers)) == 1:
 		return f, workers[0].Name(), 1
@@ -77,7 +78,7 @@ func inFrame(cause topo.Cause) string {
 func (l *launch) otherCause() string {
 	first := l.Causes[0]
 	for _, c := range l.Causes[1:] {
-		raised := c.Kind == parse.EventException || c.Kind == parse.EventCUDAError
+		raised := c.Kind == parsed.EventException || c.Kind == parsed.EventCUDAError
 		if raised && c.Proof == topo.Certain && !isAlike(first, c) && (c.Who.Rank < 0 || c.Who.Rank != first.Who.Rank) {
 			return fmt.Sprintf("Line %d has another error, which may be a second fault: %s.", c.Line.Number, cmp.Or(c.ExceptionClass(), excerpt(c.Text)))
 		}
@@ -97,7 +98,7 @@ var _ = register(&rule{
 })
 
 func checkException(l *launch) *Finding {
-	raised := l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventException })
+	raised := l.firstCause(func(e topo.Event) bool { return e.Kind == parsed.EventException })
 	if raised == nil {
 		return nil
 	}
@@ -168,7 +169,7 @@ func checkFrameworkMemory(l *launch) *Finding {
 // cudaErrors returns the workers whose first failure is one of these errors of CUDA, whether NCCL or the application met it.
 func (l *launch) cudaErrors(entries ...*message.Entry) []topo.Cause {
 	fits := func(e topo.Event) bool {
-		return e.Kind == parse.EventCUDAError && (e.Quotes.Is(entries...) || e.Match.Is(entries...))
+		return e.Kind == parsed.EventCUDAError && (e.Quotes.Is(entries...) || e.Match.Is(entries...))
 	}
 	if len(l.Causes) > 0 {
 		return l.firstCause(fits)
@@ -179,7 +180,7 @@ func (l *launch) cudaErrors(entries ...*message.Entry) []topo.Cause {
 	}
 	var causes []topo.Cause
 	for _, c := range filter(l.warns, func(c *warn) bool { return c.is(entries...) }) {
-		event := &parse.Event{Kind: parse.EventCUDAError, Text: c.Text, Line: c.Line, Quotes: c.Match}
+		event := &parsed.Event{Kind: parsed.EventCUDAError, Text: c.Text, Line: c.Line, Quotes: c.Match}
 		causes = append(causes, topo.Cause{Event: topo.Event{Event: event, Who: c.Who}})
 	}
 	return causes
@@ -200,7 +201,7 @@ func checkCUDAError(l *launch) *Finding {
 	failed := l.cudaErrors(message.KernelFailed)
 	isKernel := failed != nil
 	if !isKernel {
-		failed = l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventCUDAError })
+		failed = l.firstCause(func(e topo.Event) bool { return e.Kind == parsed.EventCUDAError })
 	}
 	if failed == nil {
 		return nil

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -28,15 +28,15 @@ func (l *launch) echoesOf(cause *Finding) []string {
 	}
 	lost := slices.Concat(
 		workersOfWarns(filter(l.warns, func(c *warn) bool { return c.weight() == echo })),
-		workersOfEvents(l.Events[parse.EventPeerLost]),
-		workersOfEvents(filter(l.Events[parse.EventNCCLError], func(e topo.Event) bool { return e.Match.Has(message.RemoteExit) })),
+		workersOfEvents(l.Events[parsed.EventPeerLost]),
+		workersOfEvents(filter(l.Events[parsed.EventNCCLError], func(e topo.Event) bool { return e.Match.Has(message.RemoteExit) })),
 	)
 	add(lost, "reported a lost connection")
-	add(workersOfEvents(l.Events[parse.EventTimeout]), "timed out in "+l.awaitedCall())
-	add(workersOfEvents(slices.Concat(l.Events[parse.EventInitTimeout], l.Events[parse.EventWaited])), "timed out waiting for the others")
+	add(workersOfEvents(l.Events[parsed.EventTimeout]), "timed out in "+l.awaitedCall())
+	add(workersOfEvents(slices.Concat(l.Events[parsed.EventInitTimeout], l.Events[parsed.EventWaited])), "timed out waiting for the others")
 	if len(cause.Ranks) > 0 {
-		if i := slices.IndexFunc(l.Events[parse.EventExit], func(e topo.Event) bool { return e.Code != 0 }); i >= 0 {
-			if first := l.Events[parse.EventExit][i].Who; first.Rank >= 0 && !guiltyRanks[first.Rank] {
+		if i := slices.IndexFunc(l.Events[parsed.EventExit], func(e topo.Event) bool { return e.Code != 0 }); i >= 0 {
+			if first := l.Events[parsed.EventExit][i].Who; first.Rank >= 0 && !guiltyRanks[first.Rank] {
 				echoes = append(echoes, fmt.Sprintf("the launcher reports rank %d as failed, which is only a victim", first.Rank))
 			}
 		}
@@ -49,14 +49,14 @@ func (l *launch) echoesOf(cause *Finding) []string {
 
 // awaitedCall returns "all_reduce 118" if all timeouts are in one call.
 func (l *launch) awaitedCall() string {
-	timeouts := l.Events[parse.EventTimeout]
+	timeouts := l.Events[parsed.EventTimeout]
 	differs := func(e topo.Event) bool {
 		return e.Sequence != timeouts[0].Sequence || e.Operation != timeouts[0].Operation
 	}
 	if len(timeouts) == 0 || timeouts[0].Sequence < 0 || slices.ContainsFunc(timeouts, differs) {
 		return "collectives"
 	}
-	return fmt.Sprintf("%s %d", cmp.Or(parse.OperationNamed(timeouts[0].Operation), "operation"), timeouts[0].Sequence)
+	return fmt.Sprintf("%s %d", cmp.Or(parsed.OperationNamed(timeouts[0].Operation), "operation"), timeouts[0].Sequence)
 }
 
 // countWorkers returns "rank 3", "15 ranks", or "other ranks" where their lines do not tell them apart.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -38,7 +39,7 @@ func runGPUFault(p *pass) {
 		return
 	}
 	// Of the rest, the one that asks most of the operator is shown.
-	if others := filter(p.job.KernelLog, func(r topo.Event) bool { return r.Kind == parse.EventXid }); len(others) > 0 {
+	if others := filter(p.job.KernelLog, func(r topo.Event) bool { return r.Kind == parsed.EventXid }); len(others) > 0 {
 		first := slices.MaxFunc(others, func(a, b topo.Event) int { return cmp.Compare(xidUrgency(a), xidUrgency(b)) })
 		found := xidOf(first)
 		f := Finding{
@@ -101,7 +102,7 @@ func refusedNVLink(warns []*warn) *Finding {
 }
 
 func (l *launch) firstFailure() parse.Line {
-	return l.FirstEvent(parse.EventCUDAError, parse.EventTimeout, parse.EventNCCLError, parse.EventExit)
+	return l.FirstEvent(parsed.EventCUDAError, parsed.EventTimeout, parsed.EventNCCLError, parsed.EventExit)
 }
 
 const confirmGPU = "On that host, run dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER."
@@ -182,7 +183,7 @@ func kernelFault(faults []topo.Event, gpu topo.Worker) *Finding {
 
 // daysApart reports whether two lines are dated further apart than time zones and a timeout account for.
 func daysApart(a, b parse.Line) bool {
-	first, second := a.DayOfYear(), b.DayOfYear()
+	first, second := parsed.DayOfYear(a), parsed.DayOfYear(b)
 	apart := max(first-second, second-first)
 	return first != 0 && second != 0 && min(apart, 365-apart) > 1
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -52,7 +53,7 @@ func checkStraggler(l *launch) *Finding {
 		whereRanksAre(awaited.In, awaited.Call), h.unaccounted())
 	f.Evidence = []parse.Line{h.lineOf(first, awaited), lineOfWait(awaited)}
 	f.Confirm = confirmStack
-	if l.HasEvent(parse.EventTimeout) {
+	if l.HasEvent(parsed.EventTimeout) {
 		f.Workaround = "A longer timeout in init_process_group helps if that rank is slow and not stuck, at the price of " +
 			"noticing real hangs later."
 	}
@@ -74,7 +75,7 @@ func (l *launch) omission(w *waits.Wait) string {
 		return "called " + l.nameWait(w)
 	}
 	peer, _ := nameParticipants(waits.Who(w.In))
-	if w.Call.Operation == parse.Receive {
+	if w.Call.Operation == parsed.Receive {
 		return "sent what " + peer + " waits for" + l.inGroup(w.Group, " in ")
 	}
 	return "received what " + peer + " sends" + l.inGroup(w.Group, " in ")
@@ -115,7 +116,7 @@ func (h *hang) whyAbsent(w *waits.Wait) string {
 	case member.Source == topo.FromCollLines && len(member.Calls) > 0:
 		last := &member.Calls[len(member.Calls)-1]
 		why = fmt.Sprintf("The COLL lines of %s end with %s.", first.Worker, nameCall(w.Group, member, last))
-	case member.Line == h.FirstEvent(parse.EventDesync):
+	case member.Line == h.FirstEvent(parsed.EventDesync):
 		why = "PyTorch says so itself, from what each rank has told it."
 	case member.Source == topo.FromWatchdog && !w.Group.Unnumbered && first.Known():
 		why = fmt.Sprintf("The last that %s enqueued was %d.", first.Worker, member.Enqueued)
@@ -275,8 +276,8 @@ func checkStall(l *launch) *Finding {
 	if w.Call.Site.File != "" {
 		f.Detail = sentences(f.Detail, "The call is in "+nameSite(w.Call.Signature)+".")
 	}
-	f.Evidence = []parse.Line{lineOfWait(w), l.FirstEvent(parse.EventTimeout)}
-	if w.Call.State != parse.Started {
+	f.Evidence = []parse.Line{lineOfWait(w), l.FirstEvent(parsed.EventTimeout)}
+	if w.Call.State != parsed.Started {
 		f.Detail = sentences(f.Detail, "A GPU that is stuck in an earlier kernel looks the same.")
 		f.Confirm = "Run again with TORCH_NCCL_ENABLE_TIMING=1. The dumps then show whose GPU has started the operation."
 	}
@@ -312,7 +313,7 @@ func checkMissingDump(l *launch) *Finding {
 		f.Detail = sentences("A process that is killed or crashes writes none. Gloo's dumps do not show whether that call failed, "+
 			"so a healthy job that lacks one file looks the same.", whereRanksAre(awaited.In, awaited.Call))
 	}
-	f.Evidence = []parse.Line{lineOfWait(awaited), cmp.Or(first.Dump, &parse.FlightDump{}).Line}
+	f.Evidence = []parse.Line{lineOfWait(awaited), cmp.Or(first.Dump, &parsed.FlightDump{}).Line}
 	f.Fix = "Read the end of that rank's own output and its exit code, and dmesg -T on its host."
 	f.Confirm = "Make sure that its dump is not still on its host, or under another name."
 	return h.placed(f)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -38,7 +39,7 @@ func (l *launch) hang(kind waits.Kind) *hang {
 	certain := func(w *waits.Wait) bool { return !w.Doubtful }
 	switch h.source {
 	case topo.FromDump:
-		if l.graph.Moving || kind == waits.Stalled && cause.Waits[0].In[0].Finished == parse.Untold {
+		if l.graph.Moving || kind == waits.Stalled && cause.Waits[0].In[0].Finished == parsed.Untold {
 			return nil
 		}
 		if kind == waits.Stalled || kind == waits.Missing && !slices.ContainsFunc(cause.Waits, certain) {
@@ -70,7 +71,7 @@ func (h *hang) severityOfLogEnd() Severity {
 	switch {
 	case len(ends) > 2 || len(w.For) > len(w.In):
 		return ""
-	case h.HasEvent(parse.EventStopped):
+	case h.HasEvent(parsed.EventStopped):
 		return Warning
 	default:
 		return Note
@@ -171,7 +172,7 @@ func (h *hang) lineOf(p *topo.Participant, w *waits.Wait) parse.Line {
 func lineOfWait(w *waits.Wait) parse.Line { return w.In[0].LineOf(w.Call) }
 
 // nameCall returns "all_reduce 6", or "a send to rank 3".
-func nameCall(group *topo.Group, member topo.Progress, call *parse.Call) string {
+func nameCall(group *topo.Group, member topo.Progress, call *parsed.Call) string {
 	name := string(call.Operation)
 	if name == "" {
 		name = "collective"
@@ -182,9 +183,9 @@ func nameCall(group *topo.Group, member topo.Progress, call *parse.Call) string 
 	}
 	opCount, logged := member.OpCount(call)
 	switch {
-	case call.Operation == parse.Send:
+	case call.Operation == parsed.Send:
 		return "a send to " + peer
-	case call.Operation == parse.Receive:
+	case call.Operation == parsed.Receive:
 		return "a recv from " + peer
 	case call.Operation == parse.SendRecv:
 		return "a batch of sends and receives"
@@ -212,7 +213,7 @@ func (l *launch) inGroup(group *topo.Group, preposition string) string {
 	return preposition + group.Title()
 }
 
-func nameSite(call *parse.Signature) string {
+func nameSite(call *parsed.Signature) string {
 	if call.Caller.File == "" {
 		return call.Site.String()
 	}
@@ -271,7 +272,7 @@ func (h *hang) lastCall(p *topo.Participant) string {
 }
 
 // whereRanksAre says in which line of the user's code some ranks made a call, if that is known.
-func whereRanksAre(members []topo.Progress, call *parse.Call) string {
+func whereRanksAre(members []topo.Progress, call *parsed.Call) string {
 	if call.Site.File == "" {
 		return ""
 	}

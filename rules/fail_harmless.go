@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -59,7 +60,7 @@ func runHarmless(p *pass) {
 	s := harmlessSightings{seen: map[harmlessLine]bool{}}
 	for _, finding := range p.earlier {
 		for _, line := range finding.Evidence {
-			s.seen[harmlessAs(line.Match().Entry())] = true
+			s.seen[harmlessAs(parsed.MatchOf(line).Entry())] = true
 		}
 	}
 	s.seen[harmlessAs(message.CannotOpenNIC)] = p.fired(nicDown, nicsUnderused)
@@ -118,10 +119,10 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 		}
 	}
 	if l.Outcome == topo.Finished {
-		see(harmlessPeerLoss, l.FirstEvent(parse.EventPeerLost), true)
+		see(harmlessPeerLoss, l.FirstEvent(parsed.EventPeerLost), true)
 	}
-	for _, notice := range l.Events[parse.EventNotice] {
-		if !notice.Match.Is(message.AllocatorRetries) || !l.HasEvent(parse.EventCUDAError) {
+	for _, notice := range l.Events[parsed.EventNotice] {
+		if !notice.Match.Is(message.AllocatorRetries) || !l.HasEvent(parsed.EventCUDAError) {
 			see(harmlessAs(notice.Match.Entry()), notice.Line, true)
 		}
 	}
@@ -129,7 +130,7 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 		see(harmlessRASSkew, l.RASMoves, true)
 	}
 	for _, table := range l.Tables {
-		i := slices.IndexFunc(table.Rows, parse.Row.ShowsRounding)
+		i := slices.IndexFunc(table.Rows, parsed.Row.ShowsRounding)
 		if i >= 0 && table.Finished && table.OutOfBounds == 0 {
 			see(harmlessRounding, table.Rows[i].Line, false)
 		}

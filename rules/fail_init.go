@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -36,7 +37,7 @@ func checkInit(l *launch) *Finding {
 }
 
 func checkUniqueID(l *launch) *Finding {
-	waiting := l.Events[parse.EventInitTimeout]
+	waiting := l.Events[parsed.EventInitTimeout]
 	if len(waiting) == 0 {
 		return nil
 	}
@@ -61,7 +62,7 @@ func checkUniqueID(l *launch) *Finding {
 }
 
 func checkAbsentRanks(l *launch) *Finding {
-	hung := l.troubled || l.HasEvent(parse.EventStopped)
+	hung := l.troubled || l.HasEvent(parsed.EventStopped)
 	if !hung && !l.StuckInInit() {
 		return nil
 	}
@@ -69,7 +70,7 @@ func checkAbsentRanks(l *launch) *Finding {
 		started := filter(comm.Ranks, func(rank *topo.Rank) bool { return rank.Started.Seen() })
 		size := comm.Size.Value
 		// A rank that has printed its trees or connections has heard from all the others.
-		if len(started) == 0 || len(started) >= size || size > parse.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
+		if len(started) == 0 || len(started) >= size || size > parsed.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
 			continue
 		}
 		absent := l.absentFrom(comm, started)
@@ -77,7 +78,7 @@ func checkAbsentRanks(l *launch) *Finding {
 		name, count := nameWorkers(absent)
 		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
 		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
-		f.Evidence = []parse.Line{started[0].Started.Line(), l.FirstEvent(parse.EventStopped, parse.EventTimeout)}
+		f.Evidence = []parse.Line{started[0].Started.Line(), l.FirstEvent(parsed.EventStopped, parsed.EventTimeout)}
 		located := slices.ContainsFunc(absent, func(p topo.Worker) bool { return p.Host != "" }) || len(l.Processes) > len(started)
 		switch oneLog := !located && !l.SpansHosts() && size%len(started) == 0; {
 		case oneLog:
@@ -150,7 +151,7 @@ func checkAbsentProcesses(l *launch) *Finding {
 		capitalized(name), agree(count, "prints", "print"))
 	f.Detail = "Either they never call NCCL, or the launcher does not pass NCCL_DEBUG to their host (mpirun needs " +
 		"-x NCCL_DEBUG) and its error is hidden."
-	f.Evidence = []parse.Line{line, l.FirstEvent(parse.EventStopped)}
+	f.Evidence = []parse.Line{line, l.FirstEvent(parsed.EventStopped)}
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -132,7 +133,7 @@ func (l *launch) releaseAt(c *warn) parse.Version {
 			return process.Version.Value
 		}
 	}
-	for _, e := range l.Events[parse.EventNCCLError] {
+	for _, e := range l.Events[parsed.EventNCCLError] {
 		if version, named := parse.VersionNamed(e.Match.Text(message.LibraryVersion)); named {
 			return version
 		}

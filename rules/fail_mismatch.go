@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -95,7 +96,7 @@ func checkDifferingCalls(l *launch) *Finding {
 }
 
 // contrast writes what sets a call apart from another.
-func contrast(call, other *parse.Call) string {
+func contrast(call, other *parsed.Call) string {
 	text := string(call.Operation)
 	if call.Elements > 0 {
 		text += fmt.Sprintf(" of %d elements", call.Elements)
@@ -109,7 +110,7 @@ func contrast(call, other *parse.Call) string {
 	return text
 }
 
-func mismatchSites(m *waits.Mismatch, odd, right *parse.Call) string {
+func mismatchSites(m *waits.Mismatch, odd, right *parsed.Call) string {
 	switch {
 	case odd.Site.File == "" || right.Site.File == "":
 		return ""
@@ -133,7 +134,7 @@ func (h *hang) otherMismatches() string {
 }
 
 func checkFingerprints(l *launch) *Finding {
-	reports := l.Events[parse.EventMismatch]
+	reports := l.Events[parsed.EventMismatch]
 	if len(reports) == 0 {
 		return nil
 	}
@@ -154,7 +155,7 @@ func checkExtraCall(l *launch) *Finding {
 		return nil
 	}
 	w := timedOut[0]
-	waiting, timeout := waits.Who(w.In), l.FirstEvent(parse.EventTimeout)
+	waiting, timeout := waits.Who(w.In), l.FirstEvent(parsed.EventTimeout)
 	f := blameParticipants(waiting, Error)
 	late := setOf(f.Ranks)
 	var ended []parse.Line

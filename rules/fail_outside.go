@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -25,7 +26,7 @@ var _ = register(&rule{
 
 // stopReason returns the line that best says why the launch was stopped, or nil. The scheduler's may come after the launcher's.
 func (l *launch) stopReason() *topo.Event {
-	stops := l.Events[parse.EventStopped]
+	stops := l.Events[parsed.EventStopped]
 	for _, entry := range []*message.Entry{message.TimeLimit, message.Preempted, message.Evicted, message.Cancelled, message.LauncherSignalled} {
 		if i := slices.IndexFunc(stops, func(e topo.Event) bool { return e.Match.Is(entry) }); i >= 0 {
 			return &stops[i]
@@ -63,10 +64,10 @@ func checkStop(l *launch) *Finding {
 	case stop.Match.Is(message.StepCancelled):
 		f.Message = "Slurm ended the job's step"
 		f.Fix = "Read the batch script's own output: Slurm does that after scancel, when a task has failed, and when the script ends before its step."
-	case signal == parse.SIGHUP:
+	case signal == parsed.SIGHUP:
 		f.Message = "The job was stopped by SIGHUP: its terminal or SSH session closed"
 		f.Fix = "Start it in tmux or with setsid. nohup does not protect torchrun, which installs its own handler for SIGHUP."
-	case signal == parse.SIGINT || signal == 0:
+	case signal == parsed.SIGINT || signal == 0:
 		f.Message, f.Confirm = "The job was interrupted with Ctrl-C", mayHaveHung
 		f.Fix = "Nothing in the job needs fixing."
 	default:
@@ -95,7 +96,7 @@ var _ = register(&rule{
 })
 
 func checkHostMemory(l *launch) *Finding {
-	reports := l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventHostOOM || e.Match.Is(message.KilledForMemory) })
+	reports := l.firstCause(func(e topo.Event) bool { return e.Kind == parsed.EventHostOOM || e.Match.Is(message.KilledForMemory) })
 	if reports == nil {
 		return nil
 	}
@@ -105,8 +106,8 @@ func checkHostMemory(l *launch) *Finding {
 	if reports[0].Match.Is(message.HostAllocationRefused) {
 		f.Message, f.Detail = capitalized(name)+" ran out of host memory", sentences(inFrame(reports[0]), f.Detail)
 	}
-	for _, exit := range l.Events[parse.EventExit] {
-		if exit.Signal() == parse.SIGKILL {
+	for _, exit := range l.Events[parsed.EventExit] {
+		if exit.Signal() == parsed.SIGKILL {
 			f.Evidence = append(f.Evidence, exit.Line)
 			break
 		}
@@ -125,7 +126,7 @@ var _ = register(&rule{
 })
 
 func checkMeeting(l *launch) *Finding {
-	failed := l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventRendezvous || e.Kind == parse.EventWaited })
+	failed := l.firstCause(func(e topo.Event) bool { return e.Kind == parsed.EventRendezvous || e.Kind == parsed.EventWaited })
 	if failed == nil {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -58,7 +59,7 @@ func (l *launch) peerToPeerOverPCIe() *Finding {
 	}
 	matrix := l.gpuMatrix
 	hosts := blame(slices.Collect(l.Workers())).Hosts
-	if l.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(l.Events[parse.EventTimeout]) > len(matrix.GPUs) ||
+	if l.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(l.Events[parsed.EventTimeout]) > len(matrix.GPUs) ||
 		slices.ContainsFunc(slices.Concat(matrix.Cells...), isGPULink) {
 		return nil
 	}
@@ -69,10 +70,10 @@ func isGPULink(cell string) bool { return strings.HasPrefix(cell, "NV") || cell 
 
 // firstCollectiveStalls returns the line that shows that no collective has ever finished.
 func (l *launch) firstCollectiveStalls() parse.Line {
-	if table := l.EmptyTable(); table != nil && !l.MovedData() && !l.HasEvent(parse.EventNCCLError, parse.EventCUDAError) {
-		return cmp.Or(l.FirstEvent(parse.EventStopped), table.Start)
+	if table := l.EmptyTable(); table != nil && !l.MovedData() && !l.HasEvent(parsed.EventNCCLError, parsed.EventCUDAError) {
+		return cmp.Or(l.FirstEvent(parsed.EventStopped), table.Start)
 	}
-	timeouts := l.Events[parse.EventTimeout]
+	timeouts := l.Events[parsed.EventTimeout]
 	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r topo.Event) bool { return r.Sequence > 1 || r.Sequence < 0 }) {
 		return parse.Line{}
 	}
@@ -92,7 +93,7 @@ func (l *launch) usesNVLink() bool {
 }
 
 // crossesPCIe reports whether the matrix has no NVLink between two GPUs that a P2P connection joins.
-func (l *launch) crossesPCIe(matrix *parse.Matrix) bool {
+func (l *launch) crossesPCIe(matrix *parsed.Matrix) bool {
 	return l.hasConnection(func(c *topo.Connection) bool {
 		from, to := l.WorkerOfRank(int(c.From)).Device, l.WorkerOfRank(int(c.To)).Device
 		if min(from, to) < 0 || max(from, to) >= len(matrix.GPUs) {

@@ -6,14 +6,15 @@ import (
 	"net/netip"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
 var signalNames = map[int]string{
-	parse.SIGHUP: "SIGHUP", parse.SIGINT: "SIGINT", parse.SIGILL: "SIGILL", parse.SIGABRT: "SIGABRT", parse.SIGBUS: "SIGBUS",
-	parse.SIGFPE: "SIGFPE", parse.SIGKILL: "SIGKILL", parse.SIGSEGV: "SIGSEGV", parse.SIGTERM: "SIGTERM",
+	parsed.SIGHUP: "SIGHUP", parsed.SIGINT: "SIGINT", parsed.SIGILL: "SIGILL", parsed.SIGABRT: "SIGABRT", parsed.SIGBUS: "SIGBUS",
+	parsed.SIGFPE: "SIGFPE", parsed.SIGKILL: "SIGKILL", parsed.SIGSEGV: "SIGSEGV", parsed.SIGTERM: "SIGTERM",
 }
 
 func signalName(signal int) string {
@@ -34,12 +35,12 @@ func (l *launch) lossOfPeer() parse.Line {
 	if lost := l.warnsOf(message.SaysPeerGone, message.SaysRetryExceeded, message.SaysCannotConnect, message.SaysFabricError); len(lost) > 0 {
 		return lost[0].Line
 	}
-	for _, r := range l.Events[parse.EventNCCLError] {
+	for _, r := range l.Events[parsed.EventNCCLError] {
 		if r.Match.Has(message.RemoteExit) {
 			return r.Line
 		}
 	}
-	return l.FirstEvent(parse.EventPeerLost, parse.EventTimeout, parse.EventInitTimeout)
+	return l.FirstEvent(parsed.EventPeerLost, parsed.EventTimeout, parsed.EventInitTimeout)
 }
 
 var _ = register(&rule{
@@ -65,10 +66,10 @@ func checkPeers(l *launch) *Finding {
 }
 
 func findDeath(l *launch) *Finding {
-	if lost := l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventNodeLost }); lost != nil {
+	if lost := l.firstCause(func(e topo.Event) bool { return e.Kind == parsed.EventNodeLost }); lost != nil {
 		return blameNode(l, lost)
 	}
-	if killed := l.firstCause(func(e topo.Event) bool { return e.Kind == parse.EventExit }); killed != nil {
+	if killed := l.firstCause(func(e topo.Event) bool { return e.Kind == parsed.EventExit }); killed != nil {
 		return blameSignal(l, killed)
 	}
 	if len(l.Causes) > 0 {
@@ -102,7 +103,7 @@ func blameNode(l *launch, lost []topo.Cause) *Finding {
 func blameSignal(l *launch, killed []topo.Cause) *Finding {
 	first := killed[0]
 	// Once one process has died the launcher kills the rest, so only a crash is taken to strike several at once.
-	if first.Signal() == parse.SIGKILL {
+	if first.Signal() == parsed.SIGKILL {
 		killed = killed[:1]
 	}
 	f, name, _ := l.blameCauses(killed)
@@ -114,7 +115,7 @@ func blameSignal(l *launch, killed []topo.Cause) *Finding {
 	if first.Who.String() != first.Who.Name() {
 		f.Detail = fmt.Sprintf("The first to end was %s. It printed no error before.", first.Who)
 	}
-	if first.Signal() != parse.SIGKILL {
+	if first.Signal() != parsed.SIGKILL {
 		f.Message = fmt.Sprintf("%s crashed (%s)", capitalized(name), signalName(first.Signal()))
 		f.Detail = sentences(f.Detail, "The input does not show in which library.")
 		f.Fix = "Get its stack: run again with PYTHONFAULTHANDLER=1 if it is Python, or with core dumps on (ulimit -c unlimited)."
@@ -129,7 +130,7 @@ func blameSignal(l *launch, killed []topo.Cause) *Finding {
 
 // checkLostOutsideNCCL covers a log that has only Gloo's or the store's errors: the cause is in another node's.
 func checkLostOutsideNCCL(l *launch) *Finding {
-	lost := l.Events[parse.EventPeerLost]
+	lost := l.Events[parsed.EventPeerLost]
 	if len(lost) == 0 || l.Outcome != topo.Failed || l.Ending != lost[0].Line {
 		return nil
 	}
@@ -154,7 +155,7 @@ func checkLostOutsideNCCL(l *launch) *Finding {
 
 // lostPeers returns the warns of a closed connection, and the hosts that they name which have not lost a peer themselves.
 func (l *launch) lostPeers() (lost []*warn, gone []string) {
-	timeout := l.FirstEvent(parse.EventTimeout)
+	timeout := l.FirstEvent(parsed.EventTimeout)
 	var peers []string
 	for _, c := range l.warnsOf(message.SaysPeerGone) {
 		address, _ := c.peer()

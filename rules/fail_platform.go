@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -20,7 +21,7 @@ func (l *launch) endedBy(entries ...*message.Entry) []*warn {
 }
 
 // eventsLike returns the events of a kind that are one of these messages.
-func (l *launch) eventsLike(kind parse.EventKind, entries ...*message.Entry) []topo.Event {
+func (l *launch) eventsLike(kind parsed.EventKind, entries ...*message.Entry) []topo.Event {
 	return filter(l.Events[kind], func(e topo.Event) bool { return e.Match.Is(entries...) })
 }
 
@@ -49,7 +50,7 @@ func checkLibrary(l *launch) *Finding {
 		f.Detail, f.Fix = told[0].Match.Entry().Meaning, "Build it again with the NCCL that it runs with, or load the one that it was built with."
 		return f
 	}
-	refusals := l.eventsLike(parse.EventException, message.SymbolMissing, message.LibraryMissing)
+	refusals := l.eventsLike(parsed.EventException, message.SymbolMissing, message.LibraryMissing)
 	if len(refusals) == 0 || l.finished {
 		return nil
 	}
@@ -226,7 +227,7 @@ func checkPeerAccess(l *launch) *Finding {
 		f.Fix = "Unset NCCL_P2P_LEVEL, and let every rank see all GPUs of its node. On cards that have no peer access, set NCCL_P2P_DISABLE=1."
 		return f
 	}
-	refusals := filter(slices.Concat(l.Events[parse.EventCUDAError], l.Events[parse.EventException]), func(e topo.Event) bool {
+	refusals := filter(slices.Concat(l.Events[parsed.EventCUDAError], l.Events[parsed.EventException]), func(e topo.Event) bool {
 		return e.Quotes.Is(message.NoPeerAccess)
 	})
 	if len(refusals) == 0 || l.finished {

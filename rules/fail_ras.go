@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -12,10 +13,10 @@ import (
 func (l *launch) rasDeaths() []topo.Event {
 	var dead []topo.Event
 	death := func(line parse.Line, who topo.Worker) {
-		event := &parse.Event{Kind: parse.EventRAS, Text: line.Text, Rank: -1, GroupRank: -1, Line: line}
+		event := &parsed.Event{Kind: parsed.EventRAS, Text: line.Text, Rank: -1, GroupRank: -1, Line: line}
 		dead = append(dead, topo.Event{Event: event, Who: who})
 	}
-	for _, report := range filter(l.RAS, func(r *parse.RASReport) bool { return r.Kind == parse.RASDead }) {
+	for _, report := range filter(l.RAS, func(r *parsed.RASReport) bool { return r.Kind == parsed.RASDead }) {
 		level := report.Levels[0]
 		for _, rank := range level.Ranks {
 			death(rank.Line, l.RASWorker(report, rank))
@@ -28,10 +29,10 @@ func (l *launch) rasDeaths() []topo.Event {
 }
 
 // rasTroubles words what RAS reports besides counts and deaths.
-var rasTroubles = map[parse.RASKind]string{
-	parse.RASMissing: "RAS gets no answer from %s",
-	parse.RASError:   "RAS reports an error of NCCL on %s",
-	parse.RASStatus:  "RAS reports that %s of a communicator differ in status",
+var rasTroubles = map[parsed.RASKind]string{
+	parsed.RASMissing: "RAS gets no answer from %s",
+	parsed.RASError:   "RAS reports an error of NCCL on %s",
+	parsed.RASStatus:  "RAS reports that %s of a communicator differ in status",
 }
 
 func checkRASErrors(l *launch) *Finding {
@@ -47,7 +48,7 @@ func checkRASErrors(l *launch) *Finding {
 			named, lines = append(named, l.RASWorker(report, rank)), append(lines, rank.Line)
 		}
 		f, subject := blame(named), words.Count(level.Count, "rank")
-		if report.Kind == parse.RASStatus {
+		if report.Kind == parsed.RASStatus {
 			subject = "the ranks"
 		}
 		f.Message, f.Evidence = fmt.Sprintf(wording, subject), lines

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -102,7 +103,7 @@ func checkLinkLayers(l *launch) *Finding {
 // portInUse is an RDMA port of a host, with a connection that goes through it if there is one.
 type portInUse struct {
 	host       string
-	device     parse.NetDevice
+	device     parsed.NetDevice
 	connection *topo.Connection
 }
 
@@ -110,7 +111,7 @@ func (p portInUse) String() string {
 	return fmt.Sprintf("%s (%s)%s", p.device.Name, p.device.LinkLayer, atHosts([]string{p.host}))
 }
 
-func isRDMA(device parse.NetDevice) bool {
+func isRDMA(device parsed.NetDevice) bool {
 	return device.LinkLayer == "IB" || device.LinkLayer == "RoCE"
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -55,8 +56,8 @@ var _ = register(&rule{
 func checkSharedMemory(l *launch) *Finding {
 	var f *Finding
 	warns := l.warnsOf(message.SaysNoSHM)
-	crashes := filter(l.Events[parse.EventExit], func(r topo.Event) bool { return r.Signal() == parse.SIGBUS })
-	frames := l.eventsLike(parse.EventNotice, message.FrameInNCCL)
+	crashes := filter(l.Events[parsed.EventExit], func(r topo.Event) bool { return r.Signal() == parsed.SIGBUS })
+	frames := l.eventsLike(parsed.EventNotice, message.FrameInNCCL)
 	switch {
 	case len(warns) > 0:
 		f = blameWarns(warns)
@@ -178,7 +179,7 @@ var _ = register(&rule{
 
 func checkGPUMemory(l *launch) *Finding {
 	warns := l.warnsOf(message.SaysNoGPUMemory)
-	if len(warns) == 0 && !l.explained && l.HasEvent(parse.EventNCCLError) {
+	if len(warns) == 0 && !l.explained && l.HasEvent(parsed.EventNCCLError) {
 		// Up to 2.11 a neighbour's buffers come from the Rem Allocator, whose failure matters if the job then fails.
 		warns = filter(l.warnsOf(message.SaysHarmless), func(c *warn) bool { return c.is(message.NoGPUMemory) })
 	}
@@ -206,7 +207,7 @@ func (c *warn) isGPUAllocation() bool { return c.is(message.GPUAllocationFailed)
 // checkQuotedAllocation covers a job without NCCL_DEBUG. The framework quotes only the last WARN, and CUDA's reason was in the one before.
 func checkQuotedAllocation(l *launch) *Finding {
 	quoted := filter(l.warnsOf(message.SaysKnockOn), func(c *warn) bool { return c.Quoted && c.isGPUAllocation() })
-	if len(quoted) == 0 || l.explained || l.firstSeriousWarn() != nil || l.HasEvent(parse.EventCUDAError) {
+	if len(quoted) == 0 || l.explained || l.firstSeriousWarn() != nil || l.HasEvent(parsed.EventCUDAError) {
 		return nil
 	}
 	f := blameWarns(quoted)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -23,7 +23,7 @@ func checkOwnReports(l *launch) *Finding {
 }
 
 func checkDiagnostics(l *launch) *Finding {
-	results := filter(l.Events[parse.EventDiag], func(r topo.Event) bool { return r.Quotes.Is(message.DiagnosticFinding, message.DiagnosticSkipped) })
+	results := filter(l.Events[parsed.EventDiag], func(r topo.Event) bool { return r.Quotes.Is(message.DiagnosticFinding, message.DiagnosticSkipped) })
 	if len(results) == 0 {
 		return nil
 	}

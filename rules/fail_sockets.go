@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -39,12 +40,12 @@ func checkInterface(l *launch) *Finding {
 
 // checkGlooLoopback finds Gloo's mesh, which frameworks set up beside NCCL's, failing on a loopback address.
 func checkGlooLoopback(l *launch) *Finding {
-	failures := l.eventsLike(parse.EventException, message.GlooMeshToLoopback)
+	failures := l.eventsLike(parsed.EventException, message.GlooMeshToLoopback)
 	if len(failures) == 0 {
 		return nil
 	}
 	// On one host that address works, and a refusal means that the peer has ended.
-	fallbacks := l.eventsLike(parse.EventNotice, message.GlooOnLoopback)
+	fallbacks := l.eventsLike(parsed.EventNotice, message.GlooOnLoopback)
 	endedFirst := len(l.Causes) > 0 && !l.Causes[0].Match.Is(message.GlooMeshToLoopback) && l.Causes[0].Proof <= topo.Caught
 	if onOneHost := len(l.Processes) > 0 && !l.SpansHosts() && l.SeesEveryRank(); onOneHost || endedFirst && len(fallbacks) == 0 {
 		return nil
@@ -103,7 +104,7 @@ var wellKnownBridges = []string{"172.17.0.1", "192.168.122.1"}
 var containerRanges = []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("10.88.0.0/16")}
 
 // flawOf says why other hosts cannot reach an address, or nothing if they may.
-func (l *launch) flawOf(device parse.NetDevice) (flaw string, certain bool) {
+func (l *launch) flawOf(device parsed.NetDevice) (flaw string, certain bool) {
 	address, _ := netip.ParseAddr(topo.BareAddress(device.Address)) // a host name is the zero address, which has no flaw
 	switch {
 	case address.IsLoopback():
@@ -121,14 +122,14 @@ func (l *launch) flawOf(device parse.NetDevice) (flaw string, certain bool) {
 	return "", false
 }
 
-func socketDevices(process *topo.Process) []parse.NetDevice {
-	devices := filter(process.NetDevices, func(device parse.NetDevice) bool { return device.Address != "" })
+func socketDevices(process *topo.Process) []parsed.NetDevice {
+	devices := filter(process.NetDevices, func(device parsed.NetDevice) bool { return device.Address != "" })
 	if !process.Bootstrap.Known() {
 		return devices
 	}
 	bootstrap := process.Bootstrap.Value
 	bootstrap.Line = cmp.Or(bootstrap.Line, process.Bootstrap.Line)
-	return append([]parse.NetDevice{bootstrap}, devices...)
+	return append([]parsed.NetDevice{bootstrap}, devices...)
 }
 
 // checkUnreachableTarget explains a failed connection by the address that it went to.
@@ -141,10 +142,10 @@ func checkUnreachableTarget(l *launch) *Finding {
 			continue
 		}
 		owners := l.ProcessesAt(address)
-		device, secondary := parse.NetDevice{Address: address}, false
+		device, secondary := parsed.NetDevice{Address: address}, false
 		if len(owners) > 0 {
 			devices := socketDevices(owners[0])
-			if i := slices.IndexFunc(devices, func(d parse.NetDevice) bool { return topo.BareAddress(d.Address) == topo.BareAddress(address) }); i >= 0 {
+			if i := slices.IndexFunc(devices, func(d parsed.NetDevice) bool { return topo.BareAddress(d.Address) == topo.BareAddress(address) }); i >= 0 {
 				device, secondary = devices[i], devices[i].Name != devices[0].Name
 			}
 		}
@@ -193,7 +194,7 @@ func checkUnreachableOffer(l *launch) *Finding {
 	}
 	inUse, cannotConnect, quiet := l.socketsInUse(), l.hasWarn(message.SaysCannotConnect), l.firstSeriousWarn() == nil
 	var owners []*topo.Process
-	var first parse.NetDevice
+	var first parsed.NetDevice
 	var firstFlaw string
 	for _, process := range l.onePerHost {
 		for i, device := range socketDevices(process) {
@@ -243,16 +244,16 @@ func (l *launch) socketsInUse() map[hostInterface]bool {
 }
 
 // netDeviceOf looks a connection's device up in the list of the process that printed it: the order differs between hosts.
-func netDeviceOf(rank *topo.Rank, connection *topo.Connection) (parse.NetDevice, bool) {
+func netDeviceOf(rank *topo.Rank, connection *topo.Connection) (parsed.NetDevice, bool) {
 	devices := rank.Process.NetDevices
-	i := slices.IndexFunc(devices, func(device parse.NetDevice) bool { return device.Index == connection.Route.Device })
+	i := slices.IndexFunc(devices, func(device parsed.NetDevice) bool { return device.Index == connection.Route.Device })
 	if i < 0 || connection.Route.Transport != parse.NET {
-		return parse.NetDevice{}, false
+		return parsed.NetDevice{}, false
 	}
 	return devices[i], true
 }
 
-func unreachable(owners []*topo.Process, device parse.NetDevice, flaw string) *Finding {
+func unreachable(owners []*topo.Process, device parsed.NetDevice, flaw string) *Finding {
 	f := &Finding{Hosts: hostsOfProcesses(owners), Evidence: []parse.Line{device.Line}, Confirm: confirmInterface}
 	f.Message = fmt.Sprintf("NCCL uses %s%s, which other hosts cannot reach", cmp.Or(device.Name, device.Address), atHosts(f.Hosts))
 	f.Detail = fmt.Sprintf("Its peers are told to connect to %s, which is %s.", device.Address, flaw)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -74,7 +75,7 @@ func unexplainedTimeouts(l *launch) *Finding {
 	if len(timedOut) == 0 {
 		return nil
 	}
-	f := &Finding{Message: "A collective timed out, and the input cannot tell why", Evidence: []parse.Line{l.FirstEvent(parse.EventTimeout)}}
+	f := &Finding{Message: "A collective timed out, and the input cannot tell why", Evidence: []parse.Line{l.FirstEvent(parsed.EventTimeout)}}
 	f.Detail = capitalized(nameRanks(timedOut)) + " timed out"
 	blocked := filter(l.graph.Waits, func(w *waits.Wait) bool { return len(w.In) > 0 && w.In[0].Who.TimedOut })
 	slices.SortStableFunc(blocked, func(a, b *waits.Wait) int { return len(b.In) - len(a.In) })
@@ -109,7 +110,7 @@ func unexplainedTimeouts(l *launch) *Finding {
 func (l *launch) ranksBesides(these []*topo.Participant) []int {
 	known := setOf(blame(workersOfParticipants(these)).Ranks)
 	var silent []int
-	for rank := range min(l.WorldSize(), parse.MaxRanks) {
+	for rank := range min(l.WorldSize(), parsed.MaxRanks) {
 		if !known[rank] && len(known) > 0 {
 			silent = append(silent, rank)
 		}

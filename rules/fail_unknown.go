@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -42,17 +43,17 @@ func (l *launch) hasInfoLog() bool {
 func (l *launch) crashed() bool { return l.firstBadExit() != nil }
 
 func (l *launch) firstBadExit() *topo.Event {
-	stop := l.FirstEvent(parse.EventStopped)
-	for i, r := range l.Events[parse.EventExit] {
-		if signal := r.Signal(); r.Code != 0 && signal != parse.SIGINT && signal != parse.SIGTERM && !precedes(stop, r.Line) {
-			return &l.Events[parse.EventExit][i]
+	stop := l.FirstEvent(parsed.EventStopped)
+	for i, r := range l.Events[parsed.EventExit] {
+		if signal := r.Signal(); r.Code != 0 && signal != parsed.SIGINT && signal != parsed.SIGTERM && !precedes(stop, r.Line) {
+			return &l.Events[parsed.EventExit][i]
 		}
 	}
 	return nil
 }
 
 func checkBareError(l *launch) *Finding {
-	reports := l.Events[parse.EventNCCLError]
+	reports := l.Events[parsed.EventNCCLError]
 	if len(reports) == 0 {
 		return nil
 	}
@@ -101,7 +102,7 @@ func checkBadExit(l *launch) *Finding {
 
 // checkWaiting covers the timeouts of Gloo, of PyTorch's store and of nccl-tests.
 func checkWaiting(l *launch) *Finding {
-	waiting := l.Events[parse.EventWaited]
+	waiting := l.Events[parsed.EventWaited]
 	if len(waiting) == 0 || l.Outcome != topo.Hung {
 		return nil
 	}
@@ -138,7 +139,7 @@ func checkStopped(l *launch) *Finding {
 		f.Message = "The job was stopped while NCCL was starting up, and the input cannot tell why"
 		f.Detail = "No rank prints Init COMPLETE and none warns. A rank that never calls NCCL looks like this, and so does a firewall that drops packets."
 	}
-	f.Evidence = []parse.Line{l.FirstEvent(parse.EventStopped)}
+	f.Evidence = []parse.Line{l.FirstEvent(parsed.EventStopped)}
 	if table := l.EmptyTable(); table != nil {
 		f.Evidence = append(f.Evidence, table.Start)
 	} else if len(l.Processes) > 0 {

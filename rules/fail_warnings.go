@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -32,7 +32,7 @@ func (l *launch) survived(c *warn) bool {
 		return false
 	case c.symptom != message.NoSymptom:
 		// Buffered rows can be printed after the failure, so a known fault needs firmer proof.
-		returned := message.WayToCaller.In(c.Trace...) || l.HasEvent(parse.EventNCCLError, parse.EventTimeout)
+		returned := message.WayToCaller.In(c.Trace...) || l.HasEvent(parsed.EventNCCLError, parsed.EventTimeout)
 		return !returned && (c.weight() == ownFault || c.weight() == clue) && completedAfter(process, c.Line)
 	case c.is(message.NoPathToNIC) && !l.endsWith(c):
 		return true // some callers only ask whether there is a NIC
@@ -42,7 +42,7 @@ func (l *launch) survived(c *warn) bool {
 
 // endsWith reports whether NCCL returned an error, and the process printed no other WARN of substance after this one.
 func (l *launch) endsWith(c *warn) bool {
-	if !message.WayToCaller.In(c.Trace...) && !l.HasEvent(parse.EventNCCLError) {
+	if !message.WayToCaller.In(c.Trace...) && !l.HasEvent(parsed.EventNCCLError) {
 		return false
 	}
 	return !slices.ContainsFunc(c.Who.Process.Messages, func(m topo.Message) bool {
@@ -63,7 +63,7 @@ func checkUnknownError(l *launch) *Finding {
 	f := blameWarns(filter(l.warns, func(c *warn) bool { return c.Text == first.Text }))
 	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.Text)
 	f.Detail = cmp.Or(first.Match.Entry().Meaning, "This is the first WARN that is not a consequence of another. "+ofUnknownOrigin)
-	f.Evidence = append(f.Evidence, l.FirstEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventExit))
+	f.Evidence = append(f.Evidence, l.FirstEvent(parsed.EventNCCLError, parsed.EventTimeout, parsed.EventExit))
 	f.Fix = first.advice()
 	switch {
 	case first.Quoted:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -20,15 +21,15 @@ var _ = register(&rule{
 	stage: stageWrongResults, reports: wrongValues, run: runWrongResults,
 })
 
-func isWrong(row parse.Row) bool { return row.OutOfPlace.Wrong > 0 || row.InPlace.Wrong > 0 }
+func isWrong(row parsed.Row) bool { return row.OutOfPlace.Wrong > 0 || row.InPlace.Wrong > 0 }
 
-func hasWrongValues(table *parse.Table) bool {
+func hasWrongValues(table *parsed.Table) bool {
 	return table.OutOfBounds > 0 || slices.ContainsFunc(table.Rows, isWrong)
 }
 
 // racesWithItself reports whether the test corrupts its own data. With -g above 1 nccl-tests puts all
 // calls in one group, so that hypercube's rounds run at once although each sends what the last received.
-func racesWithItself(table *parse.Table) bool {
+func racesWithItself(table *parsed.Table) bool {
 	return table.Collective == parse.Hypercube && table.GPUsPerThread > 1 && table.Ranks != 2
 }
 
@@ -38,7 +39,7 @@ func runWrongResults(p *pass) {
 }
 
 func checkValues(l *launch) *Finding {
-	tables := filter(l.Tables, func(table *parse.Table) bool { return hasWrongValues(table) && !racesWithItself(table) })
+	tables := filter(l.Tables, func(table *parsed.Table) bool { return hasWrongValues(table) && !racesWithItself(table) })
 	if len(tables) == 0 {
 		return nil
 	}
@@ -68,14 +69,14 @@ func checkValues(l *launch) *Finding {
 }
 
 // release returns the version of NCCL that a table was measured with, or 0.
-func (l *launch) release(table *parse.Table) parse.Version {
+func (l *launch) release(table *parsed.Table) parse.Version {
 	if len(l.Processes) > 0 {
 		return cmp.Or(l.Processes[0].Version.Value, table.Version)
 	}
 	return table.Version
 }
 
-func (l *launch) mayUseLL128OverC2C(table *parse.Table) bool {
+func (l *launch) mayUseLL128OverC2C(table *parsed.Table) bool {
 	version := l.release(table)
 	gpu := l.job.Hints.GPU.Value
 	if len(table.Devices) > 0 {
@@ -84,7 +85,7 @@ func (l *launch) mayUseLL128OverC2C(table *parse.Table) bool {
 	return strings.Contains(strings.ToUpper(gpu), "GH200") && (version == 0 || version >= ll128OnC2CSince) && l.Variable("NCCL_LL128_C2C").Value != "0"
 }
 
-func wrongLines(table *parse.Table) []parse.Line {
+func wrongLines(table *parsed.Table) []parse.Line {
 	var lines []parse.Line
 	if i := slices.IndexFunc(table.Rows, isWrong); i >= 0 {
 		lines = append(lines, table.Rows[i].Line)
@@ -96,7 +97,7 @@ func wrongLines(table *parse.Table) []parse.Line {
 }
 
 func checkHypercube(l *launch) *Finding {
-	i := slices.IndexFunc(l.Tables, func(table *parse.Table) bool { return hasWrongValues(table) && racesWithItself(table) })
+	i := slices.IndexFunc(l.Tables, func(table *parsed.Table) bool { return hasWrongValues(table) && racesWithItself(table) })
 	if i < 0 {
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // point is one measured size of a table.
@@ -22,7 +22,7 @@ type point struct {
 // curve is the last sweep of a table, by rising size. Of the cycles of one size, it has the median.
 type curve []point
 
-func curveOf(table *parse.Table) curve {
+func curveOf(table *parsed.Table) curve {
 	var all curve
 	for i, row := range table.Rows {
 		micros := row.OutOfPlace.Micros

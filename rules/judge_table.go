@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/replay"
 )
 
@@ -60,7 +60,7 @@ func columnsOf(r Replayed) (columns [2]column) {
 		if i >= len(r.Outcomes) || r.Outcomes[i].BusBandwidth <= 0 {
 			continue
 		}
-		for half, m := range [2]parse.Measurement{row.OutOfPlace, row.InPlace} {
+		for half, m := range [2]parsed.Measurement{row.OutOfPlace, row.InPlace} {
 			if m.Micros > 0 {
 				columns[half] = append(columns[half], cell{i, row.Bytes, busbwOf(m, r.Outcomes[i]), r.Outcomes[i]})
 			}
@@ -70,7 +70,7 @@ func columnsOf(r Replayed) (columns [2]column) {
 }
 
 // busbwOf works from the time where the table's two decimals say too little.
-func busbwOf(m parse.Measurement, outcome replay.Outcome) float64 {
+func busbwOf(m parsed.Measurement, outcome replay.Outcome) float64 {
 	if m.BusBandwidth < printedGBps {
 		return outcome.BusBandwidth * outcome.Micros / m.Micros
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // judgeShares judges a table of 64 MiB to 8 GiB whose cells reach these shares of the replay's figures.
@@ -15,8 +15,8 @@ func judgeShares(t *testing.T, outOfPlace, inPlace []float64) Verdict {
 	table := sweep{hosts: oneHost, last: 8 << 30, busbw: slices.Repeat([]float64{100}, len(outOfPlace))}
 	r := replayAll(t, scenario{files: map[string]string{"table.txt": table.String()}}.job(t))[0]
 	for i, outcome := range r.Outcomes {
-		measure := func(share float64) parse.Measurement {
-			return parse.Measurement{Micros: outcome.Micros / share, BusBandwidth: outcome.BusBandwidth * share}
+		measure := func(share float64) parsed.Measurement {
+			return parsed.Measurement{Micros: outcome.Micros / share, BusBandwidth: outcome.BusBandwidth * share}
 		}
 		r.Benchmark.Table.Rows[i].OutOfPlace, r.Benchmark.Table.Rows[i].InPlace = measure(outOfPlace[i]), measure(inPlace[i])
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -110,12 +111,12 @@ func (l *launch) hasWarn(symptoms ...message.Symptom) bool { return len(l.warnsO
 
 // settle sets what the rules on NCCL's errors ask of the launch's end.
 func (l *launch) settle() {
-	reported := l.HasEvent(parse.EventNCCLError, parse.EventTimeout, parse.EventInitTimeout, parse.EventMismatch, parse.EventDesync) ||
-		slices.ContainsFunc(l.Causes, func(c topo.Cause) bool { return c.Kind == parse.EventCUDAError })
+	reported := l.HasEvent(parsed.EventNCCLError, parsed.EventTimeout, parsed.EventInitTimeout, parsed.EventMismatch, parsed.EventDesync) ||
+		slices.ContainsFunc(l.Causes, func(c topo.Cause) bool { return c.Kind == parsed.EventCUDAError })
 	l.finished = l.Outcome == topo.Finished || len(l.Tables) > 0 && l.RanToEnd()
 	gaveUp := slices.ContainsFunc(l.warns, func(c *warn) bool { return c.fatal() && (c.symptom == message.NoSymptom || !l.survived(c)) })
 	l.failed = l.Outcome != topo.Finished && l.Outcome != topo.Stopped && (reported || gaveUp)
-	l.troubled = l.failed || l.HasEvent(parse.EventStopped) && (l.StuckInInit() || l.EmptyTable() != nil)
+	l.troubled = l.failed || l.HasEvent(parsed.EventStopped) && (l.StuckInInit() || l.EmptyTable() != nil)
 }
 
 // fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -228,7 +229,7 @@ func (s *survey) roceInUse() parse.Line {
 			return parse.Line{}
 		}
 		for _, device := range n.NetDevices {
-			if device.LinkLayer == "RoCE" && (n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, func(d parse.NetDevice) bool { return d.LinkLayer == "IB" })) {
+			if device.LinkLayer == "RoCE" && (n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, func(d parsed.NetDevice) bool { return d.LinkLayer == "IB" })) {
 				return device.Line
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -21,7 +22,7 @@ type gdrUse struct{ direct, staged topo.Tally }
 // lacksGDR asks for two connections and none with the tag, since a single line may have lost its end.
 func (u gdrUse) lacksGDR() bool { return u.direct.Count == 0 && u.staged.Count > 1 }
 
-func isRDMARoute(route *parse.Route) bool {
+func isRDMARoute(route *parsed.Route) bool {
 	return route != nil && route.Transport == parse.NET && route.Device >= 0 && !strings.Contains(route.Network, "Socket")
 }
 

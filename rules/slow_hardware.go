@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -75,7 +76,7 @@ func (l *lostLinks) add(gpu, working, due int, lines ...parse.Line) {
 	l.gpus, l.evidence = append(l.gpus, gpu), append(l.evidence, lines...)
 }
 
-func inactiveLinks(statuses []parse.NVLinkStatus) lostLinks {
+func inactiveLinks(statuses []parsed.NVLinkStatus) lostLinks {
 	most := map[string]int{}
 	for _, status := range statuses {
 		most[status.Name] = max(most[status.Name], len(status.Speeds))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -91,7 +92,7 @@ func (p *pass) reportRemovedGuard() bool {
 // allows reports whether a value of NCCL_PROTO, in the old grammar or the new, turns a protocol on for any collective.
 func (s *setting) allows(protocol parse.Protocol) bool {
 	for _, version := range []parse.Version{parse.NewVersion(2, 23, 4), parse.NewVersion(2, 24, 3)} {
-		selected, _ := parse.SelectProtocols(s.value, version) // one that NCCL refuses turns nothing on
+		selected, _ := parsed.SelectProtocols(s.value, version) // one that NCCL refuses turns nothing on
 		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce} {
 			if on, _ := selected.Sets(collective, string(protocol)); on {
 				return true
@@ -120,7 +121,7 @@ func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
 		if protocols == nil || !n.indirectRoute().Seen() || n.runsRCCL() {
 			continue
 		}
-		selected, err := parse.SelectProtocols(protocols.value, n.Host.Version.Value)
+		selected, err := parsed.SelectProtocols(protocols.value, n.Host.Version.Value)
 		if err != nil {
 			continue
 		}

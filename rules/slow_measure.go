@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -191,15 +192,15 @@ var testsNotMPI = register(&rule{
 })
 
 // copiesOf returns how many processes ran a table's benchmark each by itself, or less than 2 where they ran it together.
-func copiesOf(table *parse.Table) int {
+func copiesOf(table *parsed.Table) int {
 	if oneProcess(table) {
-		launched, _ := table.Command.Match().Int(message.Processes)
+		launched, _ := parsed.MatchOf(table.Command).Int(message.Processes)
 		return max(table.Copies, launched)
 	}
 	return table.Copies
 }
 
-func firstRank(table *parse.Table) parse.Line {
+func firstRank(table *parsed.Table) parse.Line {
 	if len(table.Devices) == 0 {
 		return table.Start
 	}
@@ -207,7 +208,7 @@ func firstRank(table *parse.Table) parse.Line {
 }
 
 // oneProcess reports whether the table lists all its ranks, and they are of one process.
-func oneProcess(table *parse.Table) bool {
+func oneProcess(table *parsed.Table) bool {
 	complete := table.Threads > 0 && len(table.Devices) == table.Threads*table.GPUsPerThread && table.Ranks == len(table.Devices)
-	return complete && !slices.ContainsFunc(table.Devices, func(d parse.TestDevice) bool { return d.PID != table.Devices[0].PID })
+	return complete && !slices.ContainsFunc(table.Devices, func(d parsed.TestDevice) bool { return d.PID != table.Devices[0].PID })
 }

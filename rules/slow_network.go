@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -107,7 +108,7 @@ func (s *survey) whyNoRDMA(n *node) (reason, fix string, line parse.Line) {
 
 // rdmaFabric says what shows that a host has InfiniBand or RoCE, if anything does.
 func (s *survey) rdmaFabric(n *node) (string, parse.Line) {
-	for _, device := range append([]parse.NetDevice{n.bootstrap()}, n.NetDevices...) {
+	for _, device := range append([]parsed.NetDevice{n.bootstrap()}, n.NetDevices...) {
 		if device.Kind() == message.IPOverIB {
 			return fmt.Sprintf("The interface %s shows that the hosts have InfiniBand.", device.Name), device.Line
 		}

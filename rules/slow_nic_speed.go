@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -111,7 +112,7 @@ func (s *survey) portsBesideGPUs() []ratedPort {
 		for gpu := range l.links {
 			var best ratedPort
 			for _, nic := range l.nics {
-				if gbps, line := n.speedOf(parse.NetDevice{Name: nic.name}); nic.distance[gpu] == parse.PathPXB && gbps > best.gbps {
+				if gbps, line := n.speedOf(parsed.NetDevice{Name: nic.name}); nic.distance[gpu] == parse.PathPXB && gbps > best.gbps {
 					best = ratedPort{l.source.Host, nic.name, gbps, line}
 				}
 			}

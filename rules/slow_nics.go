@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -177,7 +178,7 @@ func (n *node) usablePorts(filter *setting) func(name string, port int) bool {
 	if filter == nil {
 		return nil
 	}
-	selected, err := parse.SelectHCAs(filter.value)
+	selected, err := parsed.SelectHCAs(filter.value)
 	if err != nil {
 		return nil
 	}
@@ -240,7 +241,7 @@ func (n *node) worthUsing(used int) int {
 		return len(cards)
 	case n.layout != nil && n.layout.machine == nil:
 		return n.layout.switchesWithNIC(func(name string, port int) bool {
-			gbps, _ := n.speedOf(parse.NetDevice{Name: name})
+			gbps, _ := n.speedOf(parsed.NetDevice{Name: name})
 			return listed(name, port) && (gbps == 0 || gbps == fastest)
 		})
 	case len(speeds) == len(n.NetDevices) && used == 1:
@@ -251,20 +252,20 @@ func (n *node) worthUsing(used int) int {
 	}
 }
 
-func activePorts(ports []parse.Port) []parse.Port {
-	return slices.DeleteFunc(slices.Clone(ports), func(port parse.Port) bool { return port.State != "Active" })
+func activePorts(ports []parsed.Port) []parsed.Port {
+	return slices.DeleteFunc(slices.Clone(ports), func(port parsed.Port) bool { return port.State != "Active" })
 }
 
-func fastestPorts(ports []parse.Port) []parse.Port {
+func fastestPorts(ports []parsed.Port) []parsed.Port {
 	active, fastest := activePorts(ports), 0.0
 	for _, port := range active {
 		fastest = max(fastest, port.Gbps)
 	}
-	return slices.DeleteFunc(active, func(port parse.Port) bool { return port.Gbps == 0 || port.Gbps < fastest })
+	return slices.DeleteFunc(active, func(port parsed.Port) bool { return port.Gbps == 0 || port.Gbps < fastest })
 }
 
 // speedOf returns a listed device's speed in Gb/s with the line that shows it, or 0. That of merged ports is left unknown.
-func (n *node) speedOf(device parse.NetDevice) (float64, parse.Line) {
+func (n *node) speedOf(device parsed.NetDevice) (float64, parse.Line) {
 	if strings.Contains(device.Name, "+") {
 		return 0, parse.Line{}
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -15,7 +16,7 @@ import (
 // pciTree is one input's lspci, with each device's place worked out.
 type pciTree struct {
 	host    *topo.Host // nil if unknown
-	devices []parse.PCIDevice
+	devices []parsed.PCIDevice
 	// parent holds the index of the bridge above each device, or -1 where there is none or the listing has lost the bus numbers.
 	parent []int
 	// gpuBelow and deviceBelow mark the bridges that lead to a GPU, and to a GPU or a fast NIC.
@@ -48,7 +49,7 @@ func (s *survey) pciTrees() []*pciTree {
 	return trees
 }
 
-func newPCITree(host *topo.Host, devices []parse.PCIDevice) *pciTree {
+func newPCITree(host *topo.Host, devices []parsed.PCIDevice) *pciTree {
 	t := &pciTree{host: host, devices: devices, gpuBelow: make([]bool, len(devices)), deviceBelow: make([]bool, len(devices))}
 	bridgeTo := map[pciBus]int{}
 	for i, d := range devices {
@@ -85,11 +86,11 @@ func (t *pciTree) depth(device int) int {
 }
 
 func (t *pciTree) virtual() bool {
-	return slices.ContainsFunc(t.devices, func(d parse.PCIDevice) bool { return d.Kind().Emulated })
+	return slices.ContainsFunc(t.devices, func(d parsed.PCIDevice) bool { return d.Kind().Emulated })
 }
 
 // redirectingPorts returns the switch ports that send peer traffic up to the CPU, and whether they are proven to lie between GPUs and NICs.
-func (t *pciTree) redirectingPorts() (ports []parse.PCIDevice, proven bool) {
+func (t *pciTree) redirectingPorts() (ports []parsed.PCIDevice, proven bool) {
 	for i, d := range t.devices {
 		switch {
 		case !d.Redirects:
@@ -208,7 +209,7 @@ var _ = register(&rule{
 type weakLink struct {
 	host   *topo.Host
 	kind   string
-	device parse.PCIDevice
+	device parsed.PCIDevice
 	busy   parse.Line // shows that the GPU had work
 	doubt  string     // why it may be no fault
 }
@@ -219,8 +220,8 @@ type gpuOnHost struct {
 	busID string
 }
 
-func (s *survey) gpuStates() map[gpuOnHost]parse.ListedGPU {
-	states := map[gpuOnHost]parse.ListedGPU{}
+func (s *survey) gpuStates() map[gpuOnHost]parsed.ListedGPU {
+	states := map[gpuOnHost]parsed.ListedGPU{}
 	for _, input := range s.job.Inputs {
 		for _, gpu := range input.Documents.GPUs {
 			if gpu.BusID != "" {
@@ -234,7 +235,7 @@ func (s *survey) gpuStates() map[gpuOnHost]parse.ListedGPU {
 // busyPercent is the utilisation from which a GPU has no reason to save power on its link.
 const busyPercent = 50
 
-func (t *pciTree) weakLinks(states map[gpuOnHost]parse.ListedGPU) []weakLink {
+func (t *pciTree) weakLinks(states map[gpuOnHost]parsed.ListedGPU) []weakLink {
 	if t.virtual() {
 		return nil
 	}

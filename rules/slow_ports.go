@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -64,7 +64,7 @@ var _ = register(&rule{
 // portListing is the RDMA ports of one host, which may have no name.
 type portListing struct {
 	host   string
-	ports  []parse.Port
+	ports  []parsed.Port
 	layout *layout // nil without a topology
 }
 
@@ -85,7 +85,7 @@ func (s *survey) portListings() []portListing {
 	}
 	// Where grep has kept only the rates, no port is known to be down.
 	return filter(listings, func(l portListing) bool {
-		return !slices.ContainsFunc(l.ports, func(port parse.Port) bool { return port.State == "" })
+		return !slices.ContainsFunc(l.ports, func(port parsed.Port) bool { return port.State == "" })
 	})
 }
 
@@ -116,22 +116,22 @@ func countTwins(listings []portListing) map[portName]twinCount {
 }
 
 // shouldBeUp returns the ports that are down although something says that they should not be, and what says so.
-func (l portListing) shouldBeUp(stated topo.Hints, twins map[portName]twinCount) ([]parse.Port, string, Severity) {
-	down := filter(l.ports, func(port parse.Port) bool { return port.State != "Active" })
+func (l portListing) shouldBeUp(stated topo.Hints, twins map[portName]twinCount) ([]parsed.Port, string, Severity) {
+	down := filter(l.ports, func(port parsed.Port) bool { return port.State != "Active" })
 	if len(down) == 0 {
 		return nil, "", ""
 	}
-	upElsewhere := filter(down, func(port parse.Port) bool {
+	upElsewhere := filter(down, func(port parsed.Port) bool {
 		count := twins[portName{port.Device, port.Number}]
 		return count.up >= count.down
 	})
 	stranding := l.strandingGPUs(down)
 	// Slower ports, as for storage, do not make up for the stated ones.
-	fastEnough := func(port parse.Port) bool { return port.Gbps == 0 || port.Gbps >= stated.NICGbps.Value }
+	fastEnough := func(port parsed.Port) bool { return port.Gbps == 0 || port.Gbps >= stated.NICGbps.Value }
 	active := len(filter(activePorts(l.ports), fastEnough))
 	switch missing := stated.NICs.Value - active; {
 	case missing > 0 && (missing <= len(down) || len(activePorts(l.ports)) < stated.NICs.Value):
-		for _, likely := range [][]parse.Port{stranding, upElsewhere} {
+		for _, likely := range [][]parsed.Port{stranding, upElsewhere} {
 			if len(likely) > 0 {
 				down = likely
 			}
@@ -147,13 +147,13 @@ func (l portListing) shouldBeUp(stated topo.Hints, twins map[portName]twinCount)
 }
 
 // strandingGPUs returns those of the down ports that are a GPU's only ones, on a host where most GPUs have an active one.
-func (l portListing) strandingGPUs(down []parse.Port) []parse.Port {
+func (l portListing) strandingGPUs(down []parsed.Port) []parsed.Port {
 	if l.layout == nil {
 		return nil
 	}
-	among := func(ports []parse.Port) func(string, int) bool {
+	among := func(ports []parsed.Port) func(string, int) bool {
 		return func(name string, _ int) bool {
-			return slices.ContainsFunc(ports, func(port parse.Port) bool { return port.Device == name })
+			return slices.ContainsFunc(ports, func(port parsed.Port) bool { return port.Device == name })
 		}
 	}
 	active := activePorts(l.ports)
@@ -162,7 +162,7 @@ func (l portListing) strandingGPUs(down []parse.Port) []parse.Port {
 	if 2*served <= l.layout.switchesWithNIC(among(l.ports)) {
 		return nil
 	}
-	return filter(down, func(port parse.Port) bool {
+	return filter(down, func(port parsed.Port) bool {
 		return l.layout.switchesWithNIC(among(append(slices.Clip(active), port))) > served
 	})
 }

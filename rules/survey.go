@@ -10,6 +10,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/fleet"
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -26,7 +27,7 @@ type survey struct {
 	settings      map[string][]*setting
 	affinities    *affinityCache
 	// unnamedPorts is a port listing that names no host.
-	unnamedPorts []parse.Port
+	unnamedPorts []parsed.Port
 	replayed     []Replayed
 	// verdicts has one entry for each replayed benchmark.
 	verdicts []Verdict
@@ -42,7 +43,7 @@ type node struct {
 	model      *topo.GPUModel // shared; the zero model where it is unknown
 	layout     *layout        // nil without a topology
 	ncclsView  *layout        // the fullest of its layouts that is a dump or a listing, or nil
-	ports      []parse.Port   // from ibstat and its kin
+	ports      []parsed.Port  // from ibstat and its kin
 	affinities []affinityMessage
 }
 
@@ -142,7 +143,7 @@ func (n *node) runsRCCL() bool {
 	return n.model.GFX != "" || slices.ContainsFunc(n.Host.Processes, func(p *topo.Process) bool { return p.RCCL })
 }
 
-func (n *node) bootstrap() parse.NetDevice {
+func (n *node) bootstrap() parsed.NetDevice {
 	for _, process := range n.Host.Processes {
 		if process.Bootstrap.Known() {
 			device := process.Bootstrap.Value
@@ -150,7 +151,7 @@ func (n *node) bootstrap() parse.NetDevice {
 			return device
 		}
 	}
-	return parse.NetDevice{}
+	return parsed.NetDevice{}
 }
 
 func hostsOfNodes(nodes []*node) []*topo.Host {

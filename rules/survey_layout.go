@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -145,8 +146,8 @@ func rdmaName(name string) bool {
 }
 
 // dumpElements finds the gpu elements by device number and the net elements by name.
-func dumpElements(dump *parse.Dump) (gpus, nics map[string]parse.Element) {
-	gpus, nics = map[string]parse.Element{}, map[string]parse.Element{}
+func dumpElements(dump *parsed.Dump) (gpus, nics map[string]parsed.Element) {
+	gpus, nics = map[string]parsed.Element{}, map[string]parsed.Element{}
 	if dump == nil {
 		return gpus, nics
 	}

@@ -3,26 +3,27 @@ package rules
 import (
 	"cmp"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
 // listings is what the output of ulimit, lspci, ibstat and nvidia-smi says that bears on a failure.
 type listings struct {
-	lowestLimit map[string]parse.Limit // by name, of those that are finite
+	lowestLimit map[string]parsed.Limit // by name, of those that are finite
 	unlimited   map[string]bool
 	redirection parse.Line // the first ACSCtl line that redirects peer-to-peer traffic
 	portsDown   []portOfHost
-	gpuMatrix   *parse.Matrix // the first of several GPUs
+	gpuMatrix   *parsed.Matrix // the first of several GPUs
 }
 
 type portOfHost struct {
-	parse.Port
+	parsed.Port
 	host string
 }
 
 func newListings(inputs []*topo.Input) listings {
-	l := listings{lowestLimit: map[string]parse.Limit{}, unlimited: map[string]bool{}}
+	l := listings{lowestLimit: map[string]parsed.Limit{}, unlimited: map[string]bool{}}
 	for _, input := range inputs {
 		l.addInput(input)
 	}
@@ -72,11 +73,11 @@ func (s *survey) attachPorts() {
 }
 
 // distinctPorts keeps the slowest active entry for each port, as one paste may hold two tools' listings, or two hosts'.
-func distinctPorts(ports []parse.Port) []parse.Port {
-	var kept []parse.Port
-	place := map[parse.Port]int{}
+func distinctPorts(ports []parsed.Port) []parsed.Port {
+	var kept []parsed.Port
+	place := map[parsed.Port]int{}
 	for _, port := range ports {
-		key := parse.Port{Device: port.Device, Number: port.Number}
+		key := parsed.Port{Device: port.Device, Number: port.Number}
 		switch i, seen := place[key]; {
 		case !seen:
 			place[key], kept = len(kept), append(kept, port)

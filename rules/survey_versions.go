@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -70,7 +71,7 @@ func releasesByWording(process *topo.Process) releaseSpan {
 			span = narrowed
 		}
 	}
-	narrow(process.Bootstrap.Line.Match(), process.Bootstrap.Line)
+	narrow(parsed.MatchOf(process.Bootstrap.Line), process.Bootstrap.Line)
 	for _, m := range process.Messages {
 		// Plugins copy the transport's messages, and keep them for years.
 		copied := m.Match.Entry().Part == message.Verbs && !message.VerbsTransport.In(m.Site)
@@ -80,7 +81,7 @@ func releasesByWording(process *topo.Process) releaseSpan {
 	}
 	if len(process.Ranks) > 0 {
 		started := process.Ranks[0].Started.Line()
-		narrow(started.Match(), started)
+		narrow(parsed.MatchOf(started), started)
 	}
 	return span
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -90,7 +90,7 @@ func xidOf(e topo.Event) xid {
 		return xid{fmt.Sprintf("SXid %d, a fatal error of an NVSwitch", e.Code), xidReset}
 	case e.Match.Is(message.GPUOffTheBus):
 		return xids[79]
-	case e.Kind != parse.EventXid:
+	case e.Kind != parsed.EventXid:
 		return xid{}
 	}
 	found := xids[e.Code]

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -18,7 +19,7 @@ func (j *Job) attachDocuments() {
 		hosts.byName[host.Name] = host
 	}
 	j.Env = Env{}
-	sources := map[string]parse.SettingSource{}
+	sources := map[string]parsed.SettingSource{}
 	for _, input := range j.Inputs {
 		if input.Documents.Host != "" {
 			input.Host = hosts.named(input.Documents.Host)
@@ -115,7 +116,7 @@ func (j *Job) attachTopologies(input *Input) {
 	}
 }
 
-func countElements(elements []*parse.Element, name string) int {
+func countElements(elements []*parsed.Element, name string) int {
 	count := 0
 	for _, element := range elements {
 		if element.Name == name {
@@ -128,7 +129,7 @@ func countElements(elements []*parse.Element, name string) int {
 
 // attachListings adds each host's fullest GRAPH listing.
 func (j *Job) attachListings() {
-	for i, listing := range parallel.Map(j.Hosts, func(h *Host) *parse.SystemListing { return fullestListing(h.Processes) }) {
+	for i, listing := range parallel.Map(j.Hosts, func(h *Host) *parsed.SystemListing { return fullestListing(h.Processes) }) {
 		if listing == nil {
 			continue
 		}
@@ -141,8 +142,8 @@ func (j *Job) attachListings() {
 	}
 }
 
-func fullestListing(processes []*Process) *parse.SystemListing {
-	var fullest *parse.SystemListing
+func fullestListing(processes []*Process) *parsed.SystemListing {
+	var fullest *parsed.SystemListing
 	for _, process := range processes {
 		if process.Listing != nil && (fullest == nil || len(process.Listing.Nodes) > len(fullest.Nodes)) {
 			fullest = process.Listing
@@ -151,7 +152,7 @@ func fullestListing(processes []*Process) *parse.SystemListing {
 	return fullest
 }
 
-func listingTopology(listing *parse.SystemListing, host *Host) *Topology {
+func listingTopology(listing *parsed.SystemListing, host *Host) *Topology {
 	topology := &Topology{Path: listing.Line.Path, Listing: listing, Host: host, Line: listing.Line}
 	for _, node := range listing.Nodes {
 		switch {
@@ -164,7 +165,7 @@ func listingTopology(listing *parse.SystemListing, host *Host) *Topology {
 	return topology
 }
 
-func newBenchmark(input *Input, table *parse.Table, hosts hostIndex) *Benchmark {
+func newBenchmark(input *Input, table *parsed.Table, hosts hostIndex) *Benchmark {
 	benchmark := &Benchmark{Table: table, Path: input.Path}
 	switch hinted := hosts.job.Hints.Collective; {
 	case table.CollectiveNamed:

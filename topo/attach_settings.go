@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -20,9 +21,9 @@ type looseSettings struct {
 	ofFolder map[string]settingsByName
 }
 
-type settingsByName map[string][]parse.Setting
+type settingsByName map[string][]parsed.Setting
 
-func addSettings(to map[string]settingsByName, key string, settings []parse.Setting) {
+func addSettings(to map[string]settingsByName, key string, settings []parsed.Setting) {
 	if to[key] == nil {
 		to[key] = settingsByName{}
 	}
@@ -43,10 +44,10 @@ func (s *looseSettings) envNear(line parse.Line) Env {
 			sources = append(sources, s.ofFolder[folder])
 		}
 	}
-	env, setIn := Env{}, map[string]parse.SettingSource{}
+	env, setIn := Env{}, map[string]parsed.SettingSource{}
 	for _, source := range slices.Backward(sources) {
 		for name, settings := range source {
-			setting, _ := nearest(line, strongest(settings), func(s parse.Setting) parse.Line { return s.Line })
+			setting, _ := nearest(line, strongest(settings), func(s parsed.Setting) parse.Line { return s.Line })
 			if !env[name].Known() || setting.Source <= setIn[name] {
 				env[name], setIn[name] = logged(setting.Value, setting.Line), setting.Source
 			}
@@ -56,9 +57,9 @@ func (s *looseSettings) envNear(line parse.Line) Env {
 }
 
 // strongest leaves out the settings of a variable that NCCL would pass over: nccl.conf yields to the environment.
-func strongest(settings []parse.Setting) []parse.Setting {
-	first := slices.MinFunc(settings, func(a, b parse.Setting) int { return int(a.Source - b.Source) })
-	yields := func(s parse.Setting) bool { return s.Source > first.Source }
+func strongest(settings []parsed.Setting) []parsed.Setting {
+	first := slices.MinFunc(settings, func(a, b parsed.Setting) int { return int(a.Source - b.Source) })
+	yields := func(s parsed.Setting) bool { return s.Source > first.Source }
 	if !slices.ContainsFunc(settings, yields) {
 		return settings
 	}
@@ -81,17 +82,17 @@ func (j *Job) VariablesOf(b *Benchmark) Env {
 }
 
 // looseIn returns the variables of a file that belong to none of its tables.
-func looseIn(documents *parse.Documents) []parse.Setting {
+func looseIn(documents *parsed.Documents) []parsed.Setting {
 	if len(documents.Settings) == 0 {
 		return nil
 	}
-	ofTable := map[parse.Setting]bool{}
+	ofTable := map[parsed.Setting]bool{}
 	for _, table := range documents.Tables {
 		for _, setting := range table.Settings {
 			ofTable[setting] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(documents.Settings), func(s parse.Setting) bool { return ofTable[s] })
+	return slices.DeleteFunc(slices.Clone(documents.Settings), func(s parsed.Setting) bool { return ofTable[s] })
 }
 
 // tieSettings gives each file of variables to the runs that its name points to or, if it points to none, to all the

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // ErrNoGPU is the error for a topology file that describes no GPU, as a vendor's partial file does.
@@ -26,7 +26,7 @@ const (
 // MachineFromDump reads a topology file as NCCL does. The GPUs are those with
 // a rank, or all if none has one. Of a dump that multi-node NVLink spreads over
 // several hosts, it takes the first. With ErrNoGPU, it still returns the rest of the machine.
-func MachineFromDump(dump *parse.Dump) (*Machine, error) {
+func MachineFromDump(dump *parsed.Dump) (*Machine, error) {
 	d := &dumpReader{Machine: &Machine{}}
 	host := ""
 	for _, cpu := range dump.CPUs {
@@ -54,7 +54,7 @@ func MachineFromDump(dump *parse.Dump) (*Machine, error) {
 type dumpReader struct {
 	*Machine
 	gpus    []dumpedGPU
-	bridges []*parse.Element
+	bridges []*parsed.Element
 	devices int
 	problem error // the first attribute that could not be read
 }
@@ -62,11 +62,11 @@ type dumpReader struct {
 type dumpedGPU struct {
 	GPU
 	rank    int
-	element *parse.Element
+	element *parsed.Element
 }
 
 // number reads a numeric attribute, and notes one that is there but is no number from least to most.
-func (d *dumpReader) number(e *parse.Element, name string, fallback, least, most float64) float64 {
+func (d *dumpReader) number(e *parsed.Element, name string, fallback, least, most float64) float64 {
 	text := strings.TrimSpace(e.Attributes[name])
 	if text == "" {
 		return fallback
@@ -84,11 +84,11 @@ func (d *dumpReader) number(e *parse.Element, name string, fallback, least, most
 	return fallback
 }
 
-func (d *dumpReader) whole(e *parse.Element, name string, fallback int) int {
+func (d *dumpReader) whole(e *parsed.Element, name string, fallback int) int {
 	return int(d.number(e, name, float64(fallback), -1, 1<<31-1))
 }
 
-func (d *dumpReader) addCPU(e *parse.Element) {
+func (d *dumpReader) addCPU(e *parsed.Element) {
 	slot := Slot{CPU: len(d.CPUs), Bridge: -1}
 	d.CPUs = append(d.CPUs, CPU{
 		NUMA: d.whole(e, "numaid", 0), Arch: e.Attributes["arch"], Vendor: e.Attributes["vendor"],
@@ -110,7 +110,7 @@ var linkSpeeds = map[string]float64{
 	"5.0 GT/s PCIe": 5, "8.0 GT/s PCIe": 8, "16.0 GT/s PCIe": 16, "32.0 GT/s PCIe": 32, "64.0 GT/s PCIe": 64,
 }
 
-func (d *dumpReader) addPCI(e *parse.Element, parent Slot) {
+func (d *dumpReader) addPCI(e *parsed.Element, parent Slot) {
 	// A virtual function reports a width of 255 or 63, and NCCL believes it.
 	slot := Slot{CPU: parent.CPU, Bridge: parent.Bridge, BusID: dumpedBusID(e.Attributes["busid"]), Width: int(d.number(e, "link_width", 0, 0, 255))}
 	for spelling, speed := range linkSpeeds {
@@ -159,7 +159,7 @@ func dumpedHex(text string) uint64 {
 	return value
 }
 
-func (d *dumpReader) addPorts(nic *parse.Element, slot Slot, virtual bool) {
+func (d *dumpReader) addPorts(nic *parsed.Element, slot Slot, virtual bool) {
 	for _, e := range nic.Children {
 		// NCCL drops the dev of a port that it merged into another, and sets net="0" on one kept for other uses.
 		if e.Name != "net" || e.Attributes["dev"] == "" || e.Attributes["net"] == "0" {
@@ -182,7 +182,7 @@ func (d *dumpReader) addPorts(nic *parse.Element, slot Slot, virtual bool) {
 	}
 }
 
-func (d *dumpReader) noteGPU(e *parse.Element, slot Slot, id uint64) {
+func (d *dumpReader) noteGPU(e *parsed.Element, slot Slot, id uint64) {
 	d.devices++
 	slot.Order = d.devices
 	gpu := GPU{Slot: slot, PCIID: id, Device: d.whole(e, "dev", len(d.gpus)), GDR: d.whole(e, "gdr", 0) > 0}
@@ -228,7 +228,7 @@ func (g *dumpedGPU) addNVLinks(target, count int) {
 }
 
 // linkTarget returns the far end of an NVLink, unless that is a GPU which takes no part.
-func (d *dumpReader) linkTarget(e *parse.Element) (int, bool) {
+func (d *dumpReader) linkTarget(e *parsed.Element) (int, bool) {
 	switch class := e.Attributes["tclass"]; {
 	case e.Name == "xgmi", strings.HasPrefix(class, "0x03"):
 		busID := dumpedBusID(e.Attributes["target"])

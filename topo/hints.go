@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -26,7 +27,7 @@ const (
 
 // The largest hardware that a hint may describe.
 const (
-	maxHintedRanks = parse.MaxRanks
+	maxHintedRanks = parsed.MaxRanks
 	maxHintedNICs  = 64
 	maxHintedGbps  = 6400
 )

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -13,19 +14,19 @@ type inventory struct {
 	// like gives a table that lists no devices the earlier one in its file that does.
 	like map[*Benchmark]*Benchmark
 	// ports holds the RDMA ports of each host. Those of no known host are under nil.
-	ports map[*Host][]parse.Port
+	ports map[*Host][]parsed.Port
 	// common holds the topologies of no known host, which are taken to describe every host.
 	common   []*Topology
 	gpuNames []Fact[string]       // the first of each
 	searches []parse.SearchResult // from graph XML
 	looseSettings
 	// fastestNIC is the best run of perftest that filled a link, or nil.
-	fastestNIC *parse.NICTest
+	fastestNIC *parsed.NICTest
 	noP2P      bool // a P2P matrix has no pair that is OK
 }
 
 func takeInventory(j *Job) *inventory {
-	inv := &inventory{hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parse.Port{}, looseSettings: tieSettings(j)}
+	inv := &inventory{hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parsed.Port{}, looseSettings: tieSettings(j)}
 	for _, host := range j.Hosts {
 		inv.hosts[host.Name] = append(inv.hosts[host.Name], host)
 	}
@@ -71,7 +72,7 @@ func takeInventory(j *Job) *inventory {
 }
 
 // hostOf returns the host of a table's device, or nil.
-func (inv *inventory) hostOf(device *parse.TestDevice) *Host {
+func (inv *inventory) hostOf(device *parsed.TestDevice) *Host {
 	hosts := inv.hosts[device.Host]
 	if hosts == nil {
 		short, _, _ := strings.Cut(device.Host, ".")
@@ -89,15 +90,15 @@ func (inv *inventory) hostOf(device *parse.TestDevice) *Host {
 }
 
 // activePorts returns the ports that are up on a host.
-func (inv *inventory) activePorts(host *Host) []parse.Port {
+func (inv *inventory) activePorts(host *Host) []parsed.Port {
 	ports := inv.ports[host]
 	if len(ports) == 0 {
 		ports = inv.ports[nil]
 	}
-	var active []parse.Port
+	var active []parsed.Port
 	for _, port := range ports {
 		// ibstat and ibv_devinfo pasted together, or two hosts' output, name each port twice.
-		again := slices.IndexFunc(active, func(p parse.Port) bool { return p.Device == port.Device && p.Number == port.Number })
+		again := slices.IndexFunc(active, func(p parsed.Port) bool { return p.Device == port.Device && p.Number == port.Number })
 		switch {
 		case !port.MayBeActive():
 		case again < 0:

@@ -1,6 +1,7 @@
 package topo
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -63,10 +64,10 @@ type Setup struct {
 	Toolkit    string    // what follows "+" in the version: "cuda12.4", "hip6.2"
 	Driver     Fact[int] // cudaDriverVersion
 	Env        Env
-	Network    Fact[string]          // "Using network X"
-	Bootstrap  Fact[parse.NetDevice] // the interface that set-up traffic uses
-	NetDevices []parse.NetDevice     // of the network in use
-	Listing    *parse.SystemListing
+	Network    Fact[string]           // "Using network X"
+	Bootstrap  Fact[parsed.NetDevice] // the interface that set-up traffic uses
+	NetDevices []parsed.NetDevice     // of the network in use
+	Listing    *parsed.SystemListing
 }
 
 // Communicator is a group of ranks. Connections that cannot be attributed are in one with an empty ID.
@@ -108,7 +109,7 @@ func (r *Rank) CallLine(i int) parse.Line { return r.calls.Line(i) }
 
 // Benchmark is an nccl-tests table joined to what is known of the run.
 type Benchmark struct {
-	Table      *parse.Table
+	Table      *parsed.Table
 	Path       string
 	Launch     *Launch
 	Collective Fact[parse.Collective]
@@ -124,9 +125,9 @@ type Benchmark struct {
 type Topology struct {
 	Path string
 	// Exactly one of Dump, Listing and Matrix is set.
-	Dump       *parse.Dump
-	Listing    *parse.SystemListing
-	Matrix     *parse.Matrix
+	Dump       *parsed.Dump
+	Listing    *parsed.SystemListing
+	Matrix     *parsed.Matrix
 	GPUs, NICs int
 	Host       *Host // nil where that cannot be told
 	Line       parse.Line

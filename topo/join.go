@@ -4,15 +4,15 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Join makes one Job of the summaries, whatever their order. It does not change them.
 func Join(summaries []*Summary, hints Hints) *Job {
 	job := &Job{Hints: hints}
 	summaries = slices.SortedStableFunc(slices.Values(summaries), summary.Compare)
-	var releases []Fact[parse.Release] // that no process printed
+	var releases []Fact[parsed.Release] // that no process printed
 	for _, s := range summaries {
 		job.Inputs = append(job.Inputs, &Input{Input: s.Input})
 		if s.ReleaseLine.Seen() {

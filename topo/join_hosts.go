@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -64,7 +65,7 @@ func (n *namedHost) firstAddressIfSeveral() string {
 
 // deriveReleases returns the release of a process that printed none: before 2.22 only rank 0 does.
 // It comes from the launch, else from the input, else from an input that holds only the version line.
-func deriveReleases(launches [][]*member, unclaimed []Fact[parse.Release]) func(*member) Fact[parse.Release] {
+func deriveReleases(launches [][]*member, unclaimed []Fact[parsed.Release]) func(*member) Fact[parsed.Release] {
 	var everywhere releaseVote
 	for _, release := range unclaimed {
 		everywhere.add(release.Value, func() parse.Line { return release.Line })
@@ -83,23 +84,23 @@ func deriveReleases(launches [][]*member, unclaimed []Fact[parse.Release]) func(
 		}
 		byLaunch[members[0].model.Launch] = ofLaunch
 	}
-	return func(m *member) Fact[parse.Release] {
+	return func(m *member) Fact[parsed.Release] {
 		if vote := cmp.Or(byLaunch[m.model.Launch], byInput[m.input], everywhere); !vote.split {
 			return vote.Fact
 		}
-		return Fact[parse.Release]{}
+		return Fact[parsed.Release]{}
 	}
 }
 
 // releaseVote is the first of some releases, and whether any other has another version.
 type releaseVote struct {
-	Fact[parse.Release]
+	Fact[parsed.Release]
 	split bool
 }
 
-func (v *releaseVote) add(release parse.Release, line func() parse.Line) {
+func (v *releaseVote) add(release parsed.Release, line func() parse.Line) {
 	if !v.Known() {
-		v.Fact = Fact[parse.Release]{Value: release, Origin: Derived, Line: line()}
+		v.Fact = Fact[parsed.Release]{Value: release, Origin: Derived, Line: line()}
 	}
 	v.split = v.split || v.Value.Version != release.Version
 }

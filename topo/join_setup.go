@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -17,7 +18,7 @@ const (
 )
 
 // addSetups gives each member its Setup. Those of one host and launch that print the same share that of the lowest pid.
-func addSetups(hosts []*namedHost, derived func(*member) Fact[parse.Release]) {
+func addSetups(hosts []*namedHost, derived func(*member) Fact[parsed.Release]) {
 	parallel.Each(len(hosts), func(i int) {
 		const maxCompared = 16
 		var distinct []*member
@@ -42,7 +43,7 @@ func (m *member) printsSetupOf(other *member) bool {
 }
 
 // newSetup reads a process's lines in order. The first value of each thing stands.
-func newSetup(p *summary.Process, derived Fact[parse.Release]) *Setup {
+func newSetup(p *summary.Process, derived Fact[parsed.Release]) *Setup {
 	s := &Setup{RCCL: p.RCCL, Listing: p.Listing}
 	var lists deviceLists
 	for _, quoted := range p.Setup {
@@ -73,7 +74,7 @@ func newSetup(p *summary.Process, derived Fact[parse.Release]) *Setup {
 	return s
 }
 
-func (s *Setup) setRelease(release Fact[parse.Release]) {
+func (s *Setup) setRelease(release Fact[parsed.Release]) {
 	if release.Known() && !s.Version.Known() {
 		s.Version = Fact[parse.Version]{Value: release.Value.Version, Origin: release.Origin, Line: release.Line}
 		s.Toolkit, s.RCCL = release.Value.Toolkit, s.RCCL || release.Value.RCCL
@@ -88,7 +89,7 @@ func (s *Setup) pickDevices(lists deviceLists) {
 	}
 	for _, list := range lists {
 		if list.network == networkFamily(s.Network.Value) {
-			slices.SortStableFunc(list.devices, func(a, b parse.NetDevice) int { return cmp.Compare(a.Index, b.Index) })
+			slices.SortStableFunc(list.devices, func(a, b parsed.NetDevice) int { return cmp.Compare(a.Index, b.Index) })
 			s.NetDevices = list.devices
 		}
 	}
@@ -97,7 +98,7 @@ func (s *Setup) pickDevices(lists deviceLists) {
 // deviceList is the devices of one network.
 type deviceList struct {
 	network string
-	devices []parse.NetDevice
+	devices []parsed.NetDevice
 	whole   bool // a line has listed them all
 }
 
@@ -117,7 +118,7 @@ func (lists *deviceLists) add(fact *summary.SetupFact, line parse.Line) {
 	}
 }
 
-func (l *deviceList) indexOf(device *parse.NetDevice) int {
+func (l *deviceList) indexOf(device *parsed.NetDevice) int {
 	for i := range l.devices {
 		if own := &l.devices[i]; own.Index == device.Index || device.Index < 0 && own.Name == device.Name {
 			return i
@@ -159,9 +160,9 @@ func (l *deviceList) update(list *summary.SetupFact, line parse.Line) {
 }
 
 // inheritLinkLayer gives a device merged from several ports the link layer of the first.
-func (l *deviceList) inheritLinkLayer(device *parse.NetDevice) {
+func (l *deviceList) inheritLinkLayer(device *parsed.NetDevice) {
 	if first, _, merged := strings.Cut(device.Name, "+"); merged && device.LinkLayer == "" {
-		if at := slices.IndexFunc(l.devices, func(d parse.NetDevice) bool { return d.Name == first }); at >= 0 {
+		if at := slices.IndexFunc(l.devices, func(d parsed.NetDevice) bool { return d.Name == first }); at >= 0 {
 			device.LinkLayer = l.devices[at].LinkLayer
 		}
 	}

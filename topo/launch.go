@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -19,14 +20,14 @@ type Launch struct {
 	Communicators []*Communicator
 	// Env holds the first value that a process printed for each variable, else the one that holds for the whole job.
 	Env        Env
-	Tables     []*parse.Table // of nccl-tests
-	Benchmarks []*Benchmark   // one for each table
+	Tables     []*parsed.Table // of nccl-tests
+	Benchmarks []*Benchmark    // one for each table
 	// Events holds what the frameworks and the launcher reported, in the order of the inputs.
-	Events map[parse.EventKind][]Event
+	Events map[parsed.EventKind][]Event
 
 	// Dumps and RAS hold its Flight Recorder dumps, by rank, and its reports of NCCL's RAS.
-	Dumps []*parse.FlightDump
-	RAS   []*parse.RASReport
+	Dumps []*parsed.FlightDump
+	RAS   []*parsed.RASReport
 	// StaleDumps counts the files among them that are left over from an earlier run, and are not in Dumps.
 	StaleDumps int
 	// RASMoves is a count of RAS that differs between ranks, and changed from one query to the next.
@@ -56,17 +57,17 @@ type Launch struct {
 
 // Event is a report of a framework, a launcher or the kernel, with the worker that it is about.
 type Event struct {
-	*parse.Event
+	*parsed.Event
 	Who Worker
 }
 
 // HasEvent reports whether there is an event of one of these kinds.
-func (l *Launch) HasEvent(kinds ...parse.EventKind) bool {
-	return slices.ContainsFunc(kinds, func(kind parse.EventKind) bool { return len(l.Events[kind]) > 0 })
+func (l *Launch) HasEvent(kinds ...parsed.EventKind) bool {
+	return slices.ContainsFunc(kinds, func(kind parsed.EventKind) bool { return len(l.Events[kind]) > 0 })
 }
 
 // FirstEvent returns the line of the first event of the first of these kinds that there is.
-func (l *Launch) FirstEvent(kinds ...parse.EventKind) parse.Line {
+func (l *Launch) FirstEvent(kinds ...parsed.EventKind) parse.Line {
 	for _, kind := range kinds {
 		if events := l.Events[kind]; len(events) > 0 {
 			return events[0].Line

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -41,7 +42,7 @@ const (
 // findCauses returns the causes, the one that came first and is surest at the start.
 func (l *Launch) findCauses(t *trouble, kernelLog []Event) []Cause {
 	causes := slices.Concat(l.raisedCauses(t), l.signalCauses(t))
-	for _, e := range slices.Concat(l.eventsOf(parse.EventHostOOM, parse.EventNodeLost), l.killedForMemory(kernelLog)) {
+	for _, e := range slices.Concat(l.eventsOf(parsed.EventHostOOM, parsed.EventNodeLost), l.killedForMemory(kernelLog)) {
 		if e.Traceback == nil && !e.Match.Is(message.HostAllocationRefused) {
 			causes = append(causes, Cause{Event: e, Proof: Overriding})
 		}
@@ -54,10 +55,10 @@ func (l *Launch) findCauses(t *trouble, kernelLog []Event) []Cause {
 }
 
 // raisedKinds are those of the events that can end a traceback.
-var raisedKinds = []parse.EventKind{
-	parse.EventException, parse.EventCUDAError, parse.EventRendezvous, parse.EventHostOOM,
-	parse.EventNCCLError, parse.EventPeerLost, parse.EventWaited, parse.EventTimeout, parse.EventInitTimeout,
-	parse.EventStopped, parse.EventExit,
+var raisedKinds = []parsed.EventKind{
+	parsed.EventException, parsed.EventCUDAError, parsed.EventRendezvous, parsed.EventHostOOM,
+	parsed.EventNCCLError, parsed.EventPeerLost, parsed.EventWaited, parsed.EventTimeout, parsed.EventInitTimeout,
+	parsed.EventStopped, parsed.EventExit,
 }
 
 // link is an exception in a chain, where each was raised in handling the one before.
@@ -77,8 +78,8 @@ func (l *Launch) chainExceptions() []*link {
 	counting := map[place]*link{} // for each link, the one that counts of its chain so far
 	for _, e := range l.eventsOf(raisedKinds...) {
 		own := &link{Cause: Cause{Event: e}, uncaught: e.Traceback != nil && e.Traceback.Uncaught}
-		if e.Traceback == nil && e.Kind != parse.EventException && e.Kind != parse.EventCUDAError &&
-			e.Kind != parse.EventRendezvous && !e.Match.Is(message.HostAllocationRefused) {
+		if e.Traceback == nil && e.Kind != parsed.EventException && e.Kind != parsed.EventCUDAError &&
+			e.Kind != parsed.EventRendezvous && !e.Match.Is(message.HostAllocationRefused) {
 			continue
 		}
 		links = append(links, own)
@@ -94,14 +95,14 @@ func (l *Launch) chainExceptions() []*link {
 }
 
 func joinLinks(earlier, later *link) (counts *link) {
-	laterIsEcho := later.Match.Entry().Effect == message.Echo && later.Kind != parse.EventRendezvous ||
-		later.Kind == parse.EventNCCLError || later.Kind == parse.EventStopped
-	if earlier.Kind == parse.EventException && !laterIsEcho || earlier.Match.Is(message.CommandFailed) {
+	laterIsEcho := later.Match.Entry().Effect == message.Echo && later.Kind != parsed.EventRendezvous ||
+		later.Kind == parsed.EventNCCLError || later.Kind == parsed.EventStopped
+	if earlier.Kind == parsed.EventException && !laterIsEcho || earlier.Match.Is(message.CommandFailed) {
 		earlier.replaced, later.Earlier = true, cmp.Or(earlier.Earlier, earlier.Line)
 		return later
 	}
 	// An interrupt strikes wherever the program is, and so also where it handles something harmless.
-	earlier.uncaught = earlier.uncaught || later.uncaught && later.Kind != parse.EventStopped
+	earlier.uncaught = earlier.uncaught || later.uncaught && later.Kind != parsed.EventStopped
 	later.replaced = true
 	return earlier
 }
@@ -119,9 +120,9 @@ func (l *Launch) raisedCauses(t *trouble) []Cause {
 		}
 		// A rank that hangs as it cleans up prints its exception only when the others have timed out.
 		silentUntilNow := link.uncaught && link.Who.Rank >= 0
-		isKernelFault := link.Kind == parse.EventCUDAError
+		isKernelFault := link.Kind == parsed.EventCUDAError
 		switch {
-		case link.Kind == parse.EventWaited:
+		case link.Kind == parsed.EventWaited:
 			link.Proof = LastResort
 		case t.timeout.precede(link.Line) && (!silentUntilNow || t.struck(link.Event)):
 			continue
@@ -147,11 +148,11 @@ func (k *link) mayBeCause() bool {
 		return false
 	}
 	switch k.Kind {
-	case parse.EventException, parse.EventRendezvous, parse.EventHostOOM:
+	case parsed.EventException, parsed.EventRendezvous, parsed.EventHostOOM:
 		return true
-	case parse.EventCUDAError:
+	case parsed.EventCUDAError:
 		return k.Match.Entry().Effect != message.Echo
-	case parse.EventWaited:
+	case parsed.EventWaited:
 		return k.Traceback.InRendezvous
 	}
 	return false
@@ -166,11 +167,11 @@ func (k *link) proof(t *trouble) Proof {
 	failedElsewhere := bare && !next.Seen() && len(t.loss)+len(t.exit) > 0 && !t.loss.precede(k.Line) && !t.exit.precede(k.Line)
 	recoverable := k.Match.Is(message.FrameworkOutOfMemory) && (!bare || k.ExceptionClass() == "")
 	switch {
-	case k.Kind == parse.EventRendezvous && k.Match.Entry().Effect == message.Echo:
+	case k.Kind == parsed.EventRendezvous && k.Match.Entry().Effect == message.Echo:
 		return LastResort
 	case k.uncaught && k.Match.Is(message.ExceptionWrapper, message.LoaderGone):
 		return Likely
-	case k.uncaught, k.Kind == parse.EventCUDAError && !recoverable, k.Kind == parse.EventRendezvous && bare:
+	case k.uncaught, k.Kind == parsed.EventCUDAError && !recoverable, k.Kind == parsed.EventRendezvous && bare:
 		return Certain
 	case followed && !onlyWaited, failedElsewhere:
 		return Caught
@@ -198,15 +199,15 @@ func (l *Launch) lastSignsOfWork() firstLines {
 	}
 	// A later start in the same file is that of a slower node, and says nothing of the one that has failed.
 	starts := firstLines{}
-	for _, e := range l.Events[parse.EventStart] {
+	for _, e := range l.Events[parsed.EventStart] {
 		starts.add(e.Line)
 	}
 	for _, line := range starts {
 		add(line)
 	}
-	for _, e := range l.eventsOf(parse.EventRunning, parse.EventFinished) {
+	for _, e := range l.eventsOf(parsed.EventRunning, parsed.EventFinished) {
 		// A batch script says "Training finished" whatever has happened.
-		if e.Match.Is(message.ServerUp) || e.Kind == parse.EventFinished && e.isFromFramework() {
+		if e.Match.Is(message.ServerUp) || e.Kind == parsed.EventFinished && e.isFromFramework() {
 			add(e.Line)
 		}
 	}
@@ -218,8 +219,8 @@ func (e Event) isFromFramework() bool { return e.Match.Entry().Part == message.F
 // signalCauses weighs the processes that a signal has ended. A launcher sends SIGTERM and then SIGKILL to the rest.
 func (l *Launch) signalCauses(t *trouble) []Cause {
 	var causes []Cause
-	finish := l.FirstEvent(parse.EventFinished)
-	for _, e := range l.Events[parse.EventExit] {
+	finish := l.FirstEvent(parsed.EventFinished)
+	for _, e := range l.Events[parsed.EventExit] {
 		if t.struck(e) || t.timeout.precede(e.Line) || t.followsWarning(e) || t.stop.precede(e.Line) {
 			continue
 		}
@@ -230,18 +231,18 @@ func (l *Launch) signalCauses(t *trouble) []Cause {
 		}
 		proof := Certain
 		switch e.Signal() {
-		case parse.SIGILL, parse.SIGBUS, parse.SIGFPE, parse.SIGSEGV:
+		case parsed.SIGILL, parsed.SIGBUS, parsed.SIGFPE, parsed.SIGSEGV:
 			if afterOthers {
 				proof = Likely
 			}
-		case parse.SIGKILL:
+		case parsed.SIGKILL:
 			if afterOthers && precedes(finish, e.Line) {
 				continue
 			}
 			if afterOthers || t.exit.precede(e.Line) || e.Match.Is(message.HydraSignal) {
 				proof = Likely
 			}
-		case parse.SIGABRT:
+		case parsed.SIGABRT:
 			// PyTorch's watchdog aborts a rank for any error, and JAX for any lost peer.
 			if len(t.loss)+len(t.timeout) > 0 {
 				continue
@@ -266,9 +267,9 @@ func (l *Launch) killedForMemory(kernelLog []Event) []Event {
 			killed = append(killed, Event{e.Event, process.Worker(-1)})
 			continue
 		}
-		for _, exit := range l.Events[parse.EventExit] {
+		for _, exit := range l.Events[parsed.EventExit] {
 			sameHost := e.Who.Host == "" || exit.Who.Host == "" || BareAddress(e.Who.Host) == BareAddress(exit.Who.Host)
-			if exit.PID == e.PID && exit.Signal() == parse.SIGKILL && sameHost {
+			if exit.PID == e.PID && exit.Signal() == parsed.SIGKILL && sameHost {
 				killed = append(killed, Event{e.Event, exit.Who})
 			}
 		}
@@ -282,12 +283,12 @@ func (l *Launch) sortCauses(causes []Cause) {
 	if len(causes) < 2 {
 		return
 	}
-	timed := slices.DeleteFunc(l.eventsOf(parse.EventExit), func(e Event) bool { return e.Time == "" })
-	times, untimed := map[*parse.Event]time.Time{}, map[Proof]bool{}
+	timed := slices.DeleteFunc(l.eventsOf(parsed.EventExit), func(e Event) bool { return e.Time == "" })
+	times, untimed := map[*parsed.Event]time.Time{}, map[Proof]bool{}
 	for _, c := range causes {
 		when := c.When()
 		next := sort.Search(len(timed), func(i int) bool { return compareLines(timed[i].Line, c.Line) >= 0 })
-		if c.Kind != parse.EventExit && next < len(timed) && timed[next].Line.Path == c.Line.Path {
+		if c.Kind != parsed.EventExit && next < len(timed) && timed[next].Line.Path == c.Line.Path {
 			when = timed[next].When()
 		}
 		times[c.Event.Event], untimed[c.Proof] = when, untimed[c.Proof] || when.IsZero()
@@ -308,17 +309,17 @@ func (l *Launch) sortCauses(causes []Cause) {
 // narrowDown names the worker behind a line that has no prefix: the one whose end the launcher reports next, or the
 // only rank that has not met trouble.
 func (l *Launch) narrowDown(cause Event, t *trouble) Worker {
-	if cause.Who.Rank >= 0 || cause.Kind == parse.EventRendezvous || cause.Kind == parse.EventWaited || cause.Kind == parse.EventNodeLost {
+	if cause.Who.Rank >= 0 || cause.Kind == parsed.EventRendezvous || cause.Kind == parsed.EventWaited || cause.Kind == parsed.EventNodeLost {
 		return cause.Who
 	}
 	signal := cause.Signal()
-	if cause.Kind == parse.EventHostOOM && cause.Traceback == nil {
-		signal = parse.SIGKILL
+	if cause.Kind == parsed.EventHostOOM && cause.Traceback == nil {
+		signal = parsed.SIGKILL
 	}
-	for _, e := range l.Events[parse.EventExit] {
+	for _, e := range l.Events[parsed.EventExit] {
 		sameHost := cause.Who.Host == "" || e.Who.Host == "" || BareAddress(cause.Who.Host) == BareAddress(e.Who.Host)
 		samePID := cause.Who.PID == 0 || cause.Who.PID == e.Who.PID
-		inOrder := cause.Kind == parse.EventHostOOM || precedes(cause.Line, e.Line)
+		inOrder := cause.Kind == parsed.EventHostOOM || precedes(cause.Line, e.Line)
 		namesProcess := e.Who.Rank >= 0 || e.Who.PID != 0
 		if e.Code != 0 && e.Signal() == signal && sameHost && samePID && inOrder && namesProcess && !t.struck(e) {
 			return e.Who

@@ -6,12 +6,12 @@ import (
 	"sort"
 	"time"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // addEvents gives each event to a launch, and adds the launches that have printed nothing else.
 func (x *launchIndex) addEvents(inputs []*Input) {
-	var loose [][]*parse.Event
+	var loose [][]*parsed.Event
 	for _, input := range inputs {
 		for _, run := range x.splitIntoRuns(input) {
 			if !x.addToOpenings(run) {
@@ -47,16 +47,16 @@ func (x *launchIndex) addEvents(inputs []*Input) {
 	}
 }
 
-func (l *Launch) addEvent(event *parse.Event) {
+func (l *Launch) addEvent(event *parsed.Event) {
 	if l.Events == nil {
-		l.Events = map[parse.EventKind][]Event{}
+		l.Events = map[parsed.EventKind][]Event{}
 	}
 	l.Events[event.Kind] = append(l.Events[event.Kind], Event{Event: event})
 }
 
 // fileRun is the part of a file from one start of a launcher to the next.
 type fileRun struct {
-	events   []*parse.Event
+	events   []*parsed.Event
 	openings []opening // of the launches with NCCL lines or tables in it
 }
 
@@ -64,16 +64,16 @@ type fileRun struct {
 func (x *launchIndex) splitIntoRuns(input *Input) []fileRun {
 	var runs []fileRun
 	var current fileRun
-	var start, end *parse.Event
+	var start, end *parsed.Event
 	openings := x.byPath[input.Path]
 	for i := range input.Documents.Events {
 		event := &input.Documents.Events[i]
-		if event.Kind == parse.EventXid || event.Kind == parse.EventKernel {
+		if event.Kind == parsed.EventXid || event.Kind == parsed.EventKernel {
 			who := Worker{Host: cmp.Or(event.Host, input.HostName()), Rank: -1, PID: event.PID, Device: -1}
 			x.job.KernelLog = append(x.job.KernelLog, Event{event, who})
 			continue
 		}
-		if event.Kind == parse.EventStart {
+		if event.Kind == parsed.EventStart {
 			before := sort.Search(len(openings), func(i int) bool { return openings[i].line > event.Line.Number })
 			afterTable := before > 0 && len(openings[before-1].launch.Tables) > 0
 			if afterTable || end != nil && !isLateNode(event, start, end) {
@@ -92,7 +92,7 @@ func (x *launchIndex) splitIntoRuns(input *Input) []fileRun {
 
 // isLateNode reports whether a start that stands after a run's end is still of that run: one node can fail before
 // another has started, and users put the logs of several nodes one after another.
-func isLateNode(start, firstStart, end *parse.Event) bool {
+func isLateNode(start, firstStart, end *parsed.Event) bool {
 	const usualSkew = 15 * time.Second
 	started := start.When()
 	if started.IsZero() {
@@ -119,7 +119,7 @@ func (x *launchIndex) addToOpenings(r fileRun) bool {
 }
 
 // byProcess returns the launch with NCCL lines of a process that some event names, or nil.
-func (x *launchIndex) byProcess(events []*parse.Event, known *acquaintances) *profile {
+func (x *launchIndex) byProcess(events []*parsed.Event, known *acquaintances) *profile {
 	for _, event := range events {
 		if launch := x.ofProcess(event.Host, event.PID); launch != nil {
 			return known.byLaunch[launch]

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -98,7 +99,7 @@ func (x *launchIndex) inputAt(path string) *Input {
 		return inputs[at]
 	}
 	none := new(Input)
-	none.Documents = new(parse.Documents)
+	none.Documents = new(parsed.Documents)
 	return none
 }
 
@@ -184,7 +185,7 @@ func (x *launchIndex) mayHavePrinted(launch *Launch, benchmark *Benchmark) bool 
 }
 
 // launchOfEvent finds the launch of a report that is not among the events, by its process, its host or its file.
-func (x *launchIndex) launchOfEvent(event *parse.Event) *Launch {
+func (x *launchIndex) launchOfEvent(event *parsed.Event) *Launch {
 	if len(x.job.Launches) == 1 {
 		return x.job.Launches[0]
 	}
@@ -215,8 +216,8 @@ func (i *Input) HostName() string {
 // sizeAsStated returns the largest number of ranks that a framework or a table gives, or 0.
 func (l *Launch) sizeAsStated() int {
 	size := 0
-	for _, e := range slices.Concat(l.Events[parse.EventStart], l.Events[parse.EventRunning]) {
-		if stated, _ := e.Match.Int(message.WorldSize); stated <= parse.MaxRanks {
+	for _, e := range slices.Concat(l.Events[parsed.EventStart], l.Events[parsed.EventRunning]) {
+		if stated, _ := e.Match.Int(message.WorldSize); stated <= parsed.MaxRanks {
 			size = max(size, stated)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -59,7 +60,7 @@ func newProfile(name string) *profile {
 	return p
 }
 
-func profileOfRun(events []*parse.Event) *profile {
+func profileOfRun(events []*parsed.Event) *profile {
 	p := newProfile(events[0].Line.Path)
 	for _, event := range events {
 		p.add(event)
@@ -88,7 +89,7 @@ func profileOfLaunch(launch *Launch) *profile {
 
 func (p *profile) jobNumber() string { return cmp.Or(p.job, p.jobByName) }
 
-func (p *profile) add(e *parse.Event) {
+func (p *profile) add(e *parsed.Event) {
 	p.job = cmp.Or(p.job, e.Match.Text(message.JobID))
 	if size, _ := e.Match.Int(message.WorldSize); size > p.size {
 		p.size = size
@@ -99,30 +100,30 @@ func (p *profile) add(e *parse.Event) {
 	if e.Host != "" {
 		p.hosts[BareAddress(e.Host)] = true
 	}
-	if e.Rank >= 0 && e.Kind == parse.EventExit {
+	if e.Rank >= 0 && e.Kind == parsed.EventExit {
 		p.exited[e.Rank] = true
-	} else if e.Rank >= 0 && e.Kind != parse.EventPlacement {
+	} else if e.Rank >= 0 && e.Kind != parsed.EventPlacement {
 		p.spoke[e.Rank] = true
 	}
 	if when := e.When(); !when.IsZero() {
 		p.widen(when, when)
-		if e.Kind == parse.EventStart && p.started.IsZero() {
+		if e.Kind == parsed.EventStart && p.started.IsZero() {
 			p.started = when
 		}
 	}
-	p.showsJob = p.showsJob || e.Match.Entry().Part != message.Application && e.Match != nil || e.Kind == parse.EventExit ||
-		e.IsLastError() || e.Kind == parse.EventRAS || e.Traceback != nil && e.Traceback.Uncaught
+	p.showsJob = p.showsJob || e.Match.Entry().Part != message.Application && e.Match != nil || e.Kind == parsed.EventExit ||
+		e.IsLastError() || e.Kind == parsed.EventRAS || e.Traceback != nil && e.Traceback.Uncaught
 	switch e.Kind {
-	case parse.EventFinished:
+	case parsed.EventFinished:
 		p.finished = true
-	case parse.EventException, parse.EventCUDAError:
+	case parsed.EventException, parsed.EventCUDAError:
 		p.hasCause = p.hasCause || e.Traceback == nil || e.Traceback.Uncaught
-	case parse.EventHostOOM, parse.EventStopped, parse.EventRendezvous:
+	case parsed.EventHostOOM, parsed.EventStopped, parsed.EventRendezvous:
 		p.hasCause = true
-	case parse.EventExit:
+	case parsed.EventExit:
 		p.hasTrouble = true
-		p.hasCause = p.hasCause || e.Signal() > parse.SIGABRT && e.Signal() < parse.SIGTERM
-	case parse.EventNCCLError, parse.EventPeerLost, parse.EventTimeout, parse.EventInitTimeout, parse.EventWaited, parse.EventProgress:
+		p.hasCause = p.hasCause || e.Signal() > parsed.SIGABRT && e.Signal() < parsed.SIGTERM
+	case parsed.EventNCCLError, parsed.EventPeerLost, parsed.EventTimeout, parsed.EventInitTimeout, parsed.EventWaited, parsed.EventProgress:
 		p.hasTrouble = true
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -42,17 +43,17 @@ func (l *Launch) settle(kernelLog []Event) {
 }
 
 func (l *Launch) outcome(t *trouble) (Outcome, parse.Line) {
-	failure, timeout := l.firstFailure(t), l.firstOf(parse.EventTimeout, parse.EventInitTimeout, parse.EventWaited)
+	failure, timeout := l.firstFailure(t), l.firstOf(parsed.EventTimeout, parsed.EventInitTimeout, parsed.EventWaited)
 	stoppedFirst := l.Stop != nil && (failure == nil || l.stopAccountsFor(failure, t))
 	switch {
 	case len(l.Causes) > 0:
 		return Failed, l.Causes[0].Line
-	case l.HasEvent(parse.EventMismatch):
-		return Failed, l.FirstEvent(parse.EventMismatch)
+	case l.HasEvent(parsed.EventMismatch):
+		return Failed, l.FirstEvent(parsed.EventMismatch)
 	case timeout != nil && (failure == nil || !precedes(failure.Line, timeout.Line)) && (l.Stop == nil || !isEarlier(l.Stop.Event, timeout, 0)):
 		return Hung, timeout.Line
-	case l.HasEvent(parse.EventDesync):
-		return Hung, l.FirstEvent(parse.EventDesync)
+	case l.HasEvent(parsed.EventDesync):
+		return Hung, l.FirstEvent(parsed.EventDesync)
 	case stoppedFirst && (l.StuckInInit() || l.EmptyTable() != nil):
 		return Hung, l.Stop.Line
 	case stoppedFirst && l.Serves() && !l.Stop.Match.Is(message.TimeLimit, message.Preempted, message.Evicted):
@@ -61,8 +62,8 @@ func (l *Launch) outcome(t *trouble) (Outcome, parse.Line) {
 		return Stopped, l.Stop.Line
 	case failure != nil && !l.isTeardown(failure, t):
 		return Failed, failure.Line
-	case l.HasEvent(parse.EventFinished) && !slices.ContainsFunc(l.Tables, isUnfinished):
-		return Finished, l.FirstEvent(parse.EventFinished)
+	case l.HasEvent(parsed.EventFinished) && !slices.ContainsFunc(l.Tables, isUnfinished):
+		return Finished, l.FirstEvent(parsed.EventFinished)
 	case l.RanToEnd():
 		return Finished, parse.Line{}
 	case l.leftCleanly().Seen() && len(l.Survived) == 0:
@@ -71,15 +72,15 @@ func (l *Launch) outcome(t *trouble) (Outcome, parse.Line) {
 	return OutcomeUnknown, parse.Line{}
 }
 
-func isUnfinished(table *parse.Table) bool { return !table.Finished }
+func isUnfinished(table *parsed.Table) bool { return !table.Finished }
 
 // Serves reports whether the launch is a server, which runs until it is stopped.
 func (l *Launch) Serves() bool {
-	return slices.ContainsFunc(l.Events[parse.EventRunning], func(e Event) bool { return e.Match.Is(message.ServerUp) })
+	return slices.ContainsFunc(l.Events[parsed.EventRunning], func(e Event) bool { return e.Match.Is(message.ServerUp) })
 }
 
 // firstOf returns the first event of any of these kinds in the order of the inputs, or nil.
-func (l *Launch) firstOf(kinds ...parse.EventKind) (first *parse.Event) {
+func (l *Launch) firstOf(kinds ...parsed.EventKind) (first *parsed.Event) {
 	for _, kind := range kinds {
 		if events := l.Events[kind]; len(events) > 0 && (first == nil || compareLines(events[0].Line, first.Line) < 0) {
 			first = events[0].Event
@@ -89,7 +90,7 @@ func (l *Launch) firstOf(kinds ...parse.EventKind) (first *parse.Event) {
 }
 
 // isEarlier reports whether a is known to have been printed before b. Between files that takes their times.
-func isEarlier(a, b *parse.Event, margin time.Duration) bool {
+func isEarlier(a, b *parsed.Event, margin time.Duration) bool {
 	if a.Line.Path == b.Line.Path {
 		return a.Line.Number < b.Line.Number
 	}
@@ -98,26 +99,26 @@ func isEarlier(a, b *parse.Event, margin time.Duration) bool {
 }
 
 // firstFailure returns the first error of NCCL, lost peer or bad exit, or nil. A WARN becomes an event of no kind.
-func (l *Launch) firstFailure(t *trouble) *parse.Event {
-	first := l.firstOf(parse.EventNCCLError, parse.EventPeerLost)
-	consider := func(e *parse.Event) {
+func (l *Launch) firstFailure(t *trouble) *parsed.Event {
+	first := l.firstOf(parsed.EventNCCLError, parsed.EventPeerLost)
+	consider := func(e *parsed.Event) {
 		if first == nil || compareLines(e.Line, first.Line) < 0 {
 			first = e
 		}
 	}
-	for _, e := range l.Events[parse.EventExit] {
+	for _, e := range l.Events[parsed.EventExit] {
 		if e.Code != 0 && !e.isTermination() {
 			consider(e.Event)
 			break
 		}
 	}
 	for _, line := range t.failedCalls {
-		consider(&parse.Event{Line: line})
+		consider(&parsed.Event{Line: line})
 	}
 	// Its caller may have swallowed any other error, so that counts only where the job is seen not to get on.
 	for _, line := range t.fatal {
 		if first != nil || l.Stop != nil {
-			consider(&parse.Event{Line: line})
+			consider(&parsed.Event{Line: line})
 		}
 	}
 	return first
@@ -125,21 +126,21 @@ func (l *Launch) firstFailure(t *trouble) *parse.Event {
 
 // isTermination reports whether a process ended by a signal that asks it to.
 func (e Event) isTermination() bool {
-	return e.Signal() == parse.SIGTERM || e.Signal() == parse.SIGINT || e.Signal() == parse.SIGHUP
+	return e.Signal() == parsed.SIGTERM || e.Signal() == parsed.SIGINT || e.Signal() == parsed.SIGHUP
 }
 
 // findStop returns the first sign that the launch was ended from outside, or nil.
 func (l *Launch) findStop(t *trouble) *Event {
-	stops := slices.Clone(l.Events[parse.EventStopped])
-	for _, e := range l.Events[parse.EventExit] {
+	stops := slices.Clone(l.Events[parsed.EventStopped])
+	for _, e := range l.Events[parsed.EventExit] {
 		if e.isTermination() && e.Line == t.exit[e.Line.Path] {
 			stops = append(stops, e)
 		}
 	}
 	// Slurm ends the steps that are left when the batch script has done its work.
-	finish := l.FirstEvent(parse.EventFinished)
+	finish := l.FirstEvent(parsed.EventFinished)
 	stops = slices.DeleteFunc(stops, func(e Event) bool {
-		return precedes(finish, e.Line) && (e.Kind == parse.EventExit || e.Match.Is(message.StepCancelled))
+		return precedes(finish, e.Line) && (e.Kind == parsed.EventExit || e.Match.Is(message.StepCancelled))
 	})
 	var first *Event
 	for i := range stops {
@@ -151,13 +152,13 @@ func (l *Launch) findStop(t *trouble) *Event {
 }
 
 // stopAccountsFor reports whether a failure is what ranks print when some of them have been stopped.
-func (l *Launch) stopAccountsFor(failure *parse.Event, t *trouble) bool {
+func (l *Launch) stopAccountsFor(failure *parsed.Event, t *trouble) bool {
 	// The peers of a stopped rank can be quicker to print than its launcher, and the clocks of two hosts differ a little.
 	const margin = 2 * time.Second
-	if l.Stop.Kind == parse.EventExit && failure.Kind == parse.EventPeerLost {
+	if l.Stop.Kind == parsed.EventExit && failure.Kind == parsed.EventPeerLost {
 		return true
 	}
-	return !isEarlier(failure, l.Stop.Event, margin) && !slices.ContainsFunc(l.Events[parse.EventExit], func(e Event) bool {
+	return !isEarlier(failure, l.Stop.Event, margin) && !slices.ContainsFunc(l.Events[parsed.EventExit], func(e Event) bool {
 		if e.Code == 0 || e.isTermination() || t.stop.precede(e.Line) {
 			return false
 		}
@@ -166,12 +167,12 @@ func (l *Launch) stopAccountsFor(failure *parse.Event, t *trouble) bool {
 }
 
 // isTeardown reports whether a failure is that of ranks which lose their peers after the job has done its work.
-func (l *Launch) isTeardown(failure *parse.Event, t *trouble) bool {
-	if failure.Kind == parse.EventExit || len(t.fatal) > 0 {
+func (l *Launch) isTeardown(failure *parsed.Event, t *trouble) bool {
+	if failure.Kind == parsed.EventExit || len(t.fatal) > 0 {
 		return false
 	}
-	quiet := failure.Kind == parse.EventPeerLost && len(t.exit) == 0
-	for _, finish := range l.Events[parse.EventFinished] {
+	quiet := failure.Kind == parsed.EventPeerLost && len(t.exit) == 0
+	for _, finish := range l.Events[parsed.EventFinished] {
 		// A launcher also reports the success of a rank that has left too early.
 		doneBefore := precedes(finish.Line, failure.Line) && finish.Match.Entry().Part != message.Launcher ||
 			finish.isFromFramework() && finish.Line.Path != failure.Line.Path
@@ -184,7 +185,7 @@ func (l *Launch) isTeardown(failure *parse.Event, t *trouble) bool {
 
 // leftCleanly returns the line that PyTorch prints as a rank's interpreter ends by itself.
 func (l *Launch) leftCleanly() parse.Line {
-	for _, e := range l.Events[parse.EventNotice] {
+	for _, e := range l.Events[parsed.EventNotice] {
 		if e.Match.Is(message.CleanExit) {
 			return e.Line
 		}
@@ -222,7 +223,7 @@ func (l *Launch) StuckInInit() bool {
 }
 
 // EmptyTable returns the run of nccl-tests that printed no row, or nil.
-func (l *Launch) EmptyTable() *parse.Table {
+func (l *Launch) EmptyTable() *parsed.Table {
 	for _, table := range l.Tables {
 		if len(table.Rows) == 0 && !table.Finished {
 			return table
@@ -237,7 +238,7 @@ const warmUpOperations = 100
 // MovedData reports whether collectives are known to have worked.
 func (l *Launch) MovedData() bool {
 	pastWarmUp := func(e Event) bool { return max(e.Sequence, e.Completed) > warmUpOperations }
-	return slices.ContainsFunc(l.Tables, func(table *parse.Table) bool { return len(table.Rows) > 0 }) ||
-		slices.ContainsFunc(l.Events[parse.EventTimeout], pastWarmUp) ||
-		slices.ContainsFunc(l.Events[parse.EventProgress], pastWarmUp)
+	return slices.ContainsFunc(l.Tables, func(table *parsed.Table) bool { return len(table.Rows) > 0 }) ||
+		slices.ContainsFunc(l.Events[parsed.EventTimeout], pastWarmUp) ||
+		slices.ContainsFunc(l.Events[parsed.EventProgress], pastWarmUp)
 }

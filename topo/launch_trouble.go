@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -41,21 +42,21 @@ func (l *Launch) findTrouble() *trouble {
 		failedCalls: firstLines{},
 		loss:        firstLines{}, timeout: firstLines{}, fatal: firstLines{}, stop: firstLines{}, exit: firstLines{},
 	}
-	for _, e := range l.eventsOf(parse.EventNCCLError, parse.EventPeerLost) {
+	for _, e := range l.eventsOf(parsed.EventNCCLError, parsed.EventPeerLost) {
 		t.loss.add(e.Line)
 		t.addVictim(e.Who, e.Line)
 		if quoted := e.Quotes.Entry(); e.IsLastError() && quoted.Effect == message.Fatal && quoted.Symptom == message.NoSymptom {
 			t.fatal.add(e.Line)
 		}
 	}
-	for _, e := range l.eventsOf(parse.EventTimeout, parse.EventInitTimeout, parse.EventWaited) {
+	for _, e := range l.eventsOf(parsed.EventTimeout, parsed.EventInitTimeout, parsed.EventWaited) {
 		t.timeout.add(e.Line)
 		t.addVictim(e.Who, e.Line)
 	}
-	for _, e := range l.Events[parse.EventStopped] {
+	for _, e := range l.Events[parsed.EventStopped] {
 		t.stop.add(e.Line)
 	}
-	for _, e := range l.Events[parse.EventExit] {
+	for _, e := range l.Events[parsed.EventExit] {
 		if e.Code != 0 {
 			t.exit.add(e.Line)
 		}
@@ -104,10 +105,10 @@ func standsShortlyBefore(a, b parse.Line) bool {
 // A caller can swallow even a fatal one, so one from long before is no excuse.
 func (t *trouble) followsWarning(e Event) bool {
 	own := t.warned[hostAndPID{e.Who.Host, e.Who.PID}]
-	if e.Who.PID == 0 && e.Signal() == parse.SIGKILL || e.Kind != parse.EventExit && e.Traceback != nil && e.Traceback.Uncaught {
+	if e.Who.PID == 0 && e.Signal() == parsed.SIGKILL || e.Kind != parsed.EventExit && e.Traceback != nil && e.Traceback.Uncaught {
 		own = parse.Line{} // NCCL's errors kill nothing, and reach Python under their own name
 	}
-	inOwnFile := own.Seen() && own.Path != e.Line.Path && e.Kind == parse.EventExit && e.Signal() != parse.SIGKILL
+	inOwnFile := own.Seen() && own.Path != e.Line.Path && e.Kind == parsed.EventExit && e.Signal() != parsed.SIGKILL
 	return inOwnFile || standsShortlyBefore(own, e.Line) || standsShortlyBefore(t.fatal[e.Line.Path], e.Line)
 }
 
@@ -142,16 +143,16 @@ func (t *trouble) firstAfter(line parse.Line) (first parse.Line) {
 // WentOnAfter reports whether a process is known to have done more work after a line.
 func (l *Launch) WentOnAfter(process *Process, line parse.Line) bool {
 	saysSo := func(e Event) bool {
-		return precedes(line, e.Line) && (e.isFromFramework() && e.Kind == parse.EventFinished || e.Match.Is(message.ServerUp))
+		return precedes(line, e.Line) && (e.isFromFramework() && e.Kind == parsed.EventFinished || e.Match.Is(message.ServerUp))
 	}
 	return len(l.Tables) > 0 && l.RanToEnd() ||
-		slices.ContainsFunc(l.Events[parse.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parse.EventRunning], saysSo) ||
+		slices.ContainsFunc(l.Events[parsed.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parsed.EventRunning], saysSo) ||
 		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return precedes(line, rank.Completed.Position()) }) ||
-		slices.ContainsFunc(l.Tables, func(t *parse.Table) bool { return len(t.Rows) > 0 && precedes(line, t.Rows[len(t.Rows)-1].Line) })
+		slices.ContainsFunc(l.Tables, func(t *parsed.Table) bool { return len(t.Rows) > 0 && precedes(line, t.Rows[len(t.Rows)-1].Line) })
 }
 
 // eventsOf returns the events of some kinds, in the order of the inputs.
-func (l *Launch) eventsOf(kinds ...parse.EventKind) []Event {
+func (l *Launch) eventsOf(kinds ...parsed.EventKind) []Event {
 	var events []Event
 	for _, kind := range kinds {
 		events = append(events, l.Events[kind]...)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -34,7 +35,7 @@ func (l *Launch) gatherWarns() []Warn {
 		}
 	}
 	l.rankFromTables(warns)
-	for _, kind := range []parse.EventKind{parse.EventNCCLError, parse.EventCUDAError, parse.EventException} {
+	for _, kind := range []parsed.EventKind{parsed.EventNCCLError, parsed.EventCUDAError, parsed.EventException} {
 		for _, e := range l.Events[kind] {
 			if e.quotesLibrary() {
 				warns = append(warns, Warn{Match: e.Quotes, Text: e.Text, Line: e.Line, Who: e.Who, Quoted: true})
@@ -46,7 +47,7 @@ func (l *Launch) gatherWarns() []Warn {
 
 func (e Event) quotesLibrary() bool {
 	symptom := e.Quotes.Entry().Symptom
-	if e.Kind == parse.EventException {
+	if e.Kind == parsed.EventException {
 		// An application's own sockets and files are not NCCL's, but its CUDA is.
 		return symptom == message.SaysDriverTooOld || symptom == message.SaysNoFabricManager || symptom == message.SaysGPUFault
 	}

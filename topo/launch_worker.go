@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Worker is a process of a launch, or one of its GPUs, as far as the input identifies it.
@@ -103,7 +103,7 @@ func (l *Launch) whois() *directory {
 
 func newDirectory(l *Launch) *directory {
 	d := &directory{byRank: map[int]Worker{}, byPID: map[hostAndPID]*Process{}, byAddress: map[string][]*Process{}}
-	for _, kind := range []parse.EventKind{parse.EventPlacement, parse.EventExit} {
+	for _, kind := range []parsed.EventKind{parsed.EventPlacement, parsed.EventExit} {
 		for _, e := range l.Events[kind] {
 			if e.Rank >= 0 && e.Host != "" {
 				d.byRank[e.Rank] = Worker{Host: BareAddress(e.Host), Rank: e.Rank, Device: -1, PID: e.PID}
@@ -178,7 +178,7 @@ func (l *Launch) Identify(rank int, host string, pid int) Worker {
 	return who
 }
 
-func (l *Launch) subjectOf(event *parse.Event) Worker {
+func (l *Launch) subjectOf(event *parsed.Event) Worker {
 	rank := event.Rank
 	if rank < 0 && event.PID == 0 && (event.Group == "" || event.Group == "0") {
 		rank = event.GroupRank // older versions of PyTorch print no global rank, which is the same in the default group

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // NCCL lists a PCIe link as 12 GB/s for sixteen lanes at 8 GT/s, and in proportion.
@@ -24,7 +24,7 @@ func slotOfBandwidth(gbs float64) (gtps float64, width int) {
 }
 
 // listedCPU reads "arch/vendor/model", which are numbers of NCCL's own.
-func listedCPU(node parse.SystemNode) CPU {
+func listedCPU(node parsed.SystemNode) CPU {
 	cpu := usualCPUs["intel"]
 	switch {
 	case strings.HasPrefix(node.Detail, "2/"):
@@ -55,10 +55,10 @@ func listedLinks(model GPUModel, gbs float64) int {
 	return max(1, min(int(math.Round(gbs/rate)), cmp.Or(model.NVLinks, math.MaxInt)))
 }
 
-func isListedNVLink(node parse.SystemNode) bool { return node.Link == "NVL" || node.Link == "XGMI" }
+func isListedNVLink(node parsed.SystemNode) bool { return node.Link == "NVL" || node.Link == "XGMI" }
 
 // machineFromListing rebuilds the machine that the GRAPH subsystem printed.
-func machineFromListing(listing *parse.SystemListing, model GPUModel) *Machine {
+func machineFromListing(listing *parsed.SystemListing, model GPUModel) *Machine {
 	m := &Machine{}
 	below := make([]Slot, len(listing.Nodes)) // where a device beneath each node would be
 	gpuAt := map[int]int{}
@@ -117,7 +117,7 @@ func machineFromListing(listing *parse.SystemListing, model GPUModel) *Machine {
 }
 
 // listedNIC reads "guid/port/bandwidth", which newer versions precede with a CollNet flag.
-func listedNIC(node parse.SystemNode, at Slot) NIC {
+func listedNIC(node parsed.SystemNode, at Slot) NIC {
 	nic := NIC{Slot: at, Device: int(node.ID), Gbps: node.Bandwidth * 8, Port: 1, GUID: node.ID, GDR: true}
 	if fields := strings.Split(node.Detail, "/"); len(fields) >= 3 {
 		fields = fields[len(fields)-3:]
@@ -131,7 +131,7 @@ func listedNIC(node parse.SystemNode, at Slot) NIC {
 }
 
 // modelOfListing guesses the GPU from the bandwidth of its links.
-func modelOfListing(listing *parse.SystemListing) (GPUModel, bool) {
+func modelOfListing(listing *parsed.SystemListing) (GPUModel, bool) {
 	totals, xgmi := map[int]float64{}, 0.0
 	most := 0.0
 	for _, node := range listing.Nodes {

@@ -5,11 +5,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // matrixCell returns the cell for two devices, from its mirror image where a paste has lost it.
-func matrixCell(matrix *parse.Matrix, a, b int) string {
+func matrixCell(matrix *parsed.Matrix, a, b int) string {
 	for _, at := range [][2]int{{a, b}, {b, a}} {
 		if at[0] < len(matrix.Cells) && at[1] < len(matrix.Cells[at[0]]) && matrix.Cells[at[0]][at[1]] != "" {
 			return matrix.Cells[at[0]][at[1]]
@@ -58,7 +58,7 @@ func membersOf(labels []int, label int) int {
 }
 
 // machineFromMatrix builds the simplest PCIe tree that would print this matrix. Its NICs have no speed.
-func machineFromMatrix(matrix *parse.Matrix, model GPUModel, board systemEntry) *Machine {
+func machineFromMatrix(matrix *parsed.Matrix, model GPUModel, board systemEntry) *Machine {
 	gpus, devices := len(matrix.GPUs), len(matrix.GPUs)+len(matrix.NICs)
 	within := func(cells ...string) func(a, b int) bool {
 		return func(a, b int) bool { return slices.Contains(cells, matrixCell(matrix, a, b)) }
@@ -102,7 +102,7 @@ func machineFromMatrix(matrix *parse.Matrix, model GPUModel, board systemEntry) 
 	return m
 }
 
-func addMatrixLinks(m *Machine, matrix *parse.Matrix, model GPUModel, board systemEntry) {
+func addMatrixLinks(m *Machine, matrix *parsed.Matrix, model GPUModel, board systemEntry) {
 	widest, total := make([]int, len(m.GPUs)), 0
 	for a := range m.GPUs {
 		sum := 0
@@ -136,7 +136,7 @@ func addMatrixLinks(m *Machine, matrix *parse.Matrix, model GPUModel, board syst
 }
 
 // modelOfMatrix guesses the GPU from its number of NVLinks.
-func modelOfMatrix(matrix *parse.Matrix) (GPUModel, bool) {
+func modelOfMatrix(matrix *parsed.Matrix) (GPUModel, bool) {
 	widest, total := 0, 0
 	for other := range matrix.GPUs {
 		links := matrixLinks(matrixCell(matrix, 0, other))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -84,23 +85,23 @@ type Position struct {
 	Source Source
 	// Enqueued and Finished are the numbers of the last collectives, or parse.Untold.
 	Enqueued, Finished int64
-	Calls              []parse.Call // the last ones, oldest first
-	Arrivals           []parse.Arrival
+	Calls              []parsed.Call // the last ones, oldest first
+	Arrivals           []parsed.Arrival
 	// Checksum stands for the calls before Calls. It is 0 where it cannot be compared.
 	Checksum uint64
 	Line     parse.Line
 
-	logged []parse.Operation // the COLL lines, by a call's Order
+	logged []parsed.Operation // the COLL lines, by a call's Order
 }
 
 // nowhere is the position of a member of which the input says nothing.
-var nowhere = &Position{Enqueued: parse.Untold, Finished: parse.Untold}
+var nowhere = &Position{Enqueued: parsed.Untold, Finished: parsed.Untold}
 
 // Participant is a worker with all that shows what it was doing.
 type Participant struct {
 	Worker
-	Index int               // in its launch's Participants
-	Dump  *parse.FlightDump // nil if it left none
+	Index int                // in its launch's Participants
+	Dump  *parsed.FlightDump // nil if it left none
 	// StaleDump is true where its file is left over from an earlier run or moment, and was not used.
 	StaleDump bool
 	TimedOut  bool
@@ -109,7 +110,7 @@ type Participant struct {
 }
 
 // Collective returns the call with this number, or nil if it is not among those kept.
-func (p *Position) Collective(number int64) *parse.Call {
+func (p *Position) Collective(number int64) *parsed.Call {
 	for i := len(p.Calls) - 1; i >= 0; i-- {
 		if call := &p.Calls[i]; !call.IsPointToPoint() && call.Number <= number {
 			if call.Number == number {
@@ -122,7 +123,7 @@ func (p *Position) Collective(number int64) *parse.Call {
 }
 
 // LineOf returns the line that best shows one of the rank's calls, or where the rank is if the call is nil.
-func (p Progress) LineOf(call *parse.Call) parse.Line {
+func (p Progress) LineOf(call *parsed.Call) parse.Line {
 	if p.rank == nil {
 		return p.Line
 	}
@@ -133,7 +134,7 @@ func (p Progress) LineOf(call *parse.Call) parse.Line {
 }
 
 // OpCount returns NCCL's own number for a call, where a COLL line gave one.
-func (p *Position) OpCount(call *parse.Call) (count uint64, logged bool) {
+func (p *Position) OpCount(call *parsed.Call) (count uint64, logged bool) {
 	if call == nil || call.Order < 0 || call.Order >= int64(len(p.logged)) {
 		return 0, false
 	}
@@ -198,5 +199,5 @@ func (r *roster) newGroup(group Group, ranks []int) *Group {
 }
 
 func ranksUpTo(size int) []int {
-	return slices.Collect(parse.RankList{{Step: 1, Count: size}}.All())
+	return slices.Collect(parsed.RankList{{Step: 1, Count: size}}.All())
 }

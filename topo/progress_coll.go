@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // readCollLines makes a group of each communicator in which at least two ranks log their collectives.
 func (r *roster) readCollLines() {
 	world := r.WorldSize()
-	signatures := map[parse.Signature]*parse.Signature{}
+	signatures := map[parsed.Signature]*parsed.Signature{}
 	for _, comm := range r.Communicators {
 		// More ranks than the communicator has are those of several that could not be told apart.
 		if len(comm.Ranks) > comm.Size.Value || !slices.ContainsFunc(comm.Ranks, logsCalls) {
@@ -33,7 +33,7 @@ func (r *roster) readCollLines() {
 			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History], rank: rank}
 			if !logsCalls(rank) {
 				member.rank = nil
-				member.Position = &Position{Source: FromCollLines, Finished: parse.Untold, Line: rank.Completed.Line()}
+				member.Position = &Position{Source: FromCollLines, Finished: parsed.Untold, Line: rank.Completed.Line()}
 			}
 			group.Members[i] = member
 		}
@@ -76,7 +76,7 @@ type numbering func(h *History) []int64
 
 // lineUp numbers the ranks' calls alike, or returns nil if it cannot. Counting lines is misled by one that is lost.
 // NCCL's opCount survives that, but stays 0 in some releases and also counts sends and receives.
-func lineUp(ranks []*Rank, group *Group, signatures map[parse.Signature]*parse.Signature) map[*History]*Position {
+func lineUp(ranks []*Rank, group *Group, signatures map[parsed.Signature]*parsed.Signature) map[*History]*Position {
 	var histories []*History
 	seen, whole := map[*History]bool{}, true
 	for _, rank := range ranks {
@@ -164,12 +164,12 @@ func numberByOpCount(histories []*History) numbering {
 }
 
 // loggedCall is what the ranks' COLL lines must agree in.
-func loggedCall(op parse.Operation) parse.Operation {
-	return parse.Operation{Name: op.Name, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root}
+func loggedCall(op parsed.Operation) parsed.Operation {
+	return parsed.Operation{Name: op.Name, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root}
 }
 
 func endAlike(histories []*History) bool {
-	last := func(h *History) parse.Operation { return h.Recent[len(h.Recent)-1] }
+	last := func(h *History) parsed.Operation { return h.Recent[len(h.Recent)-1] }
 	return !slices.ContainsFunc(histories, func(h *History) bool {
 		return last(h).OpCount != last(histories[0]).OpCount || loggedCall(last(h)) != loggedCall(last(histories[0]))
 	})
@@ -177,7 +177,7 @@ func endAlike(histories []*History) bool {
 
 // agree reports whether the histories hold the same call wherever they hold the same number.
 func agree(histories []*History, number numbering) bool {
-	calls := map[int64]parse.Operation{}
+	calls := map[int64]parsed.Operation{}
 	for _, h := range histories {
 		for i, n := range number(h) {
 			call := loggedCall(h.Recent[i])
@@ -196,14 +196,14 @@ var datatypeNames = []string{
 	"float16", "float32", "float64", "bfloat16", "float8_e4m3", "float8_e5m2",
 }
 
-func positionOf(h *History, numbers []int64, signatures map[parse.Signature]*parse.Signature) *Position {
-	position := &Position{Source: FromCollLines, Enqueued: parse.Untold, Finished: parse.Untold, logged: h.Recent}
+func positionOf(h *History, numbers []int64, signatures map[parsed.Signature]*parsed.Signature) *Position {
+	position := &Position{Source: FromCollLines, Enqueued: parsed.Untold, Finished: parsed.Untold, logged: h.Recent}
 	for i, op := range h.Recent {
 		// Lines out of order are of a process whose output was shuffled, or of two that we took for one.
 		if numbers[i] == 0 || numbers[i] <= position.Enqueued {
 			continue
 		}
-		signature := parse.Signature{Operation: parse.OperationNamed(op.Name), Elements: op.Elements, Root: int(op.Root)}
+		signature := parsed.Signature{Operation: parsed.OperationNamed(op.Name), Elements: op.Elements, Root: int(op.Root)}
 		if signature.Datatype = "datatype " + strconv.Itoa(int(op.Datatype)); uint(op.Datatype) < uint(len(datatypeNames)) {
 			signature.Datatype = datatypeNames[op.Datatype]
 		}
@@ -211,11 +211,11 @@ func positionOf(h *History, numbers []int64, signatures map[parse.Signature]*par
 			signatures[signature] = new(signature)
 		}
 		position.Enqueued = numbers[i]
-		call := parse.Call{Signature: signatures[signature], Number: numbers[i], Order: int64(i), Peer: -1}
+		call := parsed.Call{Signature: signatures[signature], Number: numbers[i], Order: int64(i), Peer: -1}
 		position.Calls = append(position.Calls, call)
 	}
 	if numbers[len(numbers)-1] == 0 {
-		position.Enqueued = parse.Untold
+		position.Enqueued = parsed.Untold
 	}
 	return position
 }

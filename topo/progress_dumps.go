@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -14,17 +15,17 @@ const defaultGroup = "0"
 
 // dumpedGroup is one process group, as each dump that has it shows it.
 type dumpedGroup struct {
-	*parse.FlightGroup // of the first
-	views              map[*parse.FlightDump]*parse.FlightGroup
-	ranks              []int
-	partial            bool
+	*parsed.FlightGroup // of the first
+	views               map[*parsed.FlightDump]*parsed.FlightGroup
+	ranks               []int
+	partial             bool
 }
 
 // groupsOf joins the dumps' groups. Groups that were split from one parent can share a name, so members count too.
-func groupsOf(dumps []*parse.FlightDump) []*dumpedGroup {
+func groupsOf(dumps []*parsed.FlightDump) []*dumpedGroup {
 	var groups []*dumpedGroup
 	byKey, listing := map[string]*dumpedGroup{}, map[string][]*dumpedGroup{}
-	add := func(dump *parse.FlightDump, view *parse.FlightGroup) {
+	add := func(dump *parsed.FlightDump, view *parsed.FlightGroup) {
 		key := fmt.Sprint(view.Name, " ", view.Members)
 		group := byKey[key]
 		if len(view.Members) == 0 {
@@ -34,7 +35,7 @@ func groupsOf(dumps []*parse.FlightDump) []*dumpedGroup {
 			}
 		}
 		if group == nil {
-			group = &dumpedGroup{FlightGroup: view, views: map[*parse.FlightDump]*parse.FlightGroup{}}
+			group = &dumpedGroup{FlightGroup: view, views: map[*parsed.FlightDump]*parsed.FlightGroup{}}
 			if byKey[key], groups = group, append(groups, group); len(view.Members) > 0 {
 				group.ranks, listing[view.Name] = slices.Collect(view.Members.All()), append(listing[view.Name], group)
 			}
@@ -60,7 +61,7 @@ func (r *roster) readDumps() {
 		return
 	}
 	stale := r.staleDumps()
-	current := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parse.FlightDump) bool { return stale[dump] })
+	current := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parsed.FlightDump) bool { return stale[dump] })
 	world := r.WorldSize()
 	for _, dump := range current {
 		world = max(world, dump.Rank+1, dump.LeastRanks)
@@ -99,19 +100,19 @@ func (g *dumpedGroup) hasPointToPoint() bool {
 	return false
 }
 
-var someTransfer = &parse.Signature{Operation: parse.SendRecv}
+var someTransfer = &parsed.Signature{Operation: parse.SendRecv}
 
 // dumpedPosition takes a nil view for a group that the dump lacks. In a mixed group, a counter may be of sends.
-func dumpedPosition(dump *parse.FlightDump, view *parse.FlightGroup, mixed bool) *Position {
-	position := &Position{Source: FromDump, Enqueued: parse.Untold, Finished: parse.Untold, Line: dump.Line}
+func dumpedPosition(dump *parsed.FlightDump, view *parsed.FlightGroup, mixed bool) *Position {
+	position := &Position{Source: FromDump, Enqueued: parsed.Untold, Finished: parsed.Untold, Line: dump.Line}
 	switch {
 	case view != nil && (!view.ByCounter || !mixed):
 		position.Enqueued, position.Finished = view.Enqueued, view.Finished
 		position.Calls, position.Arrivals = view.Calls, view.Arrivals
-	case view != nil && view.Finished != parse.Untold && view.Finished < view.Enqueued:
-		position.Calls = []parse.Call{{Signature: someTransfer, Number: view.Finished + 1, Peer: -1, State: parse.Unfinished}}
+	case view != nil && view.Finished != parsed.Untold && view.Finished < view.Enqueued:
+		position.Calls = []parsed.Call{{Signature: someTransfer, Number: view.Finished + 1, Peer: -1, State: parsed.Unfinished}}
 	}
-	if dump.Cut && position.Enqueued == parse.Untold && len(position.Calls) == 0 && (view == nil || !view.ByCounter) {
+	if dump.Cut && position.Enqueued == parsed.Untold && len(position.Calls) == 0 && (view == nil || !view.ByCounter) {
 		return nowhere
 	}
 	return position
@@ -119,19 +120,19 @@ func dumpedPosition(dump *parse.FlightDump, view *parse.FlightGroup, mixed bool)
 
 // staleDumps finds the files that an earlier run left where PyTorch writes them, and that a rank which died did not
 // replace. Such a dump is older than the latest, and its counts or its size do not fit theirs.
-func (r *roster) staleDumps() map[*parse.FlightDump]bool {
-	timed := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parse.FlightDump) bool { return dump.Newest == 0 || dump.Cut })
+func (r *roster) staleDumps() map[*parsed.FlightDump]bool {
+	timed := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parsed.FlightDump) bool { return dump.Newest == 0 || dump.Cut })
 	if len(timed) < 2 {
 		return nil
 	}
-	slices.SortStableFunc(timed, func(a, b *parse.FlightDump) int { return cmp.Compare(a.Newest, b.Newest) })
+	slices.SortStableFunc(timed, func(a, b *parsed.FlightDump) int { return cmp.Compare(a.Newest, b.Newest) })
 	latest := timed[len(timed)-1]
-	old := func(dump *parse.FlightDump) bool { return time.Duration(latest.Newest-dump.Newest) > time.Minute }
+	old := func(dump *parsed.FlightDump) bool { return time.Duration(latest.Newest-dump.Newest) > time.Minute }
 	if !old(timed[0]) {
 		return nil
 	}
 	recent := slices.DeleteFunc(slices.Clone(timed), old)
-	reached := map[string]*parse.FlightGroup{} // by the group's name: the recent dump that has come furthest
+	reached := map[string]*parsed.FlightGroup{} // by the group's name: the recent dump that has come furthest
 	for _, dump := range recent {
 		for i := range dump.Groups {
 			view := &dump.Groups[i]
@@ -141,11 +142,11 @@ func (r *roster) staleDumps() map[*parse.FlightDump]bool {
 			}
 		}
 	}
-	stale := map[*parse.FlightDump]bool{}
+	stale := map[*parsed.FlightDump]bool{}
 	for _, dump := range timed[:len(timed)-len(recent)] {
 		otherSize := statedWorld(dump) != statedWorld(latest) && min(statedWorld(dump), statedWorld(latest)) > 0
 		stale[dump] = otherSize || time.Duration(latest.Newest-dump.Newest) > 2*latest.Timeout+time.Hour ||
-			slices.ContainsFunc(dump.Groups, func(view parse.FlightGroup) bool {
+			slices.ContainsFunc(dump.Groups, func(view parsed.FlightGroup) bool {
 				other := reached[fmt.Sprint(view.Name, view.Members)]
 				return other != nil && !view.ByCounter && contradict(&view, other)
 			})
@@ -157,7 +158,7 @@ func (r *roster) staleDumps() map[*parse.FlightDump]bool {
 }
 
 // statedWorld returns the size of the job where a dump lists its ranks, else 0.
-func statedWorld(dump *parse.FlightDump) int {
+func statedWorld(dump *parsed.FlightDump) int {
 	for _, group := range dump.Groups {
 		if group.Name == defaultGroup {
 			return group.Members.Len()
@@ -168,7 +169,7 @@ func statedWorld(dump *parse.FlightDump) int {
 
 // contradict reports whether one rank has finished collectives that the other has not called. The root of a broadcast
 // can be a few ahead.
-func contradict(a, b *parse.FlightGroup) bool {
+func contradict(a, b *parsed.FlightGroup) bool {
 	const lead = 8
 	return a.Enqueued >= 0 && b.Enqueued >= 0 && (a.Finished > b.Enqueued+lead || b.Finished > a.Enqueued+lead)
 }

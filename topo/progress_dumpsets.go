@@ -8,18 +8,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // dumpSet is the Flight Recorder dumps of one run, one for each rank.
 type dumpSet struct {
-	byRank map[int]*parse.FlightDump
+	byRank map[int]*parsed.FlightDump
 	path   string // of its first dump
 	newest int64
 	reach  time.Duration // how far apart in time the last calls of its ranks can be
 }
 
-func (s *dumpSet) add(dump *parse.FlightDump) {
+func (s *dumpSet) add(dump *parsed.FlightDump) {
 	// A rank that hangs makes its last call some time before the others time out, and clocks differ.
 	const leeway = 30 * time.Minute
 	s.newest, s.reach = max(s.newest, dump.Newest), max(s.reach, dump.Timeout+leeway)
@@ -29,15 +30,15 @@ func (s *dumpSet) add(dump *parse.FlightDump) {
 }
 
 // tellsMore chooses between two dumps of one rank: the whole one, the later one, the one with frames.
-func tellsMore(dump, other *parse.FlightDump) bool {
+func tellsMore(dump, other *parsed.FlightDump) bool {
 	if dump.Cut != other.Cut {
 		return other.Cut
 	}
 	return dump.Newest > other.Newest || dump.Newest == other.Newest && hasFrames(dump)
 }
 
-func hasFrames(dump *parse.FlightDump) bool {
-	return slices.ContainsFunc(dump.Groups, func(g parse.FlightGroup) bool {
+func hasFrames(dump *parsed.FlightDump) bool {
+	return slices.ContainsFunc(dump.Groups, func(g parsed.FlightGroup) bool {
 		return len(g.Calls) > 0 && g.Calls[0].Site.File != ""
 	})
 }
@@ -66,7 +67,7 @@ func (j *Job) dumpSets() []*dumpSet {
 		for _, dump := range input.Documents.Flights {
 			prefix := endingRank.ReplaceAllString(input.Path, "$1")
 			if byPrefix[prefix] == nil {
-				byPrefix[prefix] = &dumpSet{byRank: map[int]*parse.FlightDump{}, path: input.Path}
+				byPrefix[prefix] = &dumpSet{byRank: map[int]*parsed.FlightDump{}, path: input.Path}
 				series = append(series, byPrefix[prefix])
 			}
 			byPrefix[prefix].add(dump)
@@ -119,7 +120,7 @@ func (j *Job) attachDumps() {
 		for _, dump := range set.byRank {
 			launch.Dumps = append(launch.Dumps, dump)
 		}
-		slices.SortFunc(launch.Dumps, func(a, b *parse.FlightDump) int { return cmp.Compare(a.Rank, b.Rank) })
+		slices.SortFunc(launch.Dumps, func(a, b *parsed.FlightDump) int { return cmp.Compare(a.Rank, b.Rank) })
 	}
 }
 
@@ -138,7 +139,7 @@ func (s *dumpSet) launchAmong(launches []*Launch, nearest map[*Launch]int) *Laun
 			continue
 		}
 		fit := 2 * near
-		if launch.HasEvent(parse.EventTimeout, parse.EventProgress, parse.EventException) {
+		if launch.HasEvent(parsed.EventTimeout, parsed.EventProgress, parsed.EventException) {
 			fit++
 		}
 		if fit > bestFit {

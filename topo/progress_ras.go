@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -16,22 +17,22 @@ type rasCount struct {
 // readRAS makes a group of each count that did not move between the last two queries.
 func (r *roster) readRAS() {
 	var counts []rasCount
-	queries, world := map[rasCount][]*parse.RASReport{}, r.WorldSize()
-	placed := map[parse.RASRank]int{}
+	queries, world := map[rasCount][]*parsed.RASReport{}, r.WorldSize()
+	placed := map[parsed.RASRank]int{}
 	for _, report := range r.RAS {
-		if size := rasSize(report); report.Kind == parse.RASCounts && size > 1 && size <= parse.MaxRanks {
+		if size := rasSize(report); report.Kind == parsed.RASCounts && size > 1 && size <= parsed.MaxRanks {
 			key := rasCount{report.Communicator, report.Collective}
 			if len(queries[key]) == 0 {
 				counts = append(counts, key)
 			}
 			queries[key], world = append(queries[key], report), max(world, size)
-		} else if report.Kind == parse.RASPlacement && size >= world {
+		} else if report.Kind == parsed.RASPlacement && size >= world {
 			for _, rank := range report.Levels[0].Ranks {
 				placed[gpuOf(rank)], world = rank.Rank, size
 			}
 		}
 	}
-	strangers := map[parse.RASRank]*Participant{}
+	strangers := map[parsed.RASRank]*Participant{}
 	for _, key := range counts {
 		all := queries[key]
 		last := all[len(all)-1]
@@ -41,18 +42,18 @@ func (r *roster) readRAS() {
 		}
 		// A subgroup in step shows nothing, and the report does not say who is in it.
 		if size := rasSize(last); len(last.Levels) > 1 || size == world {
-			r.addCounts(last, len(all) > 1, func(rank parse.RASRank) *Participant {
+			r.addCounts(last, len(all) > 1, func(rank parsed.RASRank) *Participant {
 				return r.ofRASRank(rank, key.communicator, size == world, placed, strangers)
 			})
 		}
 	}
 }
 
-func gpuOf(rank parse.RASRank) parse.RASRank {
-	return parse.RASRank{Address: rank.Address, PID: rank.PID, Device: rank.Device}
+func gpuOf(rank parsed.RASRank) parsed.RASRank {
+	return parsed.RASRank{Address: rank.Address, PID: rank.PID, Device: rank.Device}
 }
 
-func rasSize(report *parse.RASReport) int {
+func rasSize(report *parsed.RASReport) int {
 	size := 0
 	for _, level := range report.Levels {
 		size += level.Count
@@ -60,17 +61,17 @@ func rasSize(report *parse.RASReport) int {
 	return size
 }
 
-func sameCounts(a, b *parse.RASReport) bool {
-	return slices.EqualFunc(a.Levels, b.Levels, func(x, y parse.RASLevel) bool {
+func sameCounts(a, b *parsed.RASReport) bool {
+	return slices.EqualFunc(a.Levels, b.Levels, func(x, y parsed.RASLevel) bool {
 		return x.Operations == y.Operations && x.Count == y.Count
 	})
 }
 
 // RASWorker identifies a rank or a process that a report of RAS names, as far as the launch's other lines allow.
-func (l *Launch) RASWorker(report *parse.RASReport, rank parse.RASRank) Worker {
+func (l *Launch) RASWorker(report *parsed.RASReport, rank parsed.RASRank) Worker {
 	who := l.workerAt(rank)
-	isOther := func(other *parse.RASReport) bool {
-		return other.Kind == parse.RASPlacement && other.Communicator != report.Communicator
+	isOther := func(other *parsed.RASReport) bool {
+		return other.Kind == parsed.RASPlacement && other.Communicator != report.Communicator
 	}
 	if who.Rank < 0 && !slices.ContainsFunc(l.RAS, isOther) {
 		who.Rank = rank.Rank
@@ -78,7 +79,7 @@ func (l *Launch) RASWorker(report *parse.RASReport, rank parse.RASRank) Worker {
 	return who
 }
 
-func (l *Launch) workerAt(rank parse.RASRank) Worker {
+func (l *Launch) workerAt(rank parsed.RASRank) Worker {
 	who := l.Identify(-1, rank.Address, rank.PID)
 	if who.Process != nil && rank.Device >= 0 {
 		return who.Process.Worker(rank.Device)
@@ -89,14 +90,14 @@ func (l *Launch) workerAt(rank parse.RASRank) Worker {
 	return who
 }
 
-func (r *roster) ofRASRank(rank parse.RASRank, communicator string, isWorld bool,
-	placed map[parse.RASRank]int, strangers map[parse.RASRank]*Participant) *Participant {
+func (r *roster) ofRASRank(rank parsed.RASRank, communicator string, isWorld bool,
+	placed map[parsed.RASRank]int, strangers map[parsed.RASRank]*Participant) *Participant {
 	if isWorld && rank.Address == "" && rank.Rank >= 0 {
 		return r.ofRank(rank.Rank)
 	}
 	who, key := NoWorker, gpuOf(rank)
 	if rank.Address == "" {
-		key = parse.RASRank{Rank: rank.Rank, Address: communicator}
+		key = parsed.RASRank{Rank: rank.Rank, Address: communicator}
 	} else {
 		who = r.workerAt(rank)
 	}
@@ -115,16 +116,16 @@ func (r *roster) ofRASRank(rank parse.RASRank, communicator string, isWorld bool
 }
 
 // addCounts places the ranks that RAS does not list too: where one level lists none, it has all the others.
-func (r *roster) addCounts(report *parse.RASReport, repeated bool, identify func(parse.RASRank) *Participant) {
+func (r *roster) addCounts(report *parsed.RASReport, repeated bool, identify func(parsed.RASRank) *Participant) {
 	group := &Group{
 		Name: report.Communicator, Source: FromRAS, Only: report.Collective, Repeated: repeated,
 		Members: make([]Progress, rasSize(report)),
 	}
 	var unlisted []*Position
 	for _, level := range report.Levels {
-		position := &Position{Source: FromRAS, Enqueued: max(level.Operations, 0), Finished: parse.Untold, Line: level.Line}
+		position := &Position{Source: FromRAS, Enqueued: max(level.Operations, 0), Finished: parsed.Untold, Line: level.Line}
 		for _, rank := range level.Ranks {
-			if rank.Rank >= len(group.Members) && rank.Rank < parse.MaxRanks {
+			if rank.Rank >= len(group.Members) && rank.Rank < parsed.MaxRanks {
 				group.Members = append(group.Members, make([]Progress, rank.Rank+1-len(group.Members))...)
 			}
 			if rank.Rank >= 0 && rank.Rank < len(group.Members) {
@@ -141,7 +142,7 @@ func (r *roster) addCounts(report *parse.RASReport, repeated bool, identify func
 		if group.Members[i].Who != nil || len(unlisted) == 0 {
 			continue
 		}
-		rank := parse.RASRank{Rank: -1, Device: -1}
+		rank := parsed.RASRank{Rank: -1, Device: -1}
 		if placeable {
 			rank.Rank = i
 		}
@@ -157,7 +158,7 @@ func (x *launchIndex) addRAS(input *Input) {
 		if len(report.Levels) == 0 {
 			continue
 		}
-		clue := &parse.Event{Kind: parse.EventRAS, Rank: -1, GroupRank: -1, Line: report.Levels[0].Line}
+		clue := &parsed.Event{Kind: parsed.EventRAS, Rank: -1, GroupRank: -1, Line: report.Levels[0].Line}
 		launch := x.launchOfEvent(clue)
 		launch.RAS = append(launch.RAS, report)
 	}

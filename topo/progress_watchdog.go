@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -32,7 +33,7 @@ func (l *Launch) watchdogReports() []*watchdogReport {
 		rank, groupRank int
 		group           string
 	}
-	events := slices.Concat(l.Events[parse.EventTimeout], l.Events[parse.EventProgress])
+	events := slices.Concat(l.Events[parsed.EventTimeout], l.Events[parsed.EventProgress])
 	groupOf, attributed := map[call]string{}, map[call]bool{}
 	for _, e := range events {
 		if key := (call{e.Who.Rank, e.GroupRank, e.Sequence}); e.Group != "" && groupOf[key] == "" {
@@ -55,7 +56,7 @@ func (l *Launch) watchdogReports() []*watchdogReport {
 			w = &watchdogReport{who: e.Who, group: key.group, groupRank: e.GroupRank}
 			byMembership[key], reports = w, append(reports, w)
 		}
-		if e.Kind == parse.EventProgress {
+		if e.Kind == parsed.EventProgress {
 			w.counters = e
 		} else if w.timeout == nil || e.Sequence < w.timeout.Sequence {
 			w.timeout = e
@@ -73,15 +74,15 @@ func (w *watchdogReport) position() *Position {
 		position.Enqueued, position.Finished, position.Line = max(c.Enqueued, 0), max(min(c.Completed, c.Enqueued), 0), c.Line
 	}
 	if t := w.timeout; t != nil {
-		signature := &parse.Signature{Operation: parse.OperationNamed(t.Operation), Elements: t.Elements}
+		signature := &parsed.Signature{Operation: parsed.OperationNamed(t.Operation), Elements: t.Elements}
 		if signature.Operation == "" && t.Operation != "" {
 			signature.Operation = parse.SendRecv // COALESCED, which nearly always is a batch of sends and receives
 		}
-		call := parse.Call{Signature: signature, Number: max(t.Sequence, 1), Peer: -1, State: parse.Unfinished}
-		position.Calls, position.Line = []parse.Call{call}, t.Line
+		call := parsed.Call{Signature: signature, Number: max(t.Sequence, 1), Peer: -1, State: parsed.Unfinished}
+		position.Calls, position.Line = []parsed.Call{call}, t.Line
 		position.Enqueued, position.Finished = max(position.Enqueued, call.Number), call.Number-1
 		if call.IsPointToPoint() {
-			position.Enqueued, position.Finished = parse.Untold, parse.Untold
+			position.Enqueued, position.Finished = parsed.Untold, parsed.Untold
 		}
 	}
 	return position
@@ -214,7 +215,7 @@ func (r *roster) membersOf(reports []*watchdogReport) (ranks []int, whole bool) 
 			return nil, false
 		}
 		size := r.WorldSize()
-		for _, kind := range []parse.EventKind{parse.EventTimeout, parse.EventProgress, parse.EventExit} {
+		for _, kind := range []parsed.EventKind{parsed.EventTimeout, parsed.EventProgress, parsed.EventExit} {
 			for _, e := range r.Events[kind] {
 				size = max(size, e.Who.Rank+1)
 			}
@@ -222,7 +223,7 @@ func (r *roster) membersOf(reports []*watchdogReport) (ranks []int, whole bool) 
 		if size > max(r.WorldSize(), 2*len(reports)) {
 			return nil, false // a few pasted lines say nothing of the ranks before them
 		}
-		return ranksUpTo(min(size, parse.MaxRanks)), size == r.WorldSize()
+		return ranksUpTo(min(size, parsed.MaxRanks)), size == r.WorldSize()
 	}
 	if comm := smallestCommunicatorOf(reports); comm != nil {
 		for _, rank := range comm.Ranks {
@@ -270,14 +271,14 @@ func evenlySpaced(reports []*watchdogReport) []int {
 	if step < 1 || base < 0 || slices.ContainsFunc(reports, astray) {
 		return nil
 	}
-	return slices.Collect(parse.RankList{{First: base, Step: step, Count: last.groupRank + 1}}.All())
+	return slices.Collect(parsed.RankList{{First: base, Step: step, Count: last.groupRank + 1}}.All())
 }
 
 // noteSilence marks the ranks that printed no timeout although their output is in the input: other lines show them,
 // or they are a short gap among ranks that share a file. A long gap is a host whose log is missing.
 func (r *roster) noteSilence(reports []*watchdogReport) {
 	for e := range r.allEvents() {
-		if p := r.byRank[e.Who.Rank]; p != nil && e.Kind != parse.EventPlacement {
+		if p := r.byRank[e.Who.Rank]; p != nil && e.Kind != parsed.EventPlacement {
 			p.Heard = true
 		}
 	}
@@ -288,7 +289,7 @@ func (r *roster) noteSilence(reports []*watchdogReport) {
 			speakers[path]++
 		}
 	}
-	for _, e := range r.Events[parse.EventExit] {
+	for _, e := range r.Events[parsed.EventExit] {
 		speakers[e.Line.Path]++ // the launcher's file has the output of all its ranks
 	}
 	last := 0
@@ -316,13 +317,13 @@ func (r *roster) noteSilence(reports []*watchdogReport) {
 // readLagReports takes the ranks that PyTorch itself names as behind, in a desync report or from a monitored barrier.
 // It numbers them within their group.
 func (r *roster) readLagReports(reports []*watchdogReport, groups map[*watchdogReport]*Group) {
-	for _, e := range r.Events[parse.EventDesync] {
+	for _, e := range r.Events[parsed.EventDesync] {
 		behind, awaited := e.LaggingRanks()
 		if len(behind) == 0 || len(r.Dumps) > 0 {
 			continue
 		}
 		group := &Group{Source: FromWatchdog, Partial: true, Unnumbered: awaited == 0}
-		call := parse.Call{Signature: &parse.Signature{}, Number: max(awaited, 1), Peer: -1, State: parse.Unfinished}
+		call := parsed.Call{Signature: &parsed.Signature{}, Number: max(awaited, 1), Peer: -1, State: parsed.Unfinished}
 		reporter, members, isDefault := r.participant(e.Who), []Progress(nil), true
 		isOfReporter := func(w *watchdogReport) bool { return w.waits() && (e.Rank < 0 || w.who.Rank == e.Rank) }
 		if at := slices.IndexFunc(reports, isOfReporter); at >= 0 {
@@ -333,7 +334,7 @@ func (r *roster) readLagReports(reports []*watchdogReport, groups map[*watchdogR
 			}
 		}
 		waiting := &Position{
-			Source: FromWatchdog, Enqueued: call.Number, Finished: call.Number - 1, Calls: []parse.Call{call}, Line: e.Line,
+			Source: FromWatchdog, Enqueued: call.Number, Finished: call.Number - 1, Calls: []parsed.Call{call}, Line: e.Line,
 		}
 		lagging := &Position{Source: FromWatchdog, Enqueued: call.Number - 1, Finished: call.Number - 1, Line: e.Line}
 		group.Members = []Progress{{Who: reporter, Position: waiting}}

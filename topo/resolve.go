@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -17,7 +18,7 @@ type resolver struct {
 	job   *Job
 	hints Hints
 	line  parse.Line // where it stands in the input
-	table *parse.Table
+	table *parsed.Table
 	own   *Communicator
 	nodes []node // those that some input shows
 	// ranks and nodeCount are those of the whole run.

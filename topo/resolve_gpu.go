@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // settleModel decides on the GPU.
@@ -180,7 +180,7 @@ func modelOfTopology(topology *Topology) Fact[GPUModel] {
 }
 
 // modelOfElements finds the first GPU of a dump, by its PCI id or else by its architecture.
-func modelOfElements(elements []*parse.Element) Fact[GPUModel] {
+func modelOfElements(elements []*parsed.Element) Fact[GPUModel] {
 	for _, element := range elements {
 		for _, gpu := range element.Children {
 			if gpu.Name != "gpu" {
@@ -199,7 +199,7 @@ func modelOfElements(elements []*parse.Element) Fact[GPUModel] {
 	return Fact[GPUModel]{}
 }
 
-func modelOfArchitecture(gpu *parse.Element) Fact[GPUModel] {
+func modelOfArchitecture(gpu *parsed.Element) Fact[GPUModel] {
 	sm, _ := strconv.Atoi(gpu.Attributes["sm"])
 	gfx := gpu.Attributes["gcn"]
 	has := func(name string) bool { return countElements(gpu.Children, name) > 0 }

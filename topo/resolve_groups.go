@@ -10,6 +10,7 @@ import (
 	"unique"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -163,7 +164,7 @@ func (r *resolver) machineKeyOf(n node, u *loggedRoutes) machineKey {
 		key = strconv.AppendBool(key, flag)
 	}
 	shown := machineKey{nameless: n.host == nil && len(n.processes) == 0}
-	listings := [2]*parse.SystemListing{fullestListing(n.processes)}
+	listings := [2]*parsed.SystemListing{fullestListing(n.processes)}
 	if n.host != nil && n.host.Topology != nil {
 		if listings[1] = n.host.Topology.Listing; listings[1] == nil {
 			shown.own = n.host.Topology
@@ -188,7 +189,7 @@ func (r *resolver) machineKeyOf(n node, u *loggedRoutes) machineKey {
 	return shown
 }
 
-func firstListedRank(listing *parse.SystemListing) int {
+func firstListedRank(listing *parsed.SystemListing) int {
 	for i := range listing.Nodes {
 		if line := &listing.Nodes[i]; line.Kind == "GPU" {
 			if rank, err := strconv.Atoi(line.Detail); err == nil {
@@ -208,7 +209,7 @@ func contentKey(m *Machine) string {
 	return fmt.Sprint(m.CPUs, m.Bridges, m.GPUs, nics)
 }
 
-func (r *resolver) buildKind(n node, u loggedRoutes, topology *Topology, ports []parse.Port) (*nodeKind, error) {
+func (r *resolver) buildKind(n node, u loggedRoutes, topology *Topology, ports []parsed.Port) (*nodeKind, error) {
 	var whole *Machine
 	if topology != nil {
 		var err error

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -112,12 +113,12 @@ func (r *resolver) installedNetwork(shown Fact[Network]) Fact[Network] {
 // isOmniPath goes by the driver's name, since its verbs devices call their link layer InfiniBand.
 func isOmniPath(device string) bool { return strings.HasPrefix(device, "hfi1") }
 
-func fastestPorts(ports []parse.Port) []parse.Port {
+func fastestPorts(ports []parsed.Port) []parsed.Port {
 	if len(ports) == 0 {
 		return nil
 	}
-	top := slices.MaxFunc(ports, func(a, b parse.Port) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
-	return slices.DeleteFunc(slices.Clone(ports), func(p parse.Port) bool { return p.Gbps < top })
+	top := slices.MaxFunc(ports, func(a, b parsed.Port) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
+	return slices.DeleteFunc(slices.Clone(ports), func(p parsed.Port) bool { return p.Gbps < top })
 }
 
 // settleGDR makes the machine use GPUDirect RDMA as the log shows, or as the user says. It reports whether it may.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -18,7 +19,7 @@ type nicResolver struct {
 	*resolver
 	machine      *Machine
 	loggedRoutes loggedRoutes
-	ports        []parse.Port // those that are up
+	ports        []parsed.Port // those that are up
 	// exact is true where the machine's NICs are as NCCL saw them, from a dump or a listing.
 	exact bool
 	// interfaces holds those that a dump made under sockets lists.
@@ -40,7 +41,7 @@ func (f nicResolver) installed() []NIC {
 	}
 	if len(f.ports) >= 2 {
 		nics = keepNamed(nics, func(name string) bool {
-			return slices.ContainsFunc(fastestPorts(f.ports), func(p parse.Port) bool { return p.Device == name })
+			return slices.ContainsFunc(fastestPorts(f.ports), func(p parsed.Port) bool { return p.Device == name })
 		})
 	}
 	count := f.count(nics)
@@ -122,7 +123,7 @@ func (f nicResolver) count(shown []NIC) Fact[int] {
 		}
 	}
 	// What grep has left of a listing tells the ports' speed, and not how many there are.
-	fastest := len(slices.DeleteFunc(fastestPorts(f.ports), func(port parse.Port) bool { return port.Device == "" }))
+	fastest := len(slices.DeleteFunc(fastestPorts(f.ports), func(port parsed.Port) bool { return port.Device == "" }))
 	matrix := slices.IndexFunc(f.job.inventory.common, func(t *Topology) bool { return t.Matrix != nil && t.NICs > 0 })
 	cloud := f.system.Network == f.cluster.installedNetwork && !slices.Contains([]Network{InfiniBand, RoCE}, f.system.Network)
 	switch used := len(f.loggedRoutes.used); {
@@ -157,7 +158,7 @@ func (f nicResolver) fastest() float64 {
 	return slices.MaxFunc(f.machine.NICs, func(a, b NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
 }
 
-func mergedPorts(device parse.NetDevice) int { return 1 + strings.Count(device.Name, "+") }
+func mergedPorts(device parsed.NetDevice) int { return 1 + strings.Count(device.Name, "+") }
 
 // speed returns that of one port.
 func (f nicResolver) speed(ports int) Fact[float64] {
@@ -221,7 +222,7 @@ func (f nicResolver) inUse(installed []NIC) []NIC {
 	}
 	if carriers := u.carriers(); len(carriers) > 0 {
 		nics = keepNamed(nics, func(name string) bool {
-			return slices.ContainsFunc(carriers, func(d parse.NetDevice) bool { return sharePort(d.Name, name) })
+			return slices.ContainsFunc(carriers, func(d parsed.NetDevice) bool { return sharePort(d.Name, name) })
 		})
 	}
 	if len(u.listed) == 0 {

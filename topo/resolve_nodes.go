@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -53,7 +54,7 @@ func tableBusID(text string) uint64 {
 }
 
 // firstGroup returns the devices of one communicator: a table may list several groups, or copies of itself.
-func firstGroup(table *parse.Table) []parse.TestDevice {
+func firstGroup(table *parsed.Table) []parsed.TestDevice {
 	plain := table.Copies <= 1
 	for i := 1; plain && i < len(table.Devices); i++ {
 		plain = table.Devices[i].Group == table.Devices[0].Group && table.Devices[i].Rank > table.Devices[i-1].Rank
@@ -61,7 +62,7 @@ func firstGroup(table *parse.Table) []parse.TestDevice {
 	if plain {
 		return table.Devices
 	}
-	var devices []parse.TestDevice
+	var devices []parsed.TestDevice
 	seen := map[int]bool{}
 	for _, device := range table.Devices {
 		if first := table.Devices[0]; device.Group == first.Group && !seen[device.Rank] && (table.Copies <= 1 || device.Host == first.Host) {
@@ -103,7 +104,7 @@ func (l *nodeList) add(host *Host, s gpuID, process *Process) {
 	}
 }
 
-func (j *Job) tableNodes(table *parse.Table) []node {
+func (j *Job) tableNodes(table *parsed.Table) []node {
 	devices := firstGroup(table)
 	hosts, seats := make([]*Host, len(devices)), make([]gpuID, len(devices))
 	parallel.Each(len(devices), func(i int) {
@@ -128,7 +129,7 @@ func communicatorNodes(c *Communicator) []node {
 
 // ownCommunicator finds the communicator that ran a table: by the pid of a
 // listed device, or, where the table lists none, by its size and nearness.
-func (j *Job) ownCommunicator(table *parse.Table) *Communicator {
+func (j *Job) ownCommunicator(table *parsed.Table) *Communicator {
 	var ranks []*Rank
 	devices := firstGroup(table)
 	for i := 0; i < len(devices) && len(ranks) == 0; i++ {

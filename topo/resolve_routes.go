@@ -4,15 +4,16 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // loggedRoutes is what the logs of one node show in use.
 type loggedRoutes struct {
 	network   Fact[Network]
-	listed    []parse.NetDevice // every NIC that NCCL found
-	found     int               // the number of NICs that a libfabric plugin, which lists none, says it found
-	used      []int             // the indexes of those that carry a channel
+	listed    []parsed.NetDevice // every NIC that NCCL found
+	found     int                // the number of NICs that a libfabric plugin, which lists none, says it found
+	used      []int              // the indexes of those that carry a channel
 	receivers []receiver
 	// complete is true where every rank printed its connections, so that a NIC not used is known to be idle.
 	complete bool
@@ -94,11 +95,11 @@ func (u *loggedRoutes) add(connection *Connection, device int) {
 }
 
 // carriers returns the listed NICs that carry a channel or, where that is not known in full, all of them.
-func (u loggedRoutes) carriers() []parse.NetDevice {
+func (u loggedRoutes) carriers() []parsed.NetDevice {
 	if !u.complete || len(u.used) == len(u.listed) {
 		return u.listed
 	}
-	return slices.DeleteFunc(slices.Clone(u.listed), func(d parse.NetDevice) bool { return !slices.Contains(u.used, d.Index) })
+	return slices.DeleteFunc(slices.Clone(u.listed), func(d parsed.NetDevice) bool { return !slices.Contains(u.used, d.Index) })
 }
 
 // providerNetworks are the fabrics that libfabric's providers drive.
@@ -120,7 +121,7 @@ func networkNamed(name string, u loggedRoutes, processes []*Process) Fact[Networ
 		}
 		return assumed(EFA)
 	}
-	for _, devices := range [][]parse.NetDevice{u.carriers(), u.listed} {
+	for _, devices := range [][]parsed.NetDevice{u.carriers(), u.listed} {
 		roce, ib := 0, 0
 		for i := range devices {
 			if isOmniPath(devices[i].Name) {

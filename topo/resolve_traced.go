@@ -3,7 +3,7 @@ package topo
 import (
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // TracedGroup is a process group as a profiler's traces show it.
@@ -12,7 +12,7 @@ type TracedGroup struct {
 	// Placement says how firmly it is known which ranks share a node.
 	Placement Origin
 	// Trace is any of the traces. It names the GPU and NCCL's version, or leaves that to the other inputs.
-	Trace *parse.Trace
+	Trace *parsed.Trace
 	// Launch and Communicator are the same run and group in an INFO log, or nil.
 	Launch       *Launch
 	Communicator *Communicator

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -29,7 +30,7 @@ func NewPaths(m *Machine, version parse.Version, env Env) *Paths {
 
 // Selected reports whether NCCL_IB_HCA lets NCCL use the port. One without a name always passes.
 func (n NIC) Selected(env Env) bool {
-	filter, err := parse.SelectHCAs(env["NCCL_IB_HCA"].Value)
+	filter, err := parsed.SelectHCAs(env["NCCL_IB_HCA"].Value)
 	return n.Name == "" || err != nil || slices.ContainsFunc(strings.Split(n.Name, "+"), func(name string) bool {
 		return filter.Allows(name, n.Port)
 	})

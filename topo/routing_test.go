@@ -7,14 +7,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
 // tag builds an element of a dump from "name key=value ...", with _ for a blank in a link's speed.
-func tag(text string, children ...*parse.Element) *parse.Element {
+func tag(text string, children ...*parsed.Element) *parsed.Element {
 	fields := strings.Fields(text)
-	e := &parse.Element{Name: fields[0], Attributes: map[string]string{}, Children: children}
+	e := &parsed.Element{Name: fields[0], Attributes: map[string]string{}, Children: children}
 	for _, field := range fields[1:] {
 		key, value, _ := strings.Cut(field, "=")
 		if e.Attributes[key] = value; key == "link_speed" {
@@ -26,25 +27,25 @@ func tag(text string, children ...*parse.Element) *parse.Element {
 
 const gen4Link = " link_speed=16.0_GT/s_PCIe link_width=16 "
 
-func gpuTag(dev, sm int, links ...*parse.Element) *parse.Element {
+func gpuTag(dev, sm int, links ...*parsed.Element) *parsed.Element {
 	return tag(fmt.Sprintf("pci class=0x030200 busid=0000:%02x:00.0", dev+1)+gen4Link, tag(fmt.Sprintf("gpu dev=%d rank=%d sm=%d gdr=1", dev, dev, sm), links...))
 }
 
-func nicTag(dev int, busID string) *parse.Element {
+func nicTag(dev int, busID string) *parsed.Element {
 	return tag("pci class=0x020700 busid="+busID+gen4Link, tag("nic", tag(fmt.Sprintf("net name=mlx5_%d dev=%d port=1 speed=200000 gdr=1", dev, dev))))
 }
 
-func switchTag(ids string, children ...*parse.Element) *parse.Element {
+func switchTag(ids string, children ...*parsed.Element) *parsed.Element {
 	return tag("pci class=0x060400"+gen4Link+ids, children...)
 }
 
-func nvlinkTag(dev, count int) *parse.Element {
+func nvlinkTag(dev, count int) *parsed.Element {
 	return tag(fmt.Sprintf("nvlink tclass=0x030200 target=0000:%02x:00.0 count=%d", dev+1, count))
 }
 
-func dumpedMachine(t *testing.T, cpus ...*parse.Element) *topo.Machine {
+func dumpedMachine(t *testing.T, cpus ...*parsed.Element) *topo.Machine {
 	t.Helper()
-	m, err := topo.MachineFromDump(&parse.Dump{CPUs: cpus})
+	m, err := topo.MachineFromDump(&parsed.Dump{CPUs: cpus})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -192,15 +193,15 @@ func TestMachineFromDump(t *testing.T) {
 
 func TestDumpsThatCannotBePlanned(t *testing.T) {
 	partial := tag("cpu", switchTag("", tag("pci class=0x030200 busid=0000:01:00.0")))
-	if m, err := topo.MachineFromDump(&parse.Dump{CPUs: []*parse.Element{partial}}); !errors.Is(err, topo.ErrNoGPU) || len(m.Bridges) != 1 {
+	if m, err := topo.MachineFromDump(&parsed.Dump{CPUs: []*parsed.Element{partial}}); !errors.Is(err, topo.ErrNoGPU) || len(m.Bridges) != 1 {
 		t.Errorf("a vendor's file: %+v, %v", m, err)
 	}
-	for want, cpu := range map[string]*parse.Element{
+	for want, cpu := range map[string]*parsed.Element{
 		`sm="eighty" in a gpu element`: tag("cpu", tag("pci", tag("gpu sm=eighty"))),
 		`speed="NaN" in a net element`: tag("cpu", gpuTag(0, 80), tag("nic", tag("net dev=0 speed=NaN"))),
-		"past the limit of 64 GPUs":    tag("cpu", slices.Repeat([]*parse.Element{gpuTag(0, 80)}, 65)...),
+		"past the limit of 64 GPUs":    tag("cpu", slices.Repeat([]*parsed.Element{gpuTag(0, 80)}, 65)...),
 	} {
-		if _, err := topo.MachineFromDump(&parse.Dump{CPUs: []*parse.Element{cpu}}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := topo.MachineFromDump(&parsed.Dump{CPUs: []*parsed.Element{cpu}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -20,7 +21,7 @@ type Usage struct {
 	// FullyLogged is true where all its ranks of some communicator printed connections and the end of their set-up.
 	FullyLogged bool
 	Network     Fact[string] // NCCL's name for the one in use
-	NetDevices  []parse.NetDevice
+	NetDevices  []parsed.NetDevice
 	UsedNICs    NICSet                    // indexes into NetDevices
 	Channels    Fact[parse.ChannelCounts] // of its widest communicator
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -175,8 +176,8 @@ func (w *wiring) connected() topo.ChannelSet {
 
 // route finds what a rank logged of an edge. Sends and receives connect the
 // same ranks on pooled buffers, so a ring's or a tree's own connection comes first.
-func (w *wiring) route(rank, from, to, channel int) *parse.Route {
-	var found *parse.Route
+func (w *wiring) route(rank, from, to, channel int) *parsed.Route {
+	var found *parsed.Route
 	if printer := w.seen[rank]; printer != nil {
 		for i := range printer.Connections {
 			c := &printer.Connections[i]
@@ -223,14 +224,14 @@ func (w *wiring) edge(algorithm parse.Algorithm, channel, from, to int) edge {
 	return e
 }
 
-func loggedHop(route *parse.Route) Hop {
+func loggedHop(route *parsed.Route) Hop {
 	// What follows a mode's first part, as in "CUMEM/read" and "direct/direct", does not change the way.
 	mode, _, _ := strings.Cut(route.Mode, "/")
 	mode, _, _ = strings.Cut(mode, " ")
 	return Hop{Transport: route.Transport, Detail: cmp.Or(route.Network, mode)}
 }
 
-func loggedPort(rank *topo.Rank, route *parse.Route) port {
+func loggedPort(rank *topo.Rank, route *parsed.Route) port {
 	p := port{leg: Hop{GDR: gdrOf(route.GDR), PXN: route.PXN}}
 	for _, device := range rank.Process.NetDevices {
 		if device.Index == route.Device {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/view/ranks"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 func newRanksCommand() *cobra.Command {
@@ -31,7 +31,7 @@ and the reports of ncclras, alone or together.`,
 	groups := cmd.Flags().Bool("groups", false, "show every group of each rank")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		options := readOptions(cmd, hints)
-		selected, err := parse.ReadRankList(*only)
+		selected, err := parsed.ReadRankList(*only)
 		if err != nil {
 			return usageError("--rank: %w", err)
 		}

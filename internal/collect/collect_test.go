@@ -15,6 +15,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/collect"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -52,7 +53,7 @@ func run(t *testing.T, options collect.Options) (statuses map[string]collect.Sta
 	return statuses, out.String()
 }
 
-func readBack(t *testing.T, dir string) (all []parse.Documents) {
+func readBack(t *testing.T, dir string) (all []parsed.Documents) {
 	t.Helper()
 	summaries, skipped, err := input.Read(t.Context(), []string{dir}, input.Options{})
 	if err != nil || len(skipped) > 0 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hostlist"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -25,7 +26,7 @@ type Analysis struct {
 }
 
 // Analyze compares runs. The switches may be none.
-func Analyze(runs []*Run, switches []parse.Switch) *Analysis {
+func Analyze(runs []*Run, switches []parsed.Switch) *Analysis {
 	sweeps := splitSweeps(runs)
 	cabling := newSwitchMap(switches)
 	if len(sweeps) == 1 {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ncclscope/ncclscope/internal/hostlist"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -97,12 +98,12 @@ func TestWhatARingCannotTell(t *testing.T) {
 }
 
 // leaves puts hosts below switches, in their order, and those below a spine.
-func leaves(hosts []string, perLeaf int) []parse.Switch {
-	switches := []parse.Switch{{Name: "spine"}}
+func leaves(hosts []string, perLeaf int) []parsed.Switch {
+	switches := []parsed.Switch{{Name: "spine"}}
 	for group := range slices.Chunk(hosts, perLeaf) {
-		leaf := parse.Switch{Name: fmt.Sprint("leaf", len(switches))}
+		leaf := parsed.Switch{Name: fmt.Sprint("leaf", len(switches))}
 		for _, host := range group {
-			leaf.Ports = append(leaf.Ports, parse.SwitchPort{Host: host + ".example.org"})
+			leaf.Ports = append(leaf.Ports, parsed.SwitchPort{Host: host + ".example.org"})
 		}
 		switches[0].Children = append(switches[0].Children, leaf.Name)
 		switches = append(switches, leaf)
@@ -124,7 +125,7 @@ func TestSwitchesAreNamed(t *testing.T) {
 		}
 	}
 	// A map with a loop in it must end.
-	Analyze(w.runs, []parse.Switch{{Name: "a", Children: []string{"b"}}, {Name: "b", Children: []string{"a", "absent"}}})
+	Analyze(w.runs, []parsed.Switch{{Name: "a", Children: []string{"b"}}, {Name: "b", Children: []string{"a", "absent"}}})
 }
 
 func TestRails(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/ncclscope/ncclscope/internal/hostlist"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -19,7 +20,7 @@ import (
 // It returns nil unless there are two or more.
 func Of(job *topo.Job) *Analysis {
 	var runs []*Run
-	var switches []parse.Switch
+	var switches []parsed.Switch
 	for _, input := range job.Inputs {
 		for _, saved := range input.Documents.SavedRuns {
 			runs = append(runs, savedRun(input.Path, saved))
@@ -125,7 +126,7 @@ func hostsIn(path string, known map[string]bool) []string {
 
 func isFailure(outcome topo.Outcome) bool { return outcome == topo.Failed || outcome == topo.Hung }
 
-func savedRun(path string, saved parse.SavedRun) *Run {
+func savedRun(path string, saved parsed.SavedRun) *Run {
 	run := &Run{
 		Shape: Shape{Collective: saved.Collective, Nodes: saved.Nodes, Ranks: saved.Ranks, GPU: saved.GPU},
 		Start: saved.Source, Hosts: hostlist.Sorted(saved.Hosts), Settings: Settings{}, NIC: saved.NIC,
@@ -182,7 +183,7 @@ func tableRun(b *topo.Benchmark, env topo.Env, ofHost map[string]bool) *Run {
 }
 
 // rowBusBW returns the bus bandwidth of the faster half of a row, or 0.
-func rowBusBW(row parse.Row, collective parse.Collective, ranks int) float64 {
+func rowBusBW(row parsed.Row, collective parse.Collective, ranks int) float64 {
 	best := max(row.OutOfPlace.BusBandwidth, row.InPlace.BusBandwidth)
 	// Two decimals say little of a small figure, and the time says more.
 	const coarse = 0.25
@@ -251,7 +252,7 @@ func (r *Run) set(name, value string) {
 var addresses = []string{"NCCL_COMM_ID", "NCCL_HOSTID", "NCCL_MNNVL_CLIQUE_ID", "NCCL_TESTS_DEVICE"}
 
 // readFlags records the flags of nccl-tests that change the figures.
-func (r *Run) readFlags(table *parse.Table) {
+func (r *Run) readFlags(table *parsed.Table) {
 	add := func(given bool, flag string, value int) {
 		if given {
 			r.Settings[flag] = strconv.Itoa(value)

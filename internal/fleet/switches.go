@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // switchMap says which hosts lie below each switch. In a fabric with rails, a host lies below a leaf for each NIC.
@@ -26,13 +26,13 @@ type switchNode struct {
 // Cable is a host's link to a leaf.
 type Cable struct {
 	Switch string
-	parse.SwitchPort
+	parsed.SwitchPort
 }
 
-func newSwitchMap(switches []parse.Switch) *switchMap {
+func newSwitchMap(switches []parsed.Switch) *switchMap {
 	m := &switchMap{above: map[string][]*switchNode{}, cables: map[string][]Cable{}}
-	described, nodes := map[string]*parse.Switch{}, map[string]*switchNode{}
-	best := parse.SlurmConf
+	described, nodes := map[string]*parsed.Switch{}, map[string]*switchNode{}
+	best := parsed.SlurmConf
 	for i, s := range switches {
 		if s.Map > best {
 			best = s.Map

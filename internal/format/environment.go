@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // maxSettings bounds the variables of one environment.
@@ -13,15 +13,15 @@ const maxSettings = 512
 
 // Environment follows the NCCL variables that the commands in a file export, between the runs that it holds.
 type Environment struct {
-	exported    []parse.Setting // in effect now
-	sinceRun    []string        // variables first exported since the last test began
+	exported    []parsed.Setting // in effect now
+	sinceRun    []string         // variables first exported since the last test began
 	runsStarted bool
 	changed     map[string]bool // variables that had several values, or were first set between runs
 }
 
 // WithSetting returns settings with one replaced or added. It never changes the slice it is given.
-func WithSetting(settings []parse.Setting, setting parse.Setting) []parse.Setting {
-	i := slices.IndexFunc(settings, func(other parse.Setting) bool { return other.Name == setting.Name })
+func WithSetting(settings []parsed.Setting, setting parsed.Setting) []parsed.Setting {
+	i := slices.IndexFunc(settings, func(other parsed.Setting) bool { return other.Name == setting.Name })
 	if i >= 0 && settings[i].Value == setting.Value || i < 0 && len(settings) >= maxSettings {
 		return settings
 	}
@@ -34,8 +34,8 @@ func WithSetting(settings []parse.Setting, setting parse.Setting) []parse.Settin
 }
 
 // Export sets a variable for the runs to come.
-func (s *Environment) Export(setting parse.Setting) {
-	i := slices.IndexFunc(s.exported, func(other parse.Setting) bool { return other.Name == setting.Name })
+func (s *Environment) Export(setting parsed.Setting) {
+	i := slices.IndexFunc(s.exported, func(other parsed.Setting) bool { return other.Name == setting.Name })
 	if i >= 0 && s.exported[i].Value != setting.Value && s.runsStarted {
 		s.noteChange(setting.Name)
 	} else if i < 0 && s.runsStarted && len(s.sinceRun) < maxSettings {
@@ -46,7 +46,7 @@ func (s *Environment) Export(setting parse.Setting) {
 
 // Unset removes variables for the runs to come.
 func (s *Environment) Unset(names []string) {
-	s.exported = slices.DeleteFunc(slices.Clone(s.exported), func(setting parse.Setting) bool { return slices.Contains(names, setting.Name) })
+	s.exported = slices.DeleteFunc(slices.Clone(s.exported), func(setting parsed.Setting) bool { return slices.Contains(names, setting.Name) })
 }
 
 func (s *Environment) noteChange(name string) {
@@ -57,7 +57,7 @@ func (s *Environment) noteChange(name string) {
 }
 
 // Start returns the variables in effect for a run that begins, under those of its own command.
-func (s *Environment) Start(own []parse.Setting) []parse.Setting {
+func (s *Environment) Start(own []parsed.Setting) []parsed.Setting {
 	s.runsStarted = true
 	for _, name := range s.sinceRun {
 		s.noteChange(name)
@@ -72,13 +72,13 @@ func (s *Environment) Start(own []parse.Setting) []parse.Setting {
 
 // Close returns the variables that hold for the whole file. Those of a last command whose output is elsewhere count
 // only if the file holds no run.
-func (s *Environment) Close(ofLastCommand []parse.Setting) []parse.Setting {
+func (s *Environment) Close(ofLastCommand []parsed.Setting) []parsed.Setting {
 	if !s.runsStarted {
 		for _, setting := range ofLastCommand {
 			s.Export(setting)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(s.exported), func(setting parse.Setting) bool { return s.changed[setting.Name] })
+	return slices.DeleteFunc(slices.Clone(s.exported), func(setting parsed.Setting) bool { return s.changed[setting.Name] })
 }
 
 var ncclVariable = regexp.MustCompile(`^\w*[NR]CCL_\w+$`)

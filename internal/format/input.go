@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -19,7 +20,7 @@ const (
 // Input is one file while it is read: the records found so far, and what its readers share.
 type Input struct {
 	Path string
-	Docs parse.Documents
+	Docs parsed.Documents
 	kept int // bytes
 	line Line
 
@@ -34,7 +35,7 @@ type Input struct {
 	TopoOptions string
 
 	// Event is what the line at hand has reported, if it is an event.
-	Event       *parse.Event
+	Event       *parsed.Event
 	copies      []string // of the line at hand; see CopyAs
 	onlyRecords bool
 
@@ -77,7 +78,7 @@ func (in *Input) Spend(size int, line parse.Line) bool {
 		return false
 	}
 	if in.kept += size; in.kept > maxKeptBytes {
-		in.Docs.Problems = append(in.Docs.Problems, parse.Problem{Line: line, Lost: true,
+		in.Docs.Problems = append(in.Docs.Problems, parsed.Problem{Line: line, Lost: true,
 			Cause: fmt.Sprintf("tables, listings and errors exceed the limit of %d MiB for one file; those from here on were passed over", maxKeptBytes>>20)})
 	}
 	return in.kept <= maxKeptBytes
@@ -85,16 +86,16 @@ func (in *Input) Spend(size int, line parse.Line) bool {
 
 // Doubt notes a doubt about something that was read.
 func (in *Input) Doubt(line parse.Line, cause string, args ...any) {
-	in.addProblem(parse.Problem{Cause: fmt.Sprintf(cause, args...), Line: line})
+	in.addProblem(parsed.Problem{Cause: fmt.Sprintf(cause, args...), Line: line})
 }
 
 // Loss notes a whole table, listing or file that was passed over.
 func (in *Input) Loss(line parse.Line, cause string, args ...any) {
-	in.addProblem(parse.Problem{Cause: fmt.Sprintf(cause, args...), Line: line, Lost: true})
+	in.addProblem(parsed.Problem{Cause: fmt.Sprintf(cause, args...), Line: line, Lost: true})
 }
 
-func (in *Input) addProblem(problem parse.Problem) {
-	if !slices.ContainsFunc(in.Docs.Problems, func(p parse.Problem) bool {
+func (in *Input) addProblem(problem parsed.Problem) {
+	if !slices.ContainsFunc(in.Docs.Problems, func(p parsed.Problem) bool {
 		return p.Cause == problem.Cause || len(in.Docs.Problems) >= maxProblems && p.Lost == problem.Lost
 	}) {
 		in.Docs.Problems = append(in.Docs.Problems, problem)
@@ -109,7 +110,7 @@ func (in *Input) MarkUsed(number int) {
 		used[n-1].Last = max(used[n-1].Last, number)
 		return
 	}
-	in.Docs.Used = append(in.Docs.Used, parse.Span{First: number, Last: number})
+	in.Docs.Used = append(in.Docs.Used, parsed.Span{First: number, Last: number})
 }
 
 // State returns the input's one value of type T, in which a reader keeps what it must remember between lines.
@@ -128,7 +129,7 @@ func State[T any](in *Input) *T {
 func (in *Input) IsFull() bool { return in.kept > maxKeptBytes }
 
 // Close returns all that was read.
-func (in *Input) Close() parse.Documents {
+func (in *Input) Close() parsed.Documents {
 	if len(in.machines) == 1 {
 		in.Docs.Host = in.machines[0]
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -110,7 +111,7 @@ func summarize(ctx context.Context, file file) fileResult {
 	}
 	for _, cause := range file.losses() {
 		problems := &summary.Input.Documents.Problems
-		*problems = append(*problems, parse.Problem{Cause: cause, Line: parse.Line{Path: file.path}, Lost: true})
+		*problems = append(*problems, parsed.Problem{Cause: cause, Line: parse.Line{Path: file.path}, Lost: true})
 	}
 	result := fileResult{path: file.path, summaries: []*topo.Summary{summary}}
 	if docs := summary.Input.Documents; file.collected {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -22,13 +23,13 @@ const (
 // node is the copies of one host, or of one file that names none.
 type node struct {
 	host   string
-	tests  []*parse.CopyTest
-	wiring *parse.Matrix // nvidia-smi topo -m, or nil
+	tests  []*parsed.CopyTest
+	wiring *parsed.Matrix // nvidia-smi topo -m, or nil
 }
 
 func judgeCopies(job *topo.Job) []Verdict {
 	var verdicts []Verdict
-	var wirings map[string]*parse.Matrix
+	var wirings map[string]*parsed.Matrix
 	for _, input := range job.Inputs {
 		var nodes []*node
 		byHost := map[string]*node{}
@@ -45,15 +46,15 @@ func judgeCopies(job *topo.Job) []Verdict {
 			byHost[host].tests = append(byHost[host].tests, test)
 		}
 		for _, n := range nodes {
-			verdicts = append(verdicts, n.worst(parse.PeerCopy, n.judgePeers)...)
-			verdicts = append(verdicts, n.worst(parse.HostCopy, judgeHostCopies)...)
+			verdicts = append(verdicts, n.worst(parsed.PeerCopy, n.judgePeers)...)
+			verdicts = append(verdicts, n.worst(parsed.HostCopy, judgeHostCopies)...)
 		}
 	}
 	return verdicts
 }
 
-func wiringsOf(job *topo.Job) map[string]*parse.Matrix {
-	wirings := map[string]*parse.Matrix{}
+func wiringsOf(job *topo.Job) map[string]*parsed.Matrix {
+	wirings := map[string]*parsed.Matrix{}
 	for _, input := range job.Inputs {
 		for _, matrix := range input.Documents.Matrices {
 			wirings[input.HostName()] = cmp.Or(wirings[input.HostName()], matrix)
@@ -63,11 +64,11 @@ func wiringsOf(job *topo.Job) map[string]*parse.Matrix {
 }
 
 // worst returns the gravest verdict on a route, or none. Copies both ways vary more, and count only where there are no others.
-func (n *node) worst(route parse.CopyRoute, judge func(*parse.CopyTest) Verdict) []Verdict {
-	oneWay := slices.ContainsFunc(n.tests, func(test *parse.CopyTest) bool { return test.Route == route && !test.BothWays })
+func (n *node) worst(route parsed.CopyRoute, judge func(*parsed.CopyTest) Verdict) []Verdict {
+	oneWay := slices.ContainsFunc(n.tests, func(test *parsed.CopyTest) bool { return test.Route == route && !test.BothWays })
 	var verdicts []Verdict
 	for _, test := range n.tests {
-		if test.Route == route && (!oneWay || !test.BothWays) && (route == parse.HostCopy || len(test.Rows) > 1) {
+		if test.Route == route && (!oneWay || !test.BothWays) && (route == parsed.HostCopy || len(test.Rows) > 1) {
 			v := judge(test)
 			v.Host, v.Program = n.host, test.Program
 			verdicts = append(verdicts, v)
@@ -97,7 +98,7 @@ func median(paths []path) float64 {
 	return slices.SortedFunc(slices.Values(paths), func(a, b path) int { return cmp.Compare(a.gbps, b.gbps) })[len(paths)/2].gbps
 }
 
-func (n *node) pathsOf(test *parse.CopyTest) []path {
+func (n *node) pathsOf(test *parsed.CopyTest) []path {
 	model, _ := topo.GPUModelNamed(test.GPU)
 	var paths []path
 	for from, row := range test.Rows {
@@ -126,7 +127,7 @@ func (n *node) linksBetween(from, to, gpus int, model topo.GPUModel) int {
 	}
 }
 
-func (n *node) judgePeers(test *parse.CopyTest) Verdict {
+func (n *node) judgePeers(test *parsed.CopyTest) Verdict {
 	paths := n.pathsOf(test)
 	open, wired := where(paths, func(p path) bool { return p.gbps > 0 }), where(paths, func(p path) bool { return p.wired > 0 })
 	verdict := func(standing Standing, of []path, expected float64, format string, args ...any) Verdict {
@@ -167,7 +168,7 @@ func (n *node) judgePeers(test *parse.CopyTest) Verdict {
 }
 
 // hasSmallBuffers reports whether even a copy within a GPU was far from the speed of its memory.
-func hasSmallBuffers(test *parse.CopyTest) bool {
+func hasSmallBuffers(test *parsed.CopyTest) bool {
 	const leastShare = 0.25
 	model, _ := topo.GPUModelNamed(test.GPU)
 	fastest := 0.0
@@ -200,9 +201,9 @@ func slowerThanLike(open []path, gpus int) (slow []path, usual float64) {
 }
 
 // stagedBeside returns the matrix without peer access that the program printed before this one, or nil.
-func (n *node) stagedBeside(test *parse.CopyTest) *parse.CopyTest {
+func (n *node) stagedBeside(test *parsed.CopyTest) *parsed.CopyTest {
 	for _, other := range slices.Backward(n.tests[:slices.Index(n.tests, test)]) {
-		if other.Route == parse.StagedCopy && other.BothWays == test.BothWays && len(other.Rows) == len(test.Rows) {
+		if other.Route == parsed.StagedCopy && other.BothWays == test.BothWays && len(other.Rows) == len(test.Rows) {
 			return other
 		}
 	}
@@ -210,7 +211,7 @@ func (n *node) stagedBeside(test *parse.CopyTest) *parse.CopyTest {
 }
 
 // isSlowerThanStaged wants it of every pair, since between sockets a direct copy is often the slower, and NCCL avoids it.
-func isSlowerThanStaged(open []path, staged *parse.CopyTest) bool {
+func isSlowerThanStaged(open []path, staged *parsed.CopyTest) bool {
 	return !slices.ContainsFunc(open, func(p path) bool { return p.gbps >= wiredShare*staged.Rows[p.from].GBps[p.to] })
 }
 
@@ -239,7 +240,7 @@ func namePaths(paths []path, gpus int) string {
 	return fmt.Sprintf("%d pairs of GPUs, such as %d and %d", len(pairs), pairs[0][0], pairs[0][1])
 }
 
-func judgeHostCopies(test *parse.CopyTest) Verdict {
+func judgeHostCopies(test *parsed.CopyTest) Verdict {
 	var paths []path
 	for gpu, rate := range test.Rows[0].GBps {
 		if rate > 0 {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -45,7 +46,7 @@ type Verdict struct {
 	Reason         string // one or two sentences
 	Evidence       []parse.Line
 	// NIC is the test that a verdict on a NIC is of, and else nil.
-	NIC *parse.NICTest
+	NIC *parsed.NICTest
 }
 
 // IsFault reports whether the link is slow or missing.

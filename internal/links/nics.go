@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
@@ -19,14 +20,14 @@ const (
 
 // nicTest is a test with its host, which is empty if unknown.
 type nicTest struct {
-	*parse.NICTest
+	*parsed.NICTest
 	host string
 }
 
 // nicSurvey holds what a test is compared with.
 type nicSurvey struct {
 	hints topo.Hints
-	ports map[portKey]parse.Port
+	ports map[portKey]parsed.Port
 	// fromHost has the best test from host memory of each device in each host, and fastest the best of each kind anywhere.
 	fromHost map[kindKey]nicTest
 	fastest  map[kindKey]nicTest
@@ -77,9 +78,9 @@ func judgeNICs(job *topo.Job) []Verdict {
 }
 
 // ratedPorts returns the ports whose rate a listing or a log states.
-func ratedPorts(job *topo.Job) map[portKey]parse.Port {
-	ports := map[portKey]parse.Port{}
-	add := func(host string, port parse.Port) {
+func ratedPorts(job *topo.Job) map[portKey]parsed.Port {
+	ports := map[portKey]parsed.Port{}
+	add := func(host string, port parsed.Port) {
 		// A test that names no host is held only to a rate that the device has on every host.
 		for _, key := range []portKey{{host, port.Device}, {"", port.Device}} {
 			if other, ok := ports[key]; !ok || port.Gbps < other.Gbps {
@@ -98,7 +99,7 @@ func ratedPorts(job *topo.Job) map[portKey]parse.Port {
 		for _, process := range host.Processes[:min(1, len(host.Processes))] {
 			for _, device := range process.NetDevices {
 				if device.Gbps > 0 {
-					add(host.Name, parse.Port{Device: device.Name, Gbps: device.Gbps, Line: device.Line})
+					add(host.Name, parsed.Port{Device: device.Name, Gbps: device.Gbps, Line: device.Line})
 				}
 			}
 		}
@@ -107,7 +108,7 @@ func ratedPorts(job *topo.Job) map[portKey]parse.Port {
 }
 
 // portOf returns the port of a test. Its rate is 0 where nothing states one.
-func (s *nicSurvey) portOf(t nicTest) parse.Port {
+func (s *nicSurvey) portOf(t nicTest) parsed.Port {
 	port := cmp.Or(s.ports[portKey{t.host, t.Device}], s.ports[portKey{"", t.Device}])
 	if system, ok := topo.SystemNamed(s.hints.Machine.Value); ok {
 		port.Gbps = cmp.Or(port.Gbps, s.hints.NICGbps.Value, system.NICGbps)
@@ -154,7 +155,7 @@ func (s *nicSurvey) judge(t nicTest) Verdict {
 	return v
 }
 
-func (s *nicSurvey) judgeUnderPort(v *Verdict, t nicTest, port parse.Port) {
+func (s *nicSurvey) judgeUnderPort(v *Verdict, t nicTest, port parsed.Port) {
 	v.Expected, v.Evidence = port.Gbps/8, append(v.Evidence, port.Line)
 	v.Reason = fmt.Sprintf("That is %.0f%% of the port's %g Gb/s", 100*t.Gbps/port.Gbps, port.Gbps)
 	switch {

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Piece writes a piece of a line again, with its launcher's prefix.
@@ -43,21 +43,21 @@ func (r *Redactor) evidence(text string) string {
 }
 
 // event writes a line of a program around NCCL again, from its wording and its fields.
-func (r *Redactor) event(line string, event *parse.Event) string {
+func (r *Redactor) event(line string, event *parsed.Event) string {
 	// What stands before the event's own text is a logger's prefix.
 	const enough = 24
 	at := max(0, strings.Index(line, event.Text[:min(len(event.Text), enough)]))
 	margin, text := r.gap(line[:at], event), line[at:]
 	spans := slices.Concat(event.Match.Spans(text), message.Identify(text).Spans(text))
 	class := event.ExceptionClass()
-	if start := strings.Index(text, class); class != "" && start >= 0 && (event.Traceback != nil || event.Kind == parse.EventException) {
+	if start := strings.Index(text, class); class != "" && start >= 0 && (event.Traceback != nil || event.Kind == parsed.EventException) {
 		margin, spans = margin+r.Text(text[:start]), shifted(spans, start)
 		text, spans = text[start:], append(spans, message.Span{End: len(class)})
 	}
 	slices.SortStableFunc(spans, func(a, b message.Span) int { return cmp.Or(a.Start-b.Start, b.End-a.End) })
 
 	gap := func(text string) string { return r.gap(text, event) }
-	if event.Kind == parse.EventException || event.Match.Entry().Part == message.Application {
+	if event.Kind == parsed.EventException || event.Match.Entry().Part == message.Application {
 		gap = r.freeText
 	}
 	rebuilt := r.fill(text, spans, gap)
@@ -119,7 +119,7 @@ func wholeWords(text string, spans []message.Span) []message.Span {
 }
 
 // gap redacts what stands around a wording. With several unknown words it is no part of the message, and only its time stays.
-func (r *Redactor) gap(text string, event *parse.Event) string {
+func (r *Redactor) gap(text string, event *parsed.Event) string {
 	const fewUnknown = 2
 	done, unknown := r.words(text, false)
 	if unknown <= fewUnknown {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -115,7 +116,7 @@ func (r *Redactor) learnRecords(job *topo.Job) []string {
 func (r *Redactor) Records(stored any) {
 	var visit func(field, string) string
 	skipEvents := func(record any) bool {
-		event, ok := record.(*parse.Event)
+		event, ok := record.(*parsed.Event)
 		if ok {
 			text, quote := r.event(event.Text, event), r.event(event.Line.Text, event)
 			event.Text, event.Line.Text, event.Match, event.Quotes = "", "", nil, nil

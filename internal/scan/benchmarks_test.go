@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -24,7 +25,7 @@ Legend: 1KiB = 2**10 Bytes, 1MiB = 2**20 Bytes, 1GiB = 2**30 Bytes
 Elapsed time: 0:00:41
 `
 
-func benchOutline(table *parse.Table) string {
+func benchOutline(table *parsed.Table) string {
 	text := fmt.Sprint(table.Collective, " ", table.Ranks, " ", table.Finished)
 	for _, row := range table.Rows {
 		text += fmt.Sprintf(" %d:%.0fus:%.1f", row.Bytes, row.OutOfPlace.Micros, row.OutOfPlace.BusBandwidth)
@@ -80,31 +81,31 @@ const samplePerftest = `--------------------------------------------------------
 `
 
 func TestPerftest(t *testing.T) {
-	sound := parse.NICTest{Verb: "write", Device: "mlx5_3", QueuePairs: 4, Bytes: 1 << 20, Gbps: 392}
-	changed := func(change func(*parse.NICTest)) parse.NICTest {
+	sound := parsed.NICTest{Verb: "write", Device: "mlx5_3", QueuePairs: 4, Bytes: 1 << 20, Gbps: 392}
+	changed := func(change func(*parsed.NICTest)) parsed.NICTest {
 		test := sound
 		change(&test)
 		return test
 	}
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(samplePerftest) }
 	const gpu, freed = "initializing CUDA\nListing all CUDA devices in system:\n", "deallocating GPU buffer 00007f\n"
-	onGPU := changed(func(t *parse.NICTest) { t.GPUMemory = true })
+	onGPU := changed(func(t *parsed.NICTest) { t.GPUMemory = true })
 	for _, c := range []struct {
 		name, text string
-		want       []parse.NICTest
+		want       []parsed.NICTest
 	}{
-		{"in bits", samplePerftest, []parse.NICTest{sound}},
-		{"in 2^20 bytes", with("Gb/sec", "MB/sec", "160.00", "19073.49", "392.00", "46730.04"), []parse.NICTest{sound}},
-		{"both ways", with("Write BW", "Write Bidirectional BW"), []parse.NICTest{changed(func(t *parse.NICTest) { t.BothWays, t.Gbps = true, 196 })}},
-		{"with itself", with("0x2b", "0x1a"), []parse.NICTest{changed(func(t *parse.NICTest) { t.Loopback = true })}},
-		{"over Ethernet", with("0x2b", "0000", "0x1a", "0000"), []parse.NICTest{sound}},
-		{"from a GPU, then not", gpu + samplePerftest + freed + samplePerftest, []parse.NICTest{onGPU, sound}},
-		{"not from a GPU, then so", samplePerftest + gpu + samplePerftest, []parse.NICTest{sound, onGPU}},
+		{"in bits", samplePerftest, []parsed.NICTest{sound}},
+		{"in 2^20 bytes", with("Gb/sec", "MB/sec", "160.00", "19073.49", "392.00", "46730.04"), []parsed.NICTest{sound}},
+		{"both ways", with("Write BW", "Write Bidirectional BW"), []parsed.NICTest{changed(func(t *parsed.NICTest) { t.BothWays, t.Gbps = true, 196 })}},
+		{"with itself", with("0x2b", "0x1a"), []parsed.NICTest{changed(func(t *parsed.NICTest) { t.Loopback = true })}},
+		{"over Ethernet", with("0x2b", "0000", "0x1a", "0000"), []parsed.NICTest{sound}},
+		{"from a GPU, then not", gpu + samplePerftest + freed + samplePerftest, []parsed.NICTest{onGPU, sound}},
+		{"not from a GPU, then so", samplePerftest + gpu + samplePerftest, []parsed.NICTest{sound, onGPU}},
 		{"under pdsh", changeLines(samplePerftest, func(line string) string { return "elm3: " + line }),
-			[]parse.NICTest{changed(func(t *parse.NICTest) { t.Host = "elm3" })}},
-		{"the rows alone", samplePerftest[strings.Index(samplePerftest, " #bytes"):], []parse.NICTest{{Bytes: 1 << 20, Gbps: 392}}},
+			[]parsed.NICTest{changed(func(t *parsed.NICTest) { t.Host = "elm3" })}},
+		{"the rows alone", samplePerftest[strings.Index(samplePerftest, " #bytes"):], []parsed.NICTest{{Bytes: 1 << 20, Gbps: 392}}},
 		{"as JSON", "{\n\"test_info\": {\n\"test\": \"RDMA_Write_BW_Test\",\n\"Device\": \"mlx5_3\",\n\"Number_of_qps\": 4\n},\n" +
-			"\"results\": {\n\"MsgSize\": 1048576,\n\"BW_average\": 46730.04,\n\"MsgRate\": 0.046730}\n}\n", []parse.NICTest{sound}},
+			"\"results\": {\n\"MsgSize\": 1048576,\n\"BW_average\": 46730.04,\n\"MsgRate\": 0.046730}\n}\n", []parsed.NICTest{sound}},
 	} {
 		got := documentsOf(t, c.text).NICTests
 		for i := range got {
@@ -179,25 +180,25 @@ const sampleNVBandwidthJSON = `{
 	}
 }`
 
-func copyRows(rows ...[]float64) (all []parse.CopyRow) {
+func copyRows(rows ...[]float64) (all []parsed.CopyRow) {
 	for _, rates := range rows {
-		all = append(all, parse.CopyRow{GBps: rates})
+		all = append(all, parsed.CopyRow{GBps: rates})
 	}
 	return all
 }
 
 func TestGPUCopies(t *testing.T) {
 	type rates = []float64
-	wantFacts(t, documentsOf(t, sampleP2PTest).CopyTests, []parse.CopyTest{
-		{Program: "p2pBandwidthLatencyTest", GPU: "NVIDIA L40S", Route: parse.StagedCopy,
+	wantFacts(t, documentsOf(t, sampleP2PTest).CopyTests, []parsed.CopyTest{
+		{Program: "p2pBandwidthLatencyTest", GPU: "NVIDIA L40S", Route: parsed.StagedCopy,
 			Rows: copyRows(rates{650.1, 20, 19}, rates{20.1, 650.2, 19.1}, rates{19.2, 19.3, 650.3})},
-		{Program: "p2pBandwidthLatencyTest", GPU: "NVIDIA L40S", Route: parse.PeerCopy, BothWays: true,
+		{Program: "p2pBandwidthLatencyTest", GPU: "NVIDIA L40S", Route: parsed.PeerCopy, BothWays: true,
 			Rows: copyRows(rates{330, 25, 0}, rates{25.1, 330, 22}, rates{0, 22.1, 330})},
 	})
 	for _, text := range []string{sampleNVBandwidth, sampleNVBandwidthJSON} {
-		wantFacts(t, documentsOf(t, text).CopyTests, []parse.CopyTest{
-			{Host: "elm4", Program: "nvbandwidth", GPU: "NVIDIA H200", Route: parse.HostCopy, Rows: copyRows(rates{55.1, 27.3})},
-			{Host: "elm4", Program: "nvbandwidth", GPU: "NVIDIA H200", Route: parse.PeerCopy, Rows: copyRows(rates{0, 391}, rates{392, 0})},
+		wantFacts(t, documentsOf(t, text).CopyTests, []parsed.CopyTest{
+			{Host: "elm4", Program: "nvbandwidth", GPU: "NVIDIA H200", Route: parsed.HostCopy, Rows: copyRows(rates{55.1, 27.3})},
+			{Host: "elm4", Program: "nvbandwidth", GPU: "NVIDIA H200", Route: parsed.PeerCopy, Rows: copyRows(rates{0, 391}, rates{392, 0})},
 		})
 	}
 	for _, end := range []string{"7.30", " 1    392"} {
@@ -214,7 +215,7 @@ func FuzzNVBandwidthJSON(f *testing.F) {
 	f.Add(sampleNVBandwidthJSON)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, test := range documentsOf(t, text).CopyTests {
-			if n := len(test.Rows); test.Route != parse.HostCopy && len(test.Rows[n-1].GBps) != n {
+			if n := len(test.Rows); test.Route != parsed.HostCopy && len(test.Rows[n-1].GBps) != n {
 				t.Fatalf("the matrix is not square: %+v", test)
 			}
 		}

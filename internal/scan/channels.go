@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -130,7 +131,7 @@ func (m *messageReader) readRingOrder(r *Record, p place) bool {
 		rank, p = p.afterSpaces().count()
 		m.ranks, highest = append(m.ranks, int32(rank)), max(highest, rank)
 	}
-	if !p.atEnd() || len(m.ranks) == first || highest >= parse.MaxRanks {
+	if !p.atEnd() || len(m.ranks) == first || highest >= parsed.MaxRanks {
 		m.ranks = m.ranks[:first]
 		return false
 	}
@@ -172,7 +173,7 @@ func (t *Trees) Places(yield func(TreePlace) bool) {
 			}
 			spelled = p.text[start.at:p.at]
 		}
-		if entry.Channel = int32(channel); channel >= parse.MaxChannels || !yield(entry) {
+		if entry.Channel = int32(channel); channel >= parsed.MaxChannels || !yield(entry) {
 			return
 		}
 	}
@@ -211,7 +212,7 @@ func (p place) treePlace(into *TreePlace) (rank int32, _ place) {
 
 func (p place) treeRank() (int32, place) {
 	rank, p := p.number()
-	if rank < -1 || rank >= parse.MaxRanks {
+	if rank < -1 || rank >= parsed.MaxRanks {
 		p.at = nowhere
 	}
 	return int32(rank), p

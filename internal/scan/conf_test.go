@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
-func confOutline(docs parse.Documents) string {
+func confOutline(docs parsed.Documents) string {
 	var parts []string
 	for _, setting := range docs.Settings {
 		parts = append(parts, fmt.Sprintf("%s=%s", setting.Name, setting.Value))
@@ -48,7 +48,7 @@ func TestPastedConf(t *testing.T) {
 	if got, want := confOutline(docs), "NCCL_ALGO=Ring; NCCL_PROTO=LL; repeated(Tree)"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if docs.Settings[0].Source != parse.InUserConf || docs.Settings[1].Source != parse.InEnvironment {
+	if docs.Settings[0].Source != parsed.InUserConf || docs.Settings[1].Source != parsed.InEnvironment {
 		t.Errorf("the sources are wrong: %+v", docs.Settings)
 	}
 }
@@ -58,7 +58,7 @@ func FuzzConf(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		seen := map[string]bool{}
 		for _, setting := range documentsAt(t, "nccl.conf", text).Settings {
-			if setting.Source != parse.InEnvironment && seen[setting.Name] && !strings.Contains(text, "cat ") {
+			if setting.Source != parsed.InEnvironment && seen[setting.Name] && !strings.Contains(text, "cat ") {
 				t.Fatalf("%s is set twice", setting.Name)
 			}
 			seen[setting.Name] = true
@@ -67,10 +67,10 @@ func FuzzConf(f *testing.F) {
 }
 
 func TestListingsCutDownWithGrep(t *testing.T) {
-	port := func(device string, number int, state string, gbps float64) parse.Port {
-		return parse.Port{Device: device, Number: number, State: state, Gbps: gbps}
+	port := func(device string, number int, state string, gbps float64) parsed.Port {
+		return parsed.Port{Device: device, Number: number, State: state, Gbps: gbps}
 	}
-	for text, want := range map[string][]parse.Port{
+	for text, want := range map[string][]parsed.Port{
 		"\t\tRate: 200\n\t\tRate: 100\n":                                  {port("", 1, "", 200), port("", 2, "", 100)},
 		"$ ibstat | grep Rate\nRate: 400\n":                               {port("", 1, "", 400)},
 		"\t\tState: Active\n\t\tRate: 200\n\t\tState: Down\n\t\tRate: 10": {port("", 1, "Active", 200), port("", 2, "Down", 10)},
@@ -80,7 +80,7 @@ func TestListingsCutDownWithGrep(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) { wantFacts(t, documentsOf(t, text).Ports, want) })
 	}
-	wantFacts(t, documentsOf(t, "    Product Name       : NVIDIA L40S\n").GPUs, []parse.ListedGPU{{Index: -1, Name: "NVIDIA L40S", Utilization: -1}})
+	wantFacts(t, documentsOf(t, "    Product Name       : NVIDIA L40S\n").GPUs, []parsed.ListedGPU{{Index: -1, Name: "NVIDIA L40S", Utilization: -1}})
 }
 
 // A line that holds a keyword takes many times as long to read as one that holds none.

@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/ncclscope/ncclscope/internal/memo"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // deviceListSyntax is "[0]mlx5_0:1/IB [1]={[1] mlx5_1:1/RoCE, [2] mlx5_2:1/RoCE}" or "[0]eth0:10.0.0.1<0>".
@@ -34,7 +34,7 @@ var deviceListParser = sync.OnceValue(func() *participle.Parser[deviceListSyntax
 })
 
 // deviceLists holds the lists already parsed. The hosts of a cluster differ only in the address after the list.
-var deviceLists memo.Cache[[]parse.NetDevice]
+var deviceLists memo.Cache[[]parsed.NetDevice]
 
 // readNetList reads the lines that name network devices, and returns nil for any other.
 func readNetList(text []byte) *NetList {
@@ -49,7 +49,7 @@ func readNetList(text []byte) *NetList {
 		return &NetList{Bootstrap: readInterface(name)}
 	case c.accept("NET : Using interface "):
 		device := readInterface(printable(c.word()))
-		list := &NetList{Network: "Socket", Devices: []parse.NetDevice{device}, Bootstrap: device}
+		list := &NetList{Network: "Socket", Devices: []parsed.NetDevice{device}, Bootstrap: device}
 		list.Devices[0].Index = -1
 		return list
 	case c.accept("NET/"):
@@ -63,7 +63,7 @@ func readNetList(text []byte) *NetList {
 }
 
 func (l *NetList) readDevices(c cursor) bool {
-	var device parse.NetDevice
+	var device parsed.NetDevice
 	switch {
 	case c.accept(" Using"):
 		entries, bootstrap, _ := bytes.Cut(c.rest(), []byte("; OOB "))
@@ -94,16 +94,16 @@ func (l *NetList) readDevices(c cursor) bool {
 	if c.seek(" speed=") {
 		device.Gbps = float64(max(c.number(), 0)) / 1000
 	}
-	l.Devices = []parse.NetDevice{device}
+	l.Devices = []parsed.NetDevice{device}
 	return !c.failed && device.Index >= 0
 }
 
-func readDeviceList(text []byte) []parse.NetDevice {
+func readDeviceList(text []byte) []parsed.NetDevice {
 	const maxListBytes = 4096
 	if len(text) > maxListBytes {
 		return nil
 	}
-	return deviceLists.Get(string(text), func() (devices []parse.NetDevice) {
+	return deviceLists.Get(string(text), func() (devices []parsed.NetDevice) {
 		if syntax, err := deviceListParser().ParseString("", printable(text)); err == nil {
 			for _, entry := range syntax.Entries {
 				devices = append(devices, entry.device())
@@ -113,8 +113,8 @@ func readDeviceList(text []byte) []parse.NetDevice {
 	})
 }
 
-func (e deviceEntry) device() parse.NetDevice {
-	var device parse.NetDevice
+func (e deviceEntry) device() parsed.NetDevice {
+	var device parsed.NetDevice
 	if e.Merged == nil {
 		device = readDevice(e.Device)
 	} else {
@@ -129,7 +129,7 @@ func (e deviceEntry) device() parse.NetDevice {
 
 // readDevice reads an RDMA port, "mlx5_0:1/IB/SHARP", or an interface.
 // From 2.30.7 a rail and a plane may follow the port's number, as in "mlx5_0:1:3:0/IB".
-func readDevice(text string) parse.NetDevice {
+func readDevice(text string) parsed.NetDevice {
 	name, rest, _ := strings.Cut(text, ":")
 	port, layer, found := strings.Cut(rest, "/")
 	port, _, _ = strings.Cut(port, ":")
@@ -138,11 +138,11 @@ func readDevice(text string) parse.NetDevice {
 		return readInterface(text)
 	}
 	layer, _, _ = strings.Cut(layer, "/")
-	return parse.NetDevice{Name: name, Port: number, LinkLayer: layer}
+	return parsed.NetDevice{Name: name, Port: number, LinkLayer: layer}
 }
 
 // readInterface reads "eth0:10.0.0.1<0>" or "ib0:fe80::1%ib0<0>".
-func readInterface(text string) parse.NetDevice {
+func readInterface(text string) parsed.NetDevice {
 	name, address, _ := strings.Cut(text, ":")
 	address, _, whole := strings.Cut(address, "<")
 	if !whole {
@@ -152,5 +152,5 @@ func readInterface(text string) parse.NetDevice {
 	if alias, ip, found := strings.Cut(address, ":"); found && strings.Count(ip, ".") == 3 && !strings.Contains(ip, ":") {
 		name, address = name+":"+alias, ip
 	}
-	return parse.NetDevice{Name: name, LinkLayer: "Socket", Address: address}
+	return parsed.NetDevice{Name: name, LinkLayer: "Socket", Address: address}
 }

@@ -19,14 +19,15 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-func documentsOf(t interface{ Fatal(...any) }, text string) parse.Documents {
+func documentsOf(t interface{ Fatal(...any) }, text string) parsed.Documents {
 	return documentsAt(t, "in.txt", text)
 }
 
-func documentsAt(t interface{ Fatal(...any) }, path, text string) parse.Documents {
+func documentsAt(t interface{ Fatal(...any) }, path, text string) parsed.Documents {
 	contents, err := Read(context.Background(), path, strings.NewReader(text), func(*Record) {})
 	if err != nil {
 		t.Fatal(err)
@@ -35,7 +36,7 @@ func documentsAt(t interface{ Fatal(...any) }, path, text string) parse.Document
 }
 
 // sameFacts compares what was read, and not where it stood.
-var sameFacts = cmp.Options{cmpopts.IgnoreTypes(parse.Line{}, []parse.Span{}), cmpopts.EquateEmpty()}
+var sameFacts = cmp.Options{cmpopts.IgnoreTypes(parse.Line{}, []parsed.Span{}), cmpopts.EquateEmpty()}
 
 func wantFacts[T any](t *testing.T, got, want T) {
 	t.Helper()
@@ -44,9 +45,9 @@ func wantFacts[T any](t *testing.T, got, want T) {
 	}
 }
 
-func wantProblem(t *testing.T, docs parse.Documents, words string) {
+func wantProblem(t *testing.T, docs parsed.Documents, words string) {
 	t.Helper()
-	if !slices.ContainsFunc(docs.Problems, func(p parse.Problem) bool { return strings.Contains(p.Cause, words) }) {
+	if !slices.ContainsFunc(docs.Problems, func(p parsed.Problem) bool { return strings.Contains(p.Cause, words) }) {
 		t.Errorf("no problem says %q: %v", words, docs.Problems)
 	}
 }
@@ -88,7 +89,7 @@ func changeLines(text string, change func(string) string) string {
 }
 
 // The text of an event is kept as written, and a prefix may bring a time.
-var sameEvents = cmp.Options{sameFacts, cmpopts.IgnoreFields(parse.Event{}, "Time")}
+var sameEvents = cmp.Options{sameFacts, cmpopts.IgnoreFields(parsed.Event{}, "Time")}
 
 func TestDocumentsSurviveEachChange(t *testing.T) {
 	for name, sample := range documentSamples {
@@ -147,10 +148,10 @@ func TestListingsOfTwoTasksStayApart(t *testing.T) {
 		}
 		got, want := documentsOf(t, mixed.String()), documentsOf(t, sample+other.Replace(sample))
 		anyOrder := cmp.Options{sameFacts,
-			cmpopts.SortSlices(func(a, b parse.Port) bool {
+			cmpopts.SortSlices(func(a, b parsed.Port) bool {
 				return fmt.Sprint(a.Device, a.Number, a.Gbps) < fmt.Sprint(b.Device, b.Number, b.Gbps)
 			}),
-			cmpopts.SortSlices(func(a, b parse.PCIDevice) bool {
+			cmpopts.SortSlices(func(a, b parsed.PCIDevice) bool {
 				return fmt.Sprint(a.Address, a.Capable.Width) < fmt.Sprint(b.Address, b.Capable.Width)
 			})}
 		if diff := cmp.Diff(want, got, anyOrder); diff != "" {
@@ -165,7 +166,7 @@ func TestUnusedLinesChangeNothing(t *testing.T) {
 		want := documentsOf(t, text)
 		lines := strings.Split(text, "\n")
 		for i := range lines {
-			if !slices.ContainsFunc(want.Used, func(s parse.Span) bool { return s.First <= i+1 && i+1 <= s.Last }) {
+			if !slices.ContainsFunc(want.Used, func(s parsed.Span) bool { return s.First <= i+1 && i+1 <= s.Last }) {
 				lines[i] = ""
 			}
 		}
@@ -187,7 +188,7 @@ INFO:     10.0.4.17:50112 - "POST /v1/completions HTTP/1.1" 200 OK
 `
 
 func TestApplicationOutputIsNoDocument(t *testing.T) {
-	wantFacts(t, documentsOf(t, applicationLog), parse.Documents{})
+	wantFacts(t, documentsOf(t, applicationLog), parsed.Documents{})
 }
 
 func TestKeywordsAreFoundAtEveryOffset(t *testing.T) {
@@ -268,8 +269,8 @@ func fuzzDocuments(f *testing.F, names ...string) {
 			}
 		}
 		for _, table := range docs.Tables {
-			ascending := slices.IsSortedFunc(table.Rows, func(a, b parse.Row) int { return int(min(max(a.Bytes-b.Bytes, -1), 1)) })
-			if !ascending || table.Ranks < 0 || table.Ranks > parse.MaxRanks || table.Groups < 1 {
+			ascending := slices.IsSortedFunc(table.Rows, func(a, b parsed.Row) int { return int(min(max(a.Bytes-b.Bytes, -1), 1)) })
+			if !ascending || table.Ranks < 0 || table.Ranks > parsed.MaxRanks || table.Groups < 1 {
 				t.Fatalf("impossible table: %+v", table)
 			}
 		}

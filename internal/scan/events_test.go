@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // outline writes the fields of an event that are set.
-func outline(e parse.Event) string {
+func outline(e parsed.Event) string {
 	text := string(e.Kind)
 	add := func(name string, value, unset any) {
 		if value != unset {
@@ -28,7 +28,7 @@ func outline(e parse.Event) string {
 	add("elements", e.Elements, int64(0))
 	add("code", e.Code, 0)
 	add("bus", e.BusID, "")
-	if e.IsLastError() || e.Kind == parse.EventDiag {
+	if e.IsLastError() || e.Kind == parsed.EventDiag {
 		text += ": " + e.Text
 	}
 	return text

@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/ncclscope/ncclscope/internal/memo"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -88,7 +89,7 @@ func readListingLine(text []byte, indent int) any {
 	if syntax == nil {
 		return nil
 	}
-	node := parse.SystemNode{Link: syntax.Link, Detail: strings.Trim(syntax.Detail, "()")}
+	node := parsed.SystemNode{Link: syntax.Link, Detail: strings.Trim(syntax.Detail, "()")}
 	// From 2.30.3 a DEV node has the GPU's place and links, and a PCI id where the GPU had its rank.
 	// The GPU nodes hang from it by LOC links, and tell nothing more.
 	if node.Kind, node.ID, _ = readNodeName(syntax.Node); node.Kind == "DEV" {
@@ -120,7 +121,7 @@ func readOrderLine(text []byte) any {
 		return nil
 	}
 	line := &OrderLine{NICIn: -1, NICOut: -1}
-	if line.Channel, err = strconv.Atoi(syntax.Channel); err != nil || line.Channel >= parse.MaxChannels {
+	if line.Channel, err = strconv.Atoi(syntax.Channel); err != nil || line.Channel >= parsed.MaxChannels {
 		return nil
 	}
 	for _, name := range syntax.Nodes {
@@ -161,7 +162,7 @@ func readPattern(c cursor) any {
 	search.InterType, interKnown = parse.PathTypeNamed(strings.Replace(inter, "XGMI", "NVL", 1))
 	c.expect(" sameChannels ")
 	search.SameChannels = int(c.number())
-	if c.failed || !intraKnown || !interKnown || uint(search.Channels) > parse.MaxChannels {
+	if c.failed || !intraKnown || !interKnown || uint(search.Channels) > parsed.MaxChannels {
 		return nil
 	}
 	return search

@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // NCCL starts a message with "host:pid:tid [device] NCCL INFO ". A WARN has its "file:line" before the
@@ -153,7 +153,7 @@ func (b *block) distrustUnlessWhole(level string) {
 		return
 	}
 	last := &b.records[len(b.records)-1]
-	setting, isSetting := last.Detail.(parse.Setting)
+	setting, isSetting := last.Detail.(parsed.Setting)
 	if last.Class == Unknown || isSetting && setting.Value == "" {
 		last.Cut, last.Detail = true, nil
 	}

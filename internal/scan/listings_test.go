@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -27,7 +28,7 @@ const (
 
 func TestGPULists(t *testing.T) {
 	text := sampleSMI + sampleQuery + "GPU 4,5: NVIDIA H20\nGPU[6]\t\t: Card Series: \t\tAMD Instinct MI300X\nGPU 7: idle\n"
-	wantFacts(t, documentsOf(t, text).GPUs, []parse.ListedGPU{
+	wantFacts(t, documentsOf(t, text).GPUs, []parsed.ListedGPU{
 		{Index: 0, Name: "NVIDIA L40S", BusID: "0000:3a:00.0", PState: "P0", Utilization: 97},
 		{Index: 1, BusID: "0000:3b:00.0", PState: "P8"},
 		{Index: 2, Name: "NVIDIA H200", BusID: "0001:c1:00.0", PState: "P0", Utilization: -1},
@@ -38,7 +39,7 @@ func TestGPULists(t *testing.T) {
 
 func TestNVLinkStatus(t *testing.T) {
 	got := documentsOf(t, sampleNVLink).NVLinks
-	wantFacts(t, got, []parse.NVLinkStatus{{GPU: 3, Name: "NVIDIA H100 NVL", Speeds: []float64{26.562, 26.562}, Inactive: make([]parse.Line, 1)}})
+	wantFacts(t, got, []parsed.NVLinkStatus{{GPU: 3, Name: "NVIDIA H100 NVL", Speeds: []float64{26.562, 26.562}, Inactive: make([]parse.Line, 1)}})
 	if len(got[0].Inactive) != 1 || got[0].Inactive[0].Number != 3 {
 		t.Errorf("the inactive links are %v", got[0].Inactive)
 	}
@@ -60,16 +61,16 @@ const samplePCI = `40:01.1 PCI bridge: Acme Root Port (prog-if 00 [Normal decode
 `
 
 func TestPCIDevices(t *testing.T) {
-	full := parse.PCILink{GTps: 32, Width: 16}
-	wantFacts(t, documentsOf(t, samplePCI).PCI, []parse.PCIDevice{
+	full := parsed.PCILink{GTps: 32, Width: 16}
+	wantFacts(t, documentsOf(t, samplePCI).PCI, []parsed.PCIDevice{
 		{Address: "0000:40:01.1", Class: "PCI bridge", Name: "Acme Root Port (prog-if 00 [Normal decode])", SecondaryBus: 0x41, SubordinateBus: 0x4a,
 			Capable: full, Status: full, Redirects: true},
 		{Address: "0000:40:02.0", Class: "Non-Essential Instrumentation", Name: "Acme Dummy Function", SecondaryBus: -1, SubordinateBus: -1},
 		{Address: "0001:41:00.0", Class: "3D controller", Name: "NVIDIA Corporation Device 2330", SecondaryBus: -1, SubordinateBus: -1,
-			Capable: full, Status: parse.PCILink{GTps: 2.5, Width: 4}},
+			Capable: full, Status: parsed.PCILink{GTps: 2.5, Width: 4}},
 	})
 	wantFacts(t, documentsOf(t, "ACSCtl: SrcValid+ ReqRedir+\nACSCtl: SrcValid- ...\n").PCI,
-		[]parse.PCIDevice{{SecondaryBus: -1, SubordinateBus: -1, Redirects: true}, {SecondaryBus: -1, SubordinateBus: -1}})
+		[]parsed.PCIDevice{{SecondaryBus: -1, SubordinateBus: -1, Redirects: true}, {SecondaryBus: -1, SubordinateBus: -1}})
 	wantProblem(t, documentsOf(t, "40:01.1 PCI bridge: Acme\n\tCapabilities: <access denied>\n"), "without root")
 }
 
@@ -105,7 +106,7 @@ const (
 )
 
 func TestPorts(t *testing.T) {
-	wantFacts(t, documentsOf(t, sampleIbstat+sampleIbstatus+sampleDevinfo+"learning rate: 3\n").Ports, []parse.Port{
+	wantFacts(t, documentsOf(t, sampleIbstat+sampleIbstatus+sampleDevinfo+"learning rate: 3\n").Ports, []parsed.Port{
 		{Device: "mlx5_0", Number: 1, State: "Active", Gbps: 400, LinkLayer: "IB", Firmware: "28.1.2"},
 		{Device: "mlx5_0", Number: 2, State: "Init", Gbps: 10, LinkLayer: "IB", Firmware: "28.1.2"},
 		{Device: "rocep9s0", Number: 1, State: "Down", Gbps: 2.5, LinkLayer: "RoCE"},
@@ -124,9 +125,9 @@ Max locked memory         unlimited            unlimited            bytes
 `
 
 func TestHostFacts(t *testing.T) {
-	wantFacts(t, documentsOf(t, sampleHost), parse.Documents{Kinds: []parse.Kind{parse.KindLimits, parse.KindModules}, Host: "kite7",
-		Modules: []parse.Module{{Name: "nvidia"}, {Name: "nvidia_peermem"}},
-		Limits:  []parse.Limit{{Name: "memlock", Value: 65536}, {Name: "nofile", Value: 1024}, {Name: "memlock", Value: -1}}})
+	wantFacts(t, documentsOf(t, sampleHost), parsed.Documents{Kinds: []parse.Kind{parse.KindLimits, parse.KindModules}, Host: "kite7",
+		Modules: []parsed.Module{{Name: "nvidia"}, {Name: "nvidia_peermem"}},
+		Limits:  []parsed.Limit{{Name: "memlock", Value: 65536}, {Name: "nofile", Value: 1024}, {Name: "memlock", Value: -1}}})
 }
 
 func TestHostOfAListing(t *testing.T) {
@@ -186,7 +187,7 @@ func TestSettings(t *testing.T) {
 	}
 }
 
-func settingsText(settings []parse.Setting) string {
+func settingsText(settings []parsed.Setting) string {
 	var pairs []string
 	for _, setting := range settings {
 		pairs = append(pairs, setting.Name+"="+setting.Value)

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -34,9 +35,9 @@ type refusal struct {
 
 // memory is what a scanning core keeps from block to block. It saves time, and changes no result.
 type memory struct {
-	lastRoutes [1 << routeSlotBits]*parse.Route // by a hash of their text
-	spelling   []byte                           // room for a route's text
-	routes     map[string]*parse.Route
+	lastRoutes [1 << routeSlotBits]*parsed.Route // by a hash of their text
+	spelling   []byte                            // room for a route's text
+	routes     map[string]*parsed.Route
 	// readings remembers the other messages by their text, since every process prints much the same ones.
 	readings [1 << 12]rememberedMessage // by a hash of that text
 	repeats  repeats
@@ -212,13 +213,13 @@ func readFact(text []byte) any {
 	if c.number(); c.accept(".") && c.atEnd() {
 		value = value[:len(value)-1]
 	}
-	return parse.Setting{Name: string(name), Value: printable(value)}
+	return parsed.Setting{Name: string(name), Value: printable(value)}
 }
 
 // readRelease reads "NCCL version 2.21.5+cuda12.4" and "RCCL version : 2.27.7-HEAD:96a25b5".
-func readRelease(text []byte) (parse.Release, bool) {
+func readRelease(text []byte) (parsed.Release, bool) {
 	c := cursor{text: text}
-	release := parse.Release{RCCL: c.accept("RCCL version ")}
+	release := parsed.Release{RCCL: c.accept("RCCL version ")}
 	if !release.RCCL && !c.accept("NCCL version ") {
 		return release, false
 	}
@@ -237,16 +238,16 @@ func printable(text []byte) string {
 
 // checkRank narrows a rank number or count, and refuses the input if it is past the limit.
 func (m *messageReader) checkRank(r *Record, n int64) int32 {
-	if n > parse.MaxRanks {
-		m.refusal.note(r, "%d is past the limit of %d ranks", n, parse.MaxRanks)
+	if n > parsed.MaxRanks {
+		m.refusal.note(r, "%d is past the limit of %d ranks", n, parsed.MaxRanks)
 	}
 	return int32(n)
 }
 
 // checkChannel narrows a channel's number, and refuses the input if it is past the limit.
 func (m *messageReader) checkChannel(r *Record, n int64) int32 {
-	if uint64(n) >= parse.MaxChannels {
-		m.refusal.note(r, "channel %d is past the limit of %d channels", n, parse.MaxChannels)
+	if uint64(n) >= parsed.MaxChannels {
+		m.refusal.note(r, "channel %d is past the limit of %d channels", n, parsed.MaxChannels)
 	}
 	return int32(n)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -182,7 +183,7 @@ func (m *messageReader) readDecision(r *Record, p place, collective parse.Collec
 		c.expect(" channel{Lo..Hi}={")
 		low := c.number()
 		c.expect("..")
-		decision.Channels = int(min(max(c.number()-low+1, 0), parse.MaxChannels))
+		decision.Channels = int(min(max(c.number()-low+1, 0), parsed.MaxChannels))
 		c.expect("}")
 		decision.PerRank = collective == parse.AllGather || collective == parse.ReduceScatter
 	}

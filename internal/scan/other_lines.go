@@ -8,9 +8,9 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format/events"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/format/shell"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/unwrap"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 var formatKeywords = format.NewKeywordIndex(lineFormats)
@@ -95,7 +95,7 @@ func (r *lineReader) offerToFormats(l *format.Line, formats uint32) bool {
 	return false
 }
 
-func (r *lineReader) close() parse.Documents {
+func (r *lineReader) close() parsed.Documents {
 	in := r.input
 	in.EndBlocks()
 	nccltests.Close(in)

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/ncclscope/ncclscope/internal/format/ras"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
-func rasFacts(docs parse.Documents) string {
+func rasFacts(docs parsed.Documents) string {
 	var facts []string
 	for _, report := range docs.RAS {
 		fact := fmt.Sprint(report.Kind, " ", report.Communicator, " ", report.Collective)
@@ -37,7 +37,7 @@ placement c0ffee | 3 at 0 0=10.0.0.1:601/0 1=10.0.0.2:603/0 2=10.0.0.2:604/1`)
 
 // A digest of format 1 holds a report in JSON as these sentences.
 func TestRASReportFromStoredSentences(t *testing.T) {
-	docs := parse.Documents{Events: []parse.Event{{Kind: parse.EventExit}}}
+	docs := parsed.Documents{Events: []parsed.Event{{Kind: parsed.EventExit}}}
 	for _, text := range []string{
 		"1 job process is considered dead (unreachable via the RAS network)",
 		"Process 604 on node 10.0.0.2 managing GPU 1",
@@ -46,7 +46,7 @@ func TestRASReportFromStoredSentences(t *testing.T) {
 		"Rank 1 -- GPU 0 managed by process 603 on node 10.0.0.2",
 		"12 ranks have launched up to operation 90",
 	} {
-		docs.Events = append(docs.Events, parse.Event{Kind: parse.EventRAS, Text: text, Group: "c0ffee"})
+		docs.Events = append(docs.Events, parsed.Event{Kind: parsed.EventRAS, Text: text, Group: "c0ffee"})
 	}
 	ras.FromEvents(&docs)
 	wantFacts(t, rasFacts(docs), `dead c0ffee | 1 at 0 -1=10.0.0.2:604/-1

@@ -11,13 +11,13 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/unwrap"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Contents is what Read found in an input besides the records that it handed out.
 type Contents struct {
-	Documents parse.Documents
+	Documents parsed.Documents
 	// NCCLLines counts the lines that hold an INFO or WARN message. Of those, UnrecognizedLines
 	// match no known message, and TornLines were cut short by another process's output.
 	NCCLLines, UnrecognizedLines, TornLines int

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // readRecords describes each record of a text, since a record does not outlive its visit.
@@ -54,7 +54,7 @@ func describeDetail(r *Record) string {
 			text += fmt.Sprintf(" %s %s%s nic=%d relay=%d gdr=%t shared=%t", route.Transport, route.Network, route.Mode, route.Device, relay, route.GDR, route.Shared)
 		}
 		return text
-	case parse.Setting:
+	case parsed.Setting:
 		return fmt.Sprintf("{%s %s}", detail.Name, detail.Value)
 	case *Trees:
 		return fmt.Sprintf("{%d %v}", detail.Rank, slices.Collect(detail.Places))

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -94,7 +95,7 @@ type Link struct {
 	Peer  bool
 	Bus   uint64 // the printer's bracket: its bus id up to 2.18.1, then its device index
 	Comm  uint64 // the communicator's address, which only RCCL prints
-	Route *parse.Route
+	Route *parsed.Route
 }
 
 // Stage is a point in a communicator's life.
@@ -124,11 +125,11 @@ type CommEvent struct {
 
 // Call is a COLL line.
 type Call struct {
-	parse.Operation // without its Line
-	Collective      parse.Collective
-	Bytes           int64 // the size as nccl-tests would print it; 0 if the type is unknown
-	Comm            uint64
-	Size            int32
+	parsed.Operation // without its Line
+	Collective       parse.Collective
+	Bytes            int64 // the size as nccl-tests would print it; 0 if the type is unknown
+	Comm             uint64
+	Size             int32
 }
 
 // Decision is a TUNING line about one operation.
@@ -166,17 +167,17 @@ type NetworkName string
 // NetList is a line that names network devices. Devices may be shared between records, and have no Line.
 type NetList struct {
 	Network string // "IB", "Socket" or a plugin's name; empty on the Bootstrap line
-	Devices []parse.NetDevice
+	Devices []parsed.NetDevice
 	// Whole is true for the full list, and false for a line about one device. Its Index is then -1 if not printed.
 	Whole     bool
-	Bootstrap parse.NetDevice // the interface for set-up traffic, if the line names it
+	Bootstrap parsed.NetDevice // the interface for set-up traffic, if the line names it
 }
 
 // ListingLine is a line of a SystemListing.
 type ListingLine struct {
-	First, Last bool             // the lines of "=" around it, which have no Node
-	Indent      int              // -1 for a CPU
-	Node        parse.SystemNode // without its Parent
+	First, Last bool              // the lines of "=" around it, which have no Node
+	Indent      int               // -1 for a CPU
+	Node        parsed.SystemNode // without its Parent
 }
 
 // OrderLine is a channel under a "Pattern" line.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // factFormat is one of NCCL's format strings for a line that gives a fact, with the releases that have it.
@@ -156,7 +156,7 @@ func describeFact(r *Record) string {
 		return fmt.Sprint(detail.Collective, " ", detail.Bytes, detail.Comm, detail.Size)
 	case *Decision:
 		return strings.TrimSpace(fmt.Sprintln(detail.Collective, detail.Bytes, detail.Algorithm, detail.Protocol, detail.Micros, detail.Channels))
-	case parse.Setting:
+	case parsed.Setting:
 		return detail.Name + " " + detail.Value
 	case *ListingLine:
 		if detail.First {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // linksSeen is all that the fold takes from connection lines.
@@ -40,7 +40,7 @@ func seeLinks(t *testing.T, text string) (seen linksSeen, joined int) {
 			return ""
 		}
 		first := link.Channel
-		for channel := range int32(parse.MaxChannels) {
+		for channel := range int32(parsed.MaxChannels) {
 			if channel != first && link.Again>>channel&1 == 0 {
 				continue
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/ncclscope/ncclscope/internal/memo"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -38,7 +39,7 @@ const routeSlotBits = 8
 const spread = 0x9e3779b97f4a7c15
 
 // route returns the route that a connection line ends with, or nil if it is damaged.
-func (m *memory) route(tail []byte) *parse.Route {
+func (m *memory) route(tail []byte) *parsed.Route {
 	slot := m.routeSlot(tail)
 	if *slot != nil && (*slot).Text == string(tail) {
 		return *slot
@@ -53,7 +54,7 @@ func (m *memory) route(tail []byte) *parse.Route {
 }
 
 // routeSlot returns where the last route with a text like this one is kept.
-func (m *memory) routeSlot(tail []byte) **parse.Route {
+func (m *memory) routeSlot(tail []byte) **parsed.Route {
 	hash := uint64(len(tail))
 	for at := 0; at < len(tail) && len(tail) >= 8; at += 8 {
 		hash = (hash ^ binary.LittleEndian.Uint64(tail[min(at, len(tail)-8):])) * spread
@@ -70,7 +71,7 @@ func (m *memory) withoutRelay(tail []byte, printer int64) (_ []byte, relay int32
 		return tail, -1
 	}
 	rank, end := place{tail, uint(at + 1)}.count()
-	if end = end.after(")"); end.lost() || rank >= parse.MaxRanks {
+	if end = end.after(")"); end.lost() || rank >= parsed.MaxRanks {
 		return tail, -1
 	}
 	if m.spelling = append(m.spelling[:0], tail[:at]...); rank != printer {
@@ -82,9 +83,9 @@ func (m *memory) withoutRelay(tail []byte, printer int64) (_ []byte, relay int32
 
 const maxRouteBytes = 200
 
-func readRoute(tail []byte) *parse.Route {
+func readRoute(tail []byte) *parsed.Route {
 	text, appended := withoutAppendage(string(tail[:min(len(tail), maxRouteBytes)]))
-	route := &parse.Route{Text: text, Device: -1}
+	route := &parsed.Route{Text: text, Device: -1}
 	if text == "direct shared memory" {
 		route.Transport, route.Mode = parse.SHM, "direct/direct"
 		return route
@@ -120,7 +121,7 @@ func withoutAppendage(tail string) (text string, appended bool) {
 }
 
 // readNetworkParts is strict, because a route that has lost its end would pass for one without GPUDirect.
-func readNetworkParts(r *parse.Route, parts []routePart) bool {
+func readNetworkParts(r *parsed.Route, parts []routePart) bool {
 	if len(parts) < 2 {
 		return false
 	}

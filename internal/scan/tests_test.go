@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -120,7 +121,7 @@ func (r printedRun) String() string {
 	return r.banner() + r.devices() + r.columns() + r.rows() + runFooter
 }
 
-func onlyTable(t interface{ Fatal(...any) }, text string) *parse.Table {
+func onlyTable(t interface{ Fatal(...any) }, text string) *parsed.Table {
 	docs := documentsOf(t, text)
 	if len(docs.Tables) != 1 || len(docs.Problems) > 0 {
 		t.Fatal(fmt.Sprintf("%d tables and problems %v in\n%s", len(docs.Tables), docs.Problems, text))
@@ -139,13 +140,13 @@ func TestTableFields(t *testing.T) {
      1048576        262144     float     sum      -1    52.43   20.00   20.00  1.2e+06    50.00   20.97   20.97       7
 # Out of bounds values : 2 FAILED
 `)
-	wantFacts(t, got, &parse.Table{Collective: parse.AllReduce, CollectiveNamed: true, Ranks: 2, Groups: 1, Threads: 1, GPUsPerThread: 1, Iterations: 50,
+	wantFacts(t, got, &parsed.Table{Collective: parse.AllReduce, CollectiveNamed: true, Ranks: 2, Groups: 1, Threads: 1, GPUsPerThread: 1, Iterations: 50,
 		MaxBytes: 1 << 20, CUDAGraph: true, Registered: true, Version: 22707, Copies: 1, Finished: true, OutOfBounds: 2,
-		Settings: []parse.Setting{{Name: "NCCL_ALGO", Value: "Ring"}, {Name: "NCCL_NET", Value: "AWS Libfabric"}},
-		Devices: []parse.TestDevice{{Rank: 0, PID: 811, Device: 2, Host: "kite1", BusID: "0000:4b:00", GPU: "NVIDIA H200"},
+		Settings: []parsed.Setting{{Name: "NCCL_ALGO", Value: "Ring"}, {Name: "NCCL_NET", Value: "AWS Libfabric"}},
+		Devices: []parsed.TestDevice{{Rank: 0, PID: 811, Device: 2, Host: "kite1", BusID: "0000:4b:00", GPU: "NVIDIA H200"},
 			{Rank: 1, PID: 902, Device: 2, Host: "kite2", BusID: "0000:4b:00", GPU: "NVIDIA H200"}},
-		Rows: []parse.Row{{Bytes: 1 << 20, Elements: 1 << 18, Datatype: "float", ReduceOp: "sum",
-			OutOfPlace: parse.Measurement{Micros: 52.43, AlgBandwidth: 20, BusBandwidth: 20, Wrong: 1200000}, InPlace: parse.Measurement{Micros: 50, AlgBandwidth: 20.97, BusBandwidth: 20.97, Wrong: 7}}}})
+		Rows: []parsed.Row{{Bytes: 1 << 20, Elements: 1 << 18, Datatype: "float", ReduceOp: "sum",
+			OutOfPlace: parsed.Measurement{Micros: 52.43, AlgBandwidth: 20, BusBandwidth: 20, Wrong: 1200000}, InPlace: parsed.Measurement{Micros: 50, AlgBandwidth: 20.97, BusBandwidth: 20.97, Wrong: 7}}}})
 	if lines := []int{got.Command.Number, got.Start.Number, got.Rows[0].Line.Number, got.Footer.Number}; !slices.Equal(lines, []int{2, 4, 8, 9}) {
 		t.Errorf("command, start, row and footer stand at %v", lines)
 	}
@@ -166,8 +167,8 @@ func TestRowLayouts(t *testing.T) {
 		"milliseconds":    "# bytes N type op time algbw busbw res time algbw busbw res\n8388608 2097152 float sum 0.400 20.97 31.46 0e+00 0.410 20.46 30.69 0e+00",
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantFacts(t, onlyTable(t, text).Rows, []parse.Row{{Bytes: 8 << 20, Elements: 2 << 20, Datatype: "float", ReduceOp: "sum",
-				OutOfPlace: parse.Measurement{Micros: 400, AlgBandwidth: 20.97, BusBandwidth: 31.46}, InPlace: parse.Measurement{Micros: 410, AlgBandwidth: 20.46, BusBandwidth: 30.69}}})
+			wantFacts(t, onlyTable(t, text).Rows, []parsed.Row{{Bytes: 8 << 20, Elements: 2 << 20, Datatype: "float", ReduceOp: "sum",
+				OutOfPlace: parsed.Measurement{Micros: 400, AlgBandwidth: 20.97, BusBandwidth: 31.46}, InPlace: parsed.Measurement{Micros: 410, AlgBandwidth: 20.46, BusBandwidth: 30.69}}})
 		})
 	}
 }
@@ -323,11 +324,11 @@ const sampleReport = `{"version":1,"start_time":"2031-04-05 06:07:08","args":[".
 	`"out_of_bounds":{"count":1,"okay":"false"},"errors":[""]}` + "\n"
 
 func TestReportInJSON(t *testing.T) {
-	want := &parse.Table{Collective: parse.AllGather, CollectiveNamed: true, Ranks: 2, Groups: 1, Threads: 1, GPUsPerThread: 2, Iterations: 20, MaxBytes: 1 << 20,
-		Version: 22803, Copies: 1, Finished: true, OutOfBounds: 1, Settings: []parse.Setting{{Name: "NCCL_PROTO", Value: "Simple"}},
-		Devices: []parse.TestDevice{{PID: 51, Host: "kite1", BusID: "0000:1b:00", GPU: "NVIDIA B200"}, {Rank: 1, PID: 51, Device: 1, Host: "kite1", GPU: "NVIDIA B200"}},
-		Rows: []parse.Row{{Bytes: 1 << 20, Elements: 1 << 17, Datatype: "float", ReduceOp: "none",
-			OutOfPlace: parse.Measurement{Micros: 20.5, AlgBandwidth: 51.15, BusBandwidth: 25.575}, InPlace: parse.Measurement{Micros: 20, AlgBandwidth: 52.4288, BusBandwidth: 0, Wrong: 3}}}}
+	want := &parsed.Table{Collective: parse.AllGather, CollectiveNamed: true, Ranks: 2, Groups: 1, Threads: 1, GPUsPerThread: 2, Iterations: 20, MaxBytes: 1 << 20,
+		Version: 22803, Copies: 1, Finished: true, OutOfBounds: 1, Settings: []parsed.Setting{{Name: "NCCL_PROTO", Value: "Simple"}},
+		Devices: []parsed.TestDevice{{PID: 51, Host: "kite1", BusID: "0000:1b:00", GPU: "NVIDIA B200"}, {Rank: 1, PID: 51, Device: 1, Host: "kite1", GPU: "NVIDIA B200"}},
+		Rows: []parsed.Row{{Bytes: 1 << 20, Elements: 1 << 17, Datatype: "float", ReduceOp: "none",
+			OutOfPlace: parsed.Measurement{Micros: 20.5, AlgBandwidth: 51.15, BusBandwidth: 25.575}, InPlace: parsed.Measurement{Micros: 20, AlgBandwidth: 52.4288, BusBandwidth: 0, Wrong: 3}}}}
 	var indented bytes.Buffer
 	if err := json.Indent(&indented, []byte(sampleReport), "", "  "); err != nil {
 		t.Fatal(err)
@@ -353,8 +354,8 @@ func TestRecordsOfRCCLTests(t *testing.T) {
 0,"ReduceScatter",2,16,8,1,65536,"half","sum",1,131.072000,8.000000,7.500000,"0"
 `
 	for _, text := range []string{sampleRCCLRecords, csv} {
-		wantFacts(t, onlyTable(t, text), &parse.Table{Collective: parse.ReduceScatter, CollectiveNamed: true, Ranks: 16, Groups: 1, RCCL: true, Copies: 1, Finished: true,
-			Rows: []parse.Row{{Bytes: 1 << 20, Datatype: "half", ReduceOp: "sum", OutOfPlace: parse.Measurement{Micros: 65.536, AlgBandwidth: 16, BusBandwidth: 15}, InPlace: parse.Measurement{Micros: 131.072, AlgBandwidth: 8, BusBandwidth: 7.5}}}})
+		wantFacts(t, onlyTable(t, text), &parsed.Table{Collective: parse.ReduceScatter, CollectiveNamed: true, Ranks: 16, Groups: 1, RCCL: true, Copies: 1, Finished: true,
+			Rows: []parsed.Row{{Bytes: 1 << 20, Datatype: "half", ReduceOp: "sum", OutOfPlace: parsed.Measurement{Micros: 65.536, AlgBandwidth: 16, BusBandwidth: 15}, InPlace: parsed.Measurement{Micros: 131.072, AlgBandwidth: 8, BusBandwidth: 7.5}}}})
 	}
 }
 
@@ -402,7 +403,7 @@ func TestMpirunTagWithinALine(t *testing.T) {
 			}
 			tagged.WriteRune(c)
 		}
-		if got := documentsOf(t, tagged.String()).Tables; len(got) == 0 || slices.ContainsFunc(got[0].Devices, func(d parse.TestDevice) bool {
+		if got := documentsOf(t, tagged.String()).Tables; len(got) == 0 || slices.ContainsFunc(got[0].Devices, func(d parsed.TestDevice) bool {
 			return d.Host != want.Devices[0].Host
 		}) {
 			t.Fatalf("with a tag every %d bytes: %+v", every, got)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -25,10 +26,10 @@ const sampleTopology = `<system version="1">
 
 func TestTopologyDump(t *testing.T) {
 	type attributes = map[string]string
-	want := []*parse.Dump{{CPUs: []*parse.Element{{Name: "cpu", Attributes: attributes{"numaid": "0", "arch": "x86_64"}, Children: []*parse.Element{
+	want := []*parsed.Dump{{CPUs: []*parsed.Element{{Name: "cpu", Attributes: attributes{"numaid": "0", "arch": "x86_64"}, Children: []*parsed.Element{
 		{Name: "pci", Attributes: attributes{"busid": "0000:21:00.0", "class": "0x030200", "link_speed": "32.0 GT/s PCIe", "link_width": "16"},
-			Children: []*parse.Element{{Name: "gpu", Attributes: attributes{"dev": "0", "sm": "90", "rank": "0", "gdr": "1"}}}},
-		{Name: "nic", Children: []*parse.Element{{Name: "net", Attributes: attributes{"name": "a&b", "dev": "0", "speed": "25000"}}}},
+			Children: []*parsed.Element{{Name: "gpu", Attributes: attributes{"dev": "0", "sm": "90", "rank": "0", "gdr": "1"}}}},
+		{Name: "nic", Children: []*parsed.Element{{Name: "net", Attributes: attributes{"name": "a&b", "dev": "0", "speed": "25000"}}}},
 	}}}}}
 	got := documentsOf(t, "Here it is:\n"+sampleTopology+"Thanks <3\n").Dumps
 	wantFacts(t, got, want)
@@ -97,7 +98,7 @@ NIC Legend:
 `
 
 func TestMatrixForms(t *testing.T) {
-	want := []*parse.Matrix{{GPUs: []parse.MatrixGPU{{CPUAffinity: "0-11,48-59"}, {CPUAffinity: "12-23", NUMA: 1}}, NICs: []string{"mlx5_3"},
+	want := []*parsed.Matrix{{GPUs: []parsed.MatrixGPU{{CPUAffinity: "0-11,48-59"}, {CPUAffinity: "12-23", NUMA: 1}}, NICs: []string{"mlx5_3"},
 		Cells: [][]string{{"X", "NV12", "PXB"}, {"NV12", "X", "SYS"}, {"PXB", "SYS", "X"}}}}
 	replaced := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(sampleMatrix) }
 	rows, legend, _ := strings.Cut(sampleMatrix, "\nLegend")
@@ -123,7 +124,7 @@ func TestMatrixForms(t *testing.T) {
 
 func TestMatrixWithoutCPUs(t *testing.T) {
 	got := documentsOf(t, strings.Replace(sampleMatrix, "12-23", "", 1)).Matrices[0].GPUs[1]
-	wantFacts(t, got, parse.MatrixGPU{NUMA: 1})
+	wantFacts(t, got, parsed.MatrixGPU{NUMA: 1})
 }
 
 func TestDoubtfulMatrices(t *testing.T) {
@@ -148,8 +149,8 @@ const sampleP2P = `$ nvidia-smi topo -p2p n
 `
 
 func TestP2PMatrix(t *testing.T) {
-	wantFacts(t, documentsOf(t, sampleP2P), parse.Documents{Kinds: []parse.Kind{parse.KindP2P},
-		P2PMatrices: []*parse.P2PMatrix{{Cells: [][]string{{"X", "CNS"}, {"CNS", "X"}}, Capability: "n"}}})
+	wantFacts(t, documentsOf(t, sampleP2P), parsed.Documents{Kinds: []parse.Kind{parse.KindP2P},
+		P2PMatrices: []*parsed.P2PMatrix{{Cells: [][]string{{"X", "CNS"}, {"CNS", "X"}}, Capability: "n"}}})
 }
 
 const sampleROCm = `====== Weight between two GPUs ======
@@ -171,11 +172,11 @@ GPU[2]		: (Topology) Numa Node: 1
 
 func TestAMDMatrices(t *testing.T) {
 	cells := [][]string{{"X", "XGMI", "PCIE"}, {"XGMI", "X", "PCIE"}, {"PCIE", "PCIE", "X"}}
-	wantFacts(t, documentsOf(t, sampleROCm).Matrices, []*parse.Matrix{{AMD: true, Cells: cells, GPUs: []parse.MatrixGPU{{}, {}, {NUMA: 1}}}})
+	wantFacts(t, documentsOf(t, sampleROCm).Matrices, []*parsed.Matrix{{AMD: true, Cells: cells, GPUs: []parsed.MatrixGPU{{}, {}, {NUMA: 1}}}})
 	wantFacts(t, documentsOf(t, `LINK TYPE TABLE:
              0000:05:00.0 0000:15:00.0 0000:a5:00.0
 0000:05:00.0 SELF         XGMI         PCIE
 0000:15:00.0 XGMI         SELF         PCIE
 0000:a5:00.0 PCIE         PCIE         SELF
-`).Matrices, []*parse.Matrix{{AMD: true, Cells: cells, GPUs: []parse.MatrixGPU{{NUMA: -1}, {NUMA: -1}, {NUMA: -1}}}})
+`).Matrices, []*parsed.Matrix{{AMD: true, Cells: cells, GPUs: []parsed.MatrixGPU{{NUMA: -1}, {NUMA: -1}, {NUMA: -1}}}})
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // Piece is a part of a line that a reader has understood: a message of NCCL, or a line of another format.
@@ -17,9 +17,9 @@ type Piece struct {
 	// Prefix is what launchers put before it, and From what they say. Any other text before it is left out.
 	Prefix string
 	From   format.Origin
-	Record *Record      // nil for another format's line
-	Text   string       // of that line
-	Event  *parse.Event // what that line reports, or nil
+	Record *Record       // nil for another format's line
+	Text   string        // of that line
+	Event  *parsed.Event // what that line reports, or nil
 	// Cut is true where the next piece broke into this one.
 	Cut bool
 }

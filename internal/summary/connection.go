@@ -3,6 +3,7 @@ package summary
 import (
 	"math/bits"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -26,7 +27,7 @@ type Connection struct {
 
 // Via is what like connections share.
 type Via struct {
-	Route     *parse.Route
+	Route     *parsed.Route
 	Direction Direction
 	pattern   string
 	// highChannels is nil for the usual connection, which has none above 63.
@@ -76,12 +77,12 @@ type edge struct {
 
 func (c *Connection) edge() edge { return edge{c.From, c.To, c.Direction, c.Route.Text} }
 
-func sameRoute(a, b *parse.Route) bool {
+func sameRoute(a, b *parsed.Route) bool {
 	return a == b || a.Device == b.Device && a.PXN == b.PXN && a.Text == b.Text
 }
 
 // connection keeps a connection line, without its channels.
-func (c *cutter) connection(by *printer, number int, line []byte, e edge, route *parse.Route) Connection {
+func (c *cutter) connection(by *printer, number int, line []byte, e edge, route *parsed.Route) Connection {
 	c.start(by, number, line)
 	c.cutKnown(": ", decimalHole, uint64(e.from))
 	c.cutKnown("> ", decimalHole+1, uint64(e.to))

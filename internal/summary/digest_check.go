@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -113,36 +114,36 @@ func printable(text string) string {
 // isSound reports whether a record has the shape that the code relies on: no index out of range, no size past a limit.
 func isSound(record any) bool {
 	switch r := record.(type) {
-	case *parse.Matrix:
+	case *parsed.Matrix:
 		size := len(r.GPUs) + len(r.NICs)
 		return len(r.Cells) == size && !slices.ContainsFunc(r.Cells, func(row []string) bool { return len(row) != size })
-	case *parse.CopyTest:
-		isSquare := !slices.ContainsFunc(r.Rows, func(row parse.CopyRow) bool { return len(row.GBps) != len(r.Rows) })
-		return len(r.Rows) > 0 && (isSquare || r.Route == parse.HostCopy)
-	case *parse.Table:
+	case *parsed.CopyTest:
+		isSquare := !slices.ContainsFunc(r.Rows, func(row parsed.CopyRow) bool { return len(row.GBps) != len(r.Rows) })
+		return len(r.Rows) > 0 && (isSquare || r.Route == parsed.HostCopy)
+	case *parsed.Table:
 		return isRankNumber(r.Ranks)
-	case *parse.SystemListing:
+	case *parsed.SystemListing:
 		return isTree(r.Nodes)
 	case *parse.ChannelCounts:
-		return uint(r.Coll) <= parse.MaxChannels
-	case *parse.Trace:
-		return !slices.ContainsFunc(r.Operations, func(op parse.TracedOperation) bool { return uint(op.Group) >= uint(len(r.Groups)) })
-	case *parse.RankRange:
+		return uint(r.Coll) <= parsed.MaxChannels
+	case *parsed.Trace:
+		return !slices.ContainsFunc(r.Operations, func(op parsed.TracedOperation) bool { return uint(op.Group) >= uint(len(r.Groups)) })
+	case *parsed.RankRange:
 		return isRankNumber(r.First) && isRankNumber(r.Count)
-	case *parse.RankRun:
+	case *parsed.RankRun:
 		return isRankNumber(r.First) && isRankNumber(r.Count) && r.Step > 0 && isRankNumber(r.Step) &&
-			r.First+r.Step*(r.Count-1) < parse.MaxRanks
-	case *parse.RASLevel:
+			r.First+r.Step*(r.Count-1) < parsed.MaxRanks
+	case *parsed.RASLevel:
 		return isRankNumber(r.Count)
-	case *parse.FlightDump:
+	case *parsed.FlightDump:
 		return isRankNumber(r.Rank) && isRankNumber(r.LeastRanks)
-	case *parse.Call:
+	case *parsed.Call:
 		return r.Signature != nil
 	}
 	return true
 }
 
-func isTree(nodes []parse.SystemNode) bool {
+func isTree(nodes []parsed.SystemNode) bool {
 	for i, node := range nodes {
 		if node.Parent < -1 || node.Parent >= i {
 			return false
@@ -151,4 +152,4 @@ func isTree(nodes []parse.SystemNode) bool {
 	return len(nodes) <= maxListedNodes
 }
 
-func isRankNumber[T int | int32](n T) bool { return n >= -1 && n <= parse.MaxRanks }
+func isRankNumber[T int | int32](n T) bool { return n >= -1 && n <= parsed.MaxRanks }

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/fixtures"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 func summaryOf(t testing.TB, text string) *Summary {
@@ -220,7 +220,7 @@ func noteFields(v reflect.Value, set map[string]bool) {
 		}
 	case reflect.Struct:
 		byHand := v.Type().PkgPath() == reflect.TypeFor[Process]().PkgPath() ||
-			v.Type() == reflect.TypeFor[parse.Message]() || v.Type() == reflect.TypeFor[parse.Operation]()
+			v.Type() == reflect.TypeFor[parsed.Message]() || v.Type() == reflect.TypeFor[parsed.Operation]()
 		for i := 0; byHand && i < v.NumField(); i++ {
 			name := v.Type().Name() + "." + v.Type().Field(i).Name
 			set[name] = set[name] || !v.Field(i).IsZero()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -18,7 +19,7 @@ const (
 
 // openListing is a SystemListing while its lines are read.
 type openListing struct {
-	parse.SystemListing
+	parsed.SystemListing
 	// ancestors are the nodes that the next line may hang from, with the indent of each one's own line.
 	ancestors []listedAt
 	damaged   bool
@@ -32,7 +33,7 @@ func (s *summarizer) addListingLine(p *openProcess, r *scan.Record, line *scan.L
 		if p.listings == nil {
 			p.listings = map[int32]*openListing{}
 		}
-		p.listings[r.Thread] = &openListing{SystemListing: parse.SystemListing{Line: r.Line(s.path)}}
+		p.listings[r.Thread] = &openListing{SystemListing: parsed.SystemListing{Line: r.Line(s.path)}}
 	case listing == nil || line.First:
 	case !line.Last:
 		listing.add(line)
@@ -45,7 +46,7 @@ func (s *summarizer) addListingLine(p *openProcess, r *scan.Record, line *scan.L
 		if !slices.Equal(listing.Nodes, s.lastListing) {
 			s.lastListing = listing.Nodes
 		}
-		p.Listing = &parse.SystemListing{Nodes: s.lastListing, Line: listing.Line}
+		p.Listing = &parsed.SystemListing{Nodes: s.lastListing, Line: listing.Line}
 	}
 }
 
@@ -125,7 +126,7 @@ func (r *openRank) addOrder(line *scan.OrderLine) {
 }
 
 // finishSearches turns the ranks or bus ids of the orders into positions among the node's ranks.
-func (r *openRank) finishSearches(listing *parse.SystemListing) {
+func (r *openRank) finishSearches(listing *parsed.SystemListing) {
 	if r.graphs == nil {
 		return
 	}

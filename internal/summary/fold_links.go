@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -71,7 +72,7 @@ func (s *summarizer) addLink(p *openProcess, r *scan.Record, link *scan.Link) {
 	}
 	// Otherwise the choice among several ranks depends on the connections that each has so far.
 	if link.Comm != 0 && p.rankAt(link.Comm) == rank || link.Comm == 0 && rank.mayHave(r, link) && (rank.settingUp() || len(p.ranks) == 1) {
-		p.linking = linking{rank, r.Thread, r.Device, own, cmp.Or(rank.Size, parse.MaxRanks), link.Comm, link.Bus}
+		p.linking = linking{rank, r.Thread, r.Device, own, cmp.Or(rank.Size, parsed.MaxRanks), link.Comm, link.Bus}
 	}
 	s.connect(p, rank, r, link)
 }

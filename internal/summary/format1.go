@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format/ras"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -36,16 +37,16 @@ type SetupInFormat1 struct {
 	Driver     storedFact[int]               `json:"Driver"`
 	Env        map[string]storedFact[string] `json:"Env"`
 	Network    storedFact[string]            `json:"Network"`
-	Bootstrap  storedFact[parse.NetDevice]   `json:"Bootstrap"`
-	NetDevices []parse.NetDevice             `json:"NetDevices"`
-	Listing    *parse.SystemListing          `json:"Listing"`
+	Bootstrap  storedFact[parsed.NetDevice]  `json:"Bootstrap"`
+	NetDevices []parsed.NetDevice            `json:"NetDevices"`
+	Listing    *parsed.SystemListing         `json:"Listing"`
 }
 
 type setupInFormat1 = SetupInFormat1
 
 type viaInFormat1 struct {
-	Route *parse.Route `json:"Route"`
-	Line  parse.Line   `json:"Line"`
+	Route *parsed.Route `json:"Route"`
+	Line  parse.Line    `json:"Line"`
 }
 
 type rankInFormat1 struct {
@@ -122,7 +123,7 @@ func (s *SetupInFormat1) lines() (lines []storedSetupLine) {
 			lines = append(lines, storedSetupLine{&fact, line})
 		}
 	}
-	add(s.Version.Line, storedSetupFact{Release: parse.Release{Version: s.Version.Value, Toolkit: s.Toolkit, RCCL: s.RCCL}})
+	add(s.Version.Line, storedSetupFact{Release: parsed.Release{Version: s.Version.Value, Toolkit: s.Toolkit, RCCL: s.RCCL}})
 	add(s.Driver.Line, storedSetupFact{Driver: new(s.Driver.Value)})
 	bootstrap := s.Bootstrap.Value
 	bootstrap.Line = parse.Line{}
@@ -158,13 +159,13 @@ func (old *rankInFormat1) upgrade(links [][8]uint64, vias []viaInFormat1) (store
 		rank.Root = &RootLines{Table: comm.Table, Choices: comm.Choices}
 	}
 	for _, ring := range comm.Rings {
-		if uint32(ring.Channel) >= parse.MaxChannels {
+		if uint32(ring.Channel) >= parsed.MaxChannels {
 			return rank, errDigestValue
 		}
 		rank.Root.addRing(ring.Channel, ring.Ranks)
 	}
 	for _, link := range links {
-		if max(link[0], link[1]) > parse.MaxRanks+1 || link[2] > uint64(Receive) || link[3] >= uint64(len(vias)) {
+		if max(link[0], link[1]) > parsed.MaxRanks+1 || link[2] > uint64(Receive) || link[3] >= uint64(len(vias)) {
 			return rank, errDigestValue
 		}
 		via := vias[link[3]]

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -13,9 +14,9 @@ const recentCalls = 64
 // History is a sequence of collectives, in bounded space. Sends and receives are not part of it.
 // Ranks that issued the same sequence mostly share one History.
 type History struct {
-	Count  int               // all operations logged
-	Recent []parse.Operation // the last ones
-	Hash   uint64            // of the name, count and type of those before Recent
+	Count  int                // all operations logged
+	Recent []parsed.Operation // the last ones
+	Hash   uint64             // of the name, count and type of those before Recent
 	// Gaps is true where the input has lost operations to torn lines or to Ray.
 	// OpCount still holds then; Count and Hash do not.
 	Gaps bool
@@ -63,8 +64,8 @@ type call struct {
 
 // issued is what like COLL lines say.
 type issued struct {
-	parse.Operation          // without its OpCount
-	kind            Workload // without its Count
+	parsed.Operation          // without its OpCount
+	kind             Workload // without its Count
 }
 
 func (c *call) line() int { return int(unpackPlace(c.own[0]) >> lineShift) }
@@ -112,7 +113,7 @@ func (h *openHistory) inOrder() []call {
 }
 
 // hashOperation is FNV-1a over words, which is the same on every machine that writes a digest.
-func hashOperation(hash uint64, op *parse.Operation) uint64 {
+func hashOperation(hash uint64, op *parsed.Operation) uint64 {
 	const prime = 1099511628211
 	for _, c := range []byte(op.Name) {
 		hash = (hash ^ uint64(c)) * prime
@@ -145,7 +146,7 @@ func (known histories) share(outline History, recent []call, by *printer, comm u
 }
 
 func newHistory(outline History, recent []call) *History {
-	outline.Recent, outline.patterns = make([]parse.Operation, len(recent)), make([]string, len(recent))
+	outline.Recent, outline.patterns = make([]parsed.Operation, len(recent)), make([]string, len(recent))
 	for i, c := range recent {
 		outline.Recent[i], outline.patterns[i] = c.issued().Operation, c.wording.pattern
 		outline.Recent[i].OpCount = c.opCount

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -13,7 +14,7 @@ type likeRanks struct {
 	workloads recentLists[Workload]
 	workload  []Workload // room to count in
 	orders    recentLists[parse.ChannelOrder]
-	listings  recentLists[parse.SystemNode]
+	listings  recentLists[parsed.SystemNode]
 }
 
 var likeRanksPool = sync.Pool{New: func() any { return &likeRanks{histories: histories{}} }}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -47,7 +48,7 @@ type wording struct {
 	pattern string
 	// meaning is what the pattern says, such as a *SetupFact or a *Via. One line may be a message too.
 	meaning any
-	message *parse.Message
+	message *parsed.Message
 	// text is the message that those two were read from. A quote may hold only a part of it.
 	text string
 }

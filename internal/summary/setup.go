@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -19,15 +20,15 @@ func (l SetupLine) Fact() *SetupFact { return l.wording.meaning.(*SetupFact) }
 
 // SetupFact is what one SetupLine says. All else is zero.
 type SetupFact struct {
-	Release         parse.Release
+	Release         parsed.Release
 	Driver          *int   // cudaDriverVersion
 	Network         string // "Using network X"
 	Variable, Value string
 	// Bootstrap is the interface for set-up traffic: on its own line, or at the end of a list of devices.
-	Bootstrap parse.NetDevice
+	Bootstrap parsed.NetDevice
 	// DevicesOf is the network whose Devices the line names. AllDevices is false for a line about single ones.
 	DevicesOf  string
-	Devices    []parse.NetDevice
+	Devices    []parsed.NetDevice
 	AllDevices bool
 }
 
@@ -40,11 +41,11 @@ func (p *Process) ReleaseLine() SetupLine {
 }
 
 // Bootstrap returns the interface that the process uses for set-up traffic, or the zero device.
-func (p *Process) Bootstrap() parse.NetDevice {
+func (p *Process) Bootstrap() parsed.NetDevice {
 	if line := p.firstSetupLine(func(fact *SetupFact) bool { return fact.Bootstrap.Name != "" }); line.Seen() {
 		return line.Fact().Bootstrap
 	}
-	return parse.NetDevice{}
+	return parsed.NetDevice{}
 }
 
 func (p *Process) firstSetupLine(wanted func(*SetupFact) bool) SetupLine {
@@ -90,13 +91,13 @@ func (p *Process) addSetup(line SetupLine, usual *usualLength) {
 
 func setupFactOf(detail any) *SetupFact {
 	switch detail := detail.(type) {
-	case parse.Release:
+	case parsed.Release:
 		return &SetupFact{Release: detail}
 	case scan.Driver:
 		return &SetupFact{Driver: new(int(detail))}
 	case scan.NetworkName:
 		return &SetupFact{Network: string(detail)}
-	case parse.Setting:
+	case parsed.Setting:
 		return &SetupFact{Variable: detail.Name, Value: detail.Value}
 	case *scan.NetList:
 		return &SetupFact{Bootstrap: detail.Bootstrap, DevicesOf: detail.Network, Devices: detail.Devices, AllDevices: detail.Whole}
@@ -106,7 +107,7 @@ func setupFactOf(detail any) *SetupFact {
 
 // bareRelease is a version line without a header.
 type bareRelease struct {
-	release parse.Release
+	release parsed.Release
 	line    parse.Line
 	after   *openProcess // the one that printed last, or nil
 }

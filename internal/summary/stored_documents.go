@@ -2,47 +2,48 @@ package summary
 
 import (
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // documentRecords are those of any input, and of the programs around NCCL.
 var documentRecords = []recordKind{
-	storedAs(func(r *parse.Documents) *storedDocuments { return (*storedDocuments)(r) }),
+	storedAs(func(r *parsed.Documents) *storedDocuments { return (*storedDocuments)(r) }),
 	storedAs(func(r *parse.Line) *storedLine { return (*storedLine)(r) }),
-	storedAs(func(r *parse.Span) *storedSpan { return (*storedSpan)(r) }),
-	storedAs(func(r *parse.Problem) *storedProblem { return (*storedProblem)(r) }),
-	storedAs(func(r *parse.Setting) *storedSetting { return (*storedSetting)(r) }),
-	storedAs(func(r *parse.FlawedSetting) *storedFlawedSetting { return (*storedFlawedSetting)(r) }),
-	storedAs(func(r *parse.Event) *storedEvent { return (*storedEvent)(r) }),
-	storedAs(func(r *parse.Traceback) *storedTraceback { return (*storedTraceback)(r) }),
+	storedAs(func(r *parsed.Span) *storedSpan { return (*storedSpan)(r) }),
+	storedAs(func(r *parsed.Problem) *storedProblem { return (*storedProblem)(r) }),
+	storedAs(func(r *parsed.Setting) *storedSetting { return (*storedSetting)(r) }),
+	storedAs(func(r *parsed.FlawedSetting) *storedFlawedSetting { return (*storedFlawedSetting)(r) }),
+	storedAs(func(r *parsed.Event) *storedEvent { return (*storedEvent)(r) }),
+	storedAs(func(r *parsed.Traceback) *storedTraceback { return (*storedTraceback)(r) }),
 }
 
 type storedDocuments struct {
-	Kinds          []parse.Kind          `json:"Kinds"`
-	Host           string                `json:"Host"`
-	Tables         []*parse.Table        `json:"Tables"`
-	Dumps          []*parse.Dump         `json:"Dumps"`
-	Searches       []parse.SearchResult  `json:"Searches"`
-	Matrices       []*parse.Matrix       `json:"Matrices"`
-	P2PMatrices    []*parse.P2PMatrix    `json:"P2PMatrices"`
-	NVLinks        []parse.NVLinkStatus  `json:"NVLinks"`
-	GPUs           []parse.ListedGPU     `json:"GPUs"`
-	PCI            []parse.PCIDevice     `json:"PCI"`
-	Ports          []parse.Port          `json:"Ports"`
-	Modules        []parse.Module        `json:"Modules"`
-	Limits         []parse.Limit         `json:"Limits"`
-	Settings       []parse.Setting       `json:"Settings"`
-	FlawedSettings []parse.FlawedSetting `json:"FlawedSettings"`
-	NICTests       []parse.NICTest       `json:"NICTests"`
-	CopyTests      []parse.CopyTest      `json:"CopyTests"`
-	Events         []parse.Event         `json:"Events"`
-	RAS            []*parse.RASReport    `json:"RAS"`
-	Flights        []*parse.FlightDump   `json:"Flights"`
-	Traces         []*parse.Trace        `json:"Traces"`
-	Switches       []parse.Switch        `json:"Switches"`
-	SavedRuns      []parse.SavedRun      `json:"SavedRuns"`
-	Problems       []parse.Problem       `json:"Problems"`
-	Used           []parse.Span          `json:"Used"`
+	Kinds          []parse.Kind           `json:"Kinds"`
+	Host           string                 `json:"Host"`
+	Tables         []*parsed.Table        `json:"Tables"`
+	Dumps          []*parsed.Dump         `json:"Dumps"`
+	Searches       []parse.SearchResult   `json:"Searches"`
+	Matrices       []*parsed.Matrix       `json:"Matrices"`
+	P2PMatrices    []*parsed.P2PMatrix    `json:"P2PMatrices"`
+	NVLinks        []parsed.NVLinkStatus  `json:"NVLinks"`
+	GPUs           []parsed.ListedGPU     `json:"GPUs"`
+	PCI            []parsed.PCIDevice     `json:"PCI"`
+	Ports          []parsed.Port          `json:"Ports"`
+	Modules        []parsed.Module        `json:"Modules"`
+	Limits         []parsed.Limit         `json:"Limits"`
+	Settings       []parsed.Setting       `json:"Settings"`
+	FlawedSettings []parsed.FlawedSetting `json:"FlawedSettings"`
+	NICTests       []parsed.NICTest       `json:"NICTests"`
+	CopyTests      []parsed.CopyTest      `json:"CopyTests"`
+	Events         []parsed.Event         `json:"Events"`
+	RAS            []*parsed.RASReport    `json:"RAS"`
+	Flights        []*parsed.FlightDump   `json:"Flights"`
+	Traces         []*parsed.Trace        `json:"Traces"`
+	Switches       []parsed.Switch        `json:"Switches"`
+	SavedRuns      []parsed.SavedRun      `json:"SavedRuns"`
+	Problems       []parsed.Problem       `json:"Problems"`
+	Used           []parsed.Span          `json:"Used"`
 }
 
 type storedLine struct {
@@ -63,37 +64,37 @@ type storedProblem struct {
 }
 
 type storedSetting struct {
-	Name   string              `json:"Name"`
-	Value  string              `json:"Value"`
-	Source parse.SettingSource `json:"Source"`
-	Line   parse.Line          `json:"Line"`
+	Name   string               `json:"Name"`
+	Value  string               `json:"Value"`
+	Source parsed.SettingSource `json:"Source"`
+	Line   parse.Line           `json:"Line"`
 }
 
 type storedFlawedSetting struct {
-	Setting parse.Setting  `json:"Setting"`
-	Flaw    parse.ConfFlaw `json:"Flaw"`
+	Setting parsed.Setting  `json:"Setting"`
+	Flaw    parsed.ConfFlaw `json:"Flaw"`
 }
 
 type storedEvent struct {
-	Kind      parse.EventKind  `json:"Kind"`
-	Text      string           `json:"Text"`
-	Host      string           `json:"Host"`
-	Rank      int              `json:"Rank"`
-	GroupRank int              `json:"GroupRank"`
-	PID       int              `json:"PID"`
-	Group     string           `json:"Group"`
-	Sequence  int64            `json:"Sequence"`
-	Enqueued  int64            `json:"Enqueued"`
-	Completed int64            `json:"Completed"`
-	Operation string           `json:"Operation"`
-	Elements  int64            `json:"Elements"`
-	Code      int              `json:"Code"`
-	BusID     string           `json:"BusID"`
-	Time      string           `json:"Time"`
-	Line      parse.Line       `json:"Line"`
-	Traceback *parse.Traceback `json:"Traceback"`
-	Match     *message.Match   `json:"-"`
-	Quotes    *message.Match   `json:"-"`
+	Kind      parsed.EventKind  `json:"Kind"`
+	Text      string            `json:"Text"`
+	Host      string            `json:"Host"`
+	Rank      int               `json:"Rank"`
+	GroupRank int               `json:"GroupRank"`
+	PID       int               `json:"PID"`
+	Group     string            `json:"Group"`
+	Sequence  int64             `json:"Sequence"`
+	Enqueued  int64             `json:"Enqueued"`
+	Completed int64             `json:"Completed"`
+	Operation string            `json:"Operation"`
+	Elements  int64             `json:"Elements"`
+	Code      int               `json:"Code"`
+	BusID     string            `json:"BusID"`
+	Time      string            `json:"Time"`
+	Line      parse.Line        `json:"Line"`
+	Traceback *parsed.Traceback `json:"Traceback"`
+	Match     *message.Match    `json:"-"`
+	Quotes    *message.Match    `json:"-"`
 }
 
 type storedTraceback struct {

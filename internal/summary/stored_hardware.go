@@ -1,45 +1,46 @@
 package summary
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // hardwareRecords are those of topologies and host listings.
 var hardwareRecords = []recordKind{
-	storedAs(func(r *parse.Dump) *storedDump { return (*storedDump)(r) }),
-	storedAs(func(r *parse.Element) *storedElement { return (*storedElement)(r) }),
-	storedAs(func(r *parse.Matrix) *storedMatrix { return (*storedMatrix)(r) }),
-	storedAs(func(r *parse.MatrixGPU) *storedMatrixGPU { return (*storedMatrixGPU)(r) }),
-	storedAs(func(r *parse.P2PMatrix) *storedP2PMatrix { return (*storedP2PMatrix)(r) }),
-	storedAs(func(r *parse.NVLinkStatus) *storedNVLinkStatus { return (*storedNVLinkStatus)(r) }),
-	storedAs(func(r *parse.ListedGPU) *storedListedGPU { return (*storedListedGPU)(r) }),
-	storedAs(func(r *parse.PCIDevice) *storedPCIDevice { return (*storedPCIDevice)(r) }),
-	storedAs(func(r *parse.PCILink) *storedPCILink { return (*storedPCILink)(r) }),
-	storedAs(func(r *parse.Port) *storedPort { return (*storedPort)(r) }),
-	storedAs(func(r *parse.Module) *storedModule { return (*storedModule)(r) }),
-	storedAs(func(r *parse.Limit) *storedLimit { return (*storedLimit)(r) }),
-	storedAs(func(r *parse.Switch) *storedSwitch { return (*storedSwitch)(r) }),
-	storedAs(func(r *parse.SwitchPort) *storedSwitchPort { return (*storedSwitchPort)(r) }),
+	storedAs(func(r *parsed.Dump) *storedDump { return (*storedDump)(r) }),
+	storedAs(func(r *parsed.Element) *storedElement { return (*storedElement)(r) }),
+	storedAs(func(r *parsed.Matrix) *storedMatrix { return (*storedMatrix)(r) }),
+	storedAs(func(r *parsed.MatrixGPU) *storedMatrixGPU { return (*storedMatrixGPU)(r) }),
+	storedAs(func(r *parsed.P2PMatrix) *storedP2PMatrix { return (*storedP2PMatrix)(r) }),
+	storedAs(func(r *parsed.NVLinkStatus) *storedNVLinkStatus { return (*storedNVLinkStatus)(r) }),
+	storedAs(func(r *parsed.ListedGPU) *storedListedGPU { return (*storedListedGPU)(r) }),
+	storedAs(func(r *parsed.PCIDevice) *storedPCIDevice { return (*storedPCIDevice)(r) }),
+	storedAs(func(r *parsed.PCILink) *storedPCILink { return (*storedPCILink)(r) }),
+	storedAs(func(r *parsed.Port) *storedPort { return (*storedPort)(r) }),
+	storedAs(func(r *parsed.Module) *storedModule { return (*storedModule)(r) }),
+	storedAs(func(r *parsed.Limit) *storedLimit { return (*storedLimit)(r) }),
+	storedAs(func(r *parsed.Switch) *storedSwitch { return (*storedSwitch)(r) }),
+	storedAs(func(r *parsed.SwitchPort) *storedSwitchPort { return (*storedSwitchPort)(r) }),
 }
 
 type storedDump struct {
-	CPUs []*parse.Element `json:"CPUs"`
-	Line parse.Line       `json:"Line"`
+	CPUs []*parsed.Element `json:"CPUs"`
+	Line parse.Line        `json:"Line"`
 }
 
 type storedElement struct {
 	Name       string            `json:"Name"`
 	Attributes map[string]string `json:"Attributes"`
-	Children   []*parse.Element  `json:"Children"`
+	Children   []*parsed.Element `json:"Children"`
 	Line       parse.Line        `json:"Line"`
 }
 
 type storedMatrix struct {
-	GPUs  []parse.MatrixGPU `json:"GPUs"`
-	NICs  []string          `json:"NICs"`
-	Cells [][]string        `json:"Cells"`
-	AMD   bool              `json:"AMD"`
-	Line  parse.Line        `json:"Line"`
+	GPUs  []parsed.MatrixGPU `json:"GPUs"`
+	NICs  []string           `json:"NICs"`
+	Cells [][]string         `json:"Cells"`
+	AMD   bool               `json:"AMD"`
+	Line  parse.Line         `json:"Line"`
 }
 
 type storedMatrixGPU struct {
@@ -72,16 +73,16 @@ type storedListedGPU struct {
 }
 
 type storedPCIDevice struct {
-	Address        string        `json:"Address"`
-	Class          string        `json:"Class"`
-	Name           string        `json:"Name"`
-	SecondaryBus   int           `json:"SecondaryBus"`
-	SubordinateBus int           `json:"SubordinateBus"`
-	Capable        parse.PCILink `json:"Capable"`
-	Status         parse.PCILink `json:"Status"`
-	Redirects      bool          `json:"Redirects"`
-	ACS            parse.Line    `json:"ACS"`
-	Line           parse.Line    `json:"Line"`
+	Address        string         `json:"Address"`
+	Class          string         `json:"Class"`
+	Name           string         `json:"Name"`
+	SecondaryBus   int            `json:"SecondaryBus"`
+	SubordinateBus int            `json:"SubordinateBus"`
+	Capable        parsed.PCILink `json:"Capable"`
+	Status         parsed.PCILink `json:"Status"`
+	Redirects      bool           `json:"Redirects"`
+	ACS            parse.Line     `json:"ACS"`
+	Line           parse.Line     `json:"Line"`
 }
 
 type storedPCILink struct {
@@ -112,11 +113,11 @@ type storedLimit struct {
 }
 
 type storedSwitch struct {
-	Name     string             `json:"Name"`
-	Ports    []parse.SwitchPort `json:"Ports"`
-	Children []string           `json:"Children"`
-	Map      parse.SwitchMap    `json:"Map"`
-	Line     parse.Line         `json:"Line"`
+	Name     string              `json:"Name"`
+	Ports    []parsed.SwitchPort `json:"Ports"`
+	Children []string            `json:"Children"`
+	Map      parsed.SwitchMap    `json:"Map"`
+	Line     parse.Line          `json:"Line"`
 }
 
 type storedSwitchPort struct {

@@ -1,12 +1,15 @@
 package summary
 
-import "github.com/ncclscope/ncclscope/parse"
+import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/parse"
+)
 
 // linkRecords are those of the benchmarks that measure one link.
 var linkRecords = []recordKind{
-	storedAs(func(r *parse.NICTest) *storedNICTest { return (*storedNICTest)(r) }),
-	storedAs(func(r *parse.CopyTest) *storedCopyTest { return (*storedCopyTest)(r) }),
-	storedAs(func(r *parse.CopyRow) *storedCopyRow { return (*storedCopyRow)(r) }),
+	storedAs(func(r *parsed.NICTest) *storedNICTest { return (*storedNICTest)(r) }),
+	storedAs(func(r *parsed.CopyTest) *storedCopyTest { return (*storedCopyTest)(r) }),
+	storedAs(func(r *parsed.CopyRow) *storedCopyRow { return (*storedCopyRow)(r) }),
 }
 
 type storedNICTest struct {
@@ -24,13 +27,13 @@ type storedNICTest struct {
 }
 
 type storedCopyTest struct {
-	Host     string          `json:"Host"`
-	Program  string          `json:"Program"`
-	GPU      string          `json:"GPU"`
-	Route    parse.CopyRoute `json:"Route"`
-	BothWays bool            `json:"BothWays"`
-	Rows     []parse.CopyRow `json:"Rows"`
-	Line     parse.Line      `json:"Line"`
+	Host     string           `json:"Host"`
+	Program  string           `json:"Program"`
+	GPU      string           `json:"GPU"`
+	Route    parsed.CopyRoute `json:"Route"`
+	BothWays bool             `json:"BothWays"`
+	Rows     []parsed.CopyRow `json:"Rows"`
+	Line     parse.Line       `json:"Line"`
 }
 
 type storedCopyRow struct {

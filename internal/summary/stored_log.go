@@ -1,21 +1,22 @@
 package summary
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // logRecords are those of NCCL's own lines.
 var logRecords = []recordKind{
-	storedAs(func(r *parse.Release) *storedRelease { return (*storedRelease)(r) }),
-	storedAs(func(r *parse.Route) *storedRoute { return (*storedRoute)(r) }),
-	storedAs(func(r *parse.NetDevice) *storedNetDevice { return (*storedNetDevice)(r) }),
+	storedAs(func(r *parsed.Release) *storedRelease { return (*storedRelease)(r) }),
+	storedAs(func(r *parsed.Route) *storedRoute { return (*storedRoute)(r) }),
+	storedAs(func(r *parsed.NetDevice) *storedNetDevice { return (*storedNetDevice)(r) }),
 	storedAs(func(r *parse.ChannelCounts) *storedChannelCounts { return (*storedChannelCounts)(r) }),
 	storedAs(func(r *parse.Choice) *storedChoice { return (*storedChoice)(r) }),
 	storedAs(func(r *parse.TuningEntry) *storedTuningEntry { return (*storedTuningEntry)(r) }),
 	storedAs(func(r *parse.SearchResult) *storedSearchResult { return (*storedSearchResult)(r) }),
 	storedAs(func(r *parse.ChannelOrder) *storedChannelOrder { return (*storedChannelOrder)(r) }),
-	storedAs(func(r *parse.SystemListing) *storedSystemListing { return (*storedSystemListing)(r) }),
-	storedAs(func(r *parse.SystemNode) *storedSystemNode { return (*storedSystemNode)(r) }),
+	storedAs(func(r *parsed.SystemListing) *storedSystemListing { return (*storedSystemListing)(r) }),
+	storedAs(func(r *parsed.SystemNode) *storedSystemNode { return (*storedSystemNode)(r) }),
 	storedAs(func(r *RootLines) *storedRootLines { return (*storedRootLines)(r) }),
 	storedAs(func(r *RingListing) *storedRingListing { return (*storedRingListing)(r) }),
 	storedAs(func(r *RingHop) *storedRingHop { return (*storedRingHop)(r) }),
@@ -99,8 +100,8 @@ type storedChannelOrder struct {
 }
 
 type storedSystemListing struct {
-	Nodes []parse.SystemNode `json:"Nodes"`
-	Line  parse.Line         `json:"Line"`
+	Nodes []parsed.SystemNode `json:"Nodes"`
+	Line  parse.Line          `json:"Line"`
 }
 
 type storedSystemNode struct {

@@ -1,27 +1,28 @@
 package summary
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // These are a summary as a digest holds it. Each line is spelled out, so the format does not depend on how they share.
 
 type storedInput struct {
-	Input     storedFile                 `json:"Input"`
-	Release   *storedFact[parse.Release] `json:"Release"`
-	Processes int                        `json:"Processes"` // how many lines follow
+	Input     storedFile                  `json:"Input"`
+	Release   *storedFact[parsed.Release] `json:"Release"`
+	Processes int                         `json:"Processes"` // how many lines follow
 }
 
 type storedFile struct {
-	Path              string           `json:"Path"`
-	Kinds             []parse.Kind     `json:"Kinds"`
-	NCCLLines         int              `json:"NCCLLines"`
-	UnrecognizedLines int              `json:"UnrecognizedLines"`
-	TornLines         int              `json:"TornLines"`
-	OverlongLines     int              `json:"OverlongLines"`
-	Unrecognized      []parse.Line     `json:"Unrecognized"`
-	Documents         *parse.Documents `json:"Documents"`
-	Flags             []string         `json:"Flags"`
+	Path              string            `json:"Path"`
+	Kinds             []parse.Kind      `json:"Kinds"`
+	NCCLLines         int               `json:"NCCLLines"`
+	UnrecognizedLines int               `json:"UnrecognizedLines"`
+	TornLines         int               `json:"TornLines"`
+	OverlongLines     int               `json:"OverlongLines"`
+	Unrecognized      []parse.Line      `json:"Unrecognized"`
+	Documents         *parsed.Documents `json:"Documents"`
+	Flags             []string          `json:"Flags"`
 }
 
 // storedFact is a value with its line. Only format 1 has the origin.
@@ -32,17 +33,17 @@ type storedFact[T any] struct {
 }
 
 type storedProcess struct {
-	Host       string               `json:"Host"`
-	PID        int                  `json:"PID"`
-	LastThread int                  `json:"LastThread"`
-	Began      bool                 `json:"Began"`
-	RCCL       bool                 `json:"RCCL"`
-	Setup      []storedSetupLine    `json:"Setup"`
-	Listing    *parse.SystemListing `json:"Listing"`
-	Messages   []storedMessage      `json:"Messages"`
-	Ranks      []storedRank         `json:"Ranks"`
-	First      parse.Line           `json:"First"`
-	Last       parse.Line           `json:"Last"`
+	Host       string                `json:"Host"`
+	PID        int                   `json:"PID"`
+	LastThread int                   `json:"LastThread"`
+	Began      bool                  `json:"Began"`
+	RCCL       bool                  `json:"RCCL"`
+	Setup      []storedSetupLine     `json:"Setup"`
+	Listing    *parsed.SystemListing `json:"Listing"`
+	Messages   []storedMessage       `json:"Messages"`
+	Ranks      []storedRank          `json:"Ranks"`
+	First      parse.Line            `json:"First"`
+	Last       parse.Line            `json:"Last"`
 }
 
 type storedSetupLine struct {
@@ -51,15 +52,15 @@ type storedSetupLine struct {
 }
 
 type storedSetupFact struct {
-	Release    parse.Release     `json:"Release"`
-	Driver     *int              `json:"Driver"`
-	Network    string            `json:"Network"`
-	Variable   string            `json:"Variable"`
-	Value      string            `json:"Value"`
-	Bootstrap  parse.NetDevice   `json:"Bootstrap"`
-	DevicesOf  string            `json:"DevicesOf"`
-	Devices    []parse.NetDevice `json:"Devices"`
-	AllDevices bool              `json:"AllDevices"`
+	Release    parsed.Release     `json:"Release"`
+	Driver     *int               `json:"Driver"`
+	Network    string             `json:"Network"`
+	Variable   string             `json:"Variable"`
+	Value      string             `json:"Value"`
+	Bootstrap  parsed.NetDevice   `json:"Bootstrap"`
+	DevicesOf  string             `json:"DevicesOf"`
+	Devices    []parsed.NetDevice `json:"Devices"`
+	AllDevices bool               `json:"AllDevices"`
 }
 
 type storedMessage struct {
@@ -100,12 +101,12 @@ type storedRank struct {
 }
 
 type storedConnection struct {
-	From     int32        `json:"From"`
-	To       int32        `json:"To"`
-	Receive  bool         `json:"Receive"`
-	Route    *parse.Route `json:"Route"`
-	Channels ChannelSet   `json:"Channels"`
-	Line     parse.Line   `json:"Line"`
+	From     int32         `json:"From"`
+	To       int32         `json:"To"`
+	Receive  bool          `json:"Receive"`
+	Route    *parsed.Route `json:"Route"`
+	Channels ChannelSet    `json:"Channels"`
+	Line     parse.Line    `json:"Line"`
 }
 
 type storedHistory struct {
@@ -127,7 +128,7 @@ type storedOperation struct {
 func storeInput(s *Summary) *storedInput {
 	stored := &storedInput{Input: storedFile(s.Input), Processes: len(s.Processes)}
 	if s.ReleaseLine.Seen() {
-		stored.Release = &storedFact[parse.Release]{Value: s.Release, Line: s.ReleaseLine}
+		stored.Release = &storedFact[parsed.Release]{Value: s.Release, Line: s.ReleaseLine}
 	}
 	return stored
 }

@@ -3,35 +3,36 @@ package summary
 import (
 	"time"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // progressRecords are those of RAS reports and Flight Recorder dumps.
 var progressRecords = []recordKind{
-	storedAs(func(r *parse.RASReport) *storedRASReport { return (*storedRASReport)(r) }),
-	storedAs(func(r *parse.RASLevel) *storedRASLevel { return (*storedRASLevel)(r) }),
-	storedAs(func(r *parse.RASRank) *storedRASRank { return (*storedRASRank)(r) }),
-	storedAs(func(r *parse.FlightDump) *storedFlightDump { return (*storedFlightDump)(r) }),
-	storedAs(func(r *parse.FlightGroup) *storedFlightGroup { return (*storedFlightGroup)(r) }),
-	storedAs(func(r *parse.Arrival) *storedArrival { return (*storedArrival)(r) }),
-	storedAs(func(r *parse.Call) *storedCall { return (*storedCall)(r) }),
-	storedAs(func(r *parse.Signature) *storedSignature { return (*storedSignature)(r) }),
-	storedAs(func(r *parse.Frame) *storedFrame { return (*storedFrame)(r) }),
-	storedAs(func(r *parse.RankRun) *storedRankRun { return (*storedRankRun)(r) }),
+	storedAs(func(r *parsed.RASReport) *storedRASReport { return (*storedRASReport)(r) }),
+	storedAs(func(r *parsed.RASLevel) *storedRASLevel { return (*storedRASLevel)(r) }),
+	storedAs(func(r *parsed.RASRank) *storedRASRank { return (*storedRASRank)(r) }),
+	storedAs(func(r *parsed.FlightDump) *storedFlightDump { return (*storedFlightDump)(r) }),
+	storedAs(func(r *parsed.FlightGroup) *storedFlightGroup { return (*storedFlightGroup)(r) }),
+	storedAs(func(r *parsed.Arrival) *storedArrival { return (*storedArrival)(r) }),
+	storedAs(func(r *parsed.Call) *storedCall { return (*storedCall)(r) }),
+	storedAs(func(r *parsed.Signature) *storedSignature { return (*storedSignature)(r) }),
+	storedAs(func(r *parsed.Frame) *storedFrame { return (*storedFrame)(r) }),
+	storedAs(func(r *parsed.RankRun) *storedRankRun { return (*storedRankRun)(r) }),
 }
 
 type storedRASReport struct {
-	Kind         parse.RASKind    `json:"Kind"`
-	Communicator string           `json:"Communicator"`
-	Collective   parse.Collective `json:"Collective"`
-	Levels       []parse.RASLevel `json:"Levels"`
+	Kind         parsed.RASKind    `json:"Kind"`
+	Communicator string            `json:"Communicator"`
+	Collective   parse.Collective  `json:"Collective"`
+	Levels       []parsed.RASLevel `json:"Levels"`
 }
 
 type storedRASLevel struct {
-	Operations int64           `json:"Operations"`
-	Count      int             `json:"Count"`
-	Ranks      []parse.RASRank `json:"Ranks"`
-	Line       parse.Line      `json:"Line"`
+	Operations int64            `json:"Operations"`
+	Count      int              `json:"Count"`
+	Ranks      []parsed.RASRank `json:"Ranks"`
+	Line       parse.Line       `json:"Line"`
 }
 
 type storedRASRank struct {
@@ -43,27 +44,27 @@ type storedRASRank struct {
 }
 
 type storedFlightDump struct {
-	Rank       int                 `json:"Rank"`
-	Backend    string              `json:"Backend"`
-	Groups     []parse.FlightGroup `json:"Groups"`
-	LeastRanks int                 `json:"LeastRanks"`
-	Newest     int64               `json:"Newest"`
-	Timeout    time.Duration       `json:"Timeout"`
-	Moving     bool                `json:"Moving"`
-	Cut        bool                `json:"Cut"`
-	Line       parse.Line          `json:"Line"`
+	Rank       int                  `json:"Rank"`
+	Backend    string               `json:"Backend"`
+	Groups     []parsed.FlightGroup `json:"Groups"`
+	LeastRanks int                  `json:"LeastRanks"`
+	Newest     int64                `json:"Newest"`
+	Timeout    time.Duration        `json:"Timeout"`
+	Moving     bool                 `json:"Moving"`
+	Cut        bool                 `json:"Cut"`
+	Line       parse.Line           `json:"Line"`
 }
 
 type storedFlightGroup struct {
-	Name         string          `json:"Name"`
-	Description  string          `json:"Description"`
-	Members      parse.RankList  `json:"Members"`
-	Enqueued     int64           `json:"Enqueued"`
-	Finished     int64           `json:"Finished"`
-	ByCounter    bool            `json:"ByCounter"`
-	PointToPoint bool            `json:"PointToPoint"`
-	Calls        []parse.Call    `json:"Calls"`
-	Arrivals     []parse.Arrival `json:"Arrivals"`
+	Name         string           `json:"Name"`
+	Description  string           `json:"Description"`
+	Members      parsed.RankList  `json:"Members"`
+	Enqueued     int64            `json:"Enqueued"`
+	Finished     int64            `json:"Finished"`
+	ByCounter    bool             `json:"ByCounter"`
+	PointToPoint bool             `json:"PointToPoint"`
+	Calls        []parsed.Call    `json:"Calls"`
+	Arrivals     []parsed.Arrival `json:"Arrivals"`
 }
 
 type storedArrival struct {
@@ -74,12 +75,12 @@ type storedArrival struct {
 }
 
 type storedCall struct {
-	*parse.Signature `json:"Signature"`
-	Number           int64           `json:"Number"`
-	Order            int64           `json:"Order"`
-	Peer             int32           `json:"Peer"`
-	State            parse.CallState `json:"State"`
-	Overtaken        bool            `json:"Overtaken"`
+	*parsed.Signature `json:"Signature"`
+	Number            int64            `json:"Number"`
+	Order             int64            `json:"Order"`
+	Peer              int32            `json:"Peer"`
+	State             parsed.CallState `json:"State"`
+	Overtaken         bool             `json:"Overtaken"`
 }
 
 type storedSignature struct {
@@ -87,8 +88,8 @@ type storedSignature struct {
 	Elements  int64            `json:"Elements"`
 	Datatype  string           `json:"Datatype"`
 	Root      int              `json:"Root"`
-	Site      parse.Frame      `json:"Site"`
-	Caller    parse.Frame      `json:"Caller"`
+	Site      parsed.Frame     `json:"Site"`
+	Caller    parsed.Frame     `json:"Caller"`
 }
 
 type storedFrame struct {

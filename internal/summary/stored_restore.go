@@ -5,11 +5,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // noDocuments is shared by the inputs that have none, as a large job may come in a file for each rank.
-var noDocuments parse.Documents
+var noDocuments parsed.Documents
 
 // ShareEmptyDocuments saves the memory of an input that holds nothing but NCCL's lines.
 func (in *Input) ShareEmptyDocuments() {
@@ -95,7 +96,7 @@ func (r *restorer) restoreMessage(stored *storedMessage) Message {
 		m.Message = m.quote.wording.message
 	}
 	if m.Message == nil || m.Warn != stored.Warn || m.Known != stored.Known || m.Site != stored.Site || m.Text != stored.Text {
-		m.Message = &parse.Message{Warn: stored.Warn, Known: stored.Known, Site: stored.Site, Text: stored.Text, Trace: stored.Trace}
+		m.Message = &parsed.Message{Warn: stored.Warn, Known: stored.Known, Site: stored.Site, Text: stored.Text, Trace: stored.Trace}
 		if m.Identify(); shareable {
 			m.quote.wording.message = m.Message
 		}
@@ -146,7 +147,7 @@ func (r *restorer) restoreRank(stored *storedRank) *Rank {
 	if h := stored.History; h != nil {
 		recent := make([]call, len(h.Recent))
 		for i, op := range h.Recent {
-			operation := parse.Operation{Name: op.Name, OpCount: op.OpCount, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root}
+			operation := parsed.Operation{Name: op.Name, OpCount: op.OpCount, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root}
 			recent[i] = r.call(r.printer, op.Line.Number, []byte(op.Line.Text), issued{Operation: operation}, rank.Address)
 		}
 		rank.Calls = r.like.histories.share(History{Count: h.Count, Hash: h.Hash, Gaps: h.Gaps}, recent, r.printer, rank.Address)

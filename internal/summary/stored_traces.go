@@ -1,45 +1,46 @@
 package summary
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // traceRecords are those of profilers.
 var traceRecords = []recordKind{
-	storedAs(func(r *parse.Trace) *storedTrace { return (*storedTrace)(r) }),
-	storedAs(func(r *parse.TracedGroup) *storedTracedGroup { return (*storedTracedGroup)(r) }),
-	storedAs(func(r *parse.RankRange) *storedRankRange { return (*storedRankRange)(r) }),
-	storedAs(func(r *parse.TracedOperation) *storedTracedOperation { return (*storedTracedOperation)(r) }),
-	storedAs(func(r *parse.Overlap) *storedOverlap { return (*storedOverlap)(r) }),
+	storedAs(func(r *parsed.Trace) *storedTrace { return (*storedTrace)(r) }),
+	storedAs(func(r *parsed.TracedGroup) *storedTracedGroup { return (*storedTracedGroup)(r) }),
+	storedAs(func(r *parsed.RankRange) *storedRankRange { return (*storedRankRange)(r) }),
+	storedAs(func(r *parsed.TracedOperation) *storedTracedOperation { return (*storedTracedOperation)(r) }),
+	storedAs(func(r *parsed.Overlap) *storedOverlap { return (*storedOverlap)(r) }),
 }
 
 type storedTrace struct {
-	Rank          int                     `json:"Rank"`
-	WorldSize     int                     `json:"WorldSize"`
-	Host          string                  `json:"Host"`
-	PID           int                     `json:"PID"`
-	GPU           string                  `json:"GPU"`
-	Device        int                     `json:"Device"`
-	Devices       int                     `json:"Devices"`
-	Version       parse.Version           `json:"Version"`
-	Groups        []parse.TracedGroup     `json:"Groups"`
-	Operations    []parse.TracedOperation `json:"Operations"`
-	Timeline      bool                    `json:"Timeline"`
-	Start         float64                 `json:"Start"`
-	Micros        float64                 `json:"Micros"`
-	Steps         int                     `json:"Steps"`
-	ComputeMicros float64                 `json:"ComputeMicros"`
-	ForeignMicros float64                 `json:"ForeignMicros"`
-	Line          parse.Line              `json:"Line"`
+	Rank          int                      `json:"Rank"`
+	WorldSize     int                      `json:"WorldSize"`
+	Host          string                   `json:"Host"`
+	PID           int                      `json:"PID"`
+	GPU           string                   `json:"GPU"`
+	Device        int                      `json:"Device"`
+	Devices       int                      `json:"Devices"`
+	Version       parse.Version            `json:"Version"`
+	Groups        []parsed.TracedGroup     `json:"Groups"`
+	Operations    []parsed.TracedOperation `json:"Operations"`
+	Timeline      bool                     `json:"Timeline"`
+	Start         float64                  `json:"Start"`
+	Micros        float64                  `json:"Micros"`
+	Steps         int                      `json:"Steps"`
+	ComputeMicros float64                  `json:"ComputeMicros"`
+	ForeignMicros float64                  `json:"ForeignMicros"`
+	Line          parse.Line               `json:"Line"`
 }
 
 type storedTracedGroup struct {
-	Name        string            `json:"Name"`
-	Description string            `json:"Description"`
-	Size        int               `json:"Size"`
-	Nodes       int               `json:"Nodes"`
-	Members     []parse.RankRange `json:"Members"`
-	Rank        int               `json:"Rank"`
+	Name        string             `json:"Name"`
+	Description string             `json:"Description"`
+	Size        int                `json:"Size"`
+	Nodes       int                `json:"Nodes"`
+	Members     []parsed.RankRange `json:"Members"`
+	Rank        int                `json:"Rank"`
 }
 
 type storedRankRange struct {
@@ -59,7 +60,7 @@ type storedTracedOperation struct {
 	Step       int              `json:"Step"`
 	Start      float64          `json:"Start"`
 	Micros     float64          `json:"Micros"`
-	Overlap    parse.Overlap    `json:"Overlap"`
+	Overlap    parsed.Overlap   `json:"Overlap"`
 	Line       parse.Line       `json:"Line"`
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -77,7 +78,7 @@ type summarizer struct {
 	bare          []bareRelease
 	lastID        uint64 // the commId that lastName spells
 	lastName      string
-	lastListing   []parse.SystemNode
+	lastListing   []parsed.SystemNode
 	unrecognized  []parse.Line
 	unknownShapes []uint32
 }
@@ -132,7 +133,7 @@ func (s *summarizer) thread(p *openProcess, id int32) *openThread {
 
 func (s *summarizer) add(r *scan.Record) {
 	if r.Bare {
-		s.bare = append(s.bare, bareRelease{r.Detail.(parse.Release), r.Line(s.path), s.current})
+		s.bare = append(s.bare, bareRelease{r.Detail.(parsed.Release), r.Line(s.path), s.current})
 		return
 	}
 	p := s.processOf(r)
@@ -188,8 +189,8 @@ func (s *summarizer) noteUnrecognized(r *scan.Record) {
 
 func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
 	if p.lines == 0 {
-		if p.First = s.quote(p.printer, r.Number, r.Evidence); len(s.processes) > parse.MaxRanks {
-			s.refuse(fmt.Errorf("line %d: past the limit of %d processes", r.Number, parse.MaxRanks))
+		if p.First = s.quote(p.printer, r.Number, r.Evidence); len(s.processes) > parsed.MaxRanks {
+			s.refuse(fmt.Errorf("line %d: past the limit of %d processes", r.Number, parsed.MaxRanks))
 		}
 	}
 	s.countLines(p, r, 1)

@@ -5,6 +5,7 @@
 package summary
 
 import (
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -14,7 +15,7 @@ type Summary struct {
 	Input     Input
 	Processes []*Process
 	// Release is from a version line without a header, where the input has no process that could have printed it.
-	Release     parse.Release
+	Release     parsed.Release
 	ReleaseLine parse.Line
 }
 
@@ -26,8 +27,8 @@ type Input struct {
 	UnrecognizedLines int
 	TornLines         int // NCCL lines that another process's output cut short
 	OverlongLines     int
-	Unrecognized      []parse.Line     // one example for each shape, up to a bound
-	Documents         *parse.Documents // never nil; inputs that have none may share one
+	Unrecognized      []parse.Line      // one example for each shape, up to a bound
+	Documents         *parsed.Documents // never nil; inputs that have none may share one
 	// Flags is the --assume and --env of the bundle that held the input, as the words of a command line.
 	Flags []string
 }
@@ -42,7 +43,7 @@ type Process struct {
 	Began    bool
 	RCCL     bool // a connection line has RCCL's form
 	Setup    []SetupLine
-	Listing  *parse.SystemListing
+	Listing  *parsed.SystemListing
 	Messages []Message
 	Ranks    []*Rank
 	First    Quote
@@ -51,11 +52,11 @@ type Process struct {
 
 // Message is an INFO or a WARN of one process, for which there is no field of its own.
 type Message struct {
-	*parse.Message       // shared by the processes that print the same text
-	Device         int   // the header's CUDA device, or -1
-	Count          int32 // how many lines this one stands for
-	shape          uint32
-	quote          Quote
+	*parsed.Message       // shared by the processes that print the same text
+	Device          int   // the header's CUDA device, or -1
+	Count           int32 // how many lines this one stands for
+	shape           uint32
+	quote           Quote
 }
 
 // Line returns the process's first line with the message. It builds the text, so ask only for lines that are quoted.

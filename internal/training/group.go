@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -101,7 +102,7 @@ func (r *Recording) findGroups() {
 	r.Groups = slices.DeleteFunc(r.Groups, func(g *Group) bool { return len(g.Traced) == 0 })
 }
 
-func newGroup(traced parse.TracedGroup) *Group {
+func newGroup(traced parsed.TracedGroup) *Group {
 	g := &Group{Name: traced.Name, Description: traced.Description, Size: traced.Size, Nodes: traced.Nodes}
 	for _, ranks := range traced.Members {
 		for i := range ranks.Count {
@@ -112,7 +113,7 @@ func newGroup(traced parse.TracedGroup) *Group {
 }
 
 // addKernels leaves out what was issued before the first step that a trace marks.
-func (r *Rank) addKernels(t *parse.Trace, groups []*Group) {
+func (r *Rank) addKernels(t *parsed.Trace, groups []*Group) {
 	kernels := make([]kernel, len(t.Operations))
 	for i := range t.Operations {
 		operation := &t.Operations[i]

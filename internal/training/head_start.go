@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // findHeadStarts marks the waiting that the profiler caused. Starting it holds each rank up
@@ -32,7 +32,7 @@ func (r *Recording) findHeadStarts() {
 	}
 }
 
-func traceOf(k *kernel) *parse.Trace { return k.trace }
+func traceOf(k *kernel) *parsed.Trace { return k.trace }
 
 func exposedWaits(kernels []*kernel) (total float64) {
 	for _, k := range kernels {
@@ -43,7 +43,7 @@ func exposedWaits(kernels []*kernel) (total float64) {
 
 // leads returns how much sooner than the last each trace began. The first operation of a group ends on all its ranks
 // together, so the time from each trace's start to that end tells.
-func (r *Recording) leads() map[*parse.Trace]float64 {
+func (r *Recording) leads() map[*parsed.Trace]float64 {
 	var firsts []*Operation
 	seen := map[*Operation]bool{}
 	for _, g := range r.Groups {
@@ -56,7 +56,7 @@ func (r *Recording) leads() map[*parse.Trace]float64 {
 			}
 		}
 	}
-	leads := map[*parse.Trace]float64{}
+	leads := map[*parsed.Trace]float64{}
 	unexplained := func(k *kernel) float64 { return k.end() - k.trace.Start - leads[k.trace] }
 	slices.SortStableFunc(firsts, func(a, b *Operation) int { return cmp.Compare(unexplained(a.last()), unexplained(b.last())) })
 	for _, operation := range firsts {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -134,7 +135,7 @@ func unrestOfEnds(a, b []*kernel) float64 {
 // keepSimultaneous takes apart the operations whose kernels cannot have run at the same time, as in traces
 // of two runs or two groups. A rank's clock is set by the ends of the operations nearby, so it may drift.
 func keepSimultaneous(operations []*Operation) []*Operation {
-	type pair struct{ trace, reference *parse.Trace }
+	type pair struct{ trace, reference *parsed.Trace }
 	type offset struct {
 		operation *Operation
 		micros    float64

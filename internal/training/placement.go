@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -29,7 +29,7 @@ type placement struct {
 
 // Of returns the runs that a job's traces show.
 func Of(job *topo.Job) []*Recording {
-	var traces []*parse.Trace
+	var traces []*parsed.Trace
 	for _, input := range job.Inputs {
 		traces = append(traces, input.Documents.Traces...)
 	}
@@ -170,7 +170,7 @@ func (r *Recording) sites(whatIf bool, jobNodes int) map[*Group]*Site {
 		}
 		if traced.WhatIf = whatIf; jobNodes > 0 && (len(traced.Nodes) > 1 || g.Size == r.WorldSize) {
 			nodes := max(1, len(traced.Nodes)*jobNodes/max(1, r.Nodes().Value))
-			traced.Nodes = slices.Repeat(traced.Nodes[:1], min(nodes, parse.MaxRanks/len(traced.Nodes[0].Devices)))
+			traced.Nodes = slices.Repeat(traced.Nodes[:1], min(nodes, parsed.MaxRanks/len(traced.Nodes[0].Devices)))
 		}
 		shape := shapeOf(traced)
 		if byShape[shape] == nil {

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -28,14 +29,14 @@ type Recording struct {
 type Rank struct {
 	Number  int    // -1 if unknown
 	Host    string // empty if unknown
-	Traces  []*parse.Trace
+	Traces  []*parsed.Trace
 	kernels []*kernel // in order
 }
 
 // kernel is one rank's part in an Operation.
 type kernel struct {
-	*parse.TracedOperation
-	trace     *parse.Trace
+	*parsed.TracedOperation
+	trace     *parsed.Trace
 	rank      *Rank
 	operation *Operation
 	// headStart is the exposed waiting that comes only of this rank's profiler having started before another's.
@@ -72,9 +73,9 @@ func (r *Recording) Steps() int {
 func (r *Recording) Line() parse.Line { return r.Ranks[0].Traces[0].Line }
 
 // record sorts traces into the runs that they are of, and matches each run's operations across its ranks.
-func record(traces []*parse.Trace) []*Recording {
-	traces = slices.SortedStableFunc(slices.Values(traces), func(a, b *parse.Trace) int { return cmp.Compare(a.Line.Path, b.Line.Path) })
-	var profiled, inspected []*parse.Trace
+func record(traces []*parsed.Trace) []*Recording {
+	traces = slices.SortedStableFunc(slices.Values(traces), func(a, b *parsed.Trace) int { return cmp.Compare(a.Line.Path, b.Line.Path) })
+	var profiled, inspected []*parsed.Trace
 	for _, t := range traces {
 		if t.Timeline {
 			profiled = append(profiled, t)
@@ -95,7 +96,7 @@ func record(traces []*parse.Trace) []*Recording {
 }
 
 // profiledRuns takes traces to be of one run unless two show the same step of the same rank. Then each folder is a run.
-func profiledRuns(traces []*parse.Trace) []*Recording {
+func profiledRuns(traces []*parsed.Trace) []*Recording {
 	runs := sortIntoRuns(traces)
 	type shape struct {
 		ranks int
@@ -108,13 +109,13 @@ func profiledRuns(traces []*parse.Trace) []*Recording {
 	if len(shapes) == len(runs) {
 		return runs
 	}
-	folderOf := func(t *parse.Trace) string { return path.Dir(t.Line.Path) }
+	folderOf := func(t *parsed.Trace) string { return path.Dir(t.Line.Path) }
 	folders := groupBy(traces, folderOf)
 	// With a folder for each rank, the folder above is the run's.
-	if !slices.ContainsFunc(folders, func(in []*parse.Trace) bool {
-		return slices.ContainsFunc(in, func(t *parse.Trace) bool { return t.Rank != in[0].Rank })
+	if !slices.ContainsFunc(folders, func(in []*parsed.Trace) bool {
+		return slices.ContainsFunc(in, func(t *parsed.Trace) bool { return t.Rank != in[0].Rank })
 	}) {
-		folders = groupBy(traces, func(t *parse.Trace) string { return path.Dir(folderOf(t)) })
+		folders = groupBy(traces, func(t *parsed.Trace) string { return path.Dir(folderOf(t)) })
 	}
 	runs = nil
 	for _, in := range folders {
@@ -124,7 +125,7 @@ func profiledRuns(traces []*parse.Trace) []*Recording {
 }
 
 // sortIntoRuns gives each trace to the first run that it can be of.
-func sortIntoRuns(traces []*parse.Trace) []*Recording {
+func sortIntoRuns(traces []*parsed.Trace) []*Recording {
 	var runs []*Recording
 	ranks := map[*Recording]map[int]*Rank{}
 	for _, t := range traces {
@@ -147,15 +148,15 @@ func sortIntoRuns(traces []*parse.Trace) []*Recording {
 }
 
 // goesOnWith reports whether a trace shows other steps than the rank's traces so far.
-func (r *Rank) goesOnWith(t *parse.Trace) bool {
+func (r *Rank) goesOnWith(t *parsed.Trace) bool {
 	first, last := stepRange(t)
-	return t.Steps > 0 && !slices.ContainsFunc(r.Traces, func(other *parse.Trace) bool {
+	return t.Steps > 0 && !slices.ContainsFunc(r.Traces, func(other *parsed.Trace) bool {
 		from, to := stepRange(other)
 		return other.Steps == 0 || other.GPU != t.GPU || from <= last && first <= to
 	})
 }
 
-func stepRange(t *parse.Trace) (first, last int) {
+func stepRange(t *parsed.Trace) (first, last int) {
 	first, last = -1, -1
 	for i := range t.Operations {
 		if step := t.Operations[i].Step; step >= 0 {
@@ -168,21 +169,21 @@ func stepRange(t *parse.Trace) (first, last int) {
 }
 
 // inspectedRuns joins the processes that share a communicator, whose id is unique to a run.
-func inspectedRuns(traces []*parse.Trace) []*Recording {
-	sharing := map[string][]*parse.Trace{}
+func inspectedRuns(traces []*parsed.Trace) []*Recording {
+	sharing := map[string][]*parsed.Trace{}
 	for _, t := range traces {
 		for _, group := range t.Groups {
 			sharing[group.Name] = append(sharing[group.Name], t)
 		}
 	}
 	var runs []*Recording
-	taken := map[*parse.Trace]bool{}
+	taken := map[*parsed.Trace]bool{}
 	for _, first := range traces {
 		if taken[first] {
 			continue
 		}
 		taken[first] = true
-		linked := []*parse.Trace{first}
+		linked := []*parsed.Trace{first}
 		for i := 0; i < len(linked); i++ {
 			for _, group := range linked[i].Groups {
 				for _, t := range sharing[group.Name] {
@@ -199,8 +200,8 @@ func inspectedRuns(traces []*parse.Trace) []*Recording {
 }
 
 // inspectedRun numbers the processes by the largest communicator, if all of them are in it.
-func inspectedRun(traces []*parse.Trace) *Recording {
-	var largest parse.TracedGroup
+func inspectedRun(traces []*parsed.Trace) *Recording {
+	var largest parsed.TracedGroup
 	for _, t := range traces {
 		for _, group := range t.Groups {
 			if group.Size > largest.Size {
@@ -213,10 +214,10 @@ func inspectedRun(traces []*parse.Trace) *Recording {
 		pid  int
 	}
 	run := &Recording{WorldSize: largest.Size}
-	for _, own := range groupBy(traces, func(t *parse.Trace) process { return process{t.Host, t.PID} }) {
+	for _, own := range groupBy(traces, func(t *parsed.Trace) process { return process{t.Host, t.PID} }) {
 		rank := &Rank{Number: -1, Traces: own}
 		for _, t := range own {
-			if at := slices.IndexFunc(t.Groups, func(g parse.TracedGroup) bool { return g.Name == largest.Name }); at >= 0 {
+			if at := slices.IndexFunc(t.Groups, func(g parsed.TracedGroup) bool { return g.Name == largest.Name }); at >= 0 {
 				rank.Number = t.Groups[at].Rank
 			}
 		}

@@ -7,21 +7,22 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 // arrivals makes the traces of one group from when each rank reaches each all_reduce, on a true clock.
 // Each takes 100 µs once all are there, and each rank's clock is a second ahead of the last one's.
-func arrivals(byOperation ...[]float64) []*parse.Trace {
+func arrivals(byOperation ...[]float64) []*parsed.Trace {
 	size := len(byOperation[0])
-	traces := make([]*parse.Trace, size)
+	traces := make([]*parsed.Trace, size)
 	for rank := range traces {
 		skew := 1e6 * float64(rank)
-		t := &parse.Trace{Rank: rank, WorldSize: size, Timeline: true, Start: skew, Line: parse.Line{Path: fmt.Sprint("run/", rank), Number: 1},
-			Groups: []parse.TracedGroup{{Name: "0", Size: size, Members: []parse.RankRange{{Stride: 1, Count: size}}}}}
+		t := &parsed.Trace{Rank: rank, WorldSize: size, Timeline: true, Start: skew, Line: parse.Line{Path: fmt.Sprint("run/", rank), Number: 1},
+			Groups: []parsed.TracedGroup{{Name: "0", Size: size, Members: []parsed.RankRange{{Stride: 1, Count: size}}}}}
 		for _, at := range byOperation {
 			end := quantile(append([]float64(nil), at...), 1) + 100
-			o := parse.TracedOperation{Collective: parse.AllReduce, Bytes: 8 << 20, Sequence: -1, Step: -1, Start: at[rank] + skew, Micros: end - at[rank]}
+			o := parsed.TracedOperation{Collective: parse.AllReduce, Bytes: 8 << 20, Sequence: -1, Step: -1, Start: at[rank] + skew, Micros: end - at[rank]}
 			for i := range o.Overlap.Exposed {
 				o.Overlap.Exposed[i] = math.MaxUint8
 			}
@@ -33,7 +34,7 @@ func arrivals(byOperation ...[]float64) []*parse.Trace {
 }
 
 // secondIsLate has rank 1 come 400 µs late to each of six operations, at uneven intervals.
-func secondIsLate() []*parse.Trace {
+func secondIsLate() []*parsed.Trace {
 	var operations [][]float64
 	for _, at := range []float64{1000, 3000, 4500, 8000, 9000, 13000} {
 		operations = append(operations, []float64{at, at + 400, at, at})
@@ -41,7 +42,7 @@ func secondIsLate() []*parse.Trace {
 	return arrivals(operations...)
 }
 
-func only(t *testing.T, traces []*parse.Trace) (*Recording, *Kind) {
+func only(t *testing.T, traces []*parsed.Trace) (*Recording, *Kind) {
 	t.Helper()
 	recordings := record(traces)
 	if len(recordings) != 1 || len(recordings[0].Kinds()) != 1 {
@@ -76,7 +77,7 @@ func TestTheSplitNeedsNoCommonClock(t *testing.T) {
 }
 
 func TestNothingIsSlowOnAnUpperBoundOrOnGuessedHardware(t *testing.T) {
-	verdict := func(traces []*parse.Trace, expected Expectation) Verdict {
+	verdict := func(traces []*parsed.Trace, expected Expectation) Verdict {
 		recording, kind := only(t, traces)
 		recording.Expect(func(*Kind) *Expectation { return &expected })
 		return kind.Verdict()
@@ -158,20 +159,20 @@ func TestAProfilerThatStartedEarlyIsNoWaiting(t *testing.T) {
 }
 
 func TestTracesAreSortedIntoRuns(t *testing.T) {
-	stepped := func(path string, rank, step int) *parse.Trace {
+	stepped := func(path string, rank, step int) *parsed.Trace {
 		trace := arrivals([]float64{0, 0})[rank]
 		trace.Line.Path, trace.Steps, trace.Operations[0].Step = path, 1, step
 		return trace
 	}
 	for name, c := range map[string]struct {
-		traces []*parse.Trace
+		traces []*parsed.Trace
 		want   []string
 	}{
-		"a schedule that repeats": {[]*parse.Trace{stepped("a/0", 0, 5), stepped("a/1", 1, 5), stepped("a/2", 0, 9), stepped("a/3", 1, 9)},
+		"a schedule that repeats": {[]*parsed.Trace{stepped("a/0", 0, 5), stepped("a/1", 1, 5), stepped("a/2", 0, 9), stepped("a/3", 1, 9)},
 			[]string{"a/0 2 ranks 2 steps"}},
-		"two folders, one lacking a rank": {[]*parse.Trace{stepped("a/0", 0, 5), stepped("b/0", 0, 5), stepped("b/1", 1, 5)},
+		"two folders, one lacking a rank": {[]*parsed.Trace{stepped("a/0", 0, 5), stepped("b/0", 0, 5), stepped("b/1", 1, 5)},
 			[]string{"a/0 1 ranks 1 steps", "b/0 2 ranks 1 steps"}},
-		"a folder for each rank": {[]*parse.Trace{stepped("a/0/t", 0, 5), stepped("a/1/t", 1, 5), stepped("b/0/t", 0, 5), stepped("b/1/t", 1, 5)},
+		"a folder for each rank": {[]*parsed.Trace{stepped("a/0/t", 0, 5), stepped("a/1/t", 1, 5), stepped("b/0/t", 0, 5), stepped("b/1/t", 1, 5)},
 			[]string{"a/0/t 2 ranks 1 steps", "b/0/t 2 ranks 1 steps"}},
 	} {
 		var got []string
@@ -188,7 +189,7 @@ func TestInspectorRecordsMatchByNumberThoughSomeAreLost(t *testing.T) {
 	traces := secondIsLate()
 	for rank, trace := range traces {
 		trace.Timeline, trace.Rank, trace.WorldSize, trace.PID = false, -1, 0, 100+rank
-		trace.Groups = []parse.TracedGroup{{Name: "0xabc", Size: 4, Rank: rank}}
+		trace.Groups = []parsed.TracedGroup{{Name: "0xabc", Size: 4, Rank: rank}}
 		for i := range trace.Operations {
 			trace.Operations[i].Sequence, trace.Operations[i].Start = int64(i), 0
 		}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -89,7 +89,7 @@ func (g *Graph) blameMismatch(m *Mismatch, groups []*topo.Group) {
 // so without them, so the GPU ran the operation and then failed, and nothing has told the process since.
 func (g *Graph) blameLeftBehind(group *topo.Group) {
 	known := slices.DeleteFunc(slices.Clone(group.Members), func(member topo.Progress) bool {
-		return member.Finished == parse.Untold
+		return member.Finished == parsed.Untold
 	})
 	slices.SortStableFunc(known, func(a, b topo.Progress) int { return cmp.Compare(a.Finished, b.Finished) })
 	if len(known) < 2 || group.Unnumbered || g.isMismatched(group) {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -183,7 +183,7 @@ func (w *Wait) needed() []topo.Progress {
 }
 
 // CallOf returns the call as one of the ranks in it made it.
-func (w *Wait) CallOf(member topo.Progress) *parse.Call {
+func (w *Wait) CallOf(member topo.Progress) *parsed.Call {
 	if w.Call.IsPointToPoint() {
 		return w.Call
 	}

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/graph/simple"
 	graphs "gonum.org/v1/gonum/graph/topo"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -175,7 +175,7 @@ func votesForEarlier(a, b *Wait, groups []*topo.Group) int {
 func orderOf(member topo.Progress, number int64) int64 {
 	call := member.Collective(number)
 	switch {
-	case member.Enqueued < number || member.Enqueued == parse.Untold:
+	case member.Enqueued < number || member.Enqueued == parsed.Untold:
 		return math.MaxInt64
 	case call == nil || member.Source != topo.FromDump:
 		return unknownOrder

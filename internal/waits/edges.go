@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -19,7 +19,7 @@ func operationOf(p pendingCall) operation {
 	switch {
 	case !p.call.IsPointToPoint():
 		return operation{group: p.group, number: p.call.Number}
-	case p.call.Operation == parse.Receive && p.call.Peer >= 0:
+	case p.call.Operation == parsed.Receive && p.call.Peer >= 0:
 		return operation{group: p.group, number: -1, sender: int(p.call.Peer), receiver: p.member}
 	default:
 		return operation{group: p.group, number: -1, sender: p.member, receiver: int(p.call.Peer)}
@@ -45,7 +45,7 @@ func (g *Graph) findWaits(groups []*topo.Group) {
 				w.Call = p.call
 				w.In[0], w.In[len(w.In)-1] = w.In[len(w.In)-1], w.In[0]
 			}
-			w.Doubtful, started[w] = w.Doubtful && p.doubtful, started[w] || p.call.State == parse.Started
+			w.Doubtful, started[w] = w.Doubtful && p.doubtful, started[w] || p.call.State == parsed.Started
 			s.waits = append(s.waits, w)
 		}
 	}
@@ -76,7 +76,7 @@ func (g *Graph) findWaits(groups []*topo.Group) {
 func (g *Graph) dropUnstarted(w *Wait) {
 	w.In = slices.DeleteFunc(w.In, func(member topo.Progress) bool {
 		s := g.state(member.Who)
-		unstarted := func(p pendingCall) bool { return operationOf(p) == w.operation && p.call.State == parse.Unfinished }
+		unstarted := func(p pendingCall) bool { return operationOf(p) == w.operation && p.call.State == parsed.Unfinished }
 		if member.Source != topo.FromDump || !slices.ContainsFunc(s.pending, unstarted) {
 			return false
 		}
@@ -109,11 +109,11 @@ func (g *Graph) findAbsent(w *Wait) {
 		case member.Finished >= number:
 			w.Passed = append(w.Passed, member)
 		case member.Source != topo.NoSource && !g.speaks(w.Group, member) && member.Enqueued >= number:
-		case member.Finished == parse.Untold && member.Enqueued >= number && !slices.ContainsFunc(s.pending, holdsIt):
+		case member.Finished == parsed.Untold && member.Enqueued >= number && !slices.ContainsFunc(s.pending, holdsIt):
 			// It has left the call, for better or worse.
-		case member.Source == topo.FromDump && member.Enqueued == parse.Untold && somePassed && needsAll(w.Call.Operation):
+		case member.Source == topo.FromDump && member.Enqueued == parsed.Untold && somePassed && needsAll(w.Call.Operation):
 			w.Passed = append(w.Passed, member)
-		case member.Source == topo.FromCollLines && member.Enqueued == parse.Untold:
+		case member.Source == topo.FromCollLines && member.Enqueued == parsed.Untold:
 			// Its last line cannot be lined up with the others'.
 		default:
 			g.await(w, member)
@@ -145,7 +145,7 @@ func (g *Graph) queuedWaits(groups []*topo.Group) []*Wait {
 		w := &Wait{Group: group, In: []topo.Progress{ahead}, Queued: true}
 		for _, member := range group.Members {
 			if next := max(member.Enqueued, ahead.Finished) + 1; isUnblamedIdle(member) && member.Enqueued < ahead.Enqueued {
-				if call := ahead.Collective(next); w.Call == nil && call != nil && call.State != parse.Finished {
+				if call := ahead.Collective(next); w.Call == nil && call != nil && call.State != parsed.Finished {
 					w.Call = call
 				}
 				w.For = append(w.For, member)

@@ -8,7 +8,7 @@ import (
 	"gonum.org/v1/gonum/graph/simple"
 	graphs "gonum.org/v1/gonum/graph/topo"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -18,7 +18,7 @@ type Lateness struct {
 	// The rest is of the latest of them, in the group where it costs most.
 	Member topo.Progress
 	Group  *topo.Group
-	Call   *parse.Call // one that it was late for; nil if that is no longer kept
+	Call   *parsed.Call // one that it was late for; nil if that is no longer kept
 	// It was late Times of the Compared collectives, usually By so much, which is Share of the time that those span.
 	Times, Compared int
 	By              time.Duration
@@ -39,7 +39,7 @@ const (
 )
 
 // meeting is one collective, with each member's arrival.
-type meeting []parse.Arrival
+type meeting []parsed.Arrival
 
 // meetingsOf returns the collectives whose times all members still have.
 func meetingsOf(group *topo.Group) []meeting {
@@ -99,11 +99,11 @@ func waitedOf(launch *topo.Launch) []waited {
 		if p.Dump == nil {
 			continue
 		}
-		var all []parse.Arrival
+		var all []parsed.Arrival
 		for _, group := range p.Dump.Groups {
 			all = append(all, group.Arrivals...)
 		}
-		slices.SortFunc(all, func(a, b parse.Arrival) int { return cmp.Compare(a.Place, b.Place) })
+		slices.SortFunc(all, func(a, b parsed.Arrival) int { return cmp.Compare(a.Place, b.Place) })
 		for i := 1; i < len(all); i++ {
 			if all[i].Place-all[i-1].Place > 1 {
 				note(p, all[i].Place-1, max(int64(all[i].Millis)-int64(all[i-1].Millis), 0))
@@ -167,7 +167,7 @@ func (w waited) between(after, before uint16) int64 {
 
 // delay is how long after the middle member a rank came to one collective, in milliseconds.
 type delay struct {
-	parse.Arrival
+	parsed.Arrival
 	all, own int32 // own leaves out what it waited in other groups on the way
 }
 
@@ -296,7 +296,7 @@ func clockOffset(delays []delay) int32 {
 
 func latenessOf(member topo.Progress, delays []delay, offset int32, span int64) (late *Lateness, total int64) {
 	var sizes []int32
-	var last parse.Arrival
+	var last parsed.Arrival
 	for _, d := range delays {
 		// If it ended long afterwards, the GPUs still had earlier work, and nobody was kept waiting.
 		if d.own-offset >= leastDelay && d.EndedAfter <= watchdogSlack {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -30,7 +31,7 @@ type agreed struct {
 	root      int
 }
 
-func agreedOf(call *parse.Call, source topo.Source) agreed {
+func agreedOf(call *parsed.Call, source topo.Source) agreed {
 	a := agreed{call.Operation, call.Elements, call.Datatype, call.Root}
 	switch call.Operation {
 	case parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce:
@@ -211,6 +212,6 @@ func (m *Mismatch) Extra() bool {
 		!m.alike(right.Collective(m.Number+1), odd.Collective(m.Number+1))
 }
 
-func (m *Mismatch) alike(a, b *parse.Call) bool {
+func (m *Mismatch) alike(a, b *parsed.Call) bool {
 	return a != nil && b != nil && a.Site == b.Site && agreedOf(a, m.Group.Source) == agreedOf(b, m.Group.Source)
 }

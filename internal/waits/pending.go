@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -26,7 +27,7 @@ func (g *Graph) findPending(group *topo.Group, mismatch *Mismatch) {
 	// Where the source does not say what has finished, a collective has not if a member lacks it or called another.
 	passable := int64(math.MaxInt64)
 	for _, member := range group.Members {
-		if member.Enqueued != parse.Untold {
+		if member.Enqueued != parsed.Untold {
 			passable = min(passable, member.Enqueued)
 		}
 	}
@@ -34,7 +35,7 @@ func (g *Graph) findPending(group *topo.Group, mismatch *Mismatch) {
 		passable = min(passable, mismatch.Number-1)
 	}
 	mayWaitAtEnd := mayWaitAtEnd(group)
-	firstAfter := map[*topo.Position]*parse.Call{}
+	firstAfter := map[*topo.Position]*parsed.Call{}
 	for i, member := range group.Members {
 		if member.Source == topo.NoSource || !g.speaks(group, member) {
 			continue
@@ -58,26 +59,26 @@ func (g *Graph) findPending(group *topo.Group, mismatch *Mismatch) {
 	}
 }
 
-func isUnfinished(call *parse.Call) bool {
-	return call.State == parse.Unfinished || call.State == parse.Started
+func isUnfinished(call *parsed.Call) bool {
+	return call.State == parsed.Unfinished || call.State == parsed.Started
 }
 
 // unknownOrder is that of a call which only a counter shows.
 const unknownOrder = -1
 
-func firstUnfinished(group *topo.Group, position *topo.Position, passable int64) *parse.Call {
+func firstUnfinished(group *topo.Group, position *topo.Position, passable int64) *parsed.Call {
 	finished := position.Finished
-	if finished == parse.Untold {
+	if finished == parsed.Untold {
 		finished = passable
 	}
-	at := slices.IndexFunc(position.Calls, func(call parse.Call) bool {
+	at := slices.IndexFunc(position.Calls, func(call parsed.Call) bool {
 		return !call.IsPointToPoint() && (call.Number > finished || isUnfinished(&call))
 	})
 	switch {
 	case at >= 0 && position.Calls[at].Number <= finished+1:
 		return &position.Calls[at]
 	case position.Enqueued > finished:
-		return &parse.Call{Signature: &parse.Signature{Operation: group.Only}, Number: finished + 1,
+		return &parsed.Call{Signature: &parsed.Signature{Operation: group.Only}, Number: finished + 1,
 			Order: unknownOrder, Peer: -1}
 	default:
 		return nil
@@ -87,15 +88,15 @@ func firstUnfinished(group *topo.Group, position *topo.Position, passable int64)
 // mayWaitAtEnd reports whether a group of Gloo lacks a member, and its last collective is the last call of all the others.
 // Gloo records a call that failed just as one that finished.
 func mayWaitAtEnd(group *topo.Group) bool {
-	lacksMember, last := group.Partial, int64(parse.Untold)
+	lacksMember, last := group.Partial, int64(parsed.Untold)
 	for _, member := range group.Members {
 		if member.Source == topo.NoSource {
 			lacksMember = true
 			continue
 		}
-		ofGloo := hasWholeDump(member.Who) && member.Finished == parse.Untold && len(member.Calls) > 0
+		ofGloo := hasWholeDump(member.Who) && member.Finished == parsed.Untold && len(member.Calls) > 0
 		endsHere := ofGloo && member.Calls[len(member.Calls)-1].Order == LastCall(member.Who).Order
-		if !endsHere || last != parse.Untold && member.Enqueued != last {
+		if !endsHere || last != parsed.Untold && member.Enqueued != last {
 			return false
 		}
 		last = member.Enqueued
@@ -105,8 +106,8 @@ func mayWaitAtEnd(group *topo.Group) bool {
 
 // DumpedCall is a call in a rank's dump, with its group.
 type DumpedCall struct {
-	*parse.Call
-	Group *parse.FlightGroup
+	*parsed.Call
+	Group *parsed.FlightGroup
 }
 
 // LastCall returns the last call in a rank's dump. Its Call is nil if there is none.
@@ -131,7 +132,7 @@ type route struct {
 }
 
 func appendTransfers(pending []pendingCall, group *topo.Group, member int) []pendingCall {
-	var oldest map[route]*parse.Call
+	var oldest map[route]*parsed.Call
 	calls := group.Members[member].Calls
 	for i := range calls {
 		call := &calls[i]
@@ -139,7 +140,7 @@ func appendTransfers(pending []pendingCall, group *topo.Group, member int) []pen
 			continue
 		}
 		if oldest == nil {
-			oldest = map[route]*parse.Call{}
+			oldest = map[route]*parsed.Call{}
 		}
 		if key := (route{call.Operation, call.Peer}); !isUnfinished(call) {
 			delete(oldest, key)
@@ -160,11 +161,11 @@ func appendTransfers(pending []pendingCall, group *topo.Group, member int) []pen
 func (s *state) blocking() []pendingCall {
 	ordered := func(p pendingCall) bool {
 		return p.group.Members[p.member].Source == topo.FromDump && p.call.Order != unknownOrder &&
-			!p.call.Overtaken && p.call.State != parse.Started
+			!p.call.Overtaken && p.call.State != parsed.Started
 	}
 	oldest := int64(math.MaxInt64)
 	for _, p := range s.pending {
-		if ordered(p) || p.call.State == parse.Started && !p.call.Overtaken {
+		if ordered(p) || p.call.State == parsed.Started && !p.call.Overtaken {
 			oldest = min(oldest, p.call.Order)
 		}
 	}
@@ -189,7 +190,7 @@ func ranksDisagreeOnTime(group *topo.Group) bool {
 	const lead = 8
 	var last *topo.Position
 	for _, member := range group.Members {
-		if hasWholeDump(member.Who) && member.Enqueued != parse.Untold && (last == nil || member.Enqueued < last.Enqueued) {
+		if hasWholeDump(member.Who) && member.Enqueued != parsed.Untold && (last == nil || member.Enqueued < last.Enqueued) {
 			last = member.Position
 		}
 	}
@@ -201,12 +202,12 @@ func ranksDisagreeOnTime(group *topo.Group) bool {
 			return false
 		}
 		next := member.Collective(last.Enqueued + 1)
-		if member.Finished != parse.Untold {
+		if member.Finished != parsed.Untold {
 			needed := next != nil && needsAll(next.Operation) && next.Operation != parse.AllToAll
 			return member.Finished > last.Enqueued+lead || member.Finished > last.Enqueued && needed
 		}
 		// DDP issues all its buckets before it waits for the first, so only calls of another kind count.
-		wentOn := func(call parse.Call) bool {
+		wentOn := func(call parsed.Call) bool {
 			return call.Number > next.Number+lead && (call.Operation != next.Operation || call.Site != next.Site)
 		}
 		return len(member.Calls) > 0 && (next == nil || slices.ContainsFunc(member.Calls, wentOn))

@@ -3,7 +3,7 @@ package waits
 import (
 	"slices"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -11,7 +11,7 @@ import (
 type Place struct {
 	Group  *topo.Group
 	Member topo.Progress
-	Call   *parse.Call // that it is blocked in, or else its last; nil if unknown
+	Call   *parsed.Call // that it is blocked in, or else its last; nil if unknown
 }
 
 // PlaceIn returns where a member stands in one group.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -27,7 +28,7 @@ type Graph struct {
 // Wait is one operation that some ranks are blocked in: a collective, or a send with its receive.
 type Wait struct {
 	Group *topo.Group
-	Call  *parse.Call // as the first of In made it. Its Operation may be unknown
+	Call  *parsed.Call // as the first of In made it. Its Operation may be unknown
 	In    []topo.Progress
 	// For holds the members that have not reached it: they never called it, are held up before it, or called another.
 	For []topo.Progress
@@ -56,7 +57,7 @@ type state struct {
 type pendingCall struct {
 	group    *topo.Group
 	member   int
-	call     *parse.Call
+	call     *parsed.Call
 	doubtful bool
 }
 
@@ -148,7 +149,7 @@ func Who(members []topo.Progress) []*topo.Participant {
 // The root of a broadcast can, and so can a sender whose data fits the buffers.
 func needsAll(operation parse.Collective) bool {
 	switch operation {
-	case parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.AllToAll, parse.Barrier:
+	case parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.AllToAll, parsed.Barrier:
 		return true
 	default:
 		return false

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -28,16 +29,16 @@ var (
 
 // file is one nccl.conf while it is read.
 type file struct {
-	source parse.SettingSource
+	source parsed.SettingSource
 	// pasted is true where the space around a line may be the ticket's, and not the file's.
 	pasted bool
 	first  map[string]string
 }
 
 func newFile(name string, pasted bool) file {
-	f := file{source: parse.InUserConf, pasted: pasted, first: map[string]string{}}
+	f := file{source: parsed.InUserConf, pasted: pasted, first: map[string]string{}}
 	if base := path.Base(name); strings.HasPrefix(base, "nccl.conf") || strings.HasPrefix(base, "etc") {
-		f.source = parse.InSystemConf
+		f.source = parsed.InSystemConf
 	}
 	return f
 }
@@ -104,28 +105,28 @@ func (f *file) take(in *format.Input, l *format.Line) bool {
 	earlier, repeated := f.first[name]
 	switch {
 	case export != "":
-		flaw = parse.FlawExport
+		flaw = parsed.FlawExport
 	case indent+gap != "":
-		flaw = parse.FlawSpaceInName
+		flaw = parsed.FlawSpaceInName
 	case repeated && earlier == meant:
 		flaw = ""
 	case repeated:
-		flaw = parse.FlawRepeated
+		flaw = parsed.FlawRepeated
 	default:
 		f.first[name] = taken
-		in.Docs.Settings = append(in.Docs.Settings, parse.Setting{Name: name, Value: format.Shortened(taken), Source: f.source, Line: line})
+		in.Docs.Settings = append(in.Docs.Settings, parsed.Setting{Name: name, Value: format.Shortened(taken), Source: f.source, Line: line})
 	}
 	in.Found(parse.KindSettings)
 	const maxFlaws = 64
 	if flaw != "" && len(in.Docs.FlawedSettings) < maxFlaws {
-		setting := parse.Setting{Name: name, Value: format.Shortened(meant), Source: f.source, Line: line}
-		in.Docs.FlawedSettings = append(in.Docs.FlawedSettings, parse.FlawedSetting{Setting: setting, Flaw: flaw})
+		setting := parsed.Setting{Name: name, Value: format.Shortened(meant), Source: f.source, Line: line}
+		in.Docs.FlawedSettings = append(in.Docs.FlawedSettings, parsed.FlawedSetting{Setting: setting, Flaw: flaw})
 	}
 	return true
 }
 
 // readValue returns what a value's writer meant, what NCCL makes of it, and why the two differ.
-func readValue(written string) (meant, taken string, flaw parse.ConfFlaw) {
+func readValue(written string) (meant, taken string, flaw parsed.ConfFlaw) {
 	match := shellValue.FindStringSubmatch(written)
 	meant, taken = match[1], written
 	comment := strings.TrimSpace(match[2])
@@ -142,15 +143,15 @@ func readValue(written string) (meant, taken string, flaw parse.ConfFlaw) {
 	case isNumber && (!quoted || meant == "0"):
 		return meant, meant, ""
 	case isNumber:
-		return meant, "0", parse.FlawQuotes
+		return meant, "0", parsed.FlawQuotes
 	case quoted:
-		return meant, taken, parse.FlawQuotes
+		return meant, taken, parsed.FlawQuotes
 	case comment != "":
-		return meant, taken, parse.FlawComment
+		return meant, taken, parsed.FlawComment
 	case meant != written:
-		return meant, taken, parse.FlawSpaceInValue
+		return meant, taken, parsed.FlawSpaceInValue
 	case strings.Contains(meant, "$") || strings.HasPrefix(meant, "~/"):
-		return meant, taken, parse.FlawExpansion
+		return meant, taken, parsed.FlawExpansion
 	}
 	return meant, taken, ""
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // Launchers, shells and exceptions quote command lines and environments, and those hold tokens and passwords.
@@ -22,19 +22,19 @@ var (
 )
 
 // launcherKinds are the events that say all they have to say in their wording.
-var launcherKinds = []parse.EventKind{
-	parse.EventExit, parse.EventStopped, parse.EventFinished, parse.EventPlacement, parse.EventHostOOM, parse.EventNodeLost,
+var launcherKinds = []parsed.EventKind{
+	parsed.EventExit, parsed.EventStopped, parsed.EventFinished, parsed.EventPlacement, parsed.EventHostOOM, parsed.EventNodeLost,
 }
 
 // dropCommands cuts an event down to its message, if its line may hold a command or an environment.
 // It returns what a bundle is to hold of the line.
-func dropCommands(event *parse.Event, l *format.Line) string {
+func dropCommands(event *parsed.Event, l *format.Line) string {
 	body := strings.TrimSpace(l.Body)
 	var parts []string
 	switch {
 	case isSign(event.Kind) || slices.Contains(launcherKinds, event.Kind):
 		parts = ownWords(event, body)
-	case event.Traceback != nil || event.Kind == parse.EventException:
+	case event.Traceback != nil || event.Kind == parsed.EventException:
 		if at := quotedCommand.FindStringIndex(body); at != nil {
 			parts = []string{body[:at[0]], ""}
 		}
@@ -51,7 +51,7 @@ func dropCommands(event *parse.Event, l *format.Line) string {
 }
 
 // ownWords returns the stretches of a line that its wording accounts for, or nil if the rest is harmless too.
-func ownWords(event *parse.Event, body string) (parts []string) {
+func ownWords(event *parsed.Event, body string) (parts []string) {
 	spans := event.Match.Spans(body)
 	if len(spans) == 0 && len(body) > maxEventBytes {
 		body = body[len(body)-shownBytes:]

@@ -11,6 +11,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -49,8 +50,8 @@ const (
 )
 
 // New returns the event of a line, with what its prefix tells.
-func New(kind parse.EventKind, l *format.Line) parse.Event {
-	return parse.Event{Kind: kind, Text: format.Shortened(strings.TrimSpace(l.Body)), Host: l.From.Host, Rank: l.From.Rank, GroupRank: -1, PID: l.From.PID,
+func New(kind parsed.EventKind, l *format.Line) parsed.Event {
+	return parsed.Event{Kind: kind, Text: format.Shortened(strings.TrimSpace(l.Body)), Host: l.From.Host, Rank: l.From.Rank, GroupRank: -1, PID: l.From.PID,
 		Sequence: absentCount, Enqueued: absentCount, Completed: absentCount, Line: l.Line}
 }
 
@@ -77,7 +78,7 @@ func readMessage(in *format.Input, l *format.Line, ends *traceback) bool {
 		event.Rank = format.WholeNumber(glued[1])
 	}
 	if ends != nil && (match == nil || isSign(event.Kind)) {
-		event = New(parse.EventException, l)
+		event = New(parsed.EventException, l)
 	}
 	if ends == nil && endsTraceback(event.Text) {
 		ends = logOf(in).awaitingLastLine(l)
@@ -102,7 +103,7 @@ func readMessage(in *format.Input, l *format.Line, ends *traceback) bool {
 		}
 		return false
 	}
-	if event.Kind == parse.EventNCCLError {
+	if event.Kind == parsed.EventNCCLError {
 		if quoted := format.SubmatchWith(text, "'", quotedWarning); quoted != nil {
 			addLastError(in, event, quoted[1]+quoted[2], l)
 		}
@@ -112,15 +113,17 @@ func readMessage(in *format.Input, l *format.Line, ends *traceback) bool {
 }
 
 // isSign reports whether events of a kind only show that there is a job.
-func isSign(kind parse.EventKind) bool { return kind == parse.EventStart || kind == parse.EventRunning }
+func isSign(kind parsed.EventKind) bool {
+	return kind == parsed.EventStart || kind == parsed.EventRunning
+}
 
 // shownBytes is how much of a line's start a reader of a report sees.
 const shownBytes = 200
 
 // focus drops the start of a long line whose message comes late, after a command or a progress bar.
-func focus(event *parse.Event, l *format.Line) {
+func focus(event *parsed.Event, l *format.Line) {
 	tail := l.Body[max(0, len(l.Body)-maxEventBytes):]
-	if len(l.Body) <= shownBytes || event.Kind != parse.EventExit && event.Kind != parse.EventStopped {
+	if len(l.Body) <= shownBytes || event.Kind != parsed.EventExit && event.Kind != parsed.EventStopped {
 		return
 	}
 	spans := event.Match.Spans(tail)
@@ -148,21 +151,21 @@ func timeIn(text string) string {
 }
 
 // eventOf makes the record of a line that is in the table of messages.
-func eventOf(match *message.Match, l *format.Line) parse.Event {
+func eventOf(match *message.Match, l *format.Line) parsed.Event {
 	event := New(match.Entry().Event, l)
 	event.Match = match
 	// Of two values of one field the first counts, as the wording's come before those of its details.
 	for _, value := range slices.Backward(match.Values()) {
 		set(&event, value.Field, value.Text)
 	}
-	if event.Kind == parse.EventExit && !match.Has(message.Code) && !match.Has(message.Signal) {
+	if event.Kind == parsed.EventExit && !match.Has(message.Code) && !match.Has(message.Signal) {
 		event.Code = 1
 	}
 	focus(&event, l)
 	return event
 }
 
-func set(e *parse.Event, field *message.Field, value string) {
+func set(e *parsed.Event, field *message.Field, value string) {
 	number := format.WholeNumber(value)
 	switch field {
 	case message.Text:
@@ -204,7 +207,7 @@ func ReadInterrupt(in *format.Input, l *format.Line) bool {
 		return false
 	}
 	nccltests.EndRuns(in)
-	addEvent(in, New(parse.EventStopped, l), "")
+	addEvent(in, New(parsed.EventStopped, l), "")
 	return true
 }
 

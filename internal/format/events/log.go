@@ -10,6 +10,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -18,8 +19,8 @@ type eventLog struct {
 	seen    map[eventKey]int // with the line on which each was last
 	chatter map[uint64]bool  // the wordings of exceptions and notices
 	exits   map[[2]int]int   // by pid and code, into Documents.Events
-	last    parse.Event
-	first   parse.Event // of the line at hand
+	last    parsed.Event
+	first   parsed.Event // of the line at hand
 	// ended is true once a job has ended. The next that starts may print all the same lines again.
 	ended      bool
 	repeats    int                   // how many events have been kept a second time
@@ -50,22 +51,22 @@ type eventKey struct {
 }
 
 // isNew reports whether an event tells something that those before it have not, since the line on which a table started.
-func (log *eventLog) isNew(e parse.Event, lastTable int) bool {
+func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	if log.seen == nil {
 		log.seen, log.chatter = map[eventKey]int{}, map[uint64]bool{}
 	}
-	key := eventKey{wording(e.Text, e.Kind == parse.EventDiag || e.Kind == parse.EventDesync || e.IsLastError()), wording(e.Host+" "+e.Group+" "+e.BusID, true),
+	key := eventKey{wording(e.Text, e.Kind == parsed.EventDiag || e.Kind == parsed.EventDesync || e.IsLastError()), wording(e.Host+" "+e.Group+" "+e.BusID, true),
 		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence, e.Traceback != nil && e.Traceback.Uncaught}
 	switch e.Kind {
-	case parse.EventPlacement:
+	case parsed.EventPlacement:
 		key.wording = 0
-	case parse.EventStart, parse.EventRunning, parse.EventFinished, parse.EventNotice:
+	case parsed.EventStart, parsed.EventRunning, parsed.EventFinished, parsed.EventNotice:
 		// One line of each entry is enough, whichever rank prints it.
 		figures := e.Match.Text(message.WorldSize) + " " + e.Match.Text(message.JobID)
 		key = eventKey{wording: wording(e.Match.Entry().ID+figures, true)}
-	case parse.EventPeerLost:
+	case parsed.EventPeerLost:
 		key.wording = wording(e.Match.Entry().ID+e.Match.Text(message.StoreAddress), true)
-	case parse.EventException:
+	case parsed.EventException:
 		// A long-lived server logs these without end.
 		if !key.uncaught && !log.chatter[key.wording] && len(log.chatter) >= maxChatter {
 			return false
@@ -76,7 +77,7 @@ func (log *eventLog) isNew(e parse.Event, lastTable int) bool {
 	const anotherRun, mostRepeats = 100, 1024
 	last, known := log.seen[key]
 	log.seen[key] = e.Line.Number
-	mayRecur := e.Kind == parse.EventNCCLError || e.Kind == parse.EventCUDAError || e.Kind == parse.EventExit
+	mayRecur := e.Kind == parsed.EventNCCLError || e.Kind == parsed.EventCUDAError || e.Kind == parsed.EventExit
 	if known && mayRecur && (e.Line.Number-last > anotherRun || last < lastTable) && log.repeats < mostRepeats {
 		log.repeats++
 		return true
@@ -85,7 +86,7 @@ func (log *eventLog) isNew(e parse.Event, lastTable int) bool {
 }
 
 // abridged keeps only the words that all ranks of a large job share. The fields hold the rest.
-func abridged(e parse.Event) parse.Event {
+func abridged(e parsed.Event) parsed.Event {
 	const keep = 96
 	e.Match = e.Match.WithoutValues()
 	if _, message, found := strings.Cut(e.Line.Text, "Rank "+strconv.Itoa(e.GroupRank)+"] "); found {
@@ -99,20 +100,20 @@ func abridged(e parse.Event) parse.Event {
 }
 
 // turnPage forgets what has been seen when a job starts after another has ended.
-func (log *eventLog) turnPage(event *parse.Event) {
-	if event.Kind == parse.EventStart && log.ended {
+func (log *eventLog) turnPage(event *parsed.Event) {
+	if event.Kind == parsed.EventStart && log.ended {
 		*log = eventLog{}
 	}
 	log.ended = log.ended || event.EndsLaunch()
 }
 
 // addTime gives an event the time that its line starts with. Of a large job's timeouts the first are enough.
-func (log *eventLog) addTime(event *parse.Event) {
+func (log *eventLog) addTime(event *parsed.Event) {
 	const timedTimeouts = 64
 	switch event.Kind {
-	case parse.EventProgress, parse.EventPlacement, parse.EventRAS, parse.EventDiag:
+	case parsed.EventProgress, parsed.EventPlacement, parsed.EventRAS, parsed.EventDiag:
 		return
-	case parse.EventTimeout, parse.EventPeerLost:
+	case parsed.EventTimeout, parsed.EventPeerLost:
 		if log.timeouts++; log.timeouts > timedTimeouts {
 			return
 		}
@@ -121,7 +122,7 @@ func (log *eventLog) addTime(event *parse.Event) {
 }
 
 // addEvent reports whether it has kept the event.
-func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
+func addEvent(in *format.Input, event parsed.Event, source parse.Kind) bool {
 	logOf(in).turnPage(&event)
 	logOf(in).last = event
 	if in.Event == nil {
@@ -141,14 +142,14 @@ func addEvent(in *format.Input, event parse.Event, source parse.Kind) bool {
 		return false
 	}
 	logOf(in).addTime(&event)
-	if len(in.Docs.Events) > maxWholeEvents && (event.Kind == parse.EventTimeout || event.Kind == parse.EventProgress) {
+	if len(in.Docs.Events) > maxWholeEvents && (event.Kind == parsed.EventTimeout || event.Kind == parsed.EventProgress) {
 		event = abridged(event)
 	}
 	if !in.Afford(event.Line) {
 		return false
 	}
 	event.IdentifyQuote()
-	if event.Kind == parse.EventExit && event.PID != 0 {
+	if event.Kind == parsed.EventExit && event.PID != 0 {
 		if logOf(in).exits == nil {
 			logOf(in).exits = map[[2]int]int{}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -29,11 +30,11 @@ func openReport(in *format.Input, text string, l *format.Line, reported bool) bo
 	case quotes && (reported || strings.HasPrefix(trimmed, "Last error:")):
 		// Launchers that escape line ends keep the warning on the same line.
 		if quote, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimSpace(quote), `\n`), `\n`); quote != "" {
-			addLastError(in, New(parse.EventNCCLError, l), quote, l)
+			addLastError(in, New(parsed.EventNCCLError, l), quote, l)
 		} else {
 			in.Open(l, lastErrorBlock{}, 0)
 		}
-	case quotes && afterTag && logOf(in).last.Kind == parse.EventNCCLError:
+	case quotes && afterTag && logOf(in).last.Kind == parsed.EventNCCLError:
 		// A logger that prefixes each line of a traceback ends the prefix with its own place, as in "[core.py:718] ".
 		place := before[strings.LastIndexByte(before[:len(before)-1], ' ')+1:]
 		in.Open(l, lastErrorBlock{tag: place}, 0)
@@ -53,8 +54,8 @@ func openReport(in *format.Input, text string, l *format.Line, reported bool) bo
 	return true
 }
 
-func addLastError(in *format.Input, report parse.Event, warning string, l *format.Line) {
-	report.Kind, report.Operation, report.Match = parse.EventNCCLError, parse.LastError, nil
+func addLastError(in *format.Input, report parsed.Event, warning string, l *format.Line) {
+	report.Kind, report.Operation, report.Match = parsed.EventNCCLError, parsed.LastError, nil
 	report.Text, report.Line = format.Shortened(strings.TrimSpace(warning)), l.Line
 	addEvent(in, report, parse.KindTorch)
 }
@@ -74,7 +75,7 @@ func (b lastErrorBlock) Take(in *format.Input, l *format.Line) bool {
 	if !tagged || strings.TrimSpace(warning) == "" || afterEmptyError.MatchString(warning) {
 		return false
 	}
-	addLastError(in, New(parse.EventNCCLError, l), warning, l)
+	addLastError(in, New(parsed.EventNCCLError, l), warning, l)
 	return true
 }
 
@@ -118,7 +119,7 @@ func (b *exitBlock) Take(in *format.Input, l *format.Line) bool {
 			tracebackOf(in, l).begin(l)
 		}
 	default:
-		event := New(parse.EventExit, l)
+		event := New(parsed.EventExit, l)
 		event.Time, event.Host, event.Rank = b.time, cmp.Or(b.host, event.Host), b.rank
 		event.Code, event.PID = format.WholeNumber(match[2]), format.WholeNumber(match[3])
 		// torchrun has usually reported this exit already, without host and rank.
@@ -138,7 +139,7 @@ func (*exitBlock) Finish(*format.Input) {}
 type hydraBlock struct {
 	rank, pid int
 	host      string
-	exit      *parse.Event
+	exit      *parsed.Event
 }
 
 // Take keeps the last report: MPICH gives the status as a number, and then says whether that is a signal.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -28,7 +29,7 @@ var lastLine = regexp.MustCompile(`^(?:[\w<>]+\.)*_?[A-Z]\w*[a-z]\w*(?::$|: |$)`
 // traceback is what one speaker has printed of a traceback so far. Ranks without a prefix are one speaker, and print
 // into each other, so it cannot count on seeing the lines of one traceback together.
 type traceback struct {
-	parse.Traceback
+	parsed.Traceback
 	// margin is what stands before each line: a logger's prefix, of which only the end is the same on all of them.
 	margin string
 	// A prefix that ends with a time is known by its length, and by what it is without its digits.
@@ -118,7 +119,7 @@ func (t *traceback) begin(l *format.Line) {
 		t.unfinished = 0
 	}
 	if t.unfinished == 0 || announced(t.chainedAt) {
-		t.Traceback, t.frames, t.ended = parse.Traceback{Ignored: announced(t.ignoredAt)}, nil, ""
+		t.Traceback, t.frames, t.ended = parsed.Traceback{Ignored: announced(t.ignoredAt)}, nil, ""
 	}
 	if announced(t.chainedAt) {
 		t.While = t.previous
@@ -204,7 +205,7 @@ func endsTraceback(text string) bool {
 }
 
 // end gives an exception what its traceback has shown.
-func (t *traceback) end(in *format.Input, l *format.Line, event *parse.Event) {
+func (t *traceback) end(in *format.Input, l *format.Line, event *parsed.Event) {
 	shown := t.Traceback
 	shown.Uncaught = !t.Ignored && (shown.Uncaught || t.fatal || printedByExceptHook(l))
 	if t.mixedWith(event) {
@@ -213,20 +214,20 @@ func (t *traceback) end(in *format.Input, l *format.Line, event *parse.Event) {
 	if printedByExceptHook(l) {
 		in.Found(parse.KindTorch)
 		if event.Match.Is(message.CommandFailed) {
-			event.Kind, event.Match, event.Code = parse.EventException, nil, 0 // the rank's own helper, and no rank
+			event.Kind, event.Match, event.Code = parsed.EventException, nil, 0 // the rank's own helper, and no rank
 		}
 	}
 	event.Traceback = &shown
 	t.fatal = shown.Uncaught && (t.fatal && t.unfinished > 1 || event.Match.Is(message.ExceptionWrapper))
 	t.previous, t.afterFrame = event.Line.Number, false
 	if t.unfinished = max(t.unfinished-1, 0); t.unfinished == 0 {
-		t.Traceback, t.frames, t.ended = parse.Traceback{}, nil, ""
+		t.Traceback, t.frames, t.ended = parsed.Traceback{}, nil, ""
 	} else {
 		t.ended = event.ExceptionClass()
 	}
 }
 
 // mixedWith reports whether the frames so far may be those of another exception, printed at the same time.
-func (t *traceback) mixedWith(event *parse.Event) bool {
+func (t *traceback) mixedWith(event *parsed.Event) bool {
 	return t.ended != "" && t.ended != event.ExceptionClass()
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -11,7 +12,7 @@ import (
 // Only the last entry has CUDA events, so the others stay "scheduled" for ever.
 type work struct {
 	entries []*entry
-	state   parse.CallState
+	state   parsed.CallState
 }
 
 func (w *work) last() *entry { return w.entries[len(w.entries)-1] }
@@ -23,7 +24,7 @@ func (w *work) isP2P() bool {
 	return first.IsP2P || strings.HasPrefix(operation, "send") || strings.HasPrefix(operation, "recv")
 }
 
-func (w *work) isUnfinished() bool { return w.state == parse.Unfinished || w.state == parse.Started }
+func (w *work) isUnfinished() bool { return w.state == parsed.Unfinished || w.state == parsed.Started }
 
 func closesBatch(e *entry) bool { return strings.HasSuffix(e.Name, ":coalesced") }
 
@@ -37,16 +38,16 @@ func operationOf(name string) (operation parse.Collective, peer int32) {
 			peer = int32(number)
 		}
 	}
-	return parse.OperationNamed(name), peer
+	return parsed.OperationNamed(name), peer
 }
 
 // signatures lets the like calls of a dump share one.
-type signatures map[parse.Signature]*parse.Signature
+type signatures map[parsed.Signature]*parsed.Signature
 
-func (s signatures) of(e *entry, sized bool) *parse.Signature {
+func (s signatures) of(e *entry, sized bool) *parsed.Signature {
 	operation, _ := operationOf(e.Name)
 	d := e.readDetails()
-	signature := parse.Signature{Operation: parse.Collective(shared(string(operation)))}
+	signature := parsed.Signature{Operation: parse.Collective(shared(string(operation)))}
 	signature.Site, signature.Caller = d.sites()
 	if sized && len(d.Types) > 0 {
 		signature.Elements, signature.Datatype = d.elements(), shared(d.Types[0])
@@ -58,25 +59,25 @@ func (s signatures) of(e *entry, sized bool) *parse.Signature {
 }
 
 // calls returns one call for a collective, however many parts it has, and one for each send and receive of a batch.
-func (w *work) calls(known signatures, lastFinished int64) []parse.Call {
+func (w *work) calls(known signatures, lastFinished int64) []parsed.Call {
 	first := w.entries[0]
-	call := parse.Call{
+	call := parsed.Call{
 		Number: first.Collective, Order: first.Record, Peer: -1, State: w.state,
 		Overtaken: w.isUnfinished() && w.last().Record < lastFinished,
 	}
 	if !w.isP2P() {
 		// The parts of an uneven all_gather differ between ranks by design.
 		call.Signature = known.of(first, len(w.entries) == 1)
-		return []parse.Call{call}
+		return []parsed.Call{call}
 	}
-	var calls []parse.Call
+	var calls []parsed.Call
 	for _, e := range w.entries {
 		if closesBatch(e) && len(calls) > 0 {
 			break
 		}
 		call.Signature, call.Number = known.of(e, true), e.P2P
 		if _, call.Peer = operationOf(e.Name); !call.IsPointToPoint() {
-			call.Signature = &parse.Signature{Operation: parse.SendRecv, Site: call.Site, Caller: call.Caller}
+			call.Signature = &parsed.Signature{Operation: parse.SendRecv, Site: call.Site, Caller: call.Caller}
 		}
 		calls = append(calls, call)
 	}

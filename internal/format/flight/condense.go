@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // How many of a group's ended calls are kept. Gloo's may have failed and not finished, so more of them matter.
@@ -23,7 +23,7 @@ const (
 
 // processGroup gathers what a document says of one group.
 type processGroup struct {
-	parse.FlightGroup
+	parsed.FlightGroup
 	works    []*work
 	counters *counters // nil if the dump has none, or they cannot be told from another group's
 }
@@ -31,7 +31,7 @@ type processGroup struct {
 // condenser turns a document into a FlightDump.
 type condenser struct {
 	*document
-	dump   *parse.FlightDump
+	dump   *parsed.FlightDump
 	groups map[string]*processGroup
 	byID   map[string]*processGroup
 	// unfinishedOnly is true for a dump that was asked for the unfinished entries alone.
@@ -41,9 +41,9 @@ type condenser struct {
 }
 
 // condense also returns the name of the call that best shows where the rank is.
-func (d *document) condense(rank int) (dump *parse.FlightDump, quoted string, err error) {
+func (d *document) condense(rank int) (dump *parsed.FlightDump, quoted string, err error) {
 	c := &condenser{
-		document: d, dump: &parse.FlightDump{Rank: rank, Cut: d.endless},
+		document: d, dump: &parsed.FlightDump{Rank: rank, Cut: d.endless},
 		groups: map[string]*processGroup{}, byID: map[string]*processGroup{},
 	}
 	if err := c.readConfigs(); err != nil {
@@ -104,11 +104,11 @@ func (c *condenser) readConfigs() error {
 }
 
 // parseRanks reads "[0, 4, 8]".
-func parseRanks(text string) (ranks parse.RankList, ok bool) {
+func parseRanks(text string) (ranks parsed.RankList, ok bool) {
 	count := 0
 	for digits := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' || r == '[' || r == ']' }) {
 		rank, err := strconv.Atoi(digits)
-		if count++; err != nil || rank < 0 || max(rank, count) >= parse.MaxRanks {
+		if count++; err != nil || rank < 0 || max(rank, count) >= parsed.MaxRanks {
 			return nil, false
 		}
 		ranks = ranks.With(rank)
@@ -122,7 +122,7 @@ func (c *condenser) group(name, description string) *processGroup {
 		if description == "undefined" {
 			description = ""
 		}
-		c.groups[name] = &processGroup{FlightGroup: parse.FlightGroup{Name: shared(name), Description: shared(description)}}
+		c.groups[name] = &processGroup{FlightGroup: parsed.FlightGroup{Name: shared(name), Description: shared(description)}}
 	}
 	return c.groups[name]
 }
@@ -199,16 +199,16 @@ func (c *condenser) settleStates(g *processGroup) {
 		last := w.last()
 		switch {
 		case c.isGloo() && last.Retired:
-			w.state = parse.Issued
+			w.state = parsed.Issued
 		case last.State == "completed", orphans[w], laterFinished && !w.isP2P():
-			w.state = parse.Finished
+			w.state = parsed.Finished
 		case last.State == "started":
-			w.state = parse.Started
+			w.state = parsed.Started
 		default:
-			w.state = parse.Unfinished
+			w.state = parsed.Unfinished
 		}
 		// The collectives of a group run one after the other.
-		laterFinished = laterFinished || w.state == parse.Finished && !w.isP2P()
+		laterFinished = laterFinished || w.state == parsed.Finished && !w.isP2P()
 		c.dump.Moving = c.dump.Moving || last.State == "completed" && !last.Retired && retiredBefore
 	}
 }
@@ -261,7 +261,7 @@ func (c *condenser) frontier(groups []*processGroup) (lastFinished int64, tellin
 
 // count works out the numbers of the group's last enqueued and finished collectives.
 func (c *condenser) count(g *processGroup) {
-	g.Enqueued, g.Finished = parse.Untold, parse.Untold
+	g.Enqueued, g.Finished = parsed.Untold, parsed.Untold
 	switch {
 	case len(g.works) > 0 && !c.endless:
 		g.Enqueued = g.works[len(g.works)-1].last().Collective
@@ -283,7 +283,7 @@ func (c *condenser) count(g *processGroup) {
 		}
 	}
 	if c.isGloo() {
-		g.Finished = parse.Untold
+		g.Finished = parsed.Untold
 	}
 }
 
@@ -292,7 +292,7 @@ func (c *condenser) keepCalls(g *processGroup, known signatures, lastFinished in
 	if c.isGloo() {
 		recent = recentCallsOfGloo
 	}
-	var calls []parse.Call
+	var calls []parsed.Call
 	drifts := false
 	for _, w := range slices.Backward(g.works) {
 		if !w.isUnfinished() {
@@ -303,7 +303,7 @@ func (c *condenser) keepCalls(g *processGroup, known signatures, lastFinished in
 		}
 		drifts = drifts || w.isP2P() && closesBatch(w.last()) && !w.last().IsP2P
 	}
-	slices.SortStableFunc(calls, func(a, b parse.Call) int { return cmp.Compare(a.Order, b.Order) })
+	slices.SortStableFunc(calls, func(a, b parsed.Call) int { return cmp.Compare(a.Order, b.Order) })
 	if g.Calls = slices.Clone(calls); drifts {
 		g.numberAfresh()
 	}
@@ -321,7 +321,7 @@ func (c *condenser) keepArrivals(g *processGroup) {
 		if w.isP2P() || first.Created <= 0 || place < 0 || place > math.MaxUint16 || age > math.MaxInt32 {
 			continue
 		}
-		arrival := parse.Arrival{Number: uint32(first.Collective), Millis: int32(-age), Place: uint16(place)}
+		arrival := parsed.Arrival{Number: uint32(first.Collective), Millis: int32(-age), Place: uint16(place)}
 		if last.Completed > first.Created {
 			arrival.EndedAfter = uint16(min((last.Completed-first.Created)/millisecond+1, math.MaxUint16))
 		}
@@ -333,7 +333,7 @@ func (c *condenser) keepArrivals(g *processGroup) {
 // numberAfresh serves PyTorch 2.5, where a batch of sends takes a collective's number, so that the ranks of a group
 // number one collective differently. Each rank's unfinished collectives are counted from 1.
 func (g *processGroup) numberAfresh() {
-	g.Calls = slices.DeleteFunc(g.Calls, func(call parse.Call) bool { return call.State == parse.Finished && !call.IsPointToPoint() })
+	g.Calls = slices.DeleteFunc(g.Calls, func(call parsed.Call) bool { return call.State == parsed.Finished && !call.IsPointToPoint() })
 	g.Enqueued, g.Finished = 0, 0
 	for i := range g.Calls {
 		if !g.Calls[i].IsPointToPoint() {

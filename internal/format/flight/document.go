@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // document is a dump as PyTorch lays it out, in either encoding.
@@ -92,14 +92,14 @@ func (d details) elements() int64 {
 
 // sites returns the two innermost frames of the user's own code. Where all of the program is installed as
 // packages, they are the innermost outside PyTorch.
-func (d details) sites() (site, caller parse.Frame) {
+func (d details) sites() (site, caller parsed.Frame) {
 	for _, foreign := range []func(string) bool{isInstalled, isRuntime} {
 		for _, f := range d.Frames {
 			file := clipped(f.File)
 			if foreign(file) {
 				continue
 			}
-			own := parse.Frame{Function: shared(f.Function), File: shared(file), Line: f.Line}
+			own := parsed.Frame{Function: shared(f.Function), File: shared(file), Line: f.Line}
 			if site.File != "" {
 				return site, own
 			}
@@ -109,7 +109,7 @@ func (d details) sites() (site, caller parse.Frame) {
 			break
 		}
 	}
-	return site, parse.Frame{}
+	return site, parsed.Frame{}
 }
 
 func isInstalled(file string) bool { return isRuntime(file) || strings.Contains(file, "-packages/") }

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/pickle"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -102,7 +103,7 @@ func rankOf(name string) (rank int, ok bool) {
 		}
 	}
 	rank, err := strconv.Atoi(found[1])
-	return rank, err == nil && rank < parse.MaxRanks
+	return rank, err == nil && rank < parsed.MaxRanks
 }
 
 // quote finds the first of these texts that stands in the file. Evidence is quoted from a binary file as from any other.

@@ -12,12 +12,12 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/flightgen"
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/pickle"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // readDump returns a nil dump for a file that is refused or not recognised.
-func readDump(name string, data []byte) (*parse.FlightDump, error) {
+func readDump(name string, data []byte) (*parsed.FlightDump, error) {
 	if !recognize(name, data[:min(len(data), format.HeadBytes)]) {
 		return nil, errors.New("not recognised")
 	}
@@ -37,12 +37,12 @@ func hungJob() flightgen.Job {
 }
 
 // outline lists each group's counts and unfinished calls.
-func outline(dump *parse.FlightDump) string {
+func outline(dump *parsed.FlightDump) string {
 	var groups []string
 	for _, g := range dump.Groups {
 		text := fmt.Sprintf("%s [%s] %d/%d", g.Description, g.Members, g.Enqueued, g.Finished)
 		for _, call := range g.Calls {
-			if call.State == parse.Unfinished {
+			if call.State == parsed.Unfinished {
 				text += fmt.Sprintf(" %s(%d)", call.Operation, call.Elements)
 				if call.Peer >= 0 {
 					text += fmt.Sprint("@", call.Peer)
@@ -208,8 +208,8 @@ func TestACutDump(t *testing.T) {
 			if !errors.Is(err, errCut) || dump == nil {
 				t.Fatalf("%s cut at %d: %v", file, length, err)
 			}
-			at := slices.IndexFunc(dump.Groups, func(g parse.FlightGroup) bool { return g.Description == "tp" })
-			if at < 0 || dump.Groups[at].Enqueued == parse.Untold {
+			at := slices.IndexFunc(dump.Groups, func(g parsed.FlightGroup) bool { return g.Description == "tp" })
+			if at < 0 || dump.Groups[at].Enqueued == parsed.Untold {
 				continue
 			}
 			if g := dump.Groups[at]; g.Enqueued != 7 || g.Finished != 5 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -42,7 +43,7 @@ type copyOutput struct {
 	testName    string // nvbandwidth's
 
 	// matrix is the one being read, or nil. Without a Route it is the table of peer access.
-	matrix  *parse.CopyTest
+	matrix  *parsed.CopyTest
 	columns int
 }
 
@@ -104,13 +105,13 @@ func (o *copyOutput) takeDevice(l *format.Line) bool {
 }
 
 func (o *copyOutput) takeTitle(in *format.Input, l *format.Line) bool {
-	test := parse.CopyTest{Host: l.From.Host, Program: p2pProgram, GPU: o.gpu, Line: l.Line}
+	test := parsed.CopyTest{Host: l.From.Host, Program: p2pProgram, GPU: o.gpu, Line: l.Line}
 	if test.Host == "" {
 		test.Host = o.host
 	}
 	if match := format.SubmatchWith(l.Body, "P2P=", p2pTitle); match != nil {
-		if test.Route, test.BothWays = parse.PeerCopy, match[1] == "Bi"; match[2] == "Disabled" {
-			test.Route = parse.StagedCopy
+		if test.Route, test.BothWays = parsed.PeerCopy, match[1] == "Bi"; match[2] == "Disabled" {
+			test.Route = parsed.StagedCopy
 		}
 	} else if strings.Contains(l.Body, `"bandwidth_description"`) {
 		in.Loss(l.Line, "nvbandwidth's JSON was passed over: it is read only as a file of its own, with no other text in it")
@@ -128,7 +129,7 @@ func (o *copyOutput) takeTitle(in *format.Input, l *format.Line) bool {
 }
 
 // describeNVBandwidth reports whether a test is one that measures each path alone. The others load several at once.
-func describeNVBandwidth(in *format.Input, test *parse.CopyTest, name, title string) bool {
+func describeNVBandwidth(in *format.Input, test *parsed.CopyTest, name, title string) bool {
 	match := nvbTitle.FindStringSubmatch(title)
 	if match == nil {
 		return false
@@ -138,9 +139,9 @@ func describeNVBandwidth(in *format.Input, test *parse.CopyTest, name, title str
 	case strings.HasPrefix(name, "multinode_"):
 		in.Doubt(test.Line, "nvbandwidth's tests between nodes are not judged")
 	case match[1] == "GPU" && (name == "" || strings.HasPrefix(name, "device_to_device_")) && (!test.BothWays || match[3] == "Total "):
-		test.Route = parse.PeerCopy
+		test.Route = parsed.PeerCopy
 	case strings.HasPrefix(name, "host_to_device_memcpy_"), strings.HasPrefix(name, "device_to_host_memcpy_"):
-		test.Route = parse.HostCopy
+		test.Route = parsed.HostCopy
 	}
 	return test.Route != ""
 }
@@ -170,7 +171,7 @@ func (o *copyOutput) takeCells(in *format.Input, l *format.Line) bool {
 	if !ok || cutShort || !in.Spend(format.RecordOverhead+len(l.Text)+8*len(rates), l.Line) {
 		return false
 	}
-	if m.Rows = append(m.Rows, parse.CopyRow{GBps: rates, Line: l.Line}); len(m.Rows) == o.columns || m.Route == parse.HostCopy {
+	if m.Rows = append(m.Rows, parsed.CopyRow{GBps: rates, Line: l.Line}); len(m.Rows) == o.columns || m.Route == parsed.HostCopy {
 		o.fileMatrix(in)
 	}
 	return true
@@ -194,7 +195,7 @@ func (o *copyOutput) fileMatrix(in *format.Input) {
 		for to, rate := range row.GBps {
 			if test.Route == "" {
 				o.noteAccess(from, to, rate > 0)
-			} else if test.Route == parse.PeerCopy && o.noAccess[[2]int{from, to}] {
+			} else if test.Route == parsed.PeerCopy && o.noAccess[[2]int{from, to}] {
 				row.GBps[to] = 0 // the program measured a copy through host memory instead
 			}
 		}
@@ -204,7 +205,7 @@ func (o *copyOutput) fileMatrix(in *format.Input) {
 	}
 }
 
-func addCopyTest(in *format.Input, test parse.CopyTest) {
+func addCopyTest(in *format.Input, test parsed.CopyTest) {
 	for _, row := range test.Rows {
 		for i := 0; test.BothWays && i < len(row.GBps); i++ {
 			row.GBps[i] /= 2

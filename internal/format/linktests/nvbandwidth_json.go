@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -56,14 +57,14 @@ func readNVBandwidthJSON(in *format.Input, content io.Reader) error {
 	}
 	const maxTests = 256
 	for _, run := range report.Run.Tests[:min(len(report.Run.Tests), maxTests)] {
-		test := parse.CopyTest{Host: devices.host, GPU: devices.gpu, Line: lineWith(in.Path, text, `"`+run.Name+`"`)}
+		test := parsed.CopyTest{Host: devices.host, GPU: devices.gpu, Line: lineWith(in.Path, text, `"`+run.Name+`"`)}
 		// A test in both directions appends three matrices to one.
 		if strings.Contains(run.Name, "bidirectional") || !describeNVBandwidth(in, &test, run.Name, run.Title) {
 			continue
 		}
 		for _, cells := range run.Matrix {
 			if rates, ok := ratesOf(cells); ok && len(rates) == len(run.Matrix[0]) {
-				test.Rows = append(test.Rows, parse.CopyRow{GBps: rates, Line: test.Line})
+				test.Rows = append(test.Rows, parsed.CopyRow{GBps: rates, Line: test.Line})
 			}
 		}
 		if isWhole(test) && len(test.Rows) == len(run.Matrix) {
@@ -75,11 +76,11 @@ func readNVBandwidthJSON(in *format.Input, content io.Reader) error {
 	return nil
 }
 
-func isWhole(test parse.CopyTest) bool {
+func isWhole(test parsed.CopyTest) bool {
 	if len(test.Rows) == 0 || len(test.Rows[0].GBps) == 0 || len(test.Rows[0].GBps) > maxCopyGPUs {
 		return false
 	}
-	return test.Route == parse.HostCopy && len(test.Rows) == 1 || test.Route != parse.HostCopy && len(test.Rows) == len(test.Rows[0].GBps)
+	return test.Route == parsed.HostCopy && len(test.Rows) == 1 || test.Route != parsed.HostCopy && len(test.Rows) == len(test.Rows[0].GBps)
 }
 
 // lineWith quotes a test's name where it first stands.

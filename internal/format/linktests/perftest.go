@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -29,10 +30,10 @@ var (
 
 // perftestRun is one run while it is read.
 type perftestRun struct {
-	parse.NICTest
+	parsed.NICTest
 	// unitGbps is what 1 in the bandwidth columns stands for; 0 before their titles.
 	unitGbps float64
-	rows     []parse.NICTest
+	rows     []parsed.NICTest
 	// ends holds the local and the remote address, and end says which is being printed.
 	ends [2]string
 	end  int
@@ -74,7 +75,7 @@ func (r *perftestRun) Take(in *format.Input, l *format.Line) bool {
 func (r *perftestRun) begin(in *format.Input) {
 	if len(r.rows) > 0 {
 		r.Finish(in)
-		*r = perftestRun{NICTest: parse.NICTest{Host: r.Host}}
+		*r = perftestRun{NICTest: parsed.NICTest{Host: r.Host}}
 	}
 }
 
@@ -155,13 +156,13 @@ func (r *perftestRun) takeRow(in *format.Input, l *format.Line) bool {
 func (r *perftestRun) addRow(in *format.Input, l *format.Line, bytes int64, gbps float64) {
 	const fastest = 1e5
 	if gbps > 0 && gbps < fastest && in.Afford(l.Line) {
-		r.rows = append(r.rows, parse.NICTest{Bytes: bytes, Gbps: gbps, Line: l.Line})
+		r.rows = append(r.rows, parsed.NICTest{Bytes: bytes, Gbps: gbps, Line: l.Line})
 	}
 }
 
 // Finish keeps the best size. Of a size that was measured again and again, the median counts.
 func (r *perftestRun) Finish(in *format.Input) {
-	slices.SortStableFunc(r.rows, func(a, b parse.NICTest) int {
+	slices.SortStableFunc(r.rows, func(a, b parsed.NICTest) int {
 		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Gbps, b.Gbps))
 	})
 	test := r.NICTest

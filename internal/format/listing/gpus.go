@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -31,18 +32,18 @@ func readGPU(in *format.Input, l *format.Line) bool {
 	if match := format.SubmatchWith(l.Body, "GPU ", gpuNamed); match != nil {
 		name := strings.TrimSuffix(match[2], " (UUID:")
 		for index := range strings.SplitSeq(match[1], ",") {
-			addGPU(in, parse.ListedGPU{Index: format.WholeNumber(index), Name: format.Shortened(name), Utilization: -1}, l)
+			addGPU(in, parsed.ListedGPU{Index: format.WholeNumber(index), Name: format.Shortened(name), Utilization: -1}, l)
 		}
 		if strings.Contains(l.Body, "(UUID:") {
-			in.Open(l, &nvlinkBlock{parse.NVLinkStatus{GPU: format.WholeNumber(match[1]), Name: format.Shortened(name), Line: l.Line}}, 2)
+			in.Open(l, &nvlinkBlock{parsed.NVLinkStatus{GPU: format.WholeNumber(match[1]), Name: format.Shortened(name), Line: l.Line}}, 2)
 		}
 		return true
 	}
 	if match := format.SubmatchWith(l.Body, "Product Name", productName); match != nil {
-		return addGPU(in, parse.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1}, l)
+		return addGPU(in, parsed.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1}, l)
 	}
 	if match := format.SubmatchWith(l.Body, "Card ", amdNamed); match != nil {
-		addGPU(in, parse.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), Utilization: -1}, l)
+		addGPU(in, parsed.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), Utilization: -1}, l)
 		return true
 	}
 	if strings.Contains(l.Body, "NVIDIA-SMI ") && strings.Contains(l.Body, "Version") {
@@ -56,7 +57,7 @@ func readGPU(in *format.Input, l *format.Line) bool {
 	return false
 }
 
-func addGPU(in *format.Input, gpu parse.ListedGPU, l *format.Line) bool {
+func addGPU(in *format.Input, gpu parsed.ListedGPU, l *format.Line) bool {
 	if gpu.Line = l.Line; !in.Afford(l.Line) {
 		return false
 	}
@@ -66,7 +67,7 @@ func addGPU(in *format.Input, gpu parse.ListedGPU, l *format.Line) bool {
 }
 
 // nvlinkBlock is one GPU of nvidia-smi nvlink -s.
-type nvlinkBlock struct{ parse.NVLinkStatus }
+type nvlinkBlock struct{ parsed.NVLinkStatus }
 
 func (b *nvlinkBlock) Take(in *format.Input, l *format.Line) bool {
 	match := nvlinkRow.FindStringSubmatch(l.Body)
@@ -97,7 +98,7 @@ type smiBlock struct{ last int } // the GPU whose second line is to come, or -1
 
 func (b *smiBlock) Take(in *format.Input, l *format.Line) bool {
 	if match := smiGPU.FindStringSubmatch(l.Body); match != nil {
-		gpu := parse.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), BusID: format.PCIAddress(match[3]), Utilization: -1}
+		gpu := parsed.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), BusID: format.PCIAddress(match[3]), Utilization: -1}
 		if strings.HasSuffix(gpu.Name, "...") {
 			gpu.Name = "" // shortened to fit, and the end tells the models apart
 		}
@@ -155,7 +156,7 @@ func (b *queryBlock) Take(in *format.Input, l *format.Line) bool {
 	if len(cells) < 2 || len(cells) > len(b.columns) || isQueryHeader(cells) {
 		return false
 	}
-	gpu := parse.ListedGPU{Index: -1, Utilization: -1}
+	gpu := parsed.ListedGPU{Index: -1, Utilization: -1}
 	for i, cell := range cells {
 		switch column := b.columns[i]; {
 		case column == "name":

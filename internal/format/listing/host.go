@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -95,20 +96,20 @@ func readHostFact(in *format.Input, l *format.Line) bool {
 func addModule(in *format.Input, name string, l *format.Line) {
 	const maxModules = 256
 	in.FoundOnMachine(parse.KindModules, l)
-	known := slices.ContainsFunc(in.Docs.Modules, func(module parse.Module) bool { return module.Name == name })
+	known := slices.ContainsFunc(in.Docs.Modules, func(module parsed.Module) bool { return module.Name == name })
 	if !known && isModuleOfInterest(name) && len(in.Docs.Modules) < maxModules {
-		in.Docs.Modules = append(in.Docs.Modules, parse.Module{Name: name, Line: l.Line})
+		in.Docs.Modules = append(in.Docs.Modules, parsed.Module{Name: name, Line: l.Line})
 	}
 }
 
 func addLimit(in *format.Input, name, value string, unit int64, l *format.Line) {
 	const maxLimits = 64
-	limit := parse.Limit{Name: name, Value: int64(format.WholeNumber(value)) * unit, Line: l.Line}
+	limit := parsed.Limit{Name: name, Value: int64(format.WholeNumber(value)) * unit, Line: l.Line}
 	if value == "unlimited" {
 		limit.Value = -1
 	}
 	in.Found(parse.KindLimits)
-	known := slices.ContainsFunc(in.Docs.Limits, func(other parse.Limit) bool { return other.Name == name && other.Value == limit.Value })
+	known := slices.ContainsFunc(in.Docs.Limits, func(other parsed.Limit) bool { return other.Name == name && other.Value == limit.Value })
 	if !known && len(in.Docs.Limits) < maxLimits {
 		in.Docs.Limits = append(in.Docs.Limits, limit)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -23,7 +24,7 @@ var (
 
 // pciBlock is the device that lspci is describing.
 type pciBlock struct {
-	device  parse.PCIDevice
+	device  parsed.PCIDevice
 	started bool
 }
 
@@ -50,7 +51,7 @@ func (b *pciBlock) Take(in *format.Input, l *format.Line) bool {
 		if !b.started || b.device.ACS.Seen() || b.device.Status.Line.Seen() || match[1] == "Cap" && b.device.Capable.Line.Seen() {
 			b.begin(in, l)
 		}
-		link := parse.PCILink{GTps: format.RealNumber(match[2]), Width: format.WholeNumber(match[3]), Line: l.Line}
+		link := parsed.PCILink{GTps: format.RealNumber(match[2]), Width: format.WholeNumber(match[3]), Line: l.Line}
 		if match[1] == "Cap" {
 			b.device.Capable = link
 		} else {
@@ -74,7 +75,7 @@ func (b *pciBlock) Take(in *format.Input, l *format.Line) bool {
 
 func (b *pciBlock) begin(in *format.Input, l *format.Line) {
 	b.Finish(in)
-	b.device, b.started = parse.PCIDevice{SecondaryBus: -1, SubordinateBus: -1, Line: l.Line}, true
+	b.device, b.started = parsed.PCIDevice{SecondaryBus: -1, SubordinateBus: -1, Line: l.Line}, true
 	in.FoundOnMachine(parse.KindPCI, l)
 }
 

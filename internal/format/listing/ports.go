@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -46,7 +47,7 @@ var portStates = map[string]string{
 
 // portBlock is the adapter that ibstat, ibstatus or ibv_devinfo is describing.
 type portBlock struct {
-	port            parse.Port
+	port            parsed.Port
 	lanes, laneGbps float64 // ibv_devinfo -v
 	// nameless is true where grep has left only the ports' fields. They are then numbered as they come.
 	nameless bool
@@ -65,7 +66,7 @@ func readPort(in *format.Input, l *format.Line) bool {
 	}
 	const linesBetween = 8
 	in.FoundOnMachine(parse.KindPorts, l)
-	return in.Start(l, &portBlock{nameless: true, port: parse.Port{Number: 1, Line: l.Line}}, linesBetween)
+	return in.Start(l, &portBlock{nameless: true, port: parsed.Port{Number: 1, Line: l.Line}}, linesBetween)
 }
 
 var (
@@ -91,13 +92,13 @@ func isLoneField(in *format.Input, l *format.Line) bool {
 func (b *portBlock) Take(in *format.Input, l *format.Line) bool {
 	if match := portDevice.FindStringSubmatch(l.Body); match != nil {
 		b.Finish(in)
-		*b = portBlock{port: parse.Port{Device: cmp.Or(match[1], match[2], match[4]), Number: max(format.WholeNumber(match[3]), 1), Line: l.Line}}
+		*b = portBlock{port: parsed.Port{Device: cmp.Or(match[1], match[2], match[4]), Number: max(format.WholeNumber(match[3]), 1), Line: l.Line}}
 		in.FoundOnMachine(parse.KindPorts, l)
 		return true
 	}
 	if match := portNumber.FindStringSubmatch(l.Body); match != nil {
 		b.Finish(in)
-		*b = portBlock{port: parse.Port{Device: b.port.Device, Firmware: b.port.Firmware, Number: format.WholeNumber(match[1] + match[2]), Line: b.port.Line}}
+		*b = portBlock{port: parsed.Port{Device: b.port.Device, Firmware: b.port.Firmware, Number: format.WholeNumber(match[1] + match[2]), Line: b.port.Line}}
 		return true
 	}
 	match := portField.FindStringSubmatch(l.Body)
@@ -112,7 +113,7 @@ func (b *portBlock) Take(in *format.Input, l *format.Line) bool {
 		// The state comes first, so that it starts the next port, as does a second rate.
 		if b.port.Gbps > 0 || field == "state" && b.port.State != "" {
 			b.Finish(in)
-			b.port = parse.Port{Number: b.port.Number + 1, Line: l.Line}
+			b.port = parsed.Port{Number: b.port.Number + 1, Line: l.Line}
 		}
 	}
 	return b.set(field, match[2])

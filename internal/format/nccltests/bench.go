@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -67,7 +68,7 @@ func (b *benchOutput) takeHeading(in *format.Input, l *format.Line) bool {
 		b.version, _ = parse.VersionNamed(strings.Join(match[1:], "."))
 	} else if match := format.SubmatchWith(l.Body, "_Cuda", benchHardware); match != nil {
 		if b.begin(in, l); in.Afford(l.Line) {
-			gpu := parse.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1, Line: l.Line}
+			gpu := parsed.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1, Line: l.Line}
 			gpu.Line.Text, _, _ = strings.Cut(gpu.Line.Text, ", major") // its serial number follows
 			in.Docs.GPUs = append(in.Docs.GPUs, gpu)
 		}
@@ -173,8 +174,8 @@ func (b *benchOutput) addRow(in *format.Input, l *format.Line, size int64, algbw
 	case busbw > 2.01*algbw+3*printedRounding || algbw > fastest || b.ranks > 1 && busbw < algbw-3*printedRounding:
 		in.Doubt(l.Line, "a row of all_reduce_bench.py was passed over: its busbw and algbw do not fit each other")
 	case in.Afford(l.Line):
-		measured := parse.Measurement{Micros: math.Round(float64(size)/algbw/10) / 100, AlgBandwidth: algbw, BusBandwidth: busbw}
-		row := parse.Row{Bytes: size, Elements: size / 4, Datatype: "float", ReduceOp: "sum", OutOfPlace: measured, Line: l.Line}
+		measured := parsed.Measurement{Micros: math.Round(float64(size)/algbw/10) / 100, AlgBandwidth: algbw, BusBandwidth: busbw}
+		row := parsed.Row{Bytes: size, Elements: size / 4, Datatype: "float", ReduceOp: "sum", OutOfPlace: measured, Line: l.Line}
 		b.rows = append(b.rows, &testRow{Row: row, halves: 1})
 	}
 }
@@ -195,7 +196,7 @@ func (b *benchOutput) Finish(in *format.Input) {
 	EndRuns(in)
 	testsOf(in).next = testRun{program: string(parse.AllReduce), kind: parse.KindBench}
 	run := beginRun(in, b.start, "")
-	run.rows, run.Ranks, run.Groups = b.rows, min(b.ranks, parse.MaxRanks), 1
+	run.rows, run.Ranks, run.Groups = b.rows, min(b.ranks, parsed.MaxRanks), 1
 	run.Version, run.Iterations, run.Unchecked, run.Blocking = b.version, b.trials, true, true
 	run.Finished, run.Footer = b.end.Seen(), b.end
 	EndRuns(in)

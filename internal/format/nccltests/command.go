@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
 var testProgramName = regexp.MustCompile(`(?:^|[^\w])(all_?reduce|all_?gather|reduce_?scatter|broadcast|reduce|alltoallv|all_?to_?all|send_?recv|gather|scatter|hypercube)_perf(?:_mpi)?\b`)
 
 // NoteCommand is told of a command that starts a test: the program with its options, and the variables that it sets.
-func NoteCommand(in *format.Input, words []string, settings []parse.Setting, line parse.Line) {
+func NoteCommand(in *format.Input, words []string, settings []parsed.Setting, line parse.Line) {
 	EndRuns(in)
 	NoteProgram(in, words[0])
 	next := &testsOf(in).next
@@ -22,7 +23,7 @@ func NoteCommand(in *format.Input, words []string, settings []parse.Setting, lin
 }
 
 // PendingSettings returns the variables of a command whose output has not come.
-func PendingSettings(in *format.Input) []parse.Setting { return testsOf(in).next.own }
+func PendingSettings(in *format.Input) []parsed.Setting { return testsOf(in).next.own }
 
 // IsProgram reports whether a word of a command names a program of nccl-tests.
 func IsProgram(word string) bool { return format.SubmatchWith(word, "_perf", testProgramName) != nil }

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // A large job lists 131,072 devices, so these lines are scanned by hand.
@@ -55,7 +55,7 @@ func (s *wordScanner) numberAfter(word string) int {
 }
 
 // scanDevice reads "Rank 3 Group 0 Pid 41 on host device 3 [0x4c]" at the start of text, and returns what follows.
-func scanDevice(text string) (device parse.TestDevice, rest string, ok bool) {
+func scanDevice(text string) (device parsed.TestDevice, rest string, ok bool) {
 	s := wordScanner{rest: text}
 	device.Rank = s.numberAfter("Rank")
 	if ahead := s; ahead.skip("Group") {
@@ -72,7 +72,7 @@ func scanDevice(text string) (device parse.TestDevice, rest string, ok bool) {
 	device.Device = s.numberAfter("device")
 	bus := s.word()
 	device.BusID = strings.Trim(bus, "[]")
-	return device, s.rest, !s.failed && len(device.BusID) == len(bus)-2 && device.Rank < parse.MaxRanks
+	return device, s.rest, !s.failed && len(device.BusID) == len(bus)-2 && device.Rank < parsed.MaxRanks
 }
 
 // readDevices reads the devices that a line lists, and reports whether the line may hold something else too.
@@ -99,7 +99,7 @@ func readDevices(in *format.Input, l *format.Line) (taken, more bool) {
 	}
 }
 
-func addDevice(in *format.Input, device parse.TestDevice) {
+func addDevice(in *format.Input, device parsed.TestDevice) {
 	settleRow(in)
 	follows := func(run *testRun) bool {
 		return len(run.rows) == 0 && len(run.Devices) > 0 && run.Devices[len(run.Devices)-1].Rank < device.Rank
@@ -117,7 +117,7 @@ func addDevice(in *format.Input, device parse.TestDevice) {
 }
 
 // listedRanks reads the size of one communicator, and the number of them, from a device list.
-func listedRanks(devices []parse.TestDevice) (ranks, groups int) {
+func listedRanks(devices []parsed.TestDevice) (ranks, groups int) {
 	members := map[int]int{}
 	for _, device := range devices {
 		members[device.Group]++

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -45,13 +46,13 @@ type tableTraits struct {
 func traitsOf(rows []*testRow, layout testLayout) tableTraits {
 	traits := tableTraits{last: rows[len(rows)-1], layout: layout, high: math.Inf(1)}
 	for _, row := range rows {
-		if share := row.Elements * testTypeBytes[row.Datatype]; share > 0 && row.Bytes%share == 0 && row.Bytes/share <= parse.MaxRanks {
+		if share := row.Elements * testTypeBytes[row.Datatype]; share > 0 && row.Bytes%share == 0 && row.Bytes/share <= parsed.MaxRanks {
 			traits.shares = int(row.Bytes / share)
 		}
 		if row.halves == 2 {
 			traits.last = row
 		}
-		for _, half := range []parse.Measurement{row.OutOfPlace, row.InPlace} {
+		for _, half := range []parsed.Measurement{row.OutOfPlace, row.InPlace} {
 			// From 1,000 GB/s, newer versions drop a decimal.
 			if alg, bus := half.AlgBandwidth, half.BusBandwidth; alg > printedRounding && max(alg, bus) < 1000 {
 				traits.low = max(traits.low, (bus-printedRounding)/(alg+printedRounding))
@@ -127,7 +128,7 @@ func (t tableTraits) candidates(listed int) []parse.Collective {
 // identify works out the table's collective and corrects its rank count. The
 // program's own word is believed. A name in the text or in the file's name
 // counts only if the rows fit it, as it may speak of another table.
-func (r *testRun) identify(table *parse.Table, rows []*testRow, path string) {
+func (r *testRun) identify(table *parsed.Table, rows []*testRow, path string) {
 	table.Collective, table.CollectiveNamed = parse.CollectiveNamed(strings.TrimSuffix(strings.TrimSuffix(r.program, "_mpi"), ".exe"))
 	if len(rows) == 0 {
 		if n := len(r.hints); n > 0 && !table.CollectiveNamed {
@@ -183,7 +184,7 @@ func (t tableTraits) ranks(collective parse.Collective, listed int) int {
 	// busbw/algbw is 2(n-1)/n. Where rounding leaves several counts, jobs come in whole nodes.
 	least, most := int(math.Ceil(2/(2-t.low))), int(2/(2-t.high))
 	for _, step := range []int{1, 4, 8} {
-		if first := (least + step - 1) / step * step; first <= most && first+step > most && first <= parse.MaxRanks {
+		if first := (least + step - 1) / step * step; first <= most && first+step > most && first <= parsed.MaxRanks {
 			return first
 		}
 	}
@@ -191,8 +192,8 @@ func (t tableTraits) ranks(collective parse.Collective, listed int) int {
 }
 
 // nameEmptyTables gives a run that printed no row the collective of a series that it is part of, one launch for each size.
-func nameEmptyTables(tables []*parse.Table) {
-	var series []*parse.Table
+func nameEmptyTables(tables []*parsed.Table) {
+	var series []*parsed.Table
 	for _, table := range tables {
 		if len(table.Rows) > 0 {
 			if len(table.Rows) > 1 || len(series) > 0 && table.Collective != series[0].Collective {

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -76,11 +77,11 @@ func (f *reportFigure) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-func (h *reportHalf) measurement() (parse.Measurement, bool) {
+func (h *reportHalf) measurement() (parsed.Measurement, bool) {
 	if h == nil {
-		return parse.Measurement{}, true
+		return parsed.Measurement{}, true
 	}
-	half := parse.Measurement{Micros: float64(max(h.Time, h.CPUTime)), AlgBandwidth: float64(h.Alg), BusBandwidth: float64(h.Bus)}
+	half := parsed.Measurement{Micros: float64(max(h.Time, h.CPUTime)), AlgBandwidth: float64(h.Alg), BusBandwidth: float64(h.Bus)}
 	if h.Wrong != nil {
 		half.Wrong = int64(*h.Wrong)
 	}
@@ -174,7 +175,7 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 	}
 	for _, variable := range report.Env {
 		if name, value, _ := strings.Cut(variable, "="); format.IsVariable(name) {
-			next.own = format.WithSetting(next.own, parse.Setting{Name: name, Value: format.Shortened(value), Line: line})
+			next.own = format.WithSetting(next.own, parsed.Setting{Name: name, Value: format.Shortened(value), Line: line})
 		}
 	}
 	run, config := beginRun(in, line, ""), report.Config
@@ -186,8 +187,8 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 		perProcess = config.Threads * config.GPUs
 	}
 	for _, device := range config.Devices {
-		for i := 0; i < perProcess && device.Rank >= 0 && device.Rank < parse.MaxRanks && in.Afford(line); i++ {
-			run.Devices = append(run.Devices, parse.TestDevice{Rank: device.Rank + i, Group: device.Group, PID: device.PID, Device: device.Device + i,
+		for i := 0; i < perProcess && device.Rank >= 0 && device.Rank < parsed.MaxRanks && in.Afford(line); i++ {
+			run.Devices = append(run.Devices, parsed.TestDevice{Rank: device.Rank + i, Group: device.Group, PID: device.PID, Device: device.Device + i,
 				Host: device.Host, GPU: device.GPU, Line: line})
 			if i == 0 {
 				run.Devices[len(run.Devices)-1].BusID = device.BusID
@@ -195,13 +196,13 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 		}
 	}
 	for _, result := range report.Results {
-		row := &testRow{Row: parse.Row{Bytes: result.Size, Elements: result.Count, Datatype: result.Type, ReduceOp: result.ReduceOp, Line: line},
+		row := &testRow{Row: parsed.Row{Bytes: result.Size, Elements: result.Count, Datatype: result.Type, ReduceOp: result.ReduceOp, Line: line},
 			root: format.WholeNumber(strings.TrimSpace(result.Root)), hasRoot: true, halves: 2}
 		run.layout.cpuTime = run.layout.cpuTime || result.InPlace != nil && result.InPlace.CPUTime > 0
 		row.OutOfPlace, row.unchecked[0] = result.OutOfPlace.measurement()
 		row.InPlace, row.unchecked[1] = result.InPlace.measurement()
 		if result.OutOfPlace == nil {
-			row.OutOfPlace, row.InPlace, row.halves = row.InPlace, parse.Measurement{}, 1
+			row.OutOfPlace, row.InPlace, row.halves = row.InPlace, parsed.Measurement{}, 1
 		}
 		if slices.IsSorted([]int64{0, row.Elements, row.Bytes, maxRowBytes}) && row.OutOfPlace.Micros > 0 && testTypeBytes[row.Datatype] > 0 {
 			if in.Afford(line) {

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/ncclscope/ncclscope/internal/format"
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // testTypeBytes holds the element types of nccl-tests and rccl-tests.
@@ -54,7 +54,7 @@ const (
 
 // testRow is a row with what the inference of its collective needs.
 type testRow struct {
-	parse.Row
+	parsed.Row
 	root      int
 	hasRoot   bool
 	halves    int
@@ -124,7 +124,7 @@ func rowStart(cells []string) (*testRow, bool) {
 	if sizeErr != nil || countErr != nil || count < 0 || count > size || size > maxRowBytes {
 		return nil, false
 	}
-	return &testRow{Row: parse.Row{Bytes: size, Elements: count, Datatype: cells[2]}}, true
+	return &testRow{Row: parsed.Row{Bytes: size, Elements: count, Datatype: cells[2]}}, true
 }
 
 // gluedRoot is a root that other output has been printed onto.
@@ -181,12 +181,12 @@ func (r *testRow) takeHalves(cells []string, layout testLayout, cut bool) bool {
 
 // measurement reads "time algbw busbw". The three must agree with the row's size,
 // which keeps other output, other columns and another process's row out.
-func (r *testRow) measurement(cells []string, layout testLayout) (parse.Measurement, bool) {
+func (r *testRow) measurement(cells []string, layout testLayout) (parsed.Measurement, bool) {
 	micros, timeOK := format.Figure(cells[0])
 	alg, algOK := format.Figure(cells[1])
 	bus, busOK := format.Figure(cells[2])
 	if !timeOK || !algOK || !busOK {
-		return parse.Measurement{}, false
+		return parsed.Measurement{}, false
 	}
 	rounding := printedRounding
 	if layout.milliseconds {
@@ -202,7 +202,7 @@ func (r *testRow) measurement(cells []string, layout testLayout) (parse.Measurem
 	gigabytes := float64(r.Bytes) / 1e3
 	agrees := alg+printedRounding >= least*gigabytes/(micros+rounding) &&
 		(micros <= rounding || alg-printedRounding <= 1.05*gigabytes/(micros-rounding))
-	return parse.Measurement{Micros: micros, AlgBandwidth: alg, BusBandwidth: bus},
+	return parsed.Measurement{Micros: micros, AlgBandwidth: alg, BusBandwidth: bus},
 		whole && (micros > 0 || r.Bytes == 0) && (agrees || layout.cpuTime) && bus <= 2.01*alg+3*printedRounding
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -47,15 +48,15 @@ type testLayout struct {
 
 // testRun is one start of an nccl-tests program.
 type testRun struct {
-	parse.Table     // without its rows
-	index       int // in testsReader.runs
-	banner      string
-	kind        parse.Kind // empty for nccl-tests itself
-	layout      testLayout
-	program     string             // as the program printed it
-	hints       []parse.Collective // programs named in the text before it, the nearest last
-	own         []parse.Setting    // those on its command line
-	rows        []*testRow
+	parsed.Table     // without its rows
+	index        int // in testsReader.runs
+	banner       string
+	kind         parse.Kind // empty for nccl-tests itself
+	layout       testLayout
+	program      string             // as the program printed it
+	hints        []parse.Collective // programs named in the text before it, the nearest last
+	own          []parsed.Setting   // those on its command line
+	rows         []*testRow
 	// overlap counts the runs that were printing at the same time.
 	overlap *int
 }
@@ -362,7 +363,7 @@ func (r *testRun) sweeps() [][]*testRow {
 	return append(sweeps, r.rows[start:])
 }
 
-func (r *testRun) table(rows []*testRow, path string) *parse.Table {
+func (r *testRun) table(rows []*testRow, path string) *parsed.Table {
 	table := r.Table
 	table.Copies = 1
 	if r.overlap != nil {
@@ -380,7 +381,7 @@ func (r *testRun) table(rows []*testRow, path string) *parse.Table {
 
 // timesFromBandwidth replaces the CPU's times with those of the operations. Where algbw is printed with too few
 // digits for that, the half has no time.
-func timesFromBandwidth(table *parse.Table) {
+func timesFromBandwidth(table *parsed.Table) {
 	const leastGBps = 0.1
 	share := 1.0
 	if table.Collective == parse.Hypercube && table.Ranks > 1 {
@@ -388,7 +389,7 @@ func timesFromBandwidth(table *parse.Table) {
 	}
 	for i := range table.Rows {
 		row := &table.Rows[i]
-		for _, half := range []*parse.Measurement{&row.OutOfPlace, &row.InPlace} {
+		for _, half := range []*parsed.Measurement{&row.OutOfPlace, &row.InPlace} {
 			if half.Micros = 0; half.AlgBandwidth >= leastGBps {
 				half.Micros = math.Round(share*float64(row.Bytes)/half.AlgBandwidth/10) / 100
 			}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -29,10 +30,10 @@ type jsonBlock struct {
 type communicator struct {
 	hash    string
 	size    int
-	members []parse.RASRank
+	members []parsed.RASRank
 	// levels holds the members by the kind of collective and by how many of it they have launched.
-	levels   map[parse.Collective]map[int64]*parse.RASLevel
-	troubles map[parse.RASKind]*parse.RASLevel
+	levels   map[parse.Collective]map[int64]*parsed.RASLevel
+	troubles map[parsed.RASKind]*parsed.RASLevel
 }
 
 func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
@@ -42,7 +43,7 @@ func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
 			b.closeCommunicator(in)
 			b.current = &communicator{
 				hash:   communicatorName(strings.Clone(value)),
-				levels: map[parse.Collective]map[int64]*parse.RASLevel{}, troubles: map[parse.RASKind]*parse.RASLevel{},
+				levels: map[parse.Collective]map[int64]*parsed.RASLevel{}, troubles: map[parsed.RASKind]*parsed.RASLevel{},
 			}
 		} else if b.current != nil {
 			b.current.set(key, value, l.Line)
@@ -55,8 +56,8 @@ func (c *communicator) set(key, value string, line parse.Line) {
 	switch {
 	case key == "size":
 		c.size = rankCount(value)
-	case key == "rank" && len(c.members) < parse.MaxRanks:
-		c.members = append(c.members, parse.RASRank{Rank: rankCount(value), Device: -1})
+	case key == "rank" && len(c.members) < parsed.MaxRanks:
+		c.members = append(c.members, parsed.RASRank{Rank: rankCount(value), Device: -1})
 	case len(c.members) > 0:
 		c.describe(&c.members[len(c.members)-1], key, value, line)
 	}
@@ -65,7 +66,7 @@ func (c *communicator) set(key, value string, line parse.Line) {
 // inProgress is ncclInProgress, which a communicator that does not block returns while it works.
 const inProgress = "7"
 
-func (c *communicator) describe(member *parse.RASRank, key, value string, line parse.Line) {
+func (c *communicator) describe(member *parsed.RASRank, key, value string, line parse.Line) {
 	switch key {
 	case "host":
 		member.Address, member.Line = strings.Clone(value), line
@@ -75,26 +76,26 @@ func (c *communicator) describe(member *parse.RASRank, key, value string, line p
 		member.Device = format.WholeNumber(value)
 	case "init_state", "async_error":
 		if value != "0" && value != inProgress {
-			join(c.troubles, parse.RASError, *member, line)
+			join(c.troubles, parsed.RASError, *member, line)
 		}
 	case "considered_dead":
 		if value == "true" {
-			join(c.troubles, parse.RASDead, *member, line)
+			join(c.troubles, parsed.RASDead, *member, line)
 		} else {
-			join(c.troubles, parse.RASMissing, *member, member.Line)
+			join(c.troubles, parsed.RASMissing, *member, member.Line)
 		}
 	case "Broadcast", "Reduce", "AllGather", "ReduceScatter", "AllReduce":
-		collective, operations := parse.OperationNamed(key), int64(format.WholeNumber(value))
+		collective, operations := parsed.OperationNamed(key), int64(format.WholeNumber(value))
 		if c.levels[collective] == nil {
-			c.levels[collective] = map[int64]*parse.RASLevel{}
+			c.levels[collective] = map[int64]*parsed.RASLevel{}
 		}
 		join(c.levels[collective], operations, *member, line).Operations = operations
 	}
 }
 
-func join[K comparable](levels map[K]*parse.RASLevel, key K, member parse.RASRank, line parse.Line) *parse.RASLevel {
+func join[K comparable](levels map[K]*parsed.RASLevel, key K, member parsed.RASRank, line parse.Line) *parsed.RASLevel {
 	if levels[key] == nil {
-		levels[key] = &parse.RASLevel{Line: line}
+		levels[key] = &parsed.RASLevel{Line: line}
 	}
 	level := levels[key]
 	member.Line = line
@@ -108,10 +109,10 @@ func (b *jsonBlock) closeCommunicator(in *format.Input) {
 		return
 	}
 	for _, kind := range slices.Sorted(maps.Keys(c.troubles)) {
-		keep(in, &parse.RASReport{Kind: kind, Communicator: c.hash, Levels: []parse.RASLevel{*c.troubles[kind]}})
+		keep(in, &parsed.RASReport{Kind: kind, Communicator: c.hash, Levels: []parsed.RASLevel{*c.troubles[kind]}})
 	}
 	for _, collective := range slices.Sorted(maps.Keys(c.levels)) {
-		report := &parse.RASReport{Kind: parse.RASCounts, Communicator: c.hash, Collective: collective}
+		report := &parsed.RASReport{Kind: parsed.RASCounts, Communicator: c.hash, Collective: collective}
 		for _, operations := range slices.Sorted(maps.Keys(c.levels[collective])) {
 			report.Levels = append(report.Levels, *c.levels[collective][operations])
 		}
@@ -130,12 +131,12 @@ func (b *jsonBlock) closeCommunicator(in *format.Input) {
 func (b *jsonBlock) Finish(in *format.Input) {
 	if b.closeCommunicator(in); b.largest != nil && len(b.largest.members) > 0 {
 		members := b.largest.members
-		level := parse.RASLevel{Count: max(b.largest.size, len(members)), Ranks: members, Line: members[0].Line}
-		keep(in, &parse.RASReport{Kind: parse.RASPlacement, Communicator: b.largest.hash, Levels: []parse.RASLevel{level}})
+		level := parsed.RASLevel{Count: max(b.largest.size, len(members)), Ranks: members, Line: members[0].Line}
+		keep(in, &parsed.RASReport{Kind: parsed.RASPlacement, Communicator: b.largest.hash, Levels: []parsed.RASLevel{level}})
 	}
 }
 
-func keep(in *format.Input, report *parse.RASReport) {
+func keep(in *format.Input, report *parsed.RASReport) {
 	const rankBytes = 128
 	size := format.RecordOverhead
 	for _, level := range report.Levels {

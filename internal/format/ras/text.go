@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -36,20 +37,20 @@ var (
 
 // troubleLines open a report. Each may capture the number of ranks or processes.
 var troubleLines = []struct {
-	kind    parse.RASKind
+	kind    parsed.RASKind
 	pattern *regexp.Regexp
 }{
-	{parse.RASDead, regexp.MustCompile(`^(\d+) job process(?:es are| is) considered dead`)},
-	{parse.RASMissing, regexp.MustCompile(`^Missing communicator data from (\d+)`)},
-	{parse.RASError, regexp.MustCompile(`^(?:Initialization|Asynchronous) errors? on (\d+)`)},
-	{parse.RASStatus, regexp.MustCompile(`^Communicator ranks have different status()`)},
+	{parsed.RASDead, regexp.MustCompile(`^(\d+) job process(?:es are| is) considered dead`)},
+	{parsed.RASMissing, regexp.MustCompile(`^Missing communicator data from (\d+)`)},
+	{parsed.RASError, regexp.MustCompile(`^(?:Initialization|Asynchronous) errors? on (\d+)`)},
+	{parsed.RASStatus, regexp.MustCompile(`^Communicator ranks have different status()`)},
 }
 
 // textBlock is the part of a report from the table of communicators on.
 type textBlock struct {
 	communicator string
-	open         *parse.RASReport // takes the levels and the ranks that follow
-	reports      []*parse.RASReport
+	open         *parsed.RASReport // takes the levels and the ranks that follow
+	reports      []*parsed.RASReport
 }
 
 func (b *textBlock) Take(in *format.Input, l *format.Line) bool {
@@ -64,7 +65,7 @@ func (b *textBlock) Take(in *format.Input, l *format.Line) bool {
 
 func (*textBlock) Finish(*format.Input) {}
 
-func (b *textBlock) begin(report parse.RASReport) {
+func (b *textBlock) begin(report parsed.RASReport) {
 	report.Communicator, b.open = b.communicator, &report
 	b.reports = append(b.reports, b.open)
 }
@@ -75,14 +76,14 @@ func (b *textBlock) read(text string, line parse.Line) bool {
 		return true
 	}
 	if found := countsLine.FindStringSubmatch(text); found != nil {
-		if b.begin(parse.RASReport{Kind: parse.RASCounts}); found[1] != "collective" {
-			b.open.Collective = parse.OperationNamed(found[1])
+		if b.begin(parsed.RASReport{Kind: parsed.RASCounts}); found[1] != "collective" {
+			b.open.Collective = parsed.OperationNamed(found[1])
 		}
 		return true
 	}
 	for _, trouble := range troubleLines {
 		if found := trouble.pattern.FindStringSubmatch(text); found != nil {
-			b.begin(parse.RASReport{Kind: trouble.kind, Levels: []parse.RASLevel{{Count: rankCount(found[1]), Line: line}}})
+			b.begin(parsed.RASReport{Kind: trouble.kind, Levels: []parsed.RASLevel{{Count: rankCount(found[1]), Line: line}}})
 			return true
 		}
 	}
@@ -100,16 +101,16 @@ func (b *textBlock) readLevel(text string, line parse.Line) bool {
 	if found == nil {
 		return false
 	}
-	if b.open == nil || b.open.Kind != parse.RASCounts {
-		b.begin(parse.RASReport{Kind: parse.RASCounts}) // a paste that begins below the heading
+	if b.open == nil || b.open.Kind != parsed.RASCounts {
+		b.begin(parsed.RASReport{Kind: parsed.RASCounts}) // a paste that begins below the heading
 	}
-	level := parse.RASLevel{Operations: int64(format.WholeNumber(found[2])), Count: max(rankCount(found[1]), 1), Line: line}
+	level := parsed.RASLevel{Operations: int64(format.WholeNumber(found[2])), Count: max(rankCount(found[1]), 1), Line: line}
 	b.open.Levels = append(b.open.Levels, level)
 	return true
 }
 
 func (b *textBlock) readRank(text string, line parse.Line) bool {
-	rank := parse.RASRank{Rank: -1, Device: -1, Line: line}
+	rank := parsed.RASRank{Rank: -1, Device: -1, Line: line}
 	if found := rankLine.FindStringSubmatch(text); found != nil {
 		rank.Rank, rank.PID, rank.Address = rankCount(found[1]), format.WholeNumber(found[3]), found[4]
 		if found[2] != "" {
@@ -127,7 +128,7 @@ func (b *textBlock) readRank(text string, line parse.Line) bool {
 	return true
 }
 
-func rankCount(digits string) int { return min(format.WholeNumber(digits), parse.MaxRanks) }
+func rankCount(digits string) int { return min(format.WholeNumber(digits), parsed.MaxRanks) }
 
 // communicatorName gives the hash one form: the text report pads it with zeros, and JSON writes 0x before it.
 func communicatorName(hash string) string {
@@ -135,8 +136,8 @@ func communicatorName(hash string) string {
 }
 
 // FromEvents turns the sentences in which a digest of format 1 holds RAS reports into records.
-func FromEvents(docs *parse.Documents) {
-	isRAS := func(e parse.Event) bool { return e.Kind == parse.EventRAS }
+func FromEvents(docs *parsed.Documents) {
+	isRAS := func(e parsed.Event) bool { return e.Kind == parsed.EventRAS }
 	var b textBlock
 	for _, event := range docs.Events {
 		if isRAS(event) {

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -117,18 +118,18 @@ func read(in *format.Input, content io.Reader) error {
 	return nil
 }
 
-func (f *fleet) runs() []parse.SavedRun {
-	var runs []parse.SavedRun
+func (f *fleet) runs() []parsed.SavedRun {
+	var runs []parsed.SavedRun
 	for _, run := range f.Runs {
 		settings := map[string]string{}
 		maps.Copy(settings, f.Settings)
 		maps.Copy(settings, run.Settings)
-		runs = append(runs, parse.SavedRun{
+		runs = append(runs, parsed.SavedRun{
 			Source: parse.Line{Path: run.Source, Number: run.Line}, Collective: run.Collective, Nodes: run.Nodes,
 			Ranks: run.Ranks,
 			GPU:   run.GPU, Hosts: run.Hosts, Settings: settings, NIC: run.NIC, Device: run.Device, Slots: run.Slots,
 			Outcome: run.Outcome, Failed: run.Failed,
-			Points: []parse.SavedPoint{{Bytes: run.Bytes, BusBW: run.BusBW, Expected: run.Expected}},
+			Points: []parsed.SavedPoint{{Bytes: run.Bytes, BusBW: run.BusBW, Expected: run.Expected}},
 		})
 	}
 	return runs
@@ -136,17 +137,17 @@ func (f *fleet) runs() []parse.SavedRun {
 
 // tableRuns reads a result that has no list of runs: that of one run, or of the first release.
 // It has settings only by host, so a run is given those of its first host.
-func (r *result) tableRuns() []parse.SavedRun {
+func (r *result) tableRuns() []parsed.SavedRun {
 	hosts := map[string]host{}
 	for _, h := range r.Hosts {
 		hosts[h.Name] = h
 	}
-	var runs []parse.SavedRun
+	var runs []parsed.SavedRun
 	for _, b := range r.Benchmarks {
 		if b.Source == nil {
 			continue
 		}
-		run := parse.SavedRun{
+		run := parsed.SavedRun{
 			Source: parse.Line{Path: b.Source.Path, Number: b.Source.Line}, Collective: b.Collective, Nodes: b.Nodes,
 			Ranks: b.Ranks,
 			Hosts: b.Hosts, Settings: map[string]string{}, Outcome: "unknown", Failed: !b.Finished && len(b.Rows) == 0,
@@ -165,7 +166,7 @@ func (r *result) tableRuns() []parse.SavedRun {
 			run.Settings[flag] = cmp.Or(value, "1")
 		}
 		for _, row := range b.Rows {
-			run.Points = append(run.Points, parse.SavedPoint{Bytes: row.Bytes, BusBW: max(row.BusBW, row.InPlace),
+			run.Points = append(run.Points, parsed.SavedPoint{Bytes: row.Bytes, BusBW: max(row.BusBW, row.InPlace),
 				Expected: row.Expected})
 		}
 		runs = append(runs, run)

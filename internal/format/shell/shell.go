@@ -11,6 +11,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/listing"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -227,8 +228,8 @@ func isProgram(word string) bool {
 var proseWords = []string{"the", "is", "are", "was", "and", "but", "with", "it", "to", "of", "that", "has", "does", "did", "not", "gives", "shows", "works", "helps", "on", "for"}
 
 // settings returns the NCCL variables that the command sets to a value that can be known.
-func (b *commandBlock) settings() []parse.Setting {
-	var settings []parse.Setting
+func (b *commandBlock) settings() []parsed.Setting {
+	var settings []parsed.Setting
 	for i := range b.words {
 		for _, setting := range b.settingsOf(i) {
 			settings = format.WithSetting(settings, setting)
@@ -237,7 +238,7 @@ func (b *commandBlock) settings() []parse.Setting {
 	return settings
 }
 
-func (b *commandBlock) settingsOf(i int) (settings []parse.Setting) {
+func (b *commandBlock) settingsOf(i int) (settings []parsed.Setting) {
 	word := b.words[i]
 	if !strings.Contains(word.text, "CCL_") {
 		return nil
@@ -259,7 +260,7 @@ func (b *commandBlock) settingsOf(i int) (settings []parse.Setting) {
 			value, _, _ = strings.Cut(value, " ")
 		}
 		if ok && format.IsVariable(name) && !strings.ContainsAny(value, "$`") {
-			settings = append(settings, parse.Setting{Name: name, Value: format.Shortened(value), Line: word.quote(name, value)})
+			settings = append(settings, parsed.Setting{Name: name, Value: format.Shortened(value), Line: word.quote(name, value)})
 		}
 	}
 	return settings

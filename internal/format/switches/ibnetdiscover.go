@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -25,7 +26,7 @@ type fabric struct {
 }
 
 type fabricSwitch struct {
-	parse.Switch
+	parsed.Switch
 	guid  string
 	peers []string // the GUIDs of the switches that it is cabled to
 }
@@ -44,7 +45,7 @@ func (f *fabric) Take(in *format.Input, l *format.Line) bool {
 	if match := fabricNode.FindStringSubmatch(text); match != nil {
 		if f.current = nil; match[1] == "Switch" && in.Afford(l.Line) {
 			f.current = &fabricSwitch{guid: match[2],
-				Switch: parse.Switch{Name: match[3], Map: parse.IBNetDiscover, Line: l.Line}}
+				Switch: parsed.Switch{Name: match[3], Map: parsed.IBNetDiscover, Line: l.Line}}
 			f.switches = append(f.switches, f.current)
 		}
 		return true
@@ -62,7 +63,7 @@ func (f *fabric) Take(in *format.Input, l *format.Line) bool {
 	case match[2] == "S":
 		f.current.peers = append(f.current.peers, match[3])
 	case match[2] == "H" && len(description) > 0 && len(description) <= 2:
-		port := parse.SwitchPort{Host: description[0], NIC: strings.Join(description[1:], ""),
+		port := parsed.SwitchPort{Host: description[0], NIC: strings.Join(description[1:], ""),
 			Number: format.WholeNumber(match[1]), Rate: match[5]}
 		f.current.Ports = append(f.current.Ports, port)
 	}

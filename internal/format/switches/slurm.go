@@ -15,6 +15,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/hostlist"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -58,7 +59,7 @@ func (c *confLine) Finish(in *format.Input) {
 	}
 	entry := slurmSwitch{Switch: fields["switchname"], Block: fields["blockname"], Nodes: fields["nodes"],
 		Children: fields["switches"]}
-	if err := entry.addTo(in, parse.SlurmConf, c.start); err != nil {
+	if err := entry.addTo(in, parsed.SlurmConf, c.start); err != nil {
 		in.Doubt(c.start, "%v", err)
 	}
 }
@@ -69,8 +70,8 @@ type slurmSwitch struct {
 	Nodes, Children string // host lists
 }
 
-func (s slurmSwitch) addTo(in *format.Input, source parse.SwitchMap, line parse.Line) error {
-	described := parse.Switch{Name: cmp.Or(s.Switch, s.Block), Map: source, Line: line}
+func (s slurmSwitch) addTo(in *format.Input, source parsed.SwitchMap, line parse.Line) error {
+	described := parsed.Switch{Name: cmp.Or(s.Switch, s.Block), Map: source, Line: line}
 	hosts, errHosts := hostlist.Expand(s.Nodes)
 	children, errChildren := hostlist.Expand(s.Children)
 	if err := cmp.Or(errHosts, errChildren); err != nil {
@@ -85,7 +86,7 @@ func (s slurmSwitch) addTo(in *format.Input, source parse.SwitchMap, line parse.
 		return nil
 	}
 	for _, host := range hosts {
-		described.Ports = append(described.Ports, parse.SwitchPort{Host: host})
+		described.Ports = append(described.Ports, parsed.SwitchPort{Host: host})
 	}
 	in.Docs.Switches = append(in.Docs.Switches, described)
 	in.Found(parse.KindSwitches)
@@ -130,7 +131,7 @@ func readYAML(in *format.Input, content io.Reader) error {
 	}
 	chosen := max(0, slices.IndexFunc(topologies, func(t slurmTopology) bool { return t.IsDefault }))
 	for _, entry := range topologies[chosen].switches() {
-		if err := entry.addTo(in, parse.SlurmYAML, parse.Line{Path: in.Path}); err != nil {
+		if err := entry.addTo(in, parsed.SlurmYAML, parse.Line{Path: in.Path}); err != nil {
 			in.Doubt(parse.Line{}, "%v", err)
 		}
 	}

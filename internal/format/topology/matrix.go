@@ -12,6 +12,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/memo"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -253,7 +254,7 @@ func (b *matrixBlock) add(in *format.Input, devices []string, gpus int) {
 	}
 	in.NoteMachine(b.host, b.header.line)
 	if holds(p2pStatuses...) {
-		matrix := &parse.P2PMatrix{Cells: cells, Line: b.header.line}
+		matrix := &parsed.P2PMatrix{Cells: cells, Line: b.header.line}
 		if match := p2pCapability.FindStringSubmatch(b.command); match != nil {
 			matrix.Capability = match[1]
 		}
@@ -261,7 +262,7 @@ func (b *matrixBlock) add(in *format.Input, devices []string, gpus int) {
 		in.Docs.P2PMatrices = append(in.Docs.P2PMatrices, matrix)
 		return
 	}
-	matrix := &parse.Matrix{Cells: cells, AMD: holds("XGMI", "PCIE"), Line: b.header.line}
+	matrix := &parsed.Matrix{Cells: cells, AMD: holds("XGMI", "PCIE"), Line: b.header.line}
 	for i, label := range devices[:gpus] {
 		matrix.GPUs = append(matrix.GPUs, b.gpu(i, label))
 	}
@@ -300,8 +301,8 @@ var (
 	cpuList = regexp.MustCompile(`^\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*$`)
 )
 
-func (b *matrixBlock) gpu(index int, label string) parse.MatrixGPU {
-	gpu := parse.MatrixGPU{NUMA: -1}
+func (b *matrixBlock) gpu(index int, label string) parsed.MatrixGPU {
+	gpu := parsed.MatrixGPU{NUMA: -1}
 	if node, ok := b.numa[index]; ok {
 		gpu.NUMA = node
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/antchfx/xmlquery"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -110,7 +111,7 @@ func (b *xmlBlock) Finish(in *format.Input) {
 	}
 }
 
-func (b *xmlBlock) parse(in *format.Input) (*parse.Element, error) {
+func (b *xmlBlock) parse(in *format.Input) (*parsed.Element, error) {
 	if !b.closed {
 		return nil, fmt.Errorf("it ends before </%s>", b.root)
 	}
@@ -165,8 +166,8 @@ func (b *xmlBlock) startLines(in *format.Input) ([]parse.Line, error) {
 }
 
 // elementOf converts a node, taking each element's line from the front of starts.
-func elementOf(node *xmlquery.Node, starts *[]parse.Line) *parse.Element {
-	element := &parse.Element{Name: node.Data, Attributes: make(map[string]string, len(node.Attr))}
+func elementOf(node *xmlquery.Node, starts *[]parse.Line) *parsed.Element {
+	element := &parsed.Element{Name: node.Data, Attributes: make(map[string]string, len(node.Attr))}
 	if len(*starts) > 0 {
 		element.Line, *starts = (*starts)[0], (*starts)[1:]
 	}
@@ -181,21 +182,21 @@ func elementOf(node *xmlquery.Node, starts *[]parse.Line) *parse.Element {
 	return element
 }
 
-func childrenNamed(e *parse.Element, name string) []*parse.Element {
-	return slices.DeleteFunc(slices.Clone(e.Children), func(child *parse.Element) bool { return child.Name != name })
+func childrenNamed(e *parsed.Element, name string) []*parsed.Element {
+	return slices.DeleteFunc(slices.Clone(e.Children), func(child *parsed.Element) bool { return child.Name != name })
 }
 
-func addDump(in *format.Input, root *parse.Element) error {
+func addDump(in *format.Input, root *parsed.Element) error {
 	cpus := childrenNamed(root, "cpu")
 	if len(cpus) == 0 {
 		return errors.New("it has no <cpu> under <system>, so it is not an NCCL topology")
 	}
 	in.Found(parse.KindTopology)
-	in.Docs.Dumps = append(in.Docs.Dumps, &parse.Dump{CPUs: cpus, Line: root.Line})
+	in.Docs.Dumps = append(in.Docs.Dumps, &parsed.Dump{CPUs: cpus, Line: root.Line})
 	return nil
 }
 
-func addGraphs(in *format.Input, root *parse.Element) error {
+func addGraphs(in *format.Input, root *parsed.Element) error {
 	graphs := childrenNamed(root, "graph")
 	if len(graphs) == 0 {
 		return errors.New("it has no <graph>")
@@ -219,7 +220,7 @@ func addGraphs(in *format.Input, root *parse.Element) error {
 }
 
 // graphDevice reads a dev attribute: decimal, or from 2.21 hexadecimal with the host's number in the top byte.
-func graphDevice(element *parse.Element) int64 {
+func graphDevice(element *parsed.Element) int64 {
 	device, err := strconv.ParseInt(element.Attributes["dev"], 0, 64)
 	if err != nil {
 		return -1
@@ -227,7 +228,7 @@ func graphDevice(element *parse.Element) int64 {
 	return device
 }
 
-func graphResult(graph *parse.Element, devices []int64) parse.SearchResult {
+func graphResult(graph *parsed.Element, devices []int64) parse.SearchResult {
 	number := func(name string) int { return format.WholeNumber(graph.Attributes[name]) }
 	bandwidth := func(name string) float64 {
 		value, _ := format.Figure(graph.Attributes[name])

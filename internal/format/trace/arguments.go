@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -189,21 +190,21 @@ func (l *rankList) UnmarshalJSON(text []byte) error {
 
 // members returns the ranks of a group of this size, or nil if the list does not tell. A list that is
 // cut short is continued only if all of it, the end included, is evenly spaced. An empty list is the whole job.
-func (l rankList) members(size, worldSize int) []parse.RankRange {
-	if size < 1 || size > parse.MaxRanks {
+func (l rankList) members(size, worldSize int) []parsed.RankRange {
+	if size < 1 || size > parsed.MaxRanks {
 		return nil
 	}
 	listed := strings.FieldsFunc(string(l), func(r rune) bool { return r <= ' ' || strings.ContainsRune("[],", r) })
 	if size == worldSize && (len(listed) < size || listed[0] == "0" && size == 1) {
-		return []parse.RankRange{{First: 0, Stride: 1, Count: size}}
+		return []parsed.RankRange{{First: 0, Stride: 1, Count: size}}
 	}
-	var ranges []parse.RankRange
+	var ranges []parsed.RankRange
 	for i, field := range listed {
 		if field == "..." {
 			return continued(ranges, listed[i+1:], size)
 		}
 		rank, err := strconv.Atoi(field)
-		if err != nil || rank < 0 || rank >= parse.MaxRanks {
+		if err != nil || rank < 0 || rank >= parsed.MaxRanks {
 			return nil
 		}
 		ranges = appendRank(ranges, rank)
@@ -214,19 +215,19 @@ func (l rankList) members(size, worldSize int) []parse.RankRange {
 	return ranges
 }
 
-func continued(start []parse.RankRange, end []string, size int) []parse.RankRange {
+func continued(start []parsed.RankRange, end []string, size int) []parsed.RankRange {
 	if len(start) != 1 || start[0].Count < 2 {
 		return nil
 	}
-	whole := parse.RankRange{First: start[0].First, Stride: start[0].Stride, Count: size}
+	whole := parsed.RankRange{First: start[0].First, Stride: start[0].Stride, Count: size}
 	last := whole.First + whole.Stride*(size-1)
-	if last < 0 || last >= parse.MaxRanks || len(end) > 0 && end[len(end)-1] != strconv.Itoa(last) {
+	if last < 0 || last >= parsed.MaxRanks || len(end) > 0 && end[len(end)-1] != strconv.Itoa(last) {
 		return nil
 	}
-	return []parse.RankRange{whole}
+	return []parsed.RankRange{whole}
 }
 
-func appendRank(ranges []parse.RankRange, rank int) []parse.RankRange {
+func appendRank(ranges []parsed.RankRange, rank int) []parsed.RankRange {
 	if len(ranges) > 0 {
 		last := &ranges[len(ranges)-1]
 		if last.Count == 1 {
@@ -237,5 +238,5 @@ func appendRank(ranges []parse.RankRange, rank int) []parse.RankRange {
 			return ranges
 		}
 	}
-	return append(ranges, parse.RankRange{First: rank, Stride: 1, Count: 1})
+	return append(ranges, parsed.RankRange{First: rank, Stride: 1, Count: 1})
 }

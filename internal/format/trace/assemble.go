@@ -9,6 +9,7 @@ import (
 	"sort"
 	"unique"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -22,7 +23,7 @@ var (
 )
 
 // trace ties the events together.
-func (e *events) trace(h *header) (*parse.Trace, error) {
+func (e *events) trace(h *header) (*parsed.Trace, error) {
 	switch {
 	case len(e.kernels) > 0:
 	case len(e.computing) > 0:
@@ -53,10 +54,10 @@ func (e *events) trace(h *header) (*parse.Trace, error) {
 	launches := e.launchesOfKernels()
 	e.fillArguments(launches)
 	groups := groupIndex{header: h, trace: t, places: map[groupKey]int{}}
-	t.Operations = make([]parse.TracedOperation, len(e.kernels))
+	t.Operations = make([]parsed.TracedOperation, len(e.kernels))
 	for i := range e.kernels {
 		k := &e.kernels[i]
-		t.Operations[i] = parse.TracedOperation{
+		t.Operations[i] = parsed.TracedOperation{
 			Group: groups.of(k), Collective: cmp.Or(k.collective, k.name.collective),
 			Bytes: k.bytes, PerRank: k.perRank, Uneven: k.uneven, Datatype: k.datatype, Sequence: -1,
 			Step: e.stepOf(k, launches), Start: k.start, Micros: k.length(), Line: k.line,
@@ -69,9 +70,9 @@ func (e *events) trace(h *header) (*parse.Trace, error) {
 	return t, nil
 }
 
-func (h *header) newTrace(device int) *parse.Trace {
-	t := &parse.Trace{Rank: -1, Host: words.Printable(h.host), Device: device, Devices: len(h.devices), Timeline: true}
-	if d := h.distributed; d.Rank != nil && 0 <= *d.Rank && *d.Rank < d.WorldSize && d.WorldSize <= parse.MaxRanks {
+func (h *header) newTrace(device int) *parsed.Trace {
+	t := &parsed.Trace{Rank: -1, Host: words.Printable(h.host), Device: device, Devices: len(h.devices), Timeline: true}
+	if d := h.distributed; d.Rank != nil && 0 <= *d.Rank && *d.Rank < d.WorldSize && d.WorldSize <= parsed.MaxRanks {
 		t.Rank, t.WorldSize = *d.Rank, d.WorldSize
 	}
 	if version, ok := parse.VersionNamed(h.distributed.Version); ok {
@@ -214,7 +215,7 @@ func (e *events) stepOf(k *kernel, launches map[uint32]launch) int {
 }
 
 // addOverlaps says of each kernel what ran beside it.
-func (e *events) addOverlaps(operations []parse.TracedOperation, computing timeline) {
+func (e *events) addOverlaps(operations []parsed.TracedOperation, computing timeline) {
 	// What of a kernel lies before the end of the earlier ones is run side by side.
 	earlierEnds, sideBySide := make([]float64, len(e.kernels)), []span(nil)
 	earlierEnd := math.Inf(-1)
@@ -227,7 +228,7 @@ func (e *events) addOverlaps(operations []parse.TracedOperation, computing timel
 	communicating := newTimeline(sideBySide)
 	for i, k := range e.kernels {
 		own := span{earlierEnds[i], k.end}
-		operations[i].Overlap = parse.Overlap{
+		operations[i].Overlap = parsed.Overlap{
 			Exposed:       sliced(k.span, func(s span) float64 { s = s.within(own); return max(0, s.length()-computing.during(s)) }),
 			Computing:     sliced(k.span, computing.during),
 			Communicating: sliced(k.span, communicating.during),
@@ -238,7 +239,7 @@ func (e *events) addOverlaps(operations []parse.TracedOperation, computing timel
 // groupIndex adds each group to the trace when a kernel first uses it.
 type groupIndex struct {
 	header *header
-	trace  *parse.Trace
+	trace  *parsed.Trace
 	places map[groupKey]int
 }
 
@@ -264,12 +265,12 @@ func (g groupIndex) of(k *kernel) int {
 	return at
 }
 
-func (g groupIndex) describe(args groupArgs) parse.TracedGroup {
-	group := parse.TracedGroup{Name: words.Printable(args.name), Rank: -1}
+func (g groupIndex) describe(args groupArgs) parsed.TracedGroup {
+	group := parsed.TracedGroup{Name: words.Printable(args.name), Rank: -1}
 	if args.description != "undefined" {
 		group.Description = words.Printable(args.description)
 	}
-	if args.size > 0 && args.size <= parse.MaxRanks {
+	if args.size > 0 && args.size <= parsed.MaxRanks {
 		group.Size = args.size
 	}
 	group.Members = rankList(args.ranks).members(group.Size, g.trace.WorldSize)

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -96,7 +97,7 @@ func readInspector(in *format.Input, r io.Reader) error {
 
 func (r *inspectorRecord) isSound() bool {
 	h := r.Header
-	return h.ID != "" && 0 <= h.Rank && h.Rank < h.Size && h.Size <= parse.MaxRanks && 0 <= h.Nodes && h.Nodes <= h.Size &&
+	return h.ID != "" && 0 <= h.Rank && h.Rank < h.Size && h.Size <= parsed.MaxRanks && 0 <= h.Nodes && h.Nodes <= h.Size &&
 		(r.Collective != nil || r.PointToPoint != nil)
 }
 
@@ -120,13 +121,13 @@ type processID struct {
 }
 
 type inspectedProcess struct {
-	trace  *parse.Trace
+	trace  *parsed.Trace
 	groups map[string]int // by the communicator's id
 }
 
 type inspectedProcesses struct {
 	byID   map[processID]*inspectedProcess
-	traces []*parse.Trace
+	traces []*parsed.Trace
 }
 
 func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
@@ -137,7 +138,7 @@ func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
 	id := processID{r.Metadata.Host, r.Metadata.PID}
 	p := all.byID[id]
 	if p == nil {
-		trace := &parse.Trace{Rank: -1, Device: -1, Host: words.Printable(id.host), PID: id.pid, Start: r.Metadata.Written, Line: line}
+		trace := &parsed.Trace{Rank: -1, Device: -1, Host: words.Printable(id.host), PID: id.pid, Start: r.Metadata.Written, Line: line}
 		p = &inspectedProcess{trace, map[string]int{}}
 		all.byID[id], all.traces = p, append(all.traces, trace)
 	}
@@ -145,7 +146,7 @@ func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
 	at, known := p.groups[h.ID]
 	if !known {
 		at, p.groups[h.ID] = len(t.Groups), len(t.Groups)
-		t.Groups = append(t.Groups, parse.TracedGroup{
+		t.Groups = append(t.Groups, parsed.TracedGroup{
 			Name: words.Printable(h.ID), Description: words.Printable(h.Name), Size: h.Size, Nodes: h.Nodes, Rank: h.Rank,
 		})
 	}
@@ -155,8 +156,8 @@ func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
 }
 
 // operation reports false for a record without a kernel's time. Its Start is left 0: a record says only when it was written.
-func (r *inspectorRecord) operation() (parse.TracedOperation, bool) {
-	operation, timing := parse.TracedOperation{Sequence: -1, Step: -1}, ""
+func (r *inspectorRecord) operation() (parsed.TracedOperation, bool) {
+	operation, timing := parsed.TracedOperation{Sequence: -1, Step: -1}, ""
 	if c := r.Collective; c != nil {
 		operation.Collective, operation.Sequence = collectiveOf(c.Name), c.Sequence
 		operation.Bytes, operation.Micros, timing = c.Bytes, c.Micros, c.Timing

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -73,7 +74,7 @@ type profileReader struct {
 }
 
 // readProfile reads a trace of the PyTorch profiler, as UTF-8. The error says why a file is of no use.
-func readProfile(path string, r io.Reader) (*parse.Trace, error) {
+func readProfile(path string, r io.Reader) (*parsed.Trace, error) {
 	p := &profileReader{path: path, source: &lineCounter{reader: r}}
 	p.decoder = jsontext.NewDecoder(p.source, lenient)
 	if err := p.readObject(); err != nil {

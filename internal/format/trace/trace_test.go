@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/internal/format"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/tracegen"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -30,7 +31,7 @@ func cpuEvent(category, name string, thread int, start, micros float64, args str
 	return fmt.Sprintf(`{"ph": "X", "cat": %q, "name": %q, "tid": %d, "ts": %f, "dur": %f, "args": {%s}}`, category, name, thread, start, micros, args)
 }
 
-func mustRead(t *testing.T, text string) *parse.Trace {
+func mustRead(t *testing.T, text string) *parsed.Trace {
 	t.Helper()
 	if !isProfile([]byte(text[:min(len(text), format.HeadBytes)])) {
 		t.Fatal("not recognised")
@@ -51,13 +52,13 @@ func TestAKernelsArgumentsGiveItsCollectiveAndGroup(t *testing.T) {
 	if trace.Rank != 5 || trace.WorldSize != 64 || trace.GPU != "NVIDIA H200" || trace.Version != parse.NewVersion(2, 21, 5) {
 		t.Errorf("header: %+v", trace)
 	}
-	group := parse.TracedGroup{Name: "7", Description: "mesh_dp", Size: 8, Members: []parse.RankRange{{First: 5, Stride: 8, Count: 8}}, Rank: -1}
-	if diff := cmp.Diff([]parse.TracedGroup{group}, trace.Groups); diff != "" {
+	group := parsed.TracedGroup{Name: "7", Description: "mesh_dp", Size: 8, Members: []parsed.RankRange{{First: 5, Stride: 8, Count: 8}}, Rank: -1}
+	if diff := cmp.Diff([]parsed.TracedGroup{group}, trace.Groups); diff != "" {
 		t.Error(diff)
 	}
 	got := trace.Operations[0]
-	got.Overlap = parse.Overlap{}
-	want := parse.TracedOperation{Collective: parse.AllGather, Bytes: 16000, Datatype: "bfloat16", Sequence: 12, Step: -1, Micros: 80,
+	got.Overlap = parsed.Overlap{}
+	want := parsed.TracedOperation{Collective: parse.AllGather, Bytes: 16000, Datatype: "bfloat16", Sequence: 12, Step: -1, Micros: 80,
 		Line: parse.Line{Path: "t.json", Number: 7, Text: "ncclDevKernel_AllGather_RING_LL"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -114,14 +115,14 @@ func TestAListOfRanksIsContinuedOnlyWhereItIsRegular(t *testing.T) {
 	for _, c := range []struct {
 		list rankList
 		size int
-		want []parse.RankRange
+		want []parsed.RankRange
 	}{
-		{"[]", 64, []parse.RankRange{{First: 0, Stride: 1, Count: 64}}},
+		{"[]", 64, []parsed.RankRange{{First: 0, Stride: 1, Count: 64}}},
 		{"[]", 8, nil},
-		{"[0, 2, 4, ...]", 32, []parse.RankRange{{First: 0, Stride: 2, Count: 32}}},
+		{"[0, 2, 4, ...]", 32, []parsed.RankRange{{First: 0, Stride: 2, Count: 32}}},
 		{"[0, 1, 2, ..., 63]", 32, nil},
 		{"[0, 1, 8, 9, ...]", 16, nil},
-		{"[0, 1, 8, 9]", 4, []parse.RankRange{{First: 0, Stride: 1, Count: 2}, {First: 8, Stride: 1, Count: 2}}},
+		{"[0, 1, 8, 9]", 4, []parsed.RankRange{{First: 0, Stride: 1, Count: 2}, {First: 8, Stride: 1, Count: 2}}},
 		{"[0, 1]", 4, nil},
 	} {
 		if diff := cmp.Diff(c.want, c.list.members(c.size, 64)); diff != "" {

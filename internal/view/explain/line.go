@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/view/text"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -89,7 +89,7 @@ func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, er
 		return readings, err
 	}
 	for _, event := range contents.Documents.Events {
-		if event.Kind != parse.EventPlacement {
+		if event.Kind != parsed.EventPlacement {
 			readings = append(readings, readEvent(event))
 		}
 	}

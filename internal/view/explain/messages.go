@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -57,9 +58,9 @@ func readMessage(record *scan.Record, r reading) reading {
 		r.devices(detail)
 	case *parse.SearchResult:
 		r.search(detail)
-	case parse.Setting:
+	case parsed.Setting:
 		r.setting(detail)
-	case parse.Release:
+	case parsed.Release:
 		r.summary = "The version of the library that was loaded, which can differ from the one that a framework was built with."
 		r.add(detail.Version.String(), "the release")
 		if detail.Toolkit != "" {
@@ -276,7 +277,7 @@ func (r *reading) search(s *parse.SearchResult) {
 	r.add(fmt.Sprintf("type %s/%s", s.IntraType, s.InterType), "the longest path allowed between GPUs, and between a GPU and its NIC")
 }
 
-func (r *reading) setting(s parse.Setting) {
+func (r *reading) setting(s parsed.Setting) {
 	r.summary = "NCCL has read a variable. It prints each at its first use, so a variable that is not printed may still be set."
 	meaning := "a variable that ncclscope does not know"
 	if v, ok := variables.Lookup(s.Name); ok {

@@ -6,14 +6,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // eventSummary says what an event means. A part of a longer report has no entry of its own.
-func eventSummary(event parse.Event) string {
+func eventSummary(event parsed.Event) string {
 	own, quoted := meaningOf(event.Match.Entry()), ""
-	if event.Quotes != nil && !event.Quotes.IsGeneric() && event.Kind != parse.EventException {
+	if event.Quotes != nil && !event.Quotes.IsGeneric() && event.Kind != parsed.EventException {
 		quoted = meaningOf(event.Quotes.Entry())
 	}
 	return cmp.Or(strings.TrimSpace(own+" "+quoted), "A line of a longer report, by a launcher or a framework, of how a process ended.")
@@ -24,7 +24,7 @@ var signalMeanings = map[int]string{
 	9: "SIGKILL, often from the kernel when host memory runs out", 11: "SIGSEGV, a bad memory access", 15: "SIGTERM, from the launcher after another process failed",
 }
 
-func readEvent(event parse.Event) reading {
+func readEvent(event parsed.Event) reading {
 	r := reading{summary: eventSummary(event)}
 	if event.Host != "" {
 		r.add(event.Host, "the host")
@@ -41,17 +41,17 @@ func readEvent(event parse.Event) reading {
 	if event.Sequence >= 0 {
 		r.add(strconv.FormatInt(event.Sequence, 10), "the operation's number in its process group; 1 is the first")
 	}
-	if event.Kind == parse.EventTimeout && event.Operation != "" {
+	if event.Kind == parsed.EventTimeout && event.Operation != "" {
 		r.add(event.Operation, "the operation, on %d elements; every rank of the group must have the same at this number", event.Elements)
 	}
-	if event.Kind == parse.EventProgress {
+	if event.Kind == parsed.EventProgress {
 		r.add(fmt.Sprintf("enqueued %d", event.Enqueued), "the last operation that the application issued; -1 is none")
 		r.add(fmt.Sprintf("completed %d", event.Completed), "the last that finished on the GPU; -1 is none")
 	}
 	if event.BusID != "" {
 		r.add(event.BusID, "the GPU's PCI address, which NCCL prints as busId")
 	}
-	if meaning := signalMeanings[-event.Code]; event.Kind == parse.EventExit && meaning != "" {
+	if meaning := signalMeanings[-event.Code]; event.Kind == parsed.EventExit && meaning != "" {
 		r.add(strconv.Itoa(event.Code), "%s", meaning)
 	}
 	r.values(event.Match)
@@ -59,7 +59,7 @@ func readEvent(event parse.Event) reading {
 	return r
 }
 
-func readRow(row parse.Row) reading {
+func readRow(row parsed.Row) reading {
 	r := reading{summary: "A row of nccl-tests: one size, measured out of place and then in place."}
 	half := row.OutOfPlace
 	r.add(strconv.FormatInt(row.Bytes, 10), "the size, %s", words.Size(row.Bytes))

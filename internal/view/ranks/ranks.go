@@ -12,9 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/rules"
 )
 
@@ -92,8 +92,8 @@ func orBlank[T any](value *T) string {
 	return fmt.Sprint(*value)
 }
 
-func listOf(ranks []int) parse.RankList {
-	var list parse.RankList
+func listOf(ranks []int) parsed.RankList {
+	var list parsed.RankList
 	for _, rank := range ranks {
 		list = list.With(rank)
 	}

@@ -1,15 +1,16 @@
-package parse
+package parsed
 
 import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Route is what follows "via" on a connection line.
 type Route struct {
 	Text      string // as logged, with "(PXN)" for another rank's number: "NET/IB/3(PXN)/GDRDMA/Shared"
-	Transport Transport
+	Transport parse.Transport
 	Network   string // NET and COLLNET: "IB", "Socket", "AWS Libfabric"
 	Device    int    // index into the printing process's NIC list, or -1
 	PXN       bool   // the NIC is another rank's
@@ -29,7 +30,7 @@ type NetDevice struct {
 	LinkLayer string  // "IB", "RoCE", "Socket", or a plugin's own word
 	Address   string  // Socket only
 	Gbps      float64 // 0 unless a line states it
-	Line      Line
+	Line      parse.Line
 }
 
 // Kind returns what the device's name says of it.
@@ -47,41 +48,8 @@ type Message struct {
 	Match *message.Match
 }
 
-// Match looks up a line that the model keeps only as the evidence for a fact.
-func (l Line) Match() *message.Match { return message.Identify(l.Text) }
-
-// DayOfYear returns the day with which the line is stamped, from 1, or 0.
-func (l Line) DayOfYear() int { return message.DayOfYear(l.Text) }
-
 // Identify sets Match from the text.
 func (m *Message) Identify() { m.Match = message.Identify(m.Text) }
-
-// ChannelCounts is the "N coll channels" line. A count that the version does not print is -1.
-type ChannelCounts struct {
-	Coll, CollNet, NVLS, P2P, P2PPerPeer int
-	Line                                 Line
-}
-
-// Choice is a TUNING line: what NCCL picked for one size.
-type Choice struct {
-	Collective Collective // empty where the version does not print it
-	Bytes      int64      // the size as nccl-tests would print it
-	Algorithm  Algorithm
-	Protocol   Protocol
-	Micros     float64 // NCCL's estimate, or 0
-	Channels   int     // 0 if not printed
-	Count      int
-	Line       Line
-}
-
-// TuningEntry is one cell of NCCL's logged cost table.
-type TuningEntry struct {
-	Collective Collective
-	Algorithm  Algorithm
-	Protocol   Protocol
-	Micros     float64
-	Bandwidth  float64 // algbw, GB/s
-}
 
 // Operation is a COLL line.
 type Operation struct {
@@ -93,7 +61,7 @@ type Operation struct {
 
 // Release is the version line.
 type Release struct {
-	Version Version
+	Version parse.Version
 	Toolkit string
 	RCCL    bool
 }
@@ -103,3 +71,9 @@ const (
 	MaxRanks    = 1 << 20
 	MaxChannels = 256
 )
+
+// MatchOf looks up a line that the model keeps only as the evidence for a fact.
+func MatchOf(l parse.Line) *message.Match { return message.Identify(l.Text) }
+
+// DayOfYear returns the day with which a line is stamped, from 1, or 0.
+func DayOfYear(l parse.Line) int { return message.DayOfYear(l.Text) }

@@ -1,15 +1,19 @@
-package parse
+package parsed
 
-import "regexp"
+import (
+	"regexp"
+
+	"github.com/ncclscope/ncclscope/parse"
+)
 
 // Table is one sweep over sizes by an nccl-tests program. A run with several types or operations gives several.
 type Table struct {
 	// Collective is empty where neither a name nor the columns tell.
-	Collective Collective
+	Collective parse.Collective
 	// CollectiveNamed is true where the text names the program, false where it was worked out.
 	CollectiveNamed bool
 	// Alternatives are other collectives that would have printed the same table. Collective is then only the likeliest.
-	Alternatives []Collective
+	Alternatives []parse.Collective
 	// Ranks is the size of one communicator: from the device list, else from the count column or busbw/algbw. 0 if unknown.
 	Ranks   int
 	Groups  int // NCCL_TESTS_SPLIT groups; 1 without a split
@@ -28,7 +32,7 @@ type Table struct {
 	Unaligned  int  // -u: the buffers' offset, in elements
 	// DeviceKernel is -D: the test ran a kernel of its own, and not NCCL's. Only the command line shows it.
 	DeviceKernel int
-	Version      Version
+	Version      parse.Version
 	RCCL         bool
 	Rows         []Row
 	// Copies is above 1 where several independent processes printed their tables into each other.
@@ -37,17 +41,17 @@ type Table struct {
 	Finished bool // the footer was printed
 	// OutOfBounds is the footer's count of failed checks.
 	OutOfBounds int
-	Settings    []Setting // NCCL variables on the command line that started it, and those exported before
-	Command     Line      // the program and its options on that command line
-	Start       Line      // the banner, else the first line of the table
-	Footer      Line
+	Settings    []Setting  // NCCL variables on the command line that started it, and those exported before
+	Command     parse.Line // the program and its options on that command line
+	Start       parse.Line // the banner, else the first line of the table
+	Footer      parse.Line
 }
 
 // TestDevice is a line under "Using devices".
 type TestDevice struct {
 	Rank, Group, PID, Device int
 	Host, BusID, GPU         string
-	Line                     Line
+	Line                     parse.Line
 }
 
 // Row is one size of a Table.
@@ -55,7 +59,7 @@ type Row struct {
 	Bytes, Elements     int64
 	Datatype, ReduceOp  string
 	OutOfPlace, InPlace Measurement
-	Line                Line
+	Line                parse.Line
 }
 
 // Measurement is one half of a Row. Micros is 0 where that half is missing.

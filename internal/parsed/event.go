@@ -1,6 +1,9 @@
-package parse
+package parsed
 
-import "github.com/ncclscope/ncclscope/internal/message"
+import (
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/parse"
+)
 
 // EventKind says what an Event reports.
 type EventKind = message.EventKind
@@ -49,7 +52,7 @@ type Event struct {
 	Code                          int    // an exit code (negative for a signal) or an Xid
 	BusID                         string // Xid: "0000:3b:00"
 	Time                          string // as printed
-	Line                          Line
+	Line                          parse.Line
 	Traceback                     *Traceback // of an exception; nil where the input has none
 	// Match is the line's entry in the table of messages, with its fields. It is nil for a part of a longer report.
 	// Quotes is the error of NCCL, CUDA or the system that Text passes on, or nil. Neither is ever stored.

@@ -1,4 +1,4 @@
-package parse
+package parsed
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"github.com/ncclscope/ncclscope/internal/memo"
+	"github.com/ncclscope/ncclscope/parse"
 )
 
 // The values of NCCL_ALGO, NCCL_PROTO and NCCL_IB_HCA. NCCL trims no blanks
@@ -51,16 +52,16 @@ type Selection struct {
 
 // SelectAlgorithms reads NCCL_ALGO as that version does; version 0 means the newest.
 // From 2.24 on, a value that NCCL refuses is an error. Before, NCCL passes over what it does not know.
-func SelectAlgorithms(value string, version Version) (Selection, error) {
-	return readSelection(value, version, Algorithms())
+func SelectAlgorithms(value string, version parse.Version) (Selection, error) {
+	return readSelection(value, version, parse.Algorithms())
 }
 
 // SelectProtocols reads NCCL_PROTO as SelectAlgorithms reads NCCL_ALGO.
-func SelectProtocols(value string, version Version) (Selection, error) {
-	return readSelection(value, version, Protocols())
+func SelectProtocols(value string, version parse.Version) (Selection, error) {
+	return readSelection(value, version, parse.Protocols())
 }
 
-func readSelection[T ~string](value string, version Version, known []T) (Selection, error) {
+func readSelection[T ~string](value string, version parse.Version, known []T) (Selection, error) {
 	switch {
 	case len(value) > maxSelectionBytes:
 		return Selection{}, fmt.Errorf("the value is longer than %d bytes", maxSelectionBytes)
@@ -101,9 +102,9 @@ func listsName[T ~string](list []T, name string) bool {
 // Sets reports whether the value turns an algorithm or protocol on for a
 // collective, and whether it decides that at all. A list decides on every name,
 // so "^LL" turns LL128 on even where NCCL by itself would not.
-func (s Selection) Sets(collective Collective, name string) (on, decided bool) {
+func (s Selection) Sets(collective parse.Collective, name string) (on, decided bool) {
 	for _, clause := range slices.Backward(s.clauses) {
-		if clause.Scope == "" || strings.EqualFold(clause.Scope, wordSeparators.Replace(string(collective))) {
+		if clause.Scope == "" || strings.EqualFold(clause.Scope, strings.ReplaceAll(string(collective), "_", "")) {
 			return listsName(clause.Names, name) != clause.Except, true
 		}
 	}

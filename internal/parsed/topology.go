@@ -1,9 +1,11 @@
-package parse
+package parsed
+
+import "github.com/ncclscope/ncclscope/parse"
 
 // Dump is a topology XML file: a full dump, or a vendor's partial file.
 type Dump struct {
 	CPUs []*Element
-	Line Line
+	Line parse.Line
 }
 
 // Element is a cpu, pci, gpu, nic, net, nvlink, c2c or xgmi element. NCCL gives
@@ -12,7 +14,7 @@ type Element struct {
 	Name       string
 	Attributes map[string]string
 	Children   []*Element
-	Line       Line
+	Line       parse.Line
 }
 
 // Matrix is nvidia-smi topo -m, or its AMD counterpart.
@@ -23,14 +25,14 @@ type Matrix struct {
 	// "NODE", "SYS", "XGMI", "PCIE", or empty where the paste has lost the cell.
 	Cells [][]string
 	AMD   bool
-	Line  Line // the header
+	Line  parse.Line // the header
 }
 
 // MatrixGPU is a GPU's row of a Matrix.
 type MatrixGPU struct {
 	CPUAffinity string
 	NUMA        int // -1 if not shown
-	Line        Line
+	Line        parse.Line
 }
 
 // P2PMatrix is nvidia-smi topo -p2p.
@@ -38,34 +40,13 @@ type P2PMatrix struct {
 	Cells [][]string // "X", "OK", "NS", "CNS", ...
 	// Capability is the command's argument where it was pasted too: "r", "w", "n" (NVLink), "a" or "p".
 	Capability string
-	Line       Line
-}
-
-// SearchResult is a GRAPH "Pattern" line with the channels listed under it, or a graph of a graph dump.
-type SearchResult struct {
-	ID             int // NCCL's graph id (0 ring, 1 tree, ...), or -1
-	Pattern        int
-	CrossNIC       int
-	SameChannels   int
-	Channels       int
-	IntraBandwidth float64 // GB/s for each channel
-	InterBandwidth float64
-	IntraType      PathType
-	InterType      PathType
-	Orders         []ChannelOrder // may be fewer than Channels
-	Line           Line
-}
-
-// ChannelOrder is one channel's way through a node.
-type ChannelOrder struct {
-	GPUs          []int // positions among the node's ranks
-	NICIn, NICOut int   // NIC indexes, or -1
+	Line       parse.Line
 }
 
 // SystemListing is the machine as the GRAPH subsystem prints it, from "=== System" to the closing rule.
 type SystemListing struct {
 	Nodes []SystemNode
-	Line  Line
+	Line  parse.Line
 }
 
 // SystemNode is one line of a SystemListing.

@@ -1,14 +1,17 @@
-package parse
+package parsed
 
-import "github.com/ncclscope/ncclscope/internal/message"
+import (
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/parse"
+)
 
 // NVLinkStatus is one GPU of nvidia-smi nvlink -s.
 type NVLinkStatus struct {
 	GPU      int
 	Name     string
 	Speeds   []float64 // GB/s of each active link
-	Inactive []Line
-	Line     Line
+	Inactive []parse.Line
+	Line     parse.Line
 }
 
 // ListedGPU is a GPU model named by nvidia-smi, rocm-smi or an environment report.
@@ -18,7 +21,7 @@ type ListedGPU struct {
 	BusID       string // "0000:03:00.0", or empty
 	PState      string // "P0" to "P15", or empty
 	Utilization int    // percent, or -1
-	Line        Line
+	Line        parse.Line
 }
 
 // PCIDevice is one function in lspci -vvv. Address is empty for lines that grep has torn from their device.
@@ -28,16 +31,16 @@ type PCIDevice struct {
 	// SecondaryBus and SubordinateBus bound the buses below a bridge; -1 for other devices.
 	SecondaryBus, SubordinateBus int
 	Capable, Status              PCILink
-	Redirects                    bool // ACSCtl has ReqRedir+ or CmpltRedir+
-	ACS                          Line // the ACSCtl line
-	Line                         Line
+	Redirects                    bool       // ACSCtl has ReqRedir+ or CmpltRedir+
+	ACS                          parse.Line // the ACSCtl line
+	Line                         parse.Line
 }
 
 // PCILink is a LnkCap or LnkSta line.
 type PCILink struct {
 	GTps  float64
 	Width int
-	Line  Line
+	Line  parse.Line
 }
 
 // Port is an RDMA port in ibstat, ibstatus or ibv_devinfo. Of a listing that grep has cut down, any field may be empty.
@@ -48,7 +51,7 @@ type Port struct {
 	Gbps      float64
 	LinkLayer string // "IB" or "RoCE"
 	Firmware  string
-	Line      Line
+	Line      parse.Line
 }
 
 // MayBeActive reports whether a port is up, or has lost its state and shows a rate that a port without a link does not.
@@ -60,21 +63,21 @@ func (p Port) MayBeActive() bool {
 // Module is a loaded kernel module that bears on GPUs or RDMA.
 type Module struct {
 	Name string
-	Line Line
+	Line parse.Line
 }
 
 // Limit is a resource limit. Value is in bytes for "memlock", files for "nofile", and -1 for unlimited.
 type Limit struct {
 	Name  string
 	Value int64
-	Line  Line
+	Line  parse.Line
 }
 
 // Setting is an NCCL variable with its value.
 type Setting struct {
 	Name, Value string
 	Source      SettingSource
-	Line        Line
+	Line        parse.Line
 }
 
 // Kind returns what the device is to NCCL.

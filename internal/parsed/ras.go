@@ -1,11 +1,13 @@
-package parse
+package parsed
+
+import "github.com/ncclscope/ncclscope/parse"
 
 // RASReport is what NCCL's RAS says of one communicator, or of the job's processes, in text or in JSON.
 type RASReport struct {
 	Kind         RASKind
-	Communicator string     // its hash; empty for a report on processes
-	Collective   Collective // whose launches are counted; empty in the first release of RAS, which counts all together
-	Levels       []RASLevel // one, unless Kind is RASCounts
+	Communicator string           // its hash; empty for a report on processes
+	Collective   parse.Collective // whose launches are counted; empty in the first release of RAS, which counts all together
+	Levels       []RASLevel       // one, unless Kind is RASCounts
 }
 
 // RASKind says what a RASReport is about.
@@ -26,7 +28,7 @@ type RASLevel struct {
 	Operations int64 // launched; for RASCounts only
 	Count      int
 	Ranks      []RASRank // the text report lists them only where they are few
-	Line       Line
+	Line       parse.Line
 }
 
 // RASRank is a rank or a process as RAS names it.
@@ -35,5 +37,5 @@ type RASRank struct {
 	Address string // empty if unknown
 	PID     int    // 0 if unknown
 	Device  int    // -1 if unknown
-	Line    Line
+	Line    parse.Line
 }

@@ -1,4 +1,4 @@
-package parse
+package parsed
 
 // SettingSource says where a variable was set. NCCL takes it from the lowest source that has it.
 type SettingSource int

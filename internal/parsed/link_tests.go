@@ -1,4 +1,6 @@
-package parse
+package parsed
+
+import "github.com/ncclscope/ncclscope/parse"
 
 // NICTest is a run of ib_write_bw, ib_read_bw or ib_send_bw, at the message size that gave the most.
 type NICTest struct {
@@ -15,8 +17,8 @@ type NICTest struct {
 	// Loopback is true where both ends are one port, so that nothing crossed a cable.
 	Loopback bool
 	Bytes    int64
-	Gbps     float64 // the average in one direction, in 10⁹ bits a second
-	Line     Line    // the row
+	Gbps     float64    // the average in one direction, in 10⁹ bits a second
+	Line     parse.Line // the row
 }
 
 // CopyRoute says between what a CopyTest copied.
@@ -38,7 +40,7 @@ type CopyTest struct {
 	BothWays bool
 	// Rows has one for each GPU, or only one for a HostCopy.
 	Rows []CopyRow
-	Line Line // the title
+	Line parse.Line // the title
 }
 
 // CopyRow is a row of a CopyTest.
@@ -46,7 +48,7 @@ type CopyRow struct {
 	// GBps has the rate with each GPU, in one direction. It is 0 where the two have no peer access.
 	// A GPU's own cell is its local memory, or 0.
 	GBps []float64
-	Line Line
+	Line parse.Line
 }
 
 // Program returns the name of the one that ran.

@@ -1,4 +1,6 @@
-package parse
+package parsed
+
+import "github.com/ncclscope/ncclscope/parse"
 
 // Trace is what one rank's profiler recorded of its communication. Times are microseconds on that
 // rank's own clock, which need not agree with any other rank's.
@@ -10,7 +12,7 @@ type Trace struct {
 	GPU             string // the model; empty if unknown
 	// Device is the CUDA device that it ran on, or -1. Devices counts those that the process could see.
 	Device, Devices int
-	Version         Version
+	Version         parse.Version
 	Groups          []TracedGroup
 	Operations      []TracedOperation // in the order in which they started
 
@@ -22,7 +24,7 @@ type Trace struct {
 	// ComputeMicros is how long any kernel but NCCL's was running. ForeignMicros of
 	// that were kernels whose names suggest that they communicate without NCCL.
 	ComputeMicros, ForeignMicros float64
-	Line                         Line
+	Line                         parse.Line
 }
 
 // TracedGroup is a process group, or a communicator, as one of its ranks knows it.
@@ -43,8 +45,8 @@ type RankRange struct{ First, Stride, Count int }
 
 // TracedOperation is one NCCL kernel. Its duration includes the wait for the group's last rank.
 type TracedOperation struct {
-	Group      int        // index into the trace's Groups
-	Collective Collective // SendRecv for any sends and receives; empty if unknown
+	Group      int              // index into the trace's Groups
+	Collective parse.Collective // SendRecv for any sends and receives; empty if unknown
 	// Bytes is the size as nccl-tests would print it, or 0 if unknown. With
 	// PerRank it is one rank's share, as the size of the group was not known.
 	Bytes   int64
@@ -58,7 +60,7 @@ type TracedOperation struct {
 	Step          int
 	Start, Micros float64
 	Overlap       Overlap
-	Line          Line
+	Line          parse.Line
 }
 
 // Overlap says what else the GPU did during each sixteenth of a kernel, in 255ths of that slice.

@@ -1,9 +1,10 @@
-package parse_test
+package parsed_test
 
 import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -27,7 +28,7 @@ func TestSelectProtocols(t *testing.T) {
 		{"allreduce:LL128", old, "--- ---"},
 		{"^LL256", old, "+++ +++"},
 	} {
-		selection, err := parse.SelectProtocols(c.value, c.version)
+		selection, err := parsed.SelectProtocols(c.value, c.version)
 		got := ""
 		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather} {
 			for _, protocol := range parse.Protocols() {
@@ -52,7 +53,7 @@ func TestSelectionsThatNCCLRefuses(t *testing.T) {
 		"allreduce::Ring":             "not of the form",
 		strings.Repeat("Ring,", 9999): "longer than",
 	} {
-		if _, err := parse.SelectAlgorithms(value, 0); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parsed.SelectAlgorithms(value, 0); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", value, err, want)
 		}
 	}
@@ -69,7 +70,7 @@ func TestSelectHCAs(t *testing.T) {
 		"^mlx5_1:2,^mlx5_10:1": "mlx5_1:1 mlx5_10:1", // only the first ^ means anything
 		`"mlx5_1"`:             "",
 	} {
-		filter, err := parse.SelectHCAs(value)
+		filter, err := parsed.SelectHCAs(value)
 		var allowed []string
 		for _, port := range []string{"mlx5_1:1", "mlx5_1:2", "mlx5_10:1"} {
 			if name, number, _ := strings.Cut(port, ":"); filter.Allows(name, int(number[0]-'0')) {

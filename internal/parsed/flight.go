@@ -1,10 +1,12 @@
-package parse
+package parsed
 
 import (
 	"fmt"
 	"path"
 	"strings"
 	"time"
+
+	"github.com/ncclscope/ncclscope/parse"
 )
 
 // Untold stands for a count of operations that the input does not give.
@@ -24,7 +26,7 @@ type FlightDump struct {
 	Moving bool
 	// Cut is true where the file ends early. Its groups then hold counts at most, and no recent calls.
 	Cut  bool
-	Line Line // names the oldest unfinished call, else the last
+	Line parse.Line // names the oldest unfinished call, else the last
 }
 
 // FlightGroup is one process group as one rank's dump shows it.
@@ -79,7 +81,7 @@ const (
 // Signature is what a rank asked for in a call, and where.
 type Signature struct {
 	// Operation is a Collective, or Barrier, Send or Receive, or a backend's own word. It is empty if unknown.
-	Operation Collective
+	Operation parse.Collective
 	Elements  int64  // of the input; 0 if unknown
 	Datatype  string // empty if unknown
 	Root      int    // as NCCL logs it; PyTorch records none
@@ -89,35 +91,35 @@ type Signature struct {
 
 // The operations that ranks issue and nccl-tests does not measure.
 const (
-	Barrier Collective = "barrier"
-	Send    Collective = "send"
-	Receive Collective = "recv"
+	Barrier parse.Collective = "barrier"
+	Send    parse.Collective = "send"
+	Receive parse.Collective = "recv"
 )
 
 // IsPointToPoint reports whether the call is a send, a receive, or a batch of them whose parts are not known.
 func (s *Signature) IsPointToPoint() bool {
-	return s.Operation == Send || s.Operation == Receive || s.Operation == SendRecv
+	return s.Operation == Send || s.Operation == Receive || s.Operation == parse.SendRecv
 }
 
 // operationNames holds the words in PyTorch's and NCCL's names for operations. The first that fits counts.
 var operationNames = []struct {
 	word      string
-	operation Collective
+	operation parse.Collective
 }{
-	{"barrier", Barrier}, {"sparse", "sparse_all_reduce"}, {"allreduce", AllReduce}, {"reducescatter", ReduceScatter},
-	{"allgather", AllGather}, {"alltoall", AllToAll}, {"broadcast", Broadcast}, {"reduce", Reduce}, {"gather", Gather},
-	{"scatter", Scatter}, {"sendrecv", SendRecv}, {"send", Send}, {"recv", Receive}, {"coalesced", ""},
+	{"barrier", Barrier}, {"sparse", "sparse_all_reduce"}, {"allreduce", parse.AllReduce}, {"reducescatter", parse.ReduceScatter},
+	{"allgather", parse.AllGather}, {"alltoall", parse.AllToAll}, {"broadcast", parse.Broadcast}, {"reduce", parse.Reduce}, {"gather", parse.Gather},
+	{"scatter", parse.Scatter}, {"sendrecv", parse.SendRecv}, {"send", Send}, {"recv", Receive}, {"coalesced", ""},
 }
 
 // OperationNamed reads "_all_gather_base", "ALLGATHER" and "AllGather" alike. A name that it does not know stays as it is.
-func OperationNamed(name string) Collective {
+func OperationNamed(name string) parse.Collective {
 	plain := strings.ToLower(strings.ReplaceAll(name, "_", ""))
 	for _, known := range operationNames {
 		if strings.Contains(plain, known.word) {
 			return known.operation
 		}
 	}
-	return Collective(name)
+	return parse.Collective(name)
 }
 
 // Frame is a place in a program. The zero Frame is unknown.

@@ -1,4 +1,6 @@
-package parse
+package parsed
+
+import "github.com/ncclscope/ncclscope/parse"
 
 // Switch is a network switch, or a block of Slurm's, with what hangs below it.
 type Switch struct {
@@ -8,7 +10,7 @@ type Switch struct {
 	// Children names the switches one level further down.
 	Children []string
 	Map      SwitchMap
-	Line     Line
+	Line     parse.Line
 }
 
 // SwitchMap is the format that describes a Switch. Of several among the inputs, the greatest counts.
@@ -30,8 +32,8 @@ type SwitchPort struct {
 
 // SavedRun is a run that a saved JSON result describes. It takes part in the comparison of a fleet, and in nothing else.
 type SavedRun struct {
-	Source       Line // where the result says that the run stood
-	Collective   Collective
+	Source       parse.Line // where the result says that the run stood
+	Collective   parse.Collective
 	Nodes, Ranks int
 	GPU          string
 	Hosts        []string
