@@ -186,8 +186,8 @@ func (l *Launch) subjectOf(event *parsed.Event) Worker {
 	return l.Identify(rank, event.Host, event.PID)
 }
 
-// FindRank returns the worker with a rank in the whole job, and whether any line shows where it runs.
-func (l *Launch) FindRank(number int) (Worker, bool) {
+// findRank returns the worker with a rank in the whole job, and whether any line shows where it runs.
+func (l *Launch) findRank(number int) (Worker, bool) {
 	if who, ok := l.whois().byRank[number]; ok && number >= 0 {
 		return who, true
 	}
@@ -196,11 +196,11 @@ func (l *Launch) FindRank(number int) (Worker, bool) {
 
 // WorkerOfRank returns the worker with a rank in the whole job. It may be known by that number alone.
 func (l *Launch) WorkerOfRank(number int) Worker {
-	who, _ := l.FindRank(number)
+	who, _ := l.findRank(number)
 	return who
 }
 
-// Workers yields those that FindRank finds, in no order.
+// Workers yields those that findRank finds, in no order.
 func (l *Launch) Workers() iter.Seq[Worker] { return maps.Values(l.whois().byRank) }
 
 // ProcessWithPID returns a process that printed NCCL lines, or nil. Without a host, only one may have the pid.

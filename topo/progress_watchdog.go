@@ -307,7 +307,7 @@ func (r *roster) noteSilence(reports []*watchdogReport) {
 		enclosed := end-first < smallestHost && before != "" && before == after
 		for ; first < end; first++ {
 			if p := r.byRank[first]; p != nil {
-				_, seen := r.FindRank(first)
+				_, seen := r.findRank(first)
 				p.Heard = p.Heard || seen || lone || enclosed
 			}
 		}
