@@ -245,11 +245,11 @@ func svgTexts(t *testing.T, picture string) string {
 }
 
 func TestMarkupStaysText(t *testing.T) {
-	const host, nic = "<blink>", "=\"`'\\N&amp;<a/href=x>\\"
+	const host, nic = "<blink>", "=\"`'\\N&copy;<a/href=x>\\"
 	g := draw(t, strings.NewReplacer("bee", host, "mlx5_7", nic).Replace(handLog), channels.Selection{})
 	wantAll(t, Text(g), host, nic)
 	wantAll(t, svgTexts(t, SVG(g)), host, nic)
-	wantAll(t, DOT(g), `"=\"`+"`"+`'\\N&amp;amp;<a/href=x>\\"`)
+	wantAll(t, DOT(g), `"=\"`+"`"+`'\\N&amp;copy;<a/href=x>\\"`)
 	t.Run("Graphviz", func(t *testing.T) {
 		if _, err := exec.LookPath("dot"); err != nil {
 			t.Skip("dot is not on PATH")
