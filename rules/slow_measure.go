@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -194,8 +193,7 @@ var testsNotMPI = register(&rule{
 // copiesOf returns how many processes ran a table's benchmark each by itself, or less than 2 where they ran it together.
 func copiesOf(table *parsed.Table) int {
 	if oneProcess(table) {
-		launched, _ := parsed.MatchOf(table.Command).Int(message.Processes)
-		return max(table.Copies, launched)
+		return max(table.Copies, table.Launched)
 	}
 	return table.Copies
 }

@@ -32,9 +32,11 @@ type Table struct {
 	Unaligned  int  // -u: the buffers' offset, in elements
 	// DeviceKernel is -D: the test ran a kernel of its own, and not NCCL's. Only the command line shows it.
 	DeviceKernel int
-	Version      parse.Version
-	RCCL         bool
-	Rows         []Row
+	// Launched is the number of processes that the command line asks mpirun or srun for, or 0.
+	Launched int
+	Version  parse.Version
+	RCCL     bool
+	Rows     []Row
 	// Copies is above 1 where several independent processes printed their tables into each other.
 	// Each copy is a Table, and which of them printed a given row cannot be told.
 	Copies   int

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format/ras"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -229,5 +230,9 @@ func shareRoutineMessages(summaries []*Summary, routine routineMessages) {
 func upgradeDocuments(in *Input) {
 	if !in.Documents.IsEmpty() {
 		ras.FromEvents(in.Documents)
+		for _, table := range in.Documents.Tables {
+			// Format 1 kept the whole command line.
+			table.Launched, _ = parsed.MatchOf(table.Command).Int(message.Processes)
+		}
 	}
 }

@@ -34,6 +34,7 @@ type storedTable struct {
 	Aggregated      int                 `json:"Aggregated"`
 	Unaligned       int                 `json:"Unaligned"`
 	DeviceKernel    int                 `json:"DeviceKernel"`
+	Launched        int                 `json:"Launched"`
 	Version         parse.Version       `json:"Version"`
 	RCCL            bool                `json:"RCCL"`
 	Rows            []parsed.Row        `json:"Rows"`

@@ -13,12 +13,13 @@ import (
 
 var testProgramName = regexp.MustCompile(`(?:^|[^\w])(all_?reduce|all_?gather|reduce_?scatter|broadcast|reduce|alltoallv|all_?to_?all|send_?recv|gather|scatter|hypercube)_perf(?:_mpi)?\b`)
 
-// NoteCommand is told of a command that starts a test: the program with its options, and the variables that it sets.
-func NoteCommand(in *format.Input, words []string, settings []parsed.Setting, line parse.Line) {
+// NoteCommand is told of a command that starts a test: the program with its options, the variables that it sets,
+// and the number of processes that it asks a launcher for, or 0.
+func NoteCommand(in *format.Input, words []string, settings []parsed.Setting, launched int, line parse.Line) {
 	EndRuns(in)
 	NoteProgram(in, words[0])
 	next := &testsOf(in).next
-	next.Command, next.own = line, settings
+	next.Command, next.own, next.Launched = line, settings, launched
 	next.takeOptions(words[1:])
 }
 

@@ -216,6 +216,7 @@ func (r *testRun) inherit(before *testRun) {
 	}
 	if r.hints = before.hints; !before.Finished {
 		r.Command, r.own, r.Registered, r.DeviceKernel = before.Command, before.own, before.Registered, before.DeviceKernel
+		r.Launched = before.Launched
 		r.program, r.Version, r.RCCL = before.program, cmp.Or(r.Version, before.Version), r.RCCL || before.RCCL
 	}
 }

@@ -282,7 +282,7 @@ func (b *commandBlock) Finish(in *format.Input) {
 	case words[0] == "unset":
 		in.Env.Unset(words[1:])
 	case test >= 0 && !slices.Contains(filePrograms, words[0]):
-		nccltests.NoteCommand(in, words[test:], b.settings(), b.quoteTest(test))
+		nccltests.NoteCommand(in, words[test:], b.settings(), launched(words[:test]), b.quoteTest(test))
 	case !slices.Contains(quotingPrograms, words[0]):
 		for _, setting := range b.settings() {
 			in.Env.Export(setting)

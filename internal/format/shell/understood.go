@@ -4,6 +4,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/format"
@@ -75,6 +76,18 @@ func (b *commandBlock) isTestOption(i int) bool {
 	return fits(i, testSetting) || fits(i, testOption) && fits(i+1, testValue) || fits(i, testValue) && fits(i-1, testOption)
 }
 
+var processCount = regexp.MustCompile(`\b(?:mpirun|mpiexec|srun)\b.*? (?:--?np?|--ntasks)[ =]?(\d+)(?: |$)`)
+
+// launched returns the number of processes that the words before a test's program ask a launcher for, or 0.
+func launched(before []string) int {
+	match := processCount.FindStringSubmatch(strings.Join(before, " "))
+	if match == nil {
+		return 0
+	}
+	count, _ := strconv.Atoi(match[1])
+	return count
+}
+
 // understood returns what was understood of the words from one on.
 func (b *commandBlock) understood(from int) (kept []string) {
 	all := b.texts()
@@ -84,6 +97,9 @@ func (b *commandBlock) understood(from int) (kept []string) {
 		case i == 0 && (quotesOnly || slices.Contains(filePrograms, word)), all[0] == "unset" && format.IsVariable(word):
 			kept = append(kept, word)
 		case i == test:
+			if count := launched(all[:test]); count > 0 {
+				kept = append(kept, "-np", strconv.Itoa(count))
+			}
 			kept = append(kept, nccltests.ProgramsIn(word)[0])
 		case test >= 0 && i > test && b.isTestOption(i):
 			kept = append(kept, word)
