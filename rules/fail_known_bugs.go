@@ -103,8 +103,11 @@ var knownBugRule = register(&rule{
 func checkKnownBugs(l *launch) *Finding {
 	for _, bug := range knownBugs {
 		failures := filter(l.endedBy(bug.failure), func(c *warn) bool { return bug.isIn(l.releaseAt(c)) && (bug.fits == nil || bug.fits(c.Match)) })
+		if len(failures) == 0 {
+			continue
+		}
 		beside := l.firstMessage(bug.beside)
-		if len(failures) == 0 || bug.beside != nil && !beside.Seen() {
+		if bug.beside != nil && !beside.Seen() {
 			continue
 		}
 		f, version := blameHosts(failures), l.releaseAt(failures[0])

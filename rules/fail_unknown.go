@@ -143,7 +143,7 @@ func checkStopped(l *launch) *Finding {
 	if table := l.EmptyTable(); table != nil {
 		f.Evidence = append(f.Evidence, table.Start)
 	} else if len(l.Processes) > 0 {
-		f.Evidence = append(f.Evidence, l.Processes[0].Last)
+		f.Evidence = append(f.Evidence, l.Processes[0].Last.Line())
 	}
 	f.Confirm = "While the job hangs, take the stack of a rank on each host: gdb -p PID -batch -ex 'thread apply all bt'."
 	return f

@@ -32,8 +32,9 @@ func (s *survey) separateLaunches() []launchSurvey {
 	surveys := make([]launchSurvey, len(launches))
 	parallel.Tasks(len(launches), func(i int) {
 		launch := launches[i]
-		first := slices.MinFunc(launch.Processes, func(a, b *topo.Process) int { return compareLines(a.First, b.First) })
-		surveys[i] = launchSurvey{s.within(launch, measured[launch]), first.First}
+		byFirstLine := func(a, b *topo.Process) int { return compareLines(a.First.Position(), b.First.Position()) }
+		first := slices.MinFunc(launch.Processes, byFirstLine)
+		surveys[i] = launchSurvey{s.within(launch, measured[launch]), first.First.Line()}
 	})
 	return surveys
 }

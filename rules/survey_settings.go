@@ -137,7 +137,7 @@ func (s *survey) quote(found *setting) parse.Line {
 	}
 	for _, n := range s.nodes {
 		if len(n.Host.Processes) > 0 {
-			return cmp.Or(start, n.Host.Processes[0].First)
+			return cmp.Or(start, n.Host.Processes[0].First.Line())
 		}
 	}
 	return start

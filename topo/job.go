@@ -53,7 +53,7 @@ type Process struct {
 	// Messages keeps, in order, the first few distinct texts of each kind of
 	// message that has no field of its own, WARNs included.
 	Messages    []Message
-	First, Last parse.Line
+	First, Last KeptLine
 }
 
 // Setup is the software and the network that a process runs with. The processes of one host and
@@ -93,7 +93,7 @@ type Rank struct {
 	Device       int    // the CUDA device, or -1
 	BusID        uint64 // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
 	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
-	Started, Completed, Ended Stage
+	Started, Completed, Ended KeptLine
 	Aborted                   bool         // Ended is Abort COMPLETE
 	Connections               []Connection // those that this rank printed
 	Searches                  []parse.SearchResult

@@ -258,7 +258,7 @@ func (j *Job) addLaunches(launches [][]*member) {
 	j.Launches = parallel.Map(launches, func(members []*member) *Launch {
 		launch := &Launch{}
 		launch.Processes = parallel.Map(members, func(m *member) *Process {
-			m.model = &Process{Launch: launch, PID: m.PID, Messages: m.Messages, First: m.First.Line(), Last: m.Last}
+			m.model = &Process{Launch: launch, PID: m.PID, Messages: m.Messages, First: m.First.Kept(), Last: m.Last}
 			return m.model
 		})
 		return launch

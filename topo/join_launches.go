@@ -78,7 +78,7 @@ func (m *member) endOfStart() int {
 			return r.Completed.Number()
 		}
 	}
-	return m.Last.Number
+	return m.Last.Number()
 }
 
 // gpuUse is a device of a host.

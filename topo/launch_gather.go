@@ -16,7 +16,8 @@ import (
 // and works out how each ended.
 func (j *Job) completeLaunches() {
 	for _, launch := range j.Launches {
-		launch.Start = slices.MinFunc(launch.Processes, func(a, b *Process) int { return compareLines(a.First, b.First) }).First
+		byFirstLine := func(a, b *Process) int { return compareLines(a.First.Position(), b.First.Position()) }
+		launch.Start = slices.MinFunc(launch.Processes, byFirstLine).First.Line()
 	}
 	index := newLaunchIndex(j)
 	for _, benchmark := range j.Benchmarks {
@@ -59,8 +60,8 @@ func newLaunchIndex(j *Job) *launchIndex {
 	for _, launch := range j.Launches {
 		first := map[string]int{}
 		for _, process := range launch.Processes {
-			if number, ok := first[process.First.Path]; !ok || process.First.Number < number {
-				first[process.First.Path] = process.First.Number
+			if number, ok := first[process.First.Path()]; !ok || process.First.Number() < number {
+				first[process.First.Path()] = process.First.Number()
 			}
 		}
 		for path, number := range first {

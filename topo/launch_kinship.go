@@ -275,9 +275,9 @@ func newAcquaintances(x *launchIndex) *acquaintances {
 // hasOnlyDebugFiles reports whether a launch's files are as NCCL_DEBUG_FILE writes them: NCCL's lines and no others.
 func (x *launchIndex) hasOnlyDebugFiles(l *Launch) bool {
 	return len(l.Processes) > 0 && !slices.ContainsFunc(l.Processes, func(p *Process) bool {
-		input := x.inputAt(p.Last.Path)
+		input := x.inputAt(p.Last.Path())
 		// Each WARN has an empty line before it.
-		return len(input.Documents.Events) > 0 || p.Last.Number > 2*input.NCCLLines
+		return len(input.Documents.Events) > 0 || p.Last.Number() > 2*input.NCCLLines
 	})
 }
 

@@ -155,12 +155,18 @@ type gpuOfProcess struct {
 
 // readProgress fills Groups and Participants. COLL lines come first, as they alone know a worker by its process.
 func (l *Launch) readProgress() {
-	r := &roster{Launch: l, byRank: map[int]*Participant{}, byGPU: map[gpuOfProcess]*Participant{}}
+	r := &roster{Launch: l, byRank: map[int]*Participant{}}
 	r.readCollLines()
 	r.readDumps()
 	r.readWatchdogs()
 	r.readRAS()
 	slices.SortStableFunc(l.Groups, func(a, b *Group) int { return cmp.Compare(b.Source, a.Source) })
+}
+
+// makeRoom prepares an empty roster for the ranks that COLL lines show.
+func (r *roster) makeRoom(ranks int) {
+	r.Participants = make([]*Participant, 0, ranks)
+	r.byRank, r.byGPU = make(map[int]*Participant, ranks), make(map[gpuOfProcess]*Participant, ranks)
 }
 
 func (r *roster) enrol(who Worker) *Participant {

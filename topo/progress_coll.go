@@ -28,6 +28,9 @@ func (r *roster) readCollLines() {
 		if positions == nil {
 			continue
 		}
+		if len(r.Participants) == 0 {
+			r.makeRoom(len(ranks))
+		}
 		group.Members = make([]Progress, len(ranks))
 		for i, rank := range ranks {
 			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History], rank: rank}

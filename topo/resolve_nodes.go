@@ -171,7 +171,7 @@ func (j *Job) ownCommunicator(table *parsed.Table) *Communicator {
 }
 
 func (r *Rank) firstLine() parse.Line {
-	return cmp.Or(r.Started.Position(), r.Completed.Position(), r.Process.First)
+	return cmp.Or(r.Started.Position(), r.Completed.Position(), r.Process.First.Position())
 }
 
 // witness gives each node the processes whose logs speak for it: those of the
@@ -185,7 +185,7 @@ func witness(nodes []node, own *Launch, near parse.Line) (borrowed bool) {
 		}
 		launch := own
 		if launch == nil {
-			process, ok := nearest(near, n.host.Processes, func(p *Process) parse.Line { return p.First })
+			process, ok := nearest(near, n.host.Processes, func(p *Process) parse.Line { return p.First.Position() })
 			if !ok {
 				continue
 			}

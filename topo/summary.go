@@ -23,8 +23,8 @@ type (
 	Message = summary.Message
 	// Connection is one directed edge between ranks, with all the channels that take the same route.
 	Connection = summary.Connection
-	// Stage is the line in which a rank starts, completes or ends its communicator.
-	Stage = summary.Stage
+	// KeptLine is a line of a process, whose text is put together when it is asked for.
+	KeptLine = summary.KeptLine
 	// Direction says which end of a connection printed it.
 	Direction = summary.Direction
 	// ChannelSet is a set of channel numbers.

@@ -204,7 +204,7 @@ func TestTornLinesInventNothing(t *testing.T) {
 		wantHosts, wantEdges := facts(clean)
 		gotHosts, gotEdges := facts(got)
 		if !slices.Equal(gotHosts, wantHosts) || len(got.Launches) != 1 {
-			last := got.Launches[len(got.Launches)-1].Processes[0].First
+			last := got.Launches[len(got.Launches)-1].Processes[0].First.Line()
 			t.Fatalf("seed %d: got hosts %q, want %q; the last of %d launches starts at %q", seed, gotHosts, wantHosts, len(got.Launches), last.Text)
 		}
 		for edge := range gotEdges {

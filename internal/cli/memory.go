@@ -12,7 +12,7 @@ const memoryLimit = 462 << 20
 // it runs seldom until memory nears the limit. GOGC and GOMEMLIMIT win.
 func TuneMemory() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(1000)
+		debug.SetGCPercent(1600)
 		debug.SetMemoryLimit(memoryLimit)
 	}
 }

@@ -81,15 +81,23 @@ func sameRoute(a, b *parsed.Route) bool {
 	return a == b || a.Device == b.Device && a.PXN == b.PXN && a.Text == b.Text
 }
 
-// connection keeps a connection line, without its channels.
-func (c *cutter) connection(by *printer, number int, line []byte, e edge, route *parsed.Route) Connection {
-	c.start(by, number, line)
-	c.cutKnown(": ", decimalHole, uint64(e.from))
-	c.cutKnown("> ", decimalHole+1, uint64(e.to))
-	if route.PXN {
-		c.cutNearby("(", e.from)
+// connection keeps a connection line, without its channels. Like lines have the same hint.
+func (c *cutter) connection(by *printer, number int, line []byte, e edge, route *parsed.Route, hint uint64) Connection {
+	// The brackets hold the devices of both ends, which mostly follow from the ranks.
+	devices := uint64(e.from%usualProcesses<<8 | e.to%usualProcesses<<4 | int32(e.direction))
+	guess := c.connectionLines.guess(hint+endOf(line), devices+uint64(len(e.route))<<16)
+	own := holeNumbers{uint64(e.from), uint64(e.to)}
+	found := own
+	quote, ok := guess.fit(by, number, line, &found)
+	if !ok || found != own {
+		c.start(by, number, line)
+		c.cutKnown(": ", decimalHole, own[0])
+		c.cutKnown("> ", decimalHole+1, own[1])
+		if route.PXN {
+			c.cutNearby("(", e.from)
+		}
+		quote = c.finish(guess)
 	}
-	quote := c.finish()
 	via, _ := quote.wording.meaning.(*Via)
 	if via == nil || via.Direction != e.direction || !sameRoute(via.Route, route) {
 		via = &Via{Route: route, Direction: e.direction, pattern: quote.wording.pattern}

@@ -31,7 +31,7 @@ func Compare(a, b *Summary) int {
 	}
 	return cmp.Or(
 		slices.CompareFunc(a.Processes, b.Processes, func(p, q *Process) int {
-			return cmp.Or(cmp.Compare(p.Host, q.Host), cmp.Compare(p.PID, q.PID), cmp.Compare(p.Last.Number, q.Last.Number))
+			return cmp.Or(cmp.Compare(p.Host, q.Host), cmp.Compare(p.PID, q.PID), cmp.Compare(p.Last.Number(), q.Last.Number()))
 		}),
 		cmp.Compare(a.Input.NCCLLines, b.Input.NCCLLines),
 		cmp.Compare(a.Input.Documents.Host, b.Input.Documents.Host),

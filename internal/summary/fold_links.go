@@ -84,7 +84,7 @@ func (s *summarizer) connect(p *openProcess, rank *openRank, r *scan.Record, lin
 	}
 	at := rank.findConnection(link)
 	if at < 0 {
-		added := s.connection(p.printer, r.Number, r.Evidence, edgeOf(link), link.Route)
+		added := s.connection(p.printer, r.Number, r.Evidence, edgeOf(link), link.Route, uint64(link.Channel))
 		at, rank.Connections = len(rank.Connections), appendTo(rank.Connections, added, &s.usual.connections)
 		rank.indexConnections()
 	}

@@ -124,7 +124,9 @@ func (s *summarizer) addEvent(p *openProcess, t *openThread, r *scan.Record, eve
 		rank.Started, t.rank, p.active = line, rank, rank
 	case scan.InitCompleted:
 		if t.rank, p.active = rank, rank; !rank.Completed.Seen() {
-			rank.Completed = line
+			if rank.Completed = line; p.lastLine == r.Number {
+				s.dropLastText(p)
+			}
 		}
 	case scan.Ended:
 		rank.Ended, rank.Aborted = line, event.Aborted

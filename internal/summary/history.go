@@ -74,14 +74,21 @@ func (c *call) issued() *issued { return c.wording.meaning.(*issued) }
 
 // call keeps a COLL line of the communicator at an address.
 func (c *cutter) call(by *printer, number int, line []byte, op issued, comm uint64) call {
-	c.start(by, number, line)
-	c.cutKnown("opCount ", hexHole, op.OpCount)
-	send, receive := c.cutAddress("sendbuff 0x", hexHole+1), c.cutAddress("recvbuff 0x", hexHole+2)
-	c.cutKnown("comm 0x", hexHole+3, comm)
-	stream := c.cutAddress("stream 0x", hexHole+4)
-	quote, opCount := c.finish(), op.OpCount
-	op.OpCount = 0
-	return call{wordingOf(quote.wording, op), opCount, ownNumbers{packPlace(quote.at), send, receive, stream}}
+	const opCount, send, receive, address, stream = 0, 1, 2, 3, 4
+	guess := c.callLines.guess(uint64(op.Elements), uint64(op.Root)<<16+uint64(op.Datatype)<<8+uint64(len(op.Name)))
+	found := holeNumbers{opCount: op.OpCount, address: comm}
+	quote, ok := guess.fit(by, number, line, &found)
+	if !ok || found[opCount] != op.OpCount || found[address] != comm {
+		c.start(by, number, line)
+		c.cutKnown("opCount ", hexHole+opCount, op.OpCount)
+		found[send], found[receive] = c.cutAddress("sendbuff 0x", hexHole+send), c.cutAddress("recvbuff 0x", hexHole+receive)
+		c.cutKnown("comm 0x", hexHole+address, comm)
+		found[stream] = c.cutAddress("stream 0x", hexHole+stream)
+		quote = c.finish(guess)
+	}
+	found[opCount], op.OpCount = op.OpCount, 0
+	own := ownNumbers{packPlace(quote.at), found[send], found[receive], found[stream]}
+	return call{wordingOf(quote.wording, op), found[opCount], own}
 }
 
 // openHistory is a rank's collectives while they are read.

@@ -22,7 +22,7 @@ func (p *Process) Merged(other *Process) *Process {
 			merged.Messages = append(merged.Messages, message)
 		}
 	}
-	if p.Last.Path == other.Last.Path && p.Last.Number < other.Last.Number {
+	if p.Last.Path() == other.Last.Path() && p.Last.Number() < other.Last.Number() {
 		merged.Last = other.Last
 	}
 	return &merged

@@ -23,11 +23,16 @@ type Quote struct {
 // printer is a process, as the lines of one input name it.
 type printer struct {
 	path   string
-	header string // "host:pid:"
+	header string // "host:pid:", or empty where that is not safe to quote
 }
 
 func newPrinter(path, host string, pid int) *printer {
-	return &printer{path, host + ":" + strconv.Itoa(pid) + ":"}
+	var room [64]byte
+	header := append(strconv.AppendInt(append(append(room[:0], host...), ':'), int64(pid), 10), ':')
+	if len(words.Quotable(header)) < len(header) {
+		header = nil
+	}
+	return &printer{path, string(header)}
 }
 
 // place is where a line stands, and who printed it.
@@ -133,81 +138,69 @@ type cutter struct {
 	pattern  []byte
 	rest     []byte // of the line, after pattern
 	place    place
+	made     template // of pattern
+	// The guesses that spare most lines the cutting.
+	plainLines, rankLines, connectionLines, callLines templates
 }
 
 // maxShared bounds each table of shared things. A full one is emptied, which costs memory and changes no result.
 const maxShared = 8192
 
 func (c *cutter) start(by *printer, number int, line []byte) {
-	c.rest, c.pattern = words.Quotable(line), c.pattern[:0]
-	c.place = place{by, uint64(min(number, maxLine)) << lineShift}
-	if len(c.rest) < len(by.header) || string(c.rest[:len(by.header)]) != by.header {
-		return
+	line = words.Quotable(line)
+	c.place.printer, c.pattern, c.made = by, c.pattern[:0], template{}
+	if c.place.at, c.rest = by.cutHeader(number, line); len(c.rest) < len(line) {
+		c.pattern = append(c.pattern, headerHole)
 	}
-	thread, rest, ok := leadingNumber(c.rest[len(by.header):], 10)
+}
+
+// cutHeader returns a line's place and what follows its header, or all of a line that has none of this printer.
+func (p *printer) cutHeader(number int, line []byte) (at uint64, rest []byte) {
+	at = uint64(min(number, maxLine)) << lineShift
+	if p.header == "" || len(line) < len(p.header) || string(line[:len(p.header)]) != p.header {
+		return at, line
+	}
+	thread, rest, ok := leadingDecimal(line[len(p.header):])
 	if !ok || thread >= 1<<threadBits || len(rest) < 2 || rest[0] != ' ' || rest[1] != '[' {
-		return
+		return at, line
 	}
-	if device, rest, ok := leadingNumber(rest[2:], 10); ok && device < 1<<deviceBits {
-		c.pattern, c.rest = append(c.pattern, headerHole), rest
-		c.place.at |= thread<<deviceBits | device
+	device, rest, ok := leadingDecimal(rest[2:])
+	if !ok || device >= 1<<deviceBits {
+		return at, line
 	}
+	return at | thread<<deviceBits | device, rest
 }
-
-// leadingNumber reads a number that strconv would write in just this way.
-func leadingNumber(text []byte, base uint64) (value uint64, rest []byte, ok bool) {
-	const maxDigits = 16
-	digits := 0
-	for _, c := range text {
-		digit := uint64(digitValues[c])
-		if digit >= base {
-			break
-		}
-		value, digits = value*base+digit, digits+1
-	}
-	return value, text[digits:], digits > 0 && digits <= maxDigits && (digits == 1 || text[0] != '0')
-}
-
-var digitValues = func() (values [256]uint8) {
-	for c := range values {
-		values[c] = uint8(bytes.IndexByte([]byte("0123456789abcdef"), byte(c))) // 255 for the others
-	}
-	return values
-}()
 
 // find reads the number after the first marker. It also returns the text before that number, and after it.
-func (c *cutter) find(marker string, base uint64) (value uint64, before, after []byte, ok bool) {
-	// This is bytes.Index, and twice as fast where the marker's first byte is rare in a short text.
-	for at := 0; ; at++ {
-		next := bytes.IndexByte(c.rest[at:], marker[0])
-		if at += next; next < 0 || at+len(marker) > len(c.rest) {
-			return 0, nil, nil, false
-		}
-		if end := at + len(marker); string(c.rest[at:end]) == marker {
-			value, after, ok = leadingNumber(c.rest[end:], base)
-			return value, c.rest[:end], after, ok
-		}
+func (c *cutter) find(marker string, hole byte) (value uint64, before, after []byte, ok bool) {
+	at := bytes.Index(c.rest, []byte(marker))
+	if at < 0 {
+		return 0, nil, nil, false
 	}
+	read, end := leadingDecimal, at+len(marker)
+	if hole >= hexHole && hole < decimalHole {
+		read = leadingHex
+	}
+	value, after, ok = read(c.rest[end:])
+	return value, c.rest[:end], after, ok
 }
 
 func (c *cutter) makeHole(before, after []byte, hole byte) {
 	c.pattern, c.rest = append(append(c.pattern, before...), hole), after
+	c.made.holes[c.made.count] = uint16(len(c.pattern) - 1)
+	c.made.count++
 }
 
 // cutKnown cuts out the number after a marker, if it is the one that the line's keeper will fill in.
 func (c *cutter) cutKnown(marker string, hole byte, known uint64) {
-	base := uint64(16)
-	if hole >= decimalHole {
-		base = 10
-	}
-	if value, before, after, ok := c.find(marker, base); ok && value == known {
+	if value, before, after, ok := c.find(marker, hole); ok && value == known {
 		c.makeHole(before, after, hole)
 	}
 }
 
 // cutAddress cuts out the hexadecimal number after a marker, and returns it.
 func (c *cutter) cutAddress(marker string, hole byte) uint64 {
-	value, before, after, ok := c.find(marker, 16)
+	value, before, after, ok := c.find(marker, hole)
 	if !ok {
 		return 0
 	}
@@ -217,14 +210,15 @@ func (c *cutter) cutAddress(marker string, hole byte) uint64 {
 
 // cutNearby cuts out the rank after a marker, if it is near the first of the line's own numbers.
 func (c *cutter) cutNearby(marker string, first int32) {
-	value, before, after, ok := c.find(marker, 10)
+	value, before, after, ok := c.find(marker, nearbyHole)
 	if distance := int64(value) - int64(first); ok && distance == int64(int8(distance)) {
 		c.makeHole(before, after, nearbyHole)
 		c.pattern = append(c.pattern, byte(distance))
 	}
 }
 
-func (c *cutter) finish() Quote {
+// finish also corrects the guess that the line did not fit.
+func (c *cutter) finish(guess *template) Quote {
 	c.pattern = append(c.pattern, c.rest...)
 	shared := c.wordings[string(c.pattern)]
 	if shared == nil {
@@ -234,13 +228,20 @@ func (c *cutter) finish() Quote {
 		shared = &wording{pattern: string(c.pattern)}
 		c.wordings[shared.pattern] = shared
 	}
+	if c.made.wording = shared; len(c.pattern) > 0 && c.pattern[0] == headerHole {
+		*guess = c.made
+	}
 	return Quote{c.place, shared}
 }
 
 // quote keeps a line whose only own part is its header.
 func (c *cutter) quote(by *printer, number int, line []byte) Quote {
+	guess := c.plainLines.guess(endOf(line), uint64(len(line)))
+	if quote, ok := guess.fit(by, number, line, nil); ok {
+		return quote
+	}
 	c.start(by, number, line)
-	return c.finish()
+	return c.finish(guess)
 }
 
 // quoteMessage is quote for a line whose wording stands for all that it says: records that share one have the same text.
@@ -261,6 +262,12 @@ func (c *cutter) quoteMessage(by *printer, r *scan.Record) Quote {
 
 // quoteRank keeps a line that names a rank and the address of its communicator.
 func (c *cutter) quoteRank(by *printer, number int, line []byte, rank *Rank) RankQuote {
+	guess := c.rankLines.guess(endOf(line)+rank.BusID, uint64(len(line)))
+	own := holeNumbers{rank.Address, uint64(rank.Number)}
+	found := own
+	if quote, ok := guess.fit(by, number, line, &found); ok && found == own {
+		return RankQuote{quote}
+	}
 	c.start(by, number, line)
 	if rank.Number >= 0 {
 		c.cutKnown("[Rank ", decimalHole+1, uint64(rank.Number))
@@ -271,7 +278,7 @@ func (c *cutter) quoteRank(by *printer, number int, line []byte, rank *Rank) Ran
 	if rank.Number >= 0 {
 		c.cutKnown("rank ", decimalHole+1, uint64(rank.Number))
 	}
-	return RankQuote{c.finish()}
+	return RankQuote{c.finish(guess)}
 }
 
 // counts keeps the line with a communicator's channel counts.

@@ -11,7 +11,7 @@ import (
 
 // linesOf lists every line that a process keeps.
 func linesOf(p *Process) []parse.Line {
-	lines := []parse.Line{p.First.Line(), p.Last}
+	lines := []parse.Line{p.First.Line(), p.Last.Line()}
 	for _, line := range p.Setup {
 		lines = append(lines, line.Line())
 	}

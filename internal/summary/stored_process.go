@@ -135,7 +135,7 @@ func storeInput(s *Summary) *storedInput {
 
 func storeProcess(p *Process) *storedProcess {
 	stored := &storedProcess{Host: p.Host, PID: p.PID, LastThread: p.LastThread, Began: p.Began, RCCL: p.RCCL,
-		Listing: p.Listing, First: p.First.Line(), Last: p.Last}
+		Listing: p.Listing, First: p.First.Line(), Last: p.Last.Line()}
 	for _, line := range p.Setup {
 		stored.Setup = append(stored.Setup, storedSetupLine{(*storedSetupFact)(line.Fact()), line.Line()})
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -55,12 +56,19 @@ func (r *restorer) restoreQuote(line parse.Line) Quote {
 	return r.quote(r.printerOf(line), line.Number, []byte(line.Text))
 }
 
+func (r *restorer) restoreLast(line parse.Line) KeptLine {
+	if !line.Seen() {
+		return KeptLine{}
+	}
+	return wholeLine(r.printerOf(line), line.Number, string(words.Quotable([]byte(line.Text))))
+}
+
 func (stored *storedProcess) restore(path string) (*Process, error) {
 	r := restorers.Get().(*restorer)
 	defer restorers.Put(r)
 	r.printer = newPrinter(path, stored.Host, stored.PID)
 	p := &Process{Host: stored.Host, PID: stored.PID, LastThread: stored.LastThread, Began: stored.Began, RCCL: stored.RCCL,
-		Listing: stored.Listing, First: r.restoreQuote(stored.First), Last: stored.Last}
+		Listing: stored.Listing, First: r.restoreQuote(stored.First), Last: r.restoreLast(stored.Last)}
 	p.Setup, p.Messages, p.Ranks = sized[SetupLine](stored.Setup), sized[Message](stored.Messages), sized[*Rank](stored.Ranks)
 	for i, line := range stored.Setup {
 		if line.Fact == nil || !line.Line.Seen() {
@@ -141,7 +149,7 @@ func (r *restorer) restoreRank(stored *storedRank) *Rank {
 		if c.Receive {
 			e.direction = Receive
 		}
-		rank.Connections[i] = r.connection(r.printerOf(c.Line), c.Line.Number, []byte(c.Line.Text), e, c.Route)
+		rank.Connections[i] = r.connection(r.printerOf(c.Line), c.Line.Number, []byte(c.Line.Text), e, c.Route, c.Channels[0])
 		rank.Connections[i].addChannels(&c.Channels)
 	}
 	if h := stored.History; h != nil {

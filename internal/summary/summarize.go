@@ -203,11 +203,16 @@ func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
 		return // a later line has joined an earlier record
 	}
 	if p.lastLine = number; isKeptByRank(r) {
-		s.spareTexts.put(p.lastText)
-		p.lastText = nil
+		s.dropLastText(p)
 	} else {
 		p.lastText = r.AppendLast(s.spareTexts.exchange(p.lastText, len(r.Evidence)))
 	}
+}
+
+// dropLastText is for a process whose last line one of its ranks keeps.
+func (s *summarizer) dropLastText(p *openProcess) {
+	s.spareTexts.put(p.lastText)
+	p.lastText = nil
 }
 
 // spareTexts holds the buffers that processes have given back: one for a usual line, and one for a long line.
@@ -304,7 +309,6 @@ func (s *summarizer) isTornEnd(p *openProcess) bool {
 
 func (s *summarizer) finishProcess(p *openProcess, like *likeRanks) *Process {
 	p.LastThread = int(p.lastThread)
-	p.Last = parse.Line{Path: s.path, Number: p.lastLine, Text: string(words.Quotable(p.lastText))}
 	p.Ranks = make([]*Rank, len(p.ranks))
 	for i, rank := range p.ranks {
 		rank.finishSearches(p.Listing)
@@ -312,6 +316,9 @@ func (s *summarizer) finishProcess(p *openProcess, like *likeRanks) *Process {
 		if p.Ranks[i] = rank.Rank; p.lastText == nil {
 			p.Last = cmp.Or(rank.keptLine(p.lastLine), p.Last)
 		}
+	}
+	if !p.Last.Seen() {
+		p.Last = wholeLine(p.printer, p.lastLine, string(words.Quotable(p.lastText)))
 	}
 	like.share(p.Process)
 	return p.Process
@@ -328,15 +335,17 @@ func (r *openRank) finishCalls(by *printer, gaps bool, like *likeRanks) {
 	like.workload, r.Workload = r.Workload, like.workloads.share(r.Workload, equal)
 }
 
-// keptLine returns the line with this number if isKeptByRank stands for it, or else the zero Line.
-func (r *openRank) keptLine(number int) parse.Line {
+// keptLine returns the line with this number if it is one that a process leaves to its rank.
+func (r *openRank) keptLine(number int) KeptLine {
 	switch h := &r.history; {
 	case r.Ended.Number() == number:
-		return r.Line(r.Ended)
+		return r.Stage(r.Ended)
 	case r.Started.Number() == number:
-		return r.Line(r.Started)
+		return r.Stage(r.Started)
 	case h.count > 0 && h.ring[(h.count-1)%recentCalls].line() == number:
-		return r.Calls.Line(len(h.ring) - 1)
+		return wholeLine(r.Calls.printer, number, r.Calls.Line(len(h.ring)-1).Text)
+	case r.Completed.Number() == number:
+		return r.Stage(r.Completed)
 	}
-	return parse.Line{}
+	return KeptLine{}
 }

@@ -47,7 +47,7 @@ type Process struct {
 	Messages []Message
 	Ranks    []*Rank
 	First    Quote
-	Last     parse.Line
+	Last     KeptLine
 }
 
 // Message is an INFO or a WARN of one process, for which there is no field of its own.
@@ -103,20 +103,28 @@ func (q RankQuote) Number() int { return q.quote.Number() }
 func (r *Rank) Line(q RankQuote) parse.Line { return r.Stage(q).Line() }
 
 // Stage returns one of those lines in a form that needs no rank.
-func (r *Rank) Stage(q RankQuote) Stage { return Stage{q, r.Address, r.Number} }
+func (r *Rank) Stage(q RankQuote) KeptLine { return KeptLine{q, r.Address, r.Number} }
 
-// Stage is the line in which a rank starts, completes or ends its communicator, or the zero Stage where it printed none.
-type Stage struct {
+// KeptLine is a quote with the numbers that were cut out of it. The zero KeptLine is a line that was not seen.
+type KeptLine struct {
 	RankQuote
 	address uint64
 	rank    int
 }
 
+// Kept returns a quote from which only the header was cut.
+func (q Quote) Kept() KeptLine { return KeptLine{RankQuote: RankQuote{q}} }
+
+// wholeLine keeps a line that shares nothing. Its text has no control characters.
+func wholeLine(by *printer, number int, text string) KeptLine {
+	return Quote{place{by, uint64(min(number, maxLine)) << lineShift}, &wording{pattern: text}}.Kept()
+}
+
 // Line returns the line. It builds the text, so ask only for lines that are quoted.
-func (s Stage) Line() parse.Line { return s.quote.Line(s.address, uint64(s.rank)) }
+func (s KeptLine) Line() parse.Line { return s.quote.Line(s.address, uint64(s.rank)) }
 
 // Position returns the line without its text.
-func (s Stage) Position() parse.Line { return parse.Line{Path: s.Path(), Number: s.Number()} }
+func (s KeptLine) Position() parse.Line { return parse.Line{Path: s.Path(), Number: s.Number()} }
 
 // HasCounts reports whether the rank printed its communicator's channel counts.
 func (r *Rank) HasCounts() bool { return r.counts.Seen() }
