@@ -20,8 +20,8 @@ type plantedFault struct {
 	plant func(line string) string
 }
 
-func replacing(old, new string) func(string) string {
-	return func(line string) string { return strings.Replace(line, old, new, 1) }
+func replacing(old, with string) func(string) string {
+	return func(line string) string { return strings.Replace(line, old, with, 1) }
 }
 
 // adding has the process print a message after each line that holds a text. Its header is that line's.

@@ -103,7 +103,7 @@ func TestPerftest(t *testing.T) {
 		{"not from a GPU, then so", samplePerftest + gpu + samplePerftest, []parsed.NICTest{sound, onGPU}},
 		{"under pdsh", changeLines(samplePerftest, func(line string) string { return "elm3: " + line }),
 			[]parsed.NICTest{changed(func(t *parsed.NICTest) { t.Host = "elm3" })}},
-		{"the rows alone", samplePerftest[strings.Index(samplePerftest, " #bytes"):], []parsed.NICTest{{Bytes: 1 << 20, Gbps: 392}}},
+		{"the rows alone", " #bytes" + strings.SplitN(samplePerftest, " #bytes", 2)[1], []parsed.NICTest{{Bytes: 1 << 20, Gbps: 392}}},
 		{"as JSON", "{\n\"test_info\": {\n\"test\": \"RDMA_Write_BW_Test\",\n\"Device\": \"mlx5_3\",\n\"Number_of_qps\": 4\n},\n" +
 			"\"results\": {\n\"MsgSize\": 1048576,\n\"BW_average\": 46730.04,\n\"MsgRate\": 0.046730}\n}\n", []parsed.NICTest{sound}},
 	} {
@@ -202,7 +202,7 @@ func TestGPUCopies(t *testing.T) {
 		})
 	}
 	for _, end := range []string{"7.30", " 1    392"} {
-		wantProblem(t, documentsOf(t, sampleNVBandwidth[:strings.Index(sampleNVBandwidth, end)]), "cut short or damaged")
+		wantProblem(t, documentsOf(t, strings.Split(sampleNVBandwidth, end)[0]), "cut short or damaged")
 	}
 	wantProblem(t, documentsOf(t, sampleNVBandwidthJSON[:200]), "cut short or damaged")
 }

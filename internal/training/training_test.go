@@ -3,6 +3,7 @@ package training
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -127,7 +128,7 @@ func TestTracesOfTwoRunsAreNotMatched(t *testing.T) {
 	for _, at := range []float64{1000, 5000, 6000, 7000, 15000, 16000} {
 		other = append(other, []float64{at, at, at, at})
 	}
-	mixed := append(secondIsLate()[:2], arrivals(other...)[2:]...)
+	mixed := slices.Concat(secondIsLate()[:2], arrivals(other...)[2:])
 	recording, kind := only(t, mixed)
 	if _, exact := kind.Transfer(); exact || recording.Late() != nil {
 		t.Error("kernels that did not run together were split into waiting and transfer")

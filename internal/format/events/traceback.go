@@ -167,7 +167,7 @@ func (t *traceback) Take(in *format.Input, l *format.Line) bool {
 	switch depth := len(text) - len(trimmed); {
 	case t.frames == nil || !inMargin:
 		return false
-	case depth > t.indent+1 && trimmed != "" && !strings.Contains(format.DecimalDigits, trimmed[:1]):
+	case depth > t.indent+1 && trimmed != "" && !strings.ContainsAny(trimmed[:1], format.DecimalDigits):
 		in.CopyAs("") // source code, which may quote any message, or a password
 		return l.Number-t.lastLine <= closeLines
 	case endsTraceback(trimmed), t.afterFrame && depth == t.indent && t.unfinished == 1 && lastLine.MatchString(trimmed):

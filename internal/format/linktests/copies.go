@@ -109,18 +109,19 @@ func (o *copyOutput) takeTitle(in *format.Input, l *format.Line) bool {
 	if test.Host == "" {
 		test.Host = o.host
 	}
-	if match := format.SubmatchWith(l.Body, "P2P=", p2pTitle); match != nil {
+	switch match := format.SubmatchWith(l.Body, "P2P=", p2pTitle); {
+	case match != nil:
 		if test.Route, test.BothWays = parsed.PeerCopy, match[1] == "Bi"; match[2] == "Disabled" {
 			test.Route = parsed.StagedCopy
 		}
-	} else if strings.Contains(l.Body, `"bandwidth_description"`) {
+	case strings.Contains(l.Body, `"bandwidth_description"`):
 		in.Loss(l.Line, "nvbandwidth's JSON was passed over: it is read only as a file of its own, with no other text in it")
 		return true
-	} else if strings.Contains(l.Body, "GPU(column)") {
+	case strings.Contains(l.Body, "GPU(column)"):
 		if !describeNVBandwidth(in, &test, o.testName, l.Body) {
 			return false
 		}
-	} else if !strings.Contains(l.Body, "P2P Connectivity Matrix") {
+	case !strings.Contains(l.Body, "P2P Connectivity Matrix"):
 		return false
 	}
 	o.Finish(in)
