@@ -1,11 +1,15 @@
 package ncclscope_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -185,4 +189,35 @@ func TestTransfersAtTheRateOfOneNICHaveThatSuspect(t *testing.T) {
 	if !slices.ContainsFunc(suspects, func(s ncclscope.Suspect) bool { return s.Rule == "nics-underused" }) {
 		t.Errorf("suspects: %v", suspects)
 	}
+}
+
+// FuzzTraces changes one rank's trace beside a sound one. Whatever is read must give a result that can be written.
+func FuzzTraces(f *testing.F) {
+	run := tracegen.Simulate(tracegen.Job{Nodes: 1, TensorParallel: 2, Steps: 2, Layers: 1, Form: tracegen.WithSequence})
+	var own, peer bytes.Buffer
+	if err := errors.Join(run.Write(&own, 0), run.Write(&peer, 1)); err != nil {
+		f.Fatal(err)
+	}
+	for _, edit := range [][2]string{
+		{`"dur": \d+\.\d+`, `"dur": 0`}, {`"distributedInfo"`, `"other"`}, {`"Group size": \d+`, `"Group size": 1`},
+		{`"Group size": \d+`, `"Group size": 900`}, {`Ranks": "[^"]*"`, `Ranks": "[7, 900000]"`}, {`"world_size": 8`, `"world_size": 3`},
+		{`"ts": \d+`, `"ts": 1`}, {`nelems": \d+`, `nelems": 1099511627776`}, {`"Seq": \d+`, `"Seq": 1`}, {`cudaLaunchKernelExC`, `x`},
+	} {
+		f.Add(regexp.MustCompile(edit[0]).ReplaceAll(own.Bytes(), []byte(edit[1])))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		folder := t.TempDir()
+		for name, content := range map[string][]byte{"a.json": text, "b.json": peer.Bytes()} {
+			if err := os.WriteFile(filepath.Join(folder, name), content, 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		result, err := ncclscope.Analyze(t.Context(), []string{folder}, ncclscope.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := json.Marshal(result); err != nil || len(result.Training) == 0 {
+			t.Errorf("%d traced runs, %v", len(result.Training), err)
+		}
+	})
 }
