@@ -12,6 +12,8 @@ import (
 // Its computation and its waiting stay as they were traced, and each transfer takes the replay's time.
 type StepPrediction struct {
 	Nodes *int `json:"nodes"`
+	// Machine is the system of the catalogue that was asked for, if any.
+	Machine *string `json:"machine"`
 	// Hardware is that of the group whose transfers take longest.
 	Hardware *Hardware `json:"hardware"`
 	// TracedMicros is the step as it was, and TracedTransferMicros the transfers in it that computation did not hide.
@@ -36,7 +38,7 @@ func PredictStep(job *topo.Job, nodes int) (StepPrediction, error) {
 	recording := recordings[0]
 	sites := recording.SitesIf(nodes)
 	expected := newEngines().expectationsOn(sites)
-	prediction := StepPrediction{Nodes: nonZero(nodes)}
+	prediction := StepPrediction{Nodes: nonZero(nodes), Machine: known(job.Hints.Machine)}
 	if nodes == 0 {
 		prediction.Nodes = known(recording.Nodes())
 	}
@@ -72,7 +74,8 @@ func PredictStep(job *topo.Job, nodes int) (StepPrediction, error) {
 func stepAssumptions(nodes int, exact bool) []string {
 	assumptions := []string{
 		"Computation and waiting stay as they were traced, also on another GPU. Computation hides as much of each transfer as it did.",
-		"Each transfer takes the time of a benchmark. Beside computation it would take somewhat longer. Sends and receives stay as traced.",
+		"Each transfer takes the time of a benchmark. In training it takes somewhat longer, so a gain of a few percent means nothing.",
+		"Sends and receives stay as traced.",
 	}
 	if nodes > 0 {
 		assumptions = append(assumptions,

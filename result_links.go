@@ -38,5 +38,5 @@ func linkHeadline(tests []LinkTest) string {
 			return "No fault shows, but whether every link is as fast as it should be cannot be told."
 		}
 	}
-	return "The measured links are sound. Whether NCCL uses them well shows only in nccl-tests and an NCCL_DEBUG=INFO log."
+	return "No measured link shows a fault. Whether NCCL uses them well shows only in nccl-tests and an NCCL_DEBUG=INFO log."
 }

@@ -10,8 +10,9 @@ func newAnalyzeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "analyze PATH...",
 		Short: "Name the root cause, and say whether the bandwidth is normal",
-		Long: `Analyze reads NCCL_DEBUG=INFO logs, nccl-tests output, topologies and host facts,
-and tells what is wrong, where, what it costs and what to do. It sets each
+		Long: `Analyze reads a job's output, with or without NCCL_DEBUG=INFO, and its Flight
+Recorder dumps, profiler traces, nccl-tests tables, topologies and host facts.
+It tells what is wrong, where, what it costs and what to do. It sets each
 measured bandwidth beside the expected one, as configured and once fixed.
 
 A PATH is a file, a folder, an archive or - for standard input. What a file holds

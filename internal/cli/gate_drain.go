@@ -26,6 +26,9 @@ func writeDrainList(cmd *cobra.Command, report *gate.Report) error {
 		return unsafe
 	})
 	if len(hosts) == 0 {
+		if report.Status != gate.Passed {
+			complain(cmd.ErrOrStderr(), "the gate does not pass, but no host is proven bad; run it without --drain to see why")
+		}
 		return nil
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), hostlist.Compress(hosts))

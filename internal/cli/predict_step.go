@@ -33,7 +33,7 @@ func predictSteps(cmd *cobra.Command, jobs []*topo.Job, nodes []int, format stri
 			Steps      []ncclscope.StepPrediction `json:"steps"`
 		}{ncclscope.Schema, []ncclscope.Benchmark{}, steps})
 	case "csv":
-		records := [][]string{{"nodes", "traced_step_us", "traced_transfer_us", "expected_step_us", "expected_transfer_us"}}
+		records := [][]string{{"nodes", "traced_step_us", "traced_transfer_us", "expected_step_us", "expected_transfer_us", "machine"}}
 		for _, step := range steps {
 			record := []string{""}
 			if step.Nodes != nil {
@@ -42,7 +42,11 @@ func predictSteps(cmd *cobra.Command, jobs []*topo.Job, nodes []int, format stri
 			for _, micros := range []float64{step.TracedMicros, step.TracedTransferMicros, step.ExpectedMicros, step.ExpectedTransferMicros} {
 				record = append(record, strconv.FormatFloat(micros, 'f', -1, 64))
 			}
-			records = append(records, record)
+			machine := ""
+			if step.Machine != nil {
+				machine = *step.Machine
+			}
+			records = append(records, append(record, machine))
 		}
 		return true, csv.NewWriter(w).WriteAll(records)
 	default:

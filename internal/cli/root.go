@@ -58,9 +58,9 @@ func NewCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ncclscope",
 		Short: "Tell why an NCCL job is slow or broken, from its logs",
-		Long: `ncclscope reads NCCL_DEBUG=INFO logs, topology dumps, nvidia-smi matrices and
-nccl-tests output. It names the root cause, and sets the expected bandwidth
-beside the measured one. It needs no GPU and no network.`,
+		Long: `ncclscope reads the logs, dumps, traces and nccl-tests output that a multi-GPU
+job left behind. It says why the job failed, why it is slow, and whether a
+cluster is good. It needs no GPU and no network.`,
 		Example: `  ncclscope analyze slurm-1234.out
   ncclscope analyze logs/ --assume nics=4 --assume nic-gbps=200`,
 		Version:       programVersion(),

@@ -77,7 +77,7 @@ func judgeNICs(job *topo.Job) []Verdict {
 	return verdicts
 }
 
-// ratedPorts returns the ports whose rate a listing or a log states.
+// ratedPorts returns the ports whose rate a listing, a topology dump or a log states.
 func ratedPorts(job *topo.Job) map[portKey]parsed.Port {
 	ports := map[portKey]parsed.Port{}
 	add := func(host string, port parsed.Port) {
@@ -90,8 +90,26 @@ func ratedPorts(job *topo.Job) map[portKey]parsed.Port {
 	}
 	for _, input := range job.Inputs {
 		for _, port := range input.Documents.Ports {
-			if port.Gbps > 0 && port.Device != "" && port.MayBeActive() {
+			if port.Gbps > 0 && port.MayBeActive() {
 				add(input.HostName(), port)
+			}
+		}
+	}
+	for _, topology := range job.Topologies {
+		if topology.Dump == nil {
+			continue
+		}
+		machine, err := job.MachineOf(topology)
+		if err != nil {
+			continue
+		}
+		host := ""
+		if topology.Host != nil {
+			host = topology.Host.Name
+		}
+		for _, nic := range machine.NICs {
+			if nic.Gbps > 0 && nic.Name != "" {
+				add(host, parsed.Port{Device: nic.Name, Gbps: nic.Gbps, Line: topology.Line})
 			}
 		}
 	}
@@ -109,7 +127,8 @@ func ratedPorts(job *topo.Job) map[portKey]parsed.Port {
 
 // portOf returns the port of a test. Its rate is 0 where nothing states one.
 func (s *nicSurvey) portOf(t nicTest) parsed.Port {
-	port := cmp.Or(s.ports[portKey{t.host, t.Device}], s.ports[portKey{"", t.Device}])
+	// A listing that was cut down with grep names no device, and its slowest port is then the bar.
+	port := cmp.Or(s.ports[portKey{t.host, t.Device}], s.ports[portKey{"", t.Device}], s.ports[portKey{}])
 	if system, ok := topo.SystemNamed(s.hints.Machine.Value); ok {
 		port.Gbps = cmp.Or(port.Gbps, s.hints.NICGbps.Value, system.NICGbps)
 	}

@@ -3,6 +3,7 @@ package text
 import (
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -20,8 +21,12 @@ func StepPredictions(w io.Writer, steps []ncclscope.StepPrediction) error {
 		if step.Nodes != nil {
 			label = words.Count(*step.Nodes, "node")
 		}
-		change := fmt.Sprintf("%+.0f%%", 100*(step.ExpectedMicros/max(step.TracedMicros, 1)-1))
-		p.Printf(layout+"\n", label, words.Duration(step.ExpectedMicros), change, words.Duration(step.ExpectedTransferMicros), step.Hardware.Summary)
+		change := fmt.Sprintf("%+d%%", int(math.Round(100*(step.ExpectedMicros/max(step.TracedMicros, 1)-1))))
+		hardware := step.Hardware.Summary
+		if step.Machine != nil {
+			hardware = *step.Machine + ": " + hardware
+		}
+		p.Printf(layout+"\n", label, words.Duration(step.ExpectedMicros), change, words.Duration(step.ExpectedTransferMicros), hardware)
 		assumptions = append(assumptions, step.Assumptions...)
 	}
 	printAssumptions(p, assumptions)
