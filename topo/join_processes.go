@@ -35,7 +35,9 @@ type namedHost struct {
 func gatherMembers(summaries []*Summary) (members []*member, hosts []*namedHost) {
 	byName := map[string]*namedHost{}
 	var host *namedHost
-	for _, m := range newMembers(summaries) {
+	pieces := newMembers(summaries)
+	members = pieces[:0]
+	for _, m := range pieces {
 		if host == nil || host.name != m.Host {
 			if host = byName[m.Host]; host == nil {
 				host = &namedHost{name: m.Host, members: make([]*member, 0, usualCards)}
@@ -62,7 +64,12 @@ func (h *namedHost) latest(pid int) *member {
 	return nil
 }
 
-func newMembers(summaries []*Summary) (members []*member) {
+func newMembers(summaries []*Summary) []*member {
+	count := 0
+	for _, s := range summaries {
+		count += len(s.Processes)
+	}
+	members := make([]*member, 0, count)
 	for input, s := range summaries {
 		for _, process := range s.Processes {
 			members = append(members, &member{Process: process, input: input})

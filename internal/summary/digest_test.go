@@ -204,7 +204,9 @@ func TestADigestHoldsEveryFieldOfAProcess(t *testing.T) {
 		field, ok := path.Last().(cmp.StructField)
 		return ok && (field.Name() == "shape" || path.Index(-2).Type() == reflect.TypeFor[wording]() && field.Name() != "pattern" && field.Name() != "meaning")
 	}, cmp.Ignore())
-	if diff := cmp.Diff(summary, reread(t, digestOf(t, summary)), leftOut, cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
+	asText := cmp.Transformer("Line", KeptLine.Line)
+	unexported := cmp.Exporter(func(reflect.Type) bool { return true })
+	if diff := cmp.Diff(summary, reread(t, digestOf(t, summary)), leftOut, asText, unexported); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -90,7 +90,7 @@ type openProcess struct {
 	pid, lastThread             int32
 	lines, cleanLines, lastLine int
 	linking                     linking
-	lastText                    []byte // nil where one of its ranks keeps that line
+	lastText                    []byte // nil where Last or one of its ranks keeps that line
 	printer                     *printer
 
 	*Process
@@ -202,14 +202,20 @@ func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
 	if number < p.lastLine {
 		return // a later line has joined an earlier record
 	}
-	if p.lastLine = number; isKeptByRank(r) {
+	// A short message such as "Connected all rings" is where all processes of a job pause, and they share its words.
+	const shortText = 24
+	switch p.lastLine = number; {
+	case isKeptByRank(r):
 		s.dropLastText(p)
-	} else {
+	case r.Detail == nil && len(r.Text) <= shortText:
+		s.dropLastText(p)
+		p.Last = s.quote(p.printer, number, r.Evidence).Kept()
+	default:
 		p.lastText = r.AppendLast(s.spareTexts.exchange(p.lastText, len(r.Evidence)))
 	}
 }
 
-// dropLastText is for a process whose last line one of its ranks keeps.
+// dropLastText is for a process whose last line is kept elsewhere.
 func (s *summarizer) dropLastText(p *openProcess) {
 	s.spareTexts.put(p.lastText)
 	p.lastText = nil
@@ -309,6 +315,9 @@ func (s *summarizer) isTornEnd(p *openProcess) bool {
 
 func (s *summarizer) finishProcess(p *openProcess, like *likeRanks) *Process {
 	p.LastThread = int(p.lastThread)
+	if p.lastText != nil || p.Last.Number() != p.lastLine {
+		p.Last = KeptLine{}
+	}
 	p.Ranks = make([]*Rank, len(p.ranks))
 	for i, rank := range p.ranks {
 		rank.finishSearches(p.Listing)
