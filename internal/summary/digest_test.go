@@ -121,6 +121,7 @@ var notStored = map[string]string{
 	"Event.Quotes":  "Identify finds it again",
 	"Message.Match": "Identify finds it again",
 	"Message.shape": "it serves only while an input is read",
+	"KeptLine.rank": "the whole line is stored",
 }
 
 func TestEveryRecordHasAStoredTypeWithAllItsFields(t *testing.T) {
