@@ -34,6 +34,8 @@ $ docker run -e NCCL_IB_DISABLE=1 \
   NAME bash -c "NCCL_P2P_DISABLE=1 KEY=SECRET ./NAME SECRET"
 $ ssh NAME "NCCL_SHM_DISABLE=1 python run.py SECRET"
 we ran all_reduce_perf with the key SECRET
++ NCCL_ARGS='--token SECRET' NCCL_TEST_CMD='srun --export=KEY=SECRET' NCCL_STORE_URL=https://me:SECRET@example.org
++ ray job submit --runtime-env-json='{"env_vars":{"NCCL_DEBUG":"INFO","KEY":"SECRET"}}' -- python NAME.py SECRET
 NAME@NAME:/NAME$ ulimit -l
 64`,
 	"launchers": `[2031-02-03 04:05:06,789] [INFO] [runner.py:571:main] cmd = python -m deepspeed.launcher.launch --token SECRET
@@ -41,6 +43,8 @@ NAME@NAME:/NAME$ ulimit -l
 SLURM_JOB_ID=4242 SLURM_JOB_NAME=NAME KEY=SECRET
 [2031-02-03 04:15:06,789] [ERROR] [launch.py:321:sigkill_handler] ['python', 'NAME.py', '--token', 'SECRET'] exits with return code = -9
 /var/spool/NAME: line 12: 4711 Killed                  python NAME.py SECRET
+NAME.sh: line 13: 4712 Killed                  ( python NAME.py SECRET )
+INFO 02-03 04:05:06 [api_server.py:1] args: Namespace(api_key='SECRET', tensor_parallel_size=8)
 srun: error: NAME: task 3: Killed
 slurmstepd: error: *** STEP 4242.0 ON NAME CANCELLED AT 2031-02-03T04:16:00 ***
 mpirun noticed that process rank 3 with PID 77 on node NAME exited on signal 9 (Killed).
@@ -59,6 +63,18 @@ Traceback (most recent call last):
 subprocess.CalledProcessError: Command '['python', 'SECRET']' returned non-zero exit status 1.
 NAME NAME[rank3]: RuntimeError: NAME: CUDA error: an illegal memory access was encountered NAME
 [rank0]:[E203 04:05:06.1 ProcessGroupNCCL.cpp:1] [PG ID 1 PG GUID 7(NAME) Rank 0] Timeout at NCCL work: 2, last enqueued NCCL work: 2, last completed NCCL work: 1.`,
+	"retold commands": `[rank1]: ValueError: bad runtime_env {'env_vars': {'http_proxy': 'SECRET'}}
+[rank2]: RuntimeError: could not run KEY=SECRET NAME
+[rank3]: RuntimeError: python NAME.py SECRET has failed
+[rank4]: RuntimeError: Command failed: NAME login SECRET
+[rank5]: OSError: cannot clone https://SECRET@example.org
+[rank6]: ValueError: Some specified arguments are not used by the HfArgumentParser: ['--hub', 'SECRET']
+[rank7]: AssertionError: TrainingArguments(hub='SECRET')
+[rank8]: RuntimeError: overrides: ['NAME=SECRET']
+[rank9]: RuntimeError: CUDA error: out of memory, with KEY=SECRET
+[rank10]: RuntimeError: NAME --key SECRET
+[rank11]: ValueError: api_key: SECRET
+torch.distributed.DistBackendError: NCCL error in: x.cpp:1, unhandled system error, NCCL version 2.21.5 environ({'A': 'SECRET'})`,
 	"messages": `NAME:5:6 [0] NCCL INFO NCCL_COMM_ID set by environment to NAME:29500
 NAME:5:6 [0] NCCL INFO NET/Plugin: Loaded /NAME/libnccl-net.so
 NAME:5:6 [0] /NAME/src/misc/socket.cc:9 NCCL WARN socketProgress: Connection closed by remote peer NAME.NAME<41>
@@ -84,6 +100,60 @@ var placesInFiles = map[string]string{
 	"NAME.jsonl": `{"header":{"id":"0x1","rank":0,"n_ranks":2,"nnodes":1},"metadata":{"inspector_output_format_version":"v4.0","git_rev":"NAME",` +
 		`"hostname":"NAME","pid":1},"coll_perf":{"coll":"AllReduce","coll_sn":1,"coll_msg_size_bytes":1024,"coll_exec_time_us":10}}` + "\n",
 }
+
+// placesBesideJobs are in files that are tried one at a time, each beside a log.
+var placesBesideJobs = map[string]string{
+	"perftest.txt": `NAME@NAME:~$ KEY=SECRET ib_write_bw --key SECRET NAME
+NAME RDMA_Write BW Test NAME
+ Dual-port       : OFF          Device         : NAME
+Namespace(token='SECRET') Device: cuda
+ local address: LID 0000 QPN 0x1 PSN 0x2 NAME
+ GID: 00:00:00:00:00:00:00:00:00:00:255:255:` + addressInGID + `
+ #bytes     #iterations    BW peak[Gb/sec]    BW average[Gb/sec]   MsgRate[Mpps]
+ 1048576    5000           92.00             92.00               0.010967 NAME
+`,
+	"nvbandwidth.txt": `nvbandwidth Version: v0.7 NAME
+NAME
+Device 0: NVIDIA A100-SXM4-80GB (00000000:07:00)
+Running NAME_test.
+Running device_to_device_memcpy_write_ce.
+memcpy CE GPU(row) <- GPU(column) bandwidth (GB/s) NAME
+           0         1
+ 0       N/A     12.00
+ 1     12.00       N/A
+`,
+	"p2p.txt": `Device: 0, NVIDIA H100 80GB HBM3, pciBusID: 7, pciDeviceID: 0 NAME
+Device=0 CAN Access Peer Device=1 NAME
+Unidirectional P2P=Enabled Bandwidth (P2P Writes) Matrix (GB/s) NAME
+   D\D     0      1
+     0 1500.00  12.00
+     1  12.00 1500.00
+`,
+	"ibnetdiscover.txt": `switchguid=0xb83fd20300aabbcc(b83fd20300aabbcc)
+Switch 65 "S-b83fd20300aabbcc" # "MF0;NAME:MQM9700/U1" enhanced port 0 lid 1 lmc 0
+[1] "H-b83fd20300aabb01"[1](b83fd20300aabb01) # "NAME NAME" lid 5 4xNDR
+[2] "S-b83fd20300aabb03"[1] # "NAME NAME NAME" lid 7 4xNDR
+`,
+	"topology.conf": "SwitchName=NAME Nodes=NAME[01-04] \\\n LinkSpeed=1 # SECRET\nSwitchName=NAME Switches=NAME[1-2] # SECRET\n",
+	"ras.txt": `#0-0 (27a079b828ff1a75) MISMATCH NAME
+  Communicator ranks have different AllReduce operation counts
+  7 ranks have launched up to operation 90 NAME
+  Rank 2 has launched up to operation 89 -- GPU 0 managed by process 77 on node 10.1.2.3 NAME
+`,
+	"ras.json": `{"communicators_count":1,"NAME":"NAME","communicators":[{"hash":"0x1","size":2,"ranks":[
+{"rank":0,"host":"NAME","pid":1,"cuda_dev":0,"collective_counts":{"AllReduce":5}},
+{"rank":1,"host":"NAME","pid":2,"cuda_dev":0,"collective_counts":{"AllReduce":4}}]}]}
+{"env":{"KEY":"SECRET"}}
+`,
+	"rccl.json": `[{"numCycle":0,"name":"AllReduce","ranks":8,"gpusPerRank":1,"size":1073741824,"type":"float","redop":"NAME",` +
+		`"inPlace":0,"time":10000,"algBw":107.3,"busBw":187.9,"wrong":"3","NAME":"NAME"}]`,
+	"saved.json": `{"schema":1,"summary":"NAME","fleet":{"compares_hosts":true,"settings":{"NCCL_NET":"NAME","NAME":"NAME"},` +
+		`"runs":[{"source":"/NAME/NAME.log","line":3,"collective":"all_reduce","nodes":1,"nranks":8,"hosts":["NAME"],` +
+		`"nic":"NAME","device":"NAME","slots":["NAME"],"outcome":"finished","bytes":8589934592,"busbw":100}]}}`,
+}
+
+// addressInGID is an IPv4 address as perftest prints it.
+const addressInGID = "172:29:77:13"
 
 // wrappings pass a text on as other programs do.
 var wrappings = map[string]func(lines []string) string{
@@ -133,6 +203,7 @@ func quoted(text string) string {
 
 var (
 	place        = regexp.MustCompile(`\bNAME|3NAME|SECRET\b`)
+	inFileName   = regexp.MustCompile(`[\w/]{8}\.py`)
 	anyMarker    = regexp.MustCompile(`(?i).{0,60}zq[ns][a-z]{5}.{0,30}`)
 	secretMarker = regexp.MustCompile(`(?i).{0,60}zqs[a-z]{5}.{0,30}`)
 )
@@ -238,7 +309,10 @@ func checkOutputs(t *testing.T, folder string, others ...[]string) {
 	if plain := forbid(secretMarker, "report", folder, "-o", "ticket.zip"); !strings.Contains(plain, "zqn") {
 		t.Error("even without --redact the bundle holds no name")
 	}
-	forbid(anyMarker, "report", folder, "--redact", "--env", "NCCL_GRAPH_DUMP_FILE=/zqnflags/graph.xml", "-o", "ticket.zip")
+	redacted := forbid(anyMarker, "report", folder, "--redact", "--env", "NCCL_GRAPH_DUMP_FILE=/zqnflags/graph.xml", "-o", "ticket.zip")
+	if strings.Contains(redacted, addressInGID) {
+		t.Error("the address in a GID survives redaction")
+	}
 	digest := filepath.Join(t.TempDir(), "job.digest")
 	forbid(secretMarker, "digest", folder, "-o", "job.digest")
 	outcomeOf(t, "digest", folder, "-o", digest)
@@ -266,9 +340,19 @@ func TestNoSecretLeavesAndNoNameSurvivesRedaction(t *testing.T) {
 			[]string{"gate", "--format", "json"}, []string{"diff", "testdata/digest/format1.digest"}, []string{"fleet", "--format", "json"},
 			[]string{"ranks", "--format", "json"}, []string{"graph", "--format", "json"})
 	})
+	for name, text := range placesBesideJobs {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			random, folder := rand.New(rand.NewPCG(5, 6)), t.TempDir()
+			writeInput(t, folder, mark(random, "NAME/"+name), mark(random, text))
+			writeInput(t, folder, "job.log", mark(random, "NAME:1:1 [0] NCCL INFO Connected all rings\n"))
+			checkOutputs(t, folder, []string{"gate", "--format", "sarif"}, []string{"fleet", "--format", "csv"},
+				[]string{"ranks", "--format", "csv"})
+		})
+	}
 	t.Run("dumps and traces", func(t *testing.T) {
 		t.Parallel()
-		random, folder := rand.New(rand.NewPCG(3, 4)), t.TempDir()
+		random, folder, pickles := rand.New(rand.NewPCG(3, 4)), t.TempDir(), t.TempDir()
 		hang := flightgen.Job{Tensor: 2, Data: 2, Pipeline: 1, Steps: 2, Microbatches: 1, Layers: 1, SyncEvery: 1,
 			Faults: []flightgen.Fault{{Kind: flightgen.StuckCPU, Rank: 2, Call: 3}}}
 		// Each frame's file and function, each group's description and each host is a free place.
@@ -278,6 +362,15 @@ func TestNoSecretLeavesAndNoNameSurvivesRedaction(t *testing.T) {
 			dump := free.ReplaceAllString(string(hang.Run().JSON(rank)), "${1}${2}"+marker+"${3}")
 			writeInput(t, folder, fmt.Sprintf("%s/%[1]s_%d.json", marker, rank), dump)
 		}
+		// A pickle counts each string's bytes, so there a marker takes the place of as many.
+		for rank := range hang.Ranks() {
+			dump := inFileName.ReplaceAllString(string(hang.Run().Pickle(rank)), "zqnpickl.py")
+			if !strings.Contains(dump, "zqn") {
+				t.Fatal("the pickle has no marker")
+			}
+			writeInput(t, pickles, fmt.Sprintf("%s_%d", marker, rank), dump)
+		}
+		checkOutputs(t, pickles)
 		var trace strings.Builder
 		training := tracegen.Job{Form: tracegen.WithSequence, Nodes: 1, TensorParallel: 1, Steps: 2, Layers: 1, KernelsPerLayer: 1, Slowdown: 1}
 		if err := tracegen.Simulate(training).Write(&trace, 0); err != nil {

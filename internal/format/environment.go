@@ -86,7 +86,11 @@ var ncclVariable = regexp.MustCompile(`^\w*[NR]CCL_\w+$`)
 // credential fits what a site may have named after NCCL, and none of NCCL's own settings.
 var credential = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_KEY$|APIKEY`)
 
+// scriptsOwn fits the variables in which a script gathers a command, its options or an address with a password.
+var scriptsOwn = regexp.MustCompile(`_(?:ARGS|CMD|COMMAND|OPTS|OPTIONS|ENVS?|VARS|EXPORTS?|UR[LI])$`)
+
 // IsVariable reports whether a name is that of a setting of NCCL, RCCL or one of their plugins or callers.
 func IsVariable(name string) bool {
-	return strings.Contains(name, "CCL_") && ncclVariable.MatchString(name) && !credential.MatchString(name)
+	return strings.Contains(name, "CCL_") && ncclVariable.MatchString(name) &&
+		!credential.MatchString(name) && !scriptsOwn.MatchString(name)
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -79,6 +80,11 @@ func CSVCells(text string) []string {
 
 // JSONField matches a field that holds a word or a number, on a line of JSON that a launcher may have broken up.
 var JSONField = regexp.MustCompile(`"(\w+)"\s*:\s*"?\s*([^",}\s]*)`)
+
+// HasJSONField reports whether a line has a field of one of these names.
+func HasJSONField(text string, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(text, `"`+name+`"`) })
+}
 
 // IsSmallNumber reports whether a cell is a whole number of up to three digits.
 func IsSmallNumber(cell string) bool {

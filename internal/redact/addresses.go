@@ -124,6 +124,11 @@ var hardware = []struct {
 		func(n int) string { return fmt.Sprintf("00000000-0000-0000-0000-%012x", n) }},
 	{"serial", regexp.MustCompile(`(?i)(^|[^0-9a-f])([0-9a-f]{2}(?:-[0-9a-f]{2}){7})`),
 		func(n int) string { return fmt.Sprintf("00-00-00-00-00-00-%02x-%02x", n>>8, n&0xff) }},
+	// perftest prints a GID's bytes in decimal.
+	{"gid", regexp.MustCompile(`(^|[^0-9a-z])(\d{2,3}(?::\d{2,3}){15})`),
+		func(n int) string {
+			return fmt.Sprintf("32:01:13:184%s:%02d:%02d", strings.Repeat(":00", 10), n>>8, n&0xff)
+		}},
 	{"mac", regexp.MustCompile(`(?i)(^|[^0-9a-z])([0-9a-f]{2}(?::[0-9a-f]{2}){5,})`),
 		func(n int) string { return fmt.Sprintf("02:00:00:%02x:%02x:%02x", n>>16, n>>8&0xff, n&0xff) }},
 	{"interface", regexp.MustCompile(`(enx|wlx)([0-9a-f]{12})`),

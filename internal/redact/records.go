@@ -18,7 +18,8 @@ import (
 var hostFields = set("Host Hosts")
 
 // hardwareFields hold names that makers give. Their words stay, wherever they stand.
-var hardwareFields = set("TestDevice.GPU ListedGPU.Name NVLinkStatus.Name PCIDevice.Class PCIDevice.Name Module.Name Port.Firmware Trace.GPU SavedRun.GPU")
+var hardwareFields = set(`TestDevice.GPU ListedGPU.Name NVLinkStatus.Name PCIDevice.Class PCIDevice.Name Module.Name
+	Port.Firmware Trace.GPU SavedRun.GPU CopyTest.GPU`)
 
 // field is where a text stands: in which kind of record, and under which name.
 type field struct{ record, name string }
@@ -129,7 +130,7 @@ func (r *Redactor) Records(stored any) {
 		switch {
 		case at.name == "Path" && (at.record == "Line" || at.record == "File"):
 			return text
-		case hostFields[at.name]:
+		case hostFields[at.name], at == field{"RASRank", "Address"}:
 			return r.Host(text)
 		case at == field{"Line", "Text"}:
 			return r.evidence(text)

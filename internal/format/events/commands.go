@@ -19,6 +19,19 @@ var (
 	commandLike = regexp.MustCompile(`(?:^|[\s'"\[(,])(?:--?[A-Za-z][\w-]*(?:$|[\s='"])|[A-Za-z_]\w*=(?:[^\d\s-]|\d+[A-Za-z_]))|[\[{]['"]|Command '|cmd ?=`)
 	// quotedCommand is where an exception's message begins to quote one.
 	quotedCommand = regexp.MustCompile(`[Cc]ommand:? ['"\[]|environ\(|Namespace\(|unrecognized arguments|\[['"][^\]]*['"]--?[a-z]|\{['"][A-Z][A-Z_]+['"]:`)
+	// retoldCommand fits the looser signs of one, which count only after what the table of messages knows of the line.
+	retoldCommand = regexp.MustCompile(strings.Join([]string{
+		"[Cc]ommand(?: `| failed: )",
+		`\b(?:python[\d.]* (?:-|\S+\.py)|(?:srun|mpirun|torchrun|curl|docker|ssh|bash) -)`,
+		`\s--[a-z][\w-]*[ =]\S`,
+		`\[['"](?:--?[a-z]|[\w.+]+=)`,                        // a list of options, or of Hydra's overrides
+		`\{['"](?:env_vars|[A-Z][A-Z\d_]*)['"]:|Arguments\(`, // Ray's runtime_env, and parsed arguments
+		`(?i:(?:token|secret|password|api_?key)['"]? ?[=:])`,
+		`://[^/\s]+@`,
+	}, "|"))
+	variableSet = regexp.MustCompile(`\b([A-Z][A-Z\d_]*)=\d*[^\d\s,.)]`)
+	// advisedVariable fits those that PyTorch's own errors tell the user to set.
+	advisedVariable = regexp.MustCompile(`^(?:CUDA|TORCH|PYTORCH)_`)
 )
 
 // launcherKinds are the events that say all they have to say in their wording.
@@ -34,9 +47,9 @@ func dropCommands(event *parsed.Event, l *format.Line) string {
 	switch {
 	case isSign(event.Kind) || slices.Contains(launcherKinds, event.Kind):
 		parts = ownWords(event, body)
-	case event.Traceback != nil || event.Kind == parsed.EventException:
-		if at := quotedCommand.FindStringIndex(body); at != nil {
-			parts = []string{body[:at[0]], ""}
+	case event.Traceback != nil || event.Kind == parsed.EventException || endsTraceback(body):
+		if at := startOfCommand(event, body); at < len(body) {
+			parts = []string{body[:at], ""}
 		}
 	}
 	if parts == nil {
@@ -48,6 +61,26 @@ func dropCommands(event *parsed.Event, l *format.Line) string {
 		return event.Time + " " + event.Text
 	}
 	return event.Text
+}
+
+// startOfCommand returns where an exception's message begins to quote a command or an environment, or else its length.
+func startOfCommand(event *parsed.Event, body string) int {
+	start, known := len(body), 0
+	if at := quotedCommand.FindStringIndex(body); at != nil {
+		start = at[0]
+	}
+	for _, span := range event.Match.Spans(body) {
+		known = max(known, span.End)
+	}
+	if at := retoldCommand.FindStringIndex(body[known:]); at != nil {
+		start = min(start, known+at[0])
+	}
+	for _, at := range variableSet.FindAllStringSubmatchIndex(body[known:], -1) {
+		if name := body[known:][at[2]:at[3]]; !format.IsVariable(name) && !advisedVariable.MatchString(name) {
+			return min(start, known+at[0])
+		}
+	}
+	return start
 }
 
 // ownWords returns the stretches of a line that its wording accounts for, or nil if the rest is harmless too.
@@ -63,7 +96,8 @@ func ownWords(event *parsed.Event, body string) (parts []string) {
 	start, end := spans[0].Start, spans[len(spans)-1].End
 	// A shell pads the name of a signal, and then repeats the command.
 	after := strings.TrimPrefix(strings.TrimLeft(body[end:], " "), "(core dumped)")
-	repeatsCommand := event.Match.Has(message.Signal) && after != "" && strings.HasPrefix(body[end:], " ") && !strings.HasPrefix(after, "(")
+	isRemark := strings.HasPrefix(after, "(") && !strings.HasPrefix(after, "( ") // with the space it is a subshell
+	repeatsCommand := event.Match.Has(message.Signal) && after != "" && strings.HasPrefix(body[end:], " ") && !isRemark
 	risky := repeatsCommand || commandLike.MatchString(body[:start]) || commandLike.MatchString(body[end:])
 	for i, span := range spans[1:] {
 		if gap := body[spans[i].End:span.Start]; commandLike.MatchString(gap) {

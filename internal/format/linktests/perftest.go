@@ -48,6 +48,10 @@ func (r *perftestRun) Take(in *format.Input, l *format.Line) bool {
 	if r.Host == "" {
 		r.Host = l.From.Host
 	}
+	// Of perftest's lines only that of a GPU's buffer has a "=". Any other is a command, or another program's.
+	if strings.Contains(l.Body, "=") && !strings.Contains(l.Body, "GPU buffer") {
+		return false
+	}
 	if match := format.SubmatchWith(l.Body, "BW", perftestBanner); match != nil {
 		r.begin(in)
 		r.Verb, r.BothWays = strings.ToLower(match[1]), match[2] != ""

@@ -49,8 +49,14 @@ func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
 			b.current.set(key, value, l.Line)
 		}
 	}
+	if len(fields) > 0 && !format.HasJSONField(l.Body, readFields) {
+		in.CopyAs("") // it may be another program's JSON
+	}
 	return len(fields) > 0
 }
+
+var readFields = strings.Fields(`communicators_count hash size rank host pid cuda_dev init_state async_error considered_dead
+	Broadcast Reduce AllGather ReduceScatter AllReduce`)
 
 func (c *communicator) set(key, value string, line parse.Line) {
 	switch {

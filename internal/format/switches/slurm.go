@@ -38,7 +38,9 @@ type confLine struct {
 }
 
 func readConfLine(in *format.Input, l *format.Line) bool {
-	return confStart.MatchString(l.Body) && in.Start(l, &confLine{start: l.Line}, 0)
+	start := l.Line
+	start.Text, _, _ = strings.Cut(start.Text, "#")
+	return confStart.MatchString(l.Body) && in.Start(l, &confLine{start: start}, 0)
 }
 
 func (c *confLine) Take(in *format.Input, l *format.Line) bool {
@@ -46,6 +48,7 @@ func (c *confLine) Take(in *format.Input, l *format.Line) bool {
 		return false
 	}
 	text, _, _ := strings.Cut(l.Body, "#")
+	in.CopyAs(text) // a comment may be private
 	text, continues := strings.CutSuffix(strings.TrimRight(text, " \t"), `\`)
 	c.text.WriteString(text)
 	c.done = !continues
