@@ -224,6 +224,11 @@ func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 	echoing := torchrunStarts("00:02") + ofRank(0, uncaught(glooLoses)) + torchrunReports("01:01", 0, 1)
 	crashing := cast(1, 1)[0].warn("init.cc:1", "Cuda failure 'CUDA driver version is insufficient for CUDA runtime version'")
 	healthy := func(at string) string { return torchrunStarts(at) + megatronDone }
+	const banner = "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n"
+	const table = banner + "  8 2 float sum -1 20.0 0.00 0.00 0 20.0 0.00 0.00 0\n# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.001\n"
+	const noLibrary = "./alltoall_perf: error while loading shared libraries: libnccl.so.2: cannot open shared object file\n"
+	const onlyNCCL = "oak1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 1 cudaDev 0 busId 1000 - Init COMPLETE\n"
+	finished := []topo.Outcome{topo.Finished}
 	folder := func(name string, files map[string]string, outcomes []topo.Outcome, wants ...want) ending {
 		return ending{scenario{name: name, files: files, want: wants}, outcomes}
 	}
@@ -243,9 +248,19 @@ func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 		folder("a loop of runs that fail alike", map[string]string{"loop.out": strings.Repeat("# nThread 1 nGpus 8 minBytes 8 maxBytes 64 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n"+
 			"# Using devices\nash1: Test CUDA failure common.cu:941 'invalid device ordinal'\n", 2)}, []topo.Outcome{topo.Failed, topo.Failed}, want{rule: "too-many-ranks"}),
 		folder("a finished table excuses no other job", map[string]string{"a.log": crashing,
-			"b.txt": "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n" +
-				"  8 2 float sum -1 20.0 0.00 0.00 0 20.0 0.00 0.00 0\n# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.001\n"},
-			both, want{rule: "driver-too-old", severity: Error}),
+			"b.txt": table}, both, want{rule: "driver-too-old", severity: Error}),
+		folder("a test that never reached NCCL takes no other job's log", map[string]string{"b.log": onlyNCCL + megatronDone,
+			"a.log": banner + "login3: Test CUDA failure common.cu:894 'CUDA driver version is insufficient for CUDA runtime version'\n"},
+			both, want{rule: "driver-too-old"}),
+		folder("another cluster's time limit", map[string]string{"a.log": onlyNCCL,
+			"b.log": "slurmstepd: error: *** JOB 41 ON nid0068 CANCELLED AT 2031-02-03T04:16:00 DUE TO TIME LIMIT ***\n"},
+			[]topo.Outcome{topo.OutcomeUnknown, topo.Stopped}, want{rule: "job-stopped"}),
+		folder("a second test that the loader refuses", map[string]string{"a.log": table + noLibrary}, failed,
+			want{rule: "library-mismatch", severity: Error}),
+		folder("a test that ran once the library was found", map[string]string{"a.log": noLibrary + table}, finished),
+		folder("a finished table excuses no GPU that is off the bus", map[string]string{"a.log": table,
+			"dmesg.txt": "[77.1] NVRM: Xid (PCI:0000:4d:00): 79, GPU has fallen off the bus.\n"},
+			finished, want{rule: "gpu-fault", severity: Error}),
 		folder("the WARNs of another cluster", map[string]string{"a.log": crashing,
 			"b.log": "gpu7:9:9 [0] misc/ibvwrap.cc:1 NCCL WARN Call to ibv_open_device failed\n" + megatronDone},
 			both, want{rule: "driver-too-old", severity: Error}),

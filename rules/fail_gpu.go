@@ -31,7 +31,7 @@ func runGPUFault(p *pass) {
 	}
 	if len(faults) > 0 {
 		f := kernelFault(faults, topo.NoWorker)
-		if len(p.job.Launches) > 0 {
+		if len(p.job.Launches) > 0 && !failsHealthCheck(p.job, faults) {
 			f.Severity = Warning
 			f.Detail = sentences(f.Detail, "Nothing ties it to this job, so check its date.")
 		}
@@ -52,6 +52,14 @@ func runGPUFault(p *pass) {
 		}
 		p.report(f)
 	}
+}
+
+// failsHealthCheck reports whether the job is only benchmarks that finished, beside a GPU that needs a reset.
+// The fault can then be taken for the cause of nothing, and the node is still not fit for use.
+func failsHealthCheck(job *topo.Job, faults []topo.Event) bool {
+	isOtherJob := func(l *topo.Launch) bool { return len(l.Tables) == 0 || l.Outcome != topo.Finished }
+	return !slices.ContainsFunc(job.Launches, isOtherJob) &&
+		slices.ContainsFunc(faults, func(e topo.Event) bool { return xidOf(e).action >= xidReset })
 }
 
 // xidUrgency ranks an application's fault above the clean-up that follows it.

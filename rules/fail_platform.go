@@ -51,12 +51,13 @@ func checkLibrary(l *launch) *Finding {
 		return f
 	}
 	refusals := l.eventsLike(parsed.EventException, message.SymbolMissing, message.LibraryMissing)
-	if len(refusals) == 0 || l.finished {
+	if len(refusals) == 0 {
 		return nil
 	}
 	first := refusals[0]
-	// Programs try the import of an optional module, and go on.
-	if slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return completedAfter(p, first.Line) }) {
+	// Programs try the import of an optional module, and go on. A script may start one test after another has finished.
+	isCause := len(l.Causes) > 0 && l.Causes[0].Line == first.Line
+	if l.finished && !isCause || slices.ContainsFunc(l.Processes, func(p *topo.Process) bool { return completedAfter(p, first.Line) }) {
 		return nil
 	}
 	f := &Finding{Hosts: blame(workersOfEvents(refusals)).Hosts, Evidence: []parse.Line{first.Line}, Confirm: confirm}

@@ -131,7 +131,7 @@ func (l *Launch) raisedCauses(t *trouble) []Cause {
 		case !silentUntilNow && precedes(link.Line, resumed[link.Line.Path]) && !t.exit.precedeWithin(link.Line, resumed):
 			continue
 		default:
-			link.Proof = link.proof(t)
+			link.Proof = link.proof(t, len(l.Tables) > 0)
 		}
 		causes = append(causes, link.Cause)
 	}
@@ -158,7 +158,12 @@ func (k *link) mayBeCause() bool {
 	return false
 }
 
-func (k *link) proof(t *trouble) Proof {
+// isFromLoader reports whether the dynamic loader has refused to start a program, which nothing can catch.
+func (k *link) isFromLoader() bool {
+	return k.Match.Is(message.LibraryMissing, message.SymbolMissing) && k.Traceback == nil && k.ExceptionClass() == ""
+}
+
+func (k *link) proof(t *trouble, amongTests bool) Proof {
 	bare := k.Traceback == nil
 	next := t.firstAfter(k.Line)
 	followed := standsShortlyBefore(k.Line, next)
@@ -172,6 +177,8 @@ func (k *link) proof(t *trouble) Proof {
 	case k.uncaught && k.Match.Is(message.ExceptionWrapper, message.LoaderGone):
 		return Likely
 	case k.uncaught, k.Kind == parsed.EventCUDAError && !recoverable, k.Kind == parsed.EventRendezvous && bare:
+		return Certain
+	case k.isFromLoader() && amongTests:
 		return Certain
 	case followed && !onlyWaited, failedElsewhere:
 		return Caught

@@ -97,8 +97,8 @@ func (p *profile) add(e *parsed.Event) {
 	if version, ok := parse.VersionNamed(e.Match.Text(message.LibraryVersion)); ok {
 		p.version = cmp.Or(p.version, version)
 	}
-	if e.Host != "" {
-		p.hosts[BareAddress(e.Host)] = true
+	if host := cmp.Or(e.Host, e.Match.Text(message.FirstNode)); host != "" {
+		p.hosts[BareAddress(host)] = true
 	}
 	if e.Rank >= 0 && e.Kind == parsed.EventExit {
 		p.exited[e.Rank] = true

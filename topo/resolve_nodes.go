@@ -142,8 +142,10 @@ func (j *Job) ownCommunicator(table *parsed.Table) *Communicator {
 		}
 	}
 	if len(devices) == 0 {
+		// nccl-tests lists its devices before it calls NCCL, so a run that ends before that has no log in another file.
+		endedEarly := table.Threads > 0 && len(table.Rows) == 0
 		for _, c := range j.Communicators {
-			if c.Size.Known() && len(c.Ranks) > 0 {
+			if c.Size.Known() && len(c.Ranks) > 0 && (!endedEarly || c.Ranks[0].firstLine().Path == table.Start.Path) {
 				ranks = append(ranks, c.Ranks[0])
 			}
 		}

@@ -1,7 +1,10 @@
 package message
 
 // slurmCancelled is how slurmstepd begins each of its reports that a job or a step is ended.
-const slurmCancelled = `{JOB|STEP} {job}{~\S*} ON {word} CANCELLED AT {time}`
+const slurmCancelled = `{JOB|STEP} {job}{~\S*} ON {first_node} CANCELLED AT {time}`
+
+// FirstNode is where the batch script or a step's first task ran. It tells the cluster, and is not to blame.
+var FirstNode = field("first_node", HostName, "", "")
 
 // How a job is ended from outside.
 var (
@@ -28,14 +31,14 @@ var (
 	Cancelled = define(Entry{
 		ID: "cancelled", Part: Launcher, Event: EventStopped, Effect: Fatal, Precedence: General,
 		Wordings: []string{
-			`JOB {job}{~\S*} ON {word} CANCELLED AT {time}`, "^State: CANCELLED (exit code", "Job '{word}' was stopped",
+			`JOB {job}{~\S*} ON {first_node} CANCELLED AT {time}`, "^State: CANCELLED (exit code", "Job '{word}' was stopped",
 			"TERM_OWNER: job killed",
 		},
 		Meaning: "A user or an administrator cancelled the job.",
 	})
 	StepCancelled = define(Entry{
 		ID: "step-cancelled", Part: Launcher, Event: EventStopped, Effect: Echo, Precedence: General,
-		Wordings: []string{`STEP {job}{~\S*} ON {word} CANCELLED AT {time}`},
+		Wordings: []string{`STEP {job}{~\S*} ON {first_node} CANCELLED AT {time}`},
 		Meaning:  "Slurm ended one step of the job. It does that after scancel, when a task has failed, and when the batch script ends.",
 	})
 	LauncherSignalled = define(Entry{
