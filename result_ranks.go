@@ -254,6 +254,7 @@ func (r *foldedRow) describe(rowOf map[*topo.Participant]int) RankRow {
 			row.Group = new("unnamed")
 		}
 	}
+	row.Ranks = make([]int, 0, len(r.members))
 	for _, p := range r.members {
 		if row.Ranks = append(row.Ranks, p.Rank); len(row.Hosts) == 0 || row.Hosts[len(row.Hosts)-1] != p.Host {
 			row.Hosts = append(row.Hosts, p.Host)

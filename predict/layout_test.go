@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ncclscope/ncclscope/internal/doubletree"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/predict"
 	"github.com/ncclscope/ncclscope/topo"
@@ -185,11 +186,11 @@ func TestSendsStayOnTheReceiversRail(t *testing.T) {
 }
 
 func TestLoggedLayoutCountsOnlyIfWhole(t *testing.T) {
-	links := func(parent, child int32) []topo.TreeLinks {
-		return []topo.TreeLinks{{Channels: topo.ChannelSet{1}, Parent: parent, Children: [3]int32{child, -1, -1}}}
+	links := func(parent, child int32) topo.Trees {
+		return summary.NewTrees(topo.TreeLinks{Channels: topo.ChannelSet{1}, Parent: parent, Children: [3]int32{child, -1, -1}})
 	}
 	c := loneGPU.cluster(3, "2.27.7")
-	c.Stated.Rings, c.Stated.Trees = [][]int{{0, 2, 1}, {0, 2, 2}}, [][]topo.TreeLinks{links(1, -1), links(2, 0), links(-1, 1)}
+	c.Stated.Rings, c.Stated.Trees = [][]int{{0, 2, 1}, {0, 2, 2}}, []topo.Trees{links(1, -1), links(2, 0), links(-1, 1)}
 	plan := mustPlan(t, c)
 	if parent, _ := plan.Tree(0, 0); parent != 1 || !slices.Equal(plan.Ring(0), []int{0, 2, 1}) || !slices.Equal(plan.Ring(1), []int{0, 1, 2}) {
 		t.Errorf("parent %d, rings %v and %v", parent, plan.Ring(0), plan.Ring(1))

@@ -86,7 +86,7 @@ func (p *Plan) loggedLinks(channel, rank int) (parent int, children []int, ok bo
 	if rank >= len(p.Cluster.Stated.Trees) {
 		return -1, nil, false
 	}
-	for _, links := range p.Cluster.Stated.Trees[rank] {
+	for links := range p.Cluster.Stated.Trees[rank].All {
 		if links.Channels.Has(channel) {
 			for _, child := range links.Children {
 				if child >= 0 {

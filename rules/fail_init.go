@@ -98,7 +98,7 @@ func checkAbsentRanks(l *launch) *Finding {
 }
 
 func pastBootstrap(rank *topo.Rank) bool {
-	return rank.Completed.Seen() || len(rank.Trees) > 0 || len(rank.Connections) > 0
+	return rank.Completed.Seen() || rank.Trees.Seen() || len(rank.Connections) > 0
 }
 
 func heardFromAll(process *topo.Process) bool {

@@ -82,7 +82,7 @@ type Stated struct {
 	// Rings holds, by channel, the order of all ranks, where the log shows the whole ring.
 	Rings [][]int
 	// Trees holds, by rank, its place in the trees, where every rank's line was seen.
-	Trees [][]TreeLinks
+	Trees []Trees
 }
 
 // Basis gives the origin of each part of a Cluster that bears on its bandwidth.

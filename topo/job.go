@@ -97,7 +97,7 @@ type Rank struct {
 	Aborted                   bool         // Ended is Abort COMPLETE
 	Connections               []Connection // those that this rank printed
 	Searches                  []parse.SearchResult
-	Trees                     []TreeLinks
+	Trees                     Trees
 	History                   *History // nil without COLL lines; like ranks mostly share one
 
 	ring  []summary.RingHop

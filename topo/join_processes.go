@@ -152,7 +152,7 @@ func (m *member) mergeRanks() {
 			return !mayBeEqual(other.Number, r.Number) || !mayBeEqual(other.Device, r.Device)
 		})
 		// A rank that has its trees already cannot be the one that prints them again, unless the lines are quoted twice.
-		if len(fitting) == 1 && (r.Trees == nil || fitting[0].Trees == nil || slices.Equal(r.Trees, fitting[0].Trees)) {
+		if len(fitting) == 1 && (!r.Trees.Seen() || !fitting[0].Trees.Seen() || r.Trees == fitting[0].Trees) {
 			fitting[0].Rank = fitting[0].Merged(r.Rank)
 		} else {
 			m.ranks = append(m.ranks, r)

@@ -109,8 +109,8 @@ func (r *resolver) settleStated() {
 		return
 	}
 	c.Stated.Rings = r.own.Rings()
-	if !slices.ContainsFunc(r.own.Ranks, func(rank *Rank) bool { return len(rank.Trees) == 0 }) {
-		c.Stated.Trees = make([][]TreeLinks, len(r.own.Ranks))
+	if !slices.ContainsFunc(r.own.Ranks, func(rank *Rank) bool { return !rank.Trees.Seen() }) {
+		c.Stated.Trees = make([]Trees, len(r.own.Ranks))
 		for i, rank := range r.own.Ranks {
 			c.Stated.Trees[i] = rank.Trees
 		}

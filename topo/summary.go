@@ -29,6 +29,8 @@ type (
 	Direction = summary.Direction
 	// ChannelSet is a set of channel numbers.
 	ChannelSet = summary.ChannelSet
+	// Trees is a rank's place in the trees of all channels.
+	Trees = summary.Trees
 	// TreeLinks is a rank's place in the trees of some channels.
 	TreeLinks = summary.TreeLinks
 	// History is a rank's sequence of collectives, in bounded space.

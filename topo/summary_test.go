@@ -38,7 +38,7 @@ func portrait(job *topo.Job) []string {
 	for _, comm := range job.Communicators {
 		add("%s of %d on %d, %d channels, rings %v, workload %v", comm.ID, comm.Size.Value, comm.Nodes.Value, comm.Counts.Value.Coll, comm.Rings(), comm.Workload)
 		for _, rank := range comm.Ranks {
-			add("%s rank %d on %s:%d [%d] %x %t trees %v", comm.ID, rank.Number, rank.Process.Host.Name, rank.Process.PID, rank.Device, rank.BusID, rank.Completed.Seen(), rank.Trees)
+			add("%s rank %d on %s:%d [%d] %x %t trees %v", comm.ID, rank.Number, rank.Process.Host.Name, rank.Process.PID, rank.Device, rank.BusID, rank.Completed.Seen(), slices.Collect(rank.Trees.All))
 			for _, c := range rank.Connections {
 				add("%s rank %d %d>%d %s %v", comm.ID, rank.Number, c.From, c.To, c.Route.Text, c.Channels())
 			}

@@ -16,7 +16,7 @@ type branch struct {
 }
 
 func loggedBranch(rank *topo.Rank, channel int) (branch, bool) {
-	for _, links := range rank.Trees {
+	for links := range rank.Trees.All {
 		if links.Channels.Has(channel) {
 			b := branch{parent: int(links.Parent)}
 			for _, child := range links.Children {

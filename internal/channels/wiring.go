@@ -137,7 +137,7 @@ func (w *wiring) channels() []int {
 	var set topo.ChannelSet
 	count := len(w.rings)
 	for _, rank := range w.seen {
-		for _, links := range rank.Trees {
+		for links := range rank.Trees.All {
 			set = union(set, links.Channels)
 		}
 	}

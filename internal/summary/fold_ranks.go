@@ -190,5 +190,5 @@ func (r *openRank) addTrees(trees *scan.Trees) {
 		}
 		links[at].Channels.add(place.Channel)
 	}
-	r.Trees = slices.Clone(links)
+	r.Trees = NewTrees(links...)
 }

@@ -38,7 +38,7 @@ func (r *Rank) Merged(other *Rank) *Rank {
 	}
 	m.Started, m.Completed, m.Ended = cmp.Or(r.Started, other.Started), cmp.Or(r.Completed, other.Completed), cmp.Or(r.Ended, other.Ended)
 	m.SizeLine, m.NodesLine, m.counts = cmp.Or(r.SizeLine, other.SizeLine), cmp.Or(r.NodesLine, other.NodesLine), cmp.Or(r.counts, other.counts)
-	m.Searches, m.Trees, m.Ring = firstFilled(r.Searches, other.Searches), firstFilled(r.Trees, other.Trees), firstFilled(r.Ring, other.Ring)
+	m.Searches, m.Trees, m.Ring = firstFilled(r.Searches, other.Searches), cmp.Or(r.Trees, other.Trees), firstFilled(r.Ring, other.Ring)
 	m.Workload, m.Root = firstFilled(r.Workload, other.Workload), r.Root.Merged(other.Root)
 	m.Calls, m.Connections = laterCalls(r.Calls, other.Calls), mergeConnections(r.Connections, other.Connections)
 	return &m

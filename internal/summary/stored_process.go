@@ -1,6 +1,8 @@
 package summary
 
 import (
+	"slices"
+
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -154,7 +156,7 @@ func storeRank(r *Rank) storedRank {
 		Number: r.Number, Device: r.Device, BusID: r.BusID, Address: r.Address, ID: r.ID, Size: r.Size, Nodes: r.Nodes,
 		FirstLine: r.FirstLine, Started: r.Line(r.Started), Completed: r.Line(r.Completed), Ended: r.Line(r.Ended),
 		Aborted: r.Aborted, SizeLine: r.Line(r.SizeLine), NodesLine: r.Line(r.NodesLine),
-		Ring: r.Ring, Trees: r.Trees, Searches: r.Searches, Workload: r.Workload, Counts: r.Counts(), Root: r.Root,
+		Ring: r.Ring, Trees: slices.Collect(r.Trees.All), Searches: r.Searches, Workload: r.Workload, Counts: r.Counts(), Root: r.Root,
 	}
 	for _, c := range r.Connections {
 		stored.Connections = append(stored.Connections,

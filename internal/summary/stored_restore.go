@@ -129,7 +129,7 @@ func (r *restorer) restoreRank(stored *storedRank) *Rank {
 	rank := &Rank{
 		Number: stored.Number, Device: stored.Device, BusID: stored.BusID, Address: stored.Address, ID: stored.ID,
 		Size: stored.Size, Nodes: stored.Nodes, FirstLine: stored.FirstLine, Ring: slices.Clone(stored.Ring),
-		Trees: slices.Clone(stored.Trees), Searches: stored.Searches, Workload: stored.Workload, Root: stored.Root,
+		Trees: NewTrees(stored.Trees...), Searches: stored.Searches, Workload: stored.Workload, Root: stored.Root,
 		Aborted: stored.Aborted,
 	}
 	own := func(line parse.Line) RankQuote {

@@ -79,7 +79,7 @@ type Rank struct {
 
 	Connections []Connection
 	Ring        []RingHop
-	Trees       []TreeLinks
+	Trees       Trees
 	Searches    []parse.SearchResult
 	Calls       *Calls // nil without COLL lines
 	Workload    []Workload
@@ -163,11 +163,4 @@ type RingHop struct {
 type RingListing struct {
 	Channels ChannelSet
 	Ranks    []int32
-}
-
-// TreeLinks is a rank's place in the trees of some channels. An absent neighbour is -1.
-type TreeLinks struct {
-	Channels ChannelSet
-	Parent   int32
-	Children [3]int32
 }
