@@ -40,13 +40,10 @@ func (e *events) trace(h *header) (*parsed.Trace, error) {
 	}
 	t := h.newTrace(device)
 	t.Line = e.kernels[0].line
-	var kernelsOfApplication []span
-	if own := e.computing[device]; own != nil {
-		kernelsOfApplication = slices.Concat(*own...)
-	}
-	e.rebase(kernelsOfApplication)
+	computing := cmp.Or(e.computing[device], new(timeline))
+	e.rebase(computing)
 	e.keepBusySteps()
-	computing := newTimeline(kernelsOfApplication)
+	computing.unite()
 	recorded := e.recorded(computing)
 	t.Start, t.Micros, t.Steps = recorded.start, recorded.length(), len(e.steps)
 	t.ComputeMicros, t.ForeignMicros = computing.during(recorded), e.foreign[device]
@@ -87,14 +84,14 @@ func (h *header) newTrace(device int) *parsed.Trace {
 }
 
 // rebase counts time from the first NCCL kernel. Microseconds since 1970 leave a float too few digits to slice a short kernel.
-func (e *events) rebase(computing []span) {
+func (e *events) rebase(computing *timeline) {
 	zero := e.kernels[0].start
 	shift := func(s *span) { s.start, s.end = s.start-zero, s.end-zero }
 	for i := range e.kernels {
 		shift(&e.kernels[i].span)
 	}
-	for i := range computing {
-		shift(&computing[i])
+	for s := range computing.all {
+		shift(s)
 	}
 	for i := range e.calls {
 		shift(&e.calls[i].span)
@@ -111,7 +108,7 @@ func (e *events) rebase(computing []span) {
 func (e *events) keepBusySteps() {
 	slices.SortFunc(e.steps, func(a, b step) int { return cmp.Compare(a.start, b.start) })
 	last := len(e.steps) - 1
-	if last < 1 || len(e.launches) == 0 {
+	if last < 1 || e.launches.length == 0 {
 		return
 	}
 	for l := range e.launches.all {
@@ -123,13 +120,13 @@ func (e *events) keepBusySteps() {
 }
 
 // recorded returns the time that the steps took. Their marks are on the CPU, which may run ahead of the GPU.
-func (e *events) recorded(computing timeline) span {
+func (e *events) recorded(computing *timeline) span {
 	onGPU := e.kernels[0].span
 	for _, k := range e.kernels {
 		onGPU.end = max(onGPU.end, k.end)
 	}
-	if busy := computing.spans; len(busy) > 0 {
-		onGPU = span{min(onGPU.start, busy[0].start), max(onGPU.end, busy[len(busy)-1].end)}
+	if busy := computing.length; busy > 0 {
+		onGPU = span{min(onGPU.start, computing.at(0).start), max(onGPU.end, computing.at(busy-1).end)}
 	}
 	if len(e.steps) == 0 {
 		return onGPU
@@ -215,17 +212,17 @@ func (e *events) stepOf(k *kernel, launches map[uint32]launch) int {
 }
 
 // addOverlaps says of each kernel what ran beside it.
-func (e *events) addOverlaps(operations []parsed.TracedOperation, computing timeline) {
+func (e *events) addOverlaps(operations []parsed.TracedOperation, computing *timeline) {
 	// What of a kernel lies before the end of the earlier ones is run side by side.
-	earlierEnds, sideBySide := make([]float64, len(e.kernels)), []span(nil)
+	earlierEnds, communicating := make([]float64, len(e.kernels)), new(timeline)
 	earlierEnd := math.Inf(-1)
 	for i, k := range e.kernels {
 		if shared := (span{k.start, min(k.end, earlierEnd)}); shared.length() > 0 {
-			sideBySide = append(sideBySide, shared)
+			communicating.add(shared)
 		}
 		earlierEnds[i], earlierEnd = earlierEnd, max(earlierEnd, k.end)
 	}
-	communicating := newTimeline(sideBySide)
+	communicating.unite()
 	for i, k := range e.kernels {
 		own := span{earlierEnds[i], k.end}
 		operations[i].Overlap = parsed.Overlap{

@@ -18,8 +18,8 @@ import (
 // useful order, so they are tied together only at the end.
 type events struct {
 	kernels    []kernel
-	computing  map[int]*pages[span] // by device
-	foreign    map[int]float64      // by device
+	computing  map[int]*timeline // by device
+	foreign    map[int]float64   // by device
 	launches   pages[launch]
 	calls      []call
 	steps      []step
@@ -29,28 +29,6 @@ type events struct {
 	current event // reused, so that most events allocate nothing
 	ids     eventIDs
 	names   map[string]string
-}
-
-// pages is a list that grows without being copied. A large trace has millions of kernels and launches.
-type pages[T any] [][]T
-
-func (p *pages[T]) add(item T) {
-	const pageLength = 4096
-	if len(*p) == 0 || len((*p)[len(*p)-1]) == pageLength {
-		*p = append(*p, make([]T, 0, pageLength))
-	}
-	last := &(*p)[len(*p)-1]
-	*last = append(*last, item)
-}
-
-func (p pages[T]) all(yield func(*T) bool) {
-	for _, page := range p {
-		for i := range page {
-			if !yield(&page[i]) {
-				return
-			}
-		}
-	}
 }
 
 // kernel is a kernel of NCCL.
@@ -163,10 +141,10 @@ func (e *events) addKernel(name []byte, when span, quote func([]byte) parse.Line
 	named, ofNCCL := readKernelName(name)
 	if !ofNCCL {
 		if e.computing == nil {
-			e.computing, e.foreign = map[int]*pages[span]{}, map[int]float64{}
+			e.computing, e.foreign = map[int]*timeline{}, map[int]float64{}
 		}
 		if e.computing[e.ids.Device] == nil {
-			e.computing[e.ids.Device] = new(pages[span])
+			e.computing[e.ids.Device] = new(timeline)
 		}
 		e.computing[e.ids.Device].add(when)
 		if communicatesWithoutNCCL(name) {

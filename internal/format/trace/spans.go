@@ -1,9 +1,7 @@
 package trace
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"sort"
 )
 
@@ -16,41 +14,45 @@ func (s span) within(other span) span { return span{max(s.start, other.start), m
 
 func (s span) holds(at float64) bool { return s.start <= at && at <= s.end }
 
-// timeline is a set of moments, as spans that are in order and apart.
+// timeline is a set of moments. Spans are added in any order, and then united.
 type timeline struct {
-	spans  []span
-	before []float64 // the length of the spans before each, and last of all
+	pages[span]
+	before []float64 // the length of the spans before each
 }
 
-// newTimeline unites spans, whose slice it takes over.
-func newTimeline(spans []span) timeline {
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	united := spans[:0]
-	for _, s := range spans {
-		if last := len(united) - 1; last >= 0 && s.start <= united[last].end {
-			united[last].end = max(united[last].end, s.end)
+func (t *timeline) Len() int           { return t.length }
+func (t *timeline) Less(i, j int) bool { return t.at(i).start < t.at(j).start }
+func (t *timeline) Swap(i, j int)      { *t.at(i), *t.at(j) = *t.at(j), *t.at(i) }
+
+// unite leaves the spans in order and apart.
+func (t *timeline) unite() {
+	sort.Sort(t)
+	united := 0
+	for s := range t.all {
+		if united > 0 && s.start <= t.at(united-1).end {
+			t.at(united - 1).end = max(t.at(united-1).end, s.end)
 		} else {
-			united = append(united, s)
+			*t.at(united) = *s
+			united++
 		}
 	}
-	t := timeline{united, make([]float64, len(united)+1)}
-	for i, s := range united {
-		t.before[i+1] = t.before[i] + s.length()
+	t.length, t.before = united, make([]float64, united+1)
+	for i := range united {
+		t.before[i+1] = t.before[i] + t.at(i).length()
 	}
-	return t
 }
 
 // until returns how much of the timeline lies before a moment.
-func (t timeline) until(at float64) float64 {
-	i := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].end > at })
-	if i == len(t.spans) {
+func (t *timeline) until(moment float64) float64 {
+	i := sort.Search(t.length, func(i int) bool { return t.at(i).end > moment })
+	if i == t.length {
 		return t.before[i]
 	}
-	return t.before[i] + max(0, at-t.spans[i].start)
+	return t.before[i] + max(0, moment-t.at(i).start)
 }
 
 // during returns how much of the timeline lies in a span.
-func (t timeline) during(s span) float64 { return max(0, t.until(s.end)-t.until(s.start)) }
+func (t *timeline) during(s span) float64 { return max(0, t.until(s.end)-t.until(s.start)) }
 
 // sliced measures each sixteenth of a span, in 255ths of that slice.
 func sliced(s span, measure func(span) float64) (shares [16]uint8) {

@@ -17,7 +17,7 @@ func BenchmarkLargeTrace(b *testing.B) {
 		job  tracegen.Job
 	}{
 		{"Frames", tracegen.Job{Nodes: 1, TensorParallel: 1, Steps: 80, Layers: 32, KernelsPerLayer: 40, Frames: 26}},
-		{"Kernels", tracegen.Job{Nodes: 1, TensorParallel: 1, Steps: 460, Layers: 32, KernelsPerLayer: 100}},
+		{"Kernels", tracegen.Job{Nodes: 1, TensorParallel: 1, Steps: 415, Layers: 32, KernelsPerLayer: 100}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			dir := generate(b, func(dir string) error { return tracegen.Simulate(c.job).WriteFolder(dir, 0) })
@@ -25,7 +25,6 @@ func BenchmarkLargeTrace(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			b.ReportMetric(float64(file.Size())/1e6, "input-MB")
 			used := sideBySide(b, []string{"grep", "-rc", "ncclDevKernel", dir}, []string{build(b), "analyze", dir})
 			grep, ours := used[0], used[1]
 			if !bytes.Contains(ours.output, []byte("all_reduce")) {
@@ -33,6 +32,7 @@ func BenchmarkLargeTrace(b *testing.B) {
 			}
 			b.ReportMetric(ours.wall.Seconds()/grep.wall.Seconds(), "x-grep")
 			b.ReportMetric(ours.wall.Seconds(), "s")
+			b.ReportMetric(float64(file.Size())/1e6, "input-MB")
 			b.ReportMetric(ours.peakMB, "MB")
 		})
 	}
