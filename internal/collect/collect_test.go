@@ -130,8 +130,9 @@ func TestACommandThatHangsIsLeftBehind(t *testing.T) {
 func TestOnlyNCCLVariablesAreKept(t *testing.T) {
 	options, home := node(t, nil), t.TempDir()
 	write(t, options.SystemConf, "NCCL_ALGO=Tree\nNCCL_PROTO=LL\nNCCL_CROSS_NIC=0\n#NCCL_P2P_DISABLE=1\nPASSWORD=hunter2\n")
-	write(t, filepath.Join(home, ".nccl.conf"), "NCCL_ALGO=Ring\nNCCL_PROTO=LL128\n")
-	options.Environ = []string{"HOME=" + home, "API_TOKEN=hunter2", "MY_NCCL_KEY=hunter2", "NCCL_PROTO=Simple", "NCCL_NET=AWS Libfabric"}
+	write(t, filepath.Join(home, ".nccl.conf"), "NCCL_ALGO=Ring KEY=hunter2\nNCCL_PROTO=LL128\nNCCL_HUB_TOKEN=hunter2\n")
+	options.Environ = []string{"HOME=" + home, "API_TOKEN=hunter2", "MY_NCCL_KEY=hunter2", "NCCL_PROTO=Simple KEY=hunter2",
+		"NCCL_NET=AWS Libfabric", "NCCL_HUB_TOKEN=hunter2", "NCCL_ARGS=--key hunter2"}
 	run(t, options)
 	if saved, err := os.ReadFile(filepath.Join(options.Dir, "kite4", "variables.txt")); err != nil || strings.Contains(string(saved), "hunter2") {
 		t.Errorf("%v in\n%s", err, saved)

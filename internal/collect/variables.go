@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -18,7 +19,10 @@ import (
 var ncclSetting = regexp.MustCompile(`^((?:TORCH_)?[NR]CCL_\w+)=(.*)$`)
 
 // confLine is a line of nccl.conf that names such a variable, well formed or not, up to the start of any comment.
-var confLine = regexp.MustCompile(`^(\s*(?:export\s+)?(?:TORCH_)?[NR]CCL_\w+\s*=.*?)(?:(\s#).*)?\r?$`)
+var confLine = regexp.MustCompile(`^(\s*(?:export\s+)?((?:TORCH_)?[NR]CCL_\w+)\s*=.*?)(?:(\s#).*)?\r?$`)
+
+// secondVariable is where a line or a value goes on with a variable of another name.
+var secondVariable = regexp.MustCompile(`[\s;,]+[A-Za-z_]\w*=.*`)
 
 // variables saves each nccl.conf as it is written, since its flaws are a finding, and then the environment.
 func variables(options Options) Item {
@@ -32,8 +36,10 @@ func variables(options Options) Item {
 			}
 			item.output = fmt.Appendf(item.output, "$ cat %s\n", name)
 			for line := range strings.SplitSeq(string(text), "\n") {
-				if match := confLine.FindStringSubmatch(line); match != nil {
-					item.output = fmt.Appendf(item.output, "%s\n", words.Printable(match[1]+match[2]))
+				if match := confLine.FindStringSubmatch(line); match != nil && format.IsVariable(match[2]) {
+					name, value, _ := strings.Cut(match[1], "=")
+					kept := name + "=" + secondVariable.ReplaceAllString(value, "") + match[3]
+					item.output = fmt.Appendf(item.output, "%s\n", words.Printable(kept))
 				}
 			}
 		case errors.Is(err, fs.ErrPermission):
@@ -44,8 +50,9 @@ func variables(options Options) Item {
 	}
 	item.output = append(item.output, "$ env\n"...)
 	for _, variable := range slices.Sorted(slices.Values(options.Environ)) {
-		if match := ncclSetting.FindStringSubmatch(variable); match != nil {
-			item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], words.ShellWord(words.Printable(match[2])))
+		if match := ncclSetting.FindStringSubmatch(variable); match != nil && format.IsVariable(match[1]) {
+			value := secondVariable.ReplaceAllString(match[2], "")
+			item.output = fmt.Appendf(item.output, "%s=%s\n", match[1], words.ShellWord(words.Printable(value)))
 		}
 	}
 	return item
