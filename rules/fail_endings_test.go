@@ -228,7 +228,7 @@ func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 	const table = banner + "  8 2 float sum -1 20.0 0.00 0.00 0 20.0 0.00 0.00 0\n# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 0.001\n"
 	const noLibrary = "./alltoall_perf: error while loading shared libraries: libnccl.so.2: cannot open shared object file\n"
 	const onlyNCCL = "oak1:7:7 [0] NCCL INFO comm 0x1 rank 0 nranks 1 cudaDev 0 busId 1000 - Init COMPLETE\n"
-	finished := []topo.Outcome{topo.Finished}
+	finished, raises := []topo.Outcome{topo.Finished}, ofRank(0, uncaught("KeyError: 1"))
 	folder := func(name string, files map[string]string, outcomes []topo.Outcome, wants ...want) ending {
 		return ending{scenario{name: name, files: files, want: wants}, outcomes}
 	}
@@ -255,6 +255,10 @@ func TestEachLaunchIsJudgedOnItsOwnEvidence(t *testing.T) {
 		folder("another cluster's time limit", map[string]string{"a.log": onlyNCCL,
 			"b.log": "slurmstepd: error: *** JOB 41 ON nid0068 CANCELLED AT 2031-02-03T04:16:00 DUE TO TIME LIMIT ***\n"},
 			[]topo.Outcome{topo.OutcomeUnknown, topo.Stopped}, want{rule: "job-stopped"}),
+		folder("NCCL's files and the errors of the run beside it", map[string]string{"first/nccl/oak1.7": onlyNCCL, "second/job.err": raises},
+			[]topo.Outcome{topo.OutcomeUnknown, topo.Failed}, appError("", 0)),
+		folder("NCCL's files in a folder of their own", map[string]string{"run/nccl/oak1.7": onlyNCCL, "run/slurm/job.err": raises},
+			failed, appError("", 0)),
 		folder("a second test that the loader refuses", map[string]string{"a.log": table + noLibrary}, failed,
 			want{rule: "library-mismatch", severity: Error}),
 		folder("a test that ran once the library was found", map[string]string{"a.log": noLibrary + table}, finished),

@@ -222,7 +222,7 @@ func (p *profile) kinshipWith(other *profile) kinship {
 // complements judges two sets of files that nothing ties together or keeps apart.
 func (p *profile) complements(other *profile, closeInTime bool) kinship {
 	needsCause := (p.lacksCause() || other.lacksCause()) && !p.isHealthy() && !other.isHealthy()
-	onlyHalf := p.logsOnly && !p.finished || !other.showsJob && !p.isHealthy()
+	onlyHalf := p.logsOnly && !p.finished && p.liesWith(other) || !other.showsJob && !p.isHealthy()
 	bothNameHosts := len(p.hosts) > 0 && len(other.hosts) > 0
 	hostsAlike := bothNameHosts && areNamedAlike(leastKey(p.hosts), leastKey(other.hosts))
 	switch {
@@ -234,6 +234,18 @@ func (p *profile) complements(other *profile, closeInTime bool) kinship {
 		return possible
 	}
 	return strangers
+}
+
+var debugFolder = regexp.MustCompile(`(?i)(?:^|/)[^/]*(?:nccl|debug)[^/]*$`)
+
+// liesWith reports whether NCCL's own files are in another file's folder, above it or below it. Folders side by side
+// are those of different runs, unless they are named after nodes, or NCCL's files have one to themselves.
+func (p *profile) liesWith(other *profile) bool {
+	holds := func(outer, inner string) bool {
+		return outer == "" || outer == "." || strings.HasPrefix(inner+"/", outer+"/")
+	}
+	own, theirs := debugFolder.ReplaceAllString(path.Dir(p.family), ""), path.Dir(other.family)
+	return holds(own, theirs) || holds(theirs, own)
 }
 
 func leastKey(set map[string]bool) string { return slices.Min(slices.Collect(maps.Keys(set))) }
