@@ -147,6 +147,11 @@ Switch 65 "S-b83fd20300aabbcc" # "MF0;NAME:MQM9700/U1" enhanced port 0 lid 1 lmc
 `,
 	"rccl.json": `[{"numCycle":0,"name":"AllReduce","ranks":8,"gpusPerRank":1,"size":1073741824,"type":"float","redop":"NAME",` +
 		`"inPlace":0,"time":10000,"algBw":107.3,"busBw":187.9,"wrong":"3","NAME":"NAME"}]`,
+	"rccl.csv": `numCycle,collective,ranks,rankspernode,gpusperrank,size,type,redop,inplace,time,algbw,busbw,#wrong
+0,AllReduce,8,8,1,1073741824,float,sum,0,10000,107.3,187.9,0
+srun --export=A=1,B=2,C=3,D=4,E=5,F=6,G=7,H=8,I=9,J=10,HF_TOKEN=SECRET
+export NCCL_PROTO=LL\nKEY=SECRET
+`,
 	"saved.json": `{"schema":1,"summary":"NAME","fleet":{"compares_hosts":true,"settings":{"NCCL_NET":"NAME","NAME":"NAME"},` +
 		`"runs":[{"source":"/NAME/NAME.log","line":3,"collective":"all_reduce","nodes":1,"nranks":8,"hosts":["NAME"],` +
 		`"nic":"NAME","device":"NAME","slots":["NAME"],"outcome":"finished","bytes":8589934592,"busbw":100}]}}`,

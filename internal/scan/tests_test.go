@@ -141,7 +141,7 @@ func TestTableFields(t *testing.T) {
 # Out of bounds values : 2 FAILED
 `)
 	wantFacts(t, got, &parsed.Table{Collective: parse.AllReduce, CollectiveNamed: true, Ranks: 2, Groups: 1, Threads: 1, GPUsPerThread: 1, Iterations: 50,
-		MaxBytes: 1 << 20, CUDAGraph: true, Registered: true, Version: 22707, Copies: 1, Finished: true, OutOfBounds: 2,
+		MaxBytes: 1 << 20, CUDAGraph: true, Registered: true, Launched: 2, Version: 22707, Copies: 1, Finished: true, OutOfBounds: 2,
 		Settings: []parsed.Setting{{Name: "NCCL_ALGO", Value: "Ring"}, {Name: "NCCL_NET", Value: "AWS Libfabric"}},
 		Devices: []parsed.TestDevice{{Rank: 0, PID: 811, Device: 2, Host: "kite1", BusID: "0000:4b:00", GPU: "NVIDIA H200"},
 			{Rank: 1, PID: 902, Device: 2, Host: "kite2", BusID: "0000:4b:00", GPU: "NVIDIA H200"}},

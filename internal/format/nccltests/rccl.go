@@ -97,6 +97,7 @@ func (b *rcclRecords) add(in *format.Input, line parse.Line) bool {
 	if b.run == nil || b.run.program != string(collective) {
 		EndRuns(in)
 		testsOf(in).next.program = string(collective)
+		in.CopyAsRecords() // any line of CSV or JSON that follows is taken, whoever printed it
 		b.run = beginRun(in, line, "")
 		b.run.RCCL, b.run.Ranks, b.run.Groups = true, ranks, 1
 		b.run.Unchecked = b.fields["wrong"] == "N/A"
