@@ -144,7 +144,7 @@ func (m *member) gpuUse() gpuUse {
 	if len(m.ranks) > 0 {
 		use.device = m.ranks[0].Device
 	} else if len(m.Messages) > 0 {
-		use.device = m.Messages[len(m.Messages)-1].Device
+		use.device = int(m.Messages[len(m.Messages)-1].Device)
 	}
 	return use
 }

@@ -21,7 +21,7 @@ type Warn struct {
 
 // WarnOf returns a message of the process as a Warn.
 func (p *Process) WarnOf(m Message) Warn {
-	return Warn{Match: m.Match, Text: m.Text, Site: m.Site, Trace: m.Trace, Line: m.Line(), Who: p.Worker(m.Device)}
+	return Warn{Match: m.Match, Text: m.Text, Site: m.Site, Trace: m.Trace, Line: m.Line(), Who: p.Worker(int(m.Device))}
 }
 
 // gatherWarns returns the WARNs of each process in turn, and then what the frameworks quote.

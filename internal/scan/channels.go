@@ -139,51 +139,44 @@ func (m *messageReader) readRingOrder(r *Record, p place) bool {
 	return true
 }
 
-// readTrees reads "[0] 1/-1/-1->0->-1 [1] ..." as far as its first entry.
+// readTrees reads "[0] 1/-1/-1->0->-1 [1] ..." up to the first entry that is damaged.
 func (m *messageReader) readTrees(r *Record, p place) bool {
-	trees := another(&m.trees)
-	trees.entries, trees.mayBeCut = p, len(r.Text) > cutTreesAfter
-	var first TreePlace
-	channel, rank, _ := trees.entry(p, &first)
+	var entry TreePlace
+	channel, rank, _ := p.treeEntry(&entry)
 	if rank < 0 {
 		return false
 	}
 	// The last entry has the highest channel.
 	last, _ := place{r.Text, uint(bytes.LastIndexByte(r.Text, '['))}.after("[").count()
 	m.checkChannel(r, max(channel, last))
-	trees.Rank, r.Detail = rank, trees
-	return true
-}
-
-// An entry that ends a line longer than cutTreesAfter may have lost digits.
-const cutTreesAfter = 900
-
-// Places yields the entries, up to the first that is damaged. They are read only now, since a large job needs those of few ranks.
-func (t *Trees) Places(yield func(TreePlace) bool) {
-	var entry TreePlace
+	first := len(m.treePlaces)
 	var spelled []byte // entry, from its "]" to the next "[": most channels repeat it
-	for p := t.entries; ; {
+	for {
 		channel, start := p.after("[").count()
 		if len(spelled) > 0 && !start.lost() && bytes.HasPrefix(start.rest(), spelled) {
 			p.at = start.at + uint(len(spelled))
 		} else {
-			var rank int32
-			if _, rank, p = t.entry(p, &entry); rank != t.Rank {
-				return
+			var printer int32
+			if _, printer, p = p.treeEntry(&entry); printer != rank {
+				break
 			}
 			spelled = p.text[start.at:p.at]
 		}
-		if entry.Channel = int32(channel); channel >= parsed.MaxChannels || !yield(entry) {
-			return
+		if entry.Channel = int32(channel); channel >= parsed.MaxChannels {
+			break
 		}
+		m.treePlaces = append(m.treePlaces, entry)
 	}
+	r.Detail = store(&m.trees, &Trees{Rank: rank, Places: m.treePlaces[first:]})
+	return true
 }
 
-// entry returns a rank of -1 where there is no whole entry. Before 2.8 each goes on after
+// treeEntry returns a rank of -1 where there is no whole entry. Before 2.8 each goes on after
 // a "|" with the same tree read downwards, and 2.4 prints only that direction.
-func (t *Trees) entry(p place, into *TreePlace) (channel int64, rank int32, next place) {
+func (p place) treeEntry(into *TreePlace) (channel int64, rank int32, next place) {
+	const cutAfter = 900 // an entry that ends a longer line may have lost digits
 	channel, p = p.after("[").count()
-	if rank, p = p.after("] ").treePlace(into); !p.before(" ") && (!p.atEnd() || t.mayBeCut) {
+	if rank, p = p.after("] ").treePlace(into); !p.before(" ") && (!p.atEnd() || len(p.text) > cutAfter) {
 		rank = -1
 	}
 	return channel, rank, p.afterAny(" ")

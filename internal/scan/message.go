@@ -13,16 +13,17 @@ import (
 // messageReader gives records their class and detail. The details of frequent
 // messages live in its slices, so that reading them allocates nothing.
 type messageReader struct {
-	links     []Link
-	events    []CommEvent
-	calls     []Call
-	decisions []Decision
-	trees     []Trees
-	rings     []RingOrder
-	ranks     []int32
-	counts    []parse.ChannelCounts
-	callEnd   callEnd // the last
-	refusal   refusal // the first
+	links      []Link
+	events     []CommEvent
+	calls      []Call
+	decisions  []Decision
+	trees      []Trees
+	treePlaces []TreePlace
+	rings      []RingOrder
+	ranks      []int32
+	counts     []parse.ChannelCounts
+	callEnd    callEnd // the last
+	refusal    refusal // the first
 	*memory
 }
 
@@ -80,7 +81,8 @@ func (m *memory) recall(text []byte) classified {
 func (m *messageReader) reset() {
 	m.refusal, m.callEnd = refusal{}, callEnd{}
 	m.links, m.events, m.calls, m.decisions = m.links[:0], m.events[:0], m.calls[:0], m.decisions[:0]
-	m.trees, m.rings, m.ranks, m.counts = m.trees[:0], m.rings[:0], m.ranks[:0], m.counts[:0]
+	m.trees, m.treePlaces = m.trees[:0], m.treePlaces[:0]
+	m.rings, m.ranks, m.counts = m.rings[:0], m.ranks[:0], m.counts[:0]
 }
 
 // another appends a zero value, to be filled in place. Its address stays valid when the slice grows.

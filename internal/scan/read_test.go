@@ -57,7 +57,7 @@ func describeDetail(r *Record) string {
 	case parsed.Setting:
 		return fmt.Sprintf("{%s %s}", detail.Name, detail.Value)
 	case *Trees:
-		return fmt.Sprintf("{%d %v}", detail.Rank, slices.Collect(detail.Places))
+		return fmt.Sprintf("{%d %v}", detail.Rank, detail.Places)
 	case *NetList:
 		text := fmt.Sprintf("%s whole=%t oob=%s@%s", detail.Network, detail.Whole, detail.Bootstrap.Name, detail.Bootstrap.Address)
 		for _, d := range detail.Devices {

@@ -141,9 +141,8 @@ type Decision struct {
 
 // Trees is a rank's place in each channel's tree. NCCL cuts the line short on jobs with many channels.
 type Trees struct {
-	Rank     int32
-	entries  place
-	mayBeCut bool
+	Rank   int32
+	Places []TreePlace
 }
 
 // TreePlace is one entry of Trees. An absent neighbour is -1.

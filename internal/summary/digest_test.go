@@ -120,7 +120,6 @@ var notStored = map[string]string{
 	"Event.Match":   "Identify finds it again",
 	"Event.Quotes":  "Identify finds it again",
 	"Message.Match": "Identify finds it again",
-	"Message.shape": "it serves only while an input is read",
 	"KeptLine.rank": "the whole line is stored",
 }
 
@@ -203,7 +202,7 @@ func TestADigestHoldsEveryFieldOfAProcess(t *testing.T) {
 	}
 	leftOut := cmp.FilterPath(func(path cmp.Path) bool {
 		field, ok := path.Last().(cmp.StructField)
-		return ok && (field.Name() == "shape" || path.Index(-2).Type() == reflect.TypeFor[wording]() && field.Name() != "pattern" && field.Name() != "meaning")
+		return ok && path.Index(-2).Type() == reflect.TypeFor[wording]() && field.Name() != "pattern" && field.Name() != "meaning"
 	}, cmp.Ignore())
 	asText := cmp.Transformer("Line", KeptLine.Line)
 	unexported := cmp.Exporter(func(reflect.Type) bool { return true })

@@ -41,9 +41,9 @@ func (s *summarizer) message(p *openProcess, r *scan.Record) Message {
 			said.Text = quote.wording.text // the same bytes, held once
 		}
 		said.Identify()
-		quote.wording.message = said
+		quote.wording.message, quote.wording.shape = said, r.Shape
 	}
-	return Message{Message: said, Device: int(r.Device), shape: r.Shape, quote: quote}
+	return Message{Message: said, Device: r.Device, quote: quote}
 }
 
 // findMessage returns the message that stands for a record, or -1, and how many of its level are kept.
@@ -54,7 +54,7 @@ func (p *openProcess) findMessage(r *scan.Record) (at, kept int) {
 		if m.Warn != r.Warn {
 			continue
 		}
-		if kept++; m.shape == r.Shape {
+		if kept++; m.quote.wording.shape == r.Shape {
 			if at, texts = i, texts+1; m.Text == string(r.Text) {
 				return at, kept
 			}

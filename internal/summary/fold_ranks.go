@@ -183,7 +183,7 @@ func (p *openProcess) commID(event *scan.CommEvent) string {
 func (r *openRank) addTrees(trees *scan.Trees) {
 	var room [8]TreeLinks
 	links := room[:0]
-	for place := range trees.Places {
+	for _, place := range trees.Places {
 		at := slices.IndexFunc(links, func(l TreeLinks) bool { return l.Parent == place.Parent && l.Children == place.Children })
 		if at < 0 {
 			at, links = len(links), append(links, TreeLinks{Parent: place.Parent, Children: place.Children})

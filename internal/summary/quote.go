@@ -55,7 +55,8 @@ type wording struct {
 	meaning any
 	message *parsed.Message
 	// text is the message that those two were read from. A quote may hold only a part of it.
-	text string
+	text  string
+	shape uint32 // of message
 }
 
 // withMeaning gives a wording its meaning. One that has another already is left alone, and a new one is returned.

@@ -142,7 +142,7 @@ func storeProcess(p *Process) *storedProcess {
 		stored.Setup = append(stored.Setup, storedSetupLine{(*storedSetupFact)(line.Fact()), line.Line()})
 	}
 	for _, m := range p.Messages {
-		stored.Messages = append(stored.Messages, storedMessage{Warn: m.Warn, Known: m.Known, Device: m.Device,
+		stored.Messages = append(stored.Messages, storedMessage{Warn: m.Warn, Known: m.Known, Device: int(m.Device),
 			Site: m.Site, Text: m.Text, Trace: m.Trace, Count: int64(m.Count), Line: m.Line()})
 	}
 	for _, rank := range p.Ranks {

@@ -98,7 +98,7 @@ func sized[T, Other any](other []Other) []T {
 }
 
 func (r *restorer) restoreMessage(stored *storedMessage) Message {
-	m := Message{Device: stored.Device, Count: int32(min(stored.Count, math.MaxInt32)), quote: r.restoreQuote(stored.Line)}
+	m := Message{Device: int32(stored.Device), Count: int32(min(stored.Count, math.MaxInt32)), quote: r.restoreQuote(stored.Line)}
 	shareable := m.quote.Seen() && len(stored.Trace) == 0
 	if shareable {
 		m.Message = m.quote.wording.message

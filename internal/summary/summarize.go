@@ -22,6 +22,7 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	s := &summarizer{path: path, refuse: refuse, hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}}
+	s.usual.messages = fewestMessages
 	s.cutter = cutters.Get().(*cutter)
 	defer s.release()
 	contents, err := scan.Read(ctx, path, r, s.add)
@@ -55,6 +56,9 @@ func (c *cutter) release() {
 	c.rest, c.place = nil, place{}
 	cutters.Put(c)
 }
+
+// fewestMessages is how many a process prints while it sets up one communicator. Some come only after all have begun.
+const fewestMessages = 4
 
 // maxUnrecognized bounds the examples of unknown messages in one input.
 const maxUnrecognized = 100

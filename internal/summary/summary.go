@@ -53,9 +53,8 @@ type Process struct {
 // Message is an INFO or a WARN of one process, for which there is no field of its own.
 type Message struct {
 	*parsed.Message       // shared by the processes that print the same text
-	Device          int   // the header's CUDA device, or -1
+	Device          int32 // the header's CUDA device, or -1
 	Count           int32 // how many lines this one stands for
-	shape           uint32
 	quote           Quote
 }
 

@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -216,7 +215,7 @@ func (r *reading) decision(d *scan.Decision) {
 func (r *reading) trees(trees *scan.Trees) {
 	const shown = 4
 	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.", trees.Rank)
-	places := slices.Collect(trees.Places)
+	places := trees.Places
 	for _, place := range places[:min(len(places), shown)] {
 		var children []string
 		for _, child := range place.Children {
