@@ -155,7 +155,7 @@ type gpuOfProcess struct {
 
 // readProgress fills Groups and Participants. COLL lines come first, as they alone know a worker by its process.
 func (l *Launch) readProgress() {
-	r := &roster{Launch: l, byRank: map[int]*Participant{}}
+	r := &roster{Launch: l, byRank: map[int]*Participant{}, byGPU: map[gpuOfProcess]*Participant{}}
 	r.readCollLines()
 	r.readDumps()
 	r.readWatchdogs()
@@ -165,8 +165,7 @@ func (l *Launch) readProgress() {
 
 // makeRoom prepares an empty roster for the ranks that COLL lines show.
 func (r *roster) makeRoom(ranks int) {
-	r.Participants = make([]*Participant, 0, ranks)
-	r.byRank, r.byGPU = make(map[int]*Participant, ranks), make(map[gpuOfProcess]*Participant, ranks)
+	r.Participants, r.byRank = make([]*Participant, 0, ranks), make(map[int]*Participant, ranks)
 }
 
 func (r *roster) enrol(who Worker) *Participant {

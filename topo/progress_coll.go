@@ -57,21 +57,30 @@ func neverCalled(rank *Rank) bool {
 }
 
 func (r *roster) ofLoggingRank(rank *Rank, world int) *Participant {
+	if len(rank.Process.Ranks) == 1 {
+		return r.enrol(workerOf(rank, world))
+	}
 	gpu := gpuOfProcess{rank.Process, rank.Device}
-	if rank.Device < 0 && len(rank.Process.Ranks) > 1 && rank.Communicator.Size.Value == world {
+	if rank.Device < 0 && rank.Communicator.Size.Value == world {
 		gpu.device = -2 - rank.Number // one process may drive several GPUs
 	}
 	if r.byGPU[gpu] == nil {
-		who := rank.Worker()
-		if rank.Communicator.Size.Value != world {
-			who = rank.Process.Worker(rank.Device)
-			if !slices.ContainsFunc(rank.Process.Ranks, func(own *Rank) bool { return own.Communicator.Size.Value == world }) {
-				who.Rank = -1
-			}
-		}
-		r.byGPU[gpu] = r.enrol(who)
+		r.byGPU[gpu] = r.enrol(workerOf(rank, world))
 	}
 	return r.byGPU[gpu]
+}
+
+// workerOf identifies a rank's GPU by its rank in the whole job, which only a communicator of that size shows.
+func workerOf(rank *Rank, world int) Worker {
+	spansWorld := func(own *Rank) bool { return own.Communicator.Size.Value == world }
+	if spansWorld(rank) {
+		return rank.Worker()
+	}
+	who := rank.Process.Worker(rank.Device)
+	if !slices.ContainsFunc(rank.Process.Ranks, spansWorld) {
+		who.Rank = -1
+	}
+	return who
 }
 
 // numbering gives each call of a history its number in the communicator, or 0 where that cannot be told.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -67,5 +68,20 @@ func TestLikeRanksShareTheirWordsAndOperations(t *testing.T) {
 	}
 	if len(histories) != 2 || len(vias) > connections/4 {
 		t.Errorf("%d ranks have %d histories, and %d connections have %d wordings", len(summary.Processes), len(histories), connections, len(vias))
+	}
+}
+
+func TestAGuessedPatternChangesNoQuote(t *testing.T) {
+	const line = "oak:7:8 [1] NCCL INFO comm 0xab rank 3 nranks 4 - Init COMPLETE"
+	by, rank := newPrinter("log", "oak", 7), &Rank{Address: 0xab, Number: 3}
+	var primed cutter
+	for at := range len(line) {
+		for _, other := range "0a7F \x01\x10\x19" {
+			changed := []byte(line[:at] + string(other) + line[at+1:])
+			primed.quoteRank(by, 1, []byte(line), rank)
+			if got, want := rank.Line(primed.quoteRank(by, 2, changed, rank)).Text, string(words.Quotable(changed)); got != want {
+				t.Errorf("%q is quoted as %q, not as %q", changed, got, want)
+			}
+		}
 	}
 }

@@ -207,7 +207,7 @@ func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
 		return // a later line has joined an earlier record
 	}
 	// A short message such as "Connected all rings" is where all processes of a job pause, and they share its words.
-	const shortText = 24
+	const shortText = 32
 	switch p.lastLine = number; {
 	case isKeptByRank(r):
 		s.dropLastText(p)

@@ -88,9 +88,12 @@ func (g *Graph) blameMismatch(m *Mismatch, groups []*topo.Group) {
 // blameLeftBehind finds the ranks whose peers have finished what they show as unfinished. The peers could not have done
 // so without them, so the GPU ran the operation and then failed, and nothing has told the process since.
 func (g *Graph) blameLeftBehind(group *topo.Group) {
-	known := slices.DeleteFunc(slices.Clone(group.Members), func(member topo.Progress) bool {
-		return member.Finished == parsed.Untold
-	})
+	var known []topo.Progress
+	for _, member := range group.Members {
+		if member.Finished != parsed.Untold {
+			known = append(known, member)
+		}
+	}
 	slices.SortStableFunc(known, func(a, b topo.Progress) int { return cmp.Compare(a.Finished, b.Finished) })
 	if len(known) < 2 || group.Unnumbered || g.isMismatched(group) {
 		return
