@@ -12,6 +12,7 @@ const memoryLimit = 462 << 20
 // it runs seldom until memory nears the limit. GOGC and GOMEMLIMIT win.
 func TuneMemory() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		// After the first real collection, at 64 MB, a large job's next one is that at the limit.
 		debug.SetGCPercent(1600)
 		debug.SetMemoryLimit(memoryLimit)
 	}

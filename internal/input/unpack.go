@@ -263,7 +263,11 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 		}
 		return nil
 	}
-	decoded := &untilCut{Reader: transform.NewReader(content, unicode.BOMOverride(transform.Nop))}
+	// Without a byte order mark the decoder would only copy each byte twice.
+	if !bytes.Equal(start, head) {
+		content = transform.NewReader(content, unicode.BOMOverride(transform.Nop))
+	}
+	decoded := &untilCut{Reader: content}
 	if whole {
 		u.visit(file{path: name, content: decoded, losses: decoded.losses})
 		return nil
@@ -304,13 +308,18 @@ func isBinary(head []byte) bool {
 type untilCut struct {
 	io.Reader
 	cut bool
+	end error // a terminal would be asked again
 }
 
 func (u *untilCut) Read(p []byte) (int, error) {
+	if u.end != nil {
+		return 0, u.end
+	}
 	n, err := u.Reader.Read(p)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		u.cut, err = true, io.EOF
 	}
+	u.end = err
 	return n, err
 }
 
