@@ -44,6 +44,7 @@ func (b *rcclRecords) Take(in *format.Input, l *format.Line) bool {
 		if len(cells) < len(rcclColumns[11]) {
 			return false
 		}
+		in.CopyAs("")
 		b.fields = map[string]string{}
 		for i, name := range rcclColumns[len(cells)] {
 			b.fields[name] = cells[i]
@@ -67,6 +68,9 @@ func (b *rcclRecords) Take(in *format.Input, l *format.Line) bool {
 			clear(b.fields)
 			taken = true
 		}
+	}
+	if taken {
+		in.CopyAs("")
 	}
 	return taken
 }
