@@ -93,3 +93,10 @@ func TestTrainingLinesHoldNoKeyword(t *testing.T) {
 		}
 	}
 }
+
+func TestAValueEndsAtAnEscapedLineEndAndNotAtAnEscapedComma(t *testing.T) {
+	settings := documentsOf(t, `export NCCL_IB_HCA=mlx5_2\,mlx5_3 NCCL_PROTO=LL\nKEY=other`+"\n").Settings
+	if len(settings) != 2 || !strings.HasSuffix(settings[0].Value, ",mlx5_3") || settings[1].Value != "LL" {
+		t.Errorf("%+v", settings)
+	}
+}

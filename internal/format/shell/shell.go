@@ -259,7 +259,7 @@ func (b *commandBlock) settingsOf(i int) (settings []parsed.Setting) {
 		if mayBeCommand && value != "AWS Libfabric" {
 			value, _, _ = strings.Cut(value, " ")
 		}
-		value, _, _ = strings.Cut(value, `\`) // an escaped line end leads to the next variable
+		value, _, _ = strings.Cut(value, `\n`) // an escaped line end leads to the next variable
 		if ok && format.IsVariable(name) && !strings.ContainsAny(value, "$`") {
 			settings = append(settings, parsed.Setting{Name: name, Value: format.Shortened(value), Line: word.quote(name, value)})
 		}
