@@ -10,16 +10,17 @@ import (
 	"github.com/ncclscope/ncclscope/topo"
 )
 
-// errDocumentation is a kind of ErrUnrelated, so that such a file is clutter to the gate.
-var errDocumentation = documentationError{}
+const (
+	errDocumentation setAsideError = "is documentation, and the lines that it quotes are of no job; to analyse them, pipe them in"
+	errEarlierResult setAsideError = "is a saved result of other runs; name it as a PATH to have them count"
+)
 
-type documentationError struct{}
+// setAsideError is a kind of ErrUnrelated, so that such a file is clutter to the gate.
+type setAsideError string
 
-func (documentationError) Error() string {
-	return "is documentation, and the lines that it quotes are of no job; to analyse them, pipe them in"
-}
+func (e setAsideError) Error() string { return string(e) }
 
-func (documentationError) Is(target error) bool { return target == ErrUnrelated }
+func (setAsideError) Is(target error) bool { return target == ErrUnrelated }
 
 var (
 	documentationNames = []string{"readme", "changelog", "contributing", "faq", "troubleshooting"}
@@ -41,7 +42,7 @@ func onlyQuotesAJob(input *summary.Input, foundBesideOutput bool) bool {
 	return slices.Contains(documentationNames, stem) || foundBesideOutput && isProse(input)
 }
 
-// setDocumentationAside turns the files that only quote a job into files that are passed over.
+// setDocumentationAside turns the files that only quote a job, or its saved result, into files that are passed over.
 func setDocumentationAside(files []fileResult, named []string) {
 	isOutput := func(file fileResult) bool {
 		return slices.ContainsFunc(file.summaries, func(s *topo.Summary) bool {
@@ -51,8 +52,15 @@ func setDocumentationAside(files []fileResult, named []string) {
 	}
 	hasOutput := slices.ContainsFunc(files, isOutput)
 	for i, file := range files {
-		if len(file.summaries) == 1 && onlyQuotesAJob(&file.summaries[0].Input, hasOutput && !slices.Contains(named, file.path)) {
+		if len(file.summaries) != 1 {
+			continue
+		}
+		input, foundBesideOutput := &file.summaries[0].Input, hasOutput && !slices.Contains(named, file.path)
+		switch {
+		case onlyQuotesAJob(input, foundBesideOutput):
 			files[i].summaries, files[i].err = nil, errDocumentation
+		case foundBesideOutput && len(input.Documents.SavedRuns) > 0:
+			files[i].summaries, files[i].err = nil, errEarlierResult
 		}
 	}
 }
