@@ -8,8 +8,10 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/fleet"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/training"
-	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -62,12 +64,17 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 			Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
 		})
 	}
-	return topo.Join(summaries, input.WithBundledHints(summaries, options.Hints)), skipped, nil
+	job := model.Join(summaries, input.WithBundledHints(summaries, options.Hints))
+	return opaque.Seal[topo.Job](job), skipped, nil
 }
 
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs. It leaves
 // the job as it is. Of the options it heeds only Channels and Ranks, and it fails only if the job has no such channels.
 func Examine(job *topo.Job, options Options) (*Result, error) {
+	return examine(opaque.Open(job), options)
+}
+
+func examine(job *model.Job, options Options) (*Result, error) {
 	// The rules' survey needs no replay and the description needs no finding, so other cores make them meanwhile.
 	var check func([]rules.Replayed, ...*training.Recording) []rules.Finding
 	var result *Result

@@ -5,10 +5,12 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/replay"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // benchmarkRun is a benchmark with its replay as configured, and the verdict on the two.
@@ -19,7 +21,7 @@ type benchmarkRun struct {
 }
 
 // operationsOf returns what each row of a benchmark ran.
-func operationsOf(b *topo.Benchmark) []replay.Operation {
+func operationsOf(b *model.Benchmark) []replay.Operation {
 	operations := make([]replay.Operation, len(b.Table.Rows))
 	for i, row := range b.Table.Rows {
 		operations[i] = replay.Operation{Collective: b.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp}
@@ -27,7 +29,7 @@ func operationsOf(b *topo.Benchmark) []replay.Operation {
 	return operations
 }
 
-func (e *engines) replayBenchmark(b *topo.Benchmark) benchmarkRun {
+func (e *engines) replayBenchmark(b *model.Benchmark) benchmarkRun {
 	run := benchmarkRun{Replayed: rules.Replayed{Benchmark: b}}
 	switch {
 	case b.Cluster == nil || b.Cluster.Ranks() < 2:
@@ -46,7 +48,7 @@ func (e *engines) replayBenchmark(b *topo.Benchmark) benchmarkRun {
 }
 
 // repaired returns the cluster with these faults fixed, to be planned afresh, or nil if none bears on it.
-func repaired(cluster *topo.Cluster, findings ...rules.Finding) *topo.Cluster {
+func repaired(cluster *hardware.Cluster, findings ...rules.Finding) *hardware.Cluster {
 	fixed, changed := cluster.Afresh(), false
 	for _, finding := range findings {
 		changed = finding.Repair != nil && finding.Repair(fixed) || changed
@@ -131,7 +133,7 @@ func optionsOf(table *parsed.Table) []string {
 	return options
 }
 
-func (b *Benchmark) addExpectation(cluster *topo.Cluster, caveats []string, configured, healthy []replay.Outcome) {
+func (b *Benchmark) addExpectation(cluster *hardware.Cluster, caveats []string, configured, healthy []replay.Outcome) {
 	b.Ranks, b.Nodes, b.Hardware = new(cluster.Ranks()), new(cluster.Nodes()), describeHardware(cluster)
 	b.Assumptions = append(b.Assumptions, slices.Concat(cluster.Assumptions, caveats)...)
 	for i, outcome := range configured {
@@ -168,7 +170,7 @@ func nonZero[T comparable](value T) *T {
 	return &value
 }
 
-func known[T any](fact topo.Fact[T]) *T {
+func known[T any](fact facts.Fact[T]) *T {
 	if !fact.Known() {
 		return nil
 	}

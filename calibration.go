@@ -11,9 +11,12 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/calibration"
 	"github.com/ncclscope/ncclscope/internal/fit"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -44,11 +47,11 @@ type FittedConstant struct {
 
 // Calibrate fits the link constants to a job's nccl-tests tables. It fails if none of them ran on known hardware.
 func Calibrate(job *topo.Job) (*Calibration, error) {
-	runs, err := calibrationRuns(job)
+	runs, err := calibrationRuns(opaque.Open(job))
 	if err != nil {
 		return nil, err
 	}
-	tables, skipped := fit.TablesOf(each(runs, func(run benchmarkRun) *topo.Benchmark { return run.Benchmark }))
+	tables, skipped := fit.TablesOf(each(runs, func(run benchmarkRun) *model.Benchmark { return run.Benchmark }))
 	if len(tables) == 0 {
 		return nil, fmt.Errorf("no table can be calibrated on. %s", skipped[0])
 	}
@@ -77,7 +80,7 @@ func (c *Calibration) Predict(cluster *topo.Cluster, collective parse.Collective
 }
 
 // calibrationRuns picks the tables to fit: a few of each shape, so that a folder of many like runs stays quick.
-func calibrationRuns(job *topo.Job) ([]benchmarkRun, error) {
+func calibrationRuns(job *model.Job) ([]benchmarkRun, error) {
 	const mostOfAShape, most = 3, 24
 	type shape struct {
 		collective   parse.Collective
@@ -118,8 +121,8 @@ func calibrationRuns(job *topo.Job) ([]benchmarkRun, error) {
 	return runs, nil
 }
 
-func byNodesFalling(a, b *topo.Benchmark) int {
-	nodes := func(b *topo.Benchmark) int {
+func byNodesFalling(a, b *model.Benchmark) int {
+	nodes := func(b *model.Benchmark) int {
 		if b.Cluster == nil {
 			return 0
 		}
@@ -128,13 +131,13 @@ func byNodesFalling(a, b *topo.Benchmark) int {
 	return cmp.Compare(nodes(b), nodes(a))
 }
 
-func missingFlags(cluster *topo.Cluster) string {
+func missingFlags(cluster *hardware.Cluster) string {
 	assumed := slices.DeleteFunc(describeHardware(cluster).Assumed, func(key string) bool { return key == "nccl" || key == "net" })
 	return words.List(each(assumed, func(key string) string { return "--assume " + key + "=" }))
 }
 
 // underOneLeaf keeps --assume oversubscription= from a small run, since it speaks of the large job that is to be predicted.
-func underOneLeaf(b *topo.Benchmark) *topo.Benchmark {
+func underOneLeaf(b *model.Benchmark) *model.Benchmark {
 	const nodesUnderLeaf = 32
 	if b.Cluster.Oversubscription == 0 || b.Cluster.Nodes() > nodesUnderLeaf {
 		return b

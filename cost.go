@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -19,14 +20,14 @@ const (
 
 // costSubject is an operation on which a fault's cost can be shown.
 type costSubject struct {
-	cluster    *topo.Cluster
+	cluster    *hardware.Cluster
 	collective parse.Collective
 	bytes      int64
 	measured   float64 // busbw, or 0
 }
 
 // costSubjects lists the operations to cost faults on, the most telling first.
-func costSubjects(job *topo.Job, runs []benchmarkRun) []costSubject {
+func costSubjects(job *model.Job, runs []benchmarkRun) []costSubject {
 	var subjects []costSubject
 	for _, run := range runs {
 		if run.Outcomes == nil || run.verdict.Row < 0 {

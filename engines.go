@@ -5,11 +5,11 @@ import (
 	"crypto/sha256"
 	"sync/atomic"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/replay"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // engines plans each distinct cluster once: a folder of runs holds many tables of the same one.
@@ -26,7 +26,7 @@ type engine struct {
 
 func newEngines() *engines { return &engines{byCluster: map[[sha256.Size]byte]*engine{}} }
 
-func (e *engines) on(cluster *topo.Cluster) *engine {
+func (e *engines) on(cluster *hardware.Cluster) *engine {
 	// A replay of unlike machines names their hosts. In a fleet that would take one for every pair.
 	const mostNamed = 32
 	if len(e.byCluster) >= mostNamed {

@@ -7,15 +7,15 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // fingerprint is equal for clusters that plan and replay alike. It leaves out where the inputs state their values, and
 // what tells like hosts apart, so that the runs of a fleet share one engine.
-func fingerprint(cluster *topo.Cluster) [sha256.Size]byte {
+func fingerprint(cluster *hardware.Cluster) [sha256.Size]byte {
 	hash := sha256.New()
-	kinds, kindOf := map[string]int{}, map[*topo.Machine]int{}
+	kinds, kindOf := map[string]int{}, map[*hardware.Machine]int{}
 	for _, group := range cluster.Groups {
 		if kindOf[group.Machine] == 0 {
 			text := fmt.Sprintln(withoutSerials(group.Machine), searchesWithoutLines(group.Searches))
@@ -38,19 +38,19 @@ func fingerprint(cluster *topo.Cluster) [sha256.Size]byte {
 	}
 	writeStated(hash, cluster.Stated)
 	rest := *cluster
-	rest.Groups, rest.Env, rest.Assumptions, rest.Stated = nil, nil, nil, topo.Stated{}
+	rest.Groups, rest.Env, rest.Assumptions, rest.Stated = nil, nil, nil, hardware.Stated{}
 	fmt.Fprintln(hash, rest)
 	return [sha256.Size]byte(hash.Sum(nil))
 }
 
 // withoutSerials numbers the NICs' GUIDs in their order, since all that matters is which ports share one.
-func withoutSerials(machine *topo.Machine) topo.Machine {
+func withoutSerials(machine *hardware.Machine) hardware.Machine {
 	plain := *machine
 	plain.NICs = slices.Clone(machine.NICs)
 	for i, nic := range machine.NICs {
 		if nic.GUID != 0 {
 			plain.NICs[i].GUID = 1 + uint64(slices.IndexFunc(machine.NICs,
-				func(other topo.NIC) bool { return other.GUID == nic.GUID }))
+				func(other hardware.NIC) bool { return other.GUID == nic.GUID }))
 		}
 	}
 	return plain
@@ -65,7 +65,7 @@ func searchesWithoutLines(searches []parse.SearchResult) []parse.SearchResult {
 	return searches
 }
 
-func writeStated(w io.Writer, stated topo.Stated) {
+func writeStated(w io.Writer, stated hardware.Stated) {
 	counts := stated.Counts.Value
 	counts.Line = parse.Line{}
 	fmt.Fprintln(w, stated.Counts.Origin, counts, stated.Table)
@@ -82,7 +82,7 @@ func writeStated(w io.Writer, stated topo.Stated) {
 	}
 }
 
-func withoutHostNames(cluster *topo.Cluster) *topo.Cluster {
+func withoutHostNames(cluster *hardware.Cluster) *hardware.Cluster {
 	unnamed := *cluster
 	unnamed.Groups = slices.Clone(cluster.Groups)
 	for i := range unnamed.Groups {

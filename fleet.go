@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/fleet"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // fleetDescriber turns a comparison of runs into a Fleet.
@@ -131,7 +131,7 @@ func (d fleetDescriber) run(r *fleet.Result) FleetRun {
 		Source: r.Start.Path, Line: r.Start.Number, Saved: nonZero(r.Saved),
 		Collective: nonZero(r.Collective), Nodes: nonZero(r.Nodes), Ranks: nonZero(r.Ranks), GPU: nonZero(r.GPU),
 		Hosts: orEmpty(r.Hosts), Settings: r.Settings.Only(d.differing), NIC: nonZero(r.NIC), Device: nonZero(r.Device),
-		Slots: orEmpty(r.Slots), Outcome: topo.Outcome(r.Outcome), Failed: r.Failed, Slow: r.Slow && !r.Failed,
+		Slots: orEmpty(r.Slots), Outcome: model.Outcome(r.Outcome), Failed: r.Failed, Slow: r.Slow && !r.Failed,
 		Bytes: nonZero(r.Bytes), BusBW: nonZero(r.BusBW), ExpectedBusBW: d.expectation(r), OfUsual: estimate(r.Share()),
 	}
 	if r.Table >= 0 {

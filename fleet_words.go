@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/fleet"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 func (f Finding) isAlarm() bool { return f.Severity != rules.Note }

@@ -4,8 +4,9 @@ import (
 	"errors"
 
 	"github.com/ncclscope/ncclscope/internal/calibration"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/replay"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/replay"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -16,7 +17,7 @@ func Predict(cluster *topo.Cluster, collective parse.Collective, sizes []int64) 
 	return predictWith(calibration.Value, cluster, collective, sizes)
 }
 
-func predictWith(constants func(name string) float64, cluster *topo.Cluster, collective parse.Collective, sizes []int64) (Benchmark, error) {
+func predictWith(constants func(name string) float64, cluster *hardware.Cluster, collective parse.Collective, sizes []int64) (Benchmark, error) {
 	if cluster.Ranks() < 2 {
 		return Benchmark{}, errors.New("one GPU has nobody to communicate with; ask for more nodes or ranks")
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -31,6 +33,10 @@ var ErrNoTraces = errors.New("the inputs hold no profiler trace")
 // PredictStep answers "what if" for the first run that a job's traces show. The job's hints win over
 // what the inputs say, and with 0 nodes it keeps its own.
 func PredictStep(job *topo.Job, nodes int) (StepPrediction, error) {
+	return predictStep(opaque.Open(job), nodes)
+}
+
+func predictStep(job *model.Job, nodes int) (StepPrediction, error) {
 	recordings := training.Of(job)
 	if len(recordings) == 0 || !recordings[0].Timeline {
 		return StepPrediction{}, ErrNoTraces

@@ -2,8 +2,8 @@ package ncclscope
 
 import (
 	"github.com/ncclscope/ncclscope/internal/links"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Schema is the version of the Result's JSON form.
@@ -62,7 +62,7 @@ type Coverage struct {
 }
 
 // describeJob fills in the parts of a Result that only restate the inputs.
-func describeJob(job *topo.Job) *Result {
+func describeJob(job *model.Job) *Result {
 	result := &Result{
 		Schema: Schema, Coverage: coverageOf(job), Variables: valuesOf(job.Env),
 		Findings: []Finding{}, Benchmarks: []Benchmark{}, Skipped: []Skipped{},
@@ -72,7 +72,7 @@ func describeJob(job *topo.Job) *Result {
 	}
 	result.Stated, result.Observations, result.FirstWarning = statedOf(job.Hints), observe(job), firstWarning(job)
 	result.LinkTests = each(links.Judge(job), describeLinkTest)
-	result.Topologies = each(job.Topologies, func(t *topo.Topology) Topology { return describeTopology(job, t) })
+	result.Topologies = each(job.Topologies, func(t *model.Topology) Topology { return describeTopology(job, t) })
 	for _, input := range job.Inputs {
 		result.Topologies = append(result.Topologies, describeLinkListings(input)...)
 	}

@@ -1,8 +1,8 @@
 package ncclscope
 
 import (
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/channels"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // ChannelMap holds the route of each channel of one communicator and the inside of its machines, as the graph
@@ -16,7 +16,7 @@ type ChannelMap = channels.Map
 // communicator, with all its channels and hosts.
 type ChannelSelection = channels.Selection
 
-func mapChannels(job *topo.Job, findings []rules.Finding, result *Result, selection ChannelSelection) (*ChannelMap, error) {
+func mapChannels(job *model.Job, findings []rules.Finding, result *Result, selection ChannelSelection) (*ChannelMap, error) {
 	// An error that no repair makes faster is one that stopped the job.
 	failed := slices.ContainsFunc(result.Findings, func(f Finding) bool {
 		return f.Severity == rules.Error && f.CausedBy == nil && f.Cost == nil

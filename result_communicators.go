@@ -3,8 +3,8 @@ package ncclscope
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Communicator is a group of ranks.
@@ -26,7 +26,7 @@ type Communicator struct {
 	Assumptions []string `json:"assumptions"`
 }
 
-func describeCommunicator(c *topo.Communicator) Communicator {
+func describeCommunicator(c *model.Communicator) Communicator {
 	described := Communicator{ID: nonZero(c.ID), Ranks: known(c.Size), RanksSeen: len(c.Ranks), Nodes: known(c.Nodes), Workload: []Workload{}, Assumptions: []string{}}
 	described.Transports = []parse.Transport{}
 	for _, rank := range c.Ranks {

@@ -3,9 +3,9 @@ package ncclscope
 import (
 	"fmt"
 
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // Finding is a conclusion of a rule.

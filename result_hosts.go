@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Host is one machine of the job.
@@ -27,7 +28,7 @@ type Host struct {
 	Variables map[string]string `json:"variables"`
 }
 
-func describeHost(host *topo.Host) Host {
+func describeHost(host *model.Host) Host {
 	described := Host{Name: host.Name, Logged: len(host.Processes) > 0, GDRDMA: known(host.GDR), GPU: known(host.GPU), NICs: []string{}, Variables: map[string]string{}}
 	if host.Version.Known() {
 		described.NCCL = new(host.Version.Value.String())
@@ -58,7 +59,7 @@ func describeHost(host *topo.Host) Host {
 	return described
 }
 
-func valuesOf(env topo.Env) map[string]string {
+func valuesOf(env facts.Env) map[string]string {
 	values := make(map[string]string, len(env))
 	for name, value := range env {
 		values[name] = value.Value

@@ -3,8 +3,8 @@ package ncclscope
 import (
 	"cmp"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Input is one file that was read.
@@ -43,7 +43,7 @@ type Skipped struct {
 	Clutter bool `json:"clutter"`
 }
 
-func describeInput(input *topo.Input) Input {
+func describeInput(input *model.Input) Input {
 	described := Input{
 		Path: input.Path, Kinds: orEmpty(input.Kinds), Problems: []string{},
 		NCCLLines: input.NCCLLines, UnrecognizedLines: input.UnrecognizedLines, Unrecognized: input.Unrecognized,
@@ -60,7 +60,7 @@ func describeInput(input *topo.Input) Input {
 	return described
 }
 
-func firstWarning(job *topo.Job) *parse.Line {
+func firstWarning(job *model.Job) *parse.Line {
 	var first *parse.Line
 	for _, host := range job.Hosts {
 		for _, process := range host.Processes {

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -27,9 +28,9 @@ type Launch struct {
 	Benchmarks []int `json:"benchmarks"`
 }
 
-func describeLaunches(job *topo.Job, findings []rules.Finding) []Launch {
-	causes := map[*topo.Launch]*string{}
-	outcomes := map[*topo.Launch]topo.Outcome{}
+func describeLaunches(job *model.Job, findings []rules.Finding) []Launch {
+	causes := map[*model.Launch]*string{}
+	outcomes := map[*model.Launch]model.Outcome{}
 	for _, finding := range findings {
 		for _, launch := range finding.Launches {
 			if finding.Severity == rules.Error && causes[launch] == nil {
@@ -37,11 +38,11 @@ func describeLaunches(job *topo.Job, findings []rules.Finding) []Launch {
 			}
 		}
 	}
-	tables := map[*topo.Launch][]int{}
+	tables := map[*model.Launch][]int{}
 	for i, benchmark := range job.Benchmarks {
 		tables[benchmark.Launch] = append(tables[benchmark.Launch], i)
 	}
-	return each(job.Launches, func(l *topo.Launch) Launch {
+	return each(job.Launches, func(l *model.Launch) Launch {
 		return Launch{
 			Source: l.Start.Path, Line: l.Start.Number, Hosts: orEmpty(l.Hosts), Ranks: nonZero(l.WorldSize()),
 			Outcome: cmp.Or(outcomes[l], l.Outcome), Ending: nonZero(l.Ending), Cause: causes[l], Benchmarks: orEmpty(tables[l]),
@@ -49,13 +50,13 @@ func describeLaunches(job *topo.Job, findings []rules.Finding) []Launch {
 	})
 }
 
-var endings = map[topo.Outcome]string{
-	topo.Finished: "finished", topo.Failed: "ended in a failure", topo.Hung: "hung", topo.Stopped: "stopped from outside",
-	topo.OutcomeUnknown: "no end shown",
+var endings = map[model.Outcome]string{
+	model.Finished: "finished", model.Failed: "ended in a failure", model.Hung: "hung", model.Stopped: "stopped from outside",
+	model.OutcomeUnknown: "no end shown",
 }
 
 func endingOf(launches []Launch) string {
-	counts := map[topo.Outcome]int{}
+	counts := map[model.Outcome]int{}
 	for _, launch := range launches {
 		counts[launch.Outcome]++
 	}
@@ -64,28 +65,28 @@ func endingOf(launches []Launch) string {
 		return ""
 	case len(launches) == 1:
 		return endings[launches[0].Outcome]
-	case counts[topo.Finished] == len(launches):
+	case counts[model.Finished] == len(launches):
 		return fmt.Sprintf("%d launches, all finished", len(launches))
 	}
 	var parts []string
-	for _, outcome := range []topo.Outcome{topo.Failed, topo.Hung, topo.Stopped, topo.Finished} {
+	for _, outcome := range []model.Outcome{model.Failed, model.Hung, model.Stopped, model.Finished} {
 		if counts[outcome] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[outcome], outcome))
 		}
 	}
-	if unknown := counts[topo.OutcomeUnknown]; unknown > 0 {
+	if unknown := counts[model.OutcomeUnknown]; unknown > 0 {
 		parts = append(parts, fmt.Sprintf("%d with no end shown", unknown))
 	}
 	return fmt.Sprintf("%d launches: %s", len(launches), strings.Join(parts, ", "))
 }
 
 // headlineOfLaunches answers for jobs in which no fault shows and nothing was measured. It is empty for other inputs.
-func headlineOfLaunches(job *topo.Job, result *Result) string {
+func headlineOfLaunches(job *model.Job, result *Result) string {
 	if len(job.Launches) == 0 || len(job.Benchmarks) > 0 {
 		return ""
 	}
-	unfinished := slices.ContainsFunc(result.Launches, func(l Launch) bool { return l.Outcome != topo.Finished })
-	onlyOutput := !slices.ContainsFunc(job.Launches, func(l *topo.Launch) bool {
+	unfinished := slices.ContainsFunc(result.Launches, func(l Launch) bool { return l.Outcome != model.Finished })
+	onlyOutput := !slices.ContainsFunc(job.Launches, func(l *model.Launch) bool {
 		return len(l.Processes)+len(l.Dumps)+len(l.RAS) > 0
 	})
 	serves := len(job.Launches) == 1 && job.Launches[0].Serves()

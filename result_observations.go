@@ -6,10 +6,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Observation is one value that the inputs show, with all the hosts that show it. What a flag states or what we
@@ -78,7 +81,7 @@ func (o *observer) add(subject Subject, name, value, host string, line parse.Lin
 	}
 }
 
-func observe(job *topo.Job) []Observation {
+func observe(job *model.Job) []Observation {
 	o := &observer{all: []Observation{}, index: map[observationKey]int{}}
 	for _, host := range job.Hosts {
 		o.host(host)
@@ -105,8 +108,8 @@ func observe(job *topo.Job) []Observation {
 }
 
 // shown reports whether an input shows a fact, or it follows from what one shows.
-func shown[T any](fact topo.Fact[T]) bool {
-	return fact.Origin == topo.Logged || fact.Origin == topo.Derived
+func shown[T any](fact facts.Fact[T]) bool {
+	return fact.Origin == facts.Logged || fact.Origin == facts.Derived
 }
 
 func onOff(on bool) string {
@@ -116,8 +119,8 @@ func onOff(on bool) string {
 	return "off"
 }
 
-func (o *observer) host(host *topo.Host) {
-	if host.GPU.Origin == topo.Logged {
+func (o *observer) host(host *model.Host) {
+	if host.GPU.Origin == facts.Logged {
 		o.add(SubjectGPU, "", host.GPU.Value, host.Name, host.GPU.Line)
 	}
 	if host.GDR.Known() {
@@ -146,12 +149,12 @@ func (o *observer) host(host *topo.Host) {
 }
 
 // gdr judges each connection on which the host receives. NCCL sends through host memory on many sound machines.
-func (o *observer) gdr(host *topo.Host) {
+func (o *observer) gdr(host *model.Host) {
 	for _, process := range host.Processes {
 		for _, rank := range process.Ranks {
 			for i := range rank.Connections {
 				c := &rank.Connections[i]
-				receives := c.Direction == topo.Receive && c.Route.Transport == parse.NET
+				receives := c.Direction == summary.Receive && c.Route.Transport == parse.NET
 				if host.GDR.Value && receives && !hasGDR(rank, c.Route) {
 					o.add(SubjectGDR, "", "on for only some connections", host.Name, c.Line())
 					return
@@ -163,14 +166,14 @@ func (o *observer) gdr(host *topo.Host) {
 }
 
 // hasGDR also believes another line of the rank on the same NIC, since one line may have lost its end.
-func hasGDR(rank *topo.Rank, route *parsed.Route) bool {
-	return route.GDR || slices.ContainsFunc(rank.Connections, func(other topo.Connection) bool {
+func hasGDR(rank *model.Rank, route *parsed.Route) bool {
+	return route.GDR || slices.ContainsFunc(rank.Connections, func(other summary.Connection) bool {
 		return other.Route.GDR && other.Route.Device == route.Device
 	})
 }
 
 // listings reads an input's RDMA ports and variables.
-func (o *observer) listings(input *topo.Input) {
+func (o *observer) listings(input *model.Input) {
 	host := ""
 	if input.Host != nil {
 		host = input.Host.Name
@@ -204,8 +207,8 @@ func (o *observer) variable(name, value, host string, line parse.Line) {
 }
 
 // nvls judges a launch by its communicator with the most NVLS channels, as small ones never have any.
-func (o *observer) nvls(launch *topo.Launch) {
-	var best topo.Fact[parse.ChannelCounts]
+func (o *observer) nvls(launch *model.Launch) {
+	var best facts.Fact[parse.ChannelCounts]
 	for _, comm := range launch.Communicators {
 		if !best.Known() || comm.Counts.Value.NVLS > max(0, best.Value.NVLS) {
 			best = comm.Counts
@@ -228,7 +231,7 @@ func (o *observer) table(table *parsed.Table) {
 	}
 }
 
-func (o *observer) gpusPerNode(job *topo.Job) {
+func (o *observer) gpusPerNode(job *model.Job) {
 	most := map[string]int{}
 	keepMost := func(counts map[string]int) {
 		for host, count := range counts {
@@ -260,7 +263,7 @@ func (o *observer) gpusPerNode(job *topo.Job) {
 	}
 }
 
-func statedOf(hints topo.Hints) map[string]string {
+func statedOf(hints hardware.Hints) map[string]string {
 	stated := map[string]string{}
 	for flag := range slices.Chunk(input.HintFlags(hints), 2) {
 		if key, value, _ := strings.Cut(flag[1], "="); flag[0] == "--assume" {

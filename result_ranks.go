@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // RankSelection changes what Result.Progress lists.
 type RankSelection struct {
-	// Only, if not empty, gives each of these ranks a row of its own, and leaves out the others.
-	Only parsed.RankList
+	// Only, if not nil, gives each rank that it accepts a row of its own, and leaves out the others.
+	Only func(rank int) bool
 	// EveryGroup lists each rank in each of its groups, and not only in the one where it stands.
 	EveryGroup bool
 }
@@ -78,12 +78,12 @@ var (
 		waits.Absent: RankAbsent, waits.Silent: RankSilent, waits.Missing: RankNoDump,
 		waits.Stuck: RankGPUStuck, waits.Differing: RankOtherCall, waits.Cycle: RankInCycle,
 	}
-	evidenceNames = map[topo.Source]string{
-		topo.FromDump: "dumps", topo.FromWatchdog: "watchdog", topo.FromCollLines: "coll-lines", topo.FromRAS: "ras",
+	evidenceNames = map[model.Source]string{
+		model.FromDump: "dumps", model.FromWatchdog: "watchdog", model.FromCollLines: "coll-lines", model.FromRAS: "ras",
 	}
 )
 
-func describeProgress(job *topo.Job, selection RankSelection) []Progress {
+func describeProgress(job *model.Job, selection RankSelection) []Progress {
 	all := []Progress{}
 	for i, launch := range job.Launches {
 		if len(launch.Participants) == 0 {
@@ -99,15 +99,15 @@ func describeProgress(job *topo.Job, selection RankSelection) []Progress {
 	return all
 }
 
-func evidenceOf(launch *topo.Launch) []string {
-	used := map[topo.Source]bool{topo.FromDump: len(launch.Dumps) > 0}
+func evidenceOf(launch *model.Launch) []string {
+	used := map[model.Source]bool{model.FromDump: len(launch.Dumps) > 0}
 	for _, group := range launch.Groups {
 		for _, member := range group.Members {
 			used[member.Source] = true
 		}
 	}
 	names := []string{}
-	for source := topo.FromDump; source > topo.NoSource; source-- {
+	for source := model.FromDump; source > model.NoSource; source-- {
 		if used[source] {
 			names = append(names, evidenceNames[source])
 		}
@@ -120,7 +120,7 @@ type rowKey struct {
 	only               int // the rank, where each has a row of its own
 	state              RankState
 	steps              int
-	source             topo.Source
+	source             model.Source
 	description        string
 	size               int // tells groups apart that have no description
 	operation          parse.Collective
@@ -132,9 +132,9 @@ type rowKey struct {
 // foldedRow is a RankRow while it is filled.
 type foldedRow struct {
 	rowKey
-	members []*topo.Participant
-	groups  map[*topo.Group]bool
-	first   *topo.Group
+	members []*model.Participant
+	groups  map[*model.Group]bool
+	first   *model.Group
 	waits   map[*waits.Wait]bool
 }
 
@@ -147,7 +147,7 @@ type rankTable struct {
 	byKey     map[rowKey]*foldedRow
 }
 
-func (t *rankTable) fill(launch *topo.Launch) {
+func (t *rankTable) fill(launch *model.Launch) {
 	places := t.graph.Places(launch.Groups)
 	for _, p := range launch.Participants {
 		if place := places[p.Index]; !t.selection.EveryGroup || place.Group == nil {
@@ -166,11 +166,11 @@ func (t *rankTable) fill(launch *topo.Launch) {
 	}
 }
 
-func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*waits.Wait) {
+func (t *rankTable) add(p *model.Participant, place waits.Place, blockedIn []*waits.Wait) {
 	key := rowKey{state: RankIdle, steps: t.steps[p.Index], number: parsed.Untold, enqueued: parsed.Untold,
 		finished: parsed.Untold}
-	if only := t.selection.Only; len(only) > 0 {
-		if key.only = p.Rank; only.Index(p.Rank) < 0 {
+	if only := t.selection.Only; only != nil {
+		if key.only = p.Rank; !only(p.Rank) {
 			return
 		}
 	}
@@ -179,7 +179,7 @@ func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*wai
 		key.state = statesOfFaults[fault]
 	case len(blockedIn) > 0:
 		key.state = RankWaiting
-	case place.Group == nil && p.Dump == nil || place.Group != nil && place.Member.Source == topo.NoSource:
+	case place.Group == nil && p.Dump == nil || place.Group != nil && place.Member.Source == model.NoSource:
 		key.state = RankUnknown
 	}
 	if group := place.Group; group != nil {
@@ -199,7 +199,7 @@ func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*wai
 	}
 	row := t.byKey[key]
 	if row == nil {
-		row = &foldedRow{rowKey: key, groups: map[*topo.Group]bool{}, first: place.Group, waits: map[*waits.Wait]bool{}}
+		row = &foldedRow{rowKey: key, groups: map[*model.Group]bool{}, first: place.Group, waits: map[*waits.Wait]bool{}}
 		t.byKey[key], t.rows = row, append(t.rows, row)
 	}
 	if row.members = append(row.members, p); place.Group != nil {
@@ -213,14 +213,14 @@ func (t *rankTable) add(p *topo.Participant, place waits.Place, blockedIn []*wai
 func (t *rankTable) describe() []RankRow {
 	order := []RankState{RankWaiting, RankUnknown, RankIdle}
 	for _, row := range t.rows {
-		slices.SortStableFunc(row.members, func(a, b *topo.Participant) int { return cmp.Compare(a.Rank, b.Rank) })
+		slices.SortStableFunc(row.members, func(a, b *model.Participant) int { return cmp.Compare(a.Rank, b.Rank) })
 		row.members = slices.Compact(row.members)
 	}
 	slices.SortStableFunc(t.rows, func(a, b *foldedRow) int {
 		return cmp.Or(slices.Index(order, a.state)-slices.Index(order, b.state), cmp.Compare(uint(a.steps), uint(b.steps)),
 			a.members[0].Rank-b.members[0].Rank)
 	})
-	rowOf := map[*topo.Participant]int{}
+	rowOf := map[*model.Participant]int{}
 	if len(t.graph.Waits) > 0 {
 		for i, row := range slices.Backward(t.rows) {
 			for _, p := range row.members {
@@ -231,7 +231,7 @@ func (t *rankTable) describe() []RankRow {
 	return each(t.rows, func(row *foldedRow) RankRow { return row.describe(rowOf) })
 }
 
-func (r *foldedRow) describe(rowOf map[*topo.Participant]int) RankRow {
+func (r *foldedRow) describe(rowOf map[*model.Participant]int) RankRow {
 	told := func(n int64) *int64 {
 		if n == parsed.Untold {
 			return nil

@@ -7,6 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -78,15 +82,15 @@ func TestAnyTangleOfWaits(t *testing.T) {
 				files[0][1] += tangledLines(random, rank)
 			}
 		}
-		var summaries []*topo.Summary
+		var summaries []*summary.Summary
 		for _, file := range files {
-			summary, err := topo.Summarize(t.Context(), file[0], strings.NewReader(file[1]))
+			folded, err := summary.Summarize(t.Context(), file[0], strings.NewReader(file[1]))
 			if err != nil {
 				t.Fatal(err)
 			}
-			summaries = append(summaries, summary)
+			summaries = append(summaries, folded)
 		}
-		result, err := Examine(topo.Join(summaries, topo.Hints{}), Options{})
+		result, err := Examine(opaque.Seal[topo.Job](model.Join(summaries, hardware.Hints{})), Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/replay"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/suspect"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Suspect is a fault that no input shows, but whose replay fits what was measured. It is a lead and not a finding.
@@ -65,7 +66,7 @@ func (e *engines) suspectSearches() suspectSearches {
 
 // suspicion ranks the faults that could explain some measurements on a cluster. The suspects' curves
 // are for the given operations, and their figures for the one at key. It is zero where nothing falls short.
-func (s suspectSearches) suspicion(cluster *topo.Cluster, measured []replay.Measured, operations []replay.Operation, key int) Suspicion {
+func (s suspectSearches) suspicion(cluster *hardware.Cluster, measured []replay.Measured, operations []replay.Operation, key int) Suspicion {
 	engine := s.engines.on(cluster)
 	if s.byEngine[engine] == nil {
 		if engine.err != nil || len(s.byEngine) == maxSearches {
@@ -129,7 +130,7 @@ func (run benchmarkRun) mayHideFault() bool {
 	}
 	// On a guessed PCIe layout, "normal" may be normal for a route through host memory that need not be taken.
 	outcome := run.Outcomes[run.verdict.Row]
-	return run.verdict.Standing != rules.Normal || outcome.Limit.HostMemory && run.Benchmark.Cluster.Basis.Layout <= topo.Assumed
+	return run.verdict.Standing != rules.Normal || outcome.Limit.HostMemory && run.Benchmark.Cluster.Basis.Layout <= facts.Assumed
 }
 
 // steadyRows returns the measurements that a steady fault would have to explain: the faster half of each row, up to the

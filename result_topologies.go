@@ -1,6 +1,8 @@
 package ncclscope
 
 import (
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/parse"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -21,7 +23,7 @@ type Topology struct {
 	NICDistances []parse.PathType `json:"nic_distances"`
 }
 
-func describeTopology(job *topo.Job, t *topo.Topology) Topology {
+func describeTopology(job *model.Job, t *model.Topology) Topology {
 	described := Topology{Path: t.Path, Line: t.Line.Number, Kind: parse.KindLog, GPUs: t.GPUs, NICs: t.NICs, NICGbps: []float64{}, NICDistances: []parse.PathType{}}
 	switch {
 	case t.Dump != nil:
@@ -38,14 +40,14 @@ func describeTopology(job *topo.Job, t *topo.Topology) Topology {
 	}
 	described.GPU, described.Intra = nonZero(machine.GPUs[0].Model), machine.Intra()
 	if t.Matrix == nil {
-		described.NICGbps = each(machine.NICs, func(nic topo.NIC) float64 { return nic.Gbps })
+		described.NICGbps = each(machine.NICs, func(nic hardware.NIC) float64 { return nic.Gbps })
 	}
 	described.NICDistances = orEmpty(machine.NICDistances())
 	return described
 }
 
 // describeLinkListings describes the P2P matrices and NVLink listings, which show only GPUs.
-func describeLinkListings(input *topo.Input) []Topology {
+func describeLinkListings(input *model.Input) []Topology {
 	var described []Topology
 	add := func(kind parse.Kind, line parse.Line, gpus int) {
 		topology := Topology{Path: input.Path, Line: line.Number, Kind: kind, GPUs: gpus, NICGbps: []float64{}, NICDistances: []parse.PathType{}}

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Training says where the time of a step goes, from the traces of one run. Times are microseconds on the
@@ -182,7 +183,7 @@ func (run tracedRun) byRank(late *training.Lateness) []RankStep {
 
 // addTracedWorkloads gives one group of each sort, and the slow ones, their operations. A
 // group that the INFO log also shows is that communicator, and any other is added to them.
-func (run tracedRun) addTracedWorkloads(job *topo.Job, described []Communicator) []Communicator {
+func (run tracedRun) addTracedWorkloads(job *model.Job, described []Communicator) []Communicator {
 	type sort struct {
 		description string
 		size        int
@@ -212,7 +213,7 @@ func (run tracedRun) addTracedWorkloads(job *topo.Job, described []Communicator)
 		c.Workload = each(g.Kinds[:min(len(g.Kinds), listedOperations)], describeKind)
 		if cluster := run.sites[g].Cluster; cluster != nil {
 			c.Assumptions = append(c.Assumptions, cluster.Assumptions...)
-			if cluster.Basis.Nodes > topo.Assumed {
+			if cluster.Basis.Nodes > facts.Assumed {
 				c.Nodes = cmp.Or(c.Nodes, new(cluster.Nodes()))
 			}
 		}

@@ -3,8 +3,8 @@ package ncclscope
 import (
 	"slices"
 
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/internal/replay"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // Verdict holds a table against the replay with every finding fixed. It is the bar of the hardware, which no fault lowers.

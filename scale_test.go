@@ -10,6 +10,10 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -53,7 +57,7 @@ func verdictOf(t *testing.T, job fixtures.Job, planted plantedFault, byHost bool
 	if byHost {
 		logs = make([]strings.Builder, job.Nodes)
 	}
-	var summaries []*topo.Summary
+	var summaries []*summary.Summary
 	for i := range logs {
 		write := job.WriteLog
 		if byHost {
@@ -62,13 +66,13 @@ func verdictOf(t *testing.T, job fixtures.Job, planted plantedFault, byHost bool
 		if err := write(&logs[i]); err != nil {
 			t.Fatal(err)
 		}
-		summary, err := topo.Summarize(t.Context(), fmt.Sprintf("%04d.log", i), strings.NewReader(plant(logs[i].String(), host, planted.plant)))
+		folded, err := summary.Summarize(t.Context(), fmt.Sprintf("%04d.log", i), strings.NewReader(plant(logs[i].String(), host, planted.plant)))
 		if err != nil {
 			t.Fatal(err)
 		}
-		summaries = append(summaries, summary)
+		summaries = append(summaries, folded)
 	}
-	result, err := ncclscope.Examine(topo.Join(summaries, topo.Hints{}), ncclscope.Options{})
+	result, err := ncclscope.Examine(opaque.Seal[topo.Job](model.Join(summaries, hardware.Hints{})), ncclscope.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

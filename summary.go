@@ -6,49 +6,51 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
-var networkNames = map[topo.Network]string{
-	topo.InfiniBand: "InfiniBand", topo.RoCE: "RoCE", topo.EFA: "EFA", topo.Slingshot: "Slingshot", topo.TCPX: "TCPX",
-	topo.OmniPath: "Omni-Path", topo.Socket: "TCP sockets",
+var networkNames = map[hardware.Network]string{
+	hardware.InfiniBand: "InfiniBand", hardware.RoCE: "RoCE", hardware.EFA: "EFA", hardware.Slingshot: "Slingshot", hardware.TCPX: "TCPX",
+	hardware.OmniPath: "Omni-Path", hardware.Socket: "TCP sockets",
 }
 
-func describeHardware(c *topo.Cluster) *Hardware {
-	counts := map[*topo.Machine]int{}
+func describeHardware(c *hardware.Cluster) *Hardware {
+	counts := map[*hardware.Machine]int{}
 	machine := c.Groups[0].Machine
 	for _, group := range c.Groups {
 		if counts[group.Machine] += group.Count; counts[group.Machine] > counts[machine] {
 			machine = group.Machine
 		}
 	}
-	hardware := &Hardware{
+	described := &Hardware{
 		GPU: nonZero(machine.GPUs[0].Model), GPUsPerNode: len(machine.GPUs), Intra: machine.Intra(),
 		NCCL: c.Version.String(), Assumed: []string{}, Firm: c.Firm(),
 	}
 	if c.NVLinkDomain > 1 {
-		hardware.Intra = topo.IntraMNNVL
+		described.Intra = hardware.IntraMNNVL
 	}
-	origins := map[string]topo.Origin{"gpu": c.Basis.GPU, "intra": c.Basis.Intra, "nodes": c.Basis.Nodes, "nccl": c.Basis.Version}
+	origins := map[string]facts.Origin{"gpu": c.Basis.GPU, "intra": c.Basis.Intra, "nodes": c.Basis.Nodes, "nccl": c.Basis.Version}
 	if c.Nodes() > max(1, c.NVLinkDomain) && len(machine.NICs) > 0 {
-		fastest := slices.MaxFunc(machine.NICs, func(a, b topo.NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
-		fast := slices.DeleteFunc(slices.Clone(machine.NICs), func(nic topo.NIC) bool { return nic.Gbps < fastest })
-		hardware.Network, hardware.NICs, hardware.NICGbps = &c.Network, new(len(fast)), &fastest
+		fastest := slices.MaxFunc(machine.NICs, func(a, b hardware.NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
+		fast := slices.DeleteFunc(slices.Clone(machine.NICs), func(nic hardware.NIC) bool { return nic.Gbps < fastest })
+		described.Network, described.NICs, described.NICGbps = &c.Network, new(len(fast)), &fastest
 		origins["net"], origins["nics"], origins["nic-gbps"] = c.Basis.Network, c.Basis.NICs, c.Basis.NICSpeed
 	}
-	for _, key := range topo.HintKeys() {
-		if origin, matters := origins[key]; matters && origin <= topo.Assumed {
-			hardware.Assumed = append(hardware.Assumed, key)
+	for _, key := range hardware.HintKeys() {
+		if origin, matters := origins[key]; matters && origin <= facts.Assumed {
+			described.Assumed = append(described.Assumed, key)
 		}
 	}
-	hardware.Summary = hardware.summary(c)
-	return hardware
+	described.Summary = described.summary(c)
+	return described
 }
 
-func (h *Hardware) summary(c *topo.Cluster) string {
+func (h *Hardware) summary(c *hardware.Cluster) string {
 	marked := func(text string, keys ...string) string {
 		if slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(h.Assumed, key) }) {
 			return text + " (assumed)"
@@ -67,13 +69,13 @@ func (h *Hardware) summary(c *topo.Cluster) string {
 	if !slices.Contains(h.Assumed, "nccl") {
 		parts = append(parts, library(c.RCCL)+" "+h.NCCL)
 	}
-	if h.Intra == topo.IntraMNNVL {
+	if h.Intra == hardware.IntraMNNVL {
 		parts = append(parts, marked("multi-node NVLink", "intra"))
 	}
 	switch {
 	case h.Network == nil:
-	case *h.Network == topo.Socket:
-		parts = append(parts, networkNames[topo.Socket])
+	case *h.Network == hardware.Socket:
+		parts = append(parts, networkNames[hardware.Socket])
 	default:
 		parts = append(parts, marked(fmt.Sprintf("%s %d × %g Gb/s", networkNames[*h.Network], *h.NICs, *h.NICGbps), "nics", "nic-gbps"))
 	}
@@ -88,7 +90,7 @@ func library(rccl bool) string {
 }
 
 // summaryOf describes the largest benchmark's hardware or, without one, only what the inputs state.
-func summaryOf(job *topo.Job, result *Result) string {
+func summaryOf(job *model.Job, result *Result) string {
 	var largest *Benchmark
 	for i, benchmark := range result.Benchmarks {
 		if benchmark.Hardware != nil && len(benchmark.Rows) > 0 && (largest == nil || *benchmark.Ranks > *largest.Ranks) {
@@ -143,11 +145,11 @@ func summaryOf(job *topo.Job, result *Result) string {
 }
 
 // hostsOf counts a communicator's hosts, or is 0. NCCL's own count of nodes is larger where it splits a host.
-func hostsOf(c *topo.Communicator) int {
+func hostsOf(c *model.Communicator) int {
 	if len(c.Ranks) < c.Size.Value {
 		return c.Nodes.Value
 	}
-	hosts := map[*topo.Host]bool{}
+	hosts := map[*model.Host]bool{}
 	for _, rank := range c.Ranks {
 		if rank.Process.Host.Name == "" {
 			return c.Nodes.Value
@@ -169,7 +171,7 @@ func kindsOf(inputs []Input) []string {
 	return kinds
 }
 
-func headlineOf(job *topo.Job, result *Result) string {
+func headlineOf(job *model.Job, result *Result) string {
 	if len(result.Findings) > 0 && result.Findings[0].Severity != rules.Note {
 		return result.Findings[0].Message
 	}
@@ -207,7 +209,7 @@ func headlineOf(job *topo.Job, result *Result) string {
 	}
 }
 
-func coverageOf(job *topo.Job) Coverage {
+func coverageOf(job *model.Job) Coverage {
 	coverage := Coverage{Summary: cmp.Or(coverageOfDumps(job), "No NCCL_DEBUG=INFO log")}
 	for _, launch := range job.Launches {
 		if len(launch.Processes) > 0 {

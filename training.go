@@ -1,11 +1,11 @@
 package ncclscope
 
 import (
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/replay"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // peakBytes is a size at which every collective has reached its bandwidth.
@@ -18,7 +18,7 @@ type tracedRun struct {
 }
 
 // replayTraces gives the operations in a job's traces their expectation as configured.
-func (e *engines) replayTraces(job *topo.Job) (runs []tracedRun, recordings []*training.Recording) {
+func (e *engines) replayTraces(job *model.Job) (runs []tracedRun, recordings []*training.Recording) {
 	recordings = training.Of(job)
 	for _, recording := range recordings {
 		run := tracedRun{recording, recording.Sites()}

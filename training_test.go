@@ -18,8 +18,8 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/tracegen"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 func tracesOf(t *testing.T, job tracegen.Job, ranks ...int) string {
@@ -33,7 +33,7 @@ func tracesOf(t *testing.T, job tracegen.Job, ranks ...int) string {
 
 func assuming(t *testing.T, pairs ...string) ncclscope.Options {
 	t.Helper()
-	var hints topo.Hints
+	var hints hardware.Hints
 	for _, pair := range pairs {
 		key, value, _ := strings.Cut(pair, "=")
 		if err := hints.Assume(key, value); err != nil {

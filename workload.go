@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Workload is a communicator's operations of one kind and size.
@@ -33,29 +34,29 @@ const (
 )
 
 // workloadOf returns a communicator's operations from its COLL lines or, without those, its TUNING lines. The largest volume is first.
-func workloadOf(c *topo.Communicator) []topo.Workload {
+func workloadOf(c *model.Communicator) []summary.Workload {
 	operations := slices.Clone(c.Workload)
 	if len(operations) == 0 {
 		for _, choice := range c.Choices {
-			operations = append(operations, topo.Workload{Collective: choice.Collective, Bytes: choice.Bytes, Count: choice.Count})
+			operations = append(operations, summary.Workload{Collective: choice.Collective, Bytes: choice.Bytes, Count: choice.Count})
 		}
 	}
-	operations = slices.DeleteFunc(operations, func(w topo.Workload) bool { return w.Collective == "" || w.Bytes <= 0 })
-	slices.SortStableFunc(operations, func(a, b topo.Workload) int { return cmp.Compare(volume(b), volume(a)) })
+	operations = slices.DeleteFunc(operations, func(w summary.Workload) bool { return w.Collective == "" || w.Bytes <= 0 })
+	slices.SortStableFunc(operations, func(a, b summary.Workload) int { return cmp.Compare(volume(b), volume(a)) })
 	return operations[:min(len(operations), listedOperations)]
 }
 
-func volume(w topo.Workload) float64 { return float64(w.Bytes) * float64(w.Count) }
+func volume(w summary.Workload) float64 { return float64(w.Bytes) * float64(w.Count) }
 
 // addWorkloads gives the expected time of the logged operations, on one communicator of each shape.
-func (e *engines) addWorkloads(job *topo.Job, described []Communicator) {
-	benchmarked := map[*topo.Communicator]bool{}
+func (e *engines) addWorkloads(job *model.Job, described []Communicator) {
+	benchmarked := map[*model.Communicator]bool{}
 	for _, benchmark := range job.Benchmarks {
 		benchmarked[benchmark.Communicator] = true
 	}
 	type shape struct {
 		ranks, nodes int
-		first        topo.Workload
+		first        summary.Workload
 	}
 	shown := map[shape]bool{}
 	for i, c := range job.Communicators {
@@ -72,7 +73,7 @@ func (e *engines) addWorkloads(job *topo.Job, described []Communicator) {
 	}
 }
 
-func (e *engines) describeWorkload(job *topo.Job, c *topo.Communicator, operations []topo.Workload, described *Communicator) {
+func (e *engines) describeWorkload(job *model.Job, c *model.Communicator, operations []summary.Workload, described *Communicator) {
 	cluster, err := job.ClusterOf(c)
 	if err != nil {
 		described.Assumptions = []string{"No time can be expected, as " + err.Error() + "."}

@@ -38,16 +38,6 @@ const (
 	Hypercube     Collective = "hypercube"
 )
 
-// Collectives lists every Collective.
-func Collectives() []Collective {
-	return []Collective{AllReduce, AllGather, ReduceScatter, Broadcast, Reduce, AllToAll, SendRecv, Gather, Scatter, Hypercube}
-}
-
-// CollectiveNamed accepts any usual spelling: all_reduce, AllReduce, ALLREDUCE, all-reduce, all_reduce_perf.
-func CollectiveNamed(name string) (Collective, bool) {
-	return named(Collectives(), strings.TrimSuffix(name, "_perf"))
-}
-
 // PointToPoint reports whether the operation is made of sends and receives, for which NCCL chooses no algorithm.
 func (c Collective) PointToPoint() bool {
 	return slices.Contains([]Collective{AllToAll, SendRecv, Gather, Scatter, Hypercube}, c)
@@ -80,14 +70,6 @@ const (
 	PAT           Algorithm = "PAT"
 )
 
-// Algorithms lists every Algorithm, in the order in which NCCL numbers them.
-func Algorithms() []Algorithm {
-	return []Algorithm{Tree, Ring, CollNetDirect, CollNetChain, NVLS, NVLSTree, PAT}
-}
-
-// AlgorithmNamed ignores case and underscores, so it reads both NVLS_TREE and NVLSTree.
-func AlgorithmNamed(name string) (Algorithm, bool) { return named(Algorithms(), name) }
-
 // Protocol is one of NCCL's ways to signal that data has arrived. Empty is unknown.
 type Protocol string
 
@@ -97,12 +79,6 @@ const (
 	LL128  Protocol = "LL128"
 	Simple Protocol = "Simple"
 )
-
-// Protocols lists every Protocol, in the order in which NCCL numbers them.
-func Protocols() []Protocol { return []Protocol{LL, LL128, Simple} }
-
-// ProtocolNamed ignores case.
-func ProtocolNamed(name string) (Protocol, bool) { return named(Protocols(), name) }
 
 // Transport is the way in which a connection moves data. Empty is unknown.
 type Transport string
@@ -143,30 +119,12 @@ func (p PathType) String() string { return pathTypeNames[min(p, PathDIS)] }
 // MarshalText makes JSON carry the name.
 func (p PathType) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
-// UnmarshalText reads what MarshalText wrote.
+// UnmarshalText reads what MarshalText wrote, in any case.
 func (p *PathType) UnmarshalText(text []byte) error {
-	found, ok := PathTypeNamed(string(text))
-	if !ok {
+	found := slices.Index(pathTypeNames[:], strings.ToUpper(string(text)))
+	if found < 0 {
 		return fmt.Errorf("%q is not a path type", text)
 	}
-	*p = found
+	*p = PathType(found)
 	return nil
-}
-
-// PathTypeNamed ignores case.
-func PathTypeNamed(name string) (PathType, bool) {
-	i := slices.Index(pathTypeNames[:], strings.ToUpper(name))
-	return PathType(max(i, 0)), i >= 0
-}
-
-var wordSeparators = strings.NewReplacer("_", "", "-", "")
-
-func named[T ~string](all []T, name string) (T, bool) {
-	name = wordSeparators.Replace(name)
-	for _, candidate := range all {
-		if strings.EqualFold(wordSeparators.Replace(string(candidate)), name) {
-			return candidate, true
-		}
-	}
-	return "", false
 }

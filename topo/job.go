@@ -1,134 +1,49 @@
+// Package topo reads inputs into a Job, and describes the hardware that a job runs on.
 package topo
 
 import (
-	"github.com/ncclscope/ncclscope/internal/parsed"
+	"context"
+	"io"
+
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 	"github.com/ncclscope/ncclscope/internal/summary"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
-// Job is everything that the inputs say, joined. Its slices have an order that
-// does not depend on the order in which the inputs were read.
-type Job struct {
-	Inputs        []*Input
-	Hosts         []*Host // by name
-	Launches      []*Launch
-	Communicators []*Communicator
-	Benchmarks    []*Benchmark
-	Topologies    []*Topology
-	KernelLog     []Event // Xids and other lines of dmesg, which belong to a host and to no launch
-	// Env holds the variables that no process printed: from --env, nccl.conf and pasted command lines.
-	Env   Env
-	Hints Hints
+// Summary is all that one input adds to a Job. It does not depend on any other input, so inputs can be
+// summarised side by side. Join leaves it as it is, so it can be part of any number of jobs.
+type Summary opaque.Of[summary.Summary]
 
-	inventory *inventory // built by attachDocuments
+// Summarize reads one input of any format that is not compressed. Its memory grows
+// with the processes and connections that the input shows, and not with its length.
+func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) {
+	s, err := summary.Summarize(ctx, path, r)
+	if err != nil {
+		return nil, err
+	}
+	return opaque.Seal[Summary](s), nil
 }
 
-// Input is one file, or one member of an archive.
-type Input struct {
-	summary.Input // its Path, its Kinds, the counts of its lines, and its Documents
-	// Host is the machine that Documents describe, or nil where that cannot be told.
-	Host *Host
+// Hints is what the user says and the inputs may not. Its methods Assume and Setenv take what --assume and --env take.
+// The zero value says nothing.
+type Hints = hardware.Hints
+
+// Job is everything that some inputs say. It comes from Join or ncclscope.Load, and ncclscope.Examine describes it.
+type Job opaque.Of[model.Job]
+
+// Join makes one Job of the summaries, whatever their order.
+func Join(summaries []*Summary, hints Hints) *Job {
+	opened := make([]*summary.Summary, len(summaries))
+	for i, s := range summaries {
+		opened[i] = opaque.Open(s)
+	}
+	return opaque.Seal[Job](model.Join(opened, hints))
 }
 
-// Host is one operating system instance, known by the name that it prints.
-type Host struct {
-	Name      string     // empty where the lines have lost it
-	Processes []*Process // by PID
-	// GDR is true if any network connection that it printed says GDRDMA, and unknown if it printed none.
-	GDR       Fact[bool]
-	NICsInUse int // by those connections
-	Version   Fact[parse.Version]
-	GPU       Fact[string] // the model, as an input names it
-	// Topology is the dump, listing or matrix known to be of this host, or nil.
-	Topology *Topology
-}
+// WhatIf returns the job's cluster as the hints would change it, with this many
+// of its most common kind of node. With 0 it keeps the job's own nodes.
+func (j *Job) WhatIf(nodes int) (*Cluster, error) { return opaque.Open(j).WhatIf(nodes) }
 
-// Process is one process on a host.
-type Process struct {
-	Host   *Host
-	Launch *Launch
-	PID    int
-	*Setup
-	Ranks []*Rank
-	// Messages keeps, in order, the first few distinct texts of each kind of
-	// message that has no field of its own, WARNs included.
-	Messages    []Message
-	First, Last KeptLine
-}
-
-// Setup is the software and the network that a process runs with. The processes of one host and
-// launch that print the same values share one, whose lines are those of the lowest pid among them.
-type Setup struct {
-	Version    Fact[parse.Version] // Derived where only another process of the launch printed it
-	RCCL       bool
-	Toolkit    string    // what follows "+" in the version: "cuda12.4", "hip6.2"
-	Driver     Fact[int] // cudaDriverVersion
-	Env        Env
-	Network    Fact[string]           // "Using network X"
-	Bootstrap  Fact[parsed.NetDevice] // the interface that set-up traffic uses
-	NetDevices []parsed.NetDevice     // of the network in use
-	Listing    *parsed.SystemListing
-}
-
-// Communicator is a group of ranks. Connections that cannot be attributed are in one with an empty ID.
-type Communicator struct {
-	ID       string
-	Launch   *Launch
-	Size     Fact[int]
-	Nodes    Fact[int]
-	Ranks    []*Rank // those seen, by number
-	Counts   Fact[parse.ChannelCounts]
-	Table    []parse.TuningEntry
-	Choices  []parse.Choice // one for each distinct collective, size and choice, up to a bound
-	Workload []Workload
-
-	ringListings []summary.RingListing
-}
-
-// Rank is one GPU's part in one communicator.
-type Rank struct {
-	Number       int // -1 if unknown
-	Process      *Process
-	Communicator *Communicator
-	Device       int    // the CUDA device, or -1
-	BusID        uint64 // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
-	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
-	Started, Completed, Ended KeptLine
-	Aborted                   bool         // Ended is Abort COMPLETE
-	Connections               []Connection // those that this rank printed
-	Searches                  []parse.SearchResult
-	Trees                     Trees
-	History                   *History // nil without COLL lines; like ranks mostly share one
-
-	ring  []summary.RingHop
-	calls *summary.Calls
-}
-
-// CallLine returns the rank's own COLL line for History.Recent[i].
-func (r *Rank) CallLine(i int) parse.Line { return r.calls.Line(i) }
-
-// Benchmark is an nccl-tests table joined to what is known of the run.
-type Benchmark struct {
-	Table      *parsed.Table
-	Path       string
-	Launch     *Launch
-	Collective Fact[parse.Collective]
-	Hosts      []*Host // from the device list; empty where the table names none
-	// Communicator is the one that ran this table, or nil where the log is of another launch or missing.
-	Communicator *Communicator
-	// Cluster is what it ran on, as configured. It is nil where too little is known, and Lacks then says what to supply.
-	Cluster *Cluster
-	Lacks   string
-}
-
-// Topology is a description of one machine found in an input.
-type Topology struct {
-	Path string
-	// Exactly one of Dump, Listing and Matrix is set.
-	Dump       *parsed.Dump
-	Listing    *parsed.SystemListing
-	Matrix     *parsed.Matrix
-	GPUs, NICs int
-	Host       *Host // nil where that cannot be told
-	Line       parse.Line
-}
+// Outcome is how a launch ended. It is spelled as in the JSON.
+type Outcome = model.Outcome

@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Machine is the inside of all the nodes that are alike. Bandwidths are the GB/s that NCCL reckons with.
@@ -43,10 +46,10 @@ type Device struct {
 	Name   string   `json:"name"`
 	Detail string   `json:"detail,omitempty"`
 	// Parent is an index into Devices, and Link and GBps describe the way there.
-	Parent *int          `json:"parent,omitempty"`
-	Link   topo.LinkKind `json:"link,omitempty"`
-	GBps   float64       `json:"gbps,omitempty"`
-	Mark   Mark          `json:"mark,omitempty"`
+	Parent *int             `json:"parent,omitempty"`
+	Link   routing.LinkKind `json:"link,omitempty"`
+	GBps   float64          `json:"gbps,omitempty"`
+	Mark   Mark             `json:"mark,omitempty"`
 	ports  []string
 }
 
@@ -64,11 +67,11 @@ const unlimited = 5000
 const maxMachines = 6
 
 // machines draws the nodes of the communicator, and then the topologies that are of none of them.
-func machines(job *topo.Job, w *wiring, m *marker, host string) (drawn []Machine, omitted int) {
-	f := machineFolder{marker: m, host: host, index: map[string]int{}, seen: map[*topo.Machine]int{}, machines: []Machine{}, paths: map[*topo.Machine]*topo.Paths{}}
+func machines(job *model.Job, w *wiring, m *marker, host string) (drawn []Machine, omitted int) {
+	f := machineFolder{marker: m, host: host, index: map[string]int{}, seen: map[*hardware.Machine]int{}, machines: []Machine{}, paths: map[*hardware.Machine]*routing.Paths{}}
 	if c := w.cluster; c != nil && (w.comm != nil || len(job.Topologies) <= 1) {
 		f.version, f.env = c.Version, c.Env
-		source := map[topo.Origin]string{topo.Logged: "from the topology in the inputs", topo.Derived: "PCIe layout derived from the inputs, link speeds assumed", topo.Given: "as given"}[c.Basis.Layout]
+		source := map[facts.Origin]string{facts.Logged: "from the topology in the inputs", facts.Derived: "PCIe layout derived from the inputs, link speeds assumed", facts.Given: "as given"}[c.Basis.Layout]
 		for _, group := range c.Groups {
 			for i := range group.Count {
 				name := ""
@@ -79,7 +82,7 @@ func machines(job *topo.Job, w *wiring, m *marker, host string) (drawn []Machine
 			}
 		}
 	}
-	if c := w.cluster; len(f.machines) == 0 || c.Basis.Layout <= topo.Assumed {
+	if c := w.cluster; len(f.machines) == 0 || c.Basis.Layout <= facts.Assumed {
 		for _, topology := range job.Topologies {
 			if machine, _ := job.MachineOf(topology); machine != nil && (len(machine.GPUs) > 0 || len(f.machines) == 0) {
 				name := ""
@@ -111,25 +114,25 @@ type machineFolder struct {
 	marker   *marker
 	host     string
 	version  parse.Version
-	env      topo.Env
-	paths    map[*topo.Machine]*topo.Paths
+	env      facts.Env
+	paths    map[*hardware.Machine]*routing.Paths
 	index    map[string]int // by drawing
-	seen     map[*topo.Machine]int
+	seen     map[*hardware.Machine]int
 	machines []Machine
 }
 
-func (f *machineFolder) add(hardware *topo.Machine, host, source string, assumed bool) {
+func (f *machineFolder) add(node *hardware.Machine, host, source string, assumed bool) {
 	if f.host != "" && host != f.host && host != "" {
 		return
 	}
-	if f.paths[hardware] == nil {
-		f.paths[hardware] = topo.NewPaths(hardware, f.version, f.env)
+	if f.paths[node] == nil {
+		f.paths[node] = routing.NewPaths(node, f.version, f.env)
 	}
 	blamed := f.marker.host(host) != ""
 	// Most hosts share their hardware with an earlier one, which spares describing it again.
-	i, ok := f.seen[hardware]
+	i, ok := f.seen[node]
 	if !ok || blamed {
-		machine := describeMachine(f.paths[hardware])
+		machine := describeMachine(f.paths[node])
 		machine.Source, machine.Assumed, machine.Mark = source, assumed, Fault
 		for j := range machine.Devices {
 			for _, port := range machine.Devices[j].ports {
@@ -141,7 +144,7 @@ func (f *machineFolder) add(hardware *topo.Machine, host, source string, assumed
 			i, f.index[key], f.machines = len(f.machines), len(f.machines), append(f.machines, machine)
 		}
 		if !blamed {
-			f.seen[hardware] = i
+			f.seen[node] = i
 		}
 	}
 	machine := &f.machines[i]
@@ -151,7 +154,7 @@ func (f *machineFolder) add(hardware *topo.Machine, host, source string, assumed
 	if !blamed {
 		machine.Mark = ""
 	}
-	if len(hardware.NICs) > 0 && !anyGDR(hardware) {
+	if len(node.NICs) > 0 && !anyGDR(node) {
 		machine.WithoutGDR = append(machine.WithoutGDR, host)
 	}
 }
@@ -162,32 +165,32 @@ func (m Machine) key() string {
 	return string(key)
 }
 
-func anyGDR(hardware *topo.Machine) bool {
-	return slices.ContainsFunc(hardware.NICs, func(nic topo.NIC) bool { return nic.GDR })
+func anyGDR(node *hardware.Machine) bool {
+	return slices.ContainsFunc(node.NICs, func(nic hardware.NIC) bool { return nic.GDR })
 }
 
 // pciWalk lists a machine's devices by following NCCL's links down from each CPU.
 type pciWalk struct {
-	*topo.Paths
+	*routing.Paths
 	machine Machine
-	index   map[topo.Device]int
+	index   map[routing.Device]int
 }
 
-func describeMachine(paths *topo.Paths) Machine {
-	w := pciWalk{Paths: paths, machine: Machine{Hosts: []string{}, WithoutGDR: []string{}, NVLinks: []NVLink{}, Fabric: "NVLink"}, index: map[topo.Device]int{}}
+func describeMachine(paths *routing.Paths) Machine {
+	w := pciWalk{Paths: paths, machine: Machine{Hosts: []string{}, WithoutGDR: []string{}, NVLinks: []NVLink{}, Fabric: "NVLink"}, index: map[routing.Device]int{}}
 	for i := range paths.Machine.CPUs {
-		w.visit(topo.Link{To: topo.Device{Kind: topo.DeviceCPU, Index: i}}, nil)
+		w.visit(routing.Link{To: routing.Device{Kind: routing.DeviceCPU, Index: i}}, nil)
 	}
 	for _, link := range paths.Links {
 		from, placed := w.index[link.From]
 		to, toPlaced := w.index[link.To]
 		switch {
-		case link.Kind == topo.LinkSocket && link.Bandwidth < unlimited:
+		case link.Kind == routing.LinkSocket && link.Bandwidth < unlimited:
 			w.machine.SocketGBps = &link.Bandwidth
-		case link.Kind != topo.LinkNVLink || link.From.Kind != topo.DeviceGPU || !placed:
-		case link.To.Kind == topo.DeviceNVSwitch:
+		case link.Kind != routing.LinkNVLink || link.From.Kind != routing.DeviceGPU || !placed:
+		case link.To.Kind == routing.DeviceNVSwitch:
 			w.machine.NVLinks = append(w.machine.NVLinks, NVLink{From: from, GBps: link.Bandwidth})
-		case link.To.Kind == topo.DeviceGPU && toPlaced && from < to:
+		case link.To.Kind == routing.DeviceGPU && toPlaced && from < to:
 			w.machine.NVLinks = append(w.machine.NVLinks, NVLink{From: from, To: &to, GBps: link.Bandwidth})
 		}
 	}
@@ -198,7 +201,7 @@ func describeMachine(paths *topo.Paths) Machine {
 	return w.machine
 }
 
-func (w *pciWalk) visit(link topo.Link, parent *int) {
+func (w *pciWalk) visit(link routing.Link, parent *int) {
 	device := w.describe(link.To)
 	if device.Parent, device.Link = parent, link.Kind; link.Bandwidth < unlimited {
 		device.GBps = link.Bandwidth
@@ -222,22 +225,22 @@ func (w *pciWalk) visit(link topo.Link, parent *int) {
 }
 
 // linksBelow returns the links from a CPU or a switch: to GPUs first, and the widest first where a GPU has both C2C and PCIe.
-func (w *pciWalk) linksBelow(from topo.Device) []topo.Link {
-	var links []topo.Link
+func (w *pciWalk) linksBelow(from routing.Device) []routing.Link {
+	var links []routing.Link
 	for _, link := range w.Links {
-		if link.From == from && link.To.Kind != topo.DeviceCPU && !w.hasC2CElsewhere(link) {
+		if link.From == from && link.To.Kind != routing.DeviceCPU && !w.hasC2CElsewhere(link) {
 			links = append(links, link)
 		}
 	}
-	slices.SortStableFunc(links, func(a, b topo.Link) int {
+	slices.SortStableFunc(links, func(a, b routing.Link) int {
 		return cmp.Or(cmp.Compare(a.To.Kind, b.To.Kind), cmp.Compare(a.To.Index, b.To.Index), cmp.Compare(b.Bandwidth, a.Bandwidth))
 	})
 	return links
 }
 
-func (w *pciWalk) hasC2CElsewhere(link topo.Link) bool {
-	return link.Kind != topo.LinkC2C && slices.ContainsFunc(w.Links, func(other topo.Link) bool {
-		return other.To == link.To && other.To.Kind == topo.DeviceGPU && other.Kind == topo.LinkC2C
+func (w *pciWalk) hasC2CElsewhere(link routing.Link) bool {
+	return link.Kind != routing.LinkC2C && slices.ContainsFunc(w.Links, func(other routing.Link) bool {
+		return other.To == link.To && other.To.Kind == routing.DeviceGPU && other.Kind == routing.LinkC2C
 	})
 }
 
@@ -252,31 +255,31 @@ func (w *pciWalk) joinLikeNIC(card Device) bool {
 	return true
 }
 
-func (w *pciWalk) describe(device topo.Device) Device {
+func (w *pciWalk) describe(device routing.Device) Device {
 	switch m := w.Machine; device.Kind {
-	case topo.DeviceCPU:
+	case routing.DeviceCPU:
 		if numa := m.CPUs[device.Index].NUMA; numa >= 0 {
 			return Device{Kind: CPU, Name: "CPU " + strconv.Itoa(numa)}
 		}
 		return Device{Kind: CPU, Name: "CPU"}
-	case topo.DeviceGPU:
+	case routing.DeviceGPU:
 		gpu := m.GPUs[device.Index]
 		described := Device{Kind: GPU, Name: "GPU " + strconv.Itoa(gpu.Device), Detail: cmp.Or(gpu.Model, gpu.GFX)}
 		if described.Detail == "" && gpu.SM > 0 {
 			described.Detail = "sm_" + strconv.Itoa(gpu.SM)
 		}
 		return described
-	case topo.DeviceCard, topo.DeviceNIC:
+	case routing.DeviceCard, routing.DeviceNIC:
 		return w.describeCard(device)
 	}
 	return Device{Kind: Switch, Name: "switch"}
 }
 
-func (w *pciWalk) describeCard(card topo.Device) Device {
+func (w *pciWalk) describeCard(card routing.Device) Device {
 	described := Device{Kind: NIC}
 	ports := []int{card.Index}
 	for _, link := range w.Links {
-		if link.From == card && link.Kind == topo.LinkPort && link.To.Index != card.Index {
+		if link.From == card && link.Kind == routing.LinkPort && link.To.Index != card.Index {
 			ports = append(ports, link.To.Index)
 		}
 	}

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Map is one communicator's routes and machines: all that is drawn, in any format.
@@ -137,7 +137,7 @@ type Hop struct {
 
 // Analysis is what a Map is made from.
 type Analysis struct {
-	Job      *topo.Job
+	Job      *model.Job
 	Findings []rules.Finding
 	// Failed is true for a job that did not run. What would limit its speed is then beside the point.
 	Failed bool
@@ -151,7 +151,7 @@ func New(analysis Analysis, selection Selection) (*Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	var comm *topo.Communicator
+	var comm *model.Communicator
 	if index >= 0 {
 		comm, m.Communicator = job.Communicators[index], &m.Communicators[index]
 	}
@@ -173,7 +173,7 @@ func New(analysis Analysis, selection Selection) (*Map, error) {
 // Empty reports whether there is nothing to draw.
 func (m *Map) Empty() bool { return len(m.Machines) == 0 && len(m.Routes) == 0 }
 
-func describeAll(job *topo.Job) []Communicator {
+func describeAll(job *model.Job) []Communicator {
 	all := make([]Communicator, len(job.Communicators))
 	for i, comm := range job.Communicators {
 		all[i] = describe(i+1, comm)
@@ -181,7 +181,7 @@ func describeAll(job *topo.Job) []Communicator {
 	return all
 }
 
-func describe(number int, comm *topo.Communicator) Communicator {
+func describe(number int, comm *model.Communicator) Communicator {
 	described := Communicator{Number: number, RanksSeen: len(comm.Ranks)}
 	if comm.ID != "" {
 		described.ID = &comm.ID

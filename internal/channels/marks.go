@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/replay"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // blamedHops tells which hops of a finding's culprits are at fault. Without an entry, it marks only hosts, GPUs and NICs.
@@ -97,7 +97,7 @@ func nodesLike(w *wiring, index int) map[string]bool {
 	if index < 0 || index >= len(w.nodes) {
 		return nil
 	}
-	machine := func(n node) *topo.Machine { return w.machine(n.ranks[0]) }
+	machine := func(n node) *hardware.Machine { return w.machine(n.ranks[0]) }
 	like := map[string]bool{}
 	for _, n := range w.nodes {
 		if machine(n) == machine(w.nodes[index]) {

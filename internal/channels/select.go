@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Selection narrows a Map. The zero Selection is the largest communicator, with all its channels and hosts.
@@ -23,7 +23,7 @@ type SelectionError string
 func (e SelectionError) Error() string { return string(e) }
 
 // chooseCommunicator returns an index into the job's communicators, or -1 if it has none.
-func chooseCommunicator(job *topo.Job, selection Selection) (int, error) {
+func chooseCommunicator(job *model.Job, selection Selection) (int, error) {
 	if selection.Communicator == "" {
 		return richestCommunicator(job, selection.Host), nil
 	}
@@ -47,7 +47,7 @@ func chooseCommunicator(job *topo.Job, selection Selection) (int, error) {
 }
 
 // richestCommunicator prefers one that has the host, then one with connections, then the largest.
-func richestCommunicator(job *topo.Job, host string) int {
+func richestCommunicator(job *model.Job, host string) int {
 	best, bestScore := -1, []int(nil)
 	for i, comm := range job.Communicators {
 		hasHost, connections := 0, 0
@@ -65,7 +65,7 @@ func richestCommunicator(job *topo.Job, host string) int {
 	return best
 }
 
-func (w *wiring) check(job *topo.Job, selection Selection) error {
+func (w *wiring) check(job *model.Job, selection Selection) error {
 	if channel := selection.Channel; channel != nil {
 		known := slices.AppendSeq(w.channels(), w.connected().All())
 		if len(known) == 0 {

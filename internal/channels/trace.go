@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // tracer follows rings, trees and connections from node to node.
@@ -62,7 +62,7 @@ func (t *tracer) planContradicted() bool {
 		return false
 	}
 	for number, rank := range t.seen {
-		var sending topo.ChannelSet
+		var sending summary.ChannelSet
 		for _, c := range rank.Connections {
 			if int(c.From) == number {
 				sending = union(sending, c.Channels())

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // branch is a rank's place in one channel's tree.
@@ -15,7 +15,7 @@ type branch struct {
 	children []int
 }
 
-func loggedBranch(rank *topo.Rank, channel int) (branch, bool) {
+func loggedBranch(rank *model.Rank, channel int) (branch, bool) {
 	for links := range rank.Trees.All {
 		if links.Channels.Has(channel) {
 			b := branch{parent: int(links.Parent)}

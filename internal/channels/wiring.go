@@ -7,10 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // nowhere is the node of a rank that neither the log nor the plan places.
@@ -18,12 +20,12 @@ const nowhere = -1
 
 // wiring answers where each rank lies and how it reaches another: from the log, and else from the plan.
 type wiring struct {
-	comm    *topo.Communicator // nil without a log
-	cluster *topo.Cluster      // nil where too little is known
-	plan    *predict.Plan      // nil too where it contradicts the log
+	comm    *model.Communicator // nil without a log
+	cluster *hardware.Cluster   // nil where too little is known
+	plan    *predict.Plan       // nil too where it contradicts the log
 	// unplanned says why there is no plan.
 	unplanned string
-	seen      map[int]*topo.Rank
+	seen      map[int]*model.Rank
 	rings     [][]int
 	nodes     []node
 	nodeOf    map[int]int
@@ -35,8 +37,8 @@ type node struct {
 	ranks []int
 }
 
-func newWiring(job *topo.Job, comm *topo.Communicator) *wiring {
-	w := &wiring{comm: comm, seen: map[int]*topo.Rank{}}
+func newWiring(job *model.Job, comm *model.Communicator) *wiring {
+	w := &wiring{comm: comm, seen: map[int]*model.Rank{}}
 	var err error
 	if comm == nil {
 		w.cluster, err = unloggedCluster(job)
@@ -64,7 +66,7 @@ func newWiring(job *topo.Job, comm *topo.Communicator) *wiring {
 	return w
 }
 
-func unloggedCluster(job *topo.Job) (*topo.Cluster, error) {
+func unloggedCluster(job *model.Job) (*hardware.Cluster, error) {
 	for _, benchmark := range job.Benchmarks {
 		if benchmark.Cluster != nil {
 			return benchmark.Cluster, nil
@@ -92,7 +94,7 @@ func (w *wiring) placeByPlan() bool {
 	if w.comm != nil && w.comm.Size.Known() && w.comm.Size.Value != len(w.nodeOf) {
 		return false
 	}
-	hostOf := map[int]*topo.Host{}
+	hostOf := map[int]*model.Host{}
 	for number, rank := range w.seen {
 		index, ok := w.nodeOf[number]
 		host := rank.Process.Host
@@ -111,7 +113,7 @@ func (w *wiring) placeByLog() {
 	if w.comm == nil {
 		return
 	}
-	index := map[*topo.Host]int{}
+	index := map[*model.Host]int{}
 	for _, rank := range w.comm.Ranks {
 		host := rank.Process.Host
 		if _, ok := index[host]; !ok {
@@ -134,7 +136,7 @@ func (w *wiring) node(rank int) int {
 
 // channels returns those that the log shows or counts, and else those of the plan.
 func (w *wiring) channels() []int {
-	var set topo.ChannelSet
+	var set summary.ChannelSet
 	count := len(w.rings)
 	for _, rank := range w.seen {
 		for links := range rank.Trees.All {
@@ -154,7 +156,7 @@ func (w *wiring) channels() []int {
 	return channels
 }
 
-func union(a, b topo.ChannelSet) topo.ChannelSet {
+func union(a, b summary.ChannelSet) summary.ChannelSet {
 	for i := range a {
 		a[i] |= b[i]
 	}
@@ -162,8 +164,8 @@ func union(a, b topo.ChannelSet) topo.ChannelSet {
 }
 
 // connected returns the channels that have a logged connection.
-func (w *wiring) connected() topo.ChannelSet {
-	var set topo.ChannelSet
+func (w *wiring) connected() summary.ChannelSet {
+	var set summary.ChannelSet
 	if w.comm != nil {
 		for _, rank := range w.comm.Ranks {
 			for _, connection := range rank.Connections {
@@ -231,7 +233,7 @@ func loggedHop(route *parsed.Route) Hop {
 	return Hop{Transport: route.Transport, Detail: cmp.Or(route.Network, mode)}
 }
 
-func loggedPort(rank *topo.Rank, route *parsed.Route) port {
+func loggedPort(rank *model.Rank, route *parsed.Route) port {
 	p := port{leg: Hop{GDR: gdrOf(route.GDR), PXN: route.PXN}}
 	for _, device := range rank.Process.NetDevices {
 		if device.Index == route.Device {
@@ -261,7 +263,7 @@ func (w *wiring) plannedEdge(algorithm parse.Algorithm, channel, from, to int) e
 		e.Detail = "MNNVL"
 	}
 	if hop.Transport == parse.NET {
-		if w.cluster.Network == topo.Socket {
+		if w.cluster.Network == hardware.Socket {
 			e.Detail = socketNetwork
 		}
 		e.send = port{nic: nicName(w.machine(from), hop.SendNIC), leg: Hop{GDR: gdrOf(hop.SendGDR), PXN: hop.Relay >= 0, Planned: true}}
@@ -273,11 +275,11 @@ func (w *wiring) plannedEdge(algorithm parse.Algorithm, channel, from, to int) e
 // socketNetwork is NCCL's name for plain TCP.
 const socketNetwork = "Socket"
 
-func (w *wiring) machine(rank int) *topo.Machine {
+func (w *wiring) machine(rank int) *hardware.Machine {
 	return w.cluster.Groups[w.plan.Locate(rank).Group].Machine
 }
 
-func nicName(machine *topo.Machine, index int) string {
+func nicName(machine *hardware.Machine, index int) string {
 	if index < 0 || index >= len(machine.NICs) {
 		return ""
 	}

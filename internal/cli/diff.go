@@ -9,7 +9,7 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/diff"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 )
 
 func newDiffCommand() *cobra.Command {
@@ -60,7 +60,7 @@ runs cannot be read or have nothing to compare.`,
 }
 
 // loadRun reads saved JSON, and analyses anything else.
-func loadRun(cmd *cobra.Command, path string, hints *topo.Hints) (*ncclscope.Result, error) {
+func loadRun(cmd *cobra.Command, path string, hints *hardware.Hints) (*ncclscope.Result, error) {
 	source, once := cmd.InOrStdin(), true
 	if path != "-" {
 		file, err := os.Open(path)

@@ -8,12 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/safefile"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 func newDigestCommand() *cobra.Command {
@@ -46,7 +46,7 @@ func runDigest(cmd *cobra.Command, paths []string, output string) error {
 			return usageError("%w", err)
 		}
 	}
-	options := readOptions(cmd, &topo.Hints{})
+	options := readOptions(cmd, &hardware.Hints{})
 	summaries, skipped, err := input.Read(cmd.Context(), paths, input.Options{Stdin: options.Stdin, Progress: options.Progress})
 	if err != nil {
 		return err

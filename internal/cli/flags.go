@@ -10,8 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // flagFunc is a flag whose function checks and stores each value as it is parsed.
@@ -32,13 +33,13 @@ func addFlag(cmd *cobra.Command, name, usage string, value flagFunc, choices ...
 }
 
 // addHintFlags adds --assume and --env.
-func addHintFlags(cmd *cobra.Command) *topo.Hints {
-	hints := &topo.Hints{}
+func addHintFlags(cmd *cobra.Command) *hardware.Hints {
+	hints := &hardware.Hints{}
 	var keys []string
-	for _, key := range topo.HintKeys() {
+	for _, key := range hardware.HintKeys() {
 		keys = append(keys, key+"=")
 	}
-	addFlag(cmd, "assume", "what the input does not say, repeatable: "+strings.Join(topo.HintKeys(), ", "),
+	addFlag(cmd, "assume", "what the input does not say, repeatable: "+strings.Join(hardware.HintKeys(), ", "),
 		flagFunc{placeholder: "KEY=VALUE", set: func(pair string) error {
 			key, value, ok := strings.Cut(pair, "=")
 			if !ok {
@@ -60,14 +61,14 @@ func addHintFlags(cmd *cobra.Command) *topo.Hints {
 
 func machineNames() []string {
 	var names []string
-	for _, system := range topo.Systems() {
+	for _, system := range hardware.Systems() {
 		names = append(append(names, system.Name), system.Aliases...)
 	}
 	return names
 }
 
 // addMachineFlag adds --machine, which is short for --assume machine=.
-func addMachineFlag(cmd *cobra.Command, hints *topo.Hints) {
+func addMachineFlag(cmd *cobra.Command, hints *hardware.Hints) {
 	addFlag(cmd, "machine", "a machine of the catalogue, such as dgx-h100; predict --help lists them",
 		flagFunc{placeholder: "NAME", set: func(name string) error { return hints.Assume("machine", name) }}, machineNames()...)
 }
@@ -104,7 +105,7 @@ func addNamedFlag[T ~string](cmd *cobra.Command, name string, fallback T, all []
 }
 
 func addCollectiveFlag(cmd *cobra.Command, fallback parse.Collective) *parse.Collective {
-	return addNamedFlag(cmd, "collective", fallback, parse.Collectives(), parse.CollectiveNamed)
+	return addNamedFlag(cmd, "collective", fallback, parsed.Collectives(), parsed.CollectiveNamed)
 }
 
 // addNodesFlag adds --nodes, a list of node counts.
@@ -112,7 +113,7 @@ func addNodesFlag(cmd *cobra.Command, usage string) *[]int {
 	var counts []int
 	addFlag(cmd, "nodes", usage, flagFunc{placeholder: "N,N,...", set: func(list string) error {
 		for item := range strings.SplitSeq(list, ",") {
-			var hints topo.Hints
+			var hints hardware.Hints
 			if err := hints.Assume("nodes", item); err != nil {
 				return err
 			}

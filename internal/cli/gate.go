@@ -11,13 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope/internal/gate"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/safefile"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // gateFlags holds the flags of gate.
 type gateFlags struct {
-	hints                      *topo.Hints
+	hints                      *hardware.Hints
 	format                     *string
 	policy, baseline, output   string
 	draft, hardwareOnly, drain bool

@@ -6,14 +6,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 	"github.com/ncclscope/ncclscope/internal/view/text"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // namedSkips bounds the complaints about a folder that holds much besides logs.
 const namedSkips = 10
 
-func readOptions(cmd *cobra.Command, hints *topo.Hints) ncclscope.Options {
+func readOptions(cmd *cobra.Command, hints *hardware.Hints) ncclscope.Options {
 	options := ncclscope.Options{Hints: *hints, Stdin: cmd.InOrStdin()}
 	if text.IsTerminal(cmd.ErrOrStderr()) {
 		options.Progress = cmd.ErrOrStderr()
@@ -22,14 +24,17 @@ func readOptions(cmd *cobra.Command, hints *topo.Hints) ncclscope.Options {
 }
 
 // loadJob reads the inputs, and names on standard error those that it passed over.
-func loadJob(cmd *cobra.Command, paths []string, hints *topo.Hints) (*topo.Job, error) {
+func loadJob(cmd *cobra.Command, paths []string, hints *hardware.Hints) (*model.Job, error) {
 	job, skipped, err := ncclscope.Load(cmd.Context(), paths, readOptions(cmd, hints))
 	nameSkipped(cmd, skipped)
-	return job, err
+	if err != nil {
+		return nil, err
+	}
+	return opaque.Open(job), nil
 }
 
 // analyzePaths analyses the inputs, and names on standard error those that it passed over.
-func analyzePaths(cmd *cobra.Command, paths []string, hints *topo.Hints) (*ncclscope.Result, error) {
+func analyzePaths(cmd *cobra.Command, paths []string, hints *hardware.Hints) (*ncclscope.Result, error) {
 	result, err := ncclscope.Analyze(cmd.Context(), paths, readOptions(cmd, hints))
 	if err != nil {
 		return nil, err

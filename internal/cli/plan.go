@@ -7,11 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/predict"
 	"github.com/ncclscope/ncclscope/internal/view/planview"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 func newPlanCommand() *cobra.Command {
@@ -31,7 +33,7 @@ catalogue. --assume and --env ask "what if": here they win over the inputs.`,
 	hints, format := addHintFlags(cmd), addFormatFlag(cmd, "text", "json")
 	addMachineFlag(cmd, hints)
 	nodes := addNodesFlag(cmd, "the numbers of nodes (default: that of the input, or 1)")
-	collective := addNamedFlag(cmd, "collective", "", planview.Collectives(), parse.CollectiveNamed)
+	collective := addNamedFlag(cmd, "collective", "", planview.Collectives(), parsed.CollectiveNamed)
 	detail := cmd.Flags().Bool("detail", false, "also show each channel's way through a node, and the cost table")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if len(paths) == 0 && !hints.Machine.Known() && !hints.GPU.Known() {
@@ -60,7 +62,7 @@ catalogue. --assume and --env ask "what if": here they win over the inputs.`,
 }
 
 // plansFor plans the job at each number of nodes. It fails if NCCL could not run the one collective asked for.
-func plansFor(job *topo.Job, counts []int, collectives []parse.Collective) ([]*predict.Plan, error) {
+func plansFor(job *model.Job, counts []int, collectives []parse.Collective) ([]*predict.Plan, error) {
 	if len(counts) == 0 {
 		counts = []int{0}
 	}
@@ -83,12 +85,12 @@ func plansFor(job *topo.Job, counts []int, collectives []parse.Collective) ([]*p
 }
 
 // dumpProblem names a topology file that cannot be used. A vendor's file without GPUs is one only if nothing else supplies them.
-func dumpProblem(job *topo.Job, needsGPUs bool) error {
+func dumpProblem(job *model.Job, needsGPUs bool) error {
 	for _, topology := range job.Topologies {
 		if topology.Dump == nil {
 			continue
 		}
-		if _, err := topo.MachineFromDump(topology.Dump); err != nil && (needsGPUs || !errors.Is(err, topo.ErrNoGPU)) {
+		if _, err := hardware.MachineFromDump(topology.Dump); err != nil && (needsGPUs || !errors.Is(err, hardware.ErrNoGPU)) {
 			return fmt.Errorf("%s: %w", topology.Path, err)
 		}
 	}

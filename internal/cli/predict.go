@@ -11,6 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -46,7 +50,7 @@ The machines of the catalogue:
 // predictCommand is the command with its flags.
 type predictCommand struct {
 	*cobra.Command
-	hints      *topo.Hints
+	hints      *hardware.Hints
 	format     *string
 	machines   *[]string
 	nodes      *[]int
@@ -81,7 +85,7 @@ func (p predictCommand) run(paths []string) error {
 	}
 	answer, predict := predictions{Schema: ncclscope.Schema}, ncclscope.Predict
 	if *p.calibrate {
-		if answer.Calibration, err = ncclscope.Calibrate(jobs[0]); err != nil {
+		if answer.Calibration, err = ncclscope.Calibrate(opaque.Seal[topo.Job](jobs[0])); err != nil {
 			return err
 		}
 		predict = answer.Calibration.Predict
@@ -104,7 +108,7 @@ func (p predictCommand) run(paths []string) error {
 }
 
 // addMachinesFlag adds a --machine that may be repeated. The hints keep the last one.
-func addMachinesFlag(cmd *cobra.Command, hints *topo.Hints) *[]string {
+func addMachinesFlag(cmd *cobra.Command, hints *hardware.Hints) *[]string {
 	var machines []string
 	addFlag(cmd, "machine", "a machine of the catalogue, such as dgx-h100; repeat it to compare several", flagFunc{
 		placeholder: "NAME",
@@ -124,17 +128,17 @@ func addMachinesFlag(cmd *cobra.Command, hints *topo.Hints) *[]string {
 }
 
 // load reads the inputs once, and returns the job on each machine that is asked for.
-func (p predictCommand) load(paths []string) ([]*topo.Job, error) {
+func (p predictCommand) load(paths []string) ([]*model.Job, error) {
 	if len(*p.machines) < 2 {
 		job, err := loadJob(p.Command, paths, p.hints)
-		return []*topo.Job{job}, err
+		return []*model.Job{job}, err
 	}
-	p.hints.Machine = topo.Fact[string]{}
+	p.hints.Machine = facts.Fact[string]{}
 	job, err := loadJob(p.Command, paths, p.hints)
 	if err != nil {
 		return nil, err
 	}
-	var jobs []*topo.Job
+	var jobs []*model.Job
 	for _, machine := range *p.machines {
 		jobs = append(jobs, job.OnMachine(machine))
 	}
@@ -143,7 +147,7 @@ func (p predictCommand) load(paths []string) ([]*topo.Job, error) {
 
 func machineList() string {
 	var list strings.Builder
-	for _, s := range topo.Systems() {
+	for _, s := range hardware.Systems() {
 		line := fmt.Sprintf("  %-19s %2d %-12s %-9s %2d × %3g Gb/s  %s", s.Name, s.GPUs, s.GPU, s.Network, s.NICs, s.NICGbps, strings.Join(s.Aliases, ", "))
 		list.WriteString(strings.TrimRight(line, " ") + "\n")
 	}

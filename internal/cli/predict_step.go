@@ -8,17 +8,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
 // predictSteps answers for a training step if the jobs have profiler traces, and reports whether they have.
 // The jobs are the same inputs under each set of hints.
-func predictSteps(cmd *cobra.Command, jobs []*topo.Job, nodes []int, format string) (traced bool, err error) {
+func predictSteps(cmd *cobra.Command, jobs []*model.Job, nodes []int, format string) (traced bool, err error) {
 	var steps []ncclscope.StepPrediction
 	for _, job := range jobs {
 		for _, count := range nodes {
-			step, err := ncclscope.PredictStep(job, count)
+			step, err := ncclscope.PredictStep(opaque.Seal[topo.Job](job), count)
 			if err != nil {
 				return !errors.Is(err, ncclscope.ErrNoTraces), err
 			}

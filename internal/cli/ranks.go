@@ -35,7 +35,9 @@ and the reports of ncclras, alone or together.`,
 		if err != nil {
 			return usageError("--rank: %w", err)
 		}
-		options.Ranks = ncclscope.RankSelection{Only: selected, EveryGroup: *groups}
+		if options.Ranks.EveryGroup = *groups; len(selected) > 0 {
+			options.Ranks.Only = func(rank int) bool { return selected.Index(rank) >= 0 }
+		}
 		result, err := ncclscope.Analyze(cmd.Context(), paths, options)
 		if err != nil {
 			return err

@@ -6,12 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/replay"
 	"github.com/ncclscope/ncclscope/internal/safefile"
 	"github.com/ncclscope/ncclscope/internal/view/replayview"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/replay"
 )
 
 func newReplayCommand() *cobra.Command {
@@ -32,8 +33,8 @@ Flags that contradict the inputs ask "what if", and the cluster is planned afres
 	addMachineFlag(cmd, hints)
 	nodes := addNodesFlag(cmd, "the number of nodes (default: that of the input, or 1)")
 	collective := addCollectiveFlag(cmd, parse.AllReduce)
-	algorithm := addNamedFlag(cmd, "algo", "", parse.Algorithms(), parse.AlgorithmNamed)
-	protocol := addNamedFlag(cmd, "proto", "", parse.Protocols(), parse.ProtocolNamed)
+	algorithm := addNamedFlag(cmd, "algo", "", parsed.Algorithms(), parsed.AlgorithmNamed)
+	protocol := addNamedFlag(cmd, "proto", "", parsed.Protocols(), parsed.ProtocolNamed)
 	bytes := int64(1 << 30)
 	addFlag(cmd, "size", "the size, as nccl-tests counts it", flagFunc{placeholder: "SIZE", fallback: "1G", set: func(value string) (err error) {
 		bytes, err = words.ParseSize(value)

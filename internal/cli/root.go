@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // The exit codes.
@@ -94,7 +94,7 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitDone
 	}
 	exit := &exitError{code: exitUnreadable, cause: err}
-	if !errors.As(err, &exit) && !started || errors.Is(err, topo.ErrTooManyRanks) {
+	if !errors.As(err, &exit) && !started || errors.Is(err, model.ErrTooManyRanks) {
 		exit.code = exitUsage
 	}
 	if exit.cause != nil {

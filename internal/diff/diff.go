@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // Aspect is a kind of Change.

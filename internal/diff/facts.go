@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // fact is a property of a run. Its value is the set of what the run's hosts,
@@ -141,7 +141,7 @@ func tableEnds(r *ncclscope.Result) string {
 
 func launchEnds(r *ncclscope.Result) string {
 	return distinct(r.Launches, func(launch ncclscope.Launch) string {
-		if launch.Outcome == topo.OutcomeUnknown {
+		if launch.Outcome == model.OutcomeUnknown {
 			return ""
 		}
 		return string(launch.Outcome)

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // savedStart matches our JSON as we write it, and with its keys sorted. Logs and nccl-tests' JSON start otherwise.

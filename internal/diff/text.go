@@ -6,9 +6,9 @@ import (
 	"math"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // WriteText writes the headline, the changes, and the sizes at which busbw moved.

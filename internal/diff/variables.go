@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -22,7 +23,7 @@ func Incidental(variable string) bool {
 // LogsVariables reports whether a run's log names the variables that NCCL read. Before 2.16 that takes NCCL_DEBUG_SUBSYS=ENV.
 func LogsVariables(r *ncclscope.Result) bool {
 	return hasLog(r) && slices.ContainsFunc(r.Hosts, func(host ncclscope.Host) bool {
-		version, _ := parse.VersionNamed(known(host.NCCL))
+		version, _ := parsed.VersionNamed(known(host.NCCL))
 		return version.AtLeast(2, 16) || len(host.Variables) > 0
 	})
 }

@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/calibration"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parallel"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/replay"
 )
 
 // LargeBytes is the size from which a row shows bandwidth rather than latency.
@@ -28,7 +28,7 @@ type Table struct {
 }
 
 // TablesOf plans each benchmark that has measured rows and known hardware. For each of the others, it says why not.
-func TablesOf(benchmarks []*topo.Benchmark) (tables []*Table, skipped []string) {
+func TablesOf(benchmarks []*model.Benchmark) (tables []*Table, skipped []string) {
 	for _, b := range benchmarks {
 		rows := measuredRows(b)
 		if b.Cluster == nil || b.Cluster.Ranks() < 2 || !b.Collective.Known() || len(rows) == 0 {
@@ -50,13 +50,13 @@ func TablesOf(benchmarks []*topo.Benchmark) (tables []*Table, skipped []string) 
 	return tables, skipped
 }
 
-func (t *Table) continuedBy(next replay.Measured, b *topo.Benchmark) bool {
+func (t *Table) continuedBy(next replay.Measured, b *model.Benchmark) bool {
 	last := t.Rows[len(t.Rows)-1]
 	return t.Name == b.Path && t.Plan.Ranks() == b.Cluster.Ranks() && last.Collective == next.Collective && last.Bytes < next.Bytes
 }
 
 // measuredRows returns the out-of-place half of each row that has a size and a time.
-func measuredRows(b *topo.Benchmark) []replay.Measured {
+func measuredRows(b *model.Benchmark) []replay.Measured {
 	var rows []replay.Measured
 	for _, row := range b.Table.Rows {
 		if row.Bytes > 0 && row.OutOfPlace.Micros > 0 {

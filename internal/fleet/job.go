@@ -9,16 +9,17 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hostlist"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Of compares the runs of a job, and those of the saved results among its inputs.
 // It returns nil unless there are two or more.
-func Of(job *topo.Job) *Analysis {
+func Of(job *model.Job) *Analysis {
 	var runs []*Run
 	var switches []parsed.Switch
 	for _, input := range job.Inputs {
@@ -28,7 +29,7 @@ func Of(job *topo.Job) *Analysis {
 		switches = append(switches, input.Documents.Switches...)
 	}
 	// The tables of processes that each ran alone are no measurement of their hosts.
-	tables := count(job.Benchmarks, func(b *topo.Benchmark) bool { return b.Table.Copies <= 1 })
+	tables := count(job.Benchmarks, func(b *model.Benchmark) bool { return b.Table.Copies <= 1 })
 	if len(runs)+tables < 2 {
 		return nil
 	}
@@ -124,7 +125,7 @@ func hostsIn(path string, known map[string]bool) []string {
 	return hostlist.Sorted(hosts)
 }
 
-func isFailure(outcome topo.Outcome) bool { return outcome == topo.Failed || outcome == topo.Hung }
+func isFailure(outcome model.Outcome) bool { return outcome == model.Failed || outcome == model.Hung }
 
 func savedRun(path string, saved parsed.SavedRun) *Run {
 	run := &Run{
@@ -145,7 +146,7 @@ func savedRun(path string, saved parsed.SavedRun) *Run {
 	return run
 }
 
-func tableRun(b *topo.Benchmark, env topo.Env, ofHost map[string]bool) *Run {
+func tableRun(b *model.Benchmark, env facts.Env, ofHost map[string]bool) *Run {
 	table := b.Table
 	run := &Run{Shape: Shape{Collective: b.Collective.Value, Ranks: table.Ranks}, Start: table.Start, Settings: Settings{}}
 	run.readDevices(b)
@@ -156,7 +157,7 @@ func tableRun(b *topo.Benchmark, env topo.Env, ofHost map[string]bool) *Run {
 	}
 	run.readFlags(table)
 	run.SettingsLogged = b.Communicator != nil
-	if c := b.Cluster; c != nil && c.Basis.Version > topo.Assumed {
+	if c := b.Cluster; c != nil && c.Basis.Version > facts.Assumed {
 		run.Settings[Release] = c.Version.String()
 	} else if table.Version != 0 {
 		run.Settings[Release] = table.Version.String()
@@ -169,12 +170,12 @@ func tableRun(b *topo.Benchmark, env topo.Env, ofHost map[string]bool) *Run {
 	outcome := b.Launch.Outcome
 	switch {
 	case wrong:
-		outcome = topo.Failed
+		outcome = model.Failed
 	case table.Finished:
-		outcome = topo.Finished
+		outcome = model.Finished
 	}
 	// A run that a timeout killed leaves a header and nothing else.
-	neverBegan := len(table.Rows) == 0 && outcome == topo.OutcomeUnknown
+	neverBegan := len(table.Rows) == 0 && outcome == model.OutcomeUnknown
 	run.Outcome, run.Failed = string(outcome), isFailure(outcome) || neverBegan
 	if run.Failed {
 		run.Ending = cmp.Or(table.Footer, b.Launch.Ending)
@@ -207,7 +208,7 @@ func (r *Run) addPoint(point Point) {
 	}
 }
 
-func (r *Run) readDevices(b *topo.Benchmark) {
+func (r *Run) readDevices(b *model.Benchmark) {
 	var hosts, models, devices []string
 	for _, host := range b.Hosts {
 		hosts = append(hosts, host.Name)
@@ -282,11 +283,11 @@ func (r *Run) readFlags(table *parsed.Table) {
 
 // variablesOfHosts returns the variables on which the hosts of one launch differ by design, such as the names of
 // their interfaces. These belong to a host, and make no run unlike another.
-func variablesOfHosts(job *topo.Job) map[string]bool {
+func variablesOfHosts(job *model.Job) map[string]bool {
 	ofHost := map[string]bool{}
 	for _, launch := range job.Launches {
-		first := topo.Env{}
-		for _, process := range topo.OnePerHost(launch.Processes) {
+		first := facts.Env{}
+		for _, process := range model.OnePerHost(launch.Processes) {
 			for name, value := range process.Env {
 				if earlier, seen := first[name]; seen && earlier.Value != value.Value {
 					variable, _ := variables.Lookup(name)

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/ncclscope/ncclscope/fixtures"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 )
 
 var rounds = flag.Int("rounds", 2, "how many runs to try each breakage and each harmless change on")
@@ -24,7 +24,7 @@ type trial struct {
 	job    fixtures.Job
 	logged bool // with NCCL_DEBUG=INFO
 	files  files
-	hints  topo.Hints
+	hints  hardware.Hints
 }
 
 var shapes = []fixtures.Job{

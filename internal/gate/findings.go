@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // slowRule is the rule that says what the bandwidth check says, which also heeds the policy. Its waivers serve that check.

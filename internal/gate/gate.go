@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Status is the outcome of a Check. A Report's is Failed, Undecided or Passed.
@@ -91,7 +91,7 @@ type Options struct {
 type judge struct {
 	Options
 	result *ncclscope.Result
-	stated topo.Hints
+	stated hardware.Hints
 	checks []Check
 	// ran is false where the inputs only describe hardware.
 	ran bool

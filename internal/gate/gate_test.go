@@ -13,7 +13,7 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 )
 
 var today = time.Date(2027, time.January, 15, 12, 0, 0, 0, time.UTC)
@@ -40,7 +40,7 @@ func (f files) edited(pattern, replacement string) files {
 	return f
 }
 
-func (f files) analyze(t *testing.T, hints topo.Hints) *ncclscope.Result {
+func (f files) analyze(t *testing.T, hints hardware.Hints) *ncclscope.Result {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range f {
@@ -60,7 +60,7 @@ func (f files) decide(t *testing.T, policy string, options Options) *Report {
 	if options.Now = today; policy != "" {
 		options.Policy = policyOf(t, policy)
 	}
-	return Decide(f.analyze(t, options.Policy.Hints(topo.Hints{})), options)
+	return Decide(f.analyze(t, options.Policy.Hints(hardware.Hints{})), options)
 }
 
 // expect checks the verdict, and that one check's "status id: message" holds the text.
@@ -186,7 +186,7 @@ func TestHardwareOnlySkipsNothingOfARun(t *testing.T) {
 }
 
 func TestBaseline(t *testing.T) {
-	against := Options{Baseline: filesOf(t, fixtures.Job{}).analyze(t, topo.Hints{})}
+	against := Options{Baseline: filesOf(t, fixtures.Job{}).analyze(t, hardware.Hints{})}
 	for _, test := range []struct {
 		job    fixtures.Job
 		status Status
@@ -208,7 +208,7 @@ func TestARunPassesItsOwnDraft(t *testing.T) {
 		filesOf(t, fixtures.Job{Machine: fixtures.H100, Nodes: 1, Version: "2.27.7", Collective: "all_gather"}),
 		{"topo.txt": written(t, fixtures.Job{}.WriteMatrix)},
 	} {
-		expect(t, run.decide(t, Draft(run.analyze(t, topo.Hints{})), Options{}), Passed, "passed gpus-per-node")
+		expect(t, run.decide(t, Draft(run.analyze(t, hardware.Hints{})), Options{}), Passed, "passed gpus-per-node")
 	}
 }
 
@@ -239,10 +239,10 @@ func TestBaselineNamesThePairThatChanged(t *testing.T) {
 		second := fixtures.Job{Version: "2.11.4", HostPrefix: "oak", Seed: 3, Fault: fault}
 		return files{"ash.log": written(t, first.WriteTable), "oak.log": written(t, second.WriteTable)}
 	}
-	const hardware = "hardware: {nics: 4, nic-gbps: 200, nccl: 2.11.4}\n"
-	against := Options{Baseline: pairs(fixtures.Healthy).analyze(t, topo.Hints{})}
+	const policy = "hardware: {nics: 4, nic-gbps: 200, nccl: 2.11.4}\n"
+	against := Options{Baseline: pairs(fixtures.Healthy).analyze(t, hardware.Hints{})}
 	slow := pairs(fixtures.HalfBandwidth)
-	expect(t, slow.decide(t, hardware, against), Failed, `failed baseline: .* on oak\[01-02\], of 2 sets of hosts`)
+	expect(t, slow.decide(t, policy, against), Failed, `failed baseline: .* on oak\[01-02\], of 2 sets of hosts`)
 	waiver := "waivers: {rule: busbw-below-expected, hosts: 'oak*', reason: known}"
-	expect(t, slow.decide(t, hardware+waiver, against), Passed, "waived baseline")
+	expect(t, slow.decide(t, policy+waiver, against), Passed, "waived baseline")
 }

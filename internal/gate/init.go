@@ -10,9 +10,10 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/diff"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // Objection returns the check that keeps a run from serving as the model for a policy, or nil.
@@ -170,7 +171,7 @@ func atLeastOldest(seen []sighting) string {
 	var oldest parse.Version
 	name := ""
 	for _, s := range seen {
-		if version, ok := parse.VersionNamed(s.value); ok && (name == "" || version < oldest) {
+		if version, ok := parsed.VersionNamed(s.value); ok && (name == "" || version < oldest) {
 			oldest, name = version, s.value
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // checkLaunches asks for positive evidence that each launch ran to its end. What one shows says nothing of another.
@@ -38,7 +38,7 @@ func (j *judge) checkLaunches() {
 	}
 }
 
-var badEndings = map[topo.Outcome]string{topo.Failed: "failed", topo.Hung: "hung", topo.Stopped: "was stopped"}
+var badEndings = map[model.Outcome]string{model.Failed: "failed", model.Hung: "hung", model.Stopped: "was stopped"}
 
 func launchCheck(launch ncclscope.Launch, status Status, what string) Check {
 	start := parse.Line{Path: launch.Source, Number: launch.Line}
@@ -62,7 +62,7 @@ func (j *judge) badEnding(launch ncclscope.Launch) Check {
 	check.Message += " after its last table"
 	last := j.result.Benchmarks[launch.Benchmarks[len(launch.Benchmarks)-1]]
 	switch {
-	case launch.Cause == nil && (launch.Outcome == topo.Stopped || last.Healthy == nil):
+	case launch.Cause == nil && (launch.Outcome == model.Stopped || last.Healthy == nil):
 		// It may have been stopped with its work done, and a test that cannot be judged may fail by its own fault.
 		check.Status = Undecided
 	case launch.Cause == nil:

@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // policyFormat is the newest format of policy file that this release reads.
@@ -16,7 +17,7 @@ const policyFormat = 1
 
 // Policy states what a fleet should be. The zero Policy is the gate with no configuration.
 type Policy struct {
-	hardware  topo.Hints
+	hardware  hardware.Hints
 	require   requirements
 	required  []variablePattern
 	forbidden []variablePattern
@@ -36,9 +37,9 @@ type requirements struct {
 }
 
 // Hints returns the flags' hints, filled up with the policy's hardware.
-func (p *Policy) Hints(flags topo.Hints) topo.Hints {
+func (p *Policy) Hints(flags hardware.Hints) hardware.Hints {
 	own := p.hardware
-	return topo.Hints{
+	return hardware.Hints{
 		Machine: flags.Machine.Or(own.Machine), GPU: flags.GPU.Or(own.GPU), Nodes: flags.Nodes.Or(own.Nodes), Ranks: flags.Ranks.Or(own.Ranks),
 		Intra: flags.Intra.Or(own.Intra), Network: flags.Network.Or(own.Network), NICs: flags.NICs.Or(own.NICs), NICGbps: flags.NICGbps.Or(own.NICGbps),
 		Version: flags.Version.Or(own.Version), Collective: flags.Collective.Or(own.Collective),
@@ -106,7 +107,7 @@ func parseVersionRange(text string) (versionRange, error) {
 	for part := range strings.SplitSeq(text, ",") {
 		part = strings.TrimSpace(part)
 		name := strings.TrimLeft(part, "<>=! ")
-		version, ok := parse.VersionNamed(name)
+		version, ok := parsed.VersionNamed(name)
 		bound := versionBound{operator: strings.TrimSpace(strings.TrimSuffix(part, name)), first: version, last: version}
 		if strings.Count(name, ".") == 1 {
 			bound.last += 99
@@ -139,7 +140,7 @@ func (b versionBound) holds(v parse.Version) (holds, known bool) {
 }
 
 func (r versionRange) contains(name string) bool {
-	version, ok := parse.VersionNamed(name)
+	version, ok := parsed.VersionNamed(name)
 	for _, bound := range r.bounds {
 		holds, _ := bound.holds(version)
 		ok = ok && holds

@@ -15,11 +15,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -169,7 +170,7 @@ func (r *policyReader) read(root *yaml.Node) {
 
 func (r *policyReader) hardware() field {
 	fields := map[string]field{}
-	for _, key := range topo.HintKeys() {
+	for _, key := range hardware.HintKeys() {
 		fields[key] = r.scalar(func(value string) error {
 			// YAML's users write true for on.
 			value = cmp.Or(map[string]string{"true": "on", "false": "off"}[strings.ToLower(value)], value)
@@ -244,10 +245,10 @@ func oneOf[T ~string](what string, choices ...T) func(string) (T, error) {
 func parseText(text string) (string, error) { return text, nil }
 
 func parseCollective(text string) (parse.Collective, error) {
-	if collective, ok := parse.CollectiveNamed(text); ok {
+	if collective, ok := parsed.CollectiveNamed(text); ok {
 		return collective, nil
 	}
-	return oneOf("collective", parse.Collectives()...)(text)
+	return oneOf("collective", parsed.Collectives()...)(text)
 }
 
 func parseCount(text string) (int, error) {

@@ -6,7 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 )
 
 func policyOf(t *testing.T, text string) Policy {
@@ -75,7 +76,7 @@ func TestAWaiverHoldsThroughItsLastDay(t *testing.T) {
 
 func TestFlagsWinOverThePolicy(t *testing.T) {
 	policy := policyOf(t, "hardware: {nics: 4, nic-gbps: 200}")
-	var flags topo.Hints
+	var flags hardware.Hints
 	if err := flags.Assume("nics", "8"); err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +89,7 @@ func TestFlagsWinOverThePolicy(t *testing.T) {
 func TestEveryHardwareKeyIsPassedOn(t *testing.T) {
 	policy := policyOf(t, "hardware: {machine: dgx-h100, gpu: H100, nodes: 2, ranks: 16, intra: nvswitch, net: ib, nics: 8, nic-gbps: 400,"+
 		" nccl: 2.21.5, collective: all_reduce, gdr: on, p2p: on, nvls: on, sharp: on, oversubscription: 2}")
-	hints := reflect.ValueOf(policy.Hints(topo.Hints{Env: topo.Env{}}))
+	hints := reflect.ValueOf(policy.Hints(hardware.Hints{Env: facts.Env{}}))
 	for i := range hints.NumField() {
 		if hints.Field(i).IsZero() {
 			t.Errorf("Hints.%s is lost", hints.Type().Field(i).Name)

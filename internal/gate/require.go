@@ -7,9 +7,10 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // sighting is a value that an input shows. What a flag or the policy merely states is never one.
@@ -34,16 +35,16 @@ func equals(want string) func(string) bool {
 }
 
 // networkNames gives the start of each name under which NCCL and its plugins log each fabric of --assume net=.
-var networkNames = map[topo.Network][]string{
-	topo.InfiniBand: {"ib", "gib", "nccl rdma plugin"}, topo.RoCE: {"ib", "gib", "nccl rdma plugin"},
-	topo.EFA: {"aws libfabric", "libfabric"}, topo.Slingshot: {"aws libfabric", "libfabric"},
-	topo.TCPX: {"gpudirecttcpx", "fastrak"}, topo.OmniPath: {"ib", "libfabric"},
+var networkNames = map[hardware.Network][]string{
+	hardware.InfiniBand: {"ib", "gib", "nccl rdma plugin"}, hardware.RoCE: {"ib", "gib", "nccl rdma plugin"},
+	hardware.EFA: {"aws libfabric", "libfabric"}, hardware.Slingshot: {"aws libfabric", "libfabric"},
+	hardware.TCPX: {"gpudirecttcpx", "fastrak"}, hardware.OmniPath: {"ib", "libfabric"},
 }
 
 // isNetwork takes NCCL's own name for a network, or that of the fabric.
 func isNetwork(want string) func(string) bool {
 	return func(got string) bool {
-		return strings.EqualFold(got, want) || slices.ContainsFunc(networkNames[topo.Network(strings.ToLower(want))], func(start string) bool {
+		return strings.EqualFold(got, want) || slices.ContainsFunc(networkNames[hardware.Network(strings.ToLower(want))], func(start string) bool {
 			return strings.HasPrefix(strings.ToLower(got), start)
 		})
 	}
@@ -147,21 +148,21 @@ func (j *judge) checkRequirements() {
 // what they show, so a lesser machine would otherwise pass as healthy for its kind.
 func (j *judge) checkHardware() {
 	stated := j.stated
-	if system, ok := topo.SystemNamed(stated.Machine.Value); ok {
-		stated.GPU = stated.GPU.Or(topo.Fact[string]{Value: system.GPU})
-		stated.Intra = stated.Intra.Or(topo.Fact[topo.Intra]{Value: system.Intra})
-		stated.NICs = stated.NICs.Or(topo.Fact[int]{Value: system.NICs})
-		stated.NICGbps = stated.NICGbps.Or(topo.Fact[float64]{Value: system.NICGbps})
+	if system, ok := hardware.SystemNamed(stated.Machine.Value); ok {
+		stated.GPU = stated.GPU.Or(facts.Fact[string]{Value: system.GPU})
+		stated.Intra = stated.Intra.Or(facts.Fact[hardware.Intra]{Value: system.Intra})
+		stated.NICs = stated.NICs.Or(facts.Fact[int]{Value: system.NICs})
+		stated.NICGbps = stated.NICGbps.Or(facts.Fact[float64]{Value: system.NICGbps})
 	}
-	if want, ok := topo.GPUModelNamed(stated.GPU.Value); ok {
+	if want, ok := hardware.GPUModelNamed(stated.GPU.Value); ok {
 		j.checkDemand(demand{id: "gpu", what: "the GPU", want: stated.GPU.Value, seen: gpuModels(j.result), holds: func(name string) bool {
-			got, known := topo.GPUModelNamed(name)
+			got, known := hardware.GPUModelNamed(name)
 			return !known || got.Name == want.Name || strings.Contains(strings.ToUpper(name), strings.ToUpper(stated.GPU.Value))
 		}})
 	}
-	if want := stated.Intra.Value; want == topo.IntraNVSwitch || want == topo.IntraNVLink || want == topo.IntraXGMI {
+	if want := stated.Intra.Value; want == hardware.IntraNVSwitch || want == hardware.IntraNVLink || want == hardware.IntraXGMI {
 		j.checkDemand(demand{id: "intra", what: "the link between GPUs", want: string(want), seen: gpuLinks(j.result), holds: func(got string) bool {
-			return got != string(topo.IntraPCIe) && got != string(topo.IntraSHM)
+			return got != string(hardware.IntraPCIe) && got != string(hardware.IntraSHM)
 		}})
 	}
 	if gbps, want := stated.NICGbps.Value, max(1, stated.NICs.Value); gbps > 0 {

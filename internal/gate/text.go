@@ -5,8 +5,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/view/text"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 const (

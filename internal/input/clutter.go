@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/summary"
 )
 
 var (
@@ -41,7 +41,7 @@ type runNames struct {
 	silent map[string]int
 }
 
-func runNamesOf(summaries []*topo.Summary) runNames {
+func runNamesOf(summaries []*summary.Summary) runNames {
 	names := runNames{
 		files: map[string]bool{}, folders: map[string]bool{}, extensions: map[string]bool{}, hosts: map[string]bool{},
 		silent: map[string]int{},
@@ -79,7 +79,7 @@ func (n runNames) isOfHost(name string) bool {
 
 // markClutter tells the files that are no part of a run from those that may be all that a run left. One with nothing of
 // NCCL in it is the latter if it is named like a file that holds a run, unless each process or host had a file.
-func markClutter(skipped []Skipped, summaries []*topo.Summary) []Skipped {
+func markClutter(skipped []Skipped, summaries []*summary.Summary) []Skipped {
 	if len(skipped) == 0 {
 		return nil
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -45,7 +44,7 @@ func onlyQuotesAJob(input *summary.Input, foundBesideOutput bool) bool {
 // setDocumentationAside turns the files that only quote a job, or its saved result, into files that are passed over.
 func setDocumentationAside(files []fileResult, named []string) {
 	isOutput := func(file fileResult) bool {
-		return slices.ContainsFunc(file.summaries, func(s *topo.Summary) bool {
+		return slices.ContainsFunc(file.summaries, func(s *summary.Summary) bool {
 			hasJob := s.Input.NCCLLines+len(s.Input.Documents.Tables) > 0 || slices.ContainsFunc(s.Input.Kinds, isOfJob)
 			return hasJob && !isProse(&s.Input)
 		})

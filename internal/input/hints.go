@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/summary"
 )
 
 // A report's zip keeps the --assume and --env that it was made with in its
@@ -17,7 +18,7 @@ import (
 const commentOpening = "ncclscope flags: "
 
 // HintFlags returns the command line that gives the hints: "--assume", "nics=4", ...
-func HintFlags(h topo.Hints) []string {
+func HintFlags(h hardware.Hints) []string {
 	var flags []string
 	assume := func(key string, known bool, value any) {
 		if on, ok := value.(bool); ok {
@@ -49,7 +50,7 @@ func HintFlags(h topo.Hints) []string {
 }
 
 // BundleComment returns the zip comment that WithBundledHints reads.
-func BundleComment(hints topo.Hints) string {
+func BundleComment(hints hardware.Hints) string {
 	flags := HintFlags(hints)
 	if len(flags) == 0 {
 		return ""
@@ -59,7 +60,7 @@ func BundleComment(hints topo.Hints) string {
 }
 
 // WithBundledHints adds the hints of the bundles that held the inputs. The user's own win.
-func WithBundledHints(summaries []*topo.Summary, hints topo.Hints) topo.Hints {
+func WithBundledHints(summaries []*summary.Summary, hints hardware.Hints) hardware.Hints {
 	var flags []string
 	for i, s := range summaries {
 		if i == 0 || !slices.Equal(s.Input.Flags, summaries[i-1].Input.Flags) {
@@ -69,7 +70,7 @@ func WithBundledHints(summaries []*topo.Summary, hints topo.Hints) topo.Hints {
 	if len(flags) == 0 {
 		return hints
 	}
-	var merged topo.Hints
+	var merged hardware.Hints
 	for flag := range slices.Chunk(append(flags, HintFlags(hints)...), 2) {
 		if key, value, _ := strings.Cut(flag[1], "="); flag[0] == "--env" {
 			merged.Setenv(key, value)

@@ -10,19 +10,20 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/summary"
 )
 
 func TestEveryHintSurvivesABundleAndTheUsersWin(t *testing.T) {
 	values := map[string]string{
-		"machine": topo.Systems()[0].Name, "gpu": "H100", "nodes": "2", "ranks": "16", "intra": "pcie", "net": "roce", "nics": "4",
+		"machine": hardware.Systems()[0].Name, "gpu": "H100", "nodes": "2", "ranks": "16", "intra": "pcie", "net": "roce", "nics": "4",
 		"nic-gbps": "12.5", "nccl": "2.21.5", "collective": "alltoall", "gdr": "off", "p2p": "on", "nvls": "off", "sharp": "on",
 		"oversubscription": "3:2",
 	}
-	var bundled, own topo.Hints
+	var bundled, own hardware.Hints
 	bundled.Setenv("NCCL_IB_HCA", `=mlx5_0,"a b"`)
 	var err error
-	for _, key := range topo.HintKeys() {
+	for _, key := range hardware.HintKeys() {
 		err = errors.Join(err, bundled.Assume(key, values[key]))
 	}
 	var archive bytes.Buffer
@@ -31,9 +32,9 @@ func TestEveryHintSurvivesABundleAndTheUsersWin(t *testing.T) {
 	if err = errors.Join(err, os.WriteFile(path, archive.Bytes(), 0o644), own.Assume("nics", "8"), bundled.Assume("nics", "8")); err != nil {
 		t.Fatal(err)
 	}
-	inBundle := &topo.Summary{}
+	inBundle := &summary.Summary{}
 	inBundle.Input.Flags = bundledFlags(path)
-	if diff := cmp.Diff(bundled, WithBundledHints([]*topo.Summary{inBundle, {}}, own)); diff != "" {
+	if diff := cmp.Diff(bundled, WithBundledHints([]*summary.Summary{inBundle, {}}, own)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Options says where inputs come from.
@@ -45,14 +44,14 @@ var ErrUnrelated = errors.New("holds no NCCL log lines, output of a distributed 
 // fileResult is what became of one file, or of one member of an archive.
 type fileResult struct {
 	path        string
-	summaries   []*topo.Summary
+	summaries   []*summary.Summary
 	err         error
 	collectedOn string // the host, if ncclscope collect wrote it
 }
 
 // Read summarises every file on all cores, and returns the summaries in the order of the paths.
 // It fails if no file is of use, and the error then has one line for each.
-func Read(ctx context.Context, paths []string, options Options) ([]*topo.Summary, []Skipped, error) {
+func Read(ctx context.Context, paths []string, options Options) ([]*summary.Summary, []Skipped, error) {
 	sources := list(paths, options)
 	progress := showProgress(options.Progress, sources)
 	results := make([][]fileResult, len(sources))
@@ -89,9 +88,9 @@ func tieDumpsToHosts(files []fileResult) {
 		}
 	}
 	for _, r := range files {
-		for _, summary := range r.summaries {
-			if docs := summary.Input.Documents; docs.Host == "" && len(docs.Dumps) > 0 {
-				docs.Host = hosts[filepath.Dir(summary.Input.Path)]
+		for _, folded := range r.summaries {
+			if docs := folded.Input.Documents; docs.Host == "" && len(docs.Dumps) > 0 {
+				docs.Host = hosts[filepath.Dir(folded.Input.Path)]
 			}
 		}
 	}
@@ -105,17 +104,17 @@ func summarize(ctx context.Context, file file) fileResult {
 		summaries, err := summary.ReadDigest(file.content)
 		return fileResult{path: file.path, summaries: summaries, err: plain(err)}
 	}
-	summary, err := topo.Summarize(ctx, file.path, file.content)
+	folded, err := summary.Summarize(ctx, file.path, file.content)
 	if err != nil {
 		return fileResult{path: file.path, err: damaged(err)}
 	}
 	for _, cause := range file.losses() {
-		problems := &summary.Input.Documents.Problems
+		problems := &folded.Input.Documents.Problems
 		*problems = append(*problems, parsed.Problem{Cause: cause, Line: parse.Line{Path: file.path}, Lost: true})
 	}
-	result := fileResult{path: file.path, summaries: []*topo.Summary{summary}}
-	if docs := summary.Input.Documents; file.collected {
-		if result.collectedOn = docs.Host; len(summary.Input.Kinds)+len(docs.Problems) == 0 {
+	result := fileResult{path: file.path, summaries: []*summary.Summary{folded}}
+	if docs := folded.Input.Documents; file.collected {
+		if result.collectedOn = docs.Host; len(folded.Input.Kinds)+len(docs.Problems) == 0 {
 			result.summaries = nil // a command that had nothing to say
 		}
 	}
@@ -123,21 +122,21 @@ func summarize(ctx context.Context, file file) fileResult {
 }
 
 // sift parts the summaries that are of use from the files that are not.
-func sift(files []fileResult) ([]*topo.Summary, []Skipped, error) {
-	recognised := func(summary *topo.Summary) bool { return len(summary.Input.Kinds) > 0 }
+func sift(files []fileResult) ([]*summary.Summary, []Skipped, error) {
+	recognised := func(folded *summary.Summary) bool { return len(folded.Input.Kinds) > 0 }
 	anyRecognised := slices.ContainsFunc(files, func(r fileResult) bool { return slices.ContainsFunc(r.summaries, recognised) })
-	var summaries []*topo.Summary
+	var summaries []*summary.Summary
 	var skipped []Skipped
 	for _, r := range files {
 		if r.err != nil {
 			skipped = append(skipped, Skipped{Path: r.path, Cause: r.err})
 		}
-		for _, summary := range r.summaries {
+		for _, folded := range r.summaries {
 			// A bare traceback says nothing of NCCL, but beside a job's log it may tell why a rank died.
-			if recognised(summary) || anyRecognised && len(summary.Input.Documents.Events) > 0 {
-				summaries = append(summaries, summary)
+			if recognised(folded) || anyRecognised && len(folded.Input.Documents.Events) > 0 {
+				summaries = append(summaries, folded)
 			} else {
-				skipped = append(skipped, Skipped{Path: summary.Input.Path, Cause: whyUnrelated(&summary.Input)})
+				skipped = append(skipped, Skipped{Path: folded.Input.Path, Cause: whyUnrelated(&folded.Input)})
 			}
 		}
 	}

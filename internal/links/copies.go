@@ -7,10 +7,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -27,7 +28,7 @@ type node struct {
 	wiring *parsed.Matrix // nvidia-smi topo -m, or nil
 }
 
-func judgeCopies(job *topo.Job) []Verdict {
+func judgeCopies(job *model.Job) []Verdict {
 	var verdicts []Verdict
 	var wirings map[string]*parsed.Matrix
 	for _, input := range job.Inputs {
@@ -53,7 +54,7 @@ func judgeCopies(job *topo.Job) []Verdict {
 	return verdicts
 }
 
-func wiringsOf(job *topo.Job) map[string]*parsed.Matrix {
+func wiringsOf(job *model.Job) map[string]*parsed.Matrix {
 	wirings := map[string]*parsed.Matrix{}
 	for _, input := range job.Inputs {
 		for _, matrix := range input.Documents.Matrices {
@@ -99,7 +100,7 @@ func median(paths []path) float64 {
 }
 
 func (n *node) pathsOf(test *parsed.CopyTest) []path {
-	model, _ := topo.GPUModelNamed(test.GPU)
+	model, _ := hardware.GPUModelNamed(test.GPU)
 	var paths []path
 	for from, row := range test.Rows {
 		for to, rate := range row.GBps {
@@ -112,7 +113,7 @@ func (n *node) pathsOf(test *parsed.CopyTest) []path {
 }
 
 // linksBetween counts the NVLinks that surely join two of so many GPUs.
-func (n *node) linksBetween(from, to, gpus int, model topo.GPUModel) int {
+func (n *node) linksBetween(from, to, gpus int, model hardware.GPUModel) int {
 	const firstWithSwitches, smallBoard = 80, 4
 	switch {
 	case n.wiring != nil && len(n.wiring.GPUs) == gpus:
@@ -170,7 +171,7 @@ func (n *node) judgePeers(test *parsed.CopyTest) Verdict {
 // hasSmallBuffers reports whether even a copy within a GPU was far from the speed of its memory.
 func hasSmallBuffers(test *parsed.CopyTest) bool {
 	const leastShare = 0.25
-	model, _ := topo.GPUModelNamed(test.GPU)
+	model, _ := hardware.GPUModelNamed(test.GPU)
 	fastest := 0.0
 	for i, row := range test.Rows {
 		fastest = max(fastest, row.GBps[i])
@@ -257,7 +258,7 @@ func judgeHostCopies(test *parsed.CopyTest) Verdict {
 	slow := where(paths, func(p path) bool { return p.gbps < likeShare*usual })
 	// A lane carries about a bit for each transfer, and a copy gets 75 to 90% of that.
 	const lanes = 16
-	model, _ := topo.GPUModelNamed(test.GPU)
+	model, _ := hardware.GPUModelNamed(test.GPU)
 	switch slot := model.PCIeGTps * lanes / 8; {
 	case len(slow) > 0:
 		var gpus []int

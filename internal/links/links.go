@@ -6,9 +6,9 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Standing is how a link measured.
@@ -53,12 +53,12 @@ type Verdict struct {
 func (v Verdict) IsFault() bool { return v.Standing == Slow || v.Standing == Missing }
 
 // Judge gives a verdict on each such benchmark of a job, the NICs first.
-func Judge(job *topo.Job) []Verdict {
+func Judge(job *model.Job) []Verdict {
 	return append(judgeNICs(job), judgeCopies(job)...)
 }
 
 // hostOf returns the name that NCCL would print for the host of a test.
-func hostOf(named string, input *topo.Input) string {
+func hostOf(named string, input *model.Input) string {
 	name, _, _ := strings.Cut(cmp.Or(named, input.HostName()), ".")
 	if strings.Trim(name, "0123456789") == "" { // an address
 		return cmp.Or(named, input.HostName())

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -26,7 +27,7 @@ type nicTest struct {
 
 // nicSurvey holds what a test is compared with.
 type nicSurvey struct {
-	hints topo.Hints
+	hints hardware.Hints
 	ports map[portKey]parsed.Port
 	// fromHost has the best test from host memory of each device in each host, and fastest the best of each kind anywhere.
 	fromHost map[kindKey]nicTest
@@ -46,7 +47,7 @@ func (t nicTest) kind(host, device string, gpuMemory bool) kindKey {
 	return kindKey{host, device, t.Verb, gpuMemory, t.BothWays, t.Loopback, t.QueuePairs <= 1}
 }
 
-func judgeNICs(job *topo.Job) []Verdict {
+func judgeNICs(job *model.Job) []Verdict {
 	s := nicSurvey{hints: job.Hints, fromHost: map[kindKey]nicTest{}, fastest: map[kindKey]nicTest{}}
 	keepBest := func(best map[kindKey]nicTest, key kindKey, t nicTest) {
 		if other, ok := best[key]; t.CanFillLink() && (!ok || t.Gbps > other.Gbps) {
@@ -78,7 +79,7 @@ func judgeNICs(job *topo.Job) []Verdict {
 }
 
 // ratedPorts returns the ports whose rate a listing, a topology dump or a log states.
-func ratedPorts(job *topo.Job) map[portKey]parsed.Port {
+func ratedPorts(job *model.Job) map[portKey]parsed.Port {
 	ports := map[portKey]parsed.Port{}
 	add := func(host string, port parsed.Port) {
 		// A test that names no host is held only to a rate that the device has on every host.
@@ -129,7 +130,7 @@ func ratedPorts(job *topo.Job) map[portKey]parsed.Port {
 func (s *nicSurvey) portOf(t nicTest) parsed.Port {
 	// A listing that was cut down with grep names no device, and its slowest port is then the bar.
 	port := cmp.Or(s.ports[portKey{t.host, t.Device}], s.ports[portKey{"", t.Device}], s.ports[portKey{}])
-	if system, ok := topo.SystemNamed(s.hints.Machine.Value); ok {
+	if system, ok := hardware.SystemNamed(s.hints.Machine.Value); ok {
 		port.Gbps = cmp.Or(port.Gbps, s.hints.NICGbps.Value, system.NICGbps)
 	}
 	port.Gbps = cmp.Or(port.Gbps, s.hints.NICGbps.Value)

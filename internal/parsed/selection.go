@@ -53,12 +53,12 @@ type Selection struct {
 // SelectAlgorithms reads NCCL_ALGO as that version does; version 0 means the newest.
 // From 2.24 on, a value that NCCL refuses is an error. Before, NCCL passes over what it does not know.
 func SelectAlgorithms(value string, version parse.Version) (Selection, error) {
-	return readSelection(value, version, parse.Algorithms())
+	return readSelection(value, version, Algorithms())
 }
 
 // SelectProtocols reads NCCL_PROTO as SelectAlgorithms reads NCCL_ALGO.
 func SelectProtocols(value string, version parse.Version) (Selection, error) {
-	return readSelection(value, version, parse.Protocols())
+	return readSelection(value, version, Protocols())
 }
 
 func readSelection[T ~string](value string, version parse.Version, known []T) (Selection, error) {

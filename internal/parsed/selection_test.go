@@ -31,7 +31,7 @@ func TestSelectProtocols(t *testing.T) {
 		selection, err := parsed.SelectProtocols(c.value, c.version)
 		got := ""
 		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather} {
-			for _, protocol := range parse.Protocols() {
+			for _, protocol := range parsed.Protocols() {
 				on, decided := selection.Sets(collective, string(protocol))
 				got += map[[2]bool]string{{true, true}: "+", {false, true}: "-", {false, false}: "."}[[2]bool{on, decided}]
 			}

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // A text in a record is redacted word by word, unless its field is named here. So a new field needs nothing to be safe.
@@ -71,7 +71,7 @@ func eachTextInMap(v reflect.Value, at field, skip func(any) bool, visit func(fi
 }
 
 // learnRecords notes a job's hardware and processes, and returns its hosts in order.
-func (r *Redactor) learnRecords(job *topo.Job) []string {
+func (r *Redactor) learnRecords(job *model.Job) []string {
 	names, hardware := map[string]bool{}, map[string]bool{}
 	r.processes, r.hostByPID = map[process]bool{}, map[int]string{}
 	for _, host := range job.Hosts {

@@ -12,8 +12,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Redactor gives each name the same stand-in wherever it stands. It is not safe for concurrent use.
@@ -40,7 +40,7 @@ const (
 )
 
 // New returns a Redactor that knows a job's hosts and hardware.
-func New(job *topo.Job) *Redactor {
+func New(job *model.Job) *Redactor {
 	r := &Redactor{addresses: newAddresses(), hardware: map[string]bool{}, standIns: map[original]string{},
 		counts: map[string]int{}, done: map[word]redactedWord{}}
 	names := r.learnRecords(job)

@@ -8,15 +8,15 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/scan"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // knowing returns a Redactor for a job with these hosts, each of which has the processes 1 and 3.
 func knowing(hosts ...string) *Redactor {
-	job := &topo.Job{}
+	job := &model.Job{}
 	for _, name := range hosts {
-		job.Hosts = append(job.Hosts, &topo.Host{Name: name, Processes: []*topo.Process{{PID: 1}, {PID: 3}}})
+		job.Hosts = append(job.Hosts, &model.Host{Name: name, Processes: []*model.Process{{PID: 1}, {PID: 3}}})
 	}
 	return New(job)
 }

@@ -158,8 +158,8 @@ func readPattern(c cursor) any {
 	c.expect(", type ")
 	intra, inter, _ := strings.Cut(strings.TrimSuffix(string(c.word()), ","), "/")
 	var intraKnown, interKnown bool
-	search.IntraType, intraKnown = parse.PathTypeNamed(strings.Replace(intra, "XGMI", "NVL", 1))
-	search.InterType, interKnown = parse.PathTypeNamed(strings.Replace(inter, "XGMI", "NVL", 1))
+	search.IntraType, intraKnown = parsed.PathTypeNamed(strings.Replace(intra, "XGMI", "NVL", 1))
+	search.InterType, interKnown = parsed.PathTypeNamed(strings.Replace(inter, "XGMI", "NVL", 1))
 	c.expect(" sameChannels ")
 	search.SameChannels = int(c.number())
 	if c.failed || !intraKnown || !interKnown || uint(search.Channels) > parsed.MaxChannels {
@@ -172,7 +172,7 @@ func readTableLine(text []byte) any {
 	cells := strings.Split(strings.TrimSuffix(string(text), "|"), "|")
 	label, cells := strings.TrimSpace(cells[0]), cells[1:]
 	line := &TableLine{}
-	protocols := parse.Protocols()
+	protocols := parsed.Protocols()
 	if label == "Algorithm" || label == "Latency/AlgBw" {
 		for i, cell := range cells {
 			// The old heading has a cell for each protocol: "Tree/ LL128".
@@ -180,13 +180,13 @@ func readTableLine(text []byte) any {
 				if name = strings.TrimSpace(name); name == "CollNet" {
 					name = string(parse.CollNetDirect)
 				}
-				algorithm, _ := parse.AlgorithmNamed(name)
+				algorithm, _ := parsed.AlgorithmNamed(name)
 				line.Algorithms = append(line.Algorithms, algorithm)
 			}
 		}
 		return line
 	}
-	collective, ok := parse.CollectiveNamed(label)
+	collective, ok := parsed.CollectiveNamed(label)
 	for i, cell := range cells {
 		c := cursor{text: []byte(strings.TrimSpace(cell))}
 		entry := parse.TuningEntry{Collective: collective, Protocol: protocols[i%len(protocols)], Micros: c.decimal()}

@@ -228,7 +228,7 @@ func readRelease(text []byte) (parsed.Release, bool) {
 	c.accept(": ")
 	number, toolkit, _ := bytes.Cut(c.word(), []byte{'+'})
 	var ok bool
-	release.Version, ok = parse.VersionNamed(string(number))
+	release.Version, ok = parsed.VersionNamed(string(number))
 	release.Toolkit = printable(toolkit)
 	release.RCCL = release.RCCL || bytes.HasPrefix(toolkit, []byte("hip"))
 	return release, ok && bytes.Count(number, []byte{'.'}) >= 2

@@ -188,7 +188,7 @@ func TestRowsThatCannotBeTrusted(t *testing.T) {
 
 func TestCollectiveAndRanksFromRowsAlone(t *testing.T) {
 	seeded(t, func(t *rapid.T) {
-		run := sampleRun(rapid.SampledFrom(parse.Collectives()).Draw(t, "collective"), rapid.SampledFrom([]int{2, 4, 6, 8, 16, 24}).Draw(t, "ranks"))
+		run := sampleRun(rapid.SampledFrom(parsed.Collectives()).Draw(t, "collective"), rapid.SampledFrom([]int{2, 4, 6, 8, 16, 24}).Draw(t, "ranks"))
 		run.old, run.slowdown = rapid.Bool().Draw(t, "old"), rapid.SampledFrom([]float64{1, 2, 3}).Draw(t, "slowdown")
 		table := onlyTable(t, run.columns()+run.rows())
 		want, alternatives := run.collective, []parse.Collective(nil)

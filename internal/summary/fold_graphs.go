@@ -165,7 +165,7 @@ func (r *openRank) addTableLine(line *scan.TableLine) {
 	if line.Cells == nil {
 		graphs.algorithms = line.Algorithms
 	}
-	protocols := len(parse.Protocols())
+	protocols := len(parsed.Protocols())
 	if len(line.Cells) != protocols*len(graphs.algorithms) {
 		return
 	}

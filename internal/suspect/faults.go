@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Fault is one thing that may be wrong, at one severity.
@@ -25,7 +26,7 @@ type Fault struct {
 	weight float64
 	// varies is how much its cost differs from case to case, beyond the replay's own range.
 	varies deviation
-	apply  func(*topo.Cluster)
+	apply  func(*hardware.Cluster)
 }
 
 // kind groups the severities of one fault, of which a ranking shows only the best.
@@ -50,12 +51,12 @@ func (s setting) openFaults() []Fault {
 		{s.hasFabric() && s.gdrUnseen(), s.gdrFaults},
 		{s.hasFabric() && s.gdrUnseen(), s.socketFaults},
 		{s.hasFabric() && !s.hasLog(), s.idlePortFaults},
-		{s.hasFabric() && s.cluster.Basis.NICSpeed != topo.Logged, s.slowPortFaults},
+		{s.hasFabric() && s.cluster.Basis.NICSpeed != facts.Logged, s.slowPortFaults},
 		{s.hasFabric() || s.overPCIe(), s.pcieFaults},
 		{!s.hasLog() && len(s.machine().GPUs) > 1 && !s.machine().GPUs[0].NoP2P, s.p2pFaults},
 		{!s.hasLog() && s.plan.Counts.NVLS > 0, s.nvlsFaults},
 		{!s.hasLog(), s.channelFaults},
-		{s.machine().Intra() == topo.IntraNVSwitch && s.cluster.Basis.Intra != topo.Logged, s.nvlinkFaults},
+		{s.machine().Intra() == hardware.IntraNVSwitch && s.cluster.Basis.Intra != facts.Logged, s.nvlinkFaults},
 	} {
 		if group.open {
 			faults = append(faults, group.faults()...)
@@ -65,7 +66,7 @@ func (s setting) openFaults() []Fault {
 }
 
 func (s setting) gdrFaults() []Fault {
-	off := func(m *topo.Machine) {
+	off := func(m *hardware.Machine) {
 		for i := range m.NICs {
 			m.NICs[i].GDR = false
 		}
@@ -81,13 +82,13 @@ func (s setting) gdrFaults() []Fault {
 
 func (s setting) socketFaults() []Fault {
 	rule, why := "socket-fallback", "NCCL fell back on TCP sockets"
-	if slices.Contains([]topo.Network{topo.EFA, topo.Slingshot, topo.TCPX}, s.cluster.Network) {
+	if slices.Contains([]hardware.Network{hardware.EFA, hardware.Slingshot, hardware.TCPX}, s.cluster.Network) {
 		rule, why = "net-plugin-missing", "the network plugin is missing, so NCCL uses TCP sockets"
 	}
-	over := func(interfaces int, gbps float64) func(*topo.Cluster) {
-		return func(c *topo.Cluster) {
-			c.Network, c.Adapter, c.SHARP = topo.Socket, "", false
-			onEveryNode(func(m *topo.Machine) {
+	over := func(interfaces int, gbps float64) func(*hardware.Cluster) {
+		return func(c *hardware.Cluster) {
+			c.Network, c.Adapter, c.SHARP = hardware.Socket, "", false
+			onEveryNode(func(m *hardware.Machine) {
 				m.NICs = m.NICs[:min(len(m.NICs), interfaces)]
 				for i := range m.NICs {
 					m.NICs[i].Gbps = min(m.NICs[i].Gbps, gbps)
@@ -121,7 +122,7 @@ func (s setting) idlePortFaults() []Fault {
 		if count == 1 {
 			fault.Summary = fmt.Sprintf("only 1 of each node's %d ports is in use", ports)
 		}
-		fault.apply = onEveryNode(func(m *topo.Machine) {
+		fault.apply = onEveryNode(func(m *hardware.Machine) {
 			m.NICs = evenly(m.NICs, (count+perNIC-1)/perNIC)
 			m.NICs[0].Gbps *= min(1, float64(count)/float64(perNIC))
 		})
@@ -137,14 +138,14 @@ func (s setting) slowPortFaults() []Fault {
 		gbps := share * nic.Gbps / float64(max(1, nic.Ports))
 		faults = append(faults, Fault{
 			Summary: fmt.Sprintf("every port runs at %g Gb/s", gbps), weight: 0.3 * share,
-			apply: onEveryNode(func(m *topo.Machine) {
+			apply: onEveryNode(func(m *hardware.Machine) {
 				for i := range m.NICs {
 					m.NICs[i].Gbps *= share
 				}
 			}),
 		}, Fault{
 			Summary: fmt.Sprintf("one NIC of one node runs at %g Gb/s", share*nic.Gbps), weight: share * s.exposure(),
-			apply: onOneNode(func(m *topo.Machine) { m.NICs[0].Gbps *= share }),
+			apply: onOneNode(func(m *hardware.Machine) { m.NICs[0].Gbps *= share }),
 		})
 	}
 	return ofKind(faults, "slow ports", "nic-speed-mixed", ProbeHardware)
@@ -154,7 +155,7 @@ func (s setting) pcieFaults() []Fault {
 	const fullWidth = 16
 	var faults []Fault
 	for _, share := range []int{2, 4} {
-		narrow := func(m *topo.Machine) { m.GPUs[0].Width = max(1, cmp.Or(m.GPUs[0].Width, fullWidth)/share) }
+		narrow := func(m *hardware.Machine) { m.GPUs[0].Width = max(1, cmp.Or(m.GPUs[0].Width, fullWidth)/share) }
 		faults = append(faults, Fault{
 			Summary: fmt.Sprintf("one GPU's PCIe link has trained down to 1/%d of its rate", share), weight: 2 / float64(share) * s.exposure(),
 			apply: s.unseenByNCCL(onOneNode(narrow)),
@@ -162,7 +163,7 @@ func (s setting) pcieFaults() []Fault {
 	}
 	return append(ofKind(faults, "pcie", "pcie-downgraded", ProbeHardware), Fault{
 		Rule: "acs-enabled", Summary: "ACS or the IOMMU sends traffic between PCIe devices through the CPU", Probe: ProbeHardware,
-		kind: "acs", weight: 5, varies: throughRootComplex, apply: s.unseenByNCCL(func(c *topo.Cluster) { c.ThroughRootComplex = true }),
+		kind: "acs", weight: 5, varies: throughRootComplex, apply: s.unseenByNCCL(func(c *hardware.Cluster) { c.ThroughRootComplex = true }),
 	})
 }
 
@@ -199,7 +200,7 @@ func (s setting) nvlinkFaults() []Fault {
 	for _, left := range []int{all / 2, 3 * all / 4} {
 		faults = append(faults, Fault{
 			Summary: fmt.Sprintf("one GPU has only %d of its %d NVLinks", left, all), weight: 0.3 * s.exposure(),
-			apply: onOneNode(func(m *topo.Machine) {
+			apply: onOneNode(func(m *hardware.Machine) {
 				if links := m.GPUs[0].NVLinks; len(links) > 0 {
 					links[0].Count = max(1, left)
 				}
@@ -216,17 +217,17 @@ func ofKind(faults []Fault, kind kind, rule string, probe Probe) []Fault {
 	return faults
 }
 
-func withVariables(values map[string]int) func(*topo.Cluster) {
-	return func(c *topo.Cluster) {
+func withVariables(values map[string]int) func(*hardware.Cluster) {
+	return func(c *hardware.Cluster) {
 		for name, value := range values {
-			c.Env[name] = topo.Fact[string]{Value: strconv.Itoa(value), Origin: topo.Assumed}
+			c.Env[name] = facts.Fact[string]{Value: strconv.Itoa(value), Origin: facts.Assumed}
 		}
 	}
 }
 
-func onEveryNode(change func(*topo.Machine)) func(*topo.Cluster) {
-	return func(c *topo.Cluster) {
-		changed := map[*topo.Machine]bool{}
+func onEveryNode(change func(*hardware.Machine)) func(*hardware.Cluster) {
+	return func(c *hardware.Cluster) {
+		changed := map[*hardware.Machine]bool{}
 		for _, group := range c.Groups {
 			if !changed[group.Machine] {
 				changed[group.Machine] = true
@@ -237,8 +238,8 @@ func onEveryNode(change func(*topo.Machine)) func(*topo.Cluster) {
 }
 
 // onOneNode changes the first node alone.
-func onOneNode(change func(*topo.Machine)) func(*topo.Cluster) {
-	return func(c *topo.Cluster) {
+func onOneNode(change func(*hardware.Machine)) func(*hardware.Cluster) {
+	return func(c *hardware.Cluster) {
 		odd, rest := c.Afresh().Groups[0], c.Groups[0]
 		change(odd.Machine)
 		odd.Count, odd.Hosts = 1, nil
@@ -250,8 +251,8 @@ func onOneNode(change func(*topo.Machine)) func(*topo.Cluster) {
 }
 
 // unseenByNCCL makes a change after NCCL has chosen its graphs. NCCL reads a PCIe link's highest rate and not its present one.
-func (s setting) unseenByNCCL(change func(*topo.Cluster)) func(*topo.Cluster) {
-	return func(c *topo.Cluster) {
+func (s setting) unseenByNCCL(change func(*hardware.Cluster)) func(*hardware.Cluster) {
+	return func(c *hardware.Cluster) {
 		change(c)
 		c.Stated = s.cluster.Stated
 		if !s.likeNodes() || s.guessedFar() {

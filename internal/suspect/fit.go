@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/internal/replay"
 )
 
 // A miss is the logarithm of the measured over the replayed time, so a slower measurement has a positive one.

@@ -8,10 +8,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/parallel"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/replay"
 )
 
 // shown is the most suspects that a ranking holds.
@@ -86,13 +86,13 @@ func busBandwidth(m replay.Measured, like replay.Outcome) float64 {
 // scenario is a cluster with one fault, planned when it is first needed.
 type scenario struct {
 	Fault
-	sound    *topo.Cluster
+	sound    *hardware.Cluster
 	engine   *replay.Engine
 	failed   bool
 	outcomes map[replay.Operation]replay.Outcome
 }
 
-func newScenario(fault Fault, sound *topo.Cluster) *scenario {
+func newScenario(fault Fault, sound *hardware.Cluster) *scenario {
 	return &scenario{Fault: fault, sound: sound, outcomes: map[replay.Operation]replay.Outcome{}}
 }
 

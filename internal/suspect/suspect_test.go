@@ -7,11 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/replay"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -22,14 +24,14 @@ const (
 // planOf plans a cluster that is described as --assume would.
 func planOf(t testing.TB, description string, nodes int) *predict.Plan {
 	t.Helper()
-	var hints topo.Hints
+	var hints hardware.Hints
 	for pair := range strings.FieldsSeq(description) {
 		key, value, _ := strings.Cut(pair, "=")
 		if err := hints.Assume(key, value); err != nil {
 			t.Fatal(err)
 		}
 	}
-	cluster, err := topo.Join(nil, hints).WhatIf(nodes)
+	cluster, err := model.Join(nil, hints).WhatIf(nodes)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,8 +126,8 @@ func TestASoundRunAndACurveThatNothingFits(t *testing.T) {
 
 func TestWhatTheInputsShowIsNoSuspect(t *testing.T) {
 	plan := planOf(t, h100s+" gdr=on", 2)
-	plan.Cluster.Stated.Counts = topo.Fact[parse.ChannelCounts]{Value: plan.Counts, Origin: topo.Logged}
-	plan.Cluster.Basis.NICSpeed, plan.Cluster.Basis.Intra = topo.Logged, topo.Logged
+	plan.Cluster.Stated.Counts = facts.Fact[parse.ChannelCounts]{Value: plan.Counts, Origin: facts.Logged}
+	plan.Cluster.Basis.NICSpeed, plan.Cluster.Basis.Intra = facts.Logged, facts.Logged
 	for _, fault := range New(plan).faults {
 		if fault.Rule != "acs-enabled" && fault.Rule != "pcie-downgraded" {
 			t.Errorf("%s is open, though the log rules it out", fault.Rule)
@@ -135,7 +137,7 @@ func TestWhatTheInputsShowIsNoSuspect(t *testing.T) {
 
 // On every system, each fault bears a rule's id, can be planned, and leaves the cluster as it was.
 func TestFaultsOfEverySystem(t *testing.T) {
-	for i, system := range topo.Systems() {
+	for i, system := range hardware.Systems() {
 		plan := planOf(t, "machine="+system.Name, 2)
 		before := *plan.Cluster.Afresh().Groups[0].Machine
 		for j, fault := range New(plan).faults {

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // usualGPUsPerNode stands in where each process sees only its own GPU.
@@ -17,18 +19,18 @@ const usualGPUsPerNode = 8
 
 // placement says on which node each rank of a Recording ran.
 type placement struct {
-	job *topo.Job
+	job *model.Job
 	// perNode is the number of ranks on a node. Launchers number a node's ranks together.
-	perNode topo.Fact[int]
+	perNode facts.Fact[int]
 	// launch is the same run in an INFO log, or nil. processes are its ranks there.
-	launch    *topo.Launch
-	processes map[int]*topo.Rank
+	launch    *model.Launch
+	processes map[int]*model.Rank
 	hosts     map[int]string // by rank, where an input names it
-	described map[string]*topo.Host
+	described map[string]*model.Host
 }
 
 // Of returns the runs that a job's traces show.
-func Of(job *topo.Job) []*Recording {
+func Of(job *model.Job) []*Recording {
 	var traces []*parsed.Trace
 	for _, input := range job.Inputs {
 		traces = append(traces, input.Documents.Traces...)
@@ -40,8 +42,8 @@ func Of(job *topo.Job) []*Recording {
 	return recordings
 }
 
-func (r *Recording) place(job *topo.Job) {
-	r.placement = placement{job: job, processes: map[int]*topo.Rank{}, hosts: map[int]string{}, described: map[string]*topo.Host{}}
+func (r *Recording) place(job *model.Job) {
+	r.placement = placement{job: job, processes: map[int]*model.Rank{}, hosts: map[int]string{}, described: map[string]*model.Host{}}
 	for _, host := range job.Hosts {
 		r.described[host.Name] = host
 	}
@@ -63,18 +65,18 @@ func (r *Recording) place(job *topo.Job) {
 
 // loggedWorld returns the communicator of all ranks in an INFO log of this run, or nil. It is
 // one of the same size that no trace's host contradicts, if only one launch has such.
-func (r *Recording) loggedWorld() *topo.Communicator {
+func (r *Recording) loggedWorld() *model.Communicator {
 	traced := map[int]string{}
 	for _, rank := range r.Ranks {
 		traced[rank.Number] = rank.Traces[0].Host
 	}
-	elsewhere := func(rank *topo.Rank) bool {
+	elsewhere := func(rank *model.Rank) bool {
 		// NCCL prints a host's name up to the first dot.
 		name, _, _ := strings.Cut(traced[rank.Number], ".")
 		logged, _, _ := strings.Cut(rank.Process.Host.Name, ".")
 		return name != "" && logged != "" && name != logged
 	}
-	var world *topo.Communicator
+	var world *model.Communicator
 	for _, c := range r.job.Communicators {
 		if r.WorldSize == 0 || c.Size.Value != r.WorldSize || c.Launch.WorldSize() != r.WorldSize || len(c.Launch.Tables) > 0 ||
 			slices.ContainsFunc(c.Ranks, elsewhere) {
@@ -88,20 +90,20 @@ func (r *Recording) loggedWorld() *topo.Communicator {
 	return world
 }
 
-func (r *Recording) ranksPerNode(world *topo.Communicator) topo.Fact[int] {
-	across := func(nodes int, origin topo.Origin) topo.Fact[int] {
+func (r *Recording) ranksPerNode(world *model.Communicator) facts.Fact[int] {
+	across := func(nodes int, origin facts.Origin) facts.Fact[int] {
 		if nodes < 1 || r.WorldSize%nodes != 0 || r.WorldSize == 0 {
-			return topo.Fact[int]{}
+			return facts.Fact[int]{}
 		}
-		return topo.Fact[int]{Value: r.WorldSize / nodes, Origin: origin}
+		return facts.Fact[int]{Value: r.WorldSize / nodes, Origin: origin}
 	}
-	var known topo.Fact[int]
+	var known facts.Fact[int]
 	if world != nil && world.Nodes.Firm() {
-		known = across(world.Nodes.Value, topo.Logged)
+		known = across(world.Nodes.Value, facts.Logged)
 	}
 	for _, g := range r.Groups {
 		if g.Size == r.WorldSize {
-			known = known.Or(across(g.Nodes, topo.Logged))
+			known = known.Or(across(g.Nodes, facts.Logged))
 		}
 	}
 	devices, visible := 0, 0
@@ -109,26 +111,26 @@ func (r *Recording) ranksPerNode(world *topo.Communicator) topo.Fact[int] {
 		devices, visible = max(devices, rank.Traces[0].Device+1), max(visible, rank.Traces[0].Devices)
 	}
 	if len(r.Ranks) == r.WorldSize && !slices.ContainsFunc(r.Ranks, func(rank *Rank) bool { return rank.Host == "" }) {
-		known = known.Or(across(len(groupBy(r.Ranks, func(rank *Rank) string { return rank.Host })), topo.Derived))
+		known = known.Or(across(len(groupBy(r.Ranks, func(rank *Rank) string { return rank.Host })), facts.Derived))
 	}
-	known = known.Or(across(r.job.Hints.Nodes.Value, topo.Given))
+	known = known.Or(across(r.job.Hints.Nodes.Value, facts.Given))
 	// Each rank takes the GPU of its local rank, so the devices start again at 0 on each node.
 	if len(r.Ranks) == r.WorldSize && visible > 1 && devices > 1 && r.WorldSize%devices == 0 &&
 		!slices.ContainsFunc(r.Ranks, func(rank *Rank) bool { return rank.Traces[0].Device != rank.Number%devices }) {
-		known = known.Or(across(r.WorldSize/devices, topo.Derived))
+		known = known.Or(across(r.WorldSize/devices, facts.Derived))
 	}
 	if visible <= 1 {
 		visible = usualGPUsPerNode
 	}
-	return known.Or(topo.Fact[int]{Value: min(visible, cmp.Or(r.WorldSize, visible)), Origin: topo.Assumed})
+	return known.Or(facts.Fact[int]{Value: min(visible, cmp.Or(r.WorldSize, visible)), Origin: facts.Assumed})
 }
 
 // Nodes returns the number of nodes of the whole job.
-func (r *Recording) Nodes() topo.Fact[int] {
+func (r *Recording) Nodes() facts.Fact[int] {
 	if r.WorldSize == 0 {
-		return topo.Fact[int]{}
+		return facts.Fact[int]{}
 	}
-	return topo.Fact[int]{Value: (r.WorldSize + r.perNode.Value - 1) / r.perNode.Value, Origin: r.perNode.Origin}
+	return facts.Fact[int]{Value: (r.WorldSize + r.perNode.Value - 1) / r.perNode.Value, Origin: r.perNode.Origin}
 }
 
 // Hosts returns the hosts of a group's ranks, as far as they are known.
@@ -147,7 +149,7 @@ func (r *Recording) Hosts(g *Group) []string {
 // Site is the hardware that a group ran on. Groups that ran on like hardware share one.
 type Site struct {
 	// Cluster is nil where too little is known, and Lacks then says what to supply.
-	Cluster *topo.Cluster
+	Cluster *hardware.Cluster
 	Lacks   error
 	// nicShare is the part of each node's NICs that falls to the group.
 	nicShare float64
@@ -183,7 +185,7 @@ func (r *Recording) sites(whatIf bool, jobNodes int) map[*Group]*Site {
 }
 
 // shapeOf is equal for groups on like hardware. Between nodes it matters which hosts they are: one may lack GPUDirect RDMA.
-func shapeOf(traced topo.TracedGroup) string {
+func shapeOf(traced model.TracedGroup) string {
 	shape := []byte(traced.Trace.GPU + traced.Placement.String())
 	for _, node := range traced.Nodes {
 		if shape = fmt.Append(shape, " ", len(node.Devices)); node.Host != nil && len(traced.Nodes) > 1 {
@@ -196,8 +198,8 @@ func shapeOf(traced topo.TracedGroup) string {
 var errUnknownGroup = errors.New("these traces do not say which ranks are in each group; record them with a newer PyTorch")
 
 // locate sorts a group's ranks into nodes.
-func (r *Recording) locate(g *Group) (topo.TracedGroup, error) {
-	traced := topo.TracedGroup{Placement: r.perNode.Origin, Trace: g.Traced[0].Traces[0], Launch: r.launch}
+func (r *Recording) locate(g *Group) (model.TracedGroup, error) {
+	traced := model.TracedGroup{Placement: r.perNode.Origin, Trace: g.Traced[0].Traces[0], Launch: r.launch}
 	members, perNode := g.Members, r.perNode.Value
 	nodeOf := func(rank int) string { return fmt.Sprint(rank / perNode) }
 	switch {
@@ -207,7 +209,7 @@ func (r *Recording) locate(g *Group) (topo.TracedGroup, error) {
 		for i := range devices {
 			devices[i] = i
 		}
-		traced.Nodes, traced.Placement = slices.Repeat([]topo.TracedNode{{Devices: devices}}, g.Nodes), topo.Logged
+		traced.Nodes, traced.Placement = slices.Repeat([]model.TracedNode{{Devices: devices}}, g.Nodes), facts.Logged
 		for i, host := range r.Hosts(g)[:min(g.Nodes, len(r.Hosts(g)))] {
 			traced.Nodes[i].Host = r.described[host]
 		}
@@ -215,10 +217,10 @@ func (r *Recording) locate(g *Group) (topo.TracedGroup, error) {
 	case members == nil:
 		return traced, errUnknownGroup
 	case !slices.ContainsFunc(members, func(rank int) bool { return r.hosts[rank] == "" }):
-		nodeOf, traced.Placement = func(rank int) string { return r.hosts[rank] }, topo.Derived
+		nodeOf, traced.Placement = func(rank int) string { return r.hosts[rank] }, facts.Derived
 	}
 	for _, ranks := range groupBy(members, nodeOf) {
-		node := topo.TracedNode{Host: r.described[r.hosts[ranks[0]]]}
+		node := model.TracedNode{Host: r.described[r.hosts[ranks[0]]]}
 		for _, rank := range ranks {
 			node.Devices = append(node.Devices, rank%perNode)
 		}
@@ -228,13 +230,13 @@ func (r *Recording) locate(g *Group) (topo.TracedGroup, error) {
 }
 
 // Logged returns the group's communicator in the INFO log, or nil.
-func (r *Recording) Logged(g *Group) *topo.Communicator {
+func (r *Recording) Logged(g *Group) *model.Communicator {
 	if len(g.Members) == 0 || r.processes[g.Members[0]] == nil {
 		return nil
 	}
 	for _, own := range r.processes[g.Members[0]].Process.Ranks {
 		c := own.Communicator
-		if c.Size.Value == g.Size && slices.EqualFunc(c.Ranks, g.Members, func(rank *topo.Rank, member int) bool {
+		if c.Size.Value == g.Size && slices.EqualFunc(c.Ranks, g.Members, func(rank *model.Rank, member int) bool {
 			return r.processes[member] != nil && r.processes[member].Process == rank.Process
 		}) {
 			return c
@@ -243,7 +245,7 @@ func (r *Recording) Logged(g *Group) *topo.Communicator {
 	return nil
 }
 
-func (r *Recording) newSite(traced topo.TracedGroup) *Site {
+func (r *Recording) newSite(traced model.TracedGroup) *Site {
 	site := &Site{nicShare: 1}
 	if site.Cluster, site.Lacks = r.job.ClusterOfTraced(traced); site.Lacks != nil {
 		return site
@@ -251,7 +253,7 @@ func (r *Recording) newSite(traced topo.TracedGroup) *Site {
 	assume := func(format string, args ...any) {
 		site.Cluster.Assumptions = append(site.Cluster.Assumptions, fmt.Sprintf(format, args...))
 	}
-	if traced.Placement == topo.Assumed && !traced.WhatIf {
+	if traced.Placement == facts.Assumed && !traced.WhatIf {
 		assume("The %d ranks are taken to be on %s; set --assume nodes=.", r.WorldSize, words.Count(r.Nodes().Value, "node"))
 	}
 	if own := len(traced.Nodes[0].Devices); len(traced.Nodes) > 1 && own < r.perNode.Value {
@@ -263,11 +265,11 @@ func (r *Recording) newSite(traced topo.TracedGroup) *Site {
 }
 
 // Shared returns the site's cluster, or a repaired copy of it, with only the group's share of the NICs: those nearest to its GPUs.
-func (s *Site) Shared(cluster *topo.Cluster) *topo.Cluster {
+func (s *Site) Shared(cluster *hardware.Cluster) *hardware.Cluster {
 	if s.nicShare == 1 || cluster.NVLinkDomain >= cluster.Nodes() {
 		return cluster
 	}
-	shared, done := cluster.Afresh(), map[*topo.Machine]bool{}
+	shared, done := cluster.Afresh(), map[*hardware.Machine]bool{}
 	for _, group := range shared.Groups {
 		if m := group.Machine; !done[m] && len(m.NICs) > 0 {
 			done[m], m.NICs = true, nearestNICs(m, s.nicShare*float64(len(m.NICs)))
@@ -277,12 +279,12 @@ func (s *Site) Shared(cluster *topo.Cluster) *topo.Cluster {
 }
 
 // nearestNICs picks a number of NICs for a machine's GPUs in turn. A fraction of a NIC is one that is that much slower.
-func nearestNICs(m *topo.Machine, count float64) []topo.NIC {
+func nearestNICs(m *hardware.Machine, count float64) []hardware.NIC {
 	free := slices.Clone(m.NICs)
-	picked := make([]topo.NIC, max(1, int(count)))
+	picked := make([]hardware.NIC, max(1, int(count)))
 	for i := range picked {
 		gpu := m.GPUs[i%len(m.GPUs)]
-		distance := func(nic topo.NIC) int {
+		distance := func(nic hardware.NIC) int {
 			switch {
 			case nic.CPU != gpu.CPU:
 				return 2
@@ -291,10 +293,10 @@ func nearestNICs(m *topo.Machine, count float64) []topo.NIC {
 			}
 			return 0
 		}
-		slices.SortStableFunc(free, func(a, b topo.NIC) int { return cmp.Or(cmp.Compare(b.Gbps, a.Gbps), distance(a)-distance(b)) })
+		slices.SortStableFunc(free, func(a, b hardware.NIC) int { return cmp.Or(cmp.Compare(b.Gbps, a.Gbps), distance(a)-distance(b)) })
 		picked[i], free = free[0], free[1:]
 		picked[i].Gbps *= min(1, count)
 	}
-	slices.SortFunc(picked, func(a, b topo.NIC) int { return a.Device - b.Device })
+	slices.SortFunc(picked, func(a, b hardware.NIC) int { return a.Device - b.Device })
 	return picked
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -55,8 +56,8 @@ var table = sync.OnceValue(func() []Variable {
 		}
 		fields := strings.Split(strings.TrimSpace(line), "|")
 		kind, perHost := strings.CutSuffix(fields[1], "*")
-		since, _ := parse.VersionNamed(fields[2])
-		until, _ := parse.VersionNamed(fields[3])
+		since, _ := parsed.VersionNamed(fields[2])
+		until, _ := parsed.VersionNamed(fields[3])
 		all = append(all, Variable{
 			Name: fields[0], Kind: Kind(kind), PerHost: perHost, Since: since, Until: until, Default: fields[4], Successor: fields[5], Reader: fields[6],
 			Summary: cmp.Or(fields[7], "A setting of NCCL's inner workings. Leave it unset unless NCCL's maintainers or your vendor ask for it."),

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ncclscope/ncclscope/parse"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 func TestTableIsWellFormed(t *testing.T) {
@@ -56,7 +56,7 @@ func TestIgnoredBy(t *testing.T) {
 		{"NCCL_NVLS_ENABLE", "2.17.1", ""},
 	} {
 		v, _ := Lookup(c.name)
-		version, _ := parse.VersionNamed(c.version)
+		version, _ := parsed.VersionNamed(c.version)
 		if got := v.IgnoredBy(version); got != c.want {
 			t.Errorf("%s under %q: got %q, want %q", c.name, c.version, got, c.want)
 		}

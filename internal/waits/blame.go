@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 func (g *Graph) cause(kind Kind) *Cause {
@@ -15,14 +15,14 @@ func (g *Graph) cause(kind Kind) *Cause {
 	return g.Cause(kind)
 }
 
-func (g *Graph) blame(p *topo.Participant, kind Kind) {
+func (g *Graph) blame(p *model.Participant, kind Kind) {
 	if s := g.state(p); s.fault == "" {
 		c := g.cause(kind)
 		s.fault, c.Culprits = kind, append(c.Culprits, p)
 	}
 }
 
-func (g *Graph) findCauses(groups []*topo.Group, mismatches []*Mismatch) {
+func (g *Graph) findCauses(groups []*model.Group, mismatches []*Mismatch) {
 	for _, m := range mismatches {
 		g.blameMismatch(m, groups)
 	}
@@ -55,15 +55,15 @@ func (g *Graph) findCauses(groups []*topo.Group, mismatches []*Mismatch) {
 	}
 }
 
-func (g *Graph) isBlamed(member topo.Progress) bool { return g.state(member.Who).fault != "" }
+func (g *Graph) isBlamed(member model.Progress) bool { return g.state(member.Who).fault != "" }
 
 // blameMismatch passes over a rank that was held up before it came to the call: it is a victim that is cleaning up.
-func (g *Graph) blameMismatch(m *Mismatch, groups []*topo.Group) {
+func (g *Graph) blameMismatch(m *Mismatch, groups []*model.Group) {
 	m.askSiblings(groups)
-	heldUpBefore := func(member topo.Progress) bool {
+	heldUpBefore := func(member model.Progress) bool {
 		blockedHere := func(w *Wait) bool { return w.Group == m.Group && !w.Call.IsPointToPoint() && w.Call.Number >= m.Number }
 		s := g.state(member.Who)
-		return member.Source == topo.FromDump && member.Finished < m.Number && !slices.ContainsFunc(s.waits, blockedHere)
+		return member.Source == model.FromDump && member.Finished < m.Number && !slices.ContainsFunc(s.waits, blockedHere)
 	}
 	odd := slices.DeleteFunc(m.Odd(), heldUpBefore)
 	if len(odd) == 0 || !g.speaks(m.Group, odd[0]) || !m.Decided && slices.ContainsFunc(m.Sides[0], heldUpBefore) {
@@ -87,14 +87,14 @@ func (g *Graph) blameMismatch(m *Mismatch, groups []*topo.Group) {
 
 // blameLeftBehind finds the ranks whose peers have finished what they show as unfinished. The peers could not have done
 // so without them, so the GPU ran the operation and then failed, and nothing has told the process since.
-func (g *Graph) blameLeftBehind(group *topo.Group) {
-	var known []topo.Progress
+func (g *Graph) blameLeftBehind(group *model.Group) {
+	var known []model.Progress
 	for _, member := range group.Members {
 		if member.Finished != parsed.Untold {
 			known = append(known, member)
 		}
 	}
-	slices.SortStableFunc(known, func(a, b topo.Progress) int { return cmp.Compare(a.Finished, b.Finished) })
+	slices.SortStableFunc(known, func(a, b model.Progress) int { return cmp.Compare(a.Finished, b.Finished) })
 	if len(known) < 2 || group.Unnumbered || g.isMismatched(group) {
 		return
 	}
@@ -107,7 +107,7 @@ func (g *Graph) blameLeftBehind(group *topo.Group) {
 			continue
 		}
 		// The watchdog shows only the call that timed out, and the lines of like groups can be taken for one group's.
-		if member.Source != topo.FromDump && (2*(i+1) >= len(known) || furthest > member.Finished+mostLead) {
+		if member.Source != model.FromDump && (2*(i+1) >= len(known) || furthest > member.Finished+mostLead) {
 			continue
 		}
 		for k := range member.Calls {
@@ -127,7 +127,7 @@ func (g *Graph) blameLeftBehind(group *topo.Group) {
 // mostLead is how many collectives a rank may finish beyond one that a peer shows as its oldest unfinished.
 const mostLead = 64
 
-func (g *Graph) isMismatched(group *topo.Group) bool {
+func (g *Graph) isMismatched(group *model.Group) bool {
 	c := g.Cause(Differing)
 	return c != nil && slices.ContainsFunc(c.Waits, func(w *Wait) bool { return w.Group == group })
 }
@@ -148,13 +148,13 @@ func (g *Graph) dropDoubtful() {
 			}
 		}
 	}
-	missed := map[*topo.Participant]bool{}
+	missed := map[*model.Participant]bool{}
 	for _, w := range g.Waits {
 		for _, member := range w.Unplaced {
 			missed[member.Who] = missed[member.Who] || !w.Doubtful
 		}
 	}
-	isUnmissed := func(member topo.Progress) bool { return !missed[member.Who] }
+	isUnmissed := func(member model.Progress) bool { return !missed[member.Who] }
 	isDoubtful := func(w *Wait) bool {
 		return w.Doubtful && (len(w.Unplaced) == 0 || slices.ContainsFunc(w.Unplaced, isUnmissed))
 	}
@@ -181,13 +181,13 @@ func (g *Graph) next(w *Wait) []*Wait {
 // blameIdle names the ranks that are waited for and are blocked in nothing.
 func (g *Graph) blameIdle(waits []*Wait) {
 	for _, w := range waits {
-		if g.isMismatched(w.Group) && w.Group.Source < topo.FromWatchdog {
+		if g.isMismatched(w.Group) && w.Group.Source < model.FromWatchdog {
 			continue // lines that end early on some ranks follow from the mismatch
 		}
 		for _, member := range w.For {
 			if s := g.state(member.Who); len(s.waits) > 0 {
 				continue
-			} else if len(s.pending) > 0 && member.Source == topo.FromDump {
+			} else if len(s.pending) > 0 && member.Source == model.FromDump {
 				g.blame(member.Who, Stuck)
 			} else {
 				g.blame(member.Who, Absent)
@@ -198,11 +198,11 @@ func (g *Graph) blameIdle(waits []*Wait) {
 
 // blameUnplaced names the members that show nowhere, if that sets them apart: most ranks must have left a dump or a timeout.
 func (g *Graph) blameUnplaced(w *Wait) {
-	if w.Group.Source == topo.FromDump {
+	if w.Group.Source == model.FromDump {
 		if len(w.Unplaced) > 0 && g.mostLeftDumps() {
 			for _, member := range w.Unplaced {
 				// One whose watchdog has spoken is alive.
-				if member.Who.Dump == nil && g.state(member.Who).source == topo.FromWatchdog {
+				if member.Who.Dump == nil && g.state(member.Who).source == model.FromWatchdog {
 					g.blame(member.Who, Silent)
 				} else {
 					g.blame(member.Who, Missing)
@@ -228,12 +228,12 @@ func (g *Graph) mostLeftDumps() bool {
 // awaitCulprits makes each wait name the culprits that are inside it, or that showed nowhere, among those that it needs.
 func (g *Graph) awaitCulprits() {
 	for _, w := range g.Waits {
-		holdsUp := func(member topo.Progress) bool {
+		holdsUp := func(member model.Progress) bool {
 			fault := g.state(member.Who).fault
 			return fault != "" && fault != Cycle
 		}
-		for _, members := range []*[]topo.Progress{&w.In, &w.Unplaced} {
-			if members == &w.In && !slices.ContainsFunc(w.In, func(member topo.Progress) bool { return !holdsUp(member) }) {
+		for _, members := range []*[]model.Progress{&w.In, &w.Unplaced} {
+			if members == &w.In && !slices.ContainsFunc(w.In, func(member model.Progress) bool { return !holdsUp(member) }) {
 				continue
 			}
 			for _, member := range *members {
@@ -258,9 +258,9 @@ func (g *Graph) awaitCulprits() {
 }
 
 // findVictims follows the waits backwards.
-func (g *Graph) findVictims(c *Cause, waitedForIn map[*topo.Participant][]*Wait) {
-	seen, visited := map[*topo.Participant]bool{}, map[*Wait]bool{}
-	visit := func(waits []*Wait, victims *[]*topo.Participant) {
+func (g *Graph) findVictims(c *Cause, waitedForIn map[*model.Participant][]*Wait) {
+	seen, visited := map[*model.Participant]bool{}, map[*Wait]bool{}
+	visit := func(waits []*Wait, victims *[]*model.Participant) {
 		for _, w := range waits {
 			if visited[w] || w.Queued {
 				continue

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Kind says why waits end where they do.
@@ -32,7 +32,7 @@ const (
 // Cause is a place where waits end.
 type Cause struct {
 	Kind     Kind
-	Culprits []*topo.Participant // by rank; may be empty for Differing, and is for Stalled
+	Culprits []*model.Participant // by rank; may be empty for Differing, and is for Stalled
 	// Waits holds the operations that need the culprits, those of the cycle, or those that stall.
 	Waits    []*Wait
 	Mismatch *Mismatch // for Differing
@@ -41,14 +41,14 @@ type Cause struct {
 	// Decided is true for a Cycle whose culprits broke the order that most ranks keep. Otherwise it names all its ranks.
 	Decided bool
 	// Sides holds, for each of a Cycle's Waits, those of its ranks that are themselves waited for.
-	Sides [][]topo.Progress
+	Sides [][]model.Progress
 	// Direct holds the ranks that are blocked in Waits, and Indirect those that wait for them in turn.
-	Direct, Indirect []*topo.Participant
+	Direct, Indirect []*model.Participant
 }
 
 // Source returns the best evidence that shows the cause.
-func (c *Cause) Source() topo.Source {
-	source := topo.NoSource
+func (c *Cause) Source() model.Source {
+	source := model.NoSource
 	if c.Mismatch != nil {
 		source = c.Mismatch.Group.Source
 	}
@@ -57,7 +57,7 @@ func (c *Cause) Source() topo.Source {
 	}
 	for _, p := range c.Culprits {
 		if c.Kind == Stuck && p.Dump != nil {
-			source = topo.FromDump
+			source = model.FromDump
 		}
 	}
 	return source
@@ -65,12 +65,12 @@ func (c *Cause) Source() topo.Source {
 
 // Joined returns two causes as one, of the first one's kind.
 func Joined(a, b *Cause) *Cause {
-	both := func(x, y []*topo.Participant) []*topo.Participant { return sorted(slices.Concat(x, y)) }
+	both := func(x, y []*model.Participant) []*model.Participant { return sorted(slices.Concat(x, y)) }
 	joined := &Cause{
 		Kind: a.Kind, Waits: slices.Concat(a.Waits, b.Waits),
 		Culprits: both(a.Culprits, b.Culprits), Direct: both(a.Direct, b.Direct),
 	}
-	joined.Indirect = slices.DeleteFunc(both(a.Indirect, b.Indirect), func(p *topo.Participant) bool {
+	joined.Indirect = slices.DeleteFunc(both(a.Indirect, b.Indirect), func(p *model.Participant) bool {
 		_, direct := slices.BinarySearchFunc(joined.Direct, p, compareParticipants)
 		return direct
 	})
@@ -97,11 +97,11 @@ func (w *Wait) ComesBefore(other *Wait) bool {
 // Standstill is the call in which a rank's GPU is stuck.
 type Standstill struct {
 	Place
-	Passed []topo.Progress // the members that have finished it; none if the GPU never started it
+	Passed []model.Progress // the members that have finished it; none if the GPU never started it
 }
 
 // StuckAt returns the oldest call of a Stuck rank that others have finished, or else its oldest collective.
-func (g *Graph) StuckAt(p *topo.Participant) Standstill {
+func (g *Graph) StuckAt(p *model.Participant) Standstill {
 	var all []Standstill
 	for _, pending := range g.state(p).pending {
 		at := Standstill{Place: Place{pending.group, pending.group.Members[pending.member], pending.call}}
@@ -131,8 +131,8 @@ func (g *Graph) StuckAt(p *topo.Participant) Standstill {
 // the ranks of such a place, and -1 for one that waits for nobody, or for nobody that is known.
 func (g *Graph) Steps() []int {
 	steps := slices.Repeat([]int{-1}, len(g.participants))
-	var reached []*topo.Participant
-	reach := func(p *topo.Participant, step int) {
+	var reached []*model.Participant
+	reach := func(p *model.Participant, step int) {
 		if steps[p.Index] < 0 {
 			steps[p.Index], reached = step, append(reached, p)
 		}
@@ -163,8 +163,8 @@ func (g *Graph) Steps() []int {
 
 // waitsByNeeded returns the waits that each rank holds up. Where all have reached an operation, one that is also
 // blocked in another may not have begun it.
-func (g *Graph) waitsByNeeded() map[*topo.Participant][]*Wait {
-	needing := map[*topo.Participant][]*Wait{}
+func (g *Graph) waitsByNeeded() map[*model.Participant][]*Wait {
+	needing := map[*model.Participant][]*Wait{}
 	for _, w := range g.Waits {
 		for _, member := range w.needed() {
 			if !w.Queued {
@@ -175,7 +175,7 @@ func (g *Graph) waitsByNeeded() map[*topo.Participant][]*Wait {
 	return needing
 }
 
-func (w *Wait) needed() []topo.Progress {
+func (w *Wait) needed() []model.Progress {
 	if len(w.For) == 0 {
 		return w.In
 	}
@@ -183,7 +183,7 @@ func (w *Wait) needed() []topo.Progress {
 }
 
 // CallOf returns the call as one of the ranks in it made it.
-func (w *Wait) CallOf(member topo.Progress) *parsed.Call {
+func (w *Wait) CallOf(member model.Progress) *parsed.Call {
 	if w.Call.IsPointToPoint() {
 		return w.Call
 	}

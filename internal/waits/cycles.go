@@ -8,13 +8,13 @@ import (
 	"gonum.org/v1/gonum/graph/simple"
 	graphs "gonum.org/v1/gonum/graph/topo"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // blameEnds examines the sets of waits that lead to no culprit and to no other wait: cycles, and operations that all
 // their members are inside.
-func (g *Graph) blameEnds(groups []*topo.Group) {
+func (g *Graph) blameEnds(groups []*model.Group) {
 	places := map[*Wait]int64{}
 	graph := simple.NewDirectedGraph()
 	for i, w := range g.Waits {
@@ -56,7 +56,7 @@ func (g *Graph) blameAlone(waits []*Wait) bool {
 	for _, w := range waits {
 		// Where the others have finished a collective, those left in it have lost a GPU or a link.
 		outnumbered := len(w.Passed) > len(w.In) && w.Passed[0].Finished <= w.Call.Number+mostLead
-		if len(w.Passed) > 0 && len(w.For)+len(w.Unplaced) == 0 && (outnumbered || w.Group.Source == topo.FromDump) {
+		if len(w.Passed) > 0 && len(w.For)+len(w.Unplaced) == 0 && (outnumbered || w.Group.Source == model.FromDump) {
 			for _, member := range w.In {
 				g.blame(member.Who, Stuck)
 			}
@@ -87,7 +87,7 @@ func (w *Wait) isWhole() bool {
 	return !w.Doubtful && !w.Group.Partial && len(w.In) == len(w.Group.Members) && len(w.In) > 1
 }
 
-func (g *Graph) blameTogether(waits []*Wait, groups []*topo.Group) {
+func (g *Graph) blameTogether(waits []*Wait, groups []*model.Group) {
 	cycle := slices.DeleteFunc(slices.Clone(waits), func(w *Wait) bool { return len(w.For) == 0 })
 	if len(cycle) == 0 {
 		if !slices.ContainsFunc(waits, func(w *Wait) bool { return !w.isWhole() }) {
@@ -97,15 +97,15 @@ func (g *Graph) blameTogether(waits []*Wait, groups []*topo.Group) {
 		return
 	}
 	// Only the ranks that are waited for are part of it. The others in those operations are its victims.
-	awaited := map[*topo.Participant]bool{}
+	awaited := map[*model.Participant]bool{}
 	for _, w := range waits {
 		for _, member := range w.needed() {
 			awaited[member.Who] = true
 		}
 	}
-	sides := make([][]topo.Progress, len(cycle))
+	sides := make([][]model.Progress, len(cycle))
 	for i, w := range cycle {
-		sides[i] = slices.DeleteFunc(slices.Clone(w.In), func(member topo.Progress) bool { return !awaited[member.Who] })
+		sides[i] = slices.DeleteFunc(slices.Clone(w.In), func(member model.Progress) bool { return !awaited[member.Who] })
 	}
 	culprits, decided := outOfOrder(cycle, sides, groups)
 	c := g.cause(Cycle)
@@ -118,7 +118,7 @@ func (g *Graph) blameTogether(waits []*Wait, groups []*topo.Group) {
 
 // outOfOrder returns the ranks of a cycle that are in the call which most ranks make later. Failing that it returns the
 // minority, or else all.
-func outOfOrder(cycle []*Wait, sides [][]topo.Progress, groups []*topo.Group) (culprits []topo.Progress, decided bool) {
+func outOfOrder(cycle []*Wait, sides [][]model.Progress, groups []*model.Group) (culprits []model.Progress, decided bool) {
 	first := cycle[0]
 	isLikeFirst := func(w *Wait) bool { return w == first || areLikeCalls(w, first) }
 	if at := slices.IndexFunc(cycle, func(w *Wait) bool { return !isLikeFirst(w) }); at >= 0 {
@@ -147,12 +147,12 @@ func areLikeCalls(a, b *Wait) bool {
 }
 
 // votesForEarlier returns by how many the ranks that call a before b outnumber those that call b before a.
-func votesForEarlier(a, b *Wait, groups []*topo.Group) int {
+func votesForEarlier(a, b *Wait, groups []*model.Group) int {
 	if a.Call.IsPointToPoint() || b.Call.IsPointToPoint() {
 		return 0
 	}
-	ordersOf := func(w, other *Wait) map[*topo.Participant]int64 {
-		orders := map[*topo.Participant]int64{}
+	ordersOf := func(w, other *Wait) map[*model.Participant]int64 {
+		orders := map[*model.Participant]int64{}
 		for _, group := range groups {
 			if group != w.Group && (!areSiblings(group, w.Group) || areSiblings(group, other.Group)) {
 				continue
@@ -172,12 +172,12 @@ func votesForEarlier(a, b *Wait, groups []*topo.Group) int {
 	return lead
 }
 
-func orderOf(member topo.Progress, number int64) int64 {
+func orderOf(member model.Progress, number int64) int64 {
 	call := member.Collective(number)
 	switch {
 	case member.Enqueued < number || member.Enqueued == parsed.Untold:
 		return math.MaxInt64
-	case call == nil || member.Source != topo.FromDump:
+	case call == nil || member.Source != model.FromDump:
 		return unknownOrder
 	default:
 		return call.Order

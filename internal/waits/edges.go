@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // operation identifies what a Wait is for: a collective by its number, a transfer by its two ends.
 type operation struct {
-	group            *topo.Group
+	group            *model.Group
 	number           int64
 	sender, receiver int
 }
@@ -27,8 +27,8 @@ func operationOf(p pendingCall) operation {
 }
 
 // findWaits gathers the ranks that each operation blocks, and then those that it needs.
-func (g *Graph) findWaits(groups []*topo.Group) {
-	waits, byGroup := map[operation]*Wait{}, map[*topo.Group][]*Wait{}
+func (g *Graph) findWaits(groups []*model.Group) {
+	waits, byGroup := map[operation]*Wait{}, map[*model.Group][]*Wait{}
 	started := map[*Wait]bool{}
 	for i := range g.states {
 		s := &g.states[i]
@@ -74,10 +74,10 @@ func (g *Graph) findWaits(groups []*topo.Group) {
 
 // dropUnstarted takes out the ranks whose GPU has not begun a collective that others' have: they hold it up.
 func (g *Graph) dropUnstarted(w *Wait) {
-	w.In = slices.DeleteFunc(w.In, func(member topo.Progress) bool {
+	w.In = slices.DeleteFunc(w.In, func(member model.Progress) bool {
 		s := g.state(member.Who)
 		unstarted := func(p pendingCall) bool { return operationOf(p) == w.operation && p.call.State == parsed.Unfinished }
-		if member.Source != topo.FromDump || !slices.ContainsFunc(s.pending, unstarted) {
+		if member.Source != model.FromDump || !slices.ContainsFunc(s.pending, unstarted) {
 			return false
 		}
 		s.waits = slices.DeleteFunc(s.waits, func(own *Wait) bool { return own == w })
@@ -86,7 +86,7 @@ func (g *Graph) dropUnstarted(w *Wait) {
 	w.Call = w.CallOf(w.In[0])
 }
 
-func (g *Graph) isIn(w *Wait, member topo.Progress) bool {
+func (g *Graph) isIn(w *Wait, member model.Progress) bool {
 	return slices.Contains(g.state(member.Who).waits, w)
 }
 
@@ -98,7 +98,7 @@ func (g *Graph) findPeer(w *Wait) {
 
 func (g *Graph) findAbsent(w *Wait) {
 	number := w.Call.Number
-	somePassed := slices.ContainsFunc(w.Group.Members, func(member topo.Progress) bool { return member.Finished >= number })
+	somePassed := slices.ContainsFunc(w.Group.Members, func(member model.Progress) bool { return member.Finished >= number })
 	for _, member := range w.Group.Members {
 		s := g.state(member.Who)
 		holdsIt := func(p pendingCall) bool {
@@ -108,12 +108,12 @@ func (g *Graph) findAbsent(w *Wait) {
 		case g.isIn(w, member):
 		case member.Finished >= number:
 			w.Passed = append(w.Passed, member)
-		case member.Source != topo.NoSource && !g.speaks(w.Group, member) && member.Enqueued >= number:
+		case member.Source != model.NoSource && !g.speaks(w.Group, member) && member.Enqueued >= number:
 		case member.Finished == parsed.Untold && member.Enqueued >= number && !slices.ContainsFunc(s.pending, holdsIt):
 			// It has left the call, for better or worse.
-		case member.Source == topo.FromDump && member.Enqueued == parsed.Untold && somePassed && needsAll(w.Call.Operation):
+		case member.Source == model.FromDump && member.Enqueued == parsed.Untold && somePassed && needsAll(w.Call.Operation):
 			w.Passed = append(w.Passed, member)
-		case member.Source == topo.FromCollLines && member.Enqueued == parsed.Untold:
+		case member.Source == model.FromCollLines && member.Enqueued == parsed.Untold:
 			// Its last line cannot be lined up with the others'.
 		default:
 			g.await(w, member)
@@ -121,8 +121,8 @@ func (g *Graph) findAbsent(w *Wait) {
 	}
 }
 
-func (g *Graph) await(w *Wait, member topo.Progress) {
-	if member.Source == topo.NoSource && len(g.state(member.Who).pending) == 0 {
+func (g *Graph) await(w *Wait, member model.Progress) {
+	if member.Source == model.NoSource && len(g.state(member.Who).pending) == 0 {
 		w.Unplaced = append(w.Unplaced, member)
 	} else {
 		w.For = append(w.For, member)
@@ -131,18 +131,18 @@ func (g *Graph) await(w *Wait, member topo.Progress) {
 
 // queuedWaits returns the operations that ranks have enqueued behind the one that blocks them, and that an idle rank
 // has not called. They show a second culprit whom the first one hides.
-func (g *Graph) queuedWaits(groups []*topo.Group) []*Wait {
-	isUnblamedIdle := func(member topo.Progress) bool {
+func (g *Graph) queuedWaits(groups []*model.Group) []*Wait {
+	isUnblamedIdle := func(member model.Progress) bool {
 		s := g.state(member.Who)
 		return hasWholeDump(member.Who) && len(s.pending) == 0 && s.fault == ""
 	}
 	var queued []*Wait
 	for _, group := range groups {
-		if group.Source != topo.FromDump || !slices.ContainsFunc(group.Members, isUnblamedIdle) {
+		if group.Source != model.FromDump || !slices.ContainsFunc(group.Members, isUnblamedIdle) {
 			continue
 		}
-		ahead := slices.MaxFunc(group.Members, func(a, b topo.Progress) int { return cmp.Compare(a.Enqueued, b.Enqueued) })
-		w := &Wait{Group: group, In: []topo.Progress{ahead}, Queued: true}
+		ahead := slices.MaxFunc(group.Members, func(a, b model.Progress) int { return cmp.Compare(a.Enqueued, b.Enqueued) })
+		w := &Wait{Group: group, In: []model.Progress{ahead}, Queued: true}
 		for _, member := range group.Members {
 			if next := max(member.Enqueued, ahead.Finished) + 1; isUnblamedIdle(member) && member.Enqueued < ahead.Enqueued {
 				if call := ahead.Collective(next); w.Call == nil && call != nil && call.State != parsed.Finished {
@@ -154,7 +154,7 @@ func (g *Graph) queuedWaits(groups []*topo.Group) []*Wait {
 				peer := int(p.call.Peer)
 				if p.group == group && peer >= 0 && peer < len(group.Members) && isUnblamedIdle(group.Members[peer]) {
 					queued = append(queued, &Wait{
-						Group: group, Call: p.call, In: []topo.Progress{member}, For: group.Members[peer : peer+1], Queued: true,
+						Group: group, Call: p.call, In: []model.Progress{member}, For: group.Members[peer : peer+1], Queued: true,
 					})
 				}
 			}

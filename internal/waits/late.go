@@ -8,16 +8,16 @@ import (
 	"gonum.org/v1/gonum/graph/simple"
 	graphs "gonum.org/v1/gonum/graph/topo"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Lateness is ranks that come last to their collectives again and again, while nothing hangs.
 type Lateness struct {
-	Ranks []*topo.Participant
+	Ranks []*model.Participant
 	// The rest is of the latest of them, in the group where it costs most.
-	Member topo.Progress
-	Group  *topo.Group
+	Member model.Progress
+	Group  *model.Group
 	Call   *parsed.Call // one that it was late for; nil if that is no longer kept
 	// It was late Times of the Compared collectives, usually By so much, which is Share of the time that those span.
 	Times, Compared int
@@ -42,8 +42,8 @@ const (
 type meeting []parsed.Arrival
 
 // meetingsOf returns the collectives whose times all members still have.
-func meetingsOf(group *topo.Group) []meeting {
-	if len(group.Members) < 2 || slices.ContainsFunc(group.Members, func(m topo.Progress) bool { return len(m.Arrivals) == 0 }) {
+func meetingsOf(group *model.Group) []meeting {
+	if len(group.Members) < 2 || slices.ContainsFunc(group.Members, func(m model.Progress) bool { return len(m.Arrivals) == 0 }) {
 		return nil
 	}
 	var meetings []meeting
@@ -67,7 +67,7 @@ func meetingsOf(group *topo.Group) []meeting {
 }
 
 // times returns when each member arrived, in milliseconds by its own host's clock.
-func (m meeting) times(group *topo.Group) []int64 {
+func (m meeting) times(group *model.Group) []int64 {
 	times := make([]int64, len(m))
 	for i, arrival := range m {
 		times[i] = group.Members[i].Who.Dump.Newest/int64(time.Millisecond) + int64(arrival.Millis)
@@ -78,9 +78,9 @@ func (m meeting) times(group *topo.Group) []int64 {
 // waited holds how long a rank had waited for others, in all, before each of its calls.
 type waited []int32
 
-func waitedOf(launch *topo.Launch) []waited {
+func waitedOf(launch *model.Launch) []waited {
 	waits := make([]waited, len(launch.Participants))
-	note := func(p *topo.Participant, place uint16, millis int64) {
+	note := func(p *model.Participant, place uint16, millis int64) {
 		own := &waits[p.Index]
 		*own = append(*own, make(waited, max(0, int(place)+2-len(*own)))...)
 		(*own)[int(place)+1] = int32(min(millis, time.Minute.Milliseconds()))
@@ -120,7 +120,7 @@ func waitedOf(launch *topo.Launch) []waited {
 
 // FindLate returns the ranks that keep the others waiting, or nil. A rank that is late only because it waited in another
 // group is not one of them.
-func FindLate(launch *topo.Launch) *Lateness {
+func FindLate(launch *model.Launch) *Lateness {
 	if len(launch.Dumps) == 0 {
 		return nil
 	}
@@ -173,14 +173,14 @@ type delay struct {
 
 // timing is how punctual each member of a group is.
 type timing struct {
-	group  *topo.Group
+	group  *model.Group
 	delays [][]delay
 	// offsets says how far ahead each member's clock may be, by this group alone.
 	offsets []int32
 	span    int64 // the time that the collectives cover
 }
 
-func timingOf(group *topo.Group, waits []waited) timing {
+func timingOf(group *model.Group, waits []waited) timing {
 	meetings := meetingsOf(group)
 	if len(meetings) <= leastTimes {
 		return timing{}
@@ -214,14 +214,14 @@ func timingOf(group *topo.Group, waits []waited) timing {
 
 // clocksOf numbers the clocks, by a participant's Index. Ranks have the same where they share a host, or where they
 // come to some group's collectives together.
-func clocksOf(participants []*topo.Participant, timings []timing) []int {
+func clocksOf(participants []*model.Participant, timings []timing) []int {
 	alike := simple.NewUndirectedGraph()
-	join := func(a, b *topo.Participant) {
+	join := func(a, b *model.Participant) {
 		if a != nil && a != b {
 			alike.SetEdge(alike.NewEdge(simple.Node(a.Index), simple.Node(b.Index)))
 		}
 	}
-	onHost := map[string]*topo.Participant{}
+	onHost := map[string]*model.Participant{}
 	for _, p := range participants {
 		if len(timings) > 0 && p.Host != "" {
 			join(onHost[p.Host], p)
@@ -229,7 +229,7 @@ func clocksOf(participants []*topo.Participant, timings []timing) []int {
 		}
 	}
 	for _, t := range timings {
-		var previous *topo.Participant
+		var previous *model.Participant
 		for i, member := range t.group.Members {
 			if t.offsets[i] < leastDelay/2 {
 				join(previous, member.Who)
@@ -294,7 +294,7 @@ func clockOffset(delays []delay) int32 {
 	return sizes[len(sizes)/6]
 }
 
-func latenessOf(member topo.Progress, delays []delay, offset int32, span int64) (late *Lateness, total int64) {
+func latenessOf(member model.Progress, delays []delay, offset int32, span int64) (late *Lateness, total int64) {
 	var sizes []int32
 	var last parsed.Arrival
 	for _, d := range delays {

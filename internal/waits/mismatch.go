@@ -5,18 +5,18 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Mismatch is the first place in a group's sequence at which its members made different calls.
 type Mismatch struct {
-	Group *topo.Group
+	Group *model.Group
 	// Number is 0 where the calls that differ are no longer kept, and only their checksums show it.
 	Number int64
 	// Sides holds the members by the call that they made, those that are in the right first.
-	Sides [][]topo.Progress
+	Sides [][]model.Progress
 	// Decided is false where nothing tells which side is in the right.
 	Decided bool
 	// BySiblings is true where the sides are equal, and the like groups of other ranks decide.
@@ -31,17 +31,17 @@ type agreed struct {
 	root      int
 }
 
-func agreedOf(call *parsed.Call, source topo.Source) agreed {
+func agreedOf(call *parsed.Call, source model.Source) agreed {
 	a := agreed{call.Operation, call.Elements, call.Datatype, call.Root}
 	switch call.Operation {
 	case parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce:
 	case parse.AllToAll:
-		if source != topo.FromCollLines {
+		if source != model.FromCollLines {
 			a.elements = 0
 		}
 	default:
 		// The root of a gather or scatter passes other tensors than the rest.
-		if source != topo.FromCollLines {
+		if source != model.FromCollLines {
 			a.elements, a.datatype = 0, ""
 		}
 	}
@@ -51,15 +51,15 @@ func agreedOf(call *parsed.Call, source topo.Source) agreed {
 func (a agreed) isSized() bool { return a.elements != 0 || a.datatype != "" }
 
 // canCompare reports whether a member's calls can be set beside the others'. The watchdog words a call otherwise than a dump.
-func canCompare(group *topo.Group, member topo.Progress) bool {
+func canCompare(group *model.Group, member model.Progress) bool {
 	return member.Source == group.Source && len(member.Calls) > 0 && !group.Unnumbered
 }
 
-func firstMismatch(group *topo.Group) *Mismatch {
+func firstMismatch(group *model.Group) *Mismatch {
 	if m := checksumMismatch(group); m != nil {
 		return m
 	}
-	usual, suspects, seen := map[int64]agreed{}, map[int64]bool{}, map[*topo.Position]bool{}
+	usual, suspects, seen := map[int64]agreed{}, map[int64]bool{}, map[*model.Position]bool{}
 	for _, member := range group.Members {
 		if !canCompare(group, member) || seen[member.Position] {
 			continue
@@ -87,18 +87,18 @@ func firstMismatch(group *topo.Group) *Mismatch {
 }
 
 // matters reports whether a difference did harm. One that all ranks got past, and after which they are in step, did not.
-func matters(group *topo.Group, sides [][]topo.Progress, number int64, suspects map[int64]bool) bool {
+func matters(group *model.Group, sides [][]model.Progress, number int64, suspects map[int64]bool) bool {
 	right, odd := sides[0][0], sides[1][0]
-	if slices.ContainsFunc(slices.Concat(sides...), func(member topo.Progress) bool { return member.Finished < number }) {
+	if slices.ContainsFunc(slices.Concat(sides...), func(member model.Progress) bool { return member.Finished < number }) {
 		return true
 	}
-	waiting := slices.ContainsFunc(group.Members, func(member topo.Progress) bool { return member.Finished < member.Enqueued })
+	waiting := slices.ContainsFunc(group.Members, func(member model.Progress) bool { return member.Finished < member.Enqueued })
 	return waiting && (suspects[number+1] || suspects[min(right.Finished, odd.Finished)+1])
 }
 
 // sidesAt parts the members by their call of one number, the largest side first.
-func sidesAt(group *topo.Group, number int64) [][]topo.Progress {
-	var sides [][]topo.Progress
+func sidesAt(group *model.Group, number int64) [][]model.Progress {
+	var sides [][]model.Progress
 	var calls []agreed
 	places := map[agreed]int{}
 	for _, member := range group.Members {
@@ -119,7 +119,7 @@ func sidesAt(group *topo.Group, number int64) [][]topo.Progress {
 			sides[i] = nil
 		}
 	}
-	return largestFirst(slices.DeleteFunc(sides, func(side []topo.Progress) bool { return side == nil }))
+	return largestFirst(slices.DeleteFunc(sides, func(side []model.Progress) bool { return side == nil }))
 }
 
 func largestFirst[T any](sides [][]T) [][]T {
@@ -127,12 +127,12 @@ func largestFirst[T any](sides [][]T) [][]T {
 	return sides
 }
 
-func checksumMismatch(group *topo.Group) *Mismatch {
+func checksumMismatch(group *model.Group) *Mismatch {
 	first := group.Members[0].Checksum
-	if !slices.ContainsFunc(group.Members, func(member topo.Progress) bool { return member.Checksum != first }) {
+	if !slices.ContainsFunc(group.Members, func(member model.Progress) bool { return member.Checksum != first }) {
 		return nil
 	}
-	var sides [][]topo.Progress
+	var sides [][]model.Progress
 	places := map[uint64]int{}
 	for _, member := range group.Members {
 		if member.Checksum == 0 {
@@ -150,12 +150,12 @@ func checksumMismatch(group *topo.Group) *Mismatch {
 }
 
 // areSiblings reports whether two groups play one part for different ranks, as the tensor-parallel groups of a job do.
-func areSiblings(a, b *topo.Group) bool {
+func areSiblings(a, b *model.Group) bool {
 	return a.Source == b.Source && a.Description == b.Description && a.Only == b.Only && len(a.Members) == len(b.Members)
 }
 
 // askSiblings breaks a tie, as in a group of two, by the call that like groups made at the same number.
-func (m *Mismatch) askSiblings(groups []*topo.Group) {
+func (m *Mismatch) askSiblings(groups []*model.Group) {
 	if m.Decided || m.Number == 0 || len(m.Sides) != 2 || m.Group.Description == "" {
 		return
 	}
@@ -179,11 +179,11 @@ func (m *Mismatch) askSiblings(groups []*topo.Group) {
 }
 
 // Odd returns the members that are not on the first side.
-func (m *Mismatch) Odd() []topo.Progress { return slices.Concat(m.Sides[1:]...) }
+func (m *Mismatch) Odd() []model.Progress { return slices.Concat(m.Sides[1:]...) }
 
 // CallsAfter returns the fewest calls that any of the members made after it.
 func (m *Mismatch) CallsAfter() int64 {
-	fewest := slices.MinFunc(slices.Concat(m.Sides...), func(a, b topo.Progress) int {
+	fewest := slices.MinFunc(slices.Concat(m.Sides...), func(a, b model.Progress) int {
 		return cmp.Compare(a.Enqueued, b.Enqueued)
 	})
 	return fewest.Enqueued - m.Number

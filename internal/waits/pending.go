@@ -4,18 +4,18 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // speaks reports whether a group's account of a rank is to be believed. A dump overrules all else, and
 // COLL lines overrule RAS, which may have been asked long before the end.
-func (g *Graph) speaks(group *topo.Group, member topo.Progress) bool {
+func (g *Graph) speaks(group *model.Group, member model.Progress) bool {
 	switch {
 	case hasWholeDump(member.Who):
-		return group.Source == topo.FromDump
-	case group.Source == topo.FromRAS:
+		return group.Source == model.FromDump
+	case group.Source == model.FromRAS:
 		return !g.state(member.Who).logged
 	default:
 		return true
@@ -23,7 +23,7 @@ func (g *Graph) speaks(group *topo.Group, member topo.Progress) bool {
 }
 
 // findPending notes each member's oldest unfinished collective, and its oldest send to and receive from each peer.
-func (g *Graph) findPending(group *topo.Group, mismatch *Mismatch) {
+func (g *Graph) findPending(group *model.Group, mismatch *Mismatch) {
 	// Where the source does not say what has finished, a collective has not if a member lacks it or called another.
 	passable := int64(math.MaxInt64)
 	for _, member := range group.Members {
@@ -35,9 +35,9 @@ func (g *Graph) findPending(group *topo.Group, mismatch *Mismatch) {
 		passable = min(passable, mismatch.Number-1)
 	}
 	mayWaitAtEnd := mayWaitAtEnd(group)
-	firstAfter := map[*topo.Position]*parsed.Call{}
+	firstAfter := map[*model.Position]*parsed.Call{}
 	for i, member := range group.Members {
-		if member.Source == topo.NoSource || !g.speaks(group, member) {
+		if member.Source == model.NoSource || !g.speaks(group, member) {
 			continue
 		}
 		s := g.state(member.Who)
@@ -48,12 +48,12 @@ func (g *Graph) findPending(group *topo.Group, mismatch *Mismatch) {
 		}
 		if first != nil {
 			// A rank that another's timeout woke may only have been on its way through that call.
-			woken := member.Source == topo.FromWatchdog && !member.Who.TimedOut && len(member.Calls) == 0
+			woken := member.Source == model.FromWatchdog && !member.Who.TimedOut && len(member.Calls) == 0
 			s.pending = append(s.pending, pendingCall{group, i, first, woken})
 		} else if mayWaitAtEnd {
 			s.pending = append(s.pending, pendingCall{group, i, &member.Calls[len(member.Calls)-1], true})
 		}
-		if member.Source >= topo.FromWatchdog {
+		if member.Source >= model.FromWatchdog {
 			s.pending = appendTransfers(s.pending, group, i)
 		}
 	}
@@ -66,7 +66,7 @@ func isUnfinished(call *parsed.Call) bool {
 // unknownOrder is that of a call which only a counter shows.
 const unknownOrder = -1
 
-func firstUnfinished(group *topo.Group, position *topo.Position, passable int64) *parsed.Call {
+func firstUnfinished(group *model.Group, position *model.Position, passable int64) *parsed.Call {
 	finished := position.Finished
 	if finished == parsed.Untold {
 		finished = passable
@@ -87,10 +87,10 @@ func firstUnfinished(group *topo.Group, position *topo.Position, passable int64)
 
 // mayWaitAtEnd reports whether a group of Gloo lacks a member, and its last collective is the last call of all the others.
 // Gloo records a call that failed just as one that finished.
-func mayWaitAtEnd(group *topo.Group) bool {
+func mayWaitAtEnd(group *model.Group) bool {
 	lacksMember, last := group.Partial, int64(parsed.Untold)
 	for _, member := range group.Members {
-		if member.Source == topo.NoSource {
+		if member.Source == model.NoSource {
 			lacksMember = true
 			continue
 		}
@@ -111,7 +111,7 @@ type DumpedCall struct {
 }
 
 // LastCall returns the last call in a rank's dump. Its Call is nil if there is none.
-func LastCall(p *topo.Participant) DumpedCall {
+func LastCall(p *model.Participant) DumpedCall {
 	var last DumpedCall
 	if p.Dump == nil {
 		return last
@@ -131,7 +131,7 @@ type route struct {
 	peer      int32
 }
 
-func appendTransfers(pending []pendingCall, group *topo.Group, member int) []pendingCall {
+func appendTransfers(pending []pendingCall, group *model.Group, member int) []pendingCall {
 	var oldest map[route]*parsed.Call
 	calls := group.Members[member].Calls
 	for i := range calls {
@@ -160,7 +160,7 @@ func appendTransfers(pending []pendingCall, group *topo.Group, member int) []pen
 // GPU, so that is the oldest, and all that it left to run in the background. Only a dump gives their order.
 func (s *state) blocking() []pendingCall {
 	ordered := func(p pendingCall) bool {
-		return p.group.Members[p.member].Source == topo.FromDump && p.call.Order != unknownOrder &&
+		return p.group.Members[p.member].Source == model.FromDump && p.call.Order != unknownOrder &&
 			!p.call.Overtaken && p.call.State != parsed.Started
 	}
 	oldest := int64(math.MaxInt64)
@@ -174,7 +174,7 @@ func (s *state) blocking() []pendingCall {
 
 // isMoving reports whether the dumps are of a job that was running: most watchdogs had yet to see their last calls
 // finish, or the dumps cannot be of one moment.
-func isMoving(launch *topo.Launch) bool {
+func isMoving(launch *model.Launch) bool {
 	moving := 0
 	for _, dump := range launch.Dumps {
 		if dump.Moving {
@@ -185,20 +185,20 @@ func isMoving(launch *topo.Launch) bool {
 }
 
 // ranksDisagreeOnTime reports whether a member went past a collective that another has not called.
-func ranksDisagreeOnTime(group *topo.Group) bool {
+func ranksDisagreeOnTime(group *model.Group) bool {
 	// The root of a broadcast may be some calls ahead, and a program may make a few more calls after one has failed.
 	const lead = 8
-	var last *topo.Position
+	var last *model.Position
 	for _, member := range group.Members {
 		if hasWholeDump(member.Who) && member.Enqueued != parsed.Untold && (last == nil || member.Enqueued < last.Enqueued) {
 			last = member.Position
 		}
 	}
-	if last == nil || group.Source != topo.FromDump {
+	if last == nil || group.Source != model.FromDump {
 		return false
 	}
-	return slices.ContainsFunc(group.Members, func(member topo.Progress) bool {
-		if member.Source != topo.FromDump || member.Enqueued <= last.Enqueued {
+	return slices.ContainsFunc(group.Members, func(member model.Progress) bool {
+		if member.Source != model.FromDump || member.Enqueued <= last.Enqueued {
 			return false
 		}
 		next := member.Collective(last.Enqueued + 1)

@@ -3,19 +3,19 @@ package waits
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Place is where a rank stands in a group. The zero Place is nowhere.
 type Place struct {
-	Group  *topo.Group
-	Member topo.Progress
+	Group  *model.Group
+	Member model.Progress
 	Call   *parsed.Call // that it is blocked in, or else its last; nil if unknown
 }
 
 // PlaceIn returns where a member stands in one group.
-func (g *Graph) PlaceIn(group *topo.Group, member topo.Progress) Place {
+func (g *Graph) PlaceIn(group *model.Group, member model.Progress) Place {
 	place := Place{Group: group, Member: member}
 	for _, p := range g.state(member.Who).pending {
 		if p.group == group && (place.Call == nil || p.call.Order < place.Call.Order) {
@@ -30,11 +30,11 @@ func (g *Graph) PlaceIn(group *topo.Group, member topo.Progress) Place {
 
 // Places returns, by a participant's Index, the place that best tells what it is doing: the call that blocks it, or the
 // group in which it is waited for, or its last call.
-func (g *Graph) Places(groups []*topo.Group) []Place {
+func (g *Graph) Places(groups []*model.Group) []Place {
 	places := make([]Place, len(g.participants))
 	for _, group := range groups {
 		for _, member := range group.Members {
-			if best := &places[member.Who.Index]; member.Source != topo.NoSource && member.Source >= g.state(member.Who).source {
+			if best := &places[member.Who.Index]; member.Source != model.NoSource && member.Source >= g.state(member.Who).source {
 				if place := g.PlaceIn(group, member); best.Group == nil || isLater(place, *best) {
 					*best = place
 				}
@@ -63,7 +63,7 @@ func (g *Graph) Places(groups []*topo.Group) []Place {
 
 // isLater compares two places of one rank. Only a dump orders calls across groups; otherwise the larger group tells more.
 func isLater(a, b Place) bool {
-	if a.Member.Source == topo.FromDump && (a.Call != nil || b.Call != nil) {
+	if a.Member.Source == model.FromDump && (a.Call != nil || b.Call != nil) {
 		return b.Call == nil || a.Call != nil && a.Call.Order > b.Call.Order
 	}
 	return len(a.Group.Members) > len(b.Group.Members)

@@ -6,9 +6,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Graph is the waits of one launch, and where they end.
@@ -20,22 +20,22 @@ type Graph struct {
 	// Moving is true where the dumps were taken of a job that was still running.
 	Moving bool
 
-	participants []*topo.Participant
+	participants []*model.Participant
 	states       []state // by a participant's Index
 	dumps        int     // how many are whole
 }
 
 // Wait is one operation that some ranks are blocked in: a collective, or a send with its receive.
 type Wait struct {
-	Group *topo.Group
+	Group *model.Group
 	Call  *parsed.Call // as the first of In made it. Its Operation may be unknown
-	In    []topo.Progress
+	In    []model.Progress
 	// For holds the members that have not reached it: they never called it, are held up before it, or called another.
-	For []topo.Progress
+	For []model.Progress
 	// Unplaced holds the members of which the input says nothing.
-	Unplaced []topo.Progress
+	Unplaced []model.Progress
 	// Passed holds the members that have finished it.
-	Passed []topo.Progress
+	Passed []model.Progress
 	// Doubtful is true where the input does not show that it failed to finish.
 	Doubtful bool
 	// Queued is true for an operation that its ranks have enqueued behind the one that blocks them.
@@ -48,21 +48,21 @@ type Wait struct {
 type state struct {
 	pending []pendingCall // the first of each group, and of each peer and direction
 	waits   []*Wait       // those of them that block it
-	source  topo.Source   // the best that shows it
+	source  model.Source  // the best that shows it
 	logged  bool          // its COLL lines are in the input
 	fault   Kind          // of a culprit
 }
 
 // pendingCall is a call that a rank has made and not finished.
 type pendingCall struct {
-	group    *topo.Group
+	group    *model.Group
 	member   int
 	call     *parsed.Call
 	doubtful bool
 }
 
 // Follow builds the graph of a launch. Its time is linear in the number of calls that are kept.
-func Follow(launch *topo.Launch) *Graph {
+func Follow(launch *model.Launch) *Graph {
 	g := &Graph{participants: launch.Participants, states: make([]state, len(launch.Participants))}
 	g.Moving = isMoving(launch)
 	for _, p := range launch.Participants {
@@ -73,7 +73,7 @@ func Follow(launch *topo.Launch) *Graph {
 	for _, group := range launch.Groups {
 		for _, member := range group.Members {
 			s := g.state(member.Who)
-			s.source, s.logged = max(s.source, member.Source), s.logged || member.Source == topo.FromCollLines
+			s.source, s.logged = max(s.source, member.Source), s.logged || member.Source == model.FromCollLines
 		}
 	}
 	var mismatches []*Mismatch
@@ -88,13 +88,13 @@ func Follow(launch *topo.Launch) *Graph {
 	return g
 }
 
-func (g *Graph) state(p *topo.Participant) *state { return &g.states[p.Index] }
+func (g *Graph) state(p *model.Participant) *state { return &g.states[p.Index] }
 
 // WaitsOf returns the operations that block a rank. It has several where it left some to run in the background.
-func (g *Graph) WaitsOf(p *topo.Participant) []*Wait { return g.state(p).waits }
+func (g *Graph) WaitsOf(p *model.Participant) []*Wait { return g.state(p).waits }
 
 // FaultOf returns what is wrong with a culprit, or "".
-func (g *Graph) FaultOf(p *topo.Participant) Kind { return g.state(p).fault }
+func (g *Graph) FaultOf(p *model.Participant) Kind { return g.state(p).fault }
 
 // Cause returns the cause of a kind, or nil.
 func (g *Graph) Cause(kind Kind) *Cause {
@@ -105,19 +105,19 @@ func (g *Graph) Cause(kind Kind) *Cause {
 }
 
 // Idle returns the ranks whose dumps show nothing unfinished, and that nobody waits for.
-func (g *Graph) Idle() []*topo.Participant {
-	return g.where(func(p *topo.Participant, s *state) bool {
+func (g *Graph) Idle() []*model.Participant {
+	return g.where(func(p *model.Participant, s *state) bool {
 		return hasWholeDump(p) && len(s.pending) == 0 && s.fault == ""
 	})
 }
 
 // Unplaced returns the ranks of which the input says nothing, and that are not held to be at fault.
-func (g *Graph) Unplaced() []*topo.Participant {
-	return g.where(func(_ *topo.Participant, s *state) bool { return s.source == topo.NoSource && s.fault == "" })
+func (g *Graph) Unplaced() []*model.Participant {
+	return g.where(func(_ *model.Participant, s *state) bool { return s.source == model.NoSource && s.fault == "" })
 }
 
-func (g *Graph) where(test func(*topo.Participant, *state) bool) []*topo.Participant {
-	var found []*topo.Participant
+func (g *Graph) where(test func(*model.Participant, *state) bool) []*model.Participant {
+	var found []*model.Participant
 	for _, p := range g.participants {
 		if test(p, g.state(p)) {
 			found = append(found, p)
@@ -126,19 +126,19 @@ func (g *Graph) where(test func(*topo.Participant, *state) bool) []*topo.Partici
 	return sorted(found)
 }
 
-func hasWholeDump(p *topo.Participant) bool { return p.Dump != nil && !p.Dump.Cut }
+func hasWholeDump(p *model.Participant) bool { return p.Dump != nil && !p.Dump.Cut }
 
 // sorted returns participants by rank, each once. It reorders its argument.
-func sorted(participants []*topo.Participant) []*topo.Participant {
+func sorted(participants []*model.Participant) []*model.Participant {
 	slices.SortFunc(participants, compareParticipants)
 	return slices.Compact(participants)
 }
 
-func compareParticipants(a, b *topo.Participant) int { return cmp.Or(a.Rank-b.Rank, a.Index-b.Index) }
+func compareParticipants(a, b *model.Participant) int { return cmp.Or(a.Rank-b.Rank, a.Index-b.Index) }
 
 // Who returns the participants of some members, by rank.
-func Who(members []topo.Progress) []*topo.Participant {
-	participants := make([]*topo.Participant, len(members))
+func Who(members []model.Progress) []*model.Participant {
+	participants := make([]*model.Participant, len(members))
 	for i, member := range members {
 		participants[i] = member.Who
 	}

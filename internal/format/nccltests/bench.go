@@ -65,7 +65,7 @@ func (b *benchOutput) begin(in *format.Input, l *format.Line) {
 func (b *benchOutput) takeHeading(in *format.Input, l *format.Line) bool {
 	if match := format.SubmatchWith(l.Body, "software", benchSoftware); match != nil {
 		b.begin(in, l)
-		b.version, _ = parse.VersionNamed(strings.Join(match[1:], "."))
+		b.version, _ = parsed.VersionNamed(strings.Join(match[1:], "."))
 	} else if match := format.SubmatchWith(l.Body, "_Cuda", benchHardware); match != nil {
 		if b.begin(in, l); in.Afford(l.Line) {
 			gpu := parsed.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1, Line: l.Line}

@@ -85,7 +85,7 @@ func NoteProgram(in *format.Input, text string) bool {
 	}
 	next := &testsOf(in).next
 	for _, match := range matches {
-		if collective, ok := parse.CollectiveNamed(match[1]); ok {
+		if collective, ok := parsed.CollectiveNamed(match[1]); ok {
 			next.hints = append(next.hints[max(len(next.hints)+1-maxHints, 0):], collective)
 		} else {
 			next.program = cmp.Or(next.program, match[1])

@@ -129,7 +129,7 @@ func (t tableTraits) candidates(listed int) []parse.Collective {
 // program's own word is believed. A name in the text or in the file's name
 // counts only if the rows fit it, as it may speak of another table.
 func (r *testRun) identify(table *parsed.Table, rows []*testRow, path string) {
-	table.Collective, table.CollectiveNamed = parse.CollectiveNamed(strings.TrimSuffix(strings.TrimSuffix(r.program, "_mpi"), ".exe"))
+	table.Collective, table.CollectiveNamed = parsed.CollectiveNamed(strings.TrimSuffix(strings.TrimSuffix(r.program, "_mpi"), ".exe"))
 	if len(rows) == 0 {
 		if n := len(r.hints); n > 0 && !table.CollectiveNamed {
 			table.Collective, table.CollectiveNamed = r.hints[n-1], true
@@ -167,7 +167,7 @@ var collectiveWord = regexp.MustCompile(`(?i)all[_-]?(?:reduce|gather|to[_-]?all
 
 // collectiveInPath returns the collective that a file's own name holds.
 func collectiveInPath(path string) parse.Collective {
-	collective, _ := parse.CollectiveNamed(collectiveWord.FindString(path[strings.LastIndexAny(path, `/\`)+1:]))
+	collective, _ := parsed.CollectiveNamed(collectiveWord.FindString(path[strings.LastIndexAny(path, `/\`)+1:]))
 	return collective
 }
 

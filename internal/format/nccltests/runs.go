@@ -131,7 +131,7 @@ func readTestsPreamble(in *format.Input, l *format.Line) bool {
 	version, reduced := testsVersion.FindStringSubmatch(l.Body), testsReduced.FindStringSubmatch(l.Body)
 	for _, run := range t.running {
 		if version != nil {
-			run.Version, _ = parse.VersionNamed(version[2])
+			run.Version, _ = parsed.VersionNamed(version[2])
 			run.RCCL = run.RCCL || version[1] == "R" || version[3] != ""
 		} else if reduced != nil {
 			run.MaxBytes = int64(format.WholeNumber(reduced[1]))

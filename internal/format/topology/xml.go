@@ -235,7 +235,7 @@ func graphResult(graph *parsed.Element, devices []int64) parse.SearchResult {
 		return value
 	}
 	pathType := func(name string) parse.PathType {
-		found, _ := parse.PathTypeNamed(strings.Replace(graph.Attributes[name], "XGMI", "NVL", 1))
+		found, _ := parsed.PathTypeNamed(strings.Replace(graph.Attributes[name], "XGMI", "NVL", 1))
 		return found
 	}
 	channels := childrenNamed(graph, "channel")

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // The reasons for which a whole, sound trace is of no use.
@@ -72,7 +71,7 @@ func (h *header) newTrace(device int) *parsed.Trace {
 	if d := h.distributed; d.Rank != nil && 0 <= *d.Rank && *d.Rank < d.WorldSize && d.WorldSize <= parsed.MaxRanks {
 		t.Rank, t.WorldSize = *d.Rank, d.WorldSize
 	}
-	if version, ok := parse.VersionNamed(h.distributed.Version); ok {
+	if version, ok := parsed.VersionNamed(h.distributed.Version); ok {
 		t.Version = version
 	}
 	for _, listed := range h.devices {

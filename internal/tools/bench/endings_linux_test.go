@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // ending is a fault to plant in a real job.
@@ -26,13 +26,13 @@ type ending struct {
 }
 
 var endings = []ending{
-	{name: "none", fault: "none", want: diagnosis{outcome: topo.Finished}},
-	{name: "exception", fault: "exception", culprit: 3, want: diagnosis{topo.Failed, "app-error", []int{3}, "load_batch (worker.py:"}},
-	{name: "SIGKILL", fault: "SIGKILL", culprit: 2, want: diagnosis{topo.Failed, "peer-died", []int{2}, "SIGKILL"}},
-	{name: "SIGSEGV", fault: "SIGSEGV", culprit: 1, want: diagnosis{topo.Failed, "peer-died", []int{1}, "SIGSEGV"}},
-	{name: "SIGTERM", fault: "endless", want: diagnosis{topo.Stopped, "job-stopped", nil, "SIGTERM"}},
-	{name: "taken-port", fault: "none", takePort: true, want: diagnosis{topo.Failed, "rendezvous-failed", nil, "is taken"}},
-	{name: "missing-node", fault: "none", missingNode: true, want: diagnosis{topo.Failed, "rendezvous-failed", nil, "1 of 2"}},
+	{name: "none", fault: "none", want: diagnosis{outcome: model.Finished}},
+	{name: "exception", fault: "exception", culprit: 3, want: diagnosis{model.Failed, "app-error", []int{3}, "load_batch (worker.py:"}},
+	{name: "SIGKILL", fault: "SIGKILL", culprit: 2, want: diagnosis{model.Failed, "peer-died", []int{2}, "SIGKILL"}},
+	{name: "SIGSEGV", fault: "SIGSEGV", culprit: 1, want: diagnosis{model.Failed, "peer-died", []int{1}, "SIGSEGV"}},
+	{name: "SIGTERM", fault: "endless", want: diagnosis{model.Stopped, "job-stopped", nil, "SIGTERM"}},
+	{name: "taken-port", fault: "none", takePort: true, want: diagnosis{model.Failed, "rendezvous-failed", nil, "is taken"}},
+	{name: "missing-node", fault: "none", missingNode: true, want: diagnosis{model.Failed, "rendezvous-failed", nil, "1 of 2"}},
 }
 
 // plant returns the job, and the file that its ranks create once they run.
@@ -87,8 +87,8 @@ func TestSlurmEndings(t *testing.T) {
 	torch, program := needPyTorch(t), build(t)
 	slurm := startSlurm(t, fixtures.Job{Nodes: torchNodes})
 	bySlurm := []ending{
-		{name: "scancel", fault: "endless", want: diagnosis{topo.Stopped, "job-stopped", nil, "cancelled"}},
-		{name: "time-limit", fault: "endless", want: diagnosis{topo.Stopped, "job-stopped", nil, "time limit"}},
+		{name: "scancel", fault: "endless", want: diagnosis{model.Stopped, "job-stopped", nil, "cancelled"}},
+		{name: "time-limit", fault: "endless", want: diagnosis{model.Stopped, "job-stopped", nil, "time limit"}},
 	}
 	for _, e := range append(bySlurm, endings...) {
 		t.Run(e.name, func(t *testing.T) {

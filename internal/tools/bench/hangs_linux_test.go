@@ -14,7 +14,7 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/flightgen"
-	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // TestRealHangs runs jobs that hang under real PyTorch, and checks the answer from their dumps, alone and beside the logs.

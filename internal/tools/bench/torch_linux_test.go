@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 var keepOutput = flag.String("keep", "", "a folder in which to keep what the real jobs print")
@@ -133,7 +133,7 @@ func outputFolder(t *testing.T) string {
 
 // diagnosis is what the analysis of one job must say.
 type diagnosis struct {
-	outcome topo.Outcome
+	outcome model.Outcome
 	rule    string // of the only error or warning; empty for none
 	ranks   []int
 	says    string // stands in its message or its detail

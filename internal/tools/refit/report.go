@@ -11,9 +11,9 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/ncclscope/ncclscope/internal/fit"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/replay"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/replay"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // replayed is a table with an outcome for each row. One that could not be replayed has no time.
@@ -151,7 +151,7 @@ func hardwareOf(t *fit.Table) string {
 		return "several nodes, AMD"
 	case cluster.Nodes() > max(1, cluster.NVLinkDomain):
 		return "several nodes, " + string(cluster.Network)
-	case intra == topo.IntraPCIe || intra == topo.IntraSHM:
+	case intra == hardware.IntraPCIe || intra == hardware.IntraSHM:
 		return "one node, PCIe or host memory"
 	default:
 		return "one NVLink domain"

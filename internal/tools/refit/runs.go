@@ -13,7 +13,9 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/fit"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 )
 
 const descriptionFile = "case.json"
@@ -80,8 +82,8 @@ func (r *runs) read(ctx context.Context, folder string, w io.Writer) error {
 	return nil
 }
 
-func load(ctx context.Context, folder string, d description) (*topo.Job, error) {
-	var hints topo.Hints
+func load(ctx context.Context, folder string, d description) (*model.Job, error) {
+	var hints hardware.Hints
 	for _, key := range slices.Sorted(maps.Keys(d.Assume)) {
 		if err := hints.Assume(key, fmt.Sprint(d.Assume[key])); err != nil {
 			return nil, err
@@ -101,5 +103,8 @@ func load(ctx context.Context, folder string, d description) (*topo.Job, error) 
 		}
 	}
 	job, _, err := ncclscope.Load(ctx, paths, ncclscope.Options{Hints: hints})
-	return job, err
+	if err != nil {
+		return nil, err
+	}
+	return opaque.Open(job), nil
 }

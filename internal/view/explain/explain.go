@@ -9,10 +9,10 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // MaxTopicBytes is more than any line that NCCL prints. Longer text is a log, for analyze.

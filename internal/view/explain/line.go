@@ -6,12 +6,14 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/scan"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/view/text"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // field is a piece of a line with what it means.
@@ -50,11 +52,11 @@ func explainLines(ctx context.Context, p *text.Printer, pasted string) (bool, er
 	if more := len(readings) - maxLines; more > 0 {
 		p.Printf("\n… and %d more. 'ncclscope analyze' reads whole logs.\n", more)
 	}
-	summary, err := topo.Summarize(ctx, pastedPath, strings.NewReader(pasted+"\n"))
+	folded, err := summary.Summarize(ctx, pastedPath, strings.NewReader(pasted+"\n"))
 	if err != nil {
 		return false, err
 	}
-	printFindings(p, rules.Check(topo.Join([]*topo.Summary{summary}, topo.Hints{}), nil))
+	printFindings(p, rules.Check(model.Join([]*summary.Summary{folded}, hardware.Hints{}), nil))
 	return true, p.Err()
 }
 

@@ -18,7 +18,8 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
 	"github.com/ncclscope/ncclscope/internal/channels"
-	"github.com/ncclscope/ncclscope/topo"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 )
 
 var update = flag.Bool("update", false, "rewrite the README's picture")
@@ -39,7 +40,7 @@ func text(t testing.TB, writers ...func(io.Writer) error) string {
 	return all.String()
 }
 
-func mapOf(t testing.TB, input string, hints topo.Hints, selection channels.Selection) (*channels.Map, error) {
+func mapOf(t testing.TB, input string, hints hardware.Hints, selection channels.Selection) (*channels.Map, error) {
 	options := ncclscope.Options{Stdin: strings.NewReader(input), Hints: hints, Channels: &selection}
 	result, err := ncclscope.Analyze(t.Context(), []string{"-"}, options)
 	if err != nil {
@@ -50,7 +51,7 @@ func mapOf(t testing.TB, input string, hints topo.Hints, selection channels.Sele
 
 func draw(t testing.TB, input string, selection channels.Selection) *channels.Map {
 	t.Helper()
-	g, err := mapOf(t, input, topo.Hints{}, selection)
+	g, err := mapOf(t, input, hardware.Hints{}, selection)
 	must(t, err)
 	return g
 }
@@ -175,7 +176,7 @@ func TestTreeNamesParentsAndChildren(t *testing.T) {
 }
 
 func TestTopologyAloneIsPlanned(t *testing.T) {
-	var hints topo.Hints
+	var hints hardware.Hints
 	must(t, hints.Assume("nodes", "8"))
 	g, err := mapOf(t, text(t, fixtures.Job{}.WriteTopology), hints, channels.Selection{})
 	must(t, err)
@@ -207,7 +208,7 @@ func TestPlanGivesWayToTheLog(t *testing.T) {
 
 func TestSelection(t *testing.T) {
 	log := text(t, fixtures.Job{Nodes: 6}.WriteLog)
-	g, err := mapOf(t, log, topo.Hints{}, channels.Selection{Host: "node03", Channel: new(5), Communicator: "1"})
+	g, err := mapOf(t, log, hardware.Hints{}, channels.Selection{Host: "node03", Channel: new(5), Communicator: "1"})
 	must(t, err)
 	if diff := cmp.Diff([]string{"node[01-02] ×2", "node03 ×1", "node[04-06] ×3"}, cards(g.Routes[0])); diff != "" || g.Routes[0].Title() != "Ring, channel 5" {
 		t.Error(g.Routes[0].Title(), diff)
@@ -217,7 +218,7 @@ func TestSelection(t *testing.T) {
 		"the channels are 0-7":      {Channel: new(8)},
 		"48 ranks":                  {Communicator: "2"},
 	} {
-		if _, err := mapOf(t, log, topo.Hints{}, selection); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := mapOf(t, log, hardware.Hints{}, selection); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -285,7 +286,7 @@ func BenchmarkNew(b *testing.B) {
 			job, _, err := ncclscope.Load(b.Context(), []string{"-"}, ncclscope.Options{Stdin: strings.NewReader(log)})
 			must(b, err)
 			for b.Loop() {
-				_, err := channels.New(channels.Analysis{Job: job}, channels.Selection{})
+				_, err := channels.New(channels.Analysis{Job: opaque.Open(job)}, channels.Selection{})
 				must(b, err)
 			}
 		})

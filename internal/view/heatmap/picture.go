@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/view/svg"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // A worse cell is darker, on paper as on a light screen, and a failed one has a cross. So no colour is needed.

@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // Report is what the plan command prints as JSON. It names collectives as NCCL's logs do: AllReduce.
@@ -87,7 +90,7 @@ type Choice struct {
 
 // Collectives lists the collectives for which NCCL chooses an algorithm.
 func Collectives() []parse.Collective {
-	return slices.DeleteFunc(parse.Collectives(), parse.Collective.PointToPoint)
+	return slices.DeleteFunc(parsed.Collectives(), parse.Collective.PointToPoint)
 }
 
 // NewReport describes plans of one machine for different numbers of nodes.
@@ -119,9 +122,9 @@ func assumptionsOf(plans []*predict.Plan) []string {
 	return all
 }
 
-func gpuName(m *topo.Machine, gpu int) string { return fmt.Sprintf("gpu%d", m.GPUs[gpu].Device) }
+func gpuName(m *hardware.Machine, gpu int) string { return fmt.Sprintf("gpu%d", m.GPUs[gpu].Device) }
 
-func nicName(m *topo.Machine, nic int) string { return fmt.Sprintf("net%d", m.NICs[nic].Device) }
+func nicName(m *hardware.Machine, nic int) string { return fmt.Sprintf("net%d", m.NICs[nic].Device) }
 
 // sixDigits drops the noise of binary fractions.
 func sixDigits(value float64) float64 {
@@ -132,9 +135,9 @@ func sixDigits(value float64) float64 {
 	return math.Round(value*scale) / scale
 }
 
-func pathsOf(paths *topo.Paths) []Path {
+func pathsOf(paths *routing.Paths) []Path {
 	m, rows := paths.Machine, []Path{}
-	row := func(gpu int, to string, path topo.Path) Path {
+	row := func(gpu int, to string, path routing.Path) Path {
 		row := Path{From: gpuName(m, gpu), To: to, Type: path.Type, Bandwidth: sixDigits(path.Bandwidth)}
 		if path.Relay >= 0 {
 			row.Relay = gpuName(m, path.Relay)
@@ -231,7 +234,7 @@ func choicesOf(plan *predict.Plan, collective parse.Collective) ([]Choice, error
 		if err != nil {
 			return choices, err
 		}
-		choice := Choice{Bytes: bytes, Algorithm: c.Algorithm, Protocol: c.Protocol, Channels: c.Offered, Threads: c.Threads, Logged: c.Origin == topo.Logged}
+		choice := Choice{Bytes: bytes, Algorithm: c.Algorithm, Protocol: c.Protocol, Channels: c.Offered, Threads: c.Threads, Logged: c.Origin == facts.Logged}
 		if c.Micros > 0 {
 			choice.Micros = new(sixDigits(c.Micros))
 		}

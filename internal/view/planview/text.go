@@ -10,11 +10,13 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/predict"
+	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/predict"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // WriteText shows plans of one machine for different numbers of nodes. With detail, it adds each channel's way and the cost table.
@@ -90,7 +92,7 @@ type legend struct {
 	bandwidths map[string][]float64
 }
 
-func (l *legend) note(path topo.Path, mark, meaning string) string {
+func (l *legend) note(path routing.Path, mark, meaning string) string {
 	cell := path.Type.String() + mark
 	if l.meanings[cell] == "" {
 		l.cells, l.meanings[cell] = append(l.cells, cell), pathMeanings[path.Type]+meaning
@@ -99,7 +101,7 @@ func (l *legend) note(path topo.Path, mark, meaning string) string {
 	return cell
 }
 
-func (l *legend) toGPU(path topo.Path) string {
+func (l *legend) toGPU(path routing.Path) string {
 	switch {
 	case path.Type == parse.PathLOC:
 		return "X"
@@ -113,7 +115,7 @@ func (l *legend) toGPU(path topo.Path) string {
 	}
 }
 
-func (l *legend) toNIC(out, in topo.Path) string {
+func (l *legend) toNIC(out, in routing.Path) string {
 	switch {
 	case out.GDR, out.Type == parse.PathDIS:
 		return l.note(out, "", "")
@@ -124,7 +126,7 @@ func (l *legend) toNIC(out, in topo.Path) string {
 	}
 }
 
-func (v view) paths(paths *topo.Paths) {
+func (v view) paths(paths *routing.Paths) {
 	const columns = 12
 	m, key := paths.Machine, &legend{meanings: map[string]string{}, bandwidths: map[string][]float64{}}
 	// Each column is a header and a cell for each GPU.
@@ -175,7 +177,7 @@ func (v view) paths(paths *topo.Paths) {
 	v.nicNames(m)
 }
 
-func (v view) nicNames(m *topo.Machine) {
+func (v view) nicNames(m *hardware.Machine) {
 	var names []string
 	for n, nic := range m.NICs {
 		if nic.Name != "" {
@@ -349,7 +351,7 @@ func (g *grouping) add(key, member string) {
 func (v view) exclusions(plan *predict.Plan, collectives []parse.Collective) {
 	scopes, served := grouping{}, map[string]int{}
 	for _, collective := range collectives {
-		for costs := range slices.Chunk(plan.Table(collective), len(parse.Protocols())) {
+		for costs := range slices.Chunk(plan.Table(collective), len(parsed.Protocols())) {
 			algorithm := costs[0].Algorithm
 			// With several collectives, that an algorithm is not for all of them is no news.
 			if len(collectives) > 1 && !plan.Serves(algorithm, collective) {

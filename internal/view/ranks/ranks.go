@@ -13,9 +13,9 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/view/text"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 var evidenceTitles = map[string]string{

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/internal/replay"
 )
 
 // event is an entry of the Trace Event Format: a complete slice (X) or a name (M).

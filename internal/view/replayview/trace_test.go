@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/ncclscope/ncclscope/replay"
+	"github.com/ncclscope/ncclscope/internal/replay"
 )
 
 func TestOverlappingStepsGetTracksOfTheirOwn(t *testing.T) {

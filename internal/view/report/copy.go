@@ -15,11 +15,11 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/redact"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 const (
@@ -126,7 +126,7 @@ func (c *copier) run(ctx context.Context) (*analysis, error) {
 
 // writeDigest keeps the records of the inputs that have no copy as text.
 func (c *copier) writeDigest(names map[string]string, asText map[string]bool) error {
-	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *topo.Summary) bool { return asText[s.Input.Path] })
+	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *summary.Summary) bool { return asText[s.Input.Path] })
 	if c.digested = len(digested); c.digested == 0 {
 		return nil
 	}
@@ -152,7 +152,7 @@ func (c *copier) hide(name string) string {
 	return c.redactor.FileName(name)
 }
 
-func (c *copier) hints() topo.Hints {
+func (c *copier) hints() hardware.Hints {
 	hints := c.original.job.Hints
 	if c.redactor != nil {
 		hints.Env = nil

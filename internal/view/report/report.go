@@ -16,8 +16,12 @@ import (
 	"time"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/opaque"
 	"github.com/ncclscope/ncclscope/internal/redact"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/topo"
 )
@@ -48,7 +52,7 @@ type Report struct {
 	Original *ncclscope.Result
 
 	lines    map[string]map[int]string // around the evidence, by path and number
-	hints    topo.Hints
+	hints    hardware.Hints
 	redactor *redact.Redactor
 	scratch  string
 }
@@ -213,12 +217,12 @@ func spool(ctx context.Context, stream io.Reader, path string) error {
 // analysis is a result with what it was made from.
 type analysis struct {
 	*ncclscope.Result
-	job       *topo.Job
+	job       *model.Job
 	sources   sources
-	summaries []*topo.Summary
+	summaries []*summary.Summary
 }
 
-func (all sources) analyze(ctx context.Context, hints topo.Hints) (*analysis, error) {
+func (all sources) analyze(ctx context.Context, hints hardware.Hints) (*analysis, error) {
 	a := &analysis{sources: all}
 	var skipped []ncclscope.Skipped
 	var failures []error
@@ -238,9 +242,9 @@ func (all sources) analyze(ctx context.Context, hints topo.Hints) (*analysis, er
 	if len(a.summaries) == 0 {
 		return nil, errors.Join(failures...)
 	}
-	a.job = topo.Join(a.summaries, input.WithBundledHints(a.summaries, hints))
+	a.job = model.Join(a.summaries, input.WithBundledHints(a.summaries, hints))
 	var err error
-	if a.Result, err = ncclscope.Examine(a.job, ncclscope.Options{Channels: &ncclscope.ChannelSelection{}}); err != nil {
+	if a.Result, err = ncclscope.Examine(opaque.Seal[topo.Job](a.job), ncclscope.Options{Channels: &ncclscope.ChannelSelection{}}); err != nil {
 		return nil, err
 	}
 	a.Skipped = append(a.Skipped, skipped...)

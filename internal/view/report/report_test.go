@@ -15,11 +15,11 @@ import (
 
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/fixtures"
+	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/input"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 func must(t testing.TB, err error) {
@@ -144,7 +144,7 @@ func TestZipGivesTheSameFindings(t *testing.T) {
 }
 
 func TestZipKeepsTheFlags(t *testing.T) {
-	var hints topo.Hints
+	var hints hardware.Hints
 	must(t, hints.Assume("nic-gbps", "100"))
 	hints.Setenv("NCCL_ALGO", "Tree")
 	log := write(t, "job.log", logOf(t, fixtures.Job{}))
@@ -235,7 +235,7 @@ func leaks(members map[string]string) []string {
 }
 
 func TestRedactedBundleHoldsNoOriginalName(t *testing.T) {
-	var hints topo.Hints
+	var hints hardware.Hints
 	hints.Setenv("NCCL_DEBUG_FILE", "/home/mwexler/moonshot/%h.log")
 	request := Request{Paths: []string{siteFiles(t)}, Options: ncclscope.Options{Hints: hints}, Bundle: true}
 	const neverKept = 4 // the token, the prompt, and two lines that nothing reads

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // Options says how much to show.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
-	"github.com/ncclscope/ncclscope/rules"
+	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
 // margin is the width of the column that holds a severity or a standing.

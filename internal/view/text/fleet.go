@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/view/heatmap"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // fleetSections lists the parts of the fleet command's output, in their order.
@@ -331,7 +331,7 @@ func (p *page) runRows(runs []ncclscope.FleetRun) [][]string {
 		}
 		if run.Slow {
 			outcome = "slow"
-		} else if run.Failed && run.Outcome == topo.OutcomeUnknown {
+		} else if run.Failed && run.Outcome == model.OutcomeUnknown {
 			outcome = "no row"
 		}
 		if settings != "" {

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/topo"
 )
 
 // launches lists those that did not finish, where there are several and one of them ended badly.
 func (p *page) launches() {
 	const shown = 8
-	ended := func(l ncclscope.Launch) bool { return l.Outcome != topo.Finished && l.Outcome != topo.OutcomeUnknown }
+	ended := func(l ncclscope.Launch) bool { return l.Outcome != model.Finished && l.Outcome != model.OutcomeUnknown }
 	if len(p.result.Launches) < 2 || !slices.ContainsFunc(p.result.Launches, ended) {
 		return
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/view/heatmap"
 	"github.com/ncclscope/ncclscope/internal/view/svg"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // marks draws each grade in one character, so that a matrix reads without colour.

@@ -11,8 +11,8 @@ import (
 	"github.com/fatih/color"
 	"golang.org/x/term"
 
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 // Width is where prose is wrapped. It is fixed, so that the same input gives the same bytes.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/parse"
-	"github.com/ncclscope/ncclscope/rules"
 )
 
 func TestLogTextCannotSteerTheTerminal(t *testing.T) {
