@@ -90,25 +90,13 @@ type Communicator struct {
 
 // Rank is one GPU's part in one communicator.
 type Rank struct {
-	Number       int // -1 if unknown
-	Process      *Process
-	Communicator *Communicator
-	Device       int    // the CUDA device, or -1
-	BusID        uint64 // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
-	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
-	Started, Completed, Ended summary.KeptLine
-	Aborted                   bool                 // Ended is Abort COMPLETE
-	Connections               []summary.Connection // those that this rank printed
-	Searches                  []parse.SearchResult
-	Trees                     summary.Trees
-	History                   *summary.History // nil without COLL lines; like ranks mostly share one
-
-	ring  []summary.RingHop
-	calls *summary.Calls
+	*summary.Activity // shared with the rank's summary, so it must not be changed
+	Process           *Process
+	Communicator      *Communicator
 }
 
 // CallLine returns the rank's own COLL line for History.Recent[i].
-func (r *Rank) CallLine(i int) parse.Line { return r.calls.Line(i) }
+func (r *Rank) CallLine(i int) parse.Line { return r.Calls.Line(i) }
 
 // Benchmark is an nccl-tests table joined to what is known of the run.
 type Benchmark struct {

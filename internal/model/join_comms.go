@@ -342,7 +342,7 @@ func newCommunicator(ranks []*memberRank, launch *Launch) *Communicator {
 		comm.Nodes = facts.Derive(len(hosts))
 	}
 	comm.Ranks = parallel.Map(ranks, func(r *memberRank) *Rank {
-		r.model, r.Rank = newRank(r.Rank, r.member.model, comm), nil
+		r.model, r.Rank = &Rank{r.Activity, r.member.model, comm}, nil
 		return r.model
 	})
 	return comm
@@ -380,18 +380,6 @@ func (c *Communicator) readRanks(ranks []*memberRank, size int) {
 	if nodes > 0 {
 		c.Nodes = facts.FromLog(int(nodes), nodesLine)
 	}
-}
-
-func newRank(r *summary.Rank, process *Process, comm *Communicator) *Rank {
-	rank := &Rank{
-		Number: r.Number, Process: process, Communicator: comm, Device: r.Device, BusID: r.BusID,
-		Started: r.Stage(r.Started), Completed: r.Stage(r.Completed), Ended: r.Stage(r.Ended), Aborted: r.Aborted,
-		Connections: r.Connections, Searches: r.Searches, Trees: r.Trees, ring: r.Ring, calls: r.Calls,
-	}
-	if r.Calls != nil {
-		rank.History = r.Calls.History
-	}
-	return rank
 }
 
 // sortByKey is a stable sort that visits each item once.

@@ -188,14 +188,14 @@ func TestHistoryKeepsTheEndAndAHashOfTheRest(t *testing.T) {
 		}
 		return joined(t, log).Communicators[0].Ranks[0]
 	}
-	plain, odd, line := history(8, "").History, history(9, "").History, history(8, "").CallLine(0)
+	plain, odd, line := history(8, "").History(), history(9, "").History(), history(8, "").CallLine(0)
 	if first := plain.Recent[0]; plain.Count != 100 || len(plain.Recent) != 64 || first.OpCount != 36 || line.Number != 37 || !strings.Contains(line.Text, "opCount 24 ") || plain.Gaps {
 		t.Errorf("got %d operations, %d recent from %+v, gaps %t", plain.Count, len(plain.Recent), first, plain.Gaps)
 	}
 	if plain.Hash == odd.Hash {
 		t.Error("an early difference does not change the hash")
 	}
-	if torn := history(8, "oak:1 0 AllReduce: opCount 0 sendbuff 0x1 recvbEpoch 1\n").History; !torn.Gaps || torn.Hash != plain.Hash {
+	if torn := history(8, "oak:1 0 AllReduce: opCount 0 sendbuff 0x1 recvbEpoch 1\n").History(); !torn.Gaps || torn.Hash != plain.Hash {
 		t.Errorf("with a torn line: %+v", torn)
 	}
 }

@@ -34,10 +34,10 @@ func (r *roster) readCollLines() {
 		}
 		group.Members = make([]Progress, len(ranks))
 		for i, rank := range ranks {
-			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History], rank: rank}
+			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History()], rank: rank}
 			if !logsCalls(rank) {
 				member.rank = nil
-				member.Position = &Position{Source: FromCollLines, Finished: parsed.Untold, Line: rank.Completed.Line()}
+				member.Position = &Position{Source: FromCollLines, Finished: parsed.Untold, Line: rank.Line(rank.Completed)}
 			}
 			group.Members[i] = member
 		}
@@ -48,12 +48,12 @@ func (r *roster) readCollLines() {
 // Destroyed reports whether the rank closed its communicator in good order, as against aborting it.
 func (r *Rank) Destroyed() bool { return r.Ended.Seen() && !r.Aborted }
 
-func logsCalls(rank *Rank) bool { return rank.History != nil && len(rank.History.Recent) > 0 }
+func logsCalls(rank *Rank) bool { return rank.History() != nil && len(rank.History().Recent) > 0 }
 
 // neverCalled reports whether a rank would have logged a collective, as its process does for another communicator.
 func neverCalled(rank *Rank) bool {
 	return rank.Completed.Seen() && slices.ContainsFunc(rank.Process.Ranks, func(other *Rank) bool {
-		return logsCalls(other) && !other.History.Gaps && other.Device == rank.Device
+		return logsCalls(other) && !other.History().Gaps && other.Device == rank.Device
 	})
 }
 
@@ -93,7 +93,7 @@ func lineUp(ranks []*Rank, group *Group, signatures map[parsed.Signature]*parsed
 	var histories []*summary.History
 	seen, whole := map[*summary.History]bool{}, true
 	for _, rank := range ranks {
-		if h := rank.History; logsCalls(rank) {
+		if h := rank.History(); logsCalls(rank) {
 			if whole = whole && !h.Gaps && rank.Completed.Seen(); !seen[h] {
 				seen[h], histories = true, append(histories, h)
 			}

@@ -24,7 +24,7 @@ func (c *Communicator) Rings() [][]int {
 	}
 	hops, sets := make([][]summary.RingHop, size), map[summary.ChannelSet]bool{}
 	for _, rank := range c.Ranks {
-		ring := rank.ring
+		ring := rank.Ring
 		if number := rank.Number; number >= 0 && number < size {
 			hops[number] = ring
 		}

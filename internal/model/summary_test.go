@@ -43,7 +43,7 @@ func portrait(job *model.Job) []string {
 			for _, c := range rank.Connections {
 				add("%s rank %d %d>%d %s %v", comm.ID, rank.Number, c.From, c.To, c.Route.Text, c.Channels())
 			}
-			if h := rank.History; h != nil {
+			if h := rank.History(); h != nil {
 				add("%s rank %d %d operations %x gaps %t", comm.ID, rank.Number, h.Count, h.Hash, h.Gaps)
 			}
 		}

@@ -78,7 +78,7 @@ func checkAbsentRanks(l *launch) *Finding {
 		name, count := nameWorkers(absent)
 		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
 		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
-		f.Evidence = []parse.Line{started[0].Started.Line(), l.FirstEvent(parsed.EventStopped, parsed.EventTimeout)}
+		f.Evidence = []parse.Line{started[0].Line(started[0].Started), l.FirstEvent(parsed.EventStopped, parsed.EventTimeout)}
 		located := slices.ContainsFunc(absent, func(p model.Worker) bool { return p.Host != "" }) || len(l.Processes) > len(started)
 		switch oneLog := !located && !l.SpansHosts() && size%len(started) == 0; {
 		case oneLog:

@@ -168,7 +168,7 @@ func checkExtraCall(l *launch) *Finding {
 			if i < 0 {
 				return nil
 			}
-			ended = append(ended, process.Ranks[i].Ended.Line())
+			ended = append(ended, process.Ranks[i].Line(process.Ranks[i].Ended))
 		}
 	}
 	if len(ended) < len(waiting) || len(l.deaths()) > 0 {

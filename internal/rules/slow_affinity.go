@@ -178,7 +178,7 @@ func (n *node) farSocket(affinities *affinityCache) parse.Line {
 	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if rank.Device >= 0 && rank.Completed.Seen() && !slices.Contains(bound, rank.Device) {
-				return rank.Completed.Line()
+				return rank.Line(rank.Completed)
 			}
 		}
 	}

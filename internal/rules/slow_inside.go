@@ -95,7 +95,7 @@ func (n *node) isolatedRanks() []parse.Line {
 				continue
 			}
 			if other := first[rank.Communicator]; other != nil && other.BusID != rank.BusID {
-				return []parse.Line{cmp.Or(other.Completed, other.Started).Line(), cmp.Or(rank.Completed, rank.Started).Line()}
+				return []parse.Line{other.Line(cmp.Or(other.Completed, other.Started)), rank.Line(cmp.Or(rank.Completed, rank.Started))}
 			}
 			first[rank.Communicator] = rank
 		}

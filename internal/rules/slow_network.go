@@ -217,7 +217,7 @@ func (s *survey) pluginFabric(n, peer *node) (network hardware.Network, reason s
 		for _, rank := range process.Ranks {
 			if slices.Contains(p4dBusIDs, rank.BusID) {
 				return hardware.EFA, "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.",
-					cmp.Or(rank.Started, rank.Completed).Line()
+					rank.Line(cmp.Or(rank.Started, rank.Completed))
 			}
 		}
 	}

@@ -228,7 +228,7 @@ func (n *node) completed() parse.Line {
 	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if rank.Completed.Seen() {
-				return rank.Completed.Line()
+				return rank.Line(rank.Completed)
 			}
 		}
 	}

@@ -81,7 +81,7 @@ func releasesByWording(process *model.Process) releaseSpan {
 		}
 	}
 	if len(process.Ranks) > 0 {
-		started := process.Ranks[0].Started.Line()
+		started := process.Ranks[0].Line(process.Ranks[0].Started)
 		narrow(parsed.MatchOf(started), started)
 	}
 	return span

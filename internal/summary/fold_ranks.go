@@ -40,7 +40,7 @@ func (r *openRank) indexes() *rankIndexes {
 }
 
 func (p *openProcess) newRank(r *scan.Record) *openRank {
-	rank := &openRank{Rank: &Rank{Number: -1, Device: int(r.Device), FirstLine: r.Number}}
+	rank := &openRank{Rank: &Rank{Activity: &Activity{Number: -1, Device: int(r.Device)}, FirstLine: r.Number}}
 	p.ranks = append(p.ranks, rank)
 	return rank
 }

@@ -31,6 +31,7 @@ func (p *Process) Merged(other *Process) *Process {
 // Merged returns the rank with what another piece of it adds. That piece has the same address, or none.
 func (r *Rank) Merged(other *Rank) *Rank {
 	m := *r
+	m.Activity = new(*r.Activity)
 	m.Number, m.Device, m.BusID = max(r.Number, other.Number), max(r.Device, other.Device), cmp.Or(r.BusID, other.BusID)
 	m.ID, m.Nodes = cmp.Or(r.ID, other.ID), max(r.Nodes, other.Nodes)
 	if !r.Ended.Seen() {

@@ -127,10 +127,12 @@ func (h *storedHistory) isSound() bool {
 
 func (r *restorer) restoreRank(stored *storedRank) *Rank {
 	rank := &Rank{
-		Number: stored.Number, Device: stored.Device, BusID: stored.BusID, Address: stored.Address, ID: stored.ID,
-		Size: stored.Size, Nodes: stored.Nodes, FirstLine: stored.FirstLine, Ring: slices.Clone(stored.Ring),
-		Trees: NewTrees(stored.Trees...), Searches: stored.Searches, Workload: stored.Workload, Root: stored.Root,
-		Aborted: stored.Aborted,
+		Activity: &Activity{
+			Number: stored.Number, Device: stored.Device, BusID: stored.BusID, Address: stored.Address, Aborted: stored.Aborted,
+			Ring: slices.Clone(stored.Ring), Trees: NewTrees(stored.Trees...), Searches: stored.Searches,
+		},
+		ID: stored.ID, Size: stored.Size, Nodes: stored.Nodes, FirstLine: stored.FirstLine,
+		Workload: stored.Workload, Root: stored.Root,
 	}
 	own := func(line parse.Line) RankQuote {
 		if !line.Seen() {

@@ -352,13 +352,13 @@ func (r *openRank) finishCalls(by *printer, gaps bool, like *likeRanks) {
 func (r *openRank) keptLine(number int) KeptLine {
 	switch h := &r.history; {
 	case r.Ended.Number() == number:
-		return r.Stage(r.Ended)
+		return r.stage(r.Ended)
 	case r.Started.Number() == number:
-		return r.Stage(r.Started)
+		return r.stage(r.Started)
 	case h.count > 0 && h.ring[(h.count-1)%recentCalls].line() == number:
 		return wholeLine(r.Calls.printer, number, r.Calls.Line(len(h.ring)-1).Text)
 	case r.Completed.Number() == number:
-		return r.Stage(r.Completed)
+		return r.stage(r.Completed)
 	}
 	return KeptLine{}
 }

@@ -63,30 +63,44 @@ func (m Message) Line() parse.Line { return m.quote.Line() }
 
 // Rank is one GPU's part in one communicator, as its own process shows it.
 type Rank struct {
-	Number      int    // -1 if unknown
-	Device      int    // the CUDA device, or -1
-	BusID       uint64 // 0 if unknown
-	Address     uint64 // of the communicator, in that process
+	*Activity
+	// The rest is what it says of its communicator. A job keeps that once, and not for each rank.
 	ID          string // what the communicator's ranks print alike; empty before 2.18.3
 	Size, Nodes int32  // 0 if unknown
 	FirstLine   int
+	// SizeLine and NodesLine are the lines that give those two.
+	SizeLine, NodesLine RankQuote
+	Workload            []Workload
+	counts              Quote // of a *parse.ChannelCounts
+	Root                *RootLines
+}
+
+// Activity is what one rank did. A job takes it over as it is.
+type Activity struct {
+	Number  int    // -1 if unknown
+	Device  int    // the CUDA device, or -1
+	BusID   uint64 // as NCCL prints it, 0x7000 for 0000:07:00.0; 0 if unknown
+	Address uint64 // of the communicator, in that process
 	// Started, Completed and Ended are the Init START, Init COMPLETE, and Destroy or Abort COMPLETE lines.
-	// They, SizeLine and NodesLine hold the rank's own numbers, which Rank.Line fills in.
 	Started, Completed, Ended RankQuote
-	SizeLine, NodesLine       RankQuote
 	Aborted                   bool // Ended is Abort COMPLETE
 
-	Connections []Connection
+	Connections []Connection // those that this rank printed
 	Ring        []RingHop
 	Trees       Trees
 	Searches    []parse.SearchResult
 	Calls       *Calls // nil without COLL lines
-	Workload    []Workload
-	counts      Quote // of a *parse.ChannelCounts
-	Root        *RootLines
 }
 
-// RankQuote is a line that names a rank and its communicator.
+// History returns the rank's collectives, or nil without COLL lines. Like ranks mostly share one.
+func (a *Activity) History() *History {
+	if a.Calls == nil {
+		return nil
+	}
+	return a.Calls.History
+}
+
+// RankQuote is a line that names a rank and its communicator. The rank's Line fills in their numbers.
 type RankQuote struct{ quote Quote }
 
 // Seen reports whether the rank printed the line.
@@ -98,11 +112,14 @@ func (q RankQuote) Path() string { return q.quote.Path() }
 // Number returns the line's number.
 func (q RankQuote) Number() int { return q.quote.Number() }
 
-// Line returns one of the rank's own lines.
-func (r *Rank) Line(q RankQuote) parse.Line { return r.Stage(q).Line() }
+// Position returns the line without its text.
+func (q RankQuote) Position() parse.Line { return parse.Line{Path: q.Path(), Number: q.Number()} }
 
-// Stage returns one of those lines in a form that needs no rank.
-func (r *Rank) Stage(q RankQuote) KeptLine { return KeptLine{q, r.Address, r.Number} }
+// Line returns one of the rank's own lines.
+func (a *Activity) Line(q RankQuote) parse.Line { return a.stage(q).Line() }
+
+// stage returns one of those lines in a form that needs no rank.
+func (a *Activity) stage(q RankQuote) KeptLine { return KeptLine{q, a.Address, a.Number} }
 
 // KeptLine is a quote with the numbers that were cut out of it. The zero KeptLine is a line that was not seen.
 type KeptLine struct {
@@ -121,9 +138,6 @@ func wholeLine(by *printer, number int, text string) KeptLine {
 
 // Line returns the line. It builds the text, so ask only for lines that are quoted.
 func (s KeptLine) Line() parse.Line { return s.quote.Line(s.address, uint64(s.rank)) }
-
-// Position returns the line without its text.
-func (s KeptLine) Position() parse.Line { return parse.Line{Path: s.Path(), Number: s.Number()} }
 
 // HasCounts reports whether the rank printed its communicator's channel counts.
 func (r *Rank) HasCounts() bool { return r.counts.Seen() }
