@@ -76,7 +76,7 @@ func (b *block) scanPlain(line []byte, marker int) *Record {
 func (b *block) newRecord() *Record {
 	n := len(b.records)
 	if n == cap(b.records) {
-		b.records = slices.Grow(b.records, 1)
+		b.records = slices.Grow(b.records, n+1)
 	}
 	b.records = b.records[:n+1]
 	return &b.records[n]

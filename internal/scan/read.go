@@ -29,7 +29,7 @@ type Contents struct {
 
 // Read reads a file of any format: UTF-8 text, or one of the fileFormats.
 // It calls visit for each NCCL message (but see Link.Again), in
-// order and never concurrently. The record and all that it points to are valid only during the call.
+// order and never concurrently. The record and all that it points to are valid only during the call, or see Record.Lasts.
 //
 // The text is scanned in blocks on every core, and the result does not depend on their number.
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {
@@ -103,6 +103,10 @@ func (s *sequencer) deliver(b *block) error {
 	if refusal := b.messages.refusal; refusal.format != "" {
 		return fmt.Errorf("line %d: "+refusal.format, s.lines+refusal.line, refusal.n, refusal.limit)
 	}
+	last := len(b.records) - 1
+	for last > 0 && b.records[last].role > roleBare {
+		last--
+	}
 	for i := range b.records {
 		record := &b.records[i]
 		record.Number += s.lines
@@ -121,6 +125,8 @@ func (s *sequencer) deliver(b *block) error {
 			}
 			if quoter := s.documents.quoter; quoter != nil {
 				record.Evidence = quoter.Quote(record.Number, record.Evidence)
+			} else {
+				record.Lasts = i < last
 			}
 			if s.visit != nil {
 				s.visit(record)

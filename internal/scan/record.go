@@ -24,7 +24,9 @@ type Record struct {
 	Repeated bool
 	// Bare is true for the version line that has no header.
 	Bare bool
-	role role
+	// Lasts is true where the record stays valid until visit has returned for one that does not last.
+	Lasts bool
+	role  role
 
 	Site     []byte // WARN only: "transport/net_ib.cc:1234"
 	Text     []byte // what follows "NCCL INFO " or "NCCL WARN "

@@ -101,7 +101,7 @@ func (b *block) scanLoud(line []byte) bool {
 }
 
 func (b *block) addText(text []byte, role role) {
-	b.records = append(b.records, Record{Number: b.lines, Text: text, role: role})
+	*b.newRecord() = Record{Number: b.lines, Text: text, role: role}
 }
 
 // count tallies the records of one line. A line is known if any message on it is.

@@ -88,7 +88,7 @@ func (c *cutter) connection(by *printer, number int, line []byte, e edge, route 
 	guess := c.connectionLines.guess(hint+endOf(line), devices+uint64(len(e.route))<<16)
 	own := holeNumbers{uint64(e.from), uint64(e.to)}
 	found := own
-	quote, ok := guess.fit(by, number, line, &found)
+	quote, ok := c.fit(guess, by, number, line, &found)
 	if !ok || found != own {
 		c.start(by, number, line)
 		c.cutKnown(": ", decimalHole, own[0])

@@ -46,15 +46,16 @@ func channelsOf(link *scan.Link) ChannelSet {
 // addLinks takes a connection line and those that repeat it.
 func (s *summarizer) addLinks(p *openProcess, r *scan.Record, link *scan.Link) {
 	s.countLines(p, r, bits.OnesCount64(link.Again))
-	for !p.linking.printed(r, link) {
-		again := link.Again
-		link.Again = 0
-		if s.addLink(p, r, link); again == 0 {
+	rest := *link
+	for !p.linking.printed(r, &rest) {
+		again := rest.Again
+		rest.Again = 0
+		if s.addLink(p, r, &rest); again == 0 {
 			return
 		}
-		link.Channel, link.Again = int32(bits.TrailingZeros64(again)), again&(again-1)
+		rest.Channel, rest.Again = int32(bits.TrailingZeros64(again)), again&(again-1)
 	}
-	s.connect(p, p.linking.rank, r, link)
+	s.connect(p, p.linking.rank, r, &rest)
 }
 
 func (s *summarizer) addLink(p *openProcess, r *scan.Record, link *scan.Link) {

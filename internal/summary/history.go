@@ -77,7 +77,7 @@ func (c *cutter) call(by *printer, number int, line []byte, op issued, comm uint
 	const opCount, send, receive, address, stream = 0, 1, 2, 3, 4
 	guess := c.callLines.guess(uint64(op.Elements), uint64(op.Root)<<16+uint64(op.Datatype)<<8+uint64(len(op.Name)))
 	found := holeNumbers{opCount: op.OpCount, address: comm}
-	quote, ok := guess.fit(by, number, line, &found)
+	quote, ok := c.fit(guess, by, number, line, &found)
 	if !ok || found[opCount] != op.OpCount || found[address] != comm {
 		c.start(by, number, line)
 		c.cutKnown("opCount ", hexHole+opCount, op.OpCount)

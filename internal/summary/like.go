@@ -74,3 +74,11 @@ func appendTo[T any](list []T, item T, usual *usualLength) []T {
 	}
 	return append(list, item)
 }
+
+// trimmed gives up the room that a list was given in vain, where that is much.
+func trimmed[T any](list []T) []T {
+	if 4*len(list) >= 3*cap(list) {
+		return list
+	}
+	return slices.Clone(list)
+}

@@ -22,17 +22,8 @@ type Quote struct {
 
 // printer is a process, as the lines of one input name it.
 type printer struct {
-	path   string
-	header string // "host:pid:", or empty where that is not safe to quote
-}
-
-func newPrinter(path, host string, pid int) *printer {
-	var room [64]byte
-	header := append(strconv.AppendInt(append(append(room[:0], host...), ':'), int64(pid), 10), ':')
-	if len(words.Quotable(header)) < len(header) {
-		header = nil
-	}
-	return &printer{path, string(header)}
+	path, host string
+	pid        int
 }
 
 // place is where a line stands, and who printed it.
@@ -118,7 +109,8 @@ func (p place) fill(pattern string, own []uint64) parse.Line {
 		}
 		switch hole := pattern[fixed]; {
 		case hole == headerHole:
-			text = strconv.AppendUint(append(text, p.printer.header...), p.at>>deviceBits%(1<<threadBits), 10)
+			text = strconv.AppendInt(append(append(text, p.printer.host...), ':'), int64(p.printer.pid), 10)
+			text = strconv.AppendUint(append(text, ':'), p.at>>deviceBits%(1<<threadBits), 10)
 			text = strconv.AppendUint(append(text, " ["...), p.at%(1<<deviceBits), 10)
 		case hole == nearbyHole:
 			fixed++
@@ -140,6 +132,7 @@ type cutter struct {
 	rest     []byte // of the line, after pattern
 	place    place
 	made     template // of pattern
+	header   lastHeader
 	// The guesses that spare most lines the cutting.
 	plainLines, rankLines, connectionLines, callLines templates
 }
@@ -150,26 +143,47 @@ const maxShared = 8192
 func (c *cutter) start(by *printer, number int, line []byte) {
 	line = words.Quotable(line)
 	c.place.printer, c.pattern, c.made = by, c.pattern[:0], template{}
-	if c.place.at, c.rest = by.cutHeader(number, line); len(c.rest) < len(line) {
+	if c.place.at, c.rest = c.cutHeader(by, number, line); len(c.rest) < len(line) {
 		c.pattern = append(c.pattern, headerHole)
 	}
 }
 
+// lastHeader is the one that was cut last. A thread's next line has the same.
+type lastHeader struct {
+	printer *printer
+	text    []byte // with the "]" that ends it
+	at      uint64 // its thread and device
+}
+
 // cutHeader returns a line's place and what follows its header, or all of a line that has none of this printer.
-func (p *printer) cutHeader(number int, line []byte) (at uint64, rest []byte) {
-	at = uint64(min(number, maxLine)) << lineShift
-	if p.header == "" || len(line) < len(p.header) || string(line[:len(p.header)]) != p.header {
-		return at, line
+func (c *cutter) cutHeader(by *printer, number int, line []byte) (at uint64, rest []byte) {
+	at, last := uint64(min(number, maxLine))<<lineShift, &c.header
+	if last.printer != by || !bytes.HasPrefix(line, last.text) {
+		ids, rest, ok := by.readHeader(line)
+		if !ok {
+			return at, line
+		}
+		*last = lastHeader{by, append(last.text[:0], line[:len(line)-len(rest)+len("]")]...), ids}
 	}
-	thread, rest, ok := leadingDecimal(line[len(p.header):])
+	return at | last.at, line[len(last.text)-len("]"):]
+}
+
+// readHeader returns the thread and the device of a header that fill would write in just the same way.
+func (p *printer) readHeader(line []byte) (ids uint64, rest []byte, ok bool) {
+	host := len(p.host)
+	if len(line) <= host || string(line[:host]) != p.host || line[host] != ':' || words.PlainPrefix(line[:host]) < host {
+		return 0, nil, false
+	}
+	pid, rest, ok := leadingDecimal(line[host+1:])
+	if !ok || pid != uint64(p.pid) || len(rest) == 0 || rest[0] != ':' {
+		return 0, nil, false
+	}
+	thread, rest, ok := leadingDecimal(rest[1:])
 	if !ok || thread >= 1<<threadBits || len(rest) < 2 || rest[0] != ' ' || rest[1] != '[' {
-		return at, line
+		return 0, nil, false
 	}
 	device, rest, ok := leadingDecimal(rest[2:])
-	if !ok || device >= 1<<deviceBits {
-		return at, line
-	}
-	return at | thread<<deviceBits | device, rest
+	return thread<<deviceBits | device, rest, ok && device < 1<<deviceBits && len(rest) > 0 && rest[0] == ']'
 }
 
 // find reads the number after the first marker. It also returns the text before that number, and after it.
@@ -238,7 +252,7 @@ func (c *cutter) finish(guess *template) Quote {
 // quote keeps a line whose only own part is its header.
 func (c *cutter) quote(by *printer, number int, line []byte) Quote {
 	guess := c.plainLines.guess(endOf(line), uint64(len(line)))
-	if quote, ok := guess.fit(by, number, line, nil); ok {
+	if quote, ok := c.fit(guess, by, number, line, nil); ok {
 		return quote
 	}
 	c.start(by, number, line)
@@ -266,7 +280,7 @@ func (c *cutter) quoteRank(by *printer, number int, line []byte, rank *Rank) Ran
 	guess := c.rankLines.guess(endOf(line)+rank.BusID, uint64(len(line)))
 	own := holeNumbers{rank.Address, uint64(rank.Number)}
 	found := own
-	if quote, ok := guess.fit(by, number, line, &found); ok && found == own {
+	if quote, ok := c.fit(guess, by, number, line, &found); ok && found == own {
 		return RankQuote{quote}
 	}
 	c.start(by, number, line)

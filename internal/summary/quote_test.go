@@ -73,7 +73,7 @@ func TestLikeRanksShareTheirWordsAndOperations(t *testing.T) {
 
 func TestAGuessedPatternChangesNoQuote(t *testing.T) {
 	const line = "oak:7:8 [1] NCCL INFO comm 0x55f09abcde10 rank 3 nranks 4 - Init COMPLETE"
-	by, rank := newPrinter("log", "oak", 7), &Rank{Activity: &Activity{Address: 0x55f09abcde10, Number: 3}}
+	by, rank := &printer{"log", "oak", 7}, &Rank{Activity: &Activity{Address: 0x55f09abcde10, Number: 3}}
 	var primed cutter
 	for at := range len(line) {
 		for _, other := range "0a7F \x01\x10\x19" {

@@ -46,7 +46,7 @@ func (r *restorer) printerOf(line parse.Line) *printer {
 	if line.Path == r.printer.path {
 		return r.printer
 	}
-	return &printer{line.Path, r.printer.header}
+	return &printer{line.Path, r.printer.host, r.printer.pid}
 }
 
 func (r *restorer) restoreQuote(line parse.Line) Quote {
@@ -66,7 +66,7 @@ func (r *restorer) restoreLast(line parse.Line) KeptLine {
 func (stored *storedProcess) restore(path string) (*Process, error) {
 	r := restorers.Get().(*restorer)
 	defer restorers.Put(r)
-	r.printer = newPrinter(path, stored.Host, stored.PID)
+	r.printer = &printer{path, stored.Host, stored.PID}
 	p := &Process{Host: stored.Host, PID: stored.PID, LastThread: stored.LastThread, Began: stored.Began, RCCL: stored.RCCL,
 		Listing: stored.Listing, First: r.restoreQuote(stored.First), Last: r.restoreLast(stored.Last)}
 	p.Setup, p.Messages, p.Ranks = sized[SetupLine](stored.Setup), sized[Message](stored.Messages), sized[*Rank](stored.Ranks)

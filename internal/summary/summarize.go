@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -22,8 +21,7 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	s := &summarizer{path: path, refuse: refuse, hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}}
-	s.usual.messages = fewestMessages
-	s.cutter = cutters.Get().(*cutter)
+	s.habits = habitsPool.Get().(*habits)
 	defer s.release()
 	contents, err := scan.Read(ctx, path, r, s.add)
 	if err != nil {
@@ -49,12 +47,17 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 	return summary, nil
 }
 
-// cutters pass their wordings on from one input to the next, so that the files of a job share them.
-var cutters = sync.Pool{New: func() any { return new(cutter) }}
+// habits is what passes from one input to the next. The files of a job share its wordings, and their lists are alike.
+type habits struct {
+	cutter
+	usual usualLengths
+}
 
-func (c *cutter) release() {
-	c.rest, c.place = nil, place{}
-	cutters.Put(c)
+var habitsPool = sync.Pool{New: func() any { return &habits{usual: usualLengths{messages: fewestMessages}} }}
+
+func (h *habits) release() {
+	h.rest, h.place, h.header = nil, place{}, lastHeader{text: h.header.text[:0]}
+	habitsPool.Put(h)
 }
 
 // fewestMessages is how many a process prints while it sets up one communicator. Some come only after all have begun.
@@ -65,7 +68,7 @@ const maxUnrecognized = 100
 
 // summarizer folds the records of one input, in order, into what its processes have said.
 type summarizer struct {
-	*cutter
+	*habits
 	path       string
 	refuse     func(error) // ends the reading
 	hosts      map[string]*openHost
@@ -75,7 +78,7 @@ type summarizer struct {
 	otherNames map[otherName]int // counts lines
 	current    *openProcess
 	lines      int
-	usual      usualLengths
+	last       lastRecord
 	spareTexts spareTexts
 	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
 	lostCalls     bool
@@ -136,6 +139,12 @@ func (s *summarizer) thread(p *openProcess, id int32) *openThread {
 }
 
 func (s *summarizer) add(r *scan.Record) {
+	if s.fold(r); !r.Lasts {
+		s.keepLast()
+	}
+}
+
+func (s *summarizer) fold(r *scan.Record) {
 	if r.Bare {
 		s.bare = append(s.bare, bareRelease{r.Detail.(parsed.Release), r.Line(s.path), s.current})
 		return
@@ -191,81 +200,6 @@ func (s *summarizer) noteUnrecognized(r *scan.Record) {
 	}
 }
 
-func (s *summarizer) markLine(p *openProcess, r *scan.Record) {
-	if p.lines == 0 {
-		if p.First = s.quote(p.printer, r.Number, r.Evidence); len(s.processes) > parsed.MaxRanks {
-			s.refuse(fmt.Errorf("line %d: past the limit of %d processes", r.Number, parsed.MaxRanks))
-		}
-	}
-	s.countLines(p, r, 1)
-	p.lastThread = max(p.lastThread, r.Thread)
-	number := r.Number
-	if link, ok := r.Detail.(*scan.Link); ok {
-		number += int(link.LastAfter)
-	}
-	if number < p.lastLine {
-		return // a later line has joined an earlier record
-	}
-	// A short message such as "Connected all rings" is where all processes of a job pause, and they share its words.
-	const shortText = 32
-	switch p.lastLine = number; {
-	case isKeptByRank(r):
-		s.dropLastText(p)
-	case r.Detail == nil && len(r.Text) <= shortText:
-		s.dropLastText(p)
-		p.Last = s.quote(p.printer, number, r.Evidence).Kept()
-	default:
-		p.lastText = r.AppendLast(s.spareTexts.exchange(p.lastText, len(r.Evidence)))
-	}
-}
-
-// dropLastText is for a process whose last line is kept elsewhere.
-func (s *summarizer) dropLastText(p *openProcess) {
-	s.spareTexts.put(p.lastText)
-	p.lastText = nil
-}
-
-// spareTexts holds the buffers that processes have given back: one for a usual line, and one for a long line.
-type spareTexts [2][]byte
-
-const usualText = 224
-
-func (s *spareTexts) put(buffer []byte) {
-	if cap(buffer) > usualText {
-		s[1] = buffer
-	} else if buffer != nil {
-		s[0] = buffer
-	}
-}
-
-// exchange returns an empty buffer for a line of this size. No process holds on to a long one after a usual line.
-func (s *spareTexts) exchange(buffer []byte, size int) []byte {
-	long := size > usualText
-	if cap(buffer) >= size && long == (cap(buffer) > usualText) && buffer != nil {
-		return buffer[:0]
-	}
-	s.put(buffer)
-	spare := &s[0]
-	if long {
-		spare = &s[1]
-	}
-	if buffer, *spare = *spare, nil; buffer == nil || cap(buffer) < size {
-		return make([]byte, 0, max(size, usualText))
-	}
-	return buffer[:0]
-}
-
-// isKeptByRank reports whether a line is sure to be its rank's last call, or the start or the end of its communicator.
-func isKeptByRank(r *scan.Record) bool {
-	switch detail := r.Detail.(type) {
-	case *scan.Call:
-		return detail.Collective != parse.SendRecv
-	case *scan.CommEvent:
-		return detail.Stage == scan.InitStarted || detail.Stage == scan.Ended
-	}
-	return false
-}
-
 func (s *summarizer) countLines(p *openProcess, r *scan.Record, lines int) {
 	s.lines += lines
 	if p.lines += lines; !r.Glued {
@@ -298,7 +232,7 @@ func (s *summarizer) finish() []*Process {
 		p.Host, p.host = p.host.name, nil
 	}
 	// From here on, each open process is freed as soon as it is finished.
-	*s = summarizer{cutter: s.cutter, path: s.path, lostCalls: s.lostCalls}
+	*s = summarizer{habits: s.habits, path: s.path, lostCalls: s.lostCalls}
 	const batch = 1024
 	finished := make([]*Process, len(open))
 	parallel.Tasks((len(open)+batch-1)/batch, func(task int) {
@@ -318,12 +252,13 @@ func (s *summarizer) isTornEnd(p *openProcess) bool {
 }
 
 func (s *summarizer) finishProcess(p *openProcess, like *likeRanks) *Process {
-	p.LastThread = int(p.lastThread)
+	p.LastThread, p.Setup, p.Messages = int(p.lastThread), trimmed(p.Setup), trimmed(p.Messages)
 	if p.lastText != nil || p.Last.Number() != p.lastLine {
 		p.Last = KeptLine{}
 	}
 	p.Ranks = make([]*Rank, len(p.ranks))
 	for i, rank := range p.ranks {
+		rank.Connections = trimmed(rank.Connections)
 		rank.finishSearches(p.Listing)
 		rank.finishCalls(p.printer, s.lostCalls, like)
 		if p.Ranks[i] = rank.Rank; p.lastText == nil {

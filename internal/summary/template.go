@@ -42,8 +42,8 @@ func endOf(line []byte) uint64 {
 }
 
 // fit quotes a line that has the template's pattern. It overwrites the numbers for which that has holes.
-func (t *template) fit(by *printer, number int, line []byte, numbers *holeNumbers) (Quote, bool) {
-	at, rest := by.cutHeader(number, line)
+func (c *cutter) fit(t *template, by *printer, number int, line []byte, numbers *holeNumbers) (Quote, bool) {
+	at, rest := c.cutHeader(by, number, line)
 	if t.wording == nil || len(rest) == len(line) || len(line) > words.MaxQuotedBytes {
 		return Quote{}, false
 	}
