@@ -2,7 +2,7 @@ package ncclscope_test
 
 import (
 	"bytes"
-	"encoding/json"
+	stdjson "encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
@@ -172,5 +173,24 @@ func TestRunsInOneFolderStayApart(t *testing.T) {
 	}
 	if want := []string{"2.18.5 on 2", "2.23.4 on 4"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// A program that uses the library will most likely print a Result with Go's own package.
+func TestGoWritesAResultAsTheCommandsDo(t *testing.T) {
+	result, err := ncclscope.Analyze(t.Context(), []string{"fixtures/no-gdr"}, ncclscope.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ours, err := json.MarshalIndent(result, "", "  ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	standard, err := stdjson.MarshalIndent(result, "", "  ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(result.Findings) == 0 || !bytes.Equal(ours, standard) {
+		t.Errorf("of %d findings (-standard +ours):\n%s", len(result.Findings), cmp.Diff(string(standard), string(ours)))
 	}
 }

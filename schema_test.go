@@ -2,10 +2,10 @@ package ncclscope_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/ncclscope/ncclscope"

@@ -2,11 +2,12 @@ package channels
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"

@@ -2,13 +2,13 @@ package diff
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ncclscope/ncclscope"

@@ -1,13 +1,14 @@
 package flightgen
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // object is a dictionary that keeps its order: keys and values by turns.

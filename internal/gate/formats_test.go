@@ -1,11 +1,11 @@
 package gate
 
 import (
-	"encoding/json"
 	"encoding/xml"
 	"strings"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/parse"

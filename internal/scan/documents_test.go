@@ -3,7 +3,6 @@ package scan
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -14,6 +13,7 @@ import (
 	"testing"
 	"unicode"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
@@ -36,7 +36,9 @@ func documentsAt(t interface{ Fatal(...any) }, path, text string) parsed.Documen
 }
 
 // sameFacts compares what was read, and not where it stood.
-var sameFacts = cmp.Options{cmpopts.IgnoreTypes(parse.Line{}, []parsed.Span{}), cmpopts.EquateEmpty()}
+var sameFacts = cmp.Options{
+	cmpopts.IgnoreTypes(parse.Line{}), cmpopts.IgnoreFields(parsed.Event{}, "Day"), cmpopts.EquateEmpty(),
+}
 
 func wantFacts[T any](t *testing.T, got, want T) {
 	t.Helper()
@@ -160,20 +162,10 @@ func TestListingsOfTwoTasksStayApart(t *testing.T) {
 	}
 }
 
-func TestUnusedLinesChangeNothing(t *testing.T) {
+func TestProseAroundADocumentChangesNothing(t *testing.T) {
 	for name, sample := range documentSamples {
-		text := "some words\n" + sample + "more words\n"
-		want := documentsOf(t, text)
-		lines := strings.Split(text, "\n")
-		for i := range lines {
-			if !slices.ContainsFunc(want.Used, func(s parsed.Span) bool { return s.First <= i+1 && i+1 <= s.Last }) {
-				lines[i] = ""
-			}
-		}
-		if lines[0] != "" {
-			t.Errorf("%s: the prose counts as used", name)
-		}
-		if diff := cmp.Diff(want, documentsOf(t, strings.Join(lines, "\n"))); diff != "" {
+		want, got := documentsOf(t, "\n"+sample), documentsOf(t, "some words\n"+sample+"more words\n")
+		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}

@@ -2,12 +2,12 @@ package scan
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	"pgregory.net/rapid"
 
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"

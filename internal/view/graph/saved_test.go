@@ -1,8 +1,9 @@
 package graph
 
 import (
-	"encoding/json"
 	"testing"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/ncclscope/ncclscope/fixtures"
 	"github.com/ncclscope/ncclscope/internal/channels"

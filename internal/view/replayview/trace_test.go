@@ -2,9 +2,9 @@ package replayview
 
 import (
 	"bytes"
-	"encoding/json"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/internal/replay"
