@@ -186,6 +186,30 @@ func TestSendsStayOnTheReceiversRail(t *testing.T) {
 	}
 }
 
+func TestLoggedTreesCountAtEverySize(t *testing.T) {
+	for _, ranks := range []int{8, 4096, 4097, 20000} {
+		// A heap with its root at the last rank, which NCCL would never derive.
+		at := func(place int) int32 { return int32(max(ranks-1-place, -1)) }
+		c := loneGPU.cluster(ranks, "2.27.7")
+		c.Stated.Trees = make([]summary.Trees, ranks)
+		for place := range ranks {
+			links := summary.TreeLinks{Channels: summary.ChannelSet{1}, Parent: -1}
+			if links.Children = [3]int32{at(2*place + 1), at(2*place + 2), -1}; place > 0 {
+				links.Parent = at((place - 1) / 2)
+			}
+			c.Stated.Trees[at(place)] = summary.NewTrees(links)
+		}
+		parent, children := mustPlan(t, c).Tree(0, ranks-1)
+		if parent != -1 || !slices.Equal(children, []int{ranks - 2, ranks - 3}) {
+			t.Errorf("%d ranks: the logged root has the parent %d and the children %v", ranks, parent, children)
+		}
+		c.Stated.Trees[0] = c.Stated.Trees[ranks-1]
+		if plan := mustPlan(t, c); checkChannel(plan, 0) != nil {
+			t.Errorf("%d ranks, of which two claim the root: %v", ranks, checkChannel(plan, 0))
+		}
+	}
+}
+
 func TestLoggedLayoutCountsOnlyIfWhole(t *testing.T) {
 	links := func(parent, child int32) summary.Trees {
 		return summary.NewTrees(summary.TreeLinks{Channels: summary.ChannelSet{1}, Parent: parent, Children: [3]int32{child, -1, -1}})

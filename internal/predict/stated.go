@@ -3,6 +3,8 @@ package predict
 import (
 	"slices"
 	"sync"
+
+	"github.com/ncclscope/ncclscope/internal/summary"
 )
 
 // loggedRing is a ring that a log shows whole.
@@ -47,61 +49,63 @@ func (p *Plan) statedRing(channel int) *loggedRing {
 	return nil
 }
 
-// adoptTrees notes the channels whose logged tree holds every rank, with parents and children that agree.
+// adoptTrees prepares to use the logged trees. Each channel's is checked when it is first needed.
 func (p *Plan) adoptTrees() {
-	// Checking takes a walk for each channel. Past this size, the derived trees stand in.
-	const mostRanks = 4096
-	if len(p.Cluster.Stated.Trees) != p.Ranks() || p.Ranks() > mostRanks {
+	if len(p.Cluster.Stated.Trees) != p.Ranks() {
 		return
 	}
 	for channel := range p.Counts.Coll {
-		p.trees = append(p.trees, sync.OnceValue(func() bool { return p.treeIsWhole(channel) }))
+		p.trees = append(p.trees, sync.OnceValue(func() bool { return isWholeTree(p.Cluster.Stated.Trees, channel) }))
 	}
 }
 
-func (p *Plan) treeIsWhole(channel int) bool {
-	root, _, ok := p.loggedLinks(channel, 0)
-	top := 0
-	for climbed := 0; ok && root >= 0 && climbed < p.Ranks(); climbed++ {
-		top = root
-		root, _, ok = p.loggedLinks(channel, top)
+// isWholeTree reports whether a channel's logged tree holds every rank, with parents and children that agree.
+func isWholeTree(ranks []summary.Trees, channel int) bool {
+	root := int32(0)
+	for climbed := 0; ; climbed++ {
+		if int(root) >= len(ranks) || climbed == len(ranks) {
+			return false
+		}
+		parent, _, logged := ranks[root].On(channel)
+		if !logged {
+			return false
+		}
+		if parent < 0 {
+			break
+		}
+		root = parent
 	}
-	if !ok || root >= 0 {
-		return false
-	}
-	reached := []int{top}
-	for i := 0; i < len(reached) && len(reached) <= p.Ranks(); i++ {
-		_, children, _ := p.loggedLinks(channel, reached[i])
-		for j, child := range children {
-			if parent, _, ok := p.loggedLinks(channel, child); !ok || parent != reached[i] || slices.Contains(children[:j], child) {
+	type edge struct{ parent, child int32 }
+	reached := 0
+	for pending := []edge{{-1, root}}; len(pending) > 0; reached++ {
+		next := pending[len(pending)-1]
+		if pending = pending[:len(pending)-1]; int(next.child) >= len(ranks) {
+			return false
+		}
+		parent, children, logged := ranks[next.child].On(channel)
+		if !logged || max(parent, -1) != next.parent {
+			return false
+		}
+		for i, child := range children {
+			if child >= 0 && slices.Contains(children[:i], child) {
 				return false
+			} else if child >= 0 {
+				pending = append(pending, edge{next.child, child})
 			}
 		}
-		reached = append(reached, children...)
 	}
-	return len(reached) == p.Ranks()
-}
-
-func (p *Plan) loggedLinks(channel, rank int) (parent int, children []int, ok bool) {
-	if rank >= len(p.Cluster.Stated.Trees) {
-		return -1, nil, false
-	}
-	for links := range p.Cluster.Stated.Trees[rank].All {
-		if links.Channels.Has(channel) {
-			for _, child := range links.Children {
-				if child >= 0 {
-					children = append(children, int(child))
-				}
-			}
-			return max(int(links.Parent), -1), children, true
-		}
-	}
-	return -1, nil, false
+	return reached == len(ranks)
 }
 
 func (p *Plan) statedTree(channel, rank int) (parent int, children []int, ok bool) {
-	if channel >= len(p.trees) || !p.trees[channel]() {
+	if channel >= len(p.trees) || rank >= p.Ranks() || !p.trees[channel]() {
 		return -1, nil, false
 	}
-	return p.loggedLinks(channel, rank)
+	above, below, _ := p.Cluster.Stated.Trees[rank].On(channel)
+	for _, child := range below {
+		if child >= 0 {
+			children = append(children, int(child))
+		}
+	}
+	return max(int(above), -1), children, true
 }
