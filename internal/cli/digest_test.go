@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	json "github.com/go-json-experiment/json/v1"
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/ncclscope/ncclscope/fixtures"
@@ -141,7 +141,10 @@ func valuesInDigest(t *testing.T, path string) map[storedValue]bool {
 				return // a sentence of format 1, which becomes a record
 			}
 			for name, field := range value {
-				walk(name, field)
+				// Used listed the numbers of the lines that were read. No release has read it back.
+				if name != "Used" {
+					walk(name, field)
+				}
 			}
 		case []any:
 			for _, item := range value {

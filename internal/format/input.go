@@ -102,17 +102,6 @@ func (in *Input) addProblem(problem parsed.Problem) {
 	}
 }
 
-// MarkUsed adds a line to Used. Past the bound, the last span grows instead.
-func (in *Input) MarkUsed(number int) {
-	const maxSpans = 1 << 20
-	used := in.Docs.Used
-	if n := len(used); n > 0 && (number <= used[n-1].Last+1 || n == maxSpans) {
-		used[n-1].Last = max(used[n-1].Last, number)
-		return
-	}
-	in.Docs.Used = append(in.Docs.Used, parsed.Span{First: number, Last: number})
-}
-
 // State returns the input's one value of type T, in which a reader keeps what it must remember between lines.
 func State[T any](in *Input) *T {
 	for _, state := range in.states {

@@ -15,6 +15,9 @@ var loggedDay = regexp.MustCompile(`\d{4}-(\d\d)-(\d\d)|\b(Jan|Feb|Mar|Apr|May|J
 
 // DayOfYear returns the day with which a line is stamped, from 1, or 0. Most stamps have no year.
 func DayOfYear(line string) int {
+	if !mayHoldDate(line) {
+		return 0
+	}
 	found := loggedDay.FindStringSubmatch(line)
 	if found == nil {
 		return 0
@@ -25,4 +28,14 @@ func DayOfYear(line string) int {
 	}
 	day, _ := strconv.Atoi(found[2] + found[4] + found[6])
 	return time.Date(1, time.Month(month), day, 0, 0, 0, 0, time.UTC).YearDay()
+}
+
+// mayHoldDate spares a line with no stamp the slow search: each form has a colon or a hyphen after two digits.
+func mayHoldDate(line string) bool {
+	for at := 2; at < len(line); at++ {
+		if (line[at] == ':' || line[at] == '-') && line[at-1]-'0' < 10 && line[at-2]-'0' < 10 {
+			return true
+		}
+	}
+	return false
 }

@@ -35,15 +35,10 @@ type Documents struct {
 	SavedRuns      []SavedRun
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem
-	// Used lists the lines that all this was read from. The other lines change nothing.
-	Used []Span
 }
 
 // IsEmpty reports whether the input holds nothing but NCCL's lines and other programs' output.
 func (d *Documents) IsEmpty() bool { return reflect.ValueOf(d).Elem().IsZero() }
-
-// Span is a range of line numbers, both ends included.
-type Span struct{ First, Last int }
 
 // Problem is a part of an input that was passed over, with the cause.
 type Problem struct {

@@ -54,19 +54,21 @@ type Event struct {
 	Time                          string // as printed
 	Line                          parse.Line
 	Traceback                     *Traceback // of an exception; nil where the input has none
+	// Day is the day of the year with which a fault is stamped, from 1, or 0. It is never stored.
+	Day int
 	// Match is the line's entry in the table of messages, with its fields. It is nil for a part of a longer report.
 	// Quotes is the error of NCCL, CUDA or the system that Text passes on, or nil. Neither is ever stored.
 	Match, Quotes *message.Match
 }
 
-// Identify sets Match and Quotes of an event that was stored.
+// Identify sets Match, Quotes and Day of an event that was stored.
 func (e *Event) Identify() {
 	// An earlier release knew fewer kinds, and stored much as an exception or a line of the kernel.
 	vague := e.Kind == EventKernel || e.Kind == EventException && e.Traceback == nil || e.Kind == EventNCCLError && e.Operation == ""
 	if match := message.IdentifyEvent(e.Text); match.Entry().Event == e.Kind || vague && match != nil {
 		e.Kind, e.Match = match.Entry().Event, match
 	}
-	e.IdentifyQuote()
+	e.Complete()
 }
 
 // EndsLaunch reports whether a job that starts after the event is another job.
@@ -74,10 +76,20 @@ func (e *Event) EndsLaunch() bool {
 	return e.Kind == EventExit && e.Code != 0 || e.Kind == EventStopped || e.Kind == EventFinished || e.Kind == EventRendezvous
 }
 
-// IdentifyQuote sets Quotes.
-func (e *Event) IdentifyQuote() {
-	// Every rank of a large job prints these kinds, and they quote nothing.
-	if e.Kind != EventTimeout && e.Kind != EventProgress && e.Kind != EventPlacement {
+// Complete sets the fields that follow from the event's text.
+func (e *Event) Complete() {
+	switch e.Kind {
+	case EventTimeout, EventProgress:
+		// Every rank of a large job prints these. They quote nothing, and their figures have been copied.
+		if !e.Match.Has(message.LibraryVersion) {
+			e.Match = e.Match.WithoutValues()
+		}
+	case EventPlacement:
+	default:
 		e.Quotes = message.Identify(e.Text)
+	}
+	switch e.Kind {
+	case EventXid, EventKernel, EventCUDAError, EventNCCLError, EventTimeout, EventExit:
+		e.Day = message.DayOfYear(e.Line.Text)
 	}
 }

@@ -157,15 +157,69 @@ const sampleRASJSON = `{
 `
 
 func TestEveryRankOfALargeJobIsKept(t *testing.T) {
-	const ranks = 10_000 // more than are kept with their whole text
+	const ranks = 10_000
 	d := newLineReader("in.txt")
 	for i := range 2 * ranks {
 		d.feed(i+1, fmt.Appendf(nil, "[rank%d]:[Rank %[1]d] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=5, OpType=BROADCAST) ran for %d", i%ranks, i), false)
 	}
 	events := d.close().Events
 	last := events[len(events)-1]
-	if want := fmt.Sprintf("timeout rank=%d member=%[1]d seq=5 op=BROADCAST", ranks-1); len(events) != ranks || outline(last) != want || !strings.HasPrefix(last.Line.Text, "Watchdog") {
+	if want := fmt.Sprintf("timeout rank=%d member=%[1]d seq=5 op=BROADCAST", ranks-1); len(events) != ranks || outline(last) != want || !strings.HasPrefix(last.Line.Text, "[rank9999]") {
 		t.Errorf("%d events, the last %s: %q", len(events), outline(last), last.Line.Text)
+	}
+}
+
+// watchdogLines is all that PyTorch prints of one rank's timeout, the first two lines of which tell it all.
+func watchdogLines(rank int) []string {
+	prefix := fmt.Sprintf("[rank%d]:[E0603 17:48:%02d.5 ProcessGroupNCCL.cpp:616] ", rank, rank%60)
+	group := fmt.Sprintf("[PG ID 1 PG GUID 7(dp) Rank %d] ", rank/2)
+	timeout := fmt.Sprintf("[Rank %d] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, "+
+		"OpType=ALLREDUCE, NumelIn=64, NumelOut=64, Timeout(ms)=600000) ran for 600017 milliseconds", rank/2)
+	const counters = "work: 9, last enqueued NCCL work: 11, last completed NCCL work: 8."
+	const ended = "Process group watchdog thread terminated with exception: "
+	return []string{
+		prefix + timeout,
+		prefix + group + "Exception (either an error or timeout) detected by watchdog at " + counters,
+		prefix + group + "Timeout at NCCL " + counters,
+		prefix + group + ended + timeout,
+		"  what():  " + group + ended + timeout,
+	}
+}
+
+func TestTimeoutsAreKeptAlikeAtEverySize(t *testing.T) {
+	for _, ranks := range []int{4, 64, 66, 4096, 4200} {
+		var text strings.Builder
+		for rank := range ranks {
+			text.WriteString(strings.Join(watchdogLines(rank), "\n") + "\n")
+		}
+		events := documentsOf(t, text.String()).Events
+		if len(events) != 2*ranks {
+			t.Fatalf("%d ranks gave %d events", ranks, len(events))
+		}
+		timeout, counters, want := events[2*ranks-2], events[2*ranks-1], watchdogLines(ranks-1)
+		if timeout.Line.Text != want[0] || counters.Line.Text != want[1] {
+			t.Errorf("%d ranks: the last one's lines are kept as\n%s\n%s", ranks, timeout.Line.Text, counters.Line.Text)
+		}
+		const thirdOfJune = 154
+		if timeout.When().Second() != (ranks-1)%60 || timeout.Day != thirdOfJune || counters.Group != "7" {
+			t.Errorf("%d ranks: time %q, day %d, group %q", ranks, timeout.Time, timeout.Day, counters.Group)
+		}
+	}
+}
+
+func TestAWatchdogLineThatAddsSomethingIsKept(t *testing.T) {
+	lines := watchdogLines(3)
+	for name, kept := range map[string][]string{
+		"the group, where the counters are missing": {lines[0], lines[3]},
+		"other counters":   {lines[0], lines[1], strings.Replace(lines[2], "work: 11", "work: 12", 1)},
+		"another call":     {lines[0], strings.Replace(lines[0], "SeqNum=9", "SeqNum=10", 1)},
+		"another group":    {lines[0], lines[1], strings.Replace(lines[4], "GUID 7", "GUID 8", 1)},
+		"another rank":     {lines[0], lines[1], watchdogLines(2)[3]},
+		"the only timeout": {lines[1], lines[4]},
+	} {
+		if got := documentsOf(t, strings.Join(kept, "\n")+"\n").Events; len(got) != len(kept) {
+			t.Errorf("%s: %d events of %d lines", name, len(got), len(kept))
+		}
 	}
 }
 

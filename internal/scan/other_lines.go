@@ -70,9 +70,7 @@ func (r *lineReader) feedMatched(number int, text []byte, formats uint32, cut bo
 		}
 	}
 	taken := in.OfferToBlock(l) || r.offerToFormats(l, formats) || continuesRow && nccltests.ContinueRow(in, l) || events.ReadInterrupt(in, l)
-	if taken {
-		in.MarkUsed(number)
-	} else {
+	if !taken {
 		r.shell.NoteAdvice(number, text)
 	}
 	if r.observe == nil {

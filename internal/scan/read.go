@@ -22,7 +22,7 @@ type Contents struct {
 	// match no known message, and TornLines were cut short by another process's output.
 	NCCLLines, UnrecognizedLines, TornLines int
 	OverlongLines                           int
-	// WholeFile is true for a format that is not read by lines. Such a file may be binary, and has no Documents.Used.
+	// WholeFile is true for a format that is not read by lines. Such a file may be binary.
 	WholeFile   bool
 	onlyRecords bool // see format.Input.CopyAsRecords
 }

@@ -117,6 +117,7 @@ func TestFormatOneGivesAHostsRoutineMessagesBackToItsProcesses(t *testing.T) {
 
 // notStored names the fields that a digest leaves out, and why it may.
 var notStored = map[string]string{
+	"Event.Day":     "Identify finds it again",
 	"Event.Match":   "Identify finds it again",
 	"Event.Quotes":  "Identify finds it again",
 	"Message.Match": "Identify finds it again",

@@ -232,7 +232,7 @@ func upgradeDocuments(in *Input) {
 		ras.FromEvents(in.Documents)
 		for _, table := range in.Documents.Tables {
 			// Format 1 kept the whole command line.
-			table.Launched, _ = parsed.MatchOf(table.Command).Int(message.Processes)
+			table.Launched, _ = message.Identify(table.Command.Text).Int(message.Processes)
 		}
 	}
 }

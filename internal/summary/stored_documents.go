@@ -8,14 +8,21 @@ import (
 
 // documentRecords are those of any input, and of the programs around NCCL.
 var documentRecords = []recordKind{
-	storedAs(func(r *parsed.Documents) *storedDocuments { return (*storedDocuments)(r) }),
+	storedAs(func(r *parsed.Documents) *documentsOfAnyFormat {
+		return &documentsOfAnyFormat{Documents: (*storedDocuments)(r)}
+	}),
 	storedAs(func(r *parse.Line) *storedLine { return (*storedLine)(r) }),
-	storedAs(func(r *parsed.Span) *storedSpan { return (*storedSpan)(r) }),
 	storedAs(func(r *parsed.Problem) *storedProblem { return (*storedProblem)(r) }),
 	storedAs(func(r *parsed.Setting) *storedSetting { return (*storedSetting)(r) }),
 	storedAs(func(r *parsed.FlawedSetting) *storedFlawedSetting { return (*storedFlawedSetting)(r) }),
 	storedAs(func(r *parsed.Event) *storedEvent { return (*storedEvent)(r) }),
 	storedAs(func(r *parsed.Traceback) *storedTraceback { return (*storedTraceback)(r) }),
+}
+
+// documentsOfAnyFormat passes over format 1's list of the line numbers that were read, which nothing ever used.
+type documentsOfAnyFormat struct {
+	Documents *storedDocuments `json:",inline"`
+	Used      []map[string]int `json:"Used"`
 }
 
 type storedDocuments struct {
@@ -43,18 +50,12 @@ type storedDocuments struct {
 	Switches       []parsed.Switch        `json:"Switches"`
 	SavedRuns      []parsed.SavedRun      `json:"SavedRuns"`
 	Problems       []parsed.Problem       `json:"Problems"`
-	Used           []parsed.Span          `json:"Used"`
 }
 
 type storedLine struct {
 	Path   string `json:"path"`
 	Number int    `json:"line"`
 	Text   string `json:"text"`
-}
-
-type storedSpan struct {
-	First int `json:"First"`
-	Last  int `json:"Last"`
 }
 
 type storedProblem struct {
@@ -93,6 +94,7 @@ type storedEvent struct {
 	Time      string            `json:"Time"`
 	Line      parse.Line        `json:"Line"`
 	Traceback *parsed.Traceback `json:"Traceback"`
+	Day       int               `json:"-"`
 	Match     *message.Match    `json:"-"`
 	Quotes    *message.Match    `json:"-"`
 }

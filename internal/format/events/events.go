@@ -43,10 +43,9 @@ var (
 )
 
 const (
-	absentCount    = -2
-	maxEventBytes  = 8 << 10
-	maxChatter     = 256
-	maxWholeEvents = 8192
+	absentCount   = -2
+	maxEventBytes = 8 << 10
+	maxChatter    = 256
 )
 
 // New returns the event of a line, with what its prefix tells.

@@ -3,9 +3,6 @@ package events
 import (
 	"cmp"
 	"hash/fnv"
-	"strconv"
-	"strings"
-	"unique"
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/nccltests"
@@ -23,8 +20,8 @@ type eventLog struct {
 	first   parsed.Event // of the line at hand
 	// ended is true once a job has ended. The next that starts may print all the same lines again.
 	ended      bool
-	repeats    int                   // how many events have been kept a second time
-	timeouts   int                   // how many have been given their time
+	repeats    int // how many events have been kept a second time
+	watchdogs  watchdogLog
 	frames     map[string]*frame     // by their text
 	tracebacks map[string]*traceback // by speaker
 }
@@ -85,20 +82,6 @@ func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	return !known
 }
 
-// abridged keeps only the words that all ranks of a large job share. The fields hold the rest.
-func abridged(e parsed.Event) parsed.Event {
-	const keep = 96
-	e.Match = e.Match.WithoutValues()
-	if _, message, found := strings.Cut(e.Line.Text, "Rank "+strconv.Itoa(e.GroupRank)+"] "); found {
-		e.Line.Text = strings.ToValidUTF8(message[:min(len(message), keep)], "")
-		e.Text = e.Line.Text
-	}
-	for _, field := range []*string{&e.Line.Text, &e.Text, &e.Host, &e.Group, &e.Operation} {
-		*field = unique.Make(*field).Value()
-	}
-	return e
-}
-
 // turnPage forgets what has been seen when a job starts after another has ended.
 func (log *eventLog) turnPage(event *parsed.Event) {
 	if event.Kind == parsed.EventStart && log.ended {
@@ -107,18 +90,13 @@ func (log *eventLog) turnPage(event *parsed.Event) {
 	log.ended = log.ended || event.EndsLaunch()
 }
 
-// addTime gives an event the time that its line starts with. Of a large job's timeouts the first are enough.
-func (log *eventLog) addTime(event *parsed.Event) {
-	const timedTimeouts = 64
+// addTime gives an event the time that its line starts with.
+func addTime(event *parsed.Event) {
 	switch event.Kind {
 	case parsed.EventProgress, parsed.EventPlacement, parsed.EventRAS, parsed.EventDiag:
-		return
-	case parsed.EventTimeout, parsed.EventPeerLost:
-		if log.timeouts++; log.timeouts > timedTimeouts {
-			return
-		}
+	default:
+		event.Time = cmp.Or(event.Time, timeIn(event.Line.Text))
 	}
-	event.Time = cmp.Or(event.Time, timeIn(event.Line.Text))
 }
 
 // addEvent reports whether it has kept the event.
@@ -138,17 +116,14 @@ func addEvent(in *format.Input, event parsed.Event, source parse.Kind) bool {
 	if source == parse.KindKernel {
 		in.NoteMachine(event.Host, event.Line)
 	}
-	if in.IsFull() || !logOf(in).isNew(event, nccltests.LastRunStart(in)) {
+	if in.IsFull() || logOf(in).watchdogs.repeats(&event) || !logOf(in).isNew(event, nccltests.LastRunStart(in)) {
 		return false
 	}
-	logOf(in).addTime(&event)
-	if len(in.Docs.Events) > maxWholeEvents && (event.Kind == parsed.EventTimeout || event.Kind == parsed.EventProgress) {
-		event = abridged(event)
-	}
+	addTime(&event)
 	if !in.Afford(event.Line) {
 		return false
 	}
-	event.IdentifyQuote()
+	event.Complete()
 	if event.Kind == parsed.EventExit && event.PID != 0 {
 		if logOf(in).exits == nil {
 			logOf(in).exits = map[[2]int]int{}
