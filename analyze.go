@@ -79,6 +79,7 @@ func examine(job *model.Job, options Options) (*Result, error) {
 	var check func([]rules.Replayed, ...*training.Recording) []rules.Finding
 	var result *Result
 	var surveying, describing sync.WaitGroup
+	describing.Go(func() { result = describeJob(job, options.Ranks) })
 	surveying.Go(func() { check = rules.Prepare(job) })
 
 	engines := newEngines()
@@ -90,19 +91,14 @@ func examine(job *model.Job, options Options) (*Result, error) {
 	}
 	traced, recordings := engines.replayTraces(job)
 	surveying.Wait()
-	describing.Go(func() {
-		result = describeJob(job)
-		result.Progress = describeProgress(job, options.Ranks)
-		engines.addWorkloads(job, result.Communicators)
-		for _, run := range traced {
-			result.Communicators = run.addTracedWorkloads(job, result.Communicators)
-		}
-	})
 	findings := check(replayed, recordings...)
+	benchmarks := each(runs, func(run benchmarkRun) Benchmark { return run.describe(engines.onceFixed(run, findings)) })
 	describing.Wait()
 
-	for _, run := range runs {
-		result.Benchmarks = append(result.Benchmarks, run.describe(engines.onceFixed(run, findings)))
+	result.Benchmarks = benchmarks
+	engines.addWorkloads(job, result.Communicators)
+	for _, run := range traced {
+		result.Communicators = run.addTracedWorkloads(job, result.Communicators)
 	}
 	subjects := costSubjects(job, runs)
 	for _, finding := range findings {

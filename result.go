@@ -62,13 +62,14 @@ type Coverage struct {
 }
 
 // describeJob fills in the parts of a Result that only restate the inputs.
-func describeJob(job *model.Job) *Result {
+func describeJob(job *model.Job, ranks RankSelection) *Result {
 	result := &Result{
 		Schema: Schema, Coverage: coverageOf(job), Variables: valuesOf(job.Env),
-		Findings: []Finding{}, Benchmarks: []Benchmark{}, Skipped: []Skipped{},
+		Findings: []Finding{}, Skipped: []Skipped{},
 		Inputs:        each(job.Inputs, describeInput),
 		Hosts:         each(job.Hosts, describeHost),
 		Communicators: each(job.Communicators, describeCommunicator),
+		Progress:      describeProgress(job, ranks),
 	}
 	result.Stated, result.Observations, result.FirstWarning = statedOf(job.Hints), observe(job), firstWarning(job)
 	result.LinkTests = each(links.Judge(job), describeLinkTest)

@@ -139,8 +139,10 @@ func (o *observer) host(host *model.Host) {
 				o.add(SubjectBuild, "", version.Value.String()+"+"+process.Toolkit, host.Name, version.Line)
 			}
 		}
-		for _, device := range process.NetDevices {
-			o.add(SubjectLinkLayer, "", device.LinkLayer, host.Name, device.Line)
+		for k, device := range process.NetDevices {
+			if k == 0 || device.LinkLayer != process.NetDevices[k-1].LinkLayer {
+				o.add(SubjectLinkLayer, "", device.LinkLayer, host.Name, device.Line)
+			}
 		}
 		for name, setting := range process.Env {
 			o.variable(name, setting.Value, host.Name, setting.Line)
@@ -232,34 +234,35 @@ func (o *observer) table(table *parsed.Table) {
 }
 
 func (o *observer) gpusPerNode(job *model.Job) {
-	most := map[string]int{}
-	keepMost := func(counts map[string]int) {
-		for host, count := range counts {
-			most[host] = max(most[host], count)
-		}
-	}
+	most := make(map[string]int, len(job.Hosts))
 	for _, benchmark := range job.Benchmarks {
-		counts := map[string]int{}
-		for _, device := range benchmark.Table.Devices {
-			counts[device.Host]++
-		}
-		keepMost(counts)
+		devices := benchmark.Table.Devices
+		keepMost(most, len(devices), func(i int) string { return devices[i].Host })
 	}
 	for _, comm := range job.Communicators {
 		// Lines that are missing are no proof of GPUs that are.
-		if len(comm.Ranks) != comm.Size.Value {
-			continue
+		if len(comm.Ranks) == comm.Size.Value {
+			keepMost(most, len(comm.Ranks), func(i int) string { return comm.Ranks[i].Process.Host.Name })
 		}
-		counts := map[string]int{}
-		for _, rank := range comm.Ranks {
-			counts[rank.Process.Host.Name]++
-		}
-		keepMost(counts)
 	}
 	for _, host := range job.Hosts {
 		if count := most[host.Name]; count > 0 && host.Name != "" {
 			o.add(SubjectGPUsPerNode, "", strconv.Itoa(count), host.Name, parse.Line{})
 		}
+	}
+}
+
+// keepMost raises each host's count to the number of a run's GPUs that are on it. Those mostly follow each other.
+func keepMost(most map[string]int, gpus int, hostOf func(gpu int) string) {
+	const usualGPUs = 8
+	counts := make(map[string]int, gpus/usualGPUs)
+	for first, end := 0, 0; first < gpus; first = end {
+		host := hostOf(first)
+		for end < gpus && hostOf(end) == host {
+			end++
+		}
+		counts[host] += end - first
+		most[host] = max(most[host], counts[host])
 	}
 }
 

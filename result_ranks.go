@@ -100,7 +100,7 @@ func describeProgress(job *model.Job, selection RankSelection) []Progress {
 }
 
 func evidenceOf(launch *model.Launch) []string {
-	used := map[model.Source]bool{model.FromDump: len(launch.Dumps) > 0}
+	used := [...]bool{model.FromDump: len(launch.Dumps) > 0}
 	for _, group := range launch.Groups {
 		for _, member := range group.Members {
 			used[member.Source] = true
@@ -145,6 +145,7 @@ type rankTable struct {
 	steps     []int
 	rows      []*foldedRow
 	byKey     map[rowKey]*foldedRow
+	last      *foldedRow
 }
 
 func (t *rankTable) fill(launch *model.Launch) {
@@ -197,17 +198,27 @@ func (t *rankTable) add(p *model.Participant, place waits.Place, blockedIn []*wa
 			key.enqueued, key.finished = parsed.Untold, parsed.Untold // beside a send, they would be read as its number
 		}
 	}
-	row := t.byKey[key]
-	if row == nil {
-		row = &foldedRow{rowKey: key, groups: map[*model.Group]bool{}, first: place.Group, waits: map[*waits.Wait]bool{}}
-		t.byKey[key], t.rows = row, append(t.rows, row)
-	}
-	if row.members = append(row.members, p); place.Group != nil {
+	row := t.rowOf(key, place.Group)
+	if row.members = append(row.members, p); place.Group != nil && place.Group != row.first {
 		row.groups[place.Group] = true
 	}
 	for _, w := range blockedIn {
 		row.waits[w] = true
 	}
+}
+
+// rowOf finds or adds a row. Most ranks have that of the rank before.
+func (t *rankTable) rowOf(key rowKey, group *model.Group) *foldedRow {
+	if t.last == nil || t.last.rowKey != key {
+		t.last = t.byKey[key]
+	}
+	if t.last == nil {
+		t.last = &foldedRow{rowKey: key, groups: map[*model.Group]bool{}, first: group, waits: map[*waits.Wait]bool{}}
+		if t.byKey[key], t.rows = t.last, append(t.rows, t.last); group != nil {
+			t.last.groups[group] = true
+		}
+	}
+	return t.last
 }
 
 func (t *rankTable) describe() []RankRow {

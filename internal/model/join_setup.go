@@ -25,12 +25,14 @@ func addSetups(hosts []*namedHost, derived func(*member) facts.Fact[parsed.Relea
 		var distinct []*member
 		slices.SortStableFunc(hosts[i].members, func(a, b *member) int { return cmp.Compare(a.PID, b.PID) })
 		for _, m := range hosts[i].members {
-			release, recent := derived(m), distinct[max(0, len(distinct)-maxCompared):]
-			at := slices.IndexFunc(recent, func(earlier *member) bool { return m.printsSetupOf(earlier) && derived(earlier) == release })
+			recent := distinct[max(0, len(distinct)-maxCompared):]
+			at := slices.IndexFunc(recent, func(earlier *member) bool {
+				return m.printsSetupOf(earlier) && (m.input == earlier.input || derived(m) == derived(earlier))
+			})
 			if at >= 0 {
 				m.model.Setup = recent[at].model.Setup
 			} else {
-				m.model.Setup, distinct = newSetup(m.Process, release), append(distinct, m)
+				m.model.Setup, distinct = newSetup(m.Process, derived(m)), append(distinct, m)
 			}
 		}
 	})

@@ -129,27 +129,39 @@ func hashOperation(hash uint64, op *parsed.Operation) uint64 {
 	return (hash ^ hash>>32 ^ uint64(op.Datatype)) * prime
 }
 
-// histories finds the History that an earlier rank has, by a hash of all its operations.
-type histories map[uint64]*History
+// histories finds the History that an earlier rank has.
+type histories struct {
+	last   *History
+	byHash map[uint64]*History // of all its operations
+}
 
 // share returns a rank's calls. Of outline it takes Count, Hash and Gaps.
-func (known histories) share(outline History, recent []call, by *printer, comm uint64) *Calls {
-	key, before := outline.Hash+uint64(outline.Count), ownNumbers{}
-	own := make([]byte, 0, 1024)
+func (h *histories) share(outline History, recent []call, by *printer, comm uint64) *Calls {
+	before, own := ownNumbers{}, make([]byte, 0, 1024)
 	for i := range recent {
-		key = hashOperation(key+recent[i].opCount+uint64(len(recent[i].wording.pattern)), &recent[i].issued().Operation)
 		for k, number := range recent[i].own {
 			own = binary.AppendVarint(own, int64(number-before[k]))
 		}
 		before = recent[i].own
 	}
-	if !known[key].holds(&outline, recent) {
-		if len(known) >= maxShared/recentCalls {
-			clear(known)
-		}
-		known[key] = newHistory(outline, recent)
+	if !h.last.holds(&outline, recent) {
+		h.last = h.find(outline, recent)
 	}
-	return &Calls{History: known[key], printer: by, comm: comm, own: string(own)}
+	return &Calls{History: h.last, printer: by, comm: comm, own: string(own)}
+}
+
+func (h *histories) find(outline History, recent []call) *History {
+	key := outline.Hash + uint64(outline.Count)
+	for _, c := range recent {
+		key = hashOperation(key+c.opCount+uint64(len(c.wording.pattern)), &c.issued().Operation)
+	}
+	if !h.byHash[key].holds(&outline, recent) {
+		if h.byHash == nil || len(h.byHash) >= maxShared/recentCalls {
+			h.byHash = map[uint64]*History{}
+		}
+		h.byHash[key] = newHistory(outline, recent)
+	}
+	return h.byHash[key]
 }
 
 func newHistory(outline History, recent []call) *History {

@@ -17,7 +17,7 @@ type likeRanks struct {
 	listings  recentLists[parsed.SystemNode]
 }
 
-var likeRanksPool = sync.Pool{New: func() any { return &likeRanks{histories: histories{}} }}
+var likeRanksPool = sync.Pool{New: func() any { return new(likeRanks) }}
 
 // share replaces the lists of a finished process by equal ones that others have.
 func (l *likeRanks) share(p *Process) {

@@ -39,7 +39,7 @@ type restorer struct {
 	printer *printer // of the process at hand
 }
 
-var restorers = sync.Pool{New: func() any { return &restorer{like: likeRanks{histories: histories{}}} }}
+var restorers = sync.Pool{New: func() any { return new(restorer) }}
 
 // printerOf returns the process's printer, or one like it for a line of another input, which format 1 may have.
 func (r *restorer) printerOf(line parse.Line) *printer {

@@ -24,6 +24,9 @@ var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 
 // isProfile reports whether a file that starts with these bytes is a trace in Chrome's format, as the profiler writes it.
 func isProfile(head []byte) bool {
+	if !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
+		return false // a large job has a log for each rank, and a decoder is slow to make
+	}
 	decoder := jsontext.NewDecoder(bytes.NewReader(head), lenient)
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return false
