@@ -8,7 +8,14 @@ const (
 	signalNames = `Killed|Segmentation fault|Aborted|Bus error|Terminated|Illegal instruction|Floating point exception`
 	// crashNames leaves out what any process may meet when its job is ended.
 	crashNames = `Segmentation fault|Bus error|Illegal instruction|Floating point exception`
+	// shellReport is how bash reports that a signal has ended a command of a script, which it then repeats.
+	shellReport = ": line {n}:{~ +}{pid} {signal~Killed|Aborted|" + crashNames + "}"
+	// helperNames are the programs that a batch script runs beside a job, to watch it.
+	helperNames = `tensorboard|wandb|mlflow|jupyter|nvidia-smi|rocm-smi|amd-smi|dcgmi|dcgm-exporter|nvitop|nvtop|gpustat|` +
+		`node_exporter|prometheus|top|htop|vmstat|iostat|mpstat|pidstat|dstat|sar|watch|tail|sleep`
 )
+
+var _ = field("helper", Word, helperNames, "")
 
 // Launcher's fields.
 var (
@@ -33,6 +40,18 @@ var (
 		ID: "shell-killed", Part: Shell, Event: EventExit, Effect: Fatal, Precedence: General,
 		Wordings: []string{"^{signal~Killed}$"},
 		Meaning:  "The shell reports that SIGKILL ended its command, often because host memory ran out.",
+	})
+	ShellReport = define(Entry{
+		ID: "shell-report", Part: Launcher, Event: EventExit, Effect: Fatal, Precedence: General,
+		Wordings: []string{shellReport},
+		Meaning:  "The shell reports that a signal ended a command of its script.",
+	})
+	HelperEnded = define(Entry{
+		ID: "helper-ended", Part: Shell, Event: EventNotice, Effect: Harmless, Label: "The shell's report of a signal",
+		Wordings: []string{
+			shellReport + `{~ +(?:\(core dumped\) +)?(?:nohup |python[\d.]* -m )?(?:[\w.$/-]*/)?}{helper}{~$| |\.main\b}`,
+		},
+		Meaning: "It is about a program that ran beside the job, and about none of its ranks.",
 	})
 	// LoaderKilled is about a child of the rank, whose pid is not the rank's.
 	LoaderKilled = define(Entry{
@@ -63,6 +82,26 @@ var (
 		ID: "command-failed", Part: Application, Event: EventExit, Effect: Echo,
 		Wordings: []string{`CalledProcessError: …{returned non-zero exit status {code}|died with <Signals.{signal~SIG\w+}}`},
 		Meaning:  "A program that this one had started has failed.",
+	})
+)
+
+// What the launchers print that watch each rank, and report any that fails.
+var (
+	TorchrunStarts = define(Entry{
+		ID: "torchrun-starts", Part: Launcher, Event: EventStart, Meaning: startsJob,
+		Wordings: []string{
+			"Setting OMP_NUM_THREADS environment variable for each process", "Starting elastic_operator with launch configs",
+			"attempts left; will restart worker group",
+		},
+	})
+	DeepSpeedStarts = define(Entry{
+		ID: "deepspeed-starts", Part: Launcher, Event: EventStart, Meaning: startsJob,
+		Wordings: []string{"dist_world_size={world_size}"},
+	})
+	LauncherFinished = define(Entry{
+		ID: "launcher-finished", Part: Launcher, Event: EventFinished,
+		Wordings: []string{"Process {n} exits successfully.", "worker group successfully finished"},
+		Meaning:  "A launcher reports that its processes have ended without an error.",
 	})
 )
 
@@ -99,7 +138,6 @@ var _ = defineAll(Launcher, []Entry{
 			"exits with return code = {code}",
 			"Child process with PID {pid} terminated with code {code}",
 			"Fatal Python error: {signal~" + crashNames + "}",
-			": line {n}:{~ +}{pid} {signal~Killed|Aborted|" + crashNames + "}",
 		},
 	},
 	{
@@ -108,27 +146,13 @@ var _ = defineAll(Launcher, []Entry{
 		Meaning:  "Slurm's seff or kubectl describe says with which code the job's script or container ended.",
 	},
 	{
-		ID: "torchrun-starts", Event: EventStart, Meaning: startsJob,
-		Wordings: []string{
-			"Setting OMP_NUM_THREADS environment variable for each process", "Starting elastic_operator with launch configs",
-			"attempts left; will restart worker group",
-		},
-	},
-	{
-		ID: "deepspeed-starts", Event: EventStart, Meaning: startsJob,
-		Wordings: []string{"dist_world_size={world_size}"},
-	},
-	{
 		ID: "ray-job-starts", Event: EventStart, Meaning: startsJob,
 		Wordings: []string{"Job '{word}' submitted successfully"},
 	},
 	{
-		ID: "launcher-finished", Event: EventFinished,
-		Wordings: []string{
-			"Process {n} exits successfully.", "worker group successfully finished", "Job '{word}' succeeded",
-			"^State: COMPLETED (exit code 0)",
-		},
-		Meaning: "A launcher reports that its processes have ended without an error.",
+		ID: "batch-job-finished", Event: EventFinished,
+		Wordings: []string{"Job '{word}' succeeded", "^State: COMPLETED (exit code 0)"},
+		Meaning:  "A scheduler reports that the last command of the job's script has ended without an error.",
 	},
 	{
 		ID: "launcher-speaks", Event: EventRunning, Precedence: LastResort,

@@ -48,6 +48,8 @@ type Launch struct {
 	Causes []Cause
 	// Survived holds the exceptions of which nothing shows that they ended anything.
 	Survived []Event
+	// Bystanders holds the errors of its helpers, and those that it only quotes. They are not among Events.
+	Bystanders []Bystander
 	// Stop is the first sign that it was ended from outside, or nil. It may have failed or hung before.
 	Stop *Event
 

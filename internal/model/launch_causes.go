@@ -18,6 +18,8 @@ type Cause struct {
 	Proof Proof
 	// Earlier is the exception in whose handling this one was raised, if there is one.
 	Earlier parse.Line
+	// Unconfirmed is true where it may be a helper's, and the launcher's silence or a later line speaks against a failure.
+	Unconfirmed bool
 }
 
 // Proof says how surely a cause is what ended its launch. Lower is surer.
@@ -47,6 +49,7 @@ func (l *Launch) findCauses(t *trouble, kernelLog []Event) []Cause {
 			causes = append(causes, Cause{Event: e, Proof: Overriding})
 		}
 	}
+	l.doubtCauses(causes, t)
 	l.sortCauses(causes)
 	if len(causes) > 0 {
 		causes[0].Who = l.narrowDown(causes[0].Event, t)

@@ -255,5 +255,6 @@ func (l *Launch) complete(j *Job) {
 	l.Hosts = slices.Sorted(maps.Keys(hosts))
 	l.readProgress()
 	l.Warns = l.gatherWarns()
+	l.setAsideBystanders()
 	l.settle(j.KernelLog)
 }

@@ -48,10 +48,13 @@ var (
 	nodeInName   = regexp.MustCompile(`(?i)(node|rank|host|attempt_\d+/)[-_.]?\d+|(?:worker|master|launcher)(?:[-_.]?\d+)?`)
 )
 
+// stemOf returns a path without what tells standard output from standard error.
+func stemOf(name string) string { return streamInName.ReplaceAllString(name, "$1") }
+
 func newProfile(name string) *profile {
 	p := &profile{
 		paths: map[string]bool{name: true}, hosts: map[string]bool{}, spoke: map[int]bool{}, exited: map[int]bool{},
-		stem: streamInName.ReplaceAllString(name, "$1"), family: nodeInName.ReplaceAllString(name, "$1#"),
+		stem: stemOf(name), family: nodeInName.ReplaceAllString(name, "$1#"),
 		series: numbers.ReplaceAllString(name, "#"),
 	}
 	if match := jobInName.FindStringSubmatch(path.Base(name)); match != nil {

@@ -18,6 +18,10 @@ type Traceback struct {
 	Ignored bool `json:",omitzero"`
 	// InRendezvous is true where it was raised while PyTorch's processes were first meeting.
 	InRendezvous bool `json:",omitzero"`
+	// OfJob is true where it is known to be of a rank or a launcher: by its prefix, or by a frame in their libraries.
+	OfJob bool `json:",omitzero"`
+	// Inline is true where the program was in no file, as with "python -c".
+	Inline bool `json:",omitzero"`
 	// While is the line of the exception in whose handling this one was raised, or 0.
 	While int `json:",omitzero"`
 }
@@ -41,6 +45,12 @@ func (e *Event) ExceptionClass() string {
 		return ""
 	}
 	return name[strings.LastIndexByte(name, '.')+1:]
+}
+
+// StandsWithinLine reports whether other words stand before the message, besides the class of an exception.
+func (e *Event) StandsWithinLine() bool {
+	spans := e.Match.Spans(e.Text)
+	return len(spans) > 0 && strings.ContainsAny(strings.TrimSpace(e.Text[:spans[0].Start]), " …")
 }
 
 // LastError is the Operation of an event whose Text is the WARN that a framework quotes.

@@ -74,6 +74,19 @@ func inFrame(cause model.Cause) string {
 	return ""
 }
 
+// doubtOf says so where a cause may not have been the job's.
+func (l *launch) doubtOf(cause model.Cause) string {
+	if !cause.Unconfirmed {
+		return ""
+	}
+	if finish := l.FirstEvent(parsed.EventFinished); finish.Seen() {
+		return fmt.Sprintf("Whether that was one of the job's own processes cannot be told. If it was a helper, the job "+
+			"finished, as line %d says; but scripts print such a line whatever has happened.", finish.Number)
+	}
+	return "Whether that was a rank cannot be told, as the launcher reports none as failed. Either the output is cut " +
+		"short, or it was a helper and the job went on."
+}
+
 // otherCause mentions a second fault that is no echo of the first, and would strike next.
 func (l *launch) otherCause() string {
 	first := l.Causes[0]
@@ -115,15 +128,15 @@ func checkException(l *launch) *Finding {
 	if first.Match.Is(message.LoaderGone) {
 		f.Fix = first.Match.Entry().Meaning + " Run once with num_workers=0, which shows the worker's own error."
 	}
-	f.Detail = sentences(f.Detail, l.otherCause())
+	f.Detail = sentences(f.Detail, l.otherCause(), l.doubtOf(first))
 	return f
 }
 
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "survived-exception", Severity: Note, Title: "The output has exceptions that are not seen to end anything",
-		Evidence: "A traceback that the program caught and printed, in a job that shows no failure after it. " +
-			"It is a warning where only its last line is in the input and the job is not seen to finish.",
+		Evidence: "A traceback that the program caught and printed, a helper's, or a quoted error, in a job that shows no " +
+			"failure after it. It is a warning where it may still have cost the job something.",
 		NotThis: "An exception that ends a rank (app-error).",
 		Fix:     "Read the traceback if it is unexpected. It is not NCCL's.",
 	},
@@ -131,6 +144,9 @@ var _ = register(&rule{
 })
 
 func checkSurvived(l *launch) *Finding {
+	if len(l.Bystanders) > 0 {
+		return describeBystanders(l)
+	}
 	if len(l.Survived) == 0 {
 		return nil
 	}
@@ -149,6 +165,40 @@ func checkSurvived(l *launch) *Finding {
 	return f
 }
 
+// describeBystanders tells of the first that deserves a look, or else of the first.
+func describeBystanders(l *launch) *Finding {
+	matters := func(b model.Bystander) bool { return !b.IsOneLiner() && !b.Match.Is(message.CommandFailed) }
+	first := l.Bystanders[max(0, slices.IndexFunc(l.Bystanders, matters))]
+	f := &Finding{Severity: Note, Evidence: []parse.Line{first.Line}}
+	switch {
+	case first.Traceback != nil && first.Traceback.Uncaught:
+		f.Message = "A process that is not seen to be a rank raised " + cmp.Or(first.ExceptionClass(), "an exception")
+		f.Detail = inFrame(model.Cause{Event: first.Event})
+	case first.Kind == parsed.EventExit:
+		f.Message, f.Fix = "A command beside the job failed or was killed", "See whether the job needed that command."
+	default:
+		f.Message = "The output has the text of an error, and no rank is seen to end with it"
+		f.Detail = "It is only quoted, or the program caught it."
+		f.Fix = "If the program caught it, check that the job did all of its work."
+	}
+	if first.Watched {
+		f.Detail = sentences(f.Detail, "The launcher reports every rank that fails, and reports none for this.")
+	} else {
+		f.Detail = sentences(f.Detail, "The output goes on after it.")
+	}
+	if l.Outcome == model.OutcomeUnknown {
+		f.Detail = sentences(f.Detail, "How the job ended cannot be told.")
+	}
+	if len(l.Bystanders) > 1 {
+		f.Detail = sentences(f.Detail, fmt.Sprintf("There are %d such errors.", len(l.Bystanders)))
+	}
+	if matters(first) || l.Outcome != model.Finished {
+		f.Severity = Warning
+	}
+	f.variant = f.Message
+	return f
+}
+
 // checkFrameworkMemory reports that the application's own allocation found no room on the GPU.
 func checkFrameworkMemory(l *launch) *Finding {
 	exhausted := l.firstCause(func(e model.Event) bool { return e.Match.Is(message.FrameworkOutOfMemory, message.NoRoomForCUDA) })
@@ -157,7 +207,8 @@ func checkFrameworkMemory(l *launch) *Finding {
 	}
 	f, name, _ := l.blameCauses(exhausted)
 	f.Message = capitalized(name) + " ran out of GPU memory; NCCL is not the cause"
-	f.Detail = sentences(inFrame(exhausted[0]), "The allocation that failed was the application's own.", l.otherCause())
+	f.Detail = sentences(inFrame(exhausted[0]), "The allocation that failed was the application's own.",
+		l.otherCause(), l.doubtOf(exhausted[0]))
 	f.Fix = "Lower the batch size or the sequence length, or shard the model further."
 	f.Confirm = "Run nvidia-smi there before the job starts, and look for another process on the same GPU."
 	if exhausted[0].Match.Is(message.NoRoomForCUDA) {
@@ -210,7 +261,7 @@ func checkCUDAError(l *launch) *Finding {
 	if !isKernel {
 		entry := failed[0].Quotes.Entry()
 		f.Message = "A call of CUDA failed in " + name + ", outside NCCL"
-		f.Detail, f.Fix = sentences(inFrame(failed[0]), entry.Meaning), entry.Advice
+		f.Detail, f.Fix = sentences(inFrame(failed[0]), entry.Meaning, l.doubtOf(failed[0])), entry.Advice
 		return f
 	}
 	f.Message = "A GPU kernel failed in " + name
@@ -220,6 +271,7 @@ func checkCUDAError(l *launch) *Finding {
 	} else {
 		f.Confirm = "If it is the same GPU every time, suspect the hardware, and run dmesg -T | grep -i xid on that host."
 	}
+	f.Detail = sentences(f.Detail, l.doubtOf(failed[0]))
 	return f
 }
 

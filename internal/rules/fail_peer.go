@@ -115,6 +115,7 @@ func blameSignal(l *launch, killed []model.Cause) *Finding {
 	if first.Who.String() != first.Who.Name() {
 		f.Detail = fmt.Sprintf("The first to end was %s. It printed no error before.", first.Who)
 	}
+	f.Detail = sentences(f.Detail, l.doubtOf(first))
 	if first.Signal() != parsed.SIGKILL {
 		f.Message = fmt.Sprintf("%s crashed (%s)", capitalized(name), signalName(first.Signal()))
 		f.Detail = sentences(f.Detail, "The input does not show in which library.")

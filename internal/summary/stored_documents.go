@@ -106,5 +106,7 @@ type storedTraceback struct {
 	Uncaught     bool   `json:"Uncaught"`
 	Ignored      bool   `json:"Ignored"`
 	InRendezvous bool   `json:"InRendezvous"`
+	OfJob        bool   `json:"OfJob"`
+	Inline       bool   `json:"Inline"`
 	While        int    `json:"While"`
 }

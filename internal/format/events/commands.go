@@ -45,7 +45,7 @@ func dropCommands(event *parsed.Event, l *format.Line) string {
 	body := strings.TrimSpace(l.Body)
 	var parts []string
 	switch {
-	case isSign(event.Kind) || slices.Contains(launcherKinds, event.Kind):
+	case isSign(event.Kind) || slices.Contains(launcherKinds, event.Kind) || event.Match.Is(message.HelperEnded):
 		parts = ownWords(event, body)
 	case event.Traceback != nil || event.Kind == parsed.EventException || endsTraceback(body):
 		if at := startOfCommand(event, body); at < len(body) {

@@ -142,13 +142,14 @@ func (t *traceback) addFrame(in *format.Input, l *format.Line, before, text stri
 		return true
 	}
 	if t.frames == nil {
-		t.Uncaught = f.startsStack
+		t.Uncaught, t.Inline = f.startsStack, f.file == "<string>" || f.file == "<stdin>"
 	}
 	if len(t.frames) < maxFrames {
 		t.frames = append(t.frames, f)
 	}
 	if f.shows != "" {
 		in.Found(f.shows)
+		t.OfJob = true
 	}
 	t.InRendezvous = t.InRendezvous || f.inRendezvous
 	if f.isUsers {
@@ -208,6 +209,7 @@ func endsTraceback(text string) bool {
 func (t *traceback) end(in *format.Input, l *format.Line, event *parsed.Event) {
 	shown := t.Traceback
 	shown.Uncaught = !t.Ignored && (shown.Uncaught || t.fatal || printedByExceptHook(l))
+	shown.OfJob = shown.OfJob || t.fatal || printedByExceptHook(l)
 	if t.mixedWith(event) {
 		shown.File, shown.Line, shown.Function = "", 0, ""
 	}

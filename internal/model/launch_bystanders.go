@@ -1,0 +1,196 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/parse"
+)
+
+// A job's output is also that of its helpers, and may quote any error. A line that says "Training finished" does not
+// tell those from a rank's end, since a batch script prints it whatever has happened. Neither do lines of progress:
+// Python writes out its buffer of them after the traceback. What does tell is the silence of a launcher that reports
+// every rank that fails, and writes into the same file.
+
+// Bystander is an error that is not known to be a rank's, and that the job is seen or taken to have outlived.
+type Bystander struct {
+	Event
+	// Watched is true where a launcher that would have reported a rank's end writes into its file.
+	Watched bool
+}
+
+// longAfter is more lines than all ranks print between the end of one and the first report of that.
+const longAfter = 1000
+
+// isUnattributed reports whether an error may as well be a helper's, or only quoted.
+func (e Event) isUnattributed() bool {
+	if t := e.Traceback; t != nil {
+		caughtCommand := e.Match.Is(message.CommandFailed) && !t.Uncaught
+		fatal := e.Kind == parsed.EventException && t.Uncaught || e.isGPUError()
+		return !t.OfJob && !t.Ignored && (fatal || caughtCommand)
+	}
+	bare := (e.isGPUError() || e.Match.Is(message.NCCLError)) && e.Match.Entry().Part == message.PyTorch
+	return bare && e.GroupRank < 0 || e.Match.Is(message.ShellReport, message.Killed)
+}
+
+// isGPUError leaves out a lack of memory that a program may have caught, which many do.
+func (e Event) isGPUError() bool {
+	uncaught := e.Traceback != nil && e.Traceback.Uncaught
+	return e.Kind == parsed.EventCUDAError && (uncaught || !e.Match.Is(message.FrameworkOutOfMemory))
+}
+
+// IsOneLiner reports whether it ended a program that "python -c" or standard input gave, and that ran no script.
+func (e Event) IsOneLiner() bool {
+	t := e.Traceback
+	return t != nil && t.Inline && t.File == "" && !t.OfJob && e.Kind == parsed.EventException
+}
+
+// looksHarmless reports whether an error has a form in which ranks seldom end.
+func (e Event) looksHarmless() bool {
+	quoted := e.Traceback == nil && e.Kind == parsed.EventCUDAError && e.StandsWithinLine()
+	return quoted || e.IsOneLiner() || e.Match.Is(message.CommandFailed)
+}
+
+// showsFailure reports whether an event shows by itself that something went wrong in the job.
+func (e Event) showsFailure() bool {
+	if e.isUnattributed() {
+		return false
+	}
+	switch e.Kind {
+	case parsed.EventExit:
+		return e.Code != 0 && !e.isTermination()
+	case parsed.EventException:
+		return e.Traceback != nil && e.Traceback.Uncaught
+	case parsed.EventCUDAError:
+		return e.isGPUError()
+	case parsed.EventNCCLError, parsed.EventPeerLost, parsed.EventTimeout, parsed.EventInitTimeout, parsed.EventWaited,
+		parsed.EventRendezvous, parsed.EventMismatch, parsed.EventDesync, parsed.EventHostOOM, parsed.EventNodeLost:
+		return true
+	}
+	return false
+}
+
+// witnesses holds what can confirm or refute that an unattributed error ended a launch.
+type witnesses struct {
+	*Launch
+	// The first line in each file of a launcher that reports failed ranks, of a sign of failure, and of a stop.
+	watcher, failure, stop firstLines
+}
+
+func (l *Launch) findWitnesses() witnesses {
+	w := witnesses{Launch: l, watcher: firstLines{}, failure: firstLines{}, stop: firstLines{}}
+	finish := l.FirstEvent(parsed.EventFinished)
+	for e := range l.allEvents() {
+		atTeardown := e.Kind == parsed.EventPeerLost && e.Traceback == nil && precedes(finish, e.Line)
+		switch {
+		case e.Match.Is(message.TorchrunStarts, message.DeepSpeedStarts):
+			w.watcher.add(e.Line)
+		case e.Kind == parsed.EventStopped:
+			w.stop.add(e.Line)
+		case e.showsFailure() && !atTeardown:
+			w.failure.add(e.Line)
+		}
+	}
+	for _, warn := range l.Warns {
+		if !warn.Quoted && warn.Match.Entry().Effect == message.Fatal && !l.WentOnAfter(warn.Who.Process, warn.Line) {
+			w.failure.add(warn.Line)
+		}
+	}
+	return w
+}
+
+// watch reports whether a launcher would have reported it, had an error ended a rank. What the shell reports may be
+// the end of that launcher.
+func (w witnesses) watch(e Event) bool {
+	return w.watcher.precede(e.Line) && !e.Match.Is(message.ShellReport, message.Killed)
+}
+
+// excuse reports whether the launch is not to be called failed for an unattributed error.
+func (w witnesses) excuse(e Event) bool {
+	watched, path := w.watch(e), e.Line.Path
+	if end := earliest(w.failure[path], w.stop[path]); end.Number-e.Line.Number > longAfter {
+		return watched || e.IsOneLiner()
+	}
+	switch {
+	case len(w.failure) > 0:
+		return false
+	case w.provesFinishAfter(e), watched && e.looksHarmless():
+		return true
+	case watched:
+		return w.claimsFinishAfter(e) || precedes(e.Line, w.leftCleanly()) || w.RanToEnd()
+	}
+	return e.looksHarmless() && w.claimsFinishAfter(e)
+}
+
+// earliest returns the first of two lines of a file, either of which may be absent.
+func earliest(a, b parse.Line) parse.Line {
+	if !a.Seen() || precedes(b, a) {
+		return b
+	}
+	return a
+}
+
+// claimsFinishAfter reports whether anything says that the job finished, other than before the error.
+func (w witnesses) claimsFinishAfter(e Event) bool {
+	return slices.ContainsFunc(w.Events[parsed.EventFinished], func(f Event) bool { return !precedes(f.Line, e.Line) })
+}
+
+// provesFinishAfter reports whether a launcher says so that has seen its ranks' exit codes. After the shell's report
+// a framework's word does too, as a process that is killed writes out no buffer.
+func (w witnesses) provesFinishAfter(e Event) bool {
+	return slices.ContainsFunc(w.Events[parsed.EventFinished], func(f Event) bool {
+		if f.Line.Path != e.Line.Path {
+			return f.Match.Is(message.LauncherFinished) && stemOf(f.Line.Path) == stemOf(e.Line.Path)
+		}
+		proves := f.Match.Is(message.LauncherFinished) || e.Kind == parsed.EventExit && f.isFromFramework()
+		return proves && precedes(e.Line, f.Line)
+	})
+}
+
+// setAsideBystanders moves them out of the launch's events, so that no rule takes one for a cause.
+func (l *Launch) setAsideBystanders() {
+	kinds := []parsed.EventKind{parsed.EventException, parsed.EventCUDAError, parsed.EventNCCLError, parsed.EventExit}
+	if !slices.ContainsFunc(kinds, func(k parsed.EventKind) bool { return slices.ContainsFunc(l.Events[k], Event.isUnattributed) }) {
+		return
+	}
+	w := l.findWitnesses()
+	for _, kind := range kinds {
+		l.Events[kind] = slices.DeleteFunc(l.Events[kind], func(e Event) bool {
+			excused := e.isUnattributed() && w.excuse(e)
+			if excused {
+				l.Bystanders = append(l.Bystanders, Bystander{e, w.watch(e)})
+			}
+			return excused
+		})
+	}
+	if len(l.Bystanders) > 0 {
+		slices.SortFunc(l.Bystanders, func(a, b Bystander) int { return compareLines(a.Line, b.Line) })
+		l.Warns = l.gatherWarns()
+	}
+}
+
+// doubtCauses weighs the causes that are unattributed. One that nothing confirms is marked. One that a rank's own
+// exception follows, before the launcher has reported any exit, gives way to that.
+func (l *Launch) doubtCauses(causes []Cause, t *trouble) {
+	if !slices.ContainsFunc(causes, func(c Cause) bool { return c.isUnattributed() }) {
+		return
+	}
+	w, ofRanks := l.findWitnesses(), firstLines{}
+	for _, c := range causes {
+		if c.Proof == Certain && c.Who.Rank >= 0 && c.Traceback != nil && c.Traceback.OfJob && !t.exit.precede(c.Line) {
+			ofRanks.add(c.Line)
+		}
+	}
+	for i := range causes {
+		c := &causes[i]
+		if !c.isUnattributed() {
+			continue
+		}
+		c.Unconfirmed = len(w.failure) == 0 && (w.watch(c.Event) || l.HasEvent(parsed.EventFinished))
+		mayBeHelpers := c.Kind == parsed.EventException || w.watch(c.Event) && c.looksHarmless()
+		if c.IsOneLiner() || mayBeHelpers && precedes(c.Line, ofRanks[c.Line.Path]) {
+			c.Proof = max(c.Proof, Likely)
+		}
+	}
+}
