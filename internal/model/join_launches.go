@@ -3,6 +3,10 @@ package model
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/summary"
 )
 
 // No line names a launch. Processes are of one launch if they share a communicator, or if they
@@ -176,7 +180,9 @@ func (f *fileProfiles) mayBeOneLaunch(a, b *member) bool {
 	if a.input == b.input {
 		return true
 	}
-	neighbours := a.Host == "" || b.Host == "" || areNamedAlike(a.Host, b.Host) || shareNetwork(a.address, b.address)
+	// A process that names no host could be any cluster's, so only the name of its file can place it.
+	bothNamed := a.Host != "" && b.Host != ""
+	neighbours := bothNamed && areNamedAlike(a.Host, b.Host) || shareNetwork(a.address, b.address)
 	onlyNCCL := func(m *member) bool {
 		docs := f.inputs[m.input].Documents
 		return len(docs.Events)+len(docs.Tables) == 0
@@ -186,14 +192,34 @@ func (f *fileProfiles) mayBeOneLaunch(a, b *member) bool {
 	}
 	p, q := f.of(a.input), f.of(b.input)
 	switch {
-	case p.contradicts(q):
+	case p.contradicts(q), f.leavesOut(a.input, b), f.leavesOut(b.input, a):
 		return false
-	case p.stem == q.stem, p.family == q.family, p.jobNumber() != "" && p.jobNumber() == q.jobNumber():
+	case p.family == q.family, p.jobNumber() != "" && p.jobNumber() == q.jobNumber():
 		return true
+	case p.stem == q.stem:
+		return neighbours || !bothNamed
 	case p.finished && (q.hasCause || q.hasTrouble), q.finished && (p.hasCause || p.hasTrouble):
 		return false
 	}
 	return neighbours || p.series == q.series
+}
+
+// leavesOut reports whether a process has failed, and an input's tables have finished on other hosts without it.
+func (f *fileProfiles) leavesOut(input int, m *member) bool {
+	tables := f.inputs[input].Documents.Tables
+	mayInclude := func(table *parsed.Table) bool {
+		// A container may call itself localhost in the table.
+		return len(table.Devices) == 0 || !table.Finished || slices.ContainsFunc(table.Devices, func(d parsed.TestDevice) bool {
+			return d.PID == m.PID || BareAddress(d.Host) == BareAddress(m.Host)
+		})
+	}
+	return len(tables) > 0 && m.Host != "" && !slices.ContainsFunc(tables, mayInclude) && hasFatalWarn(m.Messages)
+}
+
+func hasFatalWarn(messages []summary.Message) bool {
+	return slices.ContainsFunc(messages, func(m summary.Message) bool {
+		return m.Warn && m.Match.Entry().Effect == message.Fatal
+	})
 }
 
 func shareNetwork(a, b string) bool {

@@ -9,7 +9,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/parsed"
-	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -163,16 +162,11 @@ func (x *launchIndex) launchOfTable(benchmark *Benchmark) *Launch {
 // finished would excuse the launch's errors, so it is not given to one that has any.
 func (x *launchIndex) mayHavePrinted(launch *Launch, benchmark *Benchmark) bool {
 	own, other := newProfile(launch.Start.Path), newProfile(benchmark.Path)
-	if own.stem == other.stem {
-		return true
-	}
 	var hosts []string
 	for _, host := range benchmark.Hosts {
 		hosts = append(hosts, host.Name)
 	}
-	troubled := slices.ContainsFunc(launch.Processes, func(p *Process) bool {
-		return slices.ContainsFunc(p.Messages, func(m summary.Message) bool { return m.Warn && m.Match.Entry().Effect == message.Fatal })
-	})
+	troubled := slices.ContainsFunc(launch.Processes, func(p *Process) bool { return hasFatalWarn(p.Messages) })
 	events := x.inputAt(launch.Start.Path).Documents.Events
 	for i := range events {
 		own.add(&events[i])
@@ -182,13 +176,19 @@ func (x *launchIndex) mayHavePrinted(launch *Launch, benchmark *Benchmark) bool 
 	}
 	first := launch.Processes[0].Host.Name
 	isStranger := func(host string) bool { return host != "" && first != "" && !areNamedAlike(host, first) }
+	if own.stem == other.stem {
+		return !slices.ContainsFunc(hosts, func(host string) bool { return host != "localhost" && isStranger(host) })
+	}
+	if first == "" && own.series != other.series && !isNamedAsDebugFile(launch, benchmark.Path) {
+		return false
+	}
 	troubled = troubled || own.hasCause || own.hasTrouble
 	return !own.contradicts(other) && !slices.ContainsFunc(hosts, isStranger) && (!troubled || !benchmark.Table.Finished)
 }
 
 // launchOfEvent finds the launch of a report that is not among the events, by its process, its host or its file.
 func (x *launchIndex) launchOfEvent(event *parsed.Event) *Launch {
-	if len(x.job.Launches) == 1 {
+	if len(x.job.Launches) == 1 && !x.isOfAnotherJob(event.Line.Path, x.job.Launches[0]) {
 		return x.job.Launches[0]
 	}
 	if launch := x.ofProcess(event.Host, event.PID); launch != nil {
@@ -205,6 +205,32 @@ func (x *launchIndex) launchOfEvent(event *parsed.Event) *Launch {
 		x.strays = x.open(event.Line)
 	}
 	return x.strays
+}
+
+// isOfAnotherJob reports whether a file holds only reports of RAS that cannot be of a launch: they have more ranks, or
+// name none of its processes although all are known.
+func (x *launchIndex) isOfAnotherJob(path string, launch *Launch) bool {
+	if len(x.byPath[path]) > 0 {
+		return false
+	}
+	size, named := 0, map[int]bool{}
+	for _, report := range x.inputAt(path).Documents.RAS {
+		size = max(size, rasSize(report))
+		for _, level := range report.Levels {
+			for _, rank := range level.Ranks {
+				named[rank.PID] = true
+			}
+		}
+	}
+	delete(named, 0)
+	if slices.ContainsFunc(launch.Processes, func(p *Process) bool { return named[p.PID] }) {
+		return false
+	}
+	own := max(launch.WorldSize(), launch.sizeAsStated())
+	allKnown := slices.ContainsFunc(launch.Communicators, func(c *Communicator) bool {
+		return own > 0 && len(c.Ranks) == own && c.Ranks[0].Process.PID != 0
+	})
+	return own > 0 && size > own || allKnown && len(named) > 0
 }
 
 // HostName returns the name of the machine that the input's documents describe, or "".

@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,6 +33,7 @@ type profile struct {
 	hosts     map[string]bool
 	// spoke and exited hold the ranks that printed something, and those whose end a launcher reports.
 	spoke, exited        map[int]bool
+	exitedPIDs           []int
 	started, first, last time.Time
 
 	showsJob   bool // more than an exception or a line of the application
@@ -42,8 +44,8 @@ type profile struct {
 }
 
 var (
-	streamInName = regexp.MustCompile(`(?i)[._-]?(?:std)?(?:out|err|output|error)(?:\.log|\.txt)?$|\.log$|\.[oe](\d+)$`)
-	jobInName    = regexp.MustCompile(`(?:slurm-|\.[oe])(\d+)(?:\.out|\.err)?$|[-_.](\d{5,})\.(?:out|err)$`)
+	streamInName = regexp.MustCompile(`(?i)[._-]?(?:std)?(?:out|err|output|error)(?:\.log|\.txt)?$|\.log$|\.[oe](\d*)$`)
+	jobInName    = regexp.MustCompile(`(?:slurm-|\.[oe])(\d+)(?:\.out|\.err)?$|[-_.](\d{5,})\.(?:out|err|o|e)$`)
 	numbers      = regexp.MustCompile(`\d+`)
 	nodeInName   = regexp.MustCompile(`(?i)(node|rank|host|attempt_\d+/)[-_.]?\d+|(?:worker|master|launcher)(?:[-_.]?\d+)?`)
 )
@@ -102,6 +104,9 @@ func (p *profile) add(e *parsed.Event) {
 	}
 	if host := cmp.Or(e.Host, e.Match.Text(message.FirstNode)); host != "" {
 		p.hosts[BareAddress(host)] = true
+	}
+	if e.Kind == parsed.EventExit && e.PID != 0 && !e.Match.Is(message.ShellReport) {
+		p.exitedPIDs = append(p.exitedPIDs, e.PID)
 	}
 	if e.Rank >= 0 && e.Kind == parsed.EventExit {
 		p.exited[e.Rank] = true
@@ -233,13 +238,39 @@ func (p *profile) complements(other *profile, closeInTime bool) kinship {
 		return strangers
 	case overlap(other.hosts, p.hosts):
 		return sameHosts
-	case hostsAlike, onlyHalf && !bothNameHosts, p.series == other.series, closeInTime && !bothNameHosts:
+	case hostsAlike, p.series == other.series:
+		return possible
+	case bothNameHosts:
+		return strangers
+	case closeInTime, onlyHalf && (!other.showsJob || p.mayBeDebugFilesOf(other)):
 		return possible
 	}
 	return strangers
 }
 
+// mayBeDebugFilesOf reports whether NCCL's own files go with an output that has no host to compare: by the process
+// that its launcher names or, where that tells nothing, by their names.
+func (p *profile) mayBeDebugFilesOf(output *profile) bool {
+	named := func(process *Process) bool { return slices.Contains(output.exitedPIDs, process.PID) }
+	if slices.ContainsFunc(p.launch.Processes, named) {
+		return true
+	}
+	allKnown := p.size > 0 && len(p.launch.Processes) >= p.size && p.launch.Processes[0].PID != 0
+	return (len(output.exitedPIDs) == 0 || !allKnown) && isNamedAsDebugFile(p.launch, output.stem)
+}
+
 var debugFolder = regexp.MustCompile(`(?i)(?:^|/)[^/]*(?:nccl|debug)[^/]*$`)
+
+// isNamedAsDebugFile reports whether the name of a launch's file shows that it is only a part of a job's output, as
+// NCCL_DEBUG_FILE writes them. A folder that it shares with the file beside it shows nothing.
+func isNamedAsDebugFile(l *Launch, beside string) bool {
+	first := l.Processes[0]
+	folder, name := path.Split(first.First.Path())
+	inOwnFolder := path.Clean(folder) != path.Dir(beside) && debugFolder.MatchString(path.Clean(folder))
+	hasHost := first.Host.Name != "" && strings.Contains(name, BareAddress(first.Host.Name))
+	hasPID := first.PID != 0 && slices.Contains(numbers.FindAllString(name, -1), strconv.Itoa(first.PID))
+	return inOwnFolder || hasHost || hasPID || debugFolder.MatchString(name) || nodeInName.MatchString(name)
+}
 
 // liesWith reports whether NCCL's own files are in another file's folder, above it or below it. Folders side by side
 // are those of different runs, unless they are named after nodes, or NCCL's files have one to themselves.

@@ -47,7 +47,7 @@ func TestAHelpersErrorFailsNoJob(t *testing.T) {
 			model.Finished, warning("only quoted")),
 		ends("a quoted error of NCCL", start+"we retry after NCCL error: unhandled system error\n"+saysDone, model.Finished, warning("")),
 		streams("torchrun's silence in the errors", megatronSize+saysDone, start+script, warning("ValueError")),
-		streams("DeepSpeed's word in the output", deepSpeedStarts+deepSpeedEnds, script, warning("ValueError")),
+		streams("DeepSpeed's word in the output", deepSpeedStarts+deepSpeedEnds, megatronSize+script, warning("ValueError")),
 	)
 }
 
