@@ -75,6 +75,9 @@ NAME NAME[rank3]: RuntimeError: NAME: CUDA error: an illegal memory access was e
 [rank9]: RuntimeError: CUDA error: out of memory, with KEY=SECRET
 [rank10]: RuntimeError: NAME --key SECRET
 [rank11]: ValueError: api_key: SECRET
+[rank12]: ValueError: the hub refuses hf_SECRETQxVbTnKwRzLpYdGsHjMc today
+[rank13]: OSError: 403 for https://store.example.org/shard.tar?sig=SECRET&se=2031 again
+[rank14]: RuntimeError: wrong password 'SECRET' for NAME: CUDA error: invalid device ordinal
 torch.distributed.DistBackendError: NCCL error in: x.cpp:1, unhandled system error, NCCL version 2.21.5 environ({'A': 'SECRET'})`,
 	"messages": `NAME:5:6 [0] NCCL INFO NCCL_COMM_ID set by environment to NAME:29500
 NAME:5:6 [0] NCCL INFO NET/Plugin: Loaded /NAME/libnccl-net.so

@@ -23,6 +23,9 @@ func (r *Redactor) Piece(piece *scan.Piece) string {
 	case piece.Event != nil:
 		return prefix + r.event(piece.Text, piece.Event)
 	}
+	if frame, ok := r.frame(piece.Text); ok {
+		return prefix + frame
+	}
 	return prefix + r.Text(piece.Text)
 }
 

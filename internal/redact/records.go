@@ -132,6 +132,8 @@ func (r *Redactor) Records(stored any) {
 			return text
 		case hostFields[at.name], at == field{"RASRank", "Address"}:
 			return r.Host(text)
+		case codeFields[at.record+"."+at.name]:
+			return r.codeName(text)
 		case at == field{"Line", "Text"}:
 			return r.evidence(text)
 		case slices.Contains(identifierWords, at.name):

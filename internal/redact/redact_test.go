@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 )
 
@@ -42,6 +43,9 @@ func TestLinesAreWrittenAgain(t *testing.T) {
 		{"Ann Lee sees Bob Roe RuntimeError: CUDA error: invalid device ordinal", "… CUDA error: invalid device ordinal"},
 		{"Jan  1 10:00:00 plover7 kernel: NVRM: Xid (PCI:0000:18:00): 79, pid=41, name=orchard", "Jan  1 10:00:00 name1 kernel: NVRM: Xid (PCI:0000:18:00): 79, pid=41, name=name2"},
 		{"srun: error: kite17.lab.acme.org: task 3: Killed", "srun: error: host01.domain1.example: task 3: Killed"},
+		{`  File "/home/data/gather.py", line 7, in gather_metrics`, `  File "/home/name1/name2.py", line 7, in name3`},
+		{`  File "data/main.py", line 7, in <module>`, `  File "name1/name2.py", line 7, in <module>`},
+		{`  File "/opt/torch/distributed/utils.py", line 7, in barrier`, `  File "/opt/torch/distributed/utils.py", line 7, in barrier`},
 		{"the loss is 2.5", ""},
 	} {
 		if got := redacted(t, knowing("osprey", "kite17"), c[0]); got != c[1] {
@@ -94,6 +98,17 @@ func TestWordLikeHostsAreReplacedOnlyAsHosts(t *testing.T) {
 	got := redacted(t, r, "rank:1:2 [0] NCCL INFO rank 3 is a peer") + "\n" + r.Text("# Rank 0 Pid 7 on a device 0")
 	if want := "host02:1:2 [0] NCCL INFO rank 3 is a peer\n# Rank 0 Pid 7 on host01 device 0"; got != want || len(r.Ordinary()) != 2 {
 		t.Errorf("got %q, with the ordinary names %q", got, r.Ordinary())
+	}
+}
+
+func TestUsersCodeIsReplacedInRecords(t *testing.T) {
+	records := struct {
+		Site   parsed.Frame
+		Raised parsed.Traceback
+	}{parsed.Frame{Function: "gather_metrics", File: "main.py"}, parsed.Traceback{Function: "gather_metrics", File: "main.py"}}
+	knowing().Records(&records)
+	if want, got := "name1 (name2.py:0)", records.Site.String(); got != want || records.Raised.Frame() != want {
+		t.Errorf("got %+v", records)
 	}
 }
 

@@ -39,7 +39,7 @@ var launcherKinds = []parsed.EventKind{
 	parsed.EventExit, parsed.EventStopped, parsed.EventFinished, parsed.EventPlacement, parsed.EventHostOOM, parsed.EventNodeLost,
 }
 
-// dropCommands cuts an event down to its message, if its line may hold a command or an environment.
+// dropCommands cuts an event down to its message, if its line may hold a command, an environment or a secret.
 // It returns what a bundle is to hold of the line.
 func dropCommands(event *parsed.Event, l *format.Line) string {
 	body := strings.TrimSpace(l.Body)
@@ -52,11 +52,15 @@ func dropCommands(event *parsed.Event, l *format.Line) string {
 			parts = []string{body[:at], ""}
 		}
 	}
-	if parts == nil {
+	if parts = withoutSecrets(event, body, parts); parts == nil {
 		return l.Body
 	}
 	event.Time, event.Text = cmp.Or(event.Time, timeIn(l.Text)), format.Shortened(strings.Join(parts, "…"))
-	event.Line.Text = format.Shortened(strings.Clone(slices.MaxFunc(parts, func(a, b string) int { return len(a) - len(b) })))
+	quoted := slices.MaxFunc(parts, func(a, b string) int { return len(a) - len(b) })
+	if event.Kind == parsed.EventException && event.ExceptionClass() != "" {
+		quoted = parts[0]
+	}
+	event.Line.Text = format.Shortened(strings.Clone(quoted))
 	if event.Time != "" && !strings.Contains(l.Prefix+event.Text, event.Time) {
 		return event.Time + " " + event.Text
 	}
