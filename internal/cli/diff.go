@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/diff"
 	"github.com/ncclscope/ncclscope/internal/hardware"
 )
@@ -35,14 +34,14 @@ runs cannot be read or have nothing to compare.`,
 		if args[0] == "-" && args[1] == "-" {
 			return usageError("only one of A and B can be standard input")
 		}
-		var runs [2]*ncclscope.Result
+		var runs [2]diff.Run
 		for i, path := range args {
 			var err error
 			if runs[i], err = loadRun(cmd, path, hints); err != nil {
 				return err
 			}
 		}
-		comparison, err := diff.Compare(runs[0], runs[1])
+		comparison, err := diff.CompareRuns(runs[0], runs[1])
 		if err != nil {
 			return err
 		}
@@ -60,12 +59,16 @@ runs cannot be read or have nothing to compare.`,
 }
 
 // loadRun reads saved JSON, and analyses anything else.
-func loadRun(cmd *cobra.Command, path string, hints *hardware.Hints) (*ncclscope.Result, error) {
+func loadRun(cmd *cobra.Command, path string, hints *hardware.Hints) (diff.Run, error) {
+	analyze := func() (diff.Run, error) {
+		result, err := analyzePaths(cmd, []string{path}, hints)
+		return diff.Run{Result: result, OnDisk: true}, err
+	}
 	source, once := cmd.InOrStdin(), true
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return analyzePaths(cmd, []string{path}, hints) // which words the cause as every command does
+			return analyze() // which words the cause as every command does
 		}
 		defer file.Close()
 		info, err := file.Stat()
@@ -75,9 +78,9 @@ func loadRun(cmd *cobra.Command, path string, hints *hardware.Hints) (*ncclscope
 	if diff.IsSaved(buffered) {
 		result, err := diff.ReadSaved(buffered)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return diff.Run{}, fmt.Errorf("%s: %w", path, err)
 		}
-		return result, nil
+		return diff.Run{Result: result}, nil
 	}
 	if once {
 		// A pipe cannot be read again, so what was peeked at goes on as standard input.
@@ -85,5 +88,5 @@ func loadRun(cmd *cobra.Command, path string, hints *hardware.Hints) (*ncclscope
 		cmd.SetIn(buffered)
 		path = "-"
 	}
-	return analyzePaths(cmd, []string{path}, hints)
+	return analyze()
 }

@@ -117,10 +117,11 @@ func readPolicy(path string) (*gate.Policy, error) {
 func (f *gateFlags) decide(cmd *cobra.Command, paths []string, options gate.Options) (*gate.Report, error) {
 	hints := options.Policy.Hints(*f.hints)
 	if f.baseline != "" {
-		var err error
-		if options.Baseline, err = loadRun(cmd, f.baseline, &hints); err != nil {
+		baseline, err := loadRun(cmd, f.baseline, &hints)
+		if err != nil {
 			return nil, fmt.Errorf("the baseline: %w", err)
 		}
+		options.Baseline = baseline.Result
 	}
 	result, err := analyzePaths(cmd, paths, &hints)
 	if err != nil {

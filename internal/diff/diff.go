@@ -46,6 +46,8 @@ type Comparison struct {
 	Benchmarks []Benchmark `json:"benchmarks"`
 	// NotCompared names what only one of the runs shows.
 	NotCompared []string `json:"not_compared"`
+	// Caveat is a sentence, where findings differ and one result is of an earlier release.
+	Caveat string `json:"caveat,omitempty"`
 
 	compared int // how many things both runs show
 }
@@ -83,10 +85,17 @@ var ErrNothingShared = errors.New("the two runs show nothing that can be compare
 
 // Compare sets B beside A. Host names, pids and file names play no part.
 func Compare(a, b *ncclscope.Result) (*Comparison, error) {
+	return CompareRuns(Run{Result: a}, Run{Result: b})
+}
+
+// CompareRuns is Compare, for runs whose inputs may be at hand.
+func CompareRuns(runA, runB Run) (*Comparison, error) {
+	a, b := runA.Result, runB.Result
 	c := &Comparison{Schema: ncclscope.Schema, A: a.Summary, B: b.Summary, Changes: []Change{}, Benchmarks: []Benchmark{}, NotCompared: []string{}}
 	c.compareFacts(a, b)
 	c.compareVariables(a, b)
 	c.compareFindings(a, b)
+	c.allowForReleases(runA, runB)
 	c.compareBenchmarks(a, b)
 	slices.SortStableFunc(c.Changes, func(x, y Change) int {
 		return slices.Index(likelihood, x.Aspect) - slices.Index(likelihood, y.Aspect)

@@ -29,6 +29,10 @@ func (c *Comparison) WriteText(w io.Writer, nameA, nameB string) error {
 		p.Printf("\n")
 		p.Wrap(0, "Not compared: "+strings.Join(c.NotCompared, ", ")+".")
 	}
+	if c.Caveat != "" {
+		p.Printf("\n")
+		p.Wrap(0, c.Caveat)
+	}
 	return p.Err()
 }
 
