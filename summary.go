@@ -114,6 +114,11 @@ func summaryOf(job *model.Job, result *Result) string {
 		if size := job.Launches[0].WorldSize(); size > 0 && (len(parts) == 0 || size > job.Largest().Size.Value) {
 			parts = []string{words.Count(size, "rank")}
 		}
+		if len(parts) == 0 {
+			if least := job.Launches[0].LeastSize(); least > 1 {
+				parts = []string{"At least " + words.Count(least, "rank")}
+			}
+		}
 	}
 	if len(parts) == 0 && len(result.Benchmarks) > 0 && result.Benchmarks[0].Ranks != nil {
 		parts = append(parts, words.Count(*result.Benchmarks[0].Ranks, "rank")+" on unknown hardware")

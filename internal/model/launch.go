@@ -89,6 +89,23 @@ func (l *Launch) WorldSize() int {
 	return size
 }
 
+// LeastSize is how many ranks it must have had, by the highest that any line or dump names.
+func (l *Launch) LeastSize() int {
+	highest := -1
+	for e := range l.allEvents() {
+		highest = max(highest, e.Rank, e.GroupRank)
+	}
+	for _, participant := range l.Participants {
+		highest = max(highest, participant.Rank)
+	}
+	for _, comm := range l.Communicators {
+		for _, rank := range comm.Ranks {
+			highest = max(highest, rank.Number)
+		}
+	}
+	return highest + 1
+}
+
 // SpansHosts reports whether NCCL's lines show it on more than one host.
 func (l *Launch) SpansHosts() bool {
 	return slices.ContainsFunc(l.Processes, func(p *Process) bool { return p.Host != l.Processes[0].Host }) ||
