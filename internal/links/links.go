@@ -35,6 +35,9 @@ const (
 
 // Verdict judges one run of perftest, or one route of a node's copies.
 type Verdict struct {
+	// FillsLink is true for a NIC that reaches a usual line rate, where its own port's rate is unknown.
+	FillsLink bool
+
 	Part     Part
 	Standing Standing
 	Host     string // empty if unknown
@@ -65,3 +68,6 @@ func hostOf(named string, input *model.Input) string {
 	}
 	return name
 }
+
+// IsWorkingNIC reports whether a NIC carries its port's rate or, where that is unknown, the rate taken for it.
+func (v Verdict) IsWorkingNIC() bool { return v.NIC != nil && (v.Standing == Sound || v.FillsLink) }

@@ -167,8 +167,10 @@ func (s *nicSurvey) judge(t nicTest) Verdict {
 		v.Standing, v.Expected, v.Evidence = Slow, peer.Gbps/8, append(v.Evidence, peer.Line)
 		v.Reason = fmt.Sprintf("The same test gives %s on %s.", gbps(peer.Gbps), peer.describeBeside(t))
 	case lineRate > 0:
-		v.Standing, v.Expected = Sound, lineRate/8
-		v.Reason = fmt.Sprintf("That fills a link of %g Gb/s. Nothing says whether the port should be a faster one; ibstat does.", lineRate)
+		// A port that has come up at half its rate gives the same.
+		v.FillsLink = true
+		v.Reason = fmt.Sprintf("That fills a link of %g Gb/s, and nothing says whether the port should be a faster one. "+
+			"Add the output of ibstat, or --assume nic-gbps=.", lineRate)
 	default:
 		v.Reason = "That is no link's full rate. Add the output of ibstat, or --assume nic-gbps=, to have it judged."
 	}

@@ -140,7 +140,7 @@ func (s *survey) narrowByLinks(b *model.Benchmark, finding *Finding) {
 	if slices.ContainsFunc(s.linkVerdicts(), links.Verdict.IsFault) || b.Cluster.Nodes() == 1 {
 		return
 	}
-	sound := filter(s.linkVerdicts(), func(v links.Verdict) bool { return v.NIC != nil && v.Standing == links.Sound })
+	sound := filter(s.linkVerdicts(), links.Verdict.IsWorkingNIC)
 	if len(sound) == 0 {
 		return
 	}

@@ -48,7 +48,7 @@ func (p *pass) gaps() []gap {
 	logged := p.some(func(n *node) bool { return len(n.Host.Processes) > 0 })
 	connections := p.some((*node).PrintedConnections)
 	network := p.usesNetwork() && !p.some(p.onSockets)
-	measured := slices.ContainsFunc(p.linkVerdicts(), func(v links.Verdict) bool { return v.NIC != nil && v.Standing == links.Sound })
+	measured := slices.ContainsFunc(p.linkVerdicts(), links.Verdict.IsWorkingNIC)
 	speeds := measured || p.job.Hints.NICGbps.Known() || len(p.unnamedPorts) > 0 || p.some(func(n *node) bool {
 		_, cloud := n.platform()
 		return cloud || len(n.listedSpeeds()) > 0 || len(n.ports) > 0
