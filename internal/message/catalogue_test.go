@@ -47,6 +47,8 @@ func TestAWarningWithoutAnEntryIsExplainedByItsPart(t *testing.T) {
 		"NET/IB : unable to allocate requests":          {Verbs, Fatal},
 		"ncclRedOpDestroy : operator is a NCCL builtin": {Launch, Fatal},
 		"Inactive op has next set!":                     {Proxy, Survived},
+		// This one stands in graph/topo.cc.
+		"SCCL: ngpus set in the SCCL algo (16) doesn't match the communicator ngpus (4)": {MSCCL, Fatal},
 	} {
 		match := Identify(text)
 		if entry := match.Entry(); !match.IsGeneric() || entry.Part != want.part || entry.Effect != want.effect {

@@ -3,10 +3,13 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -119,6 +122,9 @@ func readCalls(source, library, path string, visit func(call)) {
 			if found.outcome == goesOn && tellsOfFailure.MatchString(format) {
 				found.outcome = unclear
 			}
+			if library == "" {
+				found.part = cmp.Or(partNamedIn(format), part)
+			}
 			if found.opening = openingOf(format); found.opening != "" {
 				visit(found)
 			}
@@ -149,6 +155,21 @@ func outcomeOf(afterFormat string) string {
 		return "fails"
 	}
 	return goesOn
+}
+
+// partsByText holds the parts that name themselves, and whose code is spread over the files of others.
+var partsByText = map[string]*regexp.Regexp{
+	"msccl":  regexp.MustCompile(`\bM?SCCL\b|\bm?sccl[A-Z]`),
+	"device": regexp.MustCompile(`^(GIN|RMA)\b`),
+}
+
+func partNamedIn(format string) string {
+	for _, part := range slices.Sorted(maps.Keys(partsByText)) {
+		if partsByText[part].MatchString(format) {
+			return part
+		}
+	}
+	return ""
 }
 
 // partsByPath is searched in order for a piece of a file's path.
