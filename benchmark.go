@@ -104,10 +104,10 @@ func (run benchmarkRun) describe(healthy []replay.Outcome) Benchmark {
 }
 
 func measured(m parsed.Measurement) (micros, busbw *float64) {
-	if m.Micros == 0 {
+	if m.Micros == 0 && !m.Untimed {
 		return nil, nil
 	}
-	return &m.Micros, &m.BusBandwidth
+	return nonZero(m.Micros), &m.BusBandwidth
 }
 
 // optionsOf lists the options of nccl-tests that are not at their defaults and change what its figures mean.

@@ -28,3 +28,18 @@ func TestOptionsOfNCCLTestsAreRead(t *testing.T) {
 		within(t, "the time with "+want, b.Rows[0].MeasuredMicros, 104.8, 104.9)
 	}
 }
+
+func TestCPUTimesLeaveThePrintedBandwidth(t *testing.T) {
+	rows := analyzeText(t, `# nThread 1 nGpus 2 minBytes 8 maxBytes 1048576 step: 2(factor) warmup iters: 5 iters: 20
+#  size  count  type  redop  root  cputime  algbw  busbw  #wrong  cputime  algbw  busbw  #wrong
+        8       2  float  sum  -1  4.10   0.00   0.00  0  4.10  0.00  0.00  0
+      512     128  float  sum  -1  4.10   0.05   0.05  0  4.10  0.05  0.05  0
+  1048576  262144  float  sum  -1  4.10  10.00  10.00  0
+`).Benchmarks[0].Rows
+	for i, printed := range []float64{0, 0.05, 10} {
+		within(t, "busbw", rows[i].MeasuredBusBW, printed, printed)
+	}
+	if rows[1].MeasuredMicros != nil || rows[2].InPlaceBusBW != nil {
+		t.Error("a time that cannot be told, or a half that is cut off, has a figure")
+	}
+}

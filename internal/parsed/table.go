@@ -68,6 +68,8 @@ type Row struct {
 type Measurement struct {
 	Micros, AlgBandwidth, BusBandwidth float64
 	Wrong                              int64 // #wrong; 0 for N/A and for the old error column
+	// Untimed is true where the bandwidths are printed and Micros cannot be told: a small size with -C 1.
+	Untimed bool
 }
 
 // ShowsRounding reports whether the error column of an old nccl-tests holds a value such as 5e-07.

@@ -73,6 +73,7 @@ type storedMeasurement struct {
 	AlgBandwidth float64 `json:"AlgBandwidth"`
 	BusBandwidth float64 `json:"BusBandwidth"`
 	Wrong        int64   `json:"Wrong"`
+	Untimed      bool    `json:"Untimed,omitzero"`
 }
 
 type storedSavedRun struct {

@@ -391,6 +391,7 @@ func timesFromBandwidth(table *parsed.Table) {
 	for i := range table.Rows {
 		row := &table.Rows[i]
 		for _, half := range []*parsed.Measurement{&row.OutOfPlace, &row.InPlace} {
+			half.Untimed = half.Micros > 0 && half.AlgBandwidth < leastGBps
 			if half.Micros = 0; half.AlgBandwidth >= leastGBps {
 				half.Micros = math.Round(share*float64(row.Bytes)/half.AlgBandwidth/10) / 100
 			}
