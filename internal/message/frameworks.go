@@ -77,17 +77,19 @@ var _ = defineAll(Framework, []Entry{
 	},
 })
 
-var _ = defineAll(PyTorch, []Entry{
-	{
-		ID: "barrier-guesses-device", Event: EventNotice, Effect: Harmless, Label: `"using GPU n to perform barrier"`,
-		Wordings: []string{
-			"to perform barrier as devices used by this process are currently unknown",
-			"as device used by this process is currently unknown", "barrier(): using the device under current context",
-			"Guessing device ID based on global rank", "No device id is provided via `init_process_group`",
-		},
-		Meaning: "PyTorch guesses the rank's GPU, rightly where each host runs one rank for each of its GPUs. " +
-			"Pass device_id to init_process_group to silence it.",
+// BarrierGuessesDevice is harmless, except in a job that hangs before its collectives have worked.
+var BarrierGuessesDevice = define(Entry{
+	ID: "barrier-guesses-device", Part: PyTorch, Event: EventNotice, Effect: Harmless, Label: `"using GPU n to perform barrier"`,
+	Wordings: []string{
+		"to perform barrier as devices used by this process are currently unknown",
+		"as device used by this process is currently unknown", "barrier(): using the device under current context",
+		"Guessing device ID based on global rank", "No device id is provided via `init_process_group`",
 	},
+	Meaning: "PyTorch guesses the rank's GPU, rightly where each host runs one rank for each of its GPUs. " +
+		"Pass device_id to init_process_group to silence it.",
+})
+
+var _ = defineAll(PyTorch, []Entry{
 	{
 		ID: "c10d-address-probe", Event: EventNotice, Effect: Harmless, Label: `"[c10d] The ... socket"`,
 		Wordings: []string{

@@ -194,12 +194,34 @@ func (l *Launch) leftCleanly() parse.Line {
 	return parse.Line{}
 }
 
-// RanToEnd reports whether every table has its last line or, without tables, every process has closed a communicator.
+// RanToEnd reports whether every table has its last line or, without tables, every process has shut NCCL down.
 func (l *Launch) RanToEnd() bool {
 	if len(l.Tables) > 0 {
 		return !slices.ContainsFunc(l.Tables, isUnfinished)
 	}
-	return len(l.Processes) > 0 && !slices.ContainsFunc(l.Processes, func(p *Process) bool { return !p.TornDown() })
+	return len(l.Processes) > 0 && !slices.ContainsFunc(l.Processes, func(p *Process) bool { return !p.shutDown() })
+}
+
+// shutDown reports whether the process has closed one of its largest communicators, and done nothing in another since.
+// Programs close small ones as they go, and leave some open when they end.
+func (p *Process) shutDown() bool {
+	var lastEnd parse.Line
+	largest, largestClosed := 0, -1
+	for _, rank := range p.Ranks {
+		size := rank.Communicator.Size.Value
+		if largest = max(largest, size); rank.Ended.Seen() {
+			largestClosed = max(largestClosed, size)
+			if end := rank.Ended.Position(); !precedes(end, lastEnd) {
+				lastEnd = end
+			}
+		}
+	}
+	goesOn := func(rank *Rank) bool {
+		return !rank.Ended.Seen() && (precedes(lastEnd, rank.Started.Position()) ||
+			precedes(lastEnd, rank.Completed.Position()) ||
+			logsCalls(rank) && precedes(lastEnd, rank.CallLine(len(rank.History().Recent)-1)))
+	}
+	return largestClosed == largest && !slices.ContainsFunc(p.Ranks, goesOn)
 }
 
 // TornDown reports whether the process has destroyed or aborted a communicator.

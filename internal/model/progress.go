@@ -122,6 +122,9 @@ func (p *Position) Collective(number int64) *parsed.Call {
 	return nil
 }
 
+// HasLeft reports whether the rank has destroyed the communicator, which returns only once its calls have finished.
+func (p Progress) HasLeft() bool { return p.rank != nil && p.rank.Destroyed() }
+
 // LineOf returns the line that best shows one of the rank's calls, or where the rank is if the call is nil.
 func (p Progress) LineOf(call *parsed.Call) parse.Line {
 	if p.rank == nil {

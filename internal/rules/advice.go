@@ -123,7 +123,7 @@ func (s *survey) nodesOf(hosts []*model.Host) []*node {
 	return nodes
 }
 
-// fitAdvice leaves out the sentences of a finding's advice that cannot apply to its hosts.
+// fitAdvice leaves out the sentences of a finding's advice, or their later steps, that cannot apply to its hosts.
 func (s *survey) fitAdvice(f *Finding) {
 	named := setOf(f.Hosts)
 	nodes := s.where(func(n *node) bool { return len(named) == 0 || named[n.Host.Name] })
@@ -137,7 +137,15 @@ func (s *survey) fitAdvice(f *Finding) {
 		applies := func(sentence string) bool {
 			return !setsUnread(sentence, version) && (!fabric.needsPlugin || !isForVerbs(sentence))
 		}
-		advice = strings.TrimSpace(strings.Join(filter(strings.SplitAfter(advice, ". "), applies), ""))
+		var kept strings.Builder
+		for _, sentence := range strings.SplitAfter(advice, ". ") {
+			if applies(sentence) {
+				kept.WriteString(sentence)
+			} else if firstStep, _, found := strings.Cut(sentence, ", then "); found && applies(firstStep) {
+				kept.WriteString(firstStep + ". ")
+			}
+		}
+		advice = strings.TrimSpace(kept.String())
 		if len(nodes) > 0 && nodes[0].runsRCCL() {
 			return forAMD.Replace(advice)
 		}

@@ -41,6 +41,7 @@ func (s *survey) check(rules []*rule, replayed []Replayed, recordings ...*traini
 	}
 	linkCauses(findings)
 	s.deferSpeed(findings)
+	s.explainTimeLimits(findings)
 	s.linkToFleet(findings)
 	return fleetFirst(causesFirst(findings))
 }
@@ -97,11 +98,6 @@ func (p *pass) explained(e effect) bool {
 	return slices.ContainsFunc(p.earlier, func(f Finding) bool { return isAlarm(f) && f.rule.explains&e != 0 })
 }
 
-// failed reports whether the job is found to have crashed or hung.
-func (p *pass) failed() bool { return slices.ContainsFunc(p.earlier, isFailure) }
-
-func isFailure(f Finding) bool { return f.Severity == Error && f.rule.aboutFailure() }
-
 // linkCauses gives each alarm the first alarm that explains it.
 func linkCauses(findings []Finding) {
 	for i := range findings {
@@ -122,26 +118,6 @@ func shareHost(cause, effect Finding) bool {
 		_, found := slices.BinarySearch(cause.Hosts, host)
 		return found
 	})
-}
-
-// deferSpeed makes notes of the findings about speed in a job that failed before it measured anything,
-// unless they bear on the failure.
-func (s *survey) deferSpeed(findings []Finding) {
-	measured := slices.ContainsFunc(s.job.Benchmarks, func(b *model.Benchmark) bool { return len(b.Table.Rows) > 0 })
-	if measured || !slices.ContainsFunc(findings, isFailure) {
-		return
-	}
-	failures, theirCauses := map[string]bool{}, map[string]bool{}
-	for _, f := range findings {
-		if f.rule.aboutFailure() {
-			failures[f.Rule], theirCauses[f.CausedBy] = true, true
-		}
-	}
-	for i, f := range findings {
-		if f.rule.stage >= stageHardware && !theirCauses[f.Rule] && !failures[f.CausedBy] {
-			findings[i].Severity = Note
-		}
-	}
 }
 
 // causesFirst orders the findings that have no cause by the gravest severity among them and their consequences.

@@ -87,13 +87,14 @@ func acrossLaunches(alike []*Finding) Finding {
 	if len(alike) == 1 {
 		return merged
 	}
-	var hosts []string
+	var hosts, reportedOn []string
 	for _, other := range alike[1:] {
 		hosts, merged.Launches = append(hosts, other.Hosts...), append(merged.Launches, other.Launches...)
+		reportedOn = append(reportedOn, other.reportedOn...)
 	}
 	where := ""
-	if len(hosts) > 0 {
-		where = ", on " + words.Hosts(hosts)
+	if all := slices.Concat(hosts, reportedOn); len(all) > 0 {
+		where = ", on " + words.Hosts(all)
 	}
 	merged.Hosts = slices.Concat(merged.Hosts, hosts)
 	merged.Evidence = slices.Concat(merged.Evidence, alike[1].Evidence)

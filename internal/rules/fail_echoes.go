@@ -31,7 +31,12 @@ func (l *launch) echoesOf(cause *Finding) []string {
 		workersOfEvents(l.Events[parsed.EventPeerLost]),
 		workersOfEvents(filter(l.Events[parsed.EventNCCLError], func(e model.Event) bool { return e.Match.Has(message.RemoteExit) })),
 	)
-	add(lost, "reported a lost connection")
+	// Its hosts are named, since they are where a reader of the log would look first.
+	if lost = filter(lost, innocent); len(distinctRanks(lost)) > 0 {
+		echoes = append(echoes, countWorkers(lost)+atHosts(blame(lost).Hosts)+" reported a lost connection")
+	} else {
+		add(lost, "reported a lost connection")
+	}
 	add(workersOfEvents(l.Events[parsed.EventTimeout]), "timed out in "+l.awaitedCall())
 	add(workersOfEvents(slices.Concat(l.Events[parsed.EventInitTimeout], l.Events[parsed.EventWaited])), "timed out waiting for the others")
 	if len(cause.Ranks) > 0 {

@@ -45,6 +45,10 @@ func checkStraggler(l *launch) *Finding {
 	if h.Kind == waits.Silent {
 		never = "probably never"
 	}
+	snapshot := h.source == model.FromRAS && f.Severity != Error
+	if snapshot {
+		never = h.agree("has", "have") + " not yet"
+	}
 	f.Message = fmt.Sprintf("%s %s %s", capitalized(h.name()), never, l.omission(awaited))
 	if h.isAtSeveralCalls() {
 		f.Message = fmt.Sprintf("%s %s made the calls that the others wait in", capitalized(h.name()), never)
@@ -61,7 +65,7 @@ func checkStraggler(l *launch) *Finding {
 	case h.source == model.FromCollLines && !l.troubled:
 		f.Message = "If the job hung where the log ends, " + h.name() + h.agree(" is", " are") + " behind"
 		f.Detail = sentences(f.Detail, "A job that was stopped while it ran, or a log that was cut, looks the same.")
-	case h.source == model.FromRAS && f.Severity != Error:
+	case snapshot:
 		f.Detail = sentences(f.Detail, "One snapshot cannot tell a hang from a job in motion.")
 		f.Confirm = "Run ncclras again in a minute. If the counts have not moved, take the stack of a rank that is behind " +
 			"(py-spy dump --pid PID)."

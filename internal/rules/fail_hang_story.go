@@ -230,8 +230,13 @@ func (h *hang) victims(there *waits.Wait) string {
 	if len(first) == 0 {
 		return ""
 	}
+	who := nameRanks(first)
+	// RAS names only the smaller side, so the host of those that wait may be the only one that is known.
+	if h.source == model.FromRAS && len(blame(workersOfParticipants(h.Culprits)).Hosts) == 0 {
+		who += atHosts(blame(workersOfParticipants(first)).Hosts)
+	}
 	clauses := []string{fmt.Sprintf("%s %s for %s%s",
-		capitalized(nameRanks(first)), agree(len(first), "waits", "wait"), h.agree("it", "them"), where)}
+		capitalized(who), agree(len(first), "waits", "wait"), h.agree("it", "them"), where)}
 	if elsewhere := len(h.Direct) - len(first); elsewhere > 0 {
 		clauses = append(clauses, fmt.Sprintf("%d more in %s",
 			elsewhere, agree(elsewhere, "another operation", "other operations")))

@@ -121,8 +121,12 @@ func (s *harmlessSightings) collect(l *launch, onSockets bool) {
 	if l.Outcome == model.Finished {
 		see(harmlessPeerLoss, l.FirstEvent(parsed.EventPeerLost), true)
 	}
+	// Ranks on the wrong GPU hang, or fail as duplicates.
+	mayHaveWrongGPU := (l.Outcome == model.Hung || l.troubled) && !l.MovedData()
 	for _, notice := range l.Events[parsed.EventNotice] {
-		if !notice.Match.Is(message.AllocatorRetries) || !l.HasEvent(parsed.EventCUDAError) {
+		mayBeCause := notice.Match.Is(message.AllocatorRetries) && l.HasEvent(parsed.EventCUDAError) ||
+			notice.Match.Is(message.BarrierGuessesDevice) && mayHaveWrongGPU
+		if !mayBeCause {
 			see(harmlessAs(notice.Match.Entry()), notice.Line, true)
 		}
 	}

@@ -16,7 +16,7 @@ func TestFaultsOfOneProcess(t *testing.T) {
 		{
 			name: "descriptors run out, and the peer only notices",
 			log:  pair + two[0].loses(two[1]) + two[1].warn("misc/socket.cc:420", "socketTryAccept: Accept failed: Too many open files"),
-			want: []want{{rule: "fd-limit", hosts: []string{"oak2"}, says: "rank 0 reported a lost connection"}},
+			want: []want{{rule: "fd-limit", hosts: []string{"oak2"}, says: "rank 0 on oak1 reported a lost connection"}},
 		},
 		{
 			name: "a data loader runs out of descriptors",

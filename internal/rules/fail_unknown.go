@@ -31,6 +31,8 @@ func checkAnyFailure(l *launch) *Finding {
 	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkWaiting(l), checkBadExit(l), checkStopped(l))
 	if f != nil {
 		f.Detail = sentences(f.Detail, l.coverage())
+		f.CausedBy = l.fleetCause(l.Launch)
+		f.variant += f.CausedBy
 	}
 	return f
 }
@@ -57,10 +59,11 @@ func checkBareError(l *launch) *Finding {
 	if len(reports) == 0 {
 		return nil
 	}
-	f := &Finding{Message: "NCCL returned an error" + atHosts(blame(workersOfEvents(reports)).Hosts) + ", and the input cannot tell why", Evidence: []parse.Line{reports[0].Line}}
+	f := &Finding{reportedOn: blame(workersOfEvents(reports)).Hosts, Evidence: []parse.Line{reports[0].Line}}
+	f.Message = "NCCL returned an error" + atHosts(f.reportedOn) + ", and the input cannot tell why"
 	f.Detail = "An error code is never the cause. The WARN that goes with it is printed only with NCCL_DEBUG set, and by the rank that failed first."
 	if reports[0].Match.Is(message.WatchdogStuck) {
-		f.Message = "PyTorch's watchdog is itself stuck" + atHosts(blame(workersOfEvents(reports)).Hosts) + ", and the input cannot tell why"
+		f.Message = "PyTorch's watchdog is itself stuck" + atHosts(f.reportedOn) + ", and the input cannot tell why"
 		f.Detail = "A call of CUDA or NCCL does not return, or another thread holds Python's lock. That is usually a consequence of a hang elsewhere."
 		f.Confirm = confirmStack
 	}

@@ -51,6 +51,10 @@ type Finding struct {
 	rule *rule
 	// variant keeps apart the findings of one rule on launches that failed in different ways.
 	variant string
+	// reportedOn holds the hosts that complain, where no culprit is known.
+	reportedOn []string
+	// absentFrom holds the launches that were checked by themselves, and in which its rule raised no alarm.
+	absentFrom map[*model.Launch]bool
 }
 
 // OutcomeOf returns how a launch ended, given that this error explains it. A rule may prove a hang or a failure where

@@ -59,7 +59,12 @@ func TestSlowHost(t *testing.T) {
 		{name: "settings saved on the slow host hold for all runs", files: withFiles(pairs(300), "env-gpu03.txt", "NCCL_IB_TC=106\n"),
 			want: []want{{rule: "slow-host", hosts: third}}},
 		{name: "runs that die before they list their hosts", files: broken,
-			want: []want{{rule: "slow-host", hosts: third, says: "fails with every partner"}, {rule: "unexplained-failure"}}},
+			want: []want{{rule: "slow-host", hosts: third, says: "fails with every partner"},
+				{rule: "unexplained-failure", causedBy: "slow-host", says: "3 other launches, on gpu03"}}},
+		{name: "a failure that is not the slow host's stands first",
+			files: withFiles(pairs(368), "train.log", "Traceback (most recent call last):\n"+
+				"  File \"/app/train.py\", line 9, in main\n"+cast(1, 2)[1].prints("KeyError: 'lr'")+cast(1, 2)[1].exits(1)),
+			want: []want{{rule: "app-error"}, {rule: "slow-host"}}},
 		{name: "with the hardware known", files: pairs(150), assume: known,
 			want: []want{{rule: "slow-host"}, {rule: "busbw-below-expected", causedBy: "slow-host"}}},
 		{name: "a fleet that is even and slow", files: fleettest.AllPairs(hosts, fleettest.SlowWith("", 0, 150)), assume: known,

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/fleet"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -46,6 +47,22 @@ func (s *survey) slowFleet() *Finding {
 	return worst
 }
 
+// fleetCause returns the rule of the culprit that a fleet puts a launch's failure down to, or "".
+func (s *survey) fleetCause(l *model.Launch) string {
+	if s.fleet == nil {
+		return ""
+	}
+	for _, run := range s.fleet.Results {
+		ofTable := run.Table >= 0 && s.job.Benchmarks[run.Table].Launch == l
+		// Scatter is no cause, unless it follows a GPU.
+		hasCulprit := run.Failed && run.Cause != nil && (run.Cause.Kind != fleet.Scatter || run.Cause.Slot != "")
+		if hasCulprit && (ofTable || run.Start == l.Start) {
+			return run.Cause.Kind.Rule()
+		}
+	}
+	return ""
+}
+
 // linkToFleet shows what a table's own figures say as the result of the culprit that its run is put down to.
 // What the healthy runs show too is the result of no culprit.
 func (s *survey) linkToFleet(findings []Finding) {
@@ -84,7 +101,7 @@ func fallsOff(runs []*fleet.Result) bool {
 }
 
 // fleetFirst moves the fleet's culprits, with their causes and consequences, ahead of what single runs show.
-// Wrong results stay first.
+// Wrong results stay first, and so do failures that the fleet has no culprit for.
 func fleetFirst(findings []Finding) []Finding {
 	var families [][]Finding
 	for _, f := range findings {
@@ -96,6 +113,9 @@ func fleetFirst(findings []Finding) []Finding {
 	inOrder := []*rule{slowBetweenGroups, slowHost, slowRail, slowLink, fleetScatter}
 	place := func(family []Finding) int {
 		if family[0].rule.stage == stageWrongResults && family[0].Severity == Error {
+			return -2
+		}
+		if isFailure(family[0]) {
 			return -1
 		}
 		first := len(inOrder)

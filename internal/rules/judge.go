@@ -20,6 +20,9 @@ const (
 	shortShare = 0.95
 	// assumedShare is the least share that is called normal on assumed hardware.
 	assumedShare = 0.85
+	// belowAnyPCIe is a share of the expectation that no way of joining PCIe cards explains: one lane of sixteen,
+	// two generations back, gives more.
+	belowAnyPCIe = 0.01
 	// farAbove is the multiple of the expectation from which a figure over the range is no longer just a good run.
 	farAbove = 1.3
 	// printedGBps is the bandwidth below which the table's two decimals say less than its time does.
@@ -29,7 +32,7 @@ const (
 const longSweep = "-b 8 -e 8G -f 2"
 
 // Judge compares a whole table with a replay: first its plateau, then each half, size and cycle.
-// It calls nothing slow on assumed hardware.
+// It calls nothing slow on assumed hardware, unless a cycle of the table has reached the expectation.
 func Judge(r Replayed) Verdict {
 	c := curveOf(r.Benchmark.Table)
 	if len(c) == 0 {
@@ -43,6 +46,7 @@ func Judge(r Replayed) Verdict {
 	j := judgement{benchmark: r.Benchmark, curve: c, outcome: outcome}
 	j.measured = busbwOf(r.Benchmark.Table.Rows[at.row].OutOfPlace, outcome)
 	j.best = max(j.measured, columns[0].best().busbw, columns[1].best().busbw)
+	j.proven = provenByCycle(columns[0], at.bytes)
 	verdict := Verdict{Row: at.row, Compared: true}
 	verdict.Standing, verdict.Reason = j.plateau()
 
@@ -123,6 +127,23 @@ type judgement struct {
 	measured  float64 // out of place
 	best      float64 // of any size, in either half
 	outcome   replay.Outcome
+	// proven is what one cycle has reached where others fall far short of it, or 0.
+	proven float64
+}
+
+// provenByCycle returns the best figure of a size that was measured in several cycles, if that is as expected and
+// another cycle gives under half of it. The table then shows by itself what its hardware can do.
+func provenByCycle(c column, bytes int64) float64 {
+	cycles := filter(c, func(at cell) bool { return at.bytes == bytes && at.outcome.Trusted })
+	if len(cycles) < 2 {
+		return 0
+	}
+	byBandwidth := func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) }
+	best, worst := slices.MaxFunc(cycles, byBandwidth), slices.MinFunc(cycles, byBandwidth)
+	if best.busbw < assumedShare*best.outcome.BusBandwidth || worst.busbw > graveLoss*best.busbw {
+		return 0
+	}
+	return best.busbw
 }
 
 func (j judgement) share() float64 { return j.measured / j.outcome.BusBandwidth }
@@ -154,6 +175,9 @@ func (j judgement) normal() string {
 	reason := j.comparison() + "."
 	if !j.benchmark.Cluster.Firm() {
 		reason = j.comparison() + " on the assumed hardware."
+	}
+	if gain, _ := j.curve.finalGain(); gain >= risingGain && j.curve.last().bytes < flatBytes {
+		return sentences(reason, "It holds for this size only: the curve still rises, so the peak is not measured.")
 	}
 	if j.share() < shortShare && j.benchmark.Cluster.Firm() && !j.curve.mayRise() && j.crossesRDMA() {
 		return sentences(reason, adviceWhenALittleShort(j.benchmark.Cluster))
@@ -195,9 +219,11 @@ func stages(cluster *hardware.Cluster) bool {
 // doubt ends a sentence on a low figure with why it proves nothing, or is empty.
 func (j judgement) doubt() string {
 	switch cluster := j.benchmark.Cluster; {
+	case j.proven > 0:
+		return ""
 	case !cluster.Firm():
 		return sentences(", but that rests on assumed hardware.", settleAssumptions(cluster))
-	case pcieUnseen(cluster):
+	case pcieUnseen(cluster) && j.best > belowAnyPCIe*j.outcome.BusBandwidth:
 		return ", but nothing shows how these PCIe cards are joined. Add the output of nvidia-smi topo -m, or the log with NCCL_DEBUG=INFO."
 	case j.benchmark.Table.Unaligned > 0:
 		return ", but -u misaligns the buffers, which the replay does not allow for. Run it without -u."
@@ -213,6 +239,8 @@ func (j judgement) below() (Standing, string) {
 	switch doubt := j.doubt(); {
 	case doubt != "":
 		return CannotTell, j.comparison() + doubt
+	case j.proven > 0 && j.share() <= slowShare:
+		return Slow, fmt.Sprintf("%s, although one cycle reaches %s GB/s.", j.comparison(), words.Figure(j.proven))
 	case j.curve.mayRise() && !hopeless:
 		return CannotTell, fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.",
 			j.comparison(), words.Size(j.curve.last().bytes), longSweep)

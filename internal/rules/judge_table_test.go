@@ -53,3 +53,39 @@ func TestTheVerdictCoversTheTable(t *testing.T) {
 		}
 	}
 }
+
+func TestOneSoundCycleProvesTheHardware(t *testing.T) {
+	judge := func(cycles ...float64) Verdict {
+		table := sweep{hosts: twoHosts, busbw: slices.Repeat([]float64{10}, len(cycles))}
+		r := replayAll(t, scenario{log: table.String()}.job(t))[0]
+		if r.Benchmark.Cluster.Firm() {
+			t.Fatal("the NICs are not assumed")
+		}
+		last := r.Outcomes[len(cycles)-1]
+		for i, share := range cycles {
+			m := parsed.Measurement{Micros: last.Micros / share, BusBandwidth: last.BusBandwidth * share}
+			row := &r.Benchmark.Table.Rows[i]
+			r.Outcomes[i], row.Bytes, row.OutOfPlace, row.InPlace = last, 8<<30, m, m
+		}
+		return Judge(r)
+	}
+	for _, c := range []struct {
+		cycles []float64
+		want   Standing
+	}{
+		{[]float64{0.1, 0.1, 0.1, 1}, Slow}, {[]float64{1, 1, 0.1, 1}, Slow}, {[]float64{1, 0.95, 1, 1}, Normal},
+		{[]float64{0.1, 0.1, 0.1, 0.1}, CannotTell}, {[]float64{0.1, 0.1, 0.1, 0.4}, CannotTell},
+	} {
+		if got := judge(c.cycles...); got.Standing != c.want {
+			t.Errorf("cycles at %v are %s (%s), want %s", c.cycles, got.Standing, got.Reason, c.want)
+		}
+	}
+}
+
+func TestANormalShortSweepClaimsNoPeak(t *testing.T) {
+	table := sweep{hosts: oneHost, last: 32 << 20, busbw: []float64{120, 160, 190}}
+	verdict := Judge(replayAll(t, scenario{log: table.String()}.job(t))[0])
+	if verdict.Standing != Normal || !strings.Contains(verdict.Reason, "the peak is not measured") {
+		t.Errorf("got %s: %s", verdict.Standing, verdict.Reason)
+	}
+}

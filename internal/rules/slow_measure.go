@@ -106,6 +106,9 @@ func (t slowTable) describe() Finding {
 	if part := t.part(); part != nil {
 		finding.Message = fmt.Sprintf("Part of the %s table gives %s GB/s where %s is expected", name, measured, expected)
 		finding.Detail = fmt.Sprintf("It gives %.0f%% of the expectation %s. The rest of the table is faster.", 100*t.share(), part.Where)
+	} else if best := provenByCycle(columnsOf(t.Replayed)[0], t.Benchmark.Table.Rows[t.Row].Bytes); best > 0 {
+		finding.Detail = fmt.Sprintf("That is the median of its cycles, of which the best reaches %s GB/s.",
+			words.Figure(best))
 	} else if curveOf(t.Benchmark.Table).mayRise() {
 		finding.Detail = fmt.Sprintf("That is %.0f%% of the expectation at that size, which a short sweep does not explain.", 100*t.share())
 	}

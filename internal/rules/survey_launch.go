@@ -13,14 +13,15 @@ import (
 // shows, so a healthy launch would hide the fault of another.
 type launchSurvey struct {
 	*survey
-	start parse.Line
+	launch *model.Launch
+	start  parse.Line
 }
 
 // separateLaunches surveys each launch by itself, if there are several.
 func (s *survey) separateLaunches() []launchSurvey {
 	// Lines that belong to no known communicator may be a stray part of another launch.
 	launches := filter(s.job.Launches, func(launch *model.Launch) bool {
-		return len(launch.Processes) > 0 && slices.ContainsFunc(launch.Communicators, func(c *model.Communicator) bool { return c.ID != "" })
+		return len(launch.Processes) > 0 && namesCommunicator(launch)
 	})
 	if len(launches) < 2 {
 		return nil
@@ -34,7 +35,7 @@ func (s *survey) separateLaunches() []launchSurvey {
 		launch := launches[i]
 		byFirstLine := func(a, b *model.Process) int { return compareLines(a.First.Position(), b.First.Position()) }
 		first := slices.MinFunc(launch.Processes, byFirstLine)
-		surveys[i] = launchSurvey{s.within(launch, measured[launch]), first.First.Line()}
+		surveys[i] = launchSurvey{s.within(launch, measured[launch]), launch, first.First.Line()}
 	})
 	return surveys
 }
@@ -102,13 +103,22 @@ func (p *pass) checkEachLaunch() {
 			}
 		}
 	}
-	if len(hidden) == 0 {
-		return
+	if len(hidden) > 0 {
+		f := acrossLaunches(hidden)
+		f.Detail = sentences(f.Detail, fmt.Sprintf("That is the launch at %s.", faulty.start), faulty.contrast(clean))
+		p.findings = filter(p.findings, isAlarm)
+		p.report(f)
 	}
-	f := acrossLaunches(hidden)
-	f.Detail = sentences(f.Detail, fmt.Sprintf("That is the launch at %s.", faulty.start), faulty.contrast(clean))
-	p.findings = filter(p.findings, isAlarm)
-	p.report(f)
+	// A fault that takes several launches to show is absent from none.
+	if len(clean) < len(raised) {
+		absentFrom := map[*model.Launch]bool{}
+		for _, r := range clean {
+			absentFrom[r.launch] = true
+		}
+		for i := range p.findings {
+			p.findings[i].absentFrom = absentFrom
+		}
+	}
 }
 
 // contrast points to a launch that has a host in common with this one.

@@ -31,13 +31,15 @@ func (g *Graph) findPending(group *model.Group, mismatch *Mismatch) {
 			passable = min(passable, member.Enqueued)
 		}
 	}
-	if mismatch != nil && mismatch.Number > 0 {
+	if mismatch == nil {
+		passable = max(passable, finishedByLeavers(group))
+	} else if mismatch.Number > 0 {
 		passable = min(passable, mismatch.Number-1)
 	}
 	mayWaitAtEnd := mayWaitAtEnd(group)
 	firstAfter := map[*model.Position]*parsed.Call{}
 	for i, member := range group.Members {
-		if member.Source == model.NoSource || !g.speaks(group, member) {
+		if member.Source == model.NoSource || !g.speaks(group, member) || mismatch == nil && member.HasLeft() {
 			continue
 		}
 		s := g.state(member.Who)
@@ -57,6 +59,23 @@ func (g *Graph) findPending(group *model.Group, mismatch *Mismatch) {
 			s.pending = appendTransfers(s.pending, group, i)
 		}
 	}
+}
+
+// finishedByLeavers returns the last collective that needs all members, and that one has finished before it destroyed
+// the communicator. A member whose lines end before that has only lost the rest of them.
+func finishedByLeavers(group *model.Group) int64 {
+	finished := int64(parsed.Untold)
+	for _, member := range group.Members {
+		if !member.HasLeft() {
+			continue
+		}
+		for i := len(member.Calls) - 1; i >= 0 && member.Calls[i].Number > finished; i-- {
+			if needsAll(member.Calls[i].Operation) {
+				finished = member.Calls[i].Number
+			}
+		}
+	}
+	return finished
 }
 
 func isUnfinished(call *parsed.Call) bool {
