@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/fleet"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
@@ -29,7 +30,7 @@ func (d fleetDescriber) summary(f *Fleet) string {
 		if r := typical(s); r.Table >= 0 && d.benchmarks[r.Table].Hardware != nil && gpu != "" && !strings.Contains(gpu, ", ") {
 			gpu = *cmp.Or(d.benchmarks[r.Table].Hardware.GPU, &gpu)
 		}
-		if strings.Contains(s.GPU, "AMD") {
+		if message.IdentifyGPU(s.GPU).OfAMD {
 			library = "RCCL"
 		}
 		add(&gpus, gpu)

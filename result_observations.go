@@ -182,7 +182,7 @@ func (o *observer) listings(input *model.Input) {
 	}
 	active := map[parsed.Port]bool{}
 	for _, port := range input.Documents.Ports {
-		if port.State == "Active" {
+		if port.IsActive() {
 			active[parsed.Port{Device: port.Device, Number: port.Number}] = true
 			o.add(SubjectPortLayer, "", port.LinkLayer, host, port.Line)
 		}
@@ -198,14 +198,8 @@ func (o *observer) listings(input *model.Input) {
 	}
 }
 
-// variable quotes only the assignment from a command line, the rest of which is none of NCCL's business.
 func (o *observer) variable(name, value, host string, line parse.Line) {
-	if assignment := name + "=" + value; strings.Contains(line.Text, assignment) {
-		line.Text = assignment
-	} else if !strings.Contains(line.Text, "NCCL INFO") {
-		line.Text = ""
-	}
-	o.add(SubjectVariable, name, value, host, line)
+	o.add(SubjectVariable, name, value, host, parsed.QuoteVariable(name, value, line))
 }
 
 // nvls judges a launch by its communicator with the most NVLS channels, as small ones never have any.

@@ -9,6 +9,7 @@ import (
 	"github.com/ncclscope/ncclscope"
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -34,19 +35,18 @@ func equals(want string) func(string) bool {
 	return func(got string) bool { return strings.EqualFold(got, want) }
 }
 
-// networkNames gives the start of each name under which NCCL and its plugins log each fabric of --assume net=.
-var networkNames = map[hardware.Network][]string{
-	hardware.InfiniBand: {"ib", "gib", "nccl rdma plugin"}, hardware.RoCE: {"ib", "gib", "nccl rdma plugin"},
-	hardware.EFA: {"aws libfabric", "libfabric"}, hardware.Slingshot: {"aws libfabric", "libfabric"},
-	hardware.TCPX: {"gpudirecttcpx", "fastrak"}, hardware.OmniPath: {"ib", "libfabric"},
+// networkKinds gives the networks through which NCCL drives each fabric of --assume net=.
+var networkKinds = map[hardware.Network][]message.NetworkKind{
+	hardware.InfiniBand: {message.VerbsNetwork}, hardware.RoCE: {message.VerbsNetwork},
+	hardware.EFA: {message.OFINetwork}, hardware.Slingshot: {message.OFINetwork},
+	hardware.TCPX: {message.GoogleNetwork}, hardware.OmniPath: {message.VerbsNetwork, message.OFINetwork},
 }
 
 // isNetwork takes NCCL's own name for a network, or that of the fabric.
 func isNetwork(want string) func(string) bool {
+	kinds := networkKinds[hardware.Network(strings.ToLower(want))]
 	return func(got string) bool {
-		return strings.EqualFold(got, want) || slices.ContainsFunc(networkNames[hardware.Network(strings.ToLower(want))], func(start string) bool {
-			return strings.HasPrefix(strings.ToLower(got), start)
-		})
+		return strings.EqualFold(got, want) || slices.Contains(kinds, message.IdentifyNetwork(got))
 	}
 }
 

@@ -120,3 +120,14 @@ func (m *Machine) ScanOrder() (gpus, nics []int) {
 	return sorted(len(m.GPUs), func(g int) int { return m.GPUs[g].Order }),
 		sorted(len(m.NICs), func(n int) int { return m.NICs[n].Order })
 }
+
+// LinksTo counts the GPU's NVLinks to one target.
+func (g GPU) LinksTo(target int) int {
+	count := 0
+	for _, link := range g.NVLinks {
+		if link.Target == target {
+			count += link.Count
+		}
+	}
+	return count
+}

@@ -2,10 +2,11 @@ package message
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
-// How lspci and Linux name devices.
+// What the names of devices, networks and machines say of them. No later step looks inside such a name.
 
 // Device is what a PCI device is to NCCL, by the class and the name that lspci gives it.
 type Device struct {
@@ -77,6 +78,69 @@ func IdentifyInterface(name string) Interface {
 	return OrdinaryInterface
 }
 
+// The interface that a container is given, and the first of a Google Cloud A3.
+const (
+	ContainerInterface = "eth0"
+	GoogleA3Interface  = "enp0s12"
+)
+
+// RDMADriver is the kernel's driver for an RDMA device, as the start of the device's name shows it.
+type RDMADriver uint8
+
+// The drivers that matter.
+const (
+	NoRDMADriver RDMADriver = iota
+	OtherRDMADriver
+	MLX4 // ConnectX-3
+	MLX5 // ConnectX-4 and later
+	HFI1 // Omni-Path, whose verbs devices call their link layer InfiniBand
+)
+
+var driverPrefixes = []struct {
+	prefix string
+	driver RDMADriver
+}{
+	{"mlx5", MLX5}, {"mlx4", MLX4}, {"hfi1", HFI1}, {"mlx", OtherRDMADriver}, {"hfi", OtherRDMADriver},
+	{"roce", OtherRDMADriver}, {"rdma", OtherRDMADriver}, {"irdma", OtherRDMADriver}, {"bnxt_re", OtherRDMADriver},
+	{"ionic", OtherRDMADriver}, {"efa", OtherRDMADriver}, {"cxi", OtherRDMADriver},
+}
+
+// IdentifyDriver reads the name of a network device.
+func IdentifyDriver(name string) RDMADriver {
+	for _, known := range driverPrefixes {
+		if strings.HasPrefix(name, known.prefix) {
+			return known.driver
+		}
+	}
+	return NoRDMADriver
+}
+
+// PortNames takes apart the name of a device that NCCL has merged from several ports: "mlx5_0+mlx5_1".
+func PortNames(device string) []string { return strings.Split(device, "+") }
+
+// PortCount is the number of PortNames.
+func PortCount(device string) int { return 1 + strings.Count(device, "+") }
+
+// Fabric is what a provider of libfabric drives.
+type Fabric uint8
+
+// The fabrics.
+const (
+	OtherFabric Fabric = iota // or no provider
+	EFAFabric
+	SlingshotFabric
+	OmniPathFabric
+	TCPFabric
+)
+
+var providers = map[string]Fabric{
+	"efa": EFAFabric, "cxi": SlingshotFabric, "opx": OmniPathFabric, "psm2": OmniPathFabric,
+	"tcp": TCPFabric, "sockets": TCPFabric,
+}
+
+// Fabric returns the one of the provider that the line names.
+func (m *Match) Fabric() Fabric { return providers[m.Text(Provider)] }
+
 // NetworkKind is what the name in "Using network" and on connection lines stands for.
 type NetworkKind uint8
 
@@ -89,8 +153,36 @@ const (
 	GoogleNetwork
 )
 
+// The names of NCCL's own two networks, and that of the OFI plugin on AWS.
+const (
+	VerbsName  = "IB"
+	SocketName = "Socket"
+	AWSName    = "AWS Libfabric"
+)
+
+// IsOverTCP reports whether a network is NCCL's sockets, or a plugin that is built on them.
+func IsOverTCP(network string) bool { return strings.Contains(network, SocketName) }
+
+// NetworkFamily gives one name to a plugin and the verbs transport that it replaces, which both list their devices
+// as NET/IB.
+func NetworkFamily(name string) string {
+	if strings.HasPrefix(name, "IBext") || strings.HasPrefix(name, "NCCL RDMA Plugin") || name == "gIB" {
+		return VerbsName
+	}
+	return name
+}
+
 // IdentifyNetwork reads a network's name.
 func IdentifyNetwork(name string) NetworkKind {
+	// Every connection of a large job asks.
+	switch name {
+	case "":
+		return OtherPlugin
+	case VerbsName:
+		return VerbsNetwork
+	case SocketName:
+		return SocketsNetwork
+	}
 	lower := strings.ToLower(name)
 	has := func(word string) bool { return strings.Contains(lower, word) }
 	switch {
@@ -100,10 +192,23 @@ func IdentifyNetwork(name string) NetworkKind {
 		return SocketsNetwork
 	case has("libfabric"), has("ofi"):
 		return OFINetwork
-	case strings.HasPrefix(lower, "ib"), lower == "gib":
+	case strings.HasPrefix(lower, "ib"), lower == "gib", strings.HasPrefix(lower, "nccl rdma plugin"):
 		return VerbsNetwork
 	}
 	return OtherPlugin
+}
+
+// GPUKind is what the name of a GPU says beside its model.
+type GPUKind struct {
+	GeForce, RTX, GraceHopper, OfAMD bool
+}
+
+// IdentifyGPU reads a GPU's name.
+func IdentifyGPU(name string) GPUKind {
+	return GPUKind{
+		GeForce: strings.Contains(name, "GeForce"), RTX: strings.Contains(name, "RTX"), OfAMD: strings.Contains(name, "AMD"),
+		GraceHopper: strings.Contains(strings.ToUpper(name), "GH200"),
+	}
 }
 
 // vGPUProfile fits names such as "NVIDIA A100D-80C" and "GRID V100-8Q", which end in the memory and the kind of profile.
@@ -111,3 +216,19 @@ var vGPUProfile = regexp.MustCompile(`^GRID |-\d+[ABCQ]$`)
 
 // IsVirtualGPU reports whether a GPU's name is that of a vGPU.
 func IsVirtualGPU(name string) bool { return vGPUProfile.MatchString(name) }
+
+// ShortHost cuts a host's name at its first dot, as NCCL does and other tools may not.
+func ShortHost(name string) string {
+	short, _, _ := strings.Cut(name, ".")
+	return short
+}
+
+// IsPluginsTopology reports whether a topology file is one of those that the OFI plugin installs.
+func IsPluginsTopology(path string) bool { return strings.Contains(path, "ofi-nccl") }
+
+// IsMultiGPUInstance reports whether an instance type is one of the sizes in which AWS sells several GPUs.
+func IsMultiGPUInstance(name string) bool {
+	family, size, _ := strings.Cut(name, ".")
+	hasGPUs := strings.HasPrefix(family, "g") || strings.HasPrefix(family, "p")
+	return hasGPUs && slices.Contains([]string{"12xlarge", "24xlarge", "48xlarge"}, size)
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Match is what a line says: its entry, and the values of its fields. Records share matches, so nobody may change one.
@@ -58,6 +59,21 @@ func (m *Match) Int(field *Field) (int, bool) {
 	number, err := strconv.Atoi(m.Text(field))
 	return number, err == nil
 }
+
+// Number returns a decimal field, or 0. One with too many digits reads as the largest int.
+func (m *Match) Number(field *Field) int {
+	number, _ := m.Int(field)
+	return number
+}
+
+// Hex returns a hexadecimal field, or 0. One with too many digits reads as the largest number.
+func (m *Match) Hex(field *Field) uint64 {
+	number, _ := strconv.ParseUint(m.Text(field), 16, 64)
+	return number
+}
+
+// Address returns a field that is an address or a GID, with one that stands for an IPv4 address written as that.
+func (m *Match) Address(field *Field) string { return strings.TrimPrefix(m.Text(field), "::ffff:") }
 
 // WithoutValues returns the match that all lines of this wording share, for a record that has copied the fields.
 func (m *Match) WithoutValues() *Match {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
@@ -86,10 +85,10 @@ type hostIndex struct {
 	byName map[string]*Host
 }
 
-// named finds or adds a host. NCCL cuts a name at its first dot, and other tools may not.
+// named finds or adds a host.
 func (h hostIndex) named(name string) *Host {
 	if h.byName[name] == nil {
-		name, _, _ = strings.Cut(name, ".")
+		name = message.ShortHost(name)
 	}
 	if h.byName[name] == nil {
 		h.byName[name] = &Host{Name: name}

@@ -2,9 +2,9 @@ package model
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -64,10 +64,7 @@ func takeInventory(j *Job) *inventory {
 				inv.fastestNIC = test
 			}
 		}
-		for _, matrix := range documents.P2PMatrices {
-			// With "n" the matrix asks for NVLink, which says nothing of PCIe.
-			inv.noP2P = inv.noP2P || matrix.Capability != "n" && len(matrix.Cells) > 1 && !slices.Contains(slices.Concat(matrix.Cells...), "OK")
-		}
+		inv.noP2P = inv.noP2P || slices.ContainsFunc(documents.P2PMatrices, (*parsed.P2PMatrix).RefusesAll)
 	}
 	return inv
 }
@@ -76,8 +73,7 @@ func takeInventory(j *Job) *inventory {
 func (inv *inventory) hostOf(device *parsed.TestDevice) *Host {
 	hosts := inv.hosts[device.Host]
 	if hosts == nil {
-		short, _, _ := strings.Cut(device.Host, ".")
-		hosts = inv.hosts[short]
+		hosts = inv.hosts[message.ShortHost(device.Host)]
 	}
 	if len(hosts) == 0 || device.Host == "" {
 		return nil

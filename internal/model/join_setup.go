@@ -3,9 +3,9 @@ package model
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
@@ -91,7 +91,7 @@ func (s *Setup) pickDevices(lists deviceLists) {
 		s.Network = facts.Fact[string]{Value: last.network, Origin: facts.Derived, Line: last.devices[0].Line}
 	}
 	for _, list := range lists {
-		if list.network == networkFamily(s.Network.Value) {
+		if list.network == message.NetworkFamily(s.Network.Value) {
 			slices.SortStableFunc(list.devices, func(a, b parsed.NetDevice) int { return cmp.Compare(a.Index, b.Index) })
 			s.NetDevices = list.devices
 		}
@@ -108,7 +108,7 @@ type deviceList struct {
 type deviceLists []deviceList
 
 func (lists *deviceLists) add(fact *summary.SetupFact, line parse.Line) {
-	network := networkFamily(fact.DevicesOf)
+	network := message.NetworkFamily(fact.DevicesOf)
 	at := slices.IndexFunc(*lists, func(l deviceList) bool { return l.network == network })
 	if network == "" || len(fact.Devices) == 0 || at < 0 && len(*lists) == maxDeviceLists {
 		return
@@ -128,14 +128,6 @@ func (l *deviceList) indexOf(device *parsed.NetDevice) int {
 		}
 	}
 	return -1
-}
-
-// networkFamily gives one name to a plugin and the verbs transport that it replaces, which both list their devices as NET/IB.
-func networkFamily(name string) string {
-	if strings.HasPrefix(name, "IBext") || strings.HasPrefix(name, "NCCL RDMA Plugin") || name == "gIB" {
-		return "IB"
-	}
-	return name
 }
 
 // update takes in what a line says of some devices. The full list wins over lines about single ones.
@@ -164,7 +156,8 @@ func (l *deviceList) update(list *summary.SetupFact, line parse.Line) {
 
 // inheritLinkLayer gives a device merged from several ports the link layer of the first.
 func (l *deviceList) inheritLinkLayer(device *parsed.NetDevice) {
-	if first, _, merged := strings.Cut(device.Name, "+"); merged && device.LinkLayer == "" {
+	if device.LinkLayer == "" && device.Ports() > 1 {
+		first := message.PortNames(device.Name)[0]
 		if at := slices.IndexFunc(l.devices, func(d parsed.NetDevice) bool { return d.Name == first }); at >= 0 {
 			device.LinkLayer = l.devices[at].LinkLayer
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
@@ -189,7 +188,7 @@ func modelOfElements(elements []*parsed.Element) facts.Fact[hardware.GPUModel] {
 			if gpu.Name != "gpu" {
 				continue
 			}
-			id, _ := strconv.ParseUint(element.Attributes["device"], 0, 16)
+			id := element.DeviceID()
 			if model, ok := hardware.FindGPU(func(g hardware.GPUEntry) bool { return slices.Contains(g.PCIIDs, id) }); ok {
 				return facts.FromLog(model, element.Line)
 			}
@@ -203,8 +202,7 @@ func modelOfElements(elements []*parsed.Element) facts.Fact[hardware.GPUModel] {
 }
 
 func modelOfArchitecture(gpu *parsed.Element) facts.Fact[hardware.GPUModel] {
-	sm, _ := strconv.Atoi(gpu.Attributes["sm"])
-	gfx := gpu.Attributes["gcn"]
+	sm, gfx := gpu.Architecture()
 	has := func(name string) bool { return countElements(gpu.Children, name) > 0 }
 	alike := func(g hardware.GPUEntry) bool {
 		return gfx == "" && g.SM == sm || g.GFX != "" && gfx != "" && strings.HasSuffix(g.GFX, gfx)

@@ -178,7 +178,7 @@ func (r *resolver) machineKeyOf(n node, u *loggedRoutes) machineKey {
 			add(line.Link, int(math.Float64bits(line.Bandwidth)))
 			add(line.Kind, int(line.ID))
 			// A GPU's detail is its rank, of which only the order counts.
-			if rank, err := strconv.Atoi(line.Detail); err == nil && line.Kind == "GPU" {
+			if rank, isGPU := line.Rank(); isGPU {
 				add("rank", rank-firstListedRank(listing))
 				add("", line.Parent)
 			} else {
@@ -193,10 +193,8 @@ func (r *resolver) machineKeyOf(n node, u *loggedRoutes) machineKey {
 
 func firstListedRank(listing *parsed.SystemListing) int {
 	for i := range listing.Nodes {
-		if line := &listing.Nodes[i]; line.Kind == "GPU" {
-			if rank, err := strconv.Atoi(line.Detail); err == nil {
-				return rank
-			}
+		if rank, isGPU := listing.Nodes[i].Rank(); isGPU {
+			return rank
 		}
 	}
 	return 0

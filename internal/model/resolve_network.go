@@ -7,6 +7,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
@@ -102,9 +103,9 @@ func (r *resolver) installedNetwork(shown facts.Fact[hardware.Network]) facts.Fa
 	}
 	if ports := fastestPorts(r.job.inventory.activePorts(host)); len(ports) > 0 {
 		switch {
-		case isOmniPath(ports[0].Device):
+		case message.IdentifyDriver(ports[0].Device) == message.HFI1:
 			return facts.Derive(hardware.OmniPath)
-		case ports[0].LinkLayer == "RoCE":
+		case ports[0].LinkLayer == parsed.LinkRoCE:
 			return facts.Derive(hardware.RoCE)
 		default:
 			return facts.Derive(hardware.InfiniBand)
@@ -112,9 +113,6 @@ func (r *resolver) installedNetwork(shown facts.Fact[hardware.Network]) facts.Fa
 	}
 	return facts.Fact[hardware.Network]{Value: r.system.Network, Origin: max(facts.Assumed, r.hints.Machine.Origin)}
 }
-
-// isOmniPath goes by the driver's name, since its verbs devices call their link layer InfiniBand.
-func isOmniPath(device string) bool { return strings.HasPrefix(device, "hfi1") }
 
 func fastestPorts(ports []parsed.Port) []parsed.Port {
 	if len(ports) == 0 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -122,7 +123,7 @@ func (f nicResolver) count(shown []hardware.NIC) facts.Fact[int] {
 	m, listed := f.machine, 0
 	if f.loggedRoutes.network.Value != hardware.Socket {
 		for _, device := range f.loggedRoutes.carriers() {
-			listed += mergedPorts(device)
+			listed += device.Ports()
 		}
 	}
 	// What grep has left of a listing tells the ports' speed, and not how many there are.
@@ -161,13 +162,11 @@ func (f nicResolver) fastest() float64 {
 	return slices.MaxFunc(f.machine.NICs, func(a, b hardware.NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
 }
 
-func mergedPorts(device parsed.NetDevice) int { return 1 + strings.Count(device.Name, "+") }
-
 // speed returns that of one port.
 func (f nicResolver) speed(ports int) facts.Fact[float64] {
 	var shown facts.Fact[float64]
 	for _, device := range f.loggedRoutes.carriers() {
-		if gbps := device.Gbps / float64(mergedPorts(device)); gbps > shown.Value && f.loggedRoutes.network.Value != hardware.Socket {
+		if gbps := device.Gbps / float64(device.Ports()); gbps > shown.Value && f.loggedRoutes.network.Value != hardware.Socket {
 			shown = facts.FromLog(gbps, device.Line)
 		}
 	}
@@ -187,7 +186,7 @@ func (f nicResolver) speed(ports int) facts.Fact[float64] {
 	if f.cluster.InstalledNetwork == hardware.OmniPath {
 		usual = facts.Assume(100.0) // the only speed of the hfi1 driver's first cards
 	}
-	if listed := f.loggedRoutes.listed; len(listed) > 0 && strings.HasPrefix(listed[0].Name, "mlx4") {
+	if listed := f.loggedRoutes.listed; len(listed) > 0 && message.IdentifyDriver(listed[0].Name) == message.MLX4 {
 		usual = facts.Assume(56.0) // that driver serves ConnectX-3, which ends at FDR
 	}
 	stated := prefer(f.resolver, shown, f.hints.NICGbps)
@@ -278,14 +277,14 @@ func (f nicResolver) placeBesideReceivers(nics []hardware.NIC) {
 }
 
 func sharePort(a, b string) bool {
-	return slices.ContainsFunc(strings.Split(a, "+"), func(port string) bool { return slices.Contains(strings.Split(b, "+"), port) })
+	return slices.ContainsFunc(message.PortNames(a), parsed.NetDevice{Name: b}.Includes)
 }
 
 // selectedPorts leaves each NIC the speed of those of its ports that NCCL_IB_HCA allows.
 func selectedPorts(nics []hardware.NIC, env facts.Env) []hardware.NIC {
 	var selected []hardware.NIC
 	for _, nic := range nics {
-		ports := strings.Split(nic.Name, "+")
+		ports := message.PortNames(nic.Name)
 		allowed := slices.DeleteFunc(slices.Clone(ports), func(name string) bool { return !routing.NICSelected(hardware.NIC{Name: name, Port: nic.Port}, env) })
 		if len(allowed) > 0 {
 			nic.Gbps *= float64(len(allowed)) / float64(len(ports))
@@ -315,7 +314,7 @@ func (f nicResolver) sockets(installed []hardware.NIC) []hardware.NIC {
 	nics := spreadNICs(f.machine, count)
 	speed := facts.Assume(float64(usualSocketGbps))
 	// NCCL takes an IPoIB interface before any other, and that runs at its port's speed.
-	overIB := len(u.listed) > 0 && strings.HasPrefix(u.listed[0].Name, "ib") ||
+	overIB := len(u.listed) > 0 && u.listed[0].Kind() == message.IPOverIB ||
 		len(u.listed) == 0 && c.InstalledNetwork == hardware.InfiniBand && !c.Env["NCCL_SOCKET_IFNAME"].Known()
 	if c.InstalledNetwork == hardware.Socket || overIB {
 		speed = f.hints.NICGbps.Or(speed)

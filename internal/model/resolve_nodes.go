@@ -3,8 +3,6 @@ package model
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/parallel"
@@ -32,21 +30,6 @@ func (n node) mayBeSeveral() bool {
 
 // maxGPUsPerNode is the most that NCCL runs on in one operating system: eight MI300X in eight partitions each.
 const maxGPUsPerNode = 64
-
-// tableBusID reads "0x07" or "0000:07:00".
-func tableBusID(text string) uint64 {
-	if bus, ok := strings.CutPrefix(text, "0x"); ok {
-		id, _ := strconv.ParseUint(bus, 16, 16)
-		return id << 12
-	}
-	text, _, _ = strings.Cut(text, ".")
-	id := uint64(0)
-	for part := range strings.SplitSeq(text, ":") {
-		number, _ := strconv.ParseUint(part, 16, 32)
-		id = id<<8 | number
-	}
-	return id << 4
-}
 
 // firstGroup returns the devices of one communicator: a table may list several groups, or copies of itself.
 func firstGroup(table *parsed.Table) []parsed.TestDevice {
@@ -103,7 +86,7 @@ func (j *Job) tableNodes(table *parsed.Table) []node {
 	devices := firstGroup(table)
 	hosts, seats := make([]*Host, len(devices)), make([]hardware.GPUSeat, len(devices))
 	parallel.Each(len(devices), func(i int) {
-		hosts[i], seats[i] = j.inventory.hostOf(&devices[i]), hardware.GPUSeat{Device: devices[i].Device, BusID: tableBusID(devices[i].BusID)}
+		hosts[i], seats[i] = j.inventory.hostOf(&devices[i]), hardware.GPUSeat{Device: devices[i].Device, BusID: devices[i].Bus()}
 	})
 	list := nodeList{nodes: make([]node, 0, len(devices)/usualCards)}
 	for i := range devices {

@@ -75,7 +75,7 @@ func (u *loggedRoutes) add(connection *summary.Connection, device int) {
 	switch route := connection.Route; route.Transport {
 	case parse.P2P:
 		u.p2p = true
-		u.mnnvl = u.mnnvl || route.Mode == "MNNVL"
+		u.mnnvl = u.mnnvl || route.MultiNodeNVLink()
 		u.p2pRead = u.p2pRead || route.Reads()
 	case parse.SHM:
 		u.shm = true
@@ -106,7 +106,9 @@ func (u loggedRoutes) carriers() []parsed.NetDevice {
 }
 
 // providerNetworks are the fabrics that libfabric's providers drive.
-var providerNetworks = map[string]hardware.Network{"efa": hardware.EFA, "cxi": hardware.Slingshot, "tcp": hardware.Socket, "sockets": hardware.Socket}
+var providerNetworks = map[message.Fabric]hardware.Network{
+	message.EFAFabric: hardware.EFA, message.SlingshotFabric: hardware.Slingshot, message.TCPFabric: hardware.Socket,
+}
 
 // networkNamed turns the name of NCCL's network, or of a plugin's, into the kind of fabric.
 func networkNamed(name string, u loggedRoutes, processes []*Process) facts.Fact[hardware.Network] {
@@ -119,7 +121,7 @@ func networkNamed(name string, u loggedRoutes, processes []*Process) facts.Fact[
 	case message.SocketsNetwork:
 		return facts.Derive(hardware.Socket)
 	case message.OFINetwork:
-		if network, ok := providerNetworks[firstMatch(processes, message.OFIProvider).Text(message.Provider)]; ok {
+		if network, ok := providerNetworks[firstMatch(processes, message.OFIProvider).Fabric()]; ok {
 			return facts.Derive(network)
 		}
 		return facts.Assume(hardware.EFA)
@@ -127,13 +129,13 @@ func networkNamed(name string, u loggedRoutes, processes []*Process) facts.Fact[
 	for _, devices := range [][]parsed.NetDevice{u.carriers(), u.listed} {
 		roce, ib := 0, 0
 		for i := range devices {
-			if isOmniPath(devices[i].Name) {
+			if message.IdentifyDriver(devices[i].Name) == message.HFI1 {
 				return facts.Derive(hardware.OmniPath)
 			}
 			switch devices[i].LinkLayer {
-			case "RoCE":
+			case parsed.LinkRoCE:
 				roce++
-			case "IB":
+			case parsed.LinkIB:
 				ib++
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -42,12 +41,12 @@ type Usage struct {
 // usageIndex finds the usage of a host, as its processes and benchmarks point to it.
 type usageIndex map[*Host]*Usage
 
-// Usage returns one for each of the job's hosts, over all its launches.
-func (j *Job) Usage() []*Usage {
+// usages returns one for each of the job's hosts, over all its launches.
+func (j *Job) usages() []*Usage {
 	all := parallel.Map(j.Hosts, newUsage)
 	index := make(usageIndex, len(all))
 	for _, u := range all {
-		index[u.Host.Whole()] = u
+		index[u.Host.whole()] = u
 	}
 	for _, comm := range j.Communicators {
 		index.readCommunicator(comm)
@@ -58,8 +57,8 @@ func (j *Job) Usage() []*Usage {
 	return all
 }
 
-// Only returns the job as one of its launches has it. Each of its hosts is a copy with that launch's processes.
-func (j *Job) Only(launch *Launch) *Job {
+// only returns the job as one of its launches has it. Each of its hosts is a copy with that launch's processes.
+func (j *Job) only(launch *Launch) *Job {
 	part := *j
 	part.Launches, part.Communicators, part.Benchmarks, part.Hosts = []*Launch{launch}, launch.Communicators, launch.Benchmarks, nil
 	copies := map[*Host]*Host{}
@@ -75,8 +74,8 @@ func (j *Job) Only(launch *Launch) *Job {
 	return &part
 }
 
-// Whole returns the host of which this is a copy by Job.Only, or else the host itself.
-func (h *Host) Whole() *Host {
+// whole returns the host of which this is a copy by Job.only, or else the host itself.
+func (h *Host) whole() *Host {
 	if len(h.Processes) > 0 {
 		return h.Processes[0].Host
 	}
@@ -94,7 +93,7 @@ func newUsage(host *Host) *Usage {
 		for i := range process.Messages {
 			m := &process.Messages[i]
 			repeats := i < len(before) && before[i].Match == m.Match
-			if m.Match != nil && !repeats && u.First(m.Match.Entry()) == nil {
+			if m.Match != nil && !repeats && u.first(m.Match.Entry()) == nil {
 				u.messages = append(u.messages, m)
 			}
 		}
@@ -125,8 +124,8 @@ func (u *Usage) Printed(name string) (facts.Fact[string], bool) {
 	return facts.Fact[string]{}, false
 }
 
-// First returns the host's first message of an entry, or nil.
-func (u *Usage) First(entry *message.Entry) *summary.Message {
+// first returns the host's first message of an entry, or nil.
+func (u *Usage) first(entry *message.Entry) *summary.Message {
 	for _, m := range u.messages {
 		if m.Match.Entry() == entry {
 			return m
@@ -135,10 +134,28 @@ func (u *Usage) First(entry *message.Entry) *summary.Message {
 	return nil
 }
 
+// Has reports whether the host printed a message.
+func (u *Usage) Has(entry *message.Entry) bool { return u.first(entry) != nil }
+
+// Said returns the fields of its first message of a kind, or nil.
+func (u *Usage) Said(entry *message.Entry) *message.Match {
+	if m := u.first(entry); m != nil {
+		return m.Match
+	}
+	return nil
+}
+
+// LineOf returns its first message of a kind as evidence, or the zero Line.
+func (u *Usage) LineOf(entry *message.Entry) parse.Line {
+	if m := u.first(entry); m != nil {
+		return m.Line()
+	}
+	return parse.Line{}
+}
+
 // OnTCPProvider reports whether the OFI plugin found no fabric, and sends over TCP.
 func (u *Usage) OnTCPProvider() bool {
-	chosen := u.First(message.OFIProvider)
-	return chosen != nil && slices.Contains([]string{"tcp", "sockets"}, chosen.Match.Text(message.Provider))
+	return u.Said(message.OFIProvider).Fabric() == message.TCPFabric
 }
 
 // Tally counts connections and keeps an example.
@@ -256,7 +273,7 @@ func (u *Usage) readConnection(c *summary.Connection, inside bool) {
 	switch {
 	case route.Transport == parse.P2P:
 		u.P2P.Add(c)
-		u.MultiNodeNVLink = u.MultiNodeNVLink || route.Mode == "MNNVL"
+		u.MultiNodeNVLink = u.MultiNodeNVLink || route.MultiNodeNVLink()
 		u.P2PReads = u.P2PReads || route.Reads()
 	case route.Transport == parse.SHM:
 		u.SHM.Add(c)
@@ -272,12 +289,12 @@ func (u *Usage) readConnection(c *summary.Connection, inside bool) {
 func (u *Usage) readNetConnection(c *summary.Connection) {
 	u.MultiNode = true
 	switch {
-	case c.Route.Network == "Socket":
+	case c.Route.Network == message.SocketName:
 		u.Sockets.Add(c)
 		return
 	case c.Route.GDR:
 		u.Direct.Add(c)
-	case strings.Contains(c.Route.Network, "Socket") || u.OnTCPProvider():
+	case c.Route.OverTCP() || u.OnTCPProvider():
 		// A TCP plugin never has GPUDirect RDMA, so its lack is no finding.
 		return
 	default:

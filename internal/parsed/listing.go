@@ -1,6 +1,8 @@
 package parsed
 
 import (
+	"strings"
+
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -54,10 +56,16 @@ type Port struct {
 	Line      parse.Line
 }
 
+// IsActive reports whether the port is known to be up.
+func (p Port) IsActive() bool { return p.State == "Active" }
+
+// AwaitsSubnetManager reports whether its link is up, and nothing has configured it.
+func (p Port) AwaitsSubnetManager() bool { return p.State == "Init" }
+
 // MayBeActive reports whether a port is up, or has lost its state and shows a rate that a port without a link does not.
 func (p Port) MayBeActive() bool {
 	const rateWithoutLink = 40 // at most
-	return p.State == "Active" || p.State == "" && p.Gbps > rateWithoutLink
+	return p.IsActive() || p.State == "" && p.Gbps > rateWithoutLink
 }
 
 // Module is a loaded kernel module that bears on GPUs or RDMA.
@@ -82,3 +90,14 @@ type Setting struct {
 
 // Kind returns what the device is to NCCL.
 func (d PCIDevice) Kind() message.Device { return message.IdentifyDevice(d.Class, d.Name) }
+
+// QuoteVariable cuts a command line down to one assignment, as the rest is none of NCCL's business. A line of NCCL
+// stays whole, and any other loses its text.
+func QuoteVariable(name, value string, line parse.Line) parse.Line {
+	if assignment := name + "=" + value; strings.Contains(line.Text, assignment) {
+		line.Text = assignment
+	} else if !strings.Contains(line.Text, "NCCL INFO") {
+		line.Text = ""
+	}
+	return line
+}

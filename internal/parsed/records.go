@@ -1,6 +1,7 @@
 package parsed
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -22,6 +23,19 @@ type Route struct {
 // Reads reports whether the receiver reads from its peer's memory, as NCCL has it do only between A100s on NVLink.
 func (r *Route) Reads() bool { return strings.Contains(r.Text, "/read") }
 
+// OverTCP reports whether the network is NCCL's sockets or a plugin built on them, and so never has GPUDirect RDMA.
+func (r *Route) OverTCP() bool { return message.IsOverTCP(r.Network) }
+
+// MultiNodeNVLink reports whether it is peer-to-peer between hosts.
+func (r *Route) MultiNodeNVLink() bool { return r.Mode == "MNNVL" }
+
+// The link layers of a NetDevice or a Port.
+const (
+	LinkIB     = "IB"
+	LinkRoCE   = "RoCE"
+	LinkSocket = "Socket"
+)
+
 // NetDevice is one entry of a process's list of network devices.
 type NetDevice struct {
 	Index     int
@@ -35,6 +49,20 @@ type NetDevice struct {
 
 // Kind returns what the device's name says of it.
 func (d NetDevice) Kind() message.Interface { return message.IdentifyInterface(d.Name) }
+
+// IsRDMA reports whether it is a port of InfiniBand or RoCE.
+func (d NetDevice) IsRDMA() bool { return d.LinkLayer == LinkIB || d.LinkLayer == LinkRoCE }
+
+// Ports returns the number of ports that NCCL has merged into it, which is mostly 1.
+func (d NetDevice) Ports() int { return message.PortCount(d.Name) }
+
+// Includes reports whether it is the port of this name, or merged from that and others.
+func (d NetDevice) Includes(port string) bool {
+	return d.Name == port || len(d.Name) > len(port) && slices.Contains(message.PortNames(d.Name), port)
+}
+
+// Match returns the entry of its line in the table of messages, or nil. The scanner reads such lines without the table.
+func (d NetDevice) Match() *message.Match { return message.Identify(d.Line.Text) }
 
 // Message is the text of an NCCL line after INFO or WARN.
 type Message struct {
@@ -71,9 +99,3 @@ const (
 	MaxRanks    = 1 << 20
 	MaxChannels = 256
 )
-
-// MatchOf looks up a line that the model keeps only as the evidence for a fact.
-func MatchOf(l parse.Line) *message.Match { return message.Identify(l.Text) }
-
-// DayOfYear returns the day with which a line is stamped, from 1, or 0.
-func DayOfYear(l parse.Line) int { return message.DayOfYear(l.Text) }

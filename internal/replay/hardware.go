@@ -132,15 +132,7 @@ func (h *nodeKind) totalBandwidth() float64 {
 }
 
 // bundle returns the number of NVLinks from a GPU to a target.
-func (h *nodeKind) bundle(gpu, target int) int {
-	count := 0
-	for _, links := range h.GPUs[gpu].NVLinks {
-		if links.Target == target {
-			count += links.Count
-		}
-	}
-	return count
-}
+func (h *nodeKind) bundle(gpu, target int) int { return h.GPUs[gpu].LinksTo(target) }
 
 // lineRate returns a PCIe link's one-way rate in GB/s after line coding.
 // Virtual machines show bridges of the first generation, which no GPU server has.

@@ -9,7 +9,6 @@ import (
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
-	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -67,72 +66,18 @@ var fabrics = map[hardware.Network]fabric{
 
 func fabricFor(network hardware.Network) fabric { return cmp.Or(fabrics[network], verbsFabric) }
 
-// installedNetwork returns the fast network that a host has, whether or not NCCL uses it, with the line that shows it.
-// It is empty where nothing in the host's own lines tells.
-func (n *node) installedNetwork() (hardware.Network, parse.Line) {
-	switch n.provider() {
-	case "efa":
-		return hardware.EFA, n.lineOf(message.OFIProvider)
-	case "cxi":
-		return hardware.Slingshot, n.lineOf(message.OFIProvider)
-	case "opx", "psm2":
-		return hardware.OmniPath, n.lineOf(message.OFIProvider)
-	}
-	byKind := map[message.Interface]hardware.Network{message.SlingshotPort: hardware.Slingshot, message.OmniPathPort: hardware.OmniPath, message.EFAPort: hardware.EFA}
-	for _, device := range append([]parsed.NetDevice{n.bootstrap()}, n.NetDevices...) {
-		if network := byKind[device.Kind()]; network != "" {
-			return network, device.Line
-		}
-	}
-	switch plugin := message.IdentifyNetwork(cmp.Or(n.Network.Value, n.Direct.Network(), n.Staged.Network())); {
-	case plugin == message.GoogleNetwork:
-		return hardware.TCPX, n.Network.Line
-	case plugin == message.OFINetwork && n.provider() == "", n.has(message.OFIPlatform):
-		return hardware.EFA, cmp.Or(n.lineOf(message.OFIPlatform), n.Network.Line)
-	case plugin == message.VerbsNetwork:
-		return hardware.InfiniBand, n.Network.Line
-	}
-	return "", parse.Line{}
-}
-
-// statedNetwork is the one of --assume net=, or of the machine that --assume names.
-func (s *survey) statedNetwork() hardware.Network {
-	system, _ := hardware.SystemNamed(s.job.Hints.Machine.Value)
-	return cmp.Or(s.job.Hints.Network.Value, system.Network)
-}
-
-// networkOf returns the fast network of the first of these hosts that shows one, or else the one that was stated.
-func (s *survey) networkOf(nodes ...*node) hardware.Network {
-	for _, n := range nodes {
-		if network, _ := n.installedNetwork(); network != "" {
-			return network
-		}
-	}
-	return s.statedNetwork()
-}
-
-func (s *survey) fabricOf(nodes ...*node) fabric { return fabricFor(s.networkOf(nodes...)) }
-
-func (s *survey) nodesOf(hosts []*model.Host) []*node {
-	var nodes []*node
-	for _, host := range hosts {
-		if n := s.byHost[host]; n != nil {
-			nodes = append(nodes, n)
-		}
-	}
-	return nodes
-}
+func (s *scope) fabricOf(nodes ...*model.Node) fabric { return fabricFor(s.NetworkOf(nodes...)) }
 
 // fitAdvice leaves out the sentences of a finding's advice, or their later steps, that cannot apply to its hosts.
-func (s *survey) fitAdvice(f *Finding) {
+func (s *scope) fitAdvice(f *Finding) {
 	named := setOf(f.Hosts)
-	nodes := s.where(func(n *node) bool { return len(named) == 0 || named[n.Host.Name] })
+	nodes := s.where(func(n *model.Node) bool { return len(named) == 0 || named[n.Host.Name] })
 	// A host that has fallen back to sockets does not show its fabric, and its peers do.
 	for _, l := range f.Launches[:min(len(f.Launches), 1)] {
 		peers := setOf(l.Hosts)
-		nodes = append(nodes, s.where(func(n *node) bool { return peers[n.Host.Name] })...)
+		nodes = append(nodes, s.where(func(n *model.Node) bool { return peers[n.Host.Name] })...)
 	}
-	fabric, version := s.fabricOf(nodes...), s.commonVersion()
+	fabric, version := s.fabricOf(nodes...), s.CommonVersion()
 	fit := func(advice string) string {
 		applies := func(sentence string) bool {
 			return !setsUnread(sentence, version) && (!fabric.needsPlugin || !isForVerbs(sentence))
@@ -146,7 +91,7 @@ func (s *survey) fitAdvice(f *Finding) {
 			}
 		}
 		advice = strings.TrimSpace(kept.String())
-		if len(nodes) > 0 && nodes[0].runsRCCL() {
+		if len(nodes) > 0 && nodes[0].RunsRCCL() {
 			return forAMD.Replace(advice)
 		}
 		return advice
@@ -198,20 +143,20 @@ func isPrescribed(network hardware.Network, name, value string) bool {
 }
 
 // isPrescribed reports whether a value is one that the maker of the job's fabric asks for.
-func (s *survey) isPrescribed(found *setting) bool {
-	nodes := s.nodesOf(found.hosts)
+func (s *scope) isPrescribed(found *model.Setting) bool {
+	nodes := s.NodesOf(found.Hosts)
 	if len(nodes) == 0 {
-		nodes = s.nodes
+		nodes = s.Nodes
 	}
-	setByPlugin := slices.ContainsFunc(nodes, func(n *node) bool { return n.has(message.OFIProvider) || n.has(message.OFINeedsSimple) })
-	return isPrescribed(s.networkOf(nodes...), found.name, found.value) || setByPlugin && isPrescribed(hardware.EFA, found.name, found.value)
+	setByPlugin := slices.ContainsFunc(nodes, func(n *model.Node) bool { return n.Has(message.OFIProvider) || n.Has(message.OFINeedsSimple) })
+	return isPrescribed(s.NetworkOf(nodes...), found.Name, found.Value) || setByPlugin && isPrescribed(hardware.EFA, found.Name, found.Value)
 }
 
 // adviceWhenALittleShort is for a run that is a few percent under its NICs' rate.
 func adviceWhenALittleShort(cluster *hardware.Cluster) string {
 	advice := "For the last few percent, update the NICs' firmware and driver, and repeat the run on otherwise idle nodes."
 	mayBeConnectX6 := func(nic hardware.NIC) bool {
-		return nic.Gbps == 200 && (cluster.Network == hardware.InfiniBand || strings.HasPrefix(nic.Name, "mlx5"))
+		return nic.Gbps == 200 && (cluster.Network == hardware.InfiniBand || message.IdentifyDriver(nic.Name) == message.MLX5)
 	}
 	if slices.ContainsFunc(cluster.Groups[0].Machine.NICs, mayBeConnectX6) {
 		advice = "For the last few percent, update the NICs' firmware and, on ConnectX-6, check with mlxconfig that MAX_ACC_OUT_READ is 44."

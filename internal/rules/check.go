@@ -16,19 +16,19 @@ func Check(job *model.Job, replayed []Replayed) []Finding {
 // Prepare does the part of Check that needs no replay, so that a large job can be replayed meanwhile.
 // It returns the rest, to be called once.
 func Prepare(job *model.Job) func([]Replayed, ...*training.Recording) []Finding {
-	s := newSurvey(job)
+	s := newScope(job)
 	return func(replayed []Replayed, recordings ...*training.Recording) []Finding {
 		return s.check(registry, replayed, recordings...)
 	}
 }
 
-func (s *survey) check(rules []*rule, replayed []Replayed, recordings ...*training.Recording) []Finding {
+func (s *scope) check(rules []*rule, replayed []Replayed, recordings ...*training.Recording) []Finding {
 	s.readReplays(replayed)
-	s.launchSurveys = s.separateLaunches()
+	s.launchScopes = s.separateLaunches()
 	var findings []Finding
 	for _, r := range inRunningOrder(rules) {
 		earlier := filter(findings, func(f Finding) bool { return r.sees(f.rule) })
-		p := &pass{survey: s, recordings: recordings, rule: r, earlier: earlier}
+		p := &pass{scope: s, recordings: recordings, rule: r, earlier: earlier}
 		if r.diagnose != nil {
 			p.diagnoseEach(r.diagnose)
 		} else {
@@ -48,7 +48,7 @@ func (s *survey) check(rules []*rule, replayed []Replayed, recordings ...*traini
 
 // pass is one rule's view of the job.
 type pass struct {
-	*survey
+	*scope
 	recordings []*training.Recording // the runs that traces show
 	rule       *rule
 	earlier    []Finding // of the rules that it sees

@@ -64,8 +64,8 @@ var _ = register(&rule{
 })
 
 // tookNoEffect reports whether no process printed the value that a flawed line was meant to set.
-func (s *survey) tookNoEffect(flawed parsed.FlawedSetting) bool {
-	return !slices.ContainsFunc(s.settings[flawed.Setting.Name], func(printed *setting) bool {
-		return len(printed.hosts) > 0 && printed.value == flawed.Setting.Value
+func (s *scope) tookNoEffect(flawed parsed.FlawedSetting) bool {
+	return !slices.ContainsFunc(s.Settings[flawed.Setting.Name], func(printed *model.Setting) bool {
+		return len(printed.Hosts) > 0 && printed.Value == flawed.Setting.Value
 	})
 }

@@ -3,7 +3,6 @@ package rules
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
@@ -69,7 +68,7 @@ func checkDuplicateGPU(l *launch) *Finding {
 			continue
 		}
 		if named = append(named, first, second); len(named) == 2 {
-			busID, _ := strconv.ParseUint(c.Match.Text(message.BusID), 16, 64) // too long a number is no address, and reads as the largest
+			busID := c.Match.Hex(message.BusID)
 			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.Who.Host}))
 		}
 		if c.Who.Host == warns[0].Who.Host {
@@ -101,7 +100,7 @@ var _ = register(&rule{
 
 func checkNVLS(l *launch) *Finding {
 	wentWithout := func(p *model.Process) bool {
-		return l.byHost[p.Host].has(message.WithoutNVLS) && firstMessage(p, message.WithoutNVLS).Seen()
+		return l.NodeOf(p.Host).Has(message.WithoutNVLS) && p.FirstMessage(message.WithoutNVLS).Seen()
 	}
 	var f *Finding
 	if warns := l.warnsOf(message.SaysNoFabricManager); len(warns) > 0 {
@@ -114,7 +113,7 @@ func checkNVLS(l *launch) *Finding {
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
 	} else if degraded := filter(l.onePerHost, wentWithout); len(degraded) > 0 {
-		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{firstMessage(degraded[0], message.WithoutNVLS)}}
+		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{degraded[0].FirstMessage(message.WithoutNVLS)}}
 		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."
 	} else {

@@ -71,32 +71,32 @@ func checkVersions(l *launch) *Finding {
 func oddVersion(processes []*model.Process, byWording bool) *Finding {
 	type dated struct {
 		process *model.Process
-		span    releaseSpan
+		span    model.ReleaseSpan
 	}
-	if byWording = byWording && !slices.ContainsFunc(processes, rewords); !byWording && printOneVersion(processes) {
+	if byWording = byWording && !slices.ContainsFunc(processes, (*model.Process).Rewords); !byWording && printOneVersion(processes) {
 		return nil
 	}
 	var all []dated
 	for _, process := range processes {
 		if process.Version.Origin == facts.Logged || byWording {
-			all = append(all, dated{process, releasesOf(process)})
+			all = append(all, dated{process, process.Releases()})
 		}
 	}
 	// The reference is the printed version that most processes can be running.
-	groups := groupBy(all, func(d dated) [2]parse.Version { return [2]parse.Version{d.span.since, d.span.until} })
-	var usual releaseSpan
+	groups := groupBy(all, func(d dated) [2]parse.Version { return [2]parse.Version{d.span.Since, d.span.Until} })
+	var usual model.ReleaseSpan
 	most := 0
 	for _, group := range groups[:min(len(groups), maxVersions)] {
 		span := group[0].span
-		agreeing := len(filter(all, func(d dated) bool { return d.span.overlaps(span) }))
-		if agreeing < len(all) && (agreeing > most || agreeing == most && span.until-span.since < usual.until-usual.since) {
+		agreeing := len(filter(all, func(d dated) bool { return d.span.Overlaps(span) }))
+		if agreeing < len(all) && (agreeing > most || agreeing == most && span.Until-span.Since < usual.Until-usual.Since) {
 			usual, most = span, agreeing
 		}
 	}
 	if most == 0 {
 		return nil
 	}
-	odd := filter(all, func(d dated) bool { return !d.span.overlaps(usual) })
+	odd := filter(all, func(d dated) bool { return !d.span.Overlaps(usual) })
 	var culprits []model.Worker
 	for _, d := range odd {
 		culprits = append(culprits, d.process.Worker(-1))
@@ -106,7 +106,7 @@ func oddVersion(processes []*model.Process, byWording bool) *Finding {
 	if odd[0].process.Version.Origin != facts.Logged {
 		f.Detail = "That process prints no version, but only those releases word this line as it does."
 	}
-	f.Evidence = []parse.Line{odd[0].span.line, usual.line}
+	f.Evidence = []parse.Line{odd[0].span.Line, usual.Line}
 	return f
 }
 
@@ -131,7 +131,7 @@ func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 	var sightings []sighting
 	for _, c := range told {
 		if c.Match.Has(message.OtherVersion) {
-			number := func(field *message.Field) int { return decimal(c.Match.Text(field)) }
+			number := c.Match.Number
 			sightings = append(sightings,
 				sighting{number(message.OtherRank), number(message.OtherVersion)}, sighting{number(message.Rank), number(message.Version)})
 		}
@@ -209,7 +209,7 @@ func checkNetworks(l *launch) *Finding {
 
 // discardedSockets returns the INFO lines with which 2.30 drops a connection of the other network, and waits on.
 func (l *launch) discardedSockets() []*warn {
-	if !slices.ContainsFunc(l.onePerHost, func(p *model.Process) bool { return l.byHost[p.Host].has(message.OtherNetwork) }) {
+	if !slices.ContainsFunc(l.onePerHost, func(p *model.Process) bool { return l.NodeOf(p.Host).Has(message.OtherNetwork) }) {
 		return nil
 	}
 	var told []*warn
@@ -236,9 +236,9 @@ func oddNetwork(processes []*model.Process) *Finding {
 	}
 	// Whoever is on sockets has fallen back, even if that is most of the job.
 	usual, odd := groups[0], groups[1]
-	if i := slices.IndexFunc(groups, func(group []*model.Process) bool { return group[0].Network.Value == "Socket" }); i > 0 {
+	if i := slices.IndexFunc(groups, func(group []*model.Process) bool { return group[0].Network.Value == message.SocketName }); i > 0 {
 		odd = groups[i]
-	} else if i == 0 || len(usual) == len(odd) && usual[0].Network.Value == "IB" {
+	} else if i == 0 || len(usual) == len(odd) && usual[0].Network.Value == message.VerbsName {
 		usual, odd = odd, usual
 	}
 	if len(model.OnePerHost(slices.Concat(usual, odd))) < 2 {
@@ -258,7 +258,7 @@ func oddNetwork(processes []*model.Process) *Finding {
 		if fallback.ofVerbs && needsPlugin {
 			continue
 		}
-		if line := firstMessage(odd[0], fallback.entry); line.Seen() && !firstMessage(usual[0], fallback.entry).Seen() {
+		if line := odd[0].FirstMessage(fallback.entry); line.Seen() && !usual[0].FirstMessage(fallback.entry).Seen() {
 			f.Detail, f.Evidence = sentences(f.Detail, fallback.reason), append(f.Evidence, line)
 			break
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
@@ -72,7 +71,7 @@ func checkGPU(l *launch, faults []model.Event) *Finding {
 	if len(faults) > 0 && (l.failed || len(l.deaths()) > 0) {
 		if own, gpu := l.faultsOfOwnGPUs(faults); len(own) > 0 {
 			f := kernelFault(own, gpu)
-			f.Evidence = slices.Concat(f.Evidence, quoteWarns(warns), []parse.Line{l.firstFailure()})
+			f.Evidence = slices.Concat(f.Evidence, quoteWarns(warns), []parse.Line{l.firstFailure().Line})
 			return f
 		}
 	}
@@ -109,33 +108,47 @@ func refusedNVLink(warns []*warn) *Finding {
 	return f
 }
 
-func (l *launch) firstFailure() parse.Line {
-	return l.FirstEvent(parsed.EventCUDAError, parsed.EventTimeout, parsed.EventNCCLError, parsed.EventExit)
+// firstFailure returns the report that best dates the launch's failure, or an empty one.
+func (l *launch) firstFailure() *parsed.Event {
+	kinds := []parsed.EventKind{parsed.EventCUDAError, parsed.EventTimeout, parsed.EventNCCLError, parsed.EventExit}
+	for _, kind := range kinds {
+		if events := l.Events[kind]; len(events) > 0 {
+			return events[0].Event
+		}
+	}
+	return new(parsed.Event)
 }
 
 const confirmGPU = "On that host, run dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER."
 
+// gpuSlot is where a GPU sits. The host is empty if unknown.
+type gpuSlot struct {
+	host string
+	bus  uint64
+}
+
+func slotOf(fault model.Event) gpuSlot { return gpuSlot{fault.Who.Host, fault.Bus()} }
+
 // faultsOfOwnGPUs keeps the faults that can have ended the launch, and identifies the GPU of the first.
 func (l *launch) faultsOfOwnGPUs(faults []model.Event) (own []model.Event, gpu model.Worker) {
-	type slot struct{ host, address string }
-	gpus := map[slot][]model.Worker{}
+	gpus := map[gpuSlot][]model.Worker{}
 	hosts := map[string]bool{"": true}
 	for _, process := range l.Processes {
 		hosts[process.Host.Name] = true
 		for _, rank := range process.Ranks {
-			if address := strings.TrimSuffix(words.PCIAddress(rank.BusID), ".0"); rank.BusID != 0 {
+			if bus := rank.BusID; bus != 0 {
 				who := process.Worker(rank.Device)
-				gpus[slot{who.Host, address}] = append(gpus[slot{who.Host, address}], who)
-				gpus[slot{"", address}] = append(gpus[slot{"", address}], who)
+				gpus[gpuSlot{who.Host, bus}] = append(gpus[gpuSlot{who.Host, bus}], who)
+				gpus[gpuSlot{"", bus}] = append(gpus[gpuSlot{"", bus}], who)
 			}
 		}
 	}
 	failure := l.firstFailure()
 	everyGPUKnown := len(gpus) > 0 && l.SeesEveryRank()
 	for _, fault := range faults {
-		users := gpus[slot{fault.Who.Host, strings.TrimSuffix(strings.ToLower(fault.BusID), ".0")}]
+		users := gpus[slotOf(fault)]
 		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.Who.Host])
-		if elsewhere || daysApart(fault.Line, failure) {
+		if elsewhere || daysApart(fault.Day, failure.Day) {
 			continue
 		}
 		if own = append(own, fault); len(own) == 1 {
@@ -173,15 +186,16 @@ func kernelFault(faults []model.Event, gpu model.Worker) *Finding {
 	} else if first.BusID != "" {
 		where = "The GPU at " + first.BusID
 	}
-	f.Message = where + atHosts([]string{cmp.Or(first.Who.Host, gpu.Host)}) + " has failed"
+	where += atHosts([]string{cmp.Or(first.Who.Host, gpu.Host)})
+	f.Message = where + " has failed"
 	if xidOf(worst).action == xidRestartJob {
-		f.Message = strings.TrimSuffix(f.Message, "has failed") + "had a memory error, which ends the process that meets it"
+		f.Message = where + " had a memory error, which ends the process that meets it"
 	}
 	f.Detail = "The kernel reports " + xidOf(first).meaning + "."
 	if gpu.Known() && !isSwitchFault(first) {
 		f.Detail += fmt.Sprintf(" That GPU ran %s.", gpu)
 	}
-	gpus := groupBy(faults, func(r model.Event) [2]string { return [2]string{r.Who.Host, strings.TrimSuffix(r.BusID, ".0")} })
+	gpus := groupBy(faults, slotOf)
 	if len(gpus) > 1 {
 		f.Detail += " It reports faults of " + words.Count(len(gpus)-1, "other GPU") + " too."
 	}
@@ -189,9 +203,8 @@ func kernelFault(faults []model.Event, gpu model.Worker) *Finding {
 	return f
 }
 
-// daysApart reports whether two lines are dated further apart than time zones and a timeout account for.
-func daysApart(a, b parse.Line) bool {
-	first, second := parsed.DayOfYear(a), parsed.DayOfYear(b)
+// daysApart reports whether two days of the year are further apart than time zones and a timeout account for.
+func daysApart(first, second int) bool {
 	apart := max(first-second, second-first)
 	return first != 0 && second != 0 && min(apart, 365-apart) > 1
 }

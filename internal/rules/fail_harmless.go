@@ -58,11 +58,7 @@ type harmlessSightings struct {
 
 func runHarmless(p *pass) {
 	s := harmlessSightings{seen: map[harmlessLine]bool{}}
-	for _, finding := range p.earlier {
-		for _, line := range finding.Evidence {
-			s.seen[harmlessAs(parsed.MatchOf(line).Entry())] = true
-		}
-	}
+	s.ruleOutQuoted(p)
 	s.seen[harmlessAs(message.CannotOpenNIC)] = p.fired(nicDown, nicsUnderused)
 	s.seen[harmlessAs(message.NoMulticast)] = p.fired(nvlsOff)
 	onSockets := p.fired(socketFallback, netPluginMissing, netMismatch)
@@ -87,6 +83,36 @@ func runHarmless(p *pass) {
 	p.report(f)
 }
 
+// ruleOutQuoted passes over each kind of which an earlier finding quotes a line.
+func (s *harmlessSightings) ruleOutQuoted(p *pass) {
+	quoted := map[int][]string{} // the paths, by line number
+	for _, finding := range p.earlier {
+		for _, line := range finding.Evidence {
+			quoted[line.Number] = append(quoted[line.Number], line.Path)
+		}
+	}
+	if len(quoted) == 0 {
+		return
+	}
+	check := func(match *message.Match, line parse.Line) {
+		if slices.Contains(quoted[line.Number], line.Path) {
+			s.seen[harmlessAs(match.Entry())] = true
+		}
+	}
+	for _, l := range p.launches {
+		for _, c := range l.Warns {
+			check(c.Match, c.Line)
+		}
+		for _, process := range l.Processes {
+			for i := range process.Messages {
+				if m := &process.Messages[i]; m.Match.Entry().Label != "" {
+					check(m.Match, m.Position())
+				}
+			}
+		}
+	}
+}
+
 // uncapitalized makes a sentence follow a colon. A name such as NCCL or GeForce keeps its capital.
 func uncapitalized(sentence string) string {
 	if first, _, _ := strings.Cut(sentence[1:], " "); first != strings.ToLower(first) {
@@ -95,7 +121,7 @@ func uncapitalized(sentence string) string {
 	return strings.ToLower(sentence[:1]) + sentence[1:]
 }
 
-func (l *launch) usesSockets() bool { return l.usesNetworkNamed("Socket") }
+func (l *launch) usesSockets() bool { return l.usesNetworkNamed(message.SocketName) }
 
 func (l *launch) usesNetworkNamed(name string) bool {
 	return slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return p.Network.Value == name })

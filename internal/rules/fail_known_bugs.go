@@ -106,7 +106,7 @@ func checkKnownBugs(l *launch) *Finding {
 		if len(failures) == 0 {
 			continue
 		}
-		beside := l.firstMessage(bug.beside)
+		beside := l.FirstMessage(bug.beside)
 		if bug.beside != nil && !beside.Seen() {
 			continue
 		}

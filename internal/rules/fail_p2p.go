@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -26,7 +25,7 @@ var p2pHang = register(&rule{
 
 func checkP2P(l *launch) *Finding {
 	stall := l.firstCollectiveStalls()
-	if !stall.Seen() || l.firstSeriousWarn() != nil || l.SpansHosts() && !l.redirection.Seen() {
+	if !stall.Seen() || l.firstSeriousWarn() != nil || l.SpansHosts() && !l.Redirection.Seen() {
 		return nil
 	}
 	f := l.peerToPeerOverPCIe()
@@ -37,7 +36,7 @@ func checkP2P(l *launch) *Finding {
 	f.Severity = errorIf(l.troubled)
 	f.Message = "The first collective hangs" + atHosts(f.Hosts) + ", probably in peer-to-peer over PCIe"
 	f.Detail = "No rank is missing and none reports an error. That is how it looks when ACS or an IOMMU diverts the writes between GPUs."
-	if acs := l.redirection; acs.Seen() {
+	if acs := l.Redirection; acs.Seen() {
 		f.Detail, f.Evidence = f.Detail+" lspci shows ACS redirection on a bridge.", append(f.Evidence, acs)
 	}
 	if i := slices.IndexFunc(l.job.KernelLog, func(r model.Event) bool { return r.Match.Is(message.IOMMUFault) }); i >= 0 {
@@ -59,16 +58,14 @@ func (l *launch) peerToPeerOverPCIe() *Finding {
 		}
 		return &Finding{Hosts: hostsOfProcesses(l.Processes), Evidence: []parse.Line{p2p.Line()}}
 	}
-	matrix := l.gpuMatrix
+	matrix := l.GPUMatrix
 	hosts := blame(slices.Collect(l.Workers())).Hosts
 	if l.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(l.Events[parsed.EventTimeout]) > len(matrix.GPUs) ||
-		slices.ContainsFunc(slices.Concat(matrix.Cells...), isGPULink) {
+		matrix.JoinsAny() {
 		return nil
 	}
 	return &Finding{Hosts: hosts, Evidence: []parse.Line{matrix.GPUs[0].Line}}
 }
-
-func isGPULink(cell string) bool { return strings.HasPrefix(cell, "NV") || cell == "XGMI" }
 
 // firstCollectiveStalls returns the line that shows that no collective has ever finished.
 func (l *launch) firstCollectiveStalls() parse.Line {
@@ -84,11 +81,11 @@ func (l *launch) firstCollectiveStalls() parse.Line {
 
 // usesNVLink reports whether the GPUs of the launch are known to be joined by NVLink or xGMI alone.
 func (l *launch) usesNVLink() bool {
-	if matrix := l.gpuMatrix; matrix != nil {
+	if matrix := l.GPUMatrix; matrix != nil {
 		return !l.crossesPCIe(matrix)
 	}
-	n, intra := l.byHost[l.Processes[0].Host], l.job.Hints.Intra.Value
-	return n.onBoard() || n.has(message.Multicast) || intra == hardware.IntraNVSwitch || intra == hardware.IntraNVLink || intra == hardware.IntraXGMI || !l.hasConnection(func(c *summary.Connection) bool {
+	n, intra := l.NodeOf(l.Processes[0].Host), l.job.Hints.Intra.Value
+	return n.OnBoard() || n.Has(message.Multicast) || intra == hardware.IntraNVSwitch || intra == hardware.IntraNVLink || intra == hardware.IntraXGMI || !l.hasConnection(func(c *summary.Connection) bool {
 		// NCCL reads instead of writing only between Ampere GPUs that NVLink joins.
 		return c.Route.Transport == parse.P2P && !c.Route.Reads()
 	})
@@ -101,7 +98,7 @@ func (l *launch) crossesPCIe(matrix *parsed.Matrix) bool {
 		if min(from, to) < 0 || max(from, to) >= len(matrix.GPUs) {
 			from, to = 0, 1
 		}
-		return c.Route.Transport == parse.P2P && !isGPULink(matrix.Cells[from][to])
+		return c.Route.Transport == parse.P2P && !matrix.Joins(from, to)
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
@@ -76,20 +75,6 @@ func checkLibrary(l *launch) *Finding {
 	return f
 }
 
-// symbolsSince holds the release that first exports each function of its header, from 2.7 on.
-var symbolsSince = map[string]string{
-	"ncclSend": "2.7", "ncclRecv": "2.7", "ncclRedOpCreatePreMulSum": "2.11",
-	"ncclRedOpDestroy": "2.11", "ncclGetLastError": "2.13", "ncclCommInitRankConfig": "2.14",
-	"ncclCommFinalize": "2.14", "ncclCommSplit": "2.18", "ncclMemAlloc": "2.19",
-	"ncclMemFree": "2.19", "ncclCommRegister": "2.19", "ncclCommDeregister": "2.19",
-	"ncclGroupSimulateEnd": "2.22", "ncclCommInitRankScalable": "2.23", "ncclCommShrink": "2.27",
-	"ncclCommWindowRegister": "2.27", "ncclCommWindowDeregister": "2.27", "ncclAlltoAll": "2.28",
-	"ncclGather": "2.28", "ncclScatter": "2.28", "ncclCommRevoke": "2.28",
-	"ncclCommGetUniqueId": "2.29", "ncclCommGrow": "2.29", "ncclWinGetUserPtr": "2.29",
-	"ncclPutSignal": "2.29", "ncclSignal": "2.29", "ncclWaitSignal": "2.29",
-	"ncclCommSuspend": "2.29", "ncclCommResume": "2.29", "ncclCommMemStats": "2.29",
-}
-
 var _ = register(&rule{
 	Doc: Doc{
 		ID: "gpu-arch-unsupported", Severity: Error, Title: "This build of NCCL has no kernels for the GPU",
@@ -138,11 +123,13 @@ func checkVirtualGPU(l *launch) *Finding {
 	f := blameHosts(failures)
 	f.Message = "The GPUs" + atHosts(f.Hosts) + " lack a feature of CUDA that NCCL needs, probably as vGPUs without unified memory"
 	f.Detail = "NCCL asks CUDA for a memory pool as it sets a communicator up, and a vGPU has none unless unified memory is on. The cuMem variables do not help."
-	f.Fix = "On a vGPU, turn on unified memory for each of them in the hypervisor (enable_uvm=1), or pass the GPUs through whole. Elsewhere, update the driver."
+	const onVGPU = "On a vGPU, turn on unified memory for each of them in the hypervisor (enable_uvm=1), " +
+		"or pass the GPUs through whole."
+	f.Fix = onVGPU + " Elsewhere, update the driver."
 	f.Confirm = "nvidia-smi -q shows the Virtualization Mode."
 	if listed := l.virtualGPU(); listed.Seen() {
 		f.Message = "The GPUs" + atHosts(f.Hosts) + " are vGPUs without unified memory, which NCCL needs"
-		f.Fix, f.Evidence = strings.TrimSuffix(f.Fix, " Elsewhere, update the driver."), append(f.Evidence, listed)
+		f.Fix, f.Evidence = onVGPU, append(f.Evidence, listed)
 	}
 	return f
 }
@@ -184,8 +171,8 @@ func checkAtomics(l *launch) *Finding {
 	if len(failures) == 0 || len(ports) == 0 {
 		return nil
 	}
-	failing := strings.TrimSuffix(words.PCIAddress(failures[0].Who.BusID), ".0")
-	at := slices.IndexFunc(ports, func(e model.Event) bool { return strings.TrimSuffix(e.BusID, ".0") == failing })
+	failing := failures[0].Who.BusID
+	at := slices.IndexFunc(ports, func(e model.Event) bool { return e.BusID != "" && e.Bus() == failing })
 	if at < 0 && (failures[0].Who.BusID != 0 || !failures[0].is(message.HIPIllegalState)) {
 		return nil
 	}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -56,9 +56,9 @@ func checkPortEvents(l *launch) *Finding {
 // checkMissingNICs finds the hosts that lack a device which their peers have.
 func checkMissingNICs(l *launch) *Finding {
 	short, lacking := l.hostsShortOfNICs()
-	counted := l.firstMessage(message.FewerNICs)
+	counted := l.FirstMessage(message.FewerNICs)
 	f := &Finding{Hosts: hostsOfProcesses(short)}
-	if rank, named := l.firstMatch(message.FewerNICs).Int(message.Rank); named {
+	if rank, named := l.FirstMatch(message.FewerNICs).Int(message.Rank); named {
 		culprit := blame([]model.Worker{l.WorkerOfRank(rank)})
 		f.Hosts, f.Ranks = append(f.Hosts, culprit.Hosts...), culprit.Ranks
 	}
@@ -106,7 +106,7 @@ func (l *launch) aloneInNotOpening() []string {
 // hostsShortOfNICs returns the hosts that list fewer RDMA ports than most do, and a port that the first of them lacks.
 func (l *launch) hostsShortOfNICs() (short []*model.Process, lacking string) {
 	count := func(p *model.Process) int { return len(portNames(p)) }
-	listing := filter(l.Processes, func(p *model.Process) bool { return slices.ContainsFunc(p.NetDevices, isRDMA) })
+	listing := filter(l.Processes, func(p *model.Process) bool { return slices.ContainsFunc(p.NetDevices, parsed.NetDevice.IsRDMA) })
 	groups := groupBy(model.OnePerHost(listing), count)
 	if len(groups) < 2 {
 		return nil, ""
@@ -130,20 +130,20 @@ func (l *launch) hostsShortOfNICs() (short []*model.Process, lacking string) {
 // portNames lists the RDMA devices of a process, with merged ones taken apart.
 func portNames(process *model.Process) []string {
 	var names []string
-	for _, device := range filter(process.NetDevices, isRDMA) {
-		names = append(names, strings.Split(device.Name, "+")...)
+	for _, device := range filter(process.NetDevices, parsed.NetDevice.IsRDMA) {
+		names = append(names, message.PortNames(device.Name)...)
 	}
 	return names
 }
 
 // checkPortStates looks in ibstat's output for a port that NCCL was using when transfers failed.
 func checkPortStates(l *launch) *Finding {
-	if len(l.portsDown) == 0 || !l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair) {
+	if len(l.PortsDown) == 0 || !l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair) {
 		return nil
 	}
 	needed := map[string]int{}
 	for _, process := range l.onePerHost {
-		for _, device := range filter(process.NetDevices, isRDMA) {
+		for _, device := range filter(process.NetDevices, parsed.NetDevice.IsRDMA) {
 			needed[device.Name] = device.Port
 		}
 	}
@@ -152,15 +152,15 @@ func checkPortStates(l *launch) *Finding {
 			needed[name] = 1
 		}
 	}
-	i := slices.IndexFunc(l.portsDown, func(port portOfHost) bool { return needed[port.Device] == port.Number })
+	i := slices.IndexFunc(l.PortsDown, func(port model.HostPort) bool { return needed[port.Device] == port.Number })
 	if i < 0 {
 		return nil
 	}
-	port := l.portsDown[i]
-	f := blame([]model.Worker{{Host: port.host, Rank: -1}})
+	port := l.PortsDown[i]
+	f := blame([]model.Worker{{Host: port.Host, Rank: -1}})
 	f.Message = fmt.Sprintf("%s is in state %s%s", port.Device, port.State, atHosts(f.Hosts))
 	f.Detail, f.Evidence = "The job uses that port, and its transfers fail.", []parse.Line{port.Line}
-	if port.State == "Init" {
+	if port.AwaitsSubnetManager() {
 		f.Detail += " Its link is up, and no subnet manager has configured it."
 		f.Fix = "Check that a subnet manager runs on that fabric (sminfo)."
 	}

@@ -37,7 +37,7 @@ func checkProtection(l *launch) *Finding {
 	f.Confirm = "Run again with NCCL_NET_GDR_LEVEL=0. If that works, the fault is on the path between GPU and NIC."
 	f.Workaround = "Keep NCCL_NET_GDR_LEVEL=0. Traffic then goes through host memory, often at half the bandwidth or less."
 	process := warns[0].Who.Process
-	switch acs := l.redirection; {
+	switch acs := l.Redirection; {
 	case process != nil && process.Host.GDR.Known() && !process.Host.GDR.Value:
 		f.Detail = "Completion status 4 is a protection error of the host that prints it. None of its connections uses GPUDirect RDMA, so suspect the IOMMU or the NIC's driver, and not ACS."
 		f.Fix, f.Confirm, f.Workaround = "Boot with iommu=pt, and update the NIC's driver and firmware.", "Run ib_write_bw -a between the two hosts.", socketsInstead
@@ -112,15 +112,11 @@ func (p portInUse) String() string {
 	return fmt.Sprintf("%s (%s)%s", p.device.Name, p.device.LinkLayer, atHosts([]string{p.host}))
 }
 
-func isRDMA(device parsed.NetDevice) bool {
-	return device.LinkLayer == "IB" || device.LinkLayer == "RoCE"
-}
-
 // portsByLinkLayer groups the ports that the hosts list, the commoner kind first.
 func (l *launch) portsByLinkLayer() [][]portInUse {
 	var ports []portInUse
 	for _, process := range l.onePerHost {
-		for _, device := range filter(process.NetDevices, isRDMA) {
+		for _, device := range filter(process.NetDevices, parsed.NetDevice.IsRDMA) {
 			ports = append(ports, portInUse{host: process.Host.Name, device: device})
 		}
 	}
@@ -138,7 +134,7 @@ func (l *launch) crossingOfLinkLayers() (ends []portInUse, checked bool) {
 	layers, hosts := map[string]bool{}, map[string]bool{}
 	for rank, connection := range l.Connections {
 		device, ok := netDeviceOf(rank, connection)
-		if !ok || !isRDMA(device) {
+		if !ok || !device.IsRDMA() {
 			continue
 		}
 		end := portInUse{rank.Process.Host.Name, device, connection}
@@ -162,7 +158,7 @@ func (l *launch) crossingOfLinkLayers() (ends []portInUse, checked bool) {
 	for key := range seen {
 		paired = paired && seen[edge{key.from, key.to, summary.Send + summary.Receive - key.direction}] != nil
 	}
-	return nil, paired || len(layers) == 1 && (len(hosts) > 1 || layers["IB"])
+	return nil, paired || len(layers) == 1 && (len(hosts) > 1 || layers[parsed.LinkIB])
 }
 
 // maxEndsOfEdge bounds the work where thousands of small communicators have the same rank numbers.
@@ -231,7 +227,7 @@ func checkGID(l *launch) *Finding {
 // rocePort returns the first RoCE port that a host lists, or nil.
 func (l *launch) rocePort() *portInUse {
 	for _, ports := range l.portsByLinkLayer() {
-		if ports[0].device.LinkLayer == "RoCE" {
+		if ports[0].device.LinkLayer == parsed.LinkRoCE {
 			return &ports[0]
 		}
 	}
@@ -244,14 +240,14 @@ func (l *launch) failsOnRoCE(c *warn) bool {
 	hca := c.Match.Text(message.HCA)
 	for _, port := range slices.Concat(listed...) {
 		if port.host == c.Who.Host && hca != "" && port.device.Name == hca {
-			return port.device.LinkLayer == "RoCE"
+			return port.device.LinkLayer == parsed.LinkRoCE
 		}
 	}
 	switch len(listed) {
 	case 0:
 		return c.Match.Has(message.LocalGID) // NCCL prints one in a completion only for RoCE
 	case 1:
-		return listed[0][0].device.LinkLayer == "RoCE"
+		return listed[0][0].device.LinkLayer == parsed.LinkRoCE
 	}
 	inUse := map[string]bool{}
 	for rank, connection := range l.Connections {
@@ -267,7 +263,7 @@ func mayChooseGID(process *model.Process) bool {
 	if process != nil && process.Version.Known() {
 		return process.Version.Value >= choosesGIDSince
 	}
-	return process == nil || releasesOf(process).until > choosesGIDSince
+	return process == nil || process.Releases().Until > choosesGIDSince
 }
 
 func unroutable(gid string) bool {
@@ -307,9 +303,9 @@ func checkRetries(l *launch) *Finding {
 		f.Detail = "No host is common to them, which points to the fabric or its configuration."
 	}
 	f.Hosts = filter(f.Hosts, func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
-	if local, remote := first.Match.Text(message.LocalGID), first.Match.Text(message.RemoteGID); local != "" && remote != "" {
+	if local, remote := first.Match.Address(message.LocalGID), first.Match.Address(message.RemoteGID); local != "" && remote != "" {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The path that fails is from %s to %s; the \"peer\" in the line is only the address used for start-up.",
-			strings.TrimPrefix(local, "::ffff:"), strings.TrimPrefix(remote, "::ffff:")))
+			local, remote))
 	}
 	f.Confirm = "Run ib_write_bw between the two NICs, with the GID index and traffic class that NCCL uses."
 	if device := first.Match.Text(message.HCA); device != "" {

@@ -30,7 +30,7 @@ func checkOpenFiles(l *launch) *Finding {
 	f := blameWarns(warns)
 	f.Message = "NCCL ran out of file descriptors" + atHosts(f.Hosts)
 	f.Detail = "NCCL keeps sockets open for each peer and communicator. The limit is normally the same on every host of a job, so raise it on all."
-	if limit := l.lowestLimit["nofile"]; limit.Line.Seen() {
+	if limit := l.LowestLimit["nofile"]; limit.Line.Seen() {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The input shows a limit of %d.", limit.Value))
 		f.Evidence = append(f.Evidence, limit.Line)
 	}
@@ -113,9 +113,6 @@ var _ = register(&rule{
 	stage: stageOwnFault, diagnose: checkHostAllocations,
 })
 
-// testsHostMemorySince is the first release that falls back by itself.
-const testsHostMemorySince parse.Version = 22603
-
 func checkHostAllocations(l *launch) *Finding {
 	var f *Finding
 	attaching := l.warnsOf(message.SaysCannotAttach)
@@ -134,7 +131,7 @@ func checkHostAllocations(l *launch) *Finding {
 		f = blame(workersOf(odd))
 		name, _ := nameWorkers(workersOf(odd))
 		f.Message = "cuMem host allocations fail for " + name + " and work for the other ranks there"
-		f.Detail, f.Evidence = misread, []parse.Line{firstMessage(odd[0], message.HostMemoryFallback), attaching[0].Line}
+		f.Detail, f.Evidence = misread, []parse.Line{odd[0].FirstMessage(message.HostMemoryFallback), attaching[0].Line}
 	case len(nameless) > 0:
 		f = blameWarns(nameless)
 		f.Message, f.Detail = "Ranks"+atHosts(f.Hosts)+" probably disagree on cuMem host allocations", misread
@@ -157,7 +154,7 @@ func (l *launch) loneFallbacks() []*model.Process {
 	var odd []*model.Process
 	for _, neighbours := range groupBy(l.Processes, func(p *model.Process) *model.Host { return p.Host }) {
 		fellBack := filter(neighbours, func(p *model.Process) bool {
-			return firstMessage(p, message.HostMemoryFallback).Seen()
+			return p.FirstMessage(message.HostMemoryFallback).Seen()
 		})
 		if len(fellBack) < len(neighbours) {
 			odd = append(odd, fellBack...)
@@ -231,7 +228,7 @@ var _ = register(&rule{
 
 func checkLockedMemory(l *launch) *Finding {
 	warns := l.warnsOf(message.SaysCannotPin)
-	limit, unlimited := l.lowestLimit["memlock"], l.unlimited["memlock"]
+	limit, unlimited := l.LowestLimit["memlock"], l.Unlimited["memlock"]
 	if len(warns) == 0 || unlimited && !limit.Line.Seen() {
 		return nil
 	}

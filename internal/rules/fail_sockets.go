@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
@@ -159,7 +158,7 @@ func checkUnreachableTarget(l *launch) *Finding {
 		}
 		// A process whose own addresses are known, and do not include this one, was handed it by another host.
 		foreign := len(owners) == 0 && c.Who.Process != nil && c.Who.Process.Bootstrap.Known()
-		mayBeOwn := len(owners) > 0 || strings.HasPrefix(address, "127.") && !foreign
+		mayBeOwn := len(owners) > 0 || isLoopback(address) && !foreign
 		// Every node of a cluster may have such a second interface, at the same address.
 		strayInExcerpt := secondary && len(l.Communicators) == 0
 		if flaw == "" || mayBeOwn && !mayHaveManyHosts && !strayInExcerpt {
@@ -225,7 +224,7 @@ func checkUnreachableOffer(l *launch) *Finding {
 
 // stuckConnecting reports whether a release that connects at first use has begun to, and no ring is seen to close.
 func (l *launch) stuckConnecting() bool {
-	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil && !l.firstMessage(message.RingsConnected).Seen()
+	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil && !l.FirstMessage(message.RingsConnected).Seen()
 }
 
 type hostInterface struct {
@@ -346,9 +345,10 @@ func checkEFA(l *launch) *Finding {
 	if len(warns) == 0 {
 		return nil
 	}
-	provider := l.firstMatch(message.OFIProvider).Text(message.Provider)
+	chosen := l.FirstMatch(message.OFIProvider)
 	namesEFA := slices.ContainsFunc(warns, func(c *warn) bool { return c.Match.Has(message.OfEFA) })
-	mayBeEFA := provider == "efa" || provider == "" && (namesEFA || l.firstMessage(message.OFIStarts).Seen() || l.usesNetworkNamed("AWS Libfabric"))
+	onAWS := namesEFA || l.FirstMessage(message.OFIStarts).Seen() || l.usesNetworkNamed(message.AWSName)
+	mayBeEFA := chosen.Fabric() == message.EFAFabric || !chosen.Has(message.Provider) && onAWS
 	if l.MovedData() || !mayBeEFA {
 		return nil
 	}
@@ -360,4 +360,9 @@ func checkEFA(l *launch) *Finding {
 	f.Fix = "Put all instances in one subnet and in one security group that allows all traffic from and to itself. The outbound rule must name the group too: 0.0.0.0/0 does not cover EFA."
 	f.Confirm = "Run fi_pingpong -p efa on one instance, and the same with that instance's address on the other."
 	return f
+}
+
+func isLoopback(address string) bool {
+	ip, err := netip.ParseAddr(address)
+	return err == nil && ip.Is4() && ip.IsLoopback()
 }

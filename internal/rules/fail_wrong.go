@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -82,7 +82,8 @@ func (l *launch) mayUseLL128OverC2C(table *parsed.Table) bool {
 	if len(table.Devices) > 0 {
 		gpu = table.Devices[0].GPU
 	}
-	return strings.Contains(strings.ToUpper(gpu), "GH200") && (version == 0 || version >= ll128OnC2CSince) && l.Variable("NCCL_LL128_C2C").Value != "0"
+	mayHaveIt := version == 0 || version >= ll128OnC2CSince
+	return message.IdentifyGPU(gpu).GraceHopper && mayHaveIt && l.Variable("NCCL_LL128_C2C").Value != "0"
 }
 
 func wrongLines(table *parsed.Table) []parse.Line {

@@ -36,7 +36,7 @@ var slowBetweenGroups = register(&rule{
 })
 
 // culprits returns the fleet's culprits of a kind, if the inputs are a fleet.
-func (s *survey) culprits(kind fleet.Kind) []*fleet.Culprit {
+func (s *scope) culprits(kind fleet.Kind) []*fleet.Culprit {
 	if s.fleet == nil {
 		return nil
 	}
@@ -205,19 +205,18 @@ func linkFinding(a *fleet.Analysis, links []*fleet.Culprit) Finding {
 				100*fleet.WorstFirst(c.Results)[0].Share()))
 		}
 	}
-	subject, does := words.List(first.Hosts), "are slow together"
+	subject, does := words.List(first.Hosts), "are slow"
 	if allFailed(first) {
-		does = "fail together"
+		does = "fail"
 	}
 	if len(links) == 1 {
-		finding.Message = fmt.Sprintf("%s %s, although each does well with others", subject, does)
+		finding.Message = fmt.Sprintf("%s %s together, although each does well with others", subject, does)
 		runs := first.BySeries()[0]
 		finding.Detail = sentences(fmt.Sprintf("The %s of %s with %s %s.", agree(len(runs), "run", "runs"),
 			onSwitch(a, first.Hosts[0]), onSwitch(a, first.Hosts[1]), besideUsual(first)), alsoShows(first))
 		return finding
 	}
-	finding.Message = fmt.Sprintf("%d pairs %s, although each host does well with others", len(links),
-		strings.TrimSuffix(does, " together"))
+	finding.Message = fmt.Sprintf("%d pairs %s, although each host does well with others", len(links), does)
 	finding.Detail = fmt.Sprintf("They are %s.", some(described, "pairs"))
 	return finding
 }

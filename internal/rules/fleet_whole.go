@@ -11,7 +11,7 @@ import (
 )
 
 // slowFleet returns the finding that even the healthy runs of a fleet are under its hardware, or nil.
-func (s *survey) slowFleet() *Finding {
+func (s *scope) slowFleet() *Finding {
 	if s.fleet == nil {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (s *survey) slowFleet() *Finding {
 }
 
 // fleetCause returns the rule of the culprit that a fleet puts a launch's failure down to, or "".
-func (s *survey) fleetCause(l *model.Launch) string {
+func (s *scope) fleetCause(l *model.Launch) string {
 	if s.fleet == nil {
 		return ""
 	}
@@ -65,7 +65,7 @@ func (s *survey) fleetCause(l *model.Launch) string {
 
 // linkToFleet shows what a table's own figures say as the result of the culprit that its run is put down to.
 // What the healthy runs show too is the result of no culprit.
-func (s *survey) linkToFleet(findings []Finding) {
+func (s *scope) linkToFleet(findings []Finding) {
 	if s.fleet == nil {
 		return
 	}

@@ -122,7 +122,7 @@ func diagnose(t testing.TB, s scenario) []Finding {
 func checkShuffled(job *model.Job, replayed []Replayed, seed uint64) []Finding {
 	shuffled := slices.Clone(registry)
 	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
-	return newSurvey(job).check(shuffled, replayed)
+	return newScope(job).check(shuffled, replayed)
 }
 
 func (s scenario) job(t testing.TB) *model.Job {

@@ -99,7 +99,9 @@ func addSwitch(machine *hardware.Machine, like hardware.Slot) int {
 
 func hasNICBesideGPU(machine *hardware.Machine) bool {
 	return slices.ContainsFunc(machine.GPUs, func(gpu hardware.GPU) bool {
-		return slices.ContainsFunc(machine.NICs, func(nic hardware.NIC) bool { return pciDistance(machine, gpu.Slot, nic.Slot) == parse.PathPXB })
+		return slices.ContainsFunc(machine.NICs, func(nic hardware.NIC) bool {
+			return machine.SlotDistance(gpu.Slot, nic.Slot) <= parse.PathPXB
+		})
 	})
 }
 
@@ -131,10 +133,10 @@ func moveNICsBesideGPUs(machine *hardware.Machine) bool {
 func restoreNVLinks(machine *hardware.Machine) bool {
 	most, changed := 0, false
 	for _, gpu := range machine.GPUs {
-		most = max(most, linksTo(gpu, hardware.ToSwitch))
+		most = max(most, gpu.LinksTo(hardware.ToSwitch))
 	}
 	for i, gpu := range machine.GPUs {
-		if missing := most - linksTo(gpu, hardware.ToSwitch); missing > 0 {
+		if missing := most - gpu.LinksTo(hardware.ToSwitch); missing > 0 {
 			machine.GPUs[i].NVLinks, changed = []hardware.NVLink{{Target: hardware.ToSwitch, Count: most}}, true
 		}
 	}
@@ -163,7 +165,7 @@ func evenNVLinks(machine *hardware.Machine) bool {
 			if link.Target < 0 {
 				continue
 			}
-			if missing := linksTo(machine.GPUs[link.Target], g) - linksTo(gpu, link.Target); missing > 0 {
+			if missing := machine.GPUs[link.Target].LinksTo(g) - gpu.LinksTo(link.Target); missing > 0 {
 				gpu.NVLinks[i].Count, changed = link.Count+missing, true
 			}
 		}

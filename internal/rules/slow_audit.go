@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -22,12 +23,12 @@ var _ = register(&rule{
 	stage: stageAudit,
 	run: func(p *pass) {
 		var misspelt, ignored, debugging remarks
-		version, quoted := p.commonVersion(), p.namedByEarlier()
-		for _, name := range slices.Sorted(maps.Keys(p.settings)) {
-			s := p.settings[name][0]
+		version, quoted := p.CommonVersion(), p.namedByEarlier()
+		for _, name := range slices.Sorted(maps.Keys(p.Settings)) {
+			s := p.Settings[name][0]
 			variable, known := variables.Lookup(name)
 			// What NCCL itself printed it has read, whatever the table says: forks have variables of their own.
-			read := len(s.hosts) > 0
+			read := len(s.Hosts) > 0
 			switch {
 			case !known:
 				if meant, found := variables.Closest(name); found && !read {
@@ -73,22 +74,6 @@ func (r *remarks) report(p *pass, severity Severity, one, many, fix string) {
 	})
 }
 
-// commonVersion returns the release of NCCL that all hosts run, or 0 where that is unknown or they differ.
-func (s *survey) commonVersion() parse.Version {
-	versions := map[parse.Version]bool{s.job.Hints.Version.Value: true}
-	for _, n := range s.nodes {
-		versions[n.Host.Version.Value] = true
-	}
-	for _, b := range s.job.Benchmarks {
-		versions[b.Table.Version] = true
-	}
-	delete(versions, 0)
-	if known := slices.Collect(maps.Keys(versions)); len(known) == 1 {
-		return known[0]
-	}
-	return 0
-}
-
 // namedByEarlier returns what the findings so far say, to look for variables in.
 func (p *pass) namedByEarlier() string {
 	var text strings.Builder
@@ -99,6 +84,6 @@ func (p *pass) namedByEarlier() string {
 }
 
 // awayFromDefault reports whether a debugging switch is set to do something. Asking for a feature that is on anyway is not.
-func awayFromDefault(s *setting, variable variables.Variable) bool {
-	return s.value != "" && s.value != variable.Default && (!strings.HasSuffix(s.name, "_ENABLE") || isZero(s))
+func awayFromDefault(s *model.Setting, variable variables.Variable) bool {
+	return s.Value != "" && s.Value != variable.Default && (!strings.HasSuffix(s.Name, "_ENABLE") || isZero(s))
 }

@@ -141,7 +141,7 @@ var _ = register(&rule{
 				finding.Fix = "Check that nothing else loads the GPUs or the host's memory, and that the GPUs have room for buffers of this size."
 			case c.lasting && len(c.fallen) > 1:
 				finding.Fix = fmt.Sprintf("Watch %s during a run, and check that nothing else loads the fabric or the host's memory.",
-					p.fabricOf(p.nodesOf(c.benchmark.Hosts)...).counters)
+					p.fabricOf(p.NodesOf(c.benchmark.Hosts)...).counters)
 			case isMadeOfSends(c.benchmark):
 				finding.Fix = "It is made of sends and receives, for which NCCL has no choice of algorithm. Their size decides how many " +
 					"channels they get and in what pieces they go, so vary those, and report the result to NCCL's or the plugin's maintainers."
@@ -225,13 +225,13 @@ var _ = register(&rule{
 })
 
 // roceInUse returns a line that shows that the job's traffic crosses RoCE, if there is one.
-func (s *survey) roceInUse() parse.Line {
-	_, line := s.whereShown(func(n *node) parse.Line {
+func (s *scope) roceInUse() parse.Line {
+	_, line := s.whereShown(func(n *model.Node) parse.Line {
 		if !n.MultiNode || s.onSockets(n) {
 			return parse.Line{}
 		}
 		for _, device := range n.NetDevices {
-			if device.LinkLayer == "RoCE" && (n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, func(d parsed.NetDevice) bool { return d.LinkLayer == "IB" })) {
+			if device.LinkLayer == parsed.LinkRoCE && (n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, func(d parsed.NetDevice) bool { return d.LinkLayer == parsed.LinkIB })) {
 				return device.Line
 			}
 		}

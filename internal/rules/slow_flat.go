@@ -42,48 +42,48 @@ var flatTopology = register(&rule{
 // railNICs is the number of NICs from which they are the GPUs' own, and not a front end that may well hang off the CPU.
 const railNICs = 4
 
-func (l *layout) flat() bool {
-	if !l.switched || l.coherent() || l.nearest(nil) != parse.PathPHB {
+func isFlat(l *model.Layout) bool {
+	if !l.Switched || l.Coherent() || l.Nearest(nil) != parse.PathPHB {
 		return false
 	}
-	oneNUMA := !slices.ContainsFunc(l.nics, func(nic layoutNIC) bool { return slices.Max(nic.distance) != parse.PathPHB })
-	return len(l.nics) >= railNICs || oneNUMA && len(l.links) >= switchedGPUs
+	oneNUMA := !slices.ContainsFunc(l.NICs, func(nic model.LayoutNIC) bool { return slices.Max(nic.Distance) != parse.PathPHB })
+	return len(l.NICs) >= railNICs || oneNUMA && len(l.Links) >= model.SwitchedGPUs
 }
 
 func (p *pass) flatInLog(finding *Finding) []*model.Host {
-	flat := p.where(func(n *node) bool {
+	flat := p.where(func(n *model.Node) bool {
 		if !p.stagingOf(n).tooFar() {
 			return false
 		}
-		if n.layout != nil {
-			return n.layout.flat()
+		if n.Layout != nil {
+			return isFlat(n.Layout)
 		}
-		return n.has(message.GPUFarFromNIC) && n.nvlinked() && n.GPUs >= switchedGPUs && len(n.NetDevices) >= railNICs
+		return n.Has(message.GPUFarFromNIC) && n.NVLinked() && n.GPUs >= model.SwitchedGPUs && len(n.NetDevices) >= railNICs
 	})
 	if len(flat) == 0 {
 		return nil
 	}
 	n := flat[0]
 	finding.Severity, finding.Detail = Error, "So NCCL refuses GPUDirect RDMA, and cannot tell which NIC belongs to which GPU."
-	if n.layout != nil {
-		finding.Evidence = []parse.Line{n.layout.lineOf(0)}
+	if n.Layout != nil {
+		finding.Evidence = []parse.Line{n.Layout.LineOf(0)}
 	}
-	finding.Evidence = append(finding.Evidence, n.lineOf(message.GPUFarFromNIC), n.Staged.Line())
+	finding.Evidence = append(finding.Evidence, n.LineOf(message.GPUFarFromNIC), n.Staged.Line())
 	return hostsOfNodes(flat)
 }
 
 func (p *pass) flatInTopology(finding *Finding) []*model.Host {
-	flat := p.layoutsWhere((*layout).flat)
-	mended := p.setting("NCCL_TOPO_FILE", anyValue) != nil || p.some(func(n *node) bool { return n.Direct.Count > 0 })
+	flat := p.layoutsWhere(isFlat)
+	mended := p.Setting("NCCL_TOPO_FILE", anyValue) != nil || p.some(func(n *model.Node) bool { return n.Direct.Count > 0 })
 	if len(flat) == 0 || mended {
 		return nil
 	}
 	finding.Detail = "Unless NCCL_TOPO_FILE corrects that, NCCL refuses GPUDirect RDMA and cannot tell which NIC belongs to which GPU."
-	if !p.hardwareOnly() && (!p.usesNetwork() || p.judged(Normal) || p.judged(OtherConfiguration)) {
+	if !p.HardwareOnly() && (!p.UsesNetwork() || p.judged(Normal) || p.judged(OtherConfiguration)) {
 		finding.Severity, finding.Detail = Note, sentences(finding.Detail, "This job shows no loss from it.")
 	}
 	for _, l := range flat {
-		finding.Evidence = append(finding.Evidence, l.lineOf(0))
+		finding.Evidence = append(finding.Evidence, l.LineOf(0))
 	}
 	return layoutHosts(flat)
 }

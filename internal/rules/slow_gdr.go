@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -24,8 +23,8 @@ var gdrMissingOnNode = register(&rule{
 	},
 	stage: stageGDR, reports: gdrMissingOnHost, explains: slowness | fewNICsUsed | oneOddHost | railsCrossed,
 	run: func(p *pass) {
-		direct := p.where(func(n *node) bool { return n.Direct.Count > 0 })
-		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
+		direct := p.where(func(n *model.Node) bool { return n.Direct.Count > 0 })
+		culprits := p.where(func(n *model.Node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(direct) == 0 || len(culprits) == 0 {
 			p.reportPartialGDR()
 			return
@@ -50,29 +49,29 @@ var _ = register(&rule{
 	},
 	stage: stageGDR, needs: []*rule{gdrMissingOnNode}, reports: gdrOff, explains: slowness | fewNICsUsed,
 	run: func(p *pass) {
-		culprits := p.where(func(n *node) bool { return p.stagingOf(n).lacksSupport() })
+		culprits := p.where(func(n *model.Node) bool { return p.stagingOf(n).lacksSupport() })
 		if len(culprits) == 0 && !p.gdrOffInDumps() {
 			p.gdrOffInRings()
 		}
 		named := func(f Finding) bool { return shareHost(f, Finding{Hosts: nodeNames(culprits)}) }
-		if len(culprits) == 0 || p.some(func(n *node) bool { return n.Direct.Count > 0 }) || slices.ContainsFunc(p.alarmsOf(gdrMissingOnNode), named) {
+		if len(culprits) == 0 || p.some(func(n *model.Node) bool { return n.Direct.Count > 0 }) || slices.ContainsFunc(p.alarmsOf(gdrMissingOnNode), named) {
 			return
 		}
 		n := culprits[0]
 		finding := p.missingSupport(culprits)
 		where := p.nodeList(culprits)
-		if count, ok := strings.CutPrefix(where, "all "); ok {
-			where = "any of the " + count
+		if p.countsAsAll(culprits) {
+			where = fmt.Sprintf("any of the %d hosts", len(culprits))
 		}
 		finding.Message = "GPUDirect RDMA is not in use on " + where
 		finding.Detail = sentences(untagged(culprits)+", so all network traffic is copied through host memory.", finding.Detail)
 		switch why := p.stagingOf(n); {
 		case why == stagedBySwitch:
-		case p.networkOf(n) == hardware.OmniPath:
+		case p.NetworkOf(n) == hardware.OmniPath:
 			finding.Severity = Warning
-		case n.layout != nil && n.layout.nearest(nil) == parse.PathPXB:
+		case n.Layout != nil && n.Layout.Nearest(nil) == parse.PathPXB:
 			finding.Detail = sentences(finding.Detail, "The topology has a NIC under the same PCIe switch as a GPU, so distance is not the reason.")
-			finding.Evidence = append(finding.Evidence, n.layout.lineOf(0))
+			finding.Evidence = append(finding.Evidence, n.Layout.LineOf(0))
 		case why == stagedUnexplained && p.likelySwitchless(n):
 			finding.Severity, finding.Repair = Note, nil
 			finding.Detail = sentences(finding.Detail, "That is normal where no NIC shares a PCIe switch with a GPU, as is likely on this kind of machine.")
@@ -100,7 +99,7 @@ var _ = register(&rule{
 			Workaround: "NCCL_NET_GDR_LEVEL=SYS forces it through the CPU. Measure both ways: on many x86 machines that is no faster, or far slower.",
 			Confirm:    "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH, which prints the path from each GPU to each NIC.",
 		}
-		culprits := p.where(func(n *node) bool { return p.stagingOf(n).tooFar() })
+		culprits := p.where(func(n *model.Node) bool { return p.stagingOf(n).tooFar() })
 		if len(culprits) == 0 {
 			p.farInTopology(finding)
 			return
@@ -109,16 +108,16 @@ var _ = register(&rule{
 		finding.Hosts = nodeNames(culprits)
 		finding.Repair = betweenNodes(onHosts(finding.Hosts, moveNICsBesideGPUs))
 		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
-		finding.Evidence = []parse.Line{n.lineOf(message.GPUFarFromNIC), n.Staged.Line()}
+		finding.Evidence = []parse.Line{n.LineOf(message.GPUFarFromNIC), n.Staged.Line()}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
 		switch {
 		case p.stagingOf(n) == stagedProbablyFar:
 			finding.Message = fmt.Sprintf("%s %s without GPUDirect RDMA, probably for the distance from GPU to NIC", p.nodeList(culprits), agree(len(culprits), "runs", "run"))
 			reason = "The log shows that the support is there, which leaves distance as the likely reason."
-			finding.Evidence = append(finding.Evidence, n.lineOf(message.NICWithGDR), n.lineOf(message.DMABufAvailable))
-		case !n.has(message.GPUFarFromNIC):
+			finding.Evidence = append(finding.Evidence, n.LineOf(message.NICWithGDR), n.LineOf(message.DMABufAvailable))
+		case !n.Has(message.GPUFarFromNIC):
 			reason = "The topology puts the CPU between the GPUs in use and every NIC."
-			finding.Evidence = append(finding.Evidence, n.layout.lineOf(0))
+			finding.Evidence = append(finding.Evidence, n.Layout.LineOf(0))
 		}
 		finding.Detail = sentences(untagged(culprits)+", so the traffic is copied through host memory.", reason)
 		p.report(finding)
@@ -127,18 +126,19 @@ var _ = register(&rule{
 
 // likelySwitchless reports whether a host looks like one without PCIe switches: its GPUs talk through
 // host memory unasked, or they are workstation cards, or PCIe cards in a cloud instance.
-func (s *survey) likelySwitchless(n *node) bool {
-	card := n.model.Name != "" && !n.onBoard()
-	return !n.nvlinked() && (n.SHM.Count > 0 && s.p2pSwitch(n) == nil || strings.Contains(n.model.Name, "RTX") || card && n.has(message.OFIProvider))
+func (s *scope) likelySwitchless(n *model.Node) bool {
+	card := n.Model.Name != "" && !n.OnBoard()
+	throughHost := n.SHM.Count > 0 && s.p2pSwitch(n) == nil
+	return !n.NVLinked() && (throughHost || message.IdentifyGPU(n.Model.Name).RTX || card && n.Has(message.OFIProvider))
 }
 
 // farInTopology reports a machine with no NIC beside any GPU, where no log says what NCCL made of it.
 func (p *pass) farInTopology(finding Finding) {
-	if !p.usesNetwork() || p.some((*node).PrintedConnections) || p.fired(flatTopology) || p.setting("NCCL_NET_GDR_LEVEL", anyValue) != nil {
+	if !p.UsesNetwork() || p.some((*model.Node).PrintedConnections) || p.fired(flatTopology) || p.Setting("NCCL_NET_GDR_LEVEL", anyValue) != nil {
 		return
 	}
-	far := p.layoutsWhere(func(l *layout) bool {
-		return !l.coherent() && l.nearest(nil) > parse.PathPXB && l.nearest(nil) < parse.PathDIS
+	far := p.layoutsWhere(func(l *model.Layout) bool {
+		return !l.Coherent() && l.Nearest(nil) > parse.PathPXB && l.Nearest(nil) < parse.PathDIS
 	})
 	if len(far) == 0 {
 		return
@@ -150,16 +150,16 @@ func (p *pass) farInTopology(finding Finding) {
 	}
 	finding.Message = fmt.Sprintf("No NIC on %s shares a PCIe switch with a GPU", hostList(hosts))
 	finding.Detail = "On x86, NCCL will by default copy network traffic through host memory. That is usual for a machine without PCIe switches, and only matters between nodes."
-	finding.Evidence = []parse.Line{far[0].lineOf(0)}
+	finding.Evidence = []parse.Line{far[0].LineOf(0)}
 	p.report(finding)
 }
 
 // gdrOffInRings reports NCCL's summary of its rings, where the connection lines are missing. The summary is of the whole job, and names no host.
 func (p *pass) gdrOffInRings() {
-	nodes := p.where(func(n *node) bool {
-		return n.ringsLackGDR() && n.MultiNode && n.nvlinked() && strings.HasPrefix(n.Network.Value, "IB")
+	nodes := p.where(func(n *model.Node) bool {
+		return n.RingsLackGDR() && n.MultiNode && n.NVLinked() && n.UsesVerbs()
 	})
-	if len(nodes) == 0 || p.some(func(n *node) bool { return n.printedNetwork() || p.staged(n) }) {
+	if len(nodes) == 0 || p.some(func(n *model.Node) bool { return n.PrintedNetwork() || p.staged(n) }) {
 		return
 	}
 	p.report(Finding{
@@ -168,18 +168,18 @@ func (p *pass) gdrOffInRings() {
 		Detail:   "NCCL reports GDR 0 for its rings, which one host is enough to cause.",
 		Fix:      "On each host whose \"via NET\" lines lack GDRDMA, " + loadPeermem,
 		Confirm:  "Analyse the full NCCL_DEBUG=INFO log of every host.",
-		Evidence: []parse.Line{nodes[0].lineOf(message.RingsConnected)},
+		Evidence: []parse.Line{nodes[0].LineOf(message.RingsConnected)},
 	})
 }
 
 // gdrOffInDumps reports dumps in which NCCL found no support for GPUDirect RDMA on NICs that are placed for it,
 // where no log shows the network's connections. It reports whether there are any.
 func (p *pass) gdrOffInDumps() bool {
-	if !p.usesNetwork() || p.some((*node).printedNetwork) {
+	if !p.UsesNetwork() || p.some((*model.Node).PrintedNetwork) {
 		return false
 	}
-	off := p.layoutsWhere(func(l *layout) bool {
-		return l.source.Dump != nil && l.nearest(nil) == parse.PathPXB && l.nicsRefuseGDR()
+	off := p.layoutsWhere(func(l *model.Layout) bool {
+		return l.Source.Dump != nil && l.Nearest(nil) == parse.PathPXB && l.NICsRefuseGDR()
 	})
 	if len(off) == 0 {
 		return false
@@ -191,15 +191,10 @@ func (p *pass) gdrOffInDumps() bool {
 		Message:  fmt.Sprintf("The NICs of %s do not offer GPUDirect RDMA", hostList(hosts)),
 		Detail:   "The dump has gdr=\"0\" on every NIC, although they share PCIe switches with the GPUs. Traffic between nodes will be copied through host memory.",
 		Confirm:  "lsmod | grep -E 'nvidia_peermem|nv_peer_mem'",
-		Evidence: []parse.Line{off[0].nics[0].line},
+		Evidence: []parse.Line{off[0].NICs[0].Line},
 		Repair:   betweenNodes(onHosts(hostNames(hosts), enableGDR)),
 	})
 	return true
-}
-
-// nicsRefuseGDR reports whether a dump says outright that no NIC supports GPUDirect RDMA. A vendor's file may just leave the attribute out.
-func (l *layout) nicsRefuseGDR() bool {
-	return len(l.nics) > 0 && !slices.ContainsFunc(l.nics, func(nic layoutNIC) bool { return !nic.refusesGDR })
 }
 
 // staging is why a host copies its network traffic through host memory.
@@ -218,19 +213,19 @@ func (s staging) lacksSupport() bool { return s >= stagedBySwitch && s <= staged
 
 func (s staging) tooFar() bool { return s >= stagedFar }
 
-func (s *survey) stagingOf(n *node) staging {
-	if !s.staged(n) || n.consumer() || n.has(message.OFIWithoutGDR) {
+func (s *scope) stagingOf(n *model.Node) staging {
+	if !s.staged(n) || hasConsumerGPUs(n) || n.Has(message.OFIWithoutGDR) {
 		return notStaged
 	}
-	unsupported := n.has(message.NICWithoutGDR) && !n.has(message.NICWithGDR) || n.ncclsView != nil && n.ncclsView.nicsRefuseGDR()
+	unsupported := n.Has(message.NICWithoutGDR) && !n.Has(message.NICWithGDR) || n.NCCLsView != nil && n.NCCLsView.NICsRefuseGDR()
 	distance := parse.PathDIS
-	if n.layout != nil && !n.layout.coherent() {
-		distance = n.layout.nearest(n.devicesInUse())
+	if n.Layout != nil && !n.Layout.Coherent() {
+		distance = n.Layout.Nearest(n.DevicesInUse())
 	}
 	switch {
 	case s.gdrSwitch(n) != nil:
 		return stagedBySwitch
-	case n.has(message.GPUFarFromNIC) && !n.has(message.GPUNearNIC):
+	case n.Has(message.GPUFarFromNIC) && !n.Has(message.GPUNearNIC):
 		return stagedFar
 	case distance != parse.PathDIS && distance > s.gdrLevel(n):
 		return stagedFar
@@ -238,9 +233,9 @@ func (s *survey) stagingOf(n *node) staging {
 		return stagedUnsupported
 	case distance != parse.PathDIS:
 		return stagedUnexplained
-	case n.has(message.NICWithGDR):
+	case n.Has(message.NICWithGDR):
 		return stagedProbablyFar
-	case n.has(message.DMABufAvailable) && n.GPUs > 0 && n.GPUs <= 2:
+	case n.Has(message.DMABufAvailable) && n.GPUs > 0 && n.GPUs <= 2:
 		// A job on a GPU or two of a node may well be given ones far from its NIC.
 		return stagedProbablyFar
 	default:
@@ -249,81 +244,59 @@ func (s *survey) stagingOf(n *node) staging {
 }
 
 // staged reports whether a host is shown to use RDMA and no GPUDirect RDMA.
-func (s *survey) staged(n *node) bool {
+func (s *scope) staged(n *model.Node) bool {
 	switch {
 	case n.Direct.Count > 0:
 		return false
 	case n.Staged.Count == 0:
-		refused := n.has(message.NICWithoutGDR) && !n.has(message.NICWithGDR) || n.has(message.GPUFarFromNIC) && !n.has(message.GPUNearNIC)
-		return refused && n.MultiNode && !n.printedNetwork() && strings.HasPrefix(n.Network.Value, "IB")
+		refused := n.Has(message.NICWithoutGDR) && !n.Has(message.NICWithGDR) || n.Has(message.GPUFarFromNIC) && !n.Has(message.GPUNearNIC)
+		return refused && n.MultiNode && !n.PrintedNetwork() && n.UsesVerbs()
 	case n.StagedReceive.Seen():
 		return true
 	case s.switchOn(n, isZero, "NCCL_NET_GDR_READ") != nil:
 		return false
 	default:
 		// NCCL sends from GPU memory only where the GPU has NVLink, is alone, or is Ampere or later under 2.19 or later.
-		return n.GPUs == 1 || n.nvlinked() || n.model.SM >= 80 && n.Host.Version.Value.AtLeast(2, 19)
+		return n.GPUs == 1 || n.NVLinked() || n.Model.SM >= 80 && n.Host.Version.Value.AtLeast(2, 19)
 	}
 }
 
-func (n *node) printedNetwork() bool { return n.Direct.Count+n.Staged.Count+n.Sockets.Count > 0 }
-
-func (s *survey) gdrSwitch(n *node) *setting {
+func (s *scope) gdrSwitch(n *model.Node) *model.Setting {
 	return s.switchOn(n, isLevelOff, "NCCL_NET_GDR_LEVEL")
 }
 
 // gdrLevel returns the greatest distance at which NCCL uses GPUDirect RDMA on a host.
-func (s *survey) gdrLevel(n *node) parse.PathType {
-	if found := s.settingOn(n, "NCCL_NET_GDR_LEVEL"); found != nil {
-		if level, ok := found.level(); ok {
+func (s *scope) gdrLevel(n *model.Node) parse.PathType {
+	if found := s.SettingOn(n, "NCCL_NET_GDR_LEVEL"); found != nil {
+		if level, ok := found.Level(); ok {
 			return level
 		}
 	}
 	return parse.PathPXB
 }
 
-// devicesInUse returns the GPUs of a matrix that the job's ranks ran on, or none where that cannot be told.
-// NCCL's own topologies hold just those.
-func (n *node) devicesInUse() []int {
-	if n.layout.machine != nil {
-		return nil
-	}
-	var devices []int
-	for _, process := range n.Host.Processes {
-		for _, rank := range process.Ranks {
-			if rank.Device >= 0 && !slices.Contains(devices, rank.Device) {
-				devices = append(devices, rank.Device)
-			}
-		}
-	}
-	if len(devices) < n.GPUs {
-		return nil
-	}
-	return devices
-}
-
 // missingSupport starts a finding on hosts that could use GPUDirect RDMA and do not.
-func (s *survey) missingSupport(culprits []*node) Finding {
+func (s *scope) missingSupport(culprits []*model.Node) Finding {
 	n := culprits[0]
 	finding := Finding{
 		Hosts:    nodeNames(culprits),
 		Fix:      fmt.Sprintf("On %s, %s", s.nodeList(culprits), s.fabricOf(n).enableGDR),
 		Confirm:  "Rerun with NCCL_DEBUG=INFO: every \"via NET\" line should then say GDRDMA.",
-		Evidence: []parse.Line{cmp.Or(n.StagedReceive, n.Staged.Line()), n.lineOf(message.NICWithoutGDR)},
+		Evidence: []parse.Line{cmp.Or(n.StagedReceive, n.Staged.Line()), n.LineOf(message.NICWithoutGDR)},
 		Repair:   betweenNodes(onHosts(nodeNames(culprits), enableGDR)),
 	}
 	version := n.Host.Version.Value
 	switch off, module := s.gdrSwitch(n), s.peermemOn(n); {
 	case off != nil:
-		finding.Detail, finding.Fix = off.String()+" turns it off.", "Unset "+off.name+"."
-		finding.Evidence = append(finding.Evidence, off.line)
-		finding.Repair = betweenNodes(together(unset(off.name), finding.Repair))
-	case s.networkOf(n) == hardware.OmniPath:
+		finding.Detail, finding.Fix = off.String()+" turns it off.", "Unset "+off.Name+"."
+		finding.Evidence = append(finding.Evidence, off.Line)
+		finding.Repair = betweenNodes(together(unset(off.Name), finding.Repair))
+	case s.NetworkOf(n) == hardware.OmniPath:
 		finding.Detail, finding.Repair = "These NICs are Omni-Path.", nil
 	case s.fabricOf(n).needsPlugin:
-	case n.runsRCCL():
+	case n.RunsRCCL():
 		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", s.nodeList(culprits))
-	case !strings.HasPrefix(n.Staged.Network(), "IB") && n.Staged.Count > 0:
+	case message.IdentifyNetwork(n.Staged.Network()) != message.VerbsNetwork && n.Staged.Count > 0:
 		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin.", s.nodeList(culprits))
 	case module.Seen() && version != 0 && !version.AtLeast(2, 23):
 		finding.Detail = fmt.Sprintf("An lsmod shows the module, but NCCL %s looks for it only under /sys/kernel/mm/memory_peers, which some RDMA drivers do not create.", version)
@@ -334,10 +307,10 @@ func (s *survey) missingSupport(culprits []*node) Finding {
 }
 
 // peermemOn returns the lsmod line that shows nvidia_peermem on this host, or on one that is not named.
-func (s *survey) peermemOn(n *node) parse.Line {
+func (s *scope) peermemOn(n *model.Node) parse.Line {
 	for _, input := range s.job.Inputs {
 		for _, module := range input.Documents.Modules {
-			if module.Name == "nvidia_peermem" && (input.Host == nil || s.byHost[input.Host] == n) {
+			if module.Name == "nvidia_peermem" && (input.Host == nil || s.NodeOf(input.Host) == n) {
 				return module.Line
 			}
 		}
@@ -346,7 +319,7 @@ func (s *survey) peermemOn(n *node) parse.Line {
 }
 
 // untagged starts a sentence on the connections of staged hosts.
-func untagged(nodes []*node) string {
+func untagged(nodes []*model.Node) string {
 	count := 0
 	for _, n := range nodes {
 		count += n.Staged.Count
@@ -372,7 +345,7 @@ var _ = register(&rule{
 	stage: stageRemark,
 	run: func(p *pass) {
 		var pooled model.Tally
-		for _, n := range p.nodes {
+		for _, n := range p.Nodes {
 			pooled.Count, pooled.Example = pooled.Count+n.Pooled.Count, cmp.Or(pooled.Example, n.Pooled.Example)
 		}
 		if pooled.Count > 0 {

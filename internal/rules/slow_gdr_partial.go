@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
@@ -23,10 +22,10 @@ type gdrUse struct{ direct, staged model.Tally }
 func (u gdrUse) lacksGDR() bool { return u.direct.Count == 0 && u.staged.Count > 1 }
 
 func isRDMARoute(route *parsed.Route) bool {
-	return route != nil && route.Transport == parse.NET && route.Device >= 0 && !strings.Contains(route.Network, "Socket")
+	return route != nil && route.Transport == parse.NET && route.Device >= 0 && !route.OverTCP()
 }
 
-func (n *node) gdrUses() map[gpuNIC]gdrUse {
+func gdrUsesOf(n *model.Node) map[gpuNIC]gdrUse {
 	uses := map[gpuNIC]gdrUse{}
 	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
@@ -50,8 +49,8 @@ func (n *node) gdrUses() map[gpuNIC]gdrUse {
 }
 
 // gpusLackingGDR returns the GPUs that lack GPUDirect RDMA with a NIC, where a peer has it, and a line of the first.
-func (n *node) gpusLackingGDR(onPeers map[gpuNIC]bool) (gpus []int, example parse.Line) {
-	uses := n.gdrUses()
+func gpusLackingGDR(n *model.Node, onPeers map[gpuNIC]bool) (gpus []int, example parse.Line) {
+	uses := gdrUsesOf(n)
 	inOrder := func(a, b gpuNIC) int { return cmp.Or(cmp.Compare(a.gpu, b.gpu), cmp.Compare(a.nic, b.nic)) }
 	for _, pair := range slices.SortedFunc(maps.Keys(uses), inOrder) {
 		if onPeers[pair] && uses[pair].lacksGDR() {
@@ -64,27 +63,27 @@ func (n *node) gpusLackingGDR(onPeers map[gpuNIC]bool) (gpus []int, example pars
 // reportPartialGDR names the hosts on which some GPUs and NICs lack GPUDirect RDMA, while the same ones have it on
 // a peer that has it everywhere. Pairs that lack it on every host are only far apart.
 func (p *pass) reportPartialGDR() {
-	mixed := p.where(func(n *node) bool { return n.Direct.Count > 0 && n.Staged.Count > 0 })
-	peers := p.where(func(n *node) bool { return n.Direct.Count > 0 && n.Staged.Count == 0 })
+	mixed := p.where(func(n *model.Node) bool { return n.Direct.Count > 0 && n.Staged.Count > 0 })
+	peers := p.where(func(n *model.Node) bool { return n.Direct.Count > 0 && n.Staged.Count == 0 })
 	// Over several launches, a host that was repaired between them looks mixed too. Each is examined by itself.
-	if len(mixed) == 0 || len(peers) == 0 || len(p.launchSurveys) > 0 {
+	if len(mixed) == 0 || len(peers) == 0 || len(p.launchScopes) > 0 {
 		return
 	}
 	peer, onPeers := peers[0], map[gpuNIC]bool{}
 	for _, n := range peers {
-		for pair := range n.gdrUses() {
+		for pair := range gdrUsesOf(n) {
 			onPeers[pair] = true
 		}
 	}
-	culprits := filter(mixed, func(n *node) bool {
-		gpus, _ := n.gpusLackingGDR(onPeers)
-		return len(gpus) > 0 && n.model.Name == peer.model.Name
+	culprits := filter(mixed, func(n *model.Node) bool {
+		gpus, _ := gpusLackingGDR(n, onPeers)
+		return len(gpus) > 0 && n.Model.Name == peer.Model.Name
 	})
 	if len(culprits) == 0 {
 		return
 	}
 	n, name, peerName := culprits[0], p.nodeList(culprits[:1]), p.nodeList(peers[:1])
-	gpus, example := n.gpusLackingGDR(onPeers)
+	gpus, example := gpusLackingGDR(n, onPeers)
 	p.report(Finding{
 		Hosts: nodeNames(culprits),
 		Message: fmt.Sprintf("%s %s GPUDirect RDMA on only some connections",

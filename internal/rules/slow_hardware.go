@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -33,8 +32,8 @@ var nvlinkDegraded = register(&rule{
 		}
 		// With a topology file, what NCCL logs is its reading of that file rather than of the hardware.
 		fromFile := p.ownTopoFile() != nil
-		for _, l := range p.layouts {
-			if lost := l.missingLinks(); len(lost.gpus) > 0 && (!fromFile || l.source.Listing == nil) {
+		for _, l := range p.Layouts {
+			if lost := missingLinks(l); len(lost.gpus) > 0 && (!fromFile || l.Source.Listing == nil) {
 				found = append(found, lost)
 			}
 		}
@@ -107,22 +106,22 @@ const (
 	meshGPUs  = 8
 )
 
-func (l *layout) missingLinks() lostLinks {
-	lost := lostLinks{host: l.source.Host}
-	if len(l.links) < 3 || l.machine != nil && l.machine.GPUs[0].GFX != "" {
+func missingLinks(l *model.Layout) lostLinks {
+	lost := lostLinks{host: l.Source.Host}
+	if len(l.Links) < 3 || l.Machine != nil && l.Machine.GPUs[0].GFX != "" {
 		return lost
 	}
-	counts, widest, linked := make([]int, len(l.links)), 0, 0
-	for _, row := range l.links {
+	counts, widest, linked := make([]int, len(l.Links)), 0, 0
+	for _, row := range l.Links {
 		widest = max(widest, slices.Max(row))
 		linked = max(linked, 1+len(slices.DeleteFunc(slices.Clone(row), func(count int) bool { return count == 0 })))
 	}
-	if widest <= meshLinks && len(l.links) != meshGPUs {
+	if widest <= meshLinks && len(l.Links) != meshGPUs {
 		return lost
 	}
 	// Through switches, a cell is the links of the poorer of its two GPUs. In a mesh, the cells add up.
-	switched := l.switched || linked >= switchedGPUs && widest > meshLinks
-	for gpu, row := range l.links {
+	switched := l.Switched || linked >= model.SwitchedGPUs && widest > meshLinks
+	for gpu, row := range l.Links {
 		for _, count := range row {
 			if switched {
 				counts[gpu] = max(counts[gpu], count)
@@ -133,8 +132,8 @@ func (l *layout) missingLinks() lostLinks {
 	}
 	due := slices.Max(counts)
 	for gpu, count := range counts {
-		if count < due && (count > 0 || switched && !l.hasLostCells(gpu)) {
-			lost.add(l.deviceOf(gpu), count, due, l.lineOf(gpu))
+		if count < due && (count > 0 || switched && !l.HasLostCells(gpu)) {
+			lost.add(l.DeviceOf(gpu), count, due, l.LineOf(gpu))
 		}
 	}
 	if 2*len(lost.gpus) > len(counts) {
@@ -143,28 +142,18 @@ func (l *layout) missingLinks() lostLinks {
 	return lost
 }
 
-// hasLostCells reports whether a paste has dropped some of a GPU's cells to other GPUs.
-func (l *layout) hasLostCells(gpu int) bool {
-	return l.source.Matrix != nil && slices.Contains(l.source.Matrix.Cells[gpu][:len(l.links)], "")
-}
-
-func (l *layout) deviceOf(gpu int) int {
-	if l.machine != nil && l.machine.GPUs[gpu].Device >= 0 {
-		return l.machine.GPUs[gpu].Device
-	}
-	return gpu
-}
-
 // ownTopoFile returns NCCL_TOPO_FILE, unless it is unset or the one that the AWS plugin brings.
-func (s *survey) ownTopoFile() *setting {
-	if s.some(func(n *node) bool { return n.pluginBringsTopology() }) {
+func (s *scope) ownTopoFile() *model.Setting {
+	if s.some(func(n *model.Node) bool { return n.PluginBringsTopology() }) {
 		return nil
 	}
-	return s.setting("NCCL_TOPO_FILE", func(found *setting) bool { return found.value != "" && !strings.Contains(found.value, "ofi-nccl") })
+	return s.Setting("NCCL_TOPO_FILE", func(found *model.Setting) bool {
+		return found.Value != "" && !message.IsPluginsTopology(found.Value)
+	})
 }
 
 // topologyFileAsSuspect names the file, if one is set, for a slow run that nothing explains.
-func (s *survey) topologyFileAsSuspect() string {
+func (s *scope) topologyFileAsSuspect() string {
 	if s.ownTopoFile() == nil {
 		return ""
 	}
@@ -192,19 +181,19 @@ var _ = register(&rule{
 			Confirm:  "Run once without NCCL_TOPO_FILE, with NCCL_TOPO_DUMP_FILE=found.xml, and compare the bandwidth and the two files.",
 			Evidence: []parse.Line{p.quote(file)},
 		}
-		unopened := p.where(func(n *node) bool { return n.has(message.TopologyNotOpened) })
-		lopsided := p.layoutsWhere(func(l *layout) bool { return l.source.Listing != nil && l.lopsided() })
+		unopened := p.where(func(n *model.Node) bool { return n.Has(message.TopologyNotOpened) })
+		lopsided := p.layoutsWhere(func(l *model.Layout) bool { return l.Source.Listing != nil && l.Lopsided() })
 		switch {
 		case len(unopened) > 0:
 			finding.Hosts = nodeNames(unopened)
 			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + p.nodeList(unopened)
 			finding.Detail = "It goes on with the topology that it detects, which is what the file was meant to correct."
-			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", words.ShellWord(file.value))
-			finding.Evidence = []parse.Line{unopened[0].lineOf(message.TopologyNotOpened), p.quote(file)}
+			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", words.ShellWord(file.Value))
+			finding.Evidence = []parse.Line{unopened[0].LineOf(message.TopologyNotOpened), p.quote(file)}
 		case len(lopsided) > 0:
 			finding.Message = "NCCL_TOPO_FILE describes NVLinks that cannot exist"
 			finding.Detail = "The topology that NCCL logs has more NVLink bandwidth from one GPU to another than back. NCCL plans its channels for the narrower way."
-			finding.Evidence = append(finding.Evidence, lopsided[0].source.Line)
+			finding.Evidence = append(finding.Evidence, lopsided[0].Source.Line)
 			finding.Repair = onHosts(nil, evenNVLinks)
 		default:
 			return
@@ -212,18 +201,6 @@ var _ = register(&rule{
 		p.report(finding)
 	},
 })
-
-// lopsided reports whether two GPUs disagree on the number of NVLinks between them.
-func (l *layout) lopsided() bool {
-	for gpu, row := range l.links {
-		for peer, count := range row {
-			if count != l.links[peer][gpu] {
-				return true
-			}
-		}
-	}
-	return false
-}
 
 var _ = register(&rule{
 	Doc: Doc{
@@ -235,8 +212,8 @@ var _ = register(&rule{
 	},
 	byLaunch: true, stage: stageHardware, explains: slowness,
 	run: func(p *pass) {
-		nodes := p.where(func(n *node) bool {
-			return n.ncclsView != nil && n.ncclsView.unsplitEPYC() && (n.SHM.Count > 0 || n.Staged.Count > 0 && n.Direct.Count == 0) && n.Sockets.Count == 0
+		nodes := p.where(func(n *model.Node) bool {
+			return n.NCCLsView != nil && unsplitEPYC(n.NCCLsView) && (n.SHM.Count > 0 || n.Staged.Count > 0 && n.Direct.Count == 0) && n.Sockets.Count == 0
 		})
 		crawling := slices.IndexFunc(p.replayed, crawls)
 		if len(nodes) == 0 || crawling < 0 {
@@ -250,7 +227,7 @@ var _ = register(&rule{
 			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
 				words.Figure(at.busbw)),
 			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
-			Evidence: []parse.Line{n.ncclsView.cpuLine(), cmp.Or(n.Staged.Line(), n.SHM.Line()), table.Rows[at.row].Line},
+			Evidence: []parse.Line{n.NCCLsView.CPULine(), cmp.Or(n.Staged.Line(), n.SHM.Line()), table.Rows[at.row].Line},
 		})
 	},
 })
@@ -267,21 +244,14 @@ func crawls(r Replayed) bool {
 }
 
 // unsplitEPYC reports whether the machine has AMD server CPUs and no NUMA node beyond the second.
-func (l *layout) unsplitEPYC() bool {
-	if slices.ContainsFunc(l.machine.CPUs, func(cpu hardware.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }) {
+func unsplitEPYC(l *model.Layout) bool {
+	if slices.ContainsFunc(l.Machine.CPUs, func(cpu hardware.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }) {
 		return false
 	}
 	// No Ryzen has more threads than this, or a second NUMA node.
 	const desktopThreads = 32
-	if l.source.Dump != nil && len(l.source.Dump.CPUs) > 0 && len(cpusInMask(l.source.Dump.CPUs[0].Attributes["affinity"])) > desktopThreads {
+	if l.Source.Dump != nil && len(l.Source.Dump.CPUs) > 0 && l.Source.Dump.CPUs[0].Threads() > desktopThreads {
 		return true
 	}
-	return slices.ContainsFunc(l.machine.CPUs, func(cpu hardware.CPU) bool { return cpu.NUMA == 1 })
-}
-
-func (l *layout) cpuLine() parse.Line {
-	if l.source.Dump != nil && len(l.source.Dump.CPUs) > 0 {
-		return l.source.Dump.CPUs[0].Line
-	}
-	return l.source.Line
+	return slices.ContainsFunc(l.Machine.CPUs, func(cpu hardware.CPU) bool { return cpu.NUMA == 1 })
 }

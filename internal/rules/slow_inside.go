@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
@@ -37,7 +35,7 @@ var shmInsteadOfP2P = register(&rule{
 			Evidence: []parse.Line{cmp.Or(n.SHM.Line(), n.Inside.Line())},
 			Repair:   together(unset("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"), (*hardware.Cluster).RestoreP2P),
 		}
-		switch off, isolated := p.p2pSwitch(n), n.isolatedRanks(); {
+		switch off, isolated := p.p2pSwitch(n), n.IsolatedRanks(); {
 		case off != nil:
 			finding.Detail = off.String() + " turns peer access off."
 			finding.Fix = "Unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL. If that was set to get past a hang, look at ACS and the IOMMU instead."
@@ -50,7 +48,7 @@ var shmInsteadOfP2P = register(&rule{
 			finding.Detail = "These GPUs have NVLink, and the log shows no variable that turns it off."
 			finding.Fix = "Check nvidia-smi topo -p2p r and nvidia-smi nvlink -s where the job runs, and that every rank sees all the GPUs of its node."
 		}
-		if !n.nvlinked() {
+		if !n.NVLinked() {
 			finding.Severity = Warning
 			finding.Message = fmt.Sprintf("The GPUs on %s talk through host memory instead of directly", p.nodeList(nodes))
 		}
@@ -64,43 +62,26 @@ var shmInsteadOfP2P = register(&rule{
 	},
 })
 
-func (s *survey) p2pSwitch(n *node) *setting {
+func (s *scope) p2pSwitch(n *model.Node) *model.Setting {
 	return cmp.Or(s.switchOn(n, isOne, "NCCL_P2P_DISABLE"), s.switchOn(n, isLevelOff, "NCCL_P2P_LEVEL"))
 }
 
-func (s *survey) avoidsP2P(n *node) bool {
+func (s *scope) avoidsP2P(n *model.Node) bool {
 	switch {
-	case n.consumer():
+	case hasConsumerGPUs(n):
 		return false
 	case s.p2pSwitch(n) != nil:
 		return n.SHM.Count+n.Inside.Count > 0 || n.P2P.Count == 0 && n.GPUs > 1
 	case n.SHM.Count == 0:
 		return false
-	case n.layout != nil && len(n.layout.links) > 1:
-		return n.layout.allLinked()
-	case len(n.isolatedRanks()) > 0:
-		return n.P2P.Count == 0 && (n.model.Name == "" || n.model.NVLinks > 0)
+	case n.Layout != nil && len(n.Layout.Links) > 1:
+		return n.Layout.AllLinked()
+	case len(n.IsolatedRanks()) > 0:
+		return n.P2P.Count == 0 && (n.Model.Name == "" || n.Model.NVLinks > 0)
 	default:
 		// Some GPUs of a V100 or MI250 board are not joined, and NCCL may route a hop between them through the host.
-		return n.onBoard() && n.P2P.Count == 0
+		return n.OnBoard() && n.P2P.Count == 0
 	}
-}
-
-// isolatedRanks returns the lines of two ranks that each take a different GPU for device 0, if the host has such.
-func (n *node) isolatedRanks() []parse.Line {
-	first := map[*model.Communicator]*model.Rank{}
-	for _, process := range n.Host.Processes {
-		for _, rank := range process.Ranks {
-			if rank.Device != 0 || rank.BusID == 0 {
-				continue
-			}
-			if other := first[rank.Communicator]; other != nil && other.BusID != rank.BusID {
-				return []parse.Line{other.Line(cmp.Or(other.Completed, other.Started)), rank.Line(cmp.Or(rank.Completed, rank.Started))}
-			}
-			first[rank.Communicator] = rank
-		}
-	}
-	return nil
 }
 
 var _ = register(&rule{
@@ -117,7 +98,7 @@ var _ = register(&rule{
 			Confirm:    "Compare cat /proc/sys/kernel/random/boot_id in the containers: it is the same on one machine.",
 			Workaround: "Give the containers the same NCCL_HOSTID, the host's IPC namespace and /dev/shm, and sight of each other's GPUs, at the price of their isolation.",
 		}
-		for _, find := range []func(*Finding) []*node{p.splitUnderOneName, p.splitIntoContainers, p.splitInstance} {
+		for _, find := range []func(*Finding) []*model.Node{p.splitUnderOneName, p.splitIntoContainers, p.splitInstance} {
 			if nodes := find(&finding); len(nodes) > 0 {
 				finding.Hosts = nodeNames(nodes)
 				p.report(finding)
@@ -127,9 +108,9 @@ var _ = register(&rule{
 	},
 })
 
-func (p *pass) splitUnderOneName(finding *Finding) []*node {
-	nodes := p.where(func(n *node) bool {
-		return n.Inside.Count > 0 && n.P2P.Count+n.SHM.Count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil && n.distinctGPUs()
+func (p *pass) splitUnderOneName(finding *Finding) []*model.Node {
+	nodes := p.where(func(n *model.Node) bool {
+		return n.Inside.Count > 0 && n.P2P.Count+n.SHM.Count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil && n.DistinctGPUs()
 	})
 	if len(nodes) > 0 {
 		finding.Message = fmt.Sprintf("Ranks on %s talk to each other over the network", p.nodeList(nodes))
@@ -139,43 +120,25 @@ func (p *pass) splitUnderOneName(finding *Finding) []*node {
 	return nodes
 }
 
-// distinctGPUs reports whether no two ranks of a communicator have the same bus id, as they would on two machines that print one name.
-func (n *node) distinctGPUs() bool {
-	type use struct {
-		comm  *model.Communicator
-		busID uint64
-	}
-	seen := map[use]bool{}
-	for _, process := range n.Host.Processes {
-		for _, rank := range process.Ranks {
-			if seen[use{rank.Communicator, rank.BusID}] {
-				return false
-			}
-			seen[use{rank.Communicator, rank.BusID}] = true
-		}
-	}
-	return true
-}
-
-func (n *node) maybeContainer() bool {
+func mayBeContainer(n *model.Node) bool {
 	name := n.Host.Name
-	return (words.LikeNumberedPod(name) || words.LikeContainer(name)) && n.bootstrap().Name == "eth0"
+	return (words.LikeNumberedPod(name) || words.LikeContainer(name)) && n.Bootstrap().Name == message.ContainerInterface
 }
 
-func (p *pass) splitIntoContainers(finding *Finding) []*node {
+func (p *pass) splitIntoContainers(finding *Finding) []*model.Node {
 	// Docker and Kubernetes give each machine's containers one /24.
 	const machinePrefix = 24
-	bySubnet := map[netip.Prefix][]*node{}
-	for _, n := range p.nodes {
-		if !n.MultiNode || !n.maybeContainer() {
+	bySubnet := map[netip.Prefix][]*model.Node{}
+	for _, n := range p.Nodes {
+		if !n.MultiNode || !mayBeContainer(n) {
 			continue
 		}
-		if address, err := netip.ParseAddr(n.bootstrap().Address); err == nil {
+		if address, err := netip.ParseAddr(n.Bootstrap().Address); err == nil {
 			subnet, _ := address.Prefix(machinePrefix)
 			bySubnet[subnet] = append(bySubnet[subnet], n)
 		}
 	}
-	split := map[*node]bool{}
+	split := map[*model.Node]bool{}
 	for _, neighbours := range bySubnet {
 		// Two real hosts may well give a job a different GPU each.
 		surely := words.LikeContainer(neighbours[0].Host.Name) || len(neighbours)*neighbours[0].GPUs > 2
@@ -185,18 +148,18 @@ func (p *pass) splitIntoContainers(finding *Finding) []*node {
 			}
 		}
 	}
-	nodes := p.where(func(n *node) bool { return split[n] })
+	nodes := p.where(func(n *model.Node) bool { return split[n] })
 	if len(nodes) > 0 {
 		n := nodes[0]
 		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", p.nodeList(nodes))
 		finding.Detail = "They have the names of containers, addresses in one subnet, and no GPU bus id in common. NCCL takes each for a node, and so uses neither NVLink nor shared memory between them."
-		finding.Evidence = []parse.Line{cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Sockets.Line()), n.bootstrap().Line, nodes[1].bootstrap().Line}
+		finding.Evidence = []parse.Line{cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Sockets.Line()), n.Bootstrap().Line, nodes[1].Bootstrap().Line}
 	}
 	return nodes
 }
 
-func noBusIDInCommon(nodes []*node) bool {
-	owner := map[uint64]*node{}
+func noBusIDInCommon(nodes []*model.Node) bool {
+	owner := map[uint64]*model.Node{}
 	for _, n := range nodes {
 		before := len(owner)
 		for _, process := range n.Host.Processes {
@@ -215,29 +178,15 @@ func noBusIDInCommon(nodes []*node) bool {
 	return true
 }
 
-func (p *pass) splitInstance(finding *Finding) []*node {
-	nodes := p.where(func(n *node) bool {
-		return isMultiGPUInstance(n.instanceType()) && n.GPUs == 1 && n.MultiNode && n.maybeContainer()
+func (p *pass) splitInstance(finding *Finding) []*model.Node {
+	nodes := p.where(func(n *model.Node) bool {
+		return message.IsMultiGPUInstance(n.InstanceType()) && n.GPUs == 1 && n.MultiNode && mayBeContainer(n)
 	})
 	if len(nodes) > 0 {
 		n := nodes[0]
 		finding.Message = "Each rank has a container of its own, so ranks on one machine talk over the network"
-		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.instanceType())
-		finding.Evidence = []parse.Line{n.lineOf(message.OFIPlatform), cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
+		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.InstanceType())
+		finding.Evidence = []parse.Line{n.LineOf(message.OFIPlatform), cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
 	}
 	return nodes
 }
-
-// isMultiGPUInstance reports whether an instance type is one of the sizes in which AWS sells several GPUs.
-func isMultiGPUInstance(name string) bool {
-	family, size, _ := strings.Cut(name, ".")
-	hasGPUs := strings.HasPrefix(family, "g") || strings.HasPrefix(family, "p")
-	return hasGPUs && slices.Contains([]string{"12xlarge", "24xlarge", "48xlarge"}, size)
-}
-
-// instanceType returns what the network plugin says that the host is, or "".
-func (n *node) instanceType() string {
-	return n.said(message.OFIPlatform).Text(message.InstanceType)
-}
-
-func (n *node) platform() (hardware.System, bool) { return hardware.SystemNamed(n.instanceType()) }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
@@ -26,7 +25,7 @@ var ll128Unsupported = register(&rule{
 	},
 	byLaunch: true, stage: stageWrongResults, explains: slowness | wrongValues,
 	run: func(p *pass) {
-		if p.reportRemovedGuard() || p.setting("NCCL_PROTO", func(s *setting) bool { return s.allows(parse.LL128) && !p.isPrescribed(s) }) == nil {
+		if p.reportRemovedGuard() || p.Setting("NCCL_PROTO", func(s *model.Setting) bool { return s.Allows(parse.LL128) && !p.isPrescribed(s) }) == nil {
 			return
 		}
 		forced, refusal, sure := p.ll128ByPlan()
@@ -58,28 +57,29 @@ const confirmCorruption = "Run all_reduce_perf -c 1000 with the variable and wit
 
 // reportRemovedGuard reports an NCCL_PROTO that keeps the OFI plugin from holding NCCL to Simple, and whether there is one.
 func (p *pass) reportRemovedGuard() bool {
-	for _, n := range p.nodes {
-		protocols, warned := p.settingOn(n, "NCCL_PROTO"), n.lineOf(message.OFIGuardRemoved)
-		unguarded := protocols != nil && (protocols.allows(parse.LL) || protocols.allows(parse.LL128))
+	for _, n := range p.Nodes {
+		protocols, warned := p.SettingOn(n, "NCCL_PROTO"), n.LineOf(message.OFIGuardRemoved)
+		unguarded := protocols != nil && (protocols.Allows(parse.LL) || protocols.Allows(parse.LL128))
 		if onOneHost := n.GPUs > 0 && !n.MultiNode; onOneHost || !unguarded && !warned.Seen() {
 			continue
 		}
-		proof := cmp.Or(warned, n.lineOf(message.OFINeedsSimple), n.lineOf(message.OFIWithoutGDR))
+		proof := cmp.Or(warned, n.LineOf(message.OFINeedsSimple), n.LineOf(message.OFIWithoutGDR))
 		// The plugin says nothing where the fabric keeps the order, as it does from Hopper's instances on.
-		suspected := !n.has(message.OFIProvider) && p.networkOf(n) == hardware.EFA && n.model.SM > 0 && n.model.SM < 90
+		suspected := !n.Has(message.OFIProvider) && p.NetworkOf(n) == hardware.EFA && n.Model.SM > 0 && n.Model.SM < 90
 		if !proof.Seen() && !suspected {
 			continue
 		}
+		const removesGuard = " removes the network plugin's guard against silent corruption"
 		finding := Finding{
 			Severity: errorIf(proof.Seen()), Confirm: confirmCorruption, Repair: unset("NCCL_PROTO"),
-			Message: "NCCL_PROTO removes the network plugin's guard against silent corruption",
+			Message: "NCCL_PROTO" + removesGuard,
 			Detail: "LL and LL128 rely on bytes arriving in order, which this fabric does not promise. The OFI plugin therefore forces Simple, " +
 				"but leaves alone any value that is already set, even ^LL128. The errors come and go, so a check that passes clears nothing.",
 			Fix:      "Unset NCCL_PROTO, or set it to Simple, and distrust the results computed without that.",
 			Evidence: []parse.Line{proof},
 		}
 		if protocols != nil {
-			finding.Message = protocols.String() + strings.TrimPrefix(finding.Message, "NCCL_PROTO")
+			finding.Message = protocols.String() + removesGuard
 			finding.Evidence = []parse.Line{p.quote(protocols), proof}
 		}
 		if !proof.Seen() {
@@ -91,39 +91,26 @@ func (p *pass) reportRemovedGuard() bool {
 	return false
 }
 
-// allows reports whether a value of NCCL_PROTO, in the old grammar or the new, turns a protocol on for any collective.
-func (s *setting) allows(protocol parse.Protocol) bool {
-	for _, version := range []parse.Version{parse.NewVersion(2, 23, 4), parse.NewVersion(2, 24, 3)} {
-		selected, _ := parsed.SelectProtocols(s.value, version) // one that NCCL refuses turns nothing on
-		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce} {
-			if on, _ := selected.Sets(collective, string(protocol)); on {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // ll128ByPlan returns NCCL_PROTO where it overrides NCCL's check on one of the job's clusters, with the check's reason.
-func (s *survey) ll128ByPlan() (forced *setting, refusal string, sure bool) {
+func (s *scope) ll128ByPlan() (forced *model.Setting, refusal string, sure bool) {
 	for _, cluster := range s.clustersWithProtocol() {
 		if plan, err := predict.New(cluster); err == nil && plan.LL128.Forced {
 			value := cluster.Env["NCCL_PROTO"]
 			sure = cluster.Basis.GPU > facts.Assumed || cluster.Network == hardware.Socket
-			return &setting{name: "NCCL_PROTO", value: value.Value, line: value.Line}, plan.LL128.Refused, sure
+			return &model.Setting{Name: "NCCL_PROTO", Value: value.Value, Line: value.Line}, plan.LL128.Refused, sure
 		}
 	}
 	return nil, "", false
 }
 
 // ll128ByRoute needs no knowledge of the hardware: no version of NCCL allows LL128 through host memory.
-func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
-	for _, n := range s.nodes {
-		protocols := s.settingOn(n, "NCCL_PROTO")
-		if protocols == nil || !n.indirectRoute().Seen() || n.runsRCCL() {
+func (s *scope) ll128ByRoute() (forced *model.Setting, refusal string) {
+	for _, n := range s.Nodes {
+		protocols := s.SettingOn(n, "NCCL_PROTO")
+		if protocols == nil || !indirectRouteOf(n).Seen() || n.RunsRCCL() {
 			continue
 		}
-		selected, err := parsed.SelectProtocols(protocols.value, n.Host.Version.Value)
+		selected, err := parsed.SelectProtocols(protocols.Value, n.Host.Version.Value)
 		if err != nil {
 			continue
 		}
@@ -134,18 +121,18 @@ func (s *survey) ll128ByRoute() (forced *setting, refusal string) {
 	return nil, ""
 }
 
-func (n *node) indirectRoute() parse.Line {
+func indirectRouteOf(n *model.Node) parse.Line {
 	if n.Direct.Count > 0 {
 		return cmp.Or(n.SHM.Line(), n.Sockets.Line())
 	}
 	return cmp.Or(n.SHM.Line(), n.Sockets.Line(), n.StagedReceive)
 }
 
-// indirectRoute returns a connection that goes through host memory, if the log has one.
-func (s *survey) indirectRoute() parse.Line {
+// indirectRouteOf returns a connection that goes through host memory, if the log has one.
+func (s *scope) indirectRoute() parse.Line {
 	var line parse.Line
-	for _, n := range s.nodes {
-		line = cmp.Or(line, n.indirectRoute())
+	for _, n := range s.Nodes {
+		line = cmp.Or(line, indirectRouteOf(n))
 	}
 	return line
 }
@@ -154,7 +141,7 @@ func (s *survey) indirectRoute() parse.Line {
 const maxPlanned = 16
 
 // clustersWithProtocol returns those that ran with NCCL_PROTO: of the benchmarks, and of each launch's widest communicator.
-func (s *survey) clustersWithProtocol() []*hardware.Cluster {
+func (s *scope) clustersWithProtocol() []*hardware.Cluster {
 	var clusters []*hardware.Cluster
 	add := func(cluster *hardware.Cluster) {
 		if cluster != nil && cluster.Ranks() > 1 && cluster.Env["NCCL_PROTO"].Value != "" && len(clusters) < maxPlanned {
@@ -174,7 +161,7 @@ func (s *survey) clustersWithProtocol() []*hardware.Cluster {
 			add(cluster)
 		}
 	}
-	if s.hardwareOnly() && len(s.job.Topologies) > 0 {
+	if s.HardwareOnly() && len(s.job.Topologies) > 0 {
 		if cluster, err := s.job.WhatIf(0); err == nil {
 			add(cluster)
 		}

@@ -116,7 +116,7 @@ func (t slowTable) describe() Finding {
 }
 
 // nextMeasurement returns how to look for a fault that no input shows, and the first run to make.
-func (s *survey) nextMeasurement(b *model.Benchmark) (plan, first string) {
+func (s *scope) nextMeasurement(b *model.Benchmark) (plan, first string) {
 	if b.Cluster.Nodes() == 1 {
 		plan = "Check that nothing else runs on the GPUs (nvidia-smi), that their links are up (nvidia-smi nvlink -s, sudo lspci -vvv), and that ACS and the IOMMU are off."
 		first = "Run it on two GPUs at a time, chosen with CUDA_VISIBLE_DEVICES, to find the slow one."
@@ -124,7 +124,7 @@ func (s *survey) nextMeasurement(b *model.Benchmark) (plan, first string) {
 		plan = narrowDown
 		first = "Run it on each node alone: if that is normal, the fault is between the GPUs and the network."
 	}
-	if !s.some((*node).PrintedConnections) {
+	if !s.some((*model.Node).PrintedConnections) {
 		first = "Rerun with NCCL_DEBUG=INFO and analyse the log, which shows the transport, the NICs in use and GPUDirect RDMA."
 	}
 	return plan, first

@@ -96,7 +96,7 @@ var _ = register(&rule{
 	},
 })
 
-func (s *survey) linkVerdicts() []links.Verdict { return links.Judge(s.job) }
+func (s *scope) linkVerdicts() []links.Verdict { return links.Judge(s.job) }
 
 func onHost(v links.Verdict) string {
 	if v.Host == "" {
@@ -136,7 +136,7 @@ func (p *pass) reportLinks(ofKind func(links.Verdict) bool, describe func(links.
 }
 
 // narrowByLinks says what sound links rule out for a slow benchmark, and which measurement is left to make.
-func (s *survey) narrowByLinks(b *model.Benchmark, finding *Finding) {
+func (s *scope) narrowByLinks(b *model.Benchmark, finding *Finding) {
 	if slices.ContainsFunc(s.linkVerdicts(), links.Verdict.IsFault) || b.Cluster.Nodes() == 1 {
 		return
 	}

@@ -26,7 +26,7 @@ var nicSpeedMixed = register(&rule{
 	stage: stageNICs, explains: slowness | oneOddHost,
 	run: func(p *pass) {
 		ports := p.portsInUse()
-		if len(ports) == 0 && p.usesNetwork() {
+		if len(ports) == 0 && p.UsesNetwork() {
 			ports = p.portsBesideGPUs()
 		}
 		if len(ports) == 0 {
@@ -72,7 +72,7 @@ type ratedPort struct {
 }
 
 // portsInUse returns the fastest port that carries a channel, and all that are slower.
-func (s *survey) portsInUse() []ratedPort {
+func (s *scope) portsInUse() []ratedPort {
 	var ports []ratedPort
 	fastest, slowest := 0.0, math.Inf(1)
 	for port := range s.eachPortInUse {
@@ -91,13 +91,13 @@ func (s *survey) portsInUse() []ratedPort {
 	return ports
 }
 
-func (s *survey) eachPortInUse(yield func(ratedPort) bool) {
-	for _, n := range s.nodes {
+func (s *scope) eachPortInUse(yield func(ratedPort) bool) {
+	for _, n := range s.Nodes {
 		for _, device := range n.NetDevices {
 			if !n.UsedNICs.Has(device.Index) {
 				continue
 			}
-			if gbps, line := n.speedOf(device); gbps > 0 && !yield(ratedPort{n.Host, device.Name, gbps, line}) {
+			if gbps, line := n.SpeedOf(device); gbps > 0 && !yield(ratedPort{n.Host, device.Name, gbps, line}) {
 				return
 			}
 		}
@@ -105,16 +105,15 @@ func (s *survey) eachPortInUse(yield func(ratedPort) bool) {
 }
 
 // portsBesideGPUs returns, for each GPU of each topology, the fastest NIC under its PCIe switch.
-func (s *survey) portsBesideGPUs() []ratedPort {
+func (s *scope) portsBesideGPUs() []ratedPort {
 	var ports []ratedPort
-	for _, l := range s.layouts {
-		// A node stands in for the host, which a lone topology does not have.
-		n := cmp.Or(s.byHost[l.source.Host], &node{Usage: new(model.Usage), model: new(hardware.GPUModel), layout: l, ports: s.unnamedPorts})
-		for gpu := range l.links {
+	for _, l := range s.Layouts {
+		n := s.NodeWith(l)
+		for gpu := range l.Links {
 			var best ratedPort
-			for _, nic := range l.nics {
-				if gbps, line := n.speedOf(parsed.NetDevice{Name: nic.name}); nic.distance[gpu] == parse.PathPXB && gbps > best.gbps {
-					best = ratedPort{l.source.Host, nic.name, gbps, line}
+			for _, nic := range l.NICs {
+				if gbps, line := n.SpeedOf(parsed.NetDevice{Name: nic.Name}); nic.Distance[gpu] == parse.PathPXB && gbps > best.gbps {
+					best = ratedPort{l.Source.Host, nic.Name, gbps, line}
 				}
 			}
 			if best.gbps > 0 && (len(ports) == 0 || ports[len(ports)-1] != best) {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -23,9 +23,9 @@ var nicsUnderused = register(&rule{
 	},
 	stage: stageNICs, reports: fewNICsUsed, explains: slowness | oneOddHost,
 	run: func(p *pass) {
-		var nodes []*node
+		var nodes []*model.Node
 		var first shortfall
-		for _, n := range p.nodes {
+		for _, n := range p.Nodes {
 			if found := p.shortfallOf(n); found.available > 0 {
 				if nodes = append(nodes, n); len(nodes) == 1 {
 					first = found
@@ -59,15 +59,15 @@ type shortfall struct {
 	evidence        []parse.Line
 }
 
-func (s *survey) shortfallOf(n *node) shortfall {
+func (s *scope) shortfallOf(n *model.Node) shortfall {
 	if !n.MultiNode || n.GPUs < 2 || s.onSockets(n) {
 		return shortfall{}
 	}
 	// An instance type says by itself how many NICs its GPUs can use.
-	if found := s.fewerThanInstance(n); found.available > 0 || !n.nvlinked() {
+	if found := s.fewerThanInstance(n); found.available > 0 || !n.NVLinked() {
 		return found
 	}
-	for _, find := range []func(*node) shortfall{s.fewerThanInstalled, s.fewerThanListed} {
+	for _, find := range []func(*model.Node) shortfall{s.fewerThanInstalled, s.fewerThanListed} {
 		if found := find(n); found.available > 0 {
 			return found
 		}
@@ -75,12 +75,12 @@ func (s *survey) shortfallOf(n *node) shortfall {
 	return shortfall{}
 }
 
-func (s *survey) fewerThanInstance(n *node) shortfall {
-	found, counted := n.said(message.OFIProvider).Int(message.FoundNICs)
+func (s *scope) fewerThanInstance(n *model.Node) shortfall {
+	found, counted := n.Said(message.OFIProvider).Int(message.FoundNICs)
 	if !counted {
 		return shortfall{}
 	}
-	system, known := n.platform()
+	system, known := n.Platform()
 	if !known {
 		return shortfall{}
 	}
@@ -92,14 +92,14 @@ func (s *survey) fewerThanInstance(n *node) shortfall {
 		used: found, available: system.NICs,
 		reason:   fmt.Sprintf("The network plugin found %s on an instance type that takes %d.", words.Count(found, "NIC"), system.NICs),
 		fix:      fmt.Sprintf("Attach all %d EFA interfaces, one to each network card, when the instance is launched, and pass them all into the container.", system.NICs),
-		evidence: []parse.Line{n.lineOf(message.OFIProvider), n.lineOf(message.OFIPlatform)},
+		evidence: []parse.Line{n.LineOf(message.OFIProvider), n.LineOf(message.OFIPlatform)},
 	}
 }
 
 // fewerThanInstalled compares the ports that NCCL may use with those that other inputs show.
-func (s *survey) fewerThanInstalled(n *node) shortfall {
+func (s *scope) fewerThanInstalled(n *model.Node) shortfall {
 	filter := s.switchOn(n, anyValue, "NCCL_IB_HCA")
-	usable := n.usablePorts(filter)
+	usable := usablePorts(n, filter)
 	if usable == nil {
 		return shortfall{}
 	}
@@ -126,8 +126,8 @@ func (s *survey) fewerThanInstalled(n *node) shortfall {
 }
 
 // countInstalled counts the host's fast ports, and those of them that NCCL may use, by the firmest source there is.
-func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, available int, source string, line parse.Line) {
-	if fast := fastestPorts(n.ports); len(fast) > 0 {
+func (s *scope) countInstalled(n *model.Node, usable func(string, int) bool) (used, available int, source string, line parse.Line) {
+	if fast := fastestPorts(n.Ports); len(fast) > 0 {
 		for _, port := range fast {
 			if usable(port.Device, port.Number) {
 				used++
@@ -137,12 +137,12 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 		}
 		return used, len(fast), fmt.Sprintf("%d are active at %g Gb/s", len(fast), fast[0].Gbps), line
 	}
-	if n.layout != nil && n.layout.machine == nil {
-		used, available = n.layout.switchesWithNIC(usable), n.layout.switchesWithNIC(func(string, int) bool { return true })
-		return used, available, fmt.Sprintf("the topology has NICs beside the GPUs on %d PCIe switches", available), n.layout.source.Line
+	if n.Layout != nil && n.Layout.Machine == nil {
+		used, available = n.Layout.SwitchesWithNIC(usable), n.Layout.SwitchesWithNIC(func(string, int) bool { return true })
+		return used, available, fmt.Sprintf("the topology has NICs beside the GPUs on %d PCIe switches", available), n.Layout.Source.Line
 	}
 	for _, device := range n.NetDevices {
-		used += len(strings.Split(device.Name, "+"))
+		used += device.Ports()
 	}
 	if hinted := s.job.Hints.NICs; hinted.Known() {
 		if len(n.NetDevices) == 0 {
@@ -154,7 +154,7 @@ func (s *survey) countInstalled(n *node, usable func(string, int) bool) (used, a
 }
 
 // replayedNICs counts the NICs that a benchmark's variables leave a host, where no log lists them, or is 0.
-func (s *survey) replayedNICs(n *node) int {
+func (s *scope) replayedNICs(n *model.Node) int {
 	for _, b := range s.job.Benchmarks {
 		if b.Cluster != nil && b.Cluster.Env["NCCL_IB_HCA"].Known() && len(b.Hosts) > 1 && slices.Contains(b.Hosts, n.Host) {
 			return len(b.Cluster.Groups[0].Machine.NICs)
@@ -164,11 +164,11 @@ func (s *survey) replayedNICs(n *node) int {
 }
 
 // usablePorts returns a test for the ports that NCCL may use, or nil where the inputs do not tell.
-func (n *node) usablePorts(filter *setting) func(name string, port int) bool {
+func usablePorts(n *model.Node, filter *model.Setting) func(name string, port int) bool {
 	if len(n.NetDevices) > 0 {
 		return func(name string, _ int) bool {
 			for i := range n.NetDevices {
-				if own := n.NetDevices[i].Name; own == name || len(own) > len(name) && slices.Contains(strings.Split(own, "+"), name) {
+				if n.NetDevices[i].Includes(name) {
 					return true
 				}
 			}
@@ -178,26 +178,15 @@ func (n *node) usablePorts(filter *setting) func(name string, port int) bool {
 	if filter == nil {
 		return nil
 	}
-	selected, err := parsed.SelectHCAs(filter.value)
+	selected, err := parsed.SelectHCAs(filter.Value)
 	if err != nil {
 		return nil
 	}
 	return selected.Allows
 }
 
-// switchesWithNIC counts the groups of GPUs that have a usable NIC beside them. Two ports of one card thus count once.
-func (l *layout) switchesWithNIC(usable func(name string, port int) bool) int {
-	firstGPUs := map[int]bool{}
-	for _, nic := range l.nics {
-		if gpu := slices.Index(nic.distance, parse.PathPXB); gpu >= 0 && usable(nic.name, 1) {
-			firstGPUs[gpu] = true
-		}
-	}
-	return len(firstGPUs)
-}
-
 // fewerThanListed compares the NICs that a host's channels can be using with those that NCCL listed.
-func (s *survey) fewerThanListed(n *node) shortfall {
+func (s *scope) fewerThanListed(n *model.Node) shortfall {
 	used := n.UsedNICs.Count()
 	if !n.FullyLogged {
 		// Each NIC in use carries a ring, and NCCL runs every ring as two channels.
@@ -206,7 +195,7 @@ func (s *survey) fewerThanListed(n *node) shortfall {
 	if used == 0 || used < n.UsedNICs.Count() || 2*used > min(len(n.NetDevices), n.GPUs) || n.Direct.Count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
 		return shortfall{}
 	}
-	if 2*used > n.worthUsing(used) {
+	if 2*used > worthUsing(n, used) {
 		return shortfall{}
 	}
 	proof := fmt.Sprintf("the connections of all the host's ranks use %d", used)
@@ -222,26 +211,26 @@ func (s *survey) fewerThanListed(n *node) shortfall {
 }
 
 // worthUsing counts the listed ports that should each add bandwidth: not those for storage, nor a card's second port.
-func (n *node) worthUsing(used int) int {
-	listed := n.usablePorts(nil)
+func worthUsing(n *model.Node, used int) int {
+	listed := usablePorts(n, nil)
 	if listed == nil {
 		return 0
 	}
-	speeds := n.listedSpeeds()
+	speeds := n.ListedSpeeds()
 	fastest := slices.Max(append(slices.Collect(maps.Values(speeds)), 0))
 	switch {
-	case n.ncclsView != nil && len(speeds) == len(n.NetDevices):
+	case n.NCCLsView != nil && len(speeds) == len(n.NetDevices):
 		// The functions of a card differ in the last digit of their bus id, and ports that share a cable have one GUID.
 		cards, guids := map[uint64]bool{}, map[uint64]bool{}
-		for _, nic := range n.ncclsView.machine.NICs {
+		for _, nic := range n.NCCLsView.Machine.NICs {
 			if nic.Gbps == fastest && listed(nic.Name, nic.Port) && (nic.GUID == 0 || !guids[nic.GUID]) {
 				cards[nic.BusID>>4], guids[nic.GUID] = true, true
 			}
 		}
 		return len(cards)
-	case n.layout != nil && n.layout.machine == nil:
-		return n.layout.switchesWithNIC(func(name string, port int) bool {
-			gbps, _ := n.speedOf(parsed.NetDevice{Name: name})
+	case n.Layout != nil && n.Layout.Machine == nil:
+		return n.Layout.SwitchesWithNIC(func(name string, port int) bool {
+			gbps, _ := n.SpeedOf(parsed.NetDevice{Name: name})
 			return listed(name, port) && (gbps == 0 || gbps == fastest)
 		})
 	case len(speeds) == len(n.NetDevices) && used == 1:
@@ -253,7 +242,7 @@ func (n *node) worthUsing(used int) int {
 }
 
 func activePorts(ports []parsed.Port) []parsed.Port {
-	return slices.DeleteFunc(slices.Clone(ports), func(port parsed.Port) bool { return port.State != "Active" })
+	return slices.DeleteFunc(slices.Clone(ports), func(port parsed.Port) bool { return !port.IsActive() })
 }
 
 func fastestPorts(ports []parsed.Port) []parsed.Port {
@@ -262,38 +251,4 @@ func fastestPorts(ports []parsed.Port) []parsed.Port {
 		fastest = max(fastest, port.Gbps)
 	}
 	return slices.DeleteFunc(active, func(port parsed.Port) bool { return port.Gbps == 0 || port.Gbps < fastest })
-}
-
-// speedOf returns a listed device's speed in Gb/s with the line that shows it, or 0. That of merged ports is left unknown.
-func (n *node) speedOf(device parsed.NetDevice) (float64, parse.Line) {
-	if strings.Contains(device.Name, "+") {
-		return 0, parse.Line{}
-	}
-	if device.Gbps > 0 {
-		return device.Gbps, device.Line
-	}
-	for _, port := range n.ports {
-		if port.Device == device.Name && port.State == "Active" && (device.Port == 0 || port.Number == device.Port) {
-			return port.Gbps, port.Line
-		}
-	}
-	if n.layout != nil {
-		for i := range n.layout.nics {
-			if nic := &n.layout.nics[i]; nic.name == device.Name {
-				return nic.gbps, nic.line
-			}
-		}
-	}
-	return 0, parse.Line{}
-}
-
-// listedSpeeds returns the known speeds by device index.
-func (n *node) listedSpeeds() map[int]float64 {
-	speeds := map[int]float64{}
-	for _, device := range n.NetDevices {
-		if gbps, _ := n.speedOf(device); gbps > 0 {
-			speeds[device.Index] = gbps
-		}
-	}
-	return speeds
 }

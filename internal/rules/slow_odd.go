@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/variables"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
@@ -28,7 +30,7 @@ var _ = register(&rule{
 	},
 	stage: stageComparison, reports: oneOddHost, explains: slowness, local: true,
 	run: func(p *pass) {
-		if len(p.nodes) < fleetHosts {
+		if len(p.Nodes) < fleetHosts {
 			return
 		}
 		for _, t := range p.traits() {
@@ -43,7 +45,7 @@ var _ = register(&rule{
 type trait struct {
 	name string
 	// of returns a host's value with the line that shows it, or "" if that is unknown.
-	of        func(*node) (string, parse.Line)
+	of        func(*model.Node) (string, parse.Line)
 	severity  Severity
 	coveredBy []*rule // the rules that say it better
 }
@@ -51,17 +53,17 @@ type trait struct {
 func (p *pass) traits() []trait {
 	traits := []trait{
 		{"NCCL version", versionTrait, Warning, []*rule{versionMismatch}},
-		{"GPU model", func(n *node) (string, parse.Line) { return n.Host.GPU.Value, n.Host.GPU.Line }, Warning, nil},
+		{"GPU model", func(n *model.Node) (string, parse.Line) { return n.Host.GPU.Value, n.Host.GPU.Line }, Warning, nil},
 		{"NICs", listedTrait, Warning, []*rule{netMismatch, nicDown, linkLayerMixed, socketFallback}},
 		{"active ports", portsTrait, Warning, []*rule{nicDown, nicSpeedMixed}},
 		{"topology", layoutTrait, Warning, []*rule{nvlinkDegraded, flatTopology}},
 		{"CUDA driver", driverTrait, Note, []*rule{driverTooOld}},
 		{"NIC firmware", firmwareTrait, Note, nil},
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.settings)) {
+	for _, name := range slices.Sorted(maps.Keys(p.Settings)) {
 		variable, _ := variables.Lookup(name)
-		mayDiffer := len(p.settings[name]) > 1 || variable.Kind == variables.Debugging
-		if mayDiffer && !variable.PerHost && len(p.settings[name][0].hosts) > 0 {
+		mayDiffer := len(p.Settings[name]) > 1 || variable.Kind == variables.Debugging
+		if mayDiffer && !variable.PerHost && len(p.Settings[name][0].Hosts) > 0 {
 			traits = append(traits, trait{name, p.variableTrait(name, variable), Warning, []*rule{envMismatch}})
 		}
 	}
@@ -69,7 +71,7 @@ func (p *pass) traits() []trait {
 }
 
 func (p *pass) reportOdd(t trait) {
-	shown := parallel.Map(p.nodes, func(n *node) (value string) {
+	shown := parallel.Map(p.Nodes, func(n *model.Node) (value string) {
 		if n.Host.Name != "" {
 			value, _ = t.of(n)
 		}
@@ -79,10 +81,10 @@ func (p *pass) reportOdd(t trait) {
 	if len(distinct) < 2 {
 		return
 	}
-	byValue, known := map[string][]*node{}, 0
+	byValue, known := map[string][]*model.Node{}, 0
 	for i, value := range shown {
 		if value != "" {
-			byValue[value], known = append(byValue[value], p.nodes[i]), known+1
+			byValue[value], known = append(byValue[value], p.Nodes[i]), known+1
 		}
 	}
 	if known < fleetHosts {
@@ -101,7 +103,7 @@ func (p *pass) reportOdd(t trait) {
 	if 3*len(byValue[usual]) < 2*known {
 		return
 	}
-	var culprits []*node
+	var culprits []*model.Node
 	for _, value := range values[1:] {
 		culprits = append(culprits, byValue[value]...)
 	}
@@ -115,14 +117,14 @@ func (p *pass) reportOdd(t trait) {
 	})
 }
 
-func versionTrait(n *node) (string, parse.Line) {
+func versionTrait(n *model.Node) (string, parse.Line) {
 	if version := n.Host.Version; version.Origin == facts.Logged {
 		return version.Value.String(), version.Line
 	}
 	return "", parse.Line{}
 }
 
-func driverTrait(n *node) (string, parse.Line) {
+func driverTrait(n *model.Node) (string, parse.Line) {
 	for _, process := range n.Host.Processes {
 		if driver := process.Driver; driver.Known() {
 			return fmt.Sprintf("CUDA %d.%d", driver.Value/1000, driver.Value%1000/10), driver.Line
@@ -145,10 +147,10 @@ func counted(items []string) string {
 }
 
 // listedTrait leaves out the devices' names, which follow the order of probing.
-func listedTrait(n *node) (string, parse.Line) {
+func listedTrait(n *model.Node) (string, parse.Line) {
 	kinds := make([]string, 0, 16)
 	for i := range n.NetDevices {
-		if layer := n.NetDevices[i].LinkLayer; layer != "Socket" {
+		if layer := n.NetDevices[i].LinkLayer; layer != parsed.LinkSocket {
 			kinds = append(kinds, layer)
 		}
 	}
@@ -158,25 +160,25 @@ func listedTrait(n *node) (string, parse.Line) {
 	return counted(kinds), n.NetDevices[0].Line
 }
 
-func portsTrait(n *node) (string, parse.Line) {
+func portsTrait(n *model.Node) (string, parse.Line) {
 	var rates []string
 	var line parse.Line
-	for _, port := range n.ports {
-		if port.State == "Active" {
+	for _, port := range n.Ports {
+		if port.IsActive() {
 			rates = append(rates, fmt.Sprintf("%g Gb/s %s", port.Gbps, port.LinkLayer))
 		} else {
 			line = cmp.Or(line, port.Line)
 		}
 	}
-	if len(n.ports) == 0 {
+	if len(n.Ports) == 0 {
 		return "", line
 	}
-	return cmp.Or(counted(rates), "none"), cmp.Or(line, n.ports[0].Line)
+	return cmp.Or(counted(rates), "none"), cmp.Or(line, n.Ports[0].Line)
 }
 
-func firmwareTrait(n *node) (string, parse.Line) {
+func firmwareTrait(n *model.Node) (string, parse.Line) {
 	var versions []string
-	ports := fastestPorts(n.ports)
+	ports := fastestPorts(n.Ports)
 	for _, port := range ports {
 		if port.Firmware != "" {
 			versions = append(versions, port.Firmware)
@@ -189,28 +191,28 @@ func firmwareTrait(n *node) (string, parse.Line) {
 }
 
 // layoutTrait passes over GRAPH listings, which hold only what one communicator uses.
-func layoutTrait(n *node) (string, parse.Line) {
-	l := n.layout
-	if l == nil || l.source.Host != n.Host || l.source.Listing != nil {
+func layoutTrait(n *model.Node) (string, parse.Line) {
+	l := n.Layout
+	if l == nil || l.Source.Host != n.Host || l.Source.Listing != nil {
 		return "", parse.Line{}
 	}
 	widest := 0
-	for _, row := range l.links {
+	for _, row := range l.Links {
 		widest = max(widest, slices.Max(row))
 	}
-	beside := l.switchesWithNIC(func(string, int) bool { return true })
-	return fmt.Sprintf("%s with up to %d NVLinks a pair, and %s, which are beside a GPU on %d PCIe switches", words.Count(len(l.links), "GPU"), widest, words.Count(len(l.nics), "NIC"), beside), l.source.Line
+	beside := l.SwitchesWithNIC(func(string, int) bool { return true })
+	return fmt.Sprintf("%s with up to %d NVLinks a pair, and %s, which are beside a GPU on %d PCIe switches", words.Count(len(l.Links), "GPU"), widest, words.Count(len(l.NICs), "NIC"), beside), l.Source.Line
 }
 
 // variableTrait takes a missing line for "unset" only where that is safe: for a switch that every rank
 // prints, among hosts that printed the end of their set-up.
-func (s *survey) variableTrait(name string, variable variables.Variable) func(*node) (string, parse.Line) {
-	return func(n *node) (string, parse.Line) {
+func (s *scope) variableTrait(name string, variable variables.Variable) func(*model.Node) (string, parse.Line) {
+	return func(n *model.Node) (string, parse.Line) {
 		if value, set := n.Printed(name); set {
 			return "set to " + words.Printable(value.Value), value.Line
 		}
 		if variable.Kind == variables.Debugging && n.FullyLogged && !printedByRankZero(name) {
-			if completed := n.completed(); completed.Seen() {
+			if completed := n.Completed(); completed.Seen() {
 				return "not set", completed
 			}
 		}
@@ -221,16 +223,4 @@ func (s *survey) variableTrait(name string, variable variables.Variable) func(*n
 // printedByRankZero reports whether some versions log a variable on one rank only.
 func printedByRankZero(name string) bool {
 	return name == "NCCL_ALGO" || name == "NCCL_PROTO" || strings.HasSuffix(name, "_FILE")
-}
-
-// completed returns its first Init COMPLETE line.
-func (n *node) completed() parse.Line {
-	for _, process := range n.Host.Processes {
-		for _, rank := range process.Ranks {
-			if rank.Completed.Seen() {
-				return rank.Line(rank.Completed)
-			}
-		}
-	}
-	return parse.Line{}
 }

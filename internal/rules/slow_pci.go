@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
@@ -14,106 +13,23 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// pciTree is one input's lspci, with each device's place worked out.
-type pciTree struct {
-	host    *model.Host // nil if unknown
-	devices []parsed.PCIDevice
-	// parent holds the index of the bridge above each device, or -1 where there is none or the listing has lost the bus numbers.
-	parent []int
-	// gpuBelow and deviceBelow mark the bridges that lead to a GPU, and to a GPU or a fast NIC.
-	gpuBelow, deviceBelow []bool
-	hasBuses              bool
-}
-
-// pciBus names a bus within its domain.
-type pciBus struct {
-	domain string
-	number int
-}
-
-func busOf(address string) (pciBus, bool) {
-	parts := strings.Split(address, ":")
-	if len(parts) != 3 {
-		return pciBus{}, false
-	}
-	number, err := strconv.ParseUint(parts[1], 16, 8)
-	return pciBus{parts[0], int(number)}, err == nil
-}
-
-func (s *survey) pciTrees() []*pciTree {
-	var trees []*pciTree
-	for _, input := range s.job.Inputs {
-		if len(input.Documents.PCI) > 0 {
-			trees = append(trees, newPCITree(input.Host, input.Documents.PCI))
-		}
-	}
-	return trees
-}
-
-func newPCITree(host *model.Host, devices []parsed.PCIDevice) *pciTree {
-	t := &pciTree{host: host, devices: devices, gpuBelow: make([]bool, len(devices)), deviceBelow: make([]bool, len(devices))}
-	bridgeTo := map[pciBus]int{}
-	for i, d := range devices {
-		// A bridge leads to a higher bus than its own, which keeps the tree free of loops.
-		if bus, ok := busOf(d.Address); ok && d.SecondaryBus > bus.number {
-			bridgeTo[pciBus{bus.domain, d.SecondaryBus}], t.hasBuses = i, true
-		}
-	}
-	for _, d := range devices {
-		bus, _ := busOf(d.Address)
-		parent, ok := bridgeTo[bus]
-		if !ok {
-			parent = -1
-		}
-		t.parent = append(t.parent, parent)
-	}
-	for i, d := range devices {
-		if kind := d.Kind(); kind.GPU || kind.RDMA {
-			for above := t.parent[i]; above >= 0; above = t.parent[above] {
-				t.gpuBelow[above], t.deviceBelow[above] = t.gpuBelow[above] || kind.GPU, true
-			}
-		}
-	}
-	return t
-}
-
-// depth is 0 for a root port, odd for a switch's upstream port, and even for its downstream ports.
-func (t *pciTree) depth(device int) int {
-	depth := 0
-	for above := t.parent[device]; above >= 0; above = t.parent[above] {
-		depth++
-	}
-	return depth
-}
-
-func (t *pciTree) virtual() bool {
-	return slices.ContainsFunc(t.devices, func(d parsed.PCIDevice) bool { return d.Kind().Emulated })
-}
-
 // redirectingPorts returns the switch ports that send peer traffic up to the CPU, and whether they are proven to lie between GPUs and NICs.
-func (t *pciTree) redirectingPorts() (ports []parsed.PCIDevice, proven bool) {
-	for i, d := range t.devices {
+func redirectingPorts(t *model.PCITree) (ports []parsed.PCIDevice, proven bool) {
+	for i, d := range t.Devices {
 		switch {
 		case !d.Redirects:
 		case d.Address == "":
 			ports = append(ports, d)
-		case t.hasBuses && t.parent[i] >= 0:
-			if t.deviceBelow[i] && t.gpuBelow[t.topSwitch(i)] {
+		case t.HasBuses && t.Parent[i] >= 0:
+			// ACS matters only where a peer shares the switch.
+			if t.DeviceBelow[i] && t.GPUBelow[t.TopSwitch(i)] {
 				ports, proven = append(ports, d), true
 			}
-		case d.Kind().Switch && (!t.hasBuses || t.deviceBelow[i]):
+		case d.Kind().Switch && (!t.HasBuses || t.DeviceBelow[i]):
 			ports = append(ports, d)
 		}
 	}
 	return ports, proven
-}
-
-// topSwitch returns the highest bridge above a port: ACS matters only where a peer shares it.
-func (t *pciTree) topSwitch(port int) int {
-	for t.parent[port] >= 0 {
-		port = t.parent[port]
-	}
-	return port
 }
 
 var _ = register(&rule{
@@ -126,8 +42,8 @@ var _ = register(&rule{
 	},
 	stage: stageHardware, explains: slowness | curveWithCliff | slowPath,
 	run: func(p *pass) {
-		trees := slices.DeleteFunc(p.pciTrees(), func(t *pciTree) bool {
-			ports, _ := t.redirectingPorts()
+		trees := slices.DeleteFunc(p.job.PCITrees(), func(t *model.PCITree) bool {
+			ports, _ := redirectingPorts(t)
 			return len(ports) == 0
 		})
 		if len(trees) == 0 {
@@ -135,9 +51,9 @@ var _ = register(&rule{
 		}
 		var hosts []*model.Host
 		for _, t := range trees {
-			hosts = append(hosts, t.host)
+			hosts = append(hosts, t.Host)
 		}
-		ports, proven := trees[0].redirectingPorts()
+		ports, proven := redirectingPorts(trees[0])
 		finding := Finding{
 			Hosts:    hostNames(hosts),
 			Message:  fmt.Sprintf("ACS is on for %s on %s", words.Count(len(ports), "PCIe switch port"), hostList(hosts)),
@@ -155,7 +71,7 @@ var _ = register(&rule{
 			finding.Detail = sentences(finding.Detail, "The listing is cut down, and does not show which devices lie below these ports.")
 		}
 		switch {
-		case trees[0].virtual():
+		case trees[0].Virtual():
 			finding.Severity = Note
 			finding.Fix = "This is a virtual machine, which needs ACS. Have ATS enabled on the NICs instead (mlxconfig ATS_ENABLED=1 on the hypervisor)."
 			finding.Workaround = ""
@@ -169,7 +85,7 @@ var _ = register(&rule{
 })
 
 // firmlyJudged reports whether every verdict rests on known hardware.
-func (s *survey) firmlyJudged() bool {
+func (s *scope) firmlyJudged() bool {
 	return !slices.ContainsFunc(s.job.Benchmarks, func(b *model.Benchmark) bool { return b.Cluster == nil || !b.Cluster.Firm() })
 }
 
@@ -185,8 +101,8 @@ var _ = register(&rule{
 	run: func(p *pass) {
 		var faults, doubts []weakLink
 		states := p.gpuStates()
-		for _, t := range p.pciTrees() {
-			for _, link := range t.weakLinks(states) {
+		for _, t := range p.job.PCITrees() {
+			for _, link := range weakLinks(t, states) {
 				if link.doubt == "" {
 					faults = append(faults, link)
 				} else {
@@ -218,15 +134,15 @@ type weakLink struct {
 // gpuOnHost keys what nvidia-smi says of a GPU. The host is nil if unknown.
 type gpuOnHost struct {
 	host  *model.Host
-	busID string
+	busID uint64
 }
 
-func (s *survey) gpuStates() map[gpuOnHost]parsed.ListedGPU {
+func (s *scope) gpuStates() map[gpuOnHost]parsed.ListedGPU {
 	states := map[gpuOnHost]parsed.ListedGPU{}
 	for _, input := range s.job.Inputs {
 		for _, gpu := range input.Documents.GPUs {
 			if gpu.BusID != "" {
-				states[gpuOnHost{input.Host, strings.ToLower(gpu.BusID)}] = gpu
+				states[gpuOnHost{input.Host, gpu.Bus()}] = gpu
 			}
 		}
 	}
@@ -236,28 +152,28 @@ func (s *survey) gpuStates() map[gpuOnHost]parsed.ListedGPU {
 // busyPercent is the utilisation from which a GPU has no reason to save power on its link.
 const busyPercent = 50
 
-func (t *pciTree) weakLinks(states map[gpuOnHost]parsed.ListedGPU) []weakLink {
-	if t.virtual() {
+func weakLinks(t *model.PCITree, states map[gpuOnHost]parsed.ListedGPU) []weakLink {
+	if t.Virtual() {
 		return nil
 	}
 	var links []weakLink
-	for i, d := range t.devices {
+	for i, d := range t.Devices {
 		narrow, slow := d.Status.Width < d.Capable.Width, d.Status.GTps < d.Capable.GTps
 		// The functions of one card share its link.
-		if !narrow && !slow || d.Status.Width == 0 || d.Status.GTps == 0 || d.Address != "" && !strings.HasSuffix(d.Address, ".0") {
+		if !narrow && !slow || d.Status.Width == 0 || d.Status.GTps == 0 || d.IsFurtherFunction() {
 			continue
 		}
-		link := weakLink{host: t.host, kind: t.kindOf(i), device: d}
+		link := weakLink{host: t.Host, kind: kindOfLink(t, i), device: d}
 		if link.kind == "" {
 			continue
 		}
-		state, listed := states[gpuOnHost{t.host, d.Address}]
+		state, listed := states[gpuOnHost{t.Host, d.Bus()}]
 		if !listed {
-			state, listed = states[gpuOnHost{nil, d.Address}]
+			state, listed = states[gpuOnHost{nil, d.Bus()}]
 		}
-		switch parent := t.parent[i]; {
+		switch parent := t.Parent[i]; {
 		case narrow:
-		case parent >= 0 && t.devices[parent].Capable.GTps == d.Status.GTps:
+		case parent >= 0 && t.Devices[parent].Capable.GTps == d.Status.GTps:
 			link.doubt = "That is the most its slot can do: the card is of a newer PCIe generation than the machine."
 		case link.kind != "GPU" && d.Address != "":
 		case listed && state.Utilization >= busyPercent:
@@ -270,18 +186,18 @@ func (t *pciTree) weakLinks(states map[gpuOnHost]parsed.ListedGPU) []weakLink {
 	return links
 }
 
-// kindOf names a device whose link bears on NCCL, and is empty for the others.
-func (t *pciTree) kindOf(device int) string {
-	d := t.devices[device]
+// kindOfLink names a device whose link bears on NCCL, and is empty for the others.
+func kindOfLink(t *model.PCITree, device int) string {
+	d := t.Devices[device]
 	switch kind := d.Kind(); {
-	case d.Address == "" && d.Capable.Width == 16 && len(t.devices) == 1:
+	case d.Address == "" && d.Capable.Width == 16 && len(t.Devices) == 1:
 		// A lone pair of lines is of a device that someone picked out.
 		return "The device"
 	case kind.GPU && !kind.Coherent:
 		return "GPU"
 	case kind.RDMA:
 		return "NIC"
-	case t.depth(device) == 1 && t.gpuBelow[device] && !kind.OfAMD:
+	case t.Depth(device) == 1 && t.GPUBelow[device] && !kind.OfAMD:
 		// An AMD GPU has a switch of its own on the card, which idles with it.
 		return "PCIe switch"
 	}
@@ -315,35 +231,35 @@ func weakLinksFinding(links []weakLink) Finding {
 
 // reportNarrowSlots reports the dumps in which some GPUs have a narrower slot than the others, and whether there were any.
 func (p *pass) reportNarrowSlots() bool {
-	narrow := p.layoutsWhere(func(l *layout) bool { return l.narrowGPU() >= 0 })
+	narrow := p.layoutsWhere(func(l *model.Layout) bool { return narrowGPU(l) >= 0 })
 	if len(narrow) == 0 {
 		return false
 	}
 	l, hosts := narrow[0], layoutHosts(narrow)
-	gpu := l.machine.GPUs[l.narrowGPU()]
+	gpu := l.Machine.GPUs[narrowGPU(l)]
 	p.report(Finding{
 		Hosts:    hostNames(hosts),
-		Message:  fmt.Sprintf("GPU %d on %s is in an x%d slot, beside GPUs at x%d", gpu.Device, hostList(hosts), gpu.Width, l.widestGPU().Width),
+		Message:  fmt.Sprintf("GPU %d on %s is in an x%d slot, beside GPUs at x%d", gpu.Device, hostList(hosts), gpu.Width, widestGPU(l).Width),
 		Detail:   "Whatever crosses PCIe runs at the pace of the narrowest link.",
 		Fix:      "Move the card to a full-width slot, or check the slot's bifurcation in the BIOS.",
 		Confirm:  "nvidia-smi --query-gpu=index,pcie.link.width.current,pcie.link.width.max --format=csv",
-		Evidence: []parse.Line{l.lineOf(l.narrowGPU())},
+		Evidence: []parse.Line{l.LineOf(narrowGPU(l))},
 		Repair:   onHosts(hostNames(hosts), widenSlots),
 	})
 	return true
 }
 
-func (l *layout) widestGPU() hardware.GPU {
-	return slices.MaxFunc(l.machine.GPUs, func(a, b hardware.GPU) int { return cmp.Compare(a.Width, b.Width) })
+func widestGPU(l *model.Layout) hardware.GPU {
+	return slices.MaxFunc(l.Machine.GPUs, func(a, b hardware.GPU) int { return cmp.Compare(a.Width, b.Width) })
 }
 
 // narrowGPU returns the index of a GPU with a narrower slot than another of its kind, or -1.
-func (l *layout) narrowGPU() int {
-	if l.source.Dump == nil || l.coherent() {
+func narrowGPU(l *model.Layout) int {
+	if l.Source.Dump == nil || l.Coherent() {
 		return -1
 	}
-	widest := l.widestGPU()
-	return slices.IndexFunc(l.machine.GPUs, func(gpu hardware.GPU) bool {
+	widest := widestGPU(l)
+	return slices.IndexFunc(l.Machine.GPUs, func(gpu hardware.GPU) bool {
 		return gpu.Width > 0 && gpu.Width < widest.Width && gpu.SM == widest.SM && gpu.GFX == widest.GFX
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
@@ -20,7 +21,7 @@ var _ = register(&rule{
 	},
 	stage: stageHardware, explains: slowness | fewNICsUsed | oneOddHost,
 	run: func(p *pass) {
-		if !p.usesNetwork() || p.failed() {
+		if !p.UsesNetwork() || p.failed() {
 			return
 		}
 		listings := p.portListings()
@@ -65,21 +66,21 @@ var _ = register(&rule{
 type portListing struct {
 	host   string
 	ports  []parsed.Port
-	layout *layout // nil without a topology
+	layout *model.Layout // nil without a topology
 }
 
-func (s *survey) portListings() []portListing {
+func (s *scope) portListings() []portListing {
 	var listings []portListing
-	for _, n := range s.nodes {
+	for _, n := range s.Nodes {
 		// A host without a listing of its own is lent the one that names no host.
-		if len(n.ports) > 0 && (len(s.unnamedPorts) == 0 || n.ports[0].Line != s.unnamedPorts[0].Line) {
-			listings = append(listings, portListing{n.Host.Name, n.ports, n.layout})
+		if len(n.Ports) > 0 && (len(s.UnnamedPorts) == 0 || n.Ports[0].Line != s.UnnamedPorts[0].Line) {
+			listings = append(listings, portListing{n.Host.Name, n.Ports, n.Layout})
 		}
 	}
-	if len(s.unnamedPorts) > 0 {
-		unnamed := portListing{ports: s.unnamedPorts}
-		if len(s.layouts) == 1 {
-			unnamed.layout = s.layouts[0]
+	if len(s.UnnamedPorts) > 0 {
+		unnamed := portListing{ports: s.UnnamedPorts}
+		if len(s.Layouts) == 1 {
+			unnamed.layout = s.Layouts[0]
 		}
 		listings = append(listings, unnamed)
 	}
@@ -104,7 +105,7 @@ func countTwins(listings []portListing) map[portName]twinCount {
 		for _, port := range listing.ports {
 			name := portName{port.Device, port.Number}
 			count := twins[name]
-			if port.State == "Active" {
+			if port.IsActive() {
 				count.up++
 			} else {
 				count.down++
@@ -117,7 +118,7 @@ func countTwins(listings []portListing) map[portName]twinCount {
 
 // shouldBeUp returns the ports that are down although something says that they should not be, and what says so.
 func (l portListing) shouldBeUp(stated hardware.Hints, twins map[portName]twinCount) ([]parsed.Port, string, Severity) {
-	down := filter(l.ports, func(port parsed.Port) bool { return port.State != "Active" })
+	down := filter(l.ports, func(port parsed.Port) bool { return !port.IsActive() })
 	if len(down) == 0 {
 		return nil, "", ""
 	}
@@ -157,12 +158,12 @@ func (l portListing) strandingGPUs(down []parsed.Port) []parsed.Port {
 		}
 	}
 	active := activePorts(l.ports)
-	served := l.layout.switchesWithNIC(among(active))
+	served := l.layout.SwitchesWithNIC(among(active))
 	// Where half of the NICs are down, the machine was bought or cabled that way.
-	if 2*served <= l.layout.switchesWithNIC(among(l.ports)) {
+	if 2*served <= l.layout.SwitchesWithNIC(among(l.ports)) {
 		return nil
 	}
 	return filter(down, func(port parsed.Port) bool {
-		return l.layout.switchesWithNIC(among(append(slices.Clip(active), port))) > served
+		return l.layout.SwitchesWithNIC(among(append(slices.Clip(active), port))) > served
 	})
 }

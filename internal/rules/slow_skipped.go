@@ -19,7 +19,7 @@ var _ = register(&rule{
 	},
 	stage: stageCoverage,
 	run: func(p *pass) {
-		if p.failed() || len(p.job.Benchmarks) == 0 && !p.some(func(n *node) bool { return n.GPUs > 1 || n.MultiNode }) {
+		if p.failed() || len(p.job.Benchmarks) == 0 && !p.some(func(n *model.Node) bool { return n.GPUs > 1 || n.MultiNode }) {
 			return
 		}
 		gaps := slices.DeleteFunc(p.gaps(), func(g gap) bool { return !g.open })
@@ -45,13 +45,13 @@ type gap struct {
 
 // gaps lists the checks by how much they would tell.
 func (p *pass) gaps() []gap {
-	logged := p.some(func(n *node) bool { return len(n.Host.Processes) > 0 })
-	connections := p.some((*node).PrintedConnections)
-	network := p.usesNetwork() && !p.some(p.onSockets)
+	logged := p.some(func(n *model.Node) bool { return len(n.Host.Processes) > 0 })
+	connections := p.some((*model.Node).PrintedConnections)
+	network := p.UsesNetwork() && !p.some(p.onSockets)
 	measured := slices.ContainsFunc(p.linkVerdicts(), links.Verdict.IsWorkingNIC)
-	speeds := measured || p.job.Hints.NICGbps.Known() || len(p.unnamedPorts) > 0 || p.some(func(n *node) bool {
-		_, cloud := n.platform()
-		return cloud || len(n.listedSpeeds()) > 0 || len(n.ports) > 0
+	speeds := measured || p.job.Hints.NICGbps.Known() || len(p.UnnamedPorts) > 0 || p.some(func(n *model.Node) bool {
+		_, cloud := n.Platform()
+		return cloud || len(n.ListedSpeeds()) > 0 || len(n.Ports) > 0
 	})
 	// Hardware that measures up needs no further look.
 	settled := p.measuresUp() && p.firmlyJudged()
@@ -68,6 +68,8 @@ func (p *pass) gaps() []gap {
 }
 
 // gdrUnknown reports whether a host that takes part in the network has left no line that settles it.
-func (s *survey) gdrUnknown() bool {
-	return s.some(func(n *node) bool { return n.MultiNode && !n.MultiNodeNVLink && n.Direct.Count == 0 && !s.staged(n) })
+func (s *scope) gdrUnknown() bool {
+	return s.some(func(n *model.Node) bool {
+		return n.MultiNode && !n.MultiNodeNVLink && n.Direct.Count == 0 && !s.staged(n)
+	})
 }

@@ -28,16 +28,16 @@ var _ = register(&rule{
 	},
 	stage: stageTuning, explains: slowness | fewNICsUsed,
 	run: func(p *pass) {
-		nodes := p.where(func(n *node) bool { return p.bindingCap(n) != nil })
+		nodes := p.where(func(n *model.Node) bool { return p.bindingCap(n) != nil })
 		if len(nodes) == 0 {
 			return
 		}
 		n, limit := nodes[0], p.bindingCap(nodes[0])
-		channels, _ := limit.number()
+		channels, _ := limit.Number()
 		p.report(Finding{
 			Message:  fmt.Sprintf("%s holds NCCL to %s", limit, words.Count(channels, "channel")),
 			Detail:   "Each channel is one block of threads on one SM, and this few cannot fill the links that these GPUs have.",
-			Fix:      fmt.Sprintf("Unset %s, unless it is there to leave SMs for computation that overlaps.", limit.name),
+			Fix:      fmt.Sprintf("Unset %s, unless it is there to leave SMs for computation that overlaps.", limit.Name),
 			Confirm:  "Rerun without it, and compare the \"coll channels\" line and the bandwidth.",
 			Evidence: []parse.Line{p.quote(limit), cmp.Or(n.Channels.Line, n.Channels.Value.Line)},
 			Repair:   unset(channelCaps...),
@@ -46,11 +46,11 @@ var _ = register(&rule{
 })
 
 // bindingCap returns the variable that keeps a host below the channels that it would have, or nil.
-func (s *survey) bindingCap(n *node) *setting {
+func (s *scope) bindingCap(n *model.Node) *model.Setting {
 	// PCIe and sockets get this many without any cap.
 	const fewChannels = 4
-	return s.switchOn(n, func(limit *setting) bool {
-		channels, ok := limit.number()
+	return s.switchOn(n, func(limit *model.Setting) bool {
+		channels, ok := limit.Number()
 		switch {
 		case !ok || channels < 1 || channels >= usualChannels || s.onSockets(n):
 			return false
@@ -58,7 +58,7 @@ func (s *survey) bindingCap(n *node) *setting {
 			return false
 		case n.MultiNode && len(n.NetDevices) > 0 && channels >= max(2*len(n.NetDevices), fewChannels):
 			return false
-		case n.nvlinked():
+		case n.NVLinked():
 			return n.GPUs != 1
 		default:
 			raised := s.switchOn(n, anyValue, "NCCL_MIN_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MIN_NRINGS") != nil
@@ -77,9 +77,9 @@ var nvlsOff = register(&rule{
 	},
 	stage: stageTuning, reports: nvlsUnused, explains: slowness,
 	run: func(p *pass) {
-		nodes := p.where(func(n *node) bool {
-			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.has(message.NoMulticast) && !n.has(message.Multicast)
-			return off && n.Channels.Value.NVLS <= 0 && n.couldUseNVLS() || n.has(message.WithoutNVLS) && n.GPUs >= switchedGPUs
+		nodes := p.where(func(n *model.Node) bool {
+			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.Has(message.NoMulticast) && !n.Has(message.Multicast)
+			return off && n.Channels.Value.NVLS <= 0 && couldUseNVLS(n) || n.Has(message.WithoutNVLS) && n.GPUs >= model.SwitchedGPUs
 		})
 		if len(nodes) == 0 {
 			return
@@ -98,17 +98,17 @@ var nvlsOff = register(&rule{
 			return
 		case off != nil:
 			finding.Message, finding.Evidence = off.String()+" turns off NVLink SHARP", []parse.Line{p.quote(off)}
-		case n.has(message.WithoutNVLS):
-			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.lineOf(message.WithoutNVLS)}
+		case n.Has(message.WithoutNVLS):
+			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.LineOf(message.WithoutNVLS)}
 			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without", p.nodeList(nodes))
 			finding.Fix = "Reset the GPUs and restart nvidia-fabricmanager. If only the later of many communicators say it, the NVSwitches have run out of multicast groups."
 		default:
-			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.lineOf(message.NoMulticast)}
+			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.LineOf(message.NoMulticast)}
 			finding.Message = fmt.Sprintf("The driver on %s offers no NVLink SHARP", p.nodeList(nodes))
 			finding.Fix = "Use a driver for CUDA 12.1 or later, with nvidia-fabricmanager of the same version running. A virtual machine needs the NVSwitches passed through."
 		}
 		finding.Evidence = append(finding.Evidence, cmp.Or(n.Channels.Line, n.Channels.Value.Line))
-		if p.widestSpan() > 2 || p.measuredWithout(parse.AllReduce) {
+		if p.WidestSpan() > 2 || p.measuredWithout(parse.AllReduce) {
 			finding.Severity, finding.Detail = Note, sentences(finding.Detail, "This job would gain little.")
 		}
 		p.report(finding)
@@ -116,38 +116,26 @@ var nvlsOff = register(&rule{
 })
 
 // couldUseNVLS reports whether the host has enough GPUs of Hopper or later, on NVSwitches, to gain from NVLS.
-func (n *node) couldUseNVLS() bool {
-	if version := n.Host.Version.Value; n.GPUs < switchedGPUs || version != 0 && !version.AtLeast(2, 17) {
+func couldUseNVLS(n *model.Node) bool {
+	if version := n.Host.Version.Value; n.GPUs < model.SwitchedGPUs || version != 0 && !version.AtLeast(2, 17) {
 		return false
 	}
-	if n.model.Name != "" {
-		return n.model.SM >= 90 && n.onBoard()
+	if n.Model.Name != "" {
+		return n.Model.SM >= 90 && n.OnBoard()
 	}
 	// Only NVSwitches give five GPUs so many channels, and NCCL would read from its peers on A100s.
-	return !n.runsRCCL() && !n.MultiNode && n.Channels.Value.Coll >= usualChannels && n.P2P.Count > 0 && n.SHM.Count == 0 && !n.P2PReads && n.channelsAreNCCLs()
+	return !n.RunsRCCL() && !n.MultiNode && n.Channels.Value.Coll >= usualChannels && n.P2P.Count > 0 && n.SHM.Count == 0 && !n.P2PReads && channelsAreNCCLs(n)
 }
 
 // channelsAreNCCLs reports whether the number of channels is NCCL's own choice.
-func (n *node) channelsAreNCCLs() bool {
+func channelsAreNCCLs(n *model.Node) bool {
 	return !slices.ContainsFunc(n.Host.Processes, func(p *model.Process) bool {
 		return p.Env["NCCL_MIN_NCHANNELS"].Known() || p.Env["NCCL_MIN_CTAS"].Known() || p.Env["NCCL_P2P_READ_ENABLE"].Known()
 	})
 }
 
-// widestSpan returns the most nodes that any communicator or benchmark spans, or 0 if that is unknown.
-func (s *survey) widestSpan() int {
-	span := 0
-	for _, comm := range s.job.Communicators {
-		span = max(span, comm.Nodes.Value)
-	}
-	for _, benchmark := range s.job.Benchmarks {
-		span = max(span, len(benchmark.Hosts))
-	}
-	return span
-}
-
 // measuredWithout reports whether the job is benchmarks, and each is known to be of another collective.
-func (s *survey) measuredWithout(collective parse.Collective) bool {
+func (s *scope) measuredWithout(collective parse.Collective) bool {
 	return len(s.job.Benchmarks) > 0 && !slices.ContainsFunc(s.job.Benchmarks, func(b *model.Benchmark) bool {
 		return !b.Collective.Known() || b.Collective.Value == collective
 	})
@@ -170,14 +158,14 @@ var _ = register(&rule{
 		finding := Finding{Confirm: "Rerun without, with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING to see what NCCL picks at each size."}
 		var names, values, effects []string
 		for _, s := range forced {
-			names, values, effects = append(names, s.name), append(values, s.String()), append(effects, forcedEffects[s.name])
+			names, values, effects = append(names, s.Name), append(values, s.String()), append(effects, forcedEffects[s.Name])
 			finding.Evidence = append(finding.Evidence, p.quote(s))
 		}
 		finding.Message = fmt.Sprintf("%s %s NCCL's own choice", words.List(values), agree(len(forced), "overrides", "override"))
 		finding.Detail = sentences(effects...)
 		finding.Fix = fmt.Sprintf("Unset %s, unless this run is meant to measure just that.", words.List(names))
 		finding.Repair = unset(names...)
-		if len(forced) == 1 && strings.EqualFold(forced[0].value, "Ring") && p.widestSpan() == 2 {
+		if len(forced) == 1 && strings.EqualFold(forced[0].Value, "Ring") && p.WidestSpan() == 2 {
 			finding.Severity, finding.Repair = Note, nil
 			finding.Detail = "On two nodes that is the right way to measure the network, since Tree and NVLSTree send less over it than busbw assumes."
 			finding.Fix = "Leave it out of real jobs, where the others can be faster."
@@ -192,15 +180,15 @@ var forcedEffects = map[string]string{
 	"NCCL_SHM_DISABLE": "Without shared memory, GPUs of one node that lack peer access talk through the network stack.",
 }
 
-func (p *pass) forcedSwitches() []*setting {
-	forced := []*setting{
-		p.setting("NCCL_ALGO", func(s *setting) bool { return anyValue(s) && !p.isPrescribed(s) && !p.fired(noAlgorithm) }),
-		p.setting("NCCL_PROTO", func(s *setting) bool {
-			return anyValue(s) && !strings.EqualFold(s.value, "^LL128") && !p.isPrescribed(s) && !p.fired(ll128Unsupported)
+func (p *pass) forcedSwitches() []*model.Setting {
+	forced := []*model.Setting{
+		p.Setting("NCCL_ALGO", func(s *model.Setting) bool { return anyValue(s) && !p.isPrescribed(s) && !p.fired(noAlgorithm) }),
+		p.Setting("NCCL_PROTO", func(s *model.Setting) bool {
+			return anyValue(s) && !strings.EqualFold(s.Value, "^LL128") && !p.isPrescribed(s) && !p.fired(ll128Unsupported)
 		}),
-		p.setting("NCCL_SHM_DISABLE", func(s *setting) bool {
-			return isOne(s) && !p.fired(shmInsteadOfP2P) && p.some(func(n *node) bool { return n.Inside.Count > 0 })
+		p.Setting("NCCL_SHM_DISABLE", func(s *model.Setting) bool {
+			return isOne(s) && !p.fired(shmInsteadOfP2P) && p.some(func(n *model.Node) bool { return n.Inside.Count > 0 })
 		}),
 	}
-	return slices.DeleteFunc(forced, func(s *setting) bool { return s == nil })
+	return slices.DeleteFunc(forced, func(s *model.Setting) bool { return s == nil })
 }

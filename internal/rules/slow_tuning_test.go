@@ -1,11 +1,7 @@
 package rules
 
 import (
-	"slices"
 	"testing"
-
-	"github.com/ncclscope/ncclscope/internal/message"
-	"github.com/ncclscope/ncclscope/internal/model"
 )
 
 func TestTuningRules(t *testing.T) {
@@ -69,22 +65,6 @@ func TestCPUBinding(t *testing.T) {
 			want: []want{{rule: "cpu-binding", says: "far socket"}, {rule: "busbw-below-expected", causedBy: "cpu-binding"}}},
 		{name: "the far socket, at no cost", log: bound(oneHost, 8, empty) + sweep{hosts: oneHost, busbw: flatAt(232)}.String()},
 	})
-}
-
-func TestReadAffinity(t *testing.T) {
-	host := newSurvey(&model.Job{Hosts: []*model.Host{{}}}).nodes[0]
-	for text, want := range map[string][]int{
-		"Setting affinity for GPU 1 to 0f":               {0, 1, 2, 3},
-		"Setting affinity for GPU 1 to 01,00000002":      {1, 32},
-		"Setting affinity for GPU 1 to 0-2,64":           {0, 1, 2, 64},
-		"Setting affinity for GPU 1 to 10,58":            {10, 58},
-		"Affinity for GPU 1 is 12. (GPU affinity = 0-9)": {12},
-		"Setting affinity for GPU 1 to 0-99999999":       nil,
-	} {
-		if got := new(affinityCache).of(message.Identify(text), host).cpus; !slices.Equal(got, want) {
-			t.Errorf("%q: got CPUs %v, want %v", text, got, want)
-		}
-	}
 }
 
 func TestEnvAudit(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/predict"
 	"github.com/ncclscope/ncclscope/internal/replay"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -159,7 +160,7 @@ func (t variableTrial) blame(p *pass, names []string) Finding {
 	var values []string
 	for _, name := range culprits {
 		value := t.Benchmark.Cluster.Env[name]
-		found := &setting{name: name, value: value.Value, line: value.Line}
+		found := &model.Setting{Name: name, Value: value.Value, Line: value.Line}
 		values, finding.Evidence = append(values, found.String()), append(finding.Evidence, p.quote(found))
 	}
 	finding.Evidence = append(finding.Evidence, row.Line)
@@ -179,7 +180,7 @@ func lifting(names []string) repair {
 			case "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL":
 				cluster.RestoreP2P()
 			case "NCCL_NET_GDR_LEVEL":
-				if isLevelOff(&setting{value: cluster.Env[name].Value}) {
+				if isLevelOff(&model.Setting{Value: cluster.Env[name].Value}) {
 					betweenNodes(onHosts(nil, enableGDR))(cluster)
 				}
 			}

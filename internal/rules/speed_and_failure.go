@@ -21,7 +21,7 @@ func (p *pass) failed() bool {
 }
 
 // launchesThatRan returns the launches in which these findings show no failure, and whose speed the inputs bear on.
-func (s *survey) launchesThatRan(findings []Finding) []*model.Launch {
+func (s *scope) launchesThatRan(findings []Finding) []*model.Launch {
 	failed := map[*model.Launch]bool{}
 	for _, f := range filter(findings, isFailure) {
 		for _, l := range f.Launches {
@@ -46,7 +46,7 @@ func (f Finding) mayShowIn(l *model.Launch) bool {
 
 // deferSpeed makes notes of the findings about the speed of launches that failed before anything was measured,
 // unless they bear on the failure.
-func (s *survey) deferSpeed(findings []Finding) {
+func (s *scope) deferSpeed(findings []Finding) {
 	measured := slices.ContainsFunc(s.job.Benchmarks, func(b *model.Benchmark) bool { return len(b.Table.Rows) > 0 })
 	if measured || !slices.ContainsFunc(findings, isFailure) {
 		return
@@ -68,7 +68,7 @@ func (s *survey) deferSpeed(findings []Finding) {
 
 // explainTimeLimits shows a time limit as the result of a fault that is proven to cost much of the bandwidth.
 // Where the job is only likely to be slow, it advises looking at that before asking for more time.
-func (s *survey) explainTimeLimits(findings []Finding) {
+func (s *scope) explainTimeLimits(findings []Finding) {
 	for i, stop := range findings {
 		if stop.rule.stage != stageStopped || !s.ranOutOfTime(stop.Launches[0]) {
 			continue
@@ -86,7 +86,7 @@ func (s *survey) explainTimeLimits(findings []Finding) {
 	}
 }
 
-func (s *survey) ranOutOfTime(stopped *model.Launch) bool {
+func (s *scope) ranOutOfTime(stopped *model.Launch) bool {
 	at := slices.IndexFunc(s.launches, func(l *launch) bool { return l.Launch == stopped })
 	return s.launches[at].stopReason().Match.Is(message.TimeLimit)
 }

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/model"
@@ -49,12 +48,6 @@ func atHosts(names []string) string {
 }
 
 func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
-
-// decimal reads digits that a pattern has matched. Too many of them read as the largest int.
-func decimal(digits string) int {
-	number, _ := strconv.Atoi(digits)
-	return number
-}
 
 // excerpt shortens text from a log for a sentence.
 func excerpt(text string) string {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/parse"
 )
 
 // On returns the rank's neighbours in one channel's tree, without unpacking those of the others.
@@ -27,6 +28,11 @@ func (t Trees) On(channel int) (parent int32, children [3]int32, logged bool) {
 	return -1, children, false
 }
 
-// Match returns the line's entry in the table of messages, or nil. The scanner reads these lines without the table,
-// as every rank prints them, so the entry is looked up only for the few that are asked about.
-func (l KeptLine) Match() *message.Match { return message.Identify(l.Line().Text) }
+// Match returns the entry of one of the rank's lines in the table of messages, or nil. Every rank prints these lines,
+// so the scanner reads them without the table, and the entry is looked up only for the few that are asked about.
+func (a *Activity) Match(q RankQuote) *message.Match { return message.Identify(a.Line(q).Text) }
+
+// Position returns the place of the message's line, without building its text.
+func (m Message) Position() parse.Line {
+	return parse.Line{Path: m.quote.Path(), Number: m.quote.Number()}
+}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
@@ -71,9 +71,7 @@ func (r *Recording) loggedWorld() *model.Communicator {
 		traced[rank.Number] = rank.Traces[0].Host
 	}
 	elsewhere := func(rank *model.Rank) bool {
-		// NCCL prints a host's name up to the first dot.
-		name, _, _ := strings.Cut(traced[rank.Number], ".")
-		logged, _, _ := strings.Cut(rank.Process.Host.Name, ".")
+		name, logged := message.ShortHost(traced[rank.Number]), message.ShortHost(rank.Process.Host.Name)
 		return name != "" && logged != "" && name != logged
 	}
 	var world *model.Communicator

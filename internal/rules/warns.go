@@ -1,6 +1,70 @@
 package rules
 
-import "github.com/ncclscope/ncclscope/internal/message"
+import (
+	"slices"
+
+	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/model"
+)
+
+// warn is a WARN of the model, with what the rules take it for.
+type warn struct {
+	model.Warn
+	symptom message.Symptom // the entry's, corrected by its context
+	late    bool            // its process had already met a fault of its own
+}
+
+func warnOf(w model.Warn) *warn { return &warn{Warn: w, symptom: w.Match.Entry().Symptom} }
+
+// weighWarns returns NCCL's own WARNs in the order of the inputs, and then the quoted ones that add something.
+func weighWarns(all []model.Warn) []*warn {
+	var own, quoted []*warn
+	for _, w := range all {
+		if w.Quoted {
+			quoted = append(quoted, warnOf(w))
+		} else {
+			own = append(own, warnOf(w))
+		}
+	}
+	warned := map[message.Symptom]bool{}
+	for _, ofProcess := range groupBy(own, func(c *warn) *model.Process { return c.Who.Process }) {
+		weighInContext(ofProcess)
+		for _, c := range ofProcess {
+			warned[c.symptom], warned[c.Match.Entry().Symptom] = true, true
+		}
+	}
+	slices.SortStableFunc(own, func(x, y *warn) int { return compareLines(x.Line, y.Line) })
+	return append(own, filter(quoted, func(c *warn) bool { return !warned[c.symptom] })...)
+}
+
+// weighInContext reads each WARN of one process beside its neighbours.
+func weighInContext(warns []*warn) {
+	faulted := map[int]bool{} // by device: one process may drive several GPUs
+	for i, c := range warns {
+		var previous, next *warn
+		if i > 0 {
+			previous = warns[i-1]
+		}
+		if i+1 < len(warns) {
+			next = warns[i+1]
+		}
+		c.symptom, c.late = inContext(c, previous, next), faulted[c.Who.Device]
+		faulted[c.Who.Device] = c.late || c.weight() == ownFault
+	}
+}
+
+// fatal reports whether the WARN is one that NCCL does not recover from, or its error is seen on its way to the caller.
+func (c *warn) fatal() bool {
+	switch c.weight() {
+	case ownFault, clue:
+		return c.symptom != message.SaysPortDown
+	case tolerated:
+		return false
+	default:
+		returned := message.WayToCaller.In(c.Trace...)
+		return returned && !c.is(message.ClosedAtTeardown) && !completedAfter(c.Who.Process, c.Line)
+	}
+}
 
 // weight says what a WARN proves.
 type weight uint8
@@ -72,7 +136,7 @@ func (c *warn) passesThrough(source message.Source) bool {
 }
 
 func (c *warn) usesMNNVL() bool {
-	return c.Who.Process != nil && firstMessage(c.Who.Process, message.MultiNodeNVLink).Seen()
+	return c.Who.Process != nil && c.Who.Process.FirstMessage(message.MultiNodeNVLink).Seen()
 }
 
 // mayAllocateHostMemory reports whether the process can be one that takes its shared memory from cuMem.
