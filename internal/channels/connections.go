@@ -30,8 +30,8 @@ func (t *tracer) connections() []Route {
 	return []Route{route}
 }
 
-// way is what the connections of one lane have in common.
-type way struct {
+// laneKey is what the connections of one lane have in common.
+type laneKey struct {
 	hop, leg Hop
 	inward   bool
 	local    bool
@@ -45,7 +45,7 @@ type traffic struct {
 
 func (t *tracer) nodeConnections(index int) (visit, bool) {
 	p := nodeTracer{tracer: t, at: t.nodes[index]}
-	ways := map[way]*traffic{}
+	ways := map[laneKey]*traffic{}
 	for _, number := range p.at.ranks {
 		rank := t.seen[number]
 		if rank == nil {
@@ -55,7 +55,7 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 			if chosen := t.selection.Channel; c.Route == nil || chosen != nil && !c.Channels().Has(*chosen) {
 				continue
 			}
-			w, peer := way{hop: loggedHop(c.Route), inward: int(c.From) != number}, int(c.To)
+			w, peer := laneKey{hop: loggedHop(c.Route), inward: int(c.From) != number}, int(c.To)
 			if w.inward {
 				peer = int(c.From)
 			}
@@ -76,10 +76,10 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 	}
 	v, draft := visit{node: index}, t.draft(index)
 	v.ranks = slices.DeleteFunc(slices.Clone(p.at.ranks), func(rank int) bool { return t.seen[rank] == nil })
-	order := func(w way) string {
+	order := func(w laneKey) string {
 		return string(w.leg.appendKey(w.hop.appendKey(fmt.Append(nil, !w.local, w.inward))))
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(ways), func(a, b way) int { return cmp.Compare(order(a), order(b)) }) {
+	for _, w := range slices.SortedFunc(maps.Keys(ways), func(a, b laneKey) int { return cmp.Compare(order(a), order(b)) }) {
 		draft.lanes = append(draft.lanes, p.trafficLane(w, ways[w]))
 		if !w.local {
 			v.peers = append(v.peers, t.peerNames(slices.Sorted(maps.Keys(ways[w].peers))))
@@ -89,7 +89,7 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 	return v, len(ways) > 0
 }
 
-func (p nodeTracer) trafficLane(w way, who *traffic) Lane {
+func (p nodeTracer) trafficLane(w laneKey, who *traffic) Lane {
 	gpus, peers := Stop{Kind: GPU, Name: numberList(who.gpus)}, Stop{Kind: Peer, Name: "other ranks"}
 	if w.local {
 		peers = Stop{Kind: GPU, Name: numberList(who.peerGPUs)}

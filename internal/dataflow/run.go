@@ -58,7 +58,7 @@ type Result struct {
 type run struct {
 	Result
 	linkFree []Time
-	agenda   agenda
+	agenda   eventHeap
 	observe  func(Event)
 }
 
@@ -241,10 +241,10 @@ type entry struct {
 	actor int
 }
 
-// agenda is a binary heap. container/heap would allocate for every event.
-type agenda []entry
+// eventHeap is a binary heap. container/heap would allocate for every event.
+type eventHeap []entry
 
-func (h *agenda) push(e entry) {
+func (h *eventHeap) push(e entry) {
 	*h = append(*h, e)
 	heap, i := *h, len(*h)-1
 	for ; i > 0 && heap[(i-1)/2].at > e.at; i = (i - 1) / 2 {
@@ -253,7 +253,7 @@ func (h *agenda) push(e entry) {
 	heap[i] = e
 }
 
-func (h *agenda) pop() int {
+func (h *eventHeap) pop() int {
 	heap := *h
 	top, last := heap[0], heap[len(heap)-1]
 	heap = heap[:len(heap)-1]

@@ -28,15 +28,15 @@ func (r *Report) Objection() *Check {
 	return nil
 }
 
-// draft is a policy being written.
-type draft struct{ strings.Builder }
+// policyDraft is a policy being written.
+type policyDraft struct{ strings.Builder }
 
-func (d *draft) linef(format string, args ...any) {
+func (d *policyDraft) linef(format string, args ...any) {
 	d.WriteString(words.Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
 // setting writes a key, or comments it out with an example where the run gives no one value.
-func (d *draft) setting(key, value, example, comment string) {
+func (d *policyDraft) setting(key, value, example, comment string) {
 	line := key + ": " + value
 	if value == "" {
 		line = "# " + key + ": " + example
@@ -46,7 +46,7 @@ func (d *draft) setting(key, value, example, comment string) {
 
 // Draft writes a commented policy that the run passes.
 func Draft(r *ncclscope.Result) string {
-	var d draft
+	var d policyDraft
 	d.linef("# A policy for ncclscope gate, taken from a good run: %s", r.Summary)
 	d.linef("format: %d", policyFormat)
 	d.hardware(r)
@@ -119,7 +119,7 @@ func knownHardware(r *ncclscope.Result) map[string]string {
 	return known
 }
 
-func (d *draft) hardware(r *ncclscope.Result) {
+func (d *policyDraft) hardware(r *ncclscope.Result) {
 	known := knownHardware(r)
 	d.linef("")
 	d.linef("# What is installed, in the keys of --assume. It supplies what the inputs do not")
@@ -138,7 +138,7 @@ func (d *draft) hardware(r *ncclscope.Result) {
 	}
 }
 
-func (d *draft) requirements(r *ncclscope.Result) {
+func (d *policyDraft) requirements(r *ncclscope.Result) {
 	var used []string
 	for _, s := range transports(r) {
 		used = append(used, s.value)
@@ -187,7 +187,7 @@ var debugging = []variablePattern{
 	{name: "NCCL_IB_DISABLE", value: "1"}, {name: "NCCL_P2P_DISABLE", value: "1"},
 }
 
-func (d *draft) variables(r *ncclscope.Result) {
+func (d *policyDraft) variables(r *ncclscope.Result) {
 	j := &judge{result: r, ran: true}
 	logged := diff.LogsVariables(r)
 	d.linef("")
@@ -223,7 +223,7 @@ const (
 	draftedSlack = 0.92
 )
 
-func (d *draft) bandwidth(r *ncclscope.Result) {
+func (d *policyDraft) bandwidth(r *ncclscope.Result) {
 	d.linef("")
 	d.linef("# The least share of the busbw expected of healthy hardware. Without an entry,")
 	d.linef("# a benchmark must reach the expected range.")

@@ -25,8 +25,8 @@ type nicTest struct {
 	host string
 }
 
-// nicSurvey holds what a test is compared with.
-type nicSurvey struct {
+// nicPeers holds what a test is compared with.
+type nicPeers struct {
 	hints hardware.Hints
 	ports map[portKey]parsed.Port
 	// fromHost has the best test from host memory of each device in each host, and fastest the best of each kind anywhere.
@@ -48,7 +48,7 @@ func (t nicTest) kind(host, device string, gpuMemory bool) kindKey {
 }
 
 func judgeNICs(job *model.Job) []Verdict {
-	s := nicSurvey{hints: job.Hints, fromHost: map[kindKey]nicTest{}, fastest: map[kindKey]nicTest{}}
+	s := nicPeers{hints: job.Hints, fromHost: map[kindKey]nicTest{}, fastest: map[kindKey]nicTest{}}
 	keepBest := func(best map[kindKey]nicTest, key kindKey, t nicTest) {
 		if other, ok := best[key]; t.CanFillLink() && (!ok || t.Gbps > other.Gbps) {
 			best[key] = t
@@ -127,7 +127,7 @@ func ratedPorts(job *model.Job) map[portKey]parsed.Port {
 }
 
 // portOf returns the port of a test. Its rate is 0 where nothing states one.
-func (s *nicSurvey) portOf(t nicTest) parsed.Port {
+func (s *nicPeers) portOf(t nicTest) parsed.Port {
 	// A listing that was cut down with grep names no device, and its slowest port is then the bar.
 	port := cmp.Or(s.ports[portKey{t.host, t.Device}], s.ports[portKey{"", t.Device}], s.ports[portKey{}])
 	if system, ok := hardware.SystemNamed(s.hints.Machine.Value); ok {
@@ -139,7 +139,7 @@ func (s *nicSurvey) portOf(t nicTest) parsed.Port {
 
 func gbps(rate float64) string { return words.Figure(rate) + " Gb/s" }
 
-func (s *nicSurvey) judge(t nicTest) Verdict {
+func (s *nicPeers) judge(t nicTest) Verdict {
 	v := Verdict{
 		Part: NIC, Standing: CannotTell, Host: t.host, Program: t.Program(), Subject: cmp.Or(words.Printable(t.Device), "the NIC"),
 		GBps: t.Gbps / 8, Evidence: []parse.Line{t.Line}, NIC: t.NICTest,
@@ -177,7 +177,7 @@ func (s *nicSurvey) judge(t nicTest) Verdict {
 	return v
 }
 
-func (s *nicSurvey) judgeUnderPort(v *Verdict, t nicTest, port parsed.Port) {
+func (s *nicPeers) judgeUnderPort(v *Verdict, t nicTest, port parsed.Port) {
 	v.Expected, v.Evidence = port.Gbps/8, append(v.Evidence, port.Line)
 	v.Reason = fmt.Sprintf("That is %.0f%% of the port's %g Gb/s", 100*t.Gbps/port.Gbps, port.Gbps)
 	switch {
@@ -192,7 +192,7 @@ func (s *nicSurvey) judgeUnderPort(v *Verdict, t nicTest, port parsed.Port) {
 
 // fasterPeer returns a like test that gave far more. A port of another name may be of another network, so that it
 // counts only against a rate that is no link's own.
-func (s *nicSurvey) fasterPeer(t nicTest) (nicTest, bool) {
+func (s *nicPeers) fasterPeer(t nicTest) (nicTest, bool) {
 	devices := []string{t.Device}
 	if t.LineRate() == 0 && !t.Loopback {
 		devices = append(devices, "")

@@ -82,7 +82,7 @@ func (l *Launch) findWitnesses() witnesses {
 	w := witnesses{Launch: l, watcher: firstLines{}, failure: firstLines{}, stop: firstLines{}}
 	finish := l.FirstEvent(parsed.EventFinished)
 	for e := range l.allEvents() {
-		atTeardown := e.Kind == parsed.EventPeerLost && e.Traceback == nil && precedes(finish, e.Line)
+		atTeardown := e.Kind == parsed.EventPeerLost && e.Traceback == nil && parsed.Precedes(finish, e.Line)
 		switch {
 		case e.Match.Is(message.TorchrunStarts, message.DeepSpeedStarts):
 			w.watcher.add(e.Line)
@@ -118,14 +118,14 @@ func (w witnesses) excuse(e Event) bool {
 	case w.provesFinishAfter(e), watched && e.looksHarmless():
 		return true
 	case watched:
-		return w.claimsFinishAfter(e) || precedes(e.Line, w.leftCleanly()) || w.RanToEnd()
+		return w.claimsFinishAfter(e) || parsed.Precedes(e.Line, w.leftCleanly()) || w.RanToEnd()
 	}
 	return e.looksHarmless() && w.claimsFinishAfter(e)
 }
 
 // earliest returns the first of two lines of a file, either of which may be absent.
 func earliest(a, b parse.Line) parse.Line {
-	if !a.Seen() || precedes(b, a) {
+	if !a.Seen() || parsed.Precedes(b, a) {
 		return b
 	}
 	return a
@@ -133,7 +133,7 @@ func earliest(a, b parse.Line) parse.Line {
 
 // claimsFinishAfter reports whether anything says that the job finished, other than before the error.
 func (w witnesses) claimsFinishAfter(e Event) bool {
-	return slices.ContainsFunc(w.Events[parsed.EventFinished], func(f Event) bool { return !precedes(f.Line, e.Line) })
+	return slices.ContainsFunc(w.Events[parsed.EventFinished], func(f Event) bool { return !parsed.Precedes(f.Line, e.Line) })
 }
 
 // provesFinishAfter reports whether a launcher says so that has seen its ranks' exit codes. After the shell's report
@@ -144,7 +144,7 @@ func (w witnesses) provesFinishAfter(e Event) bool {
 			return f.Match.Is(message.LauncherFinished) && stemOf(f.Line.Path) == stemOf(e.Line.Path)
 		}
 		proves := f.Match.Is(message.LauncherFinished) || e.Kind == parsed.EventExit && f.isFromFramework()
-		return proves && precedes(e.Line, f.Line)
+		return proves && parsed.Precedes(e.Line, f.Line)
 	})
 }
 
@@ -165,7 +165,7 @@ func (l *Launch) setAsideBystanders() {
 		})
 	}
 	if len(l.Bystanders) > 0 {
-		slices.SortFunc(l.Bystanders, func(a, b Bystander) int { return compareLines(a.Line, b.Line) })
+		slices.SortFunc(l.Bystanders, func(a, b Bystander) int { return parsed.CompareLines(a.Line, b.Line) })
 		l.Warns = l.gatherWarns()
 	}
 }
@@ -189,7 +189,7 @@ func (l *Launch) doubtCauses(causes []Cause, t *trouble) {
 		}
 		c.Unconfirmed = len(w.failure) == 0 && (w.watch(c.Event) || l.HasEvent(parsed.EventFinished))
 		mayBeHelpers := c.Kind == parsed.EventException || w.watch(c.Event) && c.looksHarmless()
-		if c.IsOneLiner() || mayBeHelpers && precedes(c.Line, ofRanks[c.Line.Path]) {
+		if c.IsOneLiner() || mayBeHelpers && parsed.Precedes(c.Line, ofRanks[c.Line.Path]) {
 			c.Proof = max(c.Proof, Likely)
 		}
 	}

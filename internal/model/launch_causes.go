@@ -131,7 +131,7 @@ func (l *Launch) raisedCauses(t *trouble) []Cause {
 			continue
 		case !isKernelFault && (t.struck(link.Event) || t.followsWarning(link.Event)):
 			continue
-		case !silentUntilNow && precedes(link.Line, resumed[link.Line.Path]) && !t.exit.precedeWithin(link.Line, resumed):
+		case !silentUntilNow && parsed.Precedes(link.Line, resumed[link.Line.Path]) && !t.exit.precedeWithin(link.Line, resumed):
 			continue
 		default:
 			link.Proof = link.proof(t, len(l.Tables) > 0)
@@ -143,7 +143,7 @@ func (l *Launch) raisedCauses(t *trouble) []Cause {
 
 // precedeWithin reports whether the first line in a file stands between a line and the last that shows work.
 func (f firstLines) precedeWithin(line parse.Line, last firstLines) bool {
-	return precedes(line, f[line.Path]) && precedes(f[line.Path], last[line.Path])
+	return parsed.Precedes(line, f[line.Path]) && parsed.Precedes(f[line.Path], last[line.Path])
 }
 
 func (k *link) mayBeCause() bool {
@@ -235,7 +235,7 @@ func (l *Launch) signalCauses(t *trouble) []Cause {
 			continue
 		}
 		anonymous := e.Who.Rank < 0 && e.Who.Process == nil
-		afterOthers := t.loss.precede(e.Line) && (anonymous || precedes(finish, e.Line))
+		afterOthers := t.loss.precede(e.Line) && (anonymous || parsed.Precedes(finish, e.Line))
 		if afterOthers && t.exit.precede(e.Line) {
 			continue
 		}
@@ -246,7 +246,7 @@ func (l *Launch) signalCauses(t *trouble) []Cause {
 				proof = Likely
 			}
 		case parsed.SIGKILL:
-			if afterOthers && precedes(finish, e.Line) {
+			if afterOthers && parsed.Precedes(finish, e.Line) {
 				continue
 			}
 			if afterOthers || t.exit.precede(e.Line) || e.Match.Is(message.HydraSignal) {
@@ -297,7 +297,7 @@ func (l *Launch) sortCauses(causes []Cause) {
 	times, untimed := map[*parsed.Event]time.Time{}, map[Proof]bool{}
 	for _, c := range causes {
 		when := c.When()
-		next := sort.Search(len(timed), func(i int) bool { return compareLines(timed[i].Line, c.Line) >= 0 })
+		next := sort.Search(len(timed), func(i int) bool { return parsed.CompareLines(timed[i].Line, c.Line) >= 0 })
 		if c.Kind != parsed.EventExit && next < len(timed) && timed[next].Line.Path == c.Line.Path {
 			when = timed[next].When()
 		}
@@ -310,9 +310,9 @@ func (l *Launch) sortCauses(causes []Cause) {
 		}
 		// Of the exceptions that a program has caught and printed, the last is the one that it did not outlive.
 		if order == 0 && a.Proof == Caught {
-			return compareLines(b.Line, a.Line)
+			return parsed.CompareLines(b.Line, a.Line)
 		}
-		return cmp.Or(order, compareLines(a.Line, b.Line))
+		return cmp.Or(order, parsed.CompareLines(a.Line, b.Line))
 	})
 }
 
@@ -329,7 +329,7 @@ func (l *Launch) narrowDown(cause Event, t *trouble) Worker {
 	for _, e := range l.Events[parsed.EventExit] {
 		sameHost := cause.Who.Host == "" || e.Who.Host == "" || BareAddress(cause.Who.Host) == BareAddress(e.Who.Host)
 		samePID := cause.Who.PID == 0 || cause.Who.PID == e.Who.PID
-		inOrder := cause.Kind == parsed.EventHostOOM || precedes(cause.Line, e.Line)
+		inOrder := cause.Kind == parsed.EventHostOOM || parsed.Precedes(cause.Line, e.Line)
 		namesProcess := e.Who.Rank >= 0 || e.Who.PID != 0
 		if e.Code != 0 && e.Signal() == signal && sameHost && samePID && inOrder && namesProcess && !t.struck(e) {
 			return e.Who

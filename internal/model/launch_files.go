@@ -119,7 +119,7 @@ func (x *launchIndex) addToOpenings(r fileRun) bool {
 }
 
 // byProcess returns the launch with NCCL lines of a process that some event names, or nil.
-func (x *launchIndex) byProcess(events []*parsed.Event, known *acquaintances) *profile {
+func (x *launchIndex) byProcess(events []*parsed.Event, known *launchCandidates) *profile {
 	for _, event := range events {
 		if launch := x.ofProcess(event.Host, event.PID); launch != nil {
 			return known.byLaunch[launch]

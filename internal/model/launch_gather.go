@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ import (
 // and works out how each ended.
 func (j *Job) completeLaunches() {
 	for _, launch := range j.Launches {
-		byFirstLine := func(a, b *Process) int { return compareLines(a.First.Position(), b.First.Position()) }
+		byFirstLine := func(a, b *Process) int { return parsed.CompareLines(a.First.Position(), b.First.Position()) }
 		launch.Start = slices.MinFunc(launch.Processes, byFirstLine).First.Line()
 	}
 	index := newLaunchIndex(j)
@@ -32,11 +31,7 @@ func (j *Job) completeLaunches() {
 	}
 	j.attachDumps()
 	parallel.Tasks(len(j.Launches), func(i int) { j.Launches[i].complete(j) })
-	slices.SortStableFunc(j.Launches, func(a, b *Launch) int { return compareLines(a.Start, b.Start) })
-}
-
-func compareLines(a, b parse.Line) int {
-	return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(a.Number, b.Number))
+	slices.SortStableFunc(j.Launches, func(a, b *Launch) int { return parsed.CompareLines(a.Start, b.Start) })
 }
 
 // launchIndex tells to which launch a line belongs that is not NCCL's.

@@ -297,8 +297,8 @@ func areNamedAlike(a, b string) bool {
 func (p *profile) isHealthy() bool  { return p.finished && !p.hasCause && !p.hasTrouble }
 func (p *profile) lacksCause() bool { return p.hasTrouble && !p.hasCause }
 
-// acquaintances holds the launches so far, and finds those that a file may belong to without looking at all.
-type acquaintances struct {
+// launchCandidates holds the launches so far, and finds those that a file may belong to without looking at all.
+type launchCandidates struct {
 	all      []*profile
 	byLaunch map[*Launch]*profile
 	byClue   map[string][]*profile // the latest few with a stem, a family, a job or a host
@@ -307,8 +307,8 @@ type acquaintances struct {
 // fewCandidates bounds the launches that a file is compared with for each clue.
 const fewCandidates = 16
 
-func newAcquaintances(x *launchIndex) *acquaintances {
-	a := &acquaintances{byLaunch: map[*Launch]*profile{}, byClue: map[string][]*profile{}}
+func newAcquaintances(x *launchIndex) *launchCandidates {
+	a := &launchCandidates{byLaunch: map[*Launch]*profile{}, byClue: map[string][]*profile{}}
 	for _, launch := range x.job.Launches {
 		p := profileOfLaunch(launch)
 		p.logsOnly = x.hasOnlyDebugFiles(launch)
@@ -339,7 +339,7 @@ func (p *profile) clues() []string {
 }
 
 // note files a launch under the clues of one of its parts.
-func (a *acquaintances) note(launch, part *profile) {
+func (a *launchCandidates) note(launch, part *profile) {
 	for _, clue := range part.clues() {
 		if latest := lastFew(a.byClue[clue]); !slices.Contains(latest, launch) {
 			a.byClue[clue] = append(latest, launch)
@@ -350,7 +350,7 @@ func (a *acquaintances) note(launch, part *profile) {
 func lastFew(profiles []*profile) []*profile { return profiles[max(0, len(profiles)-fewCandidates):] }
 
 // closestTo returns the launch that a run belongs to, or nil. Where it might as well be of either of two, that is nil too.
-func (a *acquaintances) closestTo(run *profile) *profile {
+func (a *launchCandidates) closestTo(run *profile) *profile {
 	candidates := slices.Clone(lastFew(a.all))
 	for _, clue := range run.clues() {
 		candidates = append(candidates, a.byClue[clue]...)

@@ -37,7 +37,7 @@ func (l *Launch) settle(kernelLog []Event) {
 	if l.Stop != nil {
 		// What a node reports when the others are stopped, or before them, is no failure of its own.
 		l.Causes = slices.DeleteFunc(l.Causes, func(c Cause) bool {
-			return c.Proof != Overriding && (c.Proof == LastResort && !precedes(c.Line, l.Stop.Line) || isEarlier(l.Stop.Event, c.Event.Event, 0))
+			return c.Proof != Overriding && (c.Proof == LastResort && !parsed.Precedes(c.Line, l.Stop.Line) || isEarlier(l.Stop.Event, c.Event.Event, 0))
 		})
 	}
 	l.Outcome, l.Ending = l.outcome(t)
@@ -51,7 +51,7 @@ func (l *Launch) outcome(t *trouble) (Outcome, parse.Line) {
 		return Failed, l.Causes[0].Line
 	case l.HasEvent(parsed.EventMismatch):
 		return Failed, l.FirstEvent(parsed.EventMismatch)
-	case timeout != nil && (failure == nil || !precedes(failure.Line, timeout.Line)) && (l.Stop == nil || !isEarlier(l.Stop.Event, timeout, 0)):
+	case timeout != nil && (failure == nil || !parsed.Precedes(failure.Line, timeout.Line)) && (l.Stop == nil || !isEarlier(l.Stop.Event, timeout, 0)):
 		return Hung, timeout.Line
 	case l.HasEvent(parsed.EventDesync):
 		return Hung, l.FirstEvent(parsed.EventDesync)
@@ -83,7 +83,7 @@ func (l *Launch) Serves() bool {
 // firstOf returns the first event of any of these kinds in the order of the inputs, or nil.
 func (l *Launch) firstOf(kinds ...parsed.EventKind) (first *parsed.Event) {
 	for _, kind := range kinds {
-		if events := l.Events[kind]; len(events) > 0 && (first == nil || compareLines(events[0].Line, first.Line) < 0) {
+		if events := l.Events[kind]; len(events) > 0 && (first == nil || parsed.CompareLines(events[0].Line, first.Line) < 0) {
 			first = events[0].Event
 		}
 	}
@@ -103,7 +103,7 @@ func isEarlier(a, b *parsed.Event, margin time.Duration) bool {
 func (l *Launch) firstFailure(t *trouble) *parsed.Event {
 	first := l.firstOf(parsed.EventNCCLError, parsed.EventPeerLost)
 	consider := func(e *parsed.Event) {
-		if first == nil || compareLines(e.Line, first.Line) < 0 {
+		if first == nil || parsed.CompareLines(e.Line, first.Line) < 0 {
 			first = e
 		}
 	}
@@ -141,7 +141,7 @@ func (l *Launch) findStop(t *trouble) *Event {
 	// Slurm ends the steps that are left when the batch script has done its work.
 	finish := l.FirstEvent(parsed.EventFinished)
 	stops = slices.DeleteFunc(stops, func(e Event) bool {
-		return precedes(finish, e.Line) && (e.Kind == parsed.EventExit || e.Match.Is(message.StepCancelled))
+		return parsed.Precedes(finish, e.Line) && (e.Kind == parsed.EventExit || e.Match.Is(message.StepCancelled))
 	})
 	var first *Event
 	for i := range stops {
@@ -175,7 +175,7 @@ func (l *Launch) isTeardown(failure *parsed.Event, t *trouble) bool {
 	quiet := failure.Kind == parsed.EventPeerLost && len(t.exit) == 0
 	for _, finish := range l.Events[parsed.EventFinished] {
 		// A launcher also reports the success of a rank that has left too early.
-		doneBefore := precedes(finish.Line, failure.Line) && finish.Match.Entry().Part != message.Launcher ||
+		doneBefore := parsed.Precedes(finish.Line, failure.Line) && finish.Match.Entry().Part != message.Launcher ||
 			finish.isFromFramework() && finish.Line.Path != failure.Line.Path
 		if quiet || doneBefore {
 			return true
@@ -211,15 +211,15 @@ func (p *Process) shutDown() bool {
 		size := rank.Communicator.Size.Value
 		if largest = max(largest, size); rank.Ended.Seen() {
 			largestClosed = max(largestClosed, size)
-			if end := rank.Ended.Position(); !precedes(end, lastEnd) {
+			if end := rank.Ended.Position(); !parsed.Precedes(end, lastEnd) {
 				lastEnd = end
 			}
 		}
 	}
 	goesOn := func(rank *Rank) bool {
-		return !rank.Ended.Seen() && (precedes(lastEnd, rank.Started.Position()) ||
-			precedes(lastEnd, rank.Completed.Position()) ||
-			logsCalls(rank) && precedes(lastEnd, rank.CallLine(len(rank.History().Recent)-1)))
+		return !rank.Ended.Seen() && (parsed.Precedes(lastEnd, rank.Started.Position()) ||
+			parsed.Precedes(lastEnd, rank.Completed.Position()) ||
+			logsCalls(rank) && parsed.Precedes(lastEnd, rank.CallLine(len(rank.History().Recent)-1)))
 	}
 	return largestClosed == largest && !slices.ContainsFunc(p.Ranks, goesOn)
 }

@@ -31,10 +31,7 @@ func (f firstLines) add(line parse.Line) {
 }
 
 // precede reports whether the first line in the same file stands before this one.
-func (f firstLines) precede(line parse.Line) bool { return precedes(f[line.Path], line) }
-
-// precedes reports whether a is known to have been printed before b.
-func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
+func (f firstLines) precede(line parse.Line) bool { return parsed.Precedes(f[line.Path], line) }
 
 func (l *Launch) findTrouble() *trouble {
 	t := &trouble{
@@ -98,7 +95,7 @@ func (t *trouble) addWarning(l *Launch, w Warn) {
 const shortlyBefore = 300
 
 func standsShortlyBefore(a, b parse.Line) bool {
-	return precedes(a, b) && b.Number-a.Number <= shortlyBefore
+	return parsed.Precedes(a, b) && b.Number-a.Number <= shortlyBefore
 }
 
 // followsWarning reports whether an event comes soon after a WARN that may have brought it about.
@@ -113,17 +110,17 @@ func (t *trouble) followsWarning(e Event) bool {
 }
 
 func (t *trouble) addVictim(who Worker, line parse.Line) {
-	if first, ok := t.byRank[who.Rank]; who.Rank >= 0 && (!ok || precedes(line, first)) {
+	if first, ok := t.byRank[who.Rank]; who.Rank >= 0 && (!ok || parsed.Precedes(line, first)) {
 		t.byRank[who.Rank] = line
 	}
-	if first, ok := t.byPID[hostAndPID{who.Host, who.PID}]; who.PID != 0 && (!ok || precedes(line, first)) {
+	if first, ok := t.byPID[hostAndPID{who.Host, who.PID}]; who.PID != 0 && (!ok || parsed.Precedes(line, first)) {
 		t.byPID[hostAndPID{who.Host, who.PID}] = line
 	}
 }
 
 // struck reports whether an event's worker had met trouble before it. In another file, it is taken to have.
 func (t *trouble) struck(e Event) bool {
-	earlier := func(first parse.Line) bool { return first.Seen() && !precedes(e.Line, first) }
+	earlier := func(first parse.Line) bool { return first.Seen() && !parsed.Precedes(e.Line, first) }
 	return earlier(t.byRank[e.Who.Rank]) || earlier(t.byPID[hostAndPID{e.Who.Host, e.Who.PID}])
 }
 
@@ -134,7 +131,7 @@ func (t *trouble) firstAfter(line parse.Line) (first parse.Line) {
 			first = sign
 		}
 	}
-	if precedes(line, first) {
+	if parsed.Precedes(line, first) {
 		return first
 	}
 	return parse.Line{}
@@ -143,12 +140,14 @@ func (t *trouble) firstAfter(line parse.Line) (first parse.Line) {
 // WentOnAfter reports whether a process is known to have done more work after a line.
 func (l *Launch) WentOnAfter(process *Process, line parse.Line) bool {
 	saysSo := func(e Event) bool {
-		return precedes(line, e.Line) && (e.isFromFramework() && e.Kind == parsed.EventFinished || e.Match.Is(message.ServerUp))
+		return parsed.Precedes(line, e.Line) && (e.isFromFramework() && e.Kind == parsed.EventFinished || e.Match.Is(message.ServerUp))
 	}
 	return len(l.Tables) > 0 && l.RanToEnd() ||
 		slices.ContainsFunc(l.Events[parsed.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parsed.EventRunning], saysSo) ||
-		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return precedes(line, rank.Completed.Position()) }) ||
-		slices.ContainsFunc(l.Tables, func(t *parsed.Table) bool { return len(t.Rows) > 0 && precedes(line, t.Rows[len(t.Rows)-1].Line) })
+		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return parsed.Precedes(line, rank.Completed.Position()) }) ||
+		slices.ContainsFunc(l.Tables, func(t *parsed.Table) bool {
+			return len(t.Rows) > 0 && parsed.Precedes(line, t.Rows[len(t.Rows)-1].Line)
+		})
 }
 
 // eventsOf returns the events of some kinds, in the order of the inputs.
@@ -157,6 +156,6 @@ func (l *Launch) eventsOf(kinds ...parsed.EventKind) []Event {
 	for _, kind := range kinds {
 		events = append(events, l.Events[kind]...)
 	}
-	slices.SortStableFunc(events, func(a, b Event) int { return compareLines(a.Line, b.Line) })
+	slices.SortStableFunc(events, func(a, b Event) int { return parsed.CompareLines(a.Line, b.Line) })
 	return events
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/message"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -23,11 +24,7 @@ func (s ReleaseSpan) Overlaps(other ReleaseSpan) bool {
 }
 
 func (s ReleaseSpan) String() string {
-	minor := func(v parse.Version) string {
-		name := (v / 100 * 100).String()
-		return name[:len(name)-len(".0")]
-	}
-	switch first, last := minor(s.Since), minor(s.Until-1); {
+	switch first, last := parsed.MinorRelease(s.Since), parsed.MinorRelease(s.Until-1); {
 	case s.Until == s.Since+1:
 		return s.Since.String()
 	case s.Until == anyLaterVersion:

@@ -22,7 +22,7 @@ type resolver struct {
 	line  parse.Line // where it stands in the input
 	table *parsed.Table
 	own   *Communicator
-	nodes []node // those that some input shows
+	nodes []shownNode // those that some input shows
 	// ranks and nodeCount are those of the whole run.
 	ranks, nodeCount facts.Fact[int]
 	// whatIf makes the hints win over the inputs, as they describe another run.
@@ -246,7 +246,7 @@ func (r *resolver) settleShape() error {
 		r.ranks, r.nodeCount = r.ranks.Or(r.hints.Ranks), r.nodeCount.Or(r.hints.Nodes)
 	}
 	// Where fewer nodes show than are stated, hosts may share a name. They do not if no GPU is met twice.
-	enough := len(r.nodes) >= r.nodeCount.Value || r.nodeCount.Origin == facts.Given && !slices.ContainsFunc(r.nodes, node.mayBeSeveral)
+	enough := len(r.nodes) >= r.nodeCount.Value || r.nodeCount.Origin == facts.Given && !slices.ContainsFunc(r.nodes, shownNode.mayBeSeveral)
 	if seen > 0 && seen == r.ranks.Value && (r.nodes[0].host != nil || !r.nodeCount.Known()) && enough {
 		r.nodeCount = facts.Derive(len(r.nodes))
 	}
@@ -271,7 +271,7 @@ func (r *resolver) settleShape() error {
 // guessShape fills in a missing count, taking each node to be full.
 func (r *resolver) guessShape(seenPerNode int) error {
 	perNode := r.system.GPUs
-	if topology := r.topologyOf(node{}); topology != nil {
+	if topology := r.topologyOf(shownNode{}); topology != nil {
 		if m, err := r.describedMachine(topology); err == nil {
 			perNode = len(m.GPUs)
 		}

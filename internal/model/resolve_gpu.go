@@ -53,7 +53,7 @@ func (r *resolver) settleModel() error {
 
 // linkedOtherwise reports whether --assume intra= names another interconnect than a topology shows.
 func (r *resolver) linkedOtherwise() bool {
-	topology := r.topologyOf(node{})
+	topology := r.topologyOf(shownNode{})
 	if intra := r.hints.Intra; topology != nil && intra.Known() && intra.Value != hardware.IntraSHM && intra.Value != hardware.IntraMNNVL {
 		m, err := r.job.MachineOf(topology)
 		return err == nil && m.Intra() != intra.Value
@@ -142,7 +142,7 @@ func (r *resolver) shownModel() (shown facts.Fact[hardware.GPUModel], unlisted s
 		}
 		unlisted = cmp.Or(unlisted, name.Value)
 	}
-	if topology := r.topologyOf(node{}); topology != nil {
+	if topology := r.topologyOf(shownNode{}); topology != nil {
 		if model := modelOfTopology(topology); model.Known() {
 			return model, unlisted
 		}
@@ -155,7 +155,7 @@ func (r *resolver) shownModel() (shown facts.Fact[hardware.GPUModel], unlisted s
 	switch {
 	case said(processes, message.Multicast):
 		guess = "H100"
-	case loggedRoutesOf(node{processes: processes}).p2pRead:
+	case loggedRoutesOf(shownNode{processes: processes}).p2pRead:
 		guess = "A100"
 	}
 	if model, ok := hardware.GPUModelNamed(guess); ok {

@@ -40,7 +40,7 @@ func (r *resolver) settleGroups() error {
 	r.settleFabric(routes)
 
 	// A node without a log is taken to be like most of those with one.
-	logged := slices.ContainsFunc(nodes, func(n node) bool { return len(n.processes) > 0 })
+	logged := slices.ContainsFunc(nodes, func(n shownNode) bool { return len(n.processes) > 0 })
 	kinds := make([]*nodeKind, len(nodes))
 	cache := kindCache{byKey: map[machineKey]*nodeKind{}, byContent: map[string]*nodeKind{}}
 	var usual *nodeKind
@@ -82,14 +82,14 @@ func (r *resolver) settleGroups() error {
 
 // shapedNodes returns the nodes seen, at least one, each with its full number of
 // seats. It reports whether they are nodes of this run rather than models for them.
-func (r *resolver) shapedNodes() (nodes []node, sameShape bool) {
+func (r *resolver) shapedNodes() (nodes []shownNode, sameShape bool) {
 	if seen, _ := seatsOf(r.nodes); seen == r.ranks.Value && len(r.nodes) == r.nodeCount.Value {
 		return r.nodes, true
 	}
 	perNode := r.ranks.Value / r.nodeCount.Value
 	nodes = slices.Clone(r.nodes)
 	if len(nodes) == 0 {
-		nodes = []node{{}}
+		nodes = []shownNode{{}}
 	}
 	for i, n := range nodes {
 		if len(n.seats) < perNode {
@@ -118,7 +118,7 @@ type kindCache struct {
 	byContent map[string]*nodeKind
 }
 
-func (c kindCache) kindOf(r *resolver, n node, u loggedRoutes, shown machineKey) (*nodeKind, error) {
+func (c kindCache) kindOf(r *resolver, n shownNode, u loggedRoutes, shown machineKey) (*nodeKind, error) {
 	if kind := c.byKey[shown]; kind != nil {
 		return kind, nil
 	}
@@ -140,7 +140,7 @@ type machineKey struct {
 	nameless bool
 }
 
-func (r *resolver) machineKeyOf(n node, u *loggedRoutes) machineKey {
+func (r *resolver) machineKeyOf(n shownNode, u *loggedRoutes) machineKey {
 	key := make([]byte, 0, 512)
 	add := func(text string, number int) {
 		key = binary.AppendVarint(append(append(key, text...), 0), int64(number))
@@ -209,7 +209,7 @@ func contentKey(m *hardware.Machine) string {
 	return fmt.Sprint(m.CPUs, m.Bridges, m.GPUs, nics)
 }
 
-func (r *resolver) buildKind(n node, u loggedRoutes, topology *Topology, ports []parsed.Port) (*nodeKind, error) {
+func (r *resolver) buildKind(n shownNode, u loggedRoutes, topology *Topology, ports []parsed.Port) (*nodeKind, error) {
 	var whole *hardware.Machine
 	if topology != nil {
 		var err error
@@ -244,7 +244,7 @@ func (r *resolver) buildKind(n node, u loggedRoutes, topology *Topology, ports [
 }
 
 // searchesOf returns the graphs that a node logged, or those of a graph dump that fits it.
-func (r *resolver) searchesOf(n node, m *hardware.Machine, exact bool) []parse.SearchResult {
+func (r *resolver) searchesOf(n shownNode, m *hardware.Machine, exact bool) []parse.SearchResult {
 	if r.changed || r.whatIf && r.own == nil {
 		return nil
 	}

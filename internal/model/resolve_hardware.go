@@ -27,7 +27,7 @@ func (r *resolver) ofOtherGPUs(topology *Topology) bool {
 }
 
 // topologyOf returns the best description of a node that has enough GPUs: a dump, a GRAPH listing, or a matrix.
-func (r *resolver) topologyOf(n node) *Topology {
+func (r *resolver) topologyOf(n shownNode) *Topology {
 	if r.otherBoard {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (r *resolver) topologyOf(n node) *Topology {
 // MachineOf returns the machine that a topology describes. NICs from a matrix have no speed.
 func (j *Job) MachineOf(topology *Topology) (*hardware.Machine, error) {
 	r := j.newResolver(topology.Line)
-	r.nodes = []node{{host: topology.Host}}
+	r.nodes = []shownNode{{host: topology.Host}}
 	if r.settleModel() != nil {
 		r.model = modelOfTopology(topology).Value
 	}
@@ -108,7 +108,7 @@ func (r *resolver) settleSystem(perNode int) {
 		r.system = hardware.SystemEntry{System: hardware.System{Intra: hardware.IntraPCIe, Network: hardware.InfiniBand, NICs: 1, NICGbps: 100}, CPU: "intel"}
 		return
 	}
-	shown := loggedRoutesOf(node{processes: r.firstLoggedProcesses()})
+	shown := loggedRoutesOf(shownNode{processes: r.firstLoggedProcesses()})
 	network := prefer(r, shown.network, r.hints.Network).Value
 	intra, nics := r.hints.Intra.Value, cmp.Or(r.hints.NICs.Value, len(shown.used))
 	preferences := []func(hardware.SystemEntry) bool{
@@ -146,7 +146,7 @@ func (r *resolver) spansSockets() bool {
 }
 
 // catalogueMachine builds a node that no input describes.
-func (r *resolver) catalogueMachine(n node, u loggedRoutes) *hardware.Machine {
+func (r *resolver) catalogueMachine(n shownNode, u loggedRoutes) *hardware.Machine {
 	basis := &r.cluster.Basis
 	basis.Layout = facts.Assumed
 	intra := r.hints.Intra.Origin

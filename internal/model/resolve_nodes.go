@@ -10,8 +10,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// node is a node of a run that some input shows.
-type node struct {
+// shownNode is a node of one run as some input shows it, before its hardware is resolved.
+type shownNode struct {
 	host  *Host // nil where the input names none
 	seats []hardware.GPUSeat
 	// processes are those whose logs show what this node used.
@@ -19,7 +19,7 @@ type node struct {
 }
 
 // mayBeSeveral reports whether it has no name, or two of its ranks seem to be on one GPU.
-func (n node) mayBeSeveral() bool {
+func (n shownNode) mayBeSeveral() bool {
 	for i, seat := range n.seats {
 		if slices.Contains(n.seats[:i], seat) {
 			return true
@@ -53,7 +53,7 @@ func firstGroup(table *parsed.Table) []parsed.TestDevice {
 
 // nodeList gathers seats by host, in the order in which the hosts first appear.
 type nodeList struct {
-	nodes   []node
+	nodes   []shownNode
 	current map[*Host]int
 	last    int // the node of the last seat
 }
@@ -72,7 +72,7 @@ func (l *nodeList) add(host *Host, s hardware.GPUSeat, process *Process) {
 	if !known || repeats || len(l.nodes[i].seats) == maxGPUsPerNode {
 		i = len(l.nodes)
 		l.current[host] = i
-		l.nodes = append(l.nodes, node{host: host, seats: make([]hardware.GPUSeat, 0, usualCards)})
+		l.nodes = append(l.nodes, shownNode{host: host, seats: make([]hardware.GPUSeat, 0, usualCards)})
 	}
 	n := &l.nodes[i]
 	l.last = i
@@ -82,20 +82,20 @@ func (l *nodeList) add(host *Host, s hardware.GPUSeat, process *Process) {
 	}
 }
 
-func (j *Job) tableNodes(table *parsed.Table) []node {
+func (j *Job) tableNodes(table *parsed.Table) []shownNode {
 	devices := firstGroup(table)
 	hosts, seats := make([]*Host, len(devices)), make([]hardware.GPUSeat, len(devices))
 	parallel.Each(len(devices), func(i int) {
 		hosts[i], seats[i] = j.inventory.hostOf(&devices[i]), hardware.GPUSeat{Device: devices[i].Device, BusID: devices[i].Bus()}
 	})
-	list := nodeList{nodes: make([]node, 0, len(devices)/usualCards)}
+	list := nodeList{nodes: make([]shownNode, 0, len(devices)/usualCards)}
 	for i := range devices {
 		list.add(hosts[i], seats[i], nil)
 	}
 	return list.nodes
 }
 
-func communicatorNodes(c *Communicator) []node {
+func communicatorNodes(c *Communicator) []shownNode {
 	var list nodeList
 	for i, rank := range c.Ranks {
 		if i == 0 || rank.Number < 0 || rank.Number != c.Ranks[i-1].Number {
@@ -157,7 +157,7 @@ func (r *Rank) firstLine() parse.Line {
 // witness gives each node the processes whose logs speak for it: those of the
 // run's own launch or, failing that, of the nearest launch on the same host.
 // It reports whether any came from another launch.
-func witness(nodes []node, own *Launch, near parse.Line) (borrowed bool) {
+func witness(nodes []shownNode, own *Launch, near parse.Line) (borrowed bool) {
 	for i := range nodes {
 		n := &nodes[i]
 		if n.host == nil || len(n.processes) > 0 {
@@ -179,7 +179,7 @@ func witness(nodes []node, own *Launch, near parse.Line) (borrowed bool) {
 	return borrowed
 }
 
-func seatsOf(nodes []node) (total, most int) {
+func seatsOf(nodes []shownNode) (total, most int) {
 	for _, n := range nodes {
 		total, most = total+len(n.seats), max(most, len(n.seats))
 	}

@@ -38,7 +38,7 @@ func (u *loggedRoutes) receiverOf(nic int) (gpu int, known bool) {
 	return 0, false
 }
 
-func loggedRoutesOf(n node) loggedRoutes {
+func loggedRoutesOf(n shownNode) loggedRoutes {
 	u := loggedRoutes{used: make([]int, 0, usualCards), receivers: make([]receiver, 0, usualCards)}
 	connected := make([]hardware.GPUSeat, 0, usualCards)
 	name := ""

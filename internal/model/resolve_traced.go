@@ -36,7 +36,7 @@ func (j *Job) ClusterOfTraced(g TracedGroup) (*hardware.Cluster, error) {
 	} else {
 		ranks := 0
 		for _, traced := range g.Nodes {
-			n := node{host: traced.Host}
+			n := shownNode{host: traced.Host}
 			for _, device := range traced.Devices {
 				n.seats = append(n.seats, hardware.GPUSeat{Device: device})
 			}

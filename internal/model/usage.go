@@ -188,16 +188,16 @@ func (t *Tally) Add(c *summary.Connection) {
 	}
 }
 
-// presence is a host's part in one communicator.
-type presence struct {
+// hostRanks is a host's part in one communicator.
+type hostRanks struct {
 	usage *Usage
 	// stretches are its ranks, which nearly always stand together.
 	stretches [][]*Rank
 }
 
-func (x usageIndex) presencesIn(comm *Communicator) []presence {
+func (x usageIndex) hostsIn(comm *Communicator) []hostRanks {
 	hosts := min(len(x), len(comm.Ranks), max(comm.Nodes.Value, 1))
-	present, places := make([]presence, 0, hosts), make(map[*Host]int, hosts)
+	present, places := make([]hostRanks, 0, hosts), make(map[*Host]int, hosts)
 	for ranks := comm.Ranks; len(ranks) > 0; {
 		host, length := ranks[0].Process.Host, 1
 		for length < len(ranks) && ranks[length].Process.Host == host {
@@ -205,7 +205,7 @@ func (x usageIndex) presencesIn(comm *Communicator) []presence {
 		}
 		at, known := places[host]
 		if !known {
-			at, places[host], present = len(present), len(present), append(present, presence{usage: x[host]})
+			at, places[host], present = len(present), len(present), append(present, hostRanks{usage: x[host]})
 		}
 		present[at].stretches, ranks = append(present[at].stretches, ranks[:length]), ranks[length:]
 	}
@@ -213,7 +213,7 @@ func (x usageIndex) presencesIn(comm *Communicator) []presence {
 }
 
 func (x usageIndex) readCommunicator(comm *Communicator) {
-	present := x.presencesIn(comm)
+	present := x.hostsIn(comm)
 	parallel.Each(len(present), func(i int) {
 		u := present[i].usage
 		ranks, connected := present[i].readConnections(comm)
@@ -232,7 +232,7 @@ func (x usageIndex) readCommunicator(comm *Communicator) {
 }
 
 // readConnections returns how many ranks there are, and how many of them printed connections and the end of their set-up.
-func (p presence) readConnections(comm *Communicator) (ranks, connected int) {
+func (p hostRanks) readConnections(comm *Communicator) (ranks, connected int) {
 	for _, stretch := range p.stretches {
 		for _, rank := range stretch {
 			if ranks++; len(rank.Connections) > 0 && rank.Completed.Seen() {
@@ -249,7 +249,7 @@ func (p presence) readConnections(comm *Communicator) (ranks, connected int) {
 
 // staysOn reports whether both ends of a connection are known to be on one host.
 // The ranks that cannot be attributed may be of several communicators, so their numbers say nothing.
-func (p presence) staysOn(comm *Communicator, c *summary.Connection) bool {
+func (p hostRanks) staysOn(comm *Communicator, c *summary.Connection) bool {
 	peer := int(c.To)
 	if c.Direction == summary.Receive {
 		peer = int(c.From)

@@ -69,3 +69,6 @@ func PathTypeNamed(name string) (path parse.PathType, ok bool) {
 	err := path.UnmarshalText([]byte(name))
 	return path, err == nil
 }
+
+// MinorRelease writes a version without its patch number: "2.21".
+func MinorRelease(v parse.Version) string { return strings.TrimSuffix((v / 100 * 100).String(), ".0") }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -63,7 +64,7 @@ func (p *Plan) mostNodeGPUs() int {
 // countChannels turns the searched channels into those of the communicator.
 func (p *Plan) countChannels() {
 	p.Counts.NVLS = p.nvlsChannels()
-	p.copiedFrom = sequence(min(2*p.jobGraphs[ringGraph].Channels, p.rules.mostChannels))
+	p.copiedFrom = routing.UpTo(min(2*p.jobGraphs[ringGraph].Channels, p.rules.mostChannels))
 	p.resize(p.usualChannels())
 	most := p.setting("NCCL_MAX_NCHANNELS", p.setting("NCCL_MAX_NRINGS", channelLimit))
 	least := p.setting("NCCL_MIN_NCHANNELS", p.setting("NCCL_MIN_NRINGS", 0))

@@ -150,7 +150,7 @@ func (p *Plan) hostsPerUnit(host *routing.Paths) int {
 }
 
 func (p *Plan) newUnit(hosts []*hostKind) (*hostUnit, error) {
-	paths, nics := hosts[0].paths, sequence(len(hosts[0].paths.Machine.NICs))
+	paths, nics := hosts[0].paths, routing.UpTo(len(hosts[0].paths.Machine.NICs))
 	if len(hosts) > 1 {
 		var whole *hardware.Machine
 		if whole, nics = fuseDomain(hosts); len(whole.GPUs) > mostDomainGPUs {
@@ -165,7 +165,7 @@ func (p *Plan) newUnit(hosts []*hostKind) (*hostUnit, error) {
 		if dropsNICs := !n.networked && !p.rules.keepsNICs; len(islands) > 1 || dropsNICs && usesNetworkInside(paths) {
 			n.paths = p.pathsOf(trimmed(paths.Machine, gpus, dropsNICs))
 		}
-		if n.networked && !slices.ContainsFunc(sequence(len(gpus)), func(g int) bool { return len(n.paths.LocalNICs(g)) > 0 }) {
+		if n.networked && !slices.ContainsFunc(routing.UpTo(len(gpus)), func(g int) bool { return len(n.paths.LocalNICs(g)) > 0 }) {
 			return nil, noRoute(islands)
 		}
 		p.searchGraphs(n, hosts[0].searches)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/facts"
 	"github.com/ncclscope/ncclscope/internal/hardware"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -138,15 +139,16 @@ func (p *Plan) count() error {
 }
 
 func (p *Plan) addCaveats() {
+	oldest, newest := parsed.MinorRelease(oldestKnown), parsed.MinorRelease(newestKnown)
 	switch version := p.Cluster.Version; {
 	case p.rccl != nil:
 		p.caveat("RCCL has preset rings and tuning for each machine, so the graphs and the choice are an estimate.")
 	case version == 0:
-		p.caveat("The NCCL version is unknown, so this follows 2.30; set --assume nccl=.")
+		p.caveat("The NCCL version is unknown, so this follows " + newest + "; set --assume nccl=.")
 	case version < oldestKnown:
-		p.caveat(fmt.Sprintf("NCCL %s is older than the versions known here, so this follows 2.11.", version))
+		p.caveat(fmt.Sprintf("NCCL %s is older than the versions known here, so this follows %s.", version, oldest))
 	case version > newestKnown:
-		p.caveat(fmt.Sprintf("NCCL %s is newer than the versions known here, so this follows 2.30.", version))
+		p.caveat(fmt.Sprintf("NCCL %s is newer than the versions known here, so this follows %s.", version, newest))
 	}
 	if p.Cluster.TunerPlugin {
 		p.caveat("A tuner plugin may overrule NCCL, so the choice is an estimate.")

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -281,7 +282,7 @@ const lastResortSpeed = 0.1
 
 // fallBack takes the GPUs as they come, as NCCL does when nothing fits.
 func (n *graphFinder) fallBack() {
-	only := channel{gpus: sequence(len(n.gpus)), in: -1, out: -1}
+	only := channel{gpus: routing.UpTo(len(n.gpus)), in: -1, out: -1}
 	if n.networked {
 		only.in, only.out = 0, 0
 	}

@@ -3,6 +3,7 @@ package predict
 import (
 	"slices"
 
+	"github.com/ncclscope/ncclscope/internal/routing"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -74,7 +75,7 @@ type search struct {
 func newSearch(b *searchTopology, t constraints) *search {
 	s := &search{searchTopology: b, best: graph{constraints: t}, nicLists: map[parse.PathType][][]int{}}
 	for range t.most {
-		s.trialChannels = append(s.trialChannels, channel{gpus: sequence(len(b.gpus)), in: -1, out: -1})
+		s.trialChannels = append(s.trialChannels, channel{gpus: routing.UpTo(len(b.gpus)), in: -1, out: -1})
 		s.visited = append(s.visited, make([]bool, len(b.gpus)))
 	}
 	return s
@@ -88,7 +89,7 @@ func (s *search) run(t constraints, steps, hops int) int {
 	}
 	s.intraMB, s.netMB = megabytes(t.intra), megabytes(t.inter)
 	if s.networked && s.nicLists[t.interType] == nil {
-		for _, gpu := range append(sequence(len(s.gpus)), anyGPU) {
+		for _, gpu := range append(routing.UpTo(len(s.gpus)), anyGPU) {
 			s.nicLists[t.interType] = append(s.nicLists[t.interType], s.nicsFor(gpu, t.interType))
 		}
 	}

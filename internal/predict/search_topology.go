@@ -253,14 +253,14 @@ const anyGPU = -1
 func (b *searchTopology) nicsFor(gpu int, farthest parse.PathType) []int {
 	gpus := []int{gpu}
 	if gpu == anyGPU {
-		gpus = sequence(len(b.gpus))
+		gpus = routing.UpTo(len(b.gpus))
 	}
 	var nics []int
 	switch {
 	case b.rules.nicOrder == widestNICs && gpu == anyGPU:
 		return b.widestNICs()
 	case b.rules.nicOrder == widestNICs:
-		return sequence(len(b.nics))
+		return routing.UpTo(len(b.nics))
 	case b.rules.nicOrder == localNICsFirst:
 		nics = b.localNICs(gpus)
 	}
@@ -311,19 +311,10 @@ func (b *searchTopology) widestNICs() []int {
 	}
 	var nics []int
 	for _, count := range slices.Sorted(slices.Values(hops)) {
-		alike := slices.DeleteFunc(sequence(len(b.nics)), func(n int) bool { return b.closest(n).bandwidth != widest || b.closest(n).hops != count })
+		alike := slices.DeleteFunc(routing.UpTo(len(b.nics)), func(n int) bool { return b.closest(n).bandwidth != widest || b.closest(n).hops != count })
 		nics = append(nics, rotated(alike, b.paths.Machine.GPUs[b.gpus[0]].Device)...)
 	}
 	return nics
-}
-
-// sequence returns 0, 1, ... n-1.
-func sequence(n int) []int {
-	numbers := make([]int, n)
-	for i := range numbers {
-		numbers[i] = i
-	}
-	return numbers
 }
 
 func rotated(list []int, by int) []int {

@@ -21,7 +21,7 @@ func NewPaths(m *hardware.Machine, version parse.Version, env facts.Env) *Paths 
 	if selected := slices.DeleteFunc(slices.Clone(p.nicOrder), func(n int) bool { return !NICSelected(m.NICs[n], env) }); len(selected) > 0 {
 		p.nicOrder = selected
 	}
-	r := &router{Paths: p, wiring: newWiring(m, p.rules, p.gpuOrder, p.nicOrder), trails: map[Device]map[Device]*trail{}}
+	r := &router{Paths: p, wiring: newWiring(m, p.rules, p.gpuOrder, p.nicOrder), trails: map[Device]map[Device]*bestPath{}}
 	p.Links = r.wiring.links
 	r.routeDirectly()
 	r.settleGPUPairs()
@@ -42,8 +42,8 @@ func NICSelected(n hardware.NIC, env facts.Env) bool {
 type router struct {
 	*Paths
 	wiring *wiring
-	trails map[Device]map[Device]*trail // by goal, then by start
-	cpus   []Device                     // each GPU's own
+	trails map[Device]map[Device]*bestPath // by goal, then by start
+	cpus   []Device                        // each GPU's own
 }
 
 func (r *router) direct(from, to Device) Path {

@@ -182,25 +182,25 @@ func (w *wiring) addSockets() {
 	}
 }
 
-// trail is the best known way from a device to a goal: one link, and then the rest.
-type trail struct {
+// bestPath is the best known way from a device to a goal: one link, and then the rest.
+type bestPath struct {
 	link      int
-	rest      *trail // nil at the goal
+	rest      *bestPath // nil at the goal
 	length    int
 	bandwidth float64
 	pathType  parse.PathType
 }
 
 // trailsTo spreads out from the goal, and returns the way to it from each device that has one.
-func (w *wiring) trailsTo(goal Device, viaGPUs bool) map[Device]*trail {
-	trails := map[Device]*trail{goal: {bandwidth: unlimited}}
+func (w *wiring) trailsTo(goal Device, viaGPUs bool) map[Device]*bestPath {
+	trails := map[Device]*bestPath{goal: {bandwidth: unlimited}}
 	for front := []Device{goal}; len(front) > 0; {
 		var next []Device
 		for _, device := range front {
 			known := trails[device]
 			for _, exit := range w.exits[device] {
 				link := w.links[exit]
-				longer := trail{exit ^ 1, known, known.length + 1, min(known.bandwidth, link.Bandwidth), max(known.pathType, w.types[exit])}
+				longer := bestPath{exit ^ 1, known, known.length + 1, min(known.bandwidth, link.Bandwidth), max(known.pathType, w.types[exit])}
 				if device.Kind == DeviceGPU && device != goal {
 					// A GPU passes data on only to an NVLink peer, and only from right beside the goal.
 					if !viaGPUs || link.Kind != LinkNVLink || link.To.Kind != DeviceGPU || known.length > 1 {
@@ -221,7 +221,7 @@ func (w *wiring) trailsTo(goal Device, viaGPUs bool) map[Device]*trail {
 	return trails
 }
 
-func (w *wiring) improves(found trail, known *trail) bool {
+func (w *wiring) improves(found bestPath, known *bestPath) bool {
 	switch {
 	case known == nil:
 		return true
@@ -233,7 +233,7 @@ func (w *wiring) improves(found trail, known *trail) bool {
 }
 
 // path spells a trail out. A nil trail is no route.
-func (w *wiring) path(t *trail) Path {
+func (w *wiring) path(t *bestPath) Path {
 	if t == nil {
 		return Path{Type: parse.PathDIS, Relay: -1}
 	}

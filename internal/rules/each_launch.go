@@ -6,6 +6,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parallel"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -33,7 +34,7 @@ func (s *scope) separateLaunches() []launchScope {
 	scopes := make([]launchScope, len(launches))
 	parallel.Tasks(len(launches), func(i int) {
 		launch := launches[i]
-		byFirstLine := func(a, b *model.Process) int { return compareLines(a.First.Position(), b.First.Position()) }
+		byFirstLine := func(a, b *model.Process) int { return parsed.CompareLines(a.First.Position(), b.First.Position()) }
 		first := slices.MinFunc(launch.Processes, byFirstLine)
 		overview := s.Of(launch)
 		scopes[i] = launchScope{&scope{Overview: overview, job: overview.Job}, launch, first.First.Line()}
@@ -90,7 +91,7 @@ func (r launchScope) contrast(clean []launchScope) string {
 	for _, other := range clean {
 		if r.SharesHost(other.Overview) {
 			which := "Another"
-			if precedes(r.start, other.start) {
+			if parsed.Precedes(r.start, other.start) {
 				which = "A later"
 			}
 			return fmt.Sprintf("%s launch, at %s, does not show it.", which, other.start)

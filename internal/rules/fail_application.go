@@ -150,7 +150,7 @@ func checkSurvived(l *launch) *Finding {
 	if len(l.Survived) == 0 {
 		return nil
 	}
-	last := slices.MaxFunc(l.Survived, func(a, b model.Event) int { return compareLines(a.Line, b.Line) })
+	last := slices.MaxFunc(l.Survived, func(a, b model.Event) int { return parsed.CompareLines(a.Line, b.Line) })
 	f := &Finding{
 		Message:  "The program caught and printed " + cmp.Or(last.ExceptionClass(), "an error") + ", and nothing fails after it",
 		Evidence: []parse.Line{last.Line},

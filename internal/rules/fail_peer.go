@@ -162,7 +162,7 @@ func (l *launch) lostPeers() (lost []*warn, gone []string) {
 		address, _ := c.peer()
 		peer := l.HostAt(address)
 		ownProxy := peer != "" && model.BareAddress(peer) == model.BareAddress(c.Who.Host)
-		if !ownProxy && !precedes(timeout, c.Line) && !l.inTeardown(c) {
+		if !ownProxy && !parsed.Precedes(timeout, c.Line) && !l.inTeardown(c) {
 			lost, peers = append(lost, c), append(peers, peer)
 		}
 	}

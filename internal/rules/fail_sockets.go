@@ -286,7 +286,7 @@ func (l *launch) connectFailures() []*warn {
 
 // completedAfter reports whether a communicator of the process became ready after the line.
 func completedAfter(process *model.Process, line parse.Line) bool {
-	return slices.ContainsFunc(process.Ranks, func(rank *model.Rank) bool { return precedes(line, rank.Completed.Position()) })
+	return slices.ContainsFunc(process.Ranks, func(rank *model.Rank) bool { return parsed.Precedes(line, rank.Completed.Position()) })
 }
 
 var connectFailed = register(&rule{

@@ -46,7 +46,7 @@ func (l *launch) endsWith(c *warn) bool {
 		return false
 	}
 	return !slices.ContainsFunc(c.Who.Process.Messages, func(m summary.Message) bool {
-		return m.Warn && m.Match.Entry().Effect == message.Fatal && !c.is(m.Match.Entry()) && precedes(c.Line, m.Line())
+		return m.Warn && m.Match.Entry().Effect == message.Fatal && !c.is(m.Match.Entry()) && parsed.Precedes(c.Line, m.Line())
 	})
 }
 
@@ -116,7 +116,7 @@ func checkOtherWarnings(l *launch) *Finding {
 		f.Severity, shown = Note, others
 	}
 	kinds := groupBy(shown, func(c *warn) string { return c.Site })
-	slices.SortStableFunc(kinds, func(a, b []*warn) int { return compareLines(a[0].Line, b[0].Line) })
+	slices.SortStableFunc(kinds, func(a, b []*warn) int { return parsed.CompareLines(a[0].Line, b[0].Line) })
 	first := kinds[0][0]
 	f.Hosts, f.Fix = blameWarns(shown).Hosts, first.advice()
 	f.Message = "NCCL warns: " + excerpt(strings.TrimSpace(first.Text))

@@ -51,7 +51,7 @@ func Judge(r Replayed) Verdict {
 	verdict.Standing, verdict.Reason = j.plateau()
 
 	key := cell{outcome: outcome}
-	verdict.Shortfall = unevenness{columns: columns, key: key, scale: min(1, j.best/key.low())}.find()
+	verdict.Shortfall = rowComparison{columns: columns, key: key, scale: min(1, j.best/key.low())}.find()
 	if verdict.Shortfall == nil {
 		return verdict
 	}

@@ -130,15 +130,15 @@ func (c column) longest(d depth, scale float64) column {
 	return found
 }
 
-// unevenness looks for the parts of a table that fall short beside its plateau.
-type unevenness struct {
+// rowComparison looks for the parts of a table that fall short beside its plateau.
+type rowComparison struct {
 	columns [2]column
 	key     cell // the plateau
 	// scale is below 1 where the plateau is itself under the range. A part is then held to that lower level.
 	scale float64
 }
 
-func (u unevenness) find() *Shortfall {
+func (u rowComparison) find() *Shortfall {
 	return cmp.Or(u.slowHalf(), u.slowStretch(), u.slowEnd(), u.dip())
 }
 
@@ -147,7 +147,7 @@ func shortfallAt(extent Extent, where string, at cell) *Shortfall {
 }
 
 // slowHalf finds a half that never comes near what the other one reaches.
-func (u unevenness) slowHalf() *Shortfall {
+func (u rowComparison) slowHalf() *Shortfall {
 	for half, own := range u.columns {
 		best, other := own.best(), u.columns[1-half].best()
 		if len(own) == 0 || best.busbw >= u.key.low() || best.busbw > slowShare*min(other.busbw, u.key.outcome.BusBandwidth) {
@@ -161,7 +161,7 @@ func (u unevenness) slowHalf() *Shortfall {
 	return nil
 }
 
-func (u unevenness) slowStretch() *Shortfall {
+func (u rowComparison) slowStretch() *Shortfall {
 	var found [2]column
 	for half, own := range u.columns {
 		for _, d := range faultyStretches {
@@ -174,7 +174,7 @@ func (u unevenness) slowStretch() *Shortfall {
 }
 
 // describe words the longer of the two halves' stretches, and gives the figure of its last cell.
-func (u unevenness) describe(extent Extent, found [2]column) *Shortfall {
+func (u rowComparison) describe(extent Extent, found [2]column) *Shortfall {
 	half := 0
 	if len(found[1]) > len(found[0]) {
 		half = 1
@@ -198,7 +198,7 @@ func (u unevenness) describe(extent Extent, found [2]column) *Shortfall {
 }
 
 // rowsUnder returns the faster cell of each row whose two halves are both under a share of the range.
-func (u unevenness) rowsUnder(share float64) []cell {
+func (u rowComparison) rowsUnder(share float64) []cell {
 	inPlace := make(map[int]cell, len(u.columns[1]))
 	for _, at := range u.columns[1] {
 		inPlace[at.row] = at
@@ -213,7 +213,7 @@ func (u unevenness) rowsUnder(share float64) []cell {
 }
 
 // slowEnd finds a cycle that ends far under the range, although a smaller size or another cycle reached it.
-func (u unevenness) slowEnd() *Shortfall {
+func (u rowComparison) slowEnd() *Shortfall {
 	if len(u.columns[0]) == 0 {
 		return nil
 	}
@@ -229,7 +229,7 @@ func (u unevenness) slowEnd() *Shortfall {
 	return shortfallAt(ExtentEnd, where, slices.MinFunc(ends, func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) }))
 }
 
-func (u unevenness) dip() *Shortfall {
+func (u rowComparison) dip() *Shortfall {
 	stretches := [2]column{u.columns[0].longest(dip, u.scale), u.columns[1].longest(dip, u.scale)}
 	if found := u.describe(ExtentDip, stretches); found != nil {
 		return found

@@ -1,14 +1,11 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/waits"
-	"github.com/ncclscope/ncclscope/parse"
 )
 
 // launch is the model's launch, with what the rules so far have made of it.
@@ -49,13 +46,6 @@ func (s *scope) weighLaunches() {
 func (l *launch) failsOf(c *warn) bool {
 	return c.fatal() && (c.symptom == message.NoSymptom || !l.survived(c))
 }
-
-func compareLines(a, b parse.Line) int {
-	return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(a.Number, b.Number))
-}
-
-// precedes reports whether a is known to have been printed before b.
-func precedes(a, b parse.Line) bool { return a.Seen() && a.Path == b.Path && a.Number < b.Number }
 
 // warnsOf returns the WARNs with one of these symptoms, but for those that follow from an earlier one.
 func (l *launch) warnsOf(symptoms ...message.Symptom) []*warn {

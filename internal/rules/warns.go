@@ -5,6 +5,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // warn is a WARN of the model, with what the rules take it for.
@@ -33,7 +34,7 @@ func weighWarns(all []model.Warn) []*warn {
 			warned[c.symptom], warned[c.Match.Entry().Symptom] = true, true
 		}
 	}
-	slices.SortStableFunc(own, func(x, y *warn) int { return compareLines(x.Line, y.Line) })
+	slices.SortStableFunc(own, func(x, y *warn) int { return parsed.CompareLines(x.Line, y.Line) })
 	return append(own, filter(quoted, func(c *warn) bool { return !warned[c.symptom] })...)
 }
 

@@ -25,8 +25,8 @@ type entry struct {
 // entries yields those of one file. An error is the last.
 type entries = iter.Seq2[entry, error]
 
-// damage is an error in the export itself. What stands before it is used.
-type damage struct{ error }
+// exportError is an error in the export itself. What stands before it is used.
+type exportError struct{ error }
 
 // The names of fields and columns, in lower case and the best first.
 var (
@@ -177,7 +177,7 @@ type exportWriter struct {
 func (w *exportWriter) pull() (entry, error) {
 	e, err, more := w.next()
 	w.ended = !more || err != nil
-	if cause, ok := errors.AsType[damage](err); ok {
+	if cause, ok := errors.AsType[exportError](err); ok {
 		w.losses, err = append(w.losses, cause.Error()), nil
 	}
 	return e, err

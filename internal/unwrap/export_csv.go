@@ -91,7 +91,7 @@ func (l csvLayout) entries(content io.Reader, before int) entries {
 			bounded.taken = 0
 			cells, err := reader.Read()
 			if _, isSyntax := errors.AsType[*csv.ParseError](err); isSyntax || errors.Is(err, errEntryTooLong) {
-				err = damage{fmt.Errorf("the rest of the export was passed over: %w", err)}
+				err = exportError{fmt.Errorf("the rest of the export was passed over: %w", err)}
 			}
 			if err != nil {
 				if !errors.Is(err, io.EOF) {

@@ -11,13 +11,13 @@ import (
 // The widths at which programs wrap, in characters. Mail programs and editors keep to the lower part.
 const narrowest, widest, widestProse = 40, 400, 100
 
-// treatment is what a program did to the lines that were wider than its margin.
-type treatment int
+// overflowStyle is what a program did to the lines that were wider than its margin.
+type overflowStyle int
 
 const (
-	brokenAtColumn treatment = iota // by a terminal
-	brokenAtSpace                   // by a mail program or an editor
-	cutOff                          // by a pager
+	brokenAtColumn overflowStyle = iota // by a terminal
+	brokenAtSpace                       // by a mail program or an editor
+	cutOff                              // by a pager
 )
 
 // margin is the width that a pasted text was fitted to.
@@ -26,7 +26,7 @@ const (
 // and none passes it, and that what follows them does not start as the text's other lines do.
 type margin struct {
 	width int
-	treatment
+	overflowStyle
 	quoting int // the length of the indent or the "> " that every line has
 	// openings are those of the lines that follow one too short to have been broken.
 	openings map[opening]bool
@@ -116,8 +116,8 @@ func marginAt(lines [][]byte, width int) *margin {
 		return nil
 	}
 	quoting := commonQuoting(lines)
-	terminal := &margin{width: width, treatment: brokenAtColumn, quoting: quoting}
-	mail := &margin{width: width, treatment: brokenAtSpace, quoting: quoting}
+	terminal := &margin{width: width, overflowStyle: brokenAtColumn, quoting: quoting}
+	mail := &margin{width: width, overflowStyle: brokenAtSpace, quoting: quoting}
 	atColumn := terminal.survey(lines)
 	var atSpace breaks
 	if width <= widestProse {
@@ -131,7 +131,7 @@ func marginAt(lines [][]byte, width int) *margin {
 	case atSpace.showMail():
 		return mail
 	case atColumn.showPager():
-		return &margin{width: width, treatment: cutOff}
+		return &margin{width: width, overflowStyle: cutOff}
 	}
 	return nil
 }
@@ -179,7 +179,7 @@ func (m *margin) unquoted(line []byte) []byte { return line[min(m.quoting, len(l
 // isFull reports whether a line is so long that the next could be the rest of it.
 func (m *margin) isFull(line, next []byte) bool {
 	width := utf8.RuneCount(line)
-	if m.treatment == brokenAtColumn {
+	if m.overflowStyle == brokenAtColumn {
 		return width == m.width || m.trimmed && width == m.width-1
 	}
 	word, _, _ := bytes.Cut(bytes.TrimLeft(m.unquoted(next), " "), []byte{' '})
@@ -203,7 +203,7 @@ func (m *margin) startsAfresh(first, next []byte) bool {
 		return true
 	}
 	// Behind a long prefix, the header itself may be what was broken.
-	return hasHeader(next) && (hasHeader(first) || startsWithHeader(next) && m.treatment == brokenAtColumn && !endsInName(first))
+	return hasHeader(next) && (hasHeader(first) || startsWithHeader(next) && m.overflowStyle == brokenAtColumn && !endsInName(first))
 }
 
 func endsInName(line []byte) bool {
@@ -221,7 +221,7 @@ type breaks struct {
 func (m *margin) survey(lines [][]byte) breaks {
 	m.openings = map[opening]bool{}
 	keepsSpaces := false
-	m.trimmed = m.treatment == brokenAtColumn
+	m.trimmed = m.overflowStyle == brokenAtColumn
 	for i, line := range lines {
 		if i == 0 || !m.isFull(lines[i-1], line) {
 			m.openings[openingOf(m.unquoted(line))] = true
@@ -247,7 +247,7 @@ func (m *margin) survey(lines [][]byte) breaks {
 		case afresh:
 			b.whole[wordingOf(line)] = isMessage
 		// An application's table has one full line after another.
-		case isMessage || m.treatment == brokenAtSpace || utf8.RuneCount(next) < m.width-1:
+		case isMessage || m.overflowStyle == brokenAtSpace || utf8.RuneCount(next) < m.width-1:
 			b.broken[wordingOf(line)], b.count = isMessage, b.count+1
 		}
 	}
@@ -275,7 +275,7 @@ func completes(line, joined []byte) bool {
 // at a space those that a terminal could have broken too.
 func (m *margin) isTelling(line []byte) bool {
 	width := utf8.RuneCount(line)
-	if m.treatment == brokenAtSpace {
+	if m.overflowStyle == brokenAtSpace {
 		return width < m.width-1
 	}
 	last, _ := utf8.DecodeLastRune(line)
@@ -318,7 +318,7 @@ func (b breaks) showPager() bool { return len(b.broken) == 0 && messagesAmong(b.
 // wholeLine returns the first of the lines with its rest joined to it, and how many lines that took. A nil margin joins none.
 func (m *margin) wholeLine(lines [][]byte) (line []byte, taken int) {
 	line, taken = lines[0], 1
-	if m == nil || m.treatment == cutOff {
+	if m == nil || m.overflowStyle == cutOff {
 		return line, taken
 	}
 	// A screen that is copied with its padding has only full lines.
@@ -341,7 +341,7 @@ func (m *margin) joined(line, last, next []byte) []byte {
 	next = m.unquoted(next)
 	isExact := utf8.RuneCount(last) == m.width
 	lostSpace := !isExact
-	if m.treatment == brokenAtSpace {
+	if m.overflowStyle == brokenAtSpace {
 		n := len(last)
 		atHyphen := n > 1 && last[n-1] == '-' && isLetter(last[n-2]) && isLetter(next[0])
 		inLongWord := isExact && bytes.IndexByte(m.unquoted(last), ' ') < 0
@@ -355,6 +355,6 @@ func (m *margin) joined(line, last, next []byte) []byte {
 
 // cutsOff reports whether a line is an INFO that has lost its end. What is left of a warning still says more than nothing.
 func (m *margin) cutsOff(line []byte) bool {
-	return m != nil && m.treatment == cutOff && bytes.Contains(line, []byte("NCCL INFO ")) &&
+	return m != nil && m.overflowStyle == cutOff && bytes.Contains(line, []byte("NCCL INFO ")) &&
 		utf8.RuneCount(line) >= m.width-1 && utf8.RuneCount(line) <= m.width
 }

@@ -38,18 +38,18 @@ const (
 	watchdogSlack = 200
 )
 
-// meeting is one collective, with each member's arrival.
-type meeting []parsed.Arrival
+// timedCollective is one collective, with each member's arrival.
+type timedCollective []parsed.Arrival
 
 // meetingsOf returns the collectives whose times all members still have.
-func meetingsOf(group *model.Group) []meeting {
+func meetingsOf(group *model.Group) []timedCollective {
 	if len(group.Members) < 2 || slices.ContainsFunc(group.Members, func(m model.Progress) bool { return len(m.Arrivals) == 0 }) {
 		return nil
 	}
-	var meetings []meeting
+	var meetings []timedCollective
 	next := make([]int, len(group.Members))
 	for _, wanted := range group.Members[0].Arrivals {
-		all := make(meeting, 0, len(next))
+		all := make(timedCollective, 0, len(next))
 		for i, member := range group.Members {
 			for next[i] < len(member.Arrivals)-1 && member.Arrivals[next[i]].Number < wanted.Number {
 				next[i]++
@@ -67,7 +67,7 @@ func meetingsOf(group *model.Group) []meeting {
 }
 
 // times returns when each member arrived, in milliseconds by its own host's clock.
-func (m meeting) times(group *model.Group) []int64 {
+func (m timedCollective) times(group *model.Group) []int64 {
 	times := make([]int64, len(m))
 	for i, arrival := range m {
 		times[i] = group.Members[i].Who.Dump.Newest/int64(time.Millisecond) + int64(arrival.Millis)
@@ -75,14 +75,14 @@ func (m meeting) times(group *model.Group) []int64 {
 	return times
 }
 
-// waited holds how long a rank had waited for others, in all, before each of its calls.
-type waited []int32
+// waitTotals holds how long a rank had waited for others, in all, before each of its calls.
+type waitTotals []int32
 
-func waitedOf(launch *model.Launch) []waited {
-	waits := make([]waited, len(launch.Participants))
+func waitedOf(launch *model.Launch) []waitTotals {
+	waits := make([]waitTotals, len(launch.Participants))
 	note := func(p *model.Participant, place uint16, millis int64) {
 		own := &waits[p.Index]
-		*own = append(*own, make(waited, max(0, int(place)+2-len(*own)))...)
+		*own = append(*own, make(waitTotals, max(0, int(place)+2-len(*own)))...)
 		(*own)[int(place)+1] = int32(min(millis, time.Minute.Milliseconds()))
 	}
 	for _, group := range launch.Groups {
@@ -158,7 +158,7 @@ func FindLate(launch *model.Launch) *Lateness {
 }
 
 // between returns the time waited in the calls after one place and before another.
-func (w waited) between(after, before uint16) int64 {
+func (w waitTotals) between(after, before uint16) int64 {
 	if len(w) == 0 {
 		return 0
 	}
@@ -180,7 +180,7 @@ type timing struct {
 	span    int64 // the time that the collectives cover
 }
 
-func timingOf(group *model.Group, waits []waited) timing {
+func timingOf(group *model.Group, waits []waitTotals) timing {
 	meetings := meetingsOf(group)
 	if len(meetings) <= leastTimes {
 		return timing{}

@@ -23,16 +23,16 @@ type Mismatch struct {
 	BySiblings bool
 }
 
-// agreed is what the members of a group must agree on in a collective.
-type agreed struct {
+// callParameters is what the members of a group must agree on in a collective.
+type callParameters struct {
 	operation parse.Collective
 	elements  int64
 	datatype  string
 	root      int
 }
 
-func agreedOf(call *parsed.Call, source model.Source) agreed {
-	a := agreed{call.Operation, call.Elements, call.Datatype, call.Root}
+func agreedOf(call *parsed.Call, source model.Source) callParameters {
+	a := callParameters{call.Operation, call.Elements, call.Datatype, call.Root}
 	switch call.Operation {
 	case parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce:
 	case parse.AllToAll:
@@ -48,7 +48,7 @@ func agreedOf(call *parsed.Call, source model.Source) agreed {
 	return a
 }
 
-func (a agreed) isSized() bool { return a.elements != 0 || a.datatype != "" }
+func (a callParameters) isSized() bool { return a.elements != 0 || a.datatype != "" }
 
 // canCompare reports whether a member's calls can be set beside the others'. The watchdog words a call otherwise than a dump.
 func canCompare(group *model.Group, member model.Progress) bool {
@@ -59,7 +59,7 @@ func firstMismatch(group *model.Group) *Mismatch {
 	if m := checksumMismatch(group); m != nil {
 		return m
 	}
-	usual, suspects, seen := map[int64]agreed{}, map[int64]bool{}, map[*model.Position]bool{}
+	usual, suspects, seen := map[int64]callParameters{}, map[int64]bool{}, map[*model.Position]bool{}
 	for _, member := range group.Members {
 		if !canCompare(group, member) || seen[member.Position] {
 			continue
@@ -99,8 +99,8 @@ func matters(group *model.Group, sides [][]model.Progress, number int64, suspect
 // sidesAt parts the members by their call of one number, the largest side first.
 func sidesAt(group *model.Group, number int64) [][]model.Progress {
 	var sides [][]model.Progress
-	var calls []agreed
-	places := map[agreed]int{}
+	var calls []callParameters
+	places := map[callParameters]int{}
 	for _, member := range group.Members {
 		call := member.Collective(number)
 		if call == nil || call.Operation == "" || !canCompare(group, member) {
@@ -114,7 +114,7 @@ func sidesAt(group *model.Group, number int64) [][]model.Progress {
 	}
 	// A size that is not known differs from none.
 	for i, call := range calls {
-		hasItsSize := func(other agreed) bool { return other.isSized() && other.operation == call.operation }
+		hasItsSize := func(other callParameters) bool { return other.isSized() && other.operation == call.operation }
 		if !call.isSized() && slices.ContainsFunc(calls, hasItsSize) {
 			sides[i] = nil
 		}

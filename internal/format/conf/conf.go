@@ -48,7 +48,7 @@ func read(in *format.Input, l *format.Line) bool {
 		const maxComments = 64
 		in.CopyAs("$ cat " + path.Base(match[1]))
 		// What ncclscope collect saved has the file's own spaces.
-		in.Open(l, &printed{newFile(match[1], path.Base(in.Path) != "variables.txt")}, maxComments)
+		in.Open(l, &catOutput{newFile(match[1], path.Base(in.Path) != "variables.txt")}, maxComments)
 		return true
 	}
 	if !strings.Contains(in.Path, "nccl.conf") || !fileName.MatchString(in.Path) {
@@ -61,11 +61,11 @@ func read(in *format.Input, l *format.Line) bool {
 	return f.take(in, l)
 }
 
-// printed is the output of cat.
-type printed struct{ file }
+// catOutput is the output of cat.
+type catOutput struct{ file }
 
 // Take goes on past a comment or another program's variable, and takes neither: they may be private.
-func (p *printed) Take(in *format.Input, l *format.Line) bool {
+func (p *catOutput) Take(in *format.Input, l *format.Line) bool {
 	if p.take(in, l) {
 		return true
 	}
@@ -76,7 +76,7 @@ func (p *printed) Take(in *format.Input, l *format.Line) bool {
 	return false
 }
 
-func (*printed) Finish(*format.Input) {}
+func (*catOutput) Finish(*format.Input) {}
 
 func (f *file) take(in *format.Input, l *format.Line) bool {
 	text := l.Body

@@ -19,13 +19,13 @@ import (
 // field is a piece of a line with what it means.
 type field struct{ value, meaning string }
 
-// reading is one line, taken apart.
-type reading struct {
+// explainedLine is one line, taken apart.
+type explainedLine struct {
 	summary string
 	fields  []field
 }
 
-func (r *reading) add(value, format string, args ...any) {
+func (r *explainedLine) add(value, format string, args ...any) {
 	r.fields = append(r.fields, field{value, fmt.Sprintf(format, args...)})
 }
 
@@ -61,7 +61,7 @@ func explainLines(ctx context.Context, p *text.Printer, pasted string) (bool, er
 }
 
 // decodeWithoutHeader reads a message whose header the user has left out, and that the scanner was not sure of.
-func decodeWithoutHeader(ctx context.Context, pasted string) (string, []reading, error) {
+func decodeWithoutHeader(ctx context.Context, pasted string) (string, []explainedLine, error) {
 	line := "NCCL INFO " + pasted
 	if effect := message.Identify(pasted).Entry().Effect; effect == message.Fatal || effect == message.Echo {
 		line = "NCCL WARN " + pasted
@@ -70,8 +70,8 @@ func decodeWithoutHeader(ctx context.Context, pasted string) (string, []reading,
 	return line, readings, err
 }
 
-func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, error) {
-	var readings []reading
+func decode(ctx context.Context, pasted string, headerAdded bool) ([]explainedLine, error) {
+	var readings []explainedLine
 	contents, err := scan.Read(ctx, pastedPath, strings.NewReader(pasted+"\n"), func(record *scan.Record) {
 		switch {
 		case !headerAdded:
@@ -84,7 +84,7 @@ func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, er
 				}
 			}
 		case record.Class != scan.Unknown:
-			readings = append(readings, readMessage(record, reading{}))
+			readings = append(readings, readMessage(record, explainedLine{}))
 		}
 	})
 	if err != nil || headerAdded {
@@ -106,7 +106,7 @@ func decode(ctx context.Context, pasted string, headerAdded bool) ([]reading, er
 // widestValue is the widest that the column of values gets. A longer value has a line of its own.
 const widestValue = 30
 
-func printReading(p *text.Printer, r reading) {
+func printReading(p *text.Printer, r explainedLine) {
 	p.Wrap(0, r.summary)
 	width := 0
 	for _, f := range r.fields {

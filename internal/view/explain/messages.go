@@ -14,8 +14,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-func readHeader(record *scan.Record) reading {
-	var r reading
+func readHeader(record *scan.Record) explainedLine {
+	var r explainedLine
 	if len(record.Host) > 0 {
 		r.add(string(record.Host), "the host")
 	}
@@ -34,7 +34,7 @@ func readHeader(record *scan.Record) reading {
 	return r
 }
 
-func readMessage(record *scan.Record, r reading) reading {
+func readMessage(record *scan.Record, r explainedLine) explainedLine {
 	match := message.Identify(record.Message())
 	switch detail := record.Detail.(type) {
 	case *scan.Link:
@@ -103,7 +103,7 @@ var transportMeanings = map[parse.Transport]string{
 	parse.CollNet: "through switches that reduce the data (SHARP)",
 }
 
-func (r *reading) link(link *scan.Link) {
+func (r *explainedLine) link(link *scan.Link) {
 	route := link.Route
 	if route == nil {
 		r.summary = fmt.Sprintf("The neighbours of rank %d in the ring of channel %d: it receives from the one before it and sends to the one after.", link.From, link.Channel)
@@ -151,7 +151,7 @@ var stageSummaries = map[scan.Stage]string{
 	scan.Ended:         "A rank has closed a communicator. Frameworks abort theirs after successful runs too.",
 }
 
-func (r *reading) communicator(event *scan.CommEvent) {
+func (r *explainedLine) communicator(event *scan.CommEvent) {
 	r.summary = stageSummaries[event.Stage]
 	if event.Comm != 0 {
 		r.add(fmt.Sprintf("comm %#x", event.Comm), "the communicator's address in this process; each rank has another")
@@ -179,7 +179,7 @@ func (r *reading) communicator(event *scan.CommEvent) {
 // datatypes are in the order of ncclDataType_t.
 var datatypes = []string{"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "bfloat16", "float8 e4m3", "float8 e5m2"}
 
-func (r *reading) call(call *scan.Call) {
+func (r *explainedLine) call(call *scan.Call) {
 	r.summary = "The application called " + call.Name + ". The line is printed at the call, and does not say that the operation ran."
 	r.add(fmt.Sprintf("opCount %x", call.OpCount), "the communicator's counter, in hexadecimal: %d", call.OpCount)
 	r.add(fmt.Sprintf("count %d", call.Elements), "elements, not bytes; for AllGather and ReduceScatter, one rank's share")
@@ -195,7 +195,7 @@ func (r *reading) call(call *scan.Call) {
 	}
 }
 
-func (r *reading) decision(d *scan.Decision) {
+func (r *explainedLine) decision(d *scan.Decision) {
 	r.summary = "The algorithm and protocol that NCCL chose for one operation."
 	r.add(fmt.Sprintf("%d Bytes", d.Bytes), "%s", words.Size(d.Bytes))
 	for _, name := range []string{string(d.Algorithm), string(d.Protocol)} {
@@ -212,7 +212,7 @@ func (r *reading) decision(d *scan.Decision) {
 	}
 }
 
-func (r *reading) trees(trees *scan.Trees) {
+func (r *explainedLine) trees(trees *scan.Trees) {
 	const shown = 4
 	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.", trees.Rank)
 	places := trees.Places
@@ -231,7 +231,7 @@ func (r *reading) trees(trees *scan.Trees) {
 	}
 }
 
-func (r *reading) counts(counts *parse.ChannelCounts) {
+func (r *explainedLine) counts(counts *parse.ChannelCounts) {
 	r.summary = "How many channels the communicator has. Each takes one block of GPU threads, and more of them fill more links."
 	for _, kind := range []struct {
 		count         int
@@ -249,7 +249,7 @@ func (r *reading) counts(counts *parse.ChannelCounts) {
 	}
 }
 
-func (r *reading) devices(list *scan.NetList) {
+func (r *explainedLine) devices(list *scan.NetList) {
 	r.summary = "The network devices that this process may use. Connection lines refer to them by index."
 	if len(list.Devices) == 0 {
 		r.summary = "The interface through which the ranks find each other."
@@ -266,7 +266,7 @@ func (r *reading) devices(list *scan.NetList) {
 	}
 }
 
-func (r *reading) search(s *parse.SearchResult) {
+func (r *explainedLine) search(s *parse.SearchResult) {
 	r.summary = "The best set of routes that NCCL found through this node for one algorithm."
 	patterns := map[int]string{1: "a balanced tree", 2: "a split tree", 3: "a tree", 4: "a ring", 5: "NVLS", 6: "CollNet direct"}
 	r.add(fmt.Sprintf("Pattern %d", s.Pattern), "%s", cmp.Or(patterns[s.Pattern], "a pattern that ncclscope does not know"))
@@ -276,7 +276,7 @@ func (r *reading) search(s *parse.SearchResult) {
 	r.add(fmt.Sprintf("type %s/%s", s.IntraType, s.InterType), "the longest path allowed between GPUs, and between a GPU and its NIC")
 }
 
-func (r *reading) setting(s parsed.Setting) {
+func (r *explainedLine) setting(s parsed.Setting) {
 	r.summary = "NCCL has read a variable. It prints each at its first use, so a variable that is not printed may still be set."
 	meaning := "a variable that ncclscope does not know"
 	if v, ok := variables.Lookup(s.Name); ok {

@@ -24,8 +24,8 @@ var signalMeanings = map[int]string{
 	9: "SIGKILL, often from the kernel when host memory runs out", 11: "SIGSEGV, a bad memory access", 15: "SIGTERM, from the launcher after another process failed",
 }
 
-func readEvent(event parsed.Event) reading {
-	r := reading{summary: eventSummary(event)}
+func readEvent(event parsed.Event) explainedLine {
+	r := explainedLine{summary: eventSummary(event)}
 	if event.Host != "" {
 		r.add(event.Host, "the host")
 	}
@@ -59,8 +59,8 @@ func readEvent(event parsed.Event) reading {
 	return r
 }
 
-func readRow(row parsed.Row) reading {
-	r := reading{summary: "A row of nccl-tests: one size, measured out of place and then in place."}
+func readRow(row parsed.Row) explainedLine {
+	r := explainedLine{summary: "A row of nccl-tests: one size, measured out of place and then in place."}
 	half := row.OutOfPlace
 	r.add(strconv.FormatInt(row.Bytes, 10), "the size, %s", words.Size(row.Bytes))
 	r.add(strconv.FormatInt(row.Elements, 10), "the count of %s elements that each rank passes to NCCL", row.Datatype)

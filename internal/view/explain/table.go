@@ -48,13 +48,13 @@ func meaningOf(entry *message.Entry) string {
 }
 
 // values adds the fields of a match that have something to explain.
-func (r *reading) values(match *message.Match) {
+func (r *explainedLine) values(match *message.Match) {
 	for _, value := range match.Values() {
 		r.value(value)
 	}
 }
 
-func (r *reading) value(value message.Value) {
+func (r *explainedLine) value(value message.Value) {
 	shown := slices.ContainsFunc(r.fields, func(f field) bool { return f.value == value.Text })
 	if meaning := cmp.Or(value.Field.Values[value.Text], value.Field.Meaning); meaning != "" && !shown {
 		r.add(value.Text, "%s", meaning)
