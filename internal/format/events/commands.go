@@ -57,7 +57,8 @@ func dropCommands(event *parsed.Event, l *format.Line) string {
 	}
 	event.Time, event.Text = cmp.Or(event.Time, timeIn(l.Text)), format.Shortened(strings.Join(parts, "…"))
 	quoted := slices.MaxFunc(parts, func(a, b string) int { return len(a) - len(b) })
-	if event.Kind == parsed.EventException && event.ExceptionClass() != "" {
+	const shortestQuote = 12
+	if event.ExceptionClass() != "" && len(parts[0]) >= shortestQuote {
 		quoted = parts[0]
 	}
 	event.Line.Text = format.Shortened(strings.Clone(quoted))

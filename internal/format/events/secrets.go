@@ -17,7 +17,7 @@ import (
 var (
 	// Each of these has what is left out as its only group.
 	linkUser    = regexp.MustCompile(`://(\S+)@`)
-	linkQuery   = regexp.MustCompile(`(?:://|/)[^\s?#]*[?#]([^\s'"<>]+)`)
+	linkQuery   = regexp.MustCompile(`(?:://|/)[^\s?#]*[?#]([^\s'"<>=]*=[^\s'"<>]*)`)
 	namedSecret = regexp.MustCompile(`(?i)(?:token|secret|pass(?:word|wd|phrase)|credentials?|signature|cookie|bearer|basic|` +
 		`(?:api|access|secret|private|license|account)[ _-]?key)(?: is| was)?['"]?[ :=]+` +
 		`('[^']+'|"[^"]+"|[^\s'"]*(?:[a-z][\d!@#$%^&*]|[\d!@#$%^&*][a-z])[^\s'"]*)`)
@@ -84,9 +84,10 @@ func secretsIn(text string, match *message.Match) []message.Span {
 	if len(found) == 0 {
 		return nil
 	}
-	// A container's name is as random as a token, and the rules need it.
+	// A container's name or a job's is as random as a token, and the rules need it.
+	ofLauncher := match.Entry().Part == message.Launcher
 	for _, field := range match.Spans(text) {
-		if field.Field != nil && field.Field.Kind != message.FreeText && field.Field.Kind != message.Path {
+		if field.Field != nil && (ofLauncher || field.Field.Kind != message.FreeText && field.Field.Kind != message.Path) {
 			found = slices.DeleteFunc(found, func(s message.Span) bool { return field.Start <= s.Start && s.End <= field.End })
 		}
 	}

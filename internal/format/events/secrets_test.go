@@ -44,7 +44,8 @@ func TestProseStays(t *testing.T) {
 		"RuntimeError: CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling cublasGemmStridedBatchedEx at 0x00007f12ab34cd56",
 		"ImportError: libx.so: undefined symbol: _ZN2at4_ops5zeros4callEN3c108ArrayRefINS2_6SymIntEEE",
 		"RuntimeError: Connection closed by peer [job-5f8a9c2b7d4e6f1a3b5c]:4411",
-		"ValueError: see https://example.org/docs/errors.html for 12345678901234567890 reasons",
+		"ValueError: see https://example.org/docs/errors.html#shutdown for 12345678901234567890 reasons",
+		"Job 'raysubmit_Q7xKvBnTzR4wLpYd' succeeded",
 	} {
 		if got := kept(line); got != line {
 			t.Errorf("%s\nbecame\n%s", line, got)
