@@ -86,11 +86,21 @@ func blameParticipants(culprits []*model.Participant, severity Severity) *Findin
 	return f
 }
 
+// mayBeSnapshot reports whether dumps of a running job would show the same. A cycle or a mismatch never resolves.
+func (h *hang) mayBeSnapshot() bool {
+	passes := h.Kind == waits.Absent || h.Kind == waits.Stuck || h.Kind == waits.Missing
+	return passes && h.source == model.FromDump && !h.troubled && h.Outcome != model.Hung && h.Outcome != model.Failed
+}
+
 // placed returns a finding as it stands beside what earlier rules have found. Only dumps add to a cause that is known:
 // they show its result or, on other ranks, a second fault.
 func (h *hang) placed(f *Finding) *Finding {
 	switch cause := h.cause; {
 	case cause == nil && (f.Severity == Error || !h.suspected):
+		if h.mayBeSnapshot() {
+			f.Detail = sentences(f.Detail, "Dumps do not say why they were written, and the input shows no timeout. If they "+
+				"were taken on request, the job may only have been slow: take them again, and see whether they have changed.")
+		}
 		return f
 	case cause == nil || h.source != model.FromDump:
 		return nil
