@@ -191,6 +191,7 @@ func TestGoWritesAResultAsTheCommandsDo(t *testing.T) {
 		t.Fatal(err)
 	}
 	if len(result.Findings) == 0 || !bytes.Equal(ours, standard) {
-		t.Errorf("of %d findings (-standard +ours):\n%s", len(result.Findings), cmp.Diff(string(standard), string(ours)))
+		t.Errorf("of %d findings (-standard +ours):\n%s", len(result.Findings),
+			cmp.Diff(string(standard), string(ours)))
 	}
 }

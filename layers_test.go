@@ -58,7 +58,9 @@ func TestViewsNameNoRule(t *testing.T) {
 		ids[strconv.Quote(doc.ID)] = true
 	}
 	eachNode(t, []string{"internal/view", "internal/gate", "internal/diff"}, func(where token.Position, node ast.Node) {
-		if literal, ok := node.(*ast.BasicLit); ok && ids[literal.Value] {
+		// That file reads what the first release saved, whose rules never change.
+		ofFirstRelease := filepath.ToSlash(where.Filename) == "internal/diff/earlier.go"
+		if literal, ok := node.(*ast.BasicLit); ok && ids[literal.Value] && !ofFirstRelease {
 			t.Errorf("%s: names the rule %s; give the rule a trait instead", where, literal.Value)
 		}
 	})

@@ -79,7 +79,8 @@ func (t *tracer) nodeConnections(index int) (visit, bool) {
 	order := func(w laneKey) string {
 		return string(w.leg.appendKey(w.hop.appendKey(fmt.Append(nil, !w.local, w.inward))))
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(ways), func(a, b laneKey) int { return cmp.Compare(order(a), order(b)) }) {
+	for _, w := range slices.SortedFunc(maps.Keys(ways),
+		func(a, b laneKey) int { return cmp.Compare(order(a), order(b)) }) {
 		draft.lanes = append(draft.lanes, p.trafficLane(w, ways[w]))
 		if !w.local {
 			v.peers = append(v.peers, t.peerNames(slices.Sorted(maps.Keys(ways[w].peers))))

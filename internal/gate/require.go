@@ -60,7 +60,7 @@ func atLeast(want int) func(string) bool {
 // maxEvidence keeps a check on thousands of hosts short.
 const maxEvidence = 2
 
-func (j *judge) checkDemand(d requirement) {
+func (j *judge) checkRequirement(d requirement) {
 	check := Check{ID: d.id, Status: Passed}
 	shown := slices.DeleteFunc(slices.Clone(d.seen), func(s sighting) bool { return d.holds(s.value) })
 	if len(shown) > 0 {
@@ -111,13 +111,16 @@ func onOff(on bool) string {
 func (j *judge) checkRequirements() {
 	q := j.Policy.require
 	if q.gpusPerNode > 0 {
-		j.checkDemand(requirement{"gpus-per-node", "the number of GPUs per node", strconv.Itoa(q.gpusPerNode), equals(strconv.Itoa(q.gpusPerNode)), gpuCounts(j.result), collectLog})
+		j.checkRequirement(requirement{"gpus-per-node", "the number of GPUs per node", strconv.Itoa(q.gpusPerNode),
+			equals(strconv.Itoa(q.gpusPerNode)), gpuCounts(j.result), collectLog})
 	}
 	if q.nicsPerNode > 0 {
-		j.checkDemand(requirement{"nics-per-node", "the number of NICs per node", fmt.Sprint(q.nicsPerNode, " or more"), atLeast(q.nicsPerNode), nicCounts(j.result), collectLog})
+		j.checkRequirement(requirement{"nics-per-node", "the number of NICs per node",
+			fmt.Sprint(q.nicsPerNode, " or more"), atLeast(q.nicsPerNode), nicCounts(j.result), collectLog})
 	}
 	if q.network != "" {
-		j.checkDemand(requirement{"network", "the network", q.network, isNetwork(q.network), observed(j.result, ncclscope.SubjectNetwork), collectLog})
+		j.checkRequirement(requirement{"network", "the network", q.network, isNetwork(q.network),
+			observed(j.result, ncclscope.SubjectNetwork), collectLog})
 	}
 	if q.transports != nil {
 		var allowed []string
@@ -125,22 +128,28 @@ func (j *judge) checkRequirements() {
 			allowed = append(allowed, string(transport))
 		}
 		holds := func(got string) bool { return slices.Contains(allowed, got) }
-		j.checkDemand(requirement{"transports", "the transport", strings.Join(allowed, " or "), holds, transports(j.result), collectLog})
+		j.checkRequirement(requirement{"transports", "the transport", strings.Join(allowed, " or "), holds,
+			transports(j.result), collectLog})
 	}
 	if q.gdr != nil {
-		j.checkDemand(requirement{"gdr", "GPUDirect RDMA", onOff(*q.gdr), equals(onOff(*q.gdr)), observed(j.result, ncclscope.SubjectGDR), "Run on two nodes or more with NCCL_DEBUG=INFO."})
+		j.checkRequirement(requirement{"gdr", "GPUDirect RDMA", onOff(*q.gdr), equals(onOff(*q.gdr)),
+			observed(j.result, ncclscope.SubjectGDR), "Run on two nodes or more with NCCL_DEBUG=INFO."})
 	}
 	if q.nvls != nil {
-		j.checkDemand(requirement{"nvls", "NVLS", onOff(*q.nvls), equals(onOff(*q.nvls)), observed(j.result, ncclscope.SubjectNVLS), collectLog})
+		j.checkRequirement(requirement{"nvls", "NVLS", onOff(*q.nvls), equals(onOff(*q.nvls)),
+			observed(j.result, ncclscope.SubjectNVLS), collectLog})
 	}
 	if q.validation {
-		j.checkDemand(requirement{"validation", "nccl-tests' validation", "on", equals("on"), observed(j.result, ncclscope.SubjectValidation), "Pass nccl-tests' output from its first line."})
+		j.checkRequirement(requirement{"validation", "nccl-tests' validation", "on", equals("on"),
+			observed(j.result, ncclscope.SubjectValidation), "Pass nccl-tests' output from its first line."})
 	}
 	if q.nccl.bounds != nil {
-		j.checkDemand(requirement{"nccl", "NCCL", q.nccl.text, q.nccl.contains, observed(j.result, ncclscope.SubjectNCCL), collectLog})
+		j.checkRequirement(requirement{"nccl", "NCCL", q.nccl.text, q.nccl.contains,
+			observed(j.result, ncclscope.SubjectNCCL), collectLog})
 	}
 	if q.driver.bounds != nil {
-		j.checkDemand(requirement{"driver", "the CUDA driver", q.driver.text, q.driver.contains, drivers(j.result), "Run NCCL 2.13 or later with NCCL_DEBUG=INFO."})
+		j.checkRequirement(requirement{"driver", "the CUDA driver", q.driver.text, q.driver.contains, drivers(j.result),
+			"Run NCCL 2.13 or later with NCCL_DEBUG=INFO."})
 	}
 }
 
@@ -155,18 +164,21 @@ func (j *judge) checkHardware() {
 		stated.NICGbps = stated.NICGbps.Or(facts.Fact[float64]{Value: system.NICGbps})
 	}
 	if want, ok := hardware.GPUModelNamed(stated.GPU.Value); ok {
-		j.checkDemand(requirement{id: "gpu", what: "the GPU", want: stated.GPU.Value, seen: gpuModels(j.result), holds: func(name string) bool {
-			got, known := hardware.GPUModelNamed(name)
-			return !known || got.Name == want.Name || strings.Contains(strings.ToUpper(name), strings.ToUpper(stated.GPU.Value))
-		}})
+		j.checkRequirement(requirement{id: "gpu", what: "the GPU", want: stated.GPU.Value, seen: gpuModels(j.result),
+			holds: func(name string) bool {
+				got, known := hardware.GPUModelNamed(name)
+				return !known || got.Name == want.Name || strings.Contains(strings.ToUpper(name), strings.ToUpper(stated.GPU.Value))
+			}})
 	}
 	if want := stated.Intra.Value; want == hardware.IntraNVSwitch || want == hardware.IntraNVLink || want == hardware.IntraXGMI {
-		j.checkDemand(requirement{id: "intra", what: "the link between GPUs", want: string(want), seen: gpuLinks(j.result), holds: func(got string) bool {
-			return got != string(hardware.IntraPCIe) && got != string(hardware.IntraSHM)
-		}})
+		j.checkRequirement(requirement{id: "intra", what: "the link between GPUs", want: string(want),
+			seen: gpuLinks(j.result), holds: func(got string) bool {
+				return got != string(hardware.IntraPCIe) && got != string(hardware.IntraSHM)
+			}})
 	}
 	if gbps, want := stated.NICGbps.Value, max(1, stated.NICs.Value); gbps > 0 {
 		what := fmt.Sprintf("the number of %g Gb/s NICs", gbps)
-		j.checkDemand(requirement{id: "nic-gbps", what: what, want: fmt.Sprint(want, " or more"), seen: fastNICCounts(j.result, gbps), holds: atLeast(want)})
+		j.checkRequirement(requirement{id: "nic-gbps", what: what, want: fmt.Sprint(want, " or more"),
+			seen: fastNICCounts(j.result, gbps), holds: atLeast(want)})
 	}
 }

@@ -206,7 +206,8 @@ type GPUKind struct {
 // IdentifyGPU reads a GPU's name.
 func IdentifyGPU(name string) GPUKind {
 	return GPUKind{
-		GeForce: strings.Contains(name, "GeForce"), RTX: strings.Contains(name, "RTX"), OfAMD: strings.Contains(name, "AMD"),
+		GeForce: strings.Contains(name, "GeForce"), RTX: strings.Contains(name, "RTX"), OfAMD: strings.Contains(name,
+			"AMD"),
 		GraceHopper: strings.Contains(strings.ToUpper(name), "GH200"),
 	}
 }

@@ -133,7 +133,9 @@ func earliest(a, b parse.Line) parse.Line {
 
 // claimsFinishAfter reports whether anything says that the job finished, other than before the error.
 func (w witnesses) claimsFinishAfter(e Event) bool {
-	return slices.ContainsFunc(w.Events[parsed.EventFinished], func(f Event) bool { return !parsed.Precedes(f.Line, e.Line) })
+	return slices.ContainsFunc(w.Events[parsed.EventFinished], func(f Event) bool {
+		return !parsed.Precedes(f.Line, e.Line)
+	})
 }
 
 // provesFinishAfter reports whether a launcher says so that has seen its ranks' exit codes. After the shell's report

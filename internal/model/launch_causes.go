@@ -131,7 +131,8 @@ func (l *Launch) raisedCauses(t *trouble) []Cause {
 			continue
 		case !isKernelFault && (t.struck(link.Event) || t.followsWarning(link.Event)):
 			continue
-		case !silentUntilNow && parsed.Precedes(link.Line, resumed[link.Line.Path]) && !t.exit.precedeWithin(link.Line, resumed):
+		case !silentUntilNow && parsed.Precedes(link.Line, resumed[link.Line.Path]) &&
+			!t.exit.precedeWithin(link.Line, resumed):
 			continue
 		default:
 			link.Proof = link.proof(t, len(l.Tables) > 0)

@@ -37,7 +37,9 @@ func (l *Launch) settle(kernelLog []Event) {
 	if l.Stop != nil {
 		// What a node reports when the others are stopped, or before them, is no failure of its own.
 		l.Causes = slices.DeleteFunc(l.Causes, func(c Cause) bool {
-			return c.Proof != Overriding && (c.Proof == LastResort && !parsed.Precedes(c.Line, l.Stop.Line) || isEarlier(l.Stop.Event, c.Event.Event, 0))
+			return c.Proof != Overriding &&
+				(c.Proof == LastResort && !parsed.Precedes(c.Line, l.Stop.Line) ||
+					isEarlier(l.Stop.Event, c.Event.Event, 0))
 		})
 	}
 	l.Outcome, l.Ending = l.outcome(t)
@@ -51,7 +53,8 @@ func (l *Launch) outcome(t *trouble) (Outcome, parse.Line) {
 		return Failed, l.Causes[0].Line
 	case l.HasEvent(parsed.EventMismatch):
 		return Failed, l.FirstEvent(parsed.EventMismatch)
-	case timeout != nil && (failure == nil || !parsed.Precedes(failure.Line, timeout.Line)) && (l.Stop == nil || !isEarlier(l.Stop.Event, timeout, 0)):
+	case timeout != nil && (failure == nil || !parsed.Precedes(failure.Line, timeout.Line)) &&
+		(l.Stop == nil || !isEarlier(l.Stop.Event, timeout, 0)):
 		return Hung, timeout.Line
 	case l.HasEvent(parsed.EventDesync):
 		return Hung, l.FirstEvent(parsed.EventDesync)
@@ -83,7 +86,8 @@ func (l *Launch) Serves() bool {
 // firstOf returns the first event of any of these kinds in the order of the inputs, or nil.
 func (l *Launch) firstOf(kinds ...parsed.EventKind) (first *parsed.Event) {
 	for _, kind := range kinds {
-		if events := l.Events[kind]; len(events) > 0 && (first == nil || parsed.CompareLines(events[0].Line, first.Line) < 0) {
+		if events := l.Events[kind]; len(events) > 0 &&
+			(first == nil || parsed.CompareLines(events[0].Line, first.Line) < 0) {
 			first = events[0].Event
 		}
 	}

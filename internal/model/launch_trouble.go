@@ -140,11 +140,14 @@ func (t *trouble) firstAfter(line parse.Line) (first parse.Line) {
 // WentOnAfter reports whether a process is known to have done more work after a line.
 func (l *Launch) WentOnAfter(process *Process, line parse.Line) bool {
 	saysSo := func(e Event) bool {
-		return parsed.Precedes(line, e.Line) && (e.isFromFramework() && e.Kind == parsed.EventFinished || e.Match.Is(message.ServerUp))
+		return parsed.Precedes(line, e.Line) &&
+			(e.isFromFramework() && e.Kind == parsed.EventFinished || e.Match.Is(message.ServerUp))
 	}
 	return len(l.Tables) > 0 && l.RanToEnd() ||
 		slices.ContainsFunc(l.Events[parsed.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parsed.EventRunning], saysSo) ||
-		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool { return parsed.Precedes(line, rank.Completed.Position()) }) ||
+		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool {
+			return parsed.Precedes(line, rank.Completed.Position())
+		}) ||
 		slices.ContainsFunc(l.Tables, func(t *parsed.Table) bool {
 			return len(t.Rows) > 0 && parsed.Precedes(line, t.Rows[len(t.Rows)-1].Line)
 		})

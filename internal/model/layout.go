@@ -95,7 +95,8 @@ func layoutOfMachine(source *Topology, machine *hardware.Machine) *Layout {
 		l.Switched = l.Switched || gpu.LinksTo(hardware.ToSwitch) > 0
 	}
 	for _, port := range machine.NICs {
-		if !port.GDR && message.IdentifyDriver(port.Name) == message.NoRDMADriver { // a dump also lists socket interfaces
+		// A dump also lists socket interfaces.
+		if !port.GDR && message.IdentifyDriver(port.Name) == message.NoRDMADriver {
 			continue
 		}
 		element := nics[port.Name]
@@ -146,7 +147,8 @@ func (l *Layout) LineOf(gpu int) parse.Line {
 	return l.Source.Line
 }
 
-// NICsRefuseGDR reports whether a dump says outright that no NIC supports GPUDirect RDMA. A vendor's file may just leave the attribute out.
+// NICsRefuseGDR reports whether a dump says outright that no NIC supports GPUDirect RDMA. A vendor's file may just
+// leave the attribute out.
 func (l *Layout) NICsRefuseGDR() bool {
 	return len(l.NICs) > 0 && !slices.ContainsFunc(l.NICs, func(nic LayoutNIC) bool { return !nic.RefusesGDR })
 }

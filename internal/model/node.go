@@ -130,7 +130,8 @@ func (n *Node) IsolatedRanks() []parse.Line {
 				continue
 			}
 			if other := first[rank.Communicator]; other != nil && other.BusID != rank.BusID {
-				return []parse.Line{other.Line(cmp.Or(other.Completed, other.Started)), rank.Line(cmp.Or(rank.Completed, rank.Started))}
+				return []parse.Line{other.Line(cmp.Or(other.Completed, other.Started)),
+					rank.Line(cmp.Or(rank.Completed, rank.Started))}
 			}
 			first[rank.Communicator] = rank
 		}
@@ -138,7 +139,8 @@ func (n *Node) IsolatedRanks() []parse.Line {
 	return nil
 }
 
-// DistinctGPUs reports whether no two ranks of a communicator have the same bus id, as they would on two machines that print one name.
+// DistinctGPUs reports whether no two ranks of a communicator have the same bus id, as they would on two machines that
+// print one name.
 func (n *Node) DistinctGPUs() bool {
 	type use struct {
 		comm  *Communicator
@@ -164,7 +166,8 @@ func (n *Node) InstanceType() string {
 // Platform returns the catalogue's entry for its instance type.
 func (n *Node) Platform() (hardware.System, bool) { return hardware.SystemNamed(n.InstanceType()) }
 
-// SpeedOf returns a listed device's speed in Gb/s with the line that shows it, or 0. That of merged ports is left unknown.
+// SpeedOf returns a listed device's speed in Gb/s with the line that shows it, or 0. That of merged ports is left
+// unknown.
 func (n *Node) SpeedOf(device parsed.NetDevice) (float64, parse.Line) {
 	if device.Ports() > 1 {
 		return 0, parse.Line{}

@@ -50,7 +50,8 @@ func (j *Job) Overview() *Overview {
 
 // Of sums up one launch. The hardware is that of the whole job, but for the topology that the launch has logged.
 func (o *Overview) Of(launch *Launch) *Overview {
-	part := &Overview{Job: o.Job.only(launch), UnnamedPorts: o.UnnamedPorts, Listings: o.Listings, byHost: map[*Host]*Node{}}
+	part := &Overview{Job: o.Job.only(launch), UnnamedPorts: o.UnnamedPorts, Listings: o.Listings,
+		byHost: map[*Host]*Node{}}
 	taken := map[*Layout]bool{nil: true}
 	for _, usage := range part.Job.usages() {
 		whole := o.byHost[usage.Host.whole()]

@@ -10,7 +10,8 @@ import (
 type PCITree struct {
 	Host    *Host // nil if unknown
 	Devices []parsed.PCIDevice
-	// Parent holds the index of the bridge above each device, or -1 where there is none or the listing has lost the bus numbers.
+	// Parent holds the index of the bridge above each device, or -1 where there is none or the listing has lost the bus
+	// numbers.
 	Parent []int
 	// GPUBelow and DeviceBelow mark the bridges that lead to a GPU, and to a GPU or a fast NIC.
 	GPUBelow, DeviceBelow []bool
@@ -29,7 +30,8 @@ func (j *Job) PCITrees() []*PCITree {
 }
 
 func newPCITree(host *Host, devices []parsed.PCIDevice) *PCITree {
-	t := &PCITree{Host: host, Devices: devices, GPUBelow: make([]bool, len(devices)), DeviceBelow: make([]bool, len(devices))}
+	t := &PCITree{Host: host, Devices: devices, GPUBelow: make([]bool, len(devices)),
+		DeviceBelow: make([]bool, len(devices))}
 	bridgeTo := map[parsed.PCIBus]int{}
 	for i, d := range devices {
 		// A bridge leads to a higher bus than its own, which keeps the tree free of loops.

@@ -44,7 +44,8 @@ func (p *Process) Releases() ReleaseSpan {
 	return p.releasesByWording()
 }
 
-// Rewords reports whether the process's messages do not fit the version that it prints, as those of a vendor's build may not.
+// Rewords reports whether the process's messages do not fit the version that it prints, as those of a vendor's build
+// may not.
 func (p *Process) Rewords() bool {
 	return p.Version.Origin == facts.Logged && !p.Releases().Overlaps(p.releasesByWording())
 }

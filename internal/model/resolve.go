@@ -246,7 +246,8 @@ func (r *resolver) settleShape() error {
 		r.ranks, r.nodeCount = r.ranks.Or(r.hints.Ranks), r.nodeCount.Or(r.hints.Nodes)
 	}
 	// Where fewer nodes show than are stated, hosts may share a name. They do not if no GPU is met twice.
-	enough := len(r.nodes) >= r.nodeCount.Value || r.nodeCount.Origin == facts.Given && !slices.ContainsFunc(r.nodes, shownNode.mayBeSeveral)
+	enough := len(r.nodes) >= r.nodeCount.Value ||
+		r.nodeCount.Origin == facts.Given && !slices.ContainsFunc(r.nodes, shownNode.mayBeSeveral)
 	if seen > 0 && seen == r.ranks.Value && (r.nodes[0].host != nil || !r.nodeCount.Known()) && enough {
 		r.nodeCount = facts.Derive(len(r.nodes))
 	}

@@ -166,7 +166,8 @@ func (f nicResolver) fastest() float64 {
 func (f nicResolver) speed(ports int) facts.Fact[float64] {
 	var shown facts.Fact[float64]
 	for _, device := range f.loggedRoutes.carriers() {
-		if gbps := device.Gbps / float64(device.Ports()); gbps > shown.Value && f.loggedRoutes.network.Value != hardware.Socket {
+		gbps := device.Gbps / float64(device.Ports())
+		if gbps > shown.Value && f.loggedRoutes.network.Value != hardware.Socket {
 			shown = facts.FromLog(gbps, device.Line)
 		}
 	}

@@ -86,7 +86,8 @@ func (j *Job) tableNodes(table *parsed.Table) []shownNode {
 	devices := firstGroup(table)
 	hosts, seats := make([]*Host, len(devices)), make([]hardware.GPUSeat, len(devices))
 	parallel.Each(len(devices), func(i int) {
-		hosts[i], seats[i] = j.inventory.hostOf(&devices[i]), hardware.GPUSeat{Device: devices[i].Device, BusID: devices[i].Bus()}
+		hosts[i] = j.inventory.hostOf(&devices[i])
+		seats[i] = hardware.GPUSeat{Device: devices[i].Device, BusID: devices[i].Bus()}
 	})
 	list := nodeList{nodes: make([]shownNode, 0, len(devices)/usualCards)}
 	for i := range devices {

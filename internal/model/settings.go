@@ -40,7 +40,8 @@ func (s *Setting) Level() (parse.PathType, bool) {
 func (s *Setting) Allows(protocol parse.Protocol) bool {
 	for _, version := range []parse.Version{parse.NewVersion(2, 23, 4), parse.NewVersion(2, 24, 3)} {
 		selected, _ := parsed.SelectProtocols(s.Value, version) // one that NCCL refuses turns nothing on
-		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce} {
+		for _, collective := range []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter,
+			parse.Broadcast, parse.Reduce} {
 			if on, _ := selected.Sets(collective, string(protocol)); on {
 				return true
 			}

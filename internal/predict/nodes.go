@@ -165,7 +165,8 @@ func (p *Plan) newUnit(hosts []*hostKind) (*hostUnit, error) {
 		if dropsNICs := !n.networked && !p.rules.keepsNICs; len(islands) > 1 || dropsNICs && usesNetworkInside(paths) {
 			n.paths = p.pathsOf(trimmed(paths.Machine, gpus, dropsNICs))
 		}
-		if n.networked && !slices.ContainsFunc(routing.UpTo(len(gpus)), func(g int) bool { return len(n.paths.LocalNICs(g)) > 0 }) {
+		if n.networked &&
+			!slices.ContainsFunc(routing.UpTo(len(gpus)), func(g int) bool { return len(n.paths.LocalNICs(g)) > 0 }) {
 			return nil, noRoute(islands)
 		}
 		p.searchGraphs(n, hosts[0].searches)

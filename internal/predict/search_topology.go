@@ -311,7 +311,9 @@ func (b *searchTopology) widestNICs() []int {
 	}
 	var nics []int
 	for _, count := range slices.Sorted(slices.Values(hops)) {
-		alike := slices.DeleteFunc(routing.UpTo(len(b.nics)), func(n int) bool { return b.closest(n).bandwidth != widest || b.closest(n).hops != count })
+		alike := slices.DeleteFunc(routing.UpTo(len(b.nics)), func(n int) bool {
+			return b.closest(n).bandwidth != widest || b.closest(n).hops != count
+		})
 		nics = append(nics, rotated(alike, b.paths.Machine.GPUs[b.gpus[0]].Device)...)
 	}
 	return nics

@@ -21,7 +21,8 @@ func NewPaths(m *hardware.Machine, version parse.Version, env facts.Env) *Paths 
 	if selected := slices.DeleteFunc(slices.Clone(p.nicOrder), func(n int) bool { return !NICSelected(m.NICs[n], env) }); len(selected) > 0 {
 		p.nicOrder = selected
 	}
-	r := &router{Paths: p, wiring: newWiring(m, p.rules, p.gpuOrder, p.nicOrder), trails: map[Device]map[Device]*bestPath{}}
+	r := &router{Paths: p, wiring: newWiring(m, p.rules, p.gpuOrder, p.nicOrder),
+		trails: map[Device]map[Device]*bestPath{}}
 	p.Links = r.wiring.links
 	r.routeDirectly()
 	r.settleGPUPairs()

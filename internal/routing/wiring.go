@@ -200,7 +200,8 @@ func (w *wiring) trailsTo(goal Device, viaGPUs bool) map[Device]*bestPath {
 			known := trails[device]
 			for _, exit := range w.exits[device] {
 				link := w.links[exit]
-				longer := bestPath{exit ^ 1, known, known.length + 1, min(known.bandwidth, link.Bandwidth), max(known.pathType, w.types[exit])}
+				longer := bestPath{exit ^ 1, known, known.length + 1, min(known.bandwidth, link.Bandwidth),
+					max(known.pathType, w.types[exit])}
 				if device.Kind == DeviceGPU && device != goal {
 					// A GPU passes data on only to an NVLink peer, and only from right beside the goal.
 					if !viaGPUs || link.Kind != LinkNVLink || link.To.Kind != DeviceGPU || known.length > 1 {

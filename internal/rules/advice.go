@@ -148,15 +148,19 @@ func (s *scope) isPrescribed(found *model.Setting) bool {
 	if len(nodes) == 0 {
 		nodes = s.Nodes
 	}
-	setByPlugin := slices.ContainsFunc(nodes, func(n *model.Node) bool { return n.Has(message.OFIProvider) || n.Has(message.OFINeedsSimple) })
-	return isPrescribed(s.NetworkOf(nodes...), found.Name, found.Value) || setByPlugin && isPrescribed(hardware.EFA, found.Name, found.Value)
+	setByPlugin := slices.ContainsFunc(nodes, func(n *model.Node) bool {
+		return n.Has(message.OFIProvider) || n.Has(message.OFINeedsSimple)
+	})
+	return isPrescribed(s.NetworkOf(nodes...), found.Name, found.Value) ||
+		setByPlugin && isPrescribed(hardware.EFA, found.Name, found.Value)
 }
 
 // adviceWhenALittleShort is for a run that is a few percent under its NICs' rate.
 func adviceWhenALittleShort(cluster *hardware.Cluster) string {
 	advice := "For the last few percent, update the NICs' firmware and driver, and repeat the run on otherwise idle nodes."
 	mayBeConnectX6 := func(nic hardware.NIC) bool {
-		return nic.Gbps == 200 && (cluster.Network == hardware.InfiniBand || message.IdentifyDriver(nic.Name) == message.MLX5)
+		return nic.Gbps == 200 &&
+			(cluster.Network == hardware.InfiniBand || message.IdentifyDriver(nic.Name) == message.MLX5)
 	}
 	if slices.ContainsFunc(cluster.Groups[0].Machine.NICs, mayBeConnectX6) {
 		advice = "For the last few percent, update the NICs' firmware and, on ConnectX-6, check with mlxconfig that MAX_ACC_OUT_READ is 44."

@@ -34,7 +34,9 @@ func (s *scope) separateLaunches() []launchScope {
 	scopes := make([]launchScope, len(launches))
 	parallel.Tasks(len(launches), func(i int) {
 		launch := launches[i]
-		byFirstLine := func(a, b *model.Process) int { return parsed.CompareLines(a.First.Position(), b.First.Position()) }
+		byFirstLine := func(a, b *model.Process) int {
+			return parsed.CompareLines(a.First.Position(), b.First.Position())
+		}
 		first := slices.MinFunc(launch.Processes, byFirstLine)
 		overview := s.Of(launch)
 		scopes[i] = launchScope{&scope{Overview: overview, job: overview.Job}, launch, first.First.Line()}
@@ -61,7 +63,8 @@ func (p *pass) checkEachLaunch() {
 			clean = append(clean, r)
 		}
 		for _, f := range alarms {
-			if !slices.ContainsFunc(p.findings, func(known Finding) bool { return isAlarm(known) && shareHost(known, f) }) {
+			covers := func(known Finding) bool { return isAlarm(known) && shareHost(known, f) }
+			if !slices.ContainsFunc(p.findings, covers) {
 				if hidden = append(hidden, &f); len(hidden) == 1 {
 					faulty = r
 				}

@@ -113,7 +113,8 @@ func checkNVLS(l *launch) *Finding {
 		f.Detail = "CUDA refused the multicast memory, which Fabric Manager and the NVSwitches provide. That is usually the state of the node, and not a fault of the job."
 		f.Workaround = "NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth: about 370 GB/s instead of 480 on eight H100s."
 	} else if degraded := filter(l.onePerHost, wentWithout); len(degraded) > 0 {
-		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded), Evidence: []parse.Line{degraded[0].FirstMessage(message.WithoutNVLS)}}
+		f = &Finding{Severity: Note, Hosts: hostsOfProcesses(degraded),
+			Evidence: []parse.Line{degraded[0].FirstMessage(message.WithoutNVLS)}}
 		f.Message = "NCCL went on without NVLink SHARP" + atHosts(f.Hosts)
 		f.Detail = "It could not bind multicast memory. The job runs, with a slower all-reduce inside the node."
 	} else {

@@ -73,7 +73,8 @@ func oddVersion(processes []*model.Process, byWording bool) *Finding {
 		process *model.Process
 		span    model.ReleaseSpan
 	}
-	if byWording = byWording && !slices.ContainsFunc(processes, (*model.Process).Rewords); !byWording && printOneVersion(processes) {
+	byWording = byWording && !slices.ContainsFunc(processes, (*model.Process).Rewords)
+	if !byWording && printOneVersion(processes) {
 		return nil
 	}
 	var all []dated
@@ -89,7 +90,8 @@ func oddVersion(processes []*model.Process, byWording bool) *Finding {
 	for _, group := range groups[:min(len(groups), maxVersions)] {
 		span := group[0].span
 		agreeing := len(filter(all, func(d dated) bool { return d.span.Overlaps(span) }))
-		if agreeing < len(all) && (agreeing > most || agreeing == most && span.Until-span.Since < usual.Until-usual.Since) {
+		if agreeing < len(all) &&
+			(agreeing > most || agreeing == most && span.Until-span.Since < usual.Until-usual.Since) {
 			usual, most = span, agreeing
 		}
 	}
@@ -209,7 +211,8 @@ func checkNetworks(l *launch) *Finding {
 
 // discardedSockets returns the INFO lines with which 2.30 drops a connection of the other network, and waits on.
 func (l *launch) discardedSockets() []*warn {
-	if !slices.ContainsFunc(l.onePerHost, func(p *model.Process) bool { return l.NodeOf(p.Host).Has(message.OtherNetwork) }) {
+	metOther := func(p *model.Process) bool { return l.NodeOf(p.Host).Has(message.OtherNetwork) }
+	if !slices.ContainsFunc(l.onePerHost, metOther) {
 		return nil
 	}
 	var told []*warn
@@ -236,7 +239,8 @@ func oddNetwork(processes []*model.Process) *Finding {
 	}
 	// Whoever is on sockets has fallen back, even if that is most of the job.
 	usual, odd := groups[0], groups[1]
-	if i := slices.IndexFunc(groups, func(group []*model.Process) bool { return group[0].Network.Value == message.SocketName }); i > 0 {
+	onSockets := func(group []*model.Process) bool { return group[0].Network.Value == message.SocketName }
+	if i := slices.IndexFunc(groups, onSockets); i > 0 {
 		odd = groups[i]
 	} else if i == 0 || len(usual) == len(odd) && usual[0].Network.Value == message.VerbsName {
 		usual, odd = odd, usual

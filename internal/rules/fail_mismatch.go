@@ -163,7 +163,8 @@ func checkExtraCall(l *launch) *Finding {
 		if who := process.Worker(-1); who.Rank >= 0 && !late[who.Rank] {
 			// A rank that the timeout woke aborts its communicator too, but later.
 			i := slices.IndexFunc(process.Ranks, func(rank *model.Rank) bool {
-				return parsed.Precedes(rank.Ended.Position(), timeout) || rank.Destroyed() && !parsed.Precedes(timeout, rank.Ended.Position())
+				return parsed.Precedes(rank.Ended.Position(), timeout) ||
+					rank.Destroyed() && !parsed.Precedes(timeout, rank.Ended.Position())
 			})
 			if i < 0 {
 				return nil

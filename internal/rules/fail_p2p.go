@@ -85,10 +85,12 @@ func (l *launch) usesNVLink() bool {
 		return !l.crossesPCIe(matrix)
 	}
 	n, intra := l.NodeOf(l.Processes[0].Host), l.job.Hints.Intra.Value
-	return n.OnBoard() || n.Has(message.Multicast) || intra == hardware.IntraNVSwitch || intra == hardware.IntraNVLink || intra == hardware.IntraXGMI || !l.hasConnection(func(c *summary.Connection) bool {
-		// NCCL reads instead of writing only between Ampere GPUs that NVLink joins.
-		return c.Route.Transport == parse.P2P && !c.Route.Reads()
-	})
+	return n.OnBoard() || n.Has(message.Multicast) || intra == hardware.IntraNVSwitch ||
+		intra == hardware.IntraNVLink || intra == hardware.IntraXGMI ||
+		!l.hasConnection(func(c *summary.Connection) bool {
+			// NCCL reads instead of writing only between Ampere GPUs that NVLink joins.
+			return c.Route.Transport == parse.P2P && !c.Route.Reads()
+		})
 }
 
 // crossesPCIe reports whether the matrix has no NVLink between two GPUs that a P2P connection joins.

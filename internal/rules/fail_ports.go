@@ -106,7 +106,9 @@ func (l *launch) aloneInNotOpening() []string {
 // hostsShortOfNICs returns the hosts that list fewer RDMA ports than most do, and a port that the first of them lacks.
 func (l *launch) hostsShortOfNICs() (short []*model.Process, lacking string) {
 	count := func(p *model.Process) int { return len(portNames(p)) }
-	listing := filter(l.Processes, func(p *model.Process) bool { return slices.ContainsFunc(p.NetDevices, parsed.NetDevice.IsRDMA) })
+	listing := filter(l.Processes, func(p *model.Process) bool {
+		return slices.ContainsFunc(p.NetDevices, parsed.NetDevice.IsRDMA)
+	})
 	groups := groupBy(model.OnePerHost(listing), count)
 	if len(groups) < 2 {
 		return nil, ""

@@ -224,7 +224,8 @@ func checkUnreachableOffer(l *launch) *Finding {
 
 // stuckConnecting reports whether a release that connects at first use has begun to, and no ring is seen to close.
 func (l *launch) stuckConnecting() bool {
-	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil && !l.FirstMessage(message.RingsConnected).Seen()
+	return l.Processes[0].Version.Value >= connectsLateSince && l.ConnectionBy(parse.NET) != nil &&
+		!l.FirstMessage(message.RingsConnected).Seen()
 }
 
 type hostInterface struct {
@@ -286,7 +287,9 @@ func (l *launch) connectFailures() []*warn {
 
 // completedAfter reports whether a communicator of the process became ready after the line.
 func completedAfter(process *model.Process, line parse.Line) bool {
-	return slices.ContainsFunc(process.Ranks, func(rank *model.Rank) bool { return parsed.Precedes(line, rank.Completed.Position()) })
+	return slices.ContainsFunc(process.Ranks, func(rank *model.Rank) bool {
+		return parsed.Precedes(line, rank.Completed.Position())
+	})
 }
 
 var connectFailed = register(&rule{

@@ -47,7 +47,8 @@ func (l *launch) crashed() bool { return l.firstBadExit() != nil }
 func (l *launch) firstBadExit() *model.Event {
 	stop := l.FirstEvent(parsed.EventStopped)
 	for i, r := range l.Events[parsed.EventExit] {
-		if signal := r.Signal(); r.Code != 0 && signal != parsed.SIGINT && signal != parsed.SIGTERM && !parsed.Precedes(stop, r.Line) {
+		if signal := r.Signal(); r.Code != 0 && signal != parsed.SIGINT && signal != parsed.SIGTERM &&
+			!parsed.Precedes(stop, r.Line) {
 			return &l.Events[parsed.EventExit][i]
 		}
 	}

@@ -46,7 +46,8 @@ func (l *launch) endsWith(c *warn) bool {
 		return false
 	}
 	return !slices.ContainsFunc(c.Who.Process.Messages, func(m summary.Message) bool {
-		return m.Warn && m.Match.Entry().Effect == message.Fatal && !c.is(m.Match.Entry()) && parsed.Precedes(c.Line, m.Line())
+		return m.Warn && m.Match.Entry().Effect == message.Fatal && !c.is(m.Match.Entry()) &&
+			parsed.Precedes(c.Line, m.Line())
 	})
 }
 

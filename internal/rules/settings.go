@@ -59,7 +59,9 @@ func (s *scope) givenByFlag(f Finding) string {
 	const source = "given with --env, and no input shows"
 	var names []string
 	for name, value := range s.job.Env {
-		logged := slices.ContainsFunc(s.Settings[name], func(found *model.Setting) bool { return found.Value == value.Value && found.Line.Seen() })
+		logged := slices.ContainsFunc(s.Settings[name], func(found *model.Setting) bool {
+			return found.Value == value.Value && found.Line.Seen()
+		})
 		if !logged && strings.Contains(f.Message+" "+f.Detail, name+"=") {
 			names = append(names, name)
 		}

@@ -231,7 +231,11 @@ func (s *scope) roceInUse() parse.Line {
 			return parse.Line{}
 		}
 		for _, device := range n.NetDevices {
-			if device.LinkLayer == parsed.LinkRoCE && (n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, func(d parsed.NetDevice) bool { return d.LinkLayer == parsed.LinkIB })) {
+			if device.LinkLayer != parsed.LinkRoCE {
+				continue
+			}
+			isIB := func(d parsed.NetDevice) bool { return d.LinkLayer == parsed.LinkIB }
+			if n.UsedNICs.Has(device.Index) || n.UsedNICs.Count() == 0 && !slices.ContainsFunc(n.NetDevices, isIB) {
 				return device.Line
 			}
 		}

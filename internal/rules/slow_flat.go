@@ -46,7 +46,9 @@ func isFlat(l *model.Layout) bool {
 	if !l.Switched || l.Coherent() || l.Nearest(nil) != parse.PathPHB {
 		return false
 	}
-	oneNUMA := !slices.ContainsFunc(l.NICs, func(nic model.LayoutNIC) bool { return slices.Max(nic.Distance) != parse.PathPHB })
+	oneNUMA := !slices.ContainsFunc(l.NICs, func(nic model.LayoutNIC) bool {
+		return slices.Max(nic.Distance) != parse.PathPHB
+	})
 	return len(l.NICs) >= railNICs || oneNUMA && len(l.Links) >= model.SwitchedGPUs
 }
 
@@ -58,7 +60,8 @@ func (p *pass) flatInLog(finding *Finding) []*model.Host {
 		if n.Layout != nil {
 			return isFlat(n.Layout)
 		}
-		return n.Has(message.GPUFarFromNIC) && n.NVLinked() && n.GPUs >= model.SwitchedGPUs && len(n.NetDevices) >= railNICs
+		return n.Has(message.GPUFarFromNIC) && n.NVLinked() && n.GPUs >= model.SwitchedGPUs &&
+			len(n.NetDevices) >= railNICs
 	})
 	if len(flat) == 0 {
 		return nil
@@ -74,7 +77,9 @@ func (p *pass) flatInLog(finding *Finding) []*model.Host {
 
 func (p *pass) flatInTopology(finding *Finding) []*model.Host {
 	flat := p.layoutsWhere(isFlat)
-	mended := p.Setting("NCCL_TOPO_FILE", anyValue) != nil || p.some(func(n *model.Node) bool { return n.Direct.Count > 0 })
+	mended := p.Setting("NCCL_TOPO_FILE", anyValue) != nil || p.some(func(n *model.Node) bool {
+		return n.Direct.Count > 0
+	})
 	if len(flat) == 0 || mended {
 		return nil
 	}

@@ -54,7 +54,8 @@ var _ = register(&rule{
 			p.gdrOffInRings()
 		}
 		named := func(f Finding) bool { return shareHost(f, Finding{Hosts: nodeNames(culprits)}) }
-		if len(culprits) == 0 || p.some(func(n *model.Node) bool { return n.Direct.Count > 0 }) || slices.ContainsFunc(p.alarmsOf(gdrMissingOnNode), named) {
+		if len(culprits) == 0 || p.some(func(n *model.Node) bool { return n.Direct.Count > 0 }) ||
+			slices.ContainsFunc(p.alarmsOf(gdrMissingOnNode), named) {
 			return
 		}
 		n := culprits[0]
@@ -134,7 +135,8 @@ func (s *scope) likelySwitchless(n *model.Node) bool {
 
 // farInTopology reports a machine with no NIC beside any GPU, where no log says what NCCL made of it.
 func (p *pass) farInTopology(finding Finding) {
-	if !p.UsesNetwork() || p.some((*model.Node).PrintedConnections) || p.fired(flatTopology) || p.Setting("NCCL_NET_GDR_LEVEL", anyValue) != nil {
+	if !p.UsesNetwork() || p.some((*model.Node).PrintedConnections) || p.fired(flatTopology) ||
+		p.Setting("NCCL_NET_GDR_LEVEL", anyValue) != nil {
 		return
 	}
 	far := p.layoutsWhere(func(l *model.Layout) bool {
@@ -217,7 +219,8 @@ func (s *scope) stagingOf(n *model.Node) staging {
 	if !s.staged(n) || hasConsumerGPUs(n) || n.Has(message.OFIWithoutGDR) {
 		return notStaged
 	}
-	unsupported := n.Has(message.NICWithoutGDR) && !n.Has(message.NICWithGDR) || n.NCCLsView != nil && n.NCCLsView.NICsRefuseGDR()
+	unsupported := n.Has(message.NICWithoutGDR) && !n.Has(message.NICWithGDR) ||
+		n.NCCLsView != nil && n.NCCLsView.NICsRefuseGDR()
 	distance := parse.PathDIS
 	if n.Layout != nil && !n.Layout.Coherent() {
 		distance = n.Layout.Nearest(n.DevicesInUse())
@@ -249,7 +252,8 @@ func (s *scope) staged(n *model.Node) bool {
 	case n.Direct.Count > 0:
 		return false
 	case n.Staged.Count == 0:
-		refused := n.Has(message.NICWithoutGDR) && !n.Has(message.NICWithGDR) || n.Has(message.GPUFarFromNIC) && !n.Has(message.GPUNearNIC)
+		refused := n.Has(message.NICWithoutGDR) && !n.Has(message.NICWithGDR) ||
+			n.Has(message.GPUFarFromNIC) && !n.Has(message.GPUNearNIC)
 		return refused && n.MultiNode && !n.PrintedNetwork() && n.UsesVerbs()
 	case n.StagedReceive.Seen():
 		return true

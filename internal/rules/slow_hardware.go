@@ -213,7 +213,8 @@ var _ = register(&rule{
 	byLaunch: true, stage: stageHardware, explains: slowness,
 	run: func(p *pass) {
 		nodes := p.where(func(n *model.Node) bool {
-			return n.NCCLsView != nil && unsplitEPYC(n.NCCLsView) && (n.SHM.Count > 0 || n.Staged.Count > 0 && n.Direct.Count == 0) && n.Sockets.Count == 0
+			return n.NCCLsView != nil && unsplitEPYC(n.NCCLsView) &&
+				(n.SHM.Count > 0 || n.Staged.Count > 0 && n.Direct.Count == 0) && n.Sockets.Count == 0
 		})
 		crawling := slices.IndexFunc(p.replayed, crawls)
 		if len(nodes) == 0 || crawling < 0 {
@@ -226,8 +227,9 @@ var _ = register(&rule{
 			Message: fmt.Sprintf("The EPYC sockets of %s are set to one NUMA node each", p.nodeList(nodes)),
 			Detail: fmt.Sprintf("The traffic is staged through host memory and levels off at %s GB/s. With NPS=1 each buffer is spread over all of a socket's memory controllers, most of them far from the device.",
 				words.Figure(at.busbw)),
-			Confirm:  "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
-			Evidence: []parse.Line{n.NCCLsView.CPULine(), cmp.Or(n.Staged.Line(), n.SHM.Line()), table.Rows[at.row].Line},
+			Confirm: "lscpu | grep -E 'Socket|NUMA' shows as many NUMA nodes as sockets.",
+			Evidence: []parse.Line{n.NCCLsView.CPULine(), cmp.Or(n.Staged.Line(), n.SHM.Line()),
+				table.Rows[at.row].Line},
 		})
 	},
 })
@@ -245,7 +247,8 @@ func crawls(r Replayed) bool {
 
 // unsplitEPYC reports whether the machine has AMD server CPUs and no NUMA node beyond the second.
 func unsplitEPYC(l *model.Layout) bool {
-	if slices.ContainsFunc(l.Machine.CPUs, func(cpu hardware.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }) {
+	isOtherOrSplit := func(cpu hardware.CPU) bool { return cpu.Vendor != "AuthenticAMD" || cpu.NUMA > 1 }
+	if slices.ContainsFunc(l.Machine.CPUs, isOtherOrSplit) {
 		return false
 	}
 	// No Ryzen has more threads than this, or a second NUMA node.

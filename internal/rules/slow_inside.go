@@ -98,7 +98,8 @@ var _ = register(&rule{
 			Confirm:    "Compare cat /proc/sys/kernel/random/boot_id in the containers: it is the same on one machine.",
 			Workaround: "Give the containers the same NCCL_HOSTID, the host's IPC namespace and /dev/shm, and sight of each other's GPUs, at the price of their isolation.",
 		}
-		for _, find := range []func(*Finding) []*model.Node{p.splitUnderOneName, p.splitIntoContainers, p.splitInstance} {
+		for _, find := range []func(*Finding) []*model.Node{p.splitUnderOneName, p.splitIntoContainers,
+			p.splitInstance} {
 			if nodes := find(&finding); len(nodes) > 0 {
 				finding.Hosts = nodeNames(nodes)
 				p.report(finding)
@@ -110,7 +111,8 @@ var _ = register(&rule{
 
 func (p *pass) splitUnderOneName(finding *Finding) []*model.Node {
 	nodes := p.where(func(n *model.Node) bool {
-		return n.Inside.Count > 0 && n.P2P.Count+n.SHM.Count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil && n.DistinctGPUs()
+		return n.Inside.Count > 0 && n.P2P.Count+n.SHM.Count == 0 && p.switchOn(n, isOne, "NCCL_SHM_DISABLE") == nil &&
+			n.DistinctGPUs()
 	})
 	if len(nodes) > 0 {
 		finding.Message = fmt.Sprintf("Ranks on %s talk to each other over the network", p.nodeList(nodes))
@@ -122,7 +124,8 @@ func (p *pass) splitUnderOneName(finding *Finding) []*model.Node {
 
 func mayBeContainer(n *model.Node) bool {
 	name := n.Host.Name
-	return (words.LikeNumberedPod(name) || words.LikeContainer(name)) && n.Bootstrap().Name == message.ContainerInterface
+	return (words.LikeNumberedPod(name) || words.LikeContainer(name)) &&
+		n.Bootstrap().Name == message.ContainerInterface
 }
 
 func (p *pass) splitIntoContainers(finding *Finding) []*model.Node {
@@ -153,7 +156,8 @@ func (p *pass) splitIntoContainers(finding *Finding) []*model.Node {
 		n := nodes[0]
 		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", p.nodeList(nodes))
 		finding.Detail = "They have the names of containers, addresses in one subnet, and no GPU bus id in common. NCCL takes each for a node, and so uses neither NVLink nor shared memory between them."
-		finding.Evidence = []parse.Line{cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Sockets.Line()), n.Bootstrap().Line, nodes[1].Bootstrap().Line}
+		finding.Evidence = []parse.Line{cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Sockets.Line()),
+			n.Bootstrap().Line, nodes[1].Bootstrap().Line}
 	}
 	return nodes
 }
@@ -186,7 +190,8 @@ func (p *pass) splitInstance(finding *Finding) []*model.Node {
 		n := nodes[0]
 		finding.Message = "Each rank has a container of its own, so ranks on one machine talk over the network"
 		finding.Detail = fmt.Sprintf("NCCL counts a node for every GPU, though a %s holds several. The log does not show which containers share a machine; those that do use neither NVLink nor shared memory.", n.InstanceType())
-		finding.Evidence = []parse.Line{n.LineOf(message.OFIPlatform), cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
+		finding.Evidence = []parse.Line{n.LineOf(message.OFIPlatform),
+			cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Inside.Line())}
 	}
 	return nodes
 }

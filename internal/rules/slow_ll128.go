@@ -25,7 +25,8 @@ var ll128Unsupported = register(&rule{
 	},
 	byLaunch: true, stage: stageWrongResults, explains: slowness | wrongValues,
 	run: func(p *pass) {
-		if p.reportRemovedGuard() || p.Setting("NCCL_PROTO", func(s *model.Setting) bool { return s.Allows(parse.LL128) && !p.isPrescribed(s) }) == nil {
+		forcesLL128 := func(s *model.Setting) bool { return s.Allows(parse.LL128) && !p.isPrescribed(s) }
+		if p.reportRemovedGuard() || p.Setting("NCCL_PROTO", forcesLL128) == nil {
 			return
 		}
 		forced, refusal, sure := p.ll128ByPlan()

@@ -47,7 +47,8 @@ var socketFallback = register(&rule{
 			finding.Message = p.socketSwitch(n).String() + " asks for TCP sockets between hosts"
 			finding.Detail = "The benchmark is faster than sockets usually are, so a network plugin may be ignoring it. The \"via NET\" lines of an INFO log would tell."
 		case fabric != "":
-		case p.job.Hints.Network.Value != hardware.Socket && (p.socketSwitch(n) != nil || p.asksForRDMA(n) || builtForRDMA(n)):
+		case p.job.Hints.Network.Value != hardware.Socket &&
+			(p.socketSwitch(n) != nil || p.asksForRDMA(n) || builtForRDMA(n)):
 			finding.Severity = Warning
 			finding.Detail = sentences(reason, "If ibv_devinfo shows an active InfiniBand or RoCE port on these hosts, that costs most of the bandwidth.")
 		default:
@@ -66,7 +67,8 @@ func (s *scope) asksForRDMA(n *model.Node) bool {
 
 // builtForRDMA reports whether a host is of a class that is seldom sold with only plain Ethernet.
 func builtForRDMA(n *model.Node) bool {
-	return n.NVLinked() && n.GPUs > 2 || n.GPUs >= model.SwitchedGPUs && n.P2P.Count > 0 && n.SHM.Count == 0 && len(n.NetDevices) >= n.GPUs
+	return n.NVLinked() && n.GPUs > 2 ||
+		n.GPUs >= model.SwitchedGPUs && n.P2P.Count > 0 && n.SHM.Count == 0 && len(n.NetDevices) >= n.GPUs
 }
 
 // onSockets reports whether a host talks to others over NCCL's own TCP transport.
@@ -181,7 +183,8 @@ var p4dBusIDs = []uint64{0x101c0, 0x101d0, 0x201c0, 0x201d0, 0x901c0, 0x901d0, 0
 // firstOnPlugin returns a host whose traffic goes through the plugin of a fabric that needs one, or nil.
 func (s *scope) firstOnPlugin() *model.Node {
 	for _, n := range s.Nodes {
-		if network, _ := n.InstalledNetwork(); fabrics[network].needsPlugin && n.Network.Known() && !s.onSockets(n) && !n.OnTCPProvider() {
+		if network, _ := n.InstalledNetwork(); fabrics[network].needsPlugin && n.Network.Known() && !s.onSockets(n) &&
+			!n.OnTCPProvider() {
 			return n
 		}
 	}

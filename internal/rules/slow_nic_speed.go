@@ -112,7 +112,8 @@ func (s *scope) portsBesideGPUs() []ratedPort {
 		for gpu := range l.Links {
 			var best ratedPort
 			for _, nic := range l.NICs {
-				if gbps, line := n.SpeedOf(parsed.NetDevice{Name: nic.Name}); nic.Distance[gpu] == parse.PathPXB && gbps > best.gbps {
+				gbps, line := n.SpeedOf(parsed.NetDevice{Name: nic.Name})
+				if nic.Distance[gpu] == parse.PathPXB && gbps > best.gbps {
 					best = ratedPort{l.Source.Host, nic.Name, gbps, line}
 				}
 			}

@@ -126,7 +126,9 @@ func (s *scope) fewerThanInstalled(n *model.Node) shortfall {
 }
 
 // countInstalled counts the host's fast ports, and those of them that NCCL may use, by the firmest source there is.
-func (s *scope) countInstalled(n *model.Node, usable func(string, int) bool) (used, available int, source string, line parse.Line) {
+func (s *scope) countInstalled(
+	n *model.Node, usable func(string, int) bool,
+) (used, available int, source string, line parse.Line) {
 	if fast := fastestPorts(n.Ports); len(fast) > 0 {
 		for _, port := range fast {
 			if usable(port.Device, port.Number) {
@@ -138,7 +140,8 @@ func (s *scope) countInstalled(n *model.Node, usable func(string, int) bool) (us
 		return used, len(fast), fmt.Sprintf("%d are active at %g Gb/s", len(fast), fast[0].Gbps), line
 	}
 	if n.Layout != nil && n.Layout.Machine == nil {
-		used, available = n.Layout.SwitchesWithNIC(usable), n.Layout.SwitchesWithNIC(func(string, int) bool { return true })
+		anyPort := func(string, int) bool { return true }
+		used, available = n.Layout.SwitchesWithNIC(usable), n.Layout.SwitchesWithNIC(anyPort)
 		return used, available, fmt.Sprintf("the topology has NICs beside the GPUs on %d PCIe switches", available), n.Layout.Source.Line
 	}
 	for _, device := range n.NetDevices {

@@ -53,7 +53,9 @@ type trait struct {
 func (p *pass) traits() []trait {
 	traits := []trait{
 		{"NCCL version", versionTrait, Warning, []*rule{versionMismatch}},
-		{"GPU model", func(n *model.Node) (string, parse.Line) { return n.Host.GPU.Value, n.Host.GPU.Line }, Warning, nil},
+		{"GPU model", func(n *model.Node) (string, parse.Line) {
+			return n.Host.GPU.Value, n.Host.GPU.Line
+		}, Warning, nil},
 		{"NICs", listedTrait, Warning, []*rule{netMismatch, nicDown, linkLayerMixed, socketFallback}},
 		{"active ports", portsTrait, Warning, []*rule{nicDown, nicSpeedMixed}},
 		{"topology", layoutTrait, Warning, []*rule{nvlinkDegraded, flatTopology}},

@@ -78,8 +78,10 @@ var nvlsOff = register(&rule{
 	stage: stageTuning, reports: nvlsUnused, explains: slowness,
 	run: func(p *pass) {
 		nodes := p.where(func(n *model.Node) bool {
-			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil || n.Has(message.NoMulticast) && !n.Has(message.Multicast)
-			return off && n.Channels.Value.NVLS <= 0 && couldUseNVLS(n) || n.Has(message.WithoutNVLS) && n.GPUs >= model.SwitchedGPUs
+			off := p.switchOn(n, isZero, "NCCL_NVLS_ENABLE") != nil ||
+				n.Has(message.NoMulticast) && !n.Has(message.Multicast)
+			return off && n.Channels.Value.NVLS <= 0 && couldUseNVLS(n) ||
+				n.Has(message.WithoutNVLS) && n.GPUs >= model.SwitchedGPUs
 		})
 		if len(nodes) == 0 {
 			return
@@ -124,7 +126,8 @@ func couldUseNVLS(n *model.Node) bool {
 		return n.Model.SM >= 90 && n.OnBoard()
 	}
 	// Only NVSwitches give five GPUs so many channels, and NCCL would read from its peers on A100s.
-	return !n.RunsRCCL() && !n.MultiNode && n.Channels.Value.Coll >= usualChannels && n.P2P.Count > 0 && n.SHM.Count == 0 && !n.P2PReads && channelsAreNCCLs(n)
+	return !n.RunsRCCL() && !n.MultiNode && n.Channels.Value.Coll >= usualChannels && n.P2P.Count > 0 &&
+		n.SHM.Count == 0 && !n.P2PReads && channelsAreNCCLs(n)
 }
 
 // channelsAreNCCLs reports whether the number of channels is NCCL's own choice.
@@ -158,7 +161,8 @@ var _ = register(&rule{
 		finding := Finding{Confirm: "Rerun without, with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING to see what NCCL picks at each size."}
 		var names, values, effects []string
 		for _, s := range forced {
-			names, values, effects = append(names, s.Name), append(values, s.String()), append(effects, forcedEffects[s.Name])
+			names, values = append(names, s.Name), append(values, s.String())
+			effects = append(effects, forcedEffects[s.Name])
 			finding.Evidence = append(finding.Evidence, p.quote(s))
 		}
 		finding.Message = fmt.Sprintf("%s %s NCCL's own choice", words.List(values), agree(len(forced), "overrides", "override"))
@@ -182,12 +186,17 @@ var forcedEffects = map[string]string{
 
 func (p *pass) forcedSwitches() []*model.Setting {
 	forced := []*model.Setting{
-		p.Setting("NCCL_ALGO", func(s *model.Setting) bool { return anyValue(s) && !p.isPrescribed(s) && !p.fired(noAlgorithm) }),
+		p.Setting("NCCL_ALGO", func(s *model.Setting) bool {
+			return anyValue(s) && !p.isPrescribed(s) && !p.fired(noAlgorithm)
+		}),
 		p.Setting("NCCL_PROTO", func(s *model.Setting) bool {
-			return anyValue(s) && !strings.EqualFold(s.Value, "^LL128") && !p.isPrescribed(s) && !p.fired(ll128Unsupported)
+			return anyValue(s) && !strings.EqualFold(s.Value, "^LL128") && !p.isPrescribed(s) &&
+				!p.fired(ll128Unsupported)
 		}),
 		p.Setting("NCCL_SHM_DISABLE", func(s *model.Setting) bool {
-			return isOne(s) && !p.fired(shmInsteadOfP2P) && p.some(func(n *model.Node) bool { return n.Inside.Count > 0 })
+			return isOne(s) && !p.fired(shmInsteadOfP2P) && p.some(func(n *model.Node) bool {
+				return n.Inside.Count > 0
+			})
 		}),
 	}
 	return slices.DeleteFunc(forced, func(s *model.Setting) bool { return s == nil })

@@ -88,7 +88,8 @@ func plainLines(content io.Reader, number int, yield func(entry, error) bool) {
 		}
 	}
 	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-		yield(entry{}, exportError{fmt.Errorf("the export was passed over from line %d on: %w", number, errEntryTooLong)})
+		yield(entry{},
+			exportError{fmt.Errorf("the export was passed over from line %d on: %w", number, errEntryTooLong)})
 	} else if err != nil {
 		yield(entry{}, err)
 	}
@@ -116,9 +117,12 @@ func jsonDocuments(content io.Reader, titleBytes int) entries {
 				return err == nil && len(bytes.TrimSpace(e.message)) == 0 || yield(e, err)
 			})
 		case errors.Is(err, errEntryTooLong):
-			yield(entry{}, exportError{fmt.Errorf("the export was passed over from line %d on: %w", w.lineNumber(), errEntryTooLong)})
+			yield(entry{},
+				exportError{fmt.Errorf("the export was passed over from line %d on: %w", w.lineNumber(),
+					errEntryTooLong)})
 		case isSyntax, errors.Is(err, io.ErrUnexpectedEOF):
-			yield(entry{}, exportError{fmt.Errorf("the export's JSON is cut short or damaged at line %d; the part before that was read", w.lineNumber())})
+			yield(entry{},
+				exportError{fmt.Errorf("the export's JSON is cut short or damaged at line %d; the part before that was read", w.lineNumber())})
 		case !errors.Is(err, errStopped):
 			yield(entry{}, err)
 		}

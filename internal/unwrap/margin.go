@@ -203,7 +203,8 @@ func (m *margin) startsAfresh(first, next []byte) bool {
 		return true
 	}
 	// Behind a long prefix, the header itself may be what was broken.
-	return hasHeader(next) && (hasHeader(first) || startsWithHeader(next) && m.overflowStyle == brokenAtColumn && !endsInName(first))
+	return hasHeader(next) &&
+		(hasHeader(first) || startsWithHeader(next) && m.overflowStyle == brokenAtColumn && !endsInName(first))
 }
 
 func endsInName(line []byte) bool {
