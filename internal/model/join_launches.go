@@ -3,13 +3,14 @@ package model
 import (
 	"net/netip"
 	"slices"
+	"sort"
 
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/summary"
 )
 
-// No line names a launch. Processes are of one launch if they share a communicator, or if they
+// No line names a launch. Processes are of one launch if they share a communicator or a table, or if they
 // started side by side in one input, or if neither's communicator is whole and nothing keeps them apart.
 
 func (m *member) root() *member {
@@ -35,8 +36,41 @@ func groupLaunches(members []*member, groups []*rankGroup, inputs []*Input) [][]
 			group.ranks[0].member.unite(r.member)
 		}
 	}
+	uniteListed(members, inputs)
 	uniteUnfinished(byRoot(members), groups, &fileProfiles{inputs: inputs})
 	return byRoot(members)
+}
+
+// uniteListed unites the processes that the banner of nccl-tests above their first lines has in its list of devices.
+func uniteListed(members []*member, inputs []*Input) {
+	var table *parsed.Table
+	var listed map[hostAndPID]bool // made only where the communicators leave processes apart
+	var first *member              // of those that it lists
+	for _, m := range members {
+		tables := inputs[m.input].Documents.Tables
+		above := sort.Search(len(tables), func(i int) bool { return tables[i].Start.Number > m.First.Number() }) - 1
+		if above < 0 || m.PID == 0 {
+			continue
+		}
+		if tables[above] != table {
+			table, listed, first = tables[above], nil, m
+			continue
+		}
+		if m.root() == first.root() {
+			continue
+		}
+		if listed == nil {
+			listed = map[hostAndPID]bool{}
+			for _, device := range table.Devices {
+				listed[hostAndPID{device.Host, device.PID}] = true
+			}
+		}
+		if !listed[hostAndPID{first.Host, first.PID}] {
+			first = m
+		} else if listed[hostAndPID{m.Host, m.PID}] {
+			first.unite(m)
+		}
+	}
 }
 
 func byRoot(members []*member) [][]*member {

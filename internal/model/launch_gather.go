@@ -253,10 +253,14 @@ func (l *Launch) sizeAsStated() int {
 // complete fills in what follows from a launch's processes, tables and events.
 func (l *Launch) complete(j *Job) {
 	l.statedSize = l.sizeAsStated()
-	hosts := map[string]bool{}
+	hosts, byScheduler := map[string]bool{}, map[string]bool{}
 	for event := range l.allEvents() {
 		event.Who = l.subjectOf(event.Event)
-		hosts[BareAddress(event.Who.Host)] = true
+		if event.PID == 0 && (event.Kind == parsed.EventExit || event.Kind == parsed.EventStopped) {
+			byScheduler[BareAddress(event.Who.Host)] = true
+		} else {
+			hosts[BareAddress(event.Who.Host)] = true
+		}
 	}
 	for _, benchmark := range l.Benchmarks {
 		for _, host := range benchmark.Hosts {
@@ -273,9 +277,28 @@ func (l *Launch) complete(j *Job) {
 		}
 	}
 	delete(hosts, "")
+	delete(byScheduler, "")
+	if !areOtherNames(byScheduler, hosts) {
+		maps.Copy(hosts, byScheduler)
+	}
 	l.Hosts = slices.Sorted(maps.Keys(hosts))
 	l.readProgress()
 	l.Warns = l.gatherWarns()
 	l.setAsideBystanders()
 	l.settle(j.KernelLog)
+}
+
+// areOtherNames reports whether the nodes that the scheduler names are those of the processes, which know them by
+// other names, as on a Cray or in containers. They are then as many, and no name of theirs is like one of the others.
+func areOtherNames(byScheduler, byProcesses map[string]bool) bool {
+	if len(byScheduler) != len(byProcesses) || len(byProcesses) == 0 {
+		return false
+	}
+	first := slices.Min(slices.Collect(maps.Keys(byProcesses)))
+	for name := range byScheduler {
+		if byProcesses[name] || areNamedAlike(name, first) {
+			return false
+		}
+	}
+	return true
 }

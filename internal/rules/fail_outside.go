@@ -17,7 +17,8 @@ var _ = register(&rule{
 	Doc: Doc{
 		ID: "job-stopped", Severity: Error, Title: "The job was ended from outside",
 		Evidence: "A time limit, a cancellation, preemption, or SIGTERM, SIGHUP or SIGINT to the launcher, with nothing wrong before. " +
-			"It is a warning where a server or a finished benchmark is stopped.",
+			"It is a warning where a server or a finished benchmark is stopped. " +
+			"A time limit stands beneath an error that says why the job was slow.",
 		NotThis: "A job that had hung or failed, and then ran into its limit. A server that is shut down.",
 		Fix:     "Find out who sent the signal: the scheduler, a user, or a launcher after a failure on a node whose output is not in the input.",
 	},

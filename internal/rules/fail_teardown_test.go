@@ -94,3 +94,38 @@ Warnings
 		{name: "the host that is named", log: report, want: []want{{rule: "straggler", says: "on 10.7.0.2 waits"}}},
 	})
 }
+
+func TestEachInterruptedBenchmarkIsOneLaunch(t *testing.T) {
+	const interrupt = "[mpiexec@oak1] Sending Ctrl-C to processes as requested\n"
+	ranks := cast(3, 1)
+	// With NCCL_DEBUG_SUBSYS=COLL no line says that a communicator is ready.
+	run := testsBanner(ranks, a100SXM) + testsColumns +
+		each(ranks, func(a actor) string { return a.calls("AllReduce", 0, 262144) }) + interrupt
+	again := strings.NewReplacer(":70", ":90", " 70", " 90").Replace(run)
+	var outcomes []model.Outcome
+	for _, l := range (scenario{log: run + again}).job(t).Launches {
+		outcomes = append(outcomes, l.Outcome)
+	}
+	if want := []model.Outcome{model.Hung, model.Hung}; !slices.Equal(outcomes, want) {
+		t.Errorf("the launches are %v, want %v", outcomes, want)
+	}
+}
+
+func TestANodeWithTwoNamesCountsOnce(t *testing.T) {
+	exit := func(rank, host string) string {
+		return "  host      : " + host + "\n  rank      : " + rank + " (local_rank: 0)\n  exitcode  : 1 (pid: 70" + rank + ")\n"
+	}
+	ofRanks := "Root Cause (first observed failure):\n[0]:\n" + exit("0", "oak1") +
+		"Root Cause (first observed failure):\n[0]:\n" + exit("1", "oak2")
+	for bySlurm, want := range map[[2]string][]string{
+		{"nid001", "nid002"}: {"oak1", "oak2"},
+		{"oak3", "oak4"}:     {"oak1", "oak2", "oak3", "oak4"},
+		{"oak1", "nid002"}:   {"nid002", "oak1", "oak2"},
+	} {
+		log := ofRanks + "srun: error: " + bySlurm[0] + ": task 0: Exited with exit code 1\n" +
+			"srun: error: " + bySlurm[1] + ": task 1: Exited with exit code 1\n"
+		if got := (scenario{log: log}).job(t).Launches[0].Hosts; !slices.Equal(got, want) {
+			t.Errorf("with %v from Slurm the hosts are %v, want %v", bySlurm, got, want)
+		}
+	}
+}

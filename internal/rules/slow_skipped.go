@@ -13,7 +13,7 @@ var _ = register(&rule{
 		ID: "check-skipped", Severity: Note,
 		Title:    "Some checks had too little to go on",
 		Evidence: "The inputs lack the connection lines, the topology, the port speeds, lspci or a benchmark. The note lists what went unchecked, and the command or NCCL_DEBUG_SUBSYS value that would supply it.",
-		NotThis:  "It is no sign of a fault. A job that failed gets no such note about speed.",
+		NotThis:  "It is no sign of a fault. A job of which every launch failed gets no such note.",
 		Fix:      "Add the output of the commands that it names. ncclscope collect gathers all of a node's facts.",
 		Traits:   Traits{Kind: KindSkipped},
 	},

@@ -75,7 +75,8 @@ func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	last, known := log.seen[key]
 	log.seen[key] = e.Line.Number
 	mayRecur := e.Kind == parsed.EventNCCLError || e.Kind == parsed.EventCUDAError || e.Kind == parsed.EventExit
-	if known && mayRecur && (e.Line.Number-last > anotherRun || last < lastTable) && log.repeats < mostRepeats {
+	afterTable := last < lastTable && (mayRecur || e.Kind == parsed.EventStopped)
+	if known && (afterTable || mayRecur && e.Line.Number-last > anotherRun) && log.repeats < mostRepeats {
 		log.repeats++
 		return true
 	}
