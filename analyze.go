@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/fleet"
 	"github.com/ncclscope/ncclscope/internal/input"
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/opaque"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/training"
 	"github.com/ncclscope/ncclscope/topo"
@@ -61,7 +63,8 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 	var skipped []Skipped
 	for _, file := range unread {
 		skipped = append(skipped, Skipped{
-			Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
+			Path: strings.TrimSuffix(file.Path, parsed.RenumberedMark), Cause: file.Cause.Error(),
+			Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
 		})
 	}
 	job := model.Join(summaries, input.WithBundledHints(summaries, options.Hints))
@@ -71,7 +74,12 @@ func Load(ctx context.Context, paths []string, options Options) (*topo.Job, []Sk
 // Examine replays the job as it was configured, runs the rules, and replays it again with their repairs. It leaves
 // the job as it is. Of the options it heeds only Channels and Ranks, and it fails only if the job has no such channels.
 func Examine(job *topo.Job, options Options) (*Result, error) {
-	return examine(opaque.Open(job), options)
+	opened := opaque.Open(job)
+	result, err := examine(opened, options)
+	if err != nil {
+		return nil, err
+	}
+	return citingFiles(result, opened.Inputs), nil
 }
 
 func examine(job *model.Job, options Options) (*Result, error) {

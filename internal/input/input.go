@@ -112,6 +112,9 @@ func summarize(ctx context.Context, file file) fileResult {
 		problems := &folded.Input.Documents.Problems
 		*problems = append(*problems, parsed.Problem{Cause: cause, Line: parse.Line{Path: file.path}, Lost: true})
 	}
+	if file.fileLines != nil {
+		folded.Input.Documents.FileLines = file.fileLines()
+	}
 	result := fileResult{path: file.path, summaries: []*summary.Summary{folded}}
 	if docs := folded.Input.Documents; file.collected {
 		if result.collectedOn = docs.Host; len(folded.Input.Kinds)+len(docs.Problems) == 0 {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/format"
 	"github.com/ncclscope/ncclscope/internal/format/saved"
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/internal/unwrap"
@@ -71,7 +72,9 @@ type file struct {
 	collected bool // ncclscope collect wrote it
 	// losses says, once the content is read, what of the file is missing from it.
 	losses func() []string
-	err    error
+	// fileLines, if not nil, says by then where the content's lines stand in the file.
+	fileLines func() parsed.FileLines
+	err       error
 }
 
 // unpacker takes the layers off one source.
@@ -280,17 +283,15 @@ func (u *unpacker) decode(name string, head []byte, content io.Reader, layer int
 	}
 	defer text.Close()
 	if text.Renumbered {
-		name += renumberedMark
+		name += parsed.RenumberedMark
 	}
 	u.visit(file{
 		path: name, content: text.Reader, collected: bytes.HasPrefix(start, []byte(collectMark)),
-		losses: func() []string { return append(decoded.losses(), text.Losses()...) },
+		losses:    func() []string { return append(decoded.losses(), text.Losses()...) },
+		fileLines: text.FileLines,
 	})
 	return nil
 }
-
-// renumberedMark ends the name of an export whose lines are counted in the order of their times, and not of the file.
-const renumberedMark = "#oldest-first"
 
 // isBinary counts a run of zeros once: a log that two nodes appended to over NFS has such holes.
 func isBinary(head []byte) bool {

@@ -35,6 +35,8 @@ type Documents struct {
 	SavedRuns      []SavedRun
 	// Problems names what looked like a known format and could not be read, or is ambiguous.
 	Problems []Problem
+	// FileLines is nil unless the input's lines are numbered otherwise than in its file.
+	FileLines FileLines
 }
 
 // IsEmpty reports whether the input holds nothing but NCCL's lines and other programs' output.

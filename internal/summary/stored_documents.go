@@ -12,6 +12,7 @@ var documentRecords = []recordKind{
 		return &documentsOfAnyFormat{Documents: (*storedDocuments)(r)}
 	}),
 	storedAs(func(r *parse.Line) *storedLine { return (*storedLine)(r) }),
+	storedAs(func(r *parsed.LineRun) *storedLineRun { return (*storedLineRun)(r) }),
 	storedAs(func(r *parsed.Problem) *storedProblem { return (*storedProblem)(r) }),
 	storedAs(func(r *parsed.Setting) *storedSetting { return (*storedSetting)(r) }),
 	storedAs(func(r *parsed.FlawedSetting) *storedFlawedSetting { return (*storedFlawedSetting)(r) }),
@@ -50,6 +51,13 @@ type storedDocuments struct {
 	Switches       []parsed.Switch        `json:"Switches"`
 	SavedRuns      []parsed.SavedRun      `json:"SavedRuns"`
 	Problems       []parsed.Problem       `json:"Problems"`
+	FileLines      parsed.FileLines       `json:"FileLines"`
+}
+
+type storedLineRun struct {
+	First  int `json:"First"`
+	InFile int `json:"InFile"`
+	Step   int `json:"Step"`
 }
 
 type storedLine struct {

@@ -222,6 +222,7 @@ func (w *exportWriter) writeEntry(e entry) {
 		label = fmt.Appendf(nil, "%s%d] ", streamLabel, w.streams[e.stream])
 	}
 	w.line = w.line[:0]
+	first := w.lines + 1
 	for line := range bytes.Lines(withPlainSpaces(e.message)) {
 		if len(w.line) > 0 {
 			w.line = append(w.line, '\r')
@@ -229,11 +230,15 @@ func (w *exportWriter) writeEntry(e entry) {
 		w.line = append(append(w.line, label...), bytes.TrimRight(line, "\r\n")...)
 		if w.renumbered {
 			w.write(0, w.line)
-			w.line = w.line[:0]
+			w.line, w.fileLines = w.line[:0], w.fileLines.Add(w.lines, e.number)
 		}
 	}
 	switch {
 	case w.renumbered:
+		if e.inFile == nil {
+			e.inFile = e.message
+		}
+		w.keepOriginal(first, e.inFile)
 	case e.inFile == nil:
 		w.writeChanged(e.number, w.line, e.message)
 	default:

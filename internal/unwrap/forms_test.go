@@ -200,8 +200,11 @@ func TestEveryFormGivesTheSameAnalysis(t *testing.T) {
 					t.Errorf("(-plain +%s):\n%s", name, diff)
 				}
 				inFile := strings.Split(text, "\n")
-				if name == "returns" || result.Inputs[0].Path == "-#oldest-first" {
-					inFile = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line == "" && name != "returns" })
+				if name == "returns" {
+					inFile = lines
+				}
+				if path := result.Inputs[0].Path; path != "-" || strings.Contains(marshal(result), "#oldest-first") {
+					t.Errorf("the input is named %q, or is cited under another name", path)
 				}
 				if name == "kibana, saved again" {
 					return // its title is a line too

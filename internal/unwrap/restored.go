@@ -2,10 +2,10 @@ package unwrap
 
 import (
 	"bytes"
-	"cmp"
-	"slices"
+	"sort"
 	"sync"
 
+	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
@@ -18,12 +18,13 @@ type Quoter interface {
 // restored is a text that is made piece by piece, as it is read.
 type restored struct {
 	// fill writes the next piece, and returns io.EOF with or after the last.
-	fill    func() error
-	stop    func()
-	err     error
-	pending bytes.Buffer
-	lines   int // written so far
-	losses  []string
+	fill      func() error
+	stop      func()
+	err       error
+	pending   bytes.Buffer
+	lines     int // written so far
+	losses    []string
+	fileLines parsed.FileLines // of an export that is renumbered
 
 	mutex sync.Mutex // one core may quote while another reads ahead
 	// originals holds the file's form of the latest lines that were changed.
@@ -31,9 +32,10 @@ type restored struct {
 	originalBytes int
 }
 
+// original is the file's form of the lines from first to last.
 type original struct {
-	number int
-	text   []byte
+	first, last int
+	text        []byte
 }
 
 func (o original) size() int { return len(o.text) + 32 }
@@ -59,12 +61,16 @@ func (r *restored) write(number int, line []byte) {
 
 // writeChanged adds a line that the file has in another form.
 func (r *restored) writeChanged(number int, line, inFile []byte) {
+	if r.write(number, line); !bytes.Equal(line, inFile) {
+		r.keepOriginal(r.lines, inFile)
+	}
+}
+
+// keepOriginal notes the file's form of the lines from first to the latest.
+func (r *restored) keepOriginal(first int, inFile []byte) {
 	// This is several times as far as the scanner reads ahead.
 	const maxOriginalBytes = 32 << 20
-	if r.write(number, line); bytes.Equal(line, inFile) {
-		return
-	}
-	kept := original{r.lines, words.StripEscapes(bytes.Clone(inFile))}
+	kept := original{first, r.lines, words.StripEscapes(bytes.Clone(inFile))}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.originals, r.originalBytes = append(r.originals, kept), r.originalBytes+kept.size()
@@ -77,8 +83,8 @@ func (r *restored) writeChanged(number int, line, inFile []byte) {
 func (r *restored) Quote(number int, stretch []byte) []byte {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	i, changed := slices.BinarySearchFunc(r.originals, number, func(o original, number int) int { return cmp.Compare(o.number, number) })
-	if !changed {
+	i := sort.Search(len(r.originals), func(i int) bool { return r.originals[i].last >= number })
+	if i == len(r.originals) || r.originals[i].first > number {
 		return stretch
 	}
 	return counterpart(r.originals[i].text, withoutStreamLabel(stretch))

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/ncclscope/ncclscope/internal/parsed"
 )
 
 // sampleBytes is how much of a file's start decides its form. It holds the longest post that a ticket system takes.
@@ -79,6 +81,14 @@ func (t *Text) Losses() []string {
 		return nil
 	}
 	return t.restored.losses
+}
+
+// FileLines says, once a text that is renumbered has been read, where its lines stand in the file.
+func (t *Text) FileLines() parsed.FileLines {
+	if t.restored == nil {
+		return nil
+	}
+	return t.restored.fileLines
 }
 
 // Close ends the use of the text.

@@ -238,6 +238,12 @@ func (all sources) analyze(ctx context.Context, hints hardware.Hints) (*analysis
 				Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
 			})
 		}
+		// A report cites an export as it shows and bundles it: as the log that it holds, oldest first.
+		for _, folded := range summaries {
+			if docs := folded.Input.Documents; docs.FileLines != nil {
+				docs.FileLines = nil
+			}
+		}
 		a.summaries = append(a.summaries, summaries...)
 	}
 	if len(a.summaries) == 0 {
