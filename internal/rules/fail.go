@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
@@ -93,8 +94,11 @@ func acrossLaunches(alike []*Finding) Finding {
 		reportedOn = append(reportedOn, other.reportedOn...)
 	}
 	where := ""
-	if all := slices.Concat(hosts, reportedOn); len(all) > 0 {
-		where = ", on " + words.Hosts(all)
+	if len(hosts) > 0 {
+		where = ", on " + words.Hosts(hosts)
+	}
+	if first := atHosts(merged.reportedOn); first != "" {
+		merged.Message = strings.Replace(merged.Message, first, atHosts(slices.Concat(merged.reportedOn, reportedOn)), 1)
 	}
 	merged.Hosts = slices.Concat(merged.Hosts, hosts)
 	merged.Evidence = slices.Concat(merged.Evidence, alike[1].Evidence)

@@ -51,7 +51,7 @@ type Finding struct {
 	rule *rule
 	// variant keeps apart the findings of one rule on launches that failed in different ways.
 	variant string
-	// reportedOn holds the hosts that complain, where no culprit is known.
+	// reportedOn holds the hosts that complain, which its Message names where no culprit is known.
 	reportedOn []string
 	// absentFrom holds the launches that were checked by themselves, and in which its rule raised no alarm.
 	absentFrom map[*model.Launch]bool

@@ -31,6 +31,10 @@ func TestSlowHost(t *testing.T) {
 		return fleettest.AllPairs(hosts, fleettest.SlowWith("gpu03", slow, 460))
 	}
 	run := func(busbw float64, hosts ...string) string { return fleettest.Run{Hosts: hosts, BusBW: busbw}.String() }
+	dies := func(hosts ...string) string {
+		header, _, _ := strings.Cut(run(460, hosts...), "#  Rank")
+		return header + hosts[0] + ": Test NCCL failure common.cu:1005 'internal error - please report this issue'\n"
+	}
 	known, third := []string{"nics=8", "nic-gbps=400"}, []string{"gpu03"}
 
 	// The slow runs had another setting, which only the file beside each shows.
@@ -60,11 +64,13 @@ func TestSlowHost(t *testing.T) {
 			want: []want{{rule: "slow-host", hosts: third}}},
 		{name: "runs that die before they list their hosts", files: broken,
 			want: []want{{rule: "slow-host", hosts: third, says: "fails with every partner"},
-				{rule: "unexplained-failure", causedBy: "slow-host", says: "3 other launches, on gpu03"}}},
+				{rule: "unexplained-failure", causedBy: "slow-host", says: "3 other launches"}}},
 		{name: "a failure that is not the slow host's stands first",
 			files: withFiles(pairs(368), "train.log", "Traceback (most recent call last):\n"+
 				"  File \"/app/train.py\", line 9, in main\n"+cast(1, 2)[1].prints("KeyError: 'lr'")+cast(1, 2)[1].exits(1)),
 			want: []want{{rule: "app-error"}, {rule: "slow-host"}}},
+		{name: "every host that reports an error is named", want: []want{{rule: "unexplained-failure", says: "on gpu[01,04],"}},
+			files: map[string]string{"1": dies("gpu01", "gpu02"), "2": dies("gpu04", "gpu05")}},
 		{name: "with the hardware known", files: pairs(150), assume: known,
 			want: []want{{rule: "slow-host"}, {rule: "busbw-below-expected", causedBy: "slow-host"}}},
 		{name: "a fleet that is even and slow", files: fleettest.AllPairs(hosts, fleettest.SlowWith("", 0, 150)), assume: known,
