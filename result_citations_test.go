@@ -26,7 +26,8 @@ func TestAnExportThatIsNewestFirstIsCitedByItsOwnLines(t *testing.T) {
 	mirrored := func(number int) int { return len(lines) + 1 - number }
 	plain := analyzeText(t, strings.Join(lines, "\n"))
 
-	job, _, err := ncclscope.Load(t.Context(), []string{"-"}, ncclscope.Options{Stdin: strings.NewReader(export.String())})
+	options := ncclscope.Options{Stdin: strings.NewReader(export.String())}
+	job, _, err := ncclscope.Load(t.Context(), []string{"-"}, options)
 	if err != nil {
 		t.Fatal(err)
 	}

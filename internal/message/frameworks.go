@@ -79,7 +79,8 @@ var _ = defineAll(Framework, []Entry{
 
 // BarrierGuessesDevice is harmless, except in a job that hangs before its collectives have worked.
 var BarrierGuessesDevice = define(Entry{
-	ID: "barrier-guesses-device", Part: PyTorch, Event: EventNotice, Effect: Harmless, Label: `"using GPU n to perform barrier"`,
+	ID: "barrier-guesses-device", Part: PyTorch, Event: EventNotice, Effect: Harmless,
+	Label: `"using GPU n to perform barrier"`,
 	Wordings: []string{
 		"to perform barrier as devices used by this process are currently unknown",
 		"as device used by this process is currently unknown", "barrier(): using the device under current context",

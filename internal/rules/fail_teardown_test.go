@@ -38,13 +38,15 @@ func TestOneClosedCommunicatorIsNoEnd(t *testing.T) {
 	second := strings.NewReplacer("comm 0x55aa", "comm 0x66bb", "commId 0x5eed", "commId 0x7eed").Replace
 	alone := func(says func(actor) string) string {
 		return all(func(a actor) string {
-			own := strings.NewReplacer("rank 1 nranks 2", "rank 0 nranks 1", "nranks 2", "nranks 1", "0x7eed", "0x"+a.busID())
+			own := strings.NewReplacer("rank 1 nranks 2", "rank 0 nranks 1", "nranks 2", "nranks 1",
+				"0x7eed", "0x"+a.busID())
 			return own.Replace(second(says(a)))
 		})
 	}
 	first, closed := all(actor.ready), all(actor.destroys)
 	other := second(all(actor.starts) + all(actor.completes))
 	used := second(all(func(a actor) string { return a.calls("AllReduce", 0, 8) }))
+	smaller := alone(actor.starts) + alone(actor.completes) + alone(actor.destroys)
 	unknown := model.OutcomeUnknown
 	for name, c := range map[string]struct {
 		log  string
@@ -56,7 +58,7 @@ func TestOneClosedCommunicatorIsNoEnd(t *testing.T) {
 		"the next has started":      {first + closed + second(all(actor.starts)), unknown},
 		"the next is ready":         {first + closed + other, unknown},
 		"another is still in use":   {first + other + closed + used, unknown},
-		"only a smaller one":        {first + alone(actor.starts) + alone(actor.completes) + alone(actor.destroys), unknown},
+		"only a smaller one":        {first + smaller, unknown},
 	} {
 		if launches := (scenario{log: c.log}).job(t).Launches; len(launches) != 1 || launches[0].Outcome != c.want {
 			t.Errorf("%s: %d launches, the first %s, want one, %s", name, len(launches), launches[0].Outcome, c.want)
@@ -113,7 +115,8 @@ func TestEachInterruptedBenchmarkIsOneLaunch(t *testing.T) {
 
 func TestANodeWithTwoNamesCountsOnce(t *testing.T) {
 	exit := func(rank, host string) string {
-		return "  host      : " + host + "\n  rank      : " + rank + " (local_rank: 0)\n  exitcode  : 1 (pid: 70" + rank + ")\n"
+		return "  host      : " + host + "\n  rank      : " + rank + " (local_rank: 0)\n" +
+			"  exitcode  : 1 (pid: 70" + rank + ")\n"
 	}
 	ofRanks := "Root Cause (first observed failure):\n[0]:\n" + exit("0", "oak1") +
 		"Root Cause (first observed failure):\n[0]:\n" + exit("1", "oak2")

@@ -67,9 +67,11 @@ func TestSlowHost(t *testing.T) {
 				{rule: "unexplained-failure", causedBy: "slow-host", says: "3 other launches"}}},
 		{name: "a failure that is not the slow host's stands first",
 			files: withFiles(pairs(368), "train.log", "Traceback (most recent call last):\n"+
-				"  File \"/app/train.py\", line 9, in main\n"+cast(1, 2)[1].prints("KeyError: 'lr'")+cast(1, 2)[1].exits(1)),
+				"  File \"/app/train.py\", line 9, in main\n"+
+				cast(1, 2)[1].prints("KeyError: 'lr'")+cast(1, 2)[1].exits(1)),
 			want: []want{{rule: "app-error"}, {rule: "slow-host"}}},
-		{name: "every host that reports an error is named", want: []want{{rule: "unexplained-failure", says: "on gpu[01,04],"}},
+		{name: "every host that reports an error is named",
+			want:  []want{{rule: "unexplained-failure", says: "on gpu[01,04],"}},
 			files: map[string]string{"1": dies("gpu01", "gpu02"), "2": dies("gpu04", "gpu05")}},
 		{name: "with the hardware known", files: pairs(150), assume: known,
 			want: []want{{rule: "slow-host"}, {rule: "busbw-below-expected", causedBy: "slow-host"}}},

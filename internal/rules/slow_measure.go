@@ -31,9 +31,10 @@ var _ = register(&rule{
 		ID: "busbw-below-expected", Severity: Warning,
 		Title:    "The bandwidth is well under what this configuration should give",
 		Evidence: "On hardware that is known, a curve that has flattened stays under the range of its replay, at 75% of the expectation or less. Or a part of the table lies far under the range: one half, a stretch of large sizes, or a cycle. The replay includes the faults that the log shows, so this is a fault that it does not. At 50% or less it is an error. In traces of every rank, most transfers of one kind, from 1 MiB, take longer than the range and the allowance for training.",
-		NotThis:  "Assumed NICs or GPUs, unless another cycle has reached the expectation. One noisy cell, a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
-		Fix:      narrowDown,
-		Traits:   Traits{Kind: KindShortfall},
+		NotThis: "Assumed NICs or GPUs, unless another cycle has reached the expectation. One noisy cell, " +
+			"a curve that still rises, and alltoall, which cannot pool a node's NICs, held to all_reduce's figure.",
+		Fix:    narrowDown,
+		Traits: Traits{Kind: KindShortfall},
 	},
 	stage: stageMeasurement, reports: lowBandwidth,
 	run: func(p *pass) {

@@ -23,7 +23,8 @@ func TestSpeedIsDeferredOnlyInTheLaunchThatFailed(t *testing.T) {
 
 	runScenarios(t, []scenario{
 		{name: "the slow launch failed", log: onTCP(twoHosts) + crash, want: []want{failure, deferred}},
-		{name: "another launch failed", files: both(healthy+crash, onTCP(elsewhere)), want: []want{failure, slow, skipped}},
+		{name: "another launch failed", files: both(healthy+crash, onTCP(elsewhere)),
+			want: []want{failure, slow, skipped}},
 		{name: "another failed on the same hosts", files: both(healthy+crash, again(onTCP(twoHosts))),
 			want: []want{failure, slow}},
 		{name: "the one that ran is not the slow one", files: both(onTCP(twoHosts)+crash, again(healthy)),
