@@ -74,8 +74,11 @@ type index struct {
 type wordingSet struct {
 	wordings []*wording // the one to be preferred first
 	occupied [1 << 16]bool
-	bySlot   map[uint16][]int // into wordings
+	bySlot   map[uint16][]slotted
 }
+
+// slotted is a wording's place in its set, and where the four bytes stand in its keyword.
+type slotted struct{ wording, offset int }
 
 var lookup = sync.OnceValue(func() *index {
 	x := &index{details: map[*Entry][]*wording{}, unless: map[*Entry][]*wording{}}
@@ -118,19 +121,19 @@ func (s *wordingSet) arrange() {
 	slices.SortStableFunc(s.wordings, func(a, b *wording) int {
 		return cmp.Or(cmp.Compare(b.entry.Precedence, a.entry.Precedence), b.fixed-a.fixed, cmp.Compare(a.entry.ID, b.entry.ID))
 	})
-	s.bySlot = map[uint16][]int{}
+	s.bySlot = map[uint16][]slotted{}
 	for i, w := range s.wordings {
 		if len(w.keyword) < shortestKeyword {
 			panic("message " + w.entry.ID + ": a wording has too little fixed text")
 		}
 		// The emptiest slot keeps the wordings that share common words apart.
-		slot := slotOf(w.keyword)
+		slot, offset := slotOf(w.keyword), 0
 		for at := 1; at+4 <= len(w.keyword) && s.occupied[slot]; at++ {
 			if other := slotOf(w.keyword[at:]); len(s.bySlot[other]) < len(s.bySlot[slot]) {
-				slot = other
+				slot, offset = other, at
 			}
 		}
-		s.occupied[slot], s.bySlot[slot] = true, append(s.bySlot[slot], i)
+		s.occupied[slot], s.bySlot[slot] = true, append(s.bySlot[slot], slotted{i, offset})
 	}
 }
 
@@ -139,20 +142,32 @@ func slotOf(text string) uint16 {
 	return uint16((binary.LittleEndian.Uint32([]byte(text[:4])) | lowerCase*0x01010101) * 0x9e3779b1 >> 16)
 }
 
-func (x *index) match(set *wordingSet, text string) *Match {
-	text = text[:min(len(text), maxTextBytes)]
-	candidates := make([]int, 0, 32)
+// candidates appends the wordings whose keyword stands in a text, in order. Only that of an event must have its case.
+func (s *wordingSet) candidates(found []int, text string) []int {
 	for at := 0; at+4 <= len(text); at++ {
-		if slot := slotOf(text[at:]); set.occupied[slot] {
-			candidates = append(candidates, set.bySlot[slot]...)
-		}
-	}
-	slices.Sort(candidates)
-	for _, i := range slices.Compact(candidates) {
-		w := set.wordings[i]
-		if w.entry.Event != "" && !strings.Contains(text, w.keyword) {
+		slot := slotOf(text[at:])
+		if !s.occupied[slot] {
 			continue
 		}
+		for _, c := range s.bySlot[slot] {
+			w, start := s.wordings[c.wording], at-c.offset
+			if start < 0 || start+len(w.keyword) > len(text) {
+				continue
+			}
+			word := text[start : start+len(w.keyword)]
+			if word == w.keyword || w.entry.Event == "" && strings.EqualFold(word, w.keyword) {
+				found = append(found, c.wording)
+			}
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+func (x *index) match(set *wordingSet, text string) *Match {
+	text = text[:min(len(text), maxTextBytes)]
+	for _, i := range set.candidates(make([]int, 0, 8), text) {
+		w := set.wordings[i]
 		if spans, found := w.find(text); found && !x.rulesOut(w.entry, text) {
 			return newMatch(w, text, append(spans, x.detailsIn(w.entry, text)...))
 		}

@@ -55,8 +55,9 @@ type Process struct {
 	Ranks []*Rank
 	// Messages keeps, in order, the first few distinct texts of each kind of
 	// message that has no field of its own, WARNs included.
-	Messages    []summary.Message
-	First, Last summary.KeptLine
+	Messages []summary.Message
+	First    summary.Quote
+	Last     summary.KeptLine
 }
 
 // Setup is the software and the network that a process runs with. The processes of one host and

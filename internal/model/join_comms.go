@@ -257,10 +257,11 @@ func groupAlike(ranks []*memberRank, scope func(*memberRank) *member) []*rankGro
 // addLaunches makes the launches and their processes.
 func (j *Job) addLaunches(launches [][]*member) {
 	j.Launches = parallel.Map(launches, func(members []*member) *Launch {
-		launch := &Launch{}
-		launch.Processes = parallel.Map(members, func(m *member) *Process {
-			m.model = &Process{Launch: launch, PID: m.PID, Messages: m.Messages, First: m.First.Kept(), Last: m.Last}
-			return m.model
+		launch, all := &Launch{Processes: make([]*Process, len(members))}, make([]Process, len(members))
+		parallel.Each(len(members), func(i int) {
+			m := members[i]
+			all[i] = Process{Launch: launch, PID: m.PID, Messages: m.Messages, First: m.First, Last: m.Last}
+			m.model, launch.Processes[i] = &all[i], &all[i]
 		})
 		return launch
 	})
@@ -284,12 +285,7 @@ func (j *Job) addCommunicators(launches [][]*member, groups []*rankGroup) {
 			m.Process = nil
 		}
 		launch.Communicators = parallel.Map(own, func(group *rankGroup) *Communicator { return newCommunicator(group.ranks, launch) })
-		for _, m := range launches[i] {
-			m.model.Ranks = make([]*Rank, len(m.ranks))
-			for k, r := range m.ranks {
-				m.model.Ranks[k] = r.model
-			}
-		}
+		listRanks(launches[i])
 	})
 	names := make(map[string]int, len(groups))
 	for _, launch := range j.Launches {
@@ -299,6 +295,22 @@ func (j *Job) addCommunicators(launches [][]*member, groups []*rankGroup) {
 			}
 		}
 		j.Communicators = append(j.Communicators, launch.Communicators...)
+	}
+}
+
+// listRanks gives each member's process its ranks.
+func listRanks(members []*member) {
+	count := 0
+	for _, m := range members {
+		count += len(m.ranks)
+	}
+	all := make([]*Rank, 0, count)
+	for _, m := range members {
+		first := len(all)
+		for _, r := range m.ranks {
+			all = append(all, r.model)
+		}
+		m.model.Ranks = slices.Clip(all[first:])
 	}
 }
 
@@ -341,10 +353,12 @@ func newCommunicator(ranks []*memberRank, launch *Launch) *Communicator {
 		}
 		comm.Nodes = facts.Derive(len(hosts))
 	}
-	comm.Ranks = parallel.Map(ranks, func(r *memberRank) *Rank {
-		r.model, r.Rank = &Rank{r.Activity, r.member.model, comm}, nil
-		return r.model
-	})
+	all := make([]Rank, len(ranks))
+	comm.Ranks = make([]*Rank, len(ranks))
+	for i, r := range ranks {
+		all[i] = Rank{r.Activity, r.member.model, comm}
+		comm.Ranks[i], r.model, r.Rank = &all[i], &all[i], nil
+	}
 	return comm
 }
 
@@ -382,14 +396,14 @@ func (c *Communicator) readRanks(ranks []*memberRank, size int) {
 	}
 }
 
-// sortByKey is a stable sort that visits each item once.
+// sortByKey is a stable sort that does not visit the items as it sorts.
 func sortByKey[T any](items []*T, keyOf func(*T) int64) {
 	type keyed struct {
 		key   int64
 		place int
 		item  *T
 	}
-	if len(items) < 2 {
+	if slices.IsSortedFunc(items, func(a, b *T) int { return cmp.Compare(keyOf(a), keyOf(b)) }) {
 		return
 	}
 	all := make([]keyed, len(items))

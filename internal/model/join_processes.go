@@ -64,22 +64,32 @@ func (h *namedHost) latest(pid int) *member {
 	return nil
 }
 
+// newMembers makes the members, and their ranks, in one piece each: they go together once the job is joined.
 func newMembers(summaries []*summary.Summary) []*member {
-	count := 0
+	processes, ranks := 0, 0
 	for _, s := range summaries {
-		count += len(s.Processes)
+		processes += len(s.Processes)
+		for _, process := range s.Processes {
+			ranks += len(process.Ranks)
+		}
 	}
-	members := make([]*member, 0, count)
+	all, members := make([]member, processes), make([]*member, 0, processes)
+	allRanks, listed := make([]memberRank, ranks), make([]*memberRank, ranks)
 	for input, s := range summaries {
 		for _, process := range s.Processes {
-			members = append(members, &member{Process: process, input: input})
+			m, own := &all[len(members)], len(process.Ranks)
+			m.Process, m.input, m.ranks = process, input, listed[:own:own]
+			for k := range own {
+				m.ranks[k] = &allRanks[k]
+			}
+			members, allRanks, listed = append(members, m), allRanks[own:], listed[own:]
 		}
 	}
 	parallel.Each(len(members), func(i int) {
 		m := members[i]
-		m.address, m.ranks = m.Bootstrap().Address, make([]*memberRank, len(m.Ranks))
+		m.address = m.Bootstrap().Address
 		for k, rank := range m.Ranks {
-			m.ranks[k] = &memberRank{Rank: rank, member: m}
+			*m.ranks[k] = memberRank{Rank: rank, member: m}
 		}
 	})
 	return members

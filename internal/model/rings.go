@@ -76,11 +76,7 @@ func firstAlike(channel int, sets map[summary.ChannelSet]bool, listed map[int][]
 
 // walkRing returns a channel's order, or nil unless that visits every rank.
 func walkRing(listed []int32, hops [][]summary.RingHop, channel int) []int {
-	// In the order of the ranks their hops lie together in memory, and in that of the ring they do not.
-	ring, next := make([]int, len(hops)), make([]int32, len(hops))
-	for rank := range hops {
-		next[rank] = int32(nextOnRing(hops[rank], channel))
-	}
+	ring := make([]int, len(hops))
 	// The last number of a listing that is cut short may have lost digits.
 	if len(listed) != len(ring) {
 		listed = listed[:max(0, len(listed)-1)]
@@ -90,7 +86,7 @@ func walkRing(listed []int32, hops [][]summary.RingHop, channel int) []int {
 		if place < len(listed) {
 			rank = int(listed[place])
 		} else if place > 0 {
-			rank = int(next[rank])
+			rank = nextOnRing(hops[rank], channel)
 		}
 		if rank < 0 || rank >= len(ring) || visited[rank] {
 			return nil

@@ -210,7 +210,7 @@ func (s *summarizer) hostNamed(name []byte) *openHost {
 
 func (s *summarizer) newProcess(host *openHost, pid int32) *openProcess {
 	p := &openProcess{Process: &Process{PID: int(pid)}, host: host, hostName: host.name, pid: pid}
-	p.printer = &printer{s.path, host.name, int(pid)}
+	p.printer, p.threads, p.ranks = &printer{s.path, host.name, int(pid)}, p.firstThreads[:0], p.firstRanks[:0]
 	if earlier := s.byPID[pid]; earlier != nil {
 		earlier.sharesPID, p.sharesPID = true, true
 	}

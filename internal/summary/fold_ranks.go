@@ -40,7 +40,11 @@ func (r *openRank) indexes() *rankIndexes {
 }
 
 func (p *openProcess) newRank(r *scan.Record) *openRank {
-	rank := &openRank{Rank: &Rank{Activity: &Activity{Number: -1, Device: int(r.Device)}, FirstLine: r.Number}}
+	rank := &p.firstRank
+	if len(p.ranks) > 0 {
+		rank = new(openRank)
+	}
+	rank.Rank = &Rank{Activity: &Activity{Number: -1, Device: int(r.Device)}, FirstLine: r.Number}
 	p.ranks = append(p.ranks, rank)
 	return rank
 }

@@ -63,7 +63,7 @@ func (r *recentLists[T]) share(list []T, same func(a, b T) bool) []T {
 // much room at once. Doubling would leave a quarter of a large job's memory unused, and as much again as garbage.
 type usualLength int
 
-type usualLengths struct{ setup, messages, connections, calls, threads usualLength }
+type usualLengths struct{ setup, messages, connections, calls usualLength }
 
 func appendTo[T any](list []T, item T, usual *usualLength) []T {
 	const step, short = 2, 16

@@ -89,6 +89,9 @@ func (p place) Path() string {
 // Number returns the line's number, or 0.
 func (p place) Number() int { return int(p.at >> lineShift) }
 
+// Position returns the line without its text.
+func (p place) Position() parse.Line { return parse.Line{Path: p.Path(), Number: p.Number()} }
+
 // Line puts the line together. It takes the numbers that were cut out of it, if any were.
 func (q Quote) Line(own ...uint64) parse.Line {
 	if !q.Seen() {

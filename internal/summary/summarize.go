@@ -110,6 +110,10 @@ type openProcess struct {
 	ranks                   []*openRank
 	active                  *openRank              // the one last initialised or called
 	listings                map[int32]*openListing // by thread
+	// The usual process has two threads and one rank at a time, which then lie with it.
+	firstThreads [2]openThread
+	firstRanks   [1]*openRank
+	firstRank    openRank
 }
 
 // openThread is what a thread's next line may refer to.
@@ -134,7 +138,7 @@ func (s *summarizer) thread(p *openProcess, id int32) *openThread {
 	if len(p.threads) == maxThreads {
 		p.threads = slices.Delete(p.threads, 1, 2)
 	}
-	p.threads = appendTo(p.threads, openThread{id: id}, &s.usual.threads)
+	p.threads = append(p.threads, openThread{id: id})
 	return &p.threads[len(p.threads)-1]
 }
 

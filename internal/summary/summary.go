@@ -113,7 +113,7 @@ func (q RankQuote) Path() string { return q.quote.Path() }
 func (q RankQuote) Number() int { return q.quote.Number() }
 
 // Position returns the line without its text.
-func (q RankQuote) Position() parse.Line { return parse.Line{Path: q.Path(), Number: q.Number()} }
+func (q RankQuote) Position() parse.Line { return q.quote.Position() }
 
 // Line returns one of the rank's own lines.
 func (a *Activity) Line(q RankQuote) parse.Line { return a.stage(q).Line() }

@@ -16,7 +16,7 @@ func (g *Graph) cause(kind Kind) *Cause {
 }
 
 func (g *Graph) blame(p *model.Participant, kind Kind) {
-	if s := g.state(p); s.fault == "" {
+	if s := g.stateToChange(p); s.fault == "" {
 		c := g.cause(kind)
 		s.fault, c.Culprits = kind, append(c.Culprits, p)
 	}
@@ -202,7 +202,7 @@ func (g *Graph) blameUnplaced(w *Wait) {
 		if len(w.Unplaced) > 0 && g.mostLeftDumps() {
 			for _, member := range w.Unplaced {
 				// One whose watchdog has spoken is alive.
-				if member.Who.Dump == nil && g.state(member.Who).source == model.FromWatchdog {
+				if member.Who.Dump == nil && g.shown[member.Who.Index].source == model.FromWatchdog {
 					g.blame(member.Who, Silent)
 				} else {
 					g.blame(member.Who, Missing)
@@ -215,7 +215,7 @@ func (g *Graph) blameUnplaced(w *Wait) {
 		return
 	}
 	for _, member := range w.Unplaced {
-		if member.Who.Heard && !g.state(member.Who).logged {
+		if member.Who.Heard && !g.shown[member.Who.Index].logged {
 			g.blame(member.Who, Silent)
 		}
 	}

@@ -75,7 +75,7 @@ func (g *Graph) findWaits(groups []*model.Group) {
 // dropUnstarted takes out the ranks whose GPU has not begun a collective that others' have: they hold it up.
 func (g *Graph) dropUnstarted(w *Wait) {
 	w.In = slices.DeleteFunc(w.In, func(member model.Progress) bool {
-		s := g.state(member.Who)
+		s := g.stateToChange(member.Who)
 		unstarted := func(p pendingCall) bool { return operationOf(p) == w.operation && p.call.State == parsed.Unfinished }
 		if member.Source != model.FromDump || !slices.ContainsFunc(s.pending, unstarted) {
 			return false

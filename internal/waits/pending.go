@@ -16,7 +16,7 @@ func (g *Graph) speaks(group *model.Group, member model.Progress) bool {
 	case hasWholeDump(member.Who):
 		return group.Source == model.FromDump
 	case group.Source == model.FromRAS:
-		return !g.state(member.Who).logged
+		return !g.shown[member.Who.Index].logged
 	default:
 		return true
 	}
@@ -42,12 +42,15 @@ func (g *Graph) findPending(group *model.Group, mismatch *Mismatch) {
 		if member.Source == model.NoSource || !g.speaks(group, member) || mismatch == nil && member.HasLeft() {
 			continue
 		}
-		s := g.state(member.Who)
 		first, known := firstAfter[member.Position]
 		if !known {
 			first = firstUnfinished(group, member.Position, passable)
 			firstAfter[member.Position] = first
 		}
+		if first == nil && !mayWaitAtEnd && member.Source < model.FromWatchdog {
+			continue
+		}
+		s := g.stateToChange(member.Who)
 		if first != nil {
 			// A rank that another's timeout woke may only have been on its way through that call.
 			woken := member.Source == model.FromWatchdog && !member.Who.TimedOut && len(member.Calls) == 0

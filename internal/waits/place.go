@@ -34,12 +34,15 @@ func (g *Graph) Places(groups []*model.Group) []Place {
 	places := make([]Place, len(g.participants))
 	for _, group := range groups {
 		for _, member := range group.Members {
-			if best := &places[member.Who.Index]; member.Source != model.NoSource && member.Source >= g.state(member.Who).source {
+			if best := &places[member.Who.Index]; member.Source != model.NoSource && member.Source >= g.shown[member.Who.Index].source {
 				if place := g.PlaceIn(group, member); best.Group == nil || isLater(place, *best) {
 					*best = place
 				}
 			}
 		}
+	}
+	if g.states == nil {
+		return places
 	}
 	awaitedIn := make([]*Wait, len(places))
 	for _, w := range g.Waits {

@@ -21,7 +21,8 @@ type Graph struct {
 	Moving bool
 
 	participants []*model.Participant
-	states       []state // by a participant's Index
+	shown        []shown // by a participant's Index
+	states       []state // likewise; nil while no rank has a call pending or a fault, as in a sound job
 	dumps        int     // how many are whole
 }
 
@@ -44,12 +45,16 @@ type Wait struct {
 	operation operation
 }
 
+// shown is the evidence that there is of one participant.
+type shown struct {
+	source model.Source // the best
+	logged bool         // its COLL lines are in the input
+}
+
 // state is what has been worked out of one participant.
 type state struct {
 	pending []pendingCall // the first of each group, and of each peer and direction
 	waits   []*Wait       // those of them that block it
-	source  model.Source  // the best that shows it
-	logged  bool          // its COLL lines are in the input
 	fault   Kind          // of a culprit
 }
 
@@ -63,7 +68,7 @@ type pendingCall struct {
 
 // Follow builds the graph of a launch. Its time is linear in the number of calls that are kept.
 func Follow(launch *model.Launch) *Graph {
-	g := &Graph{participants: launch.Participants, states: make([]state, len(launch.Participants))}
+	g := &Graph{participants: launch.Participants, shown: make([]shown, len(launch.Participants))}
 	g.Moving = isMoving(launch)
 	for _, p := range launch.Participants {
 		if hasWholeDump(p) {
@@ -72,7 +77,7 @@ func Follow(launch *model.Launch) *Graph {
 	}
 	for _, group := range launch.Groups {
 		for _, member := range group.Members {
-			s := g.state(member.Who)
+			s := &g.shown[member.Who.Index]
 			s.source, s.logged = max(s.source, member.Source), s.logged || member.Source == model.FromCollLines
 		}
 	}
@@ -88,7 +93,20 @@ func Follow(launch *model.Launch) *Graph {
 	return g
 }
 
-func (g *Graph) state(p *model.Participant) *state { return &g.states[p.Index] }
+func (g *Graph) state(p *model.Participant) state {
+	if g.states == nil {
+		return state{}
+	}
+	return g.states[p.Index]
+}
+
+// stateToChange is state for a writer.
+func (g *Graph) stateToChange(p *model.Participant) *state {
+	if g.states == nil {
+		g.states = make([]state, len(g.participants))
+	}
+	return &g.states[p.Index]
+}
 
 // WaitsOf returns the operations that block a rank. It has several where it left some to run in the background.
 func (g *Graph) WaitsOf(p *model.Participant) []*Wait { return g.state(p).waits }
@@ -106,17 +124,19 @@ func (g *Graph) Cause(kind Kind) *Cause {
 
 // Idle returns the ranks whose dumps show nothing unfinished, and that nobody waits for.
 func (g *Graph) Idle() []*model.Participant {
-	return g.where(func(p *model.Participant, s *state) bool {
+	return g.where(func(p *model.Participant, s state) bool {
 		return hasWholeDump(p) && len(s.pending) == 0 && s.fault == ""
 	})
 }
 
 // Unplaced returns the ranks of which the input says nothing, and that are not held to be at fault.
 func (g *Graph) Unplaced() []*model.Participant {
-	return g.where(func(_ *model.Participant, s *state) bool { return s.source == model.NoSource && s.fault == "" })
+	return g.where(func(p *model.Participant, s state) bool {
+		return g.shown[p.Index].source == model.NoSource && s.fault == ""
+	})
 }
 
-func (g *Graph) where(test func(*model.Participant, *state) bool) []*model.Participant {
+func (g *Graph) where(test func(*model.Participant, state) bool) []*model.Participant {
 	var found []*model.Participant
 	for _, p := range g.participants {
 		if test(p, g.state(p)) {
