@@ -164,7 +164,8 @@ func TestEveryRankOfALargeJobIsKept(t *testing.T) {
 	}
 	events := d.close().Events
 	last := events[len(events)-1]
-	if want := fmt.Sprintf("timeout rank=%d member=%[1]d seq=5 op=BROADCAST", ranks-1); len(events) != ranks || outline(last) != want || !strings.HasPrefix(last.Line.Text, "[rank9999]") {
+	if want := fmt.Sprintf("timeout rank=%d member=%[1]d seq=5 op=BROADCAST", ranks-1); len(events) != ranks ||
+		outline(last) != want || !strings.HasPrefix(last.Line.Text, "[rank9999]") {
 		t.Errorf("%d events, the last %s: %q", len(events), outline(last), last.Line.Text)
 	}
 }
@@ -219,6 +220,19 @@ func TestAWatchdogLineThatAddsSomethingIsKept(t *testing.T) {
 	} {
 		if got := documentsOf(t, strings.Join(kept, "\n")+"\n").Events; len(got) != len(kept) {
 			t.Errorf("%s: %d events of %d lines", name, len(got), len(kept))
+		}
+	}
+}
+
+func TestErrorsOfASecondRunAreKeptAtEverySize(t *testing.T) {
+	for _, ranks := range []int{8, 1024, 1032} {
+		var run strings.Builder
+		for rank := range ranks {
+			fmt.Fprintf(&run, "[rank%d]: RuntimeError: CUDA error: unspecified launch failure\n", rank)
+		}
+		text := run.String() + strings.Repeat("loading\n", 200) + run.String()
+		if got := len(documentsOf(t, text).Events); got != 2*ranks {
+			t.Errorf("two runs of %d ranks gave %d events", ranks, got)
 		}
 	}
 }

@@ -13,14 +13,13 @@ import (
 
 // eventLog keeps the first event of each wording from each process.
 type eventLog struct {
-	seen    map[eventKey]int // with the line on which each was last
-	chatter map[uint64]bool  // the wordings of exceptions and notices
-	exits   map[[2]int]int   // by pid and code, into Documents.Events
+	seen    map[eventKey]sighting
+	chatter map[uint64]bool // the wordings of exceptions and notices
+	exits   map[[2]int]int  // by pid and code, into Documents.Events
 	last    parsed.Event
 	first   parsed.Event // of the line at hand
 	// ended is true once a job has ended. The next that starts may print all the same lines again.
 	ended      bool
-	repeats    int // how many events have been kept a second time
 	watchdogs  watchdogLog
 	frames     map[string]*frame     // by their text
 	tracebacks map[string]*traceback // by speaker
@@ -47,10 +46,13 @@ type eventKey struct {
 	uncaught                   bool
 }
 
+// sighting is the line on which an event was last, and how often it has been kept again.
+type sighting struct{ line, repeats int }
+
 // isNew reports whether an event tells something that those before it have not, since the line on which a table started.
 func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	if log.seen == nil {
-		log.seen, log.chatter = map[eventKey]int{}, map[uint64]bool{}
+		log.seen, log.chatter = map[eventKey]sighting{}, map[uint64]bool{}
 	}
 	key := eventKey{wording(e.Text, e.Kind == parsed.EventDiag || e.Kind == parsed.EventDesync || e.IsLastError()), wording(e.Host+" "+e.Group+" "+e.BusID, true),
 		int32(e.Rank), int32(e.GroupRank), int32(e.PID), int32(e.Code), e.Sequence, e.Traceback != nil && e.Traceback.Uncaught}
@@ -73,14 +75,15 @@ func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	// A script that runs a program again and again may print no start between the runs.
 	const anotherRun, mostRepeats = 100, 1024
 	last, known := log.seen[key]
-	log.seen[key] = e.Line.Number
 	mayRecur := e.Kind == parsed.EventNCCLError || e.Kind == parsed.EventCUDAError || e.Kind == parsed.EventExit
-	afterTable := last < lastTable && (mayRecur || e.Kind == parsed.EventStopped)
-	if known && (afterTable || mayRecur && e.Line.Number-last > anotherRun) && log.repeats < mostRepeats {
-		log.repeats++
-		return true
+	afterTable := last.line < lastTable && (mayRecur || e.Kind == parsed.EventStopped)
+	farOn := mayRecur && e.Line.Number-last.line > anotherRun
+	recurs := known && (afterTable || farOn) && last.repeats < mostRepeats
+	if recurs {
+		last.repeats++
 	}
-	return !known
+	log.seen[key] = sighting{e.Line.Number, last.repeats}
+	return !known || recurs
 }
 
 // turnPage forgets what has been seen when a job starts after another has ended.
