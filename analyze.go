@@ -83,12 +83,12 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 }
 
 func examine(job *model.Job, options Options) (*Result, error) {
-	// The rules' survey needs no replay and the description needs no finding, so other cores make them meanwhile.
+	// The job's overview needs no replay and the description needs no finding, so other cores make them meanwhile.
 	var check func([]rules.Replayed, ...*training.Recording) []rules.Finding
 	var result *Result
-	var surveying, describing sync.WaitGroup
+	var preparing, describing sync.WaitGroup
 	describing.Go(func() { result = describeJob(job, options.Ranks) })
-	surveying.Go(func() { check = rules.Prepare(job) })
+	preparing.Go(func() { check = rules.Prepare(job) })
 
 	engines := newEngines()
 	runs := make([]benchmarkRun, len(job.Benchmarks))
@@ -98,7 +98,7 @@ func examine(job *model.Job, options Options) (*Result, error) {
 		replayed[i] = runs[i].Replayed
 	}
 	traced, recordings := engines.replayTraces(job)
-	surveying.Wait()
+	preparing.Wait()
 	findings := check(replayed, recordings...)
 	benchmarks := each(runs, func(run benchmarkRun) Benchmark { return run.describe(engines.onceFixed(run, findings)) })
 	describing.Wait()

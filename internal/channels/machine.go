@@ -69,7 +69,7 @@ const maxMachines = 6
 
 // machines draws the nodes of the communicator, and then the topologies that are of none of them.
 func machines(job *model.Job, w *wiring, m *marker, host string) (drawn []Machine, omitted int) {
-	f := machineFolder{marker: m, host: host, index: map[string]int{}, seen: map[*hardware.Machine]int{}, machines: []Machine{}, paths: map[*hardware.Machine]*routing.Paths{}}
+	f := machineGrouper{marker: m, host: host, index: map[string]int{}, seen: map[*hardware.Machine]int{}, machines: []Machine{}, paths: map[*hardware.Machine]*routing.Paths{}}
 	if c := w.cluster; c != nil && (w.comm != nil || len(job.Topologies) <= 1) {
 		f.version, f.env = c.Version, c.Env
 		source := map[facts.Origin]string{facts.Logged: "from the topology in the inputs", facts.Derived: "PCIe layout derived from the inputs, link speeds assumed", facts.Given: "as given"}[c.Basis.Layout]
@@ -111,7 +111,8 @@ func machines(job *model.Job, w *wiring, m *marker, host string) (drawn []Machin
 	return f.machines[:min(len(f.machines), maxMachines)], omitted
 }
 
-type machineFolder struct {
+// machineGrouper gathers the hosts whose machines are drawn alike.
+type machineGrouper struct {
 	marker   *marker
 	host     string
 	version  parse.Version
@@ -122,7 +123,7 @@ type machineFolder struct {
 	machines []Machine
 }
 
-func (f *machineFolder) add(node *hardware.Machine, host, source string, assumed bool) {
+func (f *machineGrouper) add(node *hardware.Machine, host, source string, assumed bool) {
 	if f.host != "" && host != f.host && host != "" {
 		return
 	}
