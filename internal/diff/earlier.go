@@ -135,10 +135,12 @@ func (c *Comparison) allowForReleases(a, b Run) {
 		earlier, later, name = b, a, "B"
 	}
 	if !isReadAgain(earlier, later) {
-		c.Caveat = name + " was saved by an earlier release, which had other rules. If its logs are still there, compare those."
+		c.Caveat = name + " was saved by an earlier release, which had other rules. " +
+			"If its logs are still there, compare those."
 		return
 	}
-	c.Caveat = name + " was saved by an earlier release from the same lines, so findings that differ are the releases' doing."
+	c.Caveat = name + " was saved by an earlier release from the same lines, " +
+		"so findings that differ are the releases' doing."
 	for _, change := range c.Changes {
 		if change.IsNewFinding() {
 			c.skip(change.Name, "B")

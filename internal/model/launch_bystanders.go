@@ -153,7 +153,8 @@ func (w witnesses) provesFinishAfter(e Event) bool {
 // setAsideBystanders moves them out of the launch's events, so that no rule takes one for a cause.
 func (l *Launch) setAsideBystanders() {
 	kinds := []parsed.EventKind{parsed.EventException, parsed.EventCUDAError, parsed.EventNCCLError, parsed.EventExit}
-	if !slices.ContainsFunc(kinds, func(k parsed.EventKind) bool { return slices.ContainsFunc(l.Events[k], Event.isUnattributed) }) {
+	hasAny := func(kind parsed.EventKind) bool { return slices.ContainsFunc(l.Events[kind], Event.isUnattributed) }
+	if !slices.ContainsFunc(kinds, hasAny) {
 		return
 	}
 	w := l.findWitnesses()

@@ -15,8 +15,8 @@ var codeFields = set("Traceback.Function Traceback.File Frame.Function Frame.Fil
 var (
 	frameLine = regexp.MustCompile(`^(.*?  File ")([^"]+)(", line \d+)(?:(, in )(\S+))?`)
 	// publicFrame fits the files of Python itself, of PyTorch wherever it lies, and the launchers' programs.
-	publicFrame = regexp.MustCompile(`^<|/lib(?:64)?/python[\d.]+/(?:[a-z]+/){0,2}\w+\.py$|torch/(?:distributed|multiprocessing)/|` +
-		`/bin/(?:torchrun|deepspeed|accelerate|vllm|ray)$`)
+	publicFrame = regexp.MustCompile(`^<|/lib(?:64)?/python[\d.]+/(?:[a-z]+/){0,2}\w+\.py$|` +
+		`torch/(?:distributed|multiprocessing)/|/bin/(?:torchrun|deepspeed|accelerate|vllm|ray)$`)
 )
 
 // frame writes a frame of a user's code again. It reports false for any other line.
@@ -32,7 +32,8 @@ func (r *Redactor) frame(line string) (string, bool) {
 }
 
 // pythonsOwn fits the names that Python gives, such as "<module>" and "__init__.py".
-var pythonsOwn = regexp.MustCompile(`^(?:<(?:module|lambda|genexpr|(?:list|dict|set)comp)>|__(?:init|main|call|getitem|iter|next)__(?:\.py)?|)$`)
+var pythonsOwn = regexp.MustCompile(`^(?:<(?:module|lambda|genexpr|(?:list|dict|set)comp)>|` +
+	`__(?:init|main|call|getitem|iter|next)__(?:\.py)?|)$`)
 
 // codeName replaces the name of a function, or the path of a file.
 func (r *Redactor) codeName(name string) string {

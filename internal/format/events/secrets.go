@@ -18,8 +18,8 @@ var (
 	// Each of these has what is left out as its only group.
 	linkUser    = regexp.MustCompile(`://(\S+)@`)
 	linkQuery   = regexp.MustCompile(`(?:://|/)[^\s?#]*[?#]([^\s'"<>=]*=[^\s'"<>]*)`)
-	namedSecret = regexp.MustCompile(`(?i)(?:token|secret|pass(?:word|wd|phrase)|credentials?|signature|cookie|bearer|basic|` +
-		`(?:api|access|secret|private|license|account)[ _-]?key)(?: is| was)?['"]?[ :=]+` +
+	namedSecret = regexp.MustCompile(`(?i)(?:token|secret|pass(?:word|wd|phrase)|credentials?|signature|` +
+		`cookie|bearer|basic|(?:api|access|secret|private|license|account)[ _-]?key)(?: is| was)?['"]?[ :=]+` +
 		`('[^']+'|"[^"]+"|[^\s'"]*(?:[a-z][\d!@#$%^&*]|[\d!@#$%^&*][a-z])[^\s'"]*)`)
 	// A web token has three parts, of which only the first has a form of its own.
 	webTokenOrUUID = regexp.MustCompile(`(eyJ[\w-]{8,}\.[\w.-]+|[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})`)
@@ -117,7 +117,8 @@ func isRandom(text string) bool {
 		unbroken := len(run) > longestWord && run == strings.ToLower(run)
 		return strings.Trim(run, format.DecimalDigits) != "" && (unbroken || !isMadeOfWords(run))
 	}
-	return isScrambled(text) || !machineName.MatchString(text) && slices.ContainsFunc(longRun.FindAllString(text, -1), isOpaque)
+	return isScrambled(text) ||
+		!machineName.MatchString(text) && slices.ContainsFunc(longRun.FindAllString(text, -1), isOpaque)
 }
 
 // isScrambled reports whether a string is like Base64, whose few signs may leave no long run between them.
