@@ -46,7 +46,7 @@ func setDocumentationAside(files []fileResult, named []string) {
 	isOutput := func(file fileResult) bool {
 		return slices.ContainsFunc(file.summaries, func(s *summary.Summary) bool {
 			hasJob := s.Input.NCCLLines+len(s.Input.Documents.Tables) > 0 || slices.ContainsFunc(s.Input.Kinds, isOfJob)
-			return hasJob && !isProse(&s.Input)
+			return hasJob && !isProse(s.Input)
 		})
 	}
 	hasOutput := slices.ContainsFunc(files, isOutput)
@@ -54,7 +54,7 @@ func setDocumentationAside(files []fileResult, named []string) {
 		if len(file.summaries) != 1 {
 			continue
 		}
-		input, foundBesideOutput := &file.summaries[0].Input, hasOutput && !slices.Contains(named, file.path)
+		input, foundBesideOutput := file.summaries[0].Input, hasOutput && !slices.Contains(named, file.path)
 		switch {
 		case onlyQuotesAJob(input, foundBesideOutput):
 			files[i].summaries, files[i].err = nil, errDocumentation

@@ -32,9 +32,9 @@ func TestEveryHintSurvivesABundleAndTheUsersWin(t *testing.T) {
 	if err = errors.Join(err, os.WriteFile(path, archive.Bytes(), 0o644), own.Assume("nics", "8"), bundled.Assume("nics", "8")); err != nil {
 		t.Fatal(err)
 	}
-	inBundle := &summary.Summary{}
+	inBundle := &summary.Summary{Input: new(summary.Input)}
 	inBundle.Input.Flags = bundledFlags(path)
-	if diff := cmp.Diff(bundled, WithBundledHints([]*summary.Summary{inBundle, {}}, own)); diff != "" {
+	if diff := cmp.Diff(bundled, WithBundledHints([]*summary.Summary{inBundle, {Input: new(summary.Input)}}, own)); diff != "" {
 		t.Error(diff)
 	}
 }

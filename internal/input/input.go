@@ -54,8 +54,10 @@ type fileResult struct {
 func Read(ctx context.Context, paths []string, options Options) ([]*summary.Summary, []Skipped, error) {
 	sources := list(paths, options)
 	progress := showProgress(options.Progress, sources)
-	results := make([][]fileResult, len(sources))
+	// The usual source is one file, whose result needs no list of its own.
+	results, room := make([][]fileResult, len(sources)), make([]fileResult, len(sources))
 	parallel.Tasks(len(sources), func(i int) {
+		results[i] = room[i : i : i+1]
 		var flags []string
 		if sources[i].named && sources[i].stdin == nil {
 			flags = bundledFlags(sources[i].location)
@@ -139,7 +141,7 @@ func sift(files []fileResult) ([]*summary.Summary, []Skipped, error) {
 			if recognised(folded) || anyRecognised && len(folded.Input.Documents.Events) > 0 {
 				summaries = append(summaries, folded)
 			} else {
-				skipped = append(skipped, Skipped{Path: folded.Input.Path, Cause: whyUnrelated(&folded.Input)})
+				skipped = append(skipped, Skipped{Path: folded.Input.Path, Cause: whyUnrelated(folded.Input)})
 			}
 		}
 	}

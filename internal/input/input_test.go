@@ -145,7 +145,7 @@ func TestAnyStackOfWrappingsGivesTheSameInput(t *testing.T) {
 	must(0, errors.Join(fixtures.Job{}.WriteLog(&job), fixtures.Job{}.WriteMatrix(&job), fixtures.Job{}.WriteTopology(&job)))
 	read := func(content string) summary.Input {
 		summaries, _, err := Read(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader(content)})
-		return must(summaries, err)[0].Input
+		return *must(summaries, err)[0].Input
 	}
 	clean := read(job.String())
 	if len(clean.Kinds) != 4 {

@@ -15,7 +15,7 @@ import (
 type source struct {
 	name     string // as the user would write it
 	location string
-	identity string // equal for all names of one file
+	identity string // equal for all names of one file; list empties it
 	stdin    io.Reader
 	named    bool  // it stands on the command line, and not just in a folder
 	err      error // why it cannot be opened
@@ -38,16 +38,15 @@ func list(paths []string, options Options) []source {
 	for _, path := range paths {
 		sources = append(sources, expand(path, options)...)
 	}
-	for i := range sources {
-		sources[i].anyResult = options.SavedResults
-	}
 	seen := make(map[string]bool, len(sources))
-	return slices.DeleteFunc(sources, func(s source) bool {
-		identity := cmp.Or(s.identity, s.name)
-		again := seen[identity]
-		seen[identity] = true
-		return again
-	})
+	distinct := sources[:0]
+	for _, s := range sources {
+		if identity := cmp.Or(s.identity, s.name); !seen[identity] {
+			s.identity, s.anyResult = "", options.SavedResults
+			seen[identity], distinct = true, append(distinct, s)
+		}
+	}
+	return distinct
 }
 
 // identityOf returns a path that has no link in it, or "".
@@ -118,7 +117,10 @@ func (w *folderWalk) enter(name, location string) {
 	}
 	w.sources = slices.Grow(w.sources, len(entries))
 	for _, entry := range entries {
-		s := source{name: filepath.Join(name, entry.Name()), location: filepath.Join(location, entry.Name()), identity: filepath.Join(folder, entry.Name())}
+		s := source{name: filepath.Join(name, entry.Name()), identity: filepath.Join(folder, entry.Name())}
+		if s.location = s.name; location != name {
+			s.location = filepath.Join(location, entry.Name())
+		}
 		switch {
 		case isHidden(entry.Name()):
 		case entry.IsDir():

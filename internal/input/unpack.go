@@ -136,11 +136,13 @@ func (u *unpacker) unpack(ctx context.Context, name string, stream io.Reader, on
 	} else if err != nil && !errors.Is(err, io.EOF) && (len(head) == 0 || !errors.Is(err, io.ErrUnexpectedEOF)) {
 		return damaged(err)
 	}
+	var start bytes.Reader
 	i := slices.IndexFunc(containers, func(format archives.Format) bool {
 		if _, isTar := format.(archives.Tar); isTar && bytes.IndexByte(head, 0) < 0 {
 			return false // its header is padded with zeros, and reading one takes long
 		}
-		match, err := format.Match(ctx, "", bytes.NewReader(head))
+		start.Reset(head)
+		match, err := format.Match(ctx, "", &start)
 		return err == nil && match.ByStream
 	})
 	if i < 0 {

@@ -28,7 +28,7 @@ type Job struct {
 
 // Input is one file, or one member of an archive.
 type Input struct {
-	summary.Input // its Path, its Kinds, the counts of its lines, and its Documents
+	*summary.Input // its Path, its Kinds, the counts of its lines, and its Documents
 	// Host is the machine that Documents describe, or nil where that cannot be told.
 	Host *Host
 }

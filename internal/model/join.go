@@ -12,13 +12,14 @@ import (
 
 // Join makes one Job of the summaries, whatever their order. It does not change them.
 func Join(summaries []*summary.Summary, hints hardware.Hints) *Job {
-	job := &Job{Hints: hints}
-	summaries = slices.SortedStableFunc(slices.Values(summaries), summary.Compare)
+	job := &Job{Hints: hints, Inputs: make([]*Input, 0, len(summaries))}
+	summaries = slices.Clone(summaries)
+	slices.SortStableFunc(summaries, summary.Compare)
 	var releases []facts.Fact[parsed.Release] // that no process printed
 	for _, s := range summaries {
 		job.Inputs = append(job.Inputs, &Input{Input: s.Input})
-		if s.ReleaseLine.Seen() {
-			releases = append(releases, facts.FromLog(s.Release, s.ReleaseLine))
+		if s.Release != nil {
+			releases = append(releases, facts.FromLog(s.Release.Release, s.Release.Line))
 		}
 	}
 	members, hosts := gatherMembers(summaries)

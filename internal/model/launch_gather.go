@@ -8,6 +8,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/parallel"
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/summary"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -40,8 +41,8 @@ type launchIndex struct {
 	logged []*Launch              // those with NCCL lines
 	byPID  map[hostAndPID]*Launch // built when it is first needed
 	byHost map[string]*Launch     // nil for a host of several launches
-	byPath map[string][]opening
-	strays *Launch // holds the events that belong to no other
+	byPath map[string][]opening   // of the files that hold more than NCCL's lines
+	strays *Launch                // holds the events that belong to no other
 }
 
 // opening is the first line of a launch in a file.
@@ -52,11 +53,18 @@ type opening struct {
 
 func newLaunchIndex(j *Job) *launchIndex {
 	x := &launchIndex{job: j, logged: slices.Clone(j.Launches), byHost: map[string]*Launch{}, byPath: map[string][]opening{}}
+	hasDocuments := map[string]bool{}
+	for _, input := range j.Inputs {
+		if input.MayHaveDocuments() {
+			hasDocuments[input.Path] = true
+		}
+	}
 	for _, launch := range j.Launches {
 		first := map[string]int{}
 		for _, process := range launch.Processes {
-			if number, ok := first[process.First.Path()]; !ok || process.First.Number() < number {
-				first[process.First.Path()] = process.First.Number()
+			line := process.First.Position()
+			if number, ok := first[line.Path]; ok && line.Number < number || !ok && hasDocuments[line.Path] {
+				first[line.Path] = line.Number
 			}
 		}
 		for path, number := range first {
@@ -94,9 +102,7 @@ func (x *launchIndex) inputAt(path string) *Input {
 	if at, found := slices.BinarySearchFunc(inputs, path, func(i *Input, path string) int { return strings.Compare(i.Path, path) }); found {
 		return inputs[at]
 	}
-	none := new(Input)
-	none.Documents = new(parsed.Documents)
-	return none
+	return &Input{Input: &summary.Input{Documents: new(parsed.Documents)}}
 }
 
 func (x *launchIndex) open(start parse.Line) *Launch {

@@ -23,9 +23,12 @@ func IsDigest(head []byte) bool {
 
 func formatOf(head []byte) (format int, ok bool) {
 	rest, ok := bytes.CutPrefix(head, []byte(digestMagic))
+	if !ok {
+		return 0, false
+	}
 	number, _, ended := bytes.Cut(rest, []byte{'\n'})
 	format, err := strconv.Atoi(string(bytes.TrimSpace(number)))
-	return format, ok && ended && err == nil
+	return format, ended && err == nil
 }
 
 // ReadDigest returns the summaries in a digest. It refuses one that is damaged or of a newer format.
@@ -144,7 +147,7 @@ func (d *digestReader) readSummary() error {
 	var earlier *earlierInFormat1
 	if d.format == 1 {
 		earlier = &earlierInFormat1{setups: map[string]*setupInFormat1{}}
-		upgradeDocuments(&summary.Input)
+		upgradeDocuments(summary.Input)
 	}
 	d.summaries = append(d.summaries, summary)
 	for range stored.Processes {

@@ -15,6 +15,7 @@ type openHost struct {
 	begun      int           // how many processes have
 	processes  []hostProcess // those that a header can still mean
 	cleanLines int           // of its processes, once all are read
+	room       [usualProcesses]hostProcess
 }
 
 // hostProcess has the id beside the process, so that a search need not visit each.
@@ -202,8 +203,8 @@ func beginsProcess(r *scan.Record) bool {
 func (s *summarizer) hostNamed(name []byte) *openHost {
 	host := s.hosts[string(name)]
 	if host == nil {
-		host = &openHost{name: string(name), processes: make([]hostProcess, 0, usualProcesses)}
-		s.hosts[host.name] = host
+		host = &openHost{name: string(name)}
+		host.processes, s.hosts[host.name] = host.room[:0], host
 	}
 	return host
 }

@@ -128,9 +128,9 @@ type storedOperation struct {
 }
 
 func storeInput(s *Summary) *storedInput {
-	stored := &storedInput{Input: storedFile(s.Input), Processes: len(s.Processes)}
-	if s.ReleaseLine.Seen() {
-		stored.Release = &storedFact[parsed.Release]{Value: s.Release, Line: s.ReleaseLine}
+	stored := &storedInput{Input: storedFile(*s.Input), Processes: len(s.Processes)}
+	if s.Release != nil {
+		stored.Release = &storedFact[parsed.Release]{Value: s.Release.Release, Line: s.Release.Line}
 	}
 	return stored
 }

@@ -20,13 +20,16 @@ func (in *Input) ShareEmptyDocuments() {
 	}
 }
 
+// MayHaveDocuments is false for an input that is known to hold nothing but NCCL's lines.
+func (in *Input) MayHaveDocuments() bool { return in.Documents != &noDocuments }
+
 func (stored *storedInput) restore() (*Summary, error) {
 	if len(stored.Input.Flags)%2 != 0 {
 		return nil, errDigestValue
 	}
-	summary := &Summary{Input: Input(stored.Input)}
+	summary := &Summary{Input: new(Input(stored.Input))}
 	if summary.Input.ShareEmptyDocuments(); stored.Release != nil {
-		summary.Release, summary.ReleaseLine = stored.Release.Value, stored.Release.Line
+		summary.Release = &UnclaimedRelease{stored.Release.Value, stored.Release.Line}
 	}
 	return summary, nil
 }

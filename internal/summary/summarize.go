@@ -20,14 +20,14 @@ import (
 func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) {
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
-	s := &summarizer{path: path, refuse: refuse, hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}}
-	s.habits = habitsPool.Get().(*habits)
+	s := summarizers.Get().(*summarizer)
 	defer s.release()
+	s.reading = reading{path: path, refuse: refuse}
 	contents, err := scan.Read(ctx, path, r, s.add)
 	if err != nil {
 		return nil, err
 	}
-	summary := &Summary{Input: Input{
+	summary := &Summary{Input: &Input{
 		Path:              path,
 		Kinds:             contents.Documents.Kinds,
 		NCCLLines:         contents.NCCLLines,
@@ -38,26 +38,13 @@ func Summarize(ctx context.Context, path string, r io.Reader) (*Summary, error) 
 		Documents:         new(contents.Documents),
 	}}
 	if contents.NCCLLines > 0 {
-		summary.Input.Kinds = slices.Concat([]parse.Kind{parse.KindLog}, summary.Input.Kinds)
+		summary.Input.Kinds = append(onlyLog, summary.Input.Kinds...)
 	}
 	if len(s.processes) == 0 && len(s.bare) > 0 {
-		summary.Release, summary.ReleaseLine = s.bare[0].release, s.bare[0].line
+		summary.Release = &UnclaimedRelease{s.bare[0].release, s.bare[0].line}
 	}
 	summary.Processes = s.finish()
 	return summary, nil
-}
-
-// habits is what passes from one input to the next. The files of a job share its wordings, and their lists are alike.
-type habits struct {
-	cutter
-	usual usualLengths
-}
-
-var habitsPool = sync.Pool{New: func() any { return &habits{usual: usualLengths{messages: fewestMessages}} }}
-
-func (h *habits) release() {
-	h.rest, h.place, h.header = nil, place{}, lastHeader{text: h.header.text[:0]}
-	habitsPool.Put(h)
 }
 
 // fewestMessages is how many a process prints while it sets up one communicator. Some come only after all have begun.
@@ -66,28 +53,62 @@ const fewestMessages = 4
 // maxUnrecognized bounds the examples of unknown messages in one input.
 const maxUnrecognized = 100
 
-// summarizer folds the records of one input, in order, into what its processes have said.
+// onlyLog is the kinds of the usual input. It has no room, so appending to it makes a copy.
+var onlyLog = []parse.Kind{parse.KindLog}
+
+// summarizer folds the records of an input, in order, into what its processes have said. It serves one
+// input after another, since the files of a job share their wordings and their lists are alike.
 type summarizer struct {
-	*habits
-	path       string
-	refuse     func(error) // ends the reading
+	reading
+	cutter
 	hosts      map[string]*openHost
 	byPID      map[int32]*openProcess // the latest on any host
+	usual      usualLengths
+	spareTexts spareTexts
+	lastID     uint64 // the commId that lastName spells
+	lastName   string
+}
+
+// reading is a summarizer's state within one input.
+type reading struct {
+	path       string
+	refuse     func(error) // ends the reading
 	processes  []*openProcess
 	recent     processCache
 	otherNames map[otherName]int // counts lines
 	current    *openProcess
-	lines      int
 	last       lastRecord
-	spareTexts spareTexts
+	lines      int
 	// lostCalls is true once a COLL line was seen that could not be read, or that stands for others.
 	lostCalls     bool
 	bare          []bareRelease
-	lastID        uint64 // the commId that lastName spells
-	lastName      string
 	lastListing   []parsed.SystemNode
 	unrecognized  []parse.Line
 	unknownShapes []uint32
+}
+
+var summarizers = sync.Pool{New: func() any {
+	return &summarizer{hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}, usual: usualLengths{messages: fewestMessages}}
+}}
+
+// forgetProcesses lets go of all that points to an open process.
+func (s *summarizer) forgetProcesses() {
+	s.reading, s.hosts, s.byPID = reading{lostCalls: s.lostCalls}, emptied(s.hosts), emptied(s.byPID)
+}
+
+func (s *summarizer) release() {
+	s.forgetProcesses()
+	s.rest, s.place, s.header = nil, place{}, lastHeader{text: s.header.text[:0]}
+	summarizers.Put(s)
+}
+
+// emptied returns an empty map. It reuses a small one, as a job may have a file for each rank.
+func emptied[Key comparable, Value any](m map[Key]Value) map[Key]Value {
+	if len(m) > usualProcesses {
+		return map[Key]Value{}
+	}
+	clear(m)
+	return m
 }
 
 // openProcess is a process while its lines are read.
@@ -236,7 +257,7 @@ func (s *summarizer) finish() []*Process {
 		p.Host, p.host = p.host.name, nil
 	}
 	// From here on, each open process is freed as soon as it is finished.
-	*s = summarizer{habits: s.habits, path: s.path, lostCalls: s.lostCalls}
+	s.forgetProcesses()
 	const batch = 1024
 	finished := make([]*Process, len(open))
 	parallel.Tasks((len(open)+batch-1)/batch, func(task int) {

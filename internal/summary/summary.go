@@ -12,11 +12,16 @@ import (
 // Summary is all that one input adds to a job. It depends on no other input, so inputs can be summarised
 // side by side, or on the nodes that hold them. Summaries share memory, so nobody may change what one points to.
 type Summary struct {
-	Input     Input
+	Input     *Input
 	Processes []*Process
-	// Release is from a version line without a header, where the input has no process that could have printed it.
-	Release     parsed.Release
-	ReleaseLine parse.Line
+	// Release is from a version line without a header, where the input has no process that could have printed it. Else it is nil.
+	Release *UnclaimedRelease
+}
+
+// UnclaimedRelease is a version line that no process is known to have printed.
+type UnclaimedRelease struct {
+	parsed.Release
+	Line parse.Line
 }
 
 // Input is one file, or one member of an archive.
