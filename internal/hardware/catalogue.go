@@ -72,6 +72,7 @@ type hardwareCatalogue struct {
 //go:embed catalogue.yaml
 var catalogueFile []byte
 
+// Catalogue returns the GPUs and systems of catalogue.yaml.
 var Catalogue = sync.OnceValue(func() (c hardwareCatalogue) {
 	if err := yaml.Unmarshal(catalogueFile, &c); err != nil {
 		panic("the embedded catalogue is malformed: " + err.Error())
@@ -97,6 +98,7 @@ func GPUModelNamed(name string) (GPUModel, bool) {
 	})
 }
 
+// FindGPU returns the first model of the catalogue that fits.
 func FindGPU(fits func(GPUEntry) bool) (GPUModel, bool) {
 	gpus := Catalogue().GPUs
 	if i := slices.IndexFunc(gpus, fits); i >= 0 {
@@ -130,11 +132,13 @@ func SystemNamed(name string) (System, bool) {
 	return entry.System, ok
 }
 
+// SystemEntryNamed finds a system by its name or an alias, in any case.
 func SystemEntryNamed(name string) (SystemEntry, bool) {
 	name = strings.ToLower(name)
 	return FindSystem(func(s SystemEntry) bool { return s.Name == name || slices.Contains(s.Aliases, name) })
 }
 
+// FindSystem returns the first system of the catalogue that fits.
 func FindSystem(fits func(SystemEntry) bool) (SystemEntry, bool) {
 	systems := Catalogue().Systems
 	if i := slices.IndexFunc(systems, fits); i >= 0 {

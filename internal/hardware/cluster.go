@@ -153,6 +153,7 @@ func (c *Cluster) Afresh() *Cluster {
 	return &fresh
 }
 
+// WithGDR returns a copy of the NICs, all with GPUDirect RDMA or all without.
 func WithGDR(nics []NIC, gdr bool) []NIC {
 	nics = slices.Clone(nics)
 	for i := range nics {

@@ -96,6 +96,7 @@ type NIC struct {
 
 func (c CPU) isX86() bool { return c.Arch == "x86_64" || c.Arch == "" }
 
+// IsZhaoxin reports whether it is an x86 CPU of that maker.
 func (c CPU) IsZhaoxin() bool {
 	return c.isX86() && (c.Vendor == "CentaurHauls" || strings.TrimSpace(c.Vendor) == "Shanghai")
 }

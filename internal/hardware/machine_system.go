@@ -2,6 +2,7 @@ package hardware
 
 import "slices"
 
+// FullWidth is the number of lanes of a full PCIe slot.
 const FullWidth = 16
 
 // UsualCPUs stands in for a CPU that no input describes: Skylake or later, Milan, Grace.
@@ -26,6 +27,7 @@ func AddBridge(m *Machine, at Slot) Slot {
 	return at
 }
 
+// AddGPU puts a GPU of a model in a slot, as the next device.
 func AddGPU(m *Machine, model GPUModel, at Slot) {
 	m.GPUs = append(m.GPUs, GPU{
 		Slot: at, Device: len(m.GPUs), Model: model.Name, SM: model.SM, GFX: model.GFX,
@@ -109,6 +111,7 @@ type GPUSeat struct {
 	BusID  uint64
 }
 
+// Bus returns the number of its PCI bus.
 func (s GPUSeat) Bus() int { return int(s.BusID >> 12 & 0xff) }
 
 // PCIeServer builds a server of PCIe cards, guessing its layout from their bus numbers.

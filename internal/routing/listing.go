@@ -160,6 +160,7 @@ func ModelOfListing(listing *parsed.SystemListing) (hardware.GPUModel, bool) {
 	}
 }
 
+// UpTo returns the numbers from 0 to n-1.
 func UpTo(n int) []int {
 	numbers := make([]int, n)
 	for i := range numbers {
