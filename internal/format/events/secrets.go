@@ -1,6 +1,7 @@
 package events
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,14 +25,16 @@ var (
 	// A web token has three parts, of which only the first has a form of its own.
 	webTokenOrUUID = regexp.MustCompile(`(eyJ[\w-]{8,}\.[\w.-]+|[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})`)
 
-	longString = regexp.MustCompile(`[\w+/-]{16,}=*`)
-	longRun    = regexp.MustCompile(`[A-Za-z\d]{16,}`)
-	hump       = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+|\d+`)
+	longRun = regexp.MustCompile(`[A-Za-z\d]{16,}`)
+	hump    = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+|\d+`)
 	// unspeakable fits letters with no vowel, or with five consonants in a row.
 	unspeakable = regexp.MustCompile(`(?i)^[^aeiouy]+$|[^aeiouy]{5}`)
 	// machineName fits an address and a symbol of C++.
 	machineName = regexp.MustCompile(`^(?:0x[[:xdigit:]]{1,16}$|_Z[A-Z\d])`)
 )
+
+// secretWords has a part of each word with which namedSecret begins.
+var secretWords = []string{"token", "secret", "pass", "credential", "signature", "cookie", "bearer", "basic", "key"}
 
 const longestWord = 23
 
@@ -73,13 +76,13 @@ func secretsIn(text string, match *message.Match) []message.Span {
 	if len(text) > maxEventBytes {
 		found, text = append(found, message.Span{Start: maxEventBytes, End: len(text)}), text[:maxEventBytes]
 	}
-	for _, pattern := range []*regexp.Regexp{linkUser, linkQuery, namedSecret, webTokenOrUUID} {
+	for _, pattern := range patternsFor(text) {
 		for _, at := range pattern.FindAllStringSubmatchIndex(text, -1) {
 			found = append(found, message.Span{Start: at[2], End: at[3]})
 		}
 	}
-	for _, at := range longString.FindAllStringIndex(text, -1) {
-		found = append(found, randomStretches(text, at[0], at[1])...)
+	for start, end := range longStrings(text) {
+		found = append(found, randomStretches(text, start, end)...)
 	}
 	if len(found) == 0 {
 		return nil
@@ -93,6 +96,46 @@ func secretsIn(text string, match *message.Match) []message.Span {
 	}
 	slices.SortFunc(found, func(a, b message.Span) int { return a.Start - b.Start })
 	return found
+}
+
+// patternsFor returns those that a text may fit. They are slow, and a failed job prints many thousands of such lines.
+func patternsFor(text string) (patterns []*regexp.Regexp) {
+	if strings.Contains(text, "://") && strings.Contains(text, "@") {
+		patterns = append(patterns, linkUser)
+	}
+	if strings.ContainsAny(text, "?#") && strings.Contains(text, "=") {
+		patterns = append(patterns, linkQuery)
+	}
+	lower := strings.ToLower(text)
+	if slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(lower, word) }) {
+		patterns = append(patterns, namedSecret)
+	}
+	const dashesInUUID = 4
+	if strings.Contains(text, "eyJ") || strings.Count(text, "-") >= dashesInUUID {
+		patterns = append(patterns, webTokenOrUUID)
+	}
+	return patterns
+}
+
+// longStrings yields the start and the end of each long run of the characters of Base64 and of names, with its padding.
+func longStrings(text string) iter.Seq2[int, int] {
+	const shortest = 16
+	return func(yield func(start, end int) bool) {
+		for start := 0; start < len(text); start++ {
+			end := start
+			for end < len(text) && isInLongString(text[end]) {
+				end++
+			}
+			if end-start >= shortest && !yield(start, len(text)-len(strings.TrimLeft(text[end:], "="))) {
+				return
+			}
+			start = end
+		}
+	}
+}
+
+func isInLongString(c byte) bool {
+	return c-'a' < 26 || c-'A' < 26 || c-'0' <= 9 || c == '_' || c == '+' || c == '/' || c == '-'
 }
 
 // randomStretches returns a long string if it is random. Of a path it returns only the random names.
