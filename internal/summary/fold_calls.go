@@ -1,8 +1,6 @@
 package summary
 
 import (
-	"slices"
-
 	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -25,37 +23,37 @@ func (s *summarizer) addCall(p *openProcess, r *scan.Record, call *scan.Call) {
 		rank.SizeLine = s.quoteRank(p.printer, r.Number, r.Evidence, rank.Rank)
 	}
 	p.active, rank.used, s.lostCalls = rank, true, s.lostCalls || r.Repeated
-	kind := Workload{Collective: call.Collective, Bytes: call.Bytes}
 	switch h := &rank.history; {
 	case call.Collective != parse.SendRecv:
 		rank.countCallsBefore(h.count - recentCalls + 1) // which the ring is about to lose
-		h.add(s.call(p.printer, r.Number, r.Evidence, issued{call.Operation, kind}, rank.Address), &s.usual.calls)
+		s.call(h.next(&s.usual.calls), p.printer, r.Number, r.Evidence, call)
 	case call.Name != "Recv":
 		rank.countCallsBefore(h.count)
-		rank.countWorkload(kind)
+		rank.countWorkload(&Workload{Collective: call.Collective, Bytes: call.Bytes})
 	}
 }
 
 func (r *openRank) countCallsBefore(end int) {
 	for h := &r.history; h.counted < end; h.counted++ {
-		r.countWorkload(h.ring[h.counted%recentCalls].issued().kind)
+		r.countWorkload(&h.ring[h.counted%recentCalls].issued().kind)
 	}
 }
 
-func (r *openRank) countWorkload(kind Workload) {
+func (r *openRank) countWorkload(kind *Workload) {
 	const maxScanned = 16
-	at := slices.IndexFunc(r.Workload[:min(len(r.Workload), maxScanned)], func(w Workload) bool {
-		return w.Bytes == kind.Bytes && w.Collective == kind.Collective
-	})
+	at := min(len(r.Workload), maxScanned) - 1
+	for at >= 0 && (r.Workload[at].Bytes != kind.Bytes || r.Workload[at].Collective != kind.Collective) {
+		at--
+	}
 	if at < 0 && len(r.Workload) > maxScanned {
-		at = r.indexes().workloads[kind] - 1
+		at = r.indexes().workloads[*kind] - 1
 	}
 	if at < 0 {
 		if at = len(r.Workload); at == maxWorkloads {
 			return
 		}
-		if r.Workload = append(r.Workload, kind); at >= maxScanned {
-			r.indexes().workloads[kind] = at + 1
+		if r.Workload = append(r.Workload, *kind); at >= maxScanned {
+			r.indexes().workloads[*kind] = at + 1
 		}
 	}
 	r.Workload[at].Count++

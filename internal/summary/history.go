@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -72,23 +73,32 @@ func (c *call) line() int { return int(unpackPlace(c.own[0]) >> lineShift) }
 
 func (c *call) issued() *issued { return c.wording.meaning.(*issued) }
 
-// call keeps a COLL line of the communicator at an address.
-func (c *cutter) call(by *printer, number int, line []byte, op issued, comm uint64) call {
+// call keeps a COLL line. It fills the call in place, since a long job prints hardly any other line.
+func (c *cutter) call(into *call, by *printer, number int, line []byte, op *scan.Call) {
 	const opCount, send, receive, address, stream = 0, 1, 2, 3, 4
 	guess := c.callLines.guess(uint64(op.Elements), uint64(op.Root)<<16+uint64(op.Datatype)<<8+uint64(len(op.Name)))
-	found := holeNumbers{opCount: op.OpCount, address: comm}
+	var found holeNumbers
+	found[opCount], found[address] = op.OpCount, op.Comm
 	quote, ok := c.fit(guess, by, number, line, &found)
-	if !ok || found[opCount] != op.OpCount || found[address] != comm {
+	if !ok || found[opCount] != op.OpCount || found[address] != op.Comm {
 		c.start(by, number, line)
 		c.cutKnown("opCount ", hexHole+opCount, op.OpCount)
 		found[send], found[receive] = c.cutAddress("sendbuff 0x", hexHole+send), c.cutAddress("recvbuff 0x", hexHole+receive)
-		c.cutKnown("comm 0x", hexHole+address, comm)
+		c.cutKnown("comm 0x", hexHole+address, op.Comm)
 		found[stream] = c.cutAddress("stream 0x", hexHole+stream)
 		quote = c.finish(guess)
 	}
-	found[opCount], op.OpCount = op.OpCount, 0
-	own := ownNumbers{packPlace(quote.at), found[send], found[receive], found[stream]}
-	return call{wordingOf(quote.wording, op), found[opCount], own}
+	if known, _ := quote.wording.meaning.(*issued); known == nil || !known.is(op) {
+		said := &issued{op.Operation, Workload{Collective: op.Collective, Bytes: op.Bytes}}
+		said.OpCount, quote.wording = 0, quote.wording.withMeaning(said)
+	}
+	into.wording, into.opCount = quote.wording, op.OpCount
+	into.own[0], into.own[1], into.own[2], into.own[3] = packPlace(quote.at), found[send], found[receive], found[stream]
+}
+
+func (i *issued) is(op *scan.Call) bool {
+	return i.Elements == op.Elements && i.Datatype == op.Datatype && i.Root == op.Root && i.kind.Bytes == op.Bytes &&
+		i.Name == op.Name && i.kind.Collective == op.Collective
 }
 
 // openHistory is a rank's collectives while they are read.
@@ -101,14 +111,15 @@ type openHistory struct {
 	counted int
 }
 
-func (h *openHistory) add(c call, usual *usualLength) {
-	if len(h.ring) < recentCalls {
-		h.ring = appendTo(h.ring, c, usual)
+// next returns the place for one more call.
+func (h *openHistory) next(usual *usualLength) *call {
+	at := h.count % recentCalls
+	if h.count++; len(h.ring) < recentCalls {
+		h.ring = appendTo(h.ring, call{}, usual)
 	} else {
-		oldest := &h.ring[h.count%recentCalls]
-		h.hash, *oldest = hashOperation(h.hash, &oldest.issued().Operation), c
+		h.hash = hashOperation(h.hash, &h.ring[at].issued().Operation)
 	}
-	h.count++
+	return &h.ring[at]
 }
 
 // inOrder returns the calls of the ring, oldest first.

@@ -130,12 +130,13 @@ func (p place) fill(pattern string, own []uint64) parse.Line {
 
 // cutter makes quotes: start takes a line, the cut methods make holes from left to right, and finish ends it.
 type cutter struct {
-	wordings map[string]*wording
-	pattern  []byte
-	rest     []byte // of the line, after pattern
-	place    place
-	made     template // of pattern
-	header   lastHeader
+	wordings  map[string]*wording
+	pattern   []byte
+	rest      []byte // of the line, after pattern
+	place     place
+	made      template // of pattern
+	header    lastHeader
+	addresses [maxHoles]lastAddress
 	// The guesses that spare most lines the cutting.
 	plainLines, rankLines, connectionLines, callLines templates
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/parsed"
+	"github.com/ncclscope/ncclscope/internal/scan"
 	"github.com/ncclscope/ncclscope/internal/words"
 	"github.com/ncclscope/ncclscope/parse"
 )
@@ -161,7 +162,7 @@ func (r *restorer) restoreRank(stored *storedRank) *Rank {
 		recent := make([]call, len(h.Recent))
 		for i, op := range h.Recent {
 			operation := parsed.Operation{Name: op.Name, OpCount: op.OpCount, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root}
-			recent[i] = r.call(r.printer, op.Line.Number, []byte(op.Line.Text), issued{Operation: operation}, rank.Address)
+			r.call(&recent[i], r.printer, op.Line.Number, []byte(op.Line.Text), &scan.Call{Operation: operation, Comm: rank.Address})
 		}
 		rank.Calls = r.like.histories.share(History{Count: h.Count, Hash: h.Hash, Gaps: h.Gaps}, recent, r.printer, rank.Address)
 	}

@@ -62,13 +62,33 @@ func (c *cutter) fit(t *template, by *printer, number int, line []byte, numbers 
 		case hole >= decimalHole:
 			numbers[hole-decimalHole], rest, ok = leadingDecimal(rest)
 		default:
-			numbers[hole-hexHole], rest, ok = leadingHex(rest)
+			numbers[hole-hexHole], rest, ok = c.addresses[hole-hexHole].read(rest)
 		}
 		if !ok {
 			return Quote{}, false
 		}
 	}
 	return Quote{place{by, at}, t.wording}, string(rest) == pattern[done:]
+}
+
+// lastAddress is the one that last stood in some hole. A rank's communicator and stream stand in each of its lines.
+type lastAddress struct {
+	text  [addressDigits]byte
+	value uint64 // 0 before the first
+}
+
+const addressDigits = 12
+
+// read is leadingHex, and quicker for the same address again.
+func (a *lastAddress) read(text []byte) (value uint64, rest []byte, ok bool) {
+	endsThere := len(text) == addressDigits || len(text) > addressDigits && text[addressDigits] == ' '
+	if endsThere && a.value != 0 && [addressDigits]byte(text) == a.text {
+		return a.value, text[addressDigits:], true
+	}
+	if value, rest, ok = leadingHex(text); ok && len(text)-len(rest) == addressDigits {
+		*a = lastAddress{[addressDigits]byte(text), value}
+	}
+	return value, rest, ok
 }
 
 // The numbers in holes are those that strconv would write in just the same way.
