@@ -53,7 +53,8 @@ type Launch struct {
 	// Stop is the first sign that it was ended from outside, or nil. It may have failed or hung before.
 	Stop *Event
 
-	statedSize int // as a framework or a table gives it
+	statedSize int  // as a framework or a table gives it
+	partlyRead bool // a part of one of its files was passed over, so a line that is missing may have been there
 
 	directory      *directory
 	buildDirectory sync.Once

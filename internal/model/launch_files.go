@@ -127,3 +127,22 @@ func (x *launchIndex) byProcess(events []*parsed.Event, known *launchCandidates)
 	}
 	return nil
 }
+
+// markPartlyRead finds the launches with a line in a file that is damaged, or past a limit.
+func (j *Job) markPartlyRead() {
+	paths := map[string]bool{}
+	for _, input := range j.Inputs {
+		if slices.ContainsFunc(input.Documents.Problems, func(p parsed.Problem) bool { return p.Lost }) {
+			paths[input.Path] = true
+		}
+	}
+	if len(paths) == 0 {
+		return
+	}
+	for _, l := range j.Launches {
+		l.partlyRead = slices.ContainsFunc(l.Processes, func(p *Process) bool { return paths[p.First.Path()] })
+		for event := range l.allEvents() {
+			l.partlyRead = l.partlyRead || paths[event.Line.Path]
+		}
+	}
+}

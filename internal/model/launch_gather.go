@@ -31,6 +31,7 @@ func (j *Job) completeLaunches() {
 		index.addRAS(input)
 	}
 	j.attachDumps()
+	j.markPartlyRead()
 	parallel.Tasks(len(j.Launches), func(i int) { j.Launches[i].complete(j) })
 	slices.SortStableFunc(j.Launches, func(a, b *Launch) int { return parsed.CompareLines(a.Start, b.Start) })
 }

@@ -108,7 +108,7 @@ func (r *roster) readWatchdogs() {
 		}
 	}
 	r.readLagReports(reports, groups)
-	if len(reports) > 0 {
+	if len(reports) > 0 && !r.partlyRead {
 		r.noteSilence(reports)
 	}
 }
