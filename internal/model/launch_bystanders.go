@@ -20,7 +20,7 @@ type Bystander struct {
 	Watched bool
 }
 
-// longAfter is more lines than all ranks print between the end of one and the first report of that.
+// longAfter is how many lines show that a job has gone on after an error, unless its end still lacks a cause.
 const longAfter = 1000
 
 // isUnattributed reports whether an error may as well be a helper's, or only quoted.
@@ -46,10 +46,24 @@ func (e Event) IsOneLiner() bool {
 	return t != nil && t.Inline && t.File == "" && !t.OfJob && e.Kind == parsed.EventException
 }
 
+// looksQuoted reports whether an error of CUDA stands in the middle of a line, as it also does when a logger prints it.
+func (e Event) looksQuoted() bool {
+	return e.Traceback == nil && e.Kind == parsed.EventCUDAError && e.StandsWithinLine()
+}
+
 // looksHarmless reports whether an error has a form in which ranks seldom end.
 func (e Event) looksHarmless() bool {
-	quoted := e.Traceback == nil && e.Kind == parsed.EventCUDAError && e.StandsWithinLine()
-	return quoted || e.IsOneLiner() || e.Match.Is(message.CommandFailed)
+	return e.looksQuoted() || e.IsOneLiner() || e.Match.Is(message.CommandFailed)
+}
+
+// mayExplainExit reports whether an unattributed error has a form in which a rank's last words often come.
+func (e Event) mayExplainExit() bool {
+	return e.isUnattributed() && e.Kind != parsed.EventExit && !e.looksHarmless()
+}
+
+// isExitAfterError reports whether a process has ended as one does that has just printed an error.
+func (e Event) isExitAfterError() bool {
+	return e.Kind == parsed.EventExit && (e.Signal() == 0 || e.Signal() == parsed.SIGABRT)
 }
 
 // showsFailure reports whether an event shows by itself that something went wrong in the job.
@@ -76,11 +90,14 @@ type witnesses struct {
 	*Launch
 	// The first line in each file of a launcher that reports failed ranks, of a sign of failure, and of a stop.
 	watcher, failure, stop firstLines
+	// lastWords holds the last unattributed error before an exit for which its file shows no other reason.
+	lastWords map[string]parse.Line
 }
 
 func (l *Launch) findWitnesses() witnesses {
 	w := witnesses{Launch: l, watcher: firstLines{}, failure: firstLines{}, stop: firstLines{}}
 	finish := l.FirstEvent(parsed.EventFinished)
+	exits, reasons := firstLines{}, firstLines{}
 	for e := range l.allEvents() {
 		atTeardown := e.Kind == parsed.EventPeerLost && e.Traceback == nil && parsed.Precedes(finish, e.Line)
 		switch {
@@ -88,16 +105,38 @@ func (l *Launch) findWitnesses() witnesses {
 			w.watcher.add(e.Line)
 		case e.Kind == parsed.EventStopped:
 			w.stop.add(e.Line)
+			reasons.add(e.Line)
 		case e.showsFailure() && !atTeardown:
 			w.failure.add(e.Line)
+			if e.isExitAfterError() {
+				exits.add(e.Line)
+			} else if e.Kind != parsed.EventPeerLost {
+				reasons.add(e.Line)
+			}
 		}
 	}
 	for _, warn := range l.Warns {
 		if !warn.Quoted && warn.Match.Entry().Effect == message.Fatal && !l.WentOnAfter(warn.Who.Process, warn.Line) {
 			w.failure.add(warn.Line)
+			reasons.add(warn.Line)
 		}
 	}
+	w.lastWords = l.findLastWords(exits, reasons)
 	return w
+}
+
+// findLastWords does not count lines. The like tracebacks of a large job's ranks fill thousands of them before the
+// launcher speaks, and only the first is kept.
+func (l *Launch) findLastWords(exits, reasons firstLines) map[string]parse.Line {
+	last := map[string]parse.Line{}
+	for e := range l.allEvents() {
+		exit := exits[e.Line.Path]
+		unexplained := parsed.Precedes(e.Line, exit) && !reasons.precede(exit)
+		if unexplained && e.mayExplainExit() && e.Line.Number > last[e.Line.Path].Number {
+			last[e.Line.Path] = e.Line
+		}
+	}
+	return last
 }
 
 // watch reports whether a launcher would have reported it, had an error ended a rank. What the shell reports may be
@@ -109,13 +148,15 @@ func (w witnesses) watch(e Event) bool {
 // excuse reports whether the launch is not to be called failed for an unattributed error.
 func (w witnesses) excuse(e Event) bool {
 	watched, path := w.watch(e), e.Line.Path
-	if end := earliest(w.failure[path], w.stop[path]); end.Number-e.Line.Number > longAfter {
-		return watched || e.IsOneLiner()
-	}
+	end := earliest(w.lastWords[path], earliest(w.failure[path], w.stop[path]))
+	// A rank whose GPU has failed may log that and never exit, and the job then hangs until it is stopped.
+	mayHaveHung := e.looksQuoted() && parsed.Precedes(e.Line, w.stop[path])
 	switch {
+	case end.Number-e.Line.Number > longAfter:
+		return watched || e.IsOneLiner()
 	case len(w.failure) > 0:
 		return false
-	case w.provesFinishAfter(e), watched && e.looksHarmless():
+	case w.provesFinishAfter(e), watched && e.looksHarmless() && !mayHaveHung:
 		return true
 	case watched:
 		return w.claimsFinishAfter(e) || parsed.Precedes(e.Line, w.leftCleanly()) || w.RanToEnd()

@@ -83,8 +83,8 @@ func (l *launch) doubtOf(cause model.Cause) string {
 		return fmt.Sprintf("Whether that was one of the job's own processes cannot be told. If it was a helper, the job "+
 			"finished, as line %d says; but scripts print such a line whatever has happened.", finish.Number)
 	}
-	return "Whether that was a rank cannot be told, as the launcher reports none as failed. Either the output is cut " +
-		"short, or it was a helper and the job went on."
+	return "Whether that was a rank cannot be told, as the launcher reports none as failed. The rank may hang, the " +
+		"output may be cut short, or it was a helper and the job went on."
 }
 
 // otherCause mentions a second fault that is no echo of the first, and would strike next.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -61,6 +62,38 @@ func TestAHelpersErrorHidesNoCause(t *testing.T) {
 		ends("a rank is killed soon after", start+oneLinerFails+torchrunReports("09:00", 1, -9), model.Failed, killed),
 		ends("a rank is killed much later", start+script+long+torchrunReports("09:00", 1, -9), model.Failed, killed),
 		ends("the time limit comes much later", start+script+long+slurmLimit, model.Stopped, want{rule: "job-stopped"}),
+	)
+}
+
+func TestTheErrorOfManyRanksIsTheirCauseHoweverLongItsLines(t *testing.T) {
+	start, exit := torchrunStarts("00:00"), torchrunReports("09:00", 1, 1)
+	helper, raised := uncaught("ValueError: no git"), uncaught("KeyError: 'lr'")
+	const assert = "CUDA error: device-side assert triggered"
+	aborts := "terminate called after throwing an instance of 'c10::Error'\n  what():  " + assert + "\n"
+	long := strings.Repeat("step 1 loss 2.5\n", 1200)
+	for _, ranks := range []int{2, 1024} {
+		all := func(text string) string { return strings.Repeat(text, ranks) }
+		name := func(what string) string { return fmt.Sprintf("%d ranks %s", ranks, what) }
+		runEndings(t,
+			ends(name("raise"), start+all(raised)+exit, model.Failed, appError("KeyError", 1)),
+			ends(name("raise long after a helper"), start+helper+long+all(raised)+exit, model.Failed, appError("KeyError", 1)),
+			ends(name("raise, and a peer loses them"), start+all(raised)+ofRank(0, uncaught(glooLoses))+exit, model.Failed,
+				appError("KeyError")),
+			ends(name("abort"), start+all(aborts)+torchrunReports("09:00", 1, -6), model.Failed, want{rule: "cuda-error"}),
+		)
+	}
+	runEndings(t,
+		ends("the buffer of progress follows", start+raised+long+exit, model.Failed, appError("KeyError", 1)),
+		ends("a one-liner is long past", start+oneLinerFails+long+exit, model.Failed, want{rule: "unexplained-failure"}),
+	)
+}
+
+func TestALoggedGPUErrorIsTheCauseOfTheSilenceAfterIt(t *testing.T) {
+	logged := torchrunStarts("00:00") + "ERROR step failed: CUDA error: an illegal memory access was encountered\n"
+	long := strings.Repeat("step 1 loss 2.5\n", 1200)
+	runEndings(t,
+		ends("the job hangs", logged+slurmLimit, model.Failed, want{rule: "cuda-error", says: "cannot be told"}),
+		ends("the job goes on", logged+long+slurmLimit, model.Stopped, want{rule: "job-stopped"}),
 	)
 }
 
