@@ -79,7 +79,7 @@ func Examine(job *topo.Job, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return citingFiles(result, opened.Inputs), nil
+	return citingFiles(result, opened.Renumbered()), nil
 }
 
 func examine(job *model.Job, options Options) (*Result, error) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ncclscope/ncclscope"
+	"github.com/ncclscope/ncclscope/rules"
 )
 
 func TestAnExportThatIsNewestFirstIsCitedByItsOwnLines(t *testing.T) {
@@ -50,6 +51,9 @@ func TestAnExportThatIsNewestFirstIsCitedByItsOwnLines(t *testing.T) {
 		}
 		if cited := fmt.Sprintf("the launch at -:%d.", mirrored(number)); !strings.Contains(got.Detail, cited) {
 			t.Errorf("%q lacks %q", got.Detail, cited)
+		}
+		if checked := rules.Check(job, nil)[0]; !slices.Equal(checked.Evidence, got.Evidence) || checked.Detail != got.Detail {
+			t.Errorf("rules.Check cites %v in %q, and Examine %v", checked.Evidence, checked.Detail, got.Evidence)
 		}
 	}
 }

@@ -39,10 +39,15 @@ func Check(job *topo.Job, replayed []Replayed) []Finding {
 		}
 	}
 	var findings []Finding
+	exports := opened.Renumbered()
 	for _, f := range registry.Check(opened, replays) {
+		var evidence []parse.Line
+		for _, line := range f.Evidence {
+			evidence = append(evidence, exports.InFile(line))
+		}
 		findings = append(findings, Finding{
-			Rule: f.Rule, Severity: f.Severity, Message: f.Message, Detail: f.Detail,
-			Hosts: f.Hosts, Ranks: f.Ranks, Fix: f.Fix, CausedBy: f.CausedBy, Evidence: f.Evidence,
+			Rule: f.Rule, Severity: f.Severity, Message: exports.InText(f.Message), Detail: exports.InText(f.Detail),
+			Hosts: f.Hosts, Ranks: f.Ranks, Fix: exports.InText(f.Fix), CausedBy: f.CausedBy, Evidence: evidence,
 		})
 	}
 	return findings
