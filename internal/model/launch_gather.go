@@ -181,7 +181,7 @@ func (x *launchIndex) mayHavePrinted(launch *Launch, benchmark *Benchmark) bool 
 	if own.stem == other.stem {
 		return !slices.ContainsFunc(hosts, func(host string) bool { return host != "localhost" && isStranger(host) })
 	}
-	if first == "" && own.series != other.series && !isNamedAsDebugFile(launch, benchmark.Path) {
+	if first == "" && own.series != other.series && !isNamedAsDebugFile(launch, other.stem) {
 		return false
 	}
 	troubled = troubled || own.hasCause || own.hasTrouble

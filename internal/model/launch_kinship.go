@@ -26,7 +26,7 @@ type profile struct {
 	job       string        // its number in the batch system
 	jobByName string        // that number, as a file's name suggests it
 	stem      string        // a path without what tells standard output from standard error
-	family    string        // a path without its number of a node or a rank
+	family    string        // a stem without its number of a node or a rank
 	series    string        // a path without any of its numbers
 	version   parse.Version // of NCCL, or 0
 	size      int
@@ -45,18 +45,23 @@ type profile struct {
 
 var (
 	streamInName = regexp.MustCompile(`(?i)[._-]?(?:std)?(?:out|err|output|error)(?:\.log|\.txt)?$|\.log$|\.[oe](\d*)$`)
+	streamWord   = regexp.MustCompile(`(?i)(^|[^a-z])(?:std)?(?:out|err|output|error)([^a-z])`)
 	jobInName    = regexp.MustCompile(`(?:slurm-|\.[oe])(\d+)(?:\.out|\.err)?$|[-_.](\d{5,})\.(?:out|err|o|e)$`)
 	numbers      = regexp.MustCompile(`\d+`)
 	nodeInName   = regexp.MustCompile(`(?i)(node|rank|host|attempt_\d+/)[-_.]?\d+|(?:worker|master|launcher)(?:[-_.]?\d+)?`)
 )
 
-// stemOf returns a path without what tells standard output from standard error.
-func stemOf(name string) string { return streamInName.ReplaceAllString(name, "$1") }
+// stemOf returns a path without what tells standard output from standard error. That is mostly its end, but
+// may be a word anywhere in it, as in "err/7.log" or "job.err.7".
+func stemOf(name string) string {
+	return streamWord.ReplaceAllString(streamInName.ReplaceAllString(name, "$1"), "${1}out$2")
+}
 
 func newProfile(name string) *profile {
+	stem := stemOf(name)
 	p := &profile{
 		paths: map[string]bool{name: true}, hosts: map[string]bool{}, spoke: map[int]bool{}, exited: map[int]bool{},
-		stem: stemOf(name), family: nodeInName.ReplaceAllString(name, "$1#"),
+		stem: stem, family: nodeInName.ReplaceAllString(stem, "$1#"),
 		series: numbers.ReplaceAllString(name, "#"),
 	}
 	if match := jobInName.FindStringSubmatch(path.Base(name)); match != nil {
@@ -262,11 +267,11 @@ func (p *profile) mayBeDebugFilesOf(output *profile) bool {
 var debugFolder = regexp.MustCompile(`(?i)(?:^|/)[^/]*(?:nccl|debug)[^/]*$`)
 
 // isNamedAsDebugFile reports whether the name of a launch's file shows that it is only a part of a job's output, as
-// NCCL_DEBUG_FILE writes them. A folder that it shares with the file beside it shows nothing.
+// NCCL_DEBUG_FILE writes them. A folder that it shares with the stem of the file beside it shows nothing.
 func isNamedAsDebugFile(l *Launch, beside string) bool {
 	first := l.Processes[0]
 	folder, name := path.Split(first.First.Path())
-	inOwnFolder := path.Clean(folder) != path.Dir(beside) && debugFolder.MatchString(path.Clean(folder))
+	inOwnFolder := path.Dir(stemOf(folder+name)) != path.Dir(beside) && debugFolder.MatchString(path.Clean(folder))
 	hasHost := first.Host.Name != "" && strings.Contains(name, BareAddress(first.Host.Name))
 	hasPID := first.PID != 0 && slices.Contains(numbers.FindAllString(name, -1), strconv.Itoa(first.PID))
 	return inOwnFolder || hasHost || hasPID || debugFolder.MatchString(name) || nodeInName.MatchString(name)
