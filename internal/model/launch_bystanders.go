@@ -215,7 +215,8 @@ func (l *Launch) setAsideBystanders() {
 }
 
 // doubtCauses weighs the causes that are unattributed. One that nothing confirms is marked. One that a rank's own
-// exception follows, before the launcher has reported any exit, gives way to that.
+// exception follows, before the launcher has reported any exit, gives way to that. So it does to a rank's exception on
+// another node, if its own launcher has reported no exit by the time that the ranks there time out.
 func (l *Launch) doubtCauses(causes []Cause, t *trouble) {
 	if !slices.ContainsFunc(causes, func(c Cause) bool { return c.isUnattributed() }) {
 		return
@@ -233,7 +234,10 @@ func (l *Launch) doubtCauses(causes []Cause, t *trouble) {
 		}
 		c.Unconfirmed = len(w.failure) == 0 && (w.watch(c.Event) || l.HasEvent(parsed.EventFinished))
 		mayBeHelpers := c.Kind == parsed.EventException || w.watch(c.Event) && c.looksHarmless()
-		if c.IsOneLiner() || mayBeHelpers && parsed.Precedes(c.Line, ofRanks[c.Line.Path]) {
+		timeout := t.timeout[c.Line.Path]
+		outlived := w.watch(c.Event) && parsed.Precedes(c.Line, timeout) && !t.exit.precede(timeout)
+		givesWay := parsed.Precedes(c.Line, ofRanks[c.Line.Path]) || outlived && len(ofRanks) > 0
+		if c.IsOneLiner() || mayBeHelpers && givesWay {
 			c.Proof = max(c.Proof, Likely)
 		}
 	}

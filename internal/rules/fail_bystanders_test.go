@@ -56,7 +56,13 @@ func TestAHelpersErrorHidesNoCause(t *testing.T) {
 	start, script := torchrunStarts("00:00"), uncaught("ValueError: no git")
 	long := strings.Repeat("step 1 loss 2.5\n", 1200)
 	killed := want{rule: "peer-died", ranks: []int{1}, says: "SIGKILL"}
+	nodes := map[string]string{
+		"node0.log": start + script + watchdogFires(0),
+		"node1.log": start + ofRank(1, uncaught("KeyError: 'lr'")) + torchrunReports("09:00", 1, 1),
+	}
+	elsewhere := scenario{name: "a rank raises on another node", files: nodes, want: []want{appError("raised KeyError", 1)}}
 	runEndings(t,
+		ending{elsewhere, []model.Outcome{model.Failed}},
 		ends("a rank raises later", start+oneLinerFails+script+quotesCUDA+ofRank(1, uncaught("KeyError: 'lr'"))+
 			torchrunReports("09:00", 1, 1)+saysDone, model.Failed, appError("raised KeyError", 1)),
 		ends("a rank is killed soon after", start+oneLinerFails+torchrunReports("09:00", 1, -9), model.Failed, killed),
