@@ -52,7 +52,8 @@ func TestAnExportThatIsNewestFirstIsCitedByItsOwnLines(t *testing.T) {
 		if cited := fmt.Sprintf("the launch at -:%d.", mirrored(number)); !strings.Contains(got.Detail, cited) {
 			t.Errorf("%q lacks %q", got.Detail, cited)
 		}
-		if checked := rules.Check(job, nil)[0]; !slices.Equal(checked.Evidence, got.Evidence) || checked.Detail != got.Detail {
+		checked := rules.Check(job, nil)[0]
+		if !slices.Equal(checked.Evidence, got.Evidence) || checked.Detail != got.Detail {
 			t.Errorf("rules.Check cites %v in %q, and Examine %v", checked.Evidence, checked.Detail, got.Evidence)
 		}
 	}

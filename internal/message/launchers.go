@@ -51,6 +51,8 @@ var (
 		Wordings: []string{
 			shellReport + `{~ +(?:\(core dumped\) +)?(?:nohup |python[\d.]* -m )?(?:[\w.$/-]*/)?}{helper}{~$| |\.main\b}`,
 		},
+		// These run the job itself.
+		Unless:  []string{"wandb agent", "wandb launch", "mlflow run", "jupyter nbconvert", "jupyter execute", "jupyter run"},
 		Meaning: "It is about a program that ran beside the job, and about none of its ranks.",
 	})
 	// LoaderKilled is about a child of the rank, whose pid is not the rank's.

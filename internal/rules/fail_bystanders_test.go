@@ -60,7 +60,7 @@ func TestAHelpersErrorHidesNoCause(t *testing.T) {
 		"node0.log": start + script + watchdogFires(0),
 		"node1.log": start + ofRank(1, uncaught("KeyError: 'lr'")) + torchrunReports("09:00", 1, 1),
 	}
-	elsewhere := scenario{name: "a rank raises on another node", files: nodes, want: []want{appError("raised KeyError", 1)}}
+	elsewhere := scenario{name: "another node's rank raises", files: nodes, want: []want{appError("raised KeyError", 1)}}
 	runEndings(t,
 		ending{elsewhere, []model.Outcome{model.Failed}},
 		ends("a rank raises later", start+oneLinerFails+script+quotesCUDA+ofRank(1, uncaught("KeyError: 'lr'"))+
@@ -122,5 +122,7 @@ func TestAnEpilogueExcusesNoFailure(t *testing.T) {
 		ends("a logger prints it", start+"ERROR step failed: "+assert+reported+epilogue, model.Failed, want{rule: "cuda-error"}),
 		ends("the launcher is killed", start+shellKilled("torchrun top.py")+epilogue, model.Failed, want{rule: "peer-died", says: doubt}),
 		ends("a program is named like a helper", start+shellKilled("./topk_train")+epilogue, model.Failed, want{rule: "peer-died"}),
+		ends("a monitor's tool runs the job", start+shellKilled("wandb agent a/b/c"), model.Failed, want{rule: "peer-died"}),
+		ends("the job is a notebook", start+shellKilled("jupyter execute a.ipynb"), model.Failed, want{rule: "peer-died"}),
 	)
 }
