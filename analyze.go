@@ -14,6 +14,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/parsed"
 	"github.com/ncclscope/ncclscope/internal/rules"
 	"github.com/ncclscope/ncclscope/internal/training"
+	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/topo"
 )
 
@@ -87,8 +88,9 @@ func examine(job *model.Job, options Options) (*Result, error) {
 	var check func([]rules.Replayed, ...*training.Recording) []rules.Finding
 	var result *Result
 	var preparing, describing sync.WaitGroup
-	describing.Go(func() { result = describeJob(job, options.Ranks) })
-	preparing.Go(func() { check = rules.Prepare(job) })
+	graphs := waits.GraphsOf(job)
+	describing.Go(func() { result = describeJob(job, graphs, options.Ranks) })
+	preparing.Go(func() { check = rules.Prepare(job, graphs) })
 
 	engines := newEngines()
 	runs := make([]benchmarkRun, len(job.Benchmarks))

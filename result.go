@@ -3,6 +3,7 @@ package ncclscope
 import (
 	"github.com/ncclscope/ncclscope/internal/links"
 	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -62,14 +63,14 @@ type Coverage struct {
 }
 
 // describeJob fills in the parts of a Result that only restate the inputs.
-func describeJob(job *model.Job, ranks RankSelection) *Result {
+func describeJob(job *model.Job, graphs waits.Graphs, ranks RankSelection) *Result {
 	result := &Result{
 		Schema: Schema, Coverage: coverageOf(job), Variables: valuesOf(job.Env),
 		Findings: []Finding{}, Skipped: []Skipped{},
 		Inputs:        each(job.Inputs, describeInput),
 		Hosts:         each(job.Hosts, describeHost),
 		Communicators: each(job.Communicators, describeCommunicator),
-		Progress:      describeProgress(job, ranks),
+		Progress:      describeProgress(job, graphs, ranks),
 	}
 	result.Stated, result.Observations, result.FirstWarning = statedOf(job.Hints), observe(job), firstWarning(job)
 	result.LinkTests = each(links.Judge(job), describeLinkTest)

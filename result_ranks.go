@@ -83,13 +83,13 @@ var (
 	}
 )
 
-func describeProgress(job *model.Job, selection RankSelection) []Progress {
+func describeProgress(job *model.Job, graphs waits.Graphs, selection RankSelection) []Progress {
 	all := []Progress{}
 	for i, launch := range job.Launches {
 		if len(launch.Participants) == 0 {
 			continue
 		}
-		graph := waits.Follow(launch)
+		graph := graphs.Of(launch)
 		table := &rankTable{graph: graph, selection: selection, steps: graph.Steps(), byKey: map[rowKey]*foldedRow{}}
 		table.fill(launch)
 		all = append(all, Progress{

@@ -102,7 +102,10 @@ func (l *Launch) whois() *directory {
 }
 
 func newDirectory(l *Launch) *directory {
-	d := &directory{byRank: map[int]Worker{}, byPID: map[hostAndPID]*Process{}, byAddress: map[string][]*Process{}}
+	d := &directory{
+		byRank: make(map[int]Worker, len(l.Processes)), byPID: make(map[hostAndPID]*Process, len(l.Processes)),
+		byAddress: map[string][]*Process{},
+	}
 	for _, kind := range []parsed.EventKind{parsed.EventPlacement, parsed.EventExit} {
 		for _, e := range l.Events[kind] {
 			if e.Rank >= 0 && e.Host != "" {

@@ -14,8 +14,8 @@ const anyLaterVersion parse.Version = math.MaxInt32
 
 // ReleaseSpan holds the releases that a process can be running, with the line that narrows them most.
 type ReleaseSpan struct {
-	Since, Until parse.Version // Until is the first that it cannot be
-	Line         parse.Line
+	Since, Until parse.Version     // Until is the first that it cannot be
+	Line         func() parse.Line // builds the text; never nil
 }
 
 // Overlaps reports whether one release may be in both.
@@ -39,7 +39,7 @@ func (s ReleaseSpan) String() string {
 // Releases dates a process by its version line or else, as only rank 0 prints one before 2.22, by its wording.
 func (p *Process) Releases() ReleaseSpan {
 	if version := p.Version; version.Origin == facts.Logged {
-		return ReleaseSpan{version.Value, version.Value + 1, version.Line}
+		return ReleaseSpan{version.Value, version.Value + 1, func() parse.Line { return p.Version.Line }}
 	}
 	return p.releasesByWording()
 }
@@ -51,29 +51,29 @@ func (p *Process) Rewords() bool {
 }
 
 func (p *Process) releasesByWording() ReleaseSpan {
-	span := ReleaseSpan{Until: anyLaterVersion}
+	span := ReleaseSpan{Until: anyLaterVersion, Line: func() parse.Line { return parse.Line{} }}
 	if p.RCCL {
 		return span
 	}
-	narrow := func(match *message.Match, line parse.Line) {
+	narrow := func(match *message.Match, line func() parse.Line) {
 		since, until := match.Releases()
 		end := cmp.Or(parse.Version(until), anyLaterVersion)
-		narrowed := ReleaseSpan{max(span.Since, parse.Version(since)), min(span.Until, end), line}
+		narrowed := ReleaseSpan{Since: max(span.Since, parse.Version(since)), Until: min(span.Until, end), Line: line}
 		if narrowed.Since < narrowed.Until && narrowed.Until-narrowed.Since < span.Until-span.Since {
 			span = narrowed
 		}
 	}
-	narrow(p.Bootstrap.Value.Match(), p.Bootstrap.Line)
+	narrow(p.Bootstrap.Value.Match(), func() parse.Line { return p.Bootstrap.Line })
 	for _, m := range p.Messages {
 		// Plugins copy the transport's messages, and keep them for years.
 		copied := m.Match.Entry().Part == message.Verbs && !message.VerbsTransport.In(m.Site)
 		if since, _ := m.Match.Releases(); since != 0 && !copied {
-			narrow(m.Match, m.Line())
+			narrow(m.Match, m.Line)
 		}
 	}
 	if len(p.Ranks) > 0 {
 		first := p.Ranks[0]
-		narrow(first.Match(first.Started), first.Line(first.Started))
+		narrow(first.Started.Match(), func() parse.Line { return first.Line(first.Started) })
 	}
 	return span
 }

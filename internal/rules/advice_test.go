@@ -87,7 +87,7 @@ func TestAdviceNamesOnlyRealVariables(t *testing.T) {
 
 func TestAdviceKeepsTheStepThatAReleaseAllows(t *testing.T) {
 	f := Finding{Confirm: "Rerun with -b 8, then with NCCL_PROTO=Simple. Compare the two."}
-	newScope(scenario{log: ringLog{hosts: oneHost, version: "2.4.6"}.String()}.job(t)).fitAdvice(&f)
+	newScope(scenario{log: ringLog{hosts: oneHost, version: "2.4.6"}.String()}.job(t), nil).fitAdvice(&f)
 	if want := "Rerun with -b 8. Compare the two."; f.Confirm != want {
 		t.Errorf("got %q, want %q", f.Confirm, want)
 	}

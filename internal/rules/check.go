@@ -6,17 +6,18 @@ import (
 
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/training"
+	"github.com/ncclscope/ncclscope/internal/waits"
 )
 
 // Check runs every rule. The root cause comes first, and each cause is followed by its consequences.
 func Check(job *model.Job, replayed []Replayed) []Finding {
-	return Prepare(job)(replayed, training.Of(job)...)
+	return Prepare(job, waits.GraphsOf(job))(replayed, training.Of(job)...)
 }
 
 // Prepare does the part of Check that needs no replay, so that a large job can be replayed meanwhile.
 // It returns the rest, to be called once.
-func Prepare(job *model.Job) func([]Replayed, ...*training.Recording) []Finding {
-	s := newScope(job)
+func Prepare(job *model.Job, graphs waits.Graphs) func([]Replayed, ...*training.Recording) []Finding {
+	s := newScope(job, graphs)
 	return func(replayed []Replayed, recordings ...*training.Recording) []Finding {
 		return s.check(registry, replayed, recordings...)
 	}

@@ -77,7 +77,7 @@ func oddVersion(processes []*model.Process, byWording bool) *Finding {
 	if !byWording && printOneVersion(processes) {
 		return nil
 	}
-	var all []dated
+	all := make([]dated, 0, len(processes))
 	for _, process := range processes {
 		if process.Version.Origin == facts.Logged || byWording {
 			all = append(all, dated{process, process.Releases()})
@@ -89,7 +89,12 @@ func oddVersion(processes []*model.Process, byWording bool) *Finding {
 	most := 0
 	for _, group := range groups[:min(len(groups), maxVersions)] {
 		span := group[0].span
-		agreeing := len(filter(all, func(d dated) bool { return d.span.Overlaps(span) }))
+		agreeing := 0
+		for _, other := range groups {
+			if other[0].span.Overlaps(span) {
+				agreeing += len(other)
+			}
+		}
 		if agreeing < len(all) &&
 			(agreeing > most || agreeing == most && span.Until-span.Since < usual.Until-usual.Since) {
 			usual, most = span, agreeing
@@ -108,7 +113,7 @@ func oddVersion(processes []*model.Process, byWording bool) *Finding {
 	if odd[0].process.Version.Origin != facts.Logged {
 		f.Detail = "That process prints no version, but only those releases word this line as it does."
 	}
-	f.Evidence = []parse.Line{odd[0].span.Line, usual.Line}
+	f.Evidence = []parse.Line{odd[0].span.Line(), usual.Line()}
 	return f
 }
 

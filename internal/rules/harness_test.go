@@ -13,6 +13,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/predict"
 	"github.com/ncclscope/ncclscope/internal/replay"
 	"github.com/ncclscope/ncclscope/internal/summary"
+	"github.com/ncclscope/ncclscope/internal/waits"
 )
 
 // scenario is a set of inputs with every finding that they should give.
@@ -122,7 +123,7 @@ func diagnose(t testing.TB, s scenario) []Finding {
 func checkShuffled(job *model.Job, replayed []Replayed, seed uint64) []Finding {
 	shuffled := slices.Clone(registry)
 	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
-	return newScope(job).check(shuffled, replayed)
+	return newScope(job, waits.GraphsOf(job)).check(shuffled, replayed)
 }
 
 func (s scenario) job(t testing.TB) *model.Job {

@@ -28,14 +28,14 @@ type launch struct {
 }
 
 // weighLaunches weighs the WARNs of each launch. Inputs that describe only machines get one launch that is empty.
-func (s *scope) weighLaunches() {
+func (s *scope) weighLaunches(graphs waits.Graphs) {
 	launches := s.job.Launches
 	if len(launches) == 0 {
 		launches = []*model.Launch{{Env: s.job.Env, Outcome: model.OutcomeUnknown}}
 	}
 	for _, modelled := range launches {
 		l := &launch{Launch: modelled, scope: s, warns: weighWarns(modelled.Warns), finished: modelled.Completed()}
-		l.onePerHost, l.graph = model.OnePerHost(modelled.Processes), waits.Follow(modelled)
+		l.onePerHost, l.graph = model.OnePerHost(modelled.Processes), graphs.Of(modelled)
 		l.failed = !l.EndedWithoutError() && (l.GaveUp() || slices.ContainsFunc(l.warns, l.failsOf))
 		l.troubled = l.failed || l.StoppedBeforeWork()
 		s.launches = append(s.launches, l)

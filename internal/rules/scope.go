@@ -9,6 +9,7 @@ import (
 	"github.com/ncclscope/ncclscope/internal/fleet"
 	"github.com/ncclscope/ncclscope/internal/message"
 	"github.com/ncclscope/ncclscope/internal/model"
+	"github.com/ncclscope/ncclscope/internal/waits"
 	"github.com/ncclscope/ncclscope/parse"
 )
 
@@ -30,10 +31,10 @@ type scope struct {
 	outrun bool
 }
 
-func newScope(job *model.Job) *scope {
+func newScope(job *model.Job, graphs waits.Graphs) *scope {
 	s := &scope{job: job, fleet: fleet.Of(job)}
 	var launches sync.WaitGroup
-	launches.Go(s.weighLaunches)
+	launches.Go(func() { s.weighLaunches(graphs) })
 	s.Overview = job.Overview()
 	launches.Wait()
 	return s

@@ -28,9 +28,14 @@ func (t Trees) On(channel int) (parent int32, children [3]int32, logged bool) {
 	return -1, children, false
 }
 
-// Match returns the entry of one of the rank's lines in the table of messages, or nil. Every rank prints these lines,
-// so the scanner reads them without the table, and the entry is looked up only for the few that are asked about.
-func (a *Activity) Match(q RankQuote) *message.Match { return message.Identify(a.Line(q).Text) }
+// Match returns the line's entry in the table of messages, or nil. Every rank prints these lines, so the scanner reads
+// them without the table. The rank's own numbers are left out, so that one look-up serves all like lines.
+func (q RankQuote) Match() *message.Match {
+	if !q.Seen() {
+		return nil
+	}
+	return message.Identify(place{printer: new(printer)}.fill(q.quote.wording.pattern, []uint64{1, 0}).Text).WithoutValues()
+}
 
 // Position returns the place of the message's line, without building its text.
 func (m Message) Position() parse.Line {

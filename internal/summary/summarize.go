@@ -316,7 +316,8 @@ func (r *openRank) keptLine(number int) KeptLine {
 	case r.Started.Number() == number:
 		return r.stage(r.Started)
 	case h.count > 0 && h.ring[(h.count-1)%recentCalls].line() == number:
-		return wholeLine(r.Calls.printer, number, r.Calls.Line(len(h.ring)-1).Text)
+		at := place{r.Calls.printer, uint64(number) << lineShift}
+		return KeptLine{RankQuote: RankQuote{Quote{place: at}}, calls: r.Calls}
 	case r.Completed.Number() == number:
 		return r.stage(r.Completed)
 	}

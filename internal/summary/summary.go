@@ -124,13 +124,16 @@ func (q RankQuote) Position() parse.Line { return q.quote.Position() }
 func (a *Activity) Line(q RankQuote) parse.Line { return a.stage(q).Line() }
 
 // stage returns one of those lines in a form that needs no rank.
-func (a *Activity) stage(q RankQuote) KeptLine { return KeptLine{q, a.Address, a.Number} }
+func (a *Activity) stage(q RankQuote) KeptLine {
+	return KeptLine{RankQuote: q, address: a.Address, rank: a.Number}
+}
 
 // KeptLine is a quote with the numbers that were cut out of it. The zero KeptLine is a line that was not seen.
 type KeptLine struct {
 	RankQuote
 	address uint64
 	rank    int
+	calls   *Calls // set where the line is the last of these, which hold its numbers
 }
 
 // Kept returns a quote from which only the header was cut.
@@ -142,7 +145,12 @@ func wholeLine(by *printer, number int, text string) KeptLine {
 }
 
 // Line returns the line. It builds the text, so ask only for lines that are quoted.
-func (s KeptLine) Line() parse.Line { return s.quote.Line(s.address, uint64(s.rank)) }
+func (s KeptLine) Line() parse.Line {
+	if s.calls != nil {
+		return s.calls.Line(len(s.calls.History.Recent) - 1)
+	}
+	return s.quote.Line(s.address, uint64(s.rank))
+}
 
 // HasCounts reports whether the rank printed its communicator's channel counts.
 func (r *Rank) HasCounts() bool { return r.counts.Seen() }

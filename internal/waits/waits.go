@@ -5,6 +5,7 @@ package waits
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/ncclscope/ncclscope/internal/model"
 	"github.com/ncclscope/ncclscope/internal/parsed"
@@ -66,8 +67,29 @@ type pendingCall struct {
 	doubtful bool
 }
 
-// Follow builds the graph of a launch. Its time is linear in the number of calls that are kept.
-func Follow(launch *model.Launch) *Graph {
+// Graphs holds the graph of each of a job's launches, which is built when it is first asked for. It is safe for
+// concurrent use, and nobody may change a graph.
+type Graphs map[*model.Launch]func() *Graph
+
+// GraphsOf returns those of a job.
+func GraphsOf(job *model.Job) Graphs {
+	graphs := make(Graphs, len(job.Launches))
+	for _, launch := range job.Launches {
+		graphs[launch] = sync.OnceValue(func() *Graph { return follow(launch) })
+	}
+	return graphs
+}
+
+// Of returns the graph of a launch, which is empty for one that is not the job's.
+func (graphs Graphs) Of(launch *model.Launch) *Graph {
+	if graph := graphs[launch]; graph != nil {
+		return graph()
+	}
+	return new(Graph)
+}
+
+// follow builds the graph of a launch. Its time is linear in the number of calls that are kept.
+func follow(launch *model.Launch) *Graph {
 	g := &Graph{participants: launch.Participants, shown: make([]shown, len(launch.Participants))}
 	g.Moving = isMoving(launch)
 	for _, p := range launch.Participants {

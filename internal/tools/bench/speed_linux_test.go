@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -82,6 +83,21 @@ func BenchmarkInterleaved(b *testing.B) {
 	job := largeJob
 	job.Interleaved = true
 	largeJobAgainstGrep(b, job, job.WriteDir)
+}
+
+// BenchmarkFailed is OneFile for a PyTorch job in which one rank is killed, and one in which all but one time out.
+func BenchmarkFailed(b *testing.B) {
+	for _, fault := range []fixtures.Fault{fixtures.Crash, fixtures.Straggler} {
+		b.Run(string(fault), func(b *testing.B) {
+			job := largeJob
+			job.Fault = fault
+			host, rank := job.Culprit()
+			analysis := againstGrep(b, generate(b, job.WriteDir))
+			if !bytes.Contains(analysis, fmt.Appendf(nil, "Rank %d on %s", rank, host)) {
+				b.Fatalf("the analysis does not blame rank %d:\n%s", rank, analysis)
+			}
+		})
+	}
 }
 
 // BenchmarkLongJob is 1 GB of the other kind: 512 ranks that log every operation.
