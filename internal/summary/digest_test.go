@@ -189,6 +189,7 @@ oak:1:1 [1] NCCL INFO Reduce: opCount 0 sendbuff 0x1 recvbEpoch 1
 oak:1:2 [1] a.cc:1 NCCL WARN Cuda failure 1
 oak:1:2 [1] NCCL INFO b.cc:2 -> 1
 oak:2:2 [2] NCCL INFO Channel 00/0 : 1[0] -> 2[0] via P2P/IPC comm 0xb nRanks 04
+oak:2:2 [2] NCCL INFO Reduce: opCount 5 sendbuff 0x1 recvbuff 0x2 count 1 datatype 7 op 0 root 1 comm 0xb [nranks=4] stream 0x3
 `
 
 func TestADigestHoldsEveryFieldOfAProcess(t *testing.T) {
