@@ -24,7 +24,9 @@ type benchmarkRun struct {
 func operationsOf(b *model.Benchmark) []replay.Operation {
 	operations := make([]replay.Operation, len(b.Table.Rows))
 	for i, row := range b.Table.Rows {
-		operations[i] = replay.Operation{Collective: b.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp}
+		operations[i] = replay.Operation{
+			Collective: b.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp,
+		}
 	}
 	return operations
 }

@@ -132,11 +132,14 @@ func byNodesFalling(a, b *model.Benchmark) int {
 }
 
 func missingFlags(cluster *hardware.Cluster) string {
-	assumed := slices.DeleteFunc(describeHardware(cluster).Assumed, func(key string) bool { return key == "nccl" || key == "net" })
+	assumed := slices.DeleteFunc(describeHardware(cluster).Assumed, func(key string) bool {
+		return key == "nccl" || key == "net"
+	})
 	return words.List(each(assumed, func(key string) string { return "--assume " + key + "=" }))
 }
 
-// underOneLeaf keeps --assume oversubscription= from a small run, since it speaks of the large job that is to be predicted.
+// underOneLeaf keeps --assume oversubscription= from a small run,
+// since it speaks of the large job that is to be predicted.
 func underOneLeaf(b *model.Benchmark) *model.Benchmark {
 	const nodesUnderLeaf = 32
 	if b.Cluster.Oversubscription == 0 || b.Cluster.Nodes() > nodesUnderLeaf {
@@ -166,8 +169,9 @@ func calibrationCaveats(runs []benchmarkRun, mostNodes int) []string {
 	case mostNodes == 1:
 		caveats = append(caveats, "No run crosses the network, so its constants keep their defaults.")
 	case mostNodes == 2 && !slices.ContainsFunc(runs, benchmarkRun.limitedByNetwork):
-		caveats = append(caveats, "On two nodes the network is not the limit of these runs, so they hardly show its rate. "+
-			"Add a run on three nodes or more, or one with NCCL_ALGO=Ring.")
+		caveats = append(caveats,
+			"On two nodes the network is not the limit of these runs, so they hardly show its rate. "+
+				"Add a run on three nodes or more, or one with NCCL_ALGO=Ring.")
 	}
 	return caveats
 }

@@ -36,7 +36,8 @@ func costSubjects(job *model.Job, runs []benchmarkRun) []costSubject {
 		// A replay that the measurement has outrun is no ground for a cost.
 		b, key := run.Benchmark, run.verdict.Row
 		if row := b.Table.Rows[key]; row.OutOfPlace.BusBandwidth <= outrun*run.Outcomes[key].High {
-			subjects = append(subjects, costSubject{b.Cluster, b.Collective.Value, row.Bytes, row.OutOfPlace.BusBandwidth})
+			subjects = append(subjects,
+				costSubject{b.Cluster, b.Collective.Value, row.Bytes, row.OutOfPlace.BusBandwidth})
 		}
 	}
 	// all_reduce is the figure that people know.

@@ -102,7 +102,8 @@ func (d fleetDescriber) remarks(f *Fleet) []string {
 	compared := d.Compared()
 	if i := slices.IndexFunc(compared, isWidelySpread); i >= 0 {
 		remarks = append(remarks, fmt.Sprintf("The runs of %s scatter by about %.0f%% with no pattern, which can "+
-			"hide a small loss. Repeat them on an idle fabric, or with more iterations.", compared[i].Name, 100*compared[i].Noise))
+			"hide a small loss. Repeat them on an idle fabric, or with more iterations.", compared[i].Name,
+			100*compared[i].Noise))
 	}
 	if i := slices.IndexFunc(compared, func(s *fleet.Series) bool { return s.Faster > 0 }); i >= 0 {
 		s := compared[i]

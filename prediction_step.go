@@ -88,7 +88,8 @@ func stepAssumptions(nodes int, exact bool) []string {
 			"Each group that spans nodes, or holds every rank, grows with the job as a data parallel group does. Its messages keep their size.")
 	}
 	if !exact {
-		assumptions = append(assumptions, "Some ranks have no trace, so the traced transfers include waiting, and the gain may be overstated.")
+		assumptions = append(assumptions,
+			"Some ranks have no trace, so the traced transfers include waiting, and the gain may be overstated.")
 	}
 	return assumptions
 }

@@ -15,7 +15,8 @@ const Schema = 1
 // is nil, never 0. Bandwidths are GB/s.
 type Result struct {
 	Schema int `json:"schema"`
-	// Summary describes the job in one line: "2 nodes × 8 A100, NCCL 2.11.4, InfiniBand 4 × 200 Gb/s". It is empty if nothing is known.
+	// Summary describes the job in one line: "2 nodes × 8 A100, NCCL 2.11.4, InfiniBand 4 × 200 Gb/s".
+	// It is empty if nothing is known.
 	Summary string `json:"summary"`
 	// Ending says how the launches ended, to follow Summary: "ended in a failure". It is empty if there is none,
 	// and for a fleet, whose Summary counts the failed runs.

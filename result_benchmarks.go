@@ -33,7 +33,8 @@ type Benchmark struct {
 	Reason   string          `json:"reason"`
 	// Shortfall is the part of the table that falls short beside its plateau, or nil.
 	Shortfall *rules.Shortfall `json:"shortfall"`
-	// Healthy is the same verdict, against the replay with every finding fixed. It is nil where there is none to be had.
+	// Healthy is the same verdict, against the replay with every finding fixed.
+	// It is nil where there is none to be had.
 	Healthy *Verdict `json:"healthy"`
 	// KeyRow is the index of the row that the verdict and the bottleneck speak of.
 	KeyRow      *int     `json:"key_row"`

@@ -27,7 +27,10 @@ type Communicator struct {
 }
 
 func describeCommunicator(c *model.Communicator) Communicator {
-	described := Communicator{ID: nonZero(c.ID), Ranks: known(c.Size), RanksSeen: len(c.Ranks), Nodes: known(c.Nodes), Workload: []Workload{}, Assumptions: []string{}}
+	described := Communicator{
+		ID: nonZero(c.ID), Ranks: known(c.Size), RanksSeen: len(c.Ranks), Nodes: known(c.Nodes), Workload: []Workload{},
+		Assumptions: []string{},
+	}
 	described.Transports = []parse.Transport{}
 	for _, rank := range c.Ranks {
 		for i := range rank.Connections {

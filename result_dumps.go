@@ -11,7 +11,9 @@ import (
 // headlineOfDumps answers for Flight Recorder dumps in which no rule has found a fault.
 func headlineOfDumps(launch *model.Launch, progress []Progress) string {
 	dumps := len(launch.Dumps)
-	waits := len(progress) > 0 && slices.ContainsFunc(progress[0].Rows, func(row RankRow) bool { return len(row.WaitsFor) > 0 })
+	waits := len(progress) > 0 && slices.ContainsFunc(progress[0].Rows, func(row RankRow) bool {
+		return len(row.WaitsFor) > 0
+	})
 	switch {
 	case len(progress) > 0 && progress[0].Moving:
 		return "No hang shows: the job was running when these dumps were taken."
@@ -20,7 +22,8 @@ func headlineOfDumps(launch *model.Launch, progress []Progress) string {
 			"each writes its own, on its own host.", dumps, len(launch.Participants))
 	case waits:
 		return "Some ranks wait, and the dumps do not show for whom. ncclscope ranks shows where each is."
-	case !slices.ContainsFunc(launch.Groups, func(g *model.Group) bool { return slices.ContainsFunc(g.Members, hasCalled) }):
+	case !slices.ContainsFunc(launch.Groups,
+		func(g *model.Group) bool { return slices.ContainsFunc(g.Members, hasCalled) }):
 		return "The dumps record no call, so they tell nothing. Set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 on every rank."
 	default:
 		return "No hang shows in the dumps: no rank waits for another."

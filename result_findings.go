@@ -43,7 +43,8 @@ type Cost struct {
 
 // String writes the cost as a sentence.
 func (c Cost) String() string {
-	sentence := fmt.Sprintf("%s at %s is expected at %s GB/s as it is, and at %s once this is fixed", c.Collective, words.Size(c.Bytes), words.Figure(c.ExpectedBusBW), words.Figure(c.FixedBusBW))
+	sentence := fmt.Sprintf("%s at %s is expected at %s GB/s as it is, and at %s once this is fixed", c.Collective,
+		words.Size(c.Bytes), words.Figure(c.ExpectedBusBW), words.Figure(c.FixedBusBW))
 	if c.Assumed {
 		sentence += " (on assumed hardware)"
 	}

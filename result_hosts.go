@@ -29,7 +29,10 @@ type Host struct {
 }
 
 func describeHost(host *model.Host) Host {
-	described := Host{Name: host.Name, Logged: len(host.Processes) > 0, GDRDMA: known(host.GDR), GPU: known(host.GPU), NICs: []string{}, Variables: map[string]string{}}
+	described := Host{
+		Name: host.Name, Logged: len(host.Processes) > 0, GDRDMA: known(host.GDR), GPU: known(host.GPU),
+		NICs: []string{}, Variables: map[string]string{},
+	}
 	if host.Version.Known() {
 		described.NCCL = new(host.Version.Value.String())
 	}

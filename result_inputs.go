@@ -37,7 +37,8 @@ type Unread struct {
 type Skipped struct {
 	Path  string `json:"path"`
 	Cause string `json:"cause"`
-	// Unrelated is true for a file that was read whole and holds nothing of NCCL, as against one that is missing or damaged.
+	// Unrelated is true for a file that was read whole and holds nothing of NCCL,
+	// as against one that is missing or damaged.
 	Unrelated bool `json:"unrelated"`
 	// Clutter is true for what is plainly no part of a run, such as a plot or an empty job.err.
 	Clutter bool `json:"clutter"`
@@ -55,7 +56,8 @@ func describeInput(input *model.Input) Input {
 			place = problem.Line.String()
 		}
 		described.Problems = append(described.Problems, place+": "+problem.Cause)
-		described.Unread = append(described.Unread, Unread{Cause: problem.Cause, Line: problem.Line, Lost: problem.Lost})
+		described.Unread = append(described.Unread,
+			Unread{Cause: problem.Cause, Line: problem.Line, Lost: problem.Lost})
 	}
 	return described
 }

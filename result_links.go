@@ -5,8 +5,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// LinkTest is the verdict on a link that another program measured without NCCL: a NIC in a run of perftest, or the paths
-// of one kind in a run of p2pBandwidthLatencyTest or nvbandwidth.
+// LinkTest is the verdict on a link that another program measured without NCCL: a NIC in a run of perftest, or the
+// paths of one kind in a run of p2pBandwidthLatencyTest or nvbandwidth.
 type LinkTest struct {
 	Source  parse.Line `json:"source"`
 	Program string     `json:"program"`

@@ -42,7 +42,8 @@ type RankRow struct {
 	// Group is a description such as "tp". The row may be of several such Groups.
 	Group  *string `json:"group"`
 	Groups int     `json:"groups"`
-	// Operation and Number are of the call that the ranks are in, or else of their last. Sends and receives have no number.
+	// Operation and Number are of the call that the ranks are in, or else of their last.
+	// Sends and receives have no number.
 	Operation *parse.Collective `json:"operation"`
 	Number    *int64            `json:"number"`
 	// Enqueued and Finished are the numbers of their last collectives in the group.
@@ -79,7 +80,8 @@ var (
 		waits.Stuck: RankGPUStuck, waits.Differing: RankOtherCall, waits.Cycle: RankInCycle,
 	}
 	evidenceNames = map[model.Source]string{
-		model.FromDump: "dumps", model.FromWatchdog: "watchdog", model.FromCollLines: "coll-lines", model.FromRAS: "ras",
+		model.FromDump: "dumps", model.FromWatchdog: "watchdog",
+		model.FromCollLines: "coll-lines", model.FromRAS: "ras",
 	}
 )
 
@@ -93,7 +95,8 @@ func describeProgress(job *model.Job, graphs waits.Graphs, selection RankSelecti
 		table := &rankTable{graph: graph, selection: selection, steps: graph.Steps(), byKey: map[rowKey]*foldedRow{}}
 		table.fill(launch)
 		all = append(all, Progress{
-			Launch: i, Ranks: len(launch.Participants), Evidence: evidenceOf(launch), Moving: graph.Moving, Rows: table.describe(),
+			Launch: i, Ranks: len(launch.Participants), Evidence: evidenceOf(launch), Moving: graph.Moving,
+			Rows: table.describe(),
 		})
 	}
 	return all
@@ -228,7 +231,8 @@ func (t *rankTable) describe() []RankRow {
 		row.members = slices.Compact(row.members)
 	}
 	slices.SortStableFunc(t.rows, func(a, b *foldedRow) int {
-		return cmp.Or(slices.Index(order, a.state)-slices.Index(order, b.state), cmp.Compare(uint(a.steps), uint(b.steps)),
+		return cmp.Or(slices.Index(order, a.state)-slices.Index(order, b.state),
+			cmp.Compare(uint(a.steps), uint(b.steps)),
 			a.members[0].Rank-b.members[0].Rank)
 	})
 	rowOf := map[*model.Participant]int{}

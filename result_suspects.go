@@ -29,7 +29,8 @@ type Suspect struct {
 
 // String writes the suspect as a clause: "24.1 GB/s (19.5 to 27.7) if only 1 of each node's 8 ports is in use".
 func (s Suspect) String() string {
-	return fmt.Sprintf("%s GB/s (%s to %s) if %s", words.Figure(s.ExpectedBusBW), words.Figure(s.LowBusBW), words.Figure(s.HighBusBW), s.Summary)
+	return fmt.Sprintf("%s GB/s (%s to %s) if %s", words.Figure(s.ExpectedBusBW), words.Figure(s.LowBusBW),
+		words.Figure(s.HighBusBW), s.Summary)
 }
 
 // Suspicion is the outcome of a search for suspects. Its fields are nil where none was made.
@@ -80,7 +81,9 @@ func (s suspectSearches) suspicion(cluster *hardware.Cluster, measured []replay.
 		return Suspicion{}
 	}
 	sound, _ := search.Sound(operations[key])
-	found := Suspicion{Suspects: []Suspect{}, SoundBusBW: estimate(sound.BusBandwidth), NextStep: new(suspect.NextStep(ranked))}
+	found := Suspicion{
+		Suspects: []Suspect{}, SoundBusBW: estimate(sound.BusBandwidth), NextStep: new(suspect.NextStep(ranked)),
+	}
 	for _, fault := range ranked {
 		curve := each(operations, func(op replay.Operation) *float64 {
 			outcome, _ := fault.Outcome(op)
@@ -117,20 +120,23 @@ func (r *Result) addSuspects(searches suspectSearches, runs []benchmarkRun) {
 		operations := operationsOf(b)
 		found := searches.suspicion(b.Cluster, runs[i].steadyRows(operations), operations, key)
 		r.Benchmarks[i].Suspicion = found
-		if shortfall >= 0 && len(found.Suspects) > 0 && slices.Contains(r.Findings[shortfall].Evidence, b.Table.Rows[key].Line) {
+		if shortfall >= 0 && len(found.Suspects) > 0 &&
+			slices.Contains(r.Findings[shortfall].Evidence, b.Table.Rows[key].Line) {
 			r.Findings[shortfall].Detail += " " + found.sentence()
 		}
 	}
 }
 
-// mayHideFault reports whether a table can be held against its replay, and is not known to be as fast as its hardware allows.
+// mayHideFault reports whether a table can be held against its replay,
+// and is not known to be as fast as its hardware allows.
 func (run benchmarkRun) mayHideFault() bool {
 	if !run.verdict.Compared || run.verdict.Standing == rules.OtherConfiguration {
 		return false
 	}
 	// On a guessed PCIe layout, "normal" may be normal for a route through host memory that need not be taken.
 	outcome := run.Outcomes[run.verdict.Row]
-	return run.verdict.Standing != rules.Normal || outcome.Limit.HostMemory && run.Benchmark.Cluster.Basis.Layout <= facts.Assumed
+	return run.verdict.Standing != rules.Normal ||
+		outcome.Limit.HostMemory && run.Benchmark.Cluster.Basis.Layout <= facts.Assumed
 }
 
 // steadyRows returns the measurements that a steady fault would have to explain: the faster half of each row, up to the
@@ -139,7 +145,8 @@ func (run benchmarkRun) steadyRows(operations []replay.Operation) []replay.Measu
 	var rows []replay.Measured
 	for i, row := range run.Benchmark.Table.Rows {
 		if micros := row.OutOfPlace.Micros; micros > 0 {
-			rows = append(rows, replay.Measured{Operation: operations[i], Micros: min(micros, cmp.Or(row.InPlace.Micros, micros))})
+			rows = append(rows,
+				replay.Measured{Operation: operations[i], Micros: min(micros, cmp.Or(row.InPlace.Micros, micros))})
 		}
 	}
 	plateau := operations[run.verdict.Row].Bytes

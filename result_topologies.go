@@ -24,7 +24,10 @@ type Topology struct {
 }
 
 func describeTopology(job *model.Job, t *model.Topology) Topology {
-	described := Topology{Path: t.Path, Line: t.Line.Number, Kind: parse.KindLog, GPUs: t.GPUs, NICs: t.NICs, NICGbps: []float64{}, NICDistances: []parse.PathType{}}
+	described := Topology{
+		Path: t.Path, Line: t.Line.Number, Kind: parse.KindLog, GPUs: t.GPUs, NICs: t.NICs, NICGbps: []float64{},
+		NICDistances: []parse.PathType{},
+	}
 	switch {
 	case t.Dump != nil:
 		described.Kind = parse.KindTopology
@@ -50,7 +53,10 @@ func describeTopology(job *model.Job, t *model.Topology) Topology {
 func describeLinkListings(input *model.Input) []Topology {
 	var described []Topology
 	add := func(kind parse.Kind, line parse.Line, gpus int) {
-		topology := Topology{Path: input.Path, Line: line.Number, Kind: kind, GPUs: gpus, NICGbps: []float64{}, NICDistances: []parse.PathType{}}
+		topology := Topology{
+			Path: input.Path, Line: line.Number, Kind: kind, GPUs: gpus, NICGbps: []float64{},
+			NICDistances: []parse.PathType{},
+		}
 		if input.Host != nil {
 			topology.Host = &input.Host.Name
 		}

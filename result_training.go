@@ -140,7 +140,8 @@ func (run tracedRun) parts(step training.Step, late *training.Lateness, slow []*
 		}
 	}
 	add(compared, "waiting", "waiting for late ranks", step.Waiting, who)
-	add(step.Slow > 0 || judged && step.Unsplit+step.Unjudged == 0, "slow", "transfers slower than the hardware allows", step.Slow, what)
+	add(step.Slow > 0 || judged && step.Unsplit+step.Unjudged == 0, "slow",
+		"transfers slower than the hardware allows", step.Slow, what)
 	add(judged, "small", "messages too small to reach the bandwidth", step.Small, "")
 	add(judged, "hardware", "what the hardware costs in any case", step.Hardware, "")
 	add(step.Unjudged > 0, "unjudged", "transfer time that cannot be judged", step.Unjudged, "")
@@ -205,7 +206,8 @@ func (run tracedRun) addTracedWorkloads(job *model.Job, described []Communicator
 		if at < 0 || described[at].Group != nil {
 			at = len(described)
 			described = append(described, Communicator{
-				ID: nonZero(g.Name), Ranks: nonZero(g.Size), RanksSeen: len(g.Traced), Nodes: nonZero(g.Nodes), Transports: []parse.Transport{},
+				ID: nonZero(g.Name), Ranks: nonZero(g.Size), RanksSeen: len(g.Traced), Nodes: nonZero(g.Nodes),
+				Transports: []parse.Transport{},
 			})
 		}
 		c := &described[at]

@@ -7,7 +7,8 @@ import (
 	"github.com/ncclscope/ncclscope/internal/rules"
 )
 
-// Verdict holds a table against the replay with every finding fixed. It is the bar of the hardware, which no fault lowers.
+// Verdict holds a table against the replay with every finding fixed.
+// It is the bar of the hardware, which no fault lowers.
 type Verdict struct {
 	Standing rules.Standing `json:"standing"`
 	Reason   string         `json:"reason"`

@@ -34,7 +34,9 @@ func describeHardware(c *hardware.Cluster) *Hardware {
 	if c.NVLinkDomain > 1 {
 		described.Intra = hardware.IntraMNNVL
 	}
-	origins := map[string]facts.Origin{"gpu": c.Basis.GPU, "intra": c.Basis.Intra, "nodes": c.Basis.Nodes, "nccl": c.Basis.Version}
+	origins := map[string]facts.Origin{
+		"gpu": c.Basis.GPU, "intra": c.Basis.Intra, "nodes": c.Basis.Nodes, "nccl": c.Basis.Version,
+	}
 	if c.Nodes() > max(1, c.NVLinkDomain) && len(machine.NICs) > 0 {
 		fastest := slices.MaxFunc(machine.NICs, func(a, b hardware.NIC) int { return cmp.Compare(a.Gbps, b.Gbps) }).Gbps
 		fast := slices.DeleteFunc(slices.Clone(machine.NICs), func(nic hardware.NIC) bool { return nic.Gbps < fastest })
@@ -77,7 +79,8 @@ func (h *Hardware) summary(c *hardware.Cluster) string {
 	case *h.Network == hardware.Socket:
 		parts = append(parts, networkNames[hardware.Socket])
 	default:
-		parts = append(parts, marked(fmt.Sprintf("%s %d × %g Gb/s", networkNames[*h.Network], *h.NICs, *h.NICGbps), "nics", "nic-gbps"))
+		parts = append(parts,
+			marked(fmt.Sprintf("%s %d × %g Gb/s", networkNames[*h.Network], *h.NICs, *h.NICGbps), "nics", "nic-gbps"))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -93,7 +96,8 @@ func library(rccl bool) string {
 func summaryOf(job *model.Job, result *Result) string {
 	var largest *Benchmark
 	for i, benchmark := range result.Benchmarks {
-		if benchmark.Hardware != nil && len(benchmark.Rows) > 0 && (largest == nil || *benchmark.Ranks > *largest.Ranks) {
+		if benchmark.Hardware != nil && len(benchmark.Rows) > 0 &&
+			(largest == nil || *benchmark.Ranks > *largest.Ranks) {
 			largest = &result.Benchmarks[i]
 		}
 	}
@@ -139,12 +143,15 @@ func summaryOf(job *model.Job, result *Result) string {
 	const most = 3
 	parts = append(parts, versions[:min(most, len(versions))]...)
 	// Every process names a network, even where nothing crosses it.
-	crossed := slices.ContainsFunc(result.Communicators, func(c Communicator) bool { return slices.Contains(c.Transports, parse.NET) })
+	crossed := slices.ContainsFunc(result.Communicators, func(c Communicator) bool {
+		return slices.Contains(c.Transports, parse.NET)
+	})
 	if len(networks) > 0 && crossed {
 		parts = append(parts, "over NET/"+words.List(networks[:min(most, len(networks))]))
 	}
 	if len(parts) == 0 && len(result.Topologies) > 0 {
-		return fmt.Sprintf("A machine with %s and %s", words.Count(result.Topologies[0].GPUs, "GPU"), words.Count(result.Topologies[0].NICs, "NIC"))
+		return fmt.Sprintf("A machine with %s and %s", words.Count(result.Topologies[0].GPUs, "GPU"),
+			words.Count(result.Topologies[0].NICs, "NIC"))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -191,7 +198,8 @@ func headlineOf(job *model.Job, result *Result) string {
 		standings[*benchmark.Standing]++
 	}
 	switch tables := len(result.Benchmarks); {
-	case tables == 0 && len(job.Hosts) > 0 && job.Largest() == nil && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
+	case tables == 0 && len(job.Hosts) > 0 && job.Largest() == nil &&
+		slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
 		return "No fault shows, but these few lines tell little. Rerun with NCCL_DEBUG=INFO, and pass the whole log."
 	case tables == 0 && slices.Contains(kindsOf(result.Inputs), string(parse.KindLog)):
 		return "No fault shows in the log. Without nccl-tests output, the speed cannot be judged."
@@ -199,7 +207,8 @@ func headlineOf(job *model.Job, result *Result) string {
 		return linkHeadline(result.LinkTests)
 	case tables == 0:
 		return "No fault shows in these inputs. They hold no NCCL_DEBUG=INFO log and no nccl-tests output."
-	case standings[rules.Normal] == tables && slices.ContainsFunc(result.Benchmarks, func(b Benchmark) bool { return !b.Hardware.Firm }):
+	case standings[rules.Normal] == tables &&
+		slices.ContainsFunc(result.Benchmarks, func(b Benchmark) bool { return !b.Hardware.Firm }):
 		return "This is normal for the assumed hardware: no fault shows, and the bandwidth is as expected."
 	case standings[rules.Normal] == tables:
 		return "This is normal: no fault shows, and the bandwidth is as expected."
@@ -208,7 +217,8 @@ func headlineOf(job *model.Job, result *Result) string {
 	case standings[rules.Normal]+standings[rules.SlightlyLow] == tables:
 		return "No fault shows. The bandwidth is a little under the usual range."
 	case standings[rules.Normal] > 0:
-		return fmt.Sprintf("No fault shows. Of %d tables, the bandwidth is as expected in %d.", tables, standings[rules.Normal])
+		return fmt.Sprintf("No fault shows. Of %d tables, the bandwidth is as expected in %d.", tables,
+			standings[rules.Normal])
 	default:
 		return "No fault shows, but whether the bandwidth is normal cannot be told."
 	}
@@ -231,7 +241,8 @@ func coverageOf(job *model.Job) Coverage {
 		return coverage
 	case largest != nil && largest.Size.Known():
 		coverage.Ranks, coverage.RanksSeen = &largest.Size.Value, min(len(largest.Ranks), largest.Size.Value)
-		coverage.Summary = fmt.Sprintf("%d of %s seen, in logs of %s", coverage.RanksSeen, words.Count(largest.Size.Value, "rank"), words.Count(hosts, "host"))
+		coverage.Summary = fmt.Sprintf("%d of %s seen, in logs of %s", coverage.RanksSeen,
+			words.Count(largest.Size.Value, "rank"), words.Count(hosts, "host"))
 	default:
 		if largest != nil {
 			coverage.RanksSeen = len(largest.Ranks)

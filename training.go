@@ -115,5 +115,6 @@ func (e *engines) suspectsOfTransfers(run tracedRun) Suspicion {
 		}
 	}
 	site := run.sites[worst.Group]
-	return e.suspectSearches().suspicion(site.Shared(site.Cluster), measured, []replay.Operation{operationOfKind(worst)}, 0)
+	return e.suspectSearches().suspicion(site.Shared(site.Cluster), measured,
+		[]replay.Operation{operationOfKind(worst)}, 0)
 }

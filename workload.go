@@ -33,15 +33,19 @@ const (
 	listedOperations      = 16
 )
 
-// workloadOf returns a communicator's operations from its COLL lines or, without those, its TUNING lines. The largest volume is first.
+// workloadOf returns a communicator's operations from its COLL lines or, without those, its TUNING lines.
+// The largest volume is first.
 func workloadOf(c *model.Communicator) []summary.Workload {
 	operations := slices.Clone(c.Workload)
 	if len(operations) == 0 {
 		for _, choice := range c.Choices {
-			operations = append(operations, summary.Workload{Collective: choice.Collective, Bytes: choice.Bytes, Count: choice.Count})
+			operations = append(operations,
+				summary.Workload{Collective: choice.Collective, Bytes: choice.Bytes, Count: choice.Count})
 		}
 	}
-	operations = slices.DeleteFunc(operations, func(w summary.Workload) bool { return w.Collective == "" || w.Bytes <= 0 })
+	operations = slices.DeleteFunc(operations, func(w summary.Workload) bool {
+		return w.Collective == "" || w.Bytes <= 0
+	})
 	slices.SortStableFunc(operations, func(a, b summary.Workload) int { return cmp.Compare(volume(b), volume(a)) })
 	return operations[:min(len(operations), listedOperations)]
 }
@@ -91,7 +95,9 @@ func (e *engines) describeWorkload(job *model.Job, c *model.Communicator, operat
 		}
 		described.Workload = append(described.Workload, workload)
 	}
-	slices.SortStableFunc(described.Workload, func(a, b Workload) int { return cmp.Compare(b.TotalMicros(), a.TotalMicros()) })
+	slices.SortStableFunc(described.Workload, func(a, b Workload) int {
+		return cmp.Compare(b.TotalMicros(), a.TotalMicros())
+	})
 }
 
 // TotalMicros is the expected time of all these operations, or 0 if it is not known.

@@ -135,7 +135,8 @@ func kinds(visits []visit) [][]visit {
 	return groups
 }
 
-// mostTelling keeps at most maxDrawn groups, in their order: the chosen host, the commonest, the blamed, then the rarest.
+// mostTelling keeps at most maxDrawn groups, in their order: the chosen host, the commonest, the blamed,
+// then the rarest.
 func mostTelling(groups [][]visit) (kept [][]visit, omitted int) {
 	if len(groups) <= maxDrawn {
 		return groups, 0
@@ -146,7 +147,9 @@ func mostTelling(groups [][]visit) (kept [][]visit, omitted int) {
 		return slices.Index([]bool{c.chosen, c == commonest, c.mark != "", true}, true)
 	}
 	ranked := slices.Clone(groups)
-	slices.SortStableFunc(ranked, func(a, b []visit) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(len(a), len(b))) })
+	slices.SortStableFunc(ranked, func(a, b []visit) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(len(a), len(b)))
+	})
 	keep := map[*passage]bool{}
 	for _, group := range ranked[:maxDrawn] {
 		keep[group[0].passage] = true

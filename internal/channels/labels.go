@@ -81,7 +81,8 @@ func ChannelList(channels []int) string {
 
 // Title returns "Ring, channels 0,8".
 func (r Route) Title() string {
-	return map[Kind]string{Ring: "Ring", Tree: "Tree", Connections: "Connections"}[r.Kind] + ", " + ChannelList(r.Channels)
+	return map[Kind]string{Ring: "Ring", Tree: "Tree", Connections: "Connections"}[r.Kind] +
+		", " + ChannelList(r.Channels)
 }
 
 // Source says whether the route is logged or planned.

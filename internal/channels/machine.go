@@ -69,7 +69,10 @@ const maxMachines = 6
 
 // machines draws the nodes of the communicator, and then the topologies that are of none of them.
 func machines(job *model.Job, w *wiring, m *marker, host string) (drawn []Machine, omitted int) {
-	f := machineGrouper{marker: m, host: host, index: map[string]int{}, seen: map[*hardware.Machine]int{}, machines: []Machine{}, paths: map[*hardware.Machine]*routing.Paths{}}
+	f := machineGrouper{
+		marker: m, host: host, index: map[string]int{}, seen: map[*hardware.Machine]int{}, machines: []Machine{},
+		paths: map[*hardware.Machine]*routing.Paths{},
+	}
 	if c := w.cluster; c != nil && (w.comm != nil || len(job.Topologies) <= 1) {
 		f.version, f.env = c.Version, c.Env
 		source := map[facts.Origin]string{facts.Logged: "from the topology in the inputs", facts.Derived: "PCIe layout derived from the inputs, link speeds assumed", facts.Given: "as given"}[c.Basis.Layout]
@@ -98,7 +101,9 @@ func machines(job *model.Job, w *wiring, m *marker, host string) (drawn []Machin
 			}
 		}
 	}
-	slices.SortStableFunc(f.machines, func(a, b Machine) int { return cmp.Or(cmp.Compare(b.Mark, a.Mark), cmp.Compare(b.Count, a.Count)) })
+	slices.SortStableFunc(f.machines, func(a, b Machine) int {
+		return cmp.Or(cmp.Compare(b.Mark, a.Mark), cmp.Compare(b.Count, a.Count))
+	})
 	for i := range f.machines {
 		machine := &f.machines[i]
 		if machine.Title = "Machine"; len(machine.Hosts) > 0 {
@@ -179,7 +184,11 @@ type pciWalk struct {
 }
 
 func describeMachine(paths *routing.Paths) Machine {
-	w := pciWalk{Paths: paths, machine: Machine{Hosts: []string{}, WithoutGDR: []string{}, NVLinks: []NVLink{}, Fabric: "NVLink"}, index: map[routing.Device]int{}}
+	w := pciWalk{
+		Paths: paths, machine: Machine{
+			Hosts: []string{}, WithoutGDR: []string{}, NVLinks: []NVLink{}, Fabric: "NVLink",
+		}, index: map[routing.Device]int{},
+	}
 	for i := range paths.Machine.CPUs {
 		w.visit(routing.Link{To: routing.Device{Kind: routing.DeviceCPU, Index: i}}, nil)
 	}
@@ -226,7 +235,8 @@ func (w *pciWalk) visit(link routing.Link, parent *int) {
 	}
 }
 
-// linksBelow returns the links from a CPU or a switch: to GPUs first, and the widest first where a GPU has both C2C and PCIe.
+// linksBelow returns the links from a CPU or a switch: to GPUs first,
+// and the widest first where a GPU has both C2C and PCIe.
 func (w *pciWalk) linksBelow(from routing.Device) []routing.Link {
 	var links []routing.Link
 	for _, link := range w.Links {
@@ -235,7 +245,8 @@ func (w *pciWalk) linksBelow(from routing.Device) []routing.Link {
 		}
 	}
 	slices.SortStableFunc(links, func(a, b routing.Link) int {
-		return cmp.Or(cmp.Compare(a.To.Kind, b.To.Kind), cmp.Compare(a.To.Index, b.To.Index), cmp.Compare(b.Bandwidth, a.Bandwidth))
+		return cmp.Or(cmp.Compare(a.To.Kind, b.To.Kind), cmp.Compare(a.To.Index, b.To.Index),
+			cmp.Compare(b.Bandwidth, a.Bandwidth))
 	})
 	return links
 }

@@ -163,7 +163,8 @@ func New(analysis Analysis, selection Selection) (*Map, error) {
 	m.Routes = append(m.Routes, t.routes()...)
 	var omitted int
 	if m.Machines, omitted = machines(job, w, t.marker, selection.Host); omitted > 0 {
-		m.Notes = append(m.Notes, "Machines not drawn: "+words.Count(omitted, "node")+" of other kinds; choose one with --host.")
+		m.Notes = append(m.Notes,
+			"Machines not drawn: "+words.Count(omitted, "node")+" of other kinds; choose one with --host.")
 	}
 	m.Marks = append(m.Marks, t.marker.legends()...)
 	m.Notes = append(m.Notes, t.notes(m)...)

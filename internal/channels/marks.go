@@ -10,7 +10,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// blamedHops tells which hops of a finding's culprits are at fault. Without an entry, it marks only hosts, GPUs and NICs.
+// blamedHops tells which hops of a finding's culprits are at fault.
+// Without an entry, it marks only hosts, GPUs and NICs.
 var blamedHops = map[rules.Hops]func(Hop) bool{
 	rules.HopsStaged:  func(hop Hop) bool { return hop.GDR == GDROff },
 	rules.HopsGDR:     func(hop Hop) bool { return hop.GDR != "" && hop.GDR != GDROff },
@@ -120,7 +121,8 @@ func first(blames []*blame, applies func(*blame) bool) Mark {
 
 func (m *marker) hop(algorithm parse.Algorithm, host string, hop Hop) Hop {
 	applies := func(b *blame) bool {
-		return b.hops != nil && (b.algorithm == "" || b.algorithm == algorithm) && b.hops(hop) && (len(b.hosts) == 0 || b.hosts[host])
+		return b.hops != nil && (b.algorithm == "" || b.algorithm == algorithm) && b.hops(hop) &&
+			(len(b.hosts) == 0 || b.hosts[host])
 	}
 	if hop.Mark = first(m.faults, applies); hop.Mark == "" {
 		hop.Mark = first(m.limits, applies)

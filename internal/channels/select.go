@@ -72,7 +72,8 @@ func (w *wiring) check(job *model.Job, selection Selection) error {
 			return SelectionError("the inputs show no channels")
 		}
 		if !slices.Contains(known, *channel) {
-			return SelectionError(fmt.Sprintf("there is no channel %d; the channels are %s", *channel, words.Ranks(known)))
+			return SelectionError(fmt.Sprintf("there is no channel %d; the channels are %s", *channel,
+				words.Ranks(known)))
 		}
 	}
 	var names []string

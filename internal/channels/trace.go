@@ -21,7 +21,11 @@ type tracer struct {
 }
 
 func newTracer(w *wiring, m *marker, selection Selection) *tracer {
-	return &tracer{wiring: w, marker: m, selection: selection, passages: passages{known: map[string]*passage{}, shapes: map[string]int{}}}
+	return &tracer{
+		wiring: w, marker: m, selection: selection, passages: passages{
+			known: map[string]*passage{}, shapes: map[string]int{},
+		},
+	}
 }
 
 func (t *tracer) routes() []Route {
@@ -74,7 +78,8 @@ func (t *tracer) planContradicted() bool {
 			}
 			if logged, ok := loggedBranch(rank, channel); ok {
 				parent, children := t.plan.Tree(channel, number)
-				if logged.parent != parent || !slices.Equal(slices.Sorted(slices.Values(logged.children)), slices.Sorted(slices.Values(children))) {
+				if logged.parent != parent || !slices.Equal(slices.Sorted(slices.Values(logged.children)),
+					slices.Sorted(slices.Values(children))) {
 					return true
 				}
 			}
@@ -249,7 +254,8 @@ func (t *tracer) notes(m *Map) []string {
 	}
 	switch hasRing := slices.ContainsFunc(m.Routes, func(r Route) bool { return r.Kind == Ring }); {
 	case !hasRing && t.contradicted:
-		notes = append(notes, "No ring is logged in full, and the planned ones are not drawn because the log shows other routes.")
+		notes = append(notes,
+			"No ring is logged in full, and the planned ones are not drawn because the log shows other routes.")
 	case !hasRing && t.unplanned != "":
 		notes = append(notes, "No ring is logged in full, and none can be planned: "+t.unplanned+".")
 	case len(m.Machines) == 0 && t.unplanned != "":

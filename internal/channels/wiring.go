@@ -266,8 +266,14 @@ func (w *wiring) plannedEdge(algorithm parse.Algorithm, channel, from, to int) e
 		if w.cluster.Network == hardware.Socket {
 			e.Detail = socketNetwork
 		}
-		e.send = port{nic: nicName(w.machine(from), hop.SendNIC), leg: Hop{GDR: gdrOf(hop.SendGDR), PXN: hop.Relay >= 0, Planned: true}}
-		e.receive = port{nic: nicName(w.machine(to), hop.ReceiveNIC), leg: Hop{GDR: gdrOf(hop.ReceiveGDR), Planned: true}}
+		e.send = port{
+			nic: nicName(w.machine(from), hop.SendNIC), leg: Hop{
+				GDR: gdrOf(hop.SendGDR), PXN: hop.Relay >= 0, Planned: true,
+			},
+		}
+		e.receive = port{
+			nic: nicName(w.machine(to), hop.ReceiveNIC), leg: Hop{GDR: gdrOf(hop.ReceiveGDR), Planned: true},
+		}
 	}
 	return e
 }
@@ -291,7 +297,8 @@ func nicName(machine *hardware.Machine, index int) string {
 func (w *wiring) gpuName(rank int) string {
 	ranks := w.nodes[w.node(rank)].ranks
 	first, last, this := w.seen[ranks[0]], w.seen[ranks[len(ranks)-1]], w.seen[rank]
-	if this != nil && this.Device >= 0 && (len(ranks) == 1 || first == nil || last == nil || first.Device != last.Device) {
+	if this != nil && this.Device >= 0 &&
+		(len(ranks) == 1 || first == nil || last == nil || first.Device != last.Device) {
 		return strconv.Itoa(this.Device)
 	}
 	if this == nil && w.plan != nil {

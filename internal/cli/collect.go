@@ -51,7 +51,8 @@ Many nodes may write to one DIR. Every command that takes a PATH takes DIR.`,
 		},
 	}
 	cmd.Flags().StringVarP(&options.Dir, "output", "o", "", "the folder to write, `DIR`")
-	cmd.Flags().StringVar(&options.Host, "host", "", "this node's `NAME` in the job's logs (default: its short host name)")
+	cmd.Flags().StringVar(&options.Host, "host", "",
+		"this node's `NAME` in the job's logs (default: its short host name)")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 30*time.Second, "how long each command may take")
 	// Marking fails only for a flag that does not exist.
 	_ = cmd.MarkFlagRequired("output")

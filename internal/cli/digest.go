@@ -47,7 +47,8 @@ func runDigest(cmd *cobra.Command, paths []string, output string) error {
 		}
 	}
 	options := readOptions(cmd, &hardware.Hints{})
-	summaries, skipped, err := input.Read(cmd.Context(), paths, input.Options{Stdin: options.Stdin, Progress: options.Progress})
+	summaries, skipped, err := input.Read(cmd.Context(), paths,
+		input.Options{Stdin: options.Stdin, Progress: options.Progress})
 	if err != nil {
 		return err
 	}
@@ -67,6 +68,7 @@ func runDigest(cmd *cobra.Command, paths []string, output string) error {
 	if err := safefile.Write(output, read, safefile.Shared, write); err != nil {
 		return err
 	}
-	complain(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s from %s with %s", output, words.Count(len(summaries), "input"), words.Count(lines, "NCCL line")))
+	complain(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s from %s with %s", output, words.Count(len(summaries), "input"),
+		words.Count(lines, "NCCL line")))
 	return nil
 }

@@ -70,7 +70,9 @@ func machineNames() []string {
 // addMachineFlag adds --machine, which is short for --assume machine=.
 func addMachineFlag(cmd *cobra.Command, hints *hardware.Hints) {
 	addFlag(cmd, "machine", "a machine of the catalogue, such as dgx-h100; predict --help lists them",
-		flagFunc{placeholder: "NAME", set: func(name string) error { return hints.Assume("machine", name) }}, machineNames()...)
+		flagFunc{
+			placeholder: "NAME", set: func(name string) error { return hints.Assume("machine", name) },
+		}, machineNames()...)
 }
 
 // addFormatFlag adds --format. The first format is the default.

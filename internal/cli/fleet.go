@@ -112,10 +112,13 @@ type planFlags struct {
 
 func addPlanFlags(cmd *cobra.Command) *planFlags {
 	f := &planFlags{collective: addCollectiveFlag(cmd, parse.AllReduce)}
-	cmd.Flags().StringVar(&f.hosts, "plan", "", "write a script for sbatch that runs all pairs of this Slurm `HOSTLIST`")
+	cmd.Flags().StringVar(&f.hosts, "plan", "",
+		"write a script for sbatch that runs all pairs of this Slurm `HOSTLIST`")
 	cmd.Flags().IntVar(&f.GPUsPerNode, "gpus-per-node", 8, "with --plan, the `NUMBER` of GPUs that each host runs on")
-	cmd.Flags().IntVar(&f.Rounds, "rounds", 0, "with --plan, give each host only this `NUMBER` of partners (default: all)")
-	cmd.Flags().StringSliceVar(&f.Rails, "rails", nil, "with --plan, run each pair on each of these `NICS` alone, such as mlx5_0,mlx5_1")
+	cmd.Flags().IntVar(&f.Rounds, "rounds", 0,
+		"with --plan, give each host only this `NUMBER` of partners (default: all)")
+	cmd.Flags().StringSliceVar(&f.Rails, "rails", nil,
+		"with --plan, run each pair on each of these `NICS` alone, such as mlx5_0,mlx5_1")
 	return f
 }
 

@@ -43,7 +43,8 @@ decide, in every format.`,
 	cmd.Flags().StringVar(&f.baseline, "baseline", "", "also fail on a regression from the run or saved JSON at `PATH`")
 	cmd.Flags().StringVarP(&f.output, "output", "o", "", "write the format to `FILE`, and the text to standard output")
 	cmd.Flags().BoolVar(&f.draft, "init", false, "write a commented policy from a known-good run")
-	cmd.Flags().BoolVar(&f.hardwareOnly, "hardware-only", false, "where no run is given, skip what the policy asks of one")
+	cmd.Flags().BoolVar(&f.hardwareOnly, "hardware-only", false,
+		"where no run is given, skip what the policy asks of one")
 	for _, other := range []string{"policy", "baseline", "format"} {
 		cmd.MarkFlagsMutuallyExclusive("init", other)
 	}
@@ -132,7 +133,8 @@ func (f *gateFlags) decide(cmd *cobra.Command, paths []string, options gate.Opti
 
 func (f *gateFlags) writeDraft(cmd *cobra.Command, report *gate.Report, inputs []string) error {
 	if objection := report.Objection(); objection != nil {
-		return gateExit(objection.Status, errors.New("no policy is written, as this run does not pass: "+objection.Message+"\n"+objection.Advice))
+		return gateExit(objection.Status,
+			errors.New("no policy is written, as this run does not pass: "+objection.Message+"\n"+objection.Advice))
 	}
 	return f.write(cmd, inputs, func(w io.Writer) error {
 		_, err := io.WriteString(w, gate.Draft(report.Analysis))

@@ -27,7 +27,8 @@ func writeDrainList(cmd *cobra.Command, report *gate.Report) error {
 	})
 	if len(hosts) == 0 {
 		if report.Status != gate.Passed {
-			complain(cmd.ErrOrStderr(), "the gate does not pass, but no host is proven bad; run it without --drain to see why")
+			complain(cmd.ErrOrStderr(),
+				"the gate does not pass, but no host is proven bad; run it without --drain to see why")
 		}
 		return nil
 	}

@@ -29,8 +29,10 @@ it, and is dashed or in parentheses. No format needs Graphviz.`,
 	}
 	format, hints := addFormatFlag(cmd, "text", "dot", "svg", "json"), addHintFlags(cmd)
 	var selection ncclscope.ChannelSelection
-	cmd.Flags().StringVar(&selection.Communicator, "comm", "", "the communicator, by its `NUMBER` or the start of its id (default: the largest)")
-	cmd.Flags().StringVar(&selection.Host, "host", "", "draw the host of this `NAME` apart from its like, and only its machine")
+	cmd.Flags().StringVar(&selection.Communicator, "comm", "",
+		"the communicator, by its `NUMBER` or the start of its id (default: the largest)")
+	cmd.Flags().StringVar(&selection.Host, "host", "",
+		"draw the host of this `NAME` apart from its like, and only its machine")
 	channel := cmd.Flags().Int("channel", 0, "draw only the channel of this `NUMBER` (default: all)")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if cmd.Flags().Changed("channel") {

@@ -50,7 +50,8 @@ func analyzePaths(cmd *cobra.Command, paths []string, hints *hardware.Hints) (*n
 func nameSkipped(cmd *cobra.Command, skipped []ncclscope.Skipped) {
 	for i, file := range skipped {
 		if i == namedSkips {
-			complain(cmd.ErrOrStderr(), fmt.Sprintf("skipped %d more; analyze --format json lists them", len(skipped)-i))
+			complain(cmd.ErrOrStderr(),
+				fmt.Sprintf("skipped %d more; analyze --format json lists them", len(skipped)-i))
 			return
 		}
 		complain(cmd.ErrOrStderr(), fmt.Sprintf("skipped %s: %s", file.Path, file.Cause))

@@ -84,7 +84,8 @@ func plansFor(job *model.Job, counts []int, collectives []parse.Collective) ([]*
 	return plans, nil
 }
 
-// dumpProblem names a topology file that cannot be used. A vendor's file without GPUs is one only if nothing else supplies them.
+// dumpProblem names a topology file that cannot be used.
+// A vendor's file without GPUs is one only if nothing else supplies them.
 func dumpProblem(job *model.Job, needsGPUs bool) error {
 	for _, topology := range job.Topologies {
 		if topology.Dump == nil {

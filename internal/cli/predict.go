@@ -42,7 +42,8 @@ The machines of the catalogue:
 	p.machines = addMachinesFlag(cmd, p.hints)
 	p.nodes = addNodesFlag(cmd, "the numbers of nodes (default: that of the input, or 1)")
 	p.collective, p.sizes = addCollectiveFlag(cmd, parse.AllReduce), addSizesFlag(cmd)
-	p.calibrate = cmd.Flags().Bool("calibrate", false, "fit the link constants to the nccl-tests tables in the inputs, and predict with those")
+	p.calibrate = cmd.Flags().Bool("calibrate", false,
+		"fit the link constants to the nccl-tests tables in the inputs, and predict with those")
 	cmd.RunE = func(_ *cobra.Command, paths []string) error { return p.run(paths) }
 	return cmd
 }
@@ -148,7 +149,8 @@ func (p predictCommand) load(paths []string) ([]*model.Job, error) {
 func machineList() string {
 	var list strings.Builder
 	for _, s := range hardware.Systems() {
-		line := fmt.Sprintf("  %-19s %2d %-12s %-9s %2d × %3g Gb/s  %s", s.Name, s.GPUs, s.GPU, s.Network, s.NICs, s.NICGbps, strings.Join(s.Aliases, ", "))
+		line := fmt.Sprintf("  %-19s %2d %-12s %-9s %2d × %3g Gb/s  %s", s.Name, s.GPUs, s.GPU, s.Network, s.NICs,
+			s.NICGbps, strings.Join(s.Aliases, ", "))
 		list.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	return strings.TrimSuffix(list.String(), "\n")
@@ -202,14 +204,19 @@ func writePredictionsCSV(w io.Writer, predictions []ncclscope.Benchmark) error {
 	records := [][]string{{"collective", "nodes", "nranks", "bytes", "algo", "proto", "nccl_us", "expected_us", "expected_busbw", "low_busbw", "high_busbw", "machine"}}
 	for _, b := range predictions {
 		for _, row := range b.Rows {
-			record := []string{string(*b.Collective), strconv.Itoa(*b.Nodes), strconv.Itoa(*b.Ranks), strconv.FormatInt(row.Bytes, 10), "", ""}
+			record := []string{
+				string(*b.Collective), strconv.Itoa(*b.Nodes), strconv.Itoa(*b.Ranks),
+				strconv.FormatInt(row.Bytes, 10), "", "",
+			}
 			if row.Algorithm != nil {
 				record[4] = string(*row.Algorithm)
 			}
 			if row.Protocol != nil {
 				record[5] = string(*row.Protocol)
 			}
-			for _, value := range []*float64{row.NCCLMicros, row.ExpectedMicros, row.ExpectedBusBW, row.LowBusBW, row.HighBusBW} {
+			for _, value := range []*float64{
+				row.NCCLMicros, row.ExpectedMicros, row.ExpectedBusBW, row.LowBusBW, row.HighBusBW,
+			} {
 				cell := ""
 				if value != nil {
 					cell = strconv.FormatFloat(*value, 'f', -1, 64)

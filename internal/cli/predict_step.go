@@ -41,7 +41,9 @@ func predictSteps(cmd *cobra.Command, jobs []*model.Job, nodes []int, format str
 			if step.Nodes != nil {
 				record[0] = strconv.Itoa(*step.Nodes)
 			}
-			for _, micros := range []float64{step.TracedMicros, step.TracedTransferMicros, step.ExpectedMicros, step.ExpectedTransferMicros} {
+			for _, micros := range []float64{
+				step.TracedMicros, step.TracedTransferMicros, step.ExpectedMicros, step.ExpectedTransferMicros,
+			} {
 				record = append(record, strconv.FormatFloat(micros, 'f', -1, 64))
 			}
 			machine := ""

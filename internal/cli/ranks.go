@@ -47,7 +47,9 @@ and the reports of ncclras, alone or together.`,
 			return errors.New("the inputs do not show where the ranks are. That takes Flight Recorder dumps, a timeout of " +
 				"PyTorch's watchdog, a log with NCCL_DEBUG_SUBSYS=COLL, or the output of ncclras")
 		}
-		result.Progress = slices.DeleteFunc(result.Progress, func(p ncclscope.Progress) bool { return len(p.Rows) == 0 })
+		result.Progress = slices.DeleteFunc(result.Progress, func(p ncclscope.Progress) bool {
+			return len(p.Rows) == 0
+		})
 		if len(result.Progress) == 0 {
 			return usageError("--rank: the inputs show none of the ranks %s", selected)
 		}

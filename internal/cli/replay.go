@@ -51,7 +51,8 @@ Flags that contradict the inputs ask "what if", and the cluster is planned afres
 		case len(*nodes) > 1:
 			return usageError("replay takes one number of nodes; predict takes several")
 		case collective.PointToPoint() && (*algorithm != "" || *protocol != ""):
-			return usageError("%s is made of sends and receives, for which --algo and --proto choose nothing", *collective)
+			return usageError("%s is made of sends and receives, for which --algo and --proto choose nothing",
+				*collective)
 		}
 		job, err := loadJob(cmd, paths, hints)
 		if err != nil {
@@ -98,7 +99,8 @@ func writeTrace(cmd *cobra.Command, engine *replay.Engine, op replay.Operation, 
 	if err := safefile.Write(path, inputs, safefile.Shared, func(w io.Writer) error { return replayview.WriteTrace(w, timeline) }); err != nil {
 		return err
 	}
-	complain(cmd.ErrOrStderr(), fmt.Sprintf("wrote %s to %s; open it at ui.perfetto.dev", words.Count(len(timeline.Steps), "step"), path))
+	complain(cmd.ErrOrStderr(),
+		fmt.Sprintf("wrote %s to %s; open it at ui.perfetto.dev", words.Count(len(timeline.Steps), "step"), path))
 	for _, omission := range timeline.Omissions {
 		complain(cmd.ErrOrStderr(), omission)
 	}

@@ -43,7 +43,8 @@ messages of exceptions, and every word that is not NCCL's, with stand-ins.`,
 	hints := addHintFlags(cmd)
 	output := cmd.Flags().StringP("output", "o", "", "the `FILE` to write: .html, .md or .zip")
 	redact := cmd.Flags().Bool("redact", false, "replace the cluster's names with stand-ins")
-	key := cmd.Flags().String("redact-key", "", "with --redact, write which name each stand-in replaces to this CSV `FILE`")
+	key := cmd.Flags().String("redact-key", "",
+		"with --redact, write which name each stand-in replaces to this CSV `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		kind := strings.ToLower(filepath.Ext(*output))
 		switch {
@@ -54,7 +55,10 @@ messages of exceptions, and every word that is not NCCL's, with stand-ins.`,
 		case *key != "" && safefile.Same(*key, *output):
 			return usageError("the key must go into another file than the report")
 		}
-		request := report.Request{Paths: paths, Options: readOptions(cmd, hints), Redact: *redact, Bundle: kind == ".zip", Version: programVersion()}
+		request := report.Request{
+			Paths: paths, Options: readOptions(cmd, hints), Redact: *redact, Bundle: kind == ".zip",
+			Version: programVersion(),
+		}
 		return writeReport(cmd, request, reportWriters[kind], *output, *key)
 	}
 	return cmd

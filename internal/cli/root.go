@@ -70,7 +70,8 @@ cluster is good. It needs no GPU and no network.`,
 	root.AddCommand(
 		newAnalyzeCommand(), newFleetCommand(),
 		newPredictCommand(), newPlanCommand(), newReplayCommand(), newGraphCommand(), newExplainCommand(),
-		newGateCommand(), newDiffCommand(), newReportCommand(), newCollectCommand(), newDigestCommand(), newRanksCommand(),
+		newGateCommand(), newDiffCommand(), newReportCommand(), newCollectCommand(),
+		newDigestCommand(), newRanksCommand(),
 	)
 	return root
 }

@@ -59,7 +59,8 @@ func (p probe) run(ctx context.Context, options Options) Item {
 		return *tried
 	}
 	return Item{File: p.file, Command: p.commands[0], Status: Missing,
-		Detail: fmt.Sprintf("found no %s, to tell %s", strings.Replace(words.List(programs), " and ", " or ", 1), p.tells)}
+		Detail: fmt.Sprintf("found no %s, to tell %s", strings.Replace(words.List(programs), " and ", " or ", 1),
+			p.tells)}
 }
 
 func findProgram(name string, extraPath []string) (string, bool) {

@@ -38,7 +38,8 @@ or two nodes, with a build made by make MPI=1, after collecting on both:
   srun -N 2 --ntasks-per-node=%s all_reduce_perf -b 8 -e 8G -f 2 -g 1 > %s 2>&1
 
 Then: ncclscope analyze %s
-`, debugSubsystems, path(r.Host, "topo.xml"), gpus, path(r.Host, "all_reduce.log"), gpus, path("all_reduce.log"), path())
+`, debugSubsystems, path(r.Host, "topo.xml"), gpus, path(r.Host, "all_reduce.log"), gpus,
+		path("all_reduce.log"), path())
 	_, err := io.WriteString(w, text.String())
 	return err
 }

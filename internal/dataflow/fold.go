@@ -72,7 +72,10 @@ func blend(a, b uint64) uint64 {
 func (c Cost) colour() uint64 { return mix(uint64(c.Fixed), math.Float64bits(c.PerByte)) }
 
 func (g *Graph) firstColours() colours {
-	c := colours{actors: make([]uint64, len(g.Actors)), queues: make([]uint64, len(g.Queues)), links: make([]uint64, len(g.Links))}
+	c := colours{
+		actors: make([]uint64, len(g.Actors)), queues: make([]uint64, len(g.Queues)),
+		links: make([]uint64, len(g.Links)),
+	}
 	uses := 0
 	for i := range g.Queues {
 		uses += len(g.Queues[i].Push) + len(g.Queues[i].Pull)
@@ -87,7 +90,8 @@ func (g *Graph) firstColours() colours {
 		c.ends[i] = queueEnds{int32(q.From), int32(q.To), int32(len(q.Push) + len(q.Pull))}
 		for side, uses := range [...][]Use{q.Push, q.Pull} {
 			for _, use := range uses {
-				c.uses = append(c.uses, colouredUse{use.Link, mix(use.Cost.colour(), uint64(side)|uint64(use.Others)<<1)})
+				c.uses = append(c.uses,
+					colouredUse{use.Link, mix(use.Cost.colour(), uint64(side)|uint64(use.Others)<<1)})
 			}
 		}
 	}

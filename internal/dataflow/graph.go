@@ -48,7 +48,8 @@ type Queue struct {
 	// Latency delays each message, and each freed slot on its way back.
 	Latency Time
 	Slots   int
-	// Grain, if not zero, lets the receiver start on so many of a message's bytes, though it cannot end before the last.
+	// Grain, if not zero, lets the receiver start on so many of a message's bytes,
+	// though it cannot end before the last.
 	Grain int64
 }
 

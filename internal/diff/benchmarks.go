@@ -109,7 +109,10 @@ func seriesOf(r *ncclscope.Result) []*series {
 		if !slices.ContainsFunc(table.Rows, func(row ncclscope.Row) bool { return row.MeasuredMicros != nil }) {
 			continue
 		}
-		k := kind{known(table.Collective), known(table.Ranks), known(table.Nodes), known(table.Datatype), known(table.ReduceOp), options(table)}
+		k := kind{
+			known(table.Collective), known(table.Ranks), known(table.Nodes), known(table.Datatype),
+			known(table.ReduceOp), options(table),
+		}
 		if byKind[k] == nil {
 			byKind[k] = &series{kind: k}
 			all = append(all, byKind[k])
@@ -206,7 +209,8 @@ func options(table ncclscope.Benchmark) string {
 // compareChoices records each run of sizes at which the algorithm or protocol changed in the same way.
 func (c *Comparison) compareChoices(a, b *series) {
 	first, second := a.tables[0], b.tables[0]
-	if first.Hardware == nil || second.Hardware == nil || !slices.Equal(first.Hardware.Assumed, second.Hardware.Assumed) {
+	if first.Hardware == nil || second.Hardware == nil ||
+		!slices.Equal(first.Hardware.Assumed, second.Hardware.Assumed) {
 		return
 	}
 	inA, inB := choices(first), choices(second)

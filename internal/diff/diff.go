@@ -32,7 +32,9 @@ const (
 )
 
 // likelihood puts proven faults first, then what somebody changed, then what NCCL decided as a result.
-var likelihood = []Aspect{Finding, Scale, Hardware, Variable, Topology, Version, Transport, Channels, Algorithm, Toolkit, Extent, Symptom}
+var likelihood = []Aspect{
+	Finding, Scale, Hardware, Variable, Topology, Version, Transport, Channels, Algorithm, Toolkit, Extent, Symptom,
+}
 
 // Comparison is what differs between run A and run B.
 type Comparison struct {
@@ -91,7 +93,10 @@ func Compare(a, b *ncclscope.Result) (*Comparison, error) {
 // CompareRuns is Compare, for runs whose inputs may be at hand.
 func CompareRuns(runA, runB Run) (*Comparison, error) {
 	a, b := runA.Result, runB.Result
-	c := &Comparison{Schema: ncclscope.Schema, A: a.Summary, B: b.Summary, Changes: []Change{}, Benchmarks: []Benchmark{}, NotCompared: []string{}}
+	c := &Comparison{
+		Schema: ncclscope.Schema, A: a.Summary, B: b.Summary, Changes: []Change{}, Benchmarks: []Benchmark{},
+		NotCompared: []string{},
+	}
 	c.compareFacts(a, b)
 	c.compareVariables(a, b)
 	c.compareFindings(a, b)

@@ -52,7 +52,9 @@ func pairInputs(earlier, later *ncclscope.Result) (paths map[string]string, same
 		for _, file := range earlier.Skipped {
 			refused[path.Base(file.Path)] = true
 		}
-		inputs = slices.DeleteFunc(slices.Clone(inputs), func(i ncclscope.Input) bool { return refused[path.Base(i.Path)] })
+		inputs = slices.DeleteFunc(slices.Clone(inputs), func(i ncclscope.Input) bool {
+			return refused[path.Base(i.Path)]
+		})
 	}
 	if len(inputs) != len(earlier.Inputs) {
 		return nil, false
@@ -82,7 +84,8 @@ func hasNewFailure(earlier, later *ncclscope.Result) bool {
 	}
 	cause := later.Findings[first].Evidence
 	return !slices.ContainsFunc(earlier.Findings, func(f ncclscope.Finding) bool {
-		return f.Rule == catchAll && len(f.Evidence) > 0 && len(cause) > 0 && f.Evidence[0].Number+nearby >= cause[0].Number
+		return f.Rule == catchAll && len(f.Evidence) > 0 && len(cause) > 0 &&
+			f.Evidence[0].Number+nearby >= cause[0].Number
 	})
 }
 

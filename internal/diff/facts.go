@@ -61,7 +61,9 @@ func withTopologiesLike(run, other *ncclscope.Result) *ncclscope.Result {
 		kinds[t.Kind] = true
 	}
 	like := *run
-	like.Topologies = slices.DeleteFunc(slices.Clone(run.Topologies), func(t ncclscope.Topology) bool { return !kinds[t.Kind] })
+	like.Topologies = slices.DeleteFunc(slices.Clone(run.Topologies), func(t ncclscope.Topology) bool {
+		return !kinds[t.Kind]
+	})
 	if len(like.Topologies) == 0 {
 		return run
 	}

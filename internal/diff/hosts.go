@@ -70,7 +70,8 @@ func (b *Benchmark) compareHostSets(inA, inB []hostSet) {
 	for i, partner := range counterparts(inA, inB) {
 		each[i].Sizes = sizesOf(partner.samples, inB[i].samples)
 		each[i].Shifts = markShifts(each[i].Sizes)
-		b.StopsShort = b.StopsShort || 2*inB[i].samples.largest() <= partner.samples.largest() && partner.key() == inB[i].key()
+		b.StopsShort = b.StopsShort ||
+			2*inB[i].samples.largest() <= partner.samples.largest() && partner.key() == inB[i].key()
 	}
 	b.HostSets, b.Changed, b.Shifts, b.Sizes = len(inB), [][]string{}, each[0].Shifts, each[0].Sizes
 	for _, counts := range []func(Shift) bool{Shift.IsLoss, anyShift} {

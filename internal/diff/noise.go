@@ -27,7 +27,8 @@ type Size struct {
 	A         float64   `json:"a_busbw"` // medians
 	B         float64   `json:"b_busbw"`
 	Direction Direction `json:"direction"`
-	// Part is empty where the figures are of all that was measured. Else it names the part that moved, and they are of that.
+	// Part is empty where the figures are of all that was measured.
+	// Else it names the part that moved, and they are of that.
 	Part string `json:"part,omitempty"`
 
 	// leaning is the direction in which it lies beyond its margin. It takes more than that to be part of a shift.
@@ -124,7 +125,8 @@ func (s *Size) compare(a, b []sample) {
 	}
 	if len(a) > 1 || len(b) > 1 {
 		alone := func(busbw float64) spread { return spread{busbw, busbw, busbw, busbw} }
-		parts = append(parts, Size{Part: slowestRepeat, A: slowestA, B: slowestB, leaning: lean(alone(slowestA), alone(slowestB), gross)})
+		parts = append(parts,
+			Size{Part: slowestRepeat, A: slowestA, B: slowestB, leaning: lean(alone(slowestA), alone(slowestB), gross)})
 	}
 	s.leaning = Noise
 	for _, direction := range []Direction{Slower, Faster} {

@@ -50,7 +50,8 @@ func ReadSaved(r io.Reader) (*ncclscope.Result, error) {
 	case decoder.More():
 		return nil, errors.New("more follows the saved JSON; save one run to a file")
 	case result.Schema != ncclscope.Schema:
-		return nil, fmt.Errorf("the saved JSON has schema %d, and this release reads schema %d", result.Schema, ncclscope.Schema)
+		return nil, fmt.Errorf("the saved JSON has schema %d, and this release reads schema %d",
+			result.Schema, ncclscope.Schema)
 	case len(result.Inputs) == 0:
 		return nil, errors.New("the JSON holds no analysis of a run; save one with analyze --format json")
 	}

@@ -61,7 +61,8 @@ func (b Benchmark) writeText(p *text.Printer) {
 		if size.From != size.To {
 			label = words.Size(size.From) + " - " + label
 		}
-		p.Printf("  %20s  %8s  %8s  %+6d%%  %s%s\n", label, figure(size.A), figure(size.B), int(math.Round(100*(size.B/size.A-1))),
+		p.Printf("  %20s  %8s  %8s  %+6d%%  %s%s\n", label, figure(size.A), figure(size.B),
+			int(math.Round(100*(size.B/size.A-1))),
 			size.Direction.styled(p), strings.TrimRight(" "+size.Part, " "))
 	}
 	if quiet > 0 {

@@ -20,7 +20,8 @@ func Incidental(variable string) bool {
 		slices.Contains([]string{"NCCL_COMM_ID", "NCCL_HOSTID", "NCCL_RAS_ADDR"}, variable)
 }
 
-// LogsVariables reports whether a run's log names the variables that NCCL read. Before 2.16 that takes NCCL_DEBUG_SUBSYS=ENV.
+// LogsVariables reports whether a run's log names the variables that NCCL read.
+// Before 2.16 that takes NCCL_DEBUG_SUBSYS=ENV.
 func LogsVariables(r *ncclscope.Result) bool {
 	return hasLog(r) && slices.ContainsFunc(r.Hosts, func(host ncclscope.Host) bool {
 		version, _ := parsed.VersionNamed(known(host.NCCL))
@@ -31,7 +32,8 @@ func LogsVariables(r *ncclscope.Result) bool {
 // environment is what a run shows of its variables.
 type environment struct {
 	variables map[string]*variable
-	// logging holds the hosts whose logs name each variable that NCCL read, and listing those whose variables an input lists.
+	// logging holds the hosts whose logs name each variable that NCCL read,
+	// and listing those whose variables an input lists.
 	logging, listing []string
 	// listed is true where a listing or a command line shows variables, and complete where any that is set would show.
 	listed, complete bool
@@ -105,7 +107,8 @@ func (e *environment) lacking(name string) (hosts []string, of int) {
 	if v.logged {
 		all = e.logging
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(host string) bool { return v.hosts[host] || v.hosts[""] }), len(all)
+	return slices.DeleteFunc(slices.Clone(all), func(host string) bool { return v.hosts[host] || v.hosts[""] }),
+		len(all)
 }
 
 // value words a variable without host names, which are no difference. It is empty where that cannot be told.
@@ -129,7 +132,9 @@ func (c *Comparison) compareVariables(a, b *ncclscope.Result) {
 		}
 		return 1
 	}
-	slices.SortFunc(names, func(x, y string) int { return cmp.Or(cmp.Compare(inBoth(x), inBoth(y)), cmp.Compare(x, y)) })
+	slices.SortFunc(names, func(x, y string) int {
+		return cmp.Or(cmp.Compare(inBoth(x), inBoth(y)), cmp.Compare(x, y))
+	})
 	for _, name := range slices.Compact(names) {
 		if Incidental(name) {
 			continue

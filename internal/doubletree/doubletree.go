@@ -33,7 +33,8 @@ func Place(nodes, node, which int) (parent, side int, children [2]int) {
 	return parent, side, children
 }
 
-// binaryTree places each node at the height of its lowest set bit, so odd nodes are leaves. Node 0 stands above them all.
+// binaryTree places each node at the height of its lowest set bit, so odd nodes are leaves.
+// Node 0 stands above them all.
 func binaryTree(nodes, node int) (parent, side int, children [2]int) {
 	parent, children = -1, [2]int{-1, -1}
 	// The upper child is the highest node that lies between this one and the next as high.

@@ -69,7 +69,8 @@ func (f *Fit) Improve() {
 			break
 		}
 	}
-	// Any change to the events reshuffles their queues, and that noise can hide a small gain. The other constants act smoothly.
+	// Any change to the events reshuffles their queues, and that noise can hide a small gain.
+	// The other constants act smoothly.
 	inEvents := make([]bool, len(f.logs))
 	for i := range inEvents {
 		inEvents[i] = f.inEvents[i].Load()
@@ -88,7 +89,8 @@ func (f *Fit) step(damping float64, held []bool) bool {
 	return true
 }
 
-// sensitivity returns the most that any row's time changes with a constant, in percent for each percent, as of the last Improve.
+// sensitivity returns the most that any row's time changes with a constant, in percent for each percent,
+// as of the last Improve.
 func (f *Fit) sensitivity(constant int) float64 {
 	most := 0.0
 	for _, rows := range f.observations {
@@ -158,7 +160,8 @@ func (f *Fit) solve(damping float64, held []bool) []float64 {
 		}
 		// The priors make the matrix positive definite.
 		var factors mat.Cholesky
-		if !factors.Factorize(mat.NewSymDense(n, normal)) || factors.SolveVecTo(mat.NewVecDense(n, logs), mat.NewVecDense(n, right)) != nil {
+		if !factors.Factorize(mat.NewSymDense(n, normal)) ||
+			factors.SolveVecTo(mat.NewVecDense(n, logs), mat.NewVecDense(n, right)) != nil {
 			break
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	"github.com/ncclscope/ncclscope/internal/calibration"
 )
 
-// siteSpreads holds the families of constants in which one site differs from the next, and how far, as natural logarithms.
+// siteSpreads holds the families of constants in which one site differs from the next, and how far,
+// as natural logarithms.
 // The others belong to a GPU or to NCCL, and are the same everywhere.
 var siteSpreads = map[string]float64{
 	"link": 0.05, "multicast": 0.05, "pcie": 0.3, "host": 0.3, "port": 0.3, "tcp": 0.5, "opa": 0.5,

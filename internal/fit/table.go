@@ -52,7 +52,8 @@ func TablesOf(benchmarks []*model.Benchmark) (tables []*Table, skipped []string)
 
 func (t *Table) continuedBy(next replay.Measured, b *model.Benchmark) bool {
 	last := t.Rows[len(t.Rows)-1]
-	return t.Name == b.Path && t.Plan.Ranks() == b.Cluster.Ranks() && last.Collective == next.Collective && last.Bytes < next.Bytes
+	return t.Name == b.Path && t.Plan.Ranks() == b.Cluster.Ranks() &&
+		last.Collective == next.Collective && last.Bytes < next.Bytes
 }
 
 // measuredRows returns the out-of-place half of each row that has a size and a time.
@@ -60,7 +61,9 @@ func measuredRows(b *model.Benchmark) []replay.Measured {
 	var rows []replay.Measured
 	for _, row := range b.Table.Rows {
 		if row.Bytes > 0 && row.OutOfPlace.Micros > 0 {
-			op := replay.Operation{Collective: b.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp}
+			op := replay.Operation{
+				Collective: b.Collective.Value, Bytes: row.Bytes, Datatype: row.Datatype, ReduceOp: row.ReduceOp,
+			}
 			rows = append(rows, replay.Measured{Operation: op, Micros: row.OutOfPlace.Micros})
 		}
 	}

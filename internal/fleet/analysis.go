@@ -180,7 +180,9 @@ func (a *Analysis) judgeHosts() []HostVerdict {
 	var verdicts []HostVerdict
 	for _, name := range hostlist.Sorted(names) {
 		host := HostVerdict{Name: name, Culprit: blamed[name], Results: runsOf[name]}
-		compared := filter(host.Results, func(r *Result) bool { return r.IsCompared() && !slices.Contains(setApart[r.Series], name) })
+		compared := filter(host.Results, func(r *Result) bool {
+			return r.IsCompared() && !slices.Contains(setApart[r.Series], name)
+		})
 		switch {
 		case host.Culprit != nil && host.Culprit.Proven():
 			host.Verdict = Drain

@@ -66,7 +66,8 @@ func sizeFlag(bytes int64) string {
 // nodeList writes hosts as one word for srun -w, which takes a word with a slash in it for a file to read.
 func nodeList(hosts []string) string {
 	const spelledOut = 2
-	if len(hosts) > spelledOut && !slices.ContainsFunc(hosts, func(host string) bool { return !hostlist.IsPlain(host) }) {
+	if len(hosts) > spelledOut &&
+		!slices.ContainsFunc(hosts, func(host string) bool { return !hostlist.IsPlain(host) }) {
 		return words.ShellWord(hostlist.Compress(hosts))
 	}
 	return words.ShellWord(strings.ReplaceAll(strings.Join(hosts, ","), "/", "_"))

@@ -188,7 +188,8 @@ func (s *Series) placingRuns(hosts []HostVerdict) [][]string {
 	for _, host := range hosts {
 		met := hostsOf(filter(host.Results, func(r *Result) bool { return r.Series == s }))
 		for _, group := range s.Groups {
-			if s.Nodes > 2 || !slices.ContainsFunc(met, func(other string) bool { return slices.Contains(group, other) }) {
+			if s.Nodes > 2 ||
+				!slices.ContainsFunc(met, func(other string) bool { return slices.Contains(group, other) }) {
 				runs = append(runs, filled([][]string{{host.Name}}, s, group)...)
 			}
 		}

@@ -13,7 +13,8 @@ type Sweep struct {
 }
 
 // splitSweeps tells the passes over a fleet apart: saved results in the order given, and then the logs. A source
-// begins a new sweep if it compares most of the hosts again. Otherwise, as with a few further runs, it adds to the last.
+// begins a new sweep if it compares most of the hosts again.
+// Otherwise, as with a few further runs, it adds to the last.
 func splitSweeps(runs []*Run) [][]*Run {
 	isLog := func(r *Run) bool { return r.Saved == "" }
 	if !slices.ContainsFunc(runs, func(r *Run) bool { return !isLog(r) }) {

@@ -148,7 +148,9 @@ func savedRun(path string, saved parsed.SavedRun) *Run {
 
 func tableRun(b *model.Benchmark, env facts.Env, ofHost map[string]bool) *Run {
 	table := b.Table
-	run := &Run{Shape: Shape{Collective: b.Collective.Value, Ranks: table.Ranks}, Start: table.Start, Settings: Settings{}}
+	run := &Run{
+		Shape: Shape{Collective: b.Collective.Value, Ranks: table.Ranks}, Start: table.Start, Settings: Settings{},
+	}
 	run.readDevices(b)
 	for name, value := range env {
 		if !ofHost[name] {

@@ -45,7 +45,8 @@ func blameRepeatedLinks(all []*Series) {
 	flaky := map[string]bool{}
 	for _, s := range all {
 		if s.Compared && s.Nodes == 2 {
-			pairs = append(pairs, filter(s.withHosts(), func(r *Result) bool { return r.Cause == nil || r.atFault() })...)
+			pairs = append(pairs,
+				filter(s.withHosts(), func(r *Result) bool { return r.Cause == nil || r.atFault() })...)
 		}
 		for _, culprit := range s.culprits {
 			if culprit.AtTimes {
@@ -76,14 +77,16 @@ func blameRepeatedLinks(all []*Series) {
 		byChance := record.chanceAmong(rest) * float64(len(byPair))
 		for _, host := range hosts {
 			if flaky[host] && restOf[host] != nil {
-				byChance = max(byChance, record.chanceAmong(*restOf[host])*float64(restOf[host].files)/float64(record.files))
+				byChance = max(byChance,
+					record.chanceAmong(*restOf[host])*float64(restOf[host].files)/float64(record.files))
 			}
 		}
 		const falseLink = 0.1 // a link that is wrongly named takes no host out of service
 		if byChance >= falseLink {
 			continue
 		}
-		for _, runs := range groupBy(filter(record.results, (*Result).atFault), func(r *Result) *Series { return r.Series }) {
+		for _, runs := range groupBy(filter(record.results, (*Result).atFault),
+			func(r *Result) *Series { return r.Series }) {
 			runs[0].Series.blame(&Culprit{Kind: Link, Hosts: hosts}, runs)
 		}
 	}

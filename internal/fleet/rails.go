@@ -7,7 +7,9 @@ import "slices"
 func blameRails(all []*Series) {
 	railed := filter(all, func(s *Series) bool { return s.Rail != Rail{} })
 	for _, rails := range groupBy(railed, func(s *Series) family { return s.family }) {
-		best := slices.MaxFunc(rails, func(a, b *Series) int { return len(figures(a.Results)) - len(figures(b.Results)) })
+		best := slices.MaxFunc(rails, func(a, b *Series) int {
+			return len(figures(a.Results)) - len(figures(b.Results))
+		})
 		rails = filter(rails, func(s *Series) bool { return s.Bytes == best.Bytes || s.Bytes == 0 })
 		if best.Bytes < leastBytes || len(rails) < 2 || len(rails) < leastHostSets && !best.Compared {
 			continue
@@ -31,7 +33,8 @@ func blameRails(all []*Series) {
 				s.blameWholeRail(usual, doesWell)
 			}
 			for _, culprit := range s.culprits {
-				if culprit.Kind == Host && !slices.ContainsFunc(culprit.Hosts, func(host string) bool { return doesWell[host] == nil }) {
+				if culprit.Kind == Host &&
+					!slices.ContainsFunc(culprit.Hosts, func(host string) bool { return doesWell[host] == nil }) {
 					culprit.Kind, culprit.Rail = SlowRail, s.Rail
 				}
 			}

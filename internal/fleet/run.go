@@ -2,7 +2,8 @@
 // between groups of hosts.
 //
 // Runs that differ only in their hosts form a Series. Each series has a usual bandwidth, and a run is bad if it failed
-// or fell well short of that. Bad runs are put down to a boundary, then to hosts, then to links. What is left is scatter.
+// or fell well short of that. Bad runs are put down to a boundary, then to hosts, then to links.
+// What is left is scatter.
 // No expectation plays a part in this, so it works on hardware of which nothing is known.
 package fleet
 

@@ -230,7 +230,8 @@ func placeFailed(failed []*Result, measured []*Series) []*Series {
 		}
 	}
 	var added []*Series
-	for _, like := range groupBy(unplaced, func(r *Result) likeness { return likeness{family: familyOf(r), nic: r.NIC} }) {
+	for _, like := range groupBy(unplaced,
+		func(r *Result) likeness { return likeness{family: familyOf(r), nic: r.NIC} }) {
 		s := newSeries(like[0], Rail{NIC: like[0].NIC})
 		for _, r := range like {
 			s.add(r)
@@ -242,7 +243,8 @@ func placeFailed(failed []*Result, measured []*Series) []*Series {
 
 // printedLate reports whether a run that dies early may fail to show a setting that it had.
 func (r *Run) printedLate(name string) bool {
-	return r.Settings[name] == "" && (r.Ranks == 0 || name == Release || name == "-d" || name == "-o" || r.SettingsLogged && !isFlag(name))
+	return r.Settings[name] == "" &&
+		(r.Ranks == 0 || name == Release || name == "-d" || name == "-o" || r.SettingsLogged && !isFlag(name))
 }
 
 func (s *Series) admits(r *Result) bool {
@@ -254,7 +256,9 @@ func (s *Series) admits(r *Result) bool {
 	if s.Rail != (Rail{}) && !slices.Contains([]Rail{{NIC: r.NIC}, {Device: r.Device}, {Device: onlySlot(r)}}, s.Rail) {
 		return false
 	}
-	return !slices.ContainsFunc(differing(r.Settings, s.Settings), func(name string) bool { return !r.printedLate(name) })
+	return !slices.ContainsFunc(differing(r.Settings, s.Settings), func(name string) bool {
+		return !r.printedLate(name)
+	})
 }
 
 // withHosts returns the results that say something about hosts.

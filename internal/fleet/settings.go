@@ -55,7 +55,8 @@ func (a *Analysis) Effects() []Effect {
 	slices.SortStableFunc(effects, func(a, b Effect) int { return cmp.Compare(b.strength(), a.strength()) })
 	// One change, tried under several other settings, is told once.
 	change := func(e Effect) string {
-		return e.Better.Settings.Only(e.Names).key() + "\n" + e.Worse.Settings.Only(e.Names).key() + "\n" + string(e.Better.Collective)
+		return e.Better.Settings.Only(e.Names).key() + "\n" + e.Worse.Settings.Only(e.Names).key() + "\n" +
+			string(e.Better.Collective)
 	}
 	var told []Effect
 	for _, same := range groupBy(effects, change) {
@@ -82,7 +83,8 @@ func nearestPairs(like []*Series) [][2]*Series {
 		}
 		for _, neighbours := range groupBy(like, others) {
 			best := slices.MaxFunc(neighbours, faster)
-			for _, s := range filter(neighbours, func(s *Series) bool { return s.Settings[name] != best.Settings[name] }) {
+			for _, s := range filter(neighbours,
+				func(s *Series) bool { return s.Settings[name] != best.Settings[name] }) {
 				pairs, paired[s] = append(pairs, [2]*Series{best, s}), true
 			}
 		}

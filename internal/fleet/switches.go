@@ -66,7 +66,8 @@ func newSwitchMap(switches []parsed.Switch) *switchMap {
 		build(name)
 	}
 	smallestFirst := func(a, b *switchNode) int {
-		return cmp.Or(cmp.Compare(len(a.hosts), len(b.hosts)), cmp.Compare(a.height, b.height), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(len(a.hosts), len(b.hosts)), cmp.Compare(a.height, b.height),
+			cmp.Compare(a.name, b.name))
 	}
 	for _, node := range slices.SortedFunc(maps.Values(nodes), smallestFirst) {
 		for host := range node.hosts {
@@ -176,7 +177,9 @@ func (a *Analysis) SwitchesOf(hosts, among []string) (names []string, whole bool
 	holdsAll := func(node *switchNode) bool {
 		return !slices.ContainsFunc(hosts, func(host string) bool { return !node.hosts[host] })
 	}
-	exact := filter(a.switches.above[hosts[0]], func(node *switchNode) bool { return holdsAll(node) && holdsNoOther(node) })
+	exact := filter(a.switches.above[hosts[0]], func(node *switchNode) bool {
+		return holdsAll(node) && holdsNoOther(node)
+	})
 	for _, node := range exact {
 		if node.height == exact[0].height {
 			names = append(names, node.name)

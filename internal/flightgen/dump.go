@@ -111,10 +111,13 @@ func (r *Run) dump(rank int) object {
 			group.completed = -1
 		}
 		status = append(status, strconv.Itoa(dimension), object{
-			"last_enqueued_collective", group.enqueued, "last_started_collective", -1, "last_completed_collective", group.completed,
+			"last_enqueued_collective", group.enqueued, "last_started_collective", -1,
+			"last_completed_collective", group.completed,
 		})
 	}
-	return object{"version", "2.10", "pg_config", configs, "comm_lib_version", "2.27.5", "pg_status", status, "entries", kept}
+	return object{
+		"version", "2.10", "pg_config", configs, "comm_lib_version", "2.27.5", "pg_status", status, "entries", kept,
+	}
 }
 
 func (r *Run) name(rank int, call Call) string {

@@ -5,7 +5,8 @@ import (
 	"math"
 )
 
-// pickler writes protocol 2 as PyTorch's own pickler does, which refers back to each text and frame that it has written.
+// pickler writes protocol 2 as PyTorch's own pickler does,
+// which refers back to each text and frame that it has written.
 // That decides both the size of a dump and the time to read it.
 type pickler struct {
 	data []byte

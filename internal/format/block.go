@@ -23,7 +23,8 @@ func (in *Input) Open(l *Line, block Block, patience int) {
 		in.blocks = map[string]*openBlock{}
 	}
 	if len(in.blocks) == maxOpenSpeakers {
-		in.Loss(l.Line, "more than %d processes print into each other; this one's listing was passed over", maxOpenSpeakers)
+		in.Loss(l.Line, "more than %d processes print into each other; this one's listing was passed over",
+			maxOpenSpeakers)
 		return
 	}
 	in.blocksOpened++

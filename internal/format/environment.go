@@ -46,7 +46,9 @@ func (s *Environment) Export(setting parsed.Setting) {
 
 // Unset removes variables for the runs to come.
 func (s *Environment) Unset(names []string) {
-	s.exported = slices.DeleteFunc(slices.Clone(s.exported), func(setting parsed.Setting) bool { return slices.Contains(names, setting.Name) })
+	s.exported = slices.DeleteFunc(slices.Clone(s.exported), func(setting parsed.Setting) bool {
+		return slices.Contains(names, setting.Name)
+	})
 }
 
 func (s *Environment) noteChange(name string) {
@@ -78,7 +80,9 @@ func (s *Environment) Close(ofLastCommand []parsed.Setting) []parsed.Setting {
 			s.Export(setting)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(s.exported), func(setting parsed.Setting) bool { return s.changed[setting.Name] })
+	return slices.DeleteFunc(slices.Clone(s.exported), func(setting parsed.Setting) bool {
+		return s.changed[setting.Name]
+	})
 }
 
 var ncclVariable = regexp.MustCompile(`^\w*[NR]CCL_\w+$`)

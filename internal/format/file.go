@@ -12,7 +12,8 @@ type FileFormat struct {
 	// file, with compression and any byte order mark taken off. The path ends in a member's name inside an archive.
 	Recognize func(path string, head []byte) bool
 	// Read streams the file from its first byte into in.Docs, and names what it found with in.Found. It counts what it
-	// keeps with in.Spend. An error is shown to the user as the reason why the rest of the file was passed over, and the
-	// records before it are kept. Read need not tell a failure of the stream from damage, nor watch for cancellation.
+	// keeps with in.Spend. An error is shown to the user as the reason why the rest of the file was passed over, and
+	// the records before it are kept. Read need not tell a failure of the stream from damage,
+	// nor watch for cancellation.
 	Read func(in *Input, content io.Reader) error
 }

@@ -45,7 +45,8 @@ func gramHash(gram []byte) uint16 {
 	return uint16(binary.LittleEndian.Uint32(gram) * 0x9e3779b1 >> (32 - gramHashBits))
 }
 
-// rarestFive returns where the five bytes of a keyword start that other text is least likely to hold: those with the fewest common letters.
+// rarestFive returns where the five bytes of a keyword start that other text is least likely to hold: those with the
+// fewest common letters.
 func rarestFive(word string) int {
 	best, least := 0, math.MaxInt
 	for start := range len(word) - 4 {

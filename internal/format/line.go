@@ -31,7 +31,8 @@ type Line struct {
 var mpirunTag = regexp.MustCompile(`\[(?:\d+,)?\d+\]<std(?:out|err)>:`)
 
 // typography undoes what web pages and word processors do to pasted text.
-var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'", "\u2019", "'", "\u201c", `"`, "\u201d", `"`, "\u200b", "", "\ufeff", "", `\_`, "_")
+var typography = strings.NewReplacer("\u00a0", " ", "\u2212", "-", "\u2018", "'", "\u2019", "'", "\u201c", `"`,
+	"\u201d", `"`, "\u200b", "", "\ufeff", "", `\_`, "_")
 
 // NewLine returns a line that is valid until the next call.
 func (in *Input) NewLine(number int, text []byte, cut bool) *Line {
@@ -39,7 +40,9 @@ func (in *Input) NewLine(number int, text []byte, cut bool) *Line {
 	body := quote
 	if needsCleaning(text) {
 		// Evidence is an unbroken stretch without control characters.
-		stretches := strings.FieldsFunc(strings.ToValidUTF8(quote, "\ufffd"), func(r rune) bool { return r != '\t' && unicode.IsControl(r) })
+		stretches := strings.FieldsFunc(strings.ToValidUTF8(quote, "\ufffd"), func(r rune) bool {
+			return r != '\t' && unicode.IsControl(r)
+		})
 		quote = slices.MaxFunc(append(stretches, ""), func(a, b string) int { return len(a) - len(b) })
 		body = typography.Replace(quote)
 		// Nor may it hold what stands in for a broken character, as where a progress bar was cut.

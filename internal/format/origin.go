@@ -127,7 +127,8 @@ func (o *Origin) takeRank(text string) int {
 	return length
 }
 
-// mayHavePrefix rules out most lines at a glance: a prefix that starts with a word has a colon or a bar after that word.
+// mayHavePrefix rules out most lines at a glance:
+// a prefix that starts with a word has a colon or a bar after that word.
 func mayHavePrefix(text string) bool {
 	if text == "" || text[0]-'a' > 'z'-'a' {
 		return text != ""

@@ -65,7 +65,8 @@ func (j *judge) checkTable(b ncclscope.Benchmark, rows []measuredRow, reach larg
 	case ends && short:
 		j.addBandwidth(b, Check{
 			Status: Undecided, Evidence: rowEvidence(b, len(b.Rows)-1), Advice: longSweep,
-			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b), words.Size(largest(rows).bytes)),
+			Message: fmt.Sprintf("%s ends at %s, which measures latency and not bandwidth", benchmarkName(b),
+				words.Size(largest(rows).bytes)),
 		})
 	case replaced:
 	case ends || verdict.Standing == rules.Slow:
@@ -73,8 +74,8 @@ func (j *judge) checkTable(b ncclscope.Benchmark, rows []measuredRow, reach larg
 	}
 }
 
-// verdictOn returns the verdict against healthy hardware, or against the job as it was configured where the policy accepts
-// that. A table that analyze calls slow is never let off.
+// verdictOn returns the verdict against healthy hardware, or against the job as it was configured where the policy
+// accepts that. A table that analyze calls slow is never let off.
 func (j *judge) verdictOn(b ncclscope.Benchmark) ncclscope.Verdict {
 	if j.costsAreWaived() || *b.Standing == rules.Slow && b.Healthy.Standing != rules.Slow {
 		return ncclscope.Verdict{Standing: *b.Standing, Reason: b.Reason, Row: *b.KeyRow, Shortfall: b.Shortfall}
@@ -110,7 +111,9 @@ func (j *judge) checkPlateau(b ncclscope.Benchmark, verdict ncclscope.Verdict, r
 	check := Check{Status: Passed, Evidence: rowEvidence(b, at.row)}
 	check.Message = fmt.Sprintf("%s, and a healthy run reaches %s or more", at.describe(b), words.Figure(at.low))
 	high := value(b.Rows[peak.row].HighBusBW) * peak.expected / value(b.Rows[peak.row].ExpectedBusBW)
-	rising := slices.ContainsFunc(j.result.Findings, func(f ncclscope.Finding) bool { return f.Kind == rules.KindShortSweep })
+	rising := slices.ContainsFunc(j.result.Findings, func(f ncclscope.Finding) bool {
+		return f.Kind == rules.KindShortSweep
+	})
 	switch standing := verdict.Standing; {
 	case standing == rules.Slow, standing == rules.SlightlyLow:
 		check.Status = Failed
@@ -134,7 +137,8 @@ func (j *judge) checkPlateau(b ncclscope.Benchmark, verdict ncclscope.Verdict, r
 	return check
 }
 
-// costsAreWaived reports whether the policy accepts every fault that is known to cost bandwidth, and with them their cost.
+// costsAreWaived reports whether the policy accepts every fault that is known to cost bandwidth,
+// and with them their cost.
 func (j *judge) costsAreWaived() bool {
 	return len(j.usedWaivers) > 0 && j.costlyFinding() == nil
 }
@@ -202,7 +206,8 @@ func (j *judge) whyUndecided(b ncclscope.Benchmark, rows []measuredRow) (Check, 
 	case !b.Hardware.Firm:
 		keys := boundingGuesses(b)
 		check.Message = fmt.Sprintf("%s cannot be judged, as no input gives %s", name, words.List(describeKeys(keys)))
-		check.Advice = fmt.Sprintf("Pass --assume %s=, or state it under hardware in a policy. %s", strings.Join(keys, "= --assume "), collectTopology)
+		check.Advice = fmt.Sprintf("Pass --assume %s=, or state it under hardware in a policy. %s",
+			strings.Join(keys, "= --assume "), collectTopology)
 	case value(b.Standing) == rules.OtherConfiguration && len(j.result.Communicators) > 0:
 		check.Message, check.Advice = name+" was not measured on the configuration that the log shows", b.Reason+" Gate one run at a time."
 	}
@@ -211,7 +216,8 @@ func (j *judge) whyUndecided(b ncclscope.Benchmark, rows []measuredRow) (Check, 
 
 // bounding describes the --assume keys that bound the bandwidth.
 var bounding = map[string]string{
-	"gpu": "the GPU model", "intra": "the link between the GPUs", "nodes": "the number of nodes", "nics": "the number of NICs", "nic-gbps": "the NICs' speed",
+	"gpu": "the GPU model", "intra": "the link between the GPUs", "nodes": "the number of nodes",
+	"nics": "the number of NICs", "nic-gbps": "the NICs' speed",
 }
 
 func boundingGuesses(b ncclscope.Benchmark) []string {
@@ -226,5 +232,6 @@ func describeKeys(keys []string) []string {
 	return described
 }
 
-// implausible is the multiple of the range's high end that shows the hardware to be misjudged, and the threshold with it.
+// implausible is the multiple of the range's high end that shows the hardware to be misjudged,
+// and the threshold with it.
 const implausible = 1.5

@@ -32,7 +32,8 @@ func (j *judge) checkBaseline() {
 			j.add(Check{ID: "baseline", Subject: change.Name, Status: Warned, Message: "the run is not that of the baseline: " + change.String()})
 		}
 	}
-	switch measured := slices.ContainsFunc(comparison.Benchmarks, func(b diff.Benchmark) bool { return b.TablesA > 0 }); {
+	switch measured := slices.ContainsFunc(comparison.Benchmarks,
+		func(b diff.Benchmark) bool { return b.TablesA > 0 }); {
 	case j.ran && !measured:
 		j.add(Check{ID: "baseline", Status: Undecided, Message: "the baseline holds no nccl-tests table", Advice: "Take the baseline with the same commands as this run."})
 	case failures == 0:
@@ -41,7 +42,10 @@ func (j *judge) checkBaseline() {
 }
 
 func (j *judge) compareBenchmark(b diff.Benchmark, reason string) {
-	check := Check{ID: "baseline", Subject: b.Name, Advice: "Run the baseline's benchmarks again, at the same scale and over the same sizes."}
+	check := Check{
+		ID: "baseline", Subject: b.Name,
+		Advice: "Run the baseline's benchmarks again, at the same scale and over the same sizes.",
+	}
 	if loss, weight := b.MainShift(diff.Shift.IsLoss); weight > 0 && b.SameScale {
 		check.Status, check.Message, check.Advice, check.Hosts = Failed, "since the baseline, "+b.Describe(loss), reason, b.Culprits()
 	}

@@ -10,11 +10,14 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// checkInputs names each file that was passed over. Clutter passes only beside a run: without one, it may be all that the run printed.
+// checkInputs names each file that was passed over. Clutter passes only beside a run: without one,
+// it may be all that the run printed.
 func (j *judge) checkInputs() {
 	whole := true
 	for _, skipped := range j.result.Skipped {
-		check := Check{ID: "inputs", Subject: skipped.Path, Status: Skipped, Message: skipped.Path + ": " + skipped.Cause}
+		check := Check{
+			ID: "inputs", Subject: skipped.Path, Status: Skipped, Message: skipped.Path + ": " + skipped.Cause,
+		}
 		if !skipped.Clutter || !j.ran && !j.HardwareOnly {
 			whole, check.Status, check.Advice = false, Undecided, collectAgain
 		}
@@ -22,7 +25,10 @@ func (j *judge) checkInputs() {
 	}
 	for _, input := range j.result.Inputs {
 		for _, problem := range input.Unread {
-			check := Check{ID: "inputs", Subject: input.Path, Status: Warned, Message: input.Path + ": " + problem.Cause, Evidence: []parse.Line{problem.Line}}
+			check := Check{
+				ID: "inputs", Subject: input.Path, Status: Warned, Message: input.Path + ": " + problem.Cause,
+				Evidence: []parse.Line{problem.Line},
+			}
 			if problem.Lost {
 				whole, check.Status, check.Advice = false, Undecided, collectAgain
 			}

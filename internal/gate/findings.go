@@ -10,7 +10,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// slowRule is the rule that says what the bandwidth check says, which also heeds the policy. Its waivers serve that check.
+// slowRule is the rule that says what the bandwidth check says, which also heeds the policy.
+// Its waivers serve that check.
 var slowRule = func() string {
 	docs := rules.Docs()
 	return docs[slices.IndexFunc(docs, func(doc rules.Doc) bool { return doc.Kind == rules.KindShortfall })].ID
@@ -19,7 +20,9 @@ var slowRule = func() string {
 func (j *judge) checkFindings() {
 	failed := false
 	// The bandwidth check speaks for a slow table. Traces can be slow too.
-	slowTable := slices.ContainsFunc(j.result.Benchmarks, func(b ncclscope.Benchmark) bool { return value(b.Standing) == rules.Slow })
+	slowTable := slices.ContainsFunc(j.result.Benchmarks, func(b ncclscope.Benchmark) bool {
+		return value(b.Standing) == rules.Slow
+	})
 	unwaived := map[string]bool{}
 	for _, f := range j.result.Findings {
 		if f.Kind == rules.KindSkipped {
@@ -28,7 +31,9 @@ func (j *judge) checkFindings() {
 		if f.Severity == rules.Note || f.Kind == rules.KindShortfall && slowTable {
 			continue
 		}
-		check := Check{ID: f.Rule, Status: Warned, Message: f.Message, Advice: f.Fix, Hosts: f.Hosts, Evidence: f.Evidence}
+		check := Check{
+			ID: f.Rule, Status: Warned, Message: f.Message, Advice: f.Fix, Hosts: f.Hosts, Evidence: f.Evidence,
+		}
 		if f.Severity == rules.Error || f.Severity == j.Policy.failOn {
 			check.Status = Failed
 		}
@@ -71,7 +76,9 @@ func (j *judge) waive(rule string, hosts []string) string {
 	}
 	var serving []int
 	for _, host := range hosts {
-		i := slices.IndexFunc(j.Policy.waivers, func(w waiver) bool { return w.rule == rule && !w.expired(j.Now) && w.covers(host) })
+		i := slices.IndexFunc(j.Policy.waivers, func(w waiver) bool {
+			return w.rule == rule && !w.expired(j.Now) && w.covers(host)
+		})
 		if i < 0 {
 			return ""
 		}
@@ -101,7 +108,8 @@ func (j *judge) checkWaivers() {
 		case j.usedWaivers[i]:
 			continue
 		case fired && !stands:
-			check.Message = fmt.Sprintf("the waiver of %s is unused: the finding names hosts that it does not cover", w.rule)
+			check.Message = fmt.Sprintf("the waiver of %s is unused: the finding names hosts that it does not cover",
+				w.rule)
 		default:
 			check.Message = fmt.Sprintf("the waiver of %s is unused", w.rule)
 			check.Advice = "Remove it if the fault is gone."

@@ -145,7 +145,8 @@ func newReport(checks []Check, analysis *ncclscope.Result, passed string) *Repor
 	})
 	for i := range checks {
 		checks[i].Hosts = append([]string{}, checks[i].Hosts...)
-		checks[i].Evidence = slices.DeleteFunc(append([]parse.Line{}, checks[i].Evidence...), func(line parse.Line) bool { return !line.Seen() })
+		checks[i].Evidence = slices.DeleteFunc(append([]parse.Line{}, checks[i].Evidence...),
+			func(line parse.Line) bool { return !line.Seen() })
 	}
 	report := &Report{Schema: ncclscope.Schema, Status: Passed, Headline: passed, Checks: checks, Analysis: analysis}
 	if first := checks[0]; first.Status == Failed || first.Status == Undecided {

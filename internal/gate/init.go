@@ -19,7 +19,9 @@ import (
 // Objection returns the check that keeps a run from serving as the model for a policy, or nil.
 // A figure a little under the range is none: a policy is how a fleet says that this is its normal.
 func (r *Report) Objection() *Check {
-	slow := slices.ContainsFunc(r.Analysis.Benchmarks, func(b ncclscope.Benchmark) bool { return value(b.Standing) == rules.Slow })
+	slow := slices.ContainsFunc(r.Analysis.Benchmarks, func(b ncclscope.Benchmark) bool {
+		return value(b.Standing) == rules.Slow
+	})
 	for _, check := range r.Checks {
 		if check.Status == Undecided || check.Status == Failed && (check.ID != "bandwidth" || slow) {
 			return &check
@@ -105,7 +107,10 @@ func knownHardware(r *ncclscope.Result) map[string]string {
 	for _, b := range r.Benchmarks {
 		if h := b.Hardware; h != nil && value(b.Ranks) > ranks {
 			ranks = *b.Ranks
-			known = map[string]string{"gpu": value(h.GPU), "intra": string(h.Intra), "net": string(value(h.Network)), "nics": positive(value(h.NICs))}
+			known = map[string]string{
+				"gpu": value(h.GPU), "intra": string(h.Intra), "net": string(value(h.Network)),
+				"nics": positive(value(h.NICs)),
+			}
 			if h.NICGbps != nil {
 				known["nic-gbps"] = fmt.Sprint(*h.NICGbps)
 			}
@@ -131,7 +136,9 @@ func (d *policyDraft) hardware(r *ncclscope.Result) {
 	d.setting("nics", known["nics"], "8", "ports for each node")
 	d.setting("nic-gbps", known["nic-gbps"], "400", "the speed of each")
 	d.setting("nodes", known["nodes"], "2", "a run on fewer fails")
-	for _, key := range []string{"machine", "ranks", "oversubscription", "nccl", "collective", "gdr", "p2p", "nvls", "sharp"} {
+	for _, key := range []string{
+		"machine", "ranks", "oversubscription", "nccl", "collective", "gdr", "p2p", "nvls", "sharp",
+	} {
 		if known[key] != "" {
 			d.setting(key, quoted(known[key]), "", "as given with --assume")
 		}
@@ -247,7 +254,8 @@ func (d *policyDraft) bandwidth(r *ncclscope.Result) {
 		}
 		d.linef("  - collective: %s", collective)
 		d.linef("    from: %s", words.Size(f.from))
-		d.linef("    min-share: %.2f   # this run reached %.2f", max(0.01, math.Floor(100*draftedSlack*min(share, 1))/100), share)
+		d.linef("    min-share: %.2f   # this run reached %.2f",
+			max(0.01, math.Floor(100*draftedSlack*min(share, 1))/100), share)
 	}
 	if len(floors) == 0 {
 		d.linef("  # - {collective: all_reduce, from: 1G, min-share: 0.85}")

@@ -47,7 +47,9 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 	suite := junitSuite{junitCounts: junitCounts{Name: "ncclscope gate", Tests: len(r.Checks)}}
 	names := map[string]int{}
 	for _, check := range r.Checks {
-		test := junitCase{Class: "ncclscope.gate", Name: words.Printable(strings.TrimSuffix(check.ID+": "+check.Subject, ": "))}
+		test := junitCase{
+			Class: "ncclscope.gate", Name: words.Printable(strings.TrimSuffix(check.ID+": "+check.Subject, ": ")),
+		}
 		// GitLab shows only one of the cases that share a name.
 		if names[test.Name]++; names[test.Name] > 1 {
 			test.Name += fmt.Sprintf(" (%d)", names[test.Name])

@@ -87,7 +87,8 @@ func unfinished(b ncclscope.Benchmark) Check {
 		Advice: unfinishedAdvice, Evidence: rowEvidence(b, len(b.Rows)-1),
 	}
 	if check.Message = "the output ends before the table of " + check.Subject; len(b.Rows) > 0 {
-		check.Message = fmt.Sprintf("the table of %s ends at %s, without its closing lines", check.Subject, words.Size(lastBytes(b)))
+		check.Message = fmt.Sprintf("the table of %s ends at %s, without its closing lines", check.Subject,
+			words.Size(lastBytes(b)))
 	}
 	return check
 }

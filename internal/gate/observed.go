@@ -75,7 +75,8 @@ func nicCounts(r *ncclscope.Result) []sighting {
 	if seen := onHosts(r, func(h ncclscope.Host) string { return positive(len(h.NICs)) }); len(seen) > 0 {
 		return seen
 	}
-	return append(observed(r, ncclscope.SubjectActivePorts), inTopologies(r, func(t ncclscope.Topology) string { return strconv.Itoa(t.NICs) })...)
+	return append(observed(r, ncclscope.SubjectActivePorts),
+		inTopologies(r, func(t ncclscope.Topology) string { return strconv.Itoa(t.NICs) })...)
 }
 
 // fastNICCounts counts in units of the stated speed, since NCCL merges the ports of a card into one faster device.

@@ -108,7 +108,9 @@ func parseVersionRange(text string) (versionRange, error) {
 		part = strings.TrimSpace(part)
 		name := strings.TrimLeft(part, "<>=! ")
 		version, ok := parsed.VersionNamed(name)
-		bound := versionBound{operator: strings.TrimSpace(strings.TrimSuffix(part, name)), first: version, last: version}
+		bound := versionBound{
+			operator: strings.TrimSpace(strings.TrimSuffix(part, name)), first: version, last: version,
+		}
 		if strings.Count(name, ".") == 1 {
 			bound.last += 99
 		}

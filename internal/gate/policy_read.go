@@ -296,7 +296,8 @@ var slurmRange = regexp.MustCompile(`\[[^\]]*(\d\d-|-\d\d|,)|,`)
 
 func parseHostPattern(text string) (string, error) {
 	if _, err := path.Match(text, ""); err != nil || slurmRange.MatchString(text) {
-		return "", fmt.Errorf(`%q is not a host's name or a shell pattern such as "gpu0[1-4]"; write several as a list`, text)
+		return "",
+			fmt.Errorf(`%q is not a host's name or a shell pattern such as "gpu0[1-4]"; write several as a list`, text)
 	}
 	return text, nil
 }

@@ -76,7 +76,8 @@ func (j *judge) checkRequirement(d requirement) {
 		} else if s.where != "" {
 			places = append(places, s.where)
 		}
-		if check.Status == Failed && s.line.Seen() && len(check.Evidence) < maxEvidence && !slices.Contains(check.Evidence, s.line) {
+		if check.Status == Failed && s.line.Seen() && len(check.Evidence) < maxEvidence &&
+			!slices.Contains(check.Evidence, s.line) {
 			check.Evidence = append(check.Evidence, s.line)
 		}
 	}
@@ -167,7 +168,8 @@ func (j *judge) checkHardware() {
 		j.checkRequirement(requirement{id: "gpu", what: "the GPU", want: stated.GPU.Value, seen: gpuModels(j.result),
 			holds: func(name string) bool {
 				got, known := hardware.GPUModelNamed(name)
-				return !known || got.Name == want.Name || strings.Contains(strings.ToUpper(name), strings.ToUpper(stated.GPU.Value))
+				return !known || got.Name == want.Name ||
+					strings.Contains(strings.ToUpper(name), strings.ToUpper(stated.GPU.Value))
 			}})
 	}
 	if want := stated.Intra.Value; want == hardware.IntraNVSwitch || want == hardware.IntraNVLink || want == hardware.IntraXGMI {

@@ -20,14 +20,18 @@ type measuredRow struct {
 func (r measuredRow) share() float64 { return r.measured / r.expected }
 
 func (r measuredRow) describe(b ncclscope.Benchmark) string {
-	return fmt.Sprintf("%s gives %s GB/s at %s, %.0f%% of the %s expected", benchmarkName(b), words.Figure(r.measured), words.Size(r.bytes), 100*r.share(), words.Figure(r.expected))
+	return fmt.Sprintf("%s gives %s GB/s at %s, %.0f%% of the %s expected", benchmarkName(b), words.Figure(r.measured),
+		words.Size(r.bytes), 100*r.share(), words.Figure(r.expected))
 }
 
 // measuredRows takes the faster half of each row. The verdict finds a half that is slow throughout.
 func measuredRows(b ncclscope.Benchmark, asConfigured bool) []measuredRow {
 	var rows []measuredRow
 	for i, row := range b.Rows {
-		r := measuredRow{row: i, bytes: row.Bytes, measured: value(row.MeasuredBusBW), expected: value(row.HealthyBusBW), low: value(row.HealthyLowBusBW)}
+		r := measuredRow{
+			row: i, bytes: row.Bytes, measured: value(row.MeasuredBusBW), expected: value(row.HealthyBusBW),
+			low: value(row.HealthyLowBusBW),
+		}
 		if asConfigured {
 			r.expected, r.low = value(row.ExpectedBusBW), value(row.LowBusBW)
 		}
@@ -48,7 +52,9 @@ func measuredRows(b ncclscope.Benchmark, asConfigured bool) []measuredRow {
 
 // largest is the last measuredRow of the largest size.
 func largest(rows []measuredRow) measuredRow {
-	return slices.MaxFunc(rows, func(a, b measuredRow) int { return cmp.Or(cmp.Compare(a.bytes, b.bytes), a.row-b.row) })
+	return slices.MaxFunc(rows, func(a, b measuredRow) int {
+		return cmp.Or(cmp.Compare(a.bytes, b.bytes), a.row-b.row)
+	})
 }
 
 // rowAt returns the row of an index, or that of the largest size where it has no measurement.
@@ -92,7 +98,8 @@ func largestSizesOf(r *ncclscope.Result) largestSizes {
 	return sizes
 }
 
-// endsSweep is false for a table that is only one step of a sweep: a single size, or small ones, where another table goes further.
+// endsSweep is false for a table that is only one step of a sweep: a single size, or small ones,
+// where another table goes further.
 func (r largestSizes) endsSweep(b ncclscope.Benchmark) bool {
 	return lastBytes(b) == r[sweepName(b)] || len(b.Rows) > 1 && lastBytes(b) >= leastBytes
 }

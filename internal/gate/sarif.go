@@ -115,7 +115,8 @@ func (r *Report) SARIF(toolVersion, fallback string) SARIFLog {
 			}
 		}
 		if check.Status == Waived {
-			result.Suppressions = append(result.Suppressions, sarifSuppression{Kind: "external", Justification: check.Waiver})
+			result.Suppressions = append(result.Suppressions,
+				sarifSuppression{Kind: "external", Justification: check.Waiver})
 		}
 		run.Results = append(run.Results, result)
 	}
@@ -126,7 +127,10 @@ func (r *Report) SARIF(toolVersion, fallback string) SARIFLog {
 func describeRule(id string) sarifRule {
 	for _, doc := range rules.Docs() {
 		if doc.ID == id {
-			return sarifRule{ID: id, ShortDescription: *plainText(doc.Title), FullDescription: plainText(doc.Evidence), Help: plainText(doc.Fix)}
+			return sarifRule{
+				ID: id, ShortDescription: *plainText(doc.Title), FullDescription: plainText(doc.Evidence),
+				Help: plainText(doc.Fix),
+			}
 		}
 	}
 	return sarifRule{ID: id, ShortDescription: *plainText(checkTitles[id])}

@@ -40,7 +40,8 @@ func (r *Report) WriteText(w io.Writer) error {
 			left++
 			continue
 		}
-		p.Printf("%s%s: %s\n", styled(p, check.Status, fmt.Sprintf("%-*s", margin, check.Status)), p.Bold(check.ID), check.Message)
+		p.Printf("%s%s: %s\n", styled(p, check.Status, fmt.Sprintf("%-*s", margin, check.Status)),
+			p.Bold(check.ID), check.Message)
 		if check.Status == Passed {
 			continue
 		}

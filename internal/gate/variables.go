@@ -32,7 +32,9 @@ func (j *judge) checkVariable(pattern variablePattern, required bool) {
 			offenders, offence = append(offenders, s.host), s
 		}
 	}
-	check := Check{ID: "variables", Subject: pattern.String(), Status: Passed, Message: pattern.String() + " is " + notSet}
+	check := Check{
+		ID: "variables", Subject: pattern.String(), Status: Passed, Message: pattern.String() + " is " + notSet,
+	}
 	switch {
 	case len(offenders) > 0:
 		check.Status, check.Evidence = Failed, []parse.Line{offence.line}
@@ -40,7 +42,8 @@ func (j *judge) checkVariable(pattern variablePattern, required bool) {
 		if check.Hosts = slices.DeleteFunc(unique(offenders), equals("")); len(check.Hosts) > 0 {
 			check.Message += " on " + words.Hosts(check.Hosts)
 		}
-		check.Message += fmt.Sprintf(", and the policy %s %s", map[bool]string{true: "requires", false: "forbids"}[required], pattern)
+		check.Message += fmt.Sprintf(", and the policy %s %s",
+			map[bool]string{true: "requires", false: "forbids"}[required], pattern)
 	case len(seen) == 0:
 		j.needsRun(Check{ID: check.ID, Subject: check.Subject, Message: "no input shows whether " + pattern.name + " is set", Advice: collectVariables})
 		return

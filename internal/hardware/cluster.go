@@ -39,7 +39,8 @@ type Cluster struct {
 	Oversubscription float64
 	// ThroughRootComplex is true where ACS or the IOMMU sends the traffic between PCIe devices by way of the CPU.
 	ThroughRootComplex bool
-	// NewestSM is the highest compute capability where GPU models are mixed and the machines stand for the slowest, or 0.
+	// NewestSM is the highest compute capability where GPU models are mixed and the machines stand for the slowest,
+	// or 0.
 	NewestSM int
 	// NVLinkDomain is the number of nodes that multi-node NVLink joins, or 0.
 	NVLinkDomain int
@@ -60,7 +61,8 @@ type Cluster struct {
 	// Assumptions lists each guess in a sentence, with the flag that replaces it.
 	Assumptions []string
 
-	// InstalledNetwork is the fabric that the nodes have, whether or not the job used it. InstalledBasis is that of its NICs.
+	// InstalledNetwork is the fabric that the nodes have, whether or not the job used it.
+	// InstalledBasis is that of its NICs.
 	InstalledNetwork Network
 	InstalledBasis   Basis
 }
@@ -138,7 +140,9 @@ func (c *Cluster) Afresh() *Cluster {
 	fresh.Assumptions = slices.Clone(c.Assumptions)
 	fresh.Groups = slices.Clone(c.Groups)
 	// Without GDR NCCL leaves NICs idle, so which of them carried channels is such a result too.
-	staged := c.Network != Socket && slices.ContainsFunc(c.Groups, func(g NodeGroup) bool { return len(g.Machine.NICs) > 0 && !g.Machine.NICs[0].GDR })
+	staged := c.Network != Socket && slices.ContainsFunc(c.Groups, func(g NodeGroup) bool {
+		return len(g.Machine.NICs) > 0 && !g.Machine.NICs[0].GDR
+	})
 	copies := map[*Machine]*Machine{}
 	for i, group := range fresh.Groups {
 		if copies[group.Machine] == nil {
@@ -163,7 +167,10 @@ func WithGDR(nics []NIC, gdr bool) []NIC {
 }
 
 func (m *Machine) clone() *Machine {
-	copied := &Machine{CPUs: slices.Clone(m.CPUs), Bridges: slices.Clone(m.Bridges), GPUs: slices.Clone(m.GPUs), NICs: slices.Clone(m.NICs)}
+	copied := &Machine{
+		CPUs: slices.Clone(m.CPUs), Bridges: slices.Clone(m.Bridges), GPUs: slices.Clone(m.GPUs),
+		NICs: slices.Clone(m.NICs),
+	}
 	for i := range copied.GPUs {
 		copied.GPUs[i].NVLinks = slices.Clone(m.GPUs[i].NVLinks)
 	}

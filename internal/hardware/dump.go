@@ -35,7 +35,8 @@ func MachineFromDump(dump *parsed.Dump) (*Machine, error) {
 			d.addCPU(cpu)
 		}
 	}
-	if len(d.gpus) > maxDumpGPUs || len(d.NICs) > maxDumpNICs || len(d.CPUs) > maxDumpCPUs || len(d.Bridges) > maxDumpBridges {
+	if len(d.gpus) > maxDumpGPUs || len(d.NICs) > maxDumpNICs || len(d.CPUs) > maxDumpCPUs ||
+		len(d.Bridges) > maxDumpBridges {
 		return nil, fmt.Errorf("the topology is past the limit of %d GPUs, %d NICs, %d NUMA nodes and %d PCIe switches in one host",
 			maxDumpGPUs, maxDumpNICs, maxDumpCPUs, maxDumpBridges)
 	}
@@ -79,7 +80,8 @@ func (d *dumpReader) number(e *parsed.Element, name string, fallback, least, mos
 		return value
 	}
 	if d.problem == nil {
-		d.problem = fmt.Errorf("line %d: %s=%.40q in a %s element is not a number from %.0f to %.0f", e.Line.Number, name, text, e.Name, least, most)
+		d.problem = fmt.Errorf("line %d: %s=%.40q in a %s element is not a number from %.0f to %.0f", e.Line.Number,
+			name, text, e.Name, least, most)
 	}
 	return fallback
 }
@@ -112,7 +114,10 @@ var linkSpeeds = map[string]float64{
 
 func (d *dumpReader) addPCI(e *parsed.Element, parent Slot) {
 	// A virtual function reports a width of 255 or 63, and NCCL believes it.
-	slot := Slot{CPU: parent.CPU, Bridge: parent.Bridge, BusID: dumpedBusID(e.Attributes["busid"]), Width: int(d.number(e, "link_width", 0, 0, 255))}
+	slot := Slot{
+		CPU: parent.CPU, Bridge: parent.Bridge, BusID: dumpedBusID(e.Attributes["busid"]),
+		Width: int(d.number(e, "link_width", 0, 0, 255)),
+	}
 	for spelling, speed := range linkSpeeds {
 		if strings.HasPrefix(e.Attributes["link_speed"], spelling) {
 			slot.GTps = speed
@@ -123,7 +128,8 @@ func (d *dumpReader) addPCI(e *parsed.Element, parent Slot) {
 		id = id<<16 | dumpedHex(e.Attributes[name])&0xffff
 	}
 	class := e.Attributes["class"]
-	endpoint := strings.HasPrefix(class, "0x02") || strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x0680")
+	endpoint := strings.HasPrefix(class, "0x02") || strings.HasPrefix(class, "0x03") ||
+		strings.HasPrefix(class, "0x0680")
 	for _, child := range e.Children {
 		switch child.Name {
 		case "gpu":
@@ -201,7 +207,9 @@ func (d *dumpReader) addGPUs() {
 	if unranked := func(g dumpedGPU) bool { return g.rank < 0 }; slices.ContainsFunc(d.gpus, func(g dumpedGPU) bool { return !unranked(g) }) {
 		d.gpus = slices.DeleteFunc(d.gpus, unranked)
 	}
-	slices.SortStableFunc(d.gpus, func(a, b dumpedGPU) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.Device, b.Device)) })
+	slices.SortStableFunc(d.gpus, func(a, b dumpedGPU) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.Device, b.Device))
+	})
 	for _, gpu := range d.gpus {
 		for _, e := range gpu.element.Children {
 			count := int(d.number(e, "count", 0, 0, 255))

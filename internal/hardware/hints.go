@@ -122,7 +122,8 @@ func machineHint(value string) (facts.Fact[string], error) {
 	for _, system := range Systems() {
 		names = append(append(names, system.Name), system.Aliases...)
 	}
-	return facts.Fact[string]{}, fmt.Errorf("%q is not in the catalogue; the nearest name is %s", value, words.Nearest(value, names))
+	return facts.Fact[string]{},
+		fmt.Errorf("%q is not in the catalogue; the nearest name is %s", value, words.Nearest(value, names))
 }
 
 func gpuHint(value string) (facts.Fact[string], error) {
@@ -133,7 +134,8 @@ func gpuHint(value string) (facts.Fact[string], error) {
 	for _, model := range gpuModels() {
 		names = append(names, model.Name)
 	}
-	return facts.Fact[string]{}, fmt.Errorf("%q is not in the catalogue, which has %s", value, strings.Join(names, ", "))
+	return facts.Fact[string]{},
+		fmt.Errorf("%q is not in the catalogue, which has %s", value, strings.Join(names, ", "))
 }
 
 func countHint(value string, most int) (facts.Fact[int], error) {
@@ -147,7 +149,8 @@ func countHint(value string, most int) (facts.Fact[int], error) {
 func speedHint(value string) (facts.Fact[float64], error) {
 	gbps, err := strconv.ParseFloat(value, 64)
 	if err != nil || math.IsNaN(gbps) || gbps < 0.1 || gbps > MaxHintedGbps {
-		return facts.Fact[float64]{}, fmt.Errorf("%q is not a port's speed in Gb/s, from 0.1 to %d", value, MaxHintedGbps)
+		return facts.Fact[float64]{},
+			fmt.Errorf("%q is not a port's speed in Gb/s, from 0.1 to %d", value, MaxHintedGbps)
 	}
 	return facts.FromUser(gbps), nil
 }
@@ -164,7 +167,8 @@ func ratioHint(value string) (facts.Fact[float64], error) {
 	if ratio := ports / uplinks; errPorts == nil && errUplinks == nil && ports > 0 && ratio >= 1 && ratio <= most {
 		return facts.FromUser(ratio), nil
 	}
-	return facts.Fact[float64]{}, fmt.Errorf("%q is not a ratio of ports to uplinks from 1 to %d, such as 2 or 3:1", value, most)
+	return facts.Fact[float64]{},
+		fmt.Errorf("%q is not a ratio of ports to uplinks from 1 to %d, such as 2 or 3:1", value, most)
 }
 
 func choiceHint[T ~string](value string, choices ...T) (facts.Fact[T], error) {

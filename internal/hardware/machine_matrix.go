@@ -66,7 +66,8 @@ func MachineFromMatrix(matrix *parsed.Matrix, model GPUModel, board SystemEntry)
 	numas := partition(devices, func(a, b int) bool {
 		// An NV# cell hides the PCIe distance, so only the affinity tells that two such GPUs share a CPU.
 		if a < gpus && b < gpus && MatrixLinks(MatrixCell(matrix, a, b)) > 0 {
-			return matrix.GPUs[a].NUMA == matrix.GPUs[b].NUMA && matrix.GPUs[a].CPUAffinity == matrix.GPUs[b].CPUAffinity
+			return matrix.GPUs[a].NUMA == matrix.GPUs[b].NUMA &&
+				matrix.GPUs[a].CPUAffinity == matrix.GPUs[b].CPUAffinity
 		}
 		return within("PIX", "PXB", "PHB", "NODE", "PCIE")(a, b)
 	})

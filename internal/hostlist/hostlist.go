@@ -131,7 +131,8 @@ func split(name string) numbered {
 // Compare orders names as people do, with node9 before node10.
 func Compare(a, b string) int {
 	x, y := split(a), split(b)
-	return cmp.Or(cmp.Compare(x.stem, y.stem), cmp.Compare(len(x.digits), len(y.digits)), cmp.Compare(x.number, y.number))
+	return cmp.Or(cmp.Compare(x.stem, y.stem), cmp.Compare(len(x.digits), len(y.digits)),
+		cmp.Compare(x.number, y.number))
 }
 
 // Sorted returns each name once, in the order of Compare.
@@ -165,7 +166,8 @@ func compressNumbers(names []numbered) string {
 	var ranges []string
 	for len(names) > 0 {
 		first, count := names[0], 1
-		for count < len(names) && names[count].digits == fmt.Sprintf("%0*d", len(first.digits), first.number+uint64(count)) {
+		for count < len(names) &&
+			names[count].digits == fmt.Sprintf("%0*d", len(first.digits), first.number+uint64(count)) {
 			count++
 		}
 		if count == 1 {

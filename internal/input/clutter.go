@@ -73,8 +73,9 @@ func (n runNames) endsAlike(series string) bool {
 func (n runNames) isOfHost(name string) bool {
 	base := filepath.Base(name)
 	stem := strings.TrimSuffix(base, filepath.Ext(base))
-	return n.hosts[stem] || slices.ContainsFunc(strings.FieldsFunc(stem, func(r rune) bool { return r == '.' || r == '_' }),
-		func(part string) bool { return n.hosts[part] })
+	return n.hosts[stem] ||
+		slices.ContainsFunc(strings.FieldsFunc(stem, func(r rune) bool { return r == '.' || r == '_' }),
+			func(part string) bool { return n.hosts[part] })
 }
 
 // markClutter tells the files that are no part of a run from those that may be all that a run left. One with nothing of
@@ -122,7 +123,8 @@ func abridge(skipped []Skipped) []Skipped {
 		named = append(named, file)
 	}
 	if clutter > maxNamed {
-		named[last].Cause = fmt.Errorf("%w (and %d more files are empty, binary or unrelated)", named[last].Cause, clutter-maxNamed)
+		named[last].Cause = fmt.Errorf("%w (and %d more files are empty, binary or unrelated)",
+			named[last].Cause, clutter-maxNamed)
 	}
 	return named
 }

@@ -21,7 +21,8 @@ type Options struct {
 	Stdin io.Reader // read for the path "-"
 	// Progress, if set, is a terminal that shows a bar during a long read.
 	Progress io.Writer
-	// SavedResults has every saved JSON result read. Otherwise only that of a fleet is, so that a baseline beside a log is no input.
+	// SavedResults has every saved JSON result read. Otherwise only that of a fleet is,
+	// so that a baseline beside a log is no input.
 	SavedResults bool
 	// Dir, if set, is where relative paths start. They keep their names as given.
 	Dir string
@@ -129,7 +130,9 @@ func summarize(ctx context.Context, file file) fileResult {
 // sift parts the summaries that are of use from the files that are not.
 func sift(files []fileResult) ([]*summary.Summary, []Skipped, error) {
 	recognised := func(folded *summary.Summary) bool { return len(folded.Input.Kinds) > 0 }
-	anyRecognised := slices.ContainsFunc(files, func(r fileResult) bool { return slices.ContainsFunc(r.summaries, recognised) })
+	anyRecognised := slices.ContainsFunc(files, func(r fileResult) bool {
+		return slices.ContainsFunc(r.summaries, recognised)
+	})
 	var summaries []*summary.Summary
 	var skipped []Skipped
 	for _, r := range files {
@@ -167,7 +170,8 @@ func whyUnrelated(input *summary.Input) error {
 		return errors.New(problems[0].Cause)
 	}
 	if input.OverlongLines > 0 {
-		return fmt.Errorf("%w, and %d of its lines exceed the limit on a line's length", ErrUnrelated, input.OverlongLines)
+		return fmt.Errorf("%w, and %d of its lines exceed the limit on a line's length",
+			ErrUnrelated, input.OverlongLines)
 	}
 	return ErrUnrelated
 }

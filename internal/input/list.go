@@ -133,7 +133,8 @@ func (w *folderWalk) enter(name, location string) {
 	}
 }
 
-// follow takes what a link in a folder leads to. One that leads back up is a loop, and would bring in all that lies beside.
+// follow takes what a link in a folder leads to. One that leads back up is a loop,
+// and would bring in all that lies beside.
 func (w *folderWalk) follow(link source, folder string) {
 	info, err := os.Stat(link.location)
 	switch link.identity = identityOf(link.location); {

@@ -97,8 +97,10 @@ func (p *progress) draw(terminal io.Writer, sources []source) {
 			if total == 0 {
 				total = -1 // a pipe: the bar shows only how much has come
 			}
-			bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(terminal), progressbar.OptionSetDescription("Reading"),
-				progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0))
+			bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(terminal),
+				progressbar.OptionSetDescription("Reading"),
+				progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
+				progressbar.OptionSetSpinnerChangeInterval(0))
 		}
 		if total > 0 {
 			done = min(done, total-1) // a full bar could no longer be cleared

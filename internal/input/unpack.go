@@ -179,7 +179,8 @@ func holdZip(stream io.Reader) (*io.SectionReader, error) {
 		return nil, damaged(err)
 	}
 	if len(data) > maxStreamedZip {
-		return nil, fmt.Errorf("a zip inside a pipe or an archive has a limit of %d MiB; give it as a file of its own", maxStreamedZip>>20)
+		return nil, fmt.Errorf("a zip inside a pipe or an archive has a limit of %d MiB; give it as a file of its own",
+			maxStreamedZip>>20)
 	}
 	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), nil
 }
@@ -239,7 +240,8 @@ func damaged(err error) error {
 
 const collectMark = "# ncclscope collect on "
 
-// ownOutput matches the top of a report or a result that was saved beside the logs. The lines that it quotes are no input.
+// ownOutput matches the top of a report or a result that was saved beside the logs.
+// The lines that it quotes are no input.
 var ownOutput = regexp.MustCompile(`^\s*\{\s*"schema"\s*:|^\s*[<{](?s:.*)(?:ncclscope-report|sarif-schema|testsuites name="ncclscope)`)
 
 func isOwnOutput(start []byte) bool {

@@ -64,9 +64,12 @@ func wiringsOf(job *model.Job) map[string]*parsed.Matrix {
 	return wirings
 }
 
-// worst returns the gravest verdict on a route, or none. Copies both ways vary more, and count only where there are no others.
+// worst returns the gravest verdict on a route, or none.
+// Copies both ways vary more, and count only where there are no others.
 func (n *node) worst(route parsed.CopyRoute, judge func(*parsed.CopyTest) Verdict) []Verdict {
-	oneWay := slices.ContainsFunc(n.tests, func(test *parsed.CopyTest) bool { return test.Route == route && !test.BothWays })
+	oneWay := slices.ContainsFunc(n.tests, func(test *parsed.CopyTest) bool {
+		return test.Route == route && !test.BothWays
+	})
 	var verdicts []Verdict
 	for _, test := range n.tests {
 		if test.Route == route && (!oneWay || !test.BothWays) && (route == parsed.HostCopy || len(test.Rows) > 1) {
@@ -76,7 +79,9 @@ func (n *node) worst(route parsed.CopyRoute, judge func(*parsed.CopyTest) Verdic
 		}
 	}
 	gravity := []Standing{Missing, Slow, Sound, CannotTell}
-	slices.SortStableFunc(verdicts, func(a, b Verdict) int { return slices.Index(gravity, a.Standing) - slices.Index(gravity, b.Standing) })
+	slices.SortStableFunc(verdicts, func(a, b Verdict) int {
+		return slices.Index(gravity, a.Standing) - slices.Index(gravity, b.Standing)
+	})
 	return verdicts[:min(1, len(verdicts))]
 }
 
@@ -84,7 +89,8 @@ func (n *node) worst(route parsed.CopyRoute, judge func(*parsed.CopyTest) Verdic
 type path struct {
 	from, to int
 	gbps     float64
-	// wired is the rate of the NVLinks between the two, or the least that it can be. It is 0 without any, and where unknown.
+	// wired is the rate of the NVLinks between the two, or the least that it can be.
+	// It is 0 without any, and where unknown.
 	wired float64
 }
 
@@ -105,7 +111,8 @@ func (n *node) pathsOf(test *parsed.CopyTest) []path {
 	for from, row := range test.Rows {
 		for to, rate := range row.GBps {
 			if from != to {
-				paths = append(paths, path{from, to, rate, model.NVLinkGBps * float64(n.linksBetween(from, to, len(test.Rows), model))})
+				paths = append(paths,
+					path{from, to, rate, model.NVLinkGBps * float64(n.linksBetween(from, to, len(test.Rows), model))})
 			}
 		}
 	}
@@ -132,7 +139,10 @@ func (n *node) judgePeers(test *parsed.CopyTest) Verdict {
 	paths := n.pathsOf(test)
 	open, wired := where(paths, func(p path) bool { return p.gbps > 0 }), where(paths, func(p path) bool { return p.wired > 0 })
 	verdict := func(standing Standing, of []path, expected float64, format string, args ...any) Verdict {
-		v := Verdict{Part: GPUToGPU, Standing: standing, Subject: namePaths(of, len(test.Rows)), GBps: median(of), Expected: expected}
+		v := Verdict{
+			Part: GPUToGPU, Standing: standing, Subject: namePaths(of, len(test.Rows)), GBps: median(of),
+			Expected: expected,
+		}
 		v.Reason, v.Evidence = fmt.Sprintf(format, args...), []parse.Line{test.Rows[of[0].from].Line, test.Line}
 		return v
 	}
@@ -143,7 +153,8 @@ func (n *node) judgePeers(test *parsed.CopyTest) Verdict {
 		return verdict(CannotTell, paths, 0, "They have no peer access, as is usual for GeForce cards and in many virtual machines. NCCL then copies through host memory.")
 	}
 	if slow := where(wired, func(p path) bool { return p.gbps < wiredShare*p.wired }); len(slow) > 0 && !hasSmallBuffers(test) {
-		return verdict(Slow, slow, slow[0].wired, "Their NVLinks carry %s GB/s, and a sound copy gets 80%% of that or more.", words.Figure(slow[0].wired))
+		return verdict(Slow, slow, slow[0].wired,
+			"Their NVLinks carry %s GB/s, and a sound copy gets 80%% of that or more.", words.Figure(slow[0].wired))
 	}
 	if slow, usual := slowerThanLike(open, len(test.Rows)); len(slow) > 0 {
 		return verdict(Slow, slow, usual, "The like paths between the other GPUs give %s GB/s.", words.Figure(usual))
@@ -162,10 +173,12 @@ func (n *node) judgePeers(test *parsed.CopyTest) Verdict {
 	case len(wired) > 0:
 		return verdict(Sound, wired, 0, "Every pair that NVLink joins gets what it should give.")
 	case len(open) < len(paths):
-		return verdict(CannotTell, open, 0, "No GPU stands out, and peer access is off for %s. Add nvidia-smi topo -m to show how they are wired.",
+		return verdict(CannotTell, open, 0,
+			"No GPU stands out, and peer access is off for %s. Add nvidia-smi topo -m to show how they are wired.",
 			words.Count((len(paths)-len(open)+1)/2, "pair"))
 	}
-	return verdict(CannotTell, open, 0, "No GPU stands out. What these paths should give depends on the node's PCIe tree, and is not judged.")
+	return verdict(CannotTell, open, 0,
+		"No GPU stands out. What these paths should give depends on the node's PCIe tree, and is not judged.")
 }
 
 // hasSmallBuffers reports whether even a copy within a GPU was far from the speed of its memory.
@@ -185,7 +198,8 @@ func slowerThanLike(open []path, gpus int) (slow []path, usual float64) {
 		usual = median(open)
 		return where(open, func(p path) bool { return p.gbps < likeShare*usual }), usual
 	}
-	// Over PCIe and on a mesh the pairs differ by design. Only a GPU whose best path is under all the others' stands out.
+	// Over PCIe and on a mesh the pairs differ by design. Only a GPU whose best
+	// path is under all the others' stands out.
 	for gpu := range gpus {
 		own := where(open, func(p path) bool { return p.from == gpu || p.to == gpu })
 		others := where(open, func(p path) bool { return p.from != gpu && p.to != gpu })
@@ -211,7 +225,8 @@ func (n *node) stagedBeside(test *parsed.CopyTest) *parsed.CopyTest {
 	return nil
 }
 
-// isSlowerThanStaged wants it of every pair, since between sockets a direct copy is often the slower, and NCCL avoids it.
+// isSlowerThanStaged wants it of every pair, since between sockets a direct copy is often the slower,
+// and NCCL avoids it.
 func isSlowerThanStaged(open []path, staged *parsed.CopyTest) bool {
 	return !slices.ContainsFunc(open, func(p path) bool { return p.gbps >= wiredShare*staged.Rows[p.from].GBps[p.to] })
 }

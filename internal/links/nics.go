@@ -29,7 +29,8 @@ type nicTest struct {
 type nicPeers struct {
 	hints hardware.Hints
 	ports map[portKey]parsed.Port
-	// fromHost has the best test from host memory of each device in each host, and fastest the best of each kind anywhere.
+	// fromHost has the best test from host memory of each device in each host,
+	// and fastest the best of each kind anywhere.
 	fromHost map[kindKey]nicTest
 	fastest  map[kindKey]nicTest
 }
@@ -153,14 +154,16 @@ func (s *nicPeers) judge(t nicTest) Verdict {
 	switch reachesPort := port.Gbps > 0 && t.Gbps >= slowShare*port.Gbps; {
 	case t.GPUMemory && hasTwin && t.CanFillLink() && t.Gbps < slowShare*fromHost.Gbps:
 		v.Part, v.Standing, v.Expected, v.Evidence = NICToGPU, Slow, fromHost.Gbps/8, append(v.Evidence, fromHost.Line)
-		v.Reason = fmt.Sprintf("From host memory it gives %s, so the way between the GPU and the NIC is what is slow.", gbps(fromHost.Gbps))
+		v.Reason = fmt.Sprintf("From host memory it gives %s, so the way between the GPU and the NIC is what is slow.",
+			gbps(fromHost.Gbps))
 	case t.Loopback && !hasPeer:
 		v.Reason = "Both ends are the same port, so this shows its PCIe link, and neither a cable nor a switch."
 	case reachesPort && !t.Loopback:
 		v.Standing, v.Expected = Sound, port.Gbps/8
 		v.Reason = fmt.Sprintf("That is %.0f%% of the port's %g Gb/s.", 100*t.Gbps/port.Gbps, port.Gbps)
 	case !t.CanFillLink():
-		v.Reason = fmt.Sprintf("Messages of %s may be too small to fill a link. Run ib_write_bw -s 1048576 -q 4.", words.Size(t.Bytes))
+		v.Reason = fmt.Sprintf("Messages of %s may be too small to fill a link. Run ib_write_bw -s 1048576 -q 4.",
+			words.Size(t.Bytes))
 	case port.Gbps > 0 && !t.Loopback:
 		s.judgeUnderPort(&v, t, port)
 	case hasPeer:

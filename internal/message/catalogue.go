@@ -11,12 +11,14 @@ import (
 )
 
 // The catalogue recognises every message that NCCL, RCCL and their plugins can print, without holding their words.
-// A row is a use and the opening of a format string, with each run of fixed text as its length, its first byte and its hash:
+// A row is a use and the opening of a format string, with each run of fixed text as its length, its first byte and its
+// hash:
 //
 //	warn/verbs/system 8:4e:1f3a09c2 d 5:20:77b0e1d4 s 12:2c:c1d2e3f
 //
-// d stands for a number in any base, s for any text, and s after a first run of no length for one word. The use is chatter, info, or for a
-// WARN the part that prints it and what the code does next. "either" is a WARN in some places or releases only.
+// d stands for a number in any base, s for any text, and s after a first run of no length for one word.
+// The use is chatter, info, or for a WARN the part that prints it and what the code does next.
+// "either" is a WARN in some places or releases only.
 //
 //go:embed catalogue.txt
 var catalogueFile string

@@ -24,13 +24,18 @@ var (
 	})
 	DriverTooOld = cudaError(Entry{
 		ID: "driver-too-old", Symptom: SaysDriverTooOld,
-		Wordings: []string{"driver version is insufficient", "not supported in the installed CUDA driver", "NVIDIA driver on your system is too old"},
-		Meaning:  "The GPU's driver is older than the CUDA runtime, or the container was started without its GPUs.",
+		Wordings: []string{
+			"driver version is insufficient", "not supported in the installed CUDA driver",
+			"NVIDIA driver on your system is too old",
+		},
+		Meaning: "The GPU's driver is older than the CUDA runtime, or the container was started without its GPUs.",
 	})
 	GPUHardwareError = cudaError(Entry{
 		ID: "gpu-hardware-error", Symptom: SaysGPUFault,
-		Wordings: []string{"uncorrectable ECC error", "uncorrectable NVLink error", "GPU is lost", "over NVLink or a hardware error"},
-		Meaning:  "The memory of a GPU or an NVLink has failed.",
+		Wordings: []string{
+			"uncorrectable ECC error", "uncorrectable NVLink error", "GPU is lost", "over NVLink or a hardware error",
+		},
+		Meaning: "The memory of a GPU or an NVLink has failed.",
 	})
 	FabricNotUp = cudaError(Entry{
 		ID: "fabric-not-up", Symptom: SaysNoFabricManager, Wordings: []string{"system not yet initialized"},
@@ -55,9 +60,12 @@ var (
 		Advice:  "Use a release of NCCL that is newer than the GPU, and check that each rank selects its device before it allocates.",
 	})
 	NoKernelForGPU = cudaError(Entry{
-		ID:       "no-kernel-for-gpu",
-		Wordings: []string{"named symbol not found", "no kernel image is available", "invalid device function", "hipErrorNoBinaryForGpu"},
-		Meaning:  "The library has no code for this GPU's architecture.",
+		ID: "no-kernel-for-gpu",
+		Wordings: []string{
+			"named symbol not found", "no kernel image is available", "invalid device function",
+			"hipErrorNoBinaryForGpu",
+		},
+		Meaning: "The library has no code for this GPU's architecture.",
 	})
 	HIPIllegalState = cudaError(Entry{
 		ID: "hip-illegal-state", Wordings: []string{"the operation cannot be performed in the present state"},
@@ -70,10 +78,13 @@ var (
 		Advice:  "NCCL_P2P_DISABLE=1 tests that. If the error is from the transport through shared memory, NCCL_CUMEM_HOST_ENABLE=0 helps.",
 	})
 	KernelFailed = cudaError(Entry{
-		ID:       "kernel-failed",
-		Wordings: []string{"illegal memory access", "device-side assert", "unspecified launch failure", "misaligned address", "illegal instruction was encountered"},
-		Meaning:  "An earlier kernel has failed, usually the application's, and every CUDA call then returns its error. CUDA_LAUNCH_BLOCKING=1 shows which.",
-		Advice:   "Run again with CUDA_LAUNCH_BLOCKING=1, and read dmesg for an Xid.",
+		ID: "kernel-failed",
+		Wordings: []string{
+			"illegal memory access", "device-side assert", "unspecified launch failure", "misaligned address",
+			"illegal instruction was encountered",
+		},
+		Meaning: "An earlier kernel has failed, usually the application's, and every CUDA call then returns its error. CUDA_LAUNCH_BLOCKING=1 shows which.",
+		Advice:  "Run again with CUDA_LAUNCH_BLOCKING=1, and read dmesg for an Xid.",
 	})
 	NoSuchDevice = cudaError(Entry{
 		ID: "no-such-device", Wordings: []string{"invalid device ordinal"},
@@ -83,7 +94,8 @@ var (
 )
 
 // EngineKernel is the file of an inference engine's own all-reduce, in an error that it raises.
-var EngineKernel = field("engine_kernel", Word, `custom_all_?reduce\w*|quick_all_?reduce\w*`, "the engine's own all-reduce, which is not NCCL's")
+var EngineKernel = field("engine_kernel", Word, `custom_all_?reduce\w*|quick_all_?reduce\w*`,
+	"the engine's own all-reduce, which is not NCCL's")
 
 var _ = []*Entry{
 	cudaError(Entry{

@@ -212,7 +212,8 @@ func IdentifyGPU(name string) GPUKind {
 	}
 }
 
-// vGPUProfile fits names such as "NVIDIA A100D-80C" and "GRID V100-8Q", which end in the memory and the kind of profile.
+// vGPUProfile fits names such as "NVIDIA A100D-80C" and "GRID V100-8Q",
+// which end in the memory and the kind of profile.
 var vGPUProfile = regexp.MustCompile(`^GRID |-\d+[ABCQ]$`)
 
 // IsVirtualGPU reports whether a GPU's name is that of a vGPU.

@@ -1,8 +1,9 @@
 // Package message is the one table of what NCCL, its plugins, PyTorch, the launchers and the kernel print.
 //
 // A message is one [Entry], in the file of the program that prints it. The readers look each line up once, with
-// [Identify] or [IdentifyEvent], and keep the [Match] in its record. Rules and views ask the match which entry it is and
-// what its fields hold, and never look at the text. wording.go has the notation of the wordings.
+// [Identify] or [IdentifyEvent], and keep the [Match] in its record.
+// Rules and views ask the match which entry it is and what its fields hold, and never look at the text.
+// wording.go has the notation of the wordings.
 package message
 
 import (

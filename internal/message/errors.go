@@ -5,7 +5,8 @@ const passesOnNCCLError = "A program passes on an error of NCCL. The cause is in
 // What the details of an error show.
 var (
 	// RemoteExit is NCCL's name or text for the error of a rank that has lost a peer.
-	RemoteExit = field("remote_exit", Word, `ncclRemoteError|remote process exit\w+`, "NCCL's error for a peer that is gone")
+	RemoteExit = field("remote_exit", Word, `ncclRemoteError|remote process exit\w+`,
+		"NCCL's error for a peer that is gone")
 )
 
 var remoteDetails = append([]string{"{remote_exit}"}, errorDetails...)

@@ -33,9 +33,11 @@ var (
 	// CleanExit is printed by a rank whose interpreter ends by itself, be it after an exception.
 	CleanExit = define(Entry{
 		ID: "group-not-destroyed", Part: PyTorch, Event: EventNotice, Effect: Harmless,
-		Wordings: []string{"process group has NOT been destroyed", "destroy_process_group() was not called before program exit"},
-		Label:    `"destroy_process_group() was not called"`,
-		Meaning:  "PyTorch prints this whenever a rank ends without that call. It is never why a job ended.",
+		Wordings: []string{
+			"process group has NOT been destroyed", "destroy_process_group() was not called before program exit",
+		},
+		Label:   `"destroy_process_group() was not called"`,
+		Meaning: "PyTorch prints this whenever a rank ends without that call. It is never why a job ended.",
 	})
 )
 
@@ -101,8 +103,10 @@ var _ = defineAll(PyTorch, []Entry{
 	},
 	{
 		ID: "c10d-speaks", Event: EventRunning, Precedence: LastResort,
-		Wordings: []string{" ProcessGroupNCCL.cpp:", " ProcessGroupGloo.cpp:", "] [c10d] ", "[Gloo] Rank {n} is connected to"},
-		Meaning:  "PyTorch's distributed package prints this.",
+		Wordings: []string{
+			" ProcessGroupNCCL.cpp:", " ProcessGroupGloo.cpp:", "] [c10d] ", "[Gloo] Rank {n} is connected to",
+		},
+		Meaning: "PyTorch's distributed package prints this.",
 	},
 })
 
@@ -110,7 +114,8 @@ var _ = defineAll(Application, []Entry{
 	{
 		ID: "application-finished", Event: EventFinished, Precedence: Fallback,
 		Wordings: []string{
-			"Training complete", "Training finished", "Finished training", "Finished Training", `{~['"]}train_runtime{~['"]}: `,
+			"Training complete", "Training finished", "Finished training", "Finished Training",
+			`{~['"]}train_runtime{~['"]}: `,
 		},
 		Unless:  []string{"Epoch ", "epoch {n}"},
 		Meaning: "The application says that its training has ended.",

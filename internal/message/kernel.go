@@ -32,8 +32,10 @@ var (
 	})
 	NoPCIeAtomics = define(Entry{
 		ID: "no-pcie-atomics", Part: Kernel, Event: EventKernel, Precedence: General,
-		Wordings: []string{"amdgpu {bus}{~\\.\\d}: {amdgpu: |}PCIE atomic ops is not supported", "kfd…PCI rejects atomics"},
-		Meaning:  "This AMD GPU sits behind a port without PCIe atomics, which RCCL's kernels need.",
+		Wordings: []string{
+			"amdgpu {bus}{~\\.\\d}: {amdgpu: |}PCIE atomic ops is not supported", "kfd…PCI rejects atomics",
+		},
+		Meaning: "This AMD GPU sits behind a port without PCIe atomics, which RCCL's kernels need.",
 	})
 	Segfault = define(Entry{
 		ID: "segfault", Part: Kernel, Event: EventKernel, Effect: Fatal, Precedence: General,

@@ -49,10 +49,13 @@ var (
 	HelperEnded = define(Entry{
 		ID: "helper-ended", Part: Shell, Event: EventNotice, Effect: Harmless, Label: "The shell's report of a signal",
 		Wordings: []string{
-			shellReport + `{~ +(?:\(core dumped\) +)?(?:nohup |python[\d.]* -m )?(?:[\w.$/-]*/)?}{helper}{~$| |\.main\b}`,
+			shellReport +
+				`{~ +(?:\(core dumped\) +)?(?:nohup |python[\d.]* -m )?(?:[\w.$/-]*/)?}{helper}{~$| |\.main\b}`,
 		},
 		// These run the job itself.
-		Unless:  []string{"wandb agent", "wandb launch", "mlflow run", "jupyter nbconvert", "jupyter execute", "jupyter run"},
+		Unless: []string{
+			"wandb agent", "wandb launch", "mlflow run", "jupyter nbconvert", "jupyter execute", "jupyter run",
+		},
 		Meaning: "It is about a program that ran beside the job, and about none of its ranks.",
 	})
 	// LoaderKilled is about a child of the rank, whose pid is not the rank's.

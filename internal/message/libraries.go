@@ -47,7 +47,9 @@ const nativeFrame = `{~^\s*#?\d+ +0x|\[ ?\d+\] /|^\s*\d+ +/}`
 var _ = defineAll(Libraries, []Entry{
 	{
 		ID: "verbs-provider-missing", Event: EventNotice, Effect: Harmless, LeadsToSockets: true, Label: `"libibverbs: Warning: couldn't load driver"`,
-		Wordings: []string{"libibverbs: Warning: couldn't load driver", "libibverbs: Warning: no userspace device-specific driver"},
+		Wordings: []string{
+			"libibverbs: Warning: couldn't load driver", "libibverbs: Warning: no userspace device-specific driver",
+		},
 		Meaning: "It concerns a kind of NIC that the host need not have, and matters only if NCCL then finds no RDMA device. " +
 			`With NCCL_DEBUG=INFO, "NET/IB : Using" lists those that it found.`,
 	},

@@ -13,11 +13,20 @@ var partsByName = map[string]*Part{
 }
 
 var outcomes = map[string]Entry{
-	"argument": {Effect: Fatal, Meaning: "The call then fails, because it was given an argument or a setting that NCCL does not take."},
-	"usage":    {Effect: Fatal, Meaning: "The call then fails, because the application or a variable asks for what NCCL cannot do here."},
-	"system":   {Effect: Fatal, Meaning: "The call then fails, because the operating system, a driver or a library has refused something."},
-	"cuda":     {Effect: Fatal, Meaning: "The call then fails with an error of CUDA."},
-	"remote":   {Effect: Fatal, Meaning: "The call then fails, because a peer has ended or the network has failed."},
+	"argument": {
+		Effect:  Fatal,
+		Meaning: "The call then fails, because it was given an argument or a setting that NCCL does not take.",
+	},
+	"usage": {
+		Effect:  Fatal,
+		Meaning: "The call then fails, because the application or a variable asks for what NCCL cannot do here.",
+	},
+	"system": {
+		Effect:  Fatal,
+		Meaning: "The call then fails, because the operating system, a driver or a library has refused something.",
+	},
+	"cuda":   {Effect: Fatal, Meaning: "The call then fails with an error of CUDA."},
+	"remote": {Effect: Fatal, Meaning: "The call then fails, because a peer has ended or the network has failed."},
 	"internal": {
 		Effect: Fatal,
 		Meaning: "A check of its own state has failed, and so does the call. That mostly follows from an earlier error, from ranks that " +

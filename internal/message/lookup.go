@@ -119,7 +119,8 @@ var lookup = sync.OnceValue(func() *index {
 
 func (s *wordingSet) arrange() {
 	slices.SortStableFunc(s.wordings, func(a, b *wording) int {
-		return cmp.Or(cmp.Compare(b.entry.Precedence, a.entry.Precedence), b.fixed-a.fixed, cmp.Compare(a.entry.ID, b.entry.ID))
+		return cmp.Or(cmp.Compare(b.entry.Precedence, a.entry.Precedence), b.fixed-a.fixed,
+			cmp.Compare(a.entry.ID, b.entry.ID))
 	})
 	s.bySlot = map[uint16][]slotted{}
 	for i, w := range s.wordings {

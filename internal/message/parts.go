@@ -35,7 +35,9 @@ var (
 		Advice: "Unset NCCL_TOPO_FILE and NCCL_GRAPH_FILE if they are set, and check that the job sees its GPUs and NICs under /sys. " +
 			"NCCL_TOPO_DUMP_FILE=topo.xml saves what NCCL finds.",
 	}
-	Tuning = Part{Name: "NCCL's choice of algorithm", Advice: "Unset NCCL_ALGO, NCCL_PROTO and the other tuning variables."}
+	Tuning = Part{
+		Name: "NCCL's choice of algorithm", Advice: "Unset NCCL_ALGO, NCCL_PROTO and the other tuning variables.",
+	}
 	Launch = Part{
 		Name:   "NCCL's launch of operations",
 		Advice: "Check how the application groups its calls, and on which streams and CUDA graphs it makes them.",
@@ -72,13 +74,21 @@ var (
 		Name:   "NCCL's calls of the GPU's driver",
 		Advice: "Check that nvidia-smi works inside the job, and read dmesg on that host for an Xid.",
 	}
-	GDRCopy   = Part{Name: "NCCL's use of GDRCopy", Advice: "Load the gdrdrv module and pass /dev/gdrdrv to the job, or unset NCCL_GDRCOPY_ENABLE."}
+	GDRCopy = Part{
+		Name:   "NCCL's use of GDRCopy",
+		Advice: "Load the gdrdrv module and pass /dev/gdrdrv to the job, or unset NCCL_GDRCOPY_ENABLE.",
+	}
 	DeviceAPI = Part{
 		Name:   "NCCL's device API and one-sided operations",
 		Advice: "These need recent GPUs, drivers and NICs. Turn off the application's use of them, or build it for the NCCL that it runs with.",
 	}
-	RAS    = Part{Name: "RAS, NCCL's health monitor", Advice: "The job does not depend on RAS. NCCL_RAS_ENABLE=0 turns it off."}
-	System = Part{Name: "NCCL's calls of the operating system", Advice: "Check the job's limits on memory, processes and files with ulimit -a, as the ranks see them."}
+	RAS = Part{
+		Name: "RAS, NCCL's health monitor", Advice: "The job does not depend on RAS. NCCL_RAS_ENABLE=0 turns it off.",
+	}
+	System = Part{
+		Name:   "NCCL's calls of the operating system",
+		Advice: "Check the job's limits on memory, processes and files with ulimit -a, as the ranks see them.",
+	}
 
 	OFIPlugin = Part{
 		Name:   "the OFI plugin, which drives EFA and Slingshot",
@@ -88,9 +98,16 @@ var (
 		Name:   "Google's network plugin",
 		Advice: "Check that its daemon runs beside the job, in the release that goes with the plugin, and that the job has Google's settings.",
 	}
-	HPCXPlugin = Part{Name: "the plugin for SHARP and UCX", Advice: "NCCL_NET_PLUGIN=none runs on NCCL's own InfiniBand code, and tests whether the plugin is the fault."}
-	RCCL       = Part{Name: "RCCL", Advice: "Check that amd-smi lists the GPUs inside the job and that RCCL is of the installed ROCm release, and read dmesg."}
-	MSCCL      = Part{Name: "MSCCL's custom algorithms", Advice: "Run without MSCCL's algorithm files. In RCCL, RCCL_MSCCL_ENABLE=0 does that."}
+	HPCXPlugin = Part{
+		Name: "the plugin for SHARP and UCX", Advice: "NCCL_NET_PLUGIN=none runs on NCCL's own InfiniBand code, and tests whether the plugin is the fault.",
+	}
+	RCCL = Part{
+		Name: "RCCL", Advice: "Check that amd-smi lists the GPUs inside the job and that RCCL is of the installed ROCm release, and read dmesg.",
+	}
+	MSCCL = Part{
+		Name:   "MSCCL's custom algorithms",
+		Advice: "Run without MSCCL's algorithm files. In RCCL, RCCL_MSCCL_ENABLE=0 does that.",
+	}
 )
 
 // Source is a file of NCCL's source. A WARN names its own, and the frames after it name those of its callers.

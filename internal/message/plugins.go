@@ -5,7 +5,8 @@ package message
 // The fields of the OFI plugin's messages.
 var (
 	// Provider is libfabric's: "efa", "cxi", "tcp" and others.
-	Provider     = field("provider", Word, "", "libfabric's driver: efa for EFA, cxi for Slingshot, and tcp where it found neither")
+	Provider = field("provider", Word, "",
+		"libfabric's driver: efa for EFA, cxi for Slingshot, and tcp where it found neither")
 	FoundNICs    = field("found_nics", Number, `\d{1,3}`, "the NICs that it found")
 	InstanceType = field("instance_type", Word, `[a-z][\w.-]+`, "the cloud's type of machine")
 	TopologyFile = field("topology_file", Path, "", "the topology file that the plugin brings")
@@ -18,7 +19,9 @@ var (
 var (
 	NoNetPlugin = define(Entry{
 		ID: "no-net-plugin", Part: Network, Effect: Harmless, Symptom: SaysHarmless, LeadsToSockets: true, Label: `"No plugin found"`,
-		Wordings: []string{"NET/Plugin…No plugin found", "NET/Plugin…Could not find", "NET/Plugin…Plugin load", "NET/Plugin…dlerror"},
+		Wordings: []string{
+			"NET/Plugin…No plugin found", "NET/Plugin…Could not find", "NET/Plugin…Plugin load", "NET/Plugin…dlerror",
+		},
 		Dated: []DatedWording{
 			{20400, 20500, "NET/Plugin : No plugin found (libnccl-net.so)."},
 			{20500, 21700, "NET/Plugin : No plugin found (…), using internal"},
@@ -71,8 +74,10 @@ var (
 	})
 	OFINeedsSimple = define(Entry{
 		ID: "ofi-needs-simple", Part: OFIPlugin,
-		Wordings: []string{"NET/OFI…Need to force simple protocol: byte", "NET/OFI Setting NCCL_PROTO", "NET/OFI Adding NCCL_PROTO"},
-		Meaning:  "This fabric does not deliver bytes in order, so the OFI plugin holds NCCL to the Simple protocol, unless NCCL_PROTO is already set.",
+		Wordings: []string{
+			"NET/OFI…Need to force simple protocol: byte", "NET/OFI Setting NCCL_PROTO", "NET/OFI Adding NCCL_PROTO",
+		},
+		Meaning: "This fabric does not deliver bytes in order, so the OFI plugin holds NCCL to the Simple protocol, unless NCCL_PROTO is already set.",
 	})
 	OFIGuardRemoved = define(Entry{
 		ID: "ofi-guard-removed", Part: OFIPlugin, Effect: Survived,
@@ -119,8 +124,10 @@ var _ = defineAll(Network, []Entry{
 	},
 	{
 		ID: "network-not-found", Effect: Fatal,
-		Wordings: []string{"Error: network {word}…not found", "Failed to initialize any NET plugin", "Network returned 0 device"},
-		Meaning:  "The network that NCCL_NET or the application asks for did not start: its plugin was not found, it has no device, or the name is misspelt.",
+		Wordings: []string{
+			"Error: network {word}…not found", "Failed to initialize any NET plugin", "Network returned 0 device",
+		},
+		Meaning: "The network that NCCL_NET or the application asks for did not start: its plugin was not found, it has no device, or the name is misspelt.",
 		Advice: "The INFO lines before this one say why it did not start. Put its plugin on LD_LIBRARY_PATH and pass its devices to the job, " +
 			"or unset NCCL_NET to let NCCL choose.",
 	},

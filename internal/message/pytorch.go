@@ -1,20 +1,24 @@
 package message
 
-// torchGroup is "[Rank 3]", "[PG 2 Rank 3]" or "[PG ID 2 PG GUID 7(mesh_dp) Rank 3]". The ID is local to a rank, and the GUID is not.
+// torchGroup is "[Rank 3]", "[PG 2 Rank 3]" or "[PG ID 2 PG GUID 7(mesh_dp) Rank 3]".
+// The ID is local to a rank, and the GUID is not.
 const torchGroup = `[{PG {ID {n} PG GUID |}{group}{~(?:\s?\([^)]*\))?} |}Rank {group_rank}]`
 
 // LibraryVersion is the release of NCCL that a framework names in an error.
-var LibraryVersion = field("library_version", Number, `\d+\.\d+(?:\.\d+)?`, "the release of NCCL that the program was built with")
+var LibraryVersion = field("library_version", Number, `\d+\.\d+(?:\.\d+)?`,
+	"the release of NCCL that the program was built with")
 
 // The fields of PyTorch's reports on ranks that are behind.
 var (
-	LaggingRanks = field("lagging_ranks", Number, `\d+(?:, ?\d+)*`, "the ranks that are behind, by their numbers in the process group")
-	AwaitedCall  = field("awaited_call", Number, `\d+`, "the collective that they have not reached")
-	Differences  = field("differences", FreeText, "", "what differs between two ranks' calls")
+	LaggingRanks = field("lagging_ranks", Number, `\d+(?:, ?\d+)*`,
+		"the ranks that are behind, by their numbers in the process group")
+	AwaitedCall = field("awaited_call", Number, `\d+`, "the collective that they have not reached")
+	Differences = field("differences", FreeText, "", "what differs between two ranks' calls")
 	// PeerInKey is present where the store's key is a pair of ranks, as it is for a send or receive.
 	PeerInKey = field("peer_in_key", Number, `\d+`, "")
 	// StoreLoss is present where the wait ended because the connection to the store broke.
-	StoreLoss = field("store_loss", Word, `reset by peer|Broken pipe|failed to recv|Connection closed|Connection was likely closed`, "")
+	StoreLoss = field("store_loss", Word,
+		`reset by peer|Broken pipe|failed to recv|Connection closed|Connection was likely closed`, "")
 )
 
 // errorDetails are the pieces of a framework's report of an error.
@@ -34,7 +38,9 @@ var (
 			"ast enqueued NCCL work: {enqueued},…last completed NCCL work: {completed}",
 			"last enqueued work: {enqueued},…last completed work: {completed}",
 		},
-		Details: []string{torchGroup, "{Timeout|detected by watchdog} at {NCCL |}work: {sequence}", "work sequence id: {sequence}"},
+		Details: []string{
+			torchGroup, "{Timeout|detected by watchdog} at {NCCL |}work: {sequence}", "work sequence id: {sequence}",
+		},
 		Meaning: "How far this rank had got in one process group. A rank that has enqueued less than the others is behind.",
 	})
 	CollectivesDiffer = define(Entry{

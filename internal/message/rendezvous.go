@@ -72,13 +72,16 @@ var (
 	})
 	JAXTaskLost = define(Entry{
 		ID: "jax-task-lost", Part: Framework, Event: EventPeerLost, Effect: Echo,
-		Wordings: []string{"JAX distributed service detected fatal errors", "tasks are unhealthy (stopped sending heartbeats)"},
-		Meaning:  "JAX's coordination service has lost a process. The cause is in that process's output.",
+		Wordings: []string{
+			"JAX distributed service detected fatal errors", "tasks are unhealthy (stopped sending heartbeats)",
+		},
+		Meaning: "JAX's coordination service has lost a process. The cause is in that process's output.",
 	})
 	WaitedInVain = define(Entry{
 		ID: "waited-in-vain", Part: PyTorch, Event: EventWaited, Effect: Echo, Precedence: General,
 		Wordings: []string{
-			"Timed out waiting {n}ms for {recv|send} operation", "Error: wait timeout after {n}ms", "Error: Socket Timeout",
+			"Timed out waiting {n}ms for {recv|send} operation", "Error: wait timeout after {n}ms",
+			"Error: Socket Timeout",
 		},
 		Meaning: "A process gave up waiting for others, in Gloo or at PyTorch's store. It is rarely the culprit itself.",
 	})

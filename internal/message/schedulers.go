@@ -96,8 +96,10 @@ var (
 var _ = defineAll(Launcher, []Entry{
 	{
 		ID: "slurm-job", Event: EventRunning, Precedence: Fallback,
-		Wordings: []string{"SLURM_JOB_ID={job}", "SLURM_JOBID={job}", "PBS_JOBID={job}", "srun: Terminating StepId={job}"},
-		Meaning:  "This names the job in its batch system.",
+		Wordings: []string{
+			"SLURM_JOB_ID={job}", "SLURM_JOBID={job}", "PBS_JOBID={job}", "srun: Terminating StepId={job}",
+		},
+		Meaning: "This names the job in its batch system.",
 	},
 	{
 		ID: "slurm-no-folder", Event: EventNotice, Effect: Harmless, Label: `"couldn't chdir"`,

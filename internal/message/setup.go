@@ -10,8 +10,10 @@ var (
 	OtherVersion = field("other_version", Number, `\d+`, "the other rank's release")
 	GPU          = field("gpu", Number, `\d+`, "a GPU's number")
 	OtherGPU     = field("other_gpu", Number, `\d+`, "the other GPU's number")
-	// CPUMask fits whole bytes, with a comma before each group of four. A lone "12" could be a list too, which only the release tells.
-	CPUMask = field("cpu_mask", Number, `(?:[0-9a-f]{2}){1,4}(?:,[0-9a-f]{8})*`, "the cores, as a hexadecimal mask up to 2.26")
+	// CPUMask fits whole bytes, with a comma before each group of four.
+	// A lone "12" could be a list too, which only the release tells.
+	CPUMask = field("cpu_mask", Number, `(?:[0-9a-f]{2}){1,4}(?:,[0-9a-f]{8})*`,
+		"the cores, as a hexadecimal mask up to 2.26")
 	CPUList = field("cpu_list", Number, `[0-9a-f,-]+`, "the cores")
 	// RingsUseGDR is 1 or 0.
 	RingsUseGDR = field("rings_use_gdr", Number, `[01]`, "0 if any rank of the job lacks GPUDirect RDMA")
@@ -29,7 +31,9 @@ var (
 	InitStart = define(Entry{
 		ID: "init-start", Part: Init,
 		Dated: []DatedWording{
-			{21800, 22100, "INFO comm 0x…Init START"}, {22100, 22900, "INFO ncclCommInit…Init START"}, {22900, 0, "INFO [Rank …Init START"},
+			{21800, 22100, "INFO comm 0x…Init START"}, {22100, 22900, "INFO ncclCommInit…Init START"}, {
+				22900, 0, "INFO [Rank …Init START",
+			},
 		},
 		Meaning: "A rank begins to create a communicator.",
 	})
@@ -104,9 +108,11 @@ var _ = defineAll(Init, []Entry{
 	},
 	{
 		ID: "rank-out-of-range", Effect: Fatal,
-		Wordings: []string{"Invalid rank requested", "exceeds ndev=", "Invalid device count", "Invalid device {n} (totalnDev"},
-		Meaning:  "The application asked for a rank or a GPU beyond the number that there is.",
-		Advice:   "Check the rank and the world size that the launcher passes on, and CUDA_VISIBLE_DEVICES.",
+		Wordings: []string{
+			"Invalid rank requested", "exceeds ndev=", "Invalid device count", "Invalid device {n} (totalnDev",
+		},
+		Meaning: "The application asked for a rank or a GPU beyond the number that there is.",
+		Advice:  "Check the rank and the world size that the launcher passes on, and CUDA_VISIBLE_DEVICES.",
 	},
 	{
 		ID: "bad-config", Effect: Fatal, Wordings: []string{"Invalid config {word}…attribute", "argument not initialized via NCCL_"},
@@ -148,9 +154,11 @@ var (
 	})
 	GraphFileWrong = define(Entry{
 		ID: "graph-file-wrong", Part: Topology, Effect: Fatal, Symptom: SaysWrongFile,
-		Wordings: []string{"XML Import Channel : dev {gpu} not found", "Could not open XML graph file", "XML Graph has wrong version"},
-		Meaning:  "The file in NCCL_GRAPH_FILE cannot be read, or names GPUs that this communicator does not have.",
-		Advice:   "Unset NCCL_GRAPH_FILE; an image may set it in /etc/nccl.conf. It fits only a job on all GPUs of the machine that it was made for.",
+		Wordings: []string{
+			"XML Import Channel : dev {gpu} not found", "Could not open XML graph file", "XML Graph has wrong version",
+		},
+		Meaning: "The file in NCCL_GRAPH_FILE cannot be read, or names GPUs that this communicator does not have.",
+		Advice:  "Unset NCCL_GRAPH_FILE; an image may set it in /etc/nccl.conf. It fits only a job on all GPUs of the machine that it was made for.",
 	})
 	TopologyFileWrong = define(Entry{
 		ID: "topology-file-wrong", Part: Topology, Effect: Fatal, Symptom: SaysWrongFile,
@@ -192,9 +200,12 @@ var (
 	})
 	NoAlgorithm = define(Entry{
 		ID: "no-algorithm", Part: Tuning, Effect: Fatal, Symptom: SaysNoAlgorithm,
-		Wordings: []string{"no algorithm/protocol available{ for function {collective} with datatype {datatype}|}", "no symmetric kernel available"},
-		Details:  []string{"{variable~NCCL_ALGO} was set to {setting}", "{variable~NCCL_PROTO} was set to {setting}"},
-		Meaning:  "None of the algorithms and protocols that are allowed can run this operation.",
+		Wordings: []string{
+			"no algorithm/protocol available{ for function {collective} with datatype {datatype}|}",
+			"no symmetric kernel available",
+		},
+		Details: []string{"{variable~NCCL_ALGO} was set to {setting}", "{variable~NCCL_PROTO} was set to {setting}"},
+		Meaning: "None of the algorithms and protocols that are allowed can run this operation.",
 	})
 )
 
@@ -214,8 +225,11 @@ var _ = defineAll(Topology, []Entry{
 	},
 	{
 		ID: "attribute-defaulted", Effect: Harmless, Symptom: SaysHarmless, Label: `"could not read" or "falling back"`,
-		Wordings: []string{"could not read…ignoring", "KV Convert to int", "Attribute coll of node net not found", "Could not get speed from"},
-		Meaning:  "NCCL takes a default for an attribute that the system does not give.",
+		Wordings: []string{
+			"could not read…ignoring", "KV Convert to int", "Attribute coll of node net not found",
+			"Could not get speed from",
+		},
+		Meaning: "NCCL takes a default for an attribute that the system does not give.",
 	},
 	{
 		ID: "attribute-missing", Effect: Fatal, Precedence: General, Wordings: []string{"Attribute {word} of node {word} not found"},
@@ -223,9 +237,12 @@ var _ = defineAll(Topology, []Entry{
 	},
 	{
 		ID: "topology-too-large", Effect: Fatal,
-		Wordings: []string{"XML parser is limited to", "too many XML {sub|}nodes", "tried to create too many nodes", "too many Topo links"},
-		Meaning:  "The machine has more devices than this release of NCCL has room for, often because of many virtual functions of its NICs.",
-		Advice:   "Name only the NICs that the job needs in NCCL_IB_HCA and NCCL_SOCKET_IFNAME, or upgrade NCCL.",
+		Wordings: []string{
+			"XML parser is limited to", "too many XML {sub|}nodes", "tried to create too many nodes",
+			"too many Topo links",
+		},
+		Meaning: "The machine has more devices than this release of NCCL has room for, often because of many virtual functions of its NICs.",
+		Advice:  "Name only the NICs that the job needs in NCCL_IB_HCA and NCCL_SOCKET_IFNAME, or upgrade NCCL.",
 	},
 	{
 		ID: "nic-merge-failed", Effect: Fatal,
@@ -250,9 +267,12 @@ var _ = defineAll(Topology, []Entry{
 var _ = defineAll(Tuning, []Entry{
 	{
 		ID: "selection-malformed", Effect: Fatal,
-		Wordings: []string{"Unrecognized element token", "Unrecognized prefix token", "All entries except the first must have a prefix"},
-		Meaning:  "NCCL_ALGO or NCCL_PROTO has a word that NCCL does not know. From 2.24 that is an error, where earlier releases ignored it.",
-		Advice:   "Correct or unset the variable.",
+		Wordings: []string{
+			"Unrecognized element token", "Unrecognized prefix token",
+			"All entries except the first must have a prefix",
+		},
+		Meaning: "NCCL_ALGO or NCCL_PROTO has a word that NCCL does not know. From 2.24 that is an error, where earlier releases ignored it.",
+		Advice:  "Correct or unset the variable.",
 	},
 	{
 		ID: "thread-thresholds", Wordings: []string{"threadThresholds"},

@@ -50,7 +50,11 @@ var (
 var (
 	BootstrapInterface = define(Entry{
 		ID: "bootstrap-interface", Part: Bootstrap,
-		Dated:   []DatedWording{{20400, 20800, "Bootstrap : Using [0]"}, {20400, 22400, "Bootstrap : Using"}, {22400, 0, "Bootstrap: Using"}},
+		Dated: []DatedWording{
+			{20400, 20800, "Bootstrap : Using [0]"}, {20400, 22400, "Bootstrap : Using"}, {
+				22400, 0, "Bootstrap: Using",
+			},
+		},
 		Meaning: "The interface through which the ranks find each other.",
 	})
 	ConnectRetry = define(Entry{
@@ -119,7 +123,8 @@ var _ = defineAll(Sockets, []Entry{
 	{
 		ID: "cannot-connect", Effect: Fatal, Symptom: SaysCannotConnect,
 		Wordings: []string{
-			"Connect to…failed", "Connect to…returned", "connect returned", "Call to connect", "Connect: exceeded", "PollConnect…failed",
+			"Connect to…failed", "Connect to…returned", "connect returned", "Call to connect", "Connect: exceeded",
+			"PollConnect…failed",
 		},
 		Details: connectDetails,
 		Meaning: "A TCP connection to another rank could not be made: a firewall is in the way, the address cannot be reached, or the peer has ended.",
@@ -151,9 +156,11 @@ var _ = defineAll(Sockets, []Entry{
 	},
 	{
 		ID: "address-malformed", Effect: Fatal,
-		Wordings: []string{"Invalid NCCL_COMM_ID", "Net : No valid …port", "error encountered when getting address info"},
-		Meaning:  "NCCL_COMM_ID or NCCL_RAS_ADDR is not a host and a port, or the host's name does not resolve.",
-		Advice:   "Write it as host:port, or [address]:port for IPv6.",
+		Wordings: []string{
+			"Invalid NCCL_COMM_ID", "Net : No valid …port", "error encountered when getting address info",
+		},
+		Meaning: "NCCL_COMM_ID or NCCL_RAS_ADDR is not a host and a port, or the host's name does not resolve.",
+		Advice:  "Write it as host:port, or [address]:port for IPv6.",
 	},
 	{
 		ID: "socket-threads-capped", Effect: Survived,
@@ -212,9 +219,11 @@ var _ = defineAll(Proxy, []Entry{
 	},
 	{
 		ID: "proxy-without-context", Effect: Survived,
-		Wordings: []string{"Unable to create thread context", "Failed to create CUDA context on", "Failed to set CUDA context on"},
-		Meaning:  "The proxy thread could not get a CUDA context of its own, and shares the process's.",
-		Advice:   "Unset NCCL_CREATE_THREAD_CONTEXT.",
+		Wordings: []string{
+			"Unable to create thread context", "Failed to create CUDA context on", "Failed to set CUDA context on",
+		},
+		Meaning: "The proxy thread could not get a CUDA context of its own, and shares the process's.",
+		Advice:  "Unset NCCL_CREATE_THREAD_CONTEXT.",
 	},
 })
 

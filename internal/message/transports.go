@@ -80,8 +80,11 @@ var _ = defineAll(NVLS, []Entry{
 var _ = defineAll(CollNet, []Entry{
 	{
 		ID: "collnet-not-started", Effect: Survived, Symptom: SaysNoCollNet,
-		Wordings: []string{"Cannot initialize CollNet", "SHARP coll init error", "SHARP group create", "CollNet is not supported or fails"},
-		Meaning:  "SHARP could not be set up, and NCCL goes on with rings and trees.",
+		Wordings: []string{
+			"Cannot initialize CollNet", "SHARP coll init error", "SHARP group create",
+			"CollNet is not supported or fails",
+		},
+		Meaning: "SHARP could not be set up, and NCCL goes on with rings and trees.",
 	},
 	{
 		ID: "collnet-too-many-gpus", Effect: Survived, Wordings: []string{"CollNet currently only supports up to"},
@@ -97,9 +100,11 @@ var _ = defineAll(Memory, []Entry{
 	},
 	{
 		ID: "registration-skipped", Effect: Survived,
-		Wordings: []string{"failed to {NET|IPC|NVLS} register", "COLLNET failed to register", "Unable to register user buffers"},
-		Meaning:  "NCCL could not use a buffer of the application directly, and copies through its own, which is a little slower.",
-		Advice:   "NCCL_GRAPH_REGISTER=0 and NCCL_LOCAL_REGISTER=0 keep it from trying.",
+		Wordings: []string{
+			"failed to {NET|IPC|NVLS} register", "COLLNET failed to register", "Unable to register user buffers",
+		},
+		Meaning: "NCCL could not use a buffer of the application directly, and copies through its own, which is a little slower.",
+		Advice:  "NCCL_GRAPH_REGISTER=0 and NCCL_LOCAL_REGISTER=0 keep it from trying.",
 	},
 })
 

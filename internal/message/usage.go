@@ -10,8 +10,11 @@ var _ = defineAll(API, []Entry{
 	},
 	{
 		ID: "bad-argument", Effect: Fatal,
-		Wordings: []string{" argument is NULL", " : invalid root", " : invalid type", " : invalid reduction operation", "unknown to this communicator"},
-		Meaning:  "The application passed an argument that NCCL does not take. A type or an operation may be newer than the NCCL that was loaded.",
+		Wordings: []string{
+			" argument is NULL", " : invalid root", " : invalid type", " : invalid reduction operation",
+			"unknown to this communicator",
+		},
+		Meaning: "The application passed an argument that NCCL does not take. A type or an operation may be newer than the NCCL that was loaded.",
 	},
 	{
 		ID: "communicator-gone", Effect: Fatal,
@@ -33,8 +36,11 @@ var _ = defineAll(Launch, []Entry{
 	},
 	{
 		ID: "bad-group", Effect: Fatal,
-		Wordings: []string{"not in a group call", "mixing different streams within a group", "Blocking and nonblocking communicators are not allowed"},
-		Meaning:  "The application's group of calls is not one that NCCL takes: its start and end do not pair up, or it mixes streams or kinds of communicator.",
+		Wordings: []string{
+			"not in a group call", "mixing different streams within a group",
+			"Blocking and nonblocking communicators are not allowed",
+		},
+		Meaning: "The application's group of calls is not one that NCCL takes: its start and end do not pair up, or it mixes streams or kinds of communicator.",
 	},
 	{
 		ID: "group-too-large", Effect: Fatal,
@@ -53,9 +59,12 @@ var _ = defineAll(Launch, []Entry{
 	},
 	{
 		ID: "capture-unsupported", Effect: Fatal,
-		Wordings: []string{"NCCL cannot be captured in a graph", "required for NCCL's CUDA Graphs support", "CUDA version for CUDA graph feature"},
-		Meaning:  "Capturing NCCL in a CUDA graph needs a build for CUDA 11.3 and a driver of R465, or later ones.",
-		Advice:   "Upgrade them, or turn off the application's CUDA graphs.",
+		Wordings: []string{
+			"NCCL cannot be captured in a graph", "required for NCCL's CUDA Graphs support",
+			"CUDA version for CUDA graph feature",
+		},
+		Meaning: "Capturing NCCL in a CUDA graph needs a build for CUDA 11.3 and a driver of R465, or later ones.",
+		Advice:  "Upgrade them, or turn off the application's CUDA graphs.",
 	},
 })
 
@@ -67,19 +76,28 @@ var _ = defineAll(DeviceAPI, []Entry{
 	},
 	{
 		ID: "no-gin", Effect: Fatal,
-		Wordings: []string{"GIN not supported", "GIN is disabled", "-capable devices found", "not all ranks in the communicator support GIN", "Unable to use GIN"},
-		Meaning:  "The application wants its kernels to drive the network (GIN), and these NICs, their drivers or the plugin cannot do that.",
+		Wordings: []string{
+			"GIN not supported", "GIN is disabled", "-capable devices found",
+			"not all ranks in the communicator support GIN", "Unable to use GIN",
+		},
+		Meaning: "The application wants its kernels to drive the network (GIN), and these NICs, their drivers or the plugin cannot do that.",
 	},
 	{
 		ID: "no-symmetric-memory", Effect: Fatal,
-		Wordings: []string{"does not support symmetric memory", "system does not support multimem", "Multicast support requested for team"},
-		Meaning:  "The application wants symmetric or multicast memory, which needs peer access between all GPUs and, for multicast, NVSwitches.",
+		Wordings: []string{
+			"does not support symmetric memory", "system does not support multimem",
+			"Multicast support requested for team",
+		},
+		Meaning: "The application wants symmetric or multicast memory, which needs peer access between all GPUs and, for multicast, NVSwitches.",
 	},
 	{
 		ID: "bad-window", Effect: Fatal,
-		Wordings: []string{"Window address must be suitably aligned", "does not satisfy symmetric registration", "symmetric registration check failed"},
-		Meaning:  "A buffer cannot be a symmetric window, or the ranks use different windows or offsets in one call.",
-		Advice:   "Allocate it with ncclMemAlloc, and register and use it alike on every rank.",
+		Wordings: []string{
+			"Window address must be suitably aligned", "does not satisfy symmetric registration",
+			"symmetric registration check failed",
+		},
+		Meaning: "A buffer cannot be a symmetric window, or the ranks use different windows or offsets in one call.",
+		Advice:  "Allocate it with ncclMemAlloc, and register and use it alike on every rank.",
 	},
 })
 

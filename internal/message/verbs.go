@@ -4,13 +4,16 @@ package message
 
 // The fields of an RDMA connection.
 var (
-	HCA       = field("hca", Word, `[a-z]\w*\d\w*`, "this host's NIC")
-	LocalGID  = field("local_gid", Address, gidShape, "this NIC's RoCE address; one that starts with fe80 does not cross a router")
+	HCA      = field("hca", Word, `[a-z]\w*\d\w*`, "this host's NIC")
+	LocalGID = field("local_gid", Address, gidShape,
+		"this NIC's RoCE address; one that starts with fe80 does not cross a router")
 	RemoteGID = field("remote_gid", Address, gidShape, "the RoCE address of the other NIC")
 	// NoAnswer is the errno with which a connection fails whose two NICs cannot reach each other.
-	NoAnswer = field("no_answer", Word, "timed out|unreachable", "the other NIC did not answer, or there is no route to it")
+	NoAnswer = field("no_answer", Word, "timed out|unreachable",
+		"the other NIC did not answer, or there is no route to it")
 
-	_ = field("vendor_error", Number, "", "the NIC maker's own code; on ConnectX 129 goes with status 12, 81 with 4, and 249 with 5")
+	_ = field("vendor_error", Number, "",
+		"the NIC maker's own code; on ConnectX 129 goes with status 12, 81 with 4, and 249 with 5")
 	_ = field("status", Number, `\d+`, "").withValues(map[string]string{ // of ibv_wc_status
 		"1": "local length error: the message does not fit the buffer", "2": "local error in the queue pair's operation",
 		"4": "local protection error: this NIC may not access the memory", "5": "flushed: an earlier error had already broken this connection",
@@ -103,8 +106,11 @@ var (
 	})
 	MergedLinkLayers = define(Entry{
 		ID: "merged-link-layers", Part: Verbs, Effect: Fatal, Symptom: SaysOtherLinkLayer, Precedence: Decisive,
-		Wordings: []string{"Trying to merge multiple devices together with different link_layer", "Attempted to merge incompatible devices"},
-		Meaning:  "NCCL tried to merge an InfiniBand port and a RoCE port into one device. From 2.26 it then keeps them apart and goes on.",
+		Wordings: []string{
+			"Trying to merge multiple devices together with different link_layer",
+			"Attempted to merge incompatible devices",
+		},
+		Meaning: "NCCL tried to merge an InfiniBand port and a RoCE port into one device. From 2.26 it then keeps them apart and goes on.",
 	})
 	NICWithGDR = define(Entry{
 		ID: "nic-with-gdr", Part: Network, Wordings: []string{"GPU Direct RDMA Enabled for HCA"},
@@ -132,7 +138,8 @@ var (
 	})
 )
 
-var _ = field("distance", Number, `\d+ > \d+`, "the path's type and the longest allowed, in numbers that differ between versions")
+var _ = field("distance", Number, `\d+ > \d+`,
+	"the path's type and the longest allowed, in numbers that differ between versions")
 
 var _ = defineAll(Verbs, []Entry{
 	{
@@ -141,8 +148,10 @@ var _ = defineAll(Verbs, []Entry{
 	},
 	{
 		ID: "verbs-call-missing", Effect: Harmless, Symptom: SaysHarmless, Label: `"dlvsym failed"`,
-		Wordings: []string{"dlvsym failed on mlx5dv", "dlvsym failed on ibv_reg_dmabuf_mr", "dlvsym failed on ibv_…_ece"},
-		Meaning:  "An older rdma-core lacks an optional call.",
+		Wordings: []string{
+			"dlvsym failed on mlx5dv", "dlvsym failed on ibv_reg_dmabuf_mr", "dlvsym failed on ibv_…_ece",
+		},
+		Meaning: "An older rdma-core lacks an optional call.",
 	},
 	{
 		ID: "link-layers-differ", Effect: Fatal, Symptom: SaysOtherLinkLayer,
@@ -174,8 +183,10 @@ var _ = defineAll(Verbs, []Entry{
 	},
 	{
 		ID: "other-nic-event", Effect: Survived, Precedence: Fallback, Details: rdmaDetails,
-		Wordings: []string{"Got async event", "Got async error event", "Got non-fatal async event", "unknown event type"},
-		Meaning:  "The NIC's driver announces an event. NCCL only prints it, and a transfer that it harms fails with a WARN of its own.",
+		Wordings: []string{
+			"Got async event", "Got async error event", "Got non-fatal async event", "unknown event type",
+		},
+		Meaning: "The NIC's driver announces an event. NCCL only prints it, and a transfer that it harms fails with a WARN of its own.",
 	},
 	{
 		ID: "cannot-register", Effect: Fatal, Wordings: []string{"ibv_reg_…{Bad address|Invalid argument|Operation not supported}"},

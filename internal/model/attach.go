@@ -130,7 +130,8 @@ func countElements(elements []*parsed.Element, name string) int {
 
 // attachListings adds each host's fullest GRAPH listing.
 func (j *Job) attachListings() {
-	for i, listing := range parallel.Map(j.Hosts, func(h *Host) *parsed.SystemListing { return fullestListing(h.Processes) }) {
+	for i, listing := range parallel.Map(j.Hosts,
+		func(h *Host) *parsed.SystemListing { return fullestListing(h.Processes) }) {
 		if listing == nil {
 			continue
 		}

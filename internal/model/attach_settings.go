@@ -217,7 +217,8 @@ func withoutExtension(path string) string { return strings.TrimSuffix(path, file
 
 // commonWords say what kind of file something is, and not of which run.
 var commonWords = []string{
-	"nccl", "rccl", "test", "tests", "perf", "run", "job", "slurm", "env", "conf", "log", "logs", "out", "err", "txt", "sh",
+	"nccl", "rccl", "test", "tests", "perf", "run", "job", "slurm", "env", "conf", "log", "logs",
+	"out", "err", "txt", "sh",
 }
 
 // pathWords returns the words of a path below a folder, each once.

@@ -27,7 +27,10 @@ type inventory struct {
 }
 
 func takeInventory(j *Job) *inventory {
-	inv := &inventory{hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{}, ports: map[*Host][]parsed.Port{}, looseSettings: tieSettings(j)}
+	inv := &inventory{
+		hosts: make(map[string][]*Host, len(j.Hosts)), like: map[*Benchmark]*Benchmark{},
+		ports: map[*Host][]parsed.Port{}, looseSettings: tieSettings(j),
+	}
 	for _, host := range j.Hosts {
 		inv.hosts[host.Name] = append(inv.hosts[host.Name], host)
 	}
@@ -95,7 +98,9 @@ func (inv *inventory) activePorts(host *Host) []parsed.Port {
 	var active []parsed.Port
 	for _, port := range ports {
 		// ibstat and ibv_devinfo pasted together, or two hosts' output, name each port twice.
-		again := slices.IndexFunc(active, func(p parsed.Port) bool { return p.Device == port.Device && p.Number == port.Number })
+		again := slices.IndexFunc(active, func(p parsed.Port) bool {
+			return p.Device == port.Device && p.Number == port.Number
+		})
 		switch {
 		case !port.MayBeActive():
 		case again < 0:

@@ -1,4 +1,5 @@
-// Package model joins what the inputs say into one model of the job, and resolves the cluster that each part of it ran on.
+// Package model joins what the inputs say into one model of the job,
+// and resolves the cluster that each part of it ran on.
 package model
 
 import (
@@ -108,7 +109,8 @@ type Benchmark struct {
 	Hosts      []*Host // from the device list; empty where the table names none
 	// Communicator is the one that ran this table, or nil where the log is of another launch or missing.
 	Communicator *Communicator
-	// Cluster is what it ran on, as configured. It is nil where too little is known, and Lacks then says what to supply.
+	// Cluster is what it ran on, as configured. It is nil where too little is known,
+	// and Lacks then says what to supply.
 	Cluster *hardware.Cluster
 	Lacks   string
 }

@@ -41,7 +41,9 @@ func (j *Job) addCommunicators(launches [][]*member, groups []*rankGroup) {
 		for _, m := range launches[i] {
 			m.Process = nil
 		}
-		launch.Communicators = parallel.Map(own, func(group *rankGroup) *Communicator { return newCommunicator(group.ranks, launch) })
+		launch.Communicators = parallel.Map(own, func(group *rankGroup) *Communicator {
+			return newCommunicator(group.ranks, launch)
+		})
 		listRanks(launches[i])
 	})
 	names := make(map[string]int, len(groups))
@@ -178,7 +180,8 @@ func sortByKey[T any](items []*T, keyOf func(*T) int64) {
 	}
 }
 
-// listedSize returns the length of a ring listing that is too short to have been cut, if every rank seen is on it. Else it returns 0.
+// listedSize returns the length of a ring listing that is too short to have been cut, if every rank seen is on it.
+// Else it returns 0.
 func listedSize(ranks []*memberRank, rings []summary.RingListing) int {
 	const shortestCut = 20
 	if len(rings) == 0 || len(rings[0].Ranks) >= shortestCut {
@@ -192,7 +195,8 @@ func listedSize(ranks []*memberRank, rings []summary.RingListing) int {
 	}
 	for i, r := range ranks {
 		if r.Number >= size || i > 0 && r.Number >= 0 && r.Number == ranks[i-1].Number ||
-			slices.ContainsFunc(r.Connections, func(c summary.Connection) bool { return int(max(c.From, c.To)) >= size }) {
+			slices.ContainsFunc(r.Connections,
+				func(c summary.Connection) bool { return int(max(c.From, c.To)) >= size }) {
 			return 0
 		}
 	}

@@ -70,7 +70,9 @@ func groupByNumber(members []*member) []*rankGroup {
 		return groupKey{input: r.member.input, host: r.member.Host, offset: r.Number - r.Device}, true
 	})
 	numbered = combine(numbered, func(r *memberRank) (groupKey, bool) {
-		local := !slices.ContainsFunc(r.Connections, func(c summary.Connection) bool { return c.Route.Transport == parse.NET })
+		local := !slices.ContainsFunc(r.Connections, func(c summary.Connection) bool {
+			return c.Route.Transport == parse.NET
+		})
 		return groupKey{input: r.member.input, host: r.member.Host}, local
 	})
 	numbered = combine(numbered, func(r *memberRank) (groupKey, bool) { return groupKey{input: r.member.input}, true })
@@ -184,7 +186,9 @@ func adoptOrphans(identified, numbered []*rankGroup) (_, rest []*rankGroup) {
 			delete(orphans, key)
 		}
 	}
-	rest = slices.DeleteFunc(numbered, func(group *rankGroup) bool { return !group.whole() && orphans[keyInInput(group)] != nil })
+	rest = slices.DeleteFunc(numbered, func(group *rankGroup) bool {
+		return !group.whole() && orphans[keyInInput(group)] != nil
+	})
 	return identified, rest
 }
 

@@ -174,7 +174,8 @@ func (l *partialLaunch) precedes(m *member) bool {
 	if earlier == nil || m.PID == 0 || differ(earlier.address, m.address) {
 		return false
 	}
-	return earlier.PID == m.PID || earlier.LastThread > earlier.PID && m.PID > earlier.LastThread || m.LastThread > m.PID && earlier.PID > m.LastThread
+	return earlier.PID == m.PID || earlier.LastThread > earlier.PID && m.PID > earlier.LastThread ||
+		m.LastThread > m.PID && earlier.PID > m.LastThread
 }
 
 func (m *member) gpuUse() gpuUse {
@@ -209,7 +210,8 @@ func (f *fileProfiles) of(input int) *profile {
 	return f.made[input]
 }
 
-// mayBeOneLaunch reports whether two processes that name no common communicator can be of one job, by their files and hosts.
+// mayBeOneLaunch reports whether two processes that name no common communicator can be of one job,
+// by their files and hosts.
 func (f *fileProfiles) mayBeOneLaunch(a, b *member) bool {
 	if a.input == b.input {
 		return true
@@ -243,9 +245,10 @@ func (f *fileProfiles) leavesOut(input int, m *member) bool {
 	tables := f.inputs[input].Documents.Tables
 	mayInclude := func(table *parsed.Table) bool {
 		// A container may call itself localhost in the table.
-		return len(table.Devices) == 0 || !table.Finished || slices.ContainsFunc(table.Devices, func(d parsed.TestDevice) bool {
-			return d.PID == m.PID || BareAddress(d.Host) == BareAddress(m.Host)
-		})
+		return len(table.Devices) == 0 || !table.Finished ||
+			slices.ContainsFunc(table.Devices, func(d parsed.TestDevice) bool {
+				return d.PID == m.PID || BareAddress(d.Host) == BareAddress(m.Host)
+			})
 	}
 	return len(tables) > 0 && m.Host != "" && !slices.ContainsFunc(tables, mayInclude) && hasFatalWarn(m.Messages)
 }

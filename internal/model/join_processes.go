@@ -161,7 +161,8 @@ func (m *member) mergeRanks() {
 		fitting := slices.DeleteFunc(slices.Clone(m.ranks), func(other *memberRank) bool {
 			return !mayBeEqual(other.Number, r.Number) || !mayBeEqual(other.Device, r.Device)
 		})
-		// A rank that has its trees already cannot be the one that prints them again, unless the lines are quoted twice.
+		// A rank that has its trees already cannot be the one that prints them again,
+		// unless the lines are quoted twice.
 		if len(fitting) == 1 && (!r.Trees.Seen() || !fitting[0].Trees.Seen() || r.Trees == fitting[0].Trees) {
 			fitting[0].Rank = fitting[0].Merged(r.Rank)
 		} else {
@@ -170,7 +171,8 @@ func (m *member) mergeRanks() {
 	}
 }
 
-// continues reports whether a piece is more of an earlier one, and not a new communicator at the address of one that is gone.
+// continues reports whether a piece is more of an earlier one,
+// and not a new communicator at the address of one that is gone.
 func (r *memberRank) continues(earlier *memberRank) bool {
 	reusesAddress := earlier.Ended.Seen() && r.Completed.Seen() && (r.ID == "" || earlier.ID == "")
 	return earlier.Address == r.Address && earlier.sameAs(r) && !reusesAddress

@@ -40,7 +40,8 @@ func addSetups(hosts []*namedHost, derived func(*member) facts.Fact[parsed.Relea
 
 func (m *member) printsSetupOf(other *member) bool {
 	sameFact := func(a, b summary.SetupLine) bool { return a.Fact().Equal(b.Fact()) }
-	sameListing := m.Listing == other.Listing || m.Listing != nil && other.Listing != nil && slices.Equal(m.Listing.Nodes, other.Listing.Nodes)
+	sameListing := m.Listing == other.Listing ||
+		m.Listing != nil && other.Listing != nil && slices.Equal(m.Listing.Nodes, other.Listing.Nodes)
 	return m.model.Launch == other.model.Launch && m.model.Host == other.model.Host && m.RCCL == other.RCCL &&
 		sameListing && slices.EqualFunc(m.Setup, other.Setup, sameFact)
 }
@@ -92,7 +93,9 @@ func (s *Setup) pickDevices(lists deviceLists) {
 	}
 	for _, list := range lists {
 		if list.network == message.NetworkFamily(s.Network.Value) {
-			slices.SortStableFunc(list.devices, func(a, b parsed.NetDevice) int { return cmp.Compare(a.Index, b.Index) })
+			slices.SortStableFunc(list.devices, func(a, b parsed.NetDevice) int {
+				return cmp.Compare(a.Index, b.Index)
+			})
 			s.NetDevices = list.devices
 		}
 	}

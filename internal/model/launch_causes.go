@@ -18,7 +18,8 @@ type Cause struct {
 	Proof Proof
 	// Earlier is the exception in whose handling this one was raised, if there is one.
 	Earlier parse.Line
-	// Unconfirmed is true where it may be a helper's, and the launcher's silence or a later line speaks against a failure.
+	// Unconfirmed is true where it may be a helper's,
+	// and the launcher's silence or a later line speaks against a failure.
 	Unconfirmed bool
 }
 
@@ -44,7 +45,8 @@ const (
 // findCauses returns the causes, the one that came first and is surest at the start.
 func (l *Launch) findCauses(t *trouble, kernelLog []Event) []Cause {
 	causes := slices.Concat(l.raisedCauses(t), l.signalCauses(t))
-	for _, e := range slices.Concat(l.eventsOf(parsed.EventHostOOM, parsed.EventNodeLost), l.killedForMemory(kernelLog)) {
+	for _, e := range slices.Concat(l.eventsOf(parsed.EventHostOOM, parsed.EventNodeLost),
+		l.killedForMemory(kernelLog)) {
 		if e.Traceback == nil && !e.Match.Is(message.HostAllocationRefused) {
 			causes = append(causes, Cause{Event: e, Proof: Overriding})
 		}
@@ -71,7 +73,8 @@ type link struct {
 	replaced bool // another link tells the story better
 }
 
-// chainExceptions decides which link of each chain counts: the first that is more than a plain exception, else the last.
+// chainExceptions decides which link of each chain counts: the first that is more than a plain exception,
+// else the last.
 func (l *Launch) chainExceptions() []*link {
 	type place struct {
 		path string
@@ -173,7 +176,8 @@ func (k *link) proof(t *trouble, amongTests bool) Proof {
 	followed := standsShortlyBefore(k.Line, next)
 	// Ranks that wait say nothing of why. Only an exception that is known to be a rank's is blamed for that.
 	onlyWaited := next == t.timeout[k.Line.Path] && (!bare || !k.Who.Known())
-	failedElsewhere := bare && !next.Seen() && len(t.loss)+len(t.exit) > 0 && !t.loss.precede(k.Line) && !t.exit.precede(k.Line)
+	failedElsewhere := bare && !next.Seen() && len(t.loss)+len(t.exit) > 0 &&
+		!t.loss.precede(k.Line) && !t.exit.precede(k.Line)
 	recoverable := k.Match.Is(message.FrameworkOutOfMemory) && (!bare || k.ExceptionClass() == "")
 	switch {
 	case k.Kind == parsed.EventRendezvous && k.Match.Entry().Effect == message.Echo:
@@ -320,7 +324,8 @@ func (l *Launch) sortCauses(causes []Cause) {
 // narrowDown names the worker behind a line that has no prefix: the one whose end the launcher reports next, or the
 // only rank that has not met trouble.
 func (l *Launch) narrowDown(cause Event, t *trouble) Worker {
-	if cause.Who.Rank >= 0 || cause.Kind == parsed.EventRendezvous || cause.Kind == parsed.EventWaited || cause.Kind == parsed.EventNodeLost {
+	if cause.Who.Rank >= 0 || cause.Kind == parsed.EventRendezvous || cause.Kind == parsed.EventWaited ||
+		cause.Kind == parsed.EventNodeLost {
 		return cause.Who
 	}
 	signal := cause.Signal()

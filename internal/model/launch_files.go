@@ -42,7 +42,8 @@ func (x *launchIndex) addEvents(inputs []*Input) {
 	for _, p := range known.all[len(x.job.Launches):] {
 		if p.showsJob {
 			x.job.Launches = append(x.job.Launches, p.launch)
-			x.byPath[p.launch.Start.Path] = append(x.byPath[p.launch.Start.Path], opening{p.launch.Start.Number, p.launch})
+			x.byPath[p.launch.Start.Path] = append(x.byPath[p.launch.Start.Path],
+				opening{p.launch.Start.Number, p.launch})
 		}
 	}
 }

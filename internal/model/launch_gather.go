@@ -53,7 +53,9 @@ type opening struct {
 }
 
 func newLaunchIndex(j *Job) *launchIndex {
-	x := &launchIndex{job: j, logged: slices.Clone(j.Launches), byHost: map[string]*Launch{}, byPath: map[string][]opening{}}
+	x := &launchIndex{
+		job: j, logged: slices.Clone(j.Launches), byHost: map[string]*Launch{}, byPath: map[string][]opening{},
+	}
 	hasDocuments := map[string]bool{}
 	for _, input := range j.Inputs {
 		if input.MayHaveDocuments() {
@@ -185,7 +187,8 @@ func (x *launchIndex) mayHavePrinted(launch *Launch, benchmark *Benchmark) bool 
 		return false
 	}
 	troubled = troubled || own.hasCause || own.hasTrouble
-	return !own.contradicts(other) && !slices.ContainsFunc(hosts, isStranger) && (!troubled || !benchmark.Table.Finished)
+	return !own.contradicts(other) && !slices.ContainsFunc(hosts, isStranger) &&
+		(!troubled || !benchmark.Table.Finished)
 }
 
 // launchOfEvent finds the launch of a report that is not among the events, by its process, its host or its file.
@@ -200,7 +203,9 @@ func (x *launchIndex) launchOfEvent(event *parsed.Event) *Launch {
 		return launch
 	}
 	if openings := x.byPath[event.Line.Path]; len(openings) > 0 {
-		after, _ := slices.BinarySearchFunc(openings, event.Line.Number, func(o opening, line int) int { return o.line - line })
+		after, _ := slices.BinarySearchFunc(openings, event.Line.Number, func(o opening, line int) int {
+			return o.line - line
+		})
 		return openings[max(after-1, 0)].launch
 	}
 	if x.strays == nil {

@@ -16,8 +16,8 @@ import (
 )
 
 // Without NCCL_DEBUG no line says which files are of one launch. A folder may hold one job's nodes, or a month of jobs.
-// Files are kept apart when anything contradicts their being one launch, and joined when something shows it, or when one
-// has only echoes and the other may hold their cause.
+// Files are kept apart when anything contradicts their being one launch, and joined when something shows it, or when
+// one has only echoes and the other may hold their cause.
 
 // profile is what some files show of the launch that printed them.
 type profile struct {
@@ -124,7 +124,8 @@ func (p *profile) add(e *parsed.Event) {
 			p.started = when
 		}
 	}
-	p.showsJob = p.showsJob || e.Match.Entry().Part != message.Application && e.Match != nil || e.Kind == parsed.EventExit ||
+	p.showsJob = p.showsJob || e.Match.Entry().Part != message.Application && e.Match != nil ||
+		e.Kind == parsed.EventExit ||
 		e.IsLastError() || e.Kind == parsed.EventRAS || e.Traceback != nil && e.Traceback.Uncaught
 	switch e.Kind {
 	case parsed.EventFinished:
@@ -136,7 +137,8 @@ func (p *profile) add(e *parsed.Event) {
 	case parsed.EventExit:
 		p.hasTrouble = true
 		p.hasCause = p.hasCause || e.Signal() > parsed.SIGABRT && e.Signal() < parsed.SIGTERM
-	case parsed.EventNCCLError, parsed.EventPeerLost, parsed.EventTimeout, parsed.EventInitTimeout, parsed.EventWaited, parsed.EventProgress:
+	case parsed.EventNCCLError, parsed.EventPeerLost, parsed.EventTimeout, parsed.EventInitTimeout,
+		parsed.EventWaited, parsed.EventProgress:
 		p.hasTrouble = true
 	}
 }
@@ -202,7 +204,8 @@ func (p *profile) contradicts(other *profile) bool {
 	return otherJob || bothStarted && p.started.Sub(other.started).Abs() > slowestStart
 }
 
-// isAtOddsWith reports whether two sets of files could only be of one launch as the output and the errors of one process.
+// isAtOddsWith reports whether two sets of files could only be of one launch as
+// the output and the errors of one process.
 func (p *profile) isAtOddsWith(other *profile) bool {
 	// The largest communicator that NCCL has logged may be only a part of the job.
 	otherSize := min(p.size, other.size) > 0 && (p.size > other.size || p.size < other.size && !p.logsOnly)
@@ -354,7 +357,8 @@ func (a *launchCandidates) note(launch, part *profile) {
 
 func lastFew(profiles []*profile) []*profile { return profiles[max(0, len(profiles)-fewCandidates):] }
 
-// closestTo returns the launch that a run belongs to, or nil. Where it might as well be of either of two, that is nil too.
+// closestTo returns the launch that a run belongs to, or nil.
+// Where it might as well be of either of two, that is nil too.
 func (a *launchCandidates) closestTo(run *profile) *profile {
 	candidates := slices.Clone(lastFew(a.all))
 	for _, clue := range run.clues() {

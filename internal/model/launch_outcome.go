@@ -80,7 +80,9 @@ func isUnfinished(table *parsed.Table) bool { return !table.Finished }
 
 // Serves reports whether the launch is a server, which runs until it is stopped.
 func (l *Launch) Serves() bool {
-	return slices.ContainsFunc(l.Events[parsed.EventRunning], func(e Event) bool { return e.Match.Is(message.ServerUp) })
+	return slices.ContainsFunc(l.Events[parsed.EventRunning], func(e Event) bool {
+		return e.Match.Is(message.ServerUp)
+	})
 }
 
 // firstOf returns the first event of any of these kinds in the order of the inputs, or nil.
@@ -158,17 +160,20 @@ func (l *Launch) findStop(t *trouble) *Event {
 
 // stopAccountsFor reports whether a failure is what ranks print when some of them have been stopped.
 func (l *Launch) stopAccountsFor(failure *parsed.Event, t *trouble) bool {
-	// The peers of a stopped rank can be quicker to print than its launcher, and the clocks of two hosts differ a little.
+	// The peers of a stopped rank can be quicker to print than its launcher,
+	// and the clocks of two hosts differ a little.
 	const margin = 2 * time.Second
 	if l.Stop.Kind == parsed.EventExit && failure.Kind == parsed.EventPeerLost {
 		return true
 	}
-	return !isEarlier(failure, l.Stop.Event, margin) && !slices.ContainsFunc(l.Events[parsed.EventExit], func(e Event) bool {
-		if e.Code == 0 || e.isTermination() || t.stop.precede(e.Line) {
-			return false
-		}
-		return isEarlier(e.Event, l.Stop.Event, margin) || !t.loss.precede(e.Line) && !isEarlier(l.Stop.Event, e.Event, 0)
-	})
+	return !isEarlier(failure, l.Stop.Event, margin) &&
+		!slices.ContainsFunc(l.Events[parsed.EventExit], func(e Event) bool {
+			if e.Code == 0 || e.isTermination() || t.stop.precede(e.Line) {
+				return false
+			}
+			return isEarlier(e.Event, l.Stop.Event, margin) ||
+				!t.loss.precede(e.Line) && !isEarlier(l.Stop.Event, e.Event, 0)
+		})
 }
 
 // isTeardown reports whether a failure is that of ranks which lose their peers after the job has done its work.
@@ -185,7 +190,8 @@ func (l *Launch) isTeardown(failure *parsed.Event, t *trouble) bool {
 			return true
 		}
 	}
-	return quiet && failure.Traceback == nil && (l.RanToEnd() || failure.Match.Is(message.StoreLost) && l.leftCleanly().Seen())
+	return quiet && failure.Traceback == nil &&
+		(l.RanToEnd() || failure.Match.Is(message.StoreLost) && l.leftCleanly().Seen())
 }
 
 // leftCleanly returns the line that PyTorch prints as a rank's interpreter ends by itself.

@@ -102,7 +102,8 @@ func standsShortlyBefore(a, b parse.Line) bool {
 // A caller can swallow even a fatal one, so one from long before is no excuse.
 func (t *trouble) followsWarning(e Event) bool {
 	own := t.warned[hostAndPID{e.Who.Host, e.Who.PID}]
-	if e.Who.PID == 0 && e.Signal() == parsed.SIGKILL || e.Kind != parsed.EventExit && e.Traceback != nil && e.Traceback.Uncaught {
+	if e.Who.PID == 0 && e.Signal() == parsed.SIGKILL ||
+		e.Kind != parsed.EventExit && e.Traceback != nil && e.Traceback.Uncaught {
 		own = parse.Line{} // NCCL's errors kill nothing, and reach Python under their own name
 	}
 	inOwnFile := own.Seen() && own.Path != e.Line.Path && e.Kind == parsed.EventExit && e.Signal() != parsed.SIGKILL
@@ -144,7 +145,8 @@ func (l *Launch) WentOnAfter(process *Process, line parse.Line) bool {
 			(e.isFromFramework() && e.Kind == parsed.EventFinished || e.Match.Is(message.ServerUp))
 	}
 	return len(l.Tables) > 0 && l.RanToEnd() ||
-		slices.ContainsFunc(l.Events[parsed.EventFinished], saysSo) || slices.ContainsFunc(l.Events[parsed.EventRunning], saysSo) ||
+		slices.ContainsFunc(l.Events[parsed.EventFinished], saysSo) ||
+		slices.ContainsFunc(l.Events[parsed.EventRunning], saysSo) ||
 		slices.ContainsFunc(process.Ranks, func(rank *Rank) bool {
 			return parsed.Precedes(line, rank.Completed.Position())
 		}) ||

@@ -9,7 +9,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// Warn is a WARN of NCCL, or an error of NCCL or CUDA that a framework passes on. Without NCCL_DEBUG there are only those.
+// Warn is a WARN of NCCL, or an error of NCCL or CUDA that a framework passes on.
+// Without NCCL_DEBUG there are only those.
 type Warn struct {
 	Match  *message.Match // nil for one that is in no table
 	Text   string
@@ -22,7 +23,9 @@ type Warn struct {
 
 // WarnOf returns a message of the process as a Warn.
 func (p *Process) WarnOf(m summary.Message) Warn {
-	return Warn{Match: m.Match, Text: m.Text, Site: m.Site, Trace: m.Trace, Line: m.Line(), Who: p.Worker(int(m.Device))}
+	return Warn{
+		Match: m.Match, Text: m.Text, Site: m.Site, Trace: m.Trace, Line: m.Line(), Who: p.Worker(int(m.Device)),
+	}
 }
 
 // gatherWarns returns the WARNs of each process in turn, and then what the frameworks quote.
@@ -50,7 +53,8 @@ func (e Event) quotesLibrary() bool {
 	symptom := e.Quotes.Entry().Symptom
 	if e.Kind == parsed.EventException {
 		// An application's own sockets and files are not NCCL's, but its CUDA is.
-		return symptom == message.SaysDriverTooOld || symptom == message.SaysNoFabricManager || symptom == message.SaysGPUFault
+		return symptom == message.SaysDriverTooOld || symptom == message.SaysNoFabricManager ||
+			symptom == message.SaysGPUFault
 	}
 	return symptom != message.NoSymptom || e.IsLastError()
 }

@@ -70,7 +70,8 @@ func (n *Node) InstalledNetwork() (hardware.Network, parse.Line) {
 		return hardware.OmniPath, n.LineOf(message.OFIProvider)
 	}
 	byKind := map[message.Interface]hardware.Network{
-		message.SlingshotPort: hardware.Slingshot, message.OmniPathPort: hardware.OmniPath, message.EFAPort: hardware.EFA,
+		message.SlingshotPort: hardware.Slingshot, message.OmniPathPort: hardware.OmniPath,
+		message.EFAPort: hardware.EFA,
 	}
 	for _, device := range append([]parsed.NetDevice{n.Bootstrap()}, n.NetDevices...) {
 		if network := byKind[device.Kind()]; network != "" {

@@ -37,7 +37,9 @@ func (r *roster) readCollLines() {
 			member := Progress{Who: r.ofLoggingRank(rank, world), Position: positions[rank.History()], rank: rank}
 			if !logsCalls(rank) {
 				member.rank = nil
-				member.Position = &Position{Source: FromCollLines, Finished: parsed.Untold, Line: rank.Line(rank.Completed)}
+				member.Position = &Position{
+					Source: FromCollLines, Finished: parsed.Untold, Line: rank.Line(rank.Completed),
+				}
 			}
 			group.Members[i] = member
 		}
@@ -99,7 +101,9 @@ func lineUp(ranks []*Rank, group *Group, signatures map[parsed.Signature]*parsed
 			}
 		}
 	}
-	sameLength := !slices.ContainsFunc(histories, func(h *summary.History) bool { return h.Count != histories[0].Count })
+	sameLength := !slices.ContainsFunc(histories, func(h *summary.History) bool {
+		return h.Count != histories[0].Count
+	})
 	number, counted := numbering(byCounting), whole
 	switch byOpCount := numberByOpCount(histories); {
 	case byOpCount == nil && !whole && !sameLength:
@@ -216,7 +220,9 @@ func positionOf(h *summary.History, numbers []int64, signatures map[parsed.Signa
 		if numbers[i] == 0 || numbers[i] <= position.Enqueued {
 			continue
 		}
-		signature := parsed.Signature{Operation: parsed.OperationNamed(op.Name), Elements: op.Elements, Root: int(op.Root)}
+		signature := parsed.Signature{
+			Operation: parsed.OperationNamed(op.Name), Elements: op.Elements, Root: int(op.Root),
+		}
 		if signature.Datatype = "datatype " + strconv.Itoa(int(op.Datatype)); uint(op.Datatype) < uint(len(datatypeNames)) {
 			signature.Datatype = datatypeNames[op.Datatype]
 		}

@@ -75,7 +75,8 @@ func (r *roster) readDumps() {
 		}
 	}
 	for _, g := range groups {
-		group := r.newGroup(Group{Name: g.Name, Description: g.Description, Source: FromDump, Partial: g.partial}, g.ranks)
+		group := r.newGroup(Group{Name: g.Name, Description: g.Description, Source: FromDump, Partial: g.partial},
+			g.ranks)
 		mixed := g.hasPointToPoint()
 		for i := range group.Members {
 			if member := &group.Members[i]; member.Who.Dump != nil {
@@ -121,7 +122,9 @@ func dumpedPosition(dump *parsed.FlightDump, view *parsed.FlightGroup, mixed boo
 // staleDumps finds the files that an earlier run left where PyTorch writes them, and that a rank which died did not
 // replace. Such a dump is older than the latest, and its counts or its size do not fit theirs.
 func (r *roster) staleDumps() map[*parsed.FlightDump]bool {
-	timed := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parsed.FlightDump) bool { return dump.Newest == 0 || dump.Cut })
+	timed := slices.DeleteFunc(slices.Clone(r.Dumps), func(dump *parsed.FlightDump) bool {
+		return dump.Newest == 0 || dump.Cut
+	})
 	if len(timed) < 2 {
 		return nil
 	}
@@ -174,8 +177,8 @@ func contradict(a, b *parsed.FlightGroup) bool {
 	return a.Enqueued >= 0 && b.Enqueued >= 0 && (a.Finished > b.Enqueued+lead || b.Finished > a.Enqueued+lead)
 }
 
-// completeMembers serves Gloo, whose dumps list no members, so that a group seems to consist of the ranks that have used
-// it. One that is smaller than its like has a member who left no dump, or who has yet to make its first call.
+// completeMembers serves Gloo, whose dumps list no members, so that a group seems to consist of the ranks that have
+// used it. One that is smaller than its like has a member who left no dump, or who has yet to make its first call.
 func (r *roster) completeMembers(groups []*dumpedGroup, world int) {
 	alike := map[string][]*dumpedGroup{}
 	var all *dumpedGroup

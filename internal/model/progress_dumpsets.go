@@ -43,7 +43,8 @@ func hasFrames(dump *parsed.FlightDump) bool {
 	})
 }
 
-// admits reports whether another set can be of the same run: other ranks at about the same time, or the same dumps again.
+// admits reports whether another set can be of the same run: other ranks at about the same time,
+// or the same dumps again.
 func (s *dumpSet) admits(other *dumpSet) bool {
 	if s.newest != 0 && other.newest != 0 && time.Duration(s.newest-other.newest).Abs() > max(s.reach, other.reach) {
 		return false
@@ -73,12 +74,14 @@ func (j *Job) dumpSets() []*dumpSet {
 			byPrefix[prefix].add(dump)
 		}
 	}
-	// The newest first, so that a set without times, as that of a rank with nothing unfinished is, finds the others there.
+	// The newest first, so that a set without times, as that of a rank with nothing unfinished is,
+	// finds the others there.
 	slices.SortStableFunc(series, func(a, b *dumpSet) int { return cmp.Compare(b.newest, a.newest) })
 	for _, one := range series {
 		var nearest *dumpSet
 		for _, set := range sets {
-			if (nearest == nil || sharedFolders(set.path, one.path) >= sharedFolders(nearest.path, one.path)) && set.admits(one) {
+			if (nearest == nil || sharedFolders(set.path, one.path) >= sharedFolders(nearest.path, one.path)) &&
+				set.admits(one) {
 				nearest = set
 			}
 		}

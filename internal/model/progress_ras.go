@@ -123,7 +123,9 @@ func (r *roster) addCounts(report *parsed.RASReport, repeated bool, identify fun
 	}
 	var unlisted []*Position
 	for _, level := range report.Levels {
-		position := &Position{Source: FromRAS, Enqueued: max(level.Operations, 0), Finished: parsed.Untold, Line: level.Line}
+		position := &Position{
+			Source: FromRAS, Enqueued: max(level.Operations, 0), Finished: parsed.Untold, Line: level.Line,
+		}
 		for _, rank := range level.Ranks {
 			if rank.Rank >= len(group.Members) && rank.Rank < parsed.MaxRanks {
 				group.Members = append(group.Members, make([]Progress, rank.Rank+1-len(group.Members))...)

@@ -141,9 +141,12 @@ func (r *roster) fillDumpedGroups(reports []*watchdogReport) []*watchdogReport {
 	})
 }
 
-// reportsByGroup takes timeouts that name no group for the default group's, unless their ranks' numbers speak against it.
+// reportsByGroup takes timeouts that name no group for the default group's,
+// unless their ranks' numbers speak against it.
 func reportsByGroup(reports []*watchdogReport) [][]*watchdogReport {
-	unnamed := slices.DeleteFunc(slices.Clone(reports), func(w *watchdogReport) bool { return w.group != "" || !w.waits() })
+	unnamed := slices.DeleteFunc(slices.Clone(reports), func(w *watchdogReport) bool {
+		return w.group != "" || !w.waits()
+	})
 	isDefault := !slices.ContainsFunc(unnamed, (*watchdogReport).renumbered)
 	var groups [][]*watchdogReport
 	places, timedOutUnnamed := map[string]int{}, map[int]bool{}
@@ -205,11 +208,14 @@ func (r *roster) watchedGroup(reports []*watchdogReport) *Group {
 	return group
 }
 
-// membersOf returns the global ranks of the group of some reports, as far as they can be told, and whether those are all.
+// membersOf returns the global ranks of the group of some reports, as far as they can be told,
+// and whether those are all.
 // PyTorch prints a rank's number in its group, but not the group's size.
 func (r *roster) membersOf(reports []*watchdogReport) (ranks []int, whole bool) {
 	renumbered := slices.ContainsFunc(reports, (*watchdogReport).renumbered)
-	named := slices.ContainsFunc(reports, func(w *watchdogReport) bool { return w.group != "" && w.group != defaultGroup })
+	named := slices.ContainsFunc(reports, func(w *watchdogReport) bool {
+		return w.group != "" && w.group != defaultGroup
+	})
 	if !renumbered && !named {
 		if len(r.Dumps) > 0 {
 			return nil, false
@@ -248,7 +254,8 @@ func smallestCommunicatorOf(reports []*watchdogReport) *Communicator {
 				return rank.Communicator == comm && rank.Number == w.groupRank
 			})
 		}
-		if comm.ID != "" && (smallest == nil || comm.Size.Value < smallest.Size.Value) && !slices.ContainsFunc(reports, stranger) {
+		if comm.ID != "" && (smallest == nil || comm.Size.Value < smallest.Size.Value) &&
+			!slices.ContainsFunc(reports, stranger) {
 			smallest = comm
 		}
 	}
@@ -334,7 +341,8 @@ func (r *roster) readLagReports(reports []*watchdogReport, groups map[*watchdogR
 			}
 		}
 		waiting := &Position{
-			Source: FromWatchdog, Enqueued: call.Number, Finished: call.Number - 1, Calls: []parsed.Call{call}, Line: e.Line,
+			Source: FromWatchdog, Enqueued: call.Number, Finished: call.Number - 1,
+			Calls: []parsed.Call{call}, Line: e.Line,
 		}
 		lagging := &Position{Source: FromWatchdog, Enqueued: call.Number - 1, Finished: call.Number - 1, Line: e.Line}
 		group.Members = []Progress{{Who: reporter, Position: waiting}}

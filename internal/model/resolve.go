@@ -112,7 +112,8 @@ func (r *resolver) settleCollective(b *Benchmark) {
 	}
 	if r.own != nil {
 		for _, operation := range r.own.Workload {
-			if operation.Collective == b.Collective.Value || slices.Contains(b.Table.Alternatives, operation.Collective) {
+			if operation.Collective == b.Collective.Value ||
+				slices.Contains(b.Table.Alternatives, operation.Collective) {
 				b.Collective = facts.Derive(operation.Collective)
 				return
 			}
@@ -120,7 +121,8 @@ func (r *resolver) settleCollective(b *Benchmark) {
 	}
 	if b.Collective.Known() {
 		b.Collective.Origin = facts.Assumed
-		r.assume("The table is taken to be of %s, though %s would print the same columns; set --assume collective=.", b.Collective.Value, b.Table.Alternatives[0])
+		r.assume("The table is taken to be of %s, though %s would print the same columns; set --assume collective=.",
+			b.Collective.Value, b.Table.Alternatives[0])
 	}
 }
 
@@ -263,8 +265,10 @@ func (r *resolver) settleShape() error {
 	if seen != r.ranks.Value && r.ranks.Value%r.nodeCount.Value != 0 {
 		return fmt.Errorf("%d ranks do not fill %d nodes evenly, and no input shows where each ran; set --assume ranks= and --assume nodes=", r.ranks.Value, r.nodeCount.Value)
 	}
-	if r.nodeCount.Value > r.ranks.Value || r.ranks.Value > r.nodeCount.Value*maxGPUsPerNode || r.ranks.Value > hardware.MaxRanks {
-		return fmt.Errorf("%d ranks on %d nodes cannot be right; set --assume ranks= and --assume nodes=", r.ranks.Value, r.nodeCount.Value)
+	if r.nodeCount.Value > r.ranks.Value || r.ranks.Value > r.nodeCount.Value*maxGPUsPerNode ||
+		r.ranks.Value > hardware.MaxRanks {
+		return fmt.Errorf("%d ranks on %d nodes cannot be right; set --assume ranks= and --assume nodes=",
+			r.ranks.Value, r.nodeCount.Value)
 	}
 	return nil
 }

@@ -24,7 +24,8 @@ func (r *resolver) settleModel() error {
 	model := prefer(r, shown, hinted)
 	switch {
 	case !model.Known() && unlisted != "":
-		return fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100", unlisted)
+		return fmt.Errorf("the GPU %q is not in the catalogue; pass the nearest one, such as --assume gpu=H100",
+			unlisted)
 	case !model.Known() && len(r.job.Topologies) > 0 && r.job.Topologies[0].GPUs == 0:
 		return fmt.Errorf("the topology in %s has no GPU, and no other input names one; pass it, such as --assume gpu=H100", r.job.Topologies[0].Path)
 	case !model.Known():
@@ -45,7 +46,8 @@ func (r *resolver) settleModel() error {
 		r.contradictedIf(r.otherBoard)
 	case differs:
 		r.hints.Machine = facts.Fact[string]{}
-		r.assume("The inputs name the GPU as %s, so the %s given with --assume is not used.", shown.Value.Name, hinted.Value.Name)
+		r.assume("The inputs name the GPU as %s, so the %s given with --assume is not used.",
+			shown.Value.Name, hinted.Value.Name)
 	}
 	r.settleMixedModels()
 	return nil
@@ -94,7 +96,8 @@ func (r *resolver) settleMixedModels() {
 	for _, model := range models {
 		r.cluster.NewestSM = max(r.cluster.NewestSM, model.SM)
 	}
-	r.assume("The job mixes %s with %s GPUs, and is replayed as if all were %[1]s, the slower.", models[0].Name, models[1].Name)
+	r.assume("The job mixes %s with %s GPUs, and is replayed as if all were %[1]s, the slower.",
+		models[0].Name, models[1].Name)
 }
 
 // bySpeed orders GPUs by the links that they usually have, slowest first.
@@ -105,7 +108,8 @@ func bySpeed(a, b hardware.GPUModel) int {
 		}
 		return float64(model.NVLinks) * model.NVLinkGBps
 	}
-	return cmp.Or(cmp.Compare(nvlink(a), nvlink(b)), cmp.Compare(a.PCIeGTps, b.PCIeGTps), cmp.Compare(a.SM, b.SM), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(nvlink(a), nvlink(b)), cmp.Compare(a.PCIeGTps, b.PCIeGTps), cmp.Compare(a.SM, b.SM),
+		cmp.Compare(a.Name, b.Name))
 }
 
 func (r *resolver) hintedModel() (facts.Fact[hardware.GPUModel], error) {
@@ -113,7 +117,8 @@ func (r *resolver) hintedModel() (facts.Fact[hardware.GPUModel], error) {
 	if r.hints.Machine.Known() {
 		system, ok := hardware.SystemEntryNamed(r.hints.Machine.Value)
 		if !ok {
-			return facts.Fact[hardware.GPUModel]{}, fmt.Errorf("the machine %q is not in the catalogue", r.hints.Machine.Value)
+			return facts.Fact[hardware.GPUModel]{},
+				fmt.Errorf("the machine %q is not in the catalogue", r.hints.Machine.Value)
 		}
 		name = name.Or(facts.FromUser(system.GPU))
 	}

@@ -74,7 +74,8 @@ func (r *resolver) settleGroups() error {
 			r.assume("The logged nodes differ. All are taken to be of the most common kind or, in a tie, of the one with GPUDirect RDMA.")
 		}
 		if logged && sameShape {
-			r.assume("The log shows %d of %d nodes. The others are taken to be like them.", len(nodes), r.nodeCount.Value)
+			r.assume("The log shows %d of %d nodes. The others are taken to be like them.", len(nodes),
+				r.nodeCount.Value)
 		}
 	}
 	return nil
@@ -97,7 +98,8 @@ func (r *resolver) shapedNodes() (nodes []shownNode, sameShape bool) {
 		}
 		nodes[i].seats = nodes[i].seats[:perNode]
 	}
-	return nodes, len(r.nodes) > 0 && len(nodes) <= r.nodeCount.Value && (!r.whatIf || r.nodeCount.Origin != facts.Given)
+	return nodes, len(r.nodes) > 0 && len(nodes) <= r.nodeCount.Value &&
+		(!r.whatIf || r.nodeCount.Origin != facts.Given)
 }
 
 func (r *resolver) appendNodes(kind *nodeKind, count int, host *Host) {
@@ -224,10 +226,15 @@ func (r *resolver) buildKind(n shownNode, u loggedRoutes, topology *Topology, po
 	if topology != nil && !exact {
 		r.cluster.Basis.Layout = min(r.cluster.Basis.Layout, facts.Derived)
 	}
-	nicChoice := nicResolver{resolver: r, machine: whole, loggedRoutes: u, ports: ports, exact: exact && (len(whole.NICs) > 0 || r.nodeCount.Value == 1)}
+	nicChoice := nicResolver{
+		resolver: r, machine: whole, loggedRoutes: u, ports: ports,
+		exact: exact && (len(whole.NICs) > 0 || r.nodeCount.Value == 1),
+	}
 	// A dump made under sockets lists their interfaces, and not the fabric that the job missed.
 	missedFabric := r.cluster.Network == hardware.Socket && r.cluster.InstalledNetwork != hardware.Socket
-	listsInterfaces := exact && len(whole.NICs) > 0 && !slices.ContainsFunc(whole.NICs, func(nic hardware.NIC) bool { return nic.GDR })
+	listsInterfaces := exact && len(whole.NICs) > 0 && !slices.ContainsFunc(whole.NICs, func(nic hardware.NIC) bool {
+		return nic.GDR
+	})
 	if missedFabric && listsInterfaces {
 		nicChoice.interfaces, nicChoice.exact, whole.NICs = whole.NICs, false, nil
 	}

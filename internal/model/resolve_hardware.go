@@ -20,7 +20,8 @@ func (r *resolver) ofOtherGPUs(topology *Topology) bool {
 		model := modelOfTopology(topology).Value
 		return model.SM/10 != r.model.SM/10 || (model.GFX == "") != (r.model.GFX == "")
 	case topology.Matrix != nil:
-		return topology.Matrix.AMD != (r.model.GFX != "") || hardware.MatrixLinks(hardware.MatrixCell(topology.Matrix, 0, 1)) > r.model.NVLinks
+		return topology.Matrix.AMD != (r.model.GFX != "") ||
+			hardware.MatrixLinks(hardware.MatrixCell(topology.Matrix, 0, 1)) > r.model.NVLinks
 	default:
 		return false
 	}
@@ -105,7 +106,11 @@ func (r *resolver) settleSystem(perNode int) {
 	}
 	board, ok := hardware.SystemEntryNamed(r.model.Board)
 	if !ok {
-		r.system = hardware.SystemEntry{System: hardware.System{Intra: hardware.IntraPCIe, Network: hardware.InfiniBand, NICs: 1, NICGbps: 100}, CPU: "intel"}
+		r.system = hardware.SystemEntry{
+			System: hardware.System{
+				Intra: hardware.IntraPCIe, Network: hardware.InfiniBand, NICs: 1, NICGbps: 100,
+			}, CPU: "intel",
+		}
 		return
 	}
 	shown := loggedRoutesOf(shownNode{processes: r.firstLoggedProcesses()})
@@ -116,7 +121,8 @@ func (r *resolver) settleSystem(perNode int) {
 		func(s hardware.SystemEntry) bool { return s.Intra == intra },
 		// The clouds' and HPE's own fabrics each come with their own kind of node.
 		func(s hardware.SystemEntry) bool {
-			return s.Network == network && slices.Contains([]hardware.Network{hardware.EFA, hardware.TCPX, hardware.Slingshot}, network)
+			return s.Network == network &&
+				slices.Contains([]hardware.Network{hardware.EFA, hardware.TCPX, hardware.Slingshot}, network)
 		},
 		func(s hardware.SystemEntry) bool { return s.GPUs == perNode && r.spansSockets() },
 		func(s hardware.SystemEntry) bool { return s.Network == network && s.Adapter != "" && s.NICs == nics },
@@ -142,7 +148,8 @@ func (r *resolver) spansSockets() bool {
 	}
 	seats := r.nodes[0].seats
 	last := seats[len(seats)-1]
-	return seats[0].BusID != 0 && seats[0].Bus() < hardware.SecondSocketBus && last.Bus() >= hardware.SecondSocketBus && last.Device == len(seats)-1
+	return seats[0].BusID != 0 && seats[0].Bus() < hardware.SecondSocketBus && last.Bus() >= hardware.SecondSocketBus &&
+		last.Device == len(seats)-1
 }
 
 // catalogueMachine builds a node that no input describes.
@@ -155,7 +162,8 @@ func (r *resolver) catalogueMachine(n shownNode, u loggedRoutes) *hardware.Machi
 		onlyBoard := r.system.Intra != hardware.IntraNVSwitch && r.model.Board == r.system.Name && r.system.Mesh == nil
 		intra = max(intra, r.hints.Machine.Origin, originIf(len(n.seats) == 1 || len(n.seats) > 4 || onlyBoard))
 		if intra == facts.Unknown {
-			r.assume("The GPUs are taken to be on a board like %s (%s); set --assume intra=.", r.system.Name, r.system.Intra)
+			r.assume("The GPUs are taken to be on a board like %s (%s); set --assume intra=.",
+				r.system.Name, r.system.Intra)
 		}
 		basis.Intra = min(basis.Intra, max(intra, facts.Assumed))
 		system := r.system
@@ -167,7 +175,8 @@ func (r *resolver) catalogueMachine(n shownNode, u loggedRoutes) *hardware.Machi
 		}
 		return system.Machine(r.model)
 	}
-	linked := r.hints.Intra.Value == hardware.IntraNVLink || r.hints.Intra.Value == hardware.IntraXGMI || !r.hints.Intra.Known() && u.p2pRead
+	linked := r.hints.Intra.Value == hardware.IntraNVLink || r.hints.Intra.Value == hardware.IntraXGMI ||
+		!r.hints.Intra.Known() && u.p2pRead
 	intra = max(intra, originIf(len(n.seats) == 1 || r.model.NVLinks == 0 || u.p2pRead || u.shm && !u.p2p))
 	if intra == facts.Unknown {
 		r.assume("The cards are taken to have no NVLink bridges; set --assume intra=.")
@@ -179,7 +188,8 @@ func (r *resolver) catalogueMachine(n shownNode, u loggedRoutes) *hardware.Machi
 	return hardware.PCIeServer(r.model, n.seats, linked && r.model.NVLinks > 0)
 }
 
-// seatedGPUs finds the GPUs of a machine that a node's ranks run on: by bus id, else by device number, else the first ones.
+// seatedGPUs finds the GPUs of a machine that a node's ranks run on: by bus id, else by device number,
+// else the first ones.
 func seatedGPUs(m *hardware.Machine, seats []hardware.GPUSeat, realBuses bool) []int {
 	matchers := []func(hardware.GPUSeat, hardware.GPU) bool{
 		func(s hardware.GPUSeat, g hardware.GPU) bool { return realBuses && s.BusID == g.BusID },
@@ -221,13 +231,15 @@ func (r *resolver) settleP2P(m *hardware.Machine, u loggedRoutes) {
 		delete(env, "NCCL_P2P_LEVEL")
 	}
 	usesP2P := func(p routing.Path) bool { return p.P2P && p.Type != parse.PathLOC }
-	if u.p2p && !r.changed && !slices.ContainsFunc(slices.Concat(routing.NewPaths(m, r.cluster.Version, env).GPUToGPU...), usesP2P) {
+	if u.p2p && !r.changed &&
+		!slices.ContainsFunc(slices.Concat(routing.NewPaths(m, r.cluster.Version, env).GPUToGPU...), usesP2P) {
 		// The log shows that these did not apply.
 		delete(env, "NCCL_P2P_DISABLE")
 		delete(env, "NCCL_P2P_LEVEL")
 	}
 	// NCCL's default reach depends on the CPU, which a guessed machine may have wrong.
-	everywhere := u.p2p && !u.shm && u.complete == (r.nodeCount.Value > 1) || r.hints.P2P.Value || r.model.NoP2P && !u.shm
+	everywhere := u.p2p && !u.shm && u.complete == (r.nodeCount.Value > 1) ||
+		r.hints.P2P.Value || r.model.NoP2P && !u.shm
 	if p2p.Value && everywhere && m.Intra() == hardware.IntraPCIe && !env["NCCL_P2P_LEVEL"].Known() {
 		env["NCCL_P2P_LEVEL"] = facts.Derive("SYS")
 	}

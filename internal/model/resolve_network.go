@@ -30,7 +30,8 @@ func (r *resolver) settleFabric(routes []loggedRoutes) {
 	}
 	r.settleNVLinkDomain(mnnvl, networked)
 	installed := r.installedNetwork(shown)
-	verbsOff := c.Env.Int("NCCL_IB_DISABLE", 0) == 1 && installed.Value != hardware.EFA && installed.Value != hardware.Slingshot
+	verbsOff := c.Env.Int("NCCL_IB_DISABLE", 0) == 1 && installed.Value != hardware.EFA &&
+		installed.Value != hardware.Slingshot
 	if verbsOff || strings.EqualFold(c.Env["NCCL_NET"].Value, "Socket") {
 		if !shown.Known() || r.changed {
 			shown = facts.Derive(hardware.Socket)
@@ -76,16 +77,19 @@ func (r *resolver) settleOversubscription() {
 
 func (r *resolver) settleNVLinkDomain(mnnvl, networked bool) {
 	c := r.cluster
-	hinted := r.hints.Intra.Value == hardware.IntraMNNVL || r.hints.Machine.Known() && r.system.Intra == hardware.IntraMNNVL
+	hinted := r.hints.Intra.Value == hardware.IntraMNNVL ||
+		r.hints.Machine.Known() && r.system.Intra == hardware.IntraMNNVL
 	// A topology dump describes one node, and says nothing of a rack around it.
-	usual := r.system.Intra == hardware.IntraMNNVL && !r.hints.Intra.Known() && !networked && (r.table != nil || len(r.nodes) > 0 || len(r.job.Topologies) == 0)
+	usual := r.system.Intra == hardware.IntraMNNVL && !r.hints.Intra.Known() && !networked &&
+		(r.table != nil || len(r.nodes) > 0 || len(r.job.Topologies) == 0)
 	if c.Env.Int("NCCL_MNNVL_ENABLE", 1) == 0 || r.nodeCount.Value == 1 || !mnnvl && !hinted && !usual {
 		return
 	}
 	c.NVLinkDomain = min(r.nodeCount.Value, cmp.Or(r.system.NVLinkDomain, r.nodeCount.Value))
 	if !mnnvl && !hinted {
 		c.Basis.Intra = facts.Assumed
-		r.assume("The nodes are taken to be joined by NVLink, in racks of %d; set --assume intra=.", r.system.NVLinkDomain)
+		r.assume("The nodes are taken to be joined by NVLink, in racks of %d; set --assume intra=.",
+			r.system.NVLinkDomain)
 	}
 }
 
@@ -154,7 +158,8 @@ func (r *resolver) settleGDR(m *hardware.Machine, u loggedRoutes) bool {
 		}
 		// The job may have had another reach than the variables that we know of give.
 		overruled := r.hints.GDR.Value || !r.whatIf || !r.hints.Env["NCCL_NET_GDR_LEVEL"].Known()
-		if overruled && !slices.ContainsFunc(slices.Concat(routing.NewPaths(m, c.Version, c.Env).NICToGPU...), func(p routing.Path) bool { return p.GDR }) {
+		if overruled && !slices.ContainsFunc(slices.Concat(routing.NewPaths(m, c.Version, c.Env).NICToGPU...),
+			func(p routing.Path) bool { return p.GDR }) {
 			c.Env["NCCL_NET_GDR_LEVEL"] = facts.Derive(max(parse.PathPXB, nearestNIC(m)).String())
 		}
 	}

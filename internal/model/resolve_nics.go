@@ -110,7 +110,8 @@ func (f nicResolver) noteGuesses(count facts.Fact[int], speed facts.Fact[float64
 	counted := count.Firm() || f.counted()
 	switch {
 	case !counted && !speed.Firm():
-		f.assume("Each node is taken to have %s of %g Gb/s; set --assume nics= and --assume nic-gbps=.", words.Count(count.Value, "NIC"), speed.Value)
+		f.assume("Each node is taken to have %s of %g Gb/s; set --assume nics= and --assume nic-gbps=.",
+			words.Count(count.Value, "NIC"), speed.Value)
 	case !counted:
 		f.assume("Each node is taken to have %s; set --assume nics=.", words.Count(count.Value, "NIC"))
 	case !speed.Firm():
@@ -129,9 +130,11 @@ func (f nicResolver) count(shown []hardware.NIC) facts.Fact[int] {
 	// What grep has left of a listing tells the ports' speed, and not how many there are.
 	fastest := len(slices.DeleteFunc(fastestPorts(f.ports), func(port parsed.Port) bool { return port.Device == "" }))
 	matrix := slices.IndexFunc(f.job.inventory.common, func(t *Topology) bool { return t.Matrix != nil && t.NICs > 0 })
-	cloud := f.system.Network == f.cluster.InstalledNetwork && !slices.Contains([]hardware.Network{hardware.InfiniBand, hardware.RoCE}, f.system.Network)
+	cloud := f.system.Network == f.cluster.InstalledNetwork &&
+		!slices.Contains([]hardware.Network{hardware.InfiniBand, hardware.RoCE}, f.system.Network)
 	switch used := len(f.loggedRoutes.used); {
-	case f.hints.NICs.Known() && f.hints.NICs.Value < used && !f.whatIf && f.loggedRoutes.network.Value != hardware.Socket:
+	case f.hints.NICs.Known() && f.hints.NICs.Value < used && !f.whatIf &&
+		f.loggedRoutes.network.Value != hardware.Socket:
 		f.assume("The log shows %d NICs in use, so the %d given with --assume is not used.", used, f.hints.NICs.Value)
 		return facts.Derive(used)
 	case f.hints.NICs.Known():
@@ -193,7 +196,8 @@ func (f nicResolver) speed(ports int) facts.Fact[float64] {
 	stated := prefer(f.resolver, shown, f.hints.NICGbps)
 	if test := f.job.inventory.fastestNIC; test != nil && !stated.Known() && !usual.Firm() {
 		if f.networked() && f.cluster.Network != hardware.Socket {
-			f.assume("Each NIC is taken to run at %g Gb/s, since %s measured %s on one.", test.LineRate(), test.Program(), words.Figure(test.Gbps))
+			f.assume("Each NIC is taken to run at %g Gb/s, since %s measured %s on one.", test.LineRate(),
+				test.Program(), words.Figure(test.Gbps))
 		}
 		return facts.Fact[float64]{Value: test.LineRate(), Origin: facts.Derived, Line: test.Line}
 	}
@@ -239,7 +243,8 @@ func (f nicResolver) inUse(installed []hardware.NIC) []hardware.NIC {
 		limit = len(u.listed)
 	case u.found > 0:
 		limit = u.found
-	case ports > 0 && nics[0].Name == "" && (f.cluster.Network == hardware.InfiniBand || f.cluster.Network == hardware.RoCE):
+	case ports > 0 && nics[0].Name == "" &&
+		(f.cluster.Network == hardware.InfiniBand || f.cluster.Network == hardware.RoCE):
 		f.assume("Each name in NCCL_IB_HCA is taken to match one port; add the output of nvidia-smi topo -m.")
 		merged := max(1, f.hints.NICs.Value/len(nics))
 		limit = (ports + merged - 1) / merged
@@ -286,7 +291,9 @@ func selectedPorts(nics []hardware.NIC, env facts.Env) []hardware.NIC {
 	var selected []hardware.NIC
 	for _, nic := range nics {
 		ports := message.PortNames(nic.Name)
-		allowed := slices.DeleteFunc(slices.Clone(ports), func(name string) bool { return !routing.NICSelected(hardware.NIC{Name: name, Port: nic.Port}, env) })
+		allowed := slices.DeleteFunc(slices.Clone(ports), func(name string) bool {
+			return !routing.NICSelected(hardware.NIC{Name: name, Port: nic.Port}, env)
+		})
 		if len(allowed) > 0 {
 			nic.Gbps *= float64(len(allowed)) / float64(len(ports))
 			selected = append(selected, nic)
@@ -336,7 +343,8 @@ var onePortName = regexp.MustCompile(`_\D*\d+(:\d*){0,3}$`) // a port, a rail an
 // namedPorts counts the entries of an NCCL_IB_HCA value that lists ports one by one, and is 0 for any other.
 func namedPorts(value string) int {
 	entries := strings.Split(value, ",")
-	if strings.HasPrefix(value, "^") || slices.ContainsFunc(entries, func(entry string) bool { return !onePortName.MatchString(entry) }) {
+	if strings.HasPrefix(value, "^") ||
+		slices.ContainsFunc(entries, func(entry string) bool { return !onePortName.MatchString(entry) }) {
 		return 0
 	}
 	return len(entries)
@@ -358,8 +366,12 @@ func likelyPorts(m *hardware.Machine, nics []hardware.NIC) int {
 	var cards []int
 	count := 0
 	for _, nic := range nics {
-		near := slices.ContainsFunc(m.GPUs, func(g hardware.GPU) bool { return m.SlotDistance(g.Slot, nic.Slot) <= reach })
-		ownSwitch := nic.Bridge >= 0 && !slices.ContainsFunc(m.GPUs, func(g hardware.GPU) bool { return g.Bridge == nic.Bridge })
+		near := slices.ContainsFunc(m.GPUs, func(g hardware.GPU) bool {
+			return m.SlotDistance(g.Slot, nic.Slot) <= reach
+		})
+		ownSwitch := nic.Bridge >= 0 && !slices.ContainsFunc(m.GPUs, func(g hardware.GPU) bool {
+			return g.Bridge == nic.Bridge
+		})
 		if near && (!ownSwitch || !slices.Contains(cards, nic.Bridge)) {
 			cards, count = append(cards, nic.Bridge), count+1
 		}
@@ -376,7 +388,8 @@ func nearestNICs(m *hardware.Machine, nics []hardware.NIC, count int) []hardware
 			for _, other := range kept {
 				crowding += int(parse.PathSYS - m.SlotDistance(nic.Slot, other.Slot))
 			}
-			reach := max(parse.PathPXB, nearestNIC(&hardware.Machine{Bridges: m.Bridges, GPUs: m.GPUs, NICs: []hardware.NIC{nic}}))
+			reach := max(parse.PathPXB,
+				nearestNIC(&hardware.Machine{Bridges: m.Bridges, GPUs: m.GPUs, NICs: []hardware.NIC{nic}}))
 			return int(reach)<<16 + crowding
 		}
 		best := slices.MinFunc(left, func(a, b hardware.NIC) int { return cmp.Compare(cost(a), cost(b)) })

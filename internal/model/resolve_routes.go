@@ -102,7 +102,9 @@ func (u loggedRoutes) carriers() []parsed.NetDevice {
 	if !u.complete || len(u.used) == len(u.listed) {
 		return u.listed
 	}
-	return slices.DeleteFunc(slices.Clone(u.listed), func(d parsed.NetDevice) bool { return !slices.Contains(u.used, d.Index) })
+	return slices.DeleteFunc(slices.Clone(u.listed), func(d parsed.NetDevice) bool {
+		return !slices.Contains(u.used, d.Index)
+	})
 }
 
 // providerNetworks are the fabrics that libfabric's providers drive.

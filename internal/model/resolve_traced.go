@@ -28,7 +28,8 @@ type TracedNode struct {
 	Devices []int
 }
 
-// ClusterOfTraced returns what a traced group ran on, as configured. The error says what to supply where too little is known.
+// ClusterOfTraced returns what a traced group ran on, as configured.
+// The error says what to supply where too little is known.
 func (j *Job) ClusterOfTraced(g TracedGroup) (*hardware.Cluster, error) {
 	r := j.newResolver(g.Trace.Line)
 	if g.Communicator != nil && !g.WhatIf {
@@ -61,7 +62,8 @@ func (j *Job) ClusterOfTraced(g TracedGroup) (*hardware.Cluster, error) {
 	}
 	if g.Trace.GPU != "" {
 		job, inventory := *j, *j.inventory
-		inventory.gpuNames = slices.Concat([]facts.Fact[string]{facts.FromLog(g.Trace.GPU, g.Trace.Line)}, inventory.gpuNames)
+		inventory.gpuNames = slices.Concat([]facts.Fact[string]{facts.FromLog(g.Trace.GPU, g.Trace.Line)},
+			inventory.gpuNames)
 		job.inventory, r.job = &inventory, &job
 	}
 	cluster, err := r.resolve()

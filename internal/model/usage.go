@@ -225,13 +225,15 @@ func (x usageIndex) readCommunicator(comm *Communicator) {
 			u.FullyLogged = u.FullyLogged || comm.Size.Value > 1 && comm.Nodes.Firm() && connected == ranks
 			u.MultiNode = u.MultiNode || len(present) > 1 || comm.Nodes.Value > 1 && len(comm.Ranks) < comm.Size.Value
 		}
-		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= u.GPUs && comm.Counts.Value.Coll > u.Channels.Value.Coll {
+		if comm.Counts.Known() && comm.Size.Value != 1 && ranks >= u.GPUs &&
+			comm.Counts.Value.Coll > u.Channels.Value.Coll {
 			u.Channels = comm.Counts
 		}
 	})
 }
 
-// readConnections returns how many ranks there are, and how many of them printed connections and the end of their set-up.
+// readConnections returns how many ranks there are,
+// and how many of them printed connections and the end of their set-up.
 func (p hostRanks) readConnections(comm *Communicator) (ranks, connected int) {
 	for _, stretch := range p.stretches {
 		for _, rank := range stretch {
@@ -257,11 +259,15 @@ func (p hostRanks) staysOn(comm *Communicator, c *summary.Connection) bool {
 	if p.usage.Host.Name == "" || comm.ID == "" || peer < 0 {
 		return false
 	}
-	at := sort.Search(len(p.stretches), func(i int) bool { return p.stretches[i][len(p.stretches[i])-1].Number >= peer })
+	at := sort.Search(len(p.stretches), func(i int) bool {
+		return p.stretches[i][len(p.stretches[i])-1].Number >= peer
+	})
 	if at == len(p.stretches) || peer < p.stretches[at][0].Number {
 		return false
 	}
-	_, found := slices.BinarySearchFunc(p.stretches[at], peer, func(rank *Rank, number int) int { return cmp.Compare(rank.Number, number) })
+	_, found := slices.BinarySearchFunc(p.stretches[at], peer, func(rank *Rank, number int) int {
+		return cmp.Compare(rank.Number, number)
+	})
 	return found
 }
 

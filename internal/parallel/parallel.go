@@ -18,7 +18,8 @@ func Each(count int, do func(i int)) {
 	})
 }
 
-// Tasks calls do for each number below count, and returns when all calls have. They run side by side, in no fixed order.
+// Tasks calls do for each number below count, and returns when all calls have.
+// They run side by side, in no fixed order.
 func Tasks(count int, do func(i int)) {
 	if count == 1 {
 		do(0)

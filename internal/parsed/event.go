@@ -45,7 +45,8 @@ type Event struct {
 	Rank, GroupRank int
 	PID             int    // 0 if unknown
 	Group           string // PyTorch's process group, or a RAS communicator
-	// Sequence, Enqueued and Completed count operations in Group; each is -2 if absent, as PyTorch prints -1 for "none yet".
+	// Sequence, Enqueued and Completed count operations in Group; each is -2 if absent,
+	// as PyTorch prints -1 for "none yet".
 	Sequence, Enqueued, Completed int64
 	Operation                     string // "ALLREDUCE"; "last-error" where Text is the WARN that a framework quotes
 	Elements                      int64
@@ -64,7 +65,8 @@ type Event struct {
 // Identify sets Match, Quotes and Day of an event that was stored.
 func (e *Event) Identify() {
 	// An earlier release knew fewer kinds, and stored much as an exception or a line of the kernel.
-	vague := e.Kind == EventKernel || e.Kind == EventException && e.Traceback == nil || e.Kind == EventNCCLError && e.Operation == ""
+	vague := e.Kind == EventKernel || e.Kind == EventException && e.Traceback == nil ||
+		e.Kind == EventNCCLError && e.Operation == ""
 	if match := message.IdentifyEvent(e.Text); match.Entry().Event == e.Kind || vague && match != nil {
 		e.Kind, e.Match = match.Entry().Event, match
 	}
@@ -73,7 +75,8 @@ func (e *Event) Identify() {
 
 // EndsLaunch reports whether a job that starts after the event is another job.
 func (e *Event) EndsLaunch() bool {
-	return e.Kind == EventExit && e.Code != 0 || e.Kind == EventStopped || e.Kind == EventFinished || e.Kind == EventRendezvous
+	return e.Kind == EventExit && e.Code != 0 || e.Kind == EventStopped ||
+		e.Kind == EventFinished || e.Kind == EventRendezvous
 }
 
 // Complete sets the fields that follow from the event's text.

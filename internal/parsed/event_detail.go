@@ -12,7 +12,8 @@ type Traceback struct {
 	// empty where there is no such frame.
 	Function, File string `json:",omitzero"`
 	Line           int    `json:",omitzero"`
-	// Uncaught is true where the exception is known to have ended its process. Programs also print those that they handle.
+	// Uncaught is true where the exception is known to have ended its process.
+	// Programs also print those that they handle.
 	Uncaught bool `json:",omitzero"`
 	// Ignored is true where Python says that it has dropped the exception, as in a destructor.
 	Ignored bool `json:",omitzero"`
@@ -104,4 +105,6 @@ func (e *Event) When() time.Time {
 	return time.Time{}
 }
 
-var timeLayouts = []string{"0102 15:04:05", time.DateTime, "2006-01-02T15:04:05", "2006-01-02_15:04:05", "01-02 15:04:05", time.ANSIC}
+var timeLayouts = []string{
+	"0102 15:04:05", time.DateTime, "2006-01-02T15:04:05", "2006-01-02_15:04:05", "01-02 15:04:05", time.ANSIC,
+}

@@ -30,7 +30,8 @@ type SwitchPort struct {
 	Rate      string // as ibnetdiscover prints it: "4xNDR"
 }
 
-// SavedRun is a run that a saved JSON result describes. It takes part in the comparison of a fleet, and in nothing else.
+// SavedRun is a run that a saved JSON result describes.
+// It takes part in the comparison of a fleet, and in nothing else.
 type SavedRun struct {
 	Source       parse.Line // where the result says that the run stood
 	Collective   parse.Collective

@@ -55,13 +55,15 @@ type Arrival struct {
 // Call is one operation that a rank issued in a group.
 type Call struct {
 	*Signature // never nil, and shared between like calls
-	// Number counts the group's collectives from 1. For a send or receive it counts those, which each rank does its own way.
+	// Number counts the group's collectives from 1. For a send or receive it counts those,
+	// which each rank does its own way.
 	Number int64
 	// Order places the call among all of its rank's, in any group. The calls of a batch share one.
 	Order int64
 	Peer  int32 // of a send or receive, as a rank of the group; -1 if unknown
 	State CallState
-	// Overtaken is true for an unfinished call after which its rank finished another, so the rank was not waiting for it.
+	// Overtaken is true for an unfinished call after which its rank finished another,
+	// so the rank was not waiting for it.
 	Overtaken bool
 }
 
@@ -111,7 +113,8 @@ var operationNames = []struct {
 	{"scatter", parse.Scatter}, {"sendrecv", parse.SendRecv}, {"send", Send}, {"recv", Receive}, {"coalesced", ""},
 }
 
-// OperationNamed reads "_all_gather_base", "ALLGATHER" and "AllGather" alike. A name that it does not know stays as it is.
+// OperationNamed reads "_all_gather_base", "ALLGATHER" and "AllGather" alike.
+// A name that it does not know stays as it is.
 func OperationNamed(name string) parse.Collective {
 	plain := strings.ToLower(strings.ReplaceAll(name, "_", ""))
 	for _, known := range operationNames {

@@ -88,7 +88,8 @@ func readSelection[T ~string](value string, version parse.Version, known []T) (S
 		}
 		for _, name := range clause.Names {
 			if !listsName(known, name) {
-				return Selection{}, fmt.Errorf("%q is not one of %s", name, strings.ReplaceAll(strings.Trim(fmt.Sprint(known), "[]"), " ", ", "))
+				return Selection{}, fmt.Errorf("%q is not one of %s", name,
+					strings.ReplaceAll(strings.Trim(fmt.Sprint(known), "[]"), " ", ", "))
 			}
 		}
 	}
@@ -132,7 +133,8 @@ var hcaParser = participle.MustBuild[hcaSyntax](
 	participle.Lexer(lexer.MustSimple([]lexer.SimpleRule{{Name: "Mark", Pattern: `[:,^=]`}, {Name: "Word", Pattern: `[^:,]+`}})),
 )
 
-// SelectHCAs reads NCCL_IB_HCA: name[:port] prefixes with commas between, after ^ to exclude them and = to match whole names.
+// SelectHCAs reads NCCL_IB_HCA: name[:port] prefixes with commas between,
+// after ^ to exclude them and = to match whole names.
 func SelectHCAs(value string) (HCAFilter, error) {
 	switch {
 	case len(value) > maxSelectionBytes:

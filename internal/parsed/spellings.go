@@ -9,7 +9,10 @@ import (
 
 // Collectives lists every Collective.
 func Collectives() []parse.Collective {
-	return []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce, parse.AllToAll, parse.SendRecv, parse.Gather, parse.Scatter, parse.Hypercube}
+	return []parse.Collective{
+		parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce, parse.AllToAll,
+		parse.SendRecv, parse.Gather, parse.Scatter, parse.Hypercube,
+	}
 }
 
 // CollectiveNamed accepts any usual spelling: all_reduce, AllReduce, ALLREDUCE, all-reduce, all_reduce_perf.
@@ -19,7 +22,9 @@ func CollectiveNamed(name string) (parse.Collective, bool) {
 
 // Algorithms lists every Algorithm, in the order in which NCCL numbers them.
 func Algorithms() []parse.Algorithm {
-	return []parse.Algorithm{parse.Tree, parse.Ring, parse.CollNetDirect, parse.CollNetChain, parse.NVLS, parse.NVLSTree, parse.PAT}
+	return []parse.Algorithm{
+		parse.Tree, parse.Ring, parse.CollNetDirect, parse.CollNetChain, parse.NVLS, parse.NVLSTree, parse.PAT,
+	}
 }
 
 // AlgorithmNamed ignores case and underscores, so it reads both NVLS_TREE and NVLSTree.

@@ -14,7 +14,8 @@ type Table struct {
 	CollectiveNamed bool
 	// Alternatives are other collectives that would have printed the same table. Collective is then only the likeliest.
 	Alternatives []parse.Collective
-	// Ranks is the size of one communicator: from the device list, else from the count column or busbw/algbw. 0 if unknown.
+	// Ranks is the size of one communicator: from the device list, else from the count column or busbw/algbw.
+	// 0 if unknown.
 	Ranks   int
 	Groups  int // NCCL_TESTS_SPLIT groups; 1 without a split
 	Devices []TestDevice

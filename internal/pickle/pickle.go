@@ -153,8 +153,9 @@ func (d *Decoder) Decode(data []byte) (Value, error) {
 			return Value{}, err
 		}
 		if count > MaxValues || len(d.containers) > MaxContainers {
-			return Value{}, fmt.Errorf("the pickle exceeds the limit of %d million values, or of %d million lists and dictionaries",
-				MaxValues>>20, MaxContainers>>20)
+			return Value{},
+				fmt.Errorf("the pickle exceeds the limit of %d million values, or of %d million lists and dictionaries",
+					MaxValues>>20, MaxContainers>>20)
 		}
 	}
 	return d.salvage(), ErrCut
@@ -246,7 +247,8 @@ func (d *Decoder) popMark() int {
 
 // fill moves the values from a place on the stack into the container below them.
 func (d *Decoder) fill(kind kind, from int) error {
-	if from < 1 || from > len(d.stack) || d.stack[from-1].kind != kind || kind == dictionary && (len(d.stack)-from)%2 != 0 {
+	if from < 1 || from > len(d.stack) || d.stack[from-1].kind != kind ||
+		kind == dictionary && (len(d.stack)-from)%2 != 0 {
 		return errDamaged
 	}
 	d.moveInto(d.stack[from-1], from)

@@ -112,7 +112,8 @@ func (p *Plan) usualChannels() int {
 	if chain := p.jobGraphs[chainGraph]; p.collNetObstacle() == "" && chain.IntraBandwidth > chain.InterBandwidth && p.Ranks() > p.nodes {
 		count = min(count+count/2, p.rules.mostChannels)
 	}
-	fast := p.oldestSM >= 90 && p.oldestSM <= p.rules.quadrupleUpToSM && p.jobGraphs[ringGraph].IntraBandwidth > fastRing
+	fast := p.oldestSM >= 90 && p.oldestSM <= p.rules.quadrupleUpToSM &&
+		p.jobGraphs[ringGraph].IntraBandwidth > fastRing
 	if fast && p.nodes > 1 && count < p.rules.quadrupleBelow {
 		count *= 2
 	}

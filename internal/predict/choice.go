@@ -35,7 +35,10 @@ func (p *Plan) ChooseFor(op Operation) (Choice, error) {
 	case !slices.Contains(tunedCollectives, collective):
 		return Choice{}, fmt.Errorf("%q is not a collective", collective)
 	case p.Ranks() == 1:
-		return Choice{Algorithm: parse.Ring, Protocol: parse.Simple, Channels: 1, Offered: 1, Threads: mostThreads, Origin: facts.Derived}, nil
+		return Choice{
+			Algorithm: parse.Ring, Protocol: parse.Simple, Channels: 1, Offered: 1, Threads: mostThreads,
+			Origin: facts.Derived,
+		}, nil
 	}
 	if logged, ok := p.loggedChoice(collective, bytes); ok && op.allows(logged.Algorithm, logged.Protocol) {
 		asLogged := op
@@ -57,7 +60,8 @@ func (p *Plan) ChooseFor(op Operation) (Choice, error) {
 	return choice, err
 }
 
-// loggedChoice finds the TUNING line for a size. Old ones name no collective, and count only if no other line of that size differs.
+// loggedChoice finds the TUNING line for a size. Old ones name no collective,
+// and count only if no other line of that size differs.
 func (p *Plan) loggedChoice(collective parse.Collective, bytes int64) (found parse.Choice, ok bool) {
 	ambiguous := false
 	for _, logged := range p.Cluster.Stated.Choices {
@@ -110,7 +114,8 @@ func (p *Plan) cheapest(op Operation) (Choice, error) {
 	case algorithm == "" && protocol == "":
 		return Choice{}, p.nothingLeft(collective)
 	default:
-		return Choice{}, fmt.Errorf("%s cannot run %s here: %s", strings.Trim(string(algorithm)+"/"+string(protocol), "/"), collective, reason)
+		return Choice{}, fmt.Errorf("%s cannot run %s here: %s",
+			strings.Trim(string(algorithm)+"/"+string(protocol), "/"), collective, reason)
 	}
 }
 
@@ -129,7 +134,8 @@ func (p *Plan) threadLimit(c *Choice) int {
 		return mostThreads
 	case c.Protocol == parse.LL128:
 		name, least, most, usual = "NCCL_LL128_NTHREADS", mostThreads/4, mostThreads, mostThreads
-	case c.Protocol == parse.Simple && c.Algorithm == parse.Ring && ring.IntraBandwidth*float64(ring.Channels) <= slowRing:
+	case c.Protocol == parse.Simple && c.Algorithm == parse.Ring &&
+		ring.IntraBandwidth*float64(ring.Channels) <= slowRing:
 		usual = 256
 	}
 	switch asked := p.setting(name, 0); {
@@ -208,10 +214,12 @@ func directChannels(channels int, threads, work, bytes int64) int {
 	return channels
 }
 
-// scheduledChannels returns how many of the offered channels get data: the scheduler deals it out in cells of a least size.
+// scheduledChannels returns how many of the offered channels get data:
+// the scheduler deals it out in cells of a least size.
 func (p *Plan) scheduledChannels(c Choice, collective parse.Collective, bytes int64) int {
 	const alignment = 16
-	usesCollNet := c.Algorithm == parse.CollNetDirect || c.Algorithm == parse.CollNetChain || c.Algorithm == parse.NVLS && p.nodes > 1
+	usesCollNet := c.Algorithm == parse.CollNetDirect || c.Algorithm == parse.CollNetChain ||
+		c.Algorithm == parse.NVLS && p.nodes > 1
 	if p.rules.leastTraffic == 0 || usesCollNet {
 		return c.Offered
 	}
@@ -233,7 +241,8 @@ func (p *Plan) scheduledChannels(c Choice, collective parse.Collective, bytes in
 // chooseP2P returns the protocol and the number of channels for each send of the operation.
 func (p *Plan) chooseP2P(collective parse.Collective, bytes int64, algorithm parse.Algorithm, protocol parse.Protocol) (Choice, error) {
 	if algorithm != "" || protocol == parse.LL128 {
-		return Choice{}, fmt.Errorf("%s is made of sends and receives, which have no algorithm and use LL or Simple", collective)
+		return Choice{},
+			fmt.Errorf("%s is made of sends and receives, which have no algorithm and use LL or Simple", collective)
 	}
 	if collective != parse.SendRecv {
 		bytes /= int64(p.Ranks())
@@ -251,7 +260,9 @@ func (p *Plan) chooseP2P(collective parse.Collective, bytes int64, algorithm par
 	if protocol == "" {
 		protocol = p.p2pProtocol(bytes, channels)
 	}
-	return Choice{Protocol: protocol, Channels: channels, Offered: most, Threads: mostThreads, Origin: facts.Derived}, nil
+	return Choice{
+		Protocol: protocol, Channels: channels, Offered: most, Threads: mostThreads, Origin: facts.Derived,
+	}, nil
 }
 
 // p2pProtocol returns LL for a send that is small enough for each of its channels, and else Simple.

@@ -300,7 +300,8 @@ func (e costModel) postOverhead() float64 {
 	return micros
 }
 
-// treeTenths holds the share of its bandwidth that a tree reaches, by protocol, at each power of two from 64 B to 512 MiB.
+// treeTenths holds the share of its bandwidth that a tree reaches, by protocol,
+// at each power of two from 64 B to 512 MiB.
 var treeTenths = [3][24]float64{
 	{10, 10, 10, 10, 9, 8, 7, 7, 7, 7, 6, 5, 4, 4, 5, 6, 7, 8, 9, 10, 10, 10, 10, 10},
 	{10, 10, 10, 10, 10, 9, 8, 8, 8, 7, 6, 6, 6, 6, 6, 6, 8, 9, 9, 9, 9, 10, 10, 10},
@@ -319,7 +320,8 @@ func (p *Plan) micros(collective parse.Collective, cost Cost, protocol int, byte
 			bandwidth *= treeTenths[protocol][octave] / 10
 		}
 	case cost.Algorithm == parse.NVLSTree:
-		if p.rules.correctsNVLSTree && octave < octaves && p.oldestSM >= 100 && p.kinds[0].paths.Machine.CPUs[0].Arch != "arm64" {
+		if p.rules.correctsNVLSTree && octave < octaves && p.oldestSM >= 100 &&
+			p.kinds[0].paths.Machine.CPUs[0].Arch != "arm64" {
 			bandwidth *= treeTenths[protocol][octave] / 10
 		}
 	case cost.Algorithm == parse.Ring:

@@ -137,13 +137,15 @@ func statedGraphs(logged []parse.SearchResult) graphSet {
 	return set
 }
 
-// completed returns a logged graph with an order for each channel: the logged ones where they fit the node, else derived ones.
+// completed returns a logged graph with an order for each channel: the logged ones where they fit the node,
+// else derived ones.
 func (n *node) completed(logged parse.SearchResult, id graphID, derive func() *parse.SearchResult) *parse.SearchResult {
 	if logged.Channels <= 0 {
 		return nil
 	}
 	orders := logged.Orders
-	if len(orders) < logged.Channels || slices.ContainsFunc(orders, func(o parse.ChannelOrder) bool { return !n.fits(o, id) }) {
+	if len(orders) < logged.Channels ||
+		slices.ContainsFunc(orders, func(o parse.ChannelOrder) bool { return !n.fits(o, id) }) {
 		derived := derive()
 		if derived == nil {
 			return nil

@@ -83,8 +83,10 @@ func (p *Plan) railNIC(sender, receiver end, part int) int {
 	twin := slices.IndexFunc(sender.paths.Machine.GPUs, func(gpu hardware.GPU) bool { return gpu.Device == device })
 	if twin >= 0 {
 		nic := nicInTurn(sender.paths, twin, part)
-		usesPXN := p.version.AtLeast(2, 12) && p.setting("NCCL_PXN_DISABLE", 0) != 1 && p.setting("NCCL_P2P_PXN_LEVEL", 2) != 0
-		if usesPXN && sender.reaches(nic, parse.PathPXN) || p.setting("NCCL_CROSS_NIC", 2) == 0 && sender.reaches(nic, parse.PathSYS) {
+		usesPXN := p.version.AtLeast(2, 12) && p.setting("NCCL_PXN_DISABLE", 0) != 1 &&
+			p.setting("NCCL_P2P_PXN_LEVEL", 2) != 0
+		if usesPXN && sender.reaches(nic, parse.PathPXN) ||
+			p.setting("NCCL_CROSS_NIC", 2) == 0 && sender.reaches(nic, parse.PathSYS) {
 			return nic
 		}
 	}

@@ -66,7 +66,10 @@ func (p *Plan) divideIntoNodes() error {
 				return err
 			}
 		}
-		b := unitRun{hostUnit: units[key], count: max(1, (p.firstHosts[g]+groups[g].Count-host)/perUnit), firstRank: ranks, firstNode: p.nodes}
+		b := unitRun{
+			hostUnit: units[key], count: max(1, (p.firstHosts[g]+groups[g].Count-host)/perUnit), firstRank: ranks,
+			firstNode: p.nodes,
+		}
 		p.unitRuns = append(p.unitRuns, b)
 		host, ranks, p.nodes = host+b.count*len(members), ranks+b.count*b.ranks, p.nodes+b.count*len(b.nodes)
 	}
@@ -105,7 +108,8 @@ func (p *Plan) hostKinds() ([]*hostKind, error) {
 }
 
 func (p *Plan) usesVerbs() bool {
-	return slices.Contains([]hardware.Network{"", hardware.InfiniBand, hardware.RoCE, hardware.OmniPath}, p.Cluster.Network)
+	return slices.Contains([]hardware.Network{"", hardware.InfiniBand, hardware.RoCE, hardware.OmniPath},
+		p.Cluster.Network)
 }
 
 func (p *Plan) checkSelection(m *hardware.Machine) error {
@@ -117,14 +121,16 @@ func (p *Plan) checkSelection(m *hardware.Machine) error {
 	for i, nic := range m.NICs {
 		names[i] = nic.Name
 	}
-	return fmt.Errorf("NCCL_IB_HCA=%s matches none of the NICs (%s), so NCCL would fall back to sockets", p.env["NCCL_IB_HCA"].Value, strings.Join(names, ", "))
+	return fmt.Errorf("NCCL_IB_HCA=%s matches none of the NICs (%s), so NCCL would fall back to sockets",
+		p.env["NCCL_IB_HCA"].Value, strings.Join(names, ", "))
 }
 
 func (p *Plan) pathsOf(m *hardware.Machine) *routing.Paths {
 	return routing.NewPaths(m, p.version, p.env)
 }
 
-// asUsed returns the machine with what the cluster says of its network: sockets have no GDR, and SHARP needs a NIC for it.
+// asUsed returns the machine with what the cluster says of its network: sockets have no GDR,
+// and SHARP needs a NIC for it.
 func (p *Plan) asUsed(m *hardware.Machine) *hardware.Machine {
 	sockets := p.Cluster.Network == hardware.Socket
 	addSHARP := p.wantsCollNet() && !slices.ContainsFunc(m.NICs, func(nic hardware.NIC) bool { return nic.CollNet })
@@ -154,7 +160,8 @@ func (p *Plan) newUnit(hosts []*hostKind) (*hostUnit, error) {
 	if len(hosts) > 1 {
 		var whole *hardware.Machine
 		if whole, nics = fuseDomain(hosts); len(whole.GPUs) > mostDomainGPUs {
-			return nil, fmt.Errorf("an NVLink domain of %d GPUs is past the limit of %d", len(whole.GPUs), mostDomainGPUs)
+			return nil,
+				fmt.Errorf("an NVLink domain of %d GPUs is past the limit of %d", len(whole.GPUs), mostDomainGPUs)
 		}
 		paths = p.pathsOf(whole)
 	}
@@ -186,7 +193,9 @@ func noRoute(islands [][]int) error {
 }
 
 func usesNetworkInside(paths *routing.Paths) bool {
-	return slices.ContainsFunc(slices.Concat(paths.GPUToGPU...), func(path routing.Path) bool { return path.OverNetwork })
+	return slices.ContainsFunc(slices.Concat(paths.GPUToGPU...), func(path routing.Path) bool {
+		return path.OverNetwork
+	})
 }
 
 // islandsOf groups the GPUs that need no network to reach each other, in rank order.

@@ -89,7 +89,10 @@ type Hop struct {
 // New plans a communicator. It fails where NCCL would: with no GPU, with no
 // route between two, or with a setting that leaves no algorithm for anything.
 func New(cluster *hardware.Cluster) (*Plan, error) {
-	p := &Plan{Cluster: cluster, version: nearestKnown(cluster.Version), env: facts.Env{}, firstHosts: []int{0}, firstRanks: []int{0}}
+	p := &Plan{
+		Cluster: cluster, version: nearestKnown(cluster.Version), env: facts.Env{},
+		firstHosts: []int{0}, firstRanks: []int{0},
+	}
 	p.rules = releaseOf(p.version)
 	if err := p.count(); err != nil {
 		return nil, err

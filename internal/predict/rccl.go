@@ -73,7 +73,9 @@ func (p *Plan) adaptToRCCL() {
 	r.mostChannels, r.leastThreads, r.swapsRings = 128, 0, 0
 	for _, algorithm := range []parse.Algorithm{parse.Ring, parse.Tree} {
 		costs := p.rccl.of(algorithm)
-		r.latency[algorithm] = &algorithmLatencies{latencies{12, 12, 17}, costs.xgmi, latencies{2.2, 2.2, 5.7}, costs.network}
+		r.latency[algorithm] = &algorithmLatencies{
+			latencies{12, 12, 17}, costs.xgmi, latencies{2.2, 2.2, 5.7}, costs.network,
+		}
 	}
 	for _, name := range []string{"NCCL_PXN_DISABLE", "NCCL_NET_DISABLE_INTRA"} {
 		if !p.env[name].Known() {
@@ -107,7 +109,8 @@ func (b *searchTopology) ownNIC(gpu, turn int) int {
 // meshRings returns rings that use all links alike, where each GPU has one to every other.
 func (b *searchTopology) meshRings() (graph, bool) {
 	count := len(b.gpus)
-	if count < 2 || b.toSwitch != nil || !slices.Equal(kindsOf(b.between), []parse.PathType{parse.PathLOC, parse.PathNVL}) {
+	if count < 2 || b.toSwitch != nil ||
+		!slices.Equal(kindsOf(b.between), []parse.PathType{parse.PathLOC, parse.PathNVL}) {
 		return graph{}, false
 	}
 	g := graph{constraints: constraints{intraType: parse.PathNVL, interType: parse.PathPIX, same: true, intra: b.between[0][1].bandwidth}}
@@ -206,7 +209,8 @@ func (p *Plan) rcclShare(algorithm parse.Algorithm, protocol, octave int) float6
 	return float64(digit-'0') / 10
 }
 
-// rcclProtocol returns the protocol that recent RCCL sets by size across MI300 nodes, whatever its model says. It is empty elsewhere.
+// rcclProtocol returns the protocol that recent RCCL sets by size across MI300 nodes, whatever its model says.
+// It is empty elsewhere.
 func (p *Plan) rcclProtocol(collective parse.Collective, bytes int64) parse.Protocol {
 	if p.rccl != &mi300Model || p.nodes == 1 || !p.version.AtLeast(2, 24) || p.env["NCCL_PROTO"].Value != "" {
 		return ""

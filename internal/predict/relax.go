@@ -156,7 +156,9 @@ func (n *graphFinder) firstSpeed(t constraints) int {
 	case gpus > 1 && t.pattern != ringPattern: // a chain has one link fewer than a ring
 		totalLimit = float32(float64(totalLimit) * (gpus / (gpus - 1)))
 	}
-	return n.speedIndex(func(speed float32) bool { return speed <= channelLimit && speed*float32(t.least) <= totalLimit })
+	return n.speedIndex(func(speed float32) bool {
+		return speed <= channelLimit && speed*float32(t.least) <= totalLimit
+	})
 }
 
 func (n *graphFinder) speedIndex(fits func(float32) bool) int {
@@ -192,7 +194,8 @@ func (n *graphFinder) relaxUntilFound(t constraints) {
 	}
 }
 
-// relaxOnce moves to the next constraints at the same speed, like an odometer. It reports false when it has come full circle.
+// relaxOnce moves to the next constraints at the same speed, like an odometer.
+// It reports false when it has come full circle.
 func (n *graphFinder) relaxOnce(t *constraints) bool {
 	if n.rules.simplerTree && n.sm >= 90 && t.pattern == balancedTree {
 		t.pattern = plainTree
@@ -268,7 +271,8 @@ func (n *graphFinder) duplicateChannels() {
 		return
 	}
 	slowForHopper := n.sm > 80 && g.intra < 50
-	if n.rules.doubling == doubleUpToHopper && (slowForHopper || n.sm > 90) || n.rules.doubling == doubleFew && slowForHopper && count > 4 {
+	if n.rules.doubling == doubleUpToHopper && (slowForHopper || n.sm > 90) ||
+		n.rules.doubling == doubleFew && slowForHopper && count > 4 {
 		return
 	}
 	if added := min(count, g.most-count); added > 0 {

@@ -170,7 +170,8 @@ type costRules struct {
 	slowLL              bool // across nodes, LL's steps inside a node cost 1.8 times as much
 	postOverhead        bool // each step of a ring across nodes waits for the CPU
 	loneTreeLatency     bool // with one GPU per node, every algorithm pays Tree's network latency
-	// A Simple all_reduce ring across nodes has its latency raised from some size on: by 1.9 below plateauSM, else by plateau.
+	// A Simple all_reduce ring across nodes has its latency raised from some size on: by 1.9 below plateauSM,
+	// else by plateau.
 	plateau           float64
 	plateauSM         int
 	plateauByChannels bool
@@ -248,19 +249,26 @@ var changes = []struct {
 	apply func(*release)
 }{
 	{0, func(r *release) {
-		r.setSpeeds(volta, []float32{44, 30, 22, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3}, []float32{48, 30, 24, 22, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3})
+		r.setSpeeds(volta, []float32{44, 30, 22, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3},
+			[]float32{48, 30, 24, 22, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3})
 		r.totalSteps, r.sameSteps, r.treeSteps, r.attemptSteps = 3<<19, 1<<10, 1<<17, 1<<18
 		r.missingTypes = []parse.PathType{parse.PathC2C, parse.PathP2C, parse.PathPXN}
 		r.countsConnections, r.crossNICMode = true, 1
 		r.mostChannels, r.mostHeads, r.peerChannels = 32, 8, 1
 		r.latency = map[parse.Algorithm]*algorithmLatencies{
-			parse.Tree:          {latencies{4.4, 4.4, 0}, latencies{.52, 1.25, 28}, latencies{1, 1.9, 28}, latencies{5, 8.5, 28}},
-			parse.Ring:          {latencies{3.6, 10, 8.4}, latencies{.47, 1.9, 3.4}, latencies{1, 2.5, 5.7}, latencies{2.7, 4, 9.6}},
+			parse.Tree: {
+				latencies{4.4, 4.4, 0}, latencies{.52, 1.25, 28}, latencies{1, 1.9, 28}, latencies{5, 8.5, 28},
+			},
+			parse.Ring: {
+				latencies{3.6, 10, 8.4}, latencies{.47, 1.9, 3.4}, latencies{1, 2.5, 5.7}, latencies{2.7, 4, 9.6},
+			},
 			parse.CollNetDirect: {}, parse.CollNetChain: {}, parse.NVLS: {}, parse.NVLSTree: {}, parse.PAT: {},
 		}
 		r.setSimple(parse.CollNetDirect, 8, 8, 10.7)
 		r.setSimple(parse.CollNetChain, 8, 8, 10.7)
-		r.since = map[parse.Algorithm]parse.Version{parse.CollNetChain: 21400, parse.NVLS: 21700, parse.NVLSTree: 21800, parse.PAT: 22300}
+		r.since = map[parse.Algorithm]parse.Version{
+			parse.CollNetChain: 21400, parse.NVLS: 21700, parse.NVLSTree: 21800, parse.PAT: 22300,
+		}
 		r.llCeiling = ceilings{{39, 39, 20.4}, {87.7, 22.5, 19}, {87.7, 22.5, 19}}
 		r.treeCeiling = ceilings{{26.5, 18.5, 10}, {24, 23.6, 17.8}, {24, 23.6, 17.8}}
 		r.ringLL128Ceiling = ceilings{{20, 20, 20}, {20, 20, 20}, {20, 20, 20}}
@@ -299,8 +307,10 @@ var changes = []struct {
 		r.plateau, r.plateauSM, r.ll128OverPXN = 1.5, 90, true
 	}},
 	{21800, func(r *release) {
-		r.setSpeeds(volta, []float32{40, 30, 20, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3}, []float32{48, 30, 28, 24, 20, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3})
-		r.setSpeeds(hopper, []float32{60, 40, 30, 24, 20, 15, 12, 6, 3}, []float32{48, 45, 42, 40, 30, 24, 15, 12, 6, 3})
+		r.setSpeeds(volta, []float32{40, 30, 20, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3},
+			[]float32{48, 30, 28, 24, 20, 18, 15, 12, 10, 9, 7, 6, 5, 4, 3})
+		r.setSpeeds(hopper, []float32{60, 40, 30, 24, 20, 15, 12, 6, 3},
+			[]float32{48, 45, 42, 40, 30, 24, 15, 12, 6, 3})
 		r.heads, r.treeMatchesRing, r.fitsTotal, r.crossNICMargin = headsSendOnly, true, true, 0.15
 		r.nvlsLeastGPUs, r.quadrupleUpToSM, r.quadrupleBelow = 3, 90, 17
 		tree, ring := r.latency[parse.Tree], r.latency[parse.Ring]
@@ -374,12 +384,14 @@ var changes = []struct {
 		r.weighsLL = true
 	}},
 	{22700, func(r *release) {
-		r.setSpeeds(blackwell, withSpeed(r.singleNodeSpeeds[blackwell], 18), []float32{47.9, 45, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
+		r.setSpeeds(blackwell, withSpeed(r.singleNodeSpeeds[blackwell], 18),
+			[]float32{47.9, 45, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
 		r.missingTypes, r.nvlsSingleNodeChannels = nil, 24
 		r.nvls, r.nvlsGathersFar, r.ll128GPUs, r.ll128C2CSwitch = nvlsGatherAware, true, nil, true
 	}},
 	{22705, func(r *release) {
-		r.setSpeeds(blackwell, r.singleNodeSpeeds[blackwell], []float32{48, 45.1, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
+		r.setSpeeds(blackwell, r.singleNodeSpeeds[blackwell],
+			[]float32{48, 45.1, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3})
 		r.entry, r.spreadsOverHosts = ownerFirst, true
 	}},
 	{22706, func(r *release) { r.addSpeeds(blackwell, nil, []float32{96}) }},

@@ -153,7 +153,8 @@ func (s *search) begin(gpu int, g forcedOrder) {
 
 // paired reports whether every second channel must swap the NICs of the one before.
 func (s *search) paired() bool {
-	return s.rules.pairsCrossedRings && s.crossNIC == s.rules.crossNICMode && (s.pattern == ringPattern || s.crossNIC == 1)
+	return s.rules.pairsCrossedRings && s.crossNIC == s.rules.crossNICMode &&
+		(s.pattern == ringPattern || s.crossNIC == 1)
 }
 
 func (s *search) beginAtNICs() {
@@ -220,7 +221,8 @@ func (s *search) beginHead(nic int, nics []int) bool {
 		return false
 	}
 	head := s.owners[nic]
-	if head < 0 || s.rules.heads == headsDistinct && slices.ContainsFunc(s.trialChannels[:s.count], func(c channel) bool { return c.gpus[0] == head }) {
+	if head < 0 || s.rules.heads == headsDistinct && slices.ContainsFunc(s.trialChannels[:s.count],
+		func(c channel) bool { return c.gpus[0] == head }) {
 		return false
 	}
 	s.enter(nic, head, anyOrder)

@@ -65,7 +65,9 @@ func megabytes(gigabytes float32) int { return int(math.Round(float64(gigabytes)
 func newSearchTopology(rules *release, paths *routing.Paths, networked bool) *searchTopology {
 	b := &searchTopology{rules: rules, paths: paths, networked: networked}
 	b.gpus, b.nics = paths.Machine.ScanOrder()
-	b.nics = slices.DeleteFunc(b.nics, func(n int) bool { return !networked && !rules.keepsNICs || len(paths.NearestGPUs(n)) == 0 })
+	b.nics = slices.DeleteFunc(b.nics, func(n int) bool {
+		return !networked && !rules.keepsNICs || len(paths.NearestGPUs(n)) == 0
+	})
 	b.sm, _ = smRange(paths.Machine)
 	for _, link := range paths.Links {
 		b.freeBandwidth = append(b.freeBandwidth, megabytes(float32(link.Bandwidth))*fullRate)
@@ -215,7 +217,8 @@ func (b *searchTopology) limits() (channel, total float32) {
 		case link.From.Kind != routing.DeviceGPU:
 		case link.Kind == routing.LinkPCIe:
 			total = max(total, float32(link.Bandwidth))
-		case link.Kind == routing.LinkNVLink, link.Kind == routing.LinkC2C && b.paths.GPUToCPU[link.From.Index].Type == parse.PathNVL:
+		case link.Kind == routing.LinkNVLink,
+			link.Kind == routing.LinkC2C && b.paths.GPUToCPU[link.From.Index].Type == parse.PathNVL:
 			nvlink[link.From.Index] += float32(link.Bandwidth)
 			total = max(total, nvlink[link.From.Index])
 		}

@@ -25,13 +25,16 @@ func (s *search) pushSuccessors(gpu, position, exit int) {
 	}
 	if top := len(s.choices); !s.rules.neighboursOnly {
 		s.pushRanked(gpu, position, exit)
-		rest := slices.DeleteFunc(s.choices[top:], func(next uint64) bool { return slices.Contains(s.choices[bottom:top], next) })
+		rest := slices.DeleteFunc(s.choices[top:], func(next uint64) bool {
+			return slices.Contains(s.choices[bottom:top], next)
+		})
 		s.choices = s.choices[:top+len(rest)]
 	}
 }
 
 // A candidate's merit is packed so that the least number is the best. From the top: the width of its route from
-// the NIC, its spare PCIe, that route's length, the width and length of its route from the GPU before, and its offset from that GPU.
+// the NIC, its spare PCIe, that route's length, the width and length of its route from the GPU before,
+// and its offset from that GPU.
 const (
 	offsetBits = 10
 	hopBits    = 6

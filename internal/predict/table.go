@@ -41,7 +41,9 @@ func (t *table) usable() bool {
 }
 
 // tunedCollectives lists the collectives for which NCCL chooses an algorithm.
-var tunedCollectives = []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce}
+var tunedCollectives = []parse.Collective{
+	parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce,
+}
 
 // Table returns every pair of algorithm and protocol for a collective, in NCCL's
 // order. It is empty for sends and receives, and for a single rank.
@@ -96,7 +98,11 @@ func (p *Plan) buildCostTables() error {
 func (p *Plan) quoted(name string) string { return fmt.Sprintf("%s=%.120s", name, p.env[name].Value) }
 
 func (p *Plan) newCell(collective parse.Collective, algorithm parse.Algorithm, protocol int) cell {
-	c := cell{protocol: protocol, Cost: Cost{Algorithm: algorithm, Protocol: parsed.Protocols()[protocol], Out: p.obstacle(collective, algorithm)}}
+	c := cell{
+		protocol: protocol, Cost: Cost{
+			Algorithm: algorithm, Protocol: parsed.Protocols()[protocol], Out: p.obstacle(collective, algorithm),
+		},
+	}
 	if p.rccl != nil && p.Serves(algorithm, collective) {
 		c.Out = p.rcclObstacle(algorithm, protocol)
 	}
@@ -212,7 +218,8 @@ func (p *Plan) ll128Obstacle(g *parse.SearchResult) string {
 	case p.rccl != nil && !p.rccl.hasLL128:
 		return "not in RCCL's cost model for these GPUs; from 2.24 on, it is set by size across nodes"
 	case p.oldestSM != p.newestSM && (!p.rules.ll128MixedGPUs || p.oldestSM < 90):
-		return fmt.Sprintf("the GPUs differ in compute capability (%.1f and %.1f)", float64(p.oldestSM)/10, float64(p.newestSM)/10)
+		return fmt.Sprintf("the GPUs differ in compute capability (%.1f and %.1f)", float64(p.oldestSM)/10,
+			float64(p.newestSM)/10)
 	case p.oldestSM < 70, p.rules.ll128GPUs != nil && !slices.Contains(p.rules.ll128GPUs, p.oldestSM):
 		return fmt.Sprintf("this NCCL does not trust it on compute capability %.1f", float64(p.oldestSM)/10)
 	case g.IntraType > p.rules.ll128Intra:
@@ -248,8 +255,10 @@ func (p *Plan) fallBack(t *table, collective parse.Collective) {
 	}
 	// A value that leaves only CollNet, where there is none, counts as Ring and Tree.
 	onlyCollNet := p.collNetObstacle() != "" && !slices.ContainsFunc(t.cells, func(c cell) bool {
-		idle := c.Algorithm == parse.NVLS && p.nodes > 1 || c.Algorithm == parse.NVLSTree && p.nodes == 1 || p.version < p.rules.since[c.Algorithm]
-		return c.algorithmOff == "" && !idle && !slices.Contains([]parse.Algorithm{parse.CollNetDirect, parse.CollNetChain, parse.PAT}, c.Algorithm)
+		idle := c.Algorithm == parse.NVLS && p.nodes > 1 || c.Algorithm == parse.NVLSTree && p.nodes == 1 ||
+			p.version < p.rules.since[c.Algorithm]
+		return c.algorithmOff == "" && !idle &&
+			!slices.Contains([]parse.Algorithm{parse.CollNetDirect, parse.CollNetChain, parse.PAT}, c.Algorithm)
 	})
 	for i, c := range t.cells {
 		exempt := rule == ringAlwaysOn && collective != parse.AllReduce
@@ -269,11 +278,14 @@ func (p *Plan) fallBack(t *table, collective parse.Collective) {
 	}
 }
 
-// applyLogged lets the cost table of a TUNING log overrule ours. The log has one decimal, so ours stays where it rounds to the same.
+// applyLogged lets the cost table of a TUNING log overrule ours.
+// The log has one decimal, so ours stays where it rounds to the same.
 func (p *Plan) applyLogged(t *table, collective parse.Collective) {
 	const rounding = 0.051
 	for _, entry := range p.Cluster.Stated.Table {
-		i := slices.IndexFunc(t.cells, func(c cell) bool { return c.Algorithm == entry.Algorithm && c.Protocol == entry.Protocol })
+		i := slices.IndexFunc(t.cells, func(c cell) bool {
+			return c.Algorithm == entry.Algorithm && c.Protocol == entry.Protocol
+		})
 		// RCCL prints its rows under the wrong names.
 		if entry.Collective != collective || i < 0 || p.rccl != nil {
 			continue
@@ -281,7 +293,8 @@ func (p *Plan) applyLogged(t *table, collective parse.Collective) {
 		switch c := &t.cells[i]; {
 		case entry.Bandwidth <= 0 && c.Bandwidth > rounding:
 			c.protocolOff = cmp.Or(c.protocolOff, "the logged cost table gives it no bandwidth")
-		case entry.Bandwidth > 0 && (c.Out == "" || p.canLayOut(c.Algorithm) && p.Serves(c.Algorithm, collective) && !gathers(collective)):
+		case entry.Bandwidth > 0 &&
+			(c.Out == "" || p.canLayOut(c.Algorithm) && p.Serves(c.Algorithm, collective) && !gathers(collective)):
 			c.Out, c.algorithmOff, c.protocolOff = "", "", ""
 			if math.Abs(c.Bandwidth-entry.Bandwidth) > rounding || math.Abs(c.Micros-entry.Micros) > rounding {
 				c.Micros, c.Bandwidth = entry.Micros, entry.Bandwidth
@@ -312,11 +325,13 @@ func (p *Plan) nothingLeft(collective parse.Collective) error {
 	}
 	var told parse.Algorithm
 	for _, c := range p.tables[collective].cells {
-		if c.algorithmOff == "" && c.protocolOff == "" && c.Algorithm != told && (p.env["NCCL_ALGO"].Value != "" || p.Serves(c.Algorithm, collective)) {
+		if c.algorithmOff == "" && c.protocolOff == "" && c.Algorithm != told &&
+			(p.env["NCCL_ALGO"].Value != "" || p.Serves(c.Algorithm, collective)) {
 			told, reasons = c.Algorithm, append(reasons, string(c.Algorithm)+" "+c.Out)
 		}
 	}
-	message := fmt.Sprintf("%s leaves no algorithm for %s", cmp.Or(strings.Join(settings, " with "), "the logged cost table"), collective)
+	message := fmt.Sprintf("%s leaves no algorithm for %s",
+		cmp.Or(strings.Join(settings, " with "), "the logged cost table"), collective)
 	if len(reasons) == 0 {
 		return fmt.Errorf("%s", message)
 	}

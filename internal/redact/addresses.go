@@ -40,7 +40,8 @@ var (
 func universal(address netip.Addr) bool {
 	b := address.AsSlice()
 	return address.IsLoopback() || address.IsUnspecified() || address.Is4() && b[0] == 255 ||
-		dockerBridge.Contains(address) || address == libvirtBridge || dockerPool.Contains(address) && b[2] == 0 && b[3] == 1
+		dockerBridge.Contains(address) || address == libvirtBridge ||
+		dockerPool.Contains(address) && b[2] == 0 && b[3] == 1
 }
 
 // address returns a stand-in from ranges that no real network uses: 240.0.0.0/4 and 2001:db8::/32.
@@ -71,7 +72,8 @@ func (r *Redactor) hide(address netip.Addr) netip.Addr {
 		binary.BigEndian.PutUint64(b[8:], uint64(r.serial(address, 64, 128)))
 	}
 	if !address.IsLinkLocalUnicast() {
-		binary.BigEndian.PutUint64(b[:8], 0x20010db8<<32|uint64(r.serial(address, 0, 48))<<16|uint64(r.serial(address, 48, 64)))
+		binary.BigEndian.PutUint64(b[:8],
+			0x20010db8<<32|uint64(r.serial(address, 0, 48))<<16|uint64(r.serial(address, 48, 64)))
 	}
 	return netip.AddrFrom16(b)
 }
@@ -86,7 +88,8 @@ func (r *Redactor) findAddresses(w *openWord) {
 	for _, m := range ipv6Pattern.FindAllStringIndex(w.text, -1) {
 		start, end := m[0], m[1]
 		if start > 0 && isWordByte(w.text[start-1]) && !strings.HasSuffix(w.text[:start], "Gids") {
-			// The interface's name in "ib0:fe80::1" ends in what could be hexadecimal. NCCL prints "remoteGids" with no space after it.
+			// The interface's name in "ib0:fe80::1" ends in what could be hexadecimal.
+			// NCCL prints "remoteGids" with no space after it.
 			start += strings.Index(w.text[start:], ":") + 1
 		}
 		if !strings.HasSuffix(w.text[:end], "::") {
@@ -99,7 +102,8 @@ func (r *Redactor) findAddresses(w *openWord) {
 	}
 	for _, m := range ipv4Pattern.FindAllStringIndex(w.text, -1) {
 		before, after := w.text[:m[0]], w.text[m[1]:]
-		version := w.version || strings.HasPrefix(after, "+") || strings.HasSuffix(before, ".so.") || strings.HasSuffix(before, "==")
+		version := w.version || strings.HasPrefix(after, "+") || strings.HasSuffix(before, ".so.") ||
+			strings.HasSuffix(before, "==")
 		if address, err := netip.ParseAddr(w.text[m[0]:m[1]]); err == nil && !version {
 			w.claim(m[0], m[1], func(string) string { return r.address(address) })
 		}
@@ -173,5 +177,7 @@ func (r *Redactor) guid(text string) string {
 		b = r.hide(netip.AddrFrom4(b)).As4()
 		return fmt.Sprintf("%XFFFF0000", bits.ReverseBytes32(binary.BigEndian.Uint32(b[:])))
 	}
-	return r.standIn("guid", strings.TrimLeft(strings.ToLower(text), "0"), func(n int) string { return fmt.Sprintf("2%015d", n) })
+	return r.standIn("guid", strings.TrimLeft(strings.ToLower(text), "0"), func(n int) string {
+		return fmt.Sprintf("2%015d", n)
+	})
 }

@@ -25,7 +25,8 @@ func newHosts(names []string) hosts {
 	}
 	// A stand-in must not look like one of the real names.
 	for _, other := range []string{"machine", "anon"} {
-		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(strings.ToLower(name), h.stem) }) {
+		if slices.ContainsFunc(names,
+			func(name string) bool { return strings.HasPrefix(strings.ToLower(name), h.stem) }) {
 			h.stem = other
 		}
 	}
@@ -54,7 +55,9 @@ func (r *Redactor) Host(name string) string {
 	}
 	// NCCL cuts a name at its first dot, and other programs do not.
 	if host, domain, _ := strings.Cut(name, "."); host != "" && domain != "" {
-		return r.Host(host) + "." + r.standIn(domainKind, domain, func(n int) string { return fmt.Sprintf("domain%d.example", n) })
+		return r.Host(host) + "." + r.standIn(domainKind, domain, func(n int) string {
+			return fmt.Sprintf("domain%d.example", n)
+		})
 	}
 	return r.standIn(hostKind, name, func(n int) string {
 		// Rules tell containers from machines by how their names end.

@@ -65,7 +65,8 @@ func (r *Redactor) event(line string, event *parsed.Event) string {
 	}
 	rebuilt := r.fill(text, spans, gap)
 	// A wording may rest on words in its gaps.
-	if message.IdentifyEvent(rebuilt).Entry() != message.IdentifyEvent(text).Entry() || message.Identify(rebuilt).Entry() != message.Identify(text).Entry() {
+	if message.IdentifyEvent(rebuilt).Entry() != message.IdentifyEvent(text).Entry() ||
+		message.Identify(rebuilt).Entry() != message.Identify(text).Entry() {
 		rebuilt = r.fill(text, spans, r.Text)
 	}
 	return margin + rebuilt
@@ -121,7 +122,8 @@ func wholeWords(text string, spans []message.Span) []message.Span {
 	return whole
 }
 
-// gap redacts what stands around a wording. With several unknown words it is no part of the message, and only its time stays.
+// gap redacts what stands around a wording. With several unknown words it is no part of the message,
+// and only its time stays.
 func (r *Redactor) gap(text string, event *parsed.Event) string {
 	const fewUnknown = 2
 	done, unknown := r.words(text, false)

@@ -24,7 +24,8 @@ var hardwareFields = set(`TestDevice.GPU ListedGPU.Name NVLinkStatus.Name PCIDev
 // field is where a text stands: in which kind of record, and under which name.
 type field struct{ record, name string }
 
-// eachText visits each text in a value, and replaces it by what visit returns. It leaves out the records that skip takes.
+// eachText visits each text in a value, and replaces it by what visit returns.
+// It leaves out the records that skip takes.
 func eachText(v reflect.Value, at field, skip func(record any) bool, visit func(field, string) string) {
 	switch v.Kind() {
 	case reflect.String:

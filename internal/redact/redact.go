@@ -73,7 +73,8 @@ func (r *Redactor) WriteKey(w io.Writer) error {
 	rows := [][]string{{"kind", "stand-in", "original"}}
 	for _, key := range slices.SortedFunc(maps.Keys(r.standIns), func(a, b original) int {
 		x, y := r.standIns[a], r.standIns[b]
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(len(x), len(y)), cmp.Compare(x, y), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(len(x), len(y)), cmp.Compare(x, y),
+			cmp.Compare(a.name, b.name))
 	}) {
 		rows = append(rows, []string{key.kind, r.standIns[key], words.CSVText(words.Printable(key.name))})
 	}

@@ -63,7 +63,9 @@ func (r *Redactor) word(plain word) redactedWord {
 	}
 	plain.text = strings.Clone(plain.text)
 	w := &openWord{word: plain, taken: make([]bool, len(plain.text))}
-	for _, step := range []func(*openWord){keepPublicLinks, r.findHardware, r.findAddresses, r.findIdentifiers, r.findFolders, r.replaceNames} {
+	for _, step := range []func(*openWord){
+		keepPublicLinks, r.findHardware, r.findAddresses, r.findIdentifiers, r.findFolders, r.replaceNames,
+	} {
 		step(w)
 	}
 	if len(r.done) == maxRemembered {
@@ -94,7 +96,9 @@ var (
 func (r *Redactor) words(text string, ofNCCL bool) (_ string, unknown int) {
 	var done strings.Builder
 	next := word{ofNCCL: ofNCCL}
-	next.identifiers = slices.ContainsFunc(identifierWords, func(word string) bool { return strings.Contains(text, word) })
+	next.identifiers = slices.ContainsFunc(identifierWords, func(word string) bool {
+		return strings.Contains(text, word)
+	})
 	for text != "" {
 		start := 0
 		for start < len(text) && text[start] <= ' ' {

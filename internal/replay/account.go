@@ -29,7 +29,11 @@ func (e *Engine) account(op Operation, choice predict.Choice, t timing, kernels 
 	}
 	host := float64(max(1, kernels)) * e.enqueueing(op.Collective)
 	steps := e.inSeries(t)
-	b := Breakdown{Outcome: Outcome{Bytes: op.Bytes, Choice: choice, Micros: max(launch+steps, host)}, Alone: max(launch+t.micros, host)}
+	b := Breakdown{
+		Outcome: Outcome{
+			Bytes: op.Bytes, Choice: choice, Micros: max(launch+steps, host),
+		}, Alone: max(launch+t.micros, host),
+	}
 	b.BusBandwidth = float64(op.Bytes) / b.Micros / 1e3 * op.Collective.BusFactor(e.plan.Ranks())
 
 	start := b.Alone - t.micros
@@ -59,10 +63,13 @@ func (e *Engine) account(op Operation, choice predict.Choice, t timing, kernels 
 	default:
 		b.Limit = Limit{
 			Summary: "the latency of the steps, with every link idle most of the time", Latency: true, Node: -1,
-			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps), words.Duration(b.Micros)),
+			Arithmetic: fmt.Sprintf("%s to launch + %s of steps = %s", words.Duration(launch), words.Duration(steps),
+				words.Duration(b.Micros)),
 		}
 	}
-	b.Limit.HostMemory = slices.ContainsFunc(links, func(u linkUsage) bool { return u.claim.link.medium == mediumHostReads })
+	b.Limit.HostMemory = slices.ContainsFunc(links, func(u linkUsage) bool {
+		return u.claim.link.medium == mediumHostReads
+	})
 	b.Trusted = op.Bytes >= plateauBytes && t.busiestMicros() >= trustedShare*b.Micros && !b.Limit.Latency
 	b.Low, b.High = e.bounds(op.Collective, b.Outcome, links)
 	return b
@@ -98,7 +105,8 @@ func (e *Engine) enqueueing(collective parse.Collective) float64 {
 		calls = 2 * gpus
 	}
 	micros := float64(gpus) * e.constant("enqueue.gpu")
-	oneCall := collective != parse.SendRecv && collective != parse.Hypercube && cluster.Version >= releases.nativeAllToAll
+	oneCall := collective != parse.SendRecv && collective != parse.Hypercube &&
+		cluster.Version >= releases.nativeAllToAll
 	switch {
 	case calls > 0 && oneCall:
 		micros += float64(calls) * e.constant("enqueue.native")
@@ -121,7 +129,8 @@ func copyLimit(t timing, o Outcome) Limit {
 	channels := max(1, o.Choice.Channels)
 	return Limit{
 		Summary: fmt.Sprintf("the GPU threads of %s, which copy more slowly than the links carry", words.Count(channels, "channel")), Node: -1,
-		Arithmetic: fmt.Sprintf("%s × %s GB/s = %s GB/s busbw", words.Count(channels, "channel"), words.Figure(ceiling/float64(channels)), words.Figure(ceiling)),
+		Arithmetic: fmt.Sprintf("%s × %s GB/s = %s GB/s busbw", words.Count(channels, "channel"),
+			words.Figure(ceiling/float64(channels)), words.Figure(ceiling)),
 	}
 }
 
@@ -187,7 +196,8 @@ func (e *Engine) linkLimit(links []linkUsage, o Outcome) Limit {
 	limit.Summary = e.summary(u, where)
 	if u.claim.link.medium == mediumProxy && !e.movesDataOnCPU() {
 		limit.Latency, limit.Transport = true, ""
-		limit.Arithmetic = fmt.Sprintf("%.1f µs for each message keeps a thread at work for %s", u.claim.micros, words.Duration(u.micros))
+		limit.Arithmetic = fmt.Sprintf("%.1f µs for each message keeps a thread at work for %s", u.claim.micros,
+			words.Duration(u.micros))
 	}
 	return limit
 }
@@ -252,7 +262,8 @@ func arithmetic(u linkUsage, o Outcome) string {
 		return fmt.Sprintf("%s for each GPU allows %s GB/s busbw", text, words.Figure(ceiling))
 	}
 	if u.claim.link.medium == mediumPeerChannel {
-		return fmt.Sprintf("%s × %s allows %s GB/s busbw", words.Count(o.Choice.Channels, "channel"), text, words.Figure(ceiling))
+		return fmt.Sprintf("%s × %s allows %s GB/s busbw", words.Count(o.Choice.Channels, "channel"), text,
+			words.Figure(ceiling))
 	}
 	total := u.claim.gbps
 	switch u.claim.link.medium {
@@ -267,7 +278,8 @@ func arithmetic(u linkUsage, o Outcome) string {
 	if math.Abs(ceiling/total-1) < same {
 		return text
 	}
-	return fmt.Sprintf("%s; %s puts %.2f bytes there for each that busbw counts, so at most %s GB/s", text, runName(o.Choice), total/ceiling, words.Figure(ceiling))
+	return fmt.Sprintf("%s; %s puts %.2f bytes there for each that busbw counts, so at most %s GB/s", text,
+		runName(o.Choice), total/ceiling, words.Figure(ceiling))
 }
 
 func runName(choice predict.Choice) string {

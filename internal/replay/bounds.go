@@ -51,7 +51,8 @@ var (
 	symmetricSpread = spread{1, 3}
 	// Across nodes, all pairs at once test the switches' buffers and routing as no ring does.
 	allToAllSpread = spread{1.2, 1}
-	// Few runs span two NVLink domains. The only one on more took twice the replay's time, on a network of which nothing is known.
+	// Few runs span two NVLink domains. The only one on more took twice the replay's time,
+	// on a network of which nothing is known.
 	racksSpread, manyRacksSpread = spread{1.25, 1.1}, spread{1.4, 1}
 )
 
@@ -89,7 +90,8 @@ func (e *Engine) linkSpread(u linkUsage) spread {
 	}
 }
 
-// latencySpread returns how the fixed costs vary. The busier the links, the more of a change hides behind their transfers.
+// latencySpread returns how the fixed costs vary. The busier the links,
+// the more of a change hides behind their transfers.
 func (e *Engine) latencySpread(busyShare float64) spread {
 	const mostHidden = 0.3
 	shown := 1 - mostHidden*min(1, busyShare)
@@ -148,15 +150,17 @@ func (e *Engine) scaleSpread() spread {
 func (e *Engine) Caveats() []string {
 	caveats := slices.Clone(e.plan.Caveats)
 	if e.islands() > 1 && len(e.nodes) > fewRunsUpTo {
-		caveats = append(caveats, fmt.Sprintf("Hardly any measured run has more than %d nodes, so the range is wider here. "+
-			"Congestion and routing, which the replay leaves out, can cost more still.", fewRunsUpTo))
+		caveats = append(caveats,
+			fmt.Sprintf("Hardly any measured run has more than %d nodes, so the range is wider here. "+
+				"Congestion and routing, which the replay leaves out, can cost more still.", fewRunsUpTo))
 	}
 	if e.spansRacks() {
 		caveats = append(caveats, "Few measured runs span several NVLink domains, so the range is wider here. "+
 			"Some took two to three times as long as the replay, and below 32 MiB up to five times.")
 	}
 	if e.plan.Cluster.Network == hardware.OmniPath {
-		caveats = append(caveats, "No measured run is of Omni-Path, whose verbs run on the CPU, so the figures are an estimate.")
+		caveats = append(caveats,
+			"No measured run is of Omni-Path, whose verbs run on the CPU, so the figures are an estimate.")
 	}
 	return caveats
 }

@@ -69,7 +69,8 @@ func (e *Engine) chunkingOf(s kernelShape, bytes int64) chunking {
 	switch {
 	case s.ring() || s.algorithm == parse.PAT:
 		apart = int64(e.plan.Ranks()) // blocks that travel in steps of their own
-	case s.algorithm != "" && s.algorithm != parse.CollNetChain && s.algorithm != parse.Tree && s.collective == parse.AllReduce:
+	case s.algorithm != "" && s.algorithm != parse.CollNetChain && s.algorithm != parse.Tree &&
+		s.collective == parse.AllReduce:
 		chunk *= int64(e.lanes(s))
 	case s.algorithm != "" && !s.chain() && s.collective != parse.AllReduce:
 		chunk *= int64(e.plan.Ranks())
@@ -109,22 +110,26 @@ func (e *Engine) chunkOf(s kernelShape, share int64) int64 {
 	case s.algorithm == parse.Tree && s.protocol == parse.LL128:
 		stages := (1 + levels + gpus/10) / gpus
 		return shrunk(slot, share, shrink{64 * stages, 128 * k}, shrink{16 * stages, 32 * k})
-	case s.algorithm == parse.Tree && s.protocol == parse.Simple && (e.plan.Cluster.RCCL || e.plan.Cluster.Version < releases.fixedTreeChunks):
+	case s.algorithm == parse.Tree && s.protocol == parse.Simple &&
+		(e.plan.Cluster.RCCL || e.plan.Cluster.Version < releases.fixedTreeChunks):
 		depth := gpus - 1 + levels
 		return shrunk(slot, share, shrink{8 * depth, 128 * k}, shrink{4 * depth, 64 * k}, shrink{depth, 32 * k})
 	case s.algorithm == parse.CollNetChain:
-		return shrunk(min(slot, 256*k), share, shrink{64 * gpus, 128 * k}, shrink{8 * gpus, 64 * k}, shrink{gpus, 32 * k})
+		return shrunk(min(slot, 256*k), share, shrink{64 * gpus, 128 * k},
+			shrink{8 * gpus, 64 * k}, shrink{gpus, 32 * k})
 	case s.algorithm == parse.CollNetDirect:
 		depth := math.Min(gpus, 2)
 		return shrunk(slot, share/int64(e.lanes(s)), shrink{64 * depth, 128 * k}, shrink{8 * depth, 32 * k})
 	case s.algorithm == parse.NVLS:
-		return shrunk(e.size("NCCL_NVLS_CHUNKSIZE", 128*k), share/int64(e.lanes(s)), shrink{64, 64 * k}, shrink{8, 32 * k}, shrink{2, 16 * k})
+		return shrunk(e.size("NCCL_NVLS_CHUNKSIZE", 128*k), share/int64(e.lanes(s)), shrink{64, 64 * k},
+			shrink{8, 32 * k}, shrink{2, 16 * k})
 	case s.algorithm == parse.NVLSTree:
 		chunk := e.size("NCCL_NVLS_CHUNKSIZE", 128*k)
 		if e.islands() >= 4 {
 			chunk = min(chunk, e.size("NCCL_NVLSTREE_MAX_CHUNKSIZE", 64*k))
 		}
-		return shrunk(chunk, share/int64(e.lanes(s)), shrink{32, 256 * k}, shrink{16, 128 * k}, shrink{4, 64 * k}, shrink{1, 32 * k})
+		return shrunk(chunk, share/int64(e.lanes(s)), shrink{32, 256 * k}, shrink{16, 128 * k},
+			shrink{4, 64 * k}, shrink{1, 32 * k})
 	case s.algorithm == parse.PAT && s.collective == parse.AllGather:
 		return shrunk(slot, share, shrink{32, 64 * k})
 	case s.algorithm == parse.PAT:

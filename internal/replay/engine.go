@@ -55,7 +55,8 @@ func (e *Engine) Run(op Operation) (Outcome, error) {
 	return breakdown.Outcome, err
 }
 
-// ringAlternative replays Ring where a sound job may have run it, and where that would be slower than the plan's choice.
+// ringAlternative replays Ring where a sound job may have run it,
+// and where that would be slower than the plan's choice.
 func (e *Engine) ringAlternative(op Operation, planned Outcome) *Alternative {
 	why := e.plan.WhyRingIsOpen(planned.Choice)
 	if why == "" {
@@ -154,7 +155,10 @@ func (e *Engine) layoutOf(s kernelShape) *layout {
 	if l := e.layouts[s]; l != nil {
 		return l
 	}
-	l := &layout{kernelShape: s, engine: e, plainRoles: map[step]int{}, nodeLinksOf: map[int][]int{}, timings: map[chunking]timing{}}
+	l := &layout{
+		kernelShape: s, engine: e, plainRoles: map[step]int{}, nodeLinksOf: map[int][]int{},
+		timings: map[chunking]timing{},
+	}
 	l.speeds = make([]dataflow.Cost, len(e.kinds))
 	l.lay()
 	l.nodeLinksOf = nil

@@ -59,7 +59,8 @@ func (h *headLayout) lane(lane, first, end int) load {
 	return load{blocks{first, h.lanes, count}, float64(count) / float64(h.blocks)}
 }
 
-// owned returns the range of blocks that the ranks from first up to end bring to the operation, and the range that they take from it.
+// owned returns the range of blocks that the ranks from first up to end bring to the operation,
+// and the range that they take from it.
 func (h *headLayout) owned(first, end int) (bring, take [2]int) {
 	bring, take = [2]int{0, h.blocks}, [2]int{0, h.blocks}
 	switch h.collective {
@@ -84,7 +85,8 @@ func (h *headLayout) addHeads(island int, root bool) []treeMember {
 		t := task{rank: h.of(island)[lane], channel: h.channel}
 		rising, falling := h.lane(lane, bring[0], bring[1]), h.lane(lane, take[0], take[1])
 		if root {
-			members[lane] = h.addTreeMember(t, true, false, false, h.lane(lane, 0, h.blocks), phaseReduce, phaseBroadcast)
+			members[lane] = h.addTreeMember(t, true, false, false, h.lane(lane, 0, h.blocks),
+				phaseReduce, phaseBroadcast)
 			continue
 		}
 		t.name = "head up"
@@ -104,10 +106,13 @@ func (h *headLayout) addHeads(island int, root bool) []treeMember {
 func (h *headLayout) addEnds(rank int) (ends treeMember, bring, take [2]int) {
 	bring, take = h.owned(rank, rank+1)
 	in, out := h.stretch(bring), h.stretch(take)
-	ends.up = h.addPlainTask(task{name: "scatter", rank: rank, channel: h.channel}, loads|sends, phaseReduceScatter, in, 1)
-	ends.down = h.addPlainTask(task{name: "gather", rank: rank, channel: h.channel}, receives|stores, phaseAllGather, out, 1)
+	ends.up = h.addPlainTask(task{name: "scatter", rank: rank, channel: h.channel}, loads|sends,
+		phaseReduceScatter, in, 1)
+	ends.down = h.addPlainTask(task{name: "gather", rank: rank, channel: h.channel},
+		receives|stores, phaseAllGather, out, 1)
 	if h.algorithm != parse.CollNetDirect {
-		// Each has only some of the channel's threads, serves the heads one after another, and its flags must reach every GPU.
+		// Each has only some of the channel's threads, serves the heads one after another,
+		// and its flags must reach every GPU.
 		rate := dataflow.AtRate(h.engine.constant("copy.multicast." + h.engine.usual.multicast))
 		fixed := dataflow.FromMicros(h.engine.constant("step.multicast") + float64(h.lanes)*h.engine.constant("step.head"))
 		if h.engine.plan.Cluster.Registered {
@@ -193,7 +198,8 @@ func (l *layout) laySwitched(sampled []int) {
 			for i, island := range sampled {
 				bring, take := h.owned(l.engine.ranksOf(island))
 				peer := h.of(sampled[(i+1)%len(sampled)])[lane]
-				l.joinFabric(heads[i][lane], fabric, lane, peer, h.lane(lane, bring[0], bring[1]), h.lane(lane, take[0], take[1]))
+				l.joinFabric(heads[i][lane], fabric, lane, peer, h.lane(lane, bring[0], bring[1]),
+					h.lane(lane, take[0], take[1]))
 			}
 		}
 	}
@@ -250,9 +256,11 @@ func (l *layout) layCollNetChain(sampled []int) {
 			var above treeMember
 			for place := range end - first {
 				rank := first + (h.of(island)[lane]-first+place)%(end-first)
-				next := l.addTreeMember(task{rank: rank, channel: channel}, false, place == end-first-1, true, l.everything(), phaseReduce, phaseBroadcast)
+				next := l.addTreeMember(task{rank: rank, channel: channel}, false, place == end-first-1, true,
+					l.everything(), phaseReduce, phaseBroadcast)
 				if place == 0 {
-					l.joinFabric(next, fabric, lane, h.of(sampled[(i+1)%len(sampled)])[lane], l.everything(), l.everything())
+					l.joinFabric(next, fabric, lane, h.of(sampled[(i+1)%len(sampled)])[lane], l.everything(),
+						l.everything())
 				} else {
 					l.linkToParent(above, next, lane, l.everything())
 				}

@@ -47,7 +47,8 @@ type layout struct {
 	timings map[chunking]timing
 }
 
-// acquire locks the layout for a run. The first one folds it, outside the engine's lock, so that other layouts can run meanwhile.
+// acquire locks the layout for a run. The first one folds it, outside the engine's lock,
+// so that other layouts can run meanwhile.
 func (l *layout) acquire() {
 	l.running.Lock()
 	switch {
@@ -132,7 +133,8 @@ func (l *layout) addPlainTask(t task, does primitive, in phase, on load, threads
 }
 
 func (l *layout) addRelay(name string, rank, channel int, share float64) int {
-	return l.addActor(task{name: name, rank: rank, channel: channel, share: share}, dataflow.Actor{Role: dataflow.Relay})
+	return l.addActor(task{name: name, rank: rank, channel: channel, share: share},
+		dataflow.Actor{Role: dataflow.Relay})
 }
 
 func (l *layout) addActor(t task, actor dataflow.Actor) int {
@@ -250,7 +252,9 @@ func (l *layout) connect(from, to, lane int, carries load) {
 func (l *layout) sendToNetwork(from, to int, hop predict.Hop, carries load) *connection {
 	sender := l.tasks[from]
 	at := l.engine.plan.Locate(sender.rank)
-	name := routeName{kind: toNetwork, gpu: at.GPU, relay: at.GPU, other: hop.SendNIC, gdr: hop.SendGDR, ll: l.protocol == parse.LL}
+	name := routeName{
+		kind: toNetwork, gpu: at.GPU, relay: at.GPU, other: hop.SendNIC, gdr: hop.SendGDR, ll: l.protocol == parse.LL,
+	}
 	if hop.Relay >= 0 {
 		name.relay = hop.Relay
 	}

@@ -90,7 +90,10 @@ func (r router) port(nic int, send bool) linkCost {
 	if data, ok := infiniBandData[line]; ok && r.engine.plan.Cluster.Network == hardware.InfiniBand {
 		share *= data / line
 	}
-	return linkCost{link: r.link(mediumPort, from, to), gbps: line / 8 * share, rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share)}
+	return linkCost{
+		link: r.link(mediumPort, from, to), gbps: line / 8 * share,
+		rate: rateOf("%g Gb/s ÷ 8 × %.0f%%", line, 100*share),
+	}
 }
 
 // platform names the kind of host, as far as it bears on reading what the GPU wrote to host memory.
@@ -103,7 +106,9 @@ func (h *nodeKind) platform() string {
 
 // proxy is the work of the CPU thread that drives a GPU's network connections.
 func (r router) proxy(gpu int, checksFlags bool) linkCost {
-	work := linkCost{link: r.link(mediumProxy, gpuDevice(gpu), upwards), micros: r.constant("proxy." + r.engine.stack())}
+	work := linkCost{
+		link: r.link(mediumProxy, gpuDevice(gpu), upwards), micros: r.constant("proxy." + r.engine.stack()),
+	}
 	switch cluster := r.engine.plan.Cluster; {
 	case cluster.Network == hardware.Socket:
 		threads := socketThreads(cluster)
@@ -126,7 +131,8 @@ func (r router) send(name routeName) route {
 		way = r.host(name.gpu, r.GPUs[name.relay].CPU, true)
 	}
 	port := r.port(name.other, true)
-	way.far = slices.Concat(r.dma(name.relay, name.other, gdr, true), []linkCost{port, r.proxy(name.relay, name.ll)}, r.uplink(port))
+	way.far = slices.Concat(r.dma(name.relay, name.other, gdr, true),
+		[]linkCost{port, r.proxy(name.relay, name.ll)}, r.uplink(port))
 	return way
 }
 

@@ -10,7 +10,8 @@ import (
 // Operation is one collective to replay. An empty Algorithm or Protocol leaves it to the plan.
 type Operation = predict.Operation
 
-// Measured is an operation with the time that it really took. The replay never reads one; it is what replays are compared with.
+// Measured is an operation with the time that it really took.
+// The replay never reads one; it is what replays are compared with.
 type Measured struct {
 	Operation
 	Micros float64
@@ -28,7 +29,8 @@ type Outcome struct {
 	// Trusted is true where bandwidth and not latency decides the time, so that a run under Low is short of bandwidth.
 	// Elsewhere sound runs can take several times as long as the replay.
 	Trusted bool
-	// Alternative is a slower way in which a sound job may have run the operation, or nil where the inputs leave none open.
+	// Alternative is a slower way in which a sound job may have run the operation,
+	// or nil where the inputs leave none open.
 	Alternative *Alternative
 }
 

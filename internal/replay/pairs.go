@@ -13,8 +13,10 @@ func (l *layout) layPairs(sampled []int) {
 				continue
 			}
 			for part := range l.channels {
-				sender := l.addPlainTask(task{name: "send", rank: from, channel: part}, loads|sends, phaseSend, load{block(to), 1}, 1)
-				receiver := l.addPlainTask(task{name: "receive", rank: to, channel: part}, receives|stores, phaseReceive, load{block(plan.Ranks() + from), 1}, 1)
+				sender := l.addPlainTask(task{name: "send", rank: from, channel: part}, loads|sends, phaseSend,
+					load{block(to), 1}, 1)
+				receiver := l.addPlainTask(task{name: "receive", rank: to, channel: part}, receives|stores,
+					phaseReceive, load{block(plan.Ranks() + from), 1}, 1)
 				l.connect(sender, receiver, part, l.everything())
 			}
 		}

@@ -101,7 +101,8 @@ func (l *layout) layChain(sampled []int) {
 			} else {
 				does, in = does|when(head, loads)|when(!head, stores), phaseBroadcast
 			}
-			l.addPlainTask(task{name: "chain", rank: ring[(start+place)%len(ring)], channel: channel}, does, in, l.everything(), 1)
+			l.addPlainTask(task{name: "chain", rank: ring[(start+place)%len(ring)], channel: channel}, does, in,
+				l.everything(), 1)
 		}
 		for place := range len(ring) - 1 {
 			l.connect(first+place, first+place+1, channel, l.everything())

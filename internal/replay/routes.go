@@ -57,7 +57,8 @@ type linkCost struct {
 // reachesHostMemory reports whether the link is one that only copies through host memory cross.
 func (c *linkCost) reachesHostMemory() bool {
 	medium := c.link.medium
-	return medium == mediumHostMemory || medium == mediumHostReads || medium == mediumC2C || medium == mediumPCIe && c.staged
+	return medium == mediumHostMemory || medium == mediumHostReads || medium == mediumC2C ||
+		medium == mediumPCIe && c.staged
 }
 
 // rate is the arithmetic behind a linkCost's bandwidth. It is written out only for the link that limits.
@@ -190,8 +191,12 @@ func (r router) peer(from, to int) route {
 	case r.bundle(from, to) > 0:
 		return route{near: r.nvlink(a, b, payload), micros: r.constant("hop." + r.name)}
 	case r.bundle(from, hardware.ToSwitch) > 0 && r.bundle(to, hardware.ToSwitch) > 0:
-		return route{near: append(r.nvlink(a, nvswitch, payload), r.nvlink(nvswitch, b, payload)...), micros: r.constant("hop." + r.name)}
-	case path.Type <= parse.PathNVB && path.Relay >= 0 && r.bundle(from, path.Relay) > 0 && r.bundle(path.Relay, to) > 0:
+		return route{
+			near:   append(r.nvlink(a, nvswitch, payload), r.nvlink(nvswitch, b, payload)...),
+			micros: r.constant("hop." + r.name),
+		}
+	case path.Type <= parse.PathNVB && path.Relay >= 0 && r.bundle(from, path.Relay) > 0 &&
+		r.bundle(path.Relay, to) > 0:
 		first, second := r.peer(from, path.Relay), r.peer(path.Relay, to)
 		return route{near: append(first.near, second.near...), micros: first.micros + second.micros}
 	}
@@ -270,7 +275,9 @@ func (r router) pcie(up, down []end, payload string) []linkCost {
 func (r router) pcieClaim(link *link, slot hardware.Slot, payload string) linkCost {
 	gbps, gtps, lanes := r.lineRate(slot)
 	share := r.constant(payload)
-	return linkCost{link: link, gbps: gbps * share, rate: rateOf("%.1f GB/s (%g GT/s x%d) × %.0f%%", gbps, gtps, lanes, 100*share)}
+	return linkCost{
+		link: link, gbps: gbps * share, rate: rateOf("%.1f GB/s (%g GT/s x%d) × %.0f%%", gbps, gtps, lanes, 100*share),
+	}
 }
 
 // rootPort is the share of the CPU's port above a device that host memory
@@ -313,7 +320,12 @@ func (r router) host(gpu, cpu int, write bool) route {
 	line, _, _ := r.lineRate(hardware.Slot{})
 	memory := line * r.constant("host.memory")
 	way.near = slices.Concat(way.near, r.pcie(up, down, "pcie.root"),
-		[]linkCost{r.rootPort(chain[0]), {link: r.link(mediumHostMemory, from, to), gbps: memory, rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory)}})
+		[]linkCost{
+			r.rootPort(chain[0]), {
+				link: r.link(mediumHostMemory, from, to), gbps: memory,
+				rate: rateOf("about %.0f GB/s each way for all GPUs of the host", memory),
+			},
+		})
 	for i := range way.near {
 		way.near[i].staged = true
 	}

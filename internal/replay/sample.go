@@ -46,7 +46,9 @@ const maxOddKinds = 6
 // oddIslands returns an island for each kind of node but the usual one, the weakest first.
 func (e *Engine) oddIslands() []int {
 	kinds := slices.DeleteFunc(slices.Clone(e.kinds), func(h *nodeKind) bool { return h == e.usual })
-	slices.SortStableFunc(kinds, func(a, b *nodeKind) int { return cmp.Compare(a.totalBandwidth(), b.totalBandwidth()) })
+	slices.SortStableFunc(kinds, func(a, b *nodeKind) int {
+		return cmp.Compare(a.totalBandwidth(), b.totalBandwidth())
+	})
 	var islands []int
 	for _, h := range kinds[:min(len(kinds), maxOddKinds)] {
 		islands = append(islands, h.first/e.islandNodes())

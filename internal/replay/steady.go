@@ -132,7 +132,8 @@ func (e *Engine) replay(s kernelShape, bytes int64) (timing, error) {
 	return extrapolate(e.islands(), short, long, over)
 }
 
-// sampleSizes returns the two numbers of islands to replay. They are equal where further islands add no time of their own.
+// sampleSizes returns the two numbers of islands to replay.
+// They are equal where further islands add no time of their own.
 func (e *Engine) sampleSizes(s kernelShape) (short, long int) {
 	// An even number, since rings may alternate their NICs from node to node.
 	enough := func(ranks int) int {

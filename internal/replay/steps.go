@@ -61,7 +61,9 @@ const (
 	phases
 )
 
-var phaseNames = [phases]string{"reduce-scatter", "reduce", "between nodes", "broadcast", "all-gather", "send", "receive", "waits for late steps"}
+var phaseNames = [phases]string{
+	"reduce-scatter", "reduce", "between nodes", "broadcast", "all-gather", "send", "receive", "waits for late steps",
+}
 
 // step is a run of like steps.
 type step struct {
@@ -71,7 +73,8 @@ type step struct {
 	bytes int64
 }
 
-// blocks is a set of the equal parts into which a loop's data is cut: count of them, a stride apart, modulo their number.
+// blocks is a set of the equal parts into which a loop's data is cut: count of them, a stride apart,
+// modulo their number.
 type blocks struct{ first, stride, count int }
 
 func block(number int) blocks { return blocks{number, 1, 1} }

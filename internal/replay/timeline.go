@@ -76,7 +76,8 @@ func (r *recorder) record(l *layout, c chunking) error {
 		ranks[t.rank] = true
 	}
 	if all := l.engine.plan.Ranks(); len(ranks) < all {
-		r.omit("A sample of %d of the %d ranks is shown, so the timeline may end before the operation does.", len(ranks), all)
+		r.omit("A sample of %d of the %d ranks is shown, so the timeline may end before the operation does.",
+			len(ranks), all)
 	}
 	c = r.shorten(l, c)
 	members := make([][]int, len(l.machine.Actors))
@@ -90,7 +91,10 @@ func (r *recorder) record(l *layout, c chunking) error {
 		r.omit("Tasks that behave alike are shown once: %d stand for %d.", len(members), len(l.tasks))
 	}
 	result, err := l.machine.Run(l.programs(c), func(event dataflow.Event) {
-		step := Step{Name: "forward", Bytes: event.Bytes, Start: r.now + event.Start.Micros(), End: r.now + event.End.Micros(), Alike: 1}
+		step := Step{
+			Name: "forward", Bytes: event.Bytes, Start: r.now + event.Start.Micros(),
+			End: r.now + event.End.Micros(), Alike: 1,
+		}
 		if event.Step != nil {
 			in, does := labelled(event.Step.Label)
 			step.Name, step.Phase = does.String(), phaseNames[in]
@@ -122,7 +126,8 @@ func (r *recorder) shorten(l *layout, full chunking) chunking {
 		r.omit("Only %d of %s are shown; the others repeat them.", c.loops, words.Count(full.loops, "loop"))
 	}
 	if c.span < full.span {
-		r.omit("Only %d of the %d steps in each phase of the ring are shown; the others repeat them.", c.span, full.span)
+		r.omit("Only %d of the %d steps in each phase of the ring are shown; the others repeat them.", c.span,
+			full.span)
 	}
 	return c
 }

@@ -45,7 +45,8 @@ func (l *layout) layTree() {
 		}
 		members := make(map[int]treeMember, len(ranks))
 		for _, rank := range ranks {
-			members[rank] = l.addTreeMember(task{rank: rank, channel: channel}, parents[rank] < 0, !inner[rank], true, l.everything(), phaseReduce, phaseBroadcast)
+			members[rank] = l.addTreeMember(task{rank: rank, channel: channel}, parents[rank] < 0, !inner[rank], true,
+				l.everything(), phaseReduce, phaseBroadcast)
 		}
 		for _, rank := range ranks {
 			if parent := parents[rank]; parent >= 0 {

@@ -122,7 +122,8 @@ func (r *router) p2pLevel() parse.PathType {
 		return level
 	}
 	cpu := r.Machine.CPUs[0]
-	if r.rules.p2pAcrossAMD && !cpu.IsIntel() && !cpu.IsZhaoxin() && cpu.Arch != "arm64" || cpu.IsAMD() && len(r.Machine.GPUs) <= 2 {
+	if r.rules.p2pAcrossAMD && !cpu.IsIntel() && !cpu.IsZhaoxin() && cpu.Arch != "arm64" ||
+		cpu.IsAMD() && len(r.Machine.GPUs) <= 2 {
 		return parse.PathSYS
 	}
 	return parse.PathPXB
@@ -255,7 +256,8 @@ func (r *router) receivesDirectly(g, n int) bool {
 		switch {
 		case r.rules.p2cOnlyNearest:
 			level = parse.PathP2C
-		case distance == parse.PathP2C, !r.rules.hasP2C && distance == parse.PathPHB && r.GPUToCPU[g].Type == parse.PathC2C:
+		case distance == parse.PathP2C,
+			!r.rules.hasP2C && distance == parse.PathPHB && r.GPUToCPU[g].Type == parse.PathC2C:
 			distance = parse.PathC2C
 		}
 	}
@@ -285,7 +287,8 @@ func nearestBy(paths []Path, candidates []int) []int {
 		}
 		order := 1
 		if len(best) > 0 {
-			order = cmp.Or(cmp.Compare(paths[i].Bandwidth, paths[best[0]].Bandwidth), cmp.Compare(paths[best[0]].Type, paths[i].Type))
+			order = cmp.Or(cmp.Compare(paths[i].Bandwidth, paths[best[0]].Bandwidth),
+				cmp.Compare(paths[best[0]].Type, paths[i].Type))
 		}
 		if order > 0 {
 			best = best[:0]

@@ -77,7 +77,8 @@ func (w *wiring) addBridges() func(hardware.Slot) Device {
 	var absorbed func(b, depth int) bool
 	absorbed = func(b, depth int) bool {
 		outer := bridges[b].Bridge
-		return outer >= 0 && depth < len(bridges) && w.rules.absorbs(bridges[outer].PCIID, bridges[b].PCIID) && !absorbed(outer, depth+1)
+		return outer >= 0 && depth < len(bridges) && w.rules.absorbs(bridges[outer].PCIID, bridges[b].PCIID) &&
+			!absorbed(outer, depth+1)
 	}
 	standIn := func(b int) Device {
 		if absorbed(b, 0) {
@@ -176,7 +177,8 @@ func (w *wiring) addSockets() {
 	for a, cpu := range w.machine.CPUs {
 		for b, other := range w.machine.CPUs[:a] {
 			if cpu.Host == other.Host {
-				w.connect(Device{DeviceCPU, b}, Device{DeviceCPU, a}, LinkSocket, parse.PathSYS, w.rules.socketBandwidth(other))
+				w.connect(Device{DeviceCPU, b}, Device{DeviceCPU, a}, LinkSocket, parse.PathSYS,
+					w.rules.socketBandwidth(other))
 			}
 		}
 	}
@@ -227,7 +229,8 @@ func (w *wiring) improves(found bestPath, known *bestPath) bool {
 	case known == nil:
 		return true
 	case w.rules.ranksByType:
-		return cmp.Or(cmp.Compare(found.pathType, known.pathType), cmp.Compare(known.bandwidth, found.bandwidth), found.length-known.length) < 0
+		return cmp.Or(cmp.Compare(found.pathType, known.pathType), cmp.Compare(known.bandwidth, found.bandwidth),
+			found.length-known.length) < 0
 	default:
 		return found.length <= known.length && found.bandwidth > known.bandwidth
 	}

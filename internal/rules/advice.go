@@ -13,8 +13,9 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// Advice has to fit the job's fabric, its GPUs and its release of NCCL. A rule that has something particular to say asks
-// for the job's fabric. Whatever it says then passes through fitAdvice, which leaves out what cannot apply.
+// Advice has to fit the job's fabric, its GPUs and its release of NCCL.
+// A rule that has something particular to say asks for the job's fabric.
+// Whatever it says then passes through fitAdvice, which leaves out what cannot apply.
 
 // fabric is what advice needs to know of a kind of network.
 type fabric struct {
@@ -33,7 +34,10 @@ const (
 	verbsCounters = "the error counters under /sys/class/infiniband/*/ports"
 )
 
-var verbsFabric = fabric{listDevices: "ibv_devinfo, run where the job runs, should list active ports.", enableGDR: loadPeermem, counters: verbsCounters}
+var verbsFabric = fabric{
+	listDevices: "ibv_devinfo, run where the job runs, should list active ports.",
+	enableGDR:   loadPeermem, counters: verbsCounters,
+}
 
 var fabrics = map[hardware.Network]fabric{
 	hardware.EFA: {
@@ -123,7 +127,8 @@ func isForVerbs(sentence string) bool {
 var forAMD = strings.NewReplacer(
 	"nvidia-smi -L", "amd-smi list", "nvidia-smi -r", "amd-smi reset -G", "nvidia-smi topo -m", "amd-smi topology",
 	"nvidia-smi topo -p2p r", "amd-smi topology", "nvidia-smi nvlink -s", "amd-smi xgmi", "(nvidia-smi)", "(amd-smi)",
-	"Run nvidia-smi ", "Run amd-smi ", "dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER", "dmesg -T | grep amdgpu and amd-smi metric --ecc",
+	"Run nvidia-smi ", "Run amd-smi ", "dmesg -T | grep -i xid and nvidia-smi -q -d ECC,ROW_REMAPPER",
+	"dmesg -T | grep amdgpu and amd-smi metric --ecc",
 )
 
 // prescribed holds the values that a fabric's maker sets or tells its users to set, in lower case.

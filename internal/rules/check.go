@@ -106,7 +106,8 @@ func linkCauses(findings []Finding) {
 		for _, cause := range findings {
 			explains := isAlarm(cause) && isAlarm(*effect) && cause.rule.explains&effect.rule.reports != 0
 			inReach := !effect.rule.local || shareHost(cause, *effect)
-			if explains && inReach && effect.CausedBy == "" && cause.rule != effect.rule && cause.CausedBy != effect.Rule {
+			if explains && inReach && effect.CausedBy == "" && cause.rule != effect.rule &&
+				cause.CausedBy != effect.Rule {
 				effect.CausedBy = cause.Rule
 			}
 		}

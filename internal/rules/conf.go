@@ -11,7 +11,9 @@ import (
 
 // confFlaws says, of a variable's name, what NCCL does with a flawed line and why.
 var confFlaws = map[parsed.ConfFlaw]struct{ effect, reason string }{
-	parsed.FlawExport:       {"ignores", `The file is no shell script: NCCL takes "export %s" for the variable's name.`},
+	parsed.FlawExport: {
+		"ignores", `The file is no shell script: NCCL takes "export %s" for the variable's name.`,
+	},
 	parsed.FlawSpaceInName:  {"ignores", "A space before or after %s becomes a part of the name."},
 	parsed.FlawRepeated:     {"ignores", "An earlier line sets %s too, and the first one wins."},
 	parsed.FlawQuotes:       {"misreads", "The quotes stay in the value of %s, and a number in quotes reads as 0."},
@@ -44,8 +46,9 @@ var _ = register(&rule{
 		}
 		first, flaw := flawed[0].Setting, confFlaws[flawed[0].Flaw]
 		finding := Finding{
-			Hosts:   hostNames(hosts),
-			Message: fmt.Sprintf("NCCL %s the line of nccl.conf that sets %s to %s", flaw.effect, first.Name, words.Printable(first.Value)),
+			Hosts: hostNames(hosts),
+			Message: fmt.Sprintf("NCCL %s the line of nccl.conf that sets %s to %s", flaw.effect, first.Name,
+				words.Printable(first.Value)),
 			Confirm: "With NCCL_DEBUG=INFO in the environment, NCCL prints most variables as it has read them.",
 		}
 		told := map[parsed.ConfFlaw]bool{}
@@ -57,7 +60,8 @@ var _ = register(&rule{
 			}
 		}
 		if more := len(flawed) - len(told); more > 0 {
-			finding.Detail = sentences(finding.Detail, fmt.Sprintf("%s %s such a flaw.", words.Count(more, "more line"), agree(more, "has", "have")))
+			finding.Detail = sentences(finding.Detail,
+				fmt.Sprintf("%s %s such a flaw.", words.Count(more, "more line"), agree(more, "has", "have")))
 		}
 		p.report(finding)
 	},

@@ -79,7 +79,8 @@ func (l *launch) outlived(f *Finding) bool {
 	if len(quoted) > 0 && !slices.ContainsFunc(quoted, func(c *warn) bool { return !l.survived(c) }) {
 		return true
 	}
-	return len(quoted) > 0 && len(l.Causes) > 0 && l.Causes[0].Kind == parsed.EventException && l.Causes[0].Proof == model.Certain &&
+	return len(quoted) > 0 && len(l.Causes) > 0 && l.Causes[0].Kind == parsed.EventException &&
+		l.Causes[0].Proof == model.Certain &&
 		!l.HasEvent(parsed.EventNCCLError, parsed.EventTimeout) && l.Causes[0].Traceback.Frame() != ""
 }
 
@@ -98,11 +99,13 @@ func acrossLaunches(alike []*Finding) Finding {
 		where = ", on " + words.Hosts(hosts)
 	}
 	if first := atHosts(merged.reportedOn); first != "" {
-		merged.Message = strings.Replace(merged.Message, first, atHosts(slices.Concat(merged.reportedOn, reportedOn)), 1)
+		merged.Message = strings.Replace(merged.Message, first, atHosts(slices.Concat(merged.reportedOn, reportedOn)),
+			1)
 	}
 	merged.Hosts = slices.Concat(merged.Hosts, hosts)
 	merged.Evidence = slices.Concat(merged.Evidence, alike[1].Evidence)
-	merged.Detail = sentences(merged.Detail, fmt.Sprintf("The same shows in %d other %s%s.", len(alike)-1, agree(len(alike)-1, "launch", "launches"), where))
+	merged.Detail = sentences(merged.Detail,
+		fmt.Sprintf("The same shows in %d other %s%s.", len(alike)-1, agree(len(alike)-1, "launch", "launches"), where))
 	return merged
 }
 

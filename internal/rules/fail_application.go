@@ -28,9 +28,11 @@ func isAlike(a, b model.Cause) bool {
 	}
 	if a.Kind == parsed.EventException {
 		frame, other := a.Traceback.Frame(), b.Traceback.Frame()
-		return a.ExceptionClass() == b.ExceptionClass() && (frame == other || frame == "" || other == "") && a.Proof == b.Proof
+		return a.ExceptionClass() == b.ExceptionClass() && (frame == other || frame == "" || other == "") &&
+			a.Proof == b.Proof
 	}
-	return a.Kind != parsed.EventCUDAError || a.Match.Is(message.FrameworkOutOfMemory) == b.Match.Is(message.FrameworkOutOfMemory)
+	return a.Kind != parsed.EventCUDAError ||
+		a.Match.Is(message.FrameworkOutOfMemory) == b.Match.Is(message.FrameworkOutOfMemory)
 }
 
 // blameCauses starts a finding on the workers that met a cause, and names them for its headline.
@@ -53,7 +55,8 @@ func (l *launch) blameCauses(causes []model.Cause) (f *Finding, name string, cou
 		where = "" // the hosts of only some ranks would read as those of all
 	}
 	switch {
-	case len(setOf(workers)) == 1 && !workers[0].Known() && causes[0].Kind != parsed.EventExit && causes[0].Kind != parsed.EventHostOOM:
+	case len(setOf(workers)) == 1 && !workers[0].Known() && causes[0].Kind != parsed.EventExit &&
+		causes[0].Kind != parsed.EventHostOOM:
 		return f, "the application", 1 // like lines without a prefix are kept once, and may be of any number of ranks
 	case len(ranks) == 0 && len(setOf(workers)) == 1:
 		return f, workers[0].Name(), 1
@@ -92,8 +95,10 @@ func (l *launch) otherCause() string {
 	first := l.Causes[0]
 	for _, c := range l.Causes[1:] {
 		raised := c.Kind == parsed.EventException || c.Kind == parsed.EventCUDAError
-		if raised && c.Proof == model.Certain && !isAlike(first, c) && (c.Who.Rank < 0 || c.Who.Rank != first.Who.Rank) {
-			return fmt.Sprintf("Line %d has another error, which may be a second fault: %s.", c.Line.Number, cmp.Or(c.ExceptionClass(), excerpt(c.Text)))
+		if raised && c.Proof == model.Certain && !isAlike(first, c) &&
+			(c.Who.Rank < 0 || c.Who.Rank != first.Who.Rank) {
+			return fmt.Sprintf("Line %d has another error, which may be a second fault: %s.", c.Line.Number,
+				cmp.Or(c.ExceptionClass(), excerpt(c.Text)))
 		}
 	}
 	return ""
@@ -117,10 +122,12 @@ func checkException(l *launch) *Finding {
 	}
 	first := raised[0]
 	f, name, _ := l.blameCauses(raised)
-	f.Message = fmt.Sprintf("%s raised %s; NCCL is not the cause", capitalized(name), cmp.Or(first.ExceptionClass(), "an exception"))
+	f.Message = fmt.Sprintf("%s raised %s; NCCL is not the cause", capitalized(name),
+		cmp.Or(first.ExceptionClass(), "an exception"))
 	f.Detail, f.variant = inFrame(first), first.ExceptionClass()
 	if first.Earlier.Seen() {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("It was raised in handling the exception on line %d.", first.Earlier.Number))
+		f.Detail = sentences(f.Detail,
+			fmt.Sprintf("It was raised in handling the exception on line %d.", first.Earlier.Number))
 	}
 	if first.Proof == model.Caught && first.Traceback != nil {
 		f.Detail = sentences(f.Detail, "The program caught and printed it, and the job failed right after.")
@@ -152,7 +159,8 @@ func checkSurvived(l *launch) *Finding {
 	}
 	last := slices.MaxFunc(l.Survived, func(a, b model.Event) int { return parsed.CompareLines(a.Line, b.Line) })
 	f := &Finding{
-		Message:  "The program caught and printed " + cmp.Or(last.ExceptionClass(), "an error") + ", and nothing fails after it",
+		Message: "The program caught and printed " + cmp.Or(last.ExceptionClass(),
+			"an error") + ", and nothing fails after it",
 		Evidence: []parse.Line{last.Line},
 	}
 	if len(l.Survived) > 1 {
@@ -201,7 +209,9 @@ func describeBystanders(l *launch) *Finding {
 
 // checkFrameworkMemory reports that the application's own allocation found no room on the GPU.
 func checkFrameworkMemory(l *launch) *Finding {
-	exhausted := l.firstCause(func(e model.Event) bool { return e.Match.Is(message.FrameworkOutOfMemory, message.NoRoomForCUDA) })
+	exhausted := l.firstCause(func(e model.Event) bool {
+		return e.Match.Is(message.FrameworkOutOfMemory, message.NoRoomForCUDA)
+	})
 	if exhausted == nil || l.explained {
 		return nil
 	}
@@ -217,7 +227,8 @@ func checkFrameworkMemory(l *launch) *Finding {
 	return f
 }
 
-// cudaErrors returns the workers whose first failure is one of these errors of CUDA, whether NCCL or the application met it.
+// cudaErrors returns the workers whose first failure is one of these errors of CUDA,
+// whether NCCL or the application met it.
 func (l *launch) cudaErrors(entries ...*message.Entry) []model.Cause {
 	fits := func(e model.Event) bool {
 		return e.Kind == parsed.EventCUDAError && (e.Quotes.Is(entries...) || e.Match.Is(entries...))
@@ -301,8 +312,9 @@ func checkDeviceNumbers(l *launch) *Finding {
 		f.Detail = "It takes -g GPUs for each thread of each process on a host. It fails before any call of NCCL, so NCCL_DEBUG adds nothing."
 		f.Fix = "Use -g 1 with one process for each GPU, or one process on each host with -g set to its number of GPUs."
 	case len(ranks) > 0 && ranks[0] > 0 && len(ranks) > ranks[0] && ranks[len(ranks)-1]-ranks[0]+1 == len(ranks):
-		f.Detail = sentences(f.Detail, fmt.Sprintf("Every rank from %d on fails, as if a host had %s and the global rank were used as the device.",
-			ranks[0], words.Count(ranks[0], "GPU")))
+		f.Detail = sentences(f.Detail,
+			fmt.Sprintf("Every rank from %d on fails, as if a host had %s and the global rank were used as the device.",
+				ranks[0], words.Count(ranks[0], "GPU")))
 	}
 	return f
 }

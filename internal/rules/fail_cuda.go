@@ -69,7 +69,8 @@ func checkDuplicateGPU(l *launch) *Finding {
 		}
 		if named = append(named, first, second); len(named) == 2 {
 			busID := c.Match.Hex(message.BusID)
-			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second), max(first, second), words.PCIAddress(busID), atHosts([]string{c.Who.Host}))
+			f.Detail = fmt.Sprintf("Ranks %d and %d are both on the GPU at %s%s.", min(first, second),
+				max(first, second), words.PCIAddress(busID), atHosts([]string{c.Who.Host}))
 		}
 		if c.Who.Host == warns[0].Who.Host {
 			shared[c.Match.Text(message.BusID)] = true
@@ -82,7 +83,8 @@ func checkDuplicateGPU(l *launch) *Finding {
 	case len(shared) == 1:
 		f.Detail += " Either the processes do not select a device, so all take the first, or the host has fewer GPUs than processes."
 	case len(shared) > 1:
-		f.Detail += fmt.Sprintf(" %d GPUs there are shared, so more processes were started than the host has GPUs.", len(shared))
+		f.Detail += fmt.Sprintf(" %d GPUs there are shared, so more processes were started than the host has GPUs.",
+			len(shared))
 	}
 	f.Confirm = "Compare the number of lines of nvidia-smi -L, run inside the job, with the processes for each node that the launcher starts."
 	return f

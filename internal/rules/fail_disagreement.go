@@ -61,7 +61,8 @@ func checkVersions(l *launch) *Finding {
 		f = l.versionsFromWarnings(told)
 	}
 	f.Severity = errorIf(l.troubled)
-	f.Detail = sentences(f.Detail, "Ranks exchange structures whose layout changes between releases, so they fail or hang.")
+	f.Detail = sentences(f.Detail,
+		"Ranks exchange structures whose layout changes between releases, so they fail or hang.")
 	f.Evidence = append(f.Evidence, quoteWarns(l.warnsOf(message.SaysOtherVersion, message.SaysTruncated))...)
 	f.Confirm = "While the job runs, compare grep -m1 libnccl /proc/PID/maps for a rank on each host."
 	return f
@@ -132,7 +133,8 @@ func printOneVersion(processes []*model.Process) bool {
 // maxVersions bounds the search for the usual version.
 const maxVersions = 16
 
-// versionsFromWarnings reads "Mismatched NCCL version detected", in which each rank names itself and the first that differs.
+// versionsFromWarnings reads "Mismatched NCCL version detected",
+// in which each rank names itself and the first that differs.
 func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 	type sighting struct{ rank, version int }
 	var sightings []sighting
@@ -140,7 +142,9 @@ func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 		if c.Match.Has(message.OtherVersion) {
 			number := c.Match.Number
 			sightings = append(sightings,
-				sighting{number(message.OtherRank), number(message.OtherVersion)}, sighting{number(message.Rank), number(message.Version)})
+				sighting{number(message.OtherRank), number(message.OtherVersion)}, sighting{
+					number(message.Rank), number(message.Version),
+				})
 		}
 	}
 	var distinct []sighting
@@ -158,7 +162,8 @@ func (l *launch) versionsFromWarnings(told []*warn) *Finding {
 	}
 	f := blame(culprits)
 	name, _ := nameWorkers(culprits)
-	f.Message = fmt.Sprintf("NCCL is %s in %s, and %s on the other ranks", parse.Version(groups[1][0].version), name, parse.Version(groups[0][0].version))
+	f.Message = fmt.Sprintf("NCCL is %s in %s, and %s on the other ranks", parse.Version(groups[1][0].version), name,
+		parse.Version(groups[0][0].version))
 	return f
 }
 
@@ -254,7 +259,8 @@ func oddNetwork(processes []*model.Process) *Finding {
 		return nil // one host needs no network
 	}
 	f := &Finding{Hosts: hostsOfProcesses(odd)}
-	f.Message = fmt.Sprintf("NCCL uses the network %s%s, and %s%s", odd[0].Network.Value, atHosts(f.Hosts), usual[0].Network.Value, atHosts(hostsOfProcesses(usual)))
+	f.Message = fmt.Sprintf("NCCL uses the network %s%s, and %s%s", odd[0].Network.Value, atHosts(f.Hosts),
+		usual[0].Network.Value, atHosts(hostsOfProcesses(usual)))
 	f.Detail = "The two cannot connect to each other, and the first is the one that fell back."
 	f.Evidence = []parse.Line{odd[0].Network.Line, usual[0].Network.Line}
 	if disabled := odd[0].Env["NCCL_IB_DISABLE"]; disabled.Value == "1" {
@@ -294,7 +300,9 @@ var shapingVariables = []string{
 }
 
 // perHostVariables may differ between hosts. Within one they give its ranks different pictures of the same machine.
-var perHostVariables = []string{"NCCL_IB_HCA", "NCCL_TOPO_FILE", "NCCL_P2P_LEVEL", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"}
+var perHostVariables = []string{
+	"NCCL_IB_HCA", "NCCL_TOPO_FILE", "NCCL_P2P_LEVEL", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE",
+}
 
 func checkVariables(l *launch) *Finding {
 	if l.finished {

@@ -38,11 +38,13 @@ func (l *launch) echoesOf(cause *Finding) []string {
 		add(lost, "reported a lost connection")
 	}
 	add(workersOfEvents(l.Events[parsed.EventTimeout]), "timed out in "+l.awaitedCall())
-	add(workersOfEvents(slices.Concat(l.Events[parsed.EventInitTimeout], l.Events[parsed.EventWaited])), "timed out waiting for the others")
+	add(workersOfEvents(slices.Concat(l.Events[parsed.EventInitTimeout], l.Events[parsed.EventWaited])),
+		"timed out waiting for the others")
 	if len(cause.Ranks) > 0 {
 		if i := slices.IndexFunc(l.Events[parsed.EventExit], func(e model.Event) bool { return e.Code != 0 }); i >= 0 {
 			if first := l.Events[parsed.EventExit][i].Who; first.Rank >= 0 && !guiltyRanks[first.Rank] {
-				echoes = append(echoes, fmt.Sprintf("the launcher reports rank %d as failed, which is only a victim", first.Rank))
+				echoes = append(echoes,
+					fmt.Sprintf("the launcher reports rank %d as failed, which is only a victim", first.Rank))
 			}
 		}
 	}

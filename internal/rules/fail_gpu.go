@@ -147,7 +147,8 @@ func (l *launch) faultsOfOwnGPUs(faults []model.Event) (own []model.Event, gpu m
 	everyGPUKnown := len(gpus) > 0 && l.SeesEveryRank()
 	for _, fault := range faults {
 		users := gpus[slotOf(fault)]
-		elsewhere := everyGPUKnown && (len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.Who.Host])
+		elsewhere := everyGPUKnown &&
+			(len(users) == 0 && fault.BusID != "" && !isSwitchFault(fault) || !hosts[fault.Who.Host])
 		if elsewhere || daysApart(fault.Day, failure.Day) {
 			continue
 		}
@@ -158,7 +159,8 @@ func (l *launch) faultsOfOwnGPUs(faults []model.Event) (own []model.Event, gpu m
 	return own, gpu
 }
 
-// likeliestUser picks the rank that an Xid is about. Hosts of one model have the same bus ids, and a kernel log rarely names its host.
+// likeliestUser picks the rank that an Xid is about. Hosts of one model have the same bus ids,
+// and a kernel log rarely names its host.
 func likeliestUser(users []model.Worker, fault model.Event, warns []*warn) model.Worker {
 	if len(users) > 0 && !slices.ContainsFunc(users, func(p model.Worker) bool { return p.Host != users[0].Host }) {
 		return users[0]

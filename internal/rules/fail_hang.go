@@ -176,7 +176,8 @@ func checkStuckGPU(l *launch) *Finding {
 	f.Confirm = "Analyse these files again together with dmesg -T from that host."
 	if h.source != model.FromDump {
 		at := l.graph.StuckAt(h.Culprits[0])
-		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed", capitalized(h.name()), h.agree("is", "are"),
+		f.Message = fmt.Sprintf("%s %s stuck in %s, which the others have passed",
+			capitalized(h.name()), h.agree("is", "are"),
 			nameCall(at.Group, at.Member, at.Call))
 		f.Detail = sentences(h.victims(nil), "Its GPU or one of its links has stalled. Ranks that made different "+
 			"calls there can look the same.")
@@ -206,7 +207,9 @@ func checkDeadlock(l *launch) *Finding {
 	f := h.finding()
 	f.Message = fmt.Sprintf("%s wait for each other", capitalized(h.name()))
 	// The story starts with the first culprit.
-	start := slices.IndexFunc(h.Sides, func(side []model.Progress) bool { return memberOf(h.Culprits[0], side).Who != nil })
+	start := slices.IndexFunc(h.Sides, func(side []model.Progress) bool {
+		return memberOf(h.Culprits[0], side).Who != nil
+	})
 	if own, awaited := h.Waits[start], h.awaiting(h.Culprits[0]); h.Decided && awaited != nil && own.Group != awaited.Group {
 		f.Message = fmt.Sprintf("%s called %s before %s, and the rest the other way round",
 			capitalized(h.name()), own.Group.Title(), awaited.Group.Title())
@@ -222,11 +225,13 @@ func checkDeadlock(l *launch) *Finding {
 			where += ", in " + nameSite(call.Signature)
 		}
 		f.Detail = sentences(f.Detail, fmt.Sprintf("%s %s for %s in %s.",
-			capitalized(nameRanks(waits.Who(side))), agree(len(side), "waits", "wait"), nameRanks(waits.Who(w.For)), where))
+			capitalized(nameRanks(waits.Who(side))), agree(len(side), "waits",
+				"wait"), nameRanks(waits.Who(w.For)), where))
 		f.Evidence = append(f.Evidence, side[0].LineOf(call))
 	}
 	if len(h.Waits) > mostTold {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("It runs through %s.", words.Count(len(h.Waits)-mostTold, "more operation")))
+		f.Detail = sentences(f.Detail,
+			fmt.Sprintf("It runs through %s.", words.Count(len(h.Waits)-mostTold, "more operation")))
 	}
 	isOutside := func(p *model.Participant) bool { return !inCycle[p] }
 	if behind := len(filter(slices.Concat(h.Direct, h.Indirect), isOutside)); behind > 0 {
@@ -236,7 +241,8 @@ func checkDeadlock(l *launch) *Finding {
 	if h.Decided {
 		f.Detail = sentences(f.Detail, capitalized(nameRanks(h.Culprits))+" swapped two calls, or skipped one.")
 	} else {
-		f.Detail = sentences(f.Detail, "No order is that of most ranks, so the input cannot tell which of them is wrong.")
+		f.Detail = sentences(f.Detail,
+			"No order is that of most ranks, so the input cannot tell which of them is wrong.")
 	}
 	f.Confirm = "Run ncclscope ranks on the same files, which shows each rank's call and whom it waits for."
 	return h.placed(f)
@@ -271,7 +277,8 @@ func checkStall(l *launch) *Finding {
 	}
 	f.Detail = "No rank is behind and all make the same call, which points to the transport."
 	if len(h.Waits) > 1 {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("The same holds of %s.", words.Count(len(h.Waits)-1, "other operation")))
+		f.Detail = sentences(f.Detail,
+			fmt.Sprintf("The same holds of %s.", words.Count(len(h.Waits)-1, "other operation")))
 	}
 	if len(h.Indirect) > 0 {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("%d more %s for them.",
@@ -313,7 +320,8 @@ func checkMissingDump(l *launch) *Finding {
 		"one on a host that is down.",
 		whereRanksAre(awaited.In, awaited.Call))
 	if awaited.Doubtful {
-		f.Message = fmt.Sprintf("%s %s, and the others' last call is %s", capitalized(h.name()), left, l.nameWait(awaited))
+		f.Message = fmt.Sprintf("%s %s, and the others' last call is %s", capitalized(h.name()),
+			left, l.nameWait(awaited))
 		f.Detail = sentences("A process that is killed or crashes writes none. Gloo's dumps do not show whether that call failed, "+
 			"so a healthy job that lacks one file looks the same.", whereRanksAre(awaited.In, awaited.Call))
 	}

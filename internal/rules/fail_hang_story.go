@@ -98,8 +98,9 @@ func (h *hang) placed(f *Finding) *Finding {
 	switch cause := h.cause; {
 	case cause == nil && (f.Severity == Error || !h.suspected):
 		if h.mayBeSnapshot() {
-			f.Detail = sentences(f.Detail, "Dumps do not say why they were written, and the input shows no timeout. If they "+
-				"were taken on request, the job may only have been slow: take them again, and see whether they have changed.")
+			f.Detail = sentences(f.Detail,
+				"Dumps do not say why they were written, and the input shows no timeout. If they "+
+					"were taken on request, the job may only have been slow: take them again, and see whether they have changed.")
 		}
 		return f
 	case cause == nil || h.source != model.FromDump:
@@ -302,7 +303,8 @@ func (h *hang) unaccounted() string {
 	}
 	var unplaced, idle string
 	if ranks := h.graph.Unplaced(); len(ranks) > 0 {
-		unplaced = fmt.Sprintf("%s left no dump that can be used, and may be at fault too.", capitalized(nameRanks(ranks)))
+		unplaced = fmt.Sprintf("%s left no dump that can be used, and may be at fault too.",
+			capitalized(nameRanks(ranks)))
 	}
 	if ranks := h.graph.Idle(); len(ranks) > 0 {
 		idle = fmt.Sprintf("%s %s in no call that the dumps record, and nobody waits for %s.",

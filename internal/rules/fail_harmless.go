@@ -13,7 +13,8 @@ import (
 // harmlessLine is a kind of line that worries people for no reason.
 type harmlessLine struct {
 	label, meaning string
-	// leadsToSockets marks the reasons for a fallback to sockets, which matter where sockets carry the traffic between hosts.
+	// leadsToSockets marks the reasons for a fallback to sockets,
+	// which matter where sockets carry the traffic between hosts.
 	leadsToSockets bool
 }
 
@@ -23,14 +24,28 @@ func harmlessAs(entry *message.Entry) harmlessLine {
 
 // The harmless lines that are known by their context.
 var (
-	harmlessTeardown = harmlessLine{label: "Errors of the proxy and its sockets", meaning: "Ranks close their connections in no fixed order when a job ends."}
-	harmlessPeerLoss = harmlessLine{
-		label: "Lost connections at the end", meaning: "The job had done its work, and some ranks were still there when the first had left.",
+	harmlessTeardown = harmlessLine{
+		label:   "Errors of the proxy and its sockets",
+		meaning: "Ranks close their connections in no fixed order when a job ends.",
 	}
-	harmlessRetry    = harmlessLine{label: message.ConnectRetry.Label, meaning: "A peer was not listening yet, and a later try worked."}
-	harmlessNoNIC    = harmlessLine{label: message.NoPathToNIC.Label, meaning: "A GPU has no NIC, and NCCL went on, as one host needs none.", leadsToSockets: true}
-	harmlessRASSkew  = harmlessLine{label: `"RAS MISMATCH"`, meaning: "The counts move between queries, so the job is running."}
-	harmlessRounding = harmlessLine{label: "Small values in the error column", meaning: "Floating-point rounding, as \"Out of bounds values : 0 OK\" shows."}
+	harmlessPeerLoss = harmlessLine{
+		label:   "Lost connections at the end",
+		meaning: "The job had done its work, and some ranks were still there when the first had left.",
+	}
+	harmlessRetry = harmlessLine{
+		label: message.ConnectRetry.Label, meaning: "A peer was not listening yet, and a later try worked.",
+	}
+	harmlessNoNIC = harmlessLine{
+		label: message.NoPathToNIC.Label, meaning: "A GPU has no NIC, and NCCL went on, as one host needs none.",
+		leadsToSockets: true,
+	}
+	harmlessRASSkew = harmlessLine{
+		label: `"RAS MISMATCH"`, meaning: "The counts move between queries, so the job is running.",
+	}
+	harmlessRounding = harmlessLine{
+		label:   "Small values in the error column",
+		meaning: "Floating-point rounding, as \"Out of bounds values : 0 OK\" shows.",
+	}
 )
 
 var _ = register(&rule{
@@ -78,7 +93,8 @@ func runHarmless(p *pass) {
 	if len(said) == 0 {
 		return
 	}
-	f.Message = agree(len(said), "This line looks alarming and is harmless", "These lines look alarming and are harmless")
+	f.Message = agree(len(said), "This line looks alarming and is harmless",
+		"These lines look alarming and are harmless")
 	f.Detail = sentences(said...)
 	p.report(f)
 }

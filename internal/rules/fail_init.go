@@ -43,7 +43,8 @@ func checkUniqueID(l *launch) *Finding {
 	}
 	first := waiting[0]
 	f := &Finding{Message: "Rank 0 of a process group never began to create its communicator"}
-	// The key is a counter for collectives, and a pair of ranks for sends and receives. A subgroup's rank 0 may be any rank.
+	// The key is a counter for collectives, and a pair of ranks for sends and receives.
+	// A subgroup's rank 0 may be any rank.
 	subgroup := first.Rank >= 0 && first.Rank != first.GroupRank
 	if !subgroup && !first.Match.Has(message.PeerInKey) {
 		root := l.Identify(0, "", 0)
@@ -70,20 +71,29 @@ func checkAbsentRanks(l *launch) *Finding {
 		started := filter(comm.Ranks, func(rank *model.Rank) bool { return rank.Started.Seen() })
 		size := comm.Size.Value
 		// A rank that has printed its trees or connections has heard from all the others.
-		if len(started) == 0 || len(started) >= size || size > parsed.MaxRanks || slices.ContainsFunc(comm.Ranks, pastBootstrap) {
+		if len(started) == 0 || len(started) >= size || size > parsed.MaxRanks ||
+			slices.ContainsFunc(comm.Ranks, pastBootstrap) {
 			continue
 		}
 		absent := l.absentFrom(comm, started)
 		f := blame(absent)
 		name, count := nameWorkers(absent)
 		f.Message = fmt.Sprintf("%s never %s the communicator", capitalized(name), agree(count, "joins", "join"))
-		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started), size)
-		f.Evidence = []parse.Line{started[0].Line(started[0].Started), l.FirstEvent(parsed.EventStopped, parsed.EventTimeout)}
-		located := slices.ContainsFunc(absent, func(p model.Worker) bool { return p.Host != "" }) || len(l.Processes) > len(started)
+		f.Detail = fmt.Sprintf("%d of its %d ranks print Init START and wait; none prints Init COMPLETE.", len(started),
+			size)
+		f.Evidence = []parse.Line{
+			started[0].Line(started[0].Started), l.FirstEvent(parsed.EventStopped, parsed.EventTimeout),
+		}
+		located := slices.ContainsFunc(absent, func(p model.Worker) bool { return p.Host != "" }) ||
+			len(l.Processes) > len(started)
 		switch oneLog := !located && !l.SpansHosts() && size%len(started) == 0; {
 		case oneLog:
-			f = &Finding{Severity: errorIf(hung), Evidence: f.Evidence, Message: "Start-up does not finish, and the input has the log of one node only"}
-			f.Detail = fmt.Sprintf("It shows %d of %d ranks. The others may be late, dead or unreachable.", len(started), size)
+			f = &Finding{
+				Severity: errorIf(hung), Evidence: f.Evidence,
+				Message: "Start-up does not finish, and the input has the log of one node only",
+			}
+			f.Detail = fmt.Sprintf("It shows %d of %d ranks. The others may be late, dead or unreachable.",
+				len(started), size)
 			f.Fix = "Analyse the logs of all nodes together."
 			if !hung {
 				f.Severity = Note
@@ -129,7 +139,8 @@ func (l *launch) absentFrom(comm *model.Communicator, started []*model.Rank) []m
 	return absent
 }
 
-// checkAbsentProcesses covers the releases before 2.23, in which a rank prints nothing of its communicator until all have arrived.
+// checkAbsentProcesses covers the releases before 2.23,
+// in which a rank prints nothing of its communicator until all have arrived.
 func checkAbsentProcesses(l *launch) *Finding {
 	table := l.EmptyTable()
 	if table == nil || !l.troubled || !l.StuckInInit() || slices.ContainsFunc(l.Processes, heardFromAll) {

@@ -102,7 +102,9 @@ var knownBugRule = register(&rule{
 
 func checkKnownBugs(l *launch) *Finding {
 	for _, bug := range knownBugs {
-		failures := filter(l.endedBy(bug.failure), func(c *warn) bool { return bug.isIn(l.releaseAt(c)) && (bug.fits == nil || bug.fits(c.Match)) })
+		failures := filter(l.endedBy(bug.failure), func(c *warn) bool {
+			return bug.isIn(l.releaseAt(c)) && (bug.fits == nil || bug.fits(c.Match))
+		})
 		if len(failures) == 0 {
 			continue
 		}

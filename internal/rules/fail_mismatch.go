@@ -138,7 +138,9 @@ func checkFingerprints(l *launch) *Finding {
 	if len(reports) == 0 {
 		return nil
 	}
-	f := &Finding{Message: "PyTorch found that the ranks call different collectives", Evidence: []parse.Line{reports[0].Line}}
+	f := &Finding{
+		Message: "PyTorch found that the ranks call different collectives", Evidence: []parse.Line{reports[0].Line},
+	}
 	f.Confirm = "Read the traceback of each rank that raised this: they are at different calls, or pass tensors " +
 		"of different shapes."
 	if differences := reports[0].Match.Text(message.Differences); differences != "" {
@@ -207,7 +209,10 @@ func checkRASCalls(l *launch) *Finding {
 	f.Message = fmt.Sprintf("%s called %s where the others called %s",
 		capitalized(h.name()), odd.Call.Operation, right.Call.Operation)
 	if !h.Decided {
-		f = &Finding{Severity: f.Severity, Message: fmt.Sprintf("Some ranks called %s and as many %s", odd.Call.Operation, right.Call.Operation)}
+		f = &Finding{
+			Severity: f.Severity,
+			Message:  fmt.Sprintf("Some ranks called %s and as many %s", odd.Call.Operation, right.Call.Operation),
+		}
 	}
 	f.Detail = "RAS shows the same ranks ahead in the one and behind in the other, which lag alone cannot produce."
 	f.Evidence = []parse.Line{lineOfWait(odd), lineOfWait(right)}

@@ -25,10 +25,13 @@ var _ = register(&rule{
 	stage: stageStopped, yields: true, diagnose: checkStop,
 })
 
-// stopReason returns the line that best says why the launch was stopped, or nil. The scheduler's may come after the launcher's.
+// stopReason returns the line that best says why the launch was stopped, or nil.
+// The scheduler's may come after the launcher's.
 func (l *launch) stopReason() *model.Event {
 	stops := l.Events[parsed.EventStopped]
-	for _, entry := range []*message.Entry{message.TimeLimit, message.Preempted, message.Evicted, message.Cancelled, message.LauncherSignalled} {
+	for _, entry := range []*message.Entry{
+		message.TimeLimit, message.Preempted, message.Evicted, message.Cancelled, message.LauncherSignalled,
+	} {
 		if i := slices.IndexFunc(stops, func(e model.Event) bool { return e.Match.Is(entry) }); i >= 0 {
 			return &stops[i]
 		}
@@ -60,7 +63,8 @@ func checkStop(l *launch) *Finding {
 		f.Message, f.Confirm = "The job was cancelled", mayHaveHung
 		f.Fix = "Nothing in the job needs fixing. Ask the scheduler who cancelled it."
 		if job := stop.Match.Text(message.JobID); job != "" {
-			f.Fix = fmt.Sprintf("Nothing in the job needs fixing. sacct -j %s -o State%%30 shows who cancelled it.", job)
+			f.Fix = fmt.Sprintf("Nothing in the job needs fixing. sacct -j %s -o State%%30 shows who cancelled it.",
+				job)
 		}
 	case stop.Match.Is(message.StepCancelled):
 		f.Message = "Slurm ended the job's step"
@@ -97,7 +101,9 @@ var _ = register(&rule{
 })
 
 func checkHostMemory(l *launch) *Finding {
-	reports := l.firstCause(func(e model.Event) bool { return e.Kind == parsed.EventHostOOM || e.Match.Is(message.KilledForMemory) })
+	reports := l.firstCause(func(e model.Event) bool {
+		return e.Kind == parsed.EventHostOOM || e.Match.Is(message.KilledForMemory)
+	})
 	if reports == nil {
 		return nil
 	}
@@ -127,7 +133,9 @@ var _ = register(&rule{
 })
 
 func checkMeeting(l *launch) *Finding {
-	failed := l.firstCause(func(e model.Event) bool { return e.Kind == parsed.EventRendezvous || e.Kind == parsed.EventWaited })
+	failed := l.firstCause(func(e model.Event) bool {
+		return e.Kind == parsed.EventRendezvous || e.Kind == parsed.EventWaited
+	})
 	if failed == nil {
 		return nil
 	}
@@ -135,7 +143,9 @@ func checkMeeting(l *launch) *Finding {
 	first := failed[max(0, slices.IndexFunc(failed, func(c model.Cause) bool { return !c.Match.Is(message.StoreUnreachable) }))]
 	match := first.Match
 	address, port := match.Text(message.StoreAddress), match.Text(message.StorePort)
-	f := &Finding{Evidence: []parse.Line{first.Line}, Detail: "NCCL has not been called yet.", variant: match.Entry().ID}
+	f := &Finding{
+		Evidence: []parse.Line{first.Line}, Detail: "NCCL has not been called yet.", variant: match.Entry().ID,
+	}
 	switch {
 	case match.Is(message.PortTaken):
 		f.Message = "The port of PyTorch's store is taken"
@@ -154,11 +164,13 @@ func checkMeeting(l *launch) *Finding {
 			f.Message += fmt.Sprintf(" at %s, port %s", address, port)
 		}
 		f.Detail += " The address is wrong or blocked, or the first node never started or has died: read its output."
-		f.Confirm = fmt.Sprintf("While the job waits, run nc -vz %s %s on the node that prints this.", cmp.Or(address, "$MASTER_ADDR"), cmp.Or(port, "$MASTER_PORT"))
+		f.Confirm = fmt.Sprintf("While the job waits, run nc -vz %s %s on the node that prints this.",
+			cmp.Or(address, "$MASTER_ADDR"), cmp.Or(port, "$MASTER_PORT"))
 	default:
 		f.Message = "Too few nodes or processes reach the rendezvous"
 		if match.Has(message.Joined) {
-			f.Message = fmt.Sprintf("Only %s of %s reach PyTorch's rendezvous", match.Text(message.Joined), match.Text(message.Awaited))
+			f.Message = fmt.Sprintf("Only %s of %s reach PyTorch's rendezvous", match.Text(message.Joined),
+				match.Text(message.Awaited))
 		}
 		f.Detail += " The others were not started, have died, or cannot reach the first node."
 		f.Confirm = "Read the output of the other nodes, and run nc -vz $MASTER_ADDR $MASTER_PORT there while the job waits."

@@ -50,7 +50,8 @@ func checkP2P(l *launch) *Finding {
 	return f
 }
 
-// peerToPeerOverPCIe starts the finding if every rank is set up to use that. Without an INFO log, a matrix with no NVLink has to do.
+// peerToPeerOverPCIe starts the finding if every rank is set up to use that.
+// Without an INFO log, a matrix with no NVLink has to do.
 func (l *launch) peerToPeerOverPCIe() *Finding {
 	if p2p := l.ConnectionBy(parse.P2P); p2p != nil {
 		if l.usesNVLink() || slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return !p.Initialized() }) {
@@ -60,7 +61,8 @@ func (l *launch) peerToPeerOverPCIe() *Finding {
 	}
 	matrix := l.GPUMatrix
 	hosts := blame(slices.Collect(l.Workers())).Hosts
-	if l.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 || len(l.Events[parsed.EventTimeout]) > len(matrix.GPUs) ||
+	if l.hasInfoLog() || matrix == nil || len(setOf(hosts)) > 1 ||
+		len(l.Events[parsed.EventTimeout]) > len(matrix.GPUs) ||
 		matrix.JoinsAny() {
 		return nil
 	}
@@ -73,7 +75,8 @@ func (l *launch) firstCollectiveStalls() parse.Line {
 		return cmp.Or(l.FirstEvent(parsed.EventStopped), table.Start)
 	}
 	timeouts := l.Events[parsed.EventTimeout]
-	if len(timeouts) == 0 || slices.ContainsFunc(timeouts, func(r model.Event) bool { return r.Sequence > 1 || r.Sequence < 0 }) {
+	if len(timeouts) == 0 ||
+		slices.ContainsFunc(timeouts, func(r model.Event) bool { return r.Sequence > 1 || r.Sequence < 0 }) {
 		return parse.Line{}
 	}
 	return timeouts[0].Line

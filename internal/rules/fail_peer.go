@@ -78,7 +78,8 @@ func findDeath(l *launch) *Finding {
 	if dead := l.rasDeaths(); len(dead) > 0 {
 		f := blame([]model.Worker{dead[0].Who})
 		f.Message = capitalized(dead[0].Who.Name()) + " is dead or cut off, as RAS reports"
-		f.Detail = fmt.Sprintf("The first to end was %s. The other ranks lose their connections to it, or wait for it.", dead[0].Who)
+		f.Detail = fmt.Sprintf("The first to end was %s. The other ranks lose their connections to it, or wait for it.",
+			dead[0].Who)
 		f.Evidence = []parse.Line{dead[0].Line, l.lossOfPeer()}
 		f.Confirm = "Look for the process on its node, and read the end of its log and dmesg -T there."
 		return f
@@ -154,7 +155,8 @@ func checkLostOutsideNCCL(l *launch) *Finding {
 	return f
 }
 
-// lostPeers returns the warns of a closed connection, and the hosts that they name which have not lost a peer themselves.
+// lostPeers returns the warns of a closed connection,
+// and the hosts that they name which have not lost a peer themselves.
 func (l *launch) lostPeers() (lost []*warn, gone []string) {
 	timeout := l.FirstEvent(parsed.EventTimeout)
 	var peers []string

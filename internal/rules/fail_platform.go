@@ -14,7 +14,8 @@ import (
 
 // The rules for a library, a build or a platform that cannot run the job at all.
 
-// endedBy returns the WARNs that are one of these messages, that follow from no earlier one, and that the job did not survive.
+// endedBy returns the WARNs that are one of these messages, that follow from no earlier one,
+// and that the job did not survive.
 func (l *launch) endedBy(entries ...*message.Entry) []*warn {
 	return filter(l.warns, func(c *warn) bool { return c.is(entries...) && !c.late && !l.survived(c) })
 }
@@ -56,7 +57,8 @@ func checkLibrary(l *launch) *Finding {
 	first := refusals[0]
 	// Programs try the import of an optional module, and go on. A script may start one test after another has finished.
 	isCause := len(l.Causes) > 0 && l.Causes[0].Line == first.Line
-	if l.finished && !isCause || slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return completedAfter(p, first.Line) }) {
+	if l.finished && !isCause ||
+		slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return completedAfter(p, first.Line) }) {
 		return nil
 	}
 	f := &Finding{Hosts: blame(workersOfEvents(refusals)).Hosts, Evidence: []parse.Line{first.Line}, Confirm: confirm}
@@ -121,7 +123,8 @@ func checkVirtualGPU(l *launch) *Finding {
 		return nil
 	}
 	f := blameHosts(failures)
-	f.Message = "The GPUs" + atHosts(f.Hosts) + " lack a feature of CUDA that NCCL needs, probably as vGPUs without unified memory"
+	f.Message = "The GPUs" + atHosts(f.Hosts) +
+		" lack a feature of CUDA that NCCL needs, probably as vGPUs without unified memory"
 	f.Detail = "NCCL asks CUDA for a memory pool as it sets a communicator up, and a vGPU has none unless unified memory is on. The cuMem variables do not help."
 	const onVGPU = "On a vGPU, turn on unified memory for each of them in the hypervisor (enable_uvm=1), " +
 		"or pass the GPUs through whole."
@@ -177,7 +180,8 @@ func checkAtomics(l *launch) *Finding {
 		return nil
 	}
 	port, f := ports[max(at, 0)], blameWarns(failures)
-	f.Message = "The GPU" + withLeadIn(" at ", port.BusID) + atHosts(f.Hosts) + " has no PCIe atomics, which RCCL's kernels need"
+	f.Message = "The GPU" + withLeadIn(" at ",
+		port.BusID) + atHosts(f.Hosts) + " has no PCIe atomics, which RCCL's kernels need"
 	f.Detail = "The driver found at boot that its port lacks them, and its first launch fails. Turning P2P or SHM off does not help."
 	f.Fix = "Move that GPU to a slot that hangs off the CPU and not the chipset. In a virtual machine, have the hypervisor pass atomics through."
 	f.Evidence = append(f.Evidence, port.Line)
@@ -215,17 +219,22 @@ func checkPeerAccess(l *launch) *Finding {
 		f.Fix = "Unset NCCL_P2P_LEVEL, and let every rank see all GPUs of its node. On cards that have no peer access, set NCCL_P2P_DISABLE=1."
 		return f
 	}
-	refusals := filter(slices.Concat(l.Events[parsed.EventCUDAError], l.Events[parsed.EventException]), func(e model.Event) bool {
-		return e.Quotes.Is(message.NoPeerAccess)
-	})
+	refusals := filter(slices.Concat(l.Events[parsed.EventCUDAError], l.Events[parsed.EventException]),
+		func(e model.Event) bool {
+			return e.Quotes.Is(message.NoPeerAccess)
+		})
 	if len(refusals) == 0 || l.finished {
 		return nil
 	}
-	f := &Finding{Hosts: blame(workersOfEvents(refusals)).Hosts, Evidence: []parse.Line{refusals[0].Line}, Confirm: confirm}
-	f.Message = "The engine's own all-reduce needs peer access, which the GPUs" + atHosts(f.Hosts) + " lack; NCCL is not the cause"
+	f := &Finding{
+		Hosts: blame(workersOfEvents(refusals)).Hosts, Evidence: []parse.Line{refusals[0].Line}, Confirm: confirm,
+	}
+	f.Message = "The engine's own all-reduce needs peer access, which the GPUs" + atHosts(f.Hosts) +
+		" lack; NCCL is not the cause"
 	f.Detail = "It maps the other GPUs' memory directly, which GeForce cards and many virtual machines do not allow. NCCL falls back to shared memory there."
 	if !refusals[0].Quotes.Has(message.EngineKernel) {
-		f.Message = "The application needs peer access, which the GPUs" + atHosts(f.Hosts) + " lack; NCCL is not the cause"
+		f.Message = "The application needs peer access, which the GPUs" + atHosts(f.Hosts) +
+			" lack; NCCL is not the cause"
 		f.Fix = "Turn off the feature that maps other GPUs' memory. In vLLM and SGLang, that is --disable-custom-all-reduce."
 	}
 	return f

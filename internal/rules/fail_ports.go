@@ -66,10 +66,14 @@ func checkMissingNICs(l *launch) *Finding {
 		f.Hosts = l.aloneInNotOpening()
 	}
 	culprits := setOf(f.Hosts)
-	unopened := filter(l.warnsOf(message.SaysCannotOpenNIC), func(c *warn) bool { return culprits[c.Who.Host] && c.Match.Text(message.HCA) != "" })
+	unopened := filter(l.warnsOf(message.SaysCannotOpenNIC), func(c *warn) bool {
+		return culprits[c.Who.Host] && c.Match.Text(message.HCA) != ""
+	})
 	refused := l.warnsOf(message.SaysOtherNICCount)
-	hangs := (l.troubled || l.EmptyTable() != nil) && !l.MovedData() && !l.hasWarn(message.SaysCannotConnect, message.SaysPeerGone)
-	hurt := hangs || l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair, message.SaysBrokenRing, message.SaysOtherSize)
+	hangs := (l.troubled || l.EmptyTable() != nil) && !l.MovedData() &&
+		!l.hasWarn(message.SaysCannotConnect, message.SaysPeerGone)
+	hurt := hangs ||
+		l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair, message.SaysBrokenRing, message.SaysOtherSize)
 	differ := len(f.Hosts) > 0 || len(short) > 0 || counted.Seen()
 	if matters := differ && (hurt || len(unopened) > 0); !matters && len(refused) == 0 {
 		return nil
@@ -94,10 +98,12 @@ func checkMissingNICs(l *launch) *Finding {
 	return f
 }
 
-// aloneInNotOpening returns the hosts that cannot open a device while most can, where transfers fail and no list of devices is logged.
+// aloneInNotOpening returns the hosts that cannot open a device while most can,
+// where transfers fail and no list of devices is logged.
 func (l *launch) aloneInNotOpening() []string {
 	unopened := blameWarns(l.warnsOf(message.SaysCannotOpenNIC)).Hosts
-	if l.hasInfoLog() || !l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair) || 2*len(setOf(unopened)) > len(l.onePerHost) {
+	if l.hasInfoLog() || !l.hasWarn(message.SaysRetryExceeded, message.SaysQueuePair) ||
+		2*len(setOf(unopened)) > len(l.onePerHost) {
 		return nil
 	}
 	return unopened

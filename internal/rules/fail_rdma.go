@@ -68,7 +68,10 @@ func checkLinkLayers(l *launch) *Finding {
 	if len(told) == 0 && (len(failures) == 0 || l.explained || l.MovedData()) {
 		return nil
 	}
-	f := &Finding{Message: "InfiniBand and RoCE ports are mixed in one job", Confirm: "Run ibv_devinfo | grep -E 'hca_id|link_layer' on each host."}
+	f := &Finding{
+		Message: "InfiniBand and RoCE ports are mixed in one job",
+		Confirm: "Run ibv_devinfo | grep -E 'hca_id|link_layer' on each host.",
+	}
 	crossing, checked := l.crossingOfLinkLayers()
 	listed := l.portsByLinkLayer()
 	switch {
@@ -94,8 +97,10 @@ func checkLinkLayers(l *launch) *Finding {
 		}
 		f.Hosts = filter(f.Hosts, func(name string) bool { return name != "" })
 		names = slices.Compact(slices.Sorted(slices.Values(names)))
-		if !slices.ContainsFunc(listed[0], func(port portInUse) bool { return slices.Contains(names, port.device.Name) }) {
-			f.Fix = fmt.Sprintf("Set NCCL_IB_HCA=%s on every host, to leave the %s ports out.", words.ShellWord("^="+strings.Join(names, ",")), listed[1][0].device.LinkLayer)
+		if !slices.ContainsFunc(listed[0],
+			func(port portInUse) bool { return slices.Contains(names, port.device.Name) }) {
+			f.Fix = fmt.Sprintf("Set NCCL_IB_HCA=%s on every host, to leave the %s ports out.",
+				words.ShellWord("^="+strings.Join(names, ",")), listed[1][0].device.LinkLayer)
 		}
 	}
 	return f
@@ -124,7 +129,8 @@ func (l *launch) portsByLinkLayer() [][]portInUse {
 }
 
 // crossingOfLinkLayers returns the sending and the receiving end of a connection whose link layers differ. It
-// has checked the matter if it found none while both ends of each connection are known, or all use one link layer on several hosts.
+// has checked the matter if it found none while both ends of each connection are known,
+// or all use one link layer on several hosts.
 func (l *launch) crossingOfLinkLayers() (ends []portInUse, checked bool) {
 	type edge struct {
 		from, to  int32
@@ -200,7 +206,8 @@ func checkGID(l *launch) *Finding {
 	switch {
 	case unroutable(local) || unroutable(remote):
 		f.Message = "RoCE uses a GID that cannot be routed"
-		f.Detail = fmt.Sprintf("The connection goes from %s to %s. A link-local or empty GID does not cross a router.", local, cmp.Or(remote, "its peer"))
+		f.Detail = fmt.Sprintf("The connection goes from %s to %s. A link-local or empty GID does not cross a router.",
+			local, cmp.Or(remote, "its peer"))
 	case local != "":
 		return nil
 	case !chooses && (!index.Known() || index.Value == "0"):
@@ -215,7 +222,8 @@ func checkGID(l *launch) *Finding {
 		f.Evidence = append(f.Evidence, roce.device.Line)
 	}
 	if chooses && index.Known() {
-		f.Fix = "Unset " + name + ": from 2.21 NCCL finds the RoCE v2 GID by itself. Each port needs an IP address for that."
+		f.Fix = "Unset " + name +
+			": from 2.21 NCCL finds the RoCE v2 GID by itself. Each port needs an IP address for that."
 	} else if chooses && first.Who.Process != nil && first.Who.Process.Version.Known() {
 		f.Fix = "Give each RoCE port an IP address, inside the container too, so that it has a RoCE v2 GID for NCCL to find."
 	}
@@ -234,7 +242,8 @@ func (l *launch) rocePort() *portInUse {
 	return nil
 }
 
-// failsOnRoCE reports whether the connection of a WARN is shown to run over RoCE. That a host has such a port shows nothing.
+// failsOnRoCE reports whether the connection of a WARN is shown to run over RoCE.
+// That a host has such a port shows nothing.
 func (l *launch) failsOnRoCE(c *warn) bool {
 	listed := l.portsByLinkLayer()
 	hca := c.Match.Text(message.HCA)
@@ -290,7 +299,9 @@ func checkRetries(l *launch) *Finding {
 		return nil
 	}
 	first := failures[0]
-	f := &Finding{Evidence: quoteWarns(failures), Message: "RDMA packets get no answer" + atHosts(blameWarns(failures).Hosts)}
+	f := &Finding{
+		Evidence: quoteWarns(failures), Message: "RDMA packets get no answer" + atHosts(blameWarns(failures).Hosts),
+	}
 	switch pairs, common := l.failingPairs(failures); {
 	case len(pairs) == 1:
 		f.Message, f.Hosts = fmt.Sprintf("RDMA packets between %s and %s get no answer", cmp.Or(pairs[0][0], "this host"), pairs[0][1]), common
@@ -302,7 +313,8 @@ func checkRetries(l *launch) *Finding {
 		f.Message = fmt.Sprintf("RDMA packets get no answer between %d pairs of hosts", len(pairs))
 		f.Detail = "No host is common to them, which points to the fabric or its configuration."
 	}
-	f.Hosts = filter(f.Hosts, func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
+	f.Hosts = filter(f.Hosts,
+		func(name string) bool { _, err := netip.ParseAddr(name); return name != "" && err != nil })
 	if local, remote := first.Match.Address(message.LocalGID), first.Match.Address(message.RemoteGID); local != "" && remote != "" {
 		f.Detail = sentences(f.Detail, fmt.Sprintf("The path that fails is from %s to %s; the \"peer\" in the line is only the address used for start-up.",
 			local, remote))
@@ -312,13 +324,15 @@ func checkRetries(l *launch) *Finding {
 		f.Confirm = fmt.Sprintf("Run ib_write_bw -d %s%s against the peer's NIC, with the GID index and traffic class that NCCL uses.", words.ShellWord(device), atHosts([]string{first.Who.Host}))
 	}
 	if l.MovedData() {
-		f.Detail = sentences(f.Detail, "The job had been running, so suspect packet loss, a link that dropped or a peer that died.")
+		f.Detail = sentences(f.Detail,
+			"The job had been running, so suspect packet loss, a link that dropped or a peer that died.")
 		f.Fix = "Read the peer's log and dmesg for that moment, and the error counters of both ports and their switches. On RoCE, check PFC and ECN."
 		f.Workaround = "NCCL_IB_TIMEOUT=22 rides out a short loss, at the price of minutes before a real failure is noticed."
 	} else {
 		if roce := l.rocePort(); roce != nil && !l.failsOnRoCE(first) && !first.Match.Has(message.HCA) {
-			f.Detail = sentences(f.Detail, fmt.Sprintf("One suspect is %s, which is listed too: nothing shows that it carried this traffic, "+
-				"and NCCL_IB_HCA=%s would rule it out.", roce, words.ShellWord("^="+roce.device.Name)))
+			f.Detail = sentences(f.Detail,
+				fmt.Sprintf("One suspect is %s, which is listed too: nothing shows that it carried this traffic, "+
+					"and NCCL_IB_HCA=%s would rule it out.", roce, words.ShellWord("^="+roce.device.Name)))
 		}
 		f.Detail = sentences(f.Detail, "If this was their first transfer, the two NICs cannot reach each other; after hours of work, suspect packet loss, a link or a dead peer.")
 	}

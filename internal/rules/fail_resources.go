@@ -191,7 +191,8 @@ func checkGPUMemory(l *launch) *Finding {
 		size = words.Size(bytes)
 	}
 	f.Detail = fmt.Sprintf("The first to fail was %s, which could not allocate %s. The framework or another process holds the rest, and the other ranks wait or fail in turn.", warns[0].Who, size)
-	f.Confirm = "Run nvidia-smi" + atHosts(f.Hosts[:min(1, len(f.Hosts))]) + " just before the failure, and look for a full GPU or a second process on it."
+	f.Confirm = "Run nvidia-smi" + atHosts(f.Hosts[:min(1, len(f.Hosts))]) +
+		" just before the failure, and look for a full GPU or a second process on it."
 	f.Workaround = "A smaller NCCL_BUFFSIZE or NCCL_MAX_NCHANNELS shrinks NCCL's buffers, at the price of bandwidth."
 	if warns[0].passesThrough(message.NVLSTransport) {
 		f.Workaround = "This allocation was for NVLink SHARP. NCCL_NVLS_ENABLE=0 avoids it, at the price of all-reduce bandwidth inside the node."
@@ -201,7 +202,8 @@ func checkGPUMemory(l *launch) *Finding {
 
 func (c *warn) isGPUAllocation() bool { return c.is(message.GPUAllocationFailed) }
 
-// checkQuotedAllocation covers a job without NCCL_DEBUG. The framework quotes only the last WARN, and CUDA's reason was in the one before.
+// checkQuotedAllocation covers a job without NCCL_DEBUG.
+// The framework quotes only the last WARN, and CUDA's reason was in the one before.
 func checkQuotedAllocation(l *launch) *Finding {
 	quoted := filter(l.warnsOf(message.SaysKnockOn), func(c *warn) bool { return c.Quoted && c.isGPUAllocation() })
 	if len(quoted) == 0 || l.explained || l.firstSeriousWarn() != nil || l.HasEvent(parsed.EventCUDAError) {

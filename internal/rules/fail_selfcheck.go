@@ -23,7 +23,9 @@ func checkOwnReports(l *launch) *Finding {
 }
 
 func checkDiagnostics(l *launch) *Finding {
-	results := filter(l.Events[parsed.EventDiag], func(r model.Event) bool { return r.Quotes.Is(message.DiagnosticFinding, message.DiagnosticSkipped) })
+	results := filter(l.Events[parsed.EventDiag], func(r model.Event) bool {
+		return r.Quotes.Is(message.DiagnosticFinding, message.DiagnosticSkipped)
+	})
 	if len(results) == 0 {
 		return nil
 	}

@@ -29,7 +29,8 @@ func checkAlgorithms(l *launch) *Finding {
 		return nil
 	}
 	first := failures[0].Match
-	operation := cmp.Or(first.Text(message.Collective), "an operation") + withLeadIn(" of ", first.Text(message.Datatype))
+	operation := cmp.Or(first.Text(message.Collective), "an operation") + withLeadIn(" of ",
+		first.Text(message.Datatype))
 	f := &Finding{Evidence: quoteWarns(failures)}
 	var names, values []string
 	for _, name := range []string{"NCCL_ALGO", "NCCL_PROTO"} {
@@ -43,7 +44,8 @@ func checkAlgorithms(l *launch) *Finding {
 		f.Fix = "Unset NCCL_ALGO and NCCL_PROTO wherever they are set, and run once with NCCL_TUNER_PLUGIN=none."
 		return f
 	}
-	f.Message = fmt.Sprintf("%s %s no algorithm for %s", words.List(values), agree(len(values), "leaves", "leave"), operation)
+	f.Message = fmt.Sprintf("%s %s no algorithm for %s", words.List(values),
+		agree(len(values), "leaves", "leave"), operation)
 	f.Detail = "Tree runs only AllReduce, and NVLS and CollNet only some types and reductions, on hardware that has them. Ring with Simple runs everything."
 	f.Fix = fmt.Sprintf("Unset %s.", words.List(names))
 	if slices.Contains(names, "NCCL_ALGO") {
@@ -117,7 +119,8 @@ var _ = register(&rule{
 		f.Severity, f.Detail, f.Fix = Error, first.Match.Entry().Meaning, first.Match.Entry().Advice
 		switch {
 		case first.Match.Has(message.GPU):
-			f.Message = "NCCL_GRAPH_FILE names GPU " + first.Match.Text(message.GPU) + ", which this communicator does not have" + atHosts(f.Hosts)
+			f.Message = "NCCL_GRAPH_FILE names GPU " + first.Match.Text(message.GPU) +
+				", which this communicator does not have" + atHosts(f.Hosts)
 			f.Detail = "The file fixes the channels through all GPUs of one type of machine. A job or a process group with fewer cannot use it."
 			f.Fix += " NCCL_TOPO_FILE can stay."
 			f.Evidence = append(f.Evidence, graphs.Line)

@@ -46,12 +46,14 @@ func checkGlooLoopback(l *launch) *Finding {
 	}
 	// On one host that address works, and a refusal means that the peer has ended.
 	fallbacks := l.eventsLike(parsed.EventNotice, message.GlooOnLoopback)
-	endedFirst := len(l.Causes) > 0 && !l.Causes[0].Match.Is(message.GlooMeshToLoopback) && l.Causes[0].Proof <= model.Caught
+	endedFirst := len(l.Causes) > 0 && !l.Causes[0].Match.Is(message.GlooMeshToLoopback) &&
+		l.Causes[0].Proof <= model.Caught
 	if onOneHost := len(l.Processes) > 0 && !l.SpansHosts() && l.SeesEveryRank(); onOneHost || endedFirst && len(fallbacks) == 0 {
 		return nil
 	}
 	f := &Finding{
-		Message: fmt.Sprintf("Gloo tells its peers to connect to %s, which other hosts cannot reach", failures[0].Match.Text(message.Peer)),
+		Message: fmt.Sprintf("Gloo tells its peers to connect to %s, which other hosts cannot reach",
+			failures[0].Match.Text(message.Peer)),
 		Detail: "Gloo takes the address to which its host's name resolves, and that is a loopback address here, or the name does not resolve. " +
 			"NCCL has not been reached yet.",
 		Fix:      "Set GLOO_SOCKET_IFNAME on every rank to the interface that connects the hosts, and NCCL_SOCKET_IFNAME with it.",
@@ -64,7 +66,8 @@ func checkGlooLoopback(l *launch) *Finding {
 	return f
 }
 
-// checkMissingInterface finds hosts on which NCCL has no interface at all. Some versions do not say so, and go on with an address of garbage.
+// checkMissingInterface finds hosts on which NCCL has no interface at all.
+// Some versions do not say so, and go on with an address of garbage.
 func checkMissingInterface(l *launch) *Finding {
 	const name = "NCCL_SOCKET_IFNAME"
 	var f *Finding
@@ -76,11 +79,13 @@ func checkMissingInterface(l *launch) *Finding {
 	case len(garbage) > 0 && len(without) > 0:
 		f = &Finding{Hosts: hostsOfProcesses(without), Evidence: quoteWarns(garbage)}
 		f.Detail = "No Bootstrap line follows the setting, and NCCL then tries to use an address of garbage."
-	case len(garbage) > 0 && !slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return p.Bootstrap.Known() }):
+	case len(garbage) > 0 &&
+		!slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return p.Bootstrap.Known() }):
 		return &Finding{
 			Hosts: blameWarns(garbage).Hosts, Evidence: quoteWarns(garbage), Confirm: confirmInterface,
 			Message: "NCCL probably found no network interface" + atHosts(blameWarns(garbage).Hosts),
-			Detail:  "It tried to use an address of garbage, as it does when " + name + " matches no interface. A unique id that was not passed on intact looks the same.",
+			Detail: "It tried to use an address of garbage, as it does when " + name +
+				" matches no interface. A unique id that was not passed on intact looks the same.",
 		}
 	default:
 		return nil
@@ -113,7 +118,9 @@ func (l *launch) flawOf(device parsed.NetDevice) (flaw string, certain bool) {
 		return "an address that exists only inside its host", true
 	case address.IsValid() && len(l.ProcessesAt(device.Address)) > 1:
 		// Containers that share one machine's network have its address under several names.
-		return "an address that several hosts have", slices.ContainsFunc(containerRanges, func(r netip.Prefix) bool { return r.Contains(address) })
+		return "an address that several hosts have", slices.ContainsFunc(containerRanges, func(r netip.Prefix) bool {
+			return r.Contains(address)
+		})
 	case address.IsLinkLocalUnicast():
 		return "a link-local address that no router forwards", false
 	case device.Kind() == message.Virtual:
@@ -186,9 +193,11 @@ func (l *launch) complainsOf(address string, hosts []*model.Process) bool {
 	})
 }
 
-// checkUnreachableOffer explains a start-up that stops, with no address in any error, by the addresses that the hosts use.
+// checkUnreachableOffer explains a start-up that stops, with no address in any error,
+// by the addresses that the hosts use.
 func checkUnreachableOffer(l *launch) *Finding {
-	named := slices.ContainsFunc(l.connectFailures(), func(c *warn) bool { address, _ := c.peer(); return address != "" })
+	named := slices.ContainsFunc(l.connectFailures(),
+		func(c *warn) bool { address, _ := c.peer(); return address != "" })
 	if named || !l.SpansHosts() || l.MovedData() || !l.mayHang() && !l.stuckConnecting() {
 		return nil
 	}
@@ -199,7 +208,8 @@ func checkUnreachableOffer(l *launch) *Finding {
 	for _, process := range l.onePerHost {
 		for i, device := range socketDevices(process) {
 			used := i == 0 && !heardFromAll(process) || inUse[hostInterface{process.Host, device.Name}]
-			// A doubtful address may work, so it counts only beside a failed connection, or as a second interface in a silent hang.
+			// A doubtful address may work, so it counts only beside a failed connection,
+			// or as a second interface in a silent hang.
 			flaw, certain := l.flawOf(device)
 			likely := certain || cannotConnect || quiet && device.Name != process.Bootstrap.Value.Name
 			if flaw != "" && used && likely {
@@ -244,10 +254,13 @@ func (l *launch) socketsInUse() map[hostInterface]bool {
 	return inUse
 }
 
-// netDeviceOf looks a connection's device up in the list of the process that printed it: the order differs between hosts.
+// netDeviceOf looks a connection's device up in the list of the process that printed it:
+// the order differs between hosts.
 func netDeviceOf(rank *model.Rank, connection *summary.Connection) (parsed.NetDevice, bool) {
 	devices := rank.Process.NetDevices
-	i := slices.IndexFunc(devices, func(device parsed.NetDevice) bool { return device.Index == connection.Route.Device })
+	i := slices.IndexFunc(devices, func(device parsed.NetDevice) bool {
+		return device.Index == connection.Route.Device
+	})
 	if i < 0 || connection.Route.Transport != parse.NET {
 		return parsed.NetDevice{}, false
 	}
@@ -256,7 +269,8 @@ func netDeviceOf(rank *model.Rank, connection *summary.Connection) (parsed.NetDe
 
 func unreachable(owners []*model.Process, device parsed.NetDevice, flaw string) *Finding {
 	f := &Finding{Hosts: hostsOfProcesses(owners), Evidence: []parse.Line{device.Line}, Confirm: confirmInterface}
-	f.Message = fmt.Sprintf("NCCL uses %s%s, which other hosts cannot reach", cmp.Or(device.Name, device.Address), atHosts(f.Hosts))
+	f.Message = fmt.Sprintf("NCCL uses %s%s, which other hosts cannot reach",
+		cmp.Or(device.Name, device.Address), atHosts(f.Hosts))
 	f.Detail = fmt.Sprintf("Its peers are told to connect to %s, which is %s.", device.Address, flaw)
 	if len(owners) == 0 {
 		f.Detail += " The log of the host that advertised it is not in the input."
@@ -264,7 +278,8 @@ func unreachable(owners []*model.Process, device parsed.NetDevice, flaw string) 
 	return f
 }
 
-// connectFailures returns the WARNs of failed connections or else, while start-up has not got further, the INFO lines of retries.
+// connectFailures returns the WARNs of failed connections or else, while start-up has not got further,
+// the INFO lines of retries.
 func (l *launch) connectFailures() []*warn {
 	failures := l.warnsOf(message.SaysCannotConnect)
 	if len(failures) > 0 || l.finished {
@@ -308,7 +323,10 @@ func checkConnect(l *launch) *Finding {
 	if len(failures) == 0 {
 		return checkEFA(l)
 	}
-	f := &Finding{Severity: errorIf(l.troubled), Evidence: quoteWarns(failures), Message: "A TCP connection fails" + atHosts(blameWarns(failures).Hosts)}
+	f := &Finding{
+		Severity: errorIf(l.troubled), Evidence: quoteWarns(failures),
+		Message: "A TCP connection fails" + atHosts(blameWarns(failures).Hosts),
+	}
 	f.Confirm = "Run nc -l 45678 on one host and nc -vz HOST 45678 on another, both ways."
 	var targets []string
 	for _, c := range failures {
@@ -323,12 +341,15 @@ func checkConnect(l *launch) *Finding {
 		if targets = append(targets, l.HostAt(address)); len(targets) > 1 {
 			continue
 		}
-		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.", capitalized(c.Who.Name()), address, port)
+		f.Detail = fmt.Sprintf("%s cannot connect to %s, port %s. No log in the input has that address.",
+			capitalized(c.Who.Name()), address, port)
 		if owner != nil {
-			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.Who.Name()), port, address, cmp.Or(owner.Host.Name, "a host of the job"))
+			f.Detail = fmt.Sprintf("%s cannot connect to port %s of %s, which is %s.", capitalized(c.Who.Name()), port,
+				address, cmp.Or(owner.Host.Name, "a host of the job"))
 			f.Evidence = append(f.Evidence, owner.Bootstrap.Line)
 		}
-		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port, words.ShellWord(address), port)
+		f.Confirm = fmt.Sprintf("Run nc -l %s on the target, and nc -vz -- %s %s on the host that failed.", port,
+			words.ShellWord(address), port)
 	}
 	if len(targets) > 0 {
 		f.Message = "TCP connections to " + words.Hosts(targets) + " fail"
@@ -355,7 +376,10 @@ func checkEFA(l *launch) *Finding {
 	if l.MovedData() || !mayBeEFA {
 		return nil
 	}
-	f := &Finding{Message: "EFA traffic" + atHosts(blameWarns(warns).Hosts) + " does not reach its peer", Evidence: quoteWarns(warns)}
+	f := &Finding{
+		Message:  "EFA traffic" + atHosts(blameWarns(warns).Hosts) + " does not reach its peer",
+		Evidence: quoteWarns(warns),
+	}
 	f.Detail = "A request failed before any collective is known to have worked. A security group that blocks EFA looks like this, and so does a peer that has died."
 	if instance := warns[0].Match.Text(message.PeerInstance); instance != "" {
 		f.Detail += " The peer is the instance " + instance + "."

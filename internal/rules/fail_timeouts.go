@@ -44,9 +44,11 @@ func (l *launch) dumpAdvice() string {
 	case len(l.Dumps) > 0:
 		return "Pass the Flight Recorder dumps of all ranks. Each rank writes its own, on its own host."
 	case said(message.DumpWritten) != nil:
-		return "PyTorch wrote Flight Recorder dumps, such as " + said(message.DumpWritten).Text(message.DumpPath) + "." + pass
+		return "PyTorch wrote Flight Recorder dumps, such as " + said(message.DumpWritten).Text(message.DumpPath) +
+			"." + pass
 	case said(message.DumpNotWritten) != nil:
-		return "PyTorch could not write its Flight Recorder dump to " + said(message.DumpNotWritten).Text(message.DumpPath) +
+		return "PyTorch could not write its Flight Recorder dump to " +
+			said(message.DumpNotWritten).Text(message.DumpPath) +
 			". Create that folder, or set TORCH_NCCL_DEBUG_INFO_TEMP_FILE to a prefix that every rank can write to."
 	case said(message.RecorderOff) != nil:
 		return "PyTorch's Flight Recorder was off. For the next run, " + turnOn + "." + pass
@@ -75,7 +77,10 @@ func unexplainedTimeouts(l *launch) *Finding {
 	if len(timedOut) == 0 {
 		return nil
 	}
-	f := &Finding{Message: "A collective timed out, and the input cannot tell why", Evidence: []parse.Line{l.FirstEvent(parsed.EventTimeout)}}
+	f := &Finding{
+		Message:  "A collective timed out, and the input cannot tell why",
+		Evidence: []parse.Line{l.FirstEvent(parsed.EventTimeout)},
+	}
 	f.Detail = capitalized(nameRanks(timedOut)) + " timed out"
 	blocked := filter(l.graph.Waits, func(w *waits.Wait) bool { return len(w.In) > 0 && w.In[0].Who.TimedOut })
 	slices.SortStableFunc(blocked, func(a, b *waits.Wait) int { return len(b.In) - len(a.In) })

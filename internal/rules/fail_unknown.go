@@ -19,7 +19,8 @@ var unexplainedFailure = register(&rule{
 		ID: "unexplained-failure", Severity: Error, Title: "The job failed, and the input does not tell why",
 		Evidence: "An error of NCCL or CUDA, a timeout, a crash, or a job stopped before it did any work, and no other rule has the cause. The first WARN that is not a consequence is shown, with what it usually means.",
 		NotThis:  "Errors while a finished job tears down. \"unhandled system error\", \"internal error\" and torchrun's \"Root Cause\" are never taken for a cause.",
-		Fix:      "Run again with " + rerunWithLogs + " on every rank, and analyse those files together with the job's own output.",
+		Fix: "Run again with " + rerunWithLogs +
+			" on every rank, and analyse those files together with the job's own output.",
 	},
 	stage: stageUnexplained, yields: true, diagnose: checkAnyFailure,
 })
@@ -28,7 +29,8 @@ func checkAnyFailure(l *launch) *Finding {
 	if l.Outcome == model.Finished || l.Outcome == model.Stopped {
 		return nil
 	}
-	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkWaiting(l), checkBadExit(l), checkStopped(l))
+	f := cmp.Or(checkUnknownError(l), unexplainedTimeouts(l), checkBareError(l), checkWaiting(l),
+		checkBadExit(l), checkStopped(l))
 	if f != nil {
 		f.Detail = sentences(f.Detail, l.coverage())
 		f.CausedBy = l.fleetCause(l.Launch)
@@ -38,7 +40,9 @@ func checkAnyFailure(l *launch) *Finding {
 }
 
 func (l *launch) hasInfoLog() bool {
-	return slices.ContainsFunc(l.Processes, func(p *model.Process) bool { return p.Bootstrap.Known() || p.Network.Known() || len(p.Ranks) > 0 })
+	return slices.ContainsFunc(l.Processes, func(p *model.Process) bool {
+		return p.Bootstrap.Known() || p.Network.Known() || len(p.Ranks) > 0
+	})
 }
 
 // crashed reports whether the launcher saw a process fail, other than by its own request to stop.
@@ -131,7 +135,8 @@ func (l *launch) silentAmong(waiting []model.Worker) string {
 	if len(spoke) == 0 || len(silent) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("Of the %d ranks, %s %s no timeout in this input.", l.WorldSize(), words.Ranks(silent), agree(len(silent), "reports", "report"))
+	return fmt.Sprintf("Of the %d ranks, %s %s no timeout in this input.", l.WorldSize(), words.Ranks(silent),
+		agree(len(silent), "reports", "report"))
 }
 
 func checkStopped(l *launch) *Finding {

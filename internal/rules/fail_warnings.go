@@ -63,12 +63,14 @@ func checkUnknownError(l *launch) *Finding {
 	}
 	f := blameWarns(filter(l.warns, func(c *warn) bool { return c.Text == first.Text }))
 	f.Message = "NCCL failed" + atHosts(f.Hosts) + ": " + excerpt(first.Text)
-	f.Detail = cmp.Or(first.Match.Entry().Meaning, "This is the first WARN that is not a consequence of another. "+ofUnknownOrigin)
+	f.Detail = cmp.Or(first.Match.Entry().Meaning,
+		"This is the first WARN that is not a consequence of another. "+ofUnknownOrigin)
 	f.Evidence = append(f.Evidence, l.FirstEvent(parsed.EventNCCLError, parsed.EventTimeout, parsed.EventExit))
 	f.Fix = first.advice()
 	switch {
 	case first.Quoted:
-		f.Detail = sentences(f.Detail, "The framework quotes only a process's last WARN, so an earlier one may be the cause.")
+		f.Detail = sentences(f.Detail,
+			"The framework quotes only a process's last WARN, so an earlier one may be the cause.")
 		f.Confirm = "Run again with " + rerunWithLogs + " on every rank."
 	case !l.hasInfoLog():
 		f.Confirm = "Run again with " + rerunWithLogs + " on every rank."

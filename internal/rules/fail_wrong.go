@@ -39,16 +39,22 @@ func runWrongResults(p *pass) {
 }
 
 func checkValues(l *launch) *Finding {
-	tables := filter(l.Tables, func(table *parsed.Table) bool { return hasWrongValues(table) && !racesWithItself(table) })
+	tables := filter(l.Tables, func(table *parsed.Table) bool {
+		return hasWrongValues(table) && !racesWithItself(table)
+	})
 	if len(tables) == 0 {
 		return nil
 	}
 	table := tables[0]
-	f := &Finding{Message: cmp.Or(string(table.Collective), "The collective") + " returned wrong values", Evidence: wrongLines(table)}
+	f := &Finding{
+		Message:  cmp.Or(string(table.Collective), "The collective") + " returned wrong values",
+		Evidence: wrongLines(table),
+	}
 	if rows := filter(table.Rows, isWrong); len(rows) == 1 {
 		f.Message += " at " + words.Size(rows[0].Bytes)
 	} else if len(rows) > 1 {
-		f.Message += fmt.Sprintf(" at %d sizes, from %s to %s", len(rows), words.Size(rows[0].Bytes), words.Size(rows[len(rows)-1].Bytes))
+		f.Message += fmt.Sprintf(" at %d sizes, from %s to %s", len(rows), words.Size(rows[0].Bytes),
+			words.Size(rows[len(rows)-1].Bytes))
 	}
 	f.Detail = "Data is corrupted silently, and an application would not notice. Such faults come and go, so one run that passes clears nothing."
 	if len(tables) > 1 {
@@ -98,7 +104,9 @@ func wrongLines(table *parsed.Table) []parse.Line {
 }
 
 func checkHypercube(l *launch) *Finding {
-	i := slices.IndexFunc(l.Tables, func(table *parsed.Table) bool { return hasWrongValues(table) && racesWithItself(table) })
+	i := slices.IndexFunc(l.Tables, func(table *parsed.Table) bool {
+		return hasWrongValues(table) && racesWithItself(table)
+	})
 	if i < 0 {
 		return nil
 	}

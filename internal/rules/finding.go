@@ -61,9 +61,11 @@ type Finding struct {
 // the launch's output only stops, or ends with its time limit.
 func (f Finding) OutcomeOf(launch *model.Launch) model.Outcome {
 	switch {
-	case launch.Outcome != model.OutcomeUnknown && launch.Outcome != model.Stopped, f.rule == nil, !f.rule.aboutFailure(), f.rule.stage == stageStopped:
+	case launch.Outcome != model.OutcomeUnknown && launch.Outcome != model.Stopped, f.rule == nil,
+		!f.rule.aboutFailure(), f.rule.stage == stageStopped:
 		return launch.Outcome
-	case f.rule.stage <= stageExhaustion, f.rule.stage == stageDeath, f.rule.stage != stageHang && slices.ContainsFunc(launch.Warns, isFatal):
+	case f.rule.stage <= stageExhaustion, f.rule.stage == stageDeath,
+		f.rule.stage != stageHang && slices.ContainsFunc(launch.Warns, isFatal):
 		return model.Failed
 	}
 	return model.Hung

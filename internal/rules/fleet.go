@@ -79,7 +79,8 @@ func boundaryFinding(a *fleet.Analysis, c *fleet.Culprit) Finding {
 	switch {
 	case follows && len(exact) > 0:
 		finding.Fix = fmt.Sprintf("Look at the uplinks of %s: their number, rate and error counters, and whether "+
-			"adaptive routing is on. If they are oversubscribed by design, keep each job below one switch.", some(exact, "switches"))
+			"adaptive routing is on. If they are oversubscribed by design, keep each job below one switch.",
+			some(exact, "switches"))
 	case a.IsMapped(hosts) && !follows:
 		finding.Detail = sentences(finding.Detail,
 			"The groups do not follow the switch map, so the cabling or the map is wrong.")

@@ -18,7 +18,9 @@ func (s *scope) slowFleet() *Finding {
 	var worst *Finding
 	least := 1.0
 	for _, series := range s.fleet.Compared() {
-		healthy := filter(series.Healthy(), func(r *fleet.Result) bool { return r.Table >= 0 && r.Table < len(s.verdicts) })
+		healthy := filter(series.Healthy(), func(r *fleet.Result) bool {
+			return r.Table >= 0 && r.Table < len(s.verdicts)
+		})
 		if len(healthy) == 0 {
 			continue
 		}
@@ -36,7 +38,8 @@ func (s *scope) slowFleet() *Finding {
 			Message: fmt.Sprintf("The whole fleet reaches %s GB/s where %s is expected", words.Figure(measured),
 				words.Figure(expected)),
 			Detail: fmt.Sprintf("%d of %d runs of %s agree on %.0f%% of the expectation. The cause is something that "+
-				"the hosts share, such as a setting, the image or the fabric.", len(healthy), len(series.Results), series.Name,
+				"the hosts share, such as a setting, the image or the fabric.", len(healthy),
+				len(series.Results), series.Name,
 				100*measured/expected),
 			Evidence: []parse.Line{row.Line},
 		}
@@ -71,7 +74,8 @@ func (s *scope) linkToFleet(findings []Finding) {
 	}
 	for i, f := range findings {
 		isOtherCause := func(cause Finding) bool { return cause.Rule == f.CausedBy && cause.Kind != KindFleet }
-		if f.Kind != KindShortfall && f.Kind != KindCurve || len(f.Evidence) == 0 || slices.ContainsFunc(findings, isOtherCause) {
+		if f.Kind != KindShortfall && f.Kind != KindCurve || len(f.Evidence) == 0 ||
+			slices.ContainsFunc(findings, isOtherCause) {
 			continue
 		}
 		findings[i].CausedBy = ""

@@ -74,7 +74,8 @@ func (j judgement) plateau() (Standing, string) {
 // withShortfall lowers the verdict on a plateau for a part of the table that falls short.
 func (j judgement) withShortfall(verdict Verdict, at replay.Outcome) Verdict {
 	part := verdict.Shortfall
-	gives := fmt.Sprintf("gives %s GB/s %s, where %s is expected", words.Figure(part.MeasuredBusBW), part.Where, words.Figure(at.BusBandwidth))
+	gives := fmt.Sprintf("gives %s GB/s %s, where %s is expected", words.Figure(part.MeasuredBusBW), part.Where,
+		words.Figure(at.BusBandwidth))
 	lone := len(j.benchmark.Table.Rows) == 1
 	switch doubt := j.doubt(); {
 	case verdict.Standing == Slow, part.Extent == ExtentDip && verdict.Standing != Normal && !lone:
@@ -86,10 +87,12 @@ func (j judgement) withShortfall(verdict Verdict, at replay.Outcome) Verdict {
 		verdict.Standing, verdict.Reason = CannotTell, "The table "+gives+doubt
 	case lone:
 		verdict.Standing = CannotTell
-		verdict.Reason = "The table " + gives + ". With one row, that may be noise or a fault. Rerun with " + longSweep + "."
+		verdict.Reason = "The table " + gives + ". With one row, that may be noise or a fault. Rerun with " +
+			longSweep + "."
 	case part.Extent == ExtentDip:
 		verdict.Standing = SlightlyLow
-		verdict.Reason = "The peak is as expected, but the table " + gives + ". Repeat the run to see whether that dip stays."
+		verdict.Reason = "The peak is as expected, but the table " + gives +
+			". Repeat the run to see whether that dip stays."
 	default:
 		verdict.Standing, verdict.Row = Slow, part.Row
 		verdict.Reason = "The table " + gives + "."
@@ -192,9 +195,11 @@ func (j judgement) farAbove() (Standing, string) {
 	case j.benchmark.Communicator == nil && configuredByLog(j.benchmark):
 		return OtherConfiguration, excess + " that the logged configuration allows, so this table was measured on another configuration, perhaps after a repair."
 	case !cluster.Firm():
-		return CannotTell, sentences(excess+" that the assumed hardware allows, so the real hardware is faster.", settleAssumptions(cluster))
+		return CannotTell, sentences(excess+" that the assumed hardware allows, so the real hardware is faster.",
+			settleAssumptions(cluster))
 	case j.benchmark.Communicator != nil:
-		return CannotTell, excess + " that the replay allows. The replay underestimates this configuration, so it is no yardstick here."
+		return CannotTell, excess +
+			" that the replay allows. The replay underestimates this configuration, so it is no yardstick here."
 	default:
 		return CannotTell, excess + " that the replay allows. The run is not slow: the hardware or the routes are better than the inputs say. A log with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH shows them."
 	}
@@ -242,28 +247,35 @@ func (j judgement) below() (Standing, string) {
 	case j.proven > 0 && j.share() <= slowShare:
 		return Slow, fmt.Sprintf("%s, although one cycle reaches %s GB/s.", j.comparison(), words.Figure(j.proven))
 	case j.curve.mayRise() && !hopeless:
-		return CannotTell, fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.",
-			j.comparison(), words.Size(j.curve.last().bytes), longSweep)
+		return CannotTell,
+			fmt.Sprintf("%s, but the sweep ends at %s, before the curve is seen to flatten. Rerun with %s.",
+				j.comparison(), words.Size(j.curve.last().bytes), longSweep)
 	case j.share() <= slowShare:
-		return Slow, fmt.Sprintf("%s, and a run with no hidden fault reaches %s or more.", j.comparison(), words.Figure(j.outcome.Low))
+		return Slow, fmt.Sprintf("%s, and a run with no hidden fault reaches %s or more.", j.comparison(),
+			words.Figure(j.outcome.Low))
 	case j.crossesRDMA():
-		return SlightlyLow, sentences(j.comparison()+", a little under the usual range.", adviceWhenALittleShort(j.benchmark.Cluster))
+		return SlightlyLow,
+			sentences(j.comparison()+", a little under the usual range.", adviceWhenALittleShort(j.benchmark.Cluster))
 	default:
-		return SlightlyLow, j.comparison() + ", a little under the usual range. Repeat the run on otherwise idle nodes before looking for a fault."
+		return SlightlyLow, j.comparison() +
+			", a little under the usual range. Repeat the run on otherwise idle nodes before looking for a fault."
 	}
 }
 
-// pcieUnseen reports whether a node's GPUs are known only by their model to talk over PCIe, where slots and peer access decide the bandwidth.
+// pcieUnseen reports whether a node's GPUs are known only by their model to talk over PCIe, where slots and peer access
+// decide the bandwidth.
 func pcieUnseen(cluster *hardware.Cluster) bool {
 	machine := cluster.Groups[0].Machine
 	overPCIe := machine.Intra() == hardware.IntraPCIe || machine.Intra() == hardware.IntraSHM
-	return overPCIe && len(machine.GPUs) > 1 && cluster.Basis.Layout <= facts.Assumed && cluster.Basis.Intra < facts.Given
+	return overPCIe && len(machine.GPUs) > 1 && cluster.Basis.Layout <= facts.Assumed &&
+		cluster.Basis.Intra < facts.Given
 }
 
 // crossesRDMA reports whether the traffic crosses InfiniBand or RoCE NICs, with no sign of a copy through host memory.
 func (j judgement) crossesRDMA() bool {
 	cluster := j.benchmark.Cluster
-	if cluster.Nodes() <= max(1, cluster.NVLinkDomain) || cluster.RCCL || cluster.Network != hardware.InfiniBand && cluster.Network != hardware.RoCE {
+	if cluster.Nodes() <= max(1, cluster.NVLinkDomain) || cluster.RCCL ||
+		cluster.Network != hardware.InfiniBand && cluster.Network != hardware.RoCE {
 		return false
 	}
 	return !stages(cluster) && !j.outcome.Limit.HostMemory

@@ -32,7 +32,10 @@ func curveOf(table *parsed.Table) curve {
 		if row.InPlace.Micros > 0 {
 			micros = min(micros, row.InPlace.Micros)
 		}
-		next := point{row: i, bytes: row.Bytes, busbw: row.OutOfPlace.BusBandwidth, rate: float64(row.Bytes) / micros, micros: micros}
+		next := point{
+			row: i, bytes: row.Bytes, busbw: row.OutOfPlace.BusBandwidth,
+			rate: float64(row.Bytes) / micros, micros: micros,
+		}
 		if len(all) > 0 && next.bytes < all.last().bytes {
 			all = nil
 		}
@@ -62,7 +65,8 @@ func (c curve) peak() point {
 	return best
 }
 
-// plateau returns the point that stands for the table's bandwidth: the largest size, unless that has fallen off a cliff.
+// plateau returns the point that stands for the table's bandwidth: the largest size,
+// unless that has fallen off a cliff.
 func (c curve) plateau() point {
 	if peak := c.peak(); c.last().busbw < cliffShare*peak.busbw {
 		return peak
@@ -73,7 +77,8 @@ func (c curve) plateau() point {
 // risingGain is the gain for each doubling of the size from which a curve has not flattened.
 const risingGain = 0.05
 
-// finalGain returns what the last doubling of the size gained over every smaller size. It is unknown where the sweep spans no doubling.
+// finalGain returns what the last doubling of the size gained over every smaller size.
+// It is unknown where the sweep spans no doubling.
 func (c curve) finalGain() (gain float64, known bool) {
 	// nccl-tests rounds sizes down to whole elements for each rank, so a doubling may be a little short.
 	const doubling = 1.9

@@ -87,7 +87,9 @@ func (c column) best() cell {
 		}
 		cycles := c[:n]
 		if n > 1 {
-			cycles = slices.SortedFunc(slices.Values(cycles), func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) })
+			cycles = slices.SortedFunc(slices.Values(cycles), func(a, b cell) int {
+				return cmp.Compare(a.busbw, b.busbw)
+			})
 		}
 		if median := cycles[n/2]; median.busbw >= best.busbw {
 			best = median
@@ -101,7 +103,8 @@ func (c column) best() cell {
 type depth struct {
 	cells int
 	share float64
-	// untrusted lets large sizes count at which latency, which the replay knows less well, still takes much of the time.
+	// untrusted lets large sizes count at which latency, which the replay knows less well,
+	// still takes much of the time.
 	untrusted bool
 }
 
@@ -150,7 +153,8 @@ func shortfallAt(extent Extent, where string, at cell) *Shortfall {
 func (u rowComparison) slowHalf() *Shortfall {
 	for half, own := range u.columns {
 		best, other := own.best(), u.columns[1-half].best()
-		if len(own) == 0 || best.busbw >= u.key.low() || best.busbw > slowShare*min(other.busbw, u.key.outcome.BusBandwidth) {
+		if len(own) == 0 || best.busbw >= u.key.low() ||
+			best.busbw > slowShare*min(other.busbw, u.key.outcome.BusBandwidth) {
 			continue
 		}
 		if len(own) == 1 {
@@ -218,7 +222,9 @@ func (u rowComparison) slowEnd() *Shortfall {
 		return nil
 	}
 	largest := u.columns[0][len(u.columns[0])-1].bytes
-	ends := filter(u.rowsUnder(slowShare), func(at cell) bool { return at.bytes == largest && at.bytes >= latencyBytes })
+	ends := filter(u.rowsUnder(slowShare), func(at cell) bool {
+		return at.bytes == largest && at.bytes >= latencyBytes
+	})
 	if len(ends) == 0 {
 		return nil
 	}
@@ -226,7 +232,8 @@ func (u rowComparison) slowEnd() *Shortfall {
 	if cycles := len(filter(u.columns[0], func(at cell) bool { return at.bytes == largest })); cycles > 1 {
 		where += fmt.Sprintf(", in %d of %d cycles", len(ends), cycles)
 	}
-	return shortfallAt(ExtentEnd, where, slices.MinFunc(ends, func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) }))
+	return shortfallAt(ExtentEnd, where,
+		slices.MinFunc(ends, func(a, b cell) int { return cmp.Compare(a.busbw, b.busbw) }))
 }
 
 func (u rowComparison) dip() *Shortfall {

@@ -43,7 +43,8 @@ func lateInDumps(l *launch, late *waits.Lateness) Finding {
 		capitalized(late.Member.Who.Name()), late.Times, late.Compared, l.inGroup(late.Group, " of "),
 		words.Duration(float64(late.By.Microseconds())), words.Share(late.Share))
 	if late.Call != nil && late.Call.Site.File != "" {
-		f.Detail = sentences(f.Detail, fmt.Sprintf("It comes late to the %s in %s.", late.Call.Operation, nameSite(late.Call.Signature)))
+		f.Detail = sentences(f.Detail,
+			fmt.Sprintf("It comes late to the %s in %s.", late.Call.Operation, nameSite(late.Call.Signature)))
 	}
 	f.Evidence = []parse.Line{late.Member.Line}
 	f.Confirm = "Record a few steps with the PyTorch profiler, which shows what the late ranks do meanwhile."
@@ -59,8 +60,10 @@ func lateInTraces(recording *training.Recording, late *training.Lateness) Findin
 	finding := Finding{
 		Message: fmt.Sprintf("%s %s the others waiting", late.Who(), agree(len(late.Ranks), "keeps", "keep")),
 		Detail: sentences(
-			fmt.Sprintf("%s came last to %d of %d collectives, which costs %s: %s of %s.", they, late.Last, late.Compared,
-				words.Duration(late.Micros), words.Share(late.Micros/recording.AsConfigured().Micros), recording.Whole()),
+			fmt.Sprintf("%s came last to %d of %d collectives, which costs %s: %s of %s.", they,
+				late.Last, late.Compared,
+				words.Duration(late.Micros), words.Share(late.Micros/recording.AsConfigured().Micros),
+				recording.Whole()),
 			fmt.Sprintf("The same collective takes %s there and %s on the first rank to arrive. That is waiting, and not the network.",
 				words.Duration(late.LateMicros), words.Duration(late.EarlyMicros))),
 		Hosts: late.Hosts(), Ranks: late.Numbers(), Evidence: []parse.Line{late.Late, late.Early},

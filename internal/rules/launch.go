@@ -21,7 +21,8 @@ type launch struct {
 	explained bool
 	// suspectedOfHang is true where such a rule has warned that it may hang.
 	suspectedOfHang bool
-	// cause is the first such error, and suspected is true where such a rule has warned of a cause that it cannot prove.
+	// cause is the first such error, and suspected is true where such a rule has
+	// warned of a cause that it cannot prove.
 	cause     *Finding
 	suspected bool
 	graph     *waits.Graph
@@ -58,5 +59,6 @@ func (l *launch) hasClues() bool {
 
 func (l *launch) hasWarn(symptoms ...message.Symptom) bool { return len(l.warnsOf(symptoms...)) > 0 }
 
-// mayHang reports whether the launch is troubled, or its log ends before it has done any work. So does a log that was cut.
+// mayHang reports whether the launch is troubled, or its log ends before it has done any work.
+// So does a log that was cut.
 func (l *launch) mayHang() bool { return l.troubled || l.EndsBeforeWork() }

@@ -20,7 +20,8 @@ func onHosts(names []string, mend func(*hardware.Machine) bool) repair {
 	return func(cluster *hardware.Cluster) bool {
 		changed := false
 		for _, group := range cluster.Groups {
-			if len(names) == 0 || len(group.Hosts) == 0 || slices.ContainsFunc(group.Hosts, func(name string) bool { return culprits[name] }) {
+			if len(names) == 0 || len(group.Hosts) == 0 ||
+				slices.ContainsFunc(group.Hosts, func(name string) bool { return culprits[name] }) {
 				changed = mend(group.Machine) || changed
 			}
 		}
@@ -66,7 +67,8 @@ func enableGDR(machine *hardware.Machine) bool {
 	return changed
 }
 
-// addSwitches gives a flat machine the tree of its bare metal: the GPUs and the NICs, each spread evenly over PCIe switches.
+// addSwitches gives a flat machine the tree of its bare metal: the GPUs and the NICs,
+// each spread evenly over PCIe switches.
 func addSwitches(machine *hardware.Machine) bool {
 	count := min(len(machine.GPUs), len(machine.NICs))
 	if count == 0 || hasNICBesideGPU(machine) {

@@ -36,13 +36,17 @@ var _ = register(&rule{
 				}
 			case !read && variable.IgnoredBy(version) != "":
 				ignored.add(name, fmt.Sprintf("%s %s.", name, variable.IgnoredBy(version)), p.quote(s))
-			case variable.Kind == variables.Debugging && awayFromDefault(s, variable) && !strings.Contains(quoted, name) && !p.isPrescribed(s):
+			case variable.Kind == variables.Debugging && awayFromDefault(s, variable) &&
+				!strings.Contains(quoted, name) && !p.isPrescribed(s):
 				debugging.add(s.String(), fmt.Sprintf("%s: %s", name, variable.Summary), p.quote(s))
 			}
 		}
-		misspelt.report(p, Warning, "NCCL ignores %s, which is probably misspelt", "NCCL ignores %s, which are probably misspelt", "Correct the spelling.")
-		ignored.report(p, Note, "%s has no effect", "%s have no effect", "Remove or rename, so that nobody relies on it.")
-		debugging.report(p, Note, "%s is a debugging switch", "%s are debugging switches", "Keep such a switch only while it works around a known fault, and try without it after each upgrade.")
+		misspelt.report(p, Warning, "NCCL ignores %s, which is probably misspelt",
+			"NCCL ignores %s, which are probably misspelt", "Correct the spelling.")
+		ignored.report(p, Note, "%s has no effect", "%s have no effect",
+			"Remove or rename, so that nobody relies on it.")
+		debugging.report(p, Note, "%s is a debugging switch", "%s are debugging switches",
+			"Keep such a switch only while it works around a known fault, and try without it after each upgrade.")
 	},
 })
 
@@ -83,7 +87,8 @@ func (p *pass) namedByEarlier() string {
 	return text.String()
 }
 
-// awayFromDefault reports whether a debugging switch is set to do something. Asking for a feature that is on anyway is not.
+// awayFromDefault reports whether a debugging switch is set to do something.
+// Asking for a feature that is on anyway is not.
 func awayFromDefault(s *model.Setting, variable variables.Variable) bool {
 	return s.Value != "" && s.Value != variable.Default && (!strings.HasSuffix(s.Name, "_ENABLE") || isZero(s))
 }

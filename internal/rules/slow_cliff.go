@@ -54,7 +54,9 @@ func (c cliff) sizes() string {
 
 func (c cliff) evidence() []parse.Line {
 	rows := c.benchmark.Table.Rows
-	return []parse.Line{rows[c.before.row].Line, rows[c.fallen[0].row].Line, rows[c.bottom().row].Line, rows[c.fallen.last().row].Line}
+	return []parse.Line{
+		rows[c.before.row].Line, rows[c.fallen[0].row].Line, rows[c.bottom().row].Line, rows[c.fallen.last().row].Line,
+	}
 }
 
 // cliffsOf returns the deepest cliff of each benchmark that has one, the deepest first.
@@ -129,8 +131,10 @@ var _ = register(&rule{
 				continue
 			}
 			finding := Finding{
-				Message: fmt.Sprintf("%s loses %.0f%% of its bandwidth %s", name, min(99, 100*(1-c.share())), c.sizes()),
-				Detail: sentences(fmt.Sprintf("%s takes %s, and %s takes %s.", words.Size(c.before.bytes), words.Duration(c.before.micros), words.Size(c.bottom().bytes), words.Duration(c.bottom().micros)),
+				Message: fmt.Sprintf("%s loses %.0f%% of its bandwidth %s", name,
+					min(99, 100*(1-c.share())), c.sizes()),
+				Detail: sentences(fmt.Sprintf("%s takes %s, and %s takes %s.", words.Size(c.before.bytes),
+					words.Duration(c.before.micros), words.Size(c.bottom().bytes), words.Duration(c.bottom().micros)),
 					p.cliffCause(c), alsoIn(count[name]-1)),
 				Confirm: fmt.Sprintf("Rerun with -b %d -e %d -f 2 and NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,TUNING, then with %s.",
 					c.before.bytes, 2*c.fallen.last().bytes, choicesToTry(c.benchmark)),
@@ -153,7 +157,9 @@ var _ = register(&rule{
 })
 
 func isMadeOfSends(b *model.Benchmark) bool {
-	collectives := []parse.Collective{parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce}
+	collectives := []parse.Collective{
+		parse.AllReduce, parse.AllGather, parse.ReduceScatter, parse.Broadcast, parse.Reduce,
+	}
 	return b.Collective.Known() && !slices.Contains(collectives, b.Collective.Value)
 }
 
@@ -175,7 +181,8 @@ func (p *pass) cliffCause(c cliff) string {
 	table := c.benchmark.Table
 	// NCCL moves 16 bytes at a time, where each rank's share is aligned to that.
 	const packBytes = 16
-	if table.Ranks > 0 && c.before.bytes%int64(packBytes*table.Ranks) == 0 && !slices.ContainsFunc(c.fallen, func(at point) bool { return at.bytes%int64(packBytes*table.Ranks) == 0 }) &&
+	if table.Ranks > 0 && c.before.bytes%int64(packBytes*table.Ranks) == 0 &&
+		!slices.ContainsFunc(c.fallen, func(at point) bool { return at.bytes%int64(packBytes*table.Ranks) == 0 }) &&
 		c.benchmark.Collective.Value != parse.AllReduce {
 		return fmt.Sprintf("These sizes are no multiple of %d bytes for each rank, so NCCL cannot use its wide loads and stores.", packBytes)
 	}
@@ -184,8 +191,10 @@ func (p *pass) cliffCause(c cliff) string {
 			continue
 		}
 		before, after := r.Outcomes[c.fallen[0].row-1].Choice, r.Outcomes[c.fallen[0].row].Choice
-		if before.Algorithm != "" && after.Algorithm != "" && (before.Algorithm != after.Algorithm || before.Protocol != after.Protocol) && r.Benchmark.Cluster.Firm() {
-			return fmt.Sprintf("That is where NCCL goes from %s/%s to %s/%s.", before.Algorithm, before.Protocol, after.Algorithm, after.Protocol)
+		if before.Algorithm != "" && after.Algorithm != "" &&
+			(before.Algorithm != after.Algorithm || before.Protocol != after.Protocol) && r.Benchmark.Cluster.Firm() {
+			return fmt.Sprintf("That is where NCCL goes from %s/%s to %s/%s.", before.Algorithm, before.Protocol,
+				after.Algorithm, after.Protocol)
 		}
 	}
 	if c.lasting {
@@ -214,8 +223,9 @@ var _ = register(&rule{
 				continue
 			}
 			p.report(Finding{
-				Message:  "The RoCE network probably drops packets under load",
-				Detail:   fmt.Sprintf("%s collapses from %s to %s GB/s %s, and does not recover.", nameOf(c.benchmark), words.Figure(c.before.busbw), words.Figure(c.fallen.last().busbw), c.sizes()),
+				Message: "The RoCE network probably drops packets under load",
+				Detail: fmt.Sprintf("%s collapses from %s to %s GB/s %s, and does not recover.", nameOf(c.benchmark),
+					words.Figure(c.before.busbw), words.Figure(c.fallen.last().busbw), c.sizes()),
 				Confirm:  "grep . /sys/class/infiniband/*/ports/1/hw_counters/{packet_seq_err,out_of_sequence,local_ack_timeout_err}, before and after a run: they should not grow.",
 				Evidence: append(c.evidence()[:2], line),
 			})

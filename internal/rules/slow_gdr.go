@@ -30,8 +30,10 @@ var gdrMissingOnNode = register(&rule{
 			return
 		}
 		finding := p.missingSupport(culprits)
-		finding.Message = fmt.Sprintf("%s %s no GPUDirect RDMA", p.nodeList(culprits), agree(len(culprits), "has", "have"))
-		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].Direct.Count, p.nodeList(direct[:1]), agree(direct[0].Direct.Count, "does", "do")),
+		finding.Message = fmt.Sprintf("%s %s no GPUDirect RDMA", p.nodeList(culprits),
+			agree(len(culprits), "has", "have"))
+		finding.Detail = sentences(fmt.Sprintf("%s, while %d on %s %s.", untagged(culprits), direct[0].Direct.Count,
+			p.nodeList(direct[:1]), agree(direct[0].Direct.Count, "does", "do")),
 			"Its traffic is copied through host memory, and every ring waits for it.", finding.Detail)
 		finding.Evidence = slices.Insert(finding.Evidence, 1, direct[0].Direct.Line())
 		p.report(finding)
@@ -65,17 +67,20 @@ var _ = register(&rule{
 			where = fmt.Sprintf("any of the %d hosts", len(culprits))
 		}
 		finding.Message = "GPUDirect RDMA is not in use on " + where
-		finding.Detail = sentences(untagged(culprits)+", so all network traffic is copied through host memory.", finding.Detail)
+		finding.Detail = sentences(untagged(culprits)+", so all network traffic is copied through host memory.",
+			finding.Detail)
 		switch why := p.stagingOf(n); {
 		case why == stagedBySwitch:
 		case p.NetworkOf(n) == hardware.OmniPath:
 			finding.Severity = Warning
 		case n.Layout != nil && n.Layout.Nearest(nil) == parse.PathPXB:
-			finding.Detail = sentences(finding.Detail, "The topology has a NIC under the same PCIe switch as a GPU, so distance is not the reason.")
+			finding.Detail = sentences(finding.Detail,
+				"The topology has a NIC under the same PCIe switch as a GPU, so distance is not the reason.")
 			finding.Evidence = append(finding.Evidence, n.Layout.LineOf(0))
 		case why == stagedUnexplained && p.likelySwitchless(n):
 			finding.Severity, finding.Repair = Note, nil
-			finding.Detail = sentences(finding.Detail, "That is normal where no NIC shares a PCIe switch with a GPU, as is likely on this kind of machine.")
+			finding.Detail = sentences(finding.Detail,
+				"That is normal where no NIC shares a PCIe switch with a GPU, as is likely on this kind of machine.")
 			finding.Fix = "If nvidia-smi topo -m shows PIX or PXB between a GPU and a NIC, " + p.fabricOf(n).enableGDR
 		default:
 			finding.Severity = Warning
@@ -108,12 +113,14 @@ var _ = register(&rule{
 		n := culprits[0]
 		finding.Hosts = nodeNames(culprits)
 		finding.Repair = betweenNodes(onHosts(finding.Hosts, moveNICsBesideGPUs))
-		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA", p.nodeList(culprits))
+		finding.Message = fmt.Sprintf("The GPUs on %s are too far from the NICs for GPUDirect RDMA",
+			p.nodeList(culprits))
 		finding.Evidence = []parse.Line{n.LineOf(message.GPUFarFromNIC), n.Staged.Line()}
 		reason := "NCCL logs a distance beyond its limit, which by default is one PCIe switch."
 		switch {
 		case p.stagingOf(n) == stagedProbablyFar:
-			finding.Message = fmt.Sprintf("%s %s without GPUDirect RDMA, probably for the distance from GPU to NIC", p.nodeList(culprits), agree(len(culprits), "runs", "run"))
+			finding.Message = fmt.Sprintf("%s %s without GPUDirect RDMA, probably for the distance from GPU to NIC",
+				p.nodeList(culprits), agree(len(culprits), "runs", "run"))
 			reason = "The log shows that the support is there, which leaves distance as the likely reason."
 			finding.Evidence = append(finding.Evidence, n.LineOf(message.NICWithGDR), n.LineOf(message.DMABufAvailable))
 		case !n.Has(message.GPUFarFromNIC):
@@ -156,7 +163,8 @@ func (p *pass) farInTopology(finding Finding) {
 	p.report(finding)
 }
 
-// gdrOffInRings reports NCCL's summary of its rings, where the connection lines are missing. The summary is of the whole job, and names no host.
+// gdrOffInRings reports NCCL's summary of its rings, where the connection lines are missing.
+// The summary is of the whole job, and names no host.
 func (p *pass) gdrOffInRings() {
 	nodes := p.where(func(n *model.Node) bool {
 		return n.RingsLackGDR() && n.MultiNode && n.NVLinked() && n.UsesVerbs()
@@ -260,7 +268,8 @@ func (s *scope) staged(n *model.Node) bool {
 	case s.switchOn(n, isZero, "NCCL_NET_GDR_READ") != nil:
 		return false
 	default:
-		// NCCL sends from GPU memory only where the GPU has NVLink, is alone, or is Ampere or later under 2.19 or later.
+		// NCCL sends from GPU memory only where the GPU has NVLink, is alone,
+		// or is Ampere or later under 2.19 or later.
 		return n.GPUs == 1 || n.NVLinked() || n.Model.SM >= 80 && n.Host.Version.Value.AtLeast(2, 19)
 	}
 }
@@ -301,7 +310,8 @@ func (s *scope) missingSupport(culprits []*model.Node) Finding {
 	case n.RunsRCCL():
 		finding.Fix = fmt.Sprintf("On %s, install RDMA drivers with peer-memory support for amdgpu, or set NCCL_DMABUF_ENABLE=1 on a kernel that has DMA-BUF.", s.nodeList(culprits))
 	case message.IdentifyNetwork(n.Staged.Network()) != message.VerbsNetwork && n.Staged.Count > 0:
-		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin.", s.nodeList(culprits))
+		finding.Fix = fmt.Sprintf("On %s, enable GPU memory support in the fabric's driver and in its NCCL plugin.",
+			s.nodeList(culprits))
 	case module.Seen() && version != 0 && !version.AtLeast(2, 23):
 		finding.Detail = fmt.Sprintf("An lsmod shows the module, but NCCL %s looks for it only under /sys/kernel/mm/memory_peers, which some RDMA drivers do not create.", version)
 		finding.Fix = sentences(finding.Fix, "If it is loaded there, upgrade to NCCL 2.23 or later.")

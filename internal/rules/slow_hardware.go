@@ -47,7 +47,8 @@ var nvlinkDegraded = register(&rule{
 		first := found[0]
 		finding := Finding{
 			Hosts: hostNames(hosts),
-			Message: fmt.Sprintf("%s %s on %s %s %d of %d NVLinks", agree(len(first.gpus), "GPU", "GPUs"), words.Ranks(first.gpus),
+			Message: fmt.Sprintf("%s %s on %s %s %d of %d NVLinks", agree(len(first.gpus), "GPU", "GPUs"),
+				words.Ranks(first.gpus),
 				hostList(hosts[:1]), agree(len(first.gpus), "has", "have"), first.working, first.due),
 			Detail:   "A collective runs at the pace of the GPU with the fewest links, and links that fail are often the first sign of a failing board.",
 			Confirm:  fmt.Sprintf("nvidia-smi nvlink -s -i %d; nvidia-smi nvlink -e -i %[1]d", first.gpus[0]),
@@ -188,7 +189,8 @@ var _ = register(&rule{
 			finding.Hosts = nodeNames(unopened)
 			finding.Message = "NCCL cannot open NCCL_TOPO_FILE on " + p.nodeList(unopened)
 			finding.Detail = "It goes on with the topology that it detects, which is what the file was meant to correct."
-			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.", words.ShellWord(file.Value))
+			finding.Fix = fmt.Sprintf("Make %s readable where the job runs, inside the container too.",
+				words.ShellWord(file.Value))
 			finding.Evidence = []parse.Line{unopened[0].LineOf(message.TopologyNotOpened), p.quote(file)}
 		case len(lopsided) > 0:
 			finding.Message = "NCCL_TOPO_FILE describes NVLinks that cannot exist"

@@ -33,7 +33,8 @@ var shmInsteadOfP2P = register(&rule{
 			Message:  fmt.Sprintf("The GPUs on %s talk through host memory instead of NVLink", p.nodeList(nodes)),
 			Confirm:  "Rerun with NCCL_DEBUG=INFO: the connections inside a node should then say P2P.",
 			Evidence: []parse.Line{cmp.Or(n.SHM.Line(), n.Inside.Line())},
-			Repair:   together(unset("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"), (*hardware.Cluster).RestoreP2P),
+			Repair: together(unset("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"),
+				(*hardware.Cluster).RestoreP2P),
 		}
 		switch off, isolated := p.p2pSwitch(n), n.IsolatedRanks(); {
 		case off != nil:
@@ -50,10 +51,12 @@ var shmInsteadOfP2P = register(&rule{
 		}
 		if !n.NVLinked() {
 			finding.Severity = Warning
-			finding.Message = fmt.Sprintf("The GPUs on %s talk through host memory instead of directly", p.nodeList(nodes))
+			finding.Message = fmt.Sprintf("The GPUs on %s talk through host memory instead of directly",
+				p.nodeList(nodes))
 		}
 		if off := p.switchOn(n, isOne, "NCCL_SHM_DISABLE"); off != nil {
-			finding.Message = fmt.Sprintf("The GPUs on %s talk to each other through the network stack", p.nodeList(nodes))
+			finding.Message = fmt.Sprintf("The GPUs on %s talk to each other through the network stack",
+				p.nodeList(nodes))
 			finding.Detail = sentences(finding.Detail, off.String()+" rules out shared memory as well.")
 			finding.Fix = sentences(finding.Fix, "Unset NCCL_SHM_DISABLE too.")
 			finding.Evidence = append(finding.Evidence, p.quote(off))
@@ -154,7 +157,8 @@ func (p *pass) splitIntoContainers(finding *Finding) []*model.Node {
 	nodes := p.where(func(n *model.Node) bool { return split[n] })
 	if len(nodes) > 0 {
 		n := nodes[0]
-		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network", p.nodeList(nodes))
+		finding.Message = fmt.Sprintf("%s look like containers on one machine that talk over the network",
+			p.nodeList(nodes))
 		finding.Detail = "They have the names of containers, addresses in one subnet, and no GPU bus id in common. NCCL takes each for a node, and so uses neither NVLink nor shared memory between them."
 		finding.Evidence = []parse.Line{cmp.Or(n.Direct.Line(), n.Staged.Line(), n.Sockets.Line()),
 			n.Bootstrap().Line, nodes[1].Bootstrap().Line}

@@ -47,7 +47,8 @@ var ll128Unsupported = register(&rule{
 		}
 		if !sure {
 			finding.Severity = Warning
-			finding.Detail = sentences(finding.Detail, "That rests on assumed hardware: add nvidia-smi topo -m and an INFO log to settle it.")
+			finding.Detail = sentences(finding.Detail,
+				"That rests on assumed hardware: add nvidia-smi topo -m and an INFO log to settle it.")
 		}
 		p.report(finding)
 	},
@@ -56,7 +57,8 @@ var ll128Unsupported = register(&rule{
 // nccl-tests checks as many iterations as -c says. Those of -n are only timed.
 const confirmCorruption = "Run all_reduce_perf -c 1000 with the variable and without, and compare #wrong."
 
-// reportRemovedGuard reports an NCCL_PROTO that keeps the OFI plugin from holding NCCL to Simple, and whether there is one.
+// reportRemovedGuard reports an NCCL_PROTO that keeps the OFI plugin from holding NCCL to Simple,
+// and whether there is one.
 func (p *pass) reportRemovedGuard() bool {
 	for _, n := range p.Nodes {
 		protocols, warned := p.SettingOn(n, "NCCL_PROTO"), n.LineOf(message.OFIGuardRemoved)
@@ -141,11 +143,13 @@ func (s *scope) indirectRoute() parse.Line {
 // maxPlanned bounds the clusters that one rule plans, as a folder may hold thousands of runs.
 const maxPlanned = 16
 
-// clustersWithProtocol returns those that ran with NCCL_PROTO: of the benchmarks, and of each launch's widest communicator.
+// clustersWithProtocol returns those that ran with NCCL_PROTO: of the benchmarks,
+// and of each launch's widest communicator.
 func (s *scope) clustersWithProtocol() []*hardware.Cluster {
 	var clusters []*hardware.Cluster
 	add := func(cluster *hardware.Cluster) {
-		if cluster != nil && cluster.Ranks() > 1 && cluster.Env["NCCL_PROTO"].Value != "" && len(clusters) < maxPlanned {
+		if cluster != nil && cluster.Ranks() > 1 && cluster.Env["NCCL_PROTO"].Value != "" &&
+			len(clusters) < maxPlanned {
 			clusters = append(clusters, cluster)
 		}
 	}
@@ -153,11 +157,16 @@ func (s *scope) clustersWithProtocol() []*hardware.Cluster {
 		add(benchmark.Cluster)
 	}
 	for _, launch := range s.job.Launches {
-		printed := slices.ContainsFunc(launch.Processes, func(p *model.Process) bool { return p.Env["NCCL_PROTO"].Known() })
-		if len(launch.Communicators) == 0 || len(clusters) == maxPlanned || !printed && !s.job.Env["NCCL_PROTO"].Known() {
+		printed := slices.ContainsFunc(launch.Processes, func(p *model.Process) bool {
+			return p.Env["NCCL_PROTO"].Known()
+		})
+		if len(launch.Communicators) == 0 || len(clusters) == maxPlanned ||
+			!printed && !s.job.Env["NCCL_PROTO"].Known() {
 			continue
 		}
-		widest := slices.MaxFunc(launch.Communicators, func(a, b *model.Communicator) int { return cmp.Compare(a.Size.Value, b.Size.Value) })
+		widest := slices.MaxFunc(launch.Communicators, func(a, b *model.Communicator) int {
+			return cmp.Compare(a.Size.Value, b.Size.Value)
+		})
 		if cluster, err := s.job.ClusterOf(widest); err == nil {
 			add(cluster)
 		}

@@ -90,7 +90,8 @@ func (t slowTable) measured() float64 {
 
 func (t slowTable) share() float64 { return t.measured() / t.Outcomes[t.Row].BusBandwidth }
 
-// isCliff reports whether what falls short is a fall from a smaller size or the climb back, of which the rules on cliffs say more.
+// isCliff reports whether what falls short is a fall from a smaller size or the climb back,
+// of which the rules on cliffs say more.
 func (t slowTable) isCliff() bool {
 	fall, found := deepestCliff(t.Benchmark)
 	part := t.part()
@@ -100,13 +101,16 @@ func (t slowTable) isCliff() bool {
 func (t slowTable) describe() Finding {
 	name, measured, expected := nameOf(t.Benchmark), words.Figure(t.measured()), words.Figure(t.Outcomes[t.Row].BusBandwidth)
 	finding := Finding{
-		Message:  fmt.Sprintf("%s reaches %s GB/s where %s is expected", name, measured, expected),
-		Detail:   fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.", 100*t.share()),
+		Message: fmt.Sprintf("%s reaches %s GB/s where %s is expected", name, measured, expected),
+		Detail: fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.",
+			100*t.share()),
 		Evidence: []parse.Line{t.Benchmark.Table.Rows[t.Row].Line},
 	}
 	if part := t.part(); part != nil {
-		finding.Message = fmt.Sprintf("Part of the %s table gives %s GB/s where %s is expected", name, measured, expected)
-		finding.Detail = fmt.Sprintf("It gives %.0f%% of the expectation %s. The rest of the table is faster.", 100*t.share(), part.Where)
+		finding.Message = fmt.Sprintf("Part of the %s table gives %s GB/s where %s is expected",
+			name, measured, expected)
+		finding.Detail = fmt.Sprintf("It gives %.0f%% of the expectation %s. The rest of the table is faster.",
+			100*t.share(), part.Where)
 	} else if best := provenByCycle(columnsOf(t.Replayed)[0], t.Benchmark.Table.Rows[t.Row].Bytes); best > 0 {
 		finding.Detail = fmt.Sprintf("That is the median of its cycles, of which the best reaches %s GB/s.",
 			words.Figure(best))
@@ -145,7 +149,8 @@ var _ = register(&rule{
 		const longEnough = 8e9
 		short := slices.DeleteFunc(slices.Clone(p.job.Benchmarks), func(b *model.Benchmark) bool {
 			c := curveOf(b.Table)
-			if len(c) == 0 || b.Table.Ranks == 1 || b.Table.Copies > 1 || c.last().bytes >= longEnough || !b.Table.Finished && b.Table.MaxBytes > c.last().bytes {
+			if len(c) == 0 || b.Table.Ranks == 1 || b.Table.Copies > 1 || c.last().bytes >= longEnough ||
+				!b.Table.Finished && b.Table.MaxBytes > c.last().bytes {
 				return true
 			}
 			gain, _ := c.finalGain()
@@ -157,8 +162,10 @@ var _ = register(&rule{
 		b, c := short[0], curveOf(short[0].Table)
 		gain, _ := c.finalGain()
 		p.report(Finding{
-			Message:  fmt.Sprintf("%s is still rising at %s, where the sweep ends", nameOf(b), words.Size(c.last().bytes)),
-			Detail:   sentences(fmt.Sprintf("The last doubling of the size gained %.0f%%, so %s GB/s is not the peak.", 100*gain, words.Figure(c.last().busbw)), alsoIn(len(short)-1)),
+			Message: fmt.Sprintf("%s is still rising at %s, where the sweep ends", nameOf(b),
+				words.Size(c.last().bytes)),
+			Detail: sentences(fmt.Sprintf("The last doubling of the size gained %.0f%%, so %s GB/s is not the peak.",
+				100*gain, words.Figure(c.last().busbw)), alsoIn(len(short)-1)),
 			Evidence: []parse.Line{b.Table.Rows[c[len(c)-2].row].Line, b.Table.Rows[c.last().row].Line},
 		})
 	},
@@ -194,7 +201,8 @@ var testsNotMPI = register(&rule{
 	},
 })
 
-// copiesOf returns how many processes ran a table's benchmark each by itself, or less than 2 where they ran it together.
+// copiesOf returns how many processes ran a table's benchmark each by itself,
+// or less than 2 where they ran it together.
 func copiesOf(table *parsed.Table) int {
 	if oneProcess(table) {
 		return max(table.Copies, table.Launched)
@@ -211,6 +219,9 @@ func firstRank(table *parsed.Table) parse.Line {
 
 // oneProcess reports whether the table lists all its ranks, and they are of one process.
 func oneProcess(table *parsed.Table) bool {
-	complete := table.Threads > 0 && len(table.Devices) == table.Threads*table.GPUsPerThread && table.Ranks == len(table.Devices)
-	return complete && !slices.ContainsFunc(table.Devices, func(d parsed.TestDevice) bool { return d.PID != table.Devices[0].PID })
+	complete := table.Threads > 0 && len(table.Devices) == table.Threads*table.GPUsPerThread &&
+		table.Ranks == len(table.Devices)
+	return complete && !slices.ContainsFunc(table.Devices, func(d parsed.TestDevice) bool {
+		return d.PID != table.Devices[0].PID
+	})
 }

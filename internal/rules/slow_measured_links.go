@@ -24,7 +24,8 @@ var _ = register(&rule{
 	run: func(p *pass) {
 		p.reportLinks(func(v links.Verdict) bool { return v.Part == links.NIC }, func(v links.Verdict) Finding {
 			finding := Finding{
-				Message: fmt.Sprintf("%s gives %s Gb/s in %s%s", capitalizedUnlessDevice(v), words.Figure(8*v.GBps), v.Program, onHost(v)),
+				Message: fmt.Sprintf("%s gives %s Gb/s in %s%s", capitalizedUnlessDevice(v), words.Figure(8*v.GBps),
+					v.Program, onHost(v)),
 				Confirm: "Run ib_write_bw -s 1048576 -q 4 against another peer. If the rate stays low, the fault is on this side.",
 			}
 			if v.NIC.GPUMemory {
@@ -48,7 +49,8 @@ var _ = register(&rule{
 	run: func(p *pass) {
 		p.reportLinks(func(v links.Verdict) bool { return v.Part == links.NICToGPU }, func(v links.Verdict) Finding {
 			return Finding{
-				Message: fmt.Sprintf("%s gives only %s Gb/s in %s%s", capitalizedUnlessDevice(v), words.Figure(8*v.GBps), v.Program, onHost(v)),
+				Message: fmt.Sprintf("%s gives only %s Gb/s in %s%s", capitalizedUnlessDevice(v),
+					words.Figure(8*v.GBps), v.Program, onHost(v)),
 				Confirm: "Check that the test used the GPU beside this NIC (PIX or PXB in nvidia-smi topo -m). With a farther one a low rate is normal.",
 			}
 		})
@@ -118,11 +120,14 @@ func (p *pass) reportLinks(ofKind func(links.Verdict) bool, describe func(links.
 	if len(faulty) == 0 {
 		return
 	}
-	worst := slices.MinFunc(faulty, func(a, b links.Verdict) int { return cmp.Compare(a.GBps/a.Expected, b.GBps/b.Expected) })
+	worst := slices.MinFunc(faulty, func(a, b links.Verdict) int {
+		return cmp.Compare(a.GBps/a.Expected, b.GBps/b.Expected)
+	})
 	finding := describe(worst)
 	finding.Detail, finding.Evidence = worst.Reason, worst.Evidence
 	if more := len(faulty) - 1; more > 0 {
-		finding.Detail = sentences(finding.Detail, fmt.Sprintf("%s %s the like.", words.Count(more, "more test"), agree(more, "shows", "show")))
+		finding.Detail = sentences(finding.Detail,
+			fmt.Sprintf("%s %s the like.", words.Count(more, "more test"), agree(more, "shows", "show")))
 	}
 	for _, v := range faulty {
 		if v.Host != "" {
@@ -148,7 +153,8 @@ func (s *scope) narrowByLinks(b *model.Benchmark, finding *Finding) {
 	finding.Evidence = append(finding.Evidence, v.Evidence[0])
 	reaches := fmt.Sprintf("%s reaches %s Gb/s on %s", v.Program, words.Figure(8*v.GBps), v.Subject)
 	if !v.NIC.GPUMemory {
-		finding.Detail = sentences(finding.Detail, reaches+", so that link is sound. But its output shows no GPU buffer, and NCCL sends from GPU memory.")
+		finding.Detail = sentences(finding.Detail,
+			reaches+", so that link is sound. But its output shows no GPU buffer, and NCCL sends from GPU memory.")
 		finding.Confirm = "Run it again with --use_cuda= and the GPU beside that NIC. A fall shows that the fault is between the two, as with ACS."
 		return
 	}

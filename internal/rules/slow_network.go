@@ -33,8 +33,9 @@ var socketFallback = register(&rule{
 		reason, fix, reasonLine := p.whyNoRDMA(n)
 		fabric, fabricLine := p.rdmaFabric(n)
 		finding := Finding{
-			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("%s %s other hosts over TCP sockets, not RDMA", p.nodeList(nodes), agree(len(nodes), "reaches", "reach")),
+			Hosts: nodeNames(nodes),
+			Message: fmt.Sprintf("%s %s other hosts over TCP sockets, not RDMA", p.nodeList(nodes),
+				agree(len(nodes), "reaches", "reach")),
 			Detail:   sentences(reason, fabric),
 			Fix:      fix,
 			Confirm:  "Rerun with NCCL_NET=IB NCCL_DEBUG=INFO, which makes the fallback an error.",
@@ -53,7 +54,8 @@ var socketFallback = register(&rule{
 			finding.Detail = sentences(reason, "If ibv_devinfo shows an active InfiniBand or RoCE port on these hosts, that costs most of the bandwidth.")
 		default:
 			finding.Severity, finding.Repair, finding.Confirm = Note, nil, "ibv_devinfo, outside any container, lists the RDMA ports."
-			finding.Detail = sentences(reason, "That is normal on a cluster with only plain Ethernet, and nothing here shows another fabric.")
+			finding.Detail = sentences(reason,
+				"That is normal on a cluster with only plain Ethernet, and nothing here shows another fabric.")
 			finding.Fix = "If the hosts have InfiniBand or RoCE: " + fix
 		}
 		p.report(finding)
@@ -62,7 +64,8 @@ var socketFallback = register(&rule{
 
 // asksForRDMA reports whether NCCL_IB_HCA names devices to use, as opposed to ones to leave out.
 func (s *scope) asksForRDMA(n *model.Node) bool {
-	return s.switchOn(n, func(filter *model.Setting) bool { return filter.Value != "" && filter.Value[0] != '^' }, "NCCL_IB_HCA") != nil
+	return s.switchOn(n, func(filter *model.Setting) bool { return filter.Value != "" && filter.Value[0] != '^' },
+		"NCCL_IB_HCA") != nil
 }
 
 // builtForRDMA reports whether a host is of a class that is seldom sold with only plain Ethernet.
@@ -101,11 +104,14 @@ func (s *scope) whyNoRDMA(n *model.Node) (reason, fix string, line parse.Line) {
 	case n.Has(message.CannotOpenNIC):
 		return "NCCL saw RDMA devices and could not open them.", passDevices, n.LineOf(message.CannotOpenNIC)
 	case filter != nil:
-		return fmt.Sprintf("No active RDMA port passes %s.", filter), "Make NCCL_IB_HCA name ports that ibv_devinfo shows as active, or unset it.", filter.Line
+		return fmt.Sprintf("No active RDMA port passes %s.", filter),
+			"Make NCCL_IB_HCA name ports that ibv_devinfo shows as active, or unset it.", filter.Line
 	case n.Has(message.NoRDMADevice):
-		return "NCCL found no active RDMA device.", "Check that ibv_devinfo shows an active port where the job runs. " + passDevices, n.LineOf(message.NoRDMADevice)
+		return "NCCL found no active RDMA device.", "Check that ibv_devinfo shows an active port where the job runs. " +
+			passDevices, n.LineOf(message.NoRDMADevice)
 	default:
-		return "The log does not say why.", "Check that ibv_devinfo shows an active port where the job runs.", parse.Line{}
+		return "The log does not say why.", "Check that ibv_devinfo shows an active port where the job runs.",
+			parse.Line{}
 	}
 }
 
@@ -161,11 +167,13 @@ var netPluginMissing = register(&rule{
 		n := nodes[0]
 		network, reason, line := p.pluginFabric(n, peer)
 		finding := Finding{
-			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("%s %s back to TCP for want of a working network plugin", p.nodeList(nodes), agree(len(nodes), "falls", "fall")),
-			Detail:   reason,
-			Fix:      fabrics[network].getPlugin,
-			Confirm:  cmp.Or(fabrics[network].listDevices, "fi_info -p efa (or -p cxi), run where the job runs, should list the devices."),
+			Hosts: nodeNames(nodes),
+			Message: fmt.Sprintf("%s %s back to TCP for want of a working network plugin", p.nodeList(nodes),
+				agree(len(nodes), "falls", "fall")),
+			Detail: reason,
+			Fix:    fabrics[network].getPlugin,
+			Confirm: cmp.Or(fabrics[network].listDevices,
+				"fi_info -p efa (or -p cxi), run where the job runs, should list the devices."),
 			Evidence: []parse.Line{line, socketLineOf(n)},
 			Repair:   betweenNodes((*hardware.Cluster).RestoreNetwork),
 		}
@@ -197,29 +205,35 @@ func (s *scope) pluginFabric(n, peer *model.Node) (network hardware.Network, rea
 	bootstrap, stated := n.Bootstrap(), s.StatedNetwork()
 	switch {
 	case n.OnTCPProvider():
-		return cmp.Or(network, stated), "The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, " +
-			"although the connections still say Libfabric.", n.LineOf(message.OFIProvider)
+		return cmp.Or(network, stated),
+			"The OFI plugin found no EFA or Slingshot device and chose libfabric's TCP provider, " +
+				"although the connections still say Libfabric.", n.LineOf(message.OFIProvider)
 	case bootstrap.Kind() == message.IPOverIB:
 		// Many images carry the OFI plugin, which has nothing to do on an InfiniBand cluster.
 		return "", "", parse.Line{}
 	case n.Has(message.OFIGaveUp):
-		return cmp.Or(network, stated), "The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.",
+		return cmp.Or(network, stated),
+			"The OFI plugin loaded and found no usable EFA or Slingshot device, so NCCL went on to plain sockets.",
 			n.LineOf(message.OFIGaveUp)
 	case network == hardware.Slingshot:
 		return network, "The hsn interfaces are Slingshot, which NCCL drives only through the OFI plugin.", line
 	case bootstrap.Name == message.GoogleA3Interface && n.Has(message.Multicast):
-		return hardware.TCPX, "The interface enp0s12 beside Hopper GPUs on NVSwitches is how a Google Cloud A3 looks, " +
-			"whose fast path needs the GPUDirect-TCPX plugin.", bootstrap.Line
+		return hardware.TCPX,
+			"The interface enp0s12 beside Hopper GPUs on NVSwitches is how a Google Cloud A3 looks, " +
+				"whose fast path needs the GPUDirect-TCPX plugin.", bootstrap.Line
 	case fabrics[stated].needsPlugin:
-		return stated, fmt.Sprintf("The cluster is said to have %s, which NCCL drives only through a plugin.", fabrics[stated].name), parse.Line{}
+		return stated, fmt.Sprintf("The cluster is said to have %s, which NCCL drives only through a plugin.",
+			fabrics[stated].name), parse.Line{}
 	case peer != nil && shareLaunch(n, peer):
 		network, line = peer.InstalledNetwork()
-		return network, fmt.Sprintf("%s uses %s, which NCCL drives only through a plugin.", s.nodeList([]*model.Node{peer}), fabrics[network].name), line
+		return network, fmt.Sprintf("%s uses %s, which NCCL drives only through a plugin.",
+			s.nodeList([]*model.Node{peer}), fabrics[network].name), line
 	}
 	for _, process := range n.Host.Processes {
 		for _, rank := range process.Ranks {
 			if slices.Contains(p4dBusIDs, rank.BusID) {
-				return hardware.EFA, "The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.",
+				return hardware.EFA,
+					"The GPUs have the bus ids of an AWS p4d, whose EFA NCCL drives only through the OFI plugin.",
 					rank.Line(cmp.Or(rank.Started, rank.Completed))
 			}
 		}
@@ -229,5 +243,7 @@ func (s *scope) pluginFabric(n, peer *model.Node) (network hardware.Network, rea
 
 func shareLaunch(a, b *model.Node) bool {
 	return len(a.Host.Processes) > 0 &&
-		slices.ContainsFunc(b.Host.Processes, func(p *model.Process) bool { return p.Launch == a.Host.Processes[0].Launch })
+		slices.ContainsFunc(b.Host.Processes, func(p *model.Process) bool {
+			return p.Launch == a.Host.Processes[0].Launch
+		})
 }

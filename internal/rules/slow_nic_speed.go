@@ -44,12 +44,14 @@ var nicSpeedMixed = register(&rule{
 		}
 		listed := slices.Sorted(maps.Keys(names))
 		p.report(Finding{
-			Hosts:      hostNames(hosts),
-			Message:    fmt.Sprintf("%s on %s %s at %g Gb/s, beside ports of %g", words.Hosts(listed), hostList(hosts), agree(len(slow), "runs", "run"), slow[0].gbps, fastest.gbps),
-			Detail:     "NCCL gives its channels equal shares, so a slow port either sets the pace for all or is left idle.",
-			Confirm:    "ibstat " + words.ShellWord(slow[0].name),
-			Workaround: fmt.Sprintf("NCCL_IB_HCA=%s leaves it out, at the price of its share of the bandwidth.", words.ShellWord("^="+strings.Join(listed, ","))),
-			Evidence:   []parse.Line{slow[0].line, fastest.line},
+			Hosts: hostNames(hosts),
+			Message: fmt.Sprintf("%s on %s %s at %g Gb/s, beside ports of %g", words.Hosts(listed), hostList(hosts),
+				agree(len(slow), "runs", "run"), slow[0].gbps, fastest.gbps),
+			Detail:  "NCCL gives its channels equal shares, so a slow port either sets the pace for all or is left idle.",
+			Confirm: "ibstat " + words.ShellWord(slow[0].name),
+			Workaround: fmt.Sprintf("NCCL_IB_HCA=%s leaves it out, at the price of its share of the bandwidth.",
+				words.ShellWord("^="+strings.Join(listed, ","))),
+			Evidence: []parse.Line{slow[0].line, fastest.line},
 			Repair: betweenNodes(onHosts(hostNames(hosts), func(machine *hardware.Machine) bool {
 				changed := false
 				for i, nic := range machine.NICs {
@@ -148,8 +150,9 @@ var _ = register(&rule{
 				continue
 			}
 			p.report(Finding{
-				Hosts:    hostNames(hosts[1]),
-				Message:  fmt.Sprintf("Rings change NIC inside %s, and not inside %s", hostList(hosts[1]), hostList(hosts[0])),
+				Hosts: hostNames(hosts[1]),
+				Message: fmt.Sprintf("Rings change NIC inside %s, and not inside %s", hostList(hosts[1]),
+					hostList(hosts[0])),
 				Detail:   "The two ends of a connection may then be on different rails, which is slow where rails meet only at the spine. Without rails it is harmless.",
 				Confirm:  "Rerun with NCCL_CROSS_NIC=0 and compare.",
 				Evidence: []parse.Line{lines[1], lines[0]},

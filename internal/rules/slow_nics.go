@@ -36,8 +36,9 @@ var nicsUnderused = register(&rule{
 			return
 		}
 		finding := Finding{
-			Hosts:    nodeNames(nodes),
-			Message:  fmt.Sprintf("%s %s %d of %d NICs", p.nodeList(nodes), agree(len(nodes), "uses", "use"), first.used, first.available),
+			Hosts: nodeNames(nodes),
+			Message: fmt.Sprintf("%s %s %d of %d NICs", p.nodeList(nodes), agree(len(nodes), "uses", "use"),
+				first.used, first.available),
 			Detail:   sentences(first.reason, "The bandwidth between nodes is the sum of the ports in use."),
 			Fix:      first.fix,
 			Confirm:  "Rerun with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH: each NIC should stand in the list of devices and on a channel.",
@@ -46,7 +47,8 @@ var nicsUnderused = register(&rule{
 		}
 		if p.outrun && len(nodes[0].NetDevices) == 0 {
 			finding.Severity, finding.Repair = Note, nil
-			finding.Detail = sentences(first.reason, "The benchmark is faster than that allows, so the job may have seen other ports or another value.")
+			finding.Detail = sentences(first.reason,
+				"The benchmark is faster than that allows, so the job may have seen other ports or another value.")
 		}
 		p.report(finding)
 	},
@@ -90,7 +92,8 @@ func (s *scope) fewerThanInstance(n *model.Node) shortfall {
 	}
 	return shortfall{
 		used: found, available: system.NICs,
-		reason:   fmt.Sprintf("The network plugin found %s on an instance type that takes %d.", words.Count(found, "NIC"), system.NICs),
+		reason: fmt.Sprintf("The network plugin found %s on an instance type that takes %d.",
+			words.Count(found, "NIC"), system.NICs),
 		fix:      fmt.Sprintf("Attach all %d EFA interfaces, one to each network card, when the instance is launched, and pass them all into the container.", system.NICs),
 		evidence: []parse.Line{n.LineOf(message.OFIProvider), n.LineOf(message.OFIPlatform)},
 	}
@@ -142,7 +145,8 @@ func (s *scope) countInstalled(
 	if n.Layout != nil && n.Layout.Machine == nil {
 		anyPort := func(string, int) bool { return true }
 		used, available = n.Layout.SwitchesWithNIC(usable), n.Layout.SwitchesWithNIC(anyPort)
-		return used, available, fmt.Sprintf("the topology has NICs beside the GPUs on %d PCIe switches", available), n.Layout.Source.Line
+		return used, available, fmt.Sprintf("the topology has NICs beside the GPUs on %d PCIe switches", available),
+			n.Layout.Source.Line
 	}
 	for _, device := range n.NetDevices {
 		used += device.Ports()
@@ -159,7 +163,8 @@ func (s *scope) countInstalled(
 // replayedNICs counts the NICs that a benchmark's variables leave a host, where no log lists them, or is 0.
 func (s *scope) replayedNICs(n *model.Node) int {
 	for _, b := range s.job.Benchmarks {
-		if b.Cluster != nil && b.Cluster.Env["NCCL_IB_HCA"].Known() && len(b.Hosts) > 1 && slices.Contains(b.Hosts, n.Host) {
+		if b.Cluster != nil && b.Cluster.Env["NCCL_IB_HCA"].Known() && len(b.Hosts) > 1 &&
+			slices.Contains(b.Hosts, n.Host) {
 			return len(b.Cluster.Groups[0].Machine.NICs)
 		}
 	}
@@ -195,7 +200,8 @@ func (s *scope) fewerThanListed(n *model.Node) shortfall {
 		// Each NIC in use carries a ring, and NCCL runs every ring as two channels.
 		used = n.Channels.Value.Coll / 2
 	}
-	if used == 0 || used < n.UsedNICs.Count() || 2*used > min(len(n.NetDevices), n.GPUs) || n.Direct.Count == 0 || s.switchOn(n, anyValue, channelCaps...) != nil {
+	if used == 0 || used < n.UsedNICs.Count() || 2*used > min(len(n.NetDevices), n.GPUs) || n.Direct.Count == 0 ||
+		s.switchOn(n, anyValue, channelCaps...) != nil {
 		return shortfall{}
 	}
 	if 2*used > worthUsing(n, used) {

@@ -112,7 +112,8 @@ func (p *pass) reportOdd(t trait) {
 	p.report(Finding{
 		Severity: t.severity,
 		Hosts:    nodeNames(culprits),
-		Message:  fmt.Sprintf("%s %s from the other %d hosts in %s", p.nodeList(culprits), agree(len(culprits), "differs", "differ"), len(byValue[usual]), t.name),
+		Message: fmt.Sprintf("%s %s from the other %d hosts in %s", p.nodeList(culprits),
+			agree(len(culprits), "differs", "differ"), len(byValue[usual]), t.name),
 		Detail:   fmt.Sprintf("%s: %s. The others: %s.", p.nodeList(byValue[odd]), odd, usual),
 		Confirm:  "Run the benchmark with these hosts and without them, and compare.",
 		Evidence: []parse.Line{lineOf(odd), lineOf(usual)},
@@ -203,7 +204,8 @@ func layoutTrait(n *model.Node) (string, parse.Line) {
 		widest = max(widest, slices.Max(row))
 	}
 	beside := l.SwitchesWithNIC(func(string, int) bool { return true })
-	return fmt.Sprintf("%s with up to %d NVLinks a pair, and %s, which are beside a GPU on %d PCIe switches", words.Count(len(l.Links), "GPU"), widest, words.Count(len(l.NICs), "NIC"), beside), l.Source.Line
+	return fmt.Sprintf("%s with up to %d NVLinks a pair, and %s, which are beside a GPU on %d PCIe switches",
+		words.Count(len(l.Links), "GPU"), widest, words.Count(len(l.NICs), "NIC"), beside), l.Source.Line
 }
 
 // variableTrait takes a missing line for "unset" only where that is safe: for a switch that every rank

@@ -13,7 +13,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// redirectingPorts returns the switch ports that send peer traffic up to the CPU, and whether they are proven to lie between GPUs and NICs.
+// redirectingPorts returns the switch ports that send peer traffic up to the CPU, and whether they are proven to lie
+// between GPUs and NICs.
 func redirectingPorts(t *model.PCITree) (ports []parsed.PCIDevice, proven bool) {
 	for i, d := range t.Devices {
 		switch {
@@ -55,8 +56,9 @@ var _ = register(&rule{
 		}
 		ports, proven := redirectingPorts(trees[0])
 		finding := Finding{
-			Hosts:    hostNames(hosts),
-			Message:  fmt.Sprintf("ACS is on for %s on %s", words.Count(len(ports), "PCIe switch port"), hostList(hosts)),
+			Hosts: hostNames(hosts),
+			Message: fmt.Sprintf("ACS is on for %s on %s",
+				words.Count(len(ports), "PCIe switch port"), hostList(hosts)),
 			Detail:   "It redirects what GPUs and NICs send each other up to the CPU and back, which can halve the rate while the NCCL log looks healthy.",
 			Confirm:  "ib_write_bw reaches line rate from host memory, and falls short with --use_cuda=0.",
 			Evidence: []parse.Line{ports[0].ACS, ports[0].Line},
@@ -68,7 +70,8 @@ var _ = register(&rule{
 			finding.Confirm = "sudo lspci -vvv, in full, shows whether these ports are on a switch above a GPU or NIC."
 		}
 		if !proven {
-			finding.Detail = sentences(finding.Detail, "The listing is cut down, and does not show which devices lie below these ports.")
+			finding.Detail = sentences(finding.Detail,
+				"The listing is cut down, and does not show which devices lie below these ports.")
 		}
 		switch {
 		case trees[0].Virtual():
@@ -86,7 +89,9 @@ var _ = register(&rule{
 
 // firmlyJudged reports whether every verdict rests on known hardware.
 func (s *scope) firmlyJudged() bool {
-	return !slices.ContainsFunc(s.job.Benchmarks, func(b *model.Benchmark) bool { return b.Cluster == nil || !b.Cluster.Firm() })
+	return !slices.ContainsFunc(s.job.Benchmarks, func(b *model.Benchmark) bool {
+		return b.Cluster == nil || !b.Cluster.Firm()
+	})
 }
 
 var _ = register(&rule{
@@ -213,10 +218,12 @@ func weakLinksFinding(links []weakLink) Finding {
 	status, capable := first.device.Status, first.device.Capable
 	finding := Finding{
 		Hosts: hostNames(hosts),
-		Message: fmt.Sprintf("%s on %s runs at %g GT/s x%d, and can do %g GT/s x%d", strings.TrimSpace(first.kind+" "+first.device.Address),
+		Message: fmt.Sprintf("%s on %s runs at %g GT/s x%d, and can do %g GT/s x%d",
+			strings.TrimSpace(first.kind+" "+first.device.Address),
 			hostList(hosts[:1]), status.GTps, status.Width, capable.GTps, capable.Width),
-		Detail:   fmt.Sprintf("That is about %.0f%% of its PCIe bandwidth, and a collective runs at the pace of its slowest link.", 100*status.GTps*float64(status.Width)/(capable.GTps*float64(capable.Width))),
-		Confirm:  fmt.Sprintf("sudo lspci -vv -s %s | grep LnkSta, while the job runs", words.ShellWord(cmp.Or(first.device.Address, "ADDRESS"))),
+		Detail: fmt.Sprintf("That is about %.0f%% of its PCIe bandwidth, and a collective runs at the pace of its slowest link.", 100*status.GTps*float64(status.Width)/(capable.GTps*float64(capable.Width))),
+		Confirm: fmt.Sprintf("sudo lspci -vv -s %s | grep LnkSta, while the job runs",
+			words.ShellWord(cmp.Or(first.device.Address, "ADDRESS"))),
 		Evidence: []parse.Line{status.Line, capable.Line, first.busy},
 	}
 	if first.busy.Seen() {
@@ -229,7 +236,8 @@ func weakLinksFinding(links []weakLink) Finding {
 	return finding
 }
 
-// reportNarrowSlots reports the dumps in which some GPUs have a narrower slot than the others, and whether there were any.
+// reportNarrowSlots reports the dumps in which some GPUs have a narrower slot than the others,
+// and whether there were any.
 func (p *pass) reportNarrowSlots() bool {
 	narrow := p.layoutsWhere(func(l *model.Layout) bool { return narrowGPU(l) >= 0 })
 	if len(narrow) == 0 {
@@ -238,8 +246,9 @@ func (p *pass) reportNarrowSlots() bool {
 	l, hosts := narrow[0], layoutHosts(narrow)
 	gpu := l.Machine.GPUs[narrowGPU(l)]
 	p.report(Finding{
-		Hosts:    hostNames(hosts),
-		Message:  fmt.Sprintf("GPU %d on %s is in an x%d slot, beside GPUs at x%d", gpu.Device, hostList(hosts), gpu.Width, widestGPU(l).Width),
+		Hosts: hostNames(hosts),
+		Message: fmt.Sprintf("GPU %d on %s is in an x%d slot, beside GPUs at x%d", gpu.Device, hostList(hosts),
+			gpu.Width, widestGPU(l).Width),
 		Detail:   "Whatever crosses PCIe runs at the pace of the narrowest link.",
 		Fix:      "Move the card to a full-width slot, or check the slot's bifurcation in the BIOS.",
 		Confirm:  "nvidia-smi --query-gpu=index,pcie.link.width.current,pcie.link.width.max --format=csv",

@@ -46,7 +46,8 @@ var _ = register(&rule{
 			finding.Severity, finding.Detail = severity, why
 			finding.Message = fmt.Sprintf("%s %s not active", words.Hosts(names), agree(len(down), "is", "are"))
 			if down[0].Device == "" {
-				finding.Message = fmt.Sprintf("%s %s not active", words.Count(len(down), "RDMA port"), agree(len(down), "is", "are"))
+				finding.Message = fmt.Sprintf("%s %s not active", words.Count(len(down), "RDMA port"),
+					agree(len(down), "is", "are"))
 			}
 			if listing.host != "" {
 				finding.Message += " on " + listing.host
@@ -141,13 +142,16 @@ func (l portListing) shouldBeUp(stated hardware.Hints, twins map[portName]twinCo
 			words.Count(stated.NICs.Value, "NIC"), active, agree(active, "is", "are"))
 		return down, why, Error
 	case len(upElsewhere) > 0:
-		return upElsewhere, "Other hosts have the same port active. Channels on that rail must share another NIC here.", Warning
+		return upElsewhere, "Other hosts have the same port active. Channels on that rail must share another NIC here.",
+			Warning
 	default:
-		return stranding, "That leaves a GPU with no active NIC under its PCIe switch, while the other GPUs have one.", Warning
+		return stranding, "That leaves a GPU with no active NIC under its PCIe switch, while the other GPUs have one.",
+			Warning
 	}
 }
 
-// strandingGPUs returns those of the down ports that are a GPU's only ones, on a host where most GPUs have an active one.
+// strandingGPUs returns those of the down ports that are a GPU's only ones,
+// on a host where most GPUs have an active one.
 func (l portListing) strandingGPUs(down []parsed.Port) []parsed.Port {
 	if l.layout == nil {
 		return nil

@@ -19,7 +19,8 @@ var _ = register(&rule{
 	},
 	stage: stageCoverage,
 	run: func(p *pass) {
-		if p.failed() || len(p.job.Benchmarks) == 0 && !p.some(func(n *model.Node) bool { return n.GPUs > 1 || n.MultiNode }) {
+		if p.failed() ||
+			len(p.job.Benchmarks) == 0 && !p.some(func(n *model.Node) bool { return n.GPUs > 1 || n.MultiNode }) {
 			return
 		}
 		gaps := slices.DeleteFunc(p.gaps(), func(g gap) bool { return !g.open })

@@ -19,17 +19,20 @@ func (p *pass) reportSlowTransfers() {
 		worst, step := slow[0], recording.AsConfigured()
 		transfer, _ := worst.Transfer()
 		finding := Finding{
-			Message: fmt.Sprintf("%s of %s transfers at %s GB/s where %s is expected", worst.Collective, words.Size(worst.Bytes),
+			Message: fmt.Sprintf("%s of %s transfers at %s GB/s where %s is expected", worst.Collective,
+				words.Size(worst.Bytes),
 				words.Figure(worst.BusBandwidth(transfer)), words.Figure(worst.BusBandwidth(worst.Expected.Micros))),
 			Detail: fmt.Sprintf("In %s it takes %s after the last rank has arrived, against %s in the replay. Slow transfers cost %s: %s of %s.",
 				worst.Group, words.Duration(transfer), words.Duration(worst.Expected.Micros),
 				words.Duration(step.Slow), words.Share(step.Slow/step.Micros), recording.Whole()),
 			Evidence: []parse.Line{worst.Line()},
 			Fix: fmt.Sprintf("Run %s_perf of nccl-tests on the same GPUs with NCCL_DEBUG=INFO, and analyse its output. "+
-				"If that is normal, other traffic shares the job's links, such as storage or another job.", worst.Collective),
+				"If that is normal, other traffic shares the job's links, such as storage or another job.",
+				worst.Collective),
 		}
 		if sound := soundTwin(recording, worst); sound != nil {
-			finding.Detail = sentences(finding.Detail, fmt.Sprintf("The same operation is as fast as expected in %s.", sound))
+			finding.Detail = sentences(finding.Detail,
+				fmt.Sprintf("The same operation is as fast as expected in %s.", sound))
 			finding.Hosts = hostsOnlyOfSlow(recording, worst)
 		}
 		p.report(finding)
@@ -37,7 +40,8 @@ func (p *pass) reportSlowTransfers() {
 }
 
 func sameOperation(a, b *training.Kind) bool {
-	return a.Collective == b.Collective && a.Bytes == b.Bytes && a.Group.Size == b.Group.Size && a.Group.Description == b.Group.Description
+	return a.Collective == b.Collective && a.Bytes == b.Bytes && a.Group.Size == b.Group.Size &&
+		a.Group.Description == b.Group.Description
 }
 
 // soundTwin returns a group that runs the same operation at the expected speed, or nil.

@@ -35,9 +35,10 @@ var _ = register(&rule{
 		n, limit := nodes[0], p.bindingCap(nodes[0])
 		channels, _ := limit.Number()
 		p.report(Finding{
-			Message:  fmt.Sprintf("%s holds NCCL to %s", limit, words.Count(channels, "channel")),
-			Detail:   "Each channel is one block of threads on one SM, and this few cannot fill the links that these GPUs have.",
-			Fix:      fmt.Sprintf("Unset %s, unless it is there to leave SMs for computation that overlaps.", limit.Name),
+			Message: fmt.Sprintf("%s holds NCCL to %s", limit, words.Count(channels, "channel")),
+			Detail:  "Each channel is one block of threads on one SM, and this few cannot fill the links that these GPUs have.",
+			Fix: fmt.Sprintf("Unset %s, unless it is there to leave SMs for computation that overlaps.",
+				limit.Name),
 			Confirm:  "Rerun without it, and compare the \"coll channels\" line and the bandwidth.",
 			Evidence: []parse.Line{p.quote(limit), cmp.Or(n.Channels.Line, n.Channels.Value.Line)},
 			Repair:   unset(channelCaps...),
@@ -102,7 +103,8 @@ var nvlsOff = register(&rule{
 			finding.Message, finding.Evidence = off.String()+" turns off NVLink SHARP", []parse.Line{p.quote(off)}
 		case n.Has(message.WithoutNVLS):
 			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.LineOf(message.WithoutNVLS)}
-			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without", p.nodeList(nodes))
+			finding.Message = fmt.Sprintf("NCCL could not set up NVLink SHARP on %s, and went on without",
+				p.nodeList(nodes))
 			finding.Fix = "Reset the GPUs and restart nvidia-fabricmanager. If only the later of many communicators say it, the NVSwitches have run out of multicast groups."
 		default:
 			finding.Hosts, finding.Evidence = nodeNames(nodes), []parse.Line{n.LineOf(message.NoMulticast)}
@@ -133,7 +135,8 @@ func couldUseNVLS(n *model.Node) bool {
 // channelsAreNCCLs reports whether the number of channels is NCCL's own choice.
 func channelsAreNCCLs(n *model.Node) bool {
 	return !slices.ContainsFunc(n.Host.Processes, func(p *model.Process) bool {
-		return p.Env["NCCL_MIN_NCHANNELS"].Known() || p.Env["NCCL_MIN_CTAS"].Known() || p.Env["NCCL_P2P_READ_ENABLE"].Known()
+		return p.Env["NCCL_MIN_NCHANNELS"].Known() || p.Env["NCCL_MIN_CTAS"].Known() ||
+			p.Env["NCCL_P2P_READ_ENABLE"].Known()
 	})
 }
 
@@ -165,7 +168,8 @@ var _ = register(&rule{
 			effects = append(effects, forcedEffects[s.Name])
 			finding.Evidence = append(finding.Evidence, p.quote(s))
 		}
-		finding.Message = fmt.Sprintf("%s %s NCCL's own choice", words.List(values), agree(len(forced), "overrides", "override"))
+		finding.Message = fmt.Sprintf("%s %s NCCL's own choice", words.List(values),
+			agree(len(forced), "overrides", "override"))
 		finding.Detail = sentences(effects...)
 		finding.Fix = fmt.Sprintf("Unset %s, unless this run is meant to measure just that.", words.List(names))
 		finding.Repair = unset(names...)

@@ -11,7 +11,8 @@ import (
 	"github.com/ncclscope/ncclscope/internal/words"
 )
 
-// limitingVariables can each hold NCCL under what the hardware gives. NCCL_ALGO and NCCL_PROTO have a rule of their own.
+// limitingVariables can each hold NCCL under what the hardware gives.
+// NCCL_ALGO and NCCL_PROTO have a rule of their own.
 var limitingVariables = []string{
 	"NCCL_IB_HCA", "NCCL_IB_DISABLE", "NCCL_NET", "NCCL_NETDEVS_POLICY", "NCCL_CROSS_NIC",
 	"NCCL_PXN_DISABLE", "NCCL_P2P_PXN_LEVEL",

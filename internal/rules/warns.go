@@ -124,7 +124,8 @@ func inContext(c, previous, next *warn) message.Symptom {
 		return message.SaysHarmless
 	case c.passesThrough(message.SHMTransport) && c.mayAllocateHostMemory():
 		return message.SaysHostMemory
-	case c.passesThrough(message.SHMTransport), c.passesThrough(message.SHMSegments), next.is(message.HostAllocationFailed):
+	case c.passesThrough(message.SHMTransport), c.passesThrough(message.SHMSegments),
+		next.is(message.HostAllocationFailed):
 		return message.NoSymptom // host memory, whatever the text says
 	case c.symptom == message.NoSymptom && c.passesThrough(message.NVLSTransport):
 		return message.SaysNVLS

@@ -36,7 +36,8 @@ const (
 // xidRecoveryAction reports a change in what the GPU needs, which may be a change to nothing.
 const xidRecoveryAction = 154
 
-// xids follows that catalogue. The codes from 167 on, for which it has no action yet, go by their names in the driver's nverror.h.
+// xids follows that catalogue. The codes from 167 on, for which it has no action yet,
+// go by their names in the driver's nverror.h.
 var xids = map[int]xid{
 	8: {"a GPU that stopped working on a channel", xidOfApplication}, 11: {"a corrupted stream of commands", xidOfApplication},
 	13: {"an exception in a kernel", xidOfApplication}, 25: {"a corrupted stream of commands", xidOfApplication},
@@ -102,7 +103,8 @@ func xidOf(e model.Event) xid {
 	case e.Code == xidRecoveryAction && e.Match.Has(message.Recovery):
 		found = xid{"that the GPU needs a reset", xidReset}
 	}
-	found.meaning = fmt.Sprintf("Xid %d, %s", e.Code, cmp.Or(found.meaning, "which is not known to be a fault of the hardware"))
+	found.meaning = fmt.Sprintf("Xid %d, %s", e.Code,
+		cmp.Or(found.meaning, "which is not known to be a fault of the hardware"))
 	return found
 }
 

@@ -72,7 +72,8 @@ func (m *messageReader) readCollNetLink(r *Record, p place) bool {
 	return true
 }
 
-// readVia starts a link with its route, and the " comm 0x2f1fafb0 nRanks 16" that RCCL adds. It returns nil for a damaged one.
+// readVia starts a link with its route, and the " comm 0x2f1fafb0 nRanks 16" that RCCL adds.
+// It returns nil for a damaged one.
 func (m *messageReader) readVia(p place, printer int64) *Link {
 	if p.lost() {
 		return nil

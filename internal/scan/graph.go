@@ -39,11 +39,16 @@ var graphLexer = sync.OnceValue(func() participle.Option {
 })
 
 var (
-	listingParser = sync.OnceValue(func() *participle.Parser[listingSyntax] { return participle.MustBuild[listingSyntax](graphLexer()) })
-	orderParser   = sync.OnceValue(func() *participle.Parser[orderSyntax] { return participle.MustBuild[orderSyntax](graphLexer()) })
+	listingParser = sync.OnceValue(func() *participle.Parser[listingSyntax] {
+		return participle.MustBuild[listingSyntax](graphLexer())
+	})
+	orderParser = sync.OnceValue(func() *participle.Parser[orderSyntax] {
+		return participle.MustBuild[orderSyntax](graphLexer())
+	})
 )
 
-// readGraphLine reads the lines of the GRAPH and TUNING subsystems that describe a machine, and returns nil for any other.
+// readGraphLine reads the lines of the GRAPH and TUNING subsystems that describe a machine,
+// and returns nil for any other.
 func readGraphLine(text []byte) any {
 	if len(text) > maxMessageBytes {
 		return nil

@@ -47,7 +47,8 @@ func (h *headers) slot(text []byte) *header {
 
 // scanPlain scans the usual line, which has one marker. It returns the record, or nil for any other line.
 func (b *block) scanPlain(line []byte, marker int) *Record {
-	if !(place{line, uint(marker + len(markerWord))}).before("INFO ") || b.hasReturns && bytes.IndexByte(line[:len(line)-1], '\r') >= 0 {
+	if !(place{line, uint(marker + len(markerWord))}).before("INFO ") ||
+		b.hasReturns && bytes.IndexByte(line[:len(line)-1], '\r') >= 0 {
 		return nil
 	}
 	record := b.newRecord()
@@ -86,7 +87,8 @@ func (b *block) newRecord() *Record {
 func (b *block) scanMixed(line []byte) {
 	limit := len(b.records) + maxMessagesInLine
 	// A progress bar redraws itself after a carriage return, and only the pieces with a marker are scanned.
-	for marker := indexMarkerFrom(line, 0); marker < len(line) && len(b.records) < limit; marker = indexMarkerFrom(line, 0) {
+	for marker := indexMarkerFrom(line, 0); marker < len(line) &&
+		len(b.records) < limit; marker = indexMarkerFrom(line, 0) {
 		start, end := 0, indexByteFrom(line, 0, '\r')
 		if end < marker {
 			start, end = bytes.LastIndexByte(line[:marker], '\r')+1, indexByteFrom(line, marker, '\r')
@@ -109,7 +111,8 @@ func (b *block) scanPiece(line []byte, firstMarker, limit int) {
 	var open Record // the message whose end is not yet known
 	start, body := 0, 0
 	level := "" // of the open message
-	for marker, next := nextLevel(line, firstMarker); marker >= 0 && len(b.records) < limit; marker, next = nextLevel(line, marker+len(markerWord)) {
+	for marker, next := nextLevel(line, firstMarker); marker >= 0 &&
+		len(b.records) < limit; marker, next = nextLevel(line, marker+len(markerWord)) {
 		record := Record{Warn: next == "WARN"}
 		at := body + record.readHeader(line[body:marker])
 		if level != "" && record.PID == 0 && record.Device < 0 {
@@ -164,7 +167,8 @@ func nextLevel(line []byte, from int) (int, string) {
 	for at := indexMarkerFrom(line, from); at < len(line); at = indexMarkerFrom(line, at+1) {
 		rest := line[at+len(markerWord):]
 		for _, level := range [...]string{"INFO", "WARN", "CALL", "TRACE"} {
-			if len(rest) >= len(level) && rest[0] == level[0] && string(rest[:len(level)]) == level && (len(rest) == len(level) || rest[len(level)] == ' ') {
+			if len(rest) >= len(level) && rest[0] == level[0] && string(rest[:len(level)]) == level &&
+				(len(rest) == len(level) || rest[len(level)] == ' ') {
 				return at, level
 			}
 		}

@@ -124,7 +124,8 @@ func (m *messageReader) readFrequent(r *Record) bool {
 	case first == 'C' && p.before("Coll "):
 		return m.readCollNetLink(r, p.after("Coll "))
 	case first == 'R' && p.before("Ring "):
-		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring ")) || m.readRingOrder(r, p.after("Ring "))
+		return m.readLink(r, p.after("Ring ")) || m.readRingStep(r, p.after("Ring ")) ||
+			m.readRingOrder(r, p.after("Ring "))
 	case first == 'T' && p.before("Trees "):
 		return m.readTrees(r, p.after("Trees "))
 	case isDigit(first):

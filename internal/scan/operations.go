@@ -115,7 +115,8 @@ func operationNamed(name []byte) (*operationKind, bool) {
 // datatypeBytes is indexed by ncclDataType_t.
 var datatypeBytes = [...]int64{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}
 
-// readCall reads "opCount 1f sendbuff 0x1 recvbuff 0x2 count 256 datatype 7 op 0 root 0 comm 0x55 [nranks=8] stream 0x3".
+// readCall reads "opCount 1f sendbuff 0x1 recvbuff 0x2 count 256 datatype 7 op 0
+// root 0 comm 0x55 [nranks=8] stream 0x3".
 func (m *messageReader) readCall(r *Record, p place, kind *operationKind) bool {
 	// Every field is checked, because the tail of another process's line can follow any of them.
 	opCount, p := p.after("opCount ").hex()
@@ -200,5 +201,8 @@ var (
 		"0": parse.Tree, "1": parse.Ring, "2": parse.CollNetDirect, "3": parse.CollNetChain, "4": parse.NVLS, "5": parse.NVLSTree, "6": parse.PAT,
 		"TREE": parse.Tree, "RING": parse.Ring, "COLLNET_DIRECT": parse.CollNetDirect, "COLLNET_CHAIN": parse.CollNetChain, "NVLS": parse.NVLS, "NVLS_TREE": parse.NVLSTree, "PAT": parse.PAT,
 	}
-	loggedProtocols = map[string]parse.Protocol{"0": parse.LL, "1": parse.LL128, "2": parse.Simple, "LL": parse.LL, "LL128": parse.LL128, "SIMPLE": parse.Simple}
+	loggedProtocols = map[string]parse.Protocol{
+		"0": parse.LL, "1": parse.LL128, "2": parse.Simple, "LL": parse.LL, "LL128": parse.LL128,
+		"SIMPLE": parse.Simple,
+	}
 )

@@ -29,7 +29,9 @@ type lineReader struct {
 
 func newLineReader(path string) lineReader {
 	input := format.NewInput(path)
-	return lineReader{input: input, tests: format.State[nccltests.Reader](input), shell: format.State[shell.Reader](input)}
+	return lineReader{
+		input: input, tests: format.State[nccltests.Reader](input), shell: format.State[shell.Reader](input),
+	}
 }
 
 // feed takes one line, without its line ending. With cut set, text is what stood before an NCCL header.
@@ -37,7 +39,8 @@ func (r *lineReader) feed(number int, text []byte, cut bool) {
 	r.feedMatched(number, text, formatKeywords.Match(text), cut)
 }
 
-// isQuiet reports whether a line can matter only while the reader listens. It needs no state, and so is asked on every core.
+// isQuiet reports whether a line can matter only while the reader listens.
+// It needs no state, and so is asked on every core.
 func isQuiet(text []byte, formats uint32) bool {
 	return len(text) == 0 || formats == 0 && !shell.MayLeadAdvice(text) && !events.IsInterrupt(text)
 }
@@ -69,7 +72,8 @@ func (r *lineReader) feedMatched(number int, text []byte, formats uint32, cut bo
 			l.Text = format.Shortened(words.Printable(inFile))
 		}
 	}
-	taken := in.OfferToBlock(l) || r.offerToFormats(l, formats) || continuesRow && nccltests.ContinueRow(in, l) || events.ReadInterrupt(in, l)
+	taken := in.OfferToBlock(l) || r.offerToFormats(l, formats) || continuesRow && nccltests.ContinueRow(in, l) ||
+		events.ReadInterrupt(in, l)
 	if !taken {
 		r.shell.NoteAdvice(number, text)
 	}

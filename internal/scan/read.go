@@ -29,7 +29,8 @@ type Contents struct {
 
 // Read reads a file of any format: UTF-8 text, or one of the fileFormats.
 // It calls visit for each NCCL message (but see Link.Again), in
-// order and never concurrently. The record and all that it points to are valid only during the call, or see Record.Lasts.
+// order and never concurrently. The record and all that it points to are valid only during the call,
+// or see Record.Lasts.
 //
 // The text is scanned in blocks on every core, and the result does not depend on their number.
 func Read(ctx context.Context, path string, r io.Reader, visit func(*Record)) (Contents, error) {

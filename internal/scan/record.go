@@ -189,7 +189,8 @@ type OrderLine struct {
 	NICIn, NICOut int
 }
 
-// TableLine is a line of NCCL's cost table: a heading, or a row with three cells for each algorithm of the last heading.
+// TableLine is a line of NCCL's cost table: a heading,
+// or a row with three cells for each algorithm of the last heading.
 type TableLine struct {
 	Algorithms []parse.Algorithm // empty for one that we do not know
 	Cells      []parse.TuningEntry

@@ -23,9 +23,11 @@ type repeats struct {
 	bySlot [1 << linkSlotBits]int32 // into links; one that an earlier block has left leads to another line
 	// runs has one slot for each process, and those that share a slot end each other's runs.
 	runs [1 << runSlotBits]linkRun
-	// Links are numbered through all blocks: links[0] has the number first, and those below open are of runs that have ended.
+	// Links are numbered through all blocks: links[0] has the number first,
+	// and those below open are of runs that have ended.
 	first, open int
-	// marker is where the line before had its marker if it was a connection, or else 0. The next tends to have it there too.
+	// marker is where the line before had its marker if it was a connection, or else 0.
+	// The next tends to have it there too.
 	marker int
 }
 
@@ -91,7 +93,8 @@ func (s *linkSample) channel() uint {
 	return uint(s[sampleDigits]-'0')*10 + uint(s[sampleDigits+1]-'0')
 }
 
-// noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's, so none may overtake it.
+// noteSend reports whether a link may take a channel. A rank's first send on a channel is its ring's,
+// so none may overtake it.
 func (l *repeatable) noteSend(channel uint) bool {
 	if !l.sends {
 		return true
@@ -153,7 +156,8 @@ func (r *repeats) endRun(record *Record) {
 // extendRun takes a line, with its newline, that holds a connection and nothing else.
 func (r *repeats) extendRun(record *Record, link *Link, line []byte, marker int) {
 	sample := sampleOf(line, marker)
-	if sample == nil || sample.channel() >= maxRunChannels || isDigit(sample[sampleDigits+2]) || string(sample[sampleDigits-len(linkOpening):sampleDigits]) != linkOpening {
+	if sample == nil || sample.channel() >= maxRunChannels || isDigit(sample[sampleDigits+2]) ||
+		string(sample[sampleDigits-len(linkOpening):sampleDigits]) != linkOpening {
 		r.endRun(record)
 		return
 	}

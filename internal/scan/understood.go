@@ -42,7 +42,9 @@ type MessageLine struct {
 
 // Parts returns a copy of the record's.
 func (r *Record) Parts() MessageLine {
-	return MessageLine{string(r.Host), r.PID, r.Thread, r.Device, r.Warn, string(r.Site), string(r.Text), r.Bare, r.Repeated}
+	return MessageLine{
+		string(r.Host), r.PID, r.Thread, r.Device, r.Warn, string(r.Site), string(r.Text), r.Bare, r.Repeated,
+	}
 }
 
 // MessageIn takes apart a stretch of evidence, if it is a message of NCCL with its marker.

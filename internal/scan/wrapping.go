@@ -171,7 +171,8 @@ func (r *Record) citeSource(sources []sourceLine) []sourceLine {
 // endOfEscapedLine returns where a JSON string has its first line ending or colour code.
 func endOfEscapedLine(text []byte) int {
 	at := indexByteFrom(text, 0, '\\')
-	for p := (place{text, uint(at)}); at < len(text) && !p.before(`\n`) && !p.before(`\r`) && !p.before(`\u001b`); p.at = uint(at) {
+	for p := (place{text, uint(at)}); at < len(text) && !p.before(`\n`) && !p.before(`\r`) &&
+		!p.before(`\u001b`); p.at = uint(at) {
 		at = indexByteFrom(text, at+1, '\\')
 	}
 	return at

@@ -34,7 +34,8 @@ type Via struct {
 	highChannels *ChannelSet
 }
 
-// Line returns the rank's first line that shows the connection. It builds the text, so ask only for lines that are quoted.
+// Line returns the rank's first line that shows the connection.
+// It builds the text, so ask only for lines that are quoted.
 func (c *Connection) Line() parse.Line {
 	if !c.place.Seen() {
 		return parse.Line{}

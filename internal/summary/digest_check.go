@@ -116,7 +116,9 @@ func isSound(record any) bool {
 	switch r := record.(type) {
 	case *parsed.Matrix:
 		size := len(r.GPUs) + len(r.NICs)
-		return len(r.Cells) == size && !slices.ContainsFunc(r.Cells, func(row []string) bool { return len(row) != size })
+		return len(r.Cells) == size && !slices.ContainsFunc(r.Cells, func(row []string) bool {
+			return len(row) != size
+		})
 	case *parsed.CopyTest:
 		isSquare := !slices.ContainsFunc(r.Rows, func(row parsed.CopyRow) bool { return len(row.GBps) != len(r.Rows) })
 		return len(r.Rows) > 0 && (isSquare || r.Route == parsed.HostCopy)
@@ -127,7 +129,9 @@ func isSound(record any) bool {
 	case *parse.ChannelCounts:
 		return uint(r.Coll) <= parsed.MaxChannels
 	case *parsed.Trace:
-		return !slices.ContainsFunc(r.Operations, func(op parsed.TracedOperation) bool { return uint(op.Group) >= uint(len(r.Groups)) })
+		return !slices.ContainsFunc(r.Operations, func(op parsed.TracedOperation) bool {
+			return uint(op.Group) >= uint(len(r.Groups))
+		})
 	case *parsed.RankRange:
 		return isRankNumber(r.First) && isRankNumber(r.Count)
 	case *parsed.RankRun:

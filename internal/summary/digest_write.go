@@ -19,8 +19,8 @@ import (
 // a storedInput, then its storedProcesses. Digests joined end to end are a digest too.
 const (
 	digestMagic = "ncclscope digest "
-	// digestFormat goes up with the first change to a stored type after a release, so that older releases refuse by name
-	// what they cannot read.
+	// digestFormat goes up with the first change to a stored type after a release, so that older releases refuse by
+	// name what they cannot read.
 	digestFormat = 2
 )
 
@@ -31,7 +31,8 @@ func Compare(a, b *Summary) int {
 	}
 	return cmp.Or(
 		slices.CompareFunc(a.Processes, b.Processes, func(p, q *Process) int {
-			return cmp.Or(cmp.Compare(p.Host, q.Host), cmp.Compare(p.PID, q.PID), cmp.Compare(p.Last.Number(), q.Last.Number()))
+			return cmp.Or(cmp.Compare(p.Host, q.Host), cmp.Compare(p.PID, q.PID),
+				cmp.Compare(p.Last.Number(), q.Last.Number()))
 		}),
 		cmp.Compare(a.Input.NCCLLines, b.Input.NCCLLines),
 		cmp.Compare(a.Input.Documents.Host, b.Input.Documents.Host),

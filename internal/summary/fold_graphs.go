@@ -40,7 +40,8 @@ func (s *summarizer) addListingLine(p *openProcess, r *scan.Record, line *scan.L
 	default:
 		delete(p.listings, r.Thread)
 		// A smaller communicator lists only its own GPUs.
-		if listing.damaged || len(listing.Nodes) == 0 || p.Listing != nil && len(p.Listing.Nodes) >= len(listing.Nodes) {
+		if listing.damaged || len(listing.Nodes) == 0 ||
+			p.Listing != nil && len(p.Listing.Nodes) >= len(listing.Nodes) {
 			return
 		}
 		if !slices.Equal(listing.Nodes, s.lastListing) {
@@ -60,8 +61,10 @@ func (l *openListing) add(line *scan.ListingLine) {
 	}
 	// A paste that has lost its indentation hangs everything from a CPU, and leaves each switch empty.
 	onCPU := node.Parent >= 0 && l.Nodes[node.Parent].Kind == "CPU"
-	emptySwitch := len(l.Nodes) > 0 && l.Nodes[len(l.Nodes)-1].Kind == "PCI" && l.Nodes[len(l.Nodes)-1].Link == "PCI" && onCPU && l.Nodes[len(l.Nodes)-1].Parent == node.Parent && node.Kind == "GPU"
-	if len(l.Nodes) == maxListedNodes || node.Parent < 0 && node.Kind != "CPU" || emptySwitch || onCPU && (node.Kind == "NET" || node.Kind == "NVS") {
+	emptySwitch := len(l.Nodes) > 0 && l.Nodes[len(l.Nodes)-1].Kind == "PCI" && l.Nodes[len(l.Nodes)-1].Link == "PCI" &&
+		onCPU && l.Nodes[len(l.Nodes)-1].Parent == node.Parent && node.Kind == "GPU"
+	if len(l.Nodes) == maxListedNodes || node.Parent < 0 && node.Kind != "CPU" || emptySwitch ||
+		onCPU && (node.Kind == "NET" || node.Kind == "NVS") {
 		l.damaged = true
 	}
 	if !l.damaged {

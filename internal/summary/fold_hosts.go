@@ -125,7 +125,8 @@ func (s *summarizer) remember(p *openProcess) {
 func (s *summarizer) mendHeader(r *scan.Record, host *openHost) *openProcess {
 	other := s.byPID[r.PID]
 	longer := other != nil && r.PID != 0 && endsWith(other.hostName, r.Host) && other.host != host
-	if longer && len(r.Host) > 0 && !other.host.established() && (other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
+	if longer && len(r.Host) > 0 && !other.host.established() &&
+		(other.cleanLines == 0 || other.lines == 1 && (host != nil || !other.Began)) {
 		s.move(other, s.hostNamed(r.Host))
 		return other
 	}
@@ -226,7 +227,8 @@ func (p *openProcess) restartsAt(r *scan.Record) bool {
 	case scan.Driver:
 		return p.pid != 0 && p.sawDriver && len(p.ranks) > 0
 	case *scan.NetList:
-		return p.pid != 0 && detail.Network == "" && p.sawBootstrap && (len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap().Address))
+		return p.pid != 0 && detail.Network == "" && p.sawBootstrap &&
+			(len(p.ranks) > 0 || differ(detail.Bootstrap.Address, p.Bootstrap().Address))
 	}
 	return false
 }
@@ -256,7 +258,8 @@ func (s *summarizer) settleHosts() {
 	// The rest of a torn line may start in the middle of a name.
 	for _, whole := range s.processes {
 		for _, p := range doubted[whole.pid] {
-			if whole.lines > p.lines*fewAmong && (strings.HasSuffix(whole.host.name, p.host.name) || s.isOverwritten(p, whole)) {
+			if whole.lines > p.lines*fewAmong &&
+				(strings.HasSuffix(whole.host.name, p.host.name) || s.isOverwritten(p, whole)) {
 				p.host = whole.host
 			}
 		}
@@ -306,7 +309,8 @@ func (s *summarizer) unglue(p *openProcess) {
 			continue
 		}
 		twin := shorter.process(p.pid)
-		if twin != nil && twin.lines > p.lines*fewAmong || shorter.cleanLines > own*fewAmong && (own == 0 || own <= fewLines && !p.Began) {
+		if twin != nil && twin.lines > p.lines*fewAmong ||
+			shorter.cleanLines > own*fewAmong && (own == 0 || own <= fewLines && !p.Began) {
 			p.host = shorter
 			return
 		}

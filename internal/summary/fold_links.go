@@ -72,7 +72,8 @@ func (s *summarizer) addLink(p *openProcess, r *scan.Record, link *scan.Link) {
 		rank.BusID = link.Bus
 	}
 	// Otherwise the choice among several ranks depends on the connections that each has so far.
-	if link.Comm != 0 && p.rankAt(link.Comm) == rank || link.Comm == 0 && rank.mayHave(r, link) && (rank.settingUp() || len(p.ranks) == 1) {
+	if link.Comm != 0 && p.rankAt(link.Comm) == rank ||
+		link.Comm == 0 && rank.mayHave(r, link) && (rank.settingUp() || len(p.ranks) == 1) {
 		p.linking = linking{rank, r.Thread, r.Device, own, cmp.Or(rank.Size, parsed.MaxRanks), link.Comm, link.Bus}
 	}
 	s.connect(p, rank, r, link)
@@ -108,7 +109,8 @@ func (p *openProcess) rankOfLink(t *openThread, r *scan.Record, link *scan.Link,
 	}
 	// NCCL makes each connection of a ring or tree once, and prefers any other transport to the network.
 	likely := func(rank *openRank) bool {
-		return possible(rank) && (rank.Nodes != 1 || link.Route.Transport != parse.NET) && (link.Peer || !rank.hasLink(link))
+		return possible(rank) && (rank.Nodes != 1 || link.Route.Transport != parse.NET) &&
+			(link.Peer || !rank.hasLink(link))
 	}
 	for _, rank := range []*openRank{t.rank, p.active} {
 		if rank != nil && likely(rank) {
@@ -122,7 +124,8 @@ func (p *openProcess) rankOfLink(t *openThread, r *scan.Record, link *scan.Link,
 }
 
 func (r *openRank) mayHave(record *scan.Record, link *scan.Link) bool {
-	return r.fits(record.Device, printerOf(link)) && !r.Ended.Seen() && (r.Size == 0 || max(link.From, link.To) < r.Size) && (r.Address == 0 || link.Comm == 0)
+	return r.fits(record.Device, printerOf(link)) && !r.Ended.Seen() &&
+		(r.Size == 0 || max(link.From, link.To) < r.Size) && (r.Address == 0 || link.Comm == 0)
 }
 
 func (r *openRank) hasLink(link *scan.Link) bool {

@@ -36,7 +36,9 @@ func (s *summarizer) message(p *openProcess, r *scan.Record) Message {
 	quote := s.quoteMessage(p.printer, r)
 	said := quote.wording.message
 	if said == nil || said.Warn != r.Warn || said.Site != string(r.Site) {
-		said = &parsed.Message{Warn: r.Warn, Known: r.Class != scan.Unknown, Site: words.Printable(string(r.Site)), Text: r.Message()}
+		said = &parsed.Message{
+			Warn: r.Warn, Known: r.Class != scan.Unknown, Site: words.Printable(string(r.Site)), Text: r.Message(),
+		}
 		if said.Text == quote.wording.text {
 			said.Text = quote.wording.text // the same bytes, held once
 		}

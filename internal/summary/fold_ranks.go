@@ -71,7 +71,8 @@ func (p *openProcess) rankAt(address uint64) *openRank {
 
 // fits reports whether a line of this device and rank number, each -1 if unknown, could be the rank's.
 func (r *openRank) fits(device, number int32) bool {
-	return (device < 0 || r.Device < 0 || r.Device == int(device)) && (number < 0 || r.Number < 0 || r.Number == int(number))
+	return (device < 0 || r.Device < 0 || r.Device == int(device)) &&
+		(number < 0 || r.Number < 0 || r.Number == int(number))
 }
 
 func (r *openRank) settingUp() bool { return !r.used && !r.Completed.Seen() && !r.Ended.Seen() }
@@ -168,7 +169,8 @@ func knownOr(value, fallback int32) int32 {
 	return value
 }
 
-// commID names a communicator as all its ranks would. A split prints no commId from 2.23, and is named after its parent.
+// commID names a communicator as all its ranks would. A split prints no commId from 2.23,
+// and is named after its parent.
 func (p *openProcess) commID(event *scan.CommEvent) string {
 	if event.ID != 0 {
 		return "0x" + strconv.FormatUint(event.ID, 16)
@@ -188,7 +190,9 @@ func (r *openRank) addTrees(trees *scan.Trees) {
 	var room [8]TreeLinks
 	links := room[:0]
 	for _, place := range trees.Places {
-		at := slices.IndexFunc(links, func(l TreeLinks) bool { return l.Parent == place.Parent && l.Children == place.Children })
+		at := slices.IndexFunc(links, func(l TreeLinks) bool {
+			return l.Parent == place.Parent && l.Children == place.Children
+		})
 		if at < 0 {
 			at, links = len(links), append(links, TreeLinks{Parent: place.Parent, Children: place.Children})
 		}

@@ -12,7 +12,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// Format 1 differs in how it holds a process. It is read into these types, which never change, and then turned into today's.
+// Format 1 differs in how it holds a process. It is read into these types, which never change,
+// and then turned into today's.
 
 type processInFormat1 struct {
 	HostName string `json:"HostName"`
@@ -26,7 +27,8 @@ type processInFormat1 struct {
 	Began           bool            `json:"Began"`
 	LastThread      int             `json:"LastThread"`
 	Vias            []viaInFormat1  `json:"Vias"` // those that no earlier process of the input has
-	// Links holds each member's connections: From+1, To+1, the direction, a place among the input's Vias, and the channels.
+	// Links holds each member's connections: From+1, To+1, the direction, a place among the input's Vias,
+	// and the channels.
 	Links [][][8]uint64 `json:"Links"`
 }
 
@@ -124,7 +126,8 @@ func (s *SetupInFormat1) lines() (lines []storedSetupLine) {
 			lines = append(lines, storedSetupLine{&fact, line})
 		}
 	}
-	add(s.Version.Line, storedSetupFact{Release: parsed.Release{Version: s.Version.Value, Toolkit: s.Toolkit, RCCL: s.RCCL}})
+	add(s.Version.Line,
+		storedSetupFact{Release: parsed.Release{Version: s.Version.Value, Toolkit: s.Toolkit, RCCL: s.RCCL}})
 	add(s.Driver.Line, storedSetupFact{Driver: new(s.Driver.Value)})
 	bootstrap := s.Bootstrap.Value
 	bootstrap.Line = parse.Line{}
@@ -209,7 +212,9 @@ func shareRoutineMessages(summaries []*Summary, routine routineMessages) {
 	}
 	for _, processes := range hosts {
 		var shared []Message
-		isRoutine := func(p *Process, m Message) bool { return routine[routineMessage{p.Host, p.PID, m.quote.Number()}] }
+		isRoutine := func(p *Process, m Message) bool {
+			return routine[routineMessage{p.Host, p.PID, m.quote.Number()}]
+		}
 		for _, p := range processes {
 			for _, m := range p.Messages {
 				if isRoutine(p, m) && len(shared) < maxMessages {

@@ -107,7 +107,8 @@ type openHistory struct {
 	hash  uint64
 	// ring holds the last calls. Once it is full, the oldest is at count.
 	ring []call
-	// counted is how many calls the rank's Workload has. The others are counted late, when most ranks can share the result.
+	// counted is how many calls the rank's Workload has. The others are counted late,
+	// when most ranks can share the result.
 	counted int
 }
 
@@ -185,7 +186,8 @@ func newHistory(outline History, recent []call) *History {
 }
 
 func (h *History) holds(outline *History, recent []call) bool {
-	if h == nil || h.Count != outline.Count || h.Hash != outline.Hash || h.Gaps != outline.Gaps || len(h.Recent) != len(recent) {
+	if h == nil || h.Count != outline.Count || h.Hash != outline.Hash || h.Gaps != outline.Gaps ||
+		len(h.Recent) != len(recent) {
 		return false
 	}
 	for i, c := range recent {

@@ -59,8 +59,9 @@ func (r *recentLists[T]) share(list []T, same func(a, b T) bool) []T {
 	return list
 }
 
-// usualLength is how long one kind of list has grown in the processes of an input. Theirs are alike, so each is given that
-// much room at once. Doubling would leave a quarter of a large job's memory unused, and as much again as garbage.
+// usualLength is how long one kind of list has grown in the processes of an input.
+// Theirs are alike, so each is given that much room at once.
+// Doubling would leave a quarter of a large job's memory unused, and as much again as garbage.
 type usualLength int
 
 type usualLengths struct{ setup, messages, connections, calls usualLength }

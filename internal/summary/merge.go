@@ -50,7 +50,9 @@ func (r *RootLines) Merged(other *RootLines) *RootLines {
 	if r == nil || other == nil {
 		return cmp.Or(r, other)
 	}
-	return &RootLines{firstFilled(r.Table, other.Table), firstFilled(r.Choices, other.Choices), firstFilled(r.Rings, other.Rings)}
+	return &RootLines{
+		firstFilled(r.Table, other.Table), firstFilled(r.Choices, other.Choices), firstFilled(r.Rings, other.Rings),
+	}
 }
 
 func firstFilled[T any](first, second []T) []T {

@@ -175,7 +175,8 @@ func (c *cutter) cutHeader(by *printer, number int, line []byte) (at uint64, res
 // readHeader returns the thread and the device of a header that fill would write in just the same way.
 func (p *printer) readHeader(line []byte) (ids uint64, rest []byte, ok bool) {
 	host := len(p.host)
-	if len(line) <= host || string(line[:host]) != p.host || line[host] != ':' || words.PlainPrefix(line[:host]) < host {
+	if len(line) <= host || string(line[:host]) != p.host || line[host] != ':' ||
+		words.PlainPrefix(line[:host]) < host {
 		return 0, nil, false
 	}
 	pid, rest, ok := leadingDecimal(line[host+1:])
@@ -263,7 +264,8 @@ func (c *cutter) quote(by *printer, number int, line []byte) Quote {
 	return c.finish(guess)
 }
 
-// quoteMessage is quote for a line whose wording stands for all that it says: records that share one have the same text.
+// quoteMessage is quote for a line whose wording stands for all that it says:
+// records that share one have the same text.
 func (c *cutter) quoteMessage(by *printer, r *scan.Record) Quote {
 	const maxCompared = 4 << 10
 	quote := c.quote(by, r.Number, r.Evidence)

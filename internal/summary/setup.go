@@ -100,7 +100,9 @@ func setupFactOf(detail any) *SetupFact {
 	case parsed.Setting:
 		return &SetupFact{Variable: detail.Name, Value: detail.Value}
 	case *scan.NetList:
-		return &SetupFact{Bootstrap: detail.Bootstrap, DevicesOf: detail.Network, Devices: detail.Devices, AllDevices: detail.Whole}
+		return &SetupFact{
+			Bootstrap: detail.Bootstrap, DevicesOf: detail.Network, Devices: detail.Devices, AllDevices: detail.Whole,
+		}
 	}
 	return &SetupFact{}
 }
@@ -112,7 +114,8 @@ type bareRelease struct {
 	after   *openProcess // the one that printed last, or nil
 }
 
-// claimReleases gives each version line without a header to the process that printed it, which is one that holds a rank 0.
+// claimReleases gives each version line without a header to the process that printed it,
+// which is one that holds a rank 0.
 func (s *summarizer) claimReleases() {
 	if len(s.bare) == 0 {
 		return
@@ -129,7 +132,8 @@ func (s *summarizer) claimReleases() {
 		next, _ := slices.BinarySearchFunc(s.processes, bare.line.Number, func(p *openProcess, line int) int {
 			return p.First.Number() - line
 		})
-		isOver := owner == nil || owner.ReleaseLine().Seen() || owner.lastLine < bare.line.Number && len(owner.ranks) > 0
+		isOver := owner == nil || owner.ReleaseLine().Seen() ||
+			owner.lastLine < bare.line.Number && len(owner.ranks) > 0
 		switch {
 		case alike && len(roots) > 0:
 			owner = roots[0]

@@ -15,7 +15,8 @@ import (
 // Go field of both, and leave the tag. A new field gets a new tag, or "-" if the record's Identify works it out again.
 
 // recordKinds lists every record that a digest can hold.
-var recordKinds = slices.Concat(documentRecords, logRecords, tableRecords, hardwareRecords, progressRecords, traceRecords, linkRecords)
+var recordKinds = slices.Concat(documentRecords, logRecords, tableRecords, hardwareRecords,
+	progressRecords, traceRecords, linkRecords)
 
 // recordKind writes and reads one kind of record through its stored type.
 type recordKind struct {
@@ -28,8 +29,12 @@ func storedAs[Record, Stored any](convert func(*Record) *Stored) recordKind {
 	return recordKind{
 		record: reflect.TypeFor[Record](),
 		stored: reflect.TypeFor[Stored](),
-		write:  json.MarshalToFunc(func(to *jsontext.Encoder, r *Record) error { return json.MarshalEncode(to, convert(r)) }),
-		read:   json.UnmarshalFromFunc(func(from *jsontext.Decoder, r *Record) error { return json.UnmarshalDecode(from, convert(r)) }),
+		write: json.MarshalToFunc(func(to *jsontext.Encoder, r *Record) error {
+			return json.MarshalEncode(to, convert(r))
+		}),
+		read: json.UnmarshalFromFunc(func(from *jsontext.Decoder, r *Record) error {
+			return json.UnmarshalDecode(from, convert(r))
+		}),
 	}
 }
 

@@ -102,13 +102,19 @@ func sized[T, Other any](other []Other) []T {
 }
 
 func (r *restorer) restoreMessage(stored *storedMessage) Message {
-	m := Message{Device: int32(stored.Device), Count: int32(min(stored.Count, math.MaxInt32)), quote: r.restoreQuote(stored.Line)}
+	m := Message{
+		Device: int32(stored.Device), Count: int32(min(stored.Count, math.MaxInt32)),
+		quote: r.restoreQuote(stored.Line),
+	}
 	shareable := m.quote.Seen() && len(stored.Trace) == 0
 	if shareable {
 		m.Message = m.quote.wording.message
 	}
-	if m.Message == nil || m.Warn != stored.Warn || m.Known != stored.Known || m.Site != stored.Site || m.Text != stored.Text {
-		m.Message = &parsed.Message{Warn: stored.Warn, Known: stored.Known, Site: stored.Site, Text: stored.Text, Trace: stored.Trace}
+	if m.Message == nil || m.Warn != stored.Warn || m.Known != stored.Known ||
+		m.Site != stored.Site || m.Text != stored.Text {
+		m.Message = &parsed.Message{
+			Warn: stored.Warn, Known: stored.Known, Site: stored.Site, Text: stored.Text, Trace: stored.Trace,
+		}
 		if m.Identify(); shareable {
 			m.quote.wording.message = m.Message
 		}
@@ -155,16 +161,21 @@ func (r *restorer) restoreRank(stored *storedRank) *Rank {
 		if c.Receive {
 			e.direction = Receive
 		}
-		rank.Connections[i] = r.connection(r.printerOf(c.Line), c.Line.Number, []byte(c.Line.Text), e, c.Route, c.Channels[0])
+		rank.Connections[i] = r.connection(r.printerOf(c.Line), c.Line.Number, []byte(c.Line.Text), e,
+			c.Route, c.Channels[0])
 		rank.Connections[i].addChannels(&c.Channels)
 	}
 	if h := stored.History; h != nil {
 		recent := make([]call, len(h.Recent))
 		for i, op := range h.Recent {
-			operation := parsed.Operation{Name: op.Name, OpCount: op.OpCount, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root}
-			r.call(&recent[i], r.printer, op.Line.Number, []byte(op.Line.Text), &scan.Call{Operation: operation, Comm: rank.Address})
+			operation := parsed.Operation{
+				Name: op.Name, OpCount: op.OpCount, Elements: op.Elements, Datatype: op.Datatype, Root: op.Root,
+			}
+			r.call(&recent[i], r.printer, op.Line.Number, []byte(op.Line.Text),
+				&scan.Call{Operation: operation, Comm: rank.Address})
 		}
-		rank.Calls = r.like.histories.share(History{Count: h.Count, Hash: h.Hash, Gaps: h.Gaps}, recent, r.printer, rank.Address)
+		rank.Calls = r.like.histories.share(History{Count: h.Count, Hash: h.Hash, Gaps: h.Gaps}, recent,
+			r.printer, rank.Address)
 	}
 	return rank
 }

@@ -85,7 +85,9 @@ type reading struct {
 }
 
 var summarizers = sync.Pool{New: func() any {
-	return &summarizer{hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}, usual: usualLengths{messages: fewestMessages}}
+	return &summarizer{
+		hosts: map[string]*openHost{}, byPID: map[int32]*openProcess{}, usual: usualLengths{messages: fewestMessages},
+	}
 }}
 
 // forgetProcesses lets go of all that points to an open process.

@@ -14,7 +14,8 @@ import (
 type Summary struct {
 	Input     *Input
 	Processes []*Process
-	// Release is from a version line without a header, where the input has no process that could have printed it. Else it is nil.
+	// Release is from a version line without a header, where the input has no process that could have printed it.
+	// Else it is nil.
 	Release *UnclaimedRelease
 }
 

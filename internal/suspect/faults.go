@@ -22,7 +22,8 @@ type Fault struct {
 	Probe Probe
 
 	kind kind
-	// weight is how common it is. Those of one kind add up to roughly the number of public threads that established that cause.
+	// weight is how common it is. Those of one kind add up to roughly the number of
+	// public threads that established that cause.
 	weight float64
 	// varies is how much its cost differs from case to case, beyond the replay's own range.
 	varies deviation
@@ -103,7 +104,8 @@ func (s setting) socketFaults() []Fault {
 	}
 	// The usual speeds of a management network.
 	for _, gbps := range []float64{1, 10} {
-		faults = append(faults, Fault{Summary: fmt.Sprintf("%s, on a %g Gb/s interface", why, gbps), weight: 0.5, apply: over(1, gbps)})
+		faults = append(faults,
+			Fault{Summary: fmt.Sprintf("%s, on a %g Gb/s interface", why, gbps), weight: 0.5, apply: over(1, gbps)})
 	}
 	return ofKind(faults, "sockets", rule, ProbeLog)
 }
@@ -250,7 +252,8 @@ func onOneNode(change func(*hardware.Machine)) func(*hardware.Cluster) {
 	}
 }
 
-// unseenByNCCL makes a change after NCCL has chosen its graphs. NCCL reads a PCIe link's highest rate and not its present one.
+// unseenByNCCL makes a change after NCCL has chosen its graphs.
+// NCCL reads a PCIe link's highest rate and not its present one.
 func (s setting) unseenByNCCL(change func(*hardware.Cluster)) func(*hardware.Cluster) {
 	return func(c *hardware.Cluster) {
 		change(c)

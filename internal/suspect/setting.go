@@ -19,7 +19,9 @@ type setting struct {
 func (s setting) machine() *hardware.Machine { return s.cluster.Groups[0].Machine }
 
 func (s setting) likeNodes() bool {
-	return !slices.ContainsFunc(s.cluster.Groups, func(group hardware.NodeGroup) bool { return group.Machine != s.machine() })
+	return !slices.ContainsFunc(s.cluster.Groups, func(group hardware.NodeGroup) bool {
+		return group.Machine != s.machine()
+	})
 }
 
 // exposure scales the weight of a fault in one device, of which a job on more GPUs has more chances.
@@ -62,11 +64,13 @@ func (s setting) p2pGuessedOff() bool {
 
 // gdrGuessedOff reports whether only our guess at the PCIe layout keeps the NICs from GPUDirect RDMA.
 func (s setting) gdrGuessedOff() bool {
-	if !s.hasFabric() || !s.gdrUnseen() || s.cluster.Basis.Layout > facts.Assumed || s.cluster.Env["NCCL_NET_GDR_LEVEL"].Known() {
+	if !s.hasFabric() || !s.gdrUnseen() || s.cluster.Basis.Layout > facts.Assumed ||
+		s.cluster.Env["NCCL_NET_GDR_LEVEL"].Known() {
 		return false
 	}
 	able := s.machine().GPUs[0].GDR && s.machine().NICs[0].GDR
-	return able && !slices.ContainsFunc(slices.Concat(s.plan.Groups[0].Paths.NICToGPU...), func(path routing.Path) bool { return path.GDR })
+	return able && !slices.ContainsFunc(slices.Concat(s.plan.Groups[0].Paths.NICToGPU...),
+		func(path routing.Path) bool { return path.GDR })
 }
 
 func (s setting) guessedFar() bool { return s.p2pGuessedOff() || s.gdrGuessedOff() }

@@ -1,5 +1,6 @@
 // Package tracegen simulates a training job, and writes each rank's trace as the PyTorch profiler would.
-// Its transfer times come from plain link rates and not from the replay, so that tests of the one do not lean on the other.
+// Its transfer times come from plain link rates and not from the replay,
+// so that tests of the one do not lean on the other.
 package tracegen
 
 import (
@@ -11,13 +12,15 @@ import (
 // Job is a transformer's training on nodes of 8 H100 with a 400 Gb/s NIC each.
 type Job struct {
 	Nodes int
-	// TensorParallel is the size of the groups that reduce activations inside a node. With 1 the job is all data parallel.
+	// TensorParallel is the size of the groups that reduce activations inside a node.
+	// With 1 the job is all data parallel.
 	TensorParallel int
 	Steps, Layers  int
 	// KernelsPerLayer divides each layer's computation. 0 counts as 1.
 	KernelsPerLayer int
 
-	// LateRanks each lose LateMicros in every step: in their kernels with SlowKernels, else before them, as to a data loader.
+	// LateRanks each lose LateMicros in every step: in their kernels with SlowKernels, else before them,
+	// as to a data loader.
 	LateRanks   []int
 	LateMicros  float64
 	SlowKernels bool

@@ -40,7 +40,8 @@ func (r *Run) Write(w io.Writer, rank int) error {
 	out, run := bufio.NewWriter(w), &r.ranks[rank]
 	r.writeHeader(out, rank)
 	event := func(category, name string, thread int, start, end float64, args string) {
-		fmt.Fprintf(out, `{"ph": "X", "cat": %q, "name": %q, "pid": 1, "tid": %d, "ts": %.3f, "dur": %.3f, "args": {%s}},`+"\n",
+		fmt.Fprintf(out,
+			`{"ph": "X", "cat": %q, "name": %q, "pid": 1, "tid": %d, "ts": %.3f, "dur": %.3f, "args": {%s}},`+"\n",
 			category, name, thread, run.offset+run.rate*start, run.rate*(end-start), args)
 	}
 	for i := range r.job.Steps {
@@ -48,12 +49,15 @@ func (r *Run) Write(w io.Writer, rank int) error {
 	}
 	for i, k := range run.kernels {
 		for depth := range r.job.Frames {
-			event("python_function", "torch/nn/modules/module.py(1784): _call_impl", 1, k.start-2, k.start, `"Python id": `+strconv.Itoa(depth))
+			event("python_function", "torch/nn/modules/module.py(1784): _call_impl", 1, k.start-2, k.start,
+				`"Python id": `+strconv.Itoa(depth))
 		}
 		if k.group != nil {
-			shapes := fmt.Sprintf(`"External id": %d, "Input Dims": [[%d]], "Input type": ["c10::BFloat16"]`, i+1, k.bytes/2)
+			shapes := fmt.Sprintf(`"External id": %d, "Input Dims": [[%d]], "Input type": ["c10::BFloat16"]`, i+1,
+				k.bytes/2)
 			event("user_annotation", "nccl:all_reduce", 1+k.group.stream, k.start-3, k.start, shapes)
-			event("cuda_runtime", "cudaLaunchKernelExC", 1+k.group.stream, k.start-2, k.start-1, `"correlation": `+strconv.Itoa(i+1))
+			event("cuda_runtime", "cudaLaunchKernelExC", 1+k.group.stream, k.start-2, k.start-1,
+				`"correlation": `+strconv.Itoa(i+1))
 		} else {
 			event("cuda_runtime", "cudaLaunchKernel", 1, k.start-2, k.start-1, `"correlation": `+strconv.Itoa(i+1))
 		}
@@ -64,7 +68,8 @@ func (r *Run) Write(w io.Writer, rank int) error {
 			event("kernel", "sm90_xmma_gemm_bf16bf16_bf16f32", 7, k.start, k.end, ids+`, "stream": 7`)
 			continue
 		}
-		event("kernel", "ncclDevKernel_AllReduce_Sum_bf16_RING_LL(ncclDevKernelArgsStorage<4096ul>)", k.group.stream, k.start, k.end,
+		event("kernel", "ncclDevKernel_AllReduce_Sum_bf16_RING_LL(ncclDevKernelArgsStorage<4096ul>)",
+			k.group.stream, k.start, k.end,
 			ids+`, "stream": `+strconv.Itoa(k.group.stream)+r.argumentsOf(k))
 	}
 	fmt.Fprintln(out, `{"name": "Record Window End", "ph": "i", "s": "g", "pid": "", "tid": "", "ts": 0}], "traceName": "trace.json"}`)

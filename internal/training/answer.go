@@ -29,7 +29,8 @@ func (r *Recording) Answer(s Step) string {
 		answer += fmt.Sprintf(" Waiting for late ranks takes %s.", words.Share(s.Waiting/s.Micros))
 	}
 	if s.Idle > s.Exposed && s.Idle > s.Micros/4 {
-		answer += fmt.Sprintf(" The larger loss is that the GPU runs no kernel for %s of the time.", words.Share(s.Idle/s.Micros))
+		answer += fmt.Sprintf(" The larger loss is that the GPU runs no kernel for %s of the time.",
+			words.Share(s.Idle/s.Micros))
 	}
 	return answer
 }
@@ -53,14 +54,16 @@ func (r *Recording) aboutNetwork(s Step) string {
 	case r.Timeline && s.Exposed < noticeable:
 		return fmt.Sprintf("%s: communication that computation does not hide is %s.", innocent, of(s.Exposed))
 	case transfer+s.Unsplit < noticeable:
-		return fmt.Sprintf("%s: %s is waiting for late ranks, and only %s is transfer.", innocent, of(s.Waiting), share(transfer+s.Unsplit))
+		return fmt.Sprintf("%s: %s is waiting for late ranks, and only %s is transfer.", innocent, of(s.Waiting),
+			share(transfer+s.Unsplit))
 	case s.Waiting > transfer+s.Unsplit:
 		return fmt.Sprintf("Late ranks cost more than the network does: waiting is %s, and transfer at most %s.",
 			of(s.Waiting), share(transfer+s.Unsplit))
 	case s.Unsplit >= noticeable && s.Unsplit >= s.Unjudged:
 		return fmt.Sprintf("These traces cannot tell whether the network is slow: %s may be transfer, or waiting for other ranks.", of(s.Unsplit))
 	case s.Unjudged >= noticeable || sound < s.Unjudged+s.Unsplit:
-		return fmt.Sprintf("Transfers take up to %s. Whether the hardware allows them to be faster cannot be told.", of(transfer+s.Unsplit))
+		return fmt.Sprintf("Transfers take up to %s. Whether the hardware allows them to be faster cannot be told.",
+			of(transfer+s.Unsplit))
 	case s.Slow > 0:
 		return fmt.Sprintf("Some transfers are slower than the hardware allows, but that costs only %s. The others take %s.", of(s.Slow), share(sound))
 	case s.Small > s.Hardware:
@@ -68,7 +71,8 @@ func (r *Recording) aboutNetwork(s Step) string {
 	case !r.Timeline:
 		return works + "."
 	}
-	return fmt.Sprintf("%s. Its transfers take %s, which only faster links, fewer bytes or more overlap would shorten.", works, of(sound))
+	return fmt.Sprintf("%s. Its transfers take %s, which only faster links, fewer bytes or more overlap would shorten.",
+		works, of(sound))
 }
 
 // Compares reports whether any operation is seen on two ranks, without which no waiting shows.
@@ -86,7 +90,8 @@ func (r *Recording) Lacks(s Step, sites map[*Group]*Site) []string {
 	}
 	const bound = "each transfer time is only an upper bound, and none is called slow."
 	say(r.Timeline && r.WorldSize == 0, "The trace does not say which rank it is of, so "+bound)
-	say(len(r.Ranks) < r.WorldSize, "Not every rank has a trace. Where a group's other ranks are missing, "+bound+" Record them all.")
+	say(len(r.Ranks) < r.WorldSize,
+		"Not every rank has a trace. Where a group's other ranks are missing, "+bound+" Record them all.")
 	var unmatched, sends, sizeless, shared, guessed bool
 	for _, kind := range r.Kinds() {
 		g := kind.Group
@@ -96,7 +101,9 @@ func (r *Recording) Lacks(s Step, sites map[*Group]*Site) []string {
 		sizeless = sizeless || kind.Bytes == 0 && g.Size > 0
 		shared = shared || kind.Expected != nil && kind.Sharing() > Noticeable
 		guessed = guessed || g.Guessed
-		unmatched = unmatched || slices.ContainsFunc(kind.Operations, func(o *Operation) bool { return len(o.kernels) < len(g.Traced) })
+		unmatched = unmatched || slices.ContainsFunc(kind.Operations, func(o *Operation) bool {
+			return len(o.kernels) < len(g.Traced)
+		})
 		if err := sites[g].Lacks; err != nil {
 			say(true, "No time can be expected, as %v.", err)
 		}
@@ -105,7 +112,8 @@ func (r *Recording) Lacks(s Step, sites map[*Group]*Site) []string {
 		}
 	}
 	lacks = slices.DeleteFunc(lacks, func(sentence string) bool { return sentence == "" })
-	say(unmatched, "Some kernels could not be found on the other ranks: the traces cover different operations, or lack some.")
+	say(unmatched,
+		"Some kernels could not be found on the other ranks: the traces cover different operations, or lack some.")
 	say(guessed, "The traces name no process group, so their operations are taken to be of all ranks.")
 	say(sends, "Sends and receives are not split into waiting and transfer, as a trace does not name their peers. "+
 		"A pipeline's bubbles are among them.")
@@ -113,11 +121,14 @@ func (r *Recording) Lacks(s Step, sites map[*Group]*Site) []string {
 		"unless recorded with record_shapes=True.")
 	say(shared, "Kernels that share the GPU with computation run slower than a benchmark's, so they may take up to %g times as long "+
 		"before they are called slow.", sharingFactor)
-	say(s.Foreign > Noticeable/5*s.Micros, "Kernels that seem to communicate without NCCL, such as an inference engine's own all-reduce, "+
-		"take %s of %s. They count as computation here.", words.Share(s.Foreign/max(s.Micros, 1)), r.Whole())
-	say(s.HeadStart > Noticeable*s.Micros, "The ranks' profilers did not start together. That made a rank wait up to %s in its "+
-		"first step, which is left out.", words.Duration(s.HeadStart))
-	say(r.Timeline && r.Steps() == 0, "The traces mark no steps. Give the profiler a schedule, and call prof.step() after each.")
+	say(s.Foreign > Noticeable/5*s.Micros,
+		"Kernels that seem to communicate without NCCL, such as an inference engine's own all-reduce, "+
+			"take %s of %s. They count as computation here.", words.Share(s.Foreign/max(s.Micros, 1)), r.Whole())
+	say(s.HeadStart > Noticeable*s.Micros,
+		"The ranks' profilers did not start together. That made a rank wait up to %s in its "+
+			"first step, which is left out.", words.Duration(s.HeadStart))
+	say(r.Timeline && r.Steps() == 0,
+		"The traces mark no steps. Give the profiler a schedule, and call prof.step() after each.")
 	say(r.Steps() == 1, "One step cannot tell a habit from chance. Record three or more.")
 	say(!r.Timeline, "NCCL Inspector sees no computation, so how much of this a step waits for cannot be told.")
 	return lacks

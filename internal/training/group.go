@@ -36,7 +36,8 @@ func (g *Group) String() string {
 	case g.Members != nil && len(g.Members) <= listedRanks:
 		return name + " of ranks " + words.Ranks(g.Members)
 	case g.Members != nil:
-		return fmt.Sprintf("%s of %d ranks from %d to %d", name, len(g.Members), slices.Min(g.Members), slices.Max(g.Members))
+		return fmt.Sprintf("%s of %d ranks from %d to %d", name, len(g.Members), slices.Min(g.Members),
+			slices.Max(g.Members))
 	case g.Size > 0:
 		return name + " of " + words.Count(g.Size, "rank")
 	}
@@ -60,7 +61,8 @@ type Kind struct {
 type Operation struct {
 	kernels []*kernel
 	kind    *Kind
-	// transfer is its shortest kernel. Unless whole, a rank that we do not see may have come later, and it is an upper bound.
+	// transfer is its shortest kernel. Unless whole, a rank that we do not see may have come later,
+	// and it is an upper bound.
 	transfer float64
 	whole    bool
 	// exposed is the part of the transfer that computation hides on no rank. A rank that has
@@ -152,7 +154,8 @@ func (g *Group) settleUnnamed(r *Recording, operations []*Operation) {
 	}
 }
 
-// mostExactSizes is how many sizes of one collective a group may have before they are rounded, so that they share replays.
+// mostExactSizes is how many sizes of one collective a group may have before they are rounded,
+// so that they share replays.
 const mostExactSizes = 24
 
 // sortIntoKinds gives each operation its kind.
@@ -184,7 +187,10 @@ func (g *Group) sortIntoKinds(operations []*Operation) {
 	}
 	for _, alike := range groupBy(operations, rounded) {
 		k := rounded(alike[0])
-		kind := &Kind{Group: g, Collective: k.collective, Bytes: k.bytes, Datatype: k.datatype, Varying: k.varying, Operations: alike}
+		kind := &Kind{
+			Group: g, Collective: k.collective, Bytes: k.bytes, Datatype: k.datatype, Varying: k.varying,
+			Operations: alike,
+		}
 		for _, operation := range alike {
 			operation.kind = kind
 		}
@@ -254,7 +260,9 @@ func (k *kernel) waited() float64 { return k.Micros - k.operation.transfer }
 // Line returns the kernel of the last rank to arrive, in an operation that took the median time.
 func (k *Kind) Line() parse.Line {
 	operations, _ := k.measured()
-	operations = slices.SortedStableFunc(slices.Values(operations), func(a, b *Operation) int { return cmp.Compare(a.transfer, b.transfer) })
+	operations = slices.SortedStableFunc(slices.Values(operations), func(a, b *Operation) int {
+		return cmp.Compare(a.transfer, b.transfer)
+	})
 	return operations[len(operations)/2].last().Line
 }
 

@@ -58,7 +58,9 @@ func (r *Recording) leads() map[*parsed.Trace]float64 {
 	}
 	leads := map[*parsed.Trace]float64{}
 	unexplained := func(k *kernel) float64 { return k.end() - k.trace.Start - leads[k.trace] }
-	slices.SortStableFunc(firsts, func(a, b *Operation) int { return cmp.Compare(unexplained(a.last()), unexplained(b.last())) })
+	slices.SortStableFunc(firsts, func(a, b *Operation) int {
+		return cmp.Compare(unexplained(a.last()), unexplained(b.last()))
+	})
 	for _, operation := range firsts {
 		shortest := math.Inf(1)
 		for _, k := range operation.kernels {

@@ -31,8 +31,9 @@ const (
 	peerQuantile = 0.75
 )
 
-// standing is what one rank's time shows. Every rank's step is equally long, so the rank that spends least of it in NCCL is
-// the one that is busy with other things. A rank that is late only because it waited in another group spends no less.
+// standing is what one rank's time shows. Every rank's step is equally long, so the rank that spends least of it in
+// NCCL is the one that is busy with other things. A rank that is late only because
+// it waited in another group spends no less.
 type standing struct {
 	rank               *Rank
 	outline            Step
@@ -83,7 +84,9 @@ func (l *Lateness) showWorst(rank *Rank, lastIn map[*kernel]bool) {
 		if !lastIn[k] {
 			continue
 		}
-		longest := slices.MaxFunc(k.operation.kernels, func(a, b *kernel) int { return cmp.Compare(a.Micros-a.headStart, b.Micros-b.headStart) })
+		longest := slices.MaxFunc(k.operation.kernels, func(a, b *kernel) int {
+			return cmp.Compare(a.Micros-a.headStart, b.Micros-b.headStart)
+		})
 		if wait := longest.waited() - longest.headStart; wait > worst {
 			worst, l.Late, l.LateMicros, l.Early, l.EarlyMicros = wait, k.Line, k.Micros, longest.Line, longest.Micros
 		}
@@ -127,7 +130,10 @@ func (r *Rank) role() role {
 		// A recording that was started by the clock begins and ends in the middle of a step.
 		perStep = func(c parse.Collective) int { return min(1, counts[c]) }
 	}
-	return role{perStep(parse.AllReduce), perStep(parse.AllGather), perStep(parse.ReduceScatter), perStep(parse.AllToAll), perStep(parse.SendRecv)}
+	return role{
+		perStep(parse.AllReduce), perStep(parse.AllGather), perStep(parse.ReduceScatter), perStep(parse.AllToAll),
+		perStep(parse.SendRecv),
+	}
 }
 
 func (r *Recording) standingOf(rank *Rank, lastIn map[*kernel]bool) *standing {

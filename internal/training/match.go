@@ -93,8 +93,9 @@ func matchBatch(byRank [][]*kernel) []*Operation {
 // farthestShift is how many operations sooner or later than another's a rank's recording may have begun.
 const farthestShift = 256
 
-// alignment returns the shift that lays each kernel beside its like in the reference. Training repeats itself, so several
-// may. The right one is that at which the kernels end in the same rhythm, whatever the offset between the clocks.
+// alignment returns the shift that lays each kernel beside its like in the reference.
+// Training repeats itself, so several may. The right one is that at which the kernels end in the same rhythm, whatever
+// the offset between the clocks.
 func alignment(kernels, reference []*kernel) (best int, found bool) {
 	if kernels[0] == reference[0] || kernels[0].Step >= 0 && len(kernels) == len(reference) {
 		return 0, slices.EqualFunc(kernels, reference, alike)
@@ -119,7 +120,8 @@ func alignment(kernels, reference []*kernel) (best int, found bool) {
 
 // alike reports whether two ranks' kernels may be of one operation.
 func alike(a, b *kernel) bool {
-	return a.Collective == b.Collective && (a.Bytes == b.Bytes || a.Bytes == 0 || b.Bytes == 0 || a.Collective == parse.AllToAll)
+	return a.Collective == b.Collective &&
+		(a.Bytes == b.Bytes || a.Bytes == 0 || b.Bytes == 0 || a.Collective == parse.AllToAll)
 }
 
 // unrestOfEnds is how much the times between the ends of two lists of kernels differ, on average.
@@ -158,7 +160,9 @@ func keepSimultaneous(operations []*Operation) []*Operation {
 	for _, series := range offsets {
 		misses := 0
 		for i, o := range series {
-			usual := median(series[max(0, i-nearby):min(len(series), i+nearby+1)], func(o offset) float64 { return o.micros })
+			usual := median(series[max(0, i-nearby):min(len(series), i+nearby+1)], func(o offset) float64 {
+				return o.micros
+			})
 			if math.Abs(o.micros-usual) > shortest[o.operation]+slackMicros {
 				apart[o.operation] = true
 				misses++

@@ -43,7 +43,9 @@ func Of(job *model.Job) []*Recording {
 }
 
 func (r *Recording) place(job *model.Job) {
-	r.placement = placement{job: job, processes: map[int]*model.Rank{}, hosts: map[int]string{}, described: map[string]*model.Host{}}
+	r.placement = placement{
+		job: job, processes: map[int]*model.Rank{}, hosts: map[int]string{}, described: map[string]*model.Host{},
+	}
 	for _, host := range job.Hosts {
 		r.described[host.Name] = host
 	}
@@ -76,7 +78,8 @@ func (r *Recording) loggedWorld() *model.Communicator {
 	}
 	var world *model.Communicator
 	for _, c := range r.job.Communicators {
-		if r.WorldSize == 0 || c.Size.Value != r.WorldSize || c.Launch.WorldSize() != r.WorldSize || len(c.Launch.Tables) > 0 ||
+		if r.WorldSize == 0 || c.Size.Value != r.WorldSize || c.Launch.WorldSize() != r.WorldSize ||
+			len(c.Launch.Tables) > 0 ||
 			slices.ContainsFunc(c.Ranks, elsewhere) {
 			continue
 		}
@@ -182,7 +185,8 @@ func (r *Recording) sites(whatIf bool, jobNodes int) map[*Group]*Site {
 	return sites
 }
 
-// shapeOf is equal for groups on like hardware. Between nodes it matters which hosts they are: one may lack GPUDirect RDMA.
+// shapeOf is equal for groups on like hardware. Between nodes it matters which hosts they are:
+// one may lack GPUDirect RDMA.
 func shapeOf(traced model.TracedGroup) string {
 	shape := []byte(traced.Trace.GPU + traced.Placement.String())
 	for _, node := range traced.Nodes {
@@ -252,7 +256,8 @@ func (r *Recording) newSite(traced model.TracedGroup) *Site {
 		site.Cluster.Assumptions = append(site.Cluster.Assumptions, fmt.Sprintf(format, args...))
 	}
 	if traced.Placement == facts.Assumed && !traced.WhatIf {
-		assume("The %d ranks are taken to be on %s; set --assume nodes=.", r.WorldSize, words.Count(r.Nodes().Value, "node"))
+		assume("The %d ranks are taken to be on %s; set --assume nodes=.", r.WorldSize,
+			words.Count(r.Nodes().Value, "node"))
 	}
 	if own := len(traced.Nodes[0].Devices); len(traced.Nodes) > 1 && own < r.perNode.Value {
 		site.nicShare = float64(own) / float64(r.perNode.Value)
@@ -262,7 +267,8 @@ func (r *Recording) newSite(traced model.TracedGroup) *Site {
 	return site
 }
 
-// Shared returns the site's cluster, or a repaired copy of it, with only the group's share of the NICs: those nearest to its GPUs.
+// Shared returns the site's cluster, or a repaired copy of it, with only the group's share of the NICs:
+// those nearest to its GPUs.
 func (s *Site) Shared(cluster *hardware.Cluster) *hardware.Cluster {
 	if s.nicShare == 1 || cluster.NVLinkDomain >= cluster.Nodes() {
 		return cluster
@@ -291,7 +297,9 @@ func nearestNICs(m *hardware.Machine, count float64) []hardware.NIC {
 			}
 			return 0
 		}
-		slices.SortStableFunc(free, func(a, b hardware.NIC) int { return cmp.Or(cmp.Compare(b.Gbps, a.Gbps), distance(a)-distance(b)) })
+		slices.SortStableFunc(free, func(a, b hardware.NIC) int {
+			return cmp.Or(cmp.Compare(b.Gbps, a.Gbps), distance(a)-distance(b))
+		})
 		picked[i], free = free[0], free[1:]
 		picked[i].Gbps *= min(1, count)
 	}

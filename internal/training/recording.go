@@ -74,7 +74,9 @@ func (r *Recording) Line() parse.Line { return r.Ranks[0].Traces[0].Line }
 
 // record sorts traces into the runs that they are of, and matches each run's operations across its ranks.
 func record(traces []*parsed.Trace) []*Recording {
-	traces = slices.SortedStableFunc(slices.Values(traces), func(a, b *parsed.Trace) int { return cmp.Compare(a.Line.Path, b.Line.Path) })
+	traces = slices.SortedStableFunc(slices.Values(traces), func(a, b *parsed.Trace) int {
+		return cmp.Compare(a.Line.Path, b.Line.Path)
+	})
 	var profiled, inspected []*parsed.Trace
 	for _, t := range traces {
 		if t.Timeline {
@@ -246,7 +248,8 @@ func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	return groups
 }
 
-// quantile returns the value that this share of the others do not exceed. It sorts the values, of which there must be one.
+// quantile returns the value that this share of the others do not exceed.
+// It sorts the values, of which there must be one.
 func quantile(values []float64, share float64) float64 {
 	slices.Sort(values)
 	return values[min(len(values)-1, int(share*float64(len(values))))]

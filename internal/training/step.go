@@ -9,7 +9,8 @@ type Step struct {
 	Communicating, Exposed float64
 
 	// The parts of Exposed. Waiting is for the last rank to arrive. Slow is transfer beyond what sound hardware takes.
-	// Small is what messages lose by being too small to reach the bandwidth, and Hardware what the bytes cost in any case.
+	// Small is what messages lose by being too small to reach the bandwidth,
+	// and Hardware what the bytes cost in any case.
 	Waiting, Slow, Small, Hardware float64
 	// Unjudged is transfer that nothing can be set beside. Unsplit may be waiting or transfer, as a rank is not seen.
 	Unjudged, Unsplit float64
@@ -79,7 +80,8 @@ func (s *Step) addTransfer(k *kernel, healthy *Expectation, verdict Verdict) {
 	if healthy != nil {
 		sound = min(1, healthy.Micros/o.transfer)
 		if verdict != Slow && o.whole && o.inAllowance() {
-			// A time inside the allowance is what this hardware does for a training job, but for what a proven fault adds.
+			// A time inside the allowance is what this hardware does for a training job,
+			// but for what a proven fault adds.
 			byFault := max(0, min(o.transfer, o.kind.Expected.Micros)-healthy.Micros)
 			sound, verdict = 1-byFault/o.transfer, Slow
 		}

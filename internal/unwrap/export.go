@@ -31,9 +31,13 @@ type exportError struct{ error }
 // The names of fields and columns, in lower case and the best first.
 var (
 	// CloudWatch, Cloud Logging, Fluent Bit and Elasticsearch, Datadog's CSV, Loki, Splunk and Azure Monitor.
-	messageNames = []string{"textpayload", "message", "log", "content", "line", "_raw", "logmessage", "logentry", "msg", "body"}
-	timeNames    = []string{"tsns", "timestamp", "time", "date", "_time", "timegenerated", "__realtime_timestamp", "ts"}
-	streamNames  = []string{"pod_name", "podname", "pod", "logstreamname", "logstream", "instance_id", "hostname", "_hostname", "host"}
+	messageNames = []string{
+		"textpayload", "message", "log", "content", "line", "_raw", "logmessage", "logentry", "msg", "body",
+	}
+	timeNames   = []string{"tsns", "timestamp", "time", "date", "_time", "timegenerated", "__realtime_timestamp", "ts"}
+	streamNames = []string{
+		"pod_name", "podname", "pod", "logstreamname", "logstream", "instance_id", "hostname", "_hostname", "host",
+	}
 )
 
 // rankOf returns a field's place among names, from 1, or 0. It looks at the end of a path such as jsonPayload.message.

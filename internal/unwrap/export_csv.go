@@ -72,7 +72,9 @@ func columnsAmong(columns, names []string) []int {
 			found = append(found, i)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b int) int { return cmp.Compare(rankOf(columns[a], names), rankOf(columns[b], names)) })
+	slices.SortStableFunc(found, func(a, b int) int {
+		return cmp.Compare(rankOf(columns[a], names), rankOf(columns[b], names))
+	})
 	return found
 }
 

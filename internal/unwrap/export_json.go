@@ -21,7 +21,8 @@ func jsonEntries(sample []byte, content io.Reader) entries {
 	}
 	start := bytes.TrimSpace(sample[titleBytes:])
 	// The scanner reads Docker's files itself, on all cores, and joins the lines that Docker has split.
-	if len(start) < 2 || start[0] != '{' && start[0] != '[' || bytes.HasPrefix(start, []byte(`{"log":`)) && isDockerLine(start) {
+	if len(start) < 2 || start[0] != '{' && start[0] != '[' ||
+		bytes.HasPrefix(start, []byte(`{"log":`)) && isDockerLine(start) {
 		return nil
 	}
 	if !holdsRecords(start) {
@@ -171,7 +172,8 @@ func (r *record) set(field string, value entry) {
 		return true
 	}
 	rank := rankOf(field, messageNames)
-	if rank == 0 && (bytes.Contains(value.message, []byte("NCCL INFO ")) || bytes.Contains(value.message, []byte("NCCL WARN "))) {
+	if rank == 0 &&
+		(bytes.Contains(value.message, []byte("NCCL INFO ")) || bytes.Contains(value.message, []byte("NCCL WARN "))) {
 		rank = len(messageNames) + 1
 	}
 	switch {

@@ -75,7 +75,8 @@ func messageOf(line []byte) ([]byte, bool) {
 func wordingOf(line []byte) string {
 	message, _ := messageOf(line)
 	var wording []byte
-	for word := range bytes.FieldsFuncSeq(message, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	for word := range bytes.FieldsFuncSeq(message,
+		func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 		if !bytes.ContainsAny(word, "0123456789") && len(bytes.Trim(word, "abcdefABCDEF")) > 0 {
 			wording = append(wording, word...)
 		}
@@ -184,7 +185,8 @@ func (m *margin) isFull(line, next []byte) bool {
 	}
 	word, _, _ := bytes.Cut(bytes.TrimLeft(m.unquoted(next), " "), []byte{' '})
 	gap := 1
-	if len(word) > 0 && bytes.Contains(line[len(line)/2:], []byte("  ")) && (isDigit(word[0]) || string(word) == "N/A") {
+	if len(word) > 0 && bytes.Contains(line[len(line)/2:], []byte("  ")) &&
+		(isDigit(word[0]) || string(word) == "N/A") {
 		gap = 8 // between the columns of a table
 	}
 	return width <= m.width && width+gap+utf8.RuneCount(word) > m.width
@@ -196,7 +198,8 @@ func (m *margin) startsAfresh(first, next []byte) bool {
 	if len(bytes.TrimSpace(next)) == 0 || usualStart.Match(next[:min(len(next), 64)]) {
 		return true
 	}
-	if next[0] == '\t' || bytes.HasPrefix(bytes.TrimLeft(next, " "), []byte{'<'}) && bytes.HasSuffix(first, []byte{'>'}) {
+	if next[0] == '\t' ||
+		bytes.HasPrefix(bytes.TrimLeft(next, " "), []byte{'<'}) && bytes.HasSuffix(first, []byte{'>'}) {
 		return true
 	}
 	if o := openingOf(next); m.openings[o] || o == openingOf(first) {
@@ -316,7 +319,8 @@ var printedWords = regexp.MustCompile(`^rank|^nThread|^Rank(?:Group)?Pid|^sizeco
 
 func (b breaks) showPager() bool { return len(b.broken) == 0 && messagesAmong(b.whole) >= fewWordings }
 
-// wholeLine returns the first of the lines with its rest joined to it, and how many lines that took. A nil margin joins none.
+// wholeLine returns the first of the lines with its rest joined to it, and how many lines that took.
+// A nil margin joins none.
 func (m *margin) wholeLine(lines [][]byte) (line []byte, taken int) {
 	line, taken = lines[0], 1
 	if m == nil || m.overflowStyle == cutOff {
@@ -326,7 +330,8 @@ func (m *margin) wholeLine(lines [][]byte) (line []byte, taken int) {
 	padding := []byte("            ")
 	for ; taken < len(lines); taken++ {
 		last, next := lines[taken-1], lines[taken]
-		if !m.isFull(last, next) || bytes.HasSuffix(last, padding) && bytes.HasSuffix(next, padding) || m.startsAfresh(lines[0], next) {
+		if !m.isFull(last, next) || bytes.HasSuffix(last, padding) && bytes.HasSuffix(next, padding) ||
+			m.startsAfresh(lines[0], next) {
 			break
 		}
 		if taken == 1 {
@@ -354,7 +359,8 @@ func (m *margin) joined(line, last, next []byte) []byte {
 	return append(line, next...)
 }
 
-// cutsOff reports whether a line is an INFO that has lost its end. What is left of a warning still says more than nothing.
+// cutsOff reports whether a line is an INFO that has lost its end.
+// What is left of a warning still says more than nothing.
 func (m *margin) cutsOff(line []byte) bool {
 	return m != nil && m.overflowStyle == cutOff && bytes.Contains(line, []byte("NCCL INFO ")) &&
 		utf8.RuneCount(line) >= m.width-1 && utf8.RuneCount(line) <= m.width

@@ -23,7 +23,8 @@ var samples = sync.Pool{New: func() any { return new([sampleBytes]byte) }}
 type Text struct {
 	// Reader gives the text. Where that differs from the file, it is a Quoter too.
 	io.Reader
-	// Renumbered is true where the lines cannot keep their numbers: the file has them in another order, or all on one line.
+	// Renumbered is true where the lines cannot keep their numbers: the file has them in another order,
+	// or all on one line.
 	Renumbered bool
 
 	sample   *[sampleBytes]byte

@@ -72,7 +72,9 @@ func All() []Variable { return slices.Clone(table()) }
 
 // Lookup finds a variable by its exact name.
 func Lookup(name string) (Variable, bool) {
-	i, found := slices.BinarySearchFunc(table(), name, func(v Variable, name string) int { return cmp.Compare(v.Name, name) })
+	i, found := slices.BinarySearchFunc(table(), name, func(v Variable, name string) int {
+		return cmp.Compare(v.Name, name)
+	})
 	if !found {
 		return Variable{}, false
 	}

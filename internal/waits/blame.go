@@ -61,9 +61,12 @@ func (g *Graph) isBlamed(member model.Progress) bool { return g.state(member.Who
 func (g *Graph) blameMismatch(m *Mismatch, groups []*model.Group) {
 	m.askSiblings(groups)
 	heldUpBefore := func(member model.Progress) bool {
-		blockedHere := func(w *Wait) bool { return w.Group == m.Group && !w.Call.IsPointToPoint() && w.Call.Number >= m.Number }
+		blockedHere := func(w *Wait) bool {
+			return w.Group == m.Group && !w.Call.IsPointToPoint() && w.Call.Number >= m.Number
+		}
 		s := g.state(member.Who)
-		return member.Source == model.FromDump && member.Finished < m.Number && !slices.ContainsFunc(s.waits, blockedHere)
+		return member.Source == model.FromDump && member.Finished < m.Number &&
+			!slices.ContainsFunc(s.waits, blockedHere)
 	}
 	odd := slices.DeleteFunc(m.Odd(), heldUpBefore)
 	if len(odd) == 0 || !g.speaks(m.Group, odd[0]) || !m.Decided && slices.ContainsFunc(m.Sides[0], heldUpBefore) {
@@ -112,7 +115,8 @@ func (g *Graph) blameLeftBehind(group *model.Group) {
 		}
 		for k := range member.Calls {
 			call := &member.Calls[k]
-			if call.IsPointToPoint() || call.Number <= member.Finished || call.Number > furthest || !needsAll(call.Operation) {
+			if call.IsPointToPoint() || call.Number <= member.Finished || call.Number > furthest ||
+				!needsAll(call.Operation) {
 				continue
 			}
 			// If just one is unfinished, and on others too, this rank may be waiting in it for one of those.
@@ -196,7 +200,8 @@ func (g *Graph) blameIdle(waits []*Wait) {
 	}
 }
 
-// blameUnplaced names the members that show nowhere, if that sets them apart: most ranks must have left a dump or a timeout.
+// blameUnplaced names the members that show nowhere, if that sets them apart:
+// most ranks must have left a dump or a timeout.
 func (g *Graph) blameUnplaced(w *Wait) {
 	if w.Group.Source == model.FromDump {
 		if len(w.Unplaced) > 0 && g.mostLeftDumps() {
@@ -225,7 +230,8 @@ func (g *Graph) mostLeftDumps() bool {
 	return 2*g.dumps > len(g.participants) || len(g.participants) == 2
 }
 
-// awaitCulprits makes each wait name the culprits that are inside it, or that showed nowhere, among those that it needs.
+// awaitCulprits makes each wait name the culprits that are inside it, or that showed nowhere,
+// among those that it needs.
 func (g *Graph) awaitCulprits() {
 	for _, w := range g.Waits {
 		holdsUp := func(member model.Progress) bool {
@@ -233,7 +239,8 @@ func (g *Graph) awaitCulprits() {
 			return fault != "" && fault != Cycle
 		}
 		for _, members := range []*[]model.Progress{&w.In, &w.Unplaced} {
-			if members == &w.In && !slices.ContainsFunc(w.In, func(member model.Progress) bool { return !holdsUp(member) }) {
+			if members == &w.In &&
+				!slices.ContainsFunc(w.In, func(member model.Progress) bool { return !holdsUp(member) }) {
 				continue
 			}
 			for _, member := range *members {

@@ -38,7 +38,8 @@ type Cause struct {
 	Mismatch *Mismatch // for Differing
 	// Mismatches counts the groups that have one.
 	Mismatches int
-	// Decided is true for a Cycle whose culprits broke the order that most ranks keep. Otherwise it names all its ranks.
+	// Decided is true for a Cycle whose culprits broke the order that most ranks keep.
+	// Otherwise it names all its ranks.
 	Decided bool
 	// Sides holds, for each of a Cycle's Waits, those of its ranks that are themselves waited for.
 	Sides [][]model.Progress

@@ -34,7 +34,8 @@ func (g *Graph) blameEnds(groups []*model.Group) {
 			inside[waits[i]] = true
 		}
 		leadsOn := func(w *Wait) bool {
-			hasCulprit := g.isMismatched(w.Group) || slices.ContainsFunc(slices.Concat(w.In, w.For, w.Unplaced), g.isBlamed)
+			hasCulprit := g.isMismatched(w.Group) ||
+				slices.ContainsFunc(slices.Concat(w.In, w.For, w.Unplaced), g.isBlamed)
 			return hasCulprit || slices.ContainsFunc(g.next(w), func(next *Wait) bool { return !inside[next] })
 		}
 		if !slices.ContainsFunc(waits, leadsOn) {
@@ -105,7 +106,9 @@ func (g *Graph) blameTogether(waits []*Wait, groups []*model.Group) {
 	}
 	sides := make([][]model.Progress, len(cycle))
 	for i, w := range cycle {
-		sides[i] = slices.DeleteFunc(slices.Clone(w.In), func(member model.Progress) bool { return !awaited[member.Who] })
+		sides[i] = slices.DeleteFunc(slices.Clone(w.In), func(member model.Progress) bool {
+			return !awaited[member.Who]
+		})
 	}
 	culprits, decided := outOfOrder(cycle, sides, groups)
 	c := g.cause(Cycle)

@@ -76,7 +76,9 @@ func (g *Graph) findWaits(groups []*model.Group) {
 func (g *Graph) dropUnstarted(w *Wait) {
 	w.In = slices.DeleteFunc(w.In, func(member model.Progress) bool {
 		s := g.stateToChange(member.Who)
-		unstarted := func(p pendingCall) bool { return operationOf(p) == w.operation && p.call.State == parsed.Unfinished }
+		unstarted := func(p pendingCall) bool {
+			return operationOf(p) == w.operation && p.call.State == parsed.Unfinished
+		}
 		if member.Source != model.FromDump || !slices.ContainsFunc(s.pending, unstarted) {
 			return false
 		}
@@ -98,7 +100,9 @@ func (g *Graph) findPeer(w *Wait) {
 
 func (g *Graph) findAbsent(w *Wait) {
 	number := w.Call.Number
-	somePassed := slices.ContainsFunc(w.Group.Members, func(member model.Progress) bool { return member.Finished >= number })
+	somePassed := slices.ContainsFunc(w.Group.Members, func(member model.Progress) bool {
+		return member.Finished >= number
+	})
 	for _, member := range w.Group.Members {
 		s := g.state(member.Who)
 		holdsIt := func(p pendingCall) bool {
@@ -111,7 +115,8 @@ func (g *Graph) findAbsent(w *Wait) {
 		case member.Source != model.NoSource && !g.speaks(w.Group, member) && member.Enqueued >= number:
 		case member.Finished == parsed.Untold && member.Enqueued >= number && !slices.ContainsFunc(s.pending, holdsIt):
 			// It has left the call, for better or worse.
-		case member.Source == model.FromDump && member.Enqueued == parsed.Untold && somePassed && needsAll(w.Call.Operation):
+		case member.Source == model.FromDump && member.Enqueued == parsed.Untold && somePassed &&
+			needsAll(w.Call.Operation):
 			w.Passed = append(w.Passed, member)
 		case member.Source == model.FromCollLines && member.Enqueued == parsed.Untold:
 			// Its last line cannot be lined up with the others'.
@@ -141,7 +146,9 @@ func (g *Graph) queuedWaits(groups []*model.Group) []*Wait {
 		if group.Source != model.FromDump || !slices.ContainsFunc(group.Members, isUnblamedIdle) {
 			continue
 		}
-		ahead := slices.MaxFunc(group.Members, func(a, b model.Progress) int { return cmp.Compare(a.Enqueued, b.Enqueued) })
+		ahead := slices.MaxFunc(group.Members, func(a, b model.Progress) int {
+			return cmp.Compare(a.Enqueued, b.Enqueued)
+		})
 		w := &Wait{Group: group, In: []model.Progress{ahead}, Queued: true}
 		for _, member := range group.Members {
 			if next := max(member.Enqueued, ahead.Finished) + 1; isUnblamedIdle(member) && member.Enqueued < ahead.Enqueued {
@@ -154,7 +161,8 @@ func (g *Graph) queuedWaits(groups []*model.Group) []*Wait {
 				peer := int(p.call.Peer)
 				if p.group == group && peer >= 0 && peer < len(group.Members) && isUnblamedIdle(group.Members[peer]) {
 					queued = append(queued, &Wait{
-						Group: group, Call: p.call, In: []model.Progress{member}, For: group.Members[peer : peer+1], Queued: true,
+						Group: group, Call: p.call, In: []model.Progress{member}, For: group.Members[peer : peer+1],
+						Queued: true,
 					})
 				}
 			}

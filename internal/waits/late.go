@@ -43,7 +43,8 @@ type timedCollective []parsed.Arrival
 
 // meetingsOf returns the collectives whose times all members still have.
 func meetingsOf(group *model.Group) []timedCollective {
-	if len(group.Members) < 2 || slices.ContainsFunc(group.Members, func(m model.Progress) bool { return len(m.Arrivals) == 0 }) {
+	if len(group.Members) < 2 ||
+		slices.ContainsFunc(group.Members, func(m model.Progress) bool { return len(m.Arrivals) == 0 }) {
 		return nil
 	}
 	var meetings []timedCollective
@@ -118,8 +119,8 @@ func waitedOf(launch *model.Launch) []waitTotals {
 	return waits
 }
 
-// FindLate returns the ranks that keep the others waiting, or nil. A rank that is late only because it waited in another
-// group is not one of them.
+// FindLate returns the ranks that keep the others waiting, or nil.
+// A rank that is late only because it waited in another group is not one of them.
 func FindLate(launch *model.Launch) *Lateness {
 	if len(launch.Dumps) == 0 {
 		return nil

@@ -50,7 +50,8 @@ func agreedOf(call *parsed.Call, source model.Source) callParameters {
 
 func (a callParameters) isSized() bool { return a.elements != 0 || a.datatype != "" }
 
-// canCompare reports whether a member's calls can be set beside the others'. The watchdog words a call otherwise than a dump.
+// canCompare reports whether a member's calls can be set beside the others'.
+// The watchdog words a call otherwise than a dump.
 func canCompare(group *model.Group, member model.Progress) bool {
 	return member.Source == group.Source && len(member.Calls) > 0 && !group.Unnumbered
 }
@@ -86,13 +87,17 @@ func firstMismatch(group *model.Group) *Mismatch {
 	return nil
 }
 
-// matters reports whether a difference did harm. One that all ranks got past, and after which they are in step, did not.
+// matters reports whether a difference did harm. One that all ranks got past, and after which they are in step,
+// did not.
 func matters(group *model.Group, sides [][]model.Progress, number int64, suspects map[int64]bool) bool {
 	right, odd := sides[0][0], sides[1][0]
-	if slices.ContainsFunc(slices.Concat(sides...), func(member model.Progress) bool { return member.Finished < number }) {
+	if slices.ContainsFunc(slices.Concat(sides...),
+		func(member model.Progress) bool { return member.Finished < number }) {
 		return true
 	}
-	waiting := slices.ContainsFunc(group.Members, func(member model.Progress) bool { return member.Finished < member.Enqueued })
+	waiting := slices.ContainsFunc(group.Members, func(member model.Progress) bool {
+		return member.Finished < member.Enqueued
+	})
 	return waiting && (suspects[number+1] || suspects[min(right.Finished, odd.Finished)+1])
 }
 
@@ -151,7 +156,8 @@ func checksumMismatch(group *model.Group) *Mismatch {
 
 // areSiblings reports whether two groups play one part for different ranks, as the tensor-parallel groups of a job do.
 func areSiblings(a, b *model.Group) bool {
-	return a.Source == b.Source && a.Description == b.Description && a.Only == b.Only && len(a.Members) == len(b.Members)
+	return a.Source == b.Source && a.Description == b.Description && a.Only == b.Only &&
+		len(a.Members) == len(b.Members)
 }
 
 // askSiblings breaks a tie, as in a group of two, by the call that like groups made at the same number.
@@ -166,7 +172,8 @@ func (m *Mismatch) askSiblings(groups []*model.Group) {
 		}
 		for _, sibling := range sidesAt(group, m.Number) {
 			for i, side := range m.Sides {
-				if agreedOf(sibling[0].Collective(m.Number), group.Source) == agreedOf(side[0].Collective(m.Number), group.Source) {
+				if agreedOf(sibling[0].Collective(m.Number), group.Source) == agreedOf(side[0].Collective(m.Number),
+					group.Source) {
 					votes[i] += len(sibling)
 				}
 			}

@@ -107,7 +107,8 @@ func firstUnfinished(group *model.Group, position *model.Position, passable int6
 	}
 }
 
-// mayWaitAtEnd reports whether a group of Gloo lacks a member, and its last collective is the last call of all the others.
+// mayWaitAtEnd reports whether a group of Gloo lacks a member,
+// and its last collective is the last call of all the others.
 // Gloo records a call that failed just as one that finished.
 func mayWaitAtEnd(group *model.Group) bool {
 	lacksMember, last := group.Partial, int64(parsed.Untold)
@@ -191,7 +192,9 @@ func (s *state) blocking() []pendingCall {
 			oldest = min(oldest, p.call.Order)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(s.pending), func(p pendingCall) bool { return ordered(p) && p.call.Order > oldest })
+	return slices.DeleteFunc(slices.Clone(s.pending), func(p pendingCall) bool {
+		return ordered(p) && p.call.Order > oldest
+	})
 }
 
 // isMoving reports whether the dumps are of a job that was running: most watchdogs had yet to see their last calls
@@ -212,7 +215,8 @@ func ranksDisagreeOnTime(group *model.Group) bool {
 	const lead = 8
 	var last *model.Position
 	for _, member := range group.Members {
-		if hasWholeDump(member.Who) && member.Enqueued != parsed.Untold && (last == nil || member.Enqueued < last.Enqueued) {
+		if hasWholeDump(member.Who) && member.Enqueued != parsed.Untold &&
+			(last == nil || member.Enqueued < last.Enqueued) {
 			last = member.Position
 		}
 	}

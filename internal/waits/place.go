@@ -64,7 +64,8 @@ func (g *Graph) Places(groups []*model.Group) []Place {
 	return places
 }
 
-// isLater compares two places of one rank. Only a dump orders calls across groups; otherwise the larger group tells more.
+// isLater compares two places of one rank. Only a dump orders calls across
+// groups; otherwise the larger group tells more.
 func isLater(a, b Place) bool {
 	if a.Member.Source == model.FromDump && (a.Call != nil || b.Call != nil) {
 		return b.Call == nil || a.Call != nil && a.Call.Order > b.Call.Order

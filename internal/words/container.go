@@ -7,7 +7,8 @@ import (
 
 var containerName = regexp.MustCompile(`^[0-9a-f]{12}$|-[bcdfghjklmnpqrstvwxz2456789]{5}$|-(worker|master|pod|rank|replica)s?-\d+(-\d+)?$`)
 
-// LikeContainer reports whether a host name fits Docker's ids, or the names that Kubernetes and its operators give to pods.
+// LikeContainer reports whether a host name fits Docker's ids,
+// or the names that Kubernetes and its operators give to pods.
 func LikeContainer(host string) bool {
 	const dockerID = 12
 	return (len(host) == dockerID || strings.Contains(host, "-")) && containerName.MatchString(host)

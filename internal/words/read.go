@@ -27,7 +27,8 @@ func ParseSize(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a size from 1 to 1T, such as 64K or 1G", text)
 }
 
-// Nearest returns the name that differs least from a mistyped one, whatever the case. It is empty if there are no names.
+// Nearest returns the name that differs least from a mistyped one, whatever the case.
+// It is empty if there are no names.
 func Nearest(mistyped string, names []string) string {
 	nearest, least := "", math.MaxInt
 	for _, name := range names {

@@ -33,8 +33,9 @@ func (r Run) String() string {
 		fmt.Fprintf(&text, "+ env %s srun all_reduce_perf\n", r.Variables)
 	}
 	text.WriteString("# nccl-tests version 2.17.6 nccl-headers=22707 nccl-library=22707\n# Collective test starting: all_reduce_perf\n")
-	fmt.Fprintf(&text, "# nThread 1 nGpus 1 minBytes %d maxBytes %d step: 2(factor) warmup iters: 5 iters: 20 agg iters: 1 "+
-		"validation: 1 graph: 0\n#\n# Using devices\n", smallest, largest)
+	fmt.Fprintf(&text,
+		"# nThread 1 nGpus 1 minBytes %d maxBytes %d step: 2(factor) warmup iters: 5 iters: 20 agg iters: 1 "+
+			"validation: 1 graph: 0\n#\n# Using devices\n", smallest, largest)
 	firstPID := 1000 + int(crc32.ChecksumIEEE(fmt.Append(nil, r.Hosts, r.Variables))%4_000_000)
 	for rank := range ranks {
 		fmt.Fprintf(&text, "#  Rank %2d Group  0 Pid %6d on %s device %2d [0000:%x8:00] NVIDIA H100 80GB HBM3\n",
@@ -42,7 +43,8 @@ func (r Run) String() string {
 	}
 	text.WriteString("#\n#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong\n")
 	if r.BusBW == 0 {
-		fmt.Fprintf(&text, "%s: Test NCCL failure common.cu:401 'remote process exited or there was a network error / '\n", r.Hosts[0])
+		fmt.Fprintf(&text,
+			"%s: Test NCCL failure common.cu:401 'remote process exited or there was a network error / '\n", r.Hosts[0])
 		return text.String()
 	}
 	const latencyMicros = 30

@@ -1,5 +1,5 @@
-// Package conf reads nccl.conf as NCCL does: it splits each line at its first "=", trims and unquotes nothing, and keeps
-// the first value of each variable.
+// Package conf reads nccl.conf as NCCL does: it splits each line at its first "=", trims and unquotes nothing, and
+// keeps the first value of each variable.
 package conf
 
 import (
@@ -114,7 +114,8 @@ func (f *file) take(in *format.Input, l *format.Line) bool {
 		flaw = parsed.FlawRepeated
 	default:
 		f.first[name] = taken
-		in.Docs.Settings = append(in.Docs.Settings, parsed.Setting{Name: name, Value: format.Shortened(taken), Source: f.source, Line: line})
+		in.Docs.Settings = append(in.Docs.Settings,
+			parsed.Setting{Name: name, Value: format.Shortened(taken), Source: f.source, Line: line})
 	}
 	in.Found(parse.KindSettings)
 	const maxFlaws = 64

@@ -36,7 +36,8 @@ var (
 
 // launcherKinds are the events that say all they have to say in their wording.
 var launcherKinds = []parsed.EventKind{
-	parsed.EventExit, parsed.EventStopped, parsed.EventFinished, parsed.EventPlacement, parsed.EventHostOOM, parsed.EventNodeLost,
+	parsed.EventExit, parsed.EventStopped, parsed.EventFinished, parsed.EventPlacement,
+	parsed.EventHostOOM, parsed.EventNodeLost,
 }
 
 // dropCommands cuts an event down to its message, if its line may hold a command, an environment or a secret.

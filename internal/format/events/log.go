@@ -49,7 +49,8 @@ type eventKey struct {
 // sighting is the line on which an event was last, and how often it has been kept again.
 type sighting struct{ line, repeats int }
 
-// isNew reports whether an event tells something that those before it have not, since the line on which a table started.
+// isNew reports whether an event tells something that those before it have not,
+// since the line on which a table started.
 func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	if log.seen == nil {
 		log.seen, log.chatter = map[eventKey]sighting{}, map[uint64]bool{}

@@ -90,8 +90,11 @@ func secretsIn(text string, match *message.Match) []message.Span {
 	// A container's name or a job's is as random as a token, and the rules need it.
 	ofLauncher := match.Entry().Part == message.Launcher
 	for _, field := range match.Spans(text) {
-		if field.Field != nil && (ofLauncher || field.Field.Kind != message.FreeText && field.Field.Kind != message.Path) {
-			found = slices.DeleteFunc(found, func(s message.Span) bool { return field.Start <= s.Start && s.End <= field.End })
+		if field.Field != nil &&
+			(ofLauncher || field.Field.Kind != message.FreeText && field.Field.Kind != message.Path) {
+			found = slices.DeleteFunc(found, func(s message.Span) bool {
+				return field.Start <= s.Start && s.End <= field.End
+			})
 		}
 	}
 	slices.SortFunc(found, func(a, b message.Span) int { return a.Start - b.Start })
@@ -179,7 +182,8 @@ func isScrambled(text string) bool {
 		}
 	}
 	mixed := 5*min(small, capitals) >= small+capitals && 2*(small+capitals) > len(text)
-	return len(text) >= shortest && mixed && 6*signs < len(text) && !machineName.MatchString(text) && !isMadeOfWords(text)
+	return len(text) >= shortest && mixed && 6*signs < len(text) &&
+		!machineName.MatchString(text) && !isMadeOfWords(text)
 }
 
 // isMadeOfWords reports whether most of a name is words that can be spoken, as in "XLMRobertaForMaskedLM".

@@ -171,7 +171,8 @@ func (t *traceback) Take(in *format.Input, l *format.Line) bool {
 	case depth > t.indent+1 && trimmed != "" && !strings.ContainsAny(trimmed[:1], format.DecimalDigits):
 		in.CopyAs("") // source code, which may quote any message, or a password
 		return l.Number-t.lastLine <= closeLines
-	case endsTraceback(trimmed), t.afterFrame && depth == t.indent && t.unfinished == 1 && lastLine.MatchString(trimmed):
+	case endsTraceback(trimmed),
+		t.afterFrame && depth == t.indent && t.unfinished == 1 && lastLine.MatchString(trimmed):
 		last := *l
 		last.Body = trimmed
 		defer in.CopyAfter(strings.TrimSuffix(l.Body, trimmed))
@@ -201,7 +202,8 @@ func (t *traceback) withoutMargin(text string) (string, bool) {
 func endsTraceback(text string) bool {
 	class, _, _ := strings.Cut(text, ":")
 	class, _, _ = strings.Cut(class, "(")
-	usual := strings.HasSuffix(class, "Error") || strings.HasSuffix(class, "Exception") || strings.HasSuffix(class, "Interrupt")
+	usual := strings.HasSuffix(class, "Error") || strings.HasSuffix(class, "Exception") ||
+		strings.HasSuffix(class, "Interrupt")
 	return usual && !strings.Contains(class, " ")
 }
 

@@ -53,7 +53,9 @@ func (d *document) condense(rank int) (dump *parsed.FlightDump, quoted string, e
 		return nil, "", err
 	}
 	c.assignCounters()
-	groups := slices.SortedFunc(maps.Values(c.groups), func(a, b *processGroup) int { return compareNames(a.Name, b.Name) })
+	groups := slices.SortedFunc(maps.Values(c.groups), func(a, b *processGroup) int {
+		return compareNames(a.Name, b.Name)
+	})
 	for _, group := range groups {
 		c.settleStates(group)
 	}
@@ -106,7 +108,8 @@ func (c *condenser) readConfigs() error {
 // parseRanks reads "[0, 4, 8]".
 func parseRanks(text string) (ranks parsed.RankList, ok bool) {
 	count := 0
-	for digits := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' || r == '[' || r == ']' }) {
+	for digits := range strings.FieldsFuncSeq(text,
+		func(r rune) bool { return r == ',' || r == ' ' || r == '[' || r == ']' }) {
 		rank, err := strconv.Atoi(digits)
 		if count++; err != nil || rank < 0 || max(rank, count) >= parsed.MaxRanks {
 			return nil, false
@@ -333,7 +336,9 @@ func (c *condenser) keepArrivals(g *processGroup) {
 // numberAfresh serves PyTorch 2.5, where a batch of sends takes a collective's number, so that the ranks of a group
 // number one collective differently. Each rank's unfinished collectives are counted from 1.
 func (g *processGroup) numberAfresh() {
-	g.Calls = slices.DeleteFunc(g.Calls, func(call parsed.Call) bool { return call.State == parsed.Finished && !call.IsPointToPoint() })
+	g.Calls = slices.DeleteFunc(g.Calls, func(call parsed.Call) bool {
+		return call.State == parsed.Finished && !call.IsPointToPoint()
+	})
 	g.Enqueued, g.Finished = 0, 0
 	for i := range g.Calls {
 		if !g.Calls[i].IsPointToPoint() {

@@ -106,7 +106,8 @@ func rankOf(name string) (rank int, ok bool) {
 	return rank, err == nil && rank < parsed.MaxRanks
 }
 
-// quote finds the first of these texts that stands in the file. Evidence is quoted from a binary file as from any other.
+// quote finds the first of these texts that stands in the file.
+// Evidence is quoted from a binary file as from any other.
 func quote(name string, data []byte, texts ...string) parse.Line {
 	const shortestEvidence = 12
 	find := bytes.LastIndex

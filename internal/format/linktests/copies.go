@@ -12,7 +12,8 @@ import (
 
 // GPUCopies is the output of p2pBandwidthLatencyTest from NVIDIA's CUDA samples, and of nvbandwidth.
 var GPUCopies = format.LineFormat{
-	Keywords: format.Keywords("pciBusID: ", "Access Peer Device", "P2P Connectivity", "directional P2P=", "nvbandwidth Version",
+	Keywords: format.Keywords("pciBusID: ", "Access Peer Device", "P2P Connectivity",
+		"directional P2P=", "nvbandwidth Version",
 		"_memcpy_", "GPU(column)", "Device 0: "),
 	Read: readCopies,
 }
@@ -115,7 +116,8 @@ func (o *copyOutput) takeTitle(in *format.Input, l *format.Line) bool {
 			test.Route = parsed.StagedCopy
 		}
 	case strings.Contains(l.Body, `"bandwidth_description"`):
-		in.Loss(l.Line, "nvbandwidth's JSON was passed over: it is read only as a file of its own, with no other text in it")
+		in.Loss(l.Line,
+			"nvbandwidth's JSON was passed over: it is read only as a file of its own, with no other text in it")
 		return true
 	case strings.Contains(l.Body, "GPU(column)"):
 		if !describeNVBandwidth(in, &test, o.testName, l.Body) {
@@ -139,7 +141,8 @@ func describeNVBandwidth(in *format.Input, test *parsed.CopyTest, name, title st
 	switch {
 	case strings.HasPrefix(name, "multinode_"):
 		in.Doubt(test.Line, "nvbandwidth's tests between nodes are not judged")
-	case match[1] == "GPU" && (name == "" || strings.HasPrefix(name, "device_to_device_")) && (!test.BothWays || match[3] == "Total "):
+	case match[1] == "GPU" && (name == "" || strings.HasPrefix(name, "device_to_device_")) &&
+		(!test.BothWays || match[3] == "Total "):
 		test.Route = parsed.PeerCopy
 	case strings.HasPrefix(name, "host_to_device_memcpy_"), strings.HasPrefix(name, "device_to_host_memcpy_"):
 		test.Route = parsed.HostCopy

@@ -80,7 +80,8 @@ func isWhole(test parsed.CopyTest) bool {
 	if len(test.Rows) == 0 || len(test.Rows[0].GBps) == 0 || len(test.Rows[0].GBps) > maxCopyGPUs {
 		return false
 	}
-	return test.Route == parsed.HostCopy && len(test.Rows) == 1 || test.Route != parsed.HostCopy && len(test.Rows) == len(test.Rows[0].GBps)
+	return test.Route == parsed.HostCopy && len(test.Rows) == 1 ||
+		test.Route != parsed.HostCopy && len(test.Rows) == len(test.Rows[0].GBps)
 }
 
 // lineWith quotes a test's name where it first stands.

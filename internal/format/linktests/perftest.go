@@ -15,8 +15,9 @@ import (
 
 // Perftest is the output of ib_write_bw, ib_read_bw and ib_send_bw from linux-rdma/perftest, and their --out_json.
 var Perftest = format.LineFormat{
-	Keywords: format.Keywords("BW Test", "BW_Test", "BW average[", "Dual-port  ", "Dual-port :", `"MsgSize"`, "initializing CUDA", "GPU buffer", "cuMemAlloc()"),
-	Read:     readPerftest,
+	Keywords: format.Keywords("BW Test", "BW_Test", "BW average[", "Dual-port  ", "Dual-port :", `"MsgSize"`,
+		"initializing CUDA", "GPU buffer", "cuMemAlloc()"),
+	Read: readPerftest,
 }
 
 var (
@@ -153,7 +154,8 @@ func (r *perftestRun) takeRow(in *format.Input, l *format.Line) bool {
 			return true
 		}
 	}
-	in.Doubt(l.Line, "a row of perftest was passed over: it is cut short, or its bandwidth does not fit its size and message rate")
+	in.Doubt(l.Line,
+		"a row of perftest was passed over: it is cut short, or its bandwidth does not fit its size and message rate")
 	return true
 }
 

@@ -12,7 +12,8 @@ import (
 // GPUs are the lists of GPUs and NVLinks that nvidia-smi and its like print.
 var GPUs = format.LineFormat{Keywords: gpuKeywords, Read: readGPU}
 
-var gpuKeywords = format.Keywords("(UUID: ", ": NVIDIA ", ": Tesla ", ": AMD Instinct", ": GeForce ", ": Quadro ", "NVIDIA-SMI ", "Card series", "Card Series",
+var gpuKeywords = format.Keywords("(UUID: ", ": NVIDIA ", ": Tesla ", ": AMD Instinct", ": GeForce ", ": Quadro ",
+	"NVIDIA-SMI ", "Card series", "Card Series",
 	"pci.bus_id", "pstate", "utilization.gpu", "memory.total", "driver_version")
 
 var (
@@ -32,7 +33,8 @@ func readGPU(in *format.Input, l *format.Line) bool {
 	if match := format.SubmatchWith(l.Body, "GPU ", gpuNamed); match != nil {
 		name := strings.TrimSuffix(match[2], " (UUID:")
 		for index := range strings.SplitSeq(match[1], ",") {
-			addGPU(in, parsed.ListedGPU{Index: format.WholeNumber(index), Name: format.Shortened(name), Utilization: -1}, l)
+			addGPU(in,
+				parsed.ListedGPU{Index: format.WholeNumber(index), Name: format.Shortened(name), Utilization: -1}, l)
 		}
 		if strings.Contains(l.Body, "(UUID:") {
 			in.Open(l, &nvlinkBlock{parsed.NVLinkStatus{GPU: format.WholeNumber(match[1]), Name: format.Shortened(name), Line: l.Line}}, 2)
@@ -43,7 +45,8 @@ func readGPU(in *format.Input, l *format.Line) bool {
 		return addGPU(in, parsed.ListedGPU{Index: -1, Name: format.Shortened(match[1]), Utilization: -1}, l)
 	}
 	if match := format.SubmatchWith(l.Body, "Card ", amdNamed); match != nil {
-		addGPU(in, parsed.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), Utilization: -1}, l)
+		addGPU(in,
+			parsed.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), Utilization: -1}, l)
 		return true
 	}
 	if strings.Contains(l.Body, "NVIDIA-SMI ") && strings.Contains(l.Body, "Version") {
@@ -98,7 +101,10 @@ type smiBlock struct{ last int } // the GPU whose second line is to come, or -1
 
 func (b *smiBlock) Take(in *format.Input, l *format.Line) bool {
 	if match := smiGPU.FindStringSubmatch(l.Body); match != nil {
-		gpu := parsed.ListedGPU{Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]), BusID: format.PCIAddress(match[3]), Utilization: -1}
+		gpu := parsed.ListedGPU{
+			Index: format.WholeNumber(match[1]), Name: format.Shortened(match[2]),
+			BusID: format.PCIAddress(match[3]), Utilization: -1,
+		}
 		if strings.HasSuffix(gpu.Name, "...") {
 			gpu.Name = "" // shortened to fit, and the end tells the models apart
 		}

@@ -15,7 +15,8 @@ import (
 var HostFacts = format.LineFormat{Keywords: hostKeywords, Read: readHostFact}
 
 var hostKeywords = format.Keywords(
-	"nvidia ", "nvidia\t", "nvidia_", "nv_peer_mem", "amdgpu", "ib_core", "ib_uverbs", "mlx5_", "gdrdrv", "ib_peer_mem", "Used by",
+	"nvidia ", "nvidia\t", "nvidia_", "nv_peer_mem", "amdgpu", "ib_core", "ib_uverbs", "mlx5_",
+	"gdrdrv", "ib_peer_mem", "Used by",
 	"locked memory", "RLIMIT_MEMLOCK", "open files", "NVRM: ", "Linux version ",
 )
 
@@ -25,7 +26,10 @@ var (
 )
 
 // modulesOfInterest start the names of GPU and network drivers, and of the modules that join the two.
-var modulesOfInterest = []string{"nvidia", "nv_", "amdgpu", "amdkfd", "gdrdrv", "ib_", "rdma_", "mlx", "efa", "cxi", "bnxt_re", "ionic", "irdma", "hfi1"}
+var modulesOfInterest = []string{
+	"nvidia", "nv_", "amdgpu", "amdkfd", "gdrdrv", "ib_", "rdma_", "mlx", "efa", "cxi",
+	"bnxt_re", "ionic", "irdma", "hfi1",
+}
 
 func isModuleOfInterest(name string) bool {
 	return slices.ContainsFunc(modulesOfInterest, func(start string) bool { return strings.HasPrefix(name, start) })
@@ -36,7 +40,8 @@ func mayListModule(text string) bool {
 	const maxModuleRow, shortestSize = 512, 4
 	before := ""
 	for word := range strings.FieldsSeq(text) {
-		if len(word) >= shortestSize && strings.Trim(word, format.DecimalDigits) == "" && isModuleOfInterest(before[strings.LastIndexByte(before, '>')+1:]) {
+		if len(word) >= shortestSize && strings.Trim(word, format.DecimalDigits) == "" &&
+			isModuleOfInterest(before[strings.LastIndexByte(before, '>')+1:]) {
 			return len(text) <= maxModuleRow
 		}
 		before = word
@@ -86,7 +91,8 @@ func readHostFact(in *format.Input, l *format.Line) bool {
 		in.FoundOnMachine(parse.KindModules, l)
 		return true
 	}
-	if !slices.Contains(in.Docs.Kinds, parse.KindKernel) && holdsAny(l.Body, "NVRM: ", "Linux version ", "mlx5_core ", "amdgpu ") && kernelLog.MatchString(l.Body) {
+	if !slices.Contains(in.Docs.Kinds, parse.KindKernel) &&
+		holdsAny(l.Body, "NVRM: ", "Linux version ", "mlx5_core ", "amdgpu ") && kernelLog.MatchString(l.Body) {
 		in.FoundOnMachine(parse.KindKernel, l)
 		return true
 	}
@@ -109,7 +115,9 @@ func addLimit(in *format.Input, name, value string, unit int64, l *format.Line) 
 		limit.Value = -1
 	}
 	in.Found(parse.KindLimits)
-	known := slices.ContainsFunc(in.Docs.Limits, func(other parsed.Limit) bool { return other.Name == name && other.Value == limit.Value })
+	known := slices.ContainsFunc(in.Docs.Limits, func(other parsed.Limit) bool {
+		return other.Name == name && other.Value == limit.Value
+	})
 	if !known && len(in.Docs.Limits) < maxLimits {
 		in.Docs.Limits = append(in.Docs.Limits, limit)
 	}

@@ -14,7 +14,8 @@ import (
 // PCI is lspci -vvv.
 var PCI = format.LineFormat{Keywords: pciKeywords, Read: readPCI}
 
-var pciKeywords = format.Keywords("LnkCap:", "LnkSta:", "ACSCtl:", "bridge: ", "bridge [", "controller: ", "controller [", "accelerators: ", "accelerators [")
+var pciKeywords = format.Keywords("LnkCap:", "LnkSta:", "ACSCtl:", "bridge: ", "bridge [", "controller: ",
+	"controller [", "accelerators: ", "accelerators [")
 
 var (
 	pciHeader = regexp.MustCompile(`(?:^|[\s>])(?:([[:xdigit:]]{4,8}):)?([[:xdigit:]]{2}:[[:xdigit:]]{2}\.[0-7])\s+([^:\[]+?)(?: \[[[:xdigit:]]{4}\])?: (.+)`)
@@ -48,7 +49,8 @@ func (b *pciBlock) Take(in *format.Input, l *format.Line) bool {
 	}
 	// A line that the device already has, or that lspci prints before one it has, is of a device that grep has hidden.
 	if match := format.SubmatchWith(l.Body, "Lnk", pciLink); match != nil {
-		if !b.started || b.device.ACS.Seen() || b.device.Status.Line.Seen() || match[1] == "Cap" && b.device.Capable.Line.Seen() {
+		if !b.started || b.device.ACS.Seen() || b.device.Status.Line.Seen() ||
+			match[1] == "Cap" && b.device.Capable.Line.Seen() {
 			b.begin(in, l)
 		}
 		link := parsed.PCILink{GTps: format.RealNumber(match[2]), Width: format.WholeNumber(match[3]), Line: l.Line}

@@ -16,14 +16,16 @@ import (
 var Ports = format.LineFormat{Keywords: portKeywords(), Read: readPort}
 
 func portKeywords() []format.Keyword {
-	keywords := format.Keywords("Infiniband device", "hca_id:", "CA ‘", "State: Active", "State: Down", "State: Init", "ibstat")
+	keywords := format.Keywords("Infiniband device", "hca_id:", "CA ‘", "State: Active",
+		"State: Down", "State: Init", "ibstat")
 	// Applications print rates and states on line after line, so a keyword alone would make reading them slow.
 	isIbstat := func(before, after []byte) bool {
 		const longest = len("40 (FDR10) ")
 		return len(after) <= longest && len(bytes.Trim(before[max(0, len(before)-2):], " \t:")) == 0
 	}
 	isIbstatus := func(_, after []byte) bool {
-		return bytes.Contains(after, []byte("Gb/sec (")) || bytes.HasSuffix(after, []byte(": ACTIVE")) || bytes.HasSuffix(after, []byte(": DOWN"))
+		return bytes.Contains(after, []byte("Gb/sec (")) || bytes.HasSuffix(after, []byte(": ACTIVE")) ||
+			bytes.HasSuffix(after, []byte(": DOWN"))
 	}
 	keywords = append(keywords, format.ConfirmedKeywords(isIbstat, "Rate: ")...)
 	keywords = append(keywords, format.ConfirmedKeywords(isIbstatus, "rate:", "state:")...)
@@ -42,7 +44,8 @@ var (
 
 // portStates holds the states by the names of ibstat, ibstatus and ibv_devinfo, in lower case.
 var portStates = map[string]string{
-	"active": "Active", "active_defer": "Active", "down": "Down", "init": "Init", "initializing": "Init", "armed": "Armed",
+	"active": "Active", "active_defer": "Active", "down": "Down", "init": "Init",
+	"initializing": "Init", "armed": "Armed",
 }
 
 // portBlock is the adapter that ibstat, ibstatus or ibv_devinfo is describing.
@@ -85,8 +88,10 @@ func isLoneField(in *format.Input, l *format.Line) bool {
 		return ibstatusField.MatchString(l.Body)
 	}
 	const indent = 4
-	isIndentedRate := (strings.HasPrefix(match[1], "\t\t") || len(match[1]) >= indent) && strings.Contains(l.Body, "Rate")
-	return isIndentedRate || match[1] == "\t\t" || bool(*format.State[ibstatNamed](in)) || strings.Contains(path.Base(in.Path), "ibstat")
+	isIndentedRate := (strings.HasPrefix(match[1], "\t\t") || len(match[1]) >= indent) &&
+		strings.Contains(l.Body, "Rate")
+	return isIndentedRate || match[1] == "\t\t" || bool(*format.State[ibstatNamed](in)) ||
+		strings.Contains(path.Base(in.Path), "ibstat")
 }
 
 func (b *portBlock) Take(in *format.Input, l *format.Line) bool {
@@ -129,7 +134,8 @@ func (b *portBlock) set(field, value string) bool {
 		gbps, _ := format.Figure(value)
 		port.Gbps = cmp.Or(port.Gbps, gbps)
 	case "link layer", "link_layer":
-		port.LinkLayer = cmp.Or(port.LinkLayer, map[string]string{"InfiniBand": "IB", "IB": "IB", "Ethernet": "RoCE"}[value])
+		port.LinkLayer = cmp.Or(port.LinkLayer,
+			map[string]string{"InfiniBand": "IB", "IB": "IB", "Ethernet": "RoCE"}[value])
 	case "firmware version", "fw_ver":
 		port.Firmware = cmp.Or(port.Firmware, value)
 	case "active_width":

@@ -15,8 +15,9 @@ import (
 // AllReduceBench is the output of all_reduce_bench.py from stas00/ml-engineering, which times PyTorch's all_reduce
 // and works out its bandwidths as nccl-tests does.
 var AllReduceBench = format.LineFormat{
-	Keywords: format.Keywords("bandwidth of all_reduce", "algbw", "- software: torch", "_CudaDeviceProperties(", "algo throughput", " data size: "),
-	Read:     readBench,
+	Keywords: format.Keywords("bandwidth of all_reduce", "algbw", "- software: torch", "_CudaDeviceProperties(",
+		"algo throughput", " data size: "),
+	Read: readBench,
 }
 
 var (
@@ -174,8 +175,12 @@ func (b *benchOutput) addRow(in *format.Input, l *format.Line, size int64, algbw
 	case busbw > 2.01*algbw+3*printedRounding || algbw > fastest || b.ranks > 1 && busbw < algbw-3*printedRounding:
 		in.Doubt(l.Line, "a row of all_reduce_bench.py was passed over: its busbw and algbw do not fit each other")
 	case in.Afford(l.Line):
-		measured := parsed.Measurement{Micros: math.Round(float64(size)/algbw/10) / 100, AlgBandwidth: algbw, BusBandwidth: busbw}
-		row := parsed.Row{Bytes: size, Elements: size / 4, Datatype: "float", ReduceOp: "sum", OutOfPlace: measured, Line: l.Line}
+		measured := parsed.Measurement{
+			Micros: math.Round(float64(size)/algbw/10) / 100, AlgBandwidth: algbw, BusBandwidth: busbw,
+		}
+		row := parsed.Row{
+			Bytes: size, Elements: size / 4, Datatype: "float", ReduceOp: "sum", OutOfPlace: measured, Line: l.Line,
+		}
 		b.rows = append(b.rows, &testRow{Row: row, halves: 1})
 	}
 }
@@ -186,7 +191,9 @@ func (b *benchOutput) Finish(in *format.Input) {
 		return
 	}
 	if b.perTrial {
-		slices.SortStableFunc(b.rows, func(x, y *testRow) int { return cmp.Compare(x.OutOfPlace.Micros, y.OutOfPlace.Micros) })
+		slices.SortStableFunc(b.rows, func(x, y *testRow) int {
+			return cmp.Compare(x.OutOfPlace.Micros, y.OutOfPlace.Micros)
+		})
 		b.rows = b.rows[len(b.rows)/2:][:1]
 	}
 	last := b.rows[len(b.rows)-1]

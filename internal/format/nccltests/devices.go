@@ -104,7 +104,9 @@ func addDevice(in *format.Input, device parsed.TestDevice) {
 	follows := func(run *testRun) bool {
 		return len(run.rows) == 0 && len(run.Devices) > 0 && run.Devices[len(run.Devices)-1].Rank < device.Rank
 	}
-	run := testsOf(in).runFor(func(run *testRun) bool { return follows(run) && run.Devices[len(run.Devices)-1].PID == device.PID })
+	run := testsOf(in).runFor(func(run *testRun) bool {
+		return follows(run) && run.Devices[len(run.Devices)-1].PID == device.PID
+	})
 	if run == nil {
 		run = testsOf(in).runFor(func(run *testRun) bool { return follows(run) || len(run.Devices)+len(run.rows) == 0 })
 	}

@@ -93,7 +93,8 @@ func (t tableTraits) fitsFigures(shape testShape, listed int) bool {
 		return false
 	}
 	// Among these, only alltoall once had a column for the operation, which it left empty.
-	if shape.sharded && !shape.reduces && !row.hasRoot && t.layout.seen && t.layout.redopColumn != (shape.collective == parse.AllToAll) {
+	if shape.sharded && !shape.reduces && !row.hasRoot && t.layout.seen &&
+		t.layout.redopColumn != (shape.collective == parse.AllToAll) {
 		return false
 	}
 	switch {
@@ -191,7 +192,8 @@ func (t tableTraits) ranks(collective parse.Collective, listed int) int {
 	return 0
 }
 
-// nameEmptyTables gives a run that printed no row the collective of a series that it is part of, one launch for each size.
+// nameEmptyTables gives a run that printed no row the collective of a series that it is part of,
+// one launch for each size.
 func nameEmptyTables(tables []*parsed.Table) {
 	var series []*parsed.Table
 	for _, table := range tables {

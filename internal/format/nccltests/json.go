@@ -81,7 +81,9 @@ func (h *reportHalf) measurement() (parsed.Measurement, bool) {
 	if h == nil {
 		return parsed.Measurement{}, true
 	}
-	half := parsed.Measurement{Micros: float64(max(h.Time, h.CPUTime)), AlgBandwidth: float64(h.Alg), BusBandwidth: float64(h.Bus)}
+	half := parsed.Measurement{
+		Micros: float64(max(h.Time, h.CPUTime)), AlgBandwidth: float64(h.Alg), BusBandwidth: float64(h.Bus),
+	}
 	if h.Wrong != nil {
 		half.Wrong = int64(*h.Wrong)
 	}
@@ -114,7 +116,8 @@ func readTestsJSON(in *format.Input, l *format.Line) bool {
 }
 
 func (b *jsonBlock) Take(in *format.Input, l *format.Line) bool {
-	if b.text.Len() > 0 && (b.depth <= 0 || !b.isReport()) || b.text.Len() > maxJSONBytes || !in.Spend(len(l.Body), l.Line) {
+	if b.text.Len() > 0 && (b.depth <= 0 || !b.isReport()) || b.text.Len() > maxJSONBytes ||
+		!in.Spend(len(l.Body), l.Line) {
 		return false
 	}
 	text := l.Body
@@ -149,7 +152,8 @@ func (b *jsonBlock) Finish(in *format.Input) {
 	}
 	in.CopyAsRecords()
 	var report testsReport
-	decoder := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true),
+		jsontext.AllowInvalidUTF8(true))
 	err := json.UnmarshalDecode(decoder, &report)
 	switch mismatch, isMismatch := errors.AsType[*json.SemanticError](err); {
 	case len(text) > maxJSONBytes:
@@ -175,7 +179,8 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 	}
 	for _, variable := range report.Env {
 		if name, value, _ := strings.Cut(variable, "="); format.IsVariable(name) {
-			next.own = format.WithSetting(next.own, parsed.Setting{Name: name, Value: format.Shortened(value), Line: line})
+			next.own = format.WithSetting(next.own,
+				parsed.Setting{Name: name, Value: format.Shortened(value), Line: line})
 		}
 	}
 	run, config := beginRun(in, line, ""), report.Config
@@ -204,7 +209,8 @@ func addReport(in *format.Input, report *testsReport, line parse.Line) {
 		if result.OutOfPlace == nil {
 			row.OutOfPlace, row.InPlace, row.halves = row.InPlace, parsed.Measurement{}, 1
 		}
-		if slices.IsSorted([]int64{0, row.Elements, row.Bytes, maxRowBytes}) && row.OutOfPlace.Micros > 0 && testTypeBytes[row.Datatype] > 0 {
+		if slices.IsSorted([]int64{0, row.Elements, row.Bytes, maxRowBytes}) && row.OutOfPlace.Micros > 0 &&
+			testTypeBytes[row.Datatype] > 0 {
 			if in.Afford(line) {
 				run.rows = append(run.rows, row)
 			}

@@ -87,11 +87,19 @@ func (b *rcclRecords) add(in *format.Input, line parse.Line) bool {
 		return number
 	}
 	count := func(name string) int { return int(min(max(value(name), 1), parsed.MaxRanks+1)) }
-	half := parsed.Measurement{Micros: value("time"), AlgBandwidth: value("algBw"), BusBandwidth: value("busBw"), Wrong: int64(value("wrong"))}
-	row := &testRow{Row: parsed.Row{Bytes: int64(value("size")), Datatype: b.fields["type"], ReduceOp: b.fields["redop"], OutOfPlace: half, Line: line}, halves: 1}
+	half := parsed.Measurement{
+		Micros: value("time"), AlgBandwidth: value("algBw"), BusBandwidth: value("busBw"), Wrong: int64(value("wrong")),
+	}
+	row := &testRow{
+		Row: parsed.Row{
+			Bytes: int64(value("size")), Datatype: b.fields["type"], ReduceOp: b.fields["redop"],
+			OutOfPlace: half, Line: line,
+		}, halves: 1,
+	}
 	collective, known := parsed.CollectiveNamed(b.fields["name"])
 	ranks := count("ranks") * max(count("gpusPerRank"), count("gpus"))
-	if !known || half.Micros == 0 || b.fields["inPlace"] == "" || b.fields["busBw"] == "" || testTypeBytes[row.Datatype] == 0 || ranks > parsed.MaxRanks || row.Bytes > maxRowBytes {
+	if !known || half.Micros == 0 || b.fields["inPlace"] == "" || b.fields["busBw"] == "" ||
+		testTypeBytes[row.Datatype] == 0 || ranks > parsed.MaxRanks || row.Bytes > maxRowBytes {
 		return false
 	}
 	// The record has the size that a rank receives, and the table the larger of that and what it sends.

@@ -16,8 +16,10 @@ import (
 // Output is the standard output of nccl-tests and rccl-tests.
 var Output = format.LineFormat{Keywords: testsKeywords, Read: readTests}
 
-var testsKeywords = append(rowKeywords(), format.Keywords("nThread", " Pid ", "\tPid\t", "busbw", "Out of bounds values", "Avg bus bandwidth",
-	"Collective test", "ccl-tests version", "rccl-tests: Version", "CCL version", "Reducing maxBytes", "Blocking Enabled")...)
+var testsKeywords = append(rowKeywords(),
+	format.Keywords("nThread", " Pid ", "\tPid\t", "busbw", "Out of bounds values", "Avg bus bandwidth",
+		"Collective test", "ccl-tests version", "rccl-tests: Version", "CCL version", "Reducing maxBytes",
+		"Blocking Enabled")...)
 
 var (
 	testsBanner = regexp.MustCompile(`nThread\s+(\d{1,4})\s+nGpus\s+(\d{1,4})\s+minBytes\s+\d+\s+maxBytes\s+(\d+)` +
@@ -103,7 +105,8 @@ func readTests(in *format.Input, l *format.Line) bool {
 
 func readTestsPreamble(in *format.Input, l *format.Line) bool {
 	t := testsOf(in)
-	if !strings.Contains(l.Body, "ersion") && !strings.Contains(l.Body, "Collective") && !strings.Contains(l.Body, "Reducing") {
+	if !strings.Contains(l.Body, "ersion") && !strings.Contains(l.Body, "Collective") &&
+		!strings.Contains(l.Body, "Reducing") {
 		return false
 	}
 	if match := format.SubmatchWith(l.Body, "Collective test", testsProgram); match != nil {
@@ -287,7 +290,8 @@ func addRow(in *format.Input, row *testRow) {
 // run: it repeats a size that was rounded down, or starts the next type, operation or cycle.
 func (r *testRun) sweepsAgainWith(row *testRow) bool {
 	last := r.last()
-	return last != nil && (last.sweep() == row.sweep() && last.Bytes == row.Bytes || r.banner != "" && row.Bytes <= r.rows[0].Bytes*8)
+	return last != nil &&
+		(last.sweep() == row.sweep() && last.Bytes == row.Bytes || r.banner != "" && row.Bytes <= r.rows[0].Bytes*8)
 }
 
 func readFooter(in *format.Input, l *format.Line) bool {
@@ -317,8 +321,11 @@ func readFooter(in *format.Input, l *format.Line) bool {
 		run = beginRun(in, l.Line, "")
 	}
 	run.Finished, run.OutOfBounds, run.Footer = true, failed, l.Line
-	// The runs that are left ended before this one began, unless a line has shown them to overlap or their rows are still to come.
-	t.running = slices.DeleteFunc(t.running, func(other *testRun) bool { return other == run || other.overlap == nil && hasRows(other) })
+	// The runs that are left ended before this one began,
+	// unless a line has shown them to overlap or their rows are still to come.
+	t.running = slices.DeleteFunc(t.running, func(other *testRun) bool {
+		return other == run || other.overlap == nil && hasRows(other)
+	})
 	return true
 }
 
@@ -344,7 +351,8 @@ func Close(in *format.Input) {
 		for _, rows := range run.sweeps() {
 			table := run.table(rows, in.Path)
 			if 0 < table.Ranks && table.Ranks < run.Ranks {
-				in.Doubt(run.Start, "the device list has %d ranks, but the rows can only be of %d, which is taken", run.Ranks, table.Ranks)
+				in.Doubt(run.Start, "the device list has %d ranks, but the rows can only be of %d, which is taken",
+					run.Ranks, table.Ranks)
 			}
 			in.Docs.Tables = append(in.Docs.Tables, table)
 		}

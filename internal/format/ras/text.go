@@ -13,7 +13,8 @@ import (
 
 // Status is the report of ncclras.
 var Status = format.LineFormat{
-	Keywords: format.Keywords("Communicators...", ") MISMATCH", ") INCOMPLETE", ") ERROR", "job process", "managed by process",
+	Keywords: format.Keywords("Communicators...", ") MISMATCH", ") INCOMPLETE", ") ERROR",
+		"job process", "managed by process",
 		"launched up to operation", "Communicator ranks have different"),
 	Read: func(in *format.Input, l *format.Line) bool {
 		const patience = 4
@@ -104,7 +105,9 @@ func (b *textBlock) readLevel(text string, line parse.Line) bool {
 	if b.open == nil || b.open.Kind != parsed.RASCounts {
 		b.begin(parsed.RASReport{Kind: parsed.RASCounts}) // a paste that begins below the heading
 	}
-	level := parsed.RASLevel{Operations: int64(format.WholeNumber(found[2])), Count: max(rankCount(found[1]), 1), Line: line}
+	level := parsed.RASLevel{
+		Operations: int64(format.WholeNumber(found[2])), Count: max(rankCount(found[1]), 1), Line: line,
+	}
 	b.open.Levels = append(b.open.Levels, level)
 	return true
 }

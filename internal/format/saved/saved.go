@@ -18,7 +18,9 @@ import (
 )
 
 // Result is a saved result.
-var Result = format.FileFormat{Recognize: func(_ string, head []byte) bool { return resultStart.Match(head) }, Read: read}
+var Result = format.FileFormat{
+	Recognize: func(_ string, head []byte) bool { return resultStart.Match(head) }, Read: read,
+}
 
 var (
 	resultStart = regexp.MustCompile(`\A\s*\{\s*"schema"\s*:\s*\d+\s*,\s*"(?:summary|status)"`)
@@ -95,7 +97,8 @@ func read(in *format.Input, content io.Reader) error {
 	err := json.UnmarshalRead(limited, saved)
 	switch {
 	case limited.N == 0:
-		return fmt.Errorf("a saved result may have %d MiB at most; that of ncclscope fleet is much smaller", maxBytes>>20)
+		return fmt.Errorf("a saved result may have %d MiB at most; that of ncclscope fleet is much smaller",
+			maxBytes>>20)
 	case err != nil:
 		return fmt.Errorf("the saved JSON is damaged: %w", err)
 	case saved.Schema != schema:

@@ -1,4 +1,5 @@
-// Package shell reads pasted commands and job scripts, for the variables that they set and the programs that they start.
+// Package shell reads pasted commands and job scripts,
+// for the variables that they set and the programs that they start.
 package shell
 
 import (
@@ -18,7 +19,8 @@ import (
 // Commands are pasted commands, job scripts and lists of variables.
 var Commands = format.LineFormat{Keywords: commandKeywords, Read: readCommand}
 
-var commandKeywords = format.Keywords("NCCL_", "RCCL_", `NCCL\_`, "_perf", "mpirun", "mpiexec", "srun ", "torchrun", "ncclscope collect on",
+var commandKeywords = format.Keywords("NCCL_", "RCCL_", `NCCL\_`, "_perf", "mpirun", "mpiexec", "srun ",
+	"torchrun", "ncclscope collect on",
 	"nvidia-smi", "rocm-smi", "amd-smi", "lspci", "ibstat", "ibv_devinfo", "lsmod", "dmesg", "ulimit", "nccl.conf",
 	"ib_write_bw", "ib_read_bw", "ib_send_bw", "p2pBandwidth", "nvbandwidth")
 
@@ -62,7 +64,8 @@ func MayLeadAdvice(text []byte) bool {
 func advised(in *format.Input, number int) bool {
 	const reach = 3 // a blank line and a code fence may stand between
 	s := format.State[Reader](in)
-	if s.leadNumber == 0 || number > s.leadNumber+reach || !adviceWords.Match(s.lead) || bytes.Contains(s.lead, []byte("I ")) && !bytes.Contains(s.lead, []byte("you")) {
+	if s.leadNumber == 0 || number > s.leadNumber+reach || !adviceWords.Match(s.lead) ||
+		bytes.Contains(s.lead, []byte("I ")) && !bytes.Contains(s.lead, []byte("you")) {
 		return false
 	}
 	s.leadNumber = number // the advice may run to several lines
@@ -216,7 +219,9 @@ func (b *commandBlock) isCommand() bool {
 		return true
 	}
 	known := isProgram(name) || strings.HasPrefix(name, "/") && first > 0
-	return known && !slices.ContainsFunc(words[first+1:], func(word string) bool { return slices.Contains(proseWords, word) })
+	return known && !slices.ContainsFunc(words[first+1:], func(word string) bool {
+		return slices.Contains(proseWords, word)
+	})
 }
 
 func isProgram(word string) bool {
@@ -225,7 +230,10 @@ func isProgram(word string) bool {
 }
 
 // proseWords are common in sentences and never a command's argument.
-var proseWords = []string{"the", "is", "are", "was", "and", "but", "with", "it", "to", "of", "that", "has", "does", "did", "not", "gives", "shows", "works", "helps", "on", "for"}
+var proseWords = []string{
+	"the", "is", "are", "was", "and", "but", "with", "it", "to", "of", "that", "has", "does", "did", "not", "gives",
+	"shows", "works", "helps", "on", "for",
+}
 
 // settings returns the NCCL variables that the command sets to a value that can be known.
 func (b *commandBlock) settings() []parsed.Setting {
@@ -261,7 +269,8 @@ func (b *commandBlock) settingsOf(i int) (settings []parsed.Setting) {
 		}
 		value, _, _ = strings.Cut(value, `\n`) // an escaped line end leads to the next variable
 		if ok && format.IsVariable(name) && !strings.ContainsAny(value, "$`") {
-			settings = append(settings, parsed.Setting{Name: name, Value: format.Shortened(value), Line: word.quote(name, value)})
+			settings = append(settings,
+				parsed.Setting{Name: name, Value: format.Shortened(value), Line: word.quote(name, value)})
 		}
 	}
 	return settings

@@ -73,7 +73,8 @@ func (b *commandBlock) isTestOption(i int) bool {
 	fits := func(i int, pattern *regexp.Regexp) bool {
 		return i < len(b.words) && pattern.MatchString(b.words[i].text)
 	}
-	return fits(i, testSetting) || fits(i, testOption) && fits(i+1, testValue) || fits(i, testValue) && fits(i-1, testOption)
+	return fits(i, testSetting) || fits(i, testOption) && fits(i+1, testValue) ||
+		fits(i, testValue) && fits(i-1, testOption)
 }
 
 var processCount = regexp.MustCompile(`\b(?:mpirun|mpiexec|srun)\b.*? (?:--?np?|--ntasks)[ =]?(\d+)(?: |$)`)
@@ -94,7 +95,8 @@ func (b *commandBlock) understood(from int) (kept []string) {
 	test, quotesOnly := slices.IndexFunc(all, nccltests.IsProgram), len(all) > 0 && slices.Contains(quotingPrograms, all[0])
 	for i := from; i < len(all); i++ {
 		switch word := all[i]; {
-		case i == 0 && (quotesOnly || slices.Contains(filePrograms, word)), all[0] == "unset" && format.IsVariable(word):
+		case i == 0 && (quotesOnly || slices.Contains(filePrograms, word)),
+			all[0] == "unset" && format.IsVariable(word):
 			kept = append(kept, word)
 		case i == test:
 			if count := launched(all[:test]); count > 0 {

@@ -21,8 +21,9 @@ import (
 
 // SlurmConf is topology.conf, and the output of scontrol show topology. Slurm ignores the case of its keys.
 var SlurmConf = format.LineFormat{
-	Keywords: format.Keywords("witchName", "witchname", "WITCHNAME", "BlockName", "blockname", "Blockname", "BLOCKNAME"),
-	Read:     readConfLine,
+	Keywords: format.Keywords("witchName", "witchname", "WITCHNAME", "BlockName", "blockname",
+		"Blockname", "BLOCKNAME"),
+	Read: readConfLine,
 }
 
 var (

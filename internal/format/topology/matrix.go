@@ -25,7 +25,8 @@ const (
 	maxMatrixLineBytes = 16 << 10
 )
 
-var matrixKeywords = format.Keywords("GPU0 ", "GPU0\t", "GPU0|", "GPU0,", "GPU0;", "GPU0\u00a0", `GPU0"`, "LINK TYPE TABLE")
+var matrixKeywords = format.Keywords("GPU0 ", "GPU0\t", "GPU0|", "GPU0,", "GPU0;",
+	"GPU0\u00a0", `GPU0"`, "LINK TYPE TABLE")
 
 // matrixLine is the header or a row of nvidia-smi topo -m or -p2p, rocm-smi --showtopo or amd-smi topology.
 type matrixLine struct {
@@ -171,7 +172,8 @@ func (b *matrixBlock) Take(in *format.Input, l *format.Line) bool {
 	case !ok:
 		return false
 	case line.isRow():
-		if !in.Spend(len(text)+matrixCellBytes*len(line.Links), l.Line) || slices.ContainsFunc(b.rows, func(row matrixRow) bool { return row.Devices[0] == line.Devices[0] }) || len(b.rows) > maxMatrixDevices {
+		if !in.Spend(len(text)+matrixCellBytes*len(line.Links), l.Line) || slices.ContainsFunc(b.rows,
+			func(row matrixRow) bool { return row.Devices[0] == line.Devices[0] }) || len(b.rows) > maxMatrixDevices {
 			return false
 		}
 		b.rows = append(b.rows, matrixRow{line, text, l.Line})
@@ -229,11 +231,14 @@ func (b *matrixBlock) Finish(in *format.Input) {
 	gpus := len(slices.DeleteFunc(slices.Clone(devices), func(label string) bool { return !isGPULabel(label) }))
 	switch {
 	case len(devices) > maxMatrixDevices:
-		in.Loss(b.header.line, "the topology matrix was passed over: it exceeds the limit of %d devices", maxMatrixDevices)
+		in.Loss(b.header.line, "the topology matrix was passed over: it exceeds the limit of %d devices",
+			maxMatrixDevices)
 	case gpus == 0 || slices.ContainsFunc(devices[gpus:], isGPULabel) || len(b.rows[0].Links) > len(devices):
-		in.Loss(b.header.line, "the topology matrix was passed over: its header or some rows are missing, so its columns cannot be named")
+		in.Loss(b.header.line,
+			"the topology matrix was passed over: its header or some rows are missing, so its columns cannot be named")
 	case strings.Contains(b.command, "-mp") || strings.Contains(b.command, "--matrix_pci"):
-		in.Loss(b.header.line, "the topology matrix was passed over: nvidia-smi topo -mp leaves NVLink out; run nvidia-smi topo -m")
+		in.Loss(b.header.line,
+			"the topology matrix was passed over: nvidia-smi topo -mp leaves NVLink out; run nvidia-smi topo -m")
 	default:
 		b.add(in, devices, gpus)
 	}

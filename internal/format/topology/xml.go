@@ -68,9 +68,11 @@ func (b *xmlBlock) Take(in *format.Input, l *format.Line) bool {
 	if before, _, found := strings.Cut(text, end); found {
 		text, b.closed = before+end, true
 	}
-	b.inTag = strings.LastIndexByte(text, '<') > strings.LastIndexByte(text, '>') || b.inTag && !strings.Contains(text, ">")
+	b.inTag = strings.LastIndexByte(text, '<') > strings.LastIndexByte(text, '>') ||
+		b.inTag && !strings.Contains(text, ">")
 	if b.text.Len()+len(text) > maxXMLBytes || len(b.lines) > 2*maxXMLElements {
-		b.refuse(in, b.firstLine(l), fmt.Errorf("it exceeds the limit of %d MiB or %d elements", maxXMLBytes>>20, maxXMLElements))
+		b.refuse(in, b.firstLine(l),
+			fmt.Errorf("it exceeds the limit of %d MiB or %d elements", maxXMLBytes>>20, maxXMLElements))
 	}
 	if !b.refused && in.Spend(2*len(text), l.Line) {
 		b.text.WriteString(text + "\n")
@@ -119,7 +121,8 @@ func (b *xmlBlock) parse(in *format.Input) (*parsed.Element, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err := xmlquery.ParseWithOptions(strings.NewReader(b.text.String()), xmlquery.ParserOptions{Decoder: &xmlquery.DecoderOptions{}})
+	document, err := xmlquery.ParseWithOptions(strings.NewReader(b.text.String()),
+		xmlquery.ParserOptions{Decoder: &xmlquery.DecoderOptions{}})
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,8 @@ type groupArgs struct {
 	size                     int
 }
 
-// collectiveArgs are the arguments of an NCCL kernel, and of the record_param_comms around its launch. Traces from 2023 lack them.
+// collectiveArgs are the arguments of an NCCL kernel, and of the record_param_comms around its launch.
+// Traces from 2023 lack them.
 type collectiveArgs struct {
 	Name        string `json:"Collective name"`
 	In          int64  `json:"In msg nelems"`
@@ -86,7 +87,8 @@ func (a *callArgs) read(operation string) arguments {
 	read := arguments{collective: collectiveOf(operation)}
 	var shape []int64
 	oneTensor := len(a.Shapes) == 1 && len(a.Types) == 1 && json.Unmarshal(a.Shapes[0], &shape) == nil
-	if !oneTensor || strings.Contains(operation, "coalesced") || read.collective == parse.Gather || read.collective == parse.Scatter {
+	if !oneTensor || strings.Contains(operation, "coalesced") || read.collective == parse.Gather ||
+		read.collective == parse.Scatter {
 		return read
 	}
 	elements := 1.0
@@ -172,7 +174,9 @@ func readKernelName(name []byte) (kernelName, bool) {
 // Transformer Engine and PyTorch's symmetric memory, which look like computation.
 func communicatesWithoutNCCL(name []byte) bool {
 	name = name[:min(len(name), 160)]
-	for _, mark := range [...]string{"cross_device_reduce", "allreduce_fusion", "all_reduce_kernel", "deep_ep::", "userbuffers_", "nvshmem"} {
+	for _, mark := range [...]string{
+		"cross_device_reduce", "allreduce_fusion", "all_reduce_kernel", "deep_ep::", "userbuffers_", "nvshmem",
+	} {
 		if bytes.Contains(name, []byte(mark)) {
 			return true
 		}
@@ -180,7 +184,8 @@ func communicatesWithoutNCCL(name []byte) bool {
 	return false
 }
 
-// rankList is a group's ranks. The profiler writes them as a list or as a string, and cuts a long string short with "...".
+// rankList is a group's ranks. The profiler writes them as a list or as a string,
+// and cuts a long string short with "...".
 type rankList string
 
 func (l *rankList) UnmarshalJSON(text []byte) error {

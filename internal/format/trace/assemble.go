@@ -82,7 +82,8 @@ func (h *header) newTrace(device int) *parsed.Trace {
 	return t
 }
 
-// rebase counts time from the first NCCL kernel. Microseconds since 1970 leave a float too few digits to slice a short kernel.
+// rebase counts time from the first NCCL kernel. Microseconds since 1970 leave a
+// float too few digits to slice a short kernel.
 func (e *events) rebase(computing *timeline) {
 	zero := e.kernels[0].start
 	shift := func(s *span) { s.start, s.end = s.start-zero, s.end-zero }
@@ -155,7 +156,9 @@ func (e *events) launchesOfKernels() map[uint32]launch {
 // fillArguments gives a kernel without arguments those of the CPU's event that launched it.
 // Where one call launched several kernels, nothing says how they divide its bytes.
 func (e *events) fillArguments(launches map[uint32]launch) {
-	slices.SortFunc(e.calls, func(a, b call) int { return cmp.Or(cmp.Compare(a.thread, b.thread), cmp.Compare(a.start, b.start)) })
+	slices.SortFunc(e.calls, func(a, b call) int {
+		return cmp.Or(cmp.Compare(a.thread, b.thread), cmp.Compare(a.start, b.start))
+	})
 	type caller struct {
 		external int64
 		call     int
@@ -225,7 +228,8 @@ func (e *events) addOverlaps(operations []parsed.TracedOperation, computing *tim
 	for i, k := range e.kernels {
 		own := span{earlierEnds[i], k.end}
 		operations[i].Overlap = parsed.Overlap{
-			Exposed:       sliced(k.span, func(s span) float64 { s = s.within(own); return max(0, s.length()-computing.during(s)) }),
+			Exposed: sliced(k.span,
+				func(s span) float64 { s = s.within(own); return max(0, s.length()-computing.during(s)) }),
 			Computing:     sliced(k.span, computing.during),
 			Communicating: sliced(k.span, communicating.during),
 		}

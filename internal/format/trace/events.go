@@ -47,7 +47,8 @@ type launch struct {
 	thread      int32
 }
 
-// call is PyTorch's "nccl:all_reduce" or its like, which surrounds the launch. It is all that says the size in old traces.
+// call is PyTorch's "nccl:all_reduce" or its like, which surrounds the launch.
+// It is all that says the size in old traces.
 type call struct {
 	span
 	thread int32

@@ -57,7 +57,8 @@ func isInspector(head []byte) bool {
 // isInspectorMetrics reports whether a file is what the Inspector writes for Prometheus.
 func isInspectorMetrics(head []byte) bool {
 	head = bytes.TrimLeft(head, " \t\r\n")
-	return bytes.HasPrefix(head, []byte("nccl_bus_bandwidth_gbs{")) || bytes.HasPrefix(head, []byte("nccl_p2p_bus_bandwidth_gbs{"))
+	return bytes.HasPrefix(head, []byte("nccl_bus_bandwidth_gbs{")) ||
+		bytes.HasPrefix(head, []byte("nccl_p2p_bus_bandwidth_gbs{"))
 }
 
 // errInspectorMetrics is why such a file is of no use.
@@ -75,13 +76,15 @@ func readInspector(in *format.Input, r io.Reader) error {
 			continue
 		}
 		if number > maxOperations {
-			return fmt.Errorf("this file is past the limit of %d NCCL Inspector records; pass a part of it", maxOperations)
+			return fmt.Errorf("this file is past the limit of %d NCCL Inspector records; pass a part of it",
+				maxOperations)
 		}
 		var record inspectorRecord
 		if json.Unmarshal(lines.Bytes(), &record, lenient) == nil && record.isSound() {
 			processes.add(&record, parse.Line{Path: in.Path, Number: number, Text: timeField(lines.Bytes())})
 		} else {
-			in.Doubt(parse.Line{Path: in.Path, Number: number}, "this line is not a whole record of NCCL Inspector; it and any like it were passed over")
+			in.Doubt(parse.Line{Path: in.Path, Number: number},
+				"this line is not a whole record of NCCL Inspector; it and any like it were passed over")
 		}
 	}
 	if err := lines.Err(); err != nil {
@@ -97,7 +100,8 @@ func readInspector(in *format.Input, r io.Reader) error {
 
 func (r *inspectorRecord) isSound() bool {
 	h := r.Header
-	return h.ID != "" && 0 <= h.Rank && h.Rank < h.Size && h.Size <= parsed.MaxRanks && 0 <= h.Nodes && h.Nodes <= h.Size &&
+	return h.ID != "" && 0 <= h.Rank && h.Rank < h.Size && h.Size <= parsed.MaxRanks &&
+		0 <= h.Nodes && h.Nodes <= h.Size &&
 		(r.Collective != nil || r.PointToPoint != nil)
 }
 
@@ -138,7 +142,9 @@ func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
 	id := processID{r.Metadata.Host, r.Metadata.PID}
 	p := all.byID[id]
 	if p == nil {
-		trace := &parsed.Trace{Rank: -1, Device: -1, Host: words.Printable(id.host), PID: id.pid, Start: r.Metadata.Written, Line: line}
+		trace := &parsed.Trace{
+			Rank: -1, Device: -1, Host: words.Printable(id.host), PID: id.pid, Start: r.Metadata.Written, Line: line,
+		}
 		p = &inspectedProcess{trace, map[string]int{}}
 		all.byID[id], all.traces = p, append(all.traces, trace)
 	}
@@ -147,7 +153,8 @@ func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
 	if !known {
 		at, p.groups[h.ID] = len(t.Groups), len(t.Groups)
 		t.Groups = append(t.Groups, parsed.TracedGroup{
-			Name: words.Printable(h.ID), Description: words.Printable(h.Name), Size: h.Size, Nodes: h.Nodes, Rank: h.Rank,
+			Name: words.Printable(h.ID), Description: words.Printable(h.Name), Size: h.Size,
+			Nodes: h.Nodes, Rank: h.Rank,
 		})
 	}
 	operation.Group, operation.Line = at, line
@@ -155,13 +162,15 @@ func (all *inspectedProcesses) add(r *inspectorRecord, line parse.Line) {
 	t.Micros = max(t.Micros, r.Metadata.Written-t.Start)
 }
 
-// operation reports false for a record without a kernel's time. Its Start is left 0: a record says only when it was written.
+// operation reports false for a record without a kernel's time.
+// Its Start is left 0: a record says only when it was written.
 func (r *inspectorRecord) operation() (parsed.TracedOperation, bool) {
 	operation, timing := parsed.TracedOperation{Sequence: -1, Step: -1}, ""
 	if c := r.Collective; c != nil {
 		operation.Collective, operation.Sequence = collectiveOf(c.Name), c.Sequence
 		operation.Bytes, operation.Micros, timing = c.Bytes, c.Micros, c.Timing
-		operation.PerRank = slices.Contains([]parse.Collective{parse.AllGather, parse.ReduceScatter}, operation.Collective)
+		operation.PerRank = slices.Contains([]parse.Collective{parse.AllGather, parse.ReduceScatter},
+			operation.Collective)
 	} else {
 		p := r.PointToPoint
 		operation.Collective, operation.Bytes, operation.Micros, timing = parse.SendRecv, p.Bytes, p.Micros, p.Timing

@@ -22,7 +22,8 @@ const (
 // The profiler copies names from the program without checking them, and may write a key twice.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// isProfile reports whether a file that starts with these bytes is a trace in Chrome's format, as the profiler writes it.
+// isProfile reports whether a file that starts with these bytes is a trace in Chrome's format,
+// as the profiler writes it.
 func isProfile(head []byte) bool {
 	if !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
 		return false // a large job has a log for each rank, and a decoder is slow to make

@@ -18,7 +18,8 @@ func main() {
 	flag.StringVar(&job.Version, "nccl", "", "NCCL's version (default 2.21.5)")
 	flag.StringVar((*string)(&job.Fault), "fault", "",
 		"no-gdr-on-node, no-gdr, sockets, forced-ll128, wrong-results, half-bandwidth, cut-off, crash or straggler")
-	flag.StringVar(&job.Collective, "collective", "", "all_reduce (the default), all_gather, reduce_scatter or alltoall")
+	flag.StringVar(&job.Collective, "collective", "",
+		"all_reduce (the default), all_gather, reduce_scatter or alltoall")
 	flag.IntVar(&job.Operations, "operations", 0, "COLL lines for each rank")
 	flag.BoolVar(&job.Interleaved, "interleaved", false, "have the ranks take turns line by line")
 	flag.Uint64Var(&job.Seed, "seed", 0, "varies pids, pointers and noise")

@@ -36,7 +36,8 @@ func main() {
 	flag.StringVar(&o.start, "start", "", "start from the constants in this `file`, and not from the shipped ones")
 	flag.StringVar(&o.only, "only", "", "read only the runs whose name holds this `text`")
 	flag.IntVar(&o.rounds, "rounds", 3, "rounds of fitting; 0 only reports on the shipped constants")
-	flag.IntVar(&o.folds, "folds", 0, "also fit this many times more, each without a part of the clusters, and report on those")
+	flag.IntVar(&o.folds, "folds", 0,
+		"also fit this many times more, each without a part of the clusters, and report on those")
 	flag.BoolVar(&o.rows, "rows", false, "also print the error of every row")
 	flag.Parse()
 	if o.folders = flag.Args(); flag.NArg() == 0 || o.rounds < 0 || o.folds < 0 {
@@ -77,7 +78,9 @@ func run(ctx context.Context, o options, w io.Writer) error {
 	if o.write == "" {
 		return nil
 	}
-	return safefile.Write(o.write, nil, safefile.Shared, func(w io.Writer) error { return calibration.Write(w, constants) })
+	return safefile.Write(o.write, nil, safefile.Shared, func(w io.Writer) error {
+		return calibration.Write(w, constants)
+	})
 }
 
 func fitted(start []calibration.Constant, tables []*fit.Table, rounds int) []calibration.Constant {
@@ -95,14 +98,17 @@ func (r runs) leftOut(constants []calibration.Constant, folds, rounds int) map[s
 	for i := range priors {
 		priors[i].Value = priors[i].Prior
 	}
-	clusters := slices.DeleteFunc(slices.Sorted(maps.Keys(r.fitOnly)), func(cluster string) bool { return r.fitOnly[cluster] })
+	clusters := slices.DeleteFunc(slices.Sorted(maps.Keys(r.fitOnly)), func(cluster string) bool {
+		return r.fitOnly[cluster]
+	})
 	byCluster := map[string][]calibration.Constant{}
 	for fold := range min(folds, len(clusters)) {
 		out := map[string]bool{}
 		for i := fold; i < len(clusters); i += folds {
 			out[clusters[i]] = true
 		}
-		others := fitted(priors, slices.DeleteFunc(slices.Clone(r.tables), func(t *fit.Table) bool { return out[t.Cluster] }), rounds)
+		others := fitted(priors,
+			slices.DeleteFunc(slices.Clone(r.tables), func(t *fit.Table) bool { return out[t.Cluster] }), rounds)
 		for cluster := range out {
 			byCluster[cluster] = others
 		}
@@ -125,6 +131,8 @@ func startingConstants(path string) ([]calibration.Constant, error) {
 func (r runs) replay(constantsFor func(cluster string) []calibration.Constant) []replayed {
 	tables := slices.DeleteFunc(slices.Clone(r.tables), func(t *fit.Table) bool { return r.fitOnly[t.Cluster] })
 	all := make([]replayed, len(tables))
-	parallel.Tasks(len(all), func(i int) { all[i] = replayed{tables[i], tables[i].Replay(constantsFor(tables[i].Cluster))} })
+	parallel.Tasks(len(all), func(i int) {
+		all[i] = replayed{tables[i], tables[i].Replay(constantsFor(tables[i].Cluster))}
+	})
 	return all
 }

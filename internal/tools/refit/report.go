@@ -137,9 +137,11 @@ func printSummary(w io.Writer, title string, tables []replayed) {
 	across := only(tables, func(t replayed) bool { return t.Plan.Nodes() > 1 })
 	many := only(tables, func(t replayed) bool { return t.Plan.Nodes() > 8 })
 	fmt.Fprintf(w, "  1 to 64 MiB across nodes, median %s; all sizes on more than 8 nodes, median %s\n",
-		sampleOf(across, errorBetween(1<<20, fit.LargeBytes), median).quantile(0.5), sampleOf(many, anyError, mean).quantile(0.5))
+		sampleOf(across, errorBetween(1<<20, fit.LargeBytes), median).quantile(0.5),
+		sampleOf(many, anyError, mean).quantile(0.5))
 	fmt.Fprintf(w, "  rows inside the range  %s from 128 MiB up, where its median width is %s; %s below\n",
-		sampleOf(tables, inside(true), mean).mean(), sampleOf(tables, width, median).quantile(0.5), sampleOf(tables, inside(false), mean).mean())
+		sampleOf(tables, inside(true), mean).mean(), sampleOf(tables, width, median).quantile(0.5),
+		sampleOf(tables, inside(false), mean).mean())
 }
 
 func hardwareOf(t *fit.Table) string {
@@ -199,7 +201,8 @@ func printRows(w io.Writer, tables []replayed) {
 		fmt.Fprintf(w, "%s %s (%s)\n", t.Name, t.Rows[0].Collective, t.Cluster)
 		for i, row := range t.Rows {
 			o := t.outcomes[i]
-			fmt.Fprintf(w, "  %12d  %11.1f µs measured  %11.1f expected  %+4.0f%%  %s/%s × %d  %s\n", row.Bytes, row.Micros, o.Micros,
+			fmt.Fprintf(w, "  %12d  %11.1f µs measured  %11.1f expected  %+4.0f%%  %s/%s × %d  %s\n", row.Bytes,
+				row.Micros, o.Micros,
 				100*(o.Micros/row.Micros-1), o.Choice.Algorithm, o.Choice.Protocol, o.Choice.Channels, o.Limit.Summary)
 		}
 	}

@@ -46,9 +46,11 @@ func main() {
 	}
 	for _, argument := range os.Args[1:] {
 		dir, revision, _ := strings.Cut(argument, ":")
-		addLiterals("--git-dir", dir, "grep", "-h", `"`, revision, "--", "*.c", "*.cc", "*.cpp", "*.cu", "*.h", ":!*test/*", ":!*tools/*", ":!*example*", ":!*contrib/*")
+		addLiterals("--git-dir", dir, "grep", "-h", `"`, revision, "--", "*.c", "*.cc", "*.cpp", "*.cu", "*.h",
+			":!*test/*", ":!*tools/*", ":!*example*", ":!*contrib/*")
 	}
-	addLiterals("grep", "-h", "-e", `"`, "-e", "`", "--", "internal/format", "internal/scan", "internal/unwrap", "parse", "internal/parsed", ":!*_test.go", ":!*testdata*")
+	addLiterals("grep", "-h", "-e", `"`, "-e", "`", "--", "internal/format", "internal/scan", "internal/unwrap",
+		"parse", "internal/parsed", ":!*_test.go", ":!*testdata*")
 	const lastErrno = 133
 	for errno := range syscall.Errno(lastErrno + 1) {
 		add(errno.Error())

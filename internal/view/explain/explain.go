@@ -128,7 +128,8 @@ func List(p *text.Printer) error {
 		width = max(width, len(doc.ID))
 	}
 	for _, doc := range docs {
-		p.Printf("%s  %s  %s\n", p.Bold(fmt.Sprintf("%-*s", width, doc.ID)), p.Severity(doc.Severity, fmt.Sprintf("%-*s", len(rules.Warning), doc.Severity)), doc.Title)
+		p.Printf("%s  %s  %s\n", p.Bold(fmt.Sprintf("%-*s", width, doc.ID)),
+			p.Severity(doc.Severity, fmt.Sprintf("%-*s", len(rules.Warning), doc.Severity)), doc.Title)
 	}
 	var names []string
 	for _, t := range terms {

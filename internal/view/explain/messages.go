@@ -49,7 +49,8 @@ func readMessage(record *scan.Record, r explainedLine) explainedLine {
 		r.trees(detail)
 	case *scan.RingOrder:
 		r.summary = "The order of the ranks in one channel's ring, as rank 0 prints it. It is cut short on large jobs."
-		r.add(fmt.Sprintf("Channel %02d", detail.Channel), "the channel; a number after the slash is the count of channels")
+		r.add(fmt.Sprintf("Channel %02d", detail.Channel),
+			"the channel; a number after the slash is the count of channels")
 		r.add(strings.Trim(fmt.Sprint(detail.Ranks), "[]"), "each rank sends to the next, and the last to the first")
 	case *parse.ChannelCounts:
 		r.counts(detail)
@@ -114,7 +115,8 @@ func (r *explainedLine) link(link *scan.Link) {
 	if link.Peer {
 		r.add("/1", "a connection for sends and receives; those of rings and trees have /0")
 	}
-	r.add(fmt.Sprintf("%d -> %d", link.From, link.To), "the sending and the receiving rank; a bracket holds the GPU's bus id up to NCCL 2.18.1, and its index later")
+	r.add(fmt.Sprintf("%d -> %d", link.From, link.To),
+		"the sending and the receiving rank; a bracket holds the GPU's bus id up to NCCL 2.18.1, and its index later")
 	if link.Receive {
 		r.add("[receive]", "the receiver printed this, and the rest describes its end alone")
 	} else if route.Transport == parse.NET {
@@ -128,10 +130,12 @@ func (r *explainedLine) link(link *scan.Link) {
 		r.add(route.Network, "%s", networkMeaning(route.Network))
 	}
 	if route.Device >= 0 {
-		r.add(strconv.Itoa(route.Device), "the NIC, as an index into this process's \"Using [0]...\" list; it need not be mlx5_%d", route.Device)
+		r.add(strconv.Itoa(route.Device),
+			"the NIC, as an index into this process's \"Using [0]...\" list; it need not be mlx5_%d", route.Device)
 	}
 	if route.PXN {
-		r.add(fmt.Sprintf("(%d)", link.Relay), "PXN: the data goes over NVLink to rank %d, which is next to that NIC", link.Relay)
+		r.add(fmt.Sprintf("(%d)", link.Relay), "PXN: the data goes over NVLink to rank %d, which is next to that NIC",
+			link.Relay)
 	}
 	if route.GDR {
 		r.add("GDRDMA", "GPUDirect RDMA: at this end the NIC accesses GPU memory directly")
@@ -164,25 +168,32 @@ func (r *explainedLine) communicator(event *scan.CommEvent) {
 		r.add(fmt.Sprintf("nNodes %d", event.Nodes), "the hosts that it spans, as NCCL tells them apart")
 	}
 	if event.Device >= 0 {
-		r.add(fmt.Sprintf("cudaDev %d", event.Device), "the GPU, counted among those in CUDA_VISIBLE_DEVICES; nvmlDev is its number in nvidia-smi")
+		r.add(fmt.Sprintf("cudaDev %d", event.Device),
+			"the GPU, counted among those in CUDA_VISIBLE_DEVICES; nvmlDev is its number in nvidia-smi")
 	}
 	if id := event.BusID; id != 0 {
 		r.add(fmt.Sprintf("busId %x", id), "the GPU's PCI address, %s", words.PCIAddress(id))
 	}
 	if event.Parent != 0 {
-		r.add(fmt.Sprintf("parent %#x", event.Parent), "the communicator that it is split from; ranks of one color stay together")
+		r.add(fmt.Sprintf("parent %#x", event.Parent),
+			"the communicator that it is split from; ranks of one color stay together")
 	} else if event.ID != 0 {
 		r.add(fmt.Sprintf("commId %#x", event.ID), "the same on all ranks of this communicator")
 	}
 }
 
 // datatypes are in the order of ncclDataType_t.
-var datatypes = []string{"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "bfloat16", "float8 e4m3", "float8 e5m2"}
+var datatypes = []string{
+	"int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "bfloat16",
+	"float8 e4m3", "float8 e5m2",
+}
 
 func (r *explainedLine) call(call *scan.Call) {
-	r.summary = "The application called " + call.Name + ". The line is printed at the call, and does not say that the operation ran."
+	r.summary = "The application called " + call.Name +
+		". The line is printed at the call, and does not say that the operation ran."
 	r.add(fmt.Sprintf("opCount %x", call.OpCount), "the communicator's counter, in hexadecimal: %d", call.OpCount)
-	r.add(fmt.Sprintf("count %d", call.Elements), "elements, not bytes; for AllGather and ReduceScatter, one rank's share")
+	r.add(fmt.Sprintf("count %d", call.Elements),
+		"elements, not bytes; for AllGather and ReduceScatter, one rank's share")
 	if call.Datatype >= 0 && int(call.Datatype) < len(datatypes) {
 		r.add(fmt.Sprintf("datatype %d", call.Datatype), "%s", datatypes[call.Datatype])
 	}
@@ -214,7 +225,8 @@ func (r *explainedLine) decision(d *scan.Decision) {
 
 func (r *explainedLine) trees(trees *scan.Trees) {
 	const shown = 4
-	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.", trees.Rank)
+	r.summary = fmt.Sprintf("The place of rank %d in each channel's tree, as children->rank->parent. -1 is none.",
+		trees.Rank)
 	places := trees.Places
 	for _, place := range places[:min(len(places), shown)] {
 		var children []string
@@ -227,7 +239,8 @@ func (r *explainedLine) trees(trees *scan.Trees) {
 		if place.Parent >= 0 {
 			above = fmt.Sprintf("its parent is %d", place.Parent)
 		}
-		r.add(fmt.Sprintf("[%d]", place.Channel), "in channel %d %s, with %s below it", place.Channel, above, cmp.Or(words.List(children), "no rank"))
+		r.add(fmt.Sprintf("[%d]", place.Channel), "in channel %d %s, with %s below it", place.Channel, above,
+			cmp.Or(words.List(children), "no rank"))
 	}
 }
 
@@ -259,21 +272,28 @@ func (r *explainedLine) devices(list *scan.NetList) {
 		if strings.Contains(device.Name, "+") {
 			meaning += "; NCCL has merged these ports into one device"
 		}
-		r.add(fmt.Sprintf("[%d]%s", max(0, device.Index), device.Name), "%s", cmp.Or(meaning, device.LinkLayer, "a plugin's device"))
+		r.add(fmt.Sprintf("[%d]%s", max(0, device.Index), device.Name), "%s",
+			cmp.Or(meaning, device.LinkLayer, "a plugin's device"))
 	}
 	if oob := list.Bootstrap; oob.Name != "" {
-		r.add(oob.Name+":"+oob.Address, "for start-up only, so its speed does not matter; every other host must be able to reach it")
+		r.add(oob.Name+":"+oob.Address,
+			"for start-up only, so its speed does not matter; every other host must be able to reach it")
 	}
 }
 
 func (r *explainedLine) search(s *parse.SearchResult) {
 	r.summary = "The best set of routes that NCCL found through this node for one algorithm."
-	patterns := map[int]string{1: "a balanced tree", 2: "a split tree", 3: "a tree", 4: "a ring", 5: "NVLS", 6: "CollNet direct"}
-	r.add(fmt.Sprintf("Pattern %d", s.Pattern), "%s", cmp.Or(patterns[s.Pattern], "a pattern that ncclscope does not know"))
-	r.add(fmt.Sprintf("crossNic %d", s.CrossNIC), "whether a channel may leave the node by another NIC than it came in by")
+	patterns := map[int]string{
+		1: "a balanced tree", 2: "a split tree", 3: "a tree", 4: "a ring", 5: "NVLS", 6: "CollNet direct",
+	}
+	r.add(fmt.Sprintf("Pattern %d", s.Pattern), "%s",
+		cmp.Or(patterns[s.Pattern], "a pattern that ncclscope does not know"))
+	r.add(fmt.Sprintf("crossNic %d", s.CrossNIC),
+		"whether a channel may leave the node by another NIC than it came in by")
 	r.add(fmt.Sprintf("nChannels %d", s.Channels), "the routes found; NCCL later doubles them")
 	r.add(fmt.Sprintf("bw %g/%g", s.IntraBandwidth, s.InterBandwidth), "GB/s for each, inside the node and between nodes: %s GB/s between nodes in all", words.Figure(s.InterBandwidth*float64(s.Channels)))
-	r.add(fmt.Sprintf("type %s/%s", s.IntraType, s.InterType), "the longest path allowed between GPUs, and between a GPU and its NIC")
+	r.add(fmt.Sprintf("type %s/%s", s.IntraType, s.InterType),
+		"the longest path allowed between GPUs, and between a GPU and its NIC")
 }
 
 func (r *explainedLine) setting(s parsed.Setting) {

@@ -16,7 +16,8 @@ func eventSummary(event parsed.Event) string {
 	if event.Quotes != nil && !event.Quotes.IsGeneric() && event.Kind != parsed.EventException {
 		quoted = meaningOf(event.Quotes.Entry())
 	}
-	return cmp.Or(strings.TrimSpace(own+" "+quoted), "A line of a longer report, by a launcher or a framework, of how a process ended.")
+	return cmp.Or(strings.TrimSpace(own+" "+quoted),
+		"A line of a longer report, by a launcher or a framework, of how a process ended.")
 }
 
 var signalMeanings = map[int]string{
@@ -42,7 +43,8 @@ func readEvent(event parsed.Event) explainedLine {
 		r.add(strconv.FormatInt(event.Sequence, 10), "the operation's number in its process group; 1 is the first")
 	}
 	if event.Kind == parsed.EventTimeout && event.Operation != "" {
-		r.add(event.Operation, "the operation, on %d elements; every rank of the group must have the same at this number", event.Elements)
+		r.add(event.Operation,
+			"the operation, on %d elements; every rank of the group must have the same at this number", event.Elements)
 	}
 	if event.Kind == parsed.EventProgress {
 		r.add(fmt.Sprintf("enqueued %d", event.Enqueued), "the last operation that the application issued; -1 is none")
@@ -66,6 +68,7 @@ func readRow(row parsed.Row) explainedLine {
 	r.add(strconv.FormatInt(row.Elements, 10), "the count of %s elements that each rank passes to NCCL", row.Datatype)
 	r.add(fmt.Sprint(half.Micros), "the time of one operation, in microseconds")
 	r.add(fmt.Sprintf("%.2f", half.AlgBandwidth), "algbw in GB/s: the size divided by the time")
-	r.add(fmt.Sprintf("%.2f", half.BusBandwidth), "busbw in GB/s: the figure to compare with the hardware, which is %s Gb/s", words.Figure(8*half.BusBandwidth))
+	r.add(fmt.Sprintf("%.2f", half.BusBandwidth),
+		"busbw in GB/s: the figure to compare with the hardware, which is %s Gb/s", words.Figure(8*half.BusBandwidth))
 	return r
 }

@@ -22,9 +22,14 @@ func quote(lines ...string) string {
 	return `"` + strings.Join(kept, `\n`) + `"`
 }
 
-var dotMarks = map[channels.Mark]string{channels.Fault: `, color="#c4202c", fontcolor="#c4202c", penwidth=3`, channels.Limit: `, color="#9a6700", fontcolor="#9a6700", penwidth=3`}
+var dotMarks = map[channels.Mark]string{
+	channels.Fault: `, color="#c4202c", fontcolor="#c4202c", penwidth=3`,
+	channels.Limit: `, color="#9a6700", fontcolor="#9a6700", penwidth=3`,
+}
 
-var dotKinds = map[channels.StopKind]string{channels.GPU: `, style="rounded,filled", fillcolor="#dcebfa"`, channels.Peer: ", shape=plaintext"}
+var dotKinds = map[channels.StopKind]string{
+	channels.GPU: `, style="rounded,filled", fillcolor="#dcebfa"`, channels.Peer: ", shape=plaintext",
+}
 
 type dotWriter struct {
 	strings.Builder
@@ -69,7 +74,8 @@ func DOT(g *channels.Map) string {
 	families, notes := overview(g)
 	d.line("digraph ncclscope {")
 	d.depth++
-	d.line("graph [rankdir=LR, labelloc=t, labeljust=l, fontname=Helvetica, label=%s];", quote(append(caption, notes...)...))
+	d.line("graph [rankdir=LR, labelloc=t, labeljust=l, fontname=Helvetica, label=%s];",
+		quote(append(caption, notes...)...))
 	d.line("node [shape=box, fontname=Helvetica, fontsize=11, height=0.3];")
 	d.line("edge [fontname=Helvetica, fontsize=10];")
 	for _, f := range families {
@@ -128,7 +134,8 @@ func (d *dotWriter) route(r channels.Route) {
 func (d *dotWriter) machine(m channels.Machine) {
 	base := d.nodes + 1
 	link := func(from, to int, kind string, gbps float64, more string) {
-		d.line("n%d -> n%d [dir=none, label=%s%s];", from, to, quote(fmt.Sprintf("%s %s GB/s", kind, bandwidth(gbps))), more)
+		d.line("n%d -> n%d [dir=none, label=%s%s];", from, to, quote(fmt.Sprintf("%s %s GB/s", kind, bandwidth(gbps))),
+			more)
 	}
 	previousCPU := -1
 	for i, device := range m.Devices {

@@ -38,14 +38,17 @@ const maxShapes = 4
 func overview(g *channels.Map) (families []family, notes []string) {
 	for _, group := range splitByKind(familiesOf(g)) {
 		if len(group) > maxShapes {
-			faulty := func(f family) bool { return f.Has(func(hop channels.Hop) bool { return hop.Mark == channels.Fault }) }
+			faulty := func(f family) bool {
+				return f.Has(func(hop channels.Hop) bool { return hop.Mark == channels.Fault })
+			}
 			sound := slices.DeleteFunc(slices.Clone(group), faulty)
 			group = append(slices.DeleteFunc(group, func(f family) bool { return !faulty(f) }), sound...)
 			var rest []int
 			for _, f := range group[maxShapes:] {
 				rest = slices.Concat(rest, f.Channels, f.likeChannels())
 			}
-			notes = append(notes, fmt.Sprintf("Not drawn: %ss of other shapes, on %s; choose one with --channel.", group[0].Kind, channels.ChannelList(rest)))
+			notes = append(notes, fmt.Sprintf("Not drawn: %ss of other shapes, on %s; choose one with --channel.",
+				group[0].Kind, channels.ChannelList(rest)))
 		}
 		families = append(families, group[:min(len(group), maxShapes)]...)
 	}
@@ -76,7 +79,8 @@ func outline(r channels.Route) string {
 	var names []string
 	for i, lane := range r.Nodes[0].Lanes {
 		for _, stop := range lane {
-			if stop.Kind == channels.NIC && (i == 0 || !slices.Contains(names, stop.Name)) || stop.Kind == channels.GPU && i == 0 {
+			if stop.Kind == channels.NIC && (i == 0 || !slices.Contains(names, stop.Name)) ||
+				stop.Kind == channels.GPU && i == 0 {
 				names = append(names, stop.Name)
 			}
 		}
@@ -98,7 +102,8 @@ func remarkOn(r channels.Route) string {
 		parts = append(parts, "Nodes are gathered by kind, not in ring order.")
 	}
 	if r.Omitted > 0 {
-		parts = append(parts, fmt.Sprintf("Not drawn: %s of other kinds; choose one with --host.", words.Count(r.Omitted, "node")))
+		parts = append(parts,
+			fmt.Sprintf("Not drawn: %s of other kinds; choose one with --host.", words.Count(r.Omitted, "node")))
 	}
 	return strings.Join(parts, " ")
 }

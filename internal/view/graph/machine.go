@@ -13,7 +13,8 @@ func bandwidth(gbps float64) string {
 	return strconv.FormatFloat(float64(int(gbps*10+0.5))/10, 'f', -1, 64)
 }
 
-// hubName names the bar that stands for an NVSwitch, or for equal links between every pair of GPUs. It is empty for other meshes.
+// hubName names the bar that stands for an NVSwitch, or for equal links between every pair of GPUs.
+// It is empty for other meshes.
 func hubName(m channels.Machine) string {
 	gpus := 0
 	for _, device := range m.Devices {
@@ -24,7 +25,8 @@ func hubName(m channels.Machine) string {
 	switch {
 	case slices.ContainsFunc(m.NVLinks, func(l channels.NVLink) bool { return l.To == nil }):
 		return "NVSwitch"
-	case gpus > 3 && len(m.NVLinks) == gpus*(gpus-1)/2 && !slices.ContainsFunc(m.NVLinks, func(l channels.NVLink) bool { return l.GBps != m.NVLinks[0].GBps }):
+	case gpus > 3 && len(m.NVLinks) == gpus*(gpus-1)/2 &&
+		!slices.ContainsFunc(m.NVLinks, func(l channels.NVLink) bool { return l.GBps != m.NVLinks[0].GBps }):
 		return "each pair"
 	}
 	return ""

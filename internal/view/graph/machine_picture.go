@@ -20,7 +20,9 @@ type machineLayout struct {
 func layOut(m channels.Machine, width float64) machineLayout {
 	const rowHeight, groupGap = 28, 8
 	n := len(m.Devices)
-	l := machineLayout{Machine: m, x: make([]float64, n), y: make([]float64, n), width: make([]float64, n), details: width >= svg.Wide}
+	l := machineLayout{
+		Machine: m, x: make([]float64, n), y: make([]float64, n), width: make([]float64, n), details: width >= svg.Wide,
+	}
 	levels, leafWidth := 1, 0.0
 	for i, device := range m.Devices {
 		if levels = max(levels, depth(m, i)); device.Kind == channels.GPU || device.Kind == channels.NIC {
@@ -87,7 +89,8 @@ func MachinePicture(m channels.Machine, width float64) *svg.Canvas {
 		} else {
 			parent := *device.Parent
 			start := svg.Point{X: l.x[parent] + l.width[parent], Y: l.y[parent]}
-			c.Path("wire", start, svg.Point{X: start.X + 7, Y: start.Y}, svg.Point{X: start.X + 7, Y: l.y[i]}, svg.Point{X: l.x[i], Y: l.y[i]})
+			c.Path("wire", start, svg.Point{X: start.X + 7, Y: start.Y}, svg.Point{X: start.X + 7, Y: l.y[i]},
+				svg.Point{X: l.x[i], Y: l.y[i]})
 			if device.GBps > 0 {
 				c.Text("small faint end", l.x[i]-4, l.y[i]-4, l.linkLabel(i))
 			}

@@ -32,7 +32,8 @@ func SVG(g *channels.Map) string {
 		page.Place(RoutePicture(f.Route, svg.Wide), 0, page.Height)
 		if len(f.Like) > 0 {
 			page.Height += 4
-			paragraph(page, "faint", "", "The same shape through other GPUs and NICs: "+channels.ChannelList(f.likeChannels()), svg.Wide)
+			paragraph(page, "faint", "",
+				"The same shape through other GPUs and NICs: "+channels.ChannelList(f.likeChannels()), svg.Wide)
 		}
 	}
 	for _, machine := range g.Machines {
@@ -165,7 +166,8 @@ func RoutePicture(r channels.Route, width float64) *svg.Canvas {
 		corners[placed.index] = svg.Point{X: x, Y: c.Height}
 		if n.Parent != nil {
 			from := corners[*n.Parent]
-			c.Path("wire", svg.Point{X: from.X + step/2, Y: from.Y}, svg.Point{X: from.X + step/2, Y: top + 18}, svg.Point{X: x, Y: top + 18})
+			c.Path("wire", svg.Point{X: from.X + step/2, Y: from.Y}, svg.Point{X: from.X + step/2, Y: top + 18},
+				svg.Point{X: x, Y: top + 18})
 		}
 		if n.Next == nil {
 			continue
@@ -173,7 +175,8 @@ func RoutePicture(r channels.Route, width float64) *svg.Canvas {
 		from := svg.Point{X: x + 40, Y: c.Height}
 		if r.InOrder && row == len(r.Nodes)-1 {
 			turn := from.Y + 22
-			wire(c, *n.Next, true, from, svg.Point{X: from.X, Y: turn}, svg.Point{X: 4, Y: turn}, svg.Point{X: 4, Y: 19}, svg.Point{X: x, Y: 19})
+			wire(c, *n.Next, true, from, svg.Point{X: from.X, Y: turn}, svg.Point{X: 4, Y: turn},
+				svg.Point{X: 4, Y: 19}, svg.Point{X: x, Y: 19})
 			hopLabel(c, *n.Next, from.X+12, from.Y+19)
 			c.Height = turn + 4
 			continue
@@ -215,7 +218,8 @@ func card(n channels.Node, kind channels.Kind, width float64) *svg.Canvas {
 	return c
 }
 
-// drawLane adds a lane at the bottom of a canvas, wrapped to a width. A run of like hops is named once in each row, on a bracket.
+// drawLane adds a lane at the bottom of a canvas, wrapped to a width.
+// A run of like hops is named once in each row, on a bracket.
 func drawLane(c *svg.Canvas, l channels.Lane, kind channels.Kind, width float64) {
 	const rowHeight = 42
 	// Where there is room, hops have lengths that line up the lanes of different nodes.
@@ -227,7 +231,8 @@ func drawLane(c *svg.Canvas, l channels.Lane, kind channels.Kind, width float64)
 	var x, bracketFrom, bracketTo float64
 	closeBracket := func() {
 		if y := c.Height - boxHeight - 9; bracketTo > bracketFrom+8 {
-			c.Path("wire thin", svg.Point{X: bracketFrom, Y: y}, svg.Point{X: bracketTo, Y: y}, svg.Point{X: bracketTo, Y: y + 6})
+			c.Path("wire thin", svg.Point{X: bracketFrom, Y: y}, svg.Point{X: bracketTo, Y: y},
+				svg.Point{X: bracketTo, Y: y + 6})
 		}
 		bracketFrom, bracketTo = 0, 0
 	}

@@ -26,7 +26,8 @@ func Text(g *channels.Map) string {
 		blocks = append(blocks, f.lines())
 	}
 	for _, m := range g.Machines {
-		blocks = append(blocks, slices.Concat([]string{symbol(m.Mark) + m.Title + ": " + m.Caption()}, indent("  ", machineLines(m))))
+		blocks = append(blocks,
+			slices.Concat([]string{symbol(m.Mark) + m.Title + ": " + m.Caption()}, indent("  ", machineLines(m))))
 	}
 	if len(g.Communicators) > 1 {
 		notes = append(notes, "--comm chooses among "+channels.ListCommunicators(g.Communicators)+".")
@@ -167,7 +168,8 @@ func machineLines(m channels.Machine) []string {
 		}
 		if device.Parent != nil {
 			elbow, below := "└─ ", "   "
-			if slices.ContainsFunc(m.Devices[i+1:], func(d channels.Device) bool { return d.Parent != nil && *d.Parent == *device.Parent }) {
+			if slices.ContainsFunc(m.Devices[i+1:],
+				func(d channels.Device) bool { return d.Parent != nil && *d.Parent == *device.Parent }) {
 				elbow, below = "├─ ", "│  "
 			}
 			margins[i] = margins[*device.Parent] + below

@@ -236,7 +236,8 @@ func (g *Grid) ColumnLabels(width int) (labels []string, numbered bool) {
 		for _, row := range g.Rows {
 			labels = append(labels, row.Hosts[0][len(start):])
 		}
-		if !g.IsBinned() && !slices.ContainsFunc(labels, func(label string) bool { return len(label) > width || label == "" }) {
+		if !g.IsBinned() &&
+			!slices.ContainsFunc(labels, func(label string) bool { return len(label) > width || label == "" }) {
 			return labels, false
 		}
 	}

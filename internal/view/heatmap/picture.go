@@ -92,7 +92,8 @@ func drawMatrix(c *svg.Canvas, g *Grid, left float64) {
 			cell, first := g.Cells[i][j], j
 			if side < labelledCell {
 				// Like neighbours are one shape, which keeps a large picture small.
-				for j+1 < len(g.Rows) && g.Cells[i][j+1].Grade == cell.Grade && !g.Rows[j+1].OpensGroup && cell.Grade != Failed {
+				for j+1 < len(g.Rows) && g.Cells[i][j+1].Grade == cell.Grade && !g.Rows[j+1].OpensGroup &&
+					cell.Grade != Failed {
 					j++
 				}
 			} else if i == j && cell.Grade == NotRun {

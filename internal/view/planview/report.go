@@ -184,7 +184,10 @@ func newRun(plan *predict.Plan, collectives []parse.Collective) Run {
 	}
 	for _, g := range graphsOf(plan.Groups[0]) {
 		if run.Graphs[g.name] = nil; g.SearchResult != nil {
-			run.Graphs[g.name] = &Graph{g.Pattern, g.Channels, g.IntraBandwidth, g.InterBandwidth, g.IntraType, g.InterType, g.CrossNIC, g.SameChannels, g.Line.Seen()}
+			run.Graphs[g.name] = &Graph{
+				g.Pattern, g.Channels, g.IntraBandwidth, g.InterBandwidth, g.IntraType, g.InterType, g.CrossNIC,
+				g.SameChannels, g.Line.Seen(),
+			}
 		}
 	}
 	for _, collective := range collectives {
@@ -234,7 +237,10 @@ func choicesOf(plan *predict.Plan, collective parse.Collective) ([]Choice, error
 		if err != nil {
 			return choices, err
 		}
-		choice := Choice{Bytes: bytes, Algorithm: c.Algorithm, Protocol: c.Protocol, Channels: c.Offered, Threads: c.Threads, Logged: c.Origin == facts.Logged}
+		choice := Choice{
+			Bytes: bytes, Algorithm: c.Algorithm, Protocol: c.Protocol, Channels: c.Offered, Threads: c.Threads,
+			Logged: c.Origin == facts.Logged,
+		}
 		if c.Micros > 0 {
 			choice.Micros = new(sixDigits(c.Micros))
 		}

@@ -19,7 +19,8 @@ import (
 	"github.com/ncclscope/ncclscope/parse"
 )
 
-// WriteText shows plans of one machine for different numbers of nodes. With detail, it adds each channel's way and the cost table.
+// WriteText shows plans of one machine for different numbers of nodes.
+// With detail, it adds each channel's way and the cost table.
 func WriteText(w io.Writer, plans []*predict.Plan, collectives []parse.Collective, detail bool) error {
 	v := view{Printer: text.NewPrinter(w), detail: detail}
 	v.heading(plans)
@@ -27,7 +28,8 @@ func WriteText(w io.Writer, plans []*predict.Plan, collectives []parse.Collectiv
 	for _, plan := range plans {
 		v.run(plan, collectives)
 	}
-	v.Printf("\n%s\n", v.Faint("Bandwidths and times are NCCL's own model. For what to expect of a measurement, use predict."))
+	v.Printf("\n%s\n",
+		v.Faint("Bandwidths and times are NCCL's own model. For what to expect of a measurement, use predict."))
 	return v.Err()
 }
 
@@ -148,7 +150,8 @@ func (v view) paths(paths *routing.Paths) {
 	v.Printf("\n%s\n", v.Bold("Paths"))
 	tables := [][][]string{all}
 	if gpus := len(m.GPUs); len(all) > columns {
-		tables = slices.Concat(slices.Collect(slices.Chunk(all[:gpus], columns)), slices.Collect(slices.Chunk(all[gpus:], columns)))
+		tables = slices.Concat(slices.Collect(slices.Chunk(all[:gpus], columns)),
+			slices.Collect(slices.Chunk(all[gpus:], columns)))
 	}
 	for _, chunk := range tables {
 		rows := append([]string{"from"}, make([]string, len(m.GPUs))...)
@@ -227,7 +230,8 @@ func (v view) graphs(plan *predict.Plan) {
 			continue
 		}
 		if shown = append(shown, key); len(shown) > 1 {
-			v.Printf("  %s differs, and the job goes by the worst of each figure:\n", words.Hosts(plan.Cluster.Groups[g].Hosts))
+			v.Printf("  %s differs, and the job goes by the worst of each figure:\n",
+				words.Hosts(plan.Cluster.Groups[g].Hosts))
 		}
 		v.table(2, rows)
 		if v.detail {
@@ -300,10 +304,13 @@ func choiceRows(choices []Choice, busFactor float64) string {
 		last := choices[run-1]
 		estimate := "no estimate"
 		if last.Micros != nil {
-			estimate = fmt.Sprintf("%s, busbw %s GB/s", words.Duration(*last.Micros), words.Figure(float64(last.Bytes) / *last.Micros / 1000 * busFactor))
+			estimate = fmt.Sprintf("%s, busbw %s GB/s", words.Duration(*last.Micros),
+				words.Figure(float64(last.Bytes) / *last.Micros / 1000 * busFactor))
 		}
-		rows += fmt.Sprintf("\n%s\t%s\t%s\t%s", fromTo(words.Size(first.Bytes), words.Size(last.Bytes)), pairName(first.Algorithm, first.Protocol),
-			fromTo(strconv.Itoa(cmp.Or(first.Used, first.Channels)), strconv.Itoa(cmp.Or(last.Used, last.Channels))), estimate)
+		rows += fmt.Sprintf("\n%s\t%s\t%s\t%s", fromTo(words.Size(first.Bytes), words.Size(last.Bytes)),
+			pairName(first.Algorithm, first.Protocol),
+			fromTo(strconv.Itoa(cmp.Or(first.Used, first.Channels)), strconv.Itoa(cmp.Or(last.Used, last.Channels))),
+			estimate)
 		if slices.ContainsFunc(choices[:run], func(c Choice) bool { return c.Logged }) {
 			rows += "\t(logged)"
 		}
@@ -323,7 +330,8 @@ func costRows(costs []predict.Cost) string {
 	rows := "cost table\tlatency\talgbw"
 	for _, cost := range costs {
 		if cost.Out == "" {
-			rows += fmt.Sprintf("\n%s\t%s\t%s GB/s", pairName(cost.Algorithm, cost.Protocol), words.Duration(cost.Micros), words.Figure(cost.Bandwidth))
+			rows += fmt.Sprintf("\n%s\t%s\t%s GB/s", pairName(cost.Algorithm, cost.Protocol),
+				words.Duration(cost.Micros), words.Figure(cost.Bandwidth))
 		}
 	}
 	return rows

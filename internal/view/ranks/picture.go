@@ -36,7 +36,8 @@ func HasWaits(progress ncclscope.Progress) bool {
 	return !progress.Moving && slices.ContainsFunc(progress.Rows, waits)
 }
 
-// Picture draws a card for each row, the culprits on top. Arrows lead from the ranks that wait to those that they wait for.
+// Picture draws a card for each row, the culprits on top.
+// Arrows lead from the ranks that wait to those that they wait for.
 func Picture(progress ncclscope.Progress, width float64) *svg.Canvas {
 	rows := progress.Rows[:min(len(progress.Rows), mostCards)]
 	var awaited []int // the rows that arrows lead to, each of which has a lane

@@ -129,7 +129,8 @@ func Text(w io.Writer, result *ncclscope.Result) error {
 		}
 		p.Printf("%s\n", p.Faint(title))
 		if cause := result.Launches[progress.Launch].Cause; cause != nil && len(result.Progress) == 1 {
-			p.Wrap(0, fmt.Sprintf("%s (%s). ncclscope analyze tells more.", strings.TrimSuffix(result.Headline, "."), *cause))
+			p.Wrap(0,
+				fmt.Sprintf("%s (%s). ncclscope analyze tells more.", strings.TrimSuffix(result.Headline, "."), *cause))
 		} else if progress.Moving {
 			p.Wrap(0, "The job was running when these dumps were taken, so a rank that waits here need not hang.")
 		}

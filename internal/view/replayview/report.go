@@ -101,10 +101,12 @@ func (r *Report) compare(plan *predict.Plan, engine *replay.Engine) {
 	for _, cost := range plan.Table(r.Collective) {
 		outcome, err := engine.Run(replay.Operation{Collective: r.Collective, Bytes: r.Bytes, Algorithm: cost.Algorithm, Protocol: cost.Protocol})
 		if err != nil {
-			r.Unavailable = append(r.Unavailable, Unavailable{cost.Algorithm, cost.Protocol, cmp.Or(cost.Out, err.Error())})
+			r.Unavailable = append(r.Unavailable,
+				Unavailable{cost.Algorithm, cost.Protocol, cmp.Or(cost.Out, err.Error())})
 			continue
 		}
-		r.Alternatives = append(r.Alternatives, Alternative{runOf(outcome), cost.Algorithm == own.Algorithm && cost.Protocol == own.Protocol})
+		r.Alternatives = append(r.Alternatives,
+			Alternative{runOf(outcome), cost.Algorithm == own.Algorithm && cost.Protocol == own.Protocol})
 	}
 	slices.SortStableFunc(r.Alternatives, func(a, b Alternative) int { return cmp.Compare(a.Micros, b.Micros) })
 }

@@ -28,7 +28,8 @@ func (r *Report) WriteText(w io.Writer) error {
 
 	p.Printf("\n%s\n", p.Bold("Phases, from the first step on any rank to the last"))
 	for _, phase := range r.Phases {
-		p.Printf("  %-22s %s  %s to %s\n", phase.Name, bar(phase.Start/r.Alone, phase.End/r.Alone), words.Duration(phase.Start), words.Duration(phase.End))
+		p.Printf("  %-22s %s  %s to %s\n", phase.Name, bar(phase.Start/r.Alone, phase.End/r.Alone),
+			words.Duration(phase.Start), words.Duration(phase.End))
 	}
 	if len(r.Links) > 0 {
 		p.Printf("\n%s\n", p.Bold("Time at work of the busiest link of each kind"))
@@ -38,7 +39,8 @@ func (r *Report) WriteText(w io.Writer) error {
 		if link.Where != nil {
 			where = "  " + *link.Where
 		}
-		p.Printf("  %-22s %s  %3.0f%%  %8s%s\n", link.Name, bar(0, link.Share), 100*link.Share, words.Duration(link.Micros), where)
+		p.Printf("  %-22s %s  %3.0f%%  %8s%s\n", link.Name, bar(0, link.Share), 100*link.Share,
+			words.Duration(link.Micros), where)
 	}
 	r.writeAlternatives(p)
 	if len(r.Assumptions) > 0 {
@@ -68,7 +70,8 @@ func (r *Report) writeAlternatives(p *text.Printer) {
 	if len(r.Alternatives) == 0 {
 		return
 	}
-	p.Printf("\n%s\n", p.Bold(fmt.Sprintf("  %-22s %9s %7s %11s  %s", "Side by side", "replay", "busbw", "NCCL's own", "limit")))
+	p.Printf("\n%s\n",
+		p.Bold(fmt.Sprintf("  %-22s %9s %7s %11s  %s", "Side by side", "replay", "busbw", "NCCL's own", "limit")))
 	for _, a := range r.Alternatives {
 		mark, estimate := " ", "-"
 		if a.Chosen {
@@ -78,7 +81,8 @@ func (r *Report) writeAlternatives(p *text.Printer) {
 			estimate = words.Duration(*a.NCCLMicros)
 		}
 		limit, _, _ := strings.Cut(a.Bottleneck, ", ")
-		p.Printf("%s %-22s %9s %7s %11s  %s\n", mark, a.name(), words.Duration(a.Micros), words.Figure(a.BusBW), estimate, limit)
+		p.Printf("%s %-22s %9s %7s %11s  %s\n", mark, a.name(), words.Duration(a.Micros),
+			words.Figure(a.BusBW), estimate, limit)
 	}
 	p.Printf("%s\n", p.Faint("* NCCL's choice"))
 	for _, line := range r.unavailableLines() {

@@ -58,7 +58,8 @@ func WriteTrace(w io.Writer, timeline replay.Timeline) error {
 		if step.Alike > 1 {
 			args["like_tasks"] = step.Alike
 		}
-		events = append(events, event{step.Name, step.Phase, "X", process, lanes[task][at].thread, start / 1e3, (end - start) / 1e3, args})
+		events = append(events,
+			event{step.Name, step.Phase, "X", process, lanes[task][at].thread, start / 1e3, (end - start) / 1e3, args})
 	}
 	return json.NewEncoder(w).Encode(map[string]any{
 		"traceEvents": events,

@@ -51,7 +51,10 @@ type chart struct {
 
 func drawChart(b benchmark, width float64) *svg.Canvas {
 	rows := b.Plotted
-	c := chart{Canvas: &svg.Canvas{Width: width}, rows: rows, left: 40, right: width - 6, top: 44, bottom: 44 + min(250, width*0.55)}
+	c := chart{
+		Canvas: &svg.Canvas{Width: width}, rows: rows, left: 40, right: width - 6, top: 44,
+		bottom: 44 + min(250, width*0.55),
+	}
 	c.firstLog, c.lastLog = math.Log2(float64(rows[0].Bytes))-0.5, math.Log2(float64(rows[len(rows)-1].Bytes))+0.5
 	for _, suspect := range b.Suspects {
 		c.mustShow = max(c.mustShow, suspect.ExpectedBusBW)
@@ -115,7 +118,8 @@ func (c *chart) points(value func(ncclscope.Row) *float64) []svg.Point {
 func (c *chart) axes() {
 	highest := max(0.01, c.mustShow)
 	for _, r := range c.rows {
-		highest = max(highest, valueOf(r.MeasuredBusBW), valueOf(r.HighBusBW), valueOf(r.ExpectedBusBW), valueOf(r.HealthyBusBW))
+		highest = max(highest, valueOf(r.MeasuredBusBW), valueOf(r.HighBusBW), valueOf(r.ExpectedBusBW),
+			valueOf(r.HealthyBusBW))
 	}
 	const mostTicks = 6
 	step := math.Pow(10, math.Floor(math.Log10(highest/mostTicks)))

@@ -68,7 +68,8 @@ func (r *Report) copyInputs(ctx context.Context, original *analysis, hide bool) 
 	r.Remarks, r.Warnings = c.remarks()
 	if difference != "" {
 		r.Remarks = append(r.Remarks, "The copies of the inputs do not give quite the same analysis as the originals.")
-		r.Warnings = append(r.Warnings, "the copies of the inputs do not give the same analysis as the originals: "+difference)
+		r.Warnings = append(r.Warnings,
+			"the copies of the inputs do not give the same analysis as the originals: "+difference)
 	}
 	return copied, nil
 }
@@ -81,7 +82,8 @@ func (c *copier) remarks() (remarks, warnings []string) {
 		remarks = append(remarks, fmt.Sprintf("In the copies of %s, most lines that NCCL prints for each operation or buffer are empty too.", words.Count(c.thinned, "large log")))
 	}
 	if c.digested > 0 {
-		remarks = append(remarks, fmt.Sprintf("What was read of %s is kept as a digest, and not as text.", words.Count(c.digested, "input")))
+		remarks = append(remarks,
+			fmt.Sprintf("What was read of %s is kept as a digest, and not as text.", words.Count(c.digested, "input")))
 	}
 	if c.redactor == nil {
 		return remarks, nil
@@ -126,7 +128,9 @@ func (c *copier) run(ctx context.Context) (*analysis, error) {
 
 // writeDigest keeps the records of the inputs that have no copy as text.
 func (c *copier) writeDigest(names map[string]string, asText map[string]bool) error {
-	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *summary.Summary) bool { return asText[s.Input.Path] })
+	digested := slices.DeleteFunc(slices.Clone(c.original.summaries), func(s *summary.Summary) bool {
+		return asText[s.Input.Path]
+	})
 	if c.digested = len(digested); c.digested == 0 {
 		return nil
 	}
@@ -249,18 +253,22 @@ func essentials(result *ncclscope.Result, rename func(string) string) []string {
 	}
 	for _, b := range result.Benchmarks {
 		worded := wordBenchmark(b)
-		items = append(items, fmt.Sprintf("a table of %s, %s: %s", words.Count(len(b.Rows), "row"), worded.Verdict, worded.comparison()))
+		items = append(items,
+			fmt.Sprintf("a table of %s, %s: %s", words.Count(len(b.Rows), "row"), worded.Verdict, worded.comparison()))
 	}
 	for _, launch := range result.Launches {
-		items = append(items, fmt.Sprintf("a launch on %s that is %s", words.Count(len(launch.Hosts), "host"), launch.Outcome))
+		items = append(items,
+			fmt.Sprintf("a launch on %s that is %s", words.Count(len(launch.Hosts), "host"), launch.Outcome))
 	}
 	for _, in := range result.Inputs {
 		for _, kind := range in.Kinds {
 			items = append(items, fmt.Sprint("an input of the kind ", kind))
 		}
 	}
-	items = append(items, words.Count(len(result.LinkTests), "link test"), words.Count(len(result.Progress), "set of ranks' positions"))
-	items = append(items, words.Count(len(result.Hosts), "host"), words.Count(len(result.Topologies), "machine listing"))
+	items = append(items, words.Count(len(result.LinkTests), "link test"),
+		words.Count(len(result.Progress), "set of ranks' positions"))
+	items = append(items, words.Count(len(result.Hosts), "host"),
+		words.Count(len(result.Topologies), "machine listing"))
 	slices.Sort(items)
 	return items
 }

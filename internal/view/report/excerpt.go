@@ -91,7 +91,9 @@ func (r *Report) excerpts(evidence []parse.Line, around int) []excerpt {
 			}
 			shown[line.Number] = excerptLine{Number: line.Number, Text: text, Evidence: true}
 		}
-		lines := slices.SortedFunc(maps.Values(shown), func(a, b excerptLine) int { return cmp.Compare(a.Number, b.Number) })
+		lines := slices.SortedFunc(maps.Values(shown), func(a, b excerptLine) int {
+			return cmp.Compare(a.Number, b.Number)
+		})
 		for i := 1; i < len(lines); i++ {
 			lines[i].AfterGap = lines[i].Number > lines[i-1].Number+1
 		}

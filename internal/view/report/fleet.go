@@ -67,7 +67,9 @@ func (p *page) wordFleet() *fleetPage {
 		s := fleet.Series[series]
 		f.Matrices = append(f.Matrices, matrix{heatmap.Title(s), heatmap.Tally(s), fleet, series})
 	}
-	bandwidth := titledTable{Title: "Bus bandwidth, in GB/s", Header: append([]string{"like runs"}, text.SeriesColumns...)}
+	bandwidth := titledTable{
+		Title: "Bus bandwidth, in GB/s", Header: append([]string{"like runs"}, text.SeriesColumns...),
+	}
 	for _, s := range bounded(p, fleet.Series, maxListed, "kind of run") {
 		if bandwidth.Rows = append(bandwidth.Rows, append([]string{s.Name}, text.SeriesCells(s)...)); s.Assumed {
 			bandwidth.Note = text.AssumedMark
@@ -136,7 +138,8 @@ func (f *fleetPage) markdown() []string {
 		blocks = append(blocks, fenced(strings.TrimPrefix(drawn.String(), "\n")))
 	}
 	for _, t := range f.Tables {
-		blocks = append(blocks, fmt.Sprintf("**%s**\n\n%s\n%s\n", prose(t.Title), table(t.Header, t.Rows), prose(t.Note)))
+		blocks = append(blocks,
+			fmt.Sprintf("**%s**\n\n%s\n%s\n", prose(t.Title), table(t.Header, t.Rows), prose(t.Note)))
 	}
 	for _, doubt := range f.Doubts {
 		block := "**The runs cannot tell:** " + prose(doubt.Question) + "\n"

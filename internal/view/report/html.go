@@ -84,7 +84,9 @@ func (r *Report) HTML(w io.Writer) error {
 			return bothWidths(m.Title, func(width float64) *svg.Canvas { return graph.MachinePicture(m, width) })
 		},
 		"chart": func(b benchmark) template.HTML {
-			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas { return drawChart(b, width) })
+			return bothWidths("busbw by size for "+b.Title, func(width float64) *svg.Canvas {
+				return drawChart(b, width)
+			})
 		},
 	}).ParseFS(templates, "page.html.tmpl", "sections/*")
 	if err != nil {
@@ -104,7 +106,9 @@ func bothWidths(title string, draw func(width float64) *svg.Canvas) template.HTM
 
 func (r *Report) pickers() []picker {
 	var pickers []picker
-	titles := map[channels.Kind]string{channels.Ring: "Rings", channels.Tree: "Trees", channels.Connections: "Logged connections"}
+	titles := map[channels.Kind]string{
+		channels.Ring: "Rings", channels.Tree: "Trees", channels.Connections: "Logged connections",
+	}
 	for _, route := range r.Result.Channels.Routes {
 		if !slices.ContainsFunc(pickers, func(p picker) bool { return p.Kind == route.Kind }) {
 			pickers = append(pickers, picker{Kind: route.Kind, Title: titles[route.Kind]})
@@ -122,7 +126,9 @@ func (p *picker) fill(routes []channels.Route, budget int) {
 	for _, like := range []bool{false, true} {
 		for i, route := range routes {
 			if route.Kind == p.Kind && (route.LikeChannel != nil) == like && budget > 0 {
-				pictures[i] = bothWidths(route.Title(), func(width float64) *svg.Canvas { return graph.RoutePicture(route, width) })
+				pictures[i] = bothWidths(route.Title(), func(width float64) *svg.Canvas {
+					return graph.RoutePicture(route, width)
+				})
 				budget -= len(pictures[i])
 			}
 		}

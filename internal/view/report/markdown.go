@@ -33,7 +33,8 @@ func (r *Report) Markdown(w io.Writer) error {
 		blocks = append(blocks, note.markdown())
 	}
 	if !r.Result.Channels.Empty() {
-		blocks = append(blocks, folded("Channels and topology", fenced(firstLines(graph.Text(r.Result.Channels), maxMarkdown/4))))
+		blocks = append(blocks,
+			folded("Channels and topology", fenced(firstLines(graph.Text(r.Result.Channels), maxMarkdown/4))))
 	}
 	_, err := io.WriteString(w, fit(blocks, p.coverageMarkdown()))
 	return err
@@ -112,7 +113,8 @@ func (p *page) versions() string {
 	}
 	builds = slices.Compact(builds)
 	for _, group := range p.Hosts {
-		if group.NCCL != none && !slices.ContainsFunc(builds, func(build string) bool { return strings.HasPrefix(build, group.NCCL) }) {
+		if group.NCCL != none &&
+			!slices.ContainsFunc(builds, func(build string) bool { return strings.HasPrefix(build, group.NCCL) }) {
 			builds = append(builds, group.NCCL)
 		}
 	}
@@ -176,7 +178,8 @@ func (f finding) markdown() string {
 			}
 		}
 	}
-	return paragraphs(fmt.Sprintf("### %s: %s (`%s`)", f.Severity, prose(f.Message), f.Rule), prose(f.Detail), fenced(quoted.String()),
+	return paragraphs(fmt.Sprintf("### %s: %s (`%s`)", f.Severity, prose(f.Message), f.Rule),
+		prose(f.Detail), fenced(quoted.String()),
 		labelled("Where", f.Where, "Follows from", valueOf(f.CausedBy), "As a result", strings.Join(f.Echoes, "; "),
 			"Cost", f.Price, "Fix", f.Fix, "Confirm", valueOf(f.Confirm), "Meanwhile", valueOf(f.Workaround)))
 }
@@ -184,21 +187,27 @@ func (f finding) markdown() string {
 func (b benchmark) markdown() string {
 	header := []string{"Size", "Measured", "Expected", "Range", "Once fixed", "Algorithm"}
 	rows := rowsOf(b.Plotted, func(r ncclscope.Row) []string {
-		return []string{words.Size(r.Bytes), figure(r.MeasuredBusBW), figure(r.ExpectedBusBW), span(r), figure(r.HealthyBusBW), choice(r)}
+		return []string{
+			words.Size(r.Bytes), figure(r.MeasuredBusBW), figure(r.ExpectedBusBW), span(r),
+			figure(r.HealthyBusBW), choice(r),
+		}
 	})
 	source := ""
 	if b.Source != nil {
 		source = b.Source.String()
 	}
 	return paragraphs(fmt.Sprintf("### %s: %s", prose(b.Title), b.Verdict), prose(b.Reason),
-		labelled("Busbw", b.comparison(), "Limit", valueOf(b.Bottleneck), "Arithmetic", valueOf(b.Arithmetic), "Table", source),
+		labelled("Busbw", b.comparison(), "Limit", valueOf(b.Bottleneck), "Arithmetic",
+			valueOf(b.Arithmetic), "Table", source),
 		b.suspectsMarkdown(),
 		folded("The figures by size, in GB/s", table(header, rows)))
 }
 
 func (p *page) hostsMarkdown() string {
-	hosts := table(append([]string{"Hosts"}, hostColumns...), rowsOf(p.Hosts, func(g hostGroup) []string { return append([]string{g.Names}, g.Values()...) }))
-	variables := table([]string{"Variable", "Value", "Where"}, rowsOf(p.Variables, func(v variable) []string { return []string{v.Name, v.Value, v.Where} }))
+	hosts := table(append([]string{"Hosts"}, hostColumns...),
+		rowsOf(p.Hosts, func(g hostGroup) []string { return append([]string{g.Names}, g.Values()...) }))
+	variables := table([]string{"Variable", "Value", "Where"},
+		rowsOf(p.Variables, func(v variable) []string { return []string{v.Name, v.Value, v.Where} }))
 	return folded("Versions and variables by host", paragraphs(hosts, variables))
 }
 

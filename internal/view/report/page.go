@@ -101,7 +101,8 @@ func (r *Report) page() *page {
 			p.Notes = append(p.Notes, finding{Finding: f, Excerpts: r.excerpts(f.Evidence, 0)})
 			continue
 		}
-		p.Findings = append(p.Findings, finding{Finding: f, Where: where(f), Price: price(f), Excerpts: r.excerpts(f.Evidence, contextLines)})
+		p.Findings = append(p.Findings,
+			finding{Finding: f, Where: where(f), Price: price(f), Excerpts: r.excerpts(f.Evidence, contextLines)})
 		if p.Tone != string(rules.Error) {
 			p.Tone = string(f.Severity)
 		}
@@ -206,7 +207,10 @@ var standings = map[rules.Standing]struct{ verdict, tone string }{
 
 func wordBenchmark(b ncclscope.Benchmark) benchmark {
 	standing := standings[cmp.Or(valueOf(b.Standing), rules.CannotTell)]
-	worded := benchmark{Benchmark: b, Verdict: standing.verdict, Tone: standing.tone, Plotted: plotted(b), Fixed: differsOnceFixed(b.Rows)}
+	worded := benchmark{
+		Benchmark: b, Verdict: standing.verdict, Tone: standing.tone, Plotted: plotted(b),
+		Fixed: differsOnceFixed(b.Rows),
+	}
 	worded.Title = cmp.Or(string(valueOf(b.Collective)), "An unnamed collective")
 	if b.Ranks != nil {
 		worded.Title += ", " + words.Count(*b.Ranks, "rank")
@@ -229,7 +233,10 @@ func hostGroups(hosts []ncclscope.Host) []hostGroup {
 	var groups []hostGroup
 	for _, host := range hosts {
 		known := func(text *string) string { return cmp.Or(valueOf(text), none) }
-		group := hostGroup{NCCL: known(host.NCCL), Driver: known(host.Driver), GPU: known(host.GPU), Network: known(host.Network), NICs: none, GDR: none}
+		group := hostGroup{
+			NCCL: known(host.NCCL), Driver: known(host.Driver), GPU: known(host.GPU), Network: known(host.Network),
+			NICs: none, GDR: none,
+		}
 		if len(host.NICs) > 0 {
 			group.NICs = words.Hosts(host.NICs)
 		}

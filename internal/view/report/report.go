@@ -129,7 +129,9 @@ func (r *Report) Zip(w io.Writer) error {
 	archive := zip.NewWriter(w)
 	add := func(name string, write func(io.Writer) error) error {
 		// A fixed date keeps the bytes the same, and does not tell when the job ran.
-		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)}
+		header := &zip.FileHeader{
+			Name: name, Method: zip.Deflate, Modified: time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC),
+		}
 		header.SetMode(0o644)
 		member, err := archive.CreateHeader(header)
 		if err != nil {
@@ -137,7 +139,8 @@ func (r *Report) Zip(w io.Writer) error {
 		}
 		return write(member)
 	}
-	err := errors.Join(archive.SetComment(input.BundleComment(r.hints)), add("report.html", r.HTML), add("report.md", r.Markdown), add("report.json", r.json))
+	err := errors.Join(archive.SetComment(input.BundleComment(r.hints)), add("report.html", r.HTML),
+		add("report.md", r.Markdown), add("report.json", r.json))
 	if err != nil {
 		return err
 	}
@@ -231,11 +234,13 @@ func (all sources) analyze(ctx context.Context, hints hardware.Hints) (*analysis
 		summaries, unread, err := input.Read(ctx, s.paths, s.options)
 		if err != nil {
 			failures = append(failures, err)
-			skipped = append(skipped, ncclscope.Skipped{Path: strings.Join(s.paths, " "), Cause: "it holds nothing to analyse"})
+			skipped = append(skipped,
+				ncclscope.Skipped{Path: strings.Join(s.paths, " "), Cause: "it holds nothing to analyse"})
 		}
 		for _, file := range unread {
 			skipped = append(skipped, ncclscope.Skipped{
-				Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated), Clutter: file.Clutter,
+				Path: file.Path, Cause: file.Cause.Error(), Unrelated: errors.Is(file, input.ErrUnrelated),
+				Clutter: file.Clutter,
 			})
 		}
 		// A report cites an export as it shows and bundles it: as the log that it holds, oldest first.

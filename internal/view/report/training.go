@@ -22,7 +22,9 @@ func (p *page) Recordings() []ncclscope.Training {
 
 // TracedGroups returns the communicators whose operations a trace has timed.
 func (p *page) TracedGroups() []ncclscope.Communicator {
-	return slices.DeleteFunc(slices.Clone(p.Result.Communicators), func(c ncclscope.Communicator) bool { return c.Group == nil })
+	return slices.DeleteFunc(slices.Clone(p.Result.Communicators), func(c ncclscope.Communicator) bool {
+		return c.Group == nil
+	})
 }
 
 // StepPicture draws where a step's time goes, on average and on each rank.
@@ -132,9 +134,11 @@ func rankLabel(r ncclscope.RankStep, roomy bool) string {
 func (p *page) trainingMarkdown() string {
 	var page strings.Builder
 	for _, t := range p.Recordings() {
-		fmt.Fprintf(&page, "### %s\n\n%s\n\n| Where the time goes | Time | |\n|---|--:|---|\n", prose(t.Summary), prose(t.Answer))
+		fmt.Fprintf(&page, "### %s\n\n%s\n\n| Where the time goes | Time | |\n|---|--:|---|\n",
+			prose(t.Summary), prose(t.Answer))
 		if t.StepMicros != nil {
-			fmt.Fprintf(&page, "| computation | %s | |\n| GPU idle | %s | |\n", p.Duration(t.ComputeMicros), p.Duration(t.IdleMicros))
+			fmt.Fprintf(&page, "| computation | %s | |\n| GPU idle | %s | |\n", p.Duration(t.ComputeMicros),
+				p.Duration(t.IdleMicros))
 		}
 		for _, part := range t.Parts {
 			fmt.Fprintf(&page, "| %s | %s | %s |\n", prose(part.Title), words.Duration(part.Micros), prose(part.Detail))

@@ -55,7 +55,8 @@ func (c *Canvas) Circle(class string, at Point, radius float64, tooltip string) 
 	if tooltip != "" {
 		tooltip = "<title>" + escape(tooltip) + "</title>"
 	}
-	fmt.Fprintf(&c.shapes, `<circle class="%s" cx="%s" cy="%s" r="%s">%s</circle>`+"\n", class, number(at.X), number(at.Y), number(radius), tooltip)
+	fmt.Fprintf(&c.shapes, `<circle class="%s" cx="%s" cy="%s" r="%s">%s</circle>`+"\n", class, number(at.X),
+		number(at.Y), number(radius), tooltip)
 }
 
 // Path joins the points. Its class says whether it is a line or an area.

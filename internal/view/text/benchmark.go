@@ -49,7 +49,8 @@ func HeldBack(b ncclscope.Benchmark) bool {
 		return false
 	}
 	row := b.Rows[*b.KeyRow]
-	return gainsFromFix(row) && row.MeasuredBusBW != nil && row.HealthyLowBusBW != nil && *row.MeasuredBusBW < *row.HealthyLowBusBW
+	return gainsFromFix(row) && row.MeasuredBusBW != nil && row.HealthyLowBusBW != nil &&
+		*row.MeasuredBusBW < *row.HealthyLowBusBW
 }
 
 func standingLabel(p *Printer, b ncclscope.Benchmark) Styled {
@@ -139,7 +140,8 @@ func printVerdict(p *Printer, b ncclscope.Benchmark, alarmed bool) {
 	printTitle(p, standingLabel(p, b), title, p.place(*b.Source, false))
 	figures := fmt.Sprintf("measured %s GB/s", figure(row.MeasuredBusBW))
 	if row.ExpectedBusBW != nil {
-		figures += fmt.Sprintf(", expected %s (%s to %s)", figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW))
+		figures += fmt.Sprintf(", expected %s (%s to %s)", figure(row.ExpectedBusBW), figure(row.LowBusBW),
+			figure(row.HighBusBW))
 	}
 	switch {
 	case gainsFromFix(row):

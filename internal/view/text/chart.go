@@ -65,10 +65,12 @@ func printChart(p *Printer, b ncclscope.Benchmark, verbose bool) bool {
 	if slices.ContainsFunc(rows, gainsFromFix) {
 		legend += fmt.Sprintf("  %c once fixed", markFixed)
 	}
-	p.Printf("\n%s  %s\n", p.Bold(orText(b.Collective, "Table")+" by size, busbw in GB/s"), p.Faint(p.place(*b.Source, false)))
+	p.Printf("\n%s  %s\n", p.Bold(orText(b.Collective, "Table")+" by size, busbw in GB/s"),
+		p.Faint(p.place(*b.Source, false)))
 	p.Printf("%s\n", p.Faint(fmt.Sprintf(chartLayout, "size", "runs as", "measured", "expected")+legend))
 	for _, row := range rows {
-		p.Printf(chartLayout+"%s\n", words.Size(row.Bytes), Choice(row.Algorithm, row.Protocol), figure(row.MeasuredBusBW), figure(row.ExpectedBusBW), plot(row, top))
+		p.Printf(chartLayout+"%s\n", words.Size(row.Bytes), Choice(row.Algorithm, row.Protocol),
+			figure(row.MeasuredBusBW), figure(row.ExpectedBusBW), plot(row, top))
 	}
 	return true
 }

@@ -69,7 +69,8 @@ func printBriefly(p *Printer, notes []ncclscope.Finding) {
 
 func printGist(p *Printer, finding ncclscope.Finding) {
 	p.Printf("\n")
-	printTitle(p, p.Severity(finding.Severity, fmt.Sprintf("%-*s", margin, finding.Severity)), finding.Message, finding.Rule)
+	printTitle(p, p.Severity(finding.Severity, fmt.Sprintf("%-*s", margin, finding.Severity)),
+		finding.Message, finding.Rule)
 	p.Wrap(margin, finding.Detail)
 }
 
@@ -78,7 +79,8 @@ func printTitle(p *Printer, label Styled, title, tag string) {
 	lines := wrapped(title, Width-margin-columns(tag)-2)
 	for i, line := range lines {
 		if i == 0 {
-			p.Printf("%s%s%*s%s\n", label, p.Bold(line), max(2, Width-margin-columns(line)-columns(tag)), "", p.Faint(tag))
+			p.Printf("%s%s%*s%s\n", label, p.Bold(line), max(2, Width-margin-columns(line)-columns(tag)), "",
+				p.Faint(tag))
 		} else {
 			p.Printf("%*s%s\n", margin, "", p.Bold(line))
 		}

@@ -305,7 +305,9 @@ func (p *page) runs() {
 		runs = slices.DeleteFunc(slices.Clone(runs), func(r ncclscope.FleetRun) bool { return !r.Slow && !r.Failed })
 		slices.SortStableFunc(runs, func(a, b ncclscope.FleetRun) int { return cmp.Compare(share(a), share(b)) })
 		// Failures come first, but leave half of the room to slow runs.
-		failed := slices.IndexFunc(append(runs, ncclscope.FleetRun{}), func(r ncclscope.FleetRun) bool { return !r.Failed })
+		failed := slices.IndexFunc(append(runs, ncclscope.FleetRun{}), func(r ncclscope.FleetRun) bool {
+			return !r.Failed
+		})
 		runs = slices.Delete(runs, min(failed, max(worst/2, worst-len(runs)+failed)), failed)
 		runs, title = runs[:min(worst, len(runs))], "The worst runs"
 	}

@@ -27,6 +27,7 @@ func (p *page) launches() {
 		if launch.Cause != nil {
 			cause = "  " + *launch.Cause
 		}
-		p.Printf("  %-7s  %s%s\n", launch.Outcome, p.place(parse.Line{Path: launch.Source, Number: launch.Line}, p.Verbose), p.Faint(cause))
+		p.Printf("  %-7s  %s%s\n", launch.Outcome,
+			p.place(parse.Line{Path: launch.Source, Number: launch.Line}, p.Verbose), p.Faint(cause))
 	}
 }

@@ -119,7 +119,9 @@ func printLegend(p *Printer, g *heatmap.Grid, figured bool) {
 		heatmap.Slower: "▒ over 50%", heatmap.Slowest: "█ 50% or less", heatmap.Failed: "x failed",
 	}
 	var parts []string
-	for _, grade := range []heatmap.Grade{heatmap.Usual, heatmap.Slow, heatmap.Slower, heatmap.Slowest, heatmap.Failed, heatmap.NotRun} {
+	for _, grade := range []heatmap.Grade{
+		heatmap.Usual, heatmap.Slow, heatmap.Slower, heatmap.Slowest, heatmap.Failed, heatmap.NotRun,
+	} {
 		if isSlow := grade > heatmap.Usual && grade < heatmap.Failed; g.Has(grade) && (!isSlow || !figured) {
 			parts = append(parts, meanings[grade])
 		}

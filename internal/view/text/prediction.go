@@ -12,7 +12,9 @@ import (
 // Predictions prints what each cluster should measure: the peaks first, then each by size.
 func Predictions(w io.Writer, predictions []ncclscope.Benchmark) error {
 	p := NewPrinter(w)
-	sideBySide := slices.ContainsFunc(predictions, func(b ncclscope.Benchmark) bool { return b.Machine != predictions[0].Machine })
+	sideBySide := slices.ContainsFunc(predictions, func(b ncclscope.Benchmark) bool {
+		return b.Machine != predictions[0].Machine
+	})
 	var assumptions []string
 	for _, b := range predictions {
 		row := b.Rows[*b.KeyRow]
@@ -22,7 +24,8 @@ func Predictions(w io.Writer, predictions []ncclscope.Benchmark) error {
 		}
 		p.Printf("%s\n", p.Bold(title))
 		p.Wrap(2, fmt.Sprintf("%s at %s: expect %s GB/s (%s to %s), as %s.", *b.Collective, words.Size(row.Bytes),
-			figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW), Choice(row.Algorithm, row.Protocol)))
+			figure(row.ExpectedBusBW), figure(row.LowBusBW), figure(row.HighBusBW), Choice(row.Algorithm,
+				row.Protocol)))
 		printLimit(p, 2, b)
 		assumptions = append(assumptions, b.Assumptions...)
 	}
@@ -50,7 +53,8 @@ func printSizes(p *Printer, b ncclscope.Benchmark) {
 	p.Printf("%s\n", p.Faint(fmt.Sprintf(layout, "size", "runs as", "time", "busbw", "range")))
 	for _, row := range b.Rows {
 		if row.ExpectedMicros != nil {
-			p.Printf(layout+"\n", words.Size(row.Bytes), Choice(row.Algorithm, row.Protocol), words.Duration(*row.ExpectedMicros),
+			p.Printf(layout+"\n", words.Size(row.Bytes), Choice(row.Algorithm, row.Protocol),
+				words.Duration(*row.ExpectedMicros),
 				figure(row.ExpectedBusBW), figure(row.LowBusBW)+" to "+figure(row.HighBusBW))
 		}
 	}
@@ -79,7 +83,8 @@ func printMachines(p *Printer, predictions []ncclscope.Benchmark) {
 				if b.Rows[i].ExpectedMicros == nil {
 					return unknown
 				}
-				return fmt.Sprintf("%9s %8s", words.Duration(*b.Rows[i].ExpectedMicros), figure(b.Rows[i].ExpectedBusBW))
+				return fmt.Sprintf("%9s %8s", words.Duration(*b.Rows[i].ExpectedMicros),
+					figure(b.Rows[i].ExpectedBusBW))
 			}))
 		}
 	}

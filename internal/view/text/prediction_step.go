@@ -14,7 +14,8 @@ func StepPredictions(w io.Writer, steps []ncclscope.StepPrediction) error {
 	p := NewPrinter(w)
 	const layout = "%-10s %9s %7s %18s  %s"
 	p.Printf("%s\n", p.Faint(fmt.Sprintf(layout, "", "step", "change", "exposed transfers", "busiest group")))
-	p.Printf("%-10s %9s %7s %18s\n", "as traced", words.Duration(steps[0].TracedMicros), "", words.Duration(steps[0].TracedTransferMicros))
+	p.Printf("%-10s %9s %7s %18s\n", "as traced", words.Duration(steps[0].TracedMicros), "",
+		words.Duration(steps[0].TracedTransferMicros))
 	var assumptions []string
 	for _, step := range steps {
 		label := "what if"
@@ -26,7 +27,8 @@ func StepPredictions(w io.Writer, steps []ncclscope.StepPrediction) error {
 		if step.Machine != nil {
 			hardware = *step.Machine + ": " + hardware
 		}
-		p.Printf(layout+"\n", label, words.Duration(step.ExpectedMicros), change, words.Duration(step.ExpectedTransferMicros), hardware)
+		p.Printf(layout+"\n", label, words.Duration(step.ExpectedMicros), change,
+			words.Duration(step.ExpectedTransferMicros), hardware)
 		assumptions = append(assumptions, step.Assumptions...)
 	}
 	printAssumptions(p, assumptions)

@@ -14,7 +14,8 @@ func SuspectsIntroduction(b ncclscope.Benchmark) string {
 	premise := ""
 	switch expected := b.Rows[*b.KeyRow].ExpectedBusBW; {
 	case b.SoundBusBW != nil && expected != nil && *b.SoundBusBW > worthFixing**expected:
-		premise = fmt.Sprintf("No input shows how the PCIe cards are wired, and direct routes would give %s GB/s. ", figure(b.SoundBusBW))
+		premise = fmt.Sprintf("No input shows how the PCIe cards are wired, and direct routes would give %s GB/s. ",
+			figure(b.SoundBusBW))
 	case b.Hardware != nil && !b.Hardware.Firm:
 		premise = "The hardware may just be less than assumed. "
 	}

@@ -16,7 +16,8 @@ const shownRecordings = 3
 func (p *page) trainingAnswer() {
 	for i, t := range p.result.Training {
 		if i == shownRecordings && !p.Verbose {
-			p.Printf("\n%s\n", p.Faint(words.Count(len(p.result.Training)-i, "more traced run")+"; --verbose shows them"))
+			p.Printf("\n%s\n",
+				p.Faint(words.Count(len(p.result.Training)-i, "more traced run")+"; --verbose shows them"))
 			return
 		}
 		if len(p.result.Training) > 1 {
@@ -46,7 +47,8 @@ func printStep(p *Printer, t ncclscope.Training) {
 	row := func(title string, micros float64, detail string) {
 		share := micros / max(whole, 1)
 		bar := strings.Repeat("█", int(math.Round(min(1, share)*barWidth)))
-		line := fmt.Sprintf("  %-46s %8s %5.1f%%  %s", title, words.Duration(micros), 100*share, strings.TrimSpace(bar+" "+detail))
+		line := fmt.Sprintf("  %-46s %8s %5.1f%%  %s", title, words.Duration(micros), 100*share,
+			strings.TrimSpace(bar+" "+detail))
 		if micros == 0 {
 			line = fmt.Sprintf("  %-46s %8s", title, "none")
 		}
@@ -72,7 +74,8 @@ func printStep(p *Printer, t ncclscope.Training) {
 		row(indent+part.Title, part.Micros, part.Detail)
 	}
 	if hidden := t.CommunicationMicros - t.ExposedMicros; hidden > whole/100 {
-		p.Printf("  %s\n", p.Faint(fmt.Sprintf("Another %s of NCCL's kernels runs beside other work.", words.Duration(hidden))))
+		p.Printf("  %s\n",
+			p.Faint(fmt.Sprintf("Another %s of NCCL's kernels runs beside other work.", words.Duration(hidden))))
 	}
 }
 
@@ -123,7 +126,8 @@ func printTracedWorkload(p *Printer, c ncclscope.Communicator, verbose bool) {
 		if w.UpperBound {
 			transfer = "≤ " + transfer
 		}
-		p.Printf(layout+"\n", collective, size, fmt.Sprint(w.Count), duration(w.WaitedMicros), transfer, duration(w.ExpectedMicros),
+		p.Printf(layout+"\n", collective, size, fmt.Sprint(w.Count), duration(w.WaitedMicros), transfer,
+			duration(w.ExpectedMicros),
 			Choice(w.Algorithm, w.Protocol), strings.ReplaceAll(orText(w.Standing, unknown), "-", " "))
 	}
 }

@@ -45,6 +45,7 @@ func printWorkload(p *Printer, c ncclscope.Communicator, verbose bool) {
 		if w.ExpectedMicros != nil {
 			each, all = words.Duration(*w.ExpectedMicros), words.Duration(w.TotalMicros())
 		}
-		p.Printf(layout+"\n", w.Collective, words.Size(w.Bytes), fmt.Sprint(w.Count), Choice(w.Algorithm, w.Protocol), each, all)
+		p.Printf(layout+"\n", w.Collective, words.Size(w.Bytes), fmt.Sprint(w.Count),
+			Choice(w.Algorithm, w.Protocol), each, all)
 	}
 }
