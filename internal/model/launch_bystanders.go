@@ -152,7 +152,7 @@ func (w witnesses) excuse(e Event) bool {
 	// A rank whose GPU has failed may log that and never exit, and the job then hangs until it is stopped.
 	mayHaveHung := e.looksQuoted() && parsed.Precedes(e.Line, w.stop[path])
 	switch {
-	case end.Number-e.Line.Number > longAfter:
+	case end.Number-e.LastRepeat() > longAfter:
 		return watched || e.IsOneLiner()
 	case len(w.failure) > 0:
 		return false

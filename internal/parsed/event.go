@@ -55,6 +55,8 @@ type Event struct {
 	Time                          string // as printed
 	Line                          parse.Line
 	Traceback                     *Traceback // of an exception; nil where the input has none
+	// RepeatsOver is for how many lines after Line it is printed again and again, as by the other ranks.
+	RepeatsOver int `json:",omitzero"`
 	// Day is the day of the year with which a fault is stamped, from 1, or 0. It is never stored.
 	Day int
 	// Match is the line's entry in the table of messages, with its fields. It is nil for a part of a longer report.
@@ -72,6 +74,9 @@ func (e *Event) Identify() {
 	}
 	e.Complete()
 }
+
+// LastRepeat returns the number of the last line of the run of like ones that the event stands for.
+func (e *Event) LastRepeat() int { return e.Line.Number + e.RepeatsOver }
 
 // EndsLaunch reports whether a job that starts after the event is another job.
 func (e *Event) EndsLaunch() bool {

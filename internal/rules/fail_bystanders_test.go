@@ -85,6 +85,8 @@ func TestTheErrorOfManyRanksIsTheirCauseHoweverLongItsLines(t *testing.T) {
 			ends(name("raise long after a helper"), start+helper+long+all(raised)+exit, model.Failed, appError("KeyError", 1)),
 			ends(name("raise, and a peer loses them"), start+all(raised)+ofRank(0, uncaught(glooLoses))+exit, model.Failed,
 				appError("KeyError")),
+			ends(name("raise in a one-liner"), start+all(oneLinerFails)+exit, model.Failed, appError("ModuleNotFoundError", 1)),
+			ends(name("raise, and the job is stopped"), start+all(raised)+slurmLimit, model.Failed, appError("KeyError")),
 			ends(name("abort"), start+all(aborts)+torchrunReports("09:00", 1, -6), model.Failed, want{rule: "cuda-error"}),
 		)
 	}

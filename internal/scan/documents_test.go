@@ -37,7 +37,7 @@ func documentsAt(t interface{ Fatal(...any) }, path, text string) parsed.Documen
 
 // sameFacts compares what was read, and not where it stood.
 var sameFacts = cmp.Options{
-	cmpopts.IgnoreTypes(parse.Line{}), cmpopts.IgnoreFields(parsed.Event{}, "Day"), cmpopts.EquateEmpty(),
+	cmpopts.IgnoreTypes(parse.Line{}), cmpopts.IgnoreFields(parsed.Event{}, "Day", "RepeatsOver"), cmpopts.EquateEmpty(),
 }
 
 func wantFacts[T any](t *testing.T, got, want T) {

@@ -85,26 +85,27 @@ type storedFlawedSetting struct {
 }
 
 type storedEvent struct {
-	Kind      parsed.EventKind  `json:"Kind"`
-	Text      string            `json:"Text"`
-	Host      string            `json:"Host"`
-	Rank      int               `json:"Rank"`
-	GroupRank int               `json:"GroupRank"`
-	PID       int               `json:"PID"`
-	Group     string            `json:"Group"`
-	Sequence  int64             `json:"Sequence"`
-	Enqueued  int64             `json:"Enqueued"`
-	Completed int64             `json:"Completed"`
-	Operation string            `json:"Operation"`
-	Elements  int64             `json:"Elements"`
-	Code      int               `json:"Code"`
-	BusID     string            `json:"BusID"`
-	Time      string            `json:"Time"`
-	Line      parse.Line        `json:"Line"`
-	Traceback *parsed.Traceback `json:"Traceback"`
-	Day       int               `json:"-"`
-	Match     *message.Match    `json:"-"`
-	Quotes    *message.Match    `json:"-"`
+	Kind        parsed.EventKind  `json:"Kind"`
+	Text        string            `json:"Text"`
+	Host        string            `json:"Host"`
+	Rank        int               `json:"Rank"`
+	GroupRank   int               `json:"GroupRank"`
+	PID         int               `json:"PID"`
+	Group       string            `json:"Group"`
+	Sequence    int64             `json:"Sequence"`
+	Enqueued    int64             `json:"Enqueued"`
+	Completed   int64             `json:"Completed"`
+	Operation   string            `json:"Operation"`
+	Elements    int64             `json:"Elements"`
+	Code        int               `json:"Code"`
+	BusID       string            `json:"BusID"`
+	Time        string            `json:"Time"`
+	Line        parse.Line        `json:"Line"`
+	Traceback   *parsed.Traceback `json:"Traceback"`
+	RepeatsOver int               `json:"RepeatsOver"`
+	Day         int               `json:"-"`
+	Match       *message.Match    `json:"-"`
+	Quotes      *message.Match    `json:"-"`
 }
 
 type storedTraceback struct {

@@ -46,12 +46,15 @@ type eventKey struct {
 	uncaught                   bool
 }
 
-// sighting is the line on which an event was last, and how often it has been kept again.
-type sighting struct{ line, repeats int }
+// sighting is the line on which an event was last, how often it has been kept again, and where it was last kept.
+type sighting struct {
+	line           int
+	repeats, place int32 // the place is in Documents.Events
+}
 
 // isNew reports whether an event tells something that those before it have not,
-// since the line on which a table started.
-func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
+// since the line on which a table started. A new one is to be appended to kept.
+func (log *eventLog) isNew(e parsed.Event, kept []parsed.Event, lastTable int) bool {
 	if log.seen == nil {
 		log.seen, log.chatter = map[eventKey]sighting{}, map[uint64]bool{}
 	}
@@ -83,7 +86,16 @@ func (log *eventLog) isNew(e parsed.Event, lastTable int) bool {
 	if recurs {
 		last.repeats++
 	}
-	log.seen[key] = sighting{e.Line.Number, last.repeats}
+	if !known || recurs {
+		last.place = int32(len(kept))
+	} else if int(last.place) < len(kept) {
+		// The ranks of a job print one error each, one after the other.
+		const longTraceback = 300
+		if first := &kept[last.place]; e.Line.Number-first.LastRepeat() <= longTraceback {
+			first.RepeatsOver = e.Line.Number - first.Line.Number
+		}
+	}
+	log.seen[key] = sighting{e.Line.Number, last.repeats, last.place}
 	return !known || recurs
 }
 
@@ -121,7 +133,7 @@ func addEvent(in *format.Input, event parsed.Event, source parse.Kind) bool {
 	if source == parse.KindKernel {
 		in.NoteMachine(event.Host, event.Line)
 	}
-	if in.IsFull() || logOf(in).watchdogs.repeats(&event) || !logOf(in).isNew(event, nccltests.LastRunStart(in)) {
+	if in.IsFull() || logOf(in).watchdogs.repeats(&event) || !logOf(in).isNew(event, in.Docs.Events, nccltests.LastRunStart(in)) {
 		return false
 	}
 	addTime(&event)
