@@ -41,12 +41,16 @@ func (f Fact[T]) Or(other Fact[T]) Fact[T] {
 	return other
 }
 
+// FromLog returns a value that stands on a line of an input.
 func FromLog[T any](value T, line parse.Line) Fact[T] {
 	return Fact[T]{Value: value, Origin: Logged, Line: line}
 }
 
+// Derive returns a value that follows from others.
 func Derive[T any](value T) Fact[T] { return Fact[T]{Value: value, Origin: Derived} }
 
+// Assume returns a value that is our guess.
 func Assume[T any](value T) Fact[T] { return Fact[T]{Value: value, Origin: Assumed} }
 
+// FromUser returns a value that a flag states.
 func FromUser[T any](value T) Fact[T] { return Fact[T]{Value: value, Origin: Given} }
