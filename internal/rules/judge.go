@@ -152,7 +152,7 @@ func provenByCycle(c column, bytes int64) float64 {
 func (j judgement) share() float64 { return j.measured / j.outcome.BusBandwidth }
 
 func (j judgement) comparison() string {
-	return fmt.Sprintf("That is %.0f%% of the expectation", 100*j.share())
+	return "That is " + percentOf(j.share()) + " of the expectation"
 }
 
 // inRange reports whether the plateau is what the configuration should give. On assumed

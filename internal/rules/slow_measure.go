@@ -102,20 +102,20 @@ func (t slowTable) describe() Finding {
 	name, measured, expected := nameOf(t.Benchmark), words.Figure(t.measured()), words.Figure(t.Outcomes[t.Row].BusBandwidth)
 	finding := Finding{
 		Message: fmt.Sprintf("%s reaches %s GB/s where %s is expected", name, measured, expected),
-		Detail: fmt.Sprintf("The curve has flattened at %.0f%% of the expectation for this configuration.",
-			100*t.share()),
+		Detail: fmt.Sprintf("The curve has flattened at %s of the expectation for this configuration.",
+			percentOf(t.share())),
 		Evidence: []parse.Line{t.Benchmark.Table.Rows[t.Row].Line},
 	}
 	if part := t.part(); part != nil {
 		finding.Message = fmt.Sprintf("Part of the %s table gives %s GB/s where %s is expected",
 			name, measured, expected)
-		finding.Detail = fmt.Sprintf("It gives %.0f%% of the expectation %s. The rest of the table is faster.",
-			100*t.share(), part.Where)
+		finding.Detail = fmt.Sprintf("It gives %s of the expectation %s. The rest of the table is faster.",
+			percentOf(t.share()), part.Where)
 	} else if best := provenByCycle(columnsOf(t.Replayed)[0], t.Benchmark.Table.Rows[t.Row].Bytes); best > 0 {
 		finding.Detail = fmt.Sprintf("That is the median of its cycles, of which the best reaches %s GB/s.",
 			words.Figure(best))
 	} else if curveOf(t.Benchmark.Table).mayRise() {
-		finding.Detail = fmt.Sprintf("That is %.0f%% of the expectation at that size, which a short sweep does not explain.", 100*t.share())
+		finding.Detail = fmt.Sprintf("That is %s of the expectation at that size, which a short sweep does not explain.", percentOf(t.share()))
 	}
 	return finding
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/ncclscope/ncclscope/internal/model"
@@ -56,4 +57,12 @@ func excerpt(text string) string {
 		return string(runes[:most]) + "…"
 	}
 	return text
+}
+
+// percentOf writes a share, which is never 0% while anything is left.
+func percentOf(share float64) string {
+	if share > 0 && share < 0.01 {
+		return "under 1%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*share)
 }

@@ -29,6 +29,9 @@ var (
 	hump    = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+|\d+`)
 	// unspeakable fits letters with no vowel, or with five consonants in a row.
 	unspeakable = regexp.MustCompile(`(?i)^[^aeiouy]+$|[^aeiouy]{5}`)
+	// cachedFile fits a local file that is named after a hash, as caches name theirs, up to the first letter of its
+	// extension. Its group is that name.
+	cachedFile = regexp.MustCompile(`(?:^|[\s'"])(?:/[\w.+-]+)+/((?:[a-z_]+[_-])?[\da-f]{16,}(?:[_-][a-z]+)*)\.[a-z]$`)
 	// machineName fits an address and a symbol of C++.
 	machineName = regexp.MustCompile(`^(?:0x[[:xdigit:]]{1,16}$|_Z[A-Z\d])`)
 )
@@ -144,6 +147,12 @@ func isInLongString(c byte) bool {
 // randomStretches returns a long string if it is random. Of a path it returns only the random names.
 func randomStretches(text string, start, end int) (found []message.Span) {
 	whole := text[start:end]
+	if strings.HasPrefix(text[end:], ".") {
+		name := cachedFile.FindStringSubmatchIndex(text[:min(end+len(".e"), len(text))])
+		if name != nil && name[2] > start {
+			return randomStretches(text[:name[2]], start, name[2])
+		}
+	}
 	isPath := whole[0] == '/' || start > 0 && text[start-1] == '.'
 	if isScrambled(whole) || !isPath && isRandom(whole) {
 		return []message.Span{{Start: start, End: end}}
